@@ -1,0 +1,59 @@
+"""The registry of agents: the kinds of thing that a study can explore."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from engines.events import Emit, Job
+from engines.games.spec import GameSpec
+from engines.nets.settings import NetworkSettings
+from engines.protocol import Evaluation
+from engines.settings import Setting, Values, declared
+from engines.stopwatch import Stopwatch
+from engines.training.settings import GateSettings, LearningSettings, SelfPlaySettings
+from engines.training.workload import Seconds, estimate_seconds
+
+if TYPE_CHECKING:
+    from engines.games.game import Game
+    from engines.players import Player
+
+
+@dataclass(frozen=True)
+class AgentSpec:
+    """An agent's declarations, and where its heavy half is."""
+
+    module: str  # holds `run` and `load_player`
+    groups: Callable[[GameSpec], tuple[type, ...]]
+    estimate_seconds: Callable[[Job], Seconds]
+
+    def parameters(self, game: GameSpec) -> dict[str, Setting]:
+        """Everything that a space may set for this agent in this game."""
+        return declared(*self.groups(game))
+
+    def run(self, job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
+        import_module(self.module).run(job, stopwatch, emit)
+
+    def load_player(
+        self, spec: GameSpec, game: "Game", values: Values, weights: bytes, evaluation: Evaluation
+    ) -> "Player":
+        """Raises ValueError if the weights do not fit."""
+        load = import_module(self.module).load_player
+        player: Player = load(spec, game, values, weights, evaluation)
+        return player
+
+
+AGENTS: dict[str, AgentSpec] = {
+    "alphazero": AgentSpec(
+        module="engines.training.trial",
+        groups=lambda game: (
+            game.encoding_settings,
+            NetworkSettings,
+            SelfPlaySettings,
+            LearningSettings,
+            GateSettings,
+            game.rule_settings,
+        ),
+        estimate_seconds=estimate_seconds,
+    ),
+}

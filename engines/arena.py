@@ -1,0 +1,68 @@
+"""Matches between two players, with all games advancing together."""
+
+import time
+
+import numpy as np
+
+from engines.arrays import Array, States
+from engines.events import Result
+from engines.games.game import Game
+from engines.players import Player, random_player
+
+
+def openings(game: Game, count: int, plies: int, rng: np.random.Generator) -> States:
+    """Distinct positions after `plies` random moves, so that no game can be played twice.
+
+    A position that repeats an earlier one gets two more moves, until it differs or its game ends.
+    """
+    states = game.start(count, rng)
+    choose = random_player(game, rng)
+
+    def advance(wanted: Array, steps: int) -> None:
+        for _ in range(steps):
+            rows = wanted & np.isnan(game.status(states)[1])
+            states[rows] = game.play(states[rows], choose(states[rows]))
+
+    advance(np.ones(count, bool), plies)
+    while True:
+        repeated = np.isnan(game.status(states)[1])
+        repeated[np.unique(states, axis=0, return_index=True)[1]] = False
+        if not repeated.any():
+            return states
+        advance(repeated, 2)
+
+
+def play_match(
+    game: Game, starts: States, player: Player, opponent: Player
+) -> tuple[Result, Result]:
+    """Plays a game from each start, with `player` on side 0 and side 1 by turns.
+
+    Returns `player`'s results on each side. Its thinking time is shared out by moves made.
+    """
+    states = starts.copy()
+    own_sides = np.arange(len(states)) % 2
+    moves_made = np.zeros(len(states), np.int64)
+    think_seconds = 0.0
+    # The players take turns at the whole batch, so after one step all games wait for the same one.
+    is_own_turn = True
+    sides, outcomes = game.status(states)
+    while np.isnan(outcomes).any():
+        rows = np.isnan(outcomes) & ((sides == own_sides) == is_own_turn)
+        if rows.any():
+            started = time.monotonic()
+            moves = (player if is_own_turn else opponent)(states[rows])
+            if is_own_turn:
+                think_seconds += time.monotonic() - started
+                moves_made += rows
+            states[rows] = game.play(states[rows], moves)
+            sides, outcomes = game.status(states)
+        is_own_turn = not is_own_turn
+
+    def result(side: int) -> Result:
+        values = outcomes[side::2] * (1 - 2 * side)
+        moves = int(moves_made[side::2].sum())
+        wins, draws, losses = (int(games.sum()) for games in (values > 0, values == 0, values < 0))
+        share = moves / max(1, int(moves_made.sum()))
+        return Result(side, wins, draws, losses, moves, think_seconds * share)
+
+    return result(0), result(1)

@@ -1,0 +1,97 @@
+"""What goes into a trial, and the stream of events that comes out.
+
+All are small picklable records, so a trial can run in another process with no disk in common.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TypeAlias
+
+from engines.protocol import Budget, Evaluation
+from engines.settings import Values
+
+
+@dataclass(frozen=True)
+class Job:
+    game: str
+    agent: str
+    parameters: Values
+    seed: int  # the trial's own
+    budget: Budget
+    evaluation: Evaluation
+    opening_seed: int  # the study's, so that all its trials are tested on the same openings
+
+
+class Phase(StrEnum):
+    STARTUP = "startup"  # imports and compilation
+    SETUP = "setup"  # building one trial's network
+    SELF_PLAY = "self_play"
+    TRAIN = "train"
+    GATE = "gate"
+    EVALUATE = "evaluate"
+
+
+BUDGETED = (Phase.SELF_PLAY, Phase.TRAIN, Phase.GATE)
+
+
+@dataclass(frozen=True)
+class Span:
+    """A stretch of time in one phase. Times are the host's `time.monotonic`."""
+
+    phase: Phase
+    checkpoint: int  # the checkpoint that this work leads to
+    start: float
+    end: float
+    cpu_seconds: float
+    work: int  # positions evaluated, or samples trained on
+
+
+@dataclass(frozen=True)
+class Iteration:
+    """Diagnostics of one round of self-play, training and gating."""
+
+    iteration: int
+    games: int
+    samples: int
+    game_plies: float  # mean
+    draw_share: float
+    policy_loss: float
+    value_loss: float
+    policy_entropy: float  # of the network's policy on the training samples, in nats
+    overflow_share: float  # of those samples' legal moves that shared the overflow logit
+    gate_score: float | None  # None with no gate
+    gate_accepted: bool | None
+
+
+@dataclass(frozen=True)
+class Result:
+    """One player's games on one side of a match."""
+
+    side: int
+    wins: int
+    draws: int
+    losses: int
+    moves: int
+    think_seconds: float
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    checkpoint: int  # 0 is the untrained model
+    iterations: int  # completed
+    train_steps: int  # optimiser steps behind these weights
+    train_seconds: float
+    results: dict[str, tuple[Result, Result]]  # by opponent
+    weights: bytes  # safetensors
+
+
+@dataclass(frozen=True)
+class Ended:
+    """The last event of a job, or of a worker's start-up."""
+
+    failure: str | None = None
+
+
+Event: TypeAlias = Span | Iteration | Checkpoint | Ended
+Emit: TypeAlias = Callable[[Event], None]

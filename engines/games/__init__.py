@@ -1,0 +1,8 @@
+"""The registry of games. A new game is a folder here and a line below."""
+
+from engines.games.hive import HIVE
+from engines.games.spec import GameSpec
+
+GAMES: dict[str, GameSpec] = {
+    "hive": HIVE,
+}

@@ -1,0 +1,116 @@
+"""A game as Python sees it: each method advances a whole batch of states in one compiled call."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from engines.arrays import Array, Indices, Moves, Rules, State, States
+from engines.compiled import kernel
+from engines.games import kernels
+from engines.games.kernels import Kernels
+
+
+class Positions(NamedTuple):
+    """States with their legal moves. Those of state i are `moves[offsets[i]:offsets[i + 1]]`.
+
+    Priors, visit counts and policy targets are flat arrays that line up with `moves`.
+    """
+
+    states: States
+    moves: Moves
+    offsets: Indices
+
+
+class NotationError(ValueError):
+    """Text that names no legal move or reachable position."""
+
+
+class Notation(Protocol):
+    """A game's text forms. The parsers raise NotationError."""
+
+    def parse_position(self, game: "Game", text: str) -> State: ...
+    def parse_move(self, game: "Game", state: State, text: str) -> int: ...
+    def format_move(self, state: State, move: int) -> str: ...
+
+
+@dataclass(frozen=True)
+class Game:
+    """A game under one set of rule settings."""
+
+    kernels: Kernels
+    endless_rules: Rules  # the same rules with no ply limit or draw rule
+    notation: Notation
+    state_size: int
+    max_moves: int  # no position has more legal moves
+    symmetries: int
+
+    def endless(self) -> "Game":
+        """This game with no ply limit or draw rule."""
+        return replace(self, kernels=self.kernels._replace(rules=self.endless_rules))
+
+    def start(self, count: int, rng: np.random.Generator) -> States:
+        states = np.empty((count, self.state_size), np.int32)
+        _reset_all(self.kernels, states, rng.integers(2**63, size=count))
+        return states
+
+    def positions(self, states: States) -> Positions:
+        """Lists each state's legal moves. A finished game has none."""
+        moves = np.empty(len(states) * self.max_moves, np.int64)
+        offsets = np.zeros(len(states) + 1, np.int64)
+        _list_all(self.kernels, states, moves, offsets)
+        return Positions(states, moves[: offsets[-1]], offsets)
+
+    def play(self, states: States, moves: Moves) -> States:
+        """The states after one legal move in each. Legality is not checked."""
+        after = states.copy()
+        _play_all(self.kernels, after, moves)
+        return after
+
+    def status(self, states: States) -> tuple[Indices, Array]:
+        """Each state's side to move, and its outcome for side 0 (NaN while unfinished)."""
+        sides, outcomes = np.empty(len(states), np.int64), np.empty(len(states))
+        _status_all(self.kernels, states, sides, outcomes)
+        return sides, outcomes
+
+    def transform(self, positions: Positions, symmetries: Indices) -> Positions:
+        """Applies one symmetry to each position. Moves keep their order, so policies still fit."""
+        mapped = Positions(positions.states.copy(), positions.moves.copy(), positions.offsets)
+        _transform_all(self.kernels, mapped, symmetries)
+        return mapped
+
+
+@kernel
+def _reset_all(game: Kernels, states: States, seeds: Indices) -> None:
+    for row in range(len(states)):
+        kernels.reset(game, states[row], seeds[row])
+
+
+@kernel
+def _list_all(game: Kernels, states: States, moves: Moves, offsets: Indices) -> None:
+    for row in range(len(states)):
+        end = offsets[row]
+        if np.isnan(kernels.outcome(game, states[row])):
+            end += kernels.legal_moves(game, states[row], moves[end:])
+        offsets[row + 1] = end
+
+
+@kernel
+def _play_all(game: Kernels, states: States, moves: Moves) -> None:
+    for row in range(len(states)):
+        kernels.play(game, states[row], moves[row])
+
+
+@kernel
+def _status_all(game: Kernels, states: States, sides: Indices, outcomes: Array) -> None:
+    for row in range(len(states)):
+        sides[row] = kernels.side_to_move(game, states[row])
+        outcomes[row] = kernels.outcome(game, states[row])
+
+
+@kernel
+def _transform_all(game: Kernels, positions: Positions, symmetries: Indices) -> None:
+    states, moves, offsets = positions
+    for row in range(len(states)):
+        own_moves = moves[offsets[row] : offsets[row + 1]]
+        kernels.transform(game, states[row], own_moves, symmetries[row])

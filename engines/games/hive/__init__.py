@@ -1,0 +1,13 @@
+"""Hive, the base game."""
+
+from engines.games.hive.settings import HiveEncodingSettings, HiveRules, shape, typical_plies
+from engines.games.spec import GameSpec
+
+HIVE = GameSpec(
+    package=__name__,
+    rules_version=1,
+    rule_settings=HiveRules,
+    encoding_settings=HiveEncodingSettings,
+    shape=shape,
+    typical_plies=typical_plies,
+)

@@ -1,0 +1,60 @@
+"""Hive's rule settings and encoding choices."""
+
+from dataclasses import dataclass
+
+from engines.games.spec import Shape
+from engines.settings import Values, pick, setting
+
+PIECES_PER_SIDE = 11
+PIECES = 2 * PIECES_PER_SIDE
+PLACES_BY_A_PIECE = 7  # its six sides, and on top
+SPECIAL_ACTIONS = 2  # the pass, then the overflow
+BOARD_PLANES = {"original": 1, "symmetric": 1, "simple": 1, "binary_planes": 10, "hybrid": 4}
+
+
+@dataclass(frozen=True)
+class HiveRules:
+    max_plies: int = setting(
+        200, "The game ends after this many plies (AZ-Hive: 29).", low=1, high=10_000
+    )
+    at_limit: str = setting(
+        "draw",
+        "The result at the ply limit. With queen_pressure, the queen with fewer neighbours wins.",
+        choices=("draw", "queen_pressure"),
+    )
+    surround: int = setting(6, "A queen with this many neighbours is surrounded.", low=2, high=6)
+
+
+@dataclass(frozen=True)
+class HiveEncodingSettings:
+    action_encoding: str = setting(
+        "absolute",
+        "Names a move by its destination cell, or by a piece beside that cell.",
+        choices=("absolute", "tile_relative"),
+    )
+    board: str = setting(
+        "binary_planes", "How the pieces become input planes.", choices=tuple(BOARD_PLANES)
+    )
+    window: int = setting(
+        10, "The side of the square of cells that the network sees (AZ-Hive: 14).", low=3, high=26
+    )
+
+
+def shape(values: Values) -> Shape:
+    chosen = pick(HiveEncodingSettings, values)
+    if chosen.action_encoding == "absolute":
+        per_cell, anchors = PIECES_PER_SIDE, chosen.window**2
+    else:
+        per_cell, anchors = PIECES_PER_SIDE * PLACES_BY_A_PIECE, PIECES
+    return Shape(
+        height=chosen.window,
+        width=chosen.window,
+        planes=BOARD_PLANES[chosen.board],
+        actions=per_cell * anchors + SPECIAL_ACTIONS,
+        action_planes=per_cell + SPECIAL_ACTIONS,
+    )
+
+
+def typical_plies(values: Values) -> int:
+    """Weak players seldom surround a queen, so most games reach the limit."""
+    return pick(HiveRules, values).max_plies

@@ -1,0 +1,44 @@
+"""What can be known about a game without compiling it: enough to check and price a space."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple
+
+from engines.settings import Values
+
+if TYPE_CHECKING:
+    from engines.games.encoding import Encoding
+    from engines.games.game import Game
+
+
+class Shape(NamedTuple):
+    """The sizes that an encoding imposes on a network."""
+
+    height: int
+    width: int
+    planes: int  # input planes
+    actions: int  # outputs of a dense policy head
+    action_planes: int  # outputs for each cell of a convolutional policy head
+
+
+@dataclass(frozen=True)
+class GameSpec:
+    """A game's declarations, and where its compiled half is."""
+
+    package: str  # holds rules.build_game and encoding.build_encoding
+    rules_version: int  # raise it when a change to the rules makes results incomparable
+    rule_settings: type
+    encoding_settings: type
+    shape: Callable[[Values], Shape]
+    typical_plies: Callable[[Values], int]
+
+    def game(self, values: Values) -> "Game":
+        """The game under the rule settings in `values`."""
+        game: Game = import_module(f"{self.package}.rules").build_game(values)
+        return game
+
+    def encoding(self, values: Values) -> "Encoding":
+        """The encoding that the settings in `values` choose."""
+        encoding: Encoding = import_module(f"{self.package}.encoding").build_encoding(values)
+        return encoding

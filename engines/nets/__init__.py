@@ -1,0 +1,1 @@
+"""Networks, and the evaluator that puts them at the service of search."""

@@ -1,0 +1,55 @@
+"""The terms that a study sets for all its trials: how long they train, and how they are tested."""
+
+from dataclasses import dataclass, field
+
+from engines.settings import Values, setting
+
+OPPONENTS = ("random",)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Training ends at whichever limit comes first. At least one is set."""
+
+    seconds: float | None = None
+    iterations: int | None = None
+
+    def share_used(self, seconds: float, iterations: int) -> float:
+        return max(
+            seconds / self.seconds if self.seconds else 0.0,
+            iterations / self.iterations if self.iterations else 0.0,
+        )
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    games: int = setting(
+        100,
+        "Games against each opponent at each checkpoint, half on each side.",
+        low=1,
+        high=1_000_000,
+        rehearsal=2,
+    )
+    simulations: int = setting(
+        16, "Simulations a move, whatever the trial trained with.", low=1, high=10_000, rehearsal=4
+    )
+    c_puct: float = setting(0.8, "The search's exploration constant.", low=0, high=100)
+    opening_plies: int = setting(
+        2,
+        "Random plies that start each game. An opening that repeats another gets more.",
+        low=0,
+        high=100,
+    )
+    checkpoints: int = setting(
+        3,
+        "Checkpoints after the untrained one. Each has twice the training of the one before.",
+        low=1,
+        high=20,
+        rehearsal=1,
+    )
+    opponents: tuple[str, ...] = OPPONENTS
+    rules: Values = field(default_factory=dict)
+
+    def marks(self) -> list[float]:
+        """The shares of the budget at which trained checkpoints fall: ..., 1/4, 1/2, 1."""
+        return [0.5**halvings for halvings in reversed(range(self.checkpoints))]

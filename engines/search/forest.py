@@ -1,0 +1,138 @@
+"""Search trees for a batch of games, in flat arrays.
+
+Node 0 is the root. A node's edges lie side by side, one for each legal move. Values are always
+side 0's, so they back up unchanged, and a game may let one side move twice running.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from engines.arrays import Array, Floats, Indices, States
+from engines.compiled import helper, kernel
+from engines.games import kernels
+from engines.games.game import Game, Positions
+from engines.games.kernels import Kernels
+
+ROOT = 0
+NO_NODE = -1
+
+NODE = np.dtype(
+    [
+        ("value_sum", np.float64),
+        ("outcome", np.float64),  # NaN while the game goes on
+        ("visits", np.int64),
+        ("parent", np.int64),
+        ("first_edge", np.int64),
+        ("end_edge", np.int64),
+        ("sign", np.int64),  # 1 with side 0 to move, else -1
+    ]
+)
+EDGE = np.dtype([("move", np.int64), ("prior", np.float32), ("child", np.int32)])
+
+
+class Forest(NamedTuple):
+    nodes: Array  # NODE [trees, capacity]
+    states: Array  # int32 [trees, capacity, state_size]
+    edges: Array  # EDGE [trees, capacity * max_moves]; pages that stay unused are never mapped
+    sizes: Indices  # [trees]: nodes in use
+
+
+class Leaves(NamedTuple):
+    """The nodes that wait for the evaluator: at most one a tree, and always its newest."""
+
+    trees: Indices
+    positions: Positions
+
+    def first(self, count: int) -> Positions:
+        states, moves, offsets = self.positions
+        return Positions(states[:count], moves[: offsets[count]], offsets[: count + 1])
+
+
+def allocate(game: Game, trees: int, capacity: int) -> tuple[Forest, Leaves]:
+    forest = Forest(
+        np.empty((trees, capacity), NODE),
+        np.empty((trees, capacity, game.state_size), np.int32),
+        np.empty((trees, capacity * game.max_moves), EDGE),
+        np.zeros(trees, np.int64),
+    )
+    positions = Positions(
+        np.empty((trees, game.state_size), np.int32),
+        np.empty(trees * game.max_moves, np.int64),
+        np.zeros(trees + 1, np.int64),
+    )
+    return forest, Leaves(np.empty(trees, np.int64), positions)
+
+
+@helper
+def add_node(game: Kernels, forest: Forest, tree: int, parent: int, leaves: Leaves, n: int) -> int:
+    """Adds the node whose state has just been written to the tree's next slot.
+
+    A finished game is backed up at once. Any other joins the `n` leaves; their number is returned.
+    """
+    index = forest.sizes[tree]
+    forest.sizes[tree] += 1
+    node, state = forest.nodes[tree, index], forest.states[tree, index]
+    node["value_sum"], node["visits"], node["parent"] = 0.0, 0, parent
+    node["outcome"] = kernels.outcome(game, state)
+    node["sign"] = 1 - 2 * kernels.side_to_move(game, state)
+    node["first_edge"] = 0 if index == ROOT else forest.nodes[tree, index - 1]["end_edge"]
+    node["end_edge"] = node["first_edge"]
+    if not np.isnan(node["outcome"]):
+        back_up(forest.nodes[tree], index, node["outcome"])
+        return n
+    states, moves, offsets = leaves.positions
+    move_count = kernels.legal_moves(game, state, moves[offsets[n] :])
+    node["end_edge"] += move_count
+    offsets[n + 1] = offsets[n] + move_count
+    kernels.copy_state(state, states[n])
+    leaves.trees[n] = tree
+    return n + 1
+
+
+@helper
+def back_up(nodes: Array, index: int, value: float) -> None:
+    while index != NO_NODE:
+        nodes[index]["visits"] += 1
+        nodes[index]["value_sum"] += value
+        index = nodes[index]["parent"]
+
+
+@kernel
+def plant(game: Kernels, forest: Forest, roots: States, leaves: Leaves) -> int:
+    """Starts a tree at each root, and returns the number of leaves."""
+    count = 0
+    for tree in range(len(roots)):
+        forest.sizes[tree] = 0
+        kernels.copy_state(roots[tree], forest.states[tree, ROOT])
+        count = add_node(game, forest, tree, NO_NODE, leaves, count)
+    return count
+
+
+@kernel
+def expand(forest: Forest, leaves: Leaves, priors: Floats, values: Floats) -> None:
+    """Gives each leaf its edges, and backs up its value, which is its side to move's."""
+    _, moves, offsets = leaves.positions
+    for leaf in range(len(values)):
+        tree = leaves.trees[leaf]
+        index = forest.sizes[tree] - 1
+        node = forest.nodes[tree, index]
+        for move in range(offsets[leaf], offsets[leaf + 1]):
+            edge = forest.edges[tree, node["first_edge"] + move - offsets[leaf]]
+            edge["move"], edge["prior"], edge["child"] = moves[move], priors[move], NO_NODE
+        back_up(forest.nodes[tree], index, node["sign"] * values[leaf])
+
+
+@kernel
+def read_roots(forest: Forest, offsets: Indices, visits: Floats, values: Floats) -> None:
+    """Writes each visited root move's visit count, and its mean value for the side that makes it."""
+    for tree in range(len(offsets) - 1):
+        nodes = forest.nodes[tree]
+        for edge in range(nodes[ROOT]["end_edge"]):
+            index = forest.edges[tree, edge]["child"]
+            if index != NO_NODE:
+                child = nodes[index]
+                visits[offsets[tree] + edge] = child["visits"]
+                values[offsets[tree] + edge] = (
+                    nodes[ROOT]["sign"] * child["value_sum"] / child["visits"]
+                )

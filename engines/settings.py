@@ -1,0 +1,58 @@
+"""Declares settings: a type, a range, a default and a line of help, beside the code that uses them.
+
+A group of settings is a frozen dataclass whose fields come from `setting`. Space files are checked
+against these declarations and the reference page is written from them, so modules that hold them
+import neither PyTorch nor Numba.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+Value: TypeAlias = bool | int | float | str
+Values: TypeAlias = Mapping[str, Value]
+
+V = TypeVar("V", bool, int, float, str)
+Group = TypeVar("Group")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One declaration. Its type is its default's, and both ends of its range are allowed."""
+
+    default: Value
+    help: str
+    low: float | None = None
+    high: float | None = None
+    choices: tuple[str, ...] = ()
+    rehearsal: int | None = None  # the most that a smoke run uses
+
+
+def setting(
+    default: V,
+    help: str,
+    *,
+    low: float | None = None,
+    high: float | None = None,
+    choices: tuple[str, ...] = (),
+    rehearsal: int | None = None,
+) -> V:
+    """A dataclass field that carries its declaration."""
+    declaration = Setting(default, help, low, high, choices, rehearsal)
+    return dataclasses.field(default=default, metadata={"setting": declaration})
+
+
+def declared(*groups: Any) -> dict[str, Setting]:
+    """The settings of these groups, by name."""
+    return {
+        field.name: field.metadata["setting"]
+        for group in groups
+        for field in dataclasses.fields(group)
+        if "setting" in field.metadata
+    }
+
+
+def pick(group: type[Group], values: Values) -> Group:
+    """Builds a group from the values that belong to it. The rest of it takes its defaults."""
+    return group(**{name: values[name] for name in declared(group) if name in values})

@@ -1,0 +1,44 @@
+"""Cuts a process's time into spans by phase, with no gaps, and reports them as it goes."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from typing import TypeAlias
+
+from engines.events import BUDGETED, Emit, Phase, Span
+
+# Called after each small piece of work, with its size. Budgets are enforced by raising from it.
+Pulse: TypeAlias = Callable[[int], None]
+
+REPORT_SECONDS = 0.5  # what a killed process can lose, if its pieces of work are shorter
+
+
+class Stopwatch:
+    def __init__(self, emit: Emit, phase: Phase) -> None:
+        self.phase = phase
+        self.checkpoint = 0
+        self._emit = emit
+        self._seconds: dict[Phase, float] = defaultdict(float)
+        self._start, self._start_cpu, self._work = time.monotonic(), time.process_time(), 0
+
+    def enter(self, phase: Phase) -> None:
+        self.report()
+        self.phase = phase
+
+    def pulse(self, work: int) -> None:
+        self._work += work
+        if time.monotonic() - self._start >= REPORT_SECONDS:
+            self.report()
+
+    def report(self) -> None:
+        """Ends the current span and starts the next."""
+        now, cpu = time.monotonic(), time.process_time()
+        span = Span(self.phase, self.checkpoint, self._start, now, cpu - self._start_cpu, self._work)
+        self._seconds[self.phase] += now - self._start
+        self._start, self._start_cpu, self._work = now, cpu, 0
+        self._emit(span)
+
+    def train_seconds(self) -> float:
+        """The time so far that counts against the budget."""
+        running = time.monotonic() - self._start if self.phase in BUDGETED else 0.0
+        return running + sum(self._seconds[phase] for phase in BUDGETED)

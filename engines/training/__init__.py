@@ -1,0 +1,1 @@
+"""AlphaZero: self-play, training and gating."""

@@ -1,0 +1,48 @@
+"""A rough price for a trial before anything has run: the work in it, at one core's speed."""
+
+from typing import NamedTuple
+
+from engines.events import Job
+from engines.games import GAMES
+from engines.nets.settings import NetworkSettings
+from engines.settings import pick
+from engines.training.settings import GateSettings, LearningSettings, SelfPlaySettings
+
+# Measured on the reference core of docs/performance.md.
+_FLOPS_PER_SECOND = 65e9
+_SECONDS_PER_POSITION = 10e-6  # search and encoding
+_SECONDS_PER_BATCH = 300e-6  # Python and PyTorch's dispatch
+_PASSES_PER_SAMPLE = 5  # a training sample, in forward passes
+
+
+class Seconds(NamedTuple):
+    training: float
+    evaluation: float
+
+
+def estimate_seconds(job: Job) -> Seconds:
+    spec, test = GAMES[job.game], job.evaluation
+    flops = pick(NetworkSettings, job.parameters).flops(spec.shape(job.parameters))
+
+    def batch_seconds(size: float) -> float:
+        return _SECONDS_PER_BATCH + size * (_SECONDS_PER_POSITION + flops / _FLOPS_PER_SECOND)
+
+    training = job.budget.seconds or float("inf")
+    if job.budget.iterations:
+        playing = pick(SelfPlaySettings, job.parameters)
+        learning = pick(LearningSettings, job.parameters)
+        gate = pick(GateSettings, job.parameters)
+        rounds, plies = job.budget.iterations, spec.typical_plies(job.parameters)
+        batches = rounds * plies * (playing.simulations + 1)
+        searching = batches * batch_seconds(playing.episodes)
+        if gate.gate_threshold:
+            searching += batches * batch_seconds(gate.gate_games)
+        history = min(rounds, learning.replay_history)
+        replays = rounds * history - history * (history - 1) / 2  # the buffer starts empty
+        steps = replays * learning.epochs * playing.episodes * plies / learning.batch_size
+        fitting = steps * _PASSES_PER_SAMPLE * batch_seconds(learning.batch_size)
+        training = min(training, searching + fitting)
+
+    own_moves = max(0, spec.typical_plies(test.rules) - test.opening_plies) / 2
+    matches = (test.checkpoints + 1) * len(test.opponents)
+    return Seconds(training, matches * own_moves * (test.simulations + 1) * batch_seconds(test.games))
