@@ -31,7 +31,7 @@ def argmax(values: Array, offsets: Indices) -> Indices:
 
 
 def sample(weights: Array, offsets: Indices, rng: np.random.Generator) -> Indices:
-    """A flat index from each row, in proportion to its weight: the winner of an exponential race."""
+    """Draws a flat index from each row in proportion to its weight, by an exponential race."""
     return argmax(weights / rng.standard_exponential(len(weights)), offsets)
 
 

@@ -33,7 +33,9 @@ class Stopwatch:
     def report(self) -> None:
         """Ends the current span and starts the next."""
         now, cpu = time.monotonic(), time.process_time()
-        span = Span(self.phase, self.checkpoint, self._start, now, cpu - self._start_cpu, self._work)
+        span = Span(
+            self.phase, self.checkpoint, self._start, now, cpu - self._start_cpu, self._work
+        )
         self._seconds[self.phase] += now - self._start
         self._start, self._start_cpu, self._work = now, cpu, 0
         self._emit(span)

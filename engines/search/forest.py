@@ -125,7 +125,7 @@ def expand(forest: Forest, leaves: Leaves, priors: Floats, values: Floats) -> No
 
 @kernel
 def read_roots(forest: Forest, offsets: Indices, visits: Floats, values: Floats) -> None:
-    """Writes each visited root move's visit count, and its mean value for the side that makes it."""
+    """Writes each visited root move's count, and its mean value for the side that makes it."""
     for tree in range(len(offsets) - 1):
         nodes = forest.nodes[tree]
         for edge in range(nodes[ROOT]["end_edge"]):

@@ -1,5 +1,6 @@
 """AlphaZero's search, for many games at once: each step takes one leaf from every tree."""
 
+import copy
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
@@ -61,14 +62,16 @@ class Puct:
         self._c_puct = float(c_puct)
         self._forest, self._leaves = allocate(game, self.trees, simulations + 1)
 
-    def search(self, states: States, evaluate: Evaluator, noise: RootNoise | None = None) -> Searched:
+    def search(
+        self, states: States, evaluate: Evaluator, noise: RootNoise | None = None
+    ) -> Searched:
         """Evaluates the roots, then runs the simulations, each of which visits one root move."""
         if len(states) > self.trees:
             raise ValueError(f"{len(states)} games do not fit in {self.trees} trees")
         game, forest, leaves = self.game.kernels, self._forest, self._leaves
         if plant(game, forest, states, leaves) < len(states):
             raise ValueError("a finished game cannot be searched")
-        roots = Positions(*map(np.copy, leaves.first(len(states))))
+        roots = copy.deepcopy(leaves.first(len(states)))  # the simulations reuse its memory
         priors, values = evaluate(roots)
         expand(forest, leaves, noise.mixed_into(priors, roots.offsets) if noise else priors, values)
         for _ in range(self._simulations):

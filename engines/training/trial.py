@@ -76,7 +76,9 @@ class _Trial:
     def _pulse(self, work: int) -> None:
         """Ends training or takes a checkpoint when one is due, in mid-iteration if need be."""
         self._stopwatch.pulse(work)
-        used = self._job.budget.share_used(self._stopwatch.train_seconds(), self._learner.iterations)
+        used = self._job.budget.share_used(
+            self._stopwatch.train_seconds(), self._learner.iterations
+        )
         if used >= 1:
             raise _BudgetSpent
         if used >= self._marks[0]:
@@ -93,7 +95,9 @@ class _Trial:
         job, stopwatch = self._job, self._stopwatch
         stopwatch.enter(Phase.EVALUATE)
         network, self._tested_steps = self._learner.model
-        player = _player(self._game, network, self._learner.encoding, job.evaluation, stopwatch.pulse)
+        player = _player(
+            self._game, network, self._learner.encoding, job.evaluation, stopwatch.pulse
+        )
         rng = np.random.default_rng([job.seed, stopwatch.checkpoint + 1])
         results = {
             name: play_match(self._game, self._starts, player, FIXED_PLAYERS[name](self._game, rng))

@@ -45,4 +45,6 @@ def estimate_seconds(job: Job) -> Seconds:
 
     own_moves = max(0, spec.typical_plies(test.rules) - test.opening_plies) / 2
     matches = (test.checkpoints + 1) * len(test.opponents)
-    return Seconds(training, matches * own_moves * (test.simulations + 1) * batch_seconds(test.games))
+    return Seconds(
+        training, matches * own_moves * (test.simulations + 1) * batch_seconds(test.games)
+    )

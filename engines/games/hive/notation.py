@@ -66,7 +66,7 @@ class UniversalHiveNotation:
             return "pass"
         piece, cell = piece_of(move), cell_of(move)
         others = [other for other in range(PIECES) if other != piece and state[other] != IN_HAND]
-        others.sort(key=lambda other: level_of(state[other]))
+        others.sort(key=lambda other: level_of(int(state[other])))
         top = {cell_of(int(state[other])): _PIECE_NAMES[other] for other in others}
         if cell in top:
             return f"{_PIECE_NAMES[piece]} {top[cell]}"

@@ -29,7 +29,9 @@ MAX_PLIES, QUEEN_PRESSURE, SURROUND = range(3)  # the slots of `rules`
 
 def build_game(values: Values) -> Game:
     chosen = pick(HiveRules, values)
-    rules = np.array([chosen.max_plies, chosen.at_limit == "queen_pressure", chosen.surround], float)
+    rules = np.array(
+        [chosen.max_plies, chosen.at_limit == "queen_pressure", chosen.surround], float
+    )
     endless_rules = rules.copy()
     endless_rules[MAX_PLIES] = np.inf
     return Game(

@@ -15,7 +15,7 @@ BOARD_PLANES = {"original": 1, "symmetric": 1, "simple": 1, "binary_planes": 10,
 @dataclass(frozen=True)
 class HiveRules:
     max_plies: int = setting(
-        200, "The game ends after this many plies (AZ-Hive: 29).", low=1, high=10_000
+        200, "The game ends after this many plies (AZ-Hive: 29).", low=1, high=10_000, rehearsal=30
     )
     at_limit: str = setting(
         "draw",

@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: run test lint install docs
+
+run: $(INSTALLED)  ## three minutes of the Hive sweep; run it again to go on
+	$(BIN)/python -m explore run spaces/hive.yaml --max-time 3m
+
+test: $(INSTALLED)
+	$(BIN)/python -m pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(INSTALLED)
+
+docs: $(INSTALLED)  ## rewrites the reference page from the declarations
+	$(BIN)/python -m explore.space.reference > docs/parameters.md
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	touch $@

@@ -1,0 +1,50 @@
+"""az-explore: a design-space explorer and cost accountant for self-play game engines.
+
+These names are the whole public API. Each is imported on first use, so that nothing pays for a
+library that it does not need.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from explore.errors import InputError, SweepError
+    from explore.planning import plan
+    from explore.playing import match, perft
+    from explore.running import run
+    from explore.space.reader import load_space
+    from explore.studies import export, status
+
+__all__ = [
+    "InputError",
+    "SweepError",
+    "export",
+    "load_space",
+    "match",
+    "perft",
+    "plan",
+    "run",
+    "status",
+]
+
+_MODULES = {
+    "InputError": "errors",
+    "SweepError": "errors",
+    "export": "studies",
+    "load_space": "space.reader",
+    "match": "playing",
+    "perft": "playing",
+    "plan": "planning",
+    "run": "running",
+    "status": "studies",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'explore' has no attribute '{name}'")
+    return getattr(import_module(f"explore.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,197 @@
+"""The command line: a thin layer over the API. Results go to stdout, and all else to stderr."""
+
+import json
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import explore
+from explore import printing
+from explore.errors import InputError, SweepError
+
+if TYPE_CHECKING:
+    from explore.space.space import Space
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+app = typer.Typer(
+    help="Explores the design space of a self-play game engine, and accounts for the cost.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _option(flag: str, metavar: str, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text)
+
+
+SpaceFile = Annotated[str, typer.Argument(metavar="SPACE", help="A space file.")]
+GameName = Annotated[str, typer.Argument(metavar="GAME", help="A game, such as hive.")]
+Db = Annotated[str, _option("--db", "PATH_OR_URL", "The SQLite database.")]
+StudyName = Annotated[str | None, _option("--study", "NAME", "The study.")]
+Out = Annotated[str, _option("--out", "DIR", "Holds a folder of plots and weights for each study.")]
+Json = Annotated[bool, typer.Option("--json", help="Prints one JSON value.")]
+Workers = Annotated[int | None, _option("--workers", "N", "Trials at once. Default: one a core.")]
+Budget = Annotated[str | None, _option("--budget", "TIME", "Replaces the budget, as in 20s.")]
+Overrides = Annotated[
+    list[str] | None,
+    _option("--set", "KEY=VALUE", "Sets a parameter, or a dotted key such as evaluate.games."),
+]
+Rules = Annotated[list[str] | None, _option("--set", "RULE=VALUE", "Sets a rule of the game.")]
+
+
+@app.command()
+def plan(
+    space: SpaceFile,
+    workers: Workers = None,
+    budget: Budget = None,
+    overrides: Overrides = None,
+    study: StudyName = None,
+    as_json: Json = False,
+) -> None:
+    """Checks a space file, counts it and estimates its time. Starts nothing."""
+    result = explore.plan(_load(space, study, budget, overrides), workers=workers)
+    _show(result, as_json, printing.print_plan)
+
+
+@app.command()
+def run(
+    space: SpaceFile,
+    workers: Workers = None,
+    budget: Budget = None,
+    overrides: Overrides = None,
+    max_trials: Annotated[int | None, _option("--max-trials", "N", "Caps the study.")] = None,
+    max_time: Annotated[str | None, _option("--max-time", "TIME", "Caps this call: 5m.")] = None,
+    max_node_hours: Annotated[
+        float | None, _option("--max-node-hours", "X", "Caps the study.")
+    ] = None,
+    max_energy: Annotated[
+        str | None, _option("--max-energy", "ENERGY", "Caps the study: 2kWh.")
+    ] = None,
+    smoke: Annotated[
+        bool, typer.Option("--smoke", help="Rehearses each design in a temporary study.")
+    ] = False,
+    db: Db = "studies.db",
+    study: StudyName = None,
+    out: Out = "out",
+    as_json: Json = False,
+) -> None:
+    """Runs or resumes a space, then shows its best designs, its cost and its Pareto plot."""
+    loaded = _load(space, study, budget, overrides)  # mistakes come before the slow imports
+    result = explore.run(
+        loaded,
+        db=db,
+        out=out,
+        workers=workers,
+        max_trials=max_trials,
+        max_time=max_time,
+        max_node_hours=max_node_hours,
+        max_energy=max_energy,
+        smoke=smoke,
+    )
+    _show(result, as_json, printing.print_run)
+    if result["stopped_by"] == "interrupted":
+        raise typer.Exit(INTERRUPTED)
+    if result["failed"] and (smoke or not result["complete"]):
+        raise SweepError(f"trials failed, the first with: {result['failures'][0]['failure']}")
+
+
+@app.command()
+def status(db: Db = "studies.db", study: StudyName = None, as_json: Json = False) -> None:
+    """Shows each study's progress and spend. Works during a run."""
+    _show(explore.status(db=db, study=study), as_json, printing.print_status)
+
+
+@app.command()
+def export(
+    table: Annotated[
+        str,
+        typer.Argument(
+            metavar="TABLE", help="trials, checkpoints, matches, ledger, iterations or meters."
+        ),
+    ],
+    db: Db = "studies.db",
+    study: StudyName = None,
+    as_json: Json = False,
+) -> None:
+    """Prints one of a study's tables as CSV."""
+    from explore.studies import records
+
+    frame = explore.export(table, db=db, study=study)
+    _show(records(frame), as_json, lambda rows: printing.print_csv(list(frame.columns), rows))
+
+
+@app.command()
+def match(
+    game: GameName,
+    first: Annotated[str, typer.Argument(metavar="A", help="random, trial:7 or trial:7@0.")],
+    second: Annotated[str, typer.Argument(metavar="B", help="Its opponent.")],
+    games: Annotated[int, _option("--games", "N", "How many games.")] = 100,
+    rules: Rules = None,
+    seed: Annotated[int, _option("--seed", "N", "Seeds the openings and random moves.")] = 0,
+    db: Db = "studies.db",
+    study: StudyName = None,
+    out: Out = "out",
+    as_json: Json = False,
+) -> None:
+    """Plays two agents against each other, on alternating sides."""
+    result = explore.match(
+        game,
+        first,
+        second,
+        games=games,
+        rules=_pairs(rules),
+        seed=seed,
+        db=db,
+        study=study,
+        out=out,
+    )
+    _show(result, as_json, printing.print_match)
+
+
+@app.command()
+def perft(
+    game: GameName,
+    depth: Annotated[int, typer.Argument(metavar="DEPTH", help="In plies.")],
+    positions: Annotated[
+        str | None, _option("--positions", "FILE", "One position a line. Default: the start.")
+    ] = None,
+    rules: Rules = None,
+    as_json: Json = False,
+) -> None:
+    """Counts the move sequences of a given length, with no ply limit."""
+    counts = explore.perft(game, depth, positions=positions, rules=_pairs(rules))
+    _show(counts, as_json, lambda counts: print(*counts, sep="\n"))
+
+
+def _pairs(settings: list[str] | None) -> dict[str, str]:
+    pairs = [setting.partition("=") for setting in settings or []]
+    if lone := [key for key, equals, _ in pairs if not equals]:
+        raise InputError("\n".join(f"--set {key}: write KEY=VALUE" for key in lone))
+    return {key.strip(): value for key, _, value in pairs}
+
+
+def _load(path: str, study: str | None, budget: str | None, overrides: list[str] | None) -> "Space":
+    flags = {"name": study and json.dumps(study, ensure_ascii=False), "budget": budget}
+    given = {key: value for key, value in flags.items() if value is not None}
+    return explore.load_space(path, given | _pairs(overrides))
+
+
+def _show(result: Any, as_json: bool, print_plainly: Callable[[Any], None]) -> None:
+    if as_json:
+        print(json.dumps(result, indent=2, allow_nan=False))
+    else:
+        print_plainly(result)
+
+
+def main() -> None:
+    try:
+        app(prog_name="explore")
+    except (InputError, SweepError, OSError) as error:
+        print(error, file=sys.stderr)
+        sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)

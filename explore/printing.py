@@ -1,0 +1,186 @@
+"""The commands' results, as text for people and as CSV."""
+
+import csv
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+from explore.values import show, show_values
+from measure.units import format_duration, format_energy, format_number
+
+Row: TypeAlias = dict[str, Any]
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_LISTED = 8
+_ENERGY_NOTES = {
+    "estimated": "Energy is CodeCarbon's estimate, as no counter could be read here: it is nearly "
+    "time × a constant.",
+    "mixed": "Energy is partly read from counters, and partly estimated.",
+}
+
+
+def print_plan(plan: Row) -> None:
+    estimate = plan["estimate"]
+    about = "" if plan["count_is_exact"] else "about (by sampling) "
+    print(
+        f"Study {plan['study']}: {about}{_count(plan['configurations'], 'configuration')} × "
+        f"{_count(plan['repeats'], 'repeat')} = {_count(plan['runs'], 'run')} of {plan['game']}\n"
+    )
+    if plan["axes"]:
+        _print_table(["axis", "values"], ([name, _some(v)] for name, v in plan["axes"].items()))
+    training, evaluation = estimate["trial_train_seconds"], estimate["trial_evaluation_seconds"]
+    print(
+        f"Evaluated under {show_values(plan['evaluation_rules'])}\n"
+        f"Estimated time: {format_duration(estimate['wall_seconds'])} with "
+        f"{_count(plan['workers'], 'worker')}, or {format_number(estimate['node_hours'])} "
+        "node-hours.\n"
+        f"A trial trains for {format_duration(training)} and is evaluated for "
+        f"{format_duration(evaluation)} ({evaluation / (training + evaluation):.0%} of its time).\n"
+        "All but a time budget is priced at a reference core's speed; `run` measures this machine."
+    )
+
+
+def print_run(summary: Row) -> None:
+    states = ", ".join(
+        f"{summary[s]:,} {s}" for s in ("complete", "failed", "paused") if summary[s]
+    )
+    kind = "Rehearsal of" if summary["smoke"] else "Study"
+    runs = _count(summary["runs"], "run")
+    print(f"\n{kind} {summary['study']}: {states or 'none started'}, of {runs}.")
+    if summary["stopped_by"] == "interrupted":
+        print("Interrupted. The same command goes on from here.")
+    elif summary["stopped_by"]:
+        print(f"--{summary['stopped_by']} left no room for more. Run it again with room to go on.")
+    if summary["best"]:
+        _print_best(summary)
+    _print_warnings(summary)
+    print(
+        f"Spent: {format_number(summary['node_hours'])} node-hours and "
+        f"{format_energy(summary['energy_mwh'])}."
+    )
+    if full := summary["full_space"]:
+        basis = (
+            "as run" if full["is_complete"] else f"estimated from {_count(full['trials'], 'trial')}"
+        )
+        print(f"The full space at this budget, {basis}:")
+        for key, unit in [
+            ("node_hours", "node-hours"),
+            ("node_years", "node-years"),
+            ("energy_mwh", "MWh"),
+        ]:
+            print(f"  {_with_interval(full, key, unit)}")
+    if note := _ENERGY_NOTES.get(summary["energy_method"]):
+        print(note)
+    if summary["plot"]:
+        print(f"Pareto plot: {summary['plot']}")
+
+
+def _print_best(summary: Row) -> None:
+    axes, objective = summary["axes"], summary["objective"]
+    metric = objective["metric"].replace("_", " ")
+    print(f"\nThe best designs against {objective['opponent']}, by {metric}:\n")
+    results = ["win rate", "95% interval", "untrained", "score", "games"]
+    rows = (
+        [
+            _some(row["trials"]),
+            f"{row['win_rate']:.1%}",
+            f"{row['win_rate_low']:.1%}-{row['win_rate_high']:.1%}",
+            f"{row['untrained_win_rate']:.1%}",
+            f"{row['score']:.1%}",
+            f"{row['games']:,}",
+            *("" if row[axis] is None else show(row[axis]) for axis in axes),
+        ]
+        for row in summary["best"]
+    )
+    _print_table(["trial", *results, *axes], rows)
+    print(
+        "The intervals cover the luck of the games, but not of the seeds, and the best of many\n"
+        "noisy results is flattered. Repeat a design before you trust its rank.\n"
+    )
+
+
+def _print_warnings(summary: Row) -> None:
+    for failure in summary["failures"][:_LISTED]:
+        print(f"Trial {failure['trial']} failed: {failure['failure']}")
+    if len(summary["failures"]) > _LISTED:
+        print("`explore export trials` lists the other failures.")
+    if summary["starved"] and not summary["smoke"]:
+        print(
+            f"Trials with under 90% of their CPU time, so less training: {_some(summary['starved'])}"
+        )
+    if summary["untrained"]:
+        print(
+            "Trials that ended with their untrained model (too short a budget, or too strict a "
+            f"gate): {_some(summary['untrained'])}"
+        )
+
+
+def _with_interval(row: Row, key: str, unit: str) -> str:
+    value, low, high = row[key], row[f"{key}_low"], row[f"{key}_high"]
+    if value is None:
+        return f"unknown {unit}"
+    if low is None or row["is_complete"]:
+        return f"{format_number(value)} {unit}"
+    interval = f"95% interval {format_number(low)} to {format_number(high)}"
+    return f"{format_number(value)} {unit} ({interval})"
+
+
+def print_status(studies: list[Row]) -> None:
+    counts = ["runs", "complete", "failed", "paused", "running"]
+    rows = (
+        [
+            study["study"],
+            study["game"],
+            *(f"{study[count]:,}" for count in counts),
+            format_number(study["node_hours"]),
+            format_energy(study["energy_mwh"]),
+            study["energy_method"] or "",
+        ]
+        for study in studies
+    )
+    _print_table(["study", "game", *counts, "node-hours", "energy", "method"], rows)
+
+
+def print_match(match: Row) -> None:
+    print(f"{match['agent']} against {match['opponent']}, under {show_values(match['rules'])}\n")
+    counts = ["wins", "draws", "losses"]
+    parts = zip(["moving first", "moving second", "all"], [*match["by_side"], match], strict=True)
+    _print_table(["", *counts], ([name, *(str(part[c]) for c in counts)] for name, part in parts))
+    print(
+        f"Win rate {match['win_rate']:.1%} (95% interval {match['win_rate_low']:.1%} to "
+        f"{match['win_rate_high']:.1%}), score {match['score']:.1%}"
+    )
+
+
+def print_csv(columns: Sequence[str], rows: Iterable[Row]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(columns)
+    writer.writerows([_cell(row[column]) for column in columns] for row in rows)
+
+
+def _cell(value: object) -> str:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    if isinstance(value, str) and value.startswith(_FORMULA_STARTS):
+        return f"'{value}"
+    return "" if value is None else show(value)
+
+
+def _print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Never wraps or shortens a cell, whatever the terminal's width."""
+    lines = [header, *rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print(
+            "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()
+        )
+    print()
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _some(values: Sequence[object]) -> str:
+    if len(values) <= _LISTED:
+        return ", ".join(map(show, values))
+    return f"{', '.join(map(show, values[:3]))}, ..., {show(values[-1])} ({len(values):,} in all)"

@@ -1,0 +1,1 @@
+"""Design spaces: reading their files, counting them and walking through them."""

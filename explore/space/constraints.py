@@ -1,0 +1,112 @@
+"""Conditions such as `depth * filters <= 512`, evaluated over whole arrays of designs at once."""
+
+import ast
+import functools
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from simpleeval import SimpleEval
+
+from engines.settings import Setting
+from explore.errors import suggestion
+from explore.values import parse_setting
+
+MAX_LENGTH = 500
+
+_OPERATORS = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.FloorDiv: np.floor_divide,
+    ast.Mod: np.mod,
+    ast.Pow: np.power,
+    ast.USub: np.negative,
+    ast.Not: np.logical_not,
+    ast.And: np.logical_and,
+    ast.Or: np.logical_or,
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+_SYNTAX = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Name, ast.Load, ast.Constant)
+_FLAGS = {"true": True, "false": False}
+
+
+class Constraint:
+    """A condition on parameters. The constructor raises ValueError for one that cannot be used."""
+
+    def __init__(self, text: str, known: Mapping[str, Setting]) -> None:
+        self.text = text.strip()
+        self._tree = _parse(self.text)
+        nodes = list(ast.walk(self._tree))
+        self.names = {node.id for node in nodes if isinstance(node, ast.Name)} - set(_FLAGS)
+        for name in sorted(self.names - set(known)):
+            is_value = any(name in declaration.choices for declaration in known.values())
+            fix = f"put the value in quotes: '{name}'" if is_value else suggestion(name, known)
+            raise ValueError(f"unknown parameter '{name}'; {fix}")
+        choices = tuple(choice for name in sorted(self.names) for choice in known[name].choices)
+        try:
+            for node in nodes:
+                if isinstance(node, ast.Constant):
+                    node.value = _constant(node.value, choices)
+            is_condition = self.holds({n: known[n].default for n in self.names}).dtype == bool
+        except (TypeError, OverflowError):
+            raise ValueError(
+                f"{self.text!r} treats as a number something that is not one"
+            ) from None
+        if not is_condition:
+            raise ValueError(f"{self.text!r} is not a condition; add a comparison, like '<= 512'")
+
+    def holds(self, values: Mapping[str, Any]) -> Any:
+        """Whether it holds, for values or for arrays of them that broadcast together."""
+        arrays = {name: np.asarray(values[name]) for name in self.names}
+        # In floating point, nothing wraps round or takes long, and dividing by zero gives infinity.
+        names = {n: a if a.dtype.kind in "bU" else a.astype(float) for n, a in arrays.items()}
+        with np.errstate(all="ignore"):
+            return np.asarray(_ArrayEval(names | _FLAGS).eval(self.text, self._tree))
+
+
+def _parse(text: str) -> ast.expr:
+    if len(text) > MAX_LENGTH:
+        raise ValueError(f"longer than the limit of {MAX_LENGTH} characters; split it in two")
+    try:
+        tree = ast.parse(text, mode="eval").body
+    except (SyntaxError, ValueError):
+        tree = None
+    if tree is None or not all(isinstance(n, (*_SYNTAX, *_OPERATORS)) for n in ast.walk(tree)):
+        raise ValueError(
+            f"{text!r} is not plain arithmetic; use parameters, numbers, quoted values, "
+            "+ - * / // % **, == != < <= > >=, and, or, not"
+        )
+    return tree
+
+
+def _constant(value: Any, choices: tuple[str, ...]) -> Any:
+    if isinstance(value, str) and choices:
+        return parse_setting(value, Setting("", "", choices=choices))
+    if not isinstance(value, int | float):
+        raise TypeError
+    return value if isinstance(value, bool) else float(value)
+
+
+class _ArrayEval(SimpleEval):  # type: ignore[misc]
+    """Python's `and`, `or` and chained comparisons ask for one truth value, so NumPy's stand in."""
+
+    def __init__(self, names: Mapping[str, Any]) -> None:
+        super().__init__(operators=_OPERATORS, names=names)
+
+    def _eval_boolop(self, node: ast.BoolOp) -> Any:
+        return functools.reduce(self.operators[type(node.op)], map(self._eval, node.values))
+
+    def _eval_compare(self, node: ast.Compare) -> Any:
+        terms = [self._eval(term) for term in (node.left, *node.comparators)]
+        links = zip(node.ops, terms, terms[1:], strict=False)
+        return functools.reduce(
+            np.logical_and, (self.operators[type(o)](a, b) for o, a, b in links)
+        )

@@ -1,0 +1,149 @@
+"""Reads a space file, and names all its mistakes at once."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from engines.agents import AGENTS
+from engines.games import GAMES
+from engines.games.spec import GameSpec
+from engines.protocol import OPPONENTS, Budget, Evaluation
+from engines.settings import Setting, declared
+from explore.space.axes import read_axes
+from explore.space.constraints import Constraint
+from explore.space.document import MAX_BYTES, Checker, Node, Place, items, parse
+from explore.space.grid import Grid
+from explore.space.space import Space
+from explore.text import read_text
+from explore.values import identifier, parse_duration, parse_name
+
+STUDY_SETTINGS = {
+    "game": Setting("hive", "The game. Required.", choices=tuple(GAMES)),
+    "agent": Setting("alphazero", "The kind of engine that is explored.", choices=tuple(AGENTS)),
+    "strategy": Setting("grid", "How designs are chosen.", choices=("grid",)),
+    "repeats": Setting(1, "Seeds for each configuration.", low=1, high=1_000_000),
+    "seed": Setting(0, "Seeds the trials and the evaluation's openings.", low=0, high=2**32 - 1),
+}
+OBJECTIVE_SETTINGS = {
+    "metric": Setting(
+        "win_rate",
+        "What designs are ranked by. A score counts a draw as half a win.",
+        choices=("win_rate", "score"),
+    ),
+    "opponent": Setting("random", "Whom that is measured against.", choices=OPPONENTS),
+}
+_SECTIONS = ("name", "parameters", "constraints", "budget", "evaluate", "objective")
+_ITERATIONS = Setting(1, "", low=1, high=1_000_000_000)
+
+
+def load_space(
+    path: str | os.PathLike[str], overrides: Mapping[str, object] | None = None
+) -> Space:
+    """Reads and checks a space file. Raises InputError with a line for each mistake.
+
+    `overrides` does what `--set` does: each key is a parameter or a dotted key such as
+    `evaluate.games`, and each value is YAML text, or a number, flag, list or dict.
+    """
+    path, checker = Path(path), Checker()
+    text = read_text(path, MAX_BYTES)
+    root = parse(text, str(path), checker)
+    if not isinstance(root.value, dict):
+        checker.note(root.place, "this is not a space file; start it with a line like 'game: hive'")
+        raise checker.error()
+    written = {
+        key: value if isinstance(value, str) else json.dumps(value)
+        for key, value in (overrides or {}).items()
+    }
+    for key, value in written.items():
+        node = parse(value, f"--set {key}", checker, numbered=False)
+        root = _with_override(root, _key_path(key), node)
+
+    keys = checker.mapping(root, "the file", (*STUDY_SETTINGS, *_SECTIONS))
+    if "game" not in keys:
+        checker.note(root.place, "the game is missing; add a line like 'game: hive'")
+    study = checker.settings(keys, STUDY_SETTINGS)
+    game = GAMES[study["game"]]
+    objective = checker.mapping(keys.get("objective"), "objective", OBJECTIVE_SETTINGS)
+    space = Space(
+        name=checker.parsed(keys.get("name", Node(root.place, path.stem)), "name", parse_name)
+        or "",
+        game=study["game"],
+        agent=study["agent"],
+        grid=_read_grid(keys, AGENTS[study["agent"]].parameters(game), checker),
+        budget=_read_budget(keys.get("budget", Node(root.place, "")), checker),
+        evaluation=_read_evaluation(keys.get("evaluate"), game, checker),
+        objective=checker.settings(objective, OBJECTIVE_SETTINGS),
+        repeats=study["repeats"],
+        seed=study["seed"],
+        text=text,
+        overrides=written,
+    )
+    checker.finish()
+    if space.configurations == 0:
+        place = keys.get("constraints", root).place
+        checker.note(place, "no configuration meets the constraints; loosen one")
+    checker.finish()
+    return space
+
+
+def _key_path(key: str) -> list[str]:
+    path = [identifier(part) for part in key.split(".")]
+    is_parameter = len(path) == 1 and path[0] not in (*STUDY_SETTINGS, *_SECTIONS)
+    return ["parameters", *path] if is_parameter else path
+
+
+def _with_override(node: Node, path: list[str], value: Node) -> Node:
+    if not path:
+        return value
+    entries = node.value if isinstance(node.value, dict) else {}
+    child = entries.get(path[0], Node(Place(value.place.source), ""))
+    return replace(node, value=entries | {path[0]: _with_override(child, path[1:], value)})
+
+
+def _read_grid(keys: dict[str, Node], known: dict[str, Setting], checker: Checker) -> Grid:
+    nodes = checker.mapping(keys.get("parameters"), "parameters", known)
+    varied = {name: node for name, node in nodes.items() if not isinstance(node.value, str)}
+    constraints = [
+        checker.parsed(node, "constraint", lambda text: Constraint(text, known))
+        for node in (items(keys["constraints"]) if "constraints" in keys else [])
+    ]
+    return Grid(
+        axes={axis.name: axis for axis in read_axes(varied, known, checker)},
+        fixed=checker.settings(nodes, {name: known[name] for name in known if name not in varied}),
+        constraints=[constraint for constraint in constraints if constraint],
+    )
+
+
+def _read_budget(node: Node, checker: Checker) -> Budget:
+    if not node.value:
+        checker.note(node.place, "the budget is missing; add a line like 'budget: {time: 10s}'")
+        return Budget()
+    if isinstance(node.value, str):
+        return Budget(checker.parsed(node, "budget", parse_duration))
+    keys = checker.mapping(node, "budget", ("time", "iterations"))
+    limits: dict[str, Any] = {}
+    if "time" in keys:
+        limits["seconds"] = checker.parsed(keys["time"], "budget.time", parse_duration)
+    if "iterations" in keys:
+        limits["iterations"] = checker.setting(keys["iterations"], "budget.iterations", _ITERATIONS)
+    return Budget(**limits)
+
+
+def _read_evaluation(node: Node | None, game: GameSpec, checker: Checker) -> Evaluation:
+    settings, rules = declared(Evaluation), declared(game.rule_settings)
+    keys = checker.mapping(node, "evaluate", (*settings, "opponents", "rules"))
+    opponents = list(OPPONENTS[:1])
+    if "opponents" in keys:
+        listed = items(keys["opponents"])
+        if not listed:
+            checker.note(keys["opponents"].place, "opponents: the list is empty; write [random]")
+        names = (checker.setting(n, "opponents", OBJECTIVE_SETTINGS["opponent"]) for n in listed)
+        opponents = [str(name) for name in dict.fromkeys(names)]
+    return Evaluation(
+        **checker.settings(keys, settings),
+        opponents=tuple(opponents),
+        rules=checker.settings(checker.mapping(keys.get("rules"), "evaluate.rules", rules), rules),
+    )

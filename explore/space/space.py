@@ -1,0 +1,101 @@
+"""A design space: what to try, and the terms that make its trials comparable."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+from engines.events import Job
+from engines.games import GAMES
+from engines.protocol import Budget, Evaluation
+from engines.rehearsal import rehearsal
+from engines.settings import Value, Values
+from explore.space.grid import Grid
+
+
+class Run(NamedTuple):
+    """One design under one seed."""
+
+    design: Values  # the values of the axes
+    repeat: int
+
+    @property
+    def key(self) -> str:
+        return json.dumps([self.design, self.repeat], sort_keys=True)
+
+
+@dataclass(frozen=True)
+class Space:
+    """A checked space file. Make one with `load_space`.
+
+    Its public attributes are `name`, `axes`, `configurations` and `runs`.
+    """
+
+    name: str
+    game: str
+    agent: str
+    grid: Grid
+    budget: Budget
+    evaluation: Evaluation
+    objective: Mapping[str, str]  # metric and opponent
+    repeats: int
+    seed: int
+    text: str  # of the file
+    overrides: Mapping[str, str]
+    is_rehearsal: bool = False
+
+    @property
+    def axes(self) -> dict[str, list[Value]]:
+        return {name: list(axis.values) for name, axis in self.grid.axes.items()}
+
+    @property
+    def configurations(self) -> int:
+        return self.grid.count.designs
+
+    @property
+    def runs(self) -> int:
+        return self.configurations * self.repeats
+
+    def __iter__(self) -> Iterator[Run]:
+        """Every design gets its first seed before any gets a second."""
+        return (Run(design, repeat) for repeat in range(self.repeats) for design in self.grid)
+
+    def __contains__(self, run: Run) -> bool:
+        return run.repeat < self.repeats and run.design in self.grid
+
+    def job(self, run: Run) -> Job:
+        """The run's seed depends on what it is, and not on its place in the sweep."""
+        digest = hashlib.sha256(f"{self.seed} {run.key}".encode()).digest()
+        job = Job(
+            game=self.game,
+            agent=self.agent,
+            parameters={**run.design, **self.grid.fixed},
+            seed=int.from_bytes(digest[:6]),  # small enough for JSON and spreadsheets
+            budget=self.budget,
+            evaluation=self.evaluation,
+            opening_seed=self.seed,
+        )
+        return rehearsal(job) if self.is_rehearsal else job
+
+    def fingerprint(self) -> dict[str, Any]:
+        """What all trials of a study must have in common, by the keys that `--set` takes."""
+        evaluation = asdict(self.evaluation)
+        evaluation["opponents"] = list(self.evaluation.opponents)  # as JSON gives it back
+        sections: dict[str, Mapping[str, Any]] = {
+            "budget": {"time": self.budget.seconds, "iterations": self.budget.iterations},
+            "evaluate.rules": evaluation.pop("rules"),
+            "evaluate": evaluation,
+            "objective": self.objective,
+            "parameters": {**dict.fromkeys(self.grid.axes, "an axis"), **self.grid.fixed},
+        }
+        return {
+            "game": self.game,
+            "rules_version": GAMES[self.game].rules_version,
+            "agent": self.agent,
+            "seed": self.seed,
+        } | {
+            f"{section}.{key}": value
+            for section, values in sections.items()
+            for key, value in values.items()
+        }

@@ -1,0 +1,1 @@
+"""studies.db: an Optuna study, with our tables beside it."""

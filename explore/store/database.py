@@ -1,0 +1,155 @@
+"""Opens a database, brings it to this version's schema, and finds its studies."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import sqlalchemy as sa
+
+from engines.protocol import Evaluation
+from engines.settings import Values, pick
+from explore.errors import InputError, suggestion
+from explore.store import schema
+from explore.values import show
+
+Location: TypeAlias = str | os.PathLike[str]
+
+BUSY_SECONDS = 60  # how long to wait for another process's lock on the file
+_MIGRATIONS = Path(__file__).with_name("migrations")
+
+
+@dataclass(frozen=True)
+class Study:
+    """A row of the studies table."""
+
+    id: int
+    name: str
+    uid: str
+    fingerprint: dict[str, Any]
+    space: dict[str, Any]
+
+    def section(self, name: str) -> dict[str, Any]:
+        """The fingerprint's entries under a dotted key, such as `evaluate.rules`."""
+        entries = ((*key.rpartition(".")[::2], value) for key, value in self.fingerprint.items())
+        return {key: value for section, key, value in entries if section == name}
+
+    @property
+    def evaluation(self) -> Evaluation:
+        stored = self.section("evaluate")
+        lists: dict[str, Any] = {
+            "opponents": tuple(stored["opponents"]),
+            "rules": self.section("evaluate.rules"),
+        }
+        return replace(pick(Evaluation, stored), **lists)
+
+    def parameters(self, design: Values) -> Values:
+        """A design's values with the fixed ones. Axes that do not apply to it are left out."""
+        fixed = self.section("parameters").items()
+        return {
+            **design,
+            **{name: value for name, value in fixed if name not in self.space["axes"]},
+        }
+
+    def check_fingerprint(self, wanted: dict[str, Any]) -> None:
+        """Raises InputError, with each difference, unless these trials are comparable with ours."""
+        differences = [
+            f"  {key}: {show(self.fingerprint.get(key))} in the study, {show(wanted.get(key))} now"
+            for key in self.fingerprint | wanted
+            if self.fingerprint.get(key) != wanted.get(key)
+        ]
+        if differences:
+            head = f"study '{self.name}' was run on other terms, so it cannot be resumed:"
+            tail = "Start a new study with --study NAME, or undo the change."
+            raise InputError("\n".join([head, *differences, tail]))
+
+
+def database_path(location: Location) -> Path:
+    """The file that a path or an SQLite URL names."""
+    text = os.fspath(location)
+    if "://" not in text:
+        return Path(text).expanduser()
+    scheme, _, path = text.partition(":///")
+    if scheme != "sqlite" or path in ("", ":memory:"):
+        raise InputError("the database must be an SQLite file: give a path, or sqlite:///PATH")
+    return Path(path)
+
+
+class Database:
+    """No connection stays open between transactions, so there is nothing to close."""
+
+    def __init__(self, location: Location, *, create: bool = False) -> None:
+        self.path = database_path(location)
+        if create:
+            make_folder(self.path.parent)
+        elif not self.path.exists():
+            raise InputError(f"{self.path}: no such database; make one with `explore run SPACE`")
+        self.url = sa.URL.create("sqlite", database=str(self.path.absolute()))
+        self._engine = sa.create_engine(
+            self.url, poolclass=sa.NullPool, connect_args={"timeout": BUSY_SECONDS}
+        )
+        try:
+            revision = self._revision()
+            if revision is None and not create:
+                raise InputError(
+                    f"{self.path}: it holds no study; make one with `explore run SPACE`"
+                )
+            if revision != schema.REVISION:
+                self._migrate(revision)
+        except sa.exc.DatabaseError as error:
+            raise InputError(f"{self.path}: cannot be used as a database: {error.orig}") from None
+
+    @contextmanager
+    def transaction(self, *, write: bool = False) -> Iterator[sa.Connection]:
+        """All or nothing, and one consistent view."""
+        with self._engine.begin() as connection:
+            # Python's SQLite driver would begin only at the first change of data.
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield connection
+
+    def studies(self) -> dict[str, Study]:
+        columns = (schema.studies.c[name] for name in Study.__dataclass_fields__)
+        with self.transaction() as connection:
+            rows = connection.execute(sa.select(*columns).order_by(schema.studies.c.id))
+            return {row.name: Study(*row) for row in rows}
+
+    def study(self, name: str | None) -> Study:
+        """The study of this name. With no name, the only one."""
+        studies = self.studies()
+        if not studies:
+            raise InputError(f"{self.path}: it holds no study; make one with `explore run SPACE`")
+        if name is None and len(studies) > 1:
+            raise InputError(f"{self.path}: choose a study with --study: {', '.join(studies)}")
+        if name is not None and name not in studies:
+            raise InputError(
+                f"{self.path}: there is no study '{name}'; {suggestion(name, studies)}"
+            )
+        return studies[name or next(iter(studies))]
+
+    def _revision(self) -> str | None:
+        with self.transaction() as connection:
+            if not sa.inspect(connection).has_table(schema.VERSION_TABLE):
+                return None
+            versions = sa.table(schema.VERSION_TABLE, sa.column("version_num"))
+            revision: str | None = connection.scalar(sa.select(versions))
+            return revision
+
+    def _migrate(self, revision: str | None) -> None:
+        from alembic import command, config  # slow to import, and seldom needed
+
+        if revision is not None and revision > schema.REVISION:
+            raise InputError(f"{self.path}: written by a newer az-explore; upgrade to open it")
+        settings = config.Config()
+        settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
+        with self.transaction(write=True) as connection:
+            settings.attributes["connection"] = connection
+            command.upgrade(settings, "head")
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot make this folder: {error.strerror}") from None

@@ -1,0 +1,155 @@
+"""A study as data frames, with everything that is derived from the stored counts."""
+
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+import sqlalchemy as sa
+
+from engines.events import BUDGETED
+from explore.store import schema
+from explore.store.database import Database, Study
+from explore.values import show_values
+from measure.meter import COMPONENTS, overall_method
+from measure.units import JOULES_PER_MWH, SECONDS_PER_HOUR
+from reports.results import COUNTS, with_rates
+
+STARVED_BELOW = 0.9  # of the CPU time reserved
+
+_ATTEMPT = ["trial", "attempt"]
+_CHECKPOINT = [*_ATTEMPT, "checkpoint"]
+_COSTS = ["node_hours", "energy_mwh"]
+_DTYPES = {int: "Int64", float: "float64", bool: "boolean"}
+
+
+class Frames:
+    """One consistent view of a study, even while it runs. Unknown values are null."""
+
+    def __init__(self, database: Database, study: Study) -> None:
+        self.study = study
+        tables = [table for table in schema.metadata.sorted_tables if table is not schema.studies]
+        with database.transaction() as connection:
+            self._stored = {table: _read(connection, table, study) for table in tables}
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        """Each trial's latest results (a failure has none), and the cost of all its attempts."""
+        stored, entries = self._stored[schema.trials], self._entries
+        last = self._results.drop_duplicates("trial", keep="last")
+        last = last[~last.trial.isin(stored.trial[stored.state == schema.FAILED])]
+        current = entries.merge(stored[_ATTEMPT])
+        training = current[current.phase.isin(BUDGETED)].groupby("trial")
+        usage = training[["wall_seconds", "cpu_seconds"]].sum()
+        frame = (
+            stored[["trial", "state", "repeat"]]
+            .join(self._parameters, on="trial")
+            .merge(last.drop(columns=["attempt", "checkpoint", "weights"]), "left", on="trial")
+            .merge(_totals(entries, ["trial"])[["trial", *_COSTS, "energy_method"]], "left")
+        )
+        frame["train_seconds"] = frame.train_seconds.fillna(frame.trial.map(usage.wall_seconds))
+        frame["cpu_share"] = frame.trial.map(usage.cpu_seconds / usage.wall_seconds).astype(float)
+        frame["starved"] = (frame.cpu_share.astype("Float64") < STARVED_BELOW).astype("boolean")
+        return frame.merge(stored[["trial", "attempt", "seed", "failure"]])
+
+    @cached_property
+    def checkpoints(self) -> pd.DataFrame:
+        """Those of each trial's latest attempt, with what that attempt had cost by then."""
+        steps = _totals(self._entries, _CHECKPOINT)
+        steps[_COSTS] = steps.groupby(_ATTEMPT)[_COSTS].cumsum(skipna=False)
+        return (
+            self._results[_CHECKPOINT]
+            .merge(self._stored[schema.trials][["trial", "state", "repeat"]])
+            .join(self._parameters, on="trial")
+            .merge(self._results)
+            .merge(steps[[*_CHECKPOINT, *_COSTS, "energy_method"]], "left")
+            .drop(columns="attempt")
+        )
+
+    @cached_property
+    def matches(self) -> pd.DataFrame:
+        frame = self._stored[schema.matches].copy()
+        frame["agent"] = [f"trial:{trial}" for trial in frame.trial]
+        frame["rules"] = frame.rules.map(show_values)
+        terms = ["agent", "opponent", "side", "rules", "purpose"]
+        return frame[[*_CHECKPOINT, *terms, *COUNTS, "moves", "think_seconds"]]
+
+    @cached_property
+    def iterations(self) -> pd.DataFrame:
+        return self._stored[schema.iterations].drop(columns="study_id")
+
+    @cached_property
+    def ledger(self) -> pd.DataFrame:
+        """By trial, attempt, phase and host. Overhead has no trial."""
+        return _totals(self._entries, [*_ATTEMPT, "phase", "host"], overhead=True)
+
+    @cached_property
+    def meters(self) -> pd.DataFrame:
+        """What each host's meter read in each call of `run`, and the part charged to no study."""
+        frame = self._stored[schema.meters].rename(columns={"id": "meter"})
+        methods = [f"{component}_method" for component in COMPONENTS]
+        return frame[["meter", "host", "started", "cores", "workers", "wall_seconds"]].assign(
+            started=[f"{time:%Y-%m-%dT%H:%M:%SZ}" for time in frame.started],
+            meter_energy_mwh=_mwh(frame, "{}_meter_j"),
+            other_energy_mwh=_mwh(frame, "{}_other_j"),
+            energy_method=[overall_method(row) for row in frame[methods].to_numpy()],
+            **frame[methods],
+        )
+
+    @cached_property
+    def _parameters(self) -> pd.DataFrame:
+        """Indexed by trial: the axes, then the fixed parameters."""
+        stored = self._stored[schema.trials]
+        rows = [self.study.parameters(design) for design in stored.design]
+        names = dict.fromkeys([*self.study.space["axes"], *self.study.section("parameters")])
+        columns = {name: pd.array([row.get(name) for row in rows]) for name in names}
+        return pd.DataFrame(columns, index=stored.trial)
+
+    @cached_property
+    def _results(self) -> pd.DataFrame:
+        """Against the objective's opponent, at each checkpoint of each trial's latest attempt."""
+        matches = self._stored[schema.matches]
+        opponent = self.study.section("objective")["opponent"]
+        chosen = matches[(matches.opponent == opponent) & (matches.purpose == "selection")]
+        sums = chosen.groupby(_CHECKPOINT, as_index=False)[
+            [*COUNTS, "moves", "think_seconds"]
+        ].sum()
+        think_seconds, moves = sums.pop("think_seconds"), sums.pop("moves").astype(float)
+        return (
+            with_rates(sums)
+            .assign(think_seconds_per_move=think_seconds / moves)
+            .merge(self._stored[schema.checkpoints].drop(columns="study_id"))
+            .merge(self._stored[schema.trials][_ATTEMPT])
+        )
+
+    @cached_property
+    def _entries(self) -> pd.DataFrame:
+        """The ledger as stored, in node-hours and MWh."""
+        stored, meters = self._stored[schema.ledger], self.meters.set_index("meter")
+        # A study is charged nothing of a GPU, so a GPU's counter says nothing about its figures.
+        methods = meters[["cpu_method", "ram_method"]].to_numpy()
+        charged = dict(zip(meters.index, map(overall_method, methods), strict=True))
+        return stored.assign(
+            host=stored.meter_id.map(meters.host),
+            node_hours=stored.node_seconds / SECONDS_PER_HOUR,
+            energy_mwh=_mwh(stored, "{}_j"),
+            energy_method=stored.meter_id.map(charged),
+        )
+
+
+def _read(connection: sa.Connection, table: sa.Table, study: Study) -> pd.DataFrame:
+    query = table.select().filter_by(study_id=study.id).order_by(*table.primary_key)
+    frame = pd.DataFrame(connection.execute(query).all(), columns=table.c.keys(), dtype=object)
+    return frame.astype({c.name: _DTYPES.get(c.type.python_type, object) for c in table.c})
+
+
+def _mwh(frame: pd.DataFrame, template: str) -> Any:
+    joules = frame[[template.format(component) for component in COMPONENTS]]
+    return joules.sum(axis=1, min_count=1) / JOULES_PER_MWH
+
+
+def _totals(entries: pd.DataFrame, keys: list[str], *, overhead: bool = False) -> pd.DataFrame:
+    """Sums ledger entries. A sum that has an unknown part is unknown."""
+    groups = entries.groupby(keys, dropna=not overhead)
+    totals = groups[["wall_seconds", "cpu_seconds", "work", *_COSTS]].sum(skipna=False)
+    methods = groups.energy_method.agg(overall_method).astype(object)
+    return totals.assign(energy_method=methods.where(totals.energy_mwh.notna())).reset_index()

@@ -1,0 +1,1 @@
+"""Alembic's environment, and a script for each version of the schema."""

@@ -1,0 +1,171 @@
+"""Writes trials and their results. Our tables are written first, and Optuna is told after."""
+
+import hashlib
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+import sqlalchemy as sa
+
+from engines.events import Checkpoint, Iteration
+from explore.errors import InputError
+from explore.space.space import Run, Space
+from explore.store import schema
+from explore.store.database import Database, Study
+from explore.store.files import save_weights
+from explore.store.mirror import Mirror
+from explore.store.schema import COMPLETE, FAILED, PAUSED, RUNNING
+
+
+class Trial(NamedTuple):
+    number: int
+    optuna_number: int
+    run: Run
+    attempt: int
+    state: str
+
+    @property
+    def is_finished(self) -> bool:
+        return self.state in (COMPLETE, FAILED)
+
+
+@contextmanager
+def recording(database: Database, space: Space, out: Path) -> Iterator["Recorder"]:
+    """Creates or resumes the space's study, as its only writer."""
+    digest = hashlib.sha256(space.name.encode()).hexdigest()[:8]
+    lock = filelock.FileLock(f"{database.path.resolve()}.{digest}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"study '{space.name}' is being run by another process") from None
+    try:
+        yield Recorder(database, space, out)
+    finally:
+        lock.release()
+
+
+def stored_trials(database: Database, study: Study) -> list[Trial]:
+    with database.transaction() as connection:
+        rows = connection.execute(schema.trials.select().filter_by(study_id=study.id))
+        return [
+            Trial(row.trial, row.optuna_number, Run(row.design, row.repeat), row.attempt, row.state)
+            for row in rows
+        ]
+
+
+class Recorder:
+    def __init__(self, database: Database, space: Space, out: Path) -> None:
+        self.database, self._space, self._out = database, space, out
+        existing = database.studies().get(space.name)
+        if existing:
+            existing.check_fingerprint(space.fingerprint())
+        self._mirror = Mirror(database, space, is_new=existing is None)
+        self.study = self._save_study(existing)
+        self.trials = {trial.run.key: trial for trial in stored_trials(database, self.study)}
+        self._close_abandoned()
+
+    def begin(self, run: Run, seed: int) -> Trial:
+        """Starts a new trial, or another attempt at one that was stopped."""
+        if earlier := self.trials.get(run.key):
+            return self._update(earlier._replace(attempt=earlier.attempt + 1, state=RUNNING))
+        number = self._mirror.begin(run.design, run.repeat)
+        trial = self.trials[run.key] = Trial(len(self.trials), number, run, 1, RUNNING)
+        row = {"optuna_number": number, "seed": seed, "state": RUNNING} | run._asdict()
+        with self.database.transaction(write=True) as connection:
+            connection.execute(schema.trials.insert(), self._key(trial) | row)
+        return trial
+
+    def add_iteration(self, trial: Trial, iteration: Iteration) -> None:
+        with self.database.transaction(write=True) as connection:
+            connection.execute(schema.iterations.insert(), self._key(trial) | asdict(iteration))
+
+    def add_checkpoint(self, trial: Trial, checkpoint: Checkpoint) -> None:
+        place = trial.number, trial.attempt, checkpoint.checkpoint
+        path = save_weights(self.database, self.study, self._out, place, checkpoint.weights)
+        key = self._key(trial) | {"checkpoint": checkpoint.checkpoint}
+        row = {
+            "iterations": checkpoint.iterations,
+            "train_steps": checkpoint.train_steps,
+            "train_seconds": checkpoint.train_seconds,
+            "weights": path,
+        }
+        terms = {"purpose": "selection", "rules": self._space.evaluation.rules}
+        matches = [
+            key | terms | {"opponent": opponent} | asdict(result)
+            for opponent, results in checkpoint.results.items()
+            for result in results
+        ]
+        with self.database.transaction(write=True) as connection:
+            connection.execute(schema.checkpoints.insert(), key | row)
+            connection.execute(schema.matches.insert(), matches)
+
+    def end(self, trial: Trial, failure: str | None) -> None:
+        self._tell_optuna(
+            self._update(trial._replace(state=FAILED if failure else COMPLETE), failure)
+        )
+
+    def pause(self, trial: Trial) -> None:
+        self._update(trial._replace(state=PAUSED))
+
+    def _save_study(self, existing: Study | None) -> Study:
+        space = self._space
+        source = {"text": space.text, "overrides": space.overrides}
+        row: dict[str, Any] = {"space": source | {"axes": space.axes, "runs": space.runs}}
+        with self.database.transaction(write=True) as connection:
+            if existing:
+                connection.execute(schema.studies.update().filter_by(id=existing.id), row)
+            else:
+                row |= {"name": space.name, "fingerprint": space.fingerprint()}
+                row |= {"uid": uuid.uuid4().hex[:12], "created": datetime.now(UTC)}
+                connection.execute(schema.studies.insert(), row)
+        return self.database.study(space.name)
+
+    def _close_abandoned(self) -> None:
+        """Tidies up after a driver that was killed."""
+        for trial in [trial for trial in self.trials.values() if trial.state == RUNNING]:
+            self.pause(trial)
+        ours = {trial.optuna_number: trial for trial in self.trials.values()}
+        for number in self._mirror.open_numbers():
+            if number not in ours:
+                self._mirror.end(number, None)
+            elif ours[number].is_finished:
+                self._tell_optuna(ours[number])
+
+    def _tell_optuna(self, trial: Trial) -> None:
+        value = self._objective(trial) if trial.state == COMPLETE else None
+        self._mirror.end(trial.optuna_number, value)
+
+    def _objective(self, trial: Trial) -> float:
+        """At the trial's last checkpoint."""
+        objective, match = self._space.objective, schema.matches.c
+        draw_value = 0.5 if objective["metric"] == "score" else 0.0
+        query = (
+            sa.select(
+                sa.func.sum(match.wins + draw_value * match.draws),
+                sa.func.sum(match.wins + match.draws + match.losses),
+            )
+            .filter_by(**self._key(trial), opponent=objective["opponent"], purpose="selection")
+            .group_by(match.checkpoint)
+            .order_by(match.checkpoint.desc())
+            .limit(1)
+        )
+        with self.database.transaction() as connection:
+            points, games = connection.execute(query).one()
+        return float(points / games)
+
+    def _update(self, trial: Trial, failure: str | None = None) -> Trial:
+        update = schema.trials.update().filter_by(study_id=self.study.id, trial=trial.number)
+        with self.database.transaction(write=True) as connection:
+            connection.execute(
+                update.values(attempt=trial.attempt, state=trial.state, failure=failure)
+            )
+        self.trials[trial.run.key] = trial
+        return trial
+
+    def _key(self, trial: Trial) -> dict[str, Any]:
+        return {"study_id": self.study.id, "trial": trial.number, "attempt": trial.attempt}

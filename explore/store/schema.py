@@ -1,0 +1,130 @@
+"""Our tables. They hold counts, seconds and joules; rates and totals are derived when read.
+
+A change here needs a script in migrations/versions, and its name in REVISION.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Double,
+    ForeignKey,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+)
+
+from measure.meter import COMPONENTS
+
+REVISION = "0001"
+VERSION_TABLE = "az_version"
+RUNNING, PAUSED, COMPLETE, FAILED = "running", "paused", "complete", "failed"
+
+metadata = MetaData()
+
+
+def _required(kind: Any, names: str) -> list[Column[Any]]:
+    return [Column(name, kind, nullable=False) for name in names.split()]
+
+
+def _key(names: str) -> list[Column[Any]]:
+    """A primary key that starts with the study."""
+    study = Column("study_id", Integer, ForeignKey("az_studies.id"), primary_key=True)
+    return [study, *(Column(name, Integer, primary_key=True) for name in names.split())]
+
+
+def _by_component(kind: Any, template: str) -> list[Column[Any]]:
+    """Null where a component is absent or unknown."""
+    return [Column(template.format(component), kind) for component in COMPONENTS]
+
+
+studies = Table(
+    "az_studies",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    Column("uid", Text, nullable=False),  # names the weights' folder, so no two databases share one
+    Column("created", DateTime, nullable=False),  # UTC
+    Column("fingerprint", JSON, nullable=False),
+    Column("space", JSON, nullable=False),  # as last run: text, overrides, axes and runs
+)
+
+trials = Table(
+    "az_trials",
+    metadata,
+    *_key("trial"),
+    *_required(Integer, "optuna_number repeat attempt"),  # `attempt` is the latest, from 1
+    Column("seed", BigInteger, nullable=False),
+    Column("design", JSON, nullable=False),  # its axes' values; the fingerprint has the rest
+    Column("state", Text, nullable=False),
+    Column("failure", Text),
+)
+
+iterations = Table(
+    "az_iterations",
+    metadata,
+    *_key("trial attempt iteration"),
+    *_required(Integer, "games samples"),
+    *_required(
+        Double, "game_plies draw_share policy_loss value_loss policy_entropy overflow_share"
+    ),
+    Column("gate_score", Double),
+    Column("gate_accepted", Boolean),
+)
+
+checkpoints = Table(
+    "az_checkpoints",
+    metadata,
+    *_key("trial attempt checkpoint"),
+    *_required(BigInteger, "iterations train_steps"),
+    Column("train_seconds", Double, nullable=False),
+    Column("weights", Text, nullable=False),  # a path from the database's folder
+)
+
+# One row for a checkpoint's games on one side against one opponent.
+matches = Table(
+    "az_matches",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("study_id", Integer, ForeignKey("az_studies.id"), nullable=False, index=True),
+    *_required(Integer, "trial attempt checkpoint side wins draws losses"),
+    *_required(Text, "opponent purpose"),
+    Column("rules", JSON, nullable=False),
+    Column("moves", BigInteger, nullable=False),
+    Column("think_seconds", Double, nullable=False),
+)
+
+# One row for each host in each call of `run`. Its ledger rows and `other` add up to its meter.
+meters = Table(
+    "az_meters",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("study_id", Integer, ForeignKey("az_studies.id"), nullable=False, index=True),
+    Column("host", Text, nullable=False),
+    Column("started", DateTime, nullable=False),  # UTC
+    *_required(Integer, "cores workers"),
+    Column("wall_seconds", Double, nullable=False),
+    *_by_component(Text, "{}_method"),
+    *_by_component(Double, "{}_meter_j"),
+    *_by_component(Double, "{}_other_j"),
+)
+
+ledger = Table(
+    "az_ledger",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("study_id", Integer, ForeignKey("az_studies.id"), nullable=False, index=True),
+    Column("meter_id", Integer, ForeignKey("az_meters.id"), nullable=False),
+    Column("trial", Integer),  # null for overhead, like the next two
+    Column("attempt", Integer),
+    Column("checkpoint", Integer),  # the one that this work led to
+    Column("phase", Text, nullable=False),
+    *_required(Double, "wall_seconds cpu_seconds node_seconds"),
+    Column("work", BigInteger, nullable=False),  # positions evaluated, or samples trained on
+    *_by_component(Double, "{}_j"),
+)

@@ -1,0 +1,48 @@
+"""`status` and `export`: they only read, and work while a sweep runs."""
+
+from typing import Any
+
+import pandas as pd
+
+from explore.errors import InputError, suggestion
+from explore.store import schema
+from explore.store.database import Database, Location
+from explore.store.frames import Frames
+from explore.values import identifier
+from reports.summary import spent
+
+TABLES = ("trials", "checkpoints", "matches", "ledger", "iterations", "meters")
+_STATES = (schema.COMPLETE, schema.FAILED, schema.PAUSED, schema.RUNNING)
+
+
+def export(table: str, *, db: Location = "studies.db", study: str | None = None) -> pd.DataFrame:
+    """One of a study's tables. `study` may be left out if the database holds only one."""
+    name = identifier(table)
+    if name not in TABLES:
+        raise InputError(f"there is no table '{table}'; {suggestion(name, TABLES)}")
+    database = Database(db)
+    return getattr(Frames(database, database.study(study)), name)
+
+
+def status(*, db: Location = "studies.db", study: str | None = None) -> list[dict[str, Any]]:
+    """The progress and spend of one study or of all: what `status --json` prints."""
+    database = Database(db)
+    studies = database.studies().values() if study is None else [database.study(study)]
+    return [describe(Frames(database, found)) for found in studies]
+
+
+def describe(frames: Frames) -> dict[str, Any]:
+    states = frames.trials.state
+    return {
+        "study": frames.study.name,
+        "game": frames.study.fingerprint["game"],
+        "runs": frames.study.space["runs"],
+        **{state: int((states == state).sum()) for state in _STATES},
+        **spent(frames.ledger)._asdict(),
+    }
+
+
+def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """Rows of plain values, with None for what is unknown."""
+    rows: list[dict[str, Any]] = frame.astype(object).where(frame.notna(), None).to_dict("records")
+    return rows

@@ -1,0 +1,1 @@
+"""Running a space: the driver, its workers, its books and its display."""

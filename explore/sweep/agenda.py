@@ -1,0 +1,58 @@
+"""What a sweep has still to do, and how long that will take."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+
+from explore.space.space import Run, Space
+from explore.store.recorder import Trial
+
+
+class Agenda:
+    """The space's unfinished runs, in its order, as far as the cap on trials allows."""
+
+    def __init__(
+        self,
+        space: Space,
+        trials: Mapping[str, Trial],
+        max_trials: int | None,
+        timings: Sequence[float],
+        guess: float,
+    ) -> None:
+        """`timings` are the seconds that complete trials took, and `guess` stands in until then."""
+        ours = [trial for trial in trials.values() if trial.run in space]
+        self.finished = sum(trial.is_finished for trial in ours)
+        unstarted = max(0, space.runs - len(ours))
+        self._room = None if max_trials is None else max(0, max_trials - len(trials))
+        self.is_capped = self._room is not None and self._room < unstarted
+        self.total = len(ours) + min(unstarted, unstarted if self._room is None else self._room)
+        stopped = [trial.run for trial in ours if not trial.is_finished]
+        started = set(trials)
+        fresh = itertools.islice((run for run in space if run.key not in started), self._room)
+        self._runs: Iterator[Run] = itertools.chain(stopped, fresh)
+        self._ahead: deque[Run] = deque()
+        self._timed, self._timed_seconds, self._guess = len(timings), sum(timings), guess
+
+    def waiting(self, most: int) -> int:
+        """How many runs are waiting, up to `most`."""
+        self._ahead.extend(itertools.islice(self._runs, max(0, most - len(self._ahead))))
+        return min(most, len(self._ahead))
+
+    def take(self) -> Run:
+        self.waiting(1)
+        return self._ahead.popleft()
+
+    def finish(self, seconds: float | None) -> None:
+        """Counts a run as finished. A failure gives None, as its time is no guide."""
+        self.finished += 1
+        if seconds is not None:
+            self._timed += 1
+            self._timed_seconds += seconds
+
+    @property
+    def trial_seconds(self) -> float:
+        return self._timed_seconds / self._timed if self._timed else self._guess
+
+    def fits(self, seconds: float) -> bool:
+        """Whether to start a trial with this long to go. A mere guess holds none back."""
+        return seconds > (self.trial_seconds if self._timed else 0)

@@ -1,0 +1,96 @@
+"""Where jobs run: long-lived worker processes on this host."""
+
+import contextlib
+import os
+import pickle
+import queue
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass
+from typing import Protocol
+
+from engines.events import Event, Job
+
+_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+# By default glibc hands each large tensor's pages back to the kernel, and faults them in again.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+
+
+@dataclass(frozen=True)
+class Lost:
+    """The worker is gone."""
+
+    reason: str
+
+
+class Executor(Protocol):
+    """Workers that take one job at a time. Each sends Ended when ready, and after each job."""
+
+    def start(self) -> int:
+        """Starts a worker, and returns its number."""
+
+    def submit(self, worker: int, job: Job) -> None: ...
+
+    def receive(self, timeout: float) -> tuple[int, Event | Lost] | None:
+        """The next event and its worker, or None if none comes in time."""
+
+    def close(self) -> None:
+        """Stops every worker. What they had sent can still be received."""
+
+
+class LocalExecutor:
+    def __init__(self, game: str, agent: str) -> None:
+        # With -P and our own path, a worker imports what we did, whatever its folder holds.
+        self._command = [sys.executable, "-P", "-m", "explore.sweep.worker", game, agent]
+        path = {"PYTHONPATH": os.pathsep.join(folder or "." for folder in sys.path)}
+        self._environment = _KEEP_MEMORY | dict(os.environ) | _ONE_THREAD | path
+        self._events: queue.SimpleQueue[tuple[int, Event | Lost]] = queue.SimpleQueue()
+        self._processes: list[subprocess.Popen[bytes]] = []
+        self._listeners: list[threading.Thread] = []
+
+    def start(self) -> int:
+        worker = len(self._processes)
+        process = subprocess.Popen(
+            self._command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=self._environment,
+            start_new_session=True,  # Ctrl-C is for the driver, which then stops its workers
+        )
+        self._processes.append(process)
+        self._listeners.append(threading.Thread(target=self._listen, args=[worker], daemon=True))
+        self._listeners[-1].start()
+        return worker
+
+    def submit(self, worker: int, job: Job) -> None:
+        pipe = self._processes[worker].stdin
+        assert pipe
+        with contextlib.suppress(OSError):  # its listener reports a dead worker
+            pickle.dump(job, pipe)
+            pipe.flush()
+
+    def receive(self, timeout: float) -> tuple[int, Event | Lost] | None:
+        try:
+            return self._events.get(timeout=timeout)
+        except queue.Empty:
+            return None
+
+    def close(self) -> None:
+        for process in self._processes:
+            process.kill()
+        for process, listener in zip(self._processes, self._listeners, strict=True):
+            listener.join()
+            with contextlib.suppress(OSError), process:  # closes its pipes
+                pass
+
+    def _listen(self, worker: int) -> None:
+        process = self._processes[worker]
+        assert process.stdout
+        with contextlib.suppress(EOFError, pickle.UnpicklingError):  # the end, or half an event
+            while True:
+                self._events.put((worker, pickle.load(process.stdout)))
+        status = process.wait()
+        cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        hint = ", perhaps for lack of memory" if status == -9 else ""
+        self._events.put((worker, Lost(f"the worker {cause}{hint}")))

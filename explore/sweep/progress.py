@@ -1,0 +1,105 @@
+"""Shows a sweep's progress on stderr: live on a terminal, and as plain lines anywhere else."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.text import Text
+
+from engines.events import Checkpoint
+from explore.store.recorder import Trial
+from explore.sweep.caps import Spend
+from explore.values import show_values
+from measure.intervals import wilson
+from measure.units import (
+    JOULES_PER_MWH,
+    SECONDS_PER_HOUR,
+    format_duration,
+    format_energy,
+    format_number,
+)
+
+_REDRAW_SECONDS = 0.5
+_SILENCE_SECONDS = 60  # the longest that a log goes without a line
+_MAX_RUNNING_SHOWN = 8
+
+
+class Progress(NamedTuple):
+    finished: int
+    total: int
+    spend: Spend
+    seconds_left: float
+    running: Sequence[tuple[Trial, float]]  # with the seconds that each has had
+
+    def __str__(self) -> str:
+        joules = self.spend.joules
+        return (
+            f"{self.finished:,}/{self.total:,} trials, "
+            f"{format_number(self.spend.node_seconds / SECONDS_PER_HOUR)} node-hours, "
+            f"{format_energy(None if joules is None else joules / JOULES_PER_MWH)}, "
+            f"about {format_duration(self.seconds_left)} left"
+        )
+
+
+class Display:
+    def __init__(self, opponent: str, *, quiet: bool) -> None:
+        self._opponent = opponent
+        self._console = Console(
+            stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False
+        )
+        self._live: Live | None = None
+        self._shown = time.monotonic()
+
+    @contextmanager
+    def showing(self) -> Iterator[None]:
+        if not self._console.is_interactive:
+            yield
+            return
+        with Live(console=self._console, auto_refresh=False, transient=True) as self._live:
+            yield
+
+    def say(self, line: str) -> None:
+        self._console.print(line, soft_wrap=True)
+        self._shown = time.monotonic()
+
+    def update(self, progress: Progress) -> None:
+        waited = time.monotonic() - self._shown
+        if self._live and waited >= _REDRAW_SECONDS:
+            self._live.update(_panel(progress), refresh=True)
+            self._shown = time.monotonic()
+        elif waited >= _SILENCE_SECONDS:
+            self.say(f"[{progress}]")
+
+    def trial_ended(
+        self,
+        trial: Trial,
+        checkpoints: Sequence[Checkpoint],
+        failure: str | None,
+        progress: Progress,
+    ) -> None:
+        result = f"failed: {failure}" if failure else self._result(checkpoints[0], checkpoints[-1])
+        line = f"trial {trial.number}: {result}  {show_values(trial.run.design)}".rstrip()
+        self.say(line if self._live else f"{line}  [{progress}]")
+
+    def _result(self, untrained: Checkpoint, last: Checkpoint) -> str:
+        sides = last.results[self._opponent]
+        games = sum(side.wins + side.draws + side.losses for side in sides)
+        before, wins = (sum(s.wins for s in c.results[self._opponent]) for c in (untrained, last))
+        low, high = wilson(wins, games)
+        return f"win rate {wins / games:.0%} ({low:.0%}-{high:.0%}), untrained {before / games:.0%}"
+
+
+def _panel(progress: Progress) -> Group:
+    lines = [
+        f"  trial {trial.number}, {format_duration(int(seconds))}: {show_values(trial.run.design)}"
+        for trial, seconds in progress.running[:_MAX_RUNNING_SHOWN]
+    ] or ["  starting the workers; the first start also compiles the game"]
+    return Group(
+        Group(ProgressBar(total=1, completed=progress.finished / max(1, progress.total)), Text()),
+        Text(str(progress), style="bold"),
+        *(Text(line, style="dim", no_wrap=True, overflow="ellipsis") for line in lines),
+    )

@@ -1,0 +1,56 @@
+"""A worker process: reads pickled jobs on stdin, and writes pickled events on stdout.
+
+It ends when either pipe closes, so it does not outlive its driver by more than one report.
+"""
+
+import os
+import pickle
+import sys
+from typing import BinaryIO
+
+from engines.agents import AGENTS
+from engines.events import Emit, Ended, Event, Job, Phase
+from engines.rehearsal import warm_up_job
+from engines.stopwatch import Stopwatch
+
+
+def serve(game: str, agent: str, jobs: BinaryIO, emit: Emit) -> None:
+    startup = Stopwatch(emit, Phase.STARTUP)
+    unheard = Stopwatch(lambda event: startup.pulse(0), Phase.SETUP)
+    failure = _attempt(warm_up_job(game, agent), unheard, lambda event: None)
+    startup.report()
+    emit(Ended(failure))
+    while True:
+        job = pickle.load(jobs)
+        stopwatch = Stopwatch(emit, Phase.SETUP)
+        failure = _attempt(job, stopwatch, emit)
+        stopwatch.report()
+        emit(Ended(failure))
+
+
+def _attempt(job: Job, stopwatch: Stopwatch, emit: Emit) -> str | None:
+    """Runs the job, and returns why it failed, if it did."""
+    try:
+        AGENTS[job.agent].run(job, stopwatch, emit)
+    except Exception as error:
+        return f"{type(error).__name__}: {' '.join(str(error).split())}"
+    return None
+
+
+def main() -> None:
+    events = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a stray print must not reach the pipe
+
+    def emit(event: Event) -> None:
+        pickle.dump(event, events)
+        events.flush()
+
+    game, agent = sys.argv[1:]
+    try:
+        serve(game, agent, sys.stdin.buffer, emit)
+    except (EOFError, BrokenPipeError):
+        os._exit(0)  # nobody is left to flush anything to
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,129 @@
+"""Turns what people type into values. The declared type decides what a word means.
+
+Each parser raises ValueError with what is wrong and the likely fix.
+"""
+
+import math
+import re
+from collections.abc import Mapping
+
+from engines.settings import Setting, Value
+from explore.errors import suggestion
+
+MAX_NAME_LENGTH = 100
+
+_FLAGS = dict.fromkeys(["true", "yes", "on", "y", "1"], True) | dict.fromkeys(
+    ["false", "no", "off", "n", "0"], False
+)
+_NUMBER = r"(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:e[-+]?\d+)?"
+_SECONDS = {
+    name: seconds
+    for names, seconds in [
+        ("ms", 0.001),
+        ("s sec secs second seconds", 1),
+        ("m min mins minute minutes", 60),
+        ("h hr hrs hour hours", 3600),
+        ("d day days", 86_400),
+    ]
+    for name in names.split()
+}
+_JOULES = {"j": 1, "kj": 1e3, "mj": 1e6, "wh": 3.6e3, "kwh": 3.6e6, "mwh": 3.6e9}
+
+
+def identifier(text: str) -> str:
+    """`Binary Planes` and `binary-planes` are both `binary_planes`."""
+    return re.sub(r"[\s_-]+", "_", text.strip().lower())
+
+
+def parse_setting(text: str, declaration: Setting) -> Value:
+    if isinstance(declaration.default, bool):
+        if identifier(text) not in _FLAGS:
+            raise ValueError(f"{text!r} is not a flag; write true or false")
+        return _FLAGS[identifier(text)]
+    if isinstance(declaration.default, str):
+        if identifier(text) not in declaration.choices:
+            fix = suggestion(identifier(text), declaration.choices)
+            raise ValueError(f"unknown value {text!r}; {fix}")
+        return identifier(text)
+    number = _number(text)
+    if isinstance(declaration.default, int) and number != int(number):
+        raise ValueError(f"{text.strip()} is not a whole number; try {round(number)}")
+    low, high = declaration.low, declaration.high
+    if (low is not None and number < low) or (high is not None and number > high):
+        raise ValueError(f"{text.strip()} is out of range; use {describe_range(declaration)}")
+    return type(declaration.default)(number)
+
+
+def describe_range(declaration: Setting) -> str:
+    if isinstance(declaration.default, bool):
+        return "true, false"
+    if declaration.choices:
+        return ", ".join(declaration.choices)
+    if declaration.high is None:
+        return f"{declaration.low} or more"
+    return f"{declaration.low} to {declaration.high}"
+
+
+def show(value: object) -> str:
+    """A value as a space file would have it."""
+    if value is None:
+        return "not set"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def show_values(values: Mapping[str, object]) -> str:
+    return " ".join(f"{name}={show(value)}" for name, value in values.items())
+
+
+def parse_name(text: str) -> str:
+    """A study's name: any printable text."""
+    name = text.strip()
+    if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
+        raise ValueError(f"use 1 to {MAX_NAME_LENGTH} printable characters, on one line")
+    return name
+
+
+def parse_duration(text: str) -> float:
+    """Seconds, from `90`, `90 s`, `1.5min` or `1h30m`."""
+    bare = re.fullmatch(rf"[-+]?{_NUMBER}", text.strip().lower())
+    return _amount(text, _SECONDS | ({"": 1} if bare else {}), "a time", "90s, 1.5min or 2h")
+
+
+def parse_energy(text: str) -> float:
+    """Joules, from `2kWh` or `50 kJ`."""
+    if re.search("m(Wh|J)", text):
+        raise ValueError(f"{text!r} may mean milli or mega; write Wh, kWh or MWh")
+    return _amount(text, _JOULES, "an energy", "500Wh, 2kWh or 1MWh")
+
+
+def _amount(text: str, units: Mapping[str, float], kind: str, examples: str) -> float:
+    term = rf"({_NUMBER})\s*([a-z]*)\s*"
+    rest = text.strip().lower()
+    total, is_negative, rest = 0.0, rest.startswith("-"), rest.lstrip("+-")
+    while True:
+        match = re.match(term, rest)
+        if not match or match[2] not in units:
+            raise ValueError(f"{text!r} is not {kind}; write one like {examples}")
+        total += float(match[1]) * units[match[2]]
+        if not (rest := rest[match.end() :]):
+            break
+    if is_negative or not 0 < total < math.inf:
+        raise ValueError(f"{text!r} must be a positive amount, like {examples}")
+    return total
+
+
+def _number(text: str) -> float:
+    written = text.strip().lower()
+    if re.fullmatch(r"0\d+", written):
+        raise ValueError(
+            f"{written} starts with 0: a comma separates values, so write 1000 for 1,000 "
+            "and 0.001 for 0,001"
+        )
+    if re.fullmatch(rf"[-+]?{_NUMBER}", written) and math.isfinite(float(written)):
+        return float(written)
+    if "," in written:
+        raise ValueError(
+            f"{text!r} is not a number; write decimals with a point, thousands with no "
+            "separator, and several values as a list such as [4, 6]"
+        )
+    raise ValueError(f"{text!r} is not a number; write one like 16, 0.25 or 1e-4")

@@ -1,0 +1,3 @@
+"""Energy, cost and statistics. Nothing here is public: use `explore`."""
+
+__all__: list[str] = []

@@ -1,0 +1,31 @@
+"""Units of cost, and how amounts are written for people."""
+
+SECONDS_PER_HOUR = 3600
+HOURS_PER_YEAR = 8760
+JOULES_PER_MWH = 3.6e9
+
+
+def format_duration(seconds: float) -> str:
+    """In the largest unit of which there are at least two."""
+    units = [
+        ("years", HOURS_PER_YEAR * SECONDS_PER_HOUR),
+        ("days", 86_400),
+        ("h", 3600),
+        ("min", 60),
+    ]
+    name, size = next((unit for unit in units if seconds >= 2 * unit[1]), ("s", 1))
+    return f"{format_number(seconds / size)} {name}"
+
+
+def format_energy(mwh: float | None) -> str:
+    if mwh is None:
+        return "unknown energy"
+    name, size = next(
+        (unit for unit in [("MWh", 1), ("kWh", 1e-3)] if mwh >= unit[1]), ("Wh", 1e-6)
+    )
+    return f"{format_number(mwh / size)} {name}"
+
+
+def format_number(number: float) -> str:
+    """Three significant figures, or all of a whole part of moderate length."""
+    return f"{number:,.0f}" if 100 <= number < 1e9 else f"{number:.3g}"
