@@ -10,6 +10,7 @@ import typer
 import explore
 from explore import printing
 from explore.errors import InputError, SweepError
+from explore.store.location import DEFAULT_DB, DEFAULT_OUT
 
 if TYPE_CHECKING:
     from explore.space.space import Space
@@ -51,11 +52,12 @@ def plan(
     workers: Workers = None,
     budget: Budget = None,
     overrides: Overrides = None,
+    db: Db = DEFAULT_DB,
     study: StudyName = None,
     as_json: Json = False,
 ) -> None:
     """Checks a space file, counts it and estimates its time. Starts nothing."""
-    result = explore.plan(_load(space, study, budget, overrides), workers=workers)
+    result = explore.plan(_load(space, study, budget, overrides), db=db, workers=workers)
     _show(result, as_json, printing.print_plan)
 
 
@@ -76,9 +78,9 @@ def run(
     smoke: Annotated[
         bool, typer.Option("--smoke", help="Rehearses each design in a temporary study.")
     ] = False,
-    db: Db = "studies.db",
+    db: Db = DEFAULT_DB,
     study: StudyName = None,
-    out: Out = "out",
+    out: Out = DEFAULT_OUT,
     as_json: Json = False,
 ) -> None:
     """Runs or resumes a space, then shows its best designs, its cost and its Pareto plot."""
@@ -102,7 +104,7 @@ def run(
 
 
 @app.command()
-def status(db: Db = "studies.db", study: StudyName = None, as_json: Json = False) -> None:
+def status(db: Db = DEFAULT_DB, study: StudyName = None, as_json: Json = False) -> None:
     """Shows each study's progress and spend. Works during a run."""
     _show(explore.status(db=db, study=study), as_json, printing.print_status)
 
@@ -115,7 +117,7 @@ def export(
             metavar="TABLE", help="trials, checkpoints, matches, ledger, iterations or meters."
         ),
     ],
-    db: Db = "studies.db",
+    db: Db = DEFAULT_DB,
     study: StudyName = None,
     as_json: Json = False,
 ) -> None:
@@ -134,9 +136,9 @@ def match(
     games: Annotated[int, _option("--games", "N", "How many games.")] = 100,
     rules: Rules = None,
     seed: Annotated[int, _option("--seed", "N", "Seeds the openings and random moves.")] = 0,
-    db: Db = "studies.db",
+    db: Db = DEFAULT_DB,
     study: StudyName = None,
-    out: Out = "out",
+    out: Out = DEFAULT_OUT,
     as_json: Json = False,
 ) -> None:
     """Plays two agents against each other, on alternating sides."""

@@ -2,31 +2,41 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from engines.agents import AGENTS
 from engines.training.workload import Seconds
 from explore.errors import InputError
 from explore.space.space import Space
+from explore.store.location import DEFAULT_DB, Location, database_path
 from measure.node import this_node
 from measure.units import HOURS_PER_YEAR, SECONDS_PER_HOUR
 
 _PRICED_RUNS = 120  # the grid's order makes any prefix a fair sample
 
 
-def plan(space: Space, *, workers: int | None = None) -> dict[str, Any]:
-    """The size of a space, and an estimate of what running all of it here would take.
+class _Past(NamedTuple):
+    """What the space's study has done already."""
 
-    The result is what `plan --json` prints.
+    finished: int = 0
+    timings: Sequence[float] = ()
+    conflict: str | None = None
+
+
+def plan(space: Space, *, db: Location = DEFAULT_DB, workers: int | None = None) -> dict[str, Any]:
+    """The size of a space, and an estimate of what running it here would take.
+
+    The result is what `plan --json` prints. Nothing is written, and `db` need not exist.
     """
     check_workers(workers)
-    node = this_node()
+    node, past = this_node(), _past(space, db)
     workers = min(workers or node.usable_cores, space.runs)
-    share = node.worker_share(workers)
     training, evaluation = trial_seconds(space)
-    seconds = math.ceil(space.runs / workers) * (training + evaluation)
-    node_hours = seconds * workers * share / SECONDS_PER_HOUR
+    each = fmean(past.timings) if past.timings else training + evaluation
+    seconds = math.ceil(space.runs / workers) * each
+    node_hours = seconds * workers * node.worker_share(workers) / SECONDS_PER_HOUR
     return {
         "study": space.name,
         "game": space.game,
@@ -38,14 +48,34 @@ def plan(space: Space, *, workers: int | None = None) -> dict[str, Any]:
         "fixed": dict(space.grid.fixed),
         "evaluation_rules": dict(space.evaluation.rules),
         "workers": workers,
+        "finished": past.finished,
+        "conflict": past.conflict,
         "estimate": {
+            "measured_trials": len(past.timings),
             "trial_train_seconds": training,
             "trial_evaluation_seconds": evaluation,
             "wall_seconds": seconds,
+            "wall_seconds_left": math.ceil((space.runs - past.finished) / workers) * each,
             "node_hours": node_hours,
             "node_years": node_hours / HOURS_PER_YEAR,
         },
     }
+
+
+def _past(space: Space, db: Location) -> _Past:
+    if not database_path(db).exists():
+        return _Past()
+    from explore.store.database import Database  # SQLAlchemy is slow to import
+    from explore.store.trials import stored_trials, timings
+
+    database = Database(db)
+    study = database.studies().get(space.name)
+    if study is None:
+        return _Past()
+    if conflict := study.conflict(space.fingerprint()):
+        return _Past(conflict=conflict)
+    finished = sum(t.is_finished and t.run in space for t in stored_trials(database, study))
+    return _Past(finished, timings(database, study))
 
 
 def trial_seconds(space: Space) -> Seconds:

@@ -17,12 +17,12 @@ from engines.settings import Setting, Values, declared
 from explore.errors import InputError, suggestion
 from explore.space.document import Checker, Node, Place
 from explore.space.reader import STUDY_SETTINGS
+from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location
 from explore.text import read_text
 from explore.values import identifier
 from measure.intervals import wilson
 
 if TYPE_CHECKING:
-    from explore.store.database import Location
     from explore.store.models import StoredModel
 
 MAX_POSITIONS_BYTES = 16 * 1024 * 1024
@@ -38,9 +38,9 @@ def match(
     games: int = 100,
     rules: Mapping[str, object] | None = None,
     seed: int = 0,
-    db: "Location" = "studies.db",
+    db: Location = DEFAULT_DB,
     study: str | None = None,
-    out: "Location" = "out",
+    out: Location = DEFAULT_OUT,
 ) -> dict[str, Any]:
     """Plays two agents on alternating sides, and returns what `match --json` prints.
 
@@ -84,7 +84,7 @@ def perft(
     game: str,
     depth: int,
     *,
-    positions: "Location | None" = None,
+    positions: Location | None = None,
     rules: Mapping[str, object] | None = None,
 ) -> list[int]:
     """Counts move sequences from the start, or from each position in a file, with no ply limit."""
@@ -127,7 +127,7 @@ def _rules(game: str, given: Mapping[str, object]) -> Values:
 
 
 def _stored_model(
-    agent: str, game: str, db: "Location", study: str | None, out: "Location"
+    agent: str, game: str, db: Location, study: str | None, out: Location
 ) -> "StoredModel | None":
     """The checkpoint that an agent names, or None for a fixed player."""
     if identifier(agent) in FIXED_PLAYERS:

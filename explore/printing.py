@@ -28,16 +28,27 @@ def print_plan(plan: Row) -> None:
     )
     if plan["axes"]:
         _print_table(["axis", "values"], ([name, _some(v)] for name, v in plan["axes"].items()))
-    training, evaluation = estimate["trial_train_seconds"], estimate["trial_evaluation_seconds"]
+    print(f"Evaluated under {show_values(plan['evaluation_rules'])}")
     print(
-        f"Evaluated under {show_values(plan['evaluation_rules'])}\n"
         f"Estimated time: {format_duration(estimate['wall_seconds'])} with "
         f"{_count(plan['workers'], 'worker')}, or {format_number(estimate['node_hours'])} "
-        "node-hours.\n"
-        f"A trial trains for {format_duration(training)} and is evaluated for "
-        f"{format_duration(evaluation)} ({evaluation / (training + evaluation):.0%} of its time).\n"
-        "All but a time budget is priced at a reference core's speed; `run` measures this machine."
+        "node-hours."
     )
+    if estimate["measured_trials"]:
+        print(
+            f"That is at the pace of the study's {_count(estimate['measured_trials'], 'trial')}. "
+            f"With {plan['finished']:,} finished, "
+            f"{format_duration(estimate['wall_seconds_left'])} are left."
+        )
+    else:
+        training, testing = estimate["trial_train_seconds"], estimate["trial_evaluation_seconds"]
+        print(
+            f"A trial trains for {format_duration(training)} and is evaluated for "
+            f"{format_duration(testing)} ({testing / (training + testing):.0%} of its time).\n"
+            "All but a time budget is priced at a reference core's speed, until trials have run."
+        )
+    if plan["conflict"]:
+        print(f"\n{plan['conflict']}")
 
 
 def print_run(summary: Row) -> None:
@@ -105,9 +116,8 @@ def _print_warnings(summary: Row) -> None:
     if len(summary["failures"]) > _LISTED:
         print("`explore export trials` lists the other failures.")
     if summary["starved"] and not summary["smoke"]:
-        print(
-            f"Trials with under 90% of their CPU time, so less training: {_some(summary['starved'])}"
-        )
+        starved = _some(summary["starved"])
+        print(f"Trials that got under 90% of their CPU time, and so trained less: {starved}")
     if summary["untrained"]:
         print(
             "Trials that ended with their untrained model (too short a budget, or too strict a "

@@ -10,9 +10,10 @@ from typing import Any
 from explore.errors import InputError
 from explore.planning import check_workers
 from explore.space.space import Space
-from explore.store.database import Database, Location, make_folder
+from explore.store.database import Database
 from explore.store.files import folder_name
 from explore.store.frames import Frames
+from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location, make_folder
 from explore.store.recorder import Recorder, recording
 from explore.studies import describe, records
 from explore.sweep.caps import Caps
@@ -29,8 +30,8 @@ _BEST_SHOWN = 5
 def run(
     space: Space,
     *,
-    db: Location = "studies.db",
-    out: Location = "out",
+    db: Location = DEFAULT_DB,
+    out: Location = DEFAULT_OUT,
     workers: int | None = None,
     max_trials: int | None = None,
     max_time: float | str | None = None,
@@ -55,9 +56,9 @@ def run(
     display = Display(space.objective["opponent"], quiet=quiet)
 
     def run_in(space: Space, db: Location, out: Path) -> dict[str, Any]:
-        with recording(Database(db, create=True), space, out) as recorder:
-            folder = out / folder_name(space.name)
-            make_folder(folder)
+        database, folder = Database(db, create=True), out / folder_name(space.name)
+        make_folder(folder)
+        with recording(database, space, out) as recorder:
             stopped_by = sweep(
                 space, recorder, caps=caps, workers=workers, display=display, called=called
             )
@@ -67,7 +68,7 @@ def run(
         return run_in(space, db, Path(out).expanduser())
     with tempfile.TemporaryDirectory(prefix="az-explore-") as scratch:
         rehearsal = replace(space, is_rehearsal=True, repeats=1)
-        summary = run_in(rehearsal, Path(scratch, "studies.db"), Path(scratch))
+        summary = run_in(rehearsal, Path(scratch, DEFAULT_DB), Path(scratch))
     return summary | {"best": [], "pareto": [], "full_space": None, "plot": None}
 
 

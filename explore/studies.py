@@ -6,8 +6,9 @@ import pandas as pd
 
 from explore.errors import InputError, suggestion
 from explore.store import schema
-from explore.store.database import Database, Location
+from explore.store.database import Database
 from explore.store.frames import Frames
+from explore.store.location import DEFAULT_DB, Location
 from explore.values import identifier
 from reports.summary import spent
 
@@ -15,7 +16,7 @@ TABLES = ("trials", "checkpoints", "matches", "ledger", "iterations", "meters")
 _STATES = (schema.COMPLETE, schema.FAILED, schema.PAUSED, schema.RUNNING)
 
 
-def export(table: str, *, db: Location = "studies.db", study: str | None = None) -> pd.DataFrame:
+def export(table: str, *, db: Location = DEFAULT_DB, study: str | None = None) -> pd.DataFrame:
     """One of a study's tables. `study` may be left out if the database holds only one."""
     name = identifier(table)
     if name not in TABLES:
@@ -24,7 +25,7 @@ def export(table: str, *, db: Location = "studies.db", study: str | None = None)
     return getattr(Frames(database, database.study(study)), name)
 
 
-def status(*, db: Location = "studies.db", study: str | None = None) -> list[dict[str, Any]]:
+def status(*, db: Location = DEFAULT_DB, study: str | None = None) -> list[dict[str, Any]]:
     """The progress and spend of one study or of all: what `status --json` prints."""
     database = Database(db)
     studies = database.studies().values() if study is None else [database.study(study)]

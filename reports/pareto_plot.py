@@ -44,7 +44,7 @@ def draw_pareto(
         )
 
     plot.set_title(
-        f"{study}: strength against cost, by checkpoint", loc="left", pad=10, parse_math=False
+        f"{study}: strength against cost, by checkpoint", loc="left", pad=30, parse_math=False
     )
     plot.set_xlabel("Cost of the trial so far, evaluation included (node-hours, log scale)")
     plot.set_ylabel(f"{metric.replace('_', ' ').capitalize()} against {opponent}")
@@ -56,7 +56,7 @@ def draw_pareto(
     plot.yaxis.set_major_formatter(PercentFormatter(1))
     plot.spines[["top", "right"]].set_visible(False)
     plot.grid(alpha=0.25)
-    plot.legend(loc="best", frameon=False, fontsize=9)
+    plot.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, fontsize=9)
     figure.savefig(path, dpi=150)
 
 

@@ -13,6 +13,7 @@ from engines.games import kernels
 from engines.games.game import Game, Positions
 from engines.games.kernels import Kernels
 from engines.search.forest import (
+    EDGE,
     NO_NODE,
     ROOT,
     Forest,
@@ -29,6 +30,7 @@ from engines.search.forest import (
 Evaluator: TypeAlias = Callable[[Positions], tuple[Floats, Floats]]
 
 MAX_TREES = 256  # larger batches are no faster on a CPU, and take more memory
+_MAX_FOREST_BYTES = 2**31  # reserved for the worst case, and mostly never touched
 
 
 class RootNoise(NamedTuple):
@@ -57,7 +59,8 @@ class Puct:
 
     def __init__(self, game: Game, *, trees: int, simulations: int, c_puct: float) -> None:
         self.game = game
-        self.trees = min(trees, MAX_TREES)
+        tree_bytes = (simulations + 1) * game.max_moves * EDGE.itemsize
+        self.trees = min(trees, MAX_TREES, max(1, _MAX_FOREST_BYTES // tree_bytes))
         self._simulations = simulations
         self._c_puct = float(c_puct)
         self._forest, self._leaves = allocate(game, self.trees, simulations + 1)

@@ -1,5 +1,6 @@
 """One AlphaZero trial: a learner held to a budget, and tested at each checkpoint."""
 
+import bisect
 import contextlib
 
 import numpy as np
@@ -66,39 +67,39 @@ class _Trial:
         self._tested_steps = 0
 
     def run(self) -> None:
-        self._checkpoint(then=Phase.SELF_PLAY)
+        self._checkpoint(0)
+        self._stopwatch.enter(Phase.SELF_PLAY)
+        self._stopwatch.checkpoint = 1
         with contextlib.suppress(_BudgetSpent):
             while True:
                 self._emit(self._learner.iterate())
                 self._pulse(0)
-        self._test_model()
+        self._checkpoint(len(self._marks))
 
     def _pulse(self, work: int) -> None:
         """Ends training or takes a checkpoint when one is due, in mid-iteration if need be."""
-        self._stopwatch.pulse(work)
-        used = self._job.budget.share_used(
-            self._stopwatch.train_seconds(), self._learner.iterations
-        )
+        stopwatch = self._stopwatch
+        stopwatch.pulse(work)
+        used = self._job.budget.share_used(stopwatch.train_seconds(), self._learner.iterations)
         if used >= 1:
             raise _BudgetSpent
-        if used >= self._marks[0]:
-            self._marks = [mark for mark in self._marks if mark > used]
-            if self._learner.model.train_steps > self._tested_steps:  # else nothing is new
-                self._checkpoint(then=self._stopwatch.phase)
+        due = bisect.bisect_right(self._marks, used)
+        if due >= stopwatch.checkpoint:
+            interrupted = stopwatch.phase
+            if self._learner.model.train_steps > self._tested_steps:  # else there is nothing new
+                self._checkpoint(due)
+            stopwatch.enter(interrupted)
+            stopwatch.checkpoint = due + 1
 
-    def _checkpoint(self, *, then: Phase) -> None:
-        self._test_model()
-        self._stopwatch.enter(then)
-        self._stopwatch.checkpoint += 1
-
-    def _test_model(self) -> None:
+    def _checkpoint(self, number: int) -> None:
         job, stopwatch = self._job, self._stopwatch
         stopwatch.enter(Phase.EVALUATE)
+        stopwatch.checkpoint = number
         network, self._tested_steps = self._learner.model
         player = _player(
             self._game, network, self._learner.encoding, job.evaluation, stopwatch.pulse
         )
-        rng = np.random.default_rng([job.seed, stopwatch.checkpoint + 1])
+        rng = np.random.default_rng([job.seed, 1, number])
         results = {
             name: play_match(self._game, self._starts, player, FIXED_PLAYERS[name](self._game, rng))
             for name in job.evaluation.opponents
@@ -106,7 +107,7 @@ class _Trial:
         tensors = {name: tensor.contiguous() for name, tensor in network.state_dict().items()}
         self._emit(
             Checkpoint(
-                checkpoint=stopwatch.checkpoint,
+                checkpoint=number,
                 iterations=self._learner.iterations,
                 train_steps=self._tested_steps,
                 train_seconds=stopwatch.train_seconds(),

@@ -13,8 +13,6 @@ from engines.settings import Setting
 from explore.errors import suggestion
 from explore.values import parse_setting
 
-MAX_LENGTH = 500
-
 _OPERATORS = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -56,6 +54,8 @@ class Constraint:
                 if isinstance(node, ast.Constant):
                     node.value = _constant(node.value, choices)
             is_condition = self.holds({n: known[n].default for n in self.names}).dtype == bool
+        except RecursionError:
+            raise ValueError("too long a chain of operations; split it in two") from None
         except (TypeError, OverflowError):
             raise ValueError(
                 f"{self.text!r} treats as a number something that is not one"
@@ -73,8 +73,6 @@ class Constraint:
 
 
 def _parse(text: str) -> ast.expr:
-    if len(text) > MAX_LENGTH:
-        raise ValueError(f"longer than the limit of {MAX_LENGTH} characters; split it in two")
     try:
         tree = ast.parse(text, mode="eval").body
     except (SyntaxError, ValueError):

@@ -17,6 +17,7 @@ MAX_BYTES = 128 * 1024
 MAX_ALIASES = 100
 MAX_VALUES = 50_000  # with every alias expanded
 MAX_DEPTH = 20
+MAX_VALUE_LENGTH = 500
 
 T = TypeVar("T")
 
@@ -41,6 +42,7 @@ class Checker:
 
     def __init__(self) -> None:
         self._mistakes: list[tuple[Place, str]] = []
+        self.homes: dict[str, str] = {}  # where a key belongs, for when it turns up elsewhere
 
     def __len__(self) -> int:
         return len(self._mistakes)
@@ -67,7 +69,7 @@ class Checker:
             return {}
         for key, child in node.value.items():
             if key not in known:
-                self.note(child.place, f"unknown key '{key}' in {what}; {_key_fix(key, known)}")
+                self.note(child.place, f"unknown key '{key}' in {what}; {self._fix(key, known)}")
         return {key: child for key, child in node.value.items() if key in known}
 
     def parsed(self, node: Node, name: str, parse: Callable[[str], T]) -> T | None:
@@ -77,6 +79,8 @@ class Checker:
                 raise ValueError("expected a single value; remove the brackets or nesting")
             if not node.value.strip():
                 raise ValueError("the value is missing; give one or remove the key")
+            if len(node.value) > MAX_VALUE_LENGTH:
+                raise ValueError(f"longer than the limit of {MAX_VALUE_LENGTH} characters")
             return parse(node.value)
         except ValueError as error:
             self.note(node.place, f"{name}: {error}")
@@ -93,20 +97,23 @@ class Checker:
             values[name] = declaration.default if value is None else value
         return values
 
+    def _fix(self, key: str, known: list[str]) -> str:
+        if key in self.homes:
+            return f"it belongs {self.homes[key]}"
+        if ":" in key or "=" in key:
+            return "write a colon and a space between a key and its value"
+        if key[:1].isdigit():
+            return (
+                "a comma separates entries, so write numbers without one, and lists in [brackets]"
+            )
+        return suggestion(key, known)
+
 
 def items(node: Node) -> list[Node]:
     """A list's items. A lone value stands for a list of one."""
     if isinstance(node.value, list):
         return node.value
     return [node] if node.value else []
-
-
-def _key_fix(key: str, known: list[str]) -> str:
-    if ":" in key or "=" in key:
-        return "write a colon and a space between a key and its value"
-    if key[:1].isdigit():
-        return "a comma separates entries, so write numbers without one, and lists in [brackets]"
-    return suggestion(key, known)
 
 
 def parse(text: str, source: str, checker: Checker, *, numbered: bool = True) -> Node:
@@ -163,7 +170,8 @@ class _Parser:
         if depth > MAX_DEPTH:
             raise self._fatal(line, f"nested deeper than the limit of {MAX_DEPTH} levels")
         if isinstance(event, events.ScalarEvent):
-            node = Node(self._place(line), event.value)
+            is_null = event.style is None and event.value.lower() in ("~", "null")
+            node = Node(self._place(line), "" if is_null else event.value)
         else:
             children = []
             while not isinstance(child := next(self._events), events.CollectionEndEvent):

@@ -61,18 +61,20 @@ def load_space(
         node = parse(value, f"--set {key}", checker, numbered=False)
         root = _with_override(root, _key_path(key), node)
 
+    study = checker.settings(_entries(root), STUDY_SETTINGS)
+    game = GAMES[study["game"]]
+    parameters = AGENTS[study["agent"]].parameters(game)
+    checker.homes = _homes(parameters, game)
     keys = checker.mapping(root, "the file", (*STUDY_SETTINGS, *_SECTIONS))
     if "game" not in keys:
         checker.note(root.place, "the game is missing; add a line like 'game: hive'")
-    study = checker.settings(keys, STUDY_SETTINGS)
-    game = GAMES[study["game"]]
     objective = checker.mapping(keys.get("objective"), "objective", OBJECTIVE_SETTINGS)
     space = Space(
         name=checker.parsed(keys.get("name", Node(root.place, path.stem)), "name", parse_name)
         or "",
         game=study["game"],
         agent=study["agent"],
-        grid=_read_grid(keys, AGENTS[study["agent"]].parameters(game), checker),
+        grid=_read_grid(keys, parameters, checker),
         budget=_read_budget(keys.get("budget", Node(root.place, "")), checker),
         evaluation=_read_evaluation(keys.get("evaluate"), game, checker),
         objective=checker.settings(objective, OBJECTIVE_SETTINGS),
@@ -89,6 +91,20 @@ def load_space(
     return space
 
 
+def _entries(node: Node) -> dict[str, Node]:
+    return node.value if isinstance(node.value, dict) else {}
+
+
+def _homes(parameters: dict[str, Setting], game: GameSpec) -> dict[str, str]:
+    return (
+        dict.fromkeys([*STUDY_SETTINGS, *_SECTIONS], "at the top level, with no indentation")
+        | dict.fromkeys([*declared(Evaluation), "opponents", "rules"], "under 'evaluate'")
+        | dict.fromkeys(["time", "iterations"], "under 'budget'")
+        | dict.fromkeys(parameters, "under 'parameters'")
+        | dict.fromkeys(declared(game.rule_settings), "under 'parameters' or 'evaluate.rules'")
+    )
+
+
 def _key_path(key: str) -> list[str]:
     path = [identifier(part) for part in key.split(".")]
     is_parameter = len(path) == 1 and path[0] not in (*STUDY_SETTINGS, *_SECTIONS)
@@ -98,7 +114,7 @@ def _key_path(key: str) -> list[str]:
 def _with_override(node: Node, path: list[str], value: Node) -> Node:
     if not path:
         return value
-    entries = node.value if isinstance(node.value, dict) else {}
+    entries = _entries(node)
     child = entries.get(path[0], Node(Place(value.place.source), ""))
     return replace(node, value=entries | {path[0]: _with_override(child, path[1:], value)})
 
@@ -118,17 +134,19 @@ def _read_grid(keys: dict[str, Node], known: dict[str, Setting], checker: Checke
 
 
 def _read_budget(node: Node, checker: Checker) -> Budget:
-    if not node.value:
-        checker.note(node.place, "the budget is missing; add a line like 'budget: {time: 10s}'")
-        return Budget()
+    """`budget: 10s` is short for `budget: {time: 10s}`, and an empty limit is no limit."""
     if isinstance(node.value, str):
-        return Budget(checker.parsed(node, "budget", parse_duration))
+        node = replace(node, value={"time": node})
+    before = len(checker)
     keys = checker.mapping(node, "budget", ("time", "iterations"))
+    given = {key: child for key, child in keys.items() if child.value != ""}
+    if not given and len(checker) == before:
+        checker.note(node.place, "the budget is missing; add a line like 'budget: {time: 10s}'")
     limits: dict[str, Any] = {}
-    if "time" in keys:
-        limits["seconds"] = checker.parsed(keys["time"], "budget.time", parse_duration)
-    if "iterations" in keys:
-        limits["iterations"] = checker.setting(keys["iterations"], "budget.iterations", _ITERATIONS)
+    if "time" in given:
+        limits["seconds"] = checker.parsed(given["time"], "budget", parse_duration)
+    if "iterations" in given:
+        limits["iterations"] = checker.setting(given["iterations"], "iterations", _ITERATIONS)
     return Budget(**limits)
 
 

@@ -1,21 +1,19 @@
 """Opens a database, brings it to this version's schema, and finds its studies."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import sqlalchemy as sa
 
 from engines.protocol import Evaluation
 from engines.settings import Values, pick
-from explore.errors import InputError, suggestion
+from explore.errors import InputError, SweepError, suggestion
 from explore.store import schema
+from explore.store.location import Location, database_path, make_folder
 from explore.values import show
-
-Location: TypeAlias = str | os.PathLike[str]
 
 BUSY_SECONDS = 60  # how long to wait for another process's lock on the file
 _MIGRATIONS = Path(__file__).with_name("migrations")
@@ -53,28 +51,17 @@ class Study:
             **{name: value for name, value in fixed if name not in self.space["axes"]},
         }
 
-    def check_fingerprint(self, wanted: dict[str, Any]) -> None:
-        """Raises InputError, with each difference, unless these trials are comparable with ours."""
+    def conflict(self, fingerprint: dict[str, Any]) -> str | None:
+        """Why trials with this fingerprint cannot join the study, if they cannot."""
+        ours = self.fingerprint
         differences = [
-            f"  {key}: {show(self.fingerprint.get(key))} in the study, {show(wanted.get(key))} now"
-            for key in self.fingerprint | wanted
-            if self.fingerprint.get(key) != wanted.get(key)
+            f"  {key}: {show(ours.get(key))} in the study, {show(fingerprint.get(key))} now"
+            for key in ours | fingerprint
+            if ours.get(key) != fingerprint.get(key)
         ]
-        if differences:
-            head = f"study '{self.name}' was run on other terms, so it cannot be resumed:"
-            tail = "Start a new study with --study NAME, or undo the change."
-            raise InputError("\n".join([head, *differences, tail]))
-
-
-def database_path(location: Location) -> Path:
-    """The file that a path or an SQLite URL names."""
-    text = os.fspath(location)
-    if "://" not in text:
-        return Path(text).expanduser()
-    scheme, _, path = text.partition(":///")
-    if scheme != "sqlite" or path in ("", ":memory:"):
-        raise InputError("the database must be an SQLite file: give a path, or sqlite:///PATH")
-    return Path(path)
+        head = f"Study '{self.name}' was run on other terms, so it cannot be resumed:"
+        tail = "Start a new study with --study NAME, or undo the change."
+        return "\n".join([head, *differences, tail]) if differences else None
 
 
 class Database:
@@ -90,26 +77,29 @@ class Database:
         self._engine = sa.create_engine(
             self.url, poolclass=sa.NullPool, connect_args={"timeout": BUSY_SECONDS}
         )
-        try:
-            revision = self._revision()
-            if revision is None and not create:
-                raise InputError(
-                    f"{self.path}: it holds no study; make one with `explore run SPACE`"
-                )
-            if revision != schema.REVISION:
-                self._migrate(revision)
-        except sa.exc.DatabaseError as error:
-            raise InputError(f"{self.path}: cannot be used as a database: {error.orig}") from None
+        revision = self._revision()
+        if revision != schema.REVISION and (create or revision):
+            self._migrate()
+        self._has_tables = create or revision is not None
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sa.Connection]:
         """All or nothing, and one consistent view."""
-        with self._engine.begin() as connection:
-            # Python's SQLite driver would begin only at the first change of data.
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
-            yield connection
+        try:
+            with self._engine.begin() as connection:
+                # Python's SQLite driver would begin only at the first change of data.
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield connection
+        except sa.exc.OperationalError as error:  # locked, full or read-only
+            raise SweepError(f"{self.path}: {error.orig}") from None
+        except sa.exc.DatabaseError as error:
+            if type(error) is not sa.exc.DatabaseError:  # a subclass is a fault of ours
+                raise
+            raise InputError(f"{self.path}: cannot be used as a database: {error.orig}") from None
 
     def studies(self) -> dict[str, Study]:
+        if not self._has_tables:
+            return {}
         columns = (schema.studies.c[name] for name in Study.__dataclass_fields__)
         with self.transaction() as connection:
             rows = connection.execute(sa.select(*columns).order_by(schema.studies.c.id))
@@ -136,20 +126,16 @@ class Database:
             revision: str | None = connection.scalar(sa.select(versions))
             return revision
 
-    def _migrate(self, revision: str | None) -> None:
-        from alembic import command, config  # slow to import, and seldom needed
+    def _migrate(self) -> None:
+        from alembic import command, config, util  # slow to import, and seldom needed
 
-        if revision is not None and revision > schema.REVISION:
-            raise InputError(f"{self.path}: written by a newer az-explore; upgrade to open it")
         settings = config.Config()
         settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
-        with self.transaction(write=True) as connection:
-            settings.attributes["connection"] = connection
-            command.upgrade(settings, "head")
-
-
-def make_folder(path: Path) -> None:
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{path}: cannot make this folder: {error.strerror}") from None
+        try:
+            with self.transaction(write=True) as connection:
+                settings.attributes["connection"] = connection
+                command.upgrade(settings, "head")
+        except util.CommandError:  # it knows no such revision
+            raise InputError(
+                f"{self.path}: written by a newer az-explore; upgrade to open it"
+            ) from None

@@ -11,8 +11,9 @@ from engines.protocol import Evaluation
 from engines.settings import Values
 from explore.errors import InputError
 from explore.store import schema
-from explore.store.database import Database, Location
+from explore.store.database import Database
 from explore.store.files import find_weights
+from explore.store.location import Location
 
 
 @dataclass(frozen=True)

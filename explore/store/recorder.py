@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import filelock
 import sqlalchemy as sa
@@ -20,18 +20,7 @@ from explore.store.database import Database, Study
 from explore.store.files import save_weights
 from explore.store.mirror import Mirror
 from explore.store.schema import COMPLETE, FAILED, PAUSED, RUNNING
-
-
-class Trial(NamedTuple):
-    number: int
-    optuna_number: int
-    run: Run
-    attempt: int
-    state: str
-
-    @property
-    def is_finished(self) -> bool:
-        return self.state in (COMPLETE, FAILED)
+from explore.store.trials import Trial, stored_trials
 
 
 @contextmanager
@@ -49,21 +38,12 @@ def recording(database: Database, space: Space, out: Path) -> Iterator["Recorder
         lock.release()
 
 
-def stored_trials(database: Database, study: Study) -> list[Trial]:
-    with database.transaction() as connection:
-        rows = connection.execute(schema.trials.select().filter_by(study_id=study.id))
-        return [
-            Trial(row.trial, row.optuna_number, Run(row.design, row.repeat), row.attempt, row.state)
-            for row in rows
-        ]
-
-
 class Recorder:
     def __init__(self, database: Database, space: Space, out: Path) -> None:
         self.database, self._space, self._out = database, space, out
         existing = database.studies().get(space.name)
-        if existing:
-            existing.check_fingerprint(space.fingerprint())
+        if existing and (conflict := existing.conflict(space.fingerprint())):
+            raise InputError(conflict)
         self._mirror = Mirror(database, space, is_new=existing is None)
         self.study = self._save_study(existing)
         self.trials = {trial.run.key: trial for trial in stored_trials(database, self.study)}

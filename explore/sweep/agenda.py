@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 
 from explore.space.space import Run, Space
-from explore.store.recorder import Trial
+from explore.store.trials import Trial
 
 
 class Agenda:

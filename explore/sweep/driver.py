@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from engines.events import Checkpoint, Ended, Event, Iteration, Span
 from explore.errors import SweepError
 from explore.space.space import Space
-from explore.store.recorder import Recorder, Trial
+from explore.store.recorder import Recorder
+from explore.store.trials import Trial
 from explore.sweep.agenda import Agenda
 from explore.sweep.books import Books
 from explore.sweep.caps import Caps

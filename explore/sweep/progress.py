@@ -11,7 +11,7 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from engines.events import Checkpoint
-from explore.store.recorder import Trial
+from explore.store.trials import Trial
 from explore.sweep.caps import Spend
 from explore.values import show_values
 from measure.intervals import wilson

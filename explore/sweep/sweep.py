@@ -12,7 +12,7 @@ from explore.space.space import Space
 from explore.store.frames import Frames
 from explore.store.journal import Journal
 from explore.store.recorder import Recorder
-from explore.store.schema import COMPLETE
+from explore.store.trials import timings
 from explore.sweep.agenda import Agenda
 from explore.sweep.books import Books
 from explore.sweep.caps import Caps, Spend
@@ -45,15 +45,15 @@ def sweep(
 
     `called` is the `time.monotonic` from which the cap on time counts.
     """
-    node, frames = this_node(), Frames(recorder.database, recorder.study)
+    node, database, study = this_node(), recorder.database, recorder.study
     agenda = Agenda(
-        space, recorder.trials, caps.trials, _timings(frames), sum(trial_seconds(space))
+        space, recorder.trials, caps.trials, timings(database, study), sum(trial_seconds(space))
     )
     trial_cap = "max-trials" if agenda.is_capped else None
     workers = agenda.waiting(workers or node.usable_cores)
     if workers == 0:
         return trial_cap
-    share, total = node.worker_share(workers), spent(frames.ledger)
+    share, total = node.worker_share(workers), spent(Frames(database, study).ledger)
     joules = None if total.energy_mwh is None else total.energy_mwh * JOULES_PER_MWH
     before = Spend(total.node_hours * SECONDS_PER_HOUR, joules, nodes=workers * share)
     seconds_left, cap = caps.nearest(before._replace(call_seconds=time.monotonic() - called))
@@ -67,7 +67,7 @@ def sweep(
             f"Study {space.name}: {agenda.finished:,} of {space.runs:,} runs are done. "
             f"Starting {workers} worker{'s' * (workers > 1)}."
         )
-        journal = Journal(recorder.database, recorder.study, node, workers, counter.methods)
+        journal = Journal(database, study, node, workers, counter.methods)
         before = before._replace(call_seconds=time.monotonic() - called)
         driver = Driver(
             space=space,
@@ -82,12 +82,6 @@ def sweep(
         )
         with display.showing():
             return driver.run() or trial_cap
-
-
-def _timings(frames: Frames) -> list[float]:
-    complete = frames.trials[frames.trials.state == COMPLETE]
-    rows = frames.ledger.merge(complete[["trial", "attempt"]])
-    return list(rows.groupby("trial").wall_seconds.sum())
 
 
 def _counter(open_counter: Callable[[], EnergyCounter], display: Display) -> EnergyCounter:

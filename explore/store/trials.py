@@ -1,0 +1,44 @@
+"""Reads how far a study has got, without pandas or Optuna, so that `plan` stays quick."""
+
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from explore.space.space import Run
+from explore.store import schema
+from explore.store.database import Database, Study
+
+
+class Trial(NamedTuple):
+    number: int
+    optuna_number: int
+    run: Run
+    attempt: int
+    state: str
+
+    @property
+    def is_finished(self) -> bool:
+        return self.state in (schema.COMPLETE, schema.FAILED)
+
+
+def stored_trials(database: Database, study: Study) -> list[Trial]:
+    with database.transaction() as connection:
+        rows = connection.execute(schema.trials.select().filter_by(study_id=study.id))
+        return [
+            Trial(row.trial, row.optuna_number, Run(row.design, row.repeat), row.attempt, row.state)
+            for row in rows
+        ]
+
+
+def timings(database: Database, study: Study) -> list[float]:
+    """The wall seconds of each attempt that completed a trial."""
+    trials, ledger = schema.trials, schema.ledger
+    is_same = sa.and_(*(trials.c[key] == ledger.c[key] for key in ("study_id", "trial", "attempt")))
+    query = (
+        sa.select(sa.func.sum(ledger.c.wall_seconds))
+        .join(trials, is_same)
+        .where(trials.c.study_id == study.id, trials.c.state == schema.COMPLETE)
+        .group_by(ledger.c.trial)
+    )
+    with database.transaction() as connection:
+        return list(connection.scalars(query))
