@@ -206,8 +206,8 @@ class _Parser:
                     assert isinstance(base.value, dict)
                     merged = base.value | merged
             elif (name := identifier(key.value)) in entries:
-                first = entries[name].place
-                self._checker.note(key.place, f"'{name}' is already set at {first}; keep only one")
+                first = f" on line {entries[name].place.line}" if self._numbered else ""
+                self._checker.note(key.place, f"'{name}' is already set{first}; keep only one")
             else:
                 entries[name] = replace(value, place=key.place)
         return merged | entries

@@ -145,9 +145,10 @@ def balanced_indices(position: int, sizes: Sequence[int]) -> list[int]:
     """
     indices, period = [], 1
     for size in sizes:
-        index = position + position // math.lcm(period, size)
+        at = position % (period * size)  # the axes so far repeat after this many
+        index = at + at // math.lcm(period, size)
         if period % size == 0:
-            index += random.Random(period + position % period // size).randrange(size)
+            index += random.Random(period + at % period // size).randrange(size)
         indices.append(index % size)
         period *= size
     return indices

@@ -46,8 +46,9 @@ class Frames:
             .merge(last.drop(columns=["attempt", "checkpoint", "weights"]), "left", on="trial")
             .merge(_totals(entries, ["trial"])[["trial", *_COSTS, "energy_method"]], "left")
         )
-        frame["train_seconds"] = frame.train_seconds.fillna(frame.trial.map(usage.wall_seconds))
-        frame["cpu_share"] = frame.trial.map(usage.cpu_seconds / usage.wall_seconds).astype(float)
+        usage = usage.reindex(frame.trial).set_index(frame.index)
+        frame["train_seconds"] = frame.train_seconds.fillna(usage.wall_seconds)
+        frame["cpu_share"] = usage.cpu_seconds / usage.wall_seconds
         frame["starved"] = (frame.cpu_share.astype("Float64") < STARVED_BELOW).astype("boolean")
         return frame.merge(stored[["trial", "attempt", "seed", "failure"]])
 

@@ -1,0 +1,125 @@
+"""What search and training rely on, for every game and every encoding."""
+
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from engines import ragged
+from engines.games import GAMES
+from engines.settings import declared
+from tests.helpers import random_game
+
+seeds = st.integers(0, 2**32)
+
+
+def encodings():
+    for name, spec in GAMES.items():
+        axes = {k: s.choices for k, s in declared(spec.encoding_settings).items() if s.choices}
+        for values in itertools.product(*axes.values()):
+            yield pytest.param(
+                spec, dict(zip(axes, values, strict=True)), id="-".join([name, *values])
+            )
+
+
+every_game = pytest.mark.parametrize("spec", GAMES.values(), ids=GAMES)
+every_encoding = pytest.mark.parametrize(("spec", "values"), list(encodings()))
+
+
+def move_lists(positions):
+    return [moves.tolist() for moves in np.split(positions.moves, positions.offsets[1:-1])]
+
+
+@every_game
+@given(seed=seeds)
+def test_an_unfinished_game_has_distinct_moves_and_a_side(spec, seed):
+    game = spec.game({})
+    states = random_game(game, seed, 150)
+    for moves in move_lists(game.positions(states)):
+        assert 1 <= len(moves) == len(set(moves)) <= game.max_moves
+    assert set(game.status(states)[0]) <= {0, 1}
+
+
+@every_game
+def test_games_end_with_an_outcome_and_no_moves(spec):
+    game, rng = spec.game({}), np.random.default_rng(0)
+    states = game.start(50, rng)
+    for _ in range(10 * spec.typical_plies({})):
+        live = np.isnan(game.status(states)[1])
+        _, moves, offsets = game.positions(states[live])
+        states[live] = game.play(states[live], moves[rng.integers(offsets[:-1], offsets[1:])])
+    assert np.all(np.abs(game.status(states)[1]) <= 1)
+    assert len(game.positions(states).moves) == 0
+
+
+@every_game
+@given(seed=seeds)
+def test_every_move_reads_back_from_its_notation(spec, seed):
+    game = spec.game({})
+    state = random_game(game, seed, seed % 120)[-1]
+    for move in game.positions(state[None]).moves.tolist():
+        assert game.notation.parse_move(game, state, game.notation.format_move(state, move)) == move
+
+
+@every_game
+@given(seed=seeds)
+def test_a_symmetry_commutes_with_the_rules(spec, seed):
+    game, rng = spec.game({}), np.random.default_rng(seed)
+    positions = game.positions(random_game(game, seed, 100))
+    symmetries = rng.integers(game.symmetries, size=len(positions.states))
+    mapped = game.transform(positions, symmetries)
+    legal = move_lists(game.positions(mapped.states))
+    assert list(map(sorted, move_lists(mapped))) == list(map(sorted, legal))
+
+    chosen = rng.integers(positions.offsets[:-1], positions.offsets[1:])
+    after = game.play(positions.states, positions.moves[chosen])
+    mapped_after = game.play(mapped.states, mapped.moves[chosen])
+    assert np.array_equal(game.transform(game.positions(after), symmetries).states, mapped_after)
+    np.testing.assert_array_equal(game.status(after)[1], game.status(mapped_after)[1])
+
+
+@every_game
+def test_the_symmetries_differ_and_the_first_is_the_identity(spec):
+    game = spec.game({})
+    states = np.repeat(random_game(game, 0, 30)[-1:], game.symmetries, axis=0)
+    mapped = game.transform(game.positions(states), np.arange(game.symmetries)).states
+    assert np.array_equal(mapped[0], states[0])
+    assert len(np.unique(mapped, axis=0)) == game.symmetries
+
+
+@every_encoding
+@given(seed=seeds)
+def test_moves_that_do_not_overflow_have_distinct_actions(spec, values, seed):
+    game, encoding = spec.game({}), spec.encoding(values)
+    positions = game.positions(random_game(game, seed, 120))
+    encoded, shape = encoding.encode(positions), encoding.shape
+    assert encoded.planes.shape[1:] == (shape.height, shape.width, shape.planes)
+    assert np.array_equal(
+        encoded.rows, ragged.spread(np.arange(len(positions.states)), positions.offsets)
+    )
+    assert 0 <= encoded.cells.min() <= encoded.cells.max() < shape.height * shape.width
+    for cells, columns, size in [
+        (np.zeros_like(encoded.cells), encoded.actions, shape.actions),
+        (encoded.cells, encoded.action_planes, shape.action_planes),
+    ]:
+        assert 0 <= columns.min() <= columns.max() < size
+        logits = np.stack([encoded.rows, cells, columns], axis=1)[columns != size - 1]
+        assert len(np.unique(logits, axis=0)) == len(logits) > len(columns) / 2
+
+
+@every_encoding
+@given(seed=seeds)
+def test_each_symmetry_carries_position_and_policy_together(spec, values, seed):
+    """A policy that follows the mapped moves lands on the actions of the mapped position's own."""
+    game, encoding = spec.game({}), spec.encoding(values)
+    states = np.repeat(random_game(game, seed, seed % 100)[-1:], game.symmetries, axis=0)
+    carried = game.transform(game.positions(states), np.arange(game.symmetries))
+    afresh = game.positions(carried.states)
+
+    def targets(positions):
+        encoded = encoding.encode(positions)
+        return encoded.planes.tolist(), set(zip(positions.moves, *encoded[1:], strict=True))
+
+    assert targets(carried) == targets(afresh)

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+
+from engines import ragged
+from engines.games.hive import HIVE
+from engines.players import search_player
+from engines.search.puct import Puct, RootNoise
+from tests.engines.toy_game import know_nothing, piles, sticks
+from tests.helpers import hive_positions, random_game
+
+
+def solve(game, state, depth):
+    """The value for side 0 by plain minimax, where a game unfinished at `depth` counts as 0."""
+    (side,), (outcome,) = game.status(state[None])
+    if not np.isnan(outcome) or depth == 0:
+        return np.nan_to_num(outcome)
+    moves = game.positions(state[None]).moves
+    values = [solve(game, s, depth - 1) for s in game.play(np.tile(state, (len(moves), 1)), moves)]
+    return min(values) if side else max(values)
+
+
+def best_moves(game, states, simulations):
+    search = Puct(game, trees=3, simulations=simulations, c_puct=2)  # fewer trees than games
+    return search_player(search, know_nothing)(states)
+
+
+@pytest.mark.parametrize("side", [0, 1])
+@pytest.mark.parametrize("again", [False, True])
+def test_search_finds_every_forced_win_of_a_solved_game(again, side):
+    game, won = sticks(again=again), 1 - 2 * side
+    states = np.array([s for s in piles(*range(1, 9), side=side) if solve(game, s, 9) == won])
+    assert len(states) >= 5
+    after = game.play(states, best_moves(game, states, 500))
+    assert [solve(game, state, 9) for state in after] == [won] * len(states)
+
+
+def test_search_surrounds_the_queen_when_it_can():
+    game = HIVE.game({})
+    won = [p["game_string"] for p in hive_positions() if p["tag"] == "win"]
+    states = []
+    for text in won:
+        state = game.notation.parse_position(game, "Base")
+        for move in text.split(";")[3:-1]:
+            state = game.play(state[None], np.array([game.notation.parse_move(game, state, move)]))[
+                0
+            ]
+        if solve(game, state, 1) == 1 - 2 * game.status(state[None])[0][0]:
+            states.append(state)
+    assert len(states) >= 4
+    states = np.array(states)
+    outcomes = game.status(game.play(states, best_moves(game, states, 400)))[1]
+    assert np.array_equal(outcomes, 1 - 2 * game.status(states)[0])
+
+
+def test_every_simulation_visits_one_root_move_whatever_else_is_in_the_batch():
+    game = HIVE.game({"max_plies": 31})
+    states = random_game(game, 0, 30)
+    search = Puct(game, trees=len(states), simulations=40, c_puct=1)
+    together = search.search(states, know_nothing)
+    assert np.all(np.add.reduceat(together.visits, together.roots.offsets[:-1]) == 40)
+    alone = [search.search(state[None], know_nothing).visits for state in states]
+    assert np.array_equal(together.visits, np.concatenate(alone))
+
+
+def test_visits_follow_the_priors_when_values_are_equal():
+    def biased(positions):
+        return np.tile(np.float32([0.75, 0.25]), len(positions.states)), know_nothing(positions)[1]
+
+    found = Puct(sticks(again=False), trees=1, simulations=98, c_puct=1).search(piles(1000), biased)
+    assert found.visits.tolist() == [74, 24]  # the maximum of P / (1 + n) evens out 75 : 25
+
+
+def test_finished_games_are_never_evaluated():
+    seen = []
+
+    def watch(positions):
+        seen.extend(positions.states[:, 0])
+        return know_nothing(positions)
+
+    search = Puct(sticks(again=False), trees=2, simulations=50, c_puct=1)
+    search.search(piles(1, 3), watch)
+    assert sorted(seen) == [1, 1, 1, 2, 3]
+    with pytest.raises(ValueError, match="finished"):
+        search.search(piles(0), watch)
+
+
+def test_root_noise_is_a_dirichlet_mixture():
+    offsets, priors = np.arange(0, 40_001, 4), np.tile(np.float32([1, 0, 0, 0]), 10_000)
+    mixed = (
+        RootNoise(0.25, 0.5, np.random.default_rng(0)).mixed_into(priors, offsets).reshape(-1, 4)
+    )
+    np.testing.assert_allclose(mixed.sum(axis=1), 1, atol=1e-6)
+    np.testing.assert_allclose(mixed.mean(axis=0), [0.8125, 0.0625, 0.0625, 0.0625], atol=0.003)
+    assert mixed[:, 1].var() == pytest.approx(0.25**2 * 3 / 16 / 3, rel=0.05)
+
+
+def test_ragged_rows_are_sampled_by_weight_and_gathered_in_order():
+    weights, offsets = np.tile([0.0, 1, 3], 10_000), np.arange(0, 30_001, 3)
+    drawn = ragged.sample(weights, offsets, np.random.default_rng(0)) % 3
+    np.testing.assert_allclose(np.bincount(drawn) / 10_000, [0, 0.25, 0.75], atol=0.015)
+    assert ragged.gather(np.array([0, 2, 3, 6]), np.array([2, 0])).tolist() == [3, 4, 5, 0, 1]

@@ -1,0 +1,97 @@
+import itertools
+import math
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from explore import load_space, plan
+from explore.space.grid import balanced_indices
+from tests.helpers import HIVE_SPACE
+
+HEAD = "game: hive\nbudget: 1s\nparameters:\n"
+SIX_AXES = ["depth", "filters", "episodes", "simulations", "epochs", "batch_size"]
+TRILLION = HEAD + "".join(f"  {name}: {{low: 1, high: 100, step: 1}}\n" for name in SIX_AXES)
+
+
+@given(st.lists(st.integers(1, 6), min_size=1, max_size=4))
+def test_the_walk_visits_every_point_once_and_keeps_every_axis_even(sizes):
+    points = [tuple(balanced_indices(position, sizes)) for position in range(math.prod(sizes))]
+    assert sorted(points) == list(itertools.product(*map(range, sizes)))
+    for axis, size in enumerate(sizes):
+        counts = [0] * size
+        for point in points:
+            counts[point[axis]] += 1
+            assert max(counts) - min(counts) <= 1
+
+
+def test_no_two_axes_of_the_shipped_space_move_in_lockstep():
+    space = load_space(HIVE_SPACE)
+    designs = [run.design for run in itertools.islice(space, 40)]
+    for a, b in itertools.combinations(space.axes, 2):
+        pairs = Counter((design[a], design[b]) for design in designs)
+        assert len(pairs) == len(space.axes[a]) * len(space.axes[b])
+
+
+def test_every_design_gets_one_seed_before_any_gets_two(load):
+    runs = load(HEAD + "  depth: [1, 2, 3]\nrepeats: 2")
+    assert [run.repeat for run in runs] == [0, 0, 0, 1, 1, 1]
+
+
+def test_conditions_and_constraints_match_a_plain_enumeration(load):
+    space = load(
+        HEAD
+        + """\
+  dropout: {choices: [0, 0.3], when: {head_width: [64, 128]}}
+  head_width: {choices: [32, 64, 128], when: {heads: dense}}
+  heads: [dense, convolutional]
+  depth: [2, 4, 8]
+  filters: [8, 16]
+  gate_games: {choices: [2, 4], when: {gate_threshold: 0.5}}
+  symmetry: [false, true]
+constraints:
+  - 16 < depth * filters <= 64 or not symmetry
+  - head_width >= 16 * depth
+  - heads != 'Dense' or epochs / (filters - 8) > 1
+"""
+    )
+    tops = [{"heads": "convolutional"}, {"heads": "dense", "head_width": 32}] + [
+        {"heads": "dense", "head_width": w, "dropout": d} for w in (64, 128) for d in (0, 0.3)
+    ]
+    candidates = [
+        top | {"depth": depth, "filters": filters, "symmetry": symmetry}
+        for top, depth, filters, symmetry in itertools.product(
+            tops, (2, 4, 8), (8, 16), (False, True)
+        )
+    ]
+    expected = [
+        design
+        for design in candidates
+        if (16 < design["depth"] * design["filters"] <= 64 or not design["symmetry"])
+        and design.get("head_width", math.inf) >= 16 * design["depth"]
+        and (design["heads"] != "dense" or design["filters"] == 8)
+    ]
+    designs = list(space.grid)
+    assert space.configurations == len(designs) == len(expected)
+    assert all(design in expected for design in designs)
+    assert [design for design in candidates if design in space.grid] == expected
+
+
+def test_a_trillion_configurations_are_counted_and_begun_without_being_listed(load, tmp_path):
+    space = load(TRILLION)
+    result = plan(space, db=tmp_path / "none.db")
+    assert (result["configurations"], result["count_is_exact"]) == (10**12, True)
+    assert len({run.design["epochs"] for run in itertools.islice(space, 100)}) == 100
+
+
+def test_a_huge_space_with_constraints_or_conditions_is_counted_exactly(load):
+    constrained = load(TRILLION + "constraints: [depth + filters + epochs <= 100]")
+    assert constrained.grid.count == (math.comb(100, 3) * 10**6, True)
+    conditional = TRILLION.replace("step: 1", "step: 1, when: {heads: dense}")
+    assert load(conditional + "  heads: [dense, convolutional]").grid.count == (10**12 + 1, True)
+
+
+def test_a_count_too_entangled_to_be_exact_says_so(load):
+    count = load(TRILLION + f"constraints: [{' + '.join(SIX_AXES)} <= 303]").grid.count
+    assert count == (pytest.approx(0.503 * 10**12, rel=0.005), False)

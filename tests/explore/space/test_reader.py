@@ -1,0 +1,230 @@
+import pytest
+
+from engines.protocol import Budget
+from explore import InputError, load_space
+from explore.space.reference import reference_page
+from tests.helpers import HIVE_SPACE, ROOT
+
+CLEAN = """\
+game: hive  # a naïve sweep
+parameters:
+  board: {choices: [original, binary_planes]}
+  symmetry: [false, true]
+  learning_rate: 0.0001
+  filters: 16
+budget: {time: 90s}
+"""
+HEAD = "game: hive\nbudget: 1s\n"
+
+
+def meaning(space):
+    return space.fingerprint(), space.axes, space.runs
+
+
+def mistakes(load, text, overrides=None):
+    with pytest.raises(InputError) as caught:
+        load(text, overrides)
+    return [line.partition("space.yaml:")[2] or line for line in str(caught.value).splitlines()]
+
+
+def test_a_clean_file_has_its_values(load):
+    space = load(CLEAN)
+    assert space.axes == {"board": ["original", "binary_planes"], "symmetry": [False, True]}
+    assert (space.name, space.runs, space.budget) == ("space", 4, Budget(seconds=90))
+    assert space.grid.fixed["learning_rate"] == 1e-4
+    assert space.grid.fixed["depth"] == 4
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+def test_a_file_reads_the_same_however_it_was_saved(load, encoding, newline):
+    assert meaning(load(CLEAN.replace("\n", newline).encode(encoding))) == meaning(load(CLEAN))
+
+
+@pytest.mark.parametrize(
+    ("clean", "typed"),
+    [
+        ("0.0001", "1e-4"),
+        ("0.0001", "1E\u221204"),
+        ("0.0001", "'.0001'"),
+        ("[false, true]", "[no, yes]"),
+        ("[false, true]", "[Off, ON]"),
+        ("binary_planes", "Binary Planes"),
+        ("binary_planes", "\u201cbinary-planes\u201d"),
+        ("learning_rate", "Learning Rate"),
+        ("90s", "90 s"),
+        ("90s", "1.5min"),
+        ("90s", "1m 30s"),
+        ("90s", "90"),
+        ("90s", "90 Seconds, iterations: null"),
+        ("{time: 90s}", "90s"),
+        ("16", "16.0\t"),
+        ("16", "16 #\ta tab in a comment"),
+        ("  filters", "\u00a0\u00a0filters"),
+        ("filters: 16", "<<: {filters: 16}"),
+        ("game: hive", "---\ngame: Hive"),
+        ("90s}\n", "90s}\nconstraints:\nevaluate:\n---\n"),
+    ],
+)
+def test_a_file_reads_the_same_however_it_was_typed(load, clean, typed):
+    assert meaning(load(CLEAN.replace(clean, typed))) == meaning(load(CLEAN))
+
+
+def test_all_mistakes_are_named_at_once_with_line_and_fix(load):
+    text = """\
+game: hive
+paramters: {}
+parameters:
+  board: [original, hybird]
+  depth: []
+  filters: 8
+  filters: 16
+\tepochs: 2.5
+budget: {time: -10s}
+window: 9
+"""
+    assert mistakes(load, text) == [
+        "2: unknown key 'paramters' in the file; did you mean 'parameters'?",
+        "4: board: unknown value 'hybird'; did you mean 'hybrid'?",
+        "5: depth: the axis is empty; list its values, like [4]",
+        "7: 'filters' is already set on line 6; keep only one",
+        "8: a tab is not allowed here; use spaces",
+        "8: epochs: 2.5 is not a whole number; try 2",
+        "9: budget: '-10s' must be a positive amount, like 90s, 1.5min or 2h",
+        "10: unknown key 'window' in the file; it belongs under 'parameters'",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ("depth: 0", "out of range; use 1 to 256"),
+        ("depth:", "the value is missing"),
+        ("depth: 4, 6", "several values as a list"),
+        ("depth: [4, 4]", "listed twice"),
+        ("depth: [[4]]", "expected a single value"),
+        ("depth: true", "not a number"),
+        ("symmetry: maybe", "write true or false"),
+        ("episodes: [1,000]", "write 1000 for 1,000"),
+        ("dropout: 0,3", "decimals with a point"),
+        ("c_puct: .nan", "not a number"),
+        ("learning_rate: 1e999", "not a number"),
+        ("depth: {low:1, high: 4, step: 1}", "a colon and a space"),
+        ("depth: {low: 1, high: 4}", "either 'points' or 'step'"),
+        ("depth: {low: 4, high: 1, step: 1}", "swap them"),
+        ("depth: {low: 1, high: 2, points: 5}", "only 2 distinct values"),
+        ("depth: {choices: [1], low: 1}", "does not go with 'choices'"),
+        ("dropout: {low: 0, high: 0.5, points: 3, log: true}", "a low above 0"),
+        ("dropout: {low: 0, high: 0.5, step: 1e-9}", "limit of 10,000 values"),
+        ("board: {low: simple, high: hybrid}", "only numbers have ranges"),
+        ("depth: {choices: [1], when: {serch: puct}}", "did you mean 'search'"),
+        ("depth: {choices: [1], when: {depth: 1}}", "in a circle"),
+        ("games: 10", "it belongs under 'evaluate'"),
+    ],
+)
+def test_a_bad_parameter_is_explained(load, parameters, message):
+    (mistake,) = mistakes(load, f"{HEAD}parameters:\n  {parameters}\n")
+    assert mistake.startswith("4: ")
+    assert message in mistake
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "not a space file"),
+        ("- a list", "not a space file"),
+        (b"\x89PNG\r\n\x1a\n\x00\x81", "not a text file"),
+        ("game: hive\x00", "control character"),
+        ("budget: 1s", "the game is missing"),
+        ("game: hive", "the budget is missing"),
+        ("game: hive\nbudget: 1:30", "is not a time"),
+        ("game: hive\nbudget: {time: 0}", "positive amount"),
+        ("game: hive\nbudget: {iterations: -1}", "out of range"),
+        ("game: hive\nbudget: {time: 1,5min}", "a comma separates"),
+        (HEAD + "parameters: {depth: [4, 6}", "not valid YAML"),
+        (HEAD + "parameters: *lost", "no complete anchor"),
+        (HEAD + "parameters: &me {depth: *me}", "no complete anchor"),
+        (HEAD + "---\n" + HEAD, "a second document"),
+        (HEAD + "evaluate: {opponents: []}", "the list is empty"),
+        (HEAD + "evaluate: {max_plies: 29}", "'evaluate.rules'"),
+        (HEAD + "constraints: [depth > 9]", "no configuration meets"),
+        (HEAD + "constraints: [dept > 1]", "did you mean 'depth'"),
+        (HEAD + "constraints: [depth * 2]", "not a condition"),
+        (HEAD + "constraints: [board == hybrid]", "in quotes"),
+        (HEAD + "constraints: [board == 'hybird']", "did you mean 'hybrid'"),
+        (HEAD + "constraints: [board * 2 > 1]", "treats as a number"),
+        (HEAD + "constraints: [depth.real > 1]", "not plain arithmetic"),
+        (HEAD + "constraints: [abs(depth) > 1]", "not plain arithmetic"),
+        pytest.param(HEAD + "#" * 200_000, "limit of 128 KiB", id="size"),
+        pytest.param(HEAD + "x: " + "[" * 50_000, "limit of 20 levels", id="depth"),
+        pytest.param(HEAD + "seed: " + "1" * 100_000 + "x", "limit of 500 characters", id="length"),
+        pytest.param(HEAD + "x: [&a 1" + ", *a" * 101 + "]", "limit of 100 aliases", id="aliases"),
+        pytest.param(
+            HEAD
+            + "a0: &a0 [1]\n"
+            + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(9)),
+            "limit of 50,000 values",
+            id="expansion",
+        ),
+    ],
+)
+def test_a_bad_file_is_explained(load, text, message):
+    (mistake,) = mistakes(load, text)
+    assert message in mistake
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"absent\.yaml: cannot be read"):
+        load_space(tmp_path / "absent.yaml")
+
+
+@pytest.mark.parametrize(
+    ("axis", "values"),
+    [
+        ("learning_rate: {low: 1e-4, high: 1e-2, log: yes, points: 3}", [1e-4, 1e-3, 1e-2]),
+        ("dropout: {low: 0, high: 0.3, step: 0.1}", [0, 0.1, 0.2, 0.3]),
+        ("depth: {low: 2, high: 7, step: 2}", [2, 4, 6]),
+        ("filters: {low: 8, high: 64, points: 4, log: true}", [8, 16, 32, 64]),
+    ],
+)
+def test_ranges_give_round_values(load, axis, values):
+    assert list(load(f"{HEAD}parameters:\n  {axis}").axes.values()) == [values]
+
+
+def test_overrides_replace_parameters_and_dotted_keys(load):
+    overrides = {"board": "Hybrid", "depth": [2, 3], "evaluate.rules.max_plies": 29, "repeats": "3"}
+    space = load(CLEAN, overrides | {"budget.iterations": 5})
+    assert space.axes == {"symmetry": [False, True], "depth": [2, 3]}
+    assert (space.grid.fixed["board"], space.evaluation.rules["max_plies"]) == ("hybrid", 29)
+    assert (space.runs, space.budget) == (12, Budget(90, 5))
+    assert mistakes(load, CLEAN, {"evaluate.gams": 1}) == [
+        "--set evaluate.gams: unknown key 'gams' in evaluate; did you mean 'games'?"
+    ]
+
+
+def test_a_runs_seed_depends_only_on_the_run_and_the_studys_seed(load):
+    def seeds(overrides):
+        space = load(CLEAN, overrides)
+        return {run.key: space.job(run).seed for run in space}
+
+    small, large = (
+        seeds({}),
+        seeds({"repeats": 2, "board": ["hybrid", "binary_planes", "original"]}),
+    )
+    assert small.items() <= large.items()
+    assert len(set(large.values())) == 12
+    assert not set(small.values()) & set(seeds({"seed": 1}).values())
+
+
+def test_the_shipped_space_crosses_the_60_designs_with_two_hyperparameters():
+    axes = load_space(HIVE_SPACE).axes
+    published = [len(axes.pop(name)) for name in ("action_encoding", "board", "depth", "symmetry")]
+    assert published == [2, 5, 3, 2]
+    assert len(axes) >= 2
+
+
+def test_the_reference_page_is_current():
+    page = (ROOT / "docs" / "parameters.md").read_text(encoding="utf-8")
+    assert page == reference_page(), "run `make docs`"

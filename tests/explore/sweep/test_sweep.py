@@ -1,0 +1,163 @@
+import time
+
+import pandas as pd
+import pytest
+
+from explore import InputError, export, run
+from explore.store.database import Database
+from explore.store.recorder import recording
+from explore.sweep.caps import Caps
+from explore.sweep.progress import Display
+from explore.sweep.sweep import sweep
+from measure.node import this_node
+from tests.helpers import TINY_SPACE
+
+OUTCOME = ["board", "depth", "repeat", "seed", "wins", "draws", "losses"]
+
+
+class FakeCounter:
+    """A processor that draws 30 W and 70 W by turns, memory at 5 W, and a GPU that nobody holds."""
+
+    def __init__(self):
+        self.methods = {"cpu": "measured", "ram": "estimated", "gpu": "measured"}
+        self.joules, self.watts, self.time = dict.fromkeys(self.methods, 0.0), 70, None
+
+    def read(self):
+        now = time.monotonic()
+        seconds, self.time = now - (self.time or now), now
+        for component, watts in {"cpu": self.watts, "ram": 5, "gpu": 20}.items():
+            self.joules[component] += watts * seconds
+        self.watts = 100 - self.watts
+        return dict(self.joules)
+
+    def close(self):
+        pass
+
+
+def sweep_with(open_counter, space, folder, workers=1, **caps):
+    with recording(Database(folder / "studies.db", create=True), space, folder) as recorder:
+        display = Display("random", quiet=True)
+        options = {"workers": workers, "display": display, "called": time.monotonic()}
+        return sweep(space, recorder, caps=Caps(**caps), open_counter=open_counter, **options)
+
+
+def test_trials_overhead_and_other_add_up_to_the_meter(load, tmp_path):
+    counter, db = FakeCounter(), tmp_path / "studies.db"
+    space = load(TINY_SPACE, {"budget": "0.7s", "learning_rate": [1e-3, 1e30]})
+    sweep_with(lambda: counter, space, tmp_path, workers=3)
+    trials, ledger, meters = (export(table, db=db) for table in ("trials", "ledger", "meters"))
+
+    overhead = ledger[ledger.trial.isna()]
+    parts = [trials.energy_mwh.sum(), overhead.energy_mwh.sum(), meters.other_energy_mwh.sum()]
+    assert min(parts) > 0
+    assert sum(parts) * 3.6e9 == pytest.approx(sum(counter.joules.values()), rel=1e-9)
+    assert parts[2] * 3.6e9 >= counter.joules["gpu"] - 1e-6
+    reserved = 3 * this_node().worker_share(3) * counter.joules["ram"] / 5 / 3600
+    assert trials.node_hours.sum() + overhead.node_hours.sum() == pytest.approx(reserved, rel=0.01)
+    assert set(overhead.phase) == {"startup", "idle"}
+    assert set(trials.energy_method) == {"mixed"}
+
+    failed = trials[trials.learning_rate > 1]  # they cost something, and stopped nothing
+    assert set(failed.state) == {"failed"}
+    assert failed.failure.str.startswith("FloatingPointError").all()
+    assert failed.wins.isna().all()
+    assert (failed.energy_mwh > 0).all()
+    assert list(trials.drop(failed.index).state) == ["complete"] * 4
+
+
+def test_checkpoints_hold_the_cost_so_far(swept):
+    trials, checkpoints, ledger = (
+        export(t, db=swept.db) for t in ("trials", "checkpoints", "ledger")
+    )
+    for trial in trials.itertuples():
+        own = checkpoints[checkpoints.trial == trial.trial]
+        assert (list(own.checkpoint), list(own.iterations)) == ([0, 1, 2], [0, 1, 2])
+        assert own.node_hours.diff().dropna().gt(0).all()
+        assert own.energy_mwh.iloc[-1] == pytest.approx(trial.energy_mwh, rel=1e-9, abs=0)
+        rows = ledger[ledger.trial == trial.trial].set_index("phase")
+        assert set(rows.index) == {"setup", "self_play", "train", "evaluate"}
+        assert rows.wall_seconds[["self_play", "train"]].sum() == pytest.approx(trial.train_seconds)
+        assert rows.node_hours.sum() == pytest.approx(own.node_hours.iloc[-1])
+    assert swept.summary["full_space"]["node_hours"] == pytest.approx(ledger.node_hours.sum())
+    assert set(export("matches", db=swept.db).eval("wins + draws + losses")) == {5}
+
+
+def test_a_resumed_sweep_gives_the_results_of_an_unbroken_one(swept, load, tmp_path):
+    db, options = tmp_path / "studies.db", {"out": tmp_path / "out", "workers": 1, "quiet": True}
+    part = run(load(TINY_SPACE), db=db, max_trials=1, **options)
+    assert (part["complete"], part["stopped_by"]) == (1, "max-trials")
+    assert part["full_space"]["node_hours"] > part["node_hours"]
+    whole = run(load(TINY_SPACE), db=db, **options)
+    assert (whole["complete"], whole["stopped_by"]) == (4, None)
+    assert run(load(TINY_SPACE), db=db, **options) == whole  # nothing is left, so nothing is spent
+
+    ours, theirs = (export("checkpoints", db=path) for path in (db, swept.db))
+    pd.testing.assert_frame_equal(*(export("trials", db=path)[OUTCOME] for path in (db, swept.db)))
+    for mine, other in zip(ours.weights, theirs.weights, strict=True):
+        assert mine != other  # two databases never share weights
+        assert (tmp_path / mine).read_bytes() == (swept.folder / other).read_bytes()
+
+
+def test_more_values_or_repeats_extend_a_study(swept_copy, load):
+    db = swept_copy / "studies.db"
+    space = load(TINY_SPACE, {"depth": [2, 3], "board": ["hybrid"], "repeats": 2})
+    summary = run(space, db=db, out=swept_copy, workers=1, quiet=True)
+    added = export("trials", db=db)[4:]
+    assert sorted(zip(added.depth, added.repeat, strict=True)) == [(2, 1), (3, 0), (3, 1)]
+    assert summary["full_space"]["is_complete"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "difference"),
+    [
+        ({"budget.iterations": 3}, "budget.iterations: 2 in the study, 3 now"),
+        ({"filters": 8}, "parameters.filters: 4 in the study, 8 now"),
+        ({"depth": 1}, "parameters.depth: an axis in the study, 1 now"),
+        ({"evaluate.rules.surround": 5}, "evaluate.rules.surround: 6 in the study, 5 now"),
+    ],
+)
+def test_a_study_is_not_resumed_on_other_terms(swept_copy, load, overrides, difference):
+    db = swept_copy / "studies.db"
+    before = db.read_bytes()
+    with pytest.raises(InputError, match=f"{difference}\n.*--study"):
+        run(load(TINY_SPACE, overrides), db=db, out=swept_copy)
+    assert db.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("cap", "name"),
+    [
+        ({"max_node_hours": 1e-6}, "max-node-hours"),
+        ({"max_energy": "1J"}, "max-energy"),
+        ({"max_trials": 4}, "max-trials"),
+        ({"max_time": "1ms"}, "max-time"),
+    ],
+)
+def test_a_cap_that_is_already_reached_starts_nothing(swept, swept_copy, load, cap, name):
+    summary = run(
+        load(TINY_SPACE, {"repeats": 2}), db=swept_copy / "studies.db", out=swept_copy, **cap
+    )
+    assert (summary["stopped_by"], summary["node_hours"]) == (name, swept.summary["node_hours"])
+
+
+def test_a_cap_on_energy_stops_a_sweep_in_mid_course(load, tmp_path):
+    assert (
+        sweep_with(FakeCounter, load(TINY_SPACE, {"budget": "1h"}), tmp_path, joules=150)
+        == "max-energy"
+    )
+    assert export("ledger", db=tmp_path / "studies.db").energy_mwh.sum() * 3.6e9 > 75
+
+
+def test_energy_that_cannot_be_read_is_unknown(load, tmp_path):
+    def broken():
+        raise OSError("no sensor")
+
+    space = load(TINY_SPACE, {"depth": {"choices": [2], "when": {"board": "hybrid"}}})
+    sweep_with(broken, space, tmp_path)
+    trials = export("trials", db=tmp_path / "studies.db").sort_values("board")
+    assert trials[["energy_mwh", "energy_method"]].isna().all(axis=None)
+    assert (trials.node_hours > 0).all()
+    assert trials.depth.fillna(0).tolist() == [2, 0]  # an axis that does not apply is empty
+    summary = run(space, db=tmp_path / "studies.db", out=tmp_path)
+    assert summary["energy_mwh"] is summary["full_space"]["energy_mwh"] is None
+    assert len(summary["best"]) == 2

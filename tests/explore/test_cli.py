@@ -1,0 +1,156 @@
+import csv
+import io
+import json
+import math
+import subprocess
+import sys
+
+import pytest
+
+from explore.printing import print_csv, print_run
+from tests.helpers import HIVE_SPACE, TINY_SPACE, command, hive_positions
+
+COSTS = "node_hours energy_mwh energy_method"
+RESULTS = f"wins draws losses win_rate win_rate_low win_rate_high train_seconds {COSTS}"
+CONTRACT = {
+    "trials": f"trial state repeat board depth filters {RESULTS}",
+    "checkpoints": f"trial checkpoint board depth filters {RESULTS}",
+    "matches": "agent opponent side rules purpose wins draws losses",
+    "ledger": f"trial attempt phase host wall_seconds cpu_seconds {COSTS}",
+    "iterations": "trial policy_loss value_loss policy_entropy game_plies draw_share gate_accepted",
+    "meters": "host meter_energy_mwh other_energy_mwh cpu_method",
+}
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["plan", str(HIVE_SPACE)]])
+def test_help_and_plan_import_nothing_heavy_and_write_nothing(tmp_path, arguments):
+    python = [sys.executable, "-X", "importtime", "-m", "explore", *arguments]
+    done = subprocess.run(python, cwd=tmp_path, capture_output=True, text=True, check=True)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"torch", "numba", "pandas", "optuna", "matplotlib", "sqlalchemy"}
+    assert not list(tmp_path.iterdir())
+
+
+def test_plan_counts_and_prices_the_shipped_space(tmp_path):
+    arguments = ["--workers", 2, "--set", "repeats=1", "--json"]
+    plan = json.loads(command("plan", HIVE_SPACE, *arguments, cwd=tmp_path).stdout)
+    assert plan["configurations"] == plan["runs"] == math.prod(map(len, plan["axes"].values()))
+    estimate = plan["estimate"]
+    assert estimate["trial_train_seconds"] * plan["runs"] / 2 < estimate["wall_seconds"] < 40 * 60
+    assert estimate["trial_evaluation_seconds"] < estimate["trial_train_seconds"] * 3 / 7
+
+
+def test_plan_takes_its_pace_from_the_study_and_warns_of_a_conflict(swept):
+    plan = json.loads(command("plan", "tiny.yaml", "--json", cwd=swept.folder).stdout)
+    assert (plan["finished"], plan["estimate"]["measured_trials"]) == (4, 4)
+    assert plan["estimate"]["wall_seconds_left"] == 0
+    assert "budget.time" in command("plan", "tiny.yaml", "--budget", "9s", cwd=swept.folder).stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "bad.yaml"], "bad.yaml:5: unknown key 'dpeth'"),
+        (["run", "tiny.yaml", "--budget", "-5s"], "positive amount"),
+        (["run", "tiny.yaml", "--set", "depth"], "write KEY=VALUE"),
+        (["run", "tiny.yaml", "--workers", "0"], "--workers"),
+        (["run", "tiny.yaml", "--max-energy", "2kW"], "--max-energy: '2kW' is not an energy"),
+        (["run", "tiny.yaml", "--db", "postgresql://user:secret@localhost/x"], "must be an SQLite"),
+        (["status"], "no such database"),
+        (["export", "trails"], "did you mean 'trials'"),
+        (["perft", "hvie", "1"], "did you mean 'hive'"),
+        (["match", "hive", "random", "rnadom"], "did you mean 'random'"),
+        (["match", "hive", "random", "random", "--set", "surround=9"], "use 2 to 6"),
+    ],
+)
+def test_bad_input_exits_with_2_and_writes_nothing(tmp_path, arguments, message):
+    (tmp_path / "tiny.yaml").write_text(TINY_SPACE)
+    (tmp_path / "bad.yaml").write_text(TINY_SPACE.replace("depth", "dpeth"))
+    done = command(*arguments, cwd=tmp_path, status=2)
+    assert message in done.stderr
+    assert "secret" not in done.stderr
+    assert done.stdout == ""
+    assert {path.name for path in tmp_path.iterdir()} == {"tiny.yaml", "bad.yaml"}
+
+
+def test_a_run_logs_plain_lines_and_ends_with_its_answers(swept, capsys):
+    assert "\x1b" not in swept.log
+    lines = [line for line in swept.log.splitlines() if line.startswith("trial ")]
+    assert len(lines) == 4
+    assert all("win rate" in line and "node-hours" in line and "left" in line for line in lines)
+    assert (swept.folder / "out/tiny/pareto.png").read_bytes().startswith(b"\x89PNG")
+    print_run(swept.summary)
+    printed = capsys.readouterr().out
+    for part in ("4 complete", "95% interval", "Spent", "node-years", "MWh", "out/tiny/pareto.png"):
+        assert part in printed
+
+
+@pytest.mark.parametrize("table", CONTRACT)
+def test_csv_and_json_hold_the_same_table_with_its_promised_columns(swept, table):
+    rows = json.loads(command("export", table, "--json", cwd=swept.folder).stdout)
+    written = list(csv.DictReader(io.StringIO(command("export", table, cwd=swept.folder).stdout)))
+    assert set(CONTRACT[table].split()) <= set(rows[0])
+    for row, cells in zip(rows, written, strict=True):
+        assert cells == {
+            key: "" if value is None else value if isinstance(value, str) else json.dumps(value)
+            for key, value in row.items()
+        }
+
+
+def test_text_stays_text_in_a_spreadsheet(capsys):
+    print_csv(["failure", "loss"], [{"failure": "=1+1", "loss": -1.5}])
+    assert capsys.readouterr().out == "failure,loss\n'=1+1,-1.5\n"
+
+
+def test_status_shows_progress_and_spend(swept, tmp_path):
+    arguments = ["status", "--db", f"sqlite:///{swept.db}"]
+    (study,) = json.loads(command(*arguments, "--json", cwd=tmp_path).stdout)
+    assert study == {key: swept.summary[key] for key in study}
+    assert command(*arguments, cwd=tmp_path).stdout.splitlines()[1].split()[:4] == [
+        "tiny",
+        "hive",
+        "4",
+        "4",
+    ]
+
+
+def test_perft_prints_a_count_for_each_position(tmp_path):
+    assert command("perft", "hive", 4, cwd=tmp_path).stdout == "21600\n"
+    positions = hive_positions()[::10]
+    text = "\r\n".join(position["game_string"] for position in positions) + "\r\n\r\n"
+    (tmp_path / "positions.txt").write_bytes(text.encode("utf-16"))
+    counts = command("perft", "hive", 2, "--positions", "positions.txt", cwd=tmp_path).stdout
+    assert counts.split() == [str(position["perft2"]) for position in positions]
+
+
+def test_perft_names_every_bad_line(tmp_path):
+    (tmp_path / "p.txt").write_text(
+        "Base;NotStarted;White[1]\nBase;InProgress;Black[1];wQ\nchess\n"
+    )
+    done = command("perft", "hive", 1, "--positions", "p.txt", cwd=tmp_path, status=2)
+    assert [line.split()[0] for line in done.stderr.splitlines()] == ["p.txt:2:", "p.txt:3:"]
+
+
+def test_match_plays_a_stored_trial_from_any_folder(swept, tmp_path):
+    arguments = ["match", "hive", "trial:1", "random", "--games", 11, "--db", swept.db]
+    match = json.loads(command(*arguments, "--json", cwd=tmp_path).stdout)
+    assert [sum(side.values()) for side in match["by_side"]] == [6, 5]
+    assert match["wins"] + match["draws"] + match["losses"] == 11
+    assert match["rules"]["max_plies"] == 12
+    assert f"Win rate {match['win_rate']:.1%}" in command(*arguments, cwd=tmp_path).stdout
+
+
+def test_smoke_trains_all_60_designs_and_keeps_nothing(tmp_path):
+    fixed = ["--set", "simulations=8", "--set", "learning_rate=1e-3"]
+    done = command("run", HIVE_SPACE, "--smoke", *fixed, "--json", cwd=tmp_path)
+    summary = json.loads(done.stdout)
+    assert (summary["complete"], summary["failed"], summary["untrained"]) == (60, 0, [])
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_sweep_in_which_every_trial_fails_exits_with_1(tmp_path):
+    (tmp_path / "tiny.yaml").write_text(TINY_SPACE)
+    arguments = ["--set", "learning_rate=1e30", "--max-trials", 1]
+    done = command("run", "tiny.yaml", *arguments, cwd=tmp_path, status=1)
+    assert "Trial 0 failed: FloatingPointError" in done.stdout

@@ -1,0 +1,63 @@
+"""What several test modules share."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from engines.players import random_player
+
+ROOT = Path(__file__).parent.parent
+HIVE_SPACE = ROOT / "spaces" / "hive.yaml"
+EXPLORE = [sys.executable, "-m", "explore"]
+
+# Four designs that take a fraction of a second each.
+TINY_SPACE = """\
+name: tiny
+game: hive
+parameters:
+  board: [simple, hybrid]
+  depth: [1, 2]
+  filters: 4
+  window: 5
+  episodes: 4
+  simulations: 4
+  max_plies: 12
+  at_limit: queen_pressure
+budget: {iterations: 2}
+evaluate:
+  games: 10
+  simulations: 2
+  checkpoints: 2
+  rules: {max_plies: 12, at_limit: queen_pressure}
+"""
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def hive_positions():
+    return read_jsonl(ROOT / "tests" / "data" / "hive-positions.jsonl")
+
+
+def random_game(game, seed, plies):
+    """The states of a random game, from the start, as far as it goes unfinished."""
+    rng = np.random.default_rng(seed)
+    choose, states = random_player(game, rng), [game.start(1, rng)]
+    for _ in range(plies):
+        after = game.play(states[-1], choose(states[-1]))
+        if not np.isnan(game.status(after)[1][0]):
+            break
+        states.append(after)
+    return np.concatenate(states)
+
+
+def command(*arguments, cwd, status=0):
+    """Runs the command line, and checks its exit status and that it shows no traceback."""
+    done = subprocess.run([*EXPLORE, *map(str, arguments)], cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done

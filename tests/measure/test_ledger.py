@@ -1,0 +1,81 @@
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from measure.ledger import IDLE, Account, Accountant, Usage
+from measure.meter import Reading
+from measure.node import Node
+
+A, B = Account("train", 0, 1, 1), Account("train", 1, 1, 1)
+
+
+def test_an_interval_worked_out_on_paper():
+    """Two of four cores are reserved. The host idles at 10 W, then draws 50 W for 10 s."""
+    accountant = Accountant(Reading(-1, {"cpu": -10, "gpu": 0}, 0, 0), workers=2, worker_share=0.25)
+    accountant.add_reading(Reading(0, {"cpu": 0, "gpu": 0}, 0, 0))
+    accountant.settle(0)
+    accountant.add_usage(Usage(A, 0, 10, cpu_seconds=10, work=7))
+    accountant.add_usage(Usage(B, 0, 6, cpu_seconds=3, work=0))
+    accountant.add_reading(Reading(10, {"cpu": 500, "gpu": 80}, 20, driver_cpu_seconds=1))
+    settlement = accountant.settle(10)
+
+    found = {k: (cost.node_seconds, cost.joules["cpu"]) for k, cost in settlement.costs.items()}
+    # 100 J are idle, at 10 J a node-second. 400 J are work, at 20 J a CPU second.
+    assert found == {A: (2.5, 25 + 200), B: (1.5, 15 + 60), IDLE: (1, 10 + 20)}
+    assert settlement.other_joules == {"cpu": 50 + 120, "gpu": 80}
+    assert settlement.costs[A].work == 7
+
+
+def test_an_interval_waits_until_every_worker_has_reported():
+    accountant = Accountant(Reading(0, {}, 0, 0), workers=1, worker_share=1)
+    for time in (1, 2, 3):
+        accountant.add_reading(Reading(time, {}, time, 0))
+    assert accountant.settle(0.5).wall_seconds == 0
+    accountant.add_usage(Usage(A, 0, 2.5, cpu_seconds=2, work=9))
+    early, late = accountant.settle(2.5).costs[A], accountant.settle(math.inf).costs[A]
+    assert (early.wall_seconds, late.wall_seconds) == (2, 0.5)
+    assert (early.cpu_seconds, late.cpu_seconds) == pytest.approx((1.6, 0.4))
+    assert early.work + late.work == 9
+    assert not early.joules  # unknown, and not zero
+
+
+amounts = st.floats(0.01, 5)
+
+
+@given(
+    readings=st.lists(st.tuples(amounts, amounts, amounts), min_size=1, max_size=10),
+    workers=st.lists(
+        st.lists(st.tuples(amounts, amounts, st.floats(0, 1))), min_size=1, max_size=4
+    ),
+)
+def test_accounts_and_other_add_up_to_the_meter(readings, workers):
+    accountant = Accountant(Reading(0, {"cpu": 0}, 0, 0), workers=len(workers), worker_share=0.25)
+    now = joules = host_cpu = 0
+    for seconds, watts, load in readings:
+        now, joules, host_cpu = now + seconds, joules + seconds * watts, host_cpu + seconds * load
+        accountant.add_reading(Reading(now, {"cpu": joules}, host_cpu, now / 100))
+    cpu = now / 100
+    for worker, spans in enumerate(workers):
+        end = 0
+        for gap, seconds, load in spans:
+            start, end = end + gap / 10, end + gap / 10 + seconds
+            if end <= now:
+                accountant.add_usage(Usage(Account("train", worker), start, end, seconds * load, 0))
+                cpu += seconds * load
+    settlement = accountant.settle(math.inf)
+
+    costs, other = settlement.costs.values(), settlement.other_joules["cpu"]
+    assert sum(cost.joules["cpu"] for cost in costs) + other == pytest.approx(joules)
+    assert min(other, *(cost.joules["cpu"] for cost in costs)) > -1e-9
+    assert sum(cost.node_seconds for cost in costs) == pytest.approx(now * len(workers) / 4)
+    assert sum(cost.cpu_seconds for cost in costs) == pytest.approx(cpu)
+
+
+@pytest.mark.parametrize(
+    ("cores", "usable", "workers", "reserved"),
+    [(2, 2, 2, 1), (8, 8, 2, 0.25), (2, 2, 6, 1), (8, 2, 4, 0.25)],
+)
+def test_workers_never_reserve_more_than_the_usable_cores(cores, usable, workers, reserved):
+    assert workers * Node("host", cores, usable).worker_share(workers) == pytest.approx(reserved)
