@@ -13,6 +13,10 @@ Pulse: TypeAlias = Callable[[int], None]
 REPORT_SECONDS = 0.5  # what a killed process can lose, if its pieces of work are shorter
 
 
+def no_pulse(work: int) -> None:
+    """For work that nobody times."""
+
+
 class Stopwatch:
     def __init__(self, emit: Emit, phase: Phase) -> None:
         self.phase = phase

@@ -5,6 +5,7 @@ Each parser raises ValueError with what is wrong and the likely fix.
 
 import math
 import re
+import unicodedata
 from collections.abc import Mapping
 
 from engines.settings import Setting, Value
@@ -32,7 +33,7 @@ _JOULES = {"j": 1, "kj": 1e3, "mj": 1e6, "wh": 3.6e3, "kwh": 3.6e6, "mwh": 3.6e9
 
 def identifier(text: str) -> str:
     """`Binary Planes` and `binary-planes` are both `binary_planes`."""
-    return re.sub(r"[\s_-]+", "_", text.strip().lower())
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", text).strip().lower())
 
 
 def parse_setting(text: str, declaration: Setting) -> Value:
@@ -76,10 +77,11 @@ def show_values(values: Mapping[str, object]) -> str:
 
 
 def parse_name(text: str) -> str:
-    """A study's name: any printable text."""
-    name = text.strip()
-    if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
-        raise ValueError(f"use 1 to {MAX_NAME_LENGTH} printable characters, on one line")
+    """A study's name: any text, with its accents in one form."""
+    name = unicodedata.normalize("NFC", text.strip())
+    has_controls = any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name)
+    if has_controls or not 0 < len(name) <= MAX_NAME_LENGTH:
+        raise ValueError(f"use 1 to {MAX_NAME_LENGTH} characters, on one line")
     return name
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from engines.arrays import Floats, Indices
 from engines.games.game import Positions
-from engines.games.spec import Shape
+from engines.games.shape import Shape
 
 
 class Encoded(NamedTuple):

@@ -3,23 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
+from engines.games.shape import Shape
 from engines.settings import Values
 
 if TYPE_CHECKING:
     from engines.games.encoding import Encoding
     from engines.games.game import Game
-
-
-class Shape(NamedTuple):
-    """The sizes that an encoding imposes on a network."""
-
-    height: int
-    width: int
-    planes: int  # input planes
-    actions: int  # outputs of a dense policy head
-    action_planes: int  # outputs for each cell of a convolutional policy head
 
 
 @dataclass(frozen=True)

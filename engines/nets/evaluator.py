@@ -21,7 +21,8 @@ class NetworkEvaluator:
 
     def __call__(self, positions: Positions) -> tuple[Floats, Floats]:
         with torch.inference_mode():
-            logits, values = (t.numpy() for t in self._network(self._encoding.encode(positions)))
+            outputs = self._network(self._encoding.encode(positions), self._pulse)
+        logits, values = (output.numpy() for output in outputs)
         if not (np.isfinite(logits).all() and np.isfinite(values).all()):
             raise FloatingPointError("the network's output is NaN or infinite")
         self._pulse(len(values))

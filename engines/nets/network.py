@@ -8,8 +8,9 @@ from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
 from engines.games.encoding import Encoded
-from engines.games.spec import Shape
+from engines.games.shape import Shape
 from engines.nets.settings import KERNEL_SIZE, NetworkSettings
+from engines.stopwatch import Pulse, no_pulse
 
 
 class Network(nn.Module):
@@ -18,13 +19,19 @@ class Network(nn.Module):
     def __init__(self, shape: Shape, settings: NetworkSettings) -> None:
         super().__init__()
         inputs = [shape.planes] + [settings.filters] * (settings.depth - 1)
-        self.trunk = nn.Sequential(*(_Block(planes, settings.filters) for planes in inputs))
+        self.trunk = nn.ModuleList(_Block(planes, settings.filters) for planes in inputs)
         heads = _DenseHeads if settings.heads == "dense" else _ConvolutionalHeads
         self.heads = heads(shape, settings)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, encoded: Encoded) -> tuple[Tensor, Tensor]:
-        features = self.trunk(torch.from_numpy(encoded.planes).permute(0, 3, 1, 2))
+    def forward(self, encoded: Encoded, pulse: Pulse = no_pulse) -> tuple[Tensor, Tensor]:
+        """Pulses at each layer, in the backward pass too: a large network takes seconds a batch."""
+        features = torch.from_numpy(encoded.planes).permute(0, 3, 1, 2)
+        for block in self.trunk:
+            features = block(features)
+            pulse(0)
+            if features.requires_grad:
+                features.register_hook(lambda gradient: pulse(0))
         logits, values = self.heads(features, encoded)
         return logits, values.squeeze(1).tanh()
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from engines.games.spec import Shape
+from engines.games.shape import Shape
 from engines.settings import setting
 
 KERNEL_SIZE = 3

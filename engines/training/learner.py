@@ -33,7 +33,7 @@ class Model(NamedTuple):
 class Learner:
     """Learns an iteration at a time. It knows no budget, so a short run is a prefix of a long one.
 
-    It calls `enter` at each change of phase, and `pulse` after each forward pass or optimiser step.
+    It calls `enter` at each change of phase, and `pulse` after each small piece of work.
     """
 
     def __init__(
@@ -121,7 +121,8 @@ class Learner:
         samples = moves = overflows = 0
         for batch in self._replay.batches(learning.batch_size, learning.epochs, self._rng):
             encoded = self.encoding.encode(batch.positions)
-            terms = loss(self._network, encoded, batch)
+            logits, values = self._network(encoded, self._pulse)
+            terms = loss(logits, values, encoded, batch)
             total = terms.policy + terms.value
             if not total.isfinite():
                 raise FloatingPointError(f"the loss is {total.item()}")

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from engines.games.encoding import Encoded
-from engines.nets.network import Network
 from engines.training.replay import Batch
 
 
@@ -18,8 +17,7 @@ class Loss(NamedTuple):
     entropy: Tensor  # a diagnostic: no part of the loss
 
 
-def loss(network: Network, encoded: Encoded, batch: Batch) -> Loss:
-    logits, values = network(encoded)
+def loss(logits: Tensor, values: Tensor, encoded: Encoded, batch: Batch) -> Loss:
     log_priors = _log_softmax(logits, torch.from_numpy(encoded.rows), len(values))
     return Loss(
         policy=-torch.from_numpy(batch.policies).dot(log_priors) / len(values),

@@ -19,7 +19,7 @@ from engines.players import FIXED_PLAYERS, Player, search_player
 from engines.protocol import Evaluation
 from engines.search.puct import MAX_TREES, Puct
 from engines.settings import Values, pick
-from engines.stopwatch import Pulse, Stopwatch
+from engines.stopwatch import Pulse, Stopwatch, no_pulse
 from engines.training.learner import Learner
 
 
@@ -37,7 +37,7 @@ def load_player(
         network.load_state_dict(safetensors.torch.load(weights))
     except (safetensors.SafetensorError, RuntimeError) as error:
         raise ValueError(f"they are damaged, or another network's ({error})") from None
-    return _player(game, network, encoding, evaluation, lambda work: None)
+    return _player(game, network, encoding, evaluation, no_pulse)
 
 
 def _player(

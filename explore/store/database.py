@@ -1,5 +1,6 @@
 """Opens a database, brings it to this version's schema, and finds its studies."""
 
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -107,7 +108,7 @@ class Database:
 
     def study(self, name: str | None) -> Study:
         """The study of this name. With no name, the only one."""
-        studies = self.studies()
+        studies, name = self.studies(), name and unicodedata.normalize("NFC", name.strip())
         if not studies:
             raise InputError(f"{self.path}: it holds no study; make one with `explore run SPACE`")
         if name is None and len(studies) > 1:

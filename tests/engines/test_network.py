@@ -39,13 +39,15 @@ def test_the_evaluator_gives_what_the_network_does(positions, heads):
     rows = torch.split(logits.detach(), np.diff(positions.offsets).tolist())
     np.testing.assert_allclose(priors, torch.cat([row.softmax(0) for row in rows]), atol=1e-6)
     np.testing.assert_allclose(values, expected_values.detach(), atol=1e-6)
-    assert work == [len(positions.states)]
+    assert work == [0, 0, len(positions.states)]  # each layer, then the batch
 
 
 def test_a_convolutional_policy_is_a_full_convolution_read_at_the_moves(positions):
     network, encoding = build("convolutional", action_encoding="tile_relative")
     encoded, policy = encoding.encode(positions), network.eval().heads.policy
-    features = network.trunk(torch.from_numpy(encoded.planes).permute(0, 3, 1, 2))
+    features = torch.nn.Sequential(*network.trunk)(
+        torch.from_numpy(encoded.planes).permute(0, 3, 1, 2)
+    )
     full = torch.conv2d(features, policy.weight[:, :, None, None], policy.bias).flatten(2)
     expected = full[encoded.rows, encoded.action_planes, encoded.cells]
     torch.testing.assert_close(network(encoded)[0], expected)
@@ -57,7 +59,7 @@ def test_the_loss_is_squared_error_and_cross_entropy(positions, heads):
     rng, encoded = np.random.default_rng(0), encoding.encode(positions)
     policies = ragged.normalised(rng.random(len(positions.moves), np.float32), positions.offsets)
     results = rng.choice(np.float32([-1, 0, 1]), len(positions.states))
-    found = loss(network, encoded, Batch(positions, policies, results))
+    found = loss(*network(encoded), encoded, Batch(positions, policies, results))
 
     logits, values = network(encoded)
     counts = np.diff(positions.offsets).tolist()

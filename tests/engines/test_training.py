@@ -152,13 +152,21 @@ def test_training_stops_at_its_time_budget_in_any_phase(ticking, parameters):
 
 
 def test_each_span_names_the_checkpoint_that_it_leads_to(ticking):
-    trial = run(budget=Budget(seconds=2), evaluation=replace(JOB.evaluation, checkpoints=3))
+    trial = run(budget=Budget(seconds=4), evaluation=replace(JOB.evaluation, checkpoints=3))
     assert [checkpoint.checkpoint for checkpoint in trial.checkpoints] == [0, 1, 2, 3]
     for checkpoint in trial.checkpoints:
         spans = [s for s in trial.spans if s.checkpoint <= checkpoint.checkpoint]
         charged = sum(span.end - span.start for span in spans if span.phase in BUDGETED)
         assert charged == pytest.approx(checkpoint.train_seconds)
         assert spans[-1].phase == Phase.EVALUATE
+
+
+def test_checkpoints_in_the_middle_of_a_step_change_nothing_that_is_learned(ticking):
+    parameters, budget = {"epochs": 40, "dropout": 0.2}, Budget(seconds=8, iterations=1)
+    often = run(parameters, budget=budget, evaluation=replace(JOB.evaluation, checkpoints=6))
+    assert [checkpoint.iterations for checkpoint in often.checkpoints][-2:] == [0, 1]
+    assert often.checkpoints[-2].train_steps > 0
+    assert often.weights == run(parameters, budget=Budget(iterations=1)).weights
 
 
 def test_a_diverging_trial_raises():

@@ -39,7 +39,7 @@ from engines.games.hive.state import (
     queen_of,
 )
 from engines.games.hive.window import OUTSIDE, centred_window, locate
-from engines.games.spec import Shape
+from engines.games.shape import Shape
 from engines.settings import Values, pick
 
 ON_TOP = DIRECTIONS

@@ -175,6 +175,11 @@ def test_a_bad_file_is_explained(load, text, message):
     assert message in mistake
 
 
+def test_a_name_may_hold_emoji_and_either_form_of_an_accent(load):
+    emoji = "\U0001f469\u200d\U0001f52c"
+    assert load(f"{HEAD}name: cafe\u0301 {emoji}").name == f"caf\u00e9 {emoji}"
+
+
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"absent\.yaml: cannot be read"):
         load_space(tmp_path / "absent.yaml")
