@@ -14,7 +14,8 @@ from explore.store.location import DEFAULT_DB, Location, database_path
 from measure.node import this_node
 from measure.units import HOURS_PER_YEAR, SECONDS_PER_HOUR
 
-_PRICED_RUNS = 120  # the grid's order makes any prefix a fair sample
+# The grid's order makes any prefix a fair sample. Designs are slow to find if it is not exact.
+_PRICED_RUNS, _PRICED_RUNS_IF_SLOW = 120, 10
 
 
 class _Past(NamedTuple):
@@ -72,7 +73,7 @@ def _past(space: Space, db: Location) -> _Past:
     study = database.studies().get(space.name)
     if study is None:
         return _Past()
-    if conflict := study.conflict(space.fingerprint()):
+    if conflict := study.conflict(space):
         return _Past(conflict=conflict)
     finished = sum(t.is_finished and t.run in space for t in stored_trials(database, study))
     return _Past(finished, timings(database, study))
@@ -81,7 +82,8 @@ def _past(space: Space, db: Location) -> _Past:
 def trial_seconds(space: Space) -> Seconds:
     """An estimate of the mean trial's time."""
     estimate = AGENTS[space.agent].estimate_seconds
-    sample = [estimate(space.job(run)) for run in itertools.islice(space, _PRICED_RUNS)]
+    count = _PRICED_RUNS if space.grid.count.is_exact else _PRICED_RUNS_IF_SLOW
+    sample = [estimate(space.job(run)) for run in itertools.islice(space, count)]
     return Seconds(*map(fmean, zip(*sample, strict=True)))
 
 

@@ -59,9 +59,11 @@ def print_run(summary: Row) -> None:
     runs = _count(summary["runs"], "run")
     print(f"\n{kind} {summary['study']}: {states or 'none started'}, of {runs}.")
     if summary["stopped_by"] == "interrupted":
-        print("Interrupted. The same command goes on from here.")
+        print("Interrupted. The same command goes on, and starts the paused trials afresh.")
     elif summary["stopped_by"]:
-        print(f"--{summary['stopped_by']} left no room for more. Run it again with room to go on.")
+        print(
+            f"--{summary['stopped_by']} left no room for another trial. With room, `run` goes on."
+        )
     if summary["best"]:
         _print_best(summary)
     _print_warnings(summary)
@@ -115,6 +117,8 @@ def _print_warnings(summary: Row) -> None:
         print(f"Trial {failure['trial']} failed: {failure['failure']}")
     if len(summary["failures"]) > _LISTED:
         print("`explore export trials` lists the other failures.")
+    if summary["outside"]:
+        print(f"Left out, as the space no longer has them: {_count(summary['outside'], 'trial')}")
     if summary["starved"] and not summary["smoke"]:
         starved = _some(summary["starved"])
         print(f"Trials that got under 90% of their CPU time, and so trained less: {starved}")
@@ -137,6 +141,7 @@ def _with_interval(row: Row, key: str, unit: str) -> str:
 
 def print_status(studies: list[Row]) -> None:
     counts = ["runs", "complete", "failed", "paused", "running"]
+    counts += ["outside"] * any(study["outside"] for study in studies)
     rows = (
         [
             study["study"],

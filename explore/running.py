@@ -15,6 +15,7 @@ from explore.store.files import folder_name
 from explore.store.frames import Frames
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location, make_folder
 from explore.store.recorder import Recorder, recording
+from explore.store.schema import COMPLETE, FAILED
 from explore.studies import describe, records
 from explore.sweep.caps import Caps
 from explore.sweep.progress import Display
@@ -87,23 +88,24 @@ def _not_negative(number: float) -> float:
 
 def _summary(space: Space, recorder: Recorder, folder: Path) -> dict[str, Any]:
     frames = Frames(recorder.database, recorder.study)
-    trials, axes, metric = frames.trials, list(space.axes), space.objective["metric"]
-    finished = [t.number for t in recorder.trials.values() if t.is_finished and t.run in space]
-    front = pareto_front(frames.checkpoints, metric)
+    trials, checkpoints = frames.inside(frames.trials), frames.inside(frames.checkpoints)
+    complete, failed = trials[trials.state == COMPLETE], trials[trials.state == FAILED]
+    starved = trials[trials.starved.fillna(False)] if space.budget.seconds else trials[:0]
+    axes, metric = list(space.axes), space.objective["metric"]
+    front = pareto_front(checkpoints, metric)
     plot = folder / "pareto.png"
     if len(front):
-        draw_pareto(frames.checkpoints, front, axes, plot, study=space.name, **space.objective)
-    failed = trials[trials.failure.notna()]
+        draw_pareto(checkpoints, front, axes, plot, study=space.name, **space.objective)
     return describe(frames) | {
         "objective": dict(space.objective),
         "axes": axes,
-        "best": records(best_designs(frames.checkpoints, axes, metric).head(_BEST_SHOWN)),
+        "best": records(best_designs(checkpoints, axes, metric).head(_BEST_SHOWN)),
         "pareto": records(front),
-        "full_space": full_space_cost(frames.ledger, finished, space.runs),
+        "full_space": full_space_cost(
+            frames.inside(frames.ledger), complete.trial.tolist(), space.runs - len(failed)
+        ),
         "failures": records(failed[["trial", "failure"]]),
-        "starved": trials.trial[trials.starved.fillna(False)].tolist(),
-        "untrained": trials.trial[
-            (trials.state == "complete") & (trials.train_steps == 0).fillna(False)
-        ].tolist(),
+        "starved": starved.trial.tolist(),
+        "untrained": complete.trial[complete.train_steps == 0].tolist(),
         "plot": str(plot) if len(front) else None,
     }

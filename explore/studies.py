@@ -33,12 +33,13 @@ def status(*, db: Location = DEFAULT_DB, study: str | None = None) -> list[dict[
 
 
 def describe(frames: Frames) -> dict[str, Any]:
-    states = frames.trials.state
+    states = frames.inside(frames.trials).state
     return {
         "study": frames.study.name,
         "game": frames.study.fingerprint["game"],
         "runs": frames.study.space["runs"],
         **{state: int((states == state).sum()) for state in _STATES},
+        "outside": len(frames.trials) - len(states),
         **spent(frames.ledger)._asdict(),
     }
 

@@ -24,17 +24,18 @@ def spent(ledger: pd.DataFrame) -> Spent:
 
 
 def full_space_cost(
-    ledger: pd.DataFrame, finished: Collection[int], runs: int
+    ledger: pd.DataFrame, complete: Collection[int], runs: int
 ) -> dict[str, Any] | None:
-    """The overhead so far, the finished trials, and their mean cost for each run still to do.
+    """The overhead so far, the complete trials, and their mean cost for each run still to do.
 
-    An attempt that was cut short counts once, as overhead does. None if no trial has finished.
+    An attempt that failed or was cut short counts once, as overhead does, so `runs` leaves out
+    those that failed. None if no trial is complete.
     """
     is_latest = ledger.attempt == ledger.groupby("trial").attempt.transform("max")
-    is_sample = (is_latest & ledger.trial.isin(finished)).fillna(False)
+    is_sample = (is_latest & ledger.trial.isin(complete)).fillna(False)
     if not is_sample.any():
         return None
-    cost: dict[str, Any] = {"trials": len(finished), "is_complete": len(finished) >= runs}
+    cost: dict[str, Any] = {"trials": len(complete), "is_complete": len(complete) >= runs}
     for key, column, unit in [
         ("node_hours", "node_hours", 1),
         ("node_years", "node_hours", HOURS_PER_YEAR),

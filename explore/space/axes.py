@@ -114,5 +114,7 @@ def _spaced(low: float, high: float, points: int, step: float | None, log: bool)
                 f"more than the limit of {MAX_AXIS_VALUES:,} values; use a larger step"
             )
         return [low + step * index for index in range(math.floor(steps) + 1)]
+    if points == 1 and low < high:
+        raise ValueError("one point cannot span a range; give a single value, or more points")
     shares = [index / max(1, points - 1) for index in range(points)]
     return [low ** (1 - at) * high**at if log else low + (high - low) * at for at in shares]

@@ -116,6 +116,8 @@ def _with_override(node: Node, path: list[str], value: Node) -> Node:
         return value
     entries = _entries(node)
     child = entries.get(path[0], Node(Place(value.place.source), ""))
+    if path[0] == "budget":
+        child = _full_budget(child)
     return replace(node, value=entries | {path[0]: _with_override(child, path[1:], value)})
 
 
@@ -133,12 +135,15 @@ def _read_grid(keys: dict[str, Node], known: dict[str, Setting], checker: Checke
     )
 
 
+def _full_budget(node: Node) -> Node:
+    """`budget: 10s` is short for `budget: {time: 10s}`."""
+    return replace(node, value={"time": node}) if isinstance(node.value, str) else node
+
+
 def _read_budget(node: Node, checker: Checker) -> Budget:
-    """`budget: 10s` is short for `budget: {time: 10s}`, and an empty limit is no limit."""
-    if isinstance(node.value, str):
-        node = replace(node, value={"time": node})
+    """An empty limit is no limit."""
     before = len(checker)
-    keys = checker.mapping(node, "budget", ("time", "iterations"))
+    keys = checker.mapping(_full_budget(node), "budget", ("time", "iterations"))
     given = {key: child for key, child in keys.items() if child.value != ""}
     if not given and len(checker) == before:
         checker.note(node.place, "the budget is missing; add a line like 'budget: {time: 10s}'")

@@ -3,14 +3,15 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
+from engines.agents import AGENTS
 from engines.events import Job
 from engines.games import GAMES
 from engines.protocol import Budget, Evaluation
 from engines.rehearsal import rehearsal
-from engines.settings import Value, Values
+from engines.settings import Setting, Value, Values, declared
 from explore.space.grid import Grid
 
 
@@ -78,6 +79,20 @@ class Space:
         )
         return rehearsal(job) if self.is_rehearsal else job
 
+    def differences(self, stored: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
+        """Each key on which a stored fingerprint differs from ours, with its value and ours.
+
+        A setting that is newer than the stored fingerprint counts as having had its default.
+        """
+        game = GAMES[self.game]
+        plain = replace(
+            self,
+            grid=Grid({}, _defaults(AGENTS[self.agent].parameters(game))),
+            evaluation=Evaluation(rules=_defaults(declared(game.rule_settings))),
+        )
+        theirs, ours = plain.fingerprint() | dict(stored), self.fingerprint()
+        return [(k, theirs[k], ours.get(k)) for k in theirs if theirs[k] != ours.get(k)]
+
     def fingerprint(self) -> dict[str, Any]:
         """What all trials of a study must have in common, by the keys that `--set` takes."""
         evaluation = asdict(self.evaluation)
@@ -99,3 +114,7 @@ class Space:
             for section, values in sections.items()
             for key, value in values.items()
         }
+
+
+def _defaults(declarations: Mapping[str, Setting]) -> Values:
+    return {name: declaration.default for name, declaration in declarations.items()}

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from engines.protocol import Evaluation
 from engines.settings import Values, pick
 from explore.errors import InputError, SweepError, suggestion
+from explore.space.space import Space
 from explore.store import schema
 from explore.store.location import Location, database_path, make_folder
 from explore.values import show
@@ -52,13 +53,11 @@ class Study:
             **{name: value for name, value in fixed if name not in self.space["axes"]},
         }
 
-    def conflict(self, fingerprint: dict[str, Any]) -> str | None:
-        """Why trials with this fingerprint cannot join the study, if they cannot."""
-        ours = self.fingerprint
+    def conflict(self, space: Space) -> str | None:
+        """Why the space's trials cannot join the study, if they cannot."""
         differences = [
-            f"  {key}: {show(ours.get(key))} in the study, {show(fingerprint.get(key))} now"
-            for key in ours | fingerprint
-            if ours.get(key) != fingerprint.get(key)
+            f"  {key}: {show(stored)} in the study, {show(wanted)} now"
+            for key, stored, wanted in space.differences(self.fingerprint)
         ]
         head = f"Study '{self.name}' was run on other terms, so it cannot be resumed:"
         tail = "Start a new study with --study NAME, or undo the change."

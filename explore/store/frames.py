@@ -31,6 +31,10 @@ class Frames:
         with database.transaction() as connection:
             self._stored = {table: _read(connection, table, study) for table in tables}
 
+    def inside(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Leaves out the trials of runs that the space had once, and has no longer."""
+        return frame[~frame.trial.isin(self.study.space["outside"])]
+
     @cached_property
     def trials(self) -> pd.DataFrame:
         """Each trial's latest results (a failure has none), and the cost of all its attempts."""

@@ -42,16 +42,17 @@ class Recorder:
     def __init__(self, database: Database, space: Space, out: Path) -> None:
         self.database, self._space, self._out = database, space, out
         existing = database.studies().get(space.name)
-        if existing and (conflict := existing.conflict(space.fingerprint())):
+        if existing and (conflict := existing.conflict(space)):
             raise InputError(conflict)
         self._mirror = Mirror(database, space, is_new=existing is None)
+        self.trials = {t.run.key: t for t in stored_trials(database, existing)} if existing else {}
         self.study = self._save_study(existing)
-        self.trials = {trial.run.key: trial for trial in stored_trials(database, self.study)}
         self._close_abandoned()
 
     def begin(self, run: Run, seed: int) -> Trial:
         """Starts a new trial, or another attempt at one that was stopped."""
         if earlier := self.trials.get(run.key):
+            assert earlier.state == PAUSED, "no run is done twice"
             return self._update(earlier._replace(attempt=earlier.attempt + 1, state=RUNNING))
         number = self._mirror.begin(run.design, run.repeat)
         trial = self.trials[run.key] = Trial(len(self.trials), number, run, 1, RUNNING)
@@ -94,8 +95,10 @@ class Recorder:
 
     def _save_study(self, existing: Study | None) -> Study:
         space = self._space
+        outside = [trial.number for trial in self.trials.values() if trial.run not in space]
         source = {"text": space.text, "overrides": space.overrides}
-        row: dict[str, Any] = {"space": source | {"axes": space.axes, "runs": space.runs}}
+        extent = {"axes": space.axes, "runs": space.runs, "outside": outside}
+        row: dict[str, Any] = {"space": source | extent}
         with self.database.transaction(write=True) as connection:
             if existing:
                 connection.execute(schema.studies.update().filter_by(id=existing.id), row)

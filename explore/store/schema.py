@@ -51,7 +51,8 @@ studies = Table(
     Column("uid", Text, nullable=False),  # names the weights' folder, so no two databases share one
     Column("created", DateTime, nullable=False),  # UTC
     Column("fingerprint", JSON, nullable=False),
-    Column("space", JSON, nullable=False),  # as last run: text, overrides, axes and runs
+    # As last run: its text, overrides, axes and runs, and the trials that now lie outside it.
+    Column("space", JSON, nullable=False),
 )
 
 trials = Table(

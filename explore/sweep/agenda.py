@@ -31,6 +31,7 @@ class Agenda:
         fresh = itertools.islice((run for run in space if run.key not in started), self._room)
         self._runs: Iterator[Run] = itertools.chain(stopped, fresh)
         self._ahead: deque[Run] = deque()
+        self._least_seconds = 0 if space.budget.iterations else space.budget.seconds or 0
         self._timed, self._timed_seconds, self._guess = len(timings), sum(timings), guess
 
     def waiting(self, most: int) -> int:
@@ -55,4 +56,4 @@ class Agenda:
 
     def fits(self, seconds: float) -> bool:
         """Whether to start a trial with this long to go. A mere guess holds none back."""
-        return seconds > (self.trial_seconds if self._timed else 0)
+        return seconds > (self.trial_seconds if self._timed else self._least_seconds)

@@ -45,9 +45,8 @@ def test_the_evaluator_gives_what_the_network_does(positions, heads):
 def test_a_convolutional_policy_is_a_full_convolution_read_at_the_moves(positions):
     network, encoding = build("convolutional", action_encoding="tile_relative")
     encoded, policy = encoding.encode(positions), network.eval().heads.policy
-    features = torch.nn.Sequential(*network.trunk)(
-        torch.from_numpy(encoded.planes).permute(0, 3, 1, 2)
-    )
+    trunk = torch.nn.Sequential(*network.trunk)
+    features = trunk(torch.from_numpy(encoded.planes).permute(0, 3, 1, 2))
     full = torch.conv2d(features, policy.weight[:, :, None, None], policy.bias).flatten(2)
     expected = full[encoded.rows, encoded.action_planes, encoded.cells]
     torch.testing.assert_close(network(encoded)[0], expected)

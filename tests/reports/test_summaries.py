@@ -44,7 +44,7 @@ def test_the_front_is_over_checkpoints():
     assert front[["trial", "checkpoint"]].to_numpy().tolist() == [[0, 0], [1, 0], [0, 1], [3, 0]]
 
 
-def test_only_finished_attempts_are_scaled_up_to_the_full_space():
+def test_only_complete_attempts_are_scaled_up_to_the_full_space():
     overhead, cut_short, paused = (None, None, 5, 1), (0, 1, 3, 1), (2, 1, 1, 1)
     rows = ledger(overhead, cut_short, (0, 2, 4, 1), (0, 2, 5, 1), (1, 1, 11, 4), paused)
     cost = full_space_cost(rows, [0, 1], runs=876)

@@ -7,6 +7,8 @@ Both action encodings name a move by an anchor and a plane:
     tile_relative   a reference piece       the piece × where it lands (six sides, or on top)
 
 A dense head has an output for each pair. A convolutional head reads the plane at the anchor's cell.
+If a reference piece is outside the window, it reads the destination, which is empty and so anchors
+no other move.
 """
 
 from dataclasses import dataclass
@@ -80,11 +82,12 @@ def _encode(
             action, cell, plane = pass_action, centre, pass_plane
             if move != PASS:
                 plane = piece_of(move) - queen_of(mover(state))
+                anchor = cell = locate(window, cell_of(move))
                 if is_relative:
                     anchor, anchor_cell, place = _reference(state, board, move)
-                    cell, plane = locate(window, anchor_cell), plane * PLACES_BY_A_PIECE + place
-                else:
-                    anchor = cell = locate(window, cell_of(move))
+                    plane = plane * PLACES_BY_A_PIECE + place
+                    if locate(window, anchor_cell) != OUTSIDE:
+                        cell = locate(window, anchor_cell)
                 action = anchor * pass_plane + plane if anchor != OUTSIDE else pass_action + 1
                 if cell == OUTSIDE:
                     cell, plane = centre, pass_plane + 1

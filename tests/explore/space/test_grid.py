@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from explore import load_space, plan
-from explore.space.grid import balanced_indices
+from explore.space.walk import walk
 from tests.helpers import HIVE_SPACE
 
 HEAD = "game: hive\nbudget: 1s\nparameters:\n"
@@ -17,13 +17,35 @@ TRILLION = HEAD + "".join(f"  {name}: {{low: 1, high: 100, step: 1}}\n" for name
 
 @given(st.lists(st.integers(1, 6), min_size=1, max_size=4))
 def test_the_walk_visits_every_point_once_and_keeps_every_axis_even(sizes):
-    points = [tuple(balanced_indices(position, sizes)) for position in range(math.prod(sizes))]
+    points = list(map(tuple, walk(sizes)))
     assert sorted(points) == list(itertools.product(*map(range, sizes)))
     for axis, size in enumerate(sizes):
         counts = [0] * size
         for point in points:
             counts[point[axis]] += 1
             assert max(counts) - min(counts) <= 1
+
+
+@given(size=st.integers(20, 10_000), seen=st.integers(10, 20))
+def test_a_prefix_of_a_long_axis_is_spread_over_its_range(size, seen):
+    indices = [index for (index,) in itertools.islice(walk([size]), seen)]
+    assert sum(indices) / seen / (size - 1) == pytest.approx(0.5, abs=0.12)
+
+
+def test_the_shipped_space_has_each_run_once():
+    space = load_space(HIVE_SPACE)
+    keys = [run.key for run in space]
+    assert len(keys) == len(set(keys)) == space.runs
+
+
+def test_a_few_designs_among_very_many_points_are_found_at_once(load):
+    sparse = load(
+        TRILLION
+        + "constraints: [depth + filters + epochs == 3, episodes * simulations * batch_size == 2]"
+    )
+    assert sorted(run.design["episodes"] for run in sparse) == [1, 1, 2]
+    idle = load(TRILLION.replace("step: 1", "step: 1, when: {heads: dense}"))
+    assert [run.design for run in idle] == [{}]
 
 
 def test_no_two_axes_of_the_shipped_space_move_in_lockstep():
@@ -93,5 +115,14 @@ def test_a_huge_space_with_constraints_or_conditions_is_counted_exactly(load):
 
 
 def test_a_count_too_entangled_to_be_exact_says_so(load):
-    count = load(TRILLION + f"constraints: [{' + '.join(SIX_AXES)} <= 303]").grid.count
-    assert count == (pytest.approx(0.503 * 10**12, rel=0.005), False)
+    grid = load(TRILLION + f"constraints: [{' + '.join(SIX_AXES)} <= 303]").grid
+    assert grid.count == (pytest.approx(0.503 * 10**12, rel=0.005), False)
+    assert max(sum(design.values()) for design in itertools.islice(grid, 200)) <= 303
+
+
+def test_a_count_may_pass_64_bits(load):
+    names = ["c_puct", "temperature", "noise_fraction", "weight_decay", "gate_threshold"]
+    axis = "{low: 0, high: 1, points: 10000, when: {symmetry: true}}"
+    space = load(HEAD + "".join(f"  {name}: {axis}\n" for name in names) + "  symmetry: [no, yes]")
+    assert space.configurations == 10**20 + 1
+    assert all(run in space for run in itertools.islice(space, 5))

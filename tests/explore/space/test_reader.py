@@ -115,6 +115,7 @@ window: 9
         ("depth: {low: 1, high: 4}", "either 'points' or 'step'"),
         ("depth: {low: 4, high: 1, step: 1}", "swap them"),
         ("depth: {low: 1, high: 2, points: 5}", "only 2 distinct values"),
+        ("depth: {low: 1, high: 2, points: 1}", "one point cannot span"),
         ("depth: {choices: [1], low: 1}", "does not go with 'choices'"),
         ("dropout: {low: 0, high: 0.5, points: 3, log: true}", "a low above 0"),
         ("dropout: {low: 0, high: 0.5, step: 1e-9}", "limit of 10,000 values"),
@@ -204,9 +205,17 @@ def test_overrides_replace_parameters_and_dotted_keys(load):
     assert space.axes == {"symmetry": [False, True], "depth": [2, 3]}
     assert (space.grid.fixed["board"], space.evaluation.rules["max_plies"]) == ("hybrid", 29)
     assert (space.runs, space.budget) == (12, Budget(90, 5))
+    assert load(HEAD, {"budget.iterations": 5}).budget == Budget(1, 5)
     assert mistakes(load, CLEAN, {"evaluate.gams": 1}) == [
         "--set evaluate.gams: unknown key 'gams' in evaluate; did you mean 'games'?"
     ]
+
+
+def test_a_setting_newer_than_a_study_counts_as_its_default(load):
+    older = load(CLEAN).fingerprint()
+    del older["parameters.epochs"], older["evaluate.c_puct"]
+    assert load(CLEAN).differences(older) == []
+    assert load(CLEAN, {"epochs": 2}).differences(older) == [("parameters.epochs", 1, 2)]
 
 
 def test_a_runs_seed_depends_only_on_the_run_and_the_studys_seed(load):

@@ -90,7 +90,9 @@ def test_a_killed_worker_fails_its_trial_and_is_replaced(start, tmp_path):
 
 def test_a_cap_on_time_counts_as_done(tmp_path):
     (tmp_path / "tiny.yaml").write_text(TINY_SPACE)
-    done = command("run", "tiny.yaml", "--budget", "1h", "--max-time", "8s", cwd=tmp_path)
+    done = command(
+        "run", "tiny.yaml", "--set", "budget.iterations=1e6", "--max-time", "8s", cwd=tmp_path
+    )
     assert "--max-time" in done.stdout
     assert set(states(tmp_path)) <= {"paused"}
 

@@ -105,6 +105,10 @@ def test_more_values_or_repeats_extend_a_study(swept_copy, load):
     added = export("trials", db=db)[4:]
     assert sorted(zip(added.depth, added.repeat, strict=True)) == [(2, 1), (3, 0), (3, 1)]
     assert summary["full_space"]["is_complete"]
+    assert (summary["runs"], summary["complete"], summary["outside"]) == (4, 4, 3)
+    assert {(row["board"], row["games"]) for row in summary["best"]} == {("hybrid", 20)}
+    outside = export("trials", db=db).query("board == 'simple' or depth == 1").node_hours.sum()
+    assert summary["full_space"]["node_hours"] == pytest.approx(summary["node_hours"] - outside)
 
 
 @pytest.mark.parametrize(
@@ -140,9 +144,18 @@ def test_a_cap_that_is_already_reached_starts_nothing(swept, swept_copy, load, c
     assert (summary["stopped_by"], summary["node_hours"]) == (name, swept.summary["node_hours"])
 
 
+def test_a_trial_is_not_started_if_its_budget_outlasts_the_cap(load, tmp_path):
+    summary = run(
+        load(TINY_SPACE, {"budget": "1h"}), db=tmp_path / "s.db", out=tmp_path, max_time="50m"
+    )
+    assert (summary["stopped_by"], summary["node_hours"]) == ("max-time", 0)
+
+
 def test_a_cap_on_energy_stops_a_sweep_in_mid_course(load, tmp_path):
     assert (
-        sweep_with(FakeCounter, load(TINY_SPACE, {"budget": "1h"}), tmp_path, joules=150)
+        sweep_with(
+            FakeCounter, load(TINY_SPACE, {"budget.iterations": 10**6}), tmp_path, joules=150
+        )
         == "max-energy"
     )
     assert export("ledger", db=tmp_path / "studies.db").energy_mwh.sum() * 3.6e9 > 75

@@ -84,6 +84,20 @@ def test_a_hive_that_outgrows_the_window_keeps_its_moves(hive, action_encoding):
     assert overflows[0] > 0 == overflows[1]
 
 
+@pytest.mark.parametrize("window", [3, 6, 9])
+@given(seed=st.integers(0, 2**32))
+def test_moves_that_land_in_the_window_have_a_logit_each(hive, window, seed):
+    positions = hive.positions(random_game(hive, seed, 60))
+    absolute, relative = (
+        HIVE.encoding({"action_encoding": name, "window": window}).encode(positions)
+        for name in ("absolute", "tile_relative")
+    )
+    lands_inside = absolute.action_planes != 12
+    assert np.all(relative.action_planes[lands_inside] != 78)
+    logits = np.stack([relative.rows, relative.cells, relative.action_planes], 1)[lands_inside]
+    assert len(np.unique(logits, axis=0)) == len(logits)
+
+
 def test_a_forced_pass_has_its_own_action(hive):
     text = next(p["game_string"] for p in hive_positions() if p["tag"] == "forced_pass")
     state = hive.notation.parse_position(hive, text)

@@ -1,0 +1,119 @@
+"""Axes that conditions or constraints tie together. A free axis is a group of one."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from engines.settings import Values
+from explore.space.axes import Axis
+from explore.space.constraints import Constraint
+
+MAX_EXACT_COMBINATIONS = 10_000_000
+_SAMPLE_SIZE = 1_000_000
+
+
+class Group:
+    """Numbers the group's designs, as slots from 0, without listing them.
+
+    Only the axes that a condition or constraint reads are enumerated. Each combination of those
+    owns a run of slots, one for each way to set the other axes that apply to it.
+
+    With too many combinations, the designs are counted from a sample instead. Every point of the
+    group is then a slot, and those that are ruled out are empty.
+
+    Inside, a design is an index along every axis, with 0 along those that do not apply. The
+    private methods take such indices singly or as arrays.
+    """
+
+    def __init__(
+        self, axes: Sequence[Axis], fixed: Values, constraints: Sequence[Constraint]
+    ) -> None:
+        self._axes = {axis.name: axis for axis in axes}
+        self._sizes = {axis.name: len(axis.values) for axis in axes}
+        self._columns = {axis.name: np.asarray(axis.values) for axis in axes}
+        self._fixed, self._constraints = fixed, constraints
+        readers = [set(axis.when) for axis in axes] + [
+            constraint.names for constraint in constraints
+        ]
+        self._read = [name for name in self._axes if any(name in names for names in readers)]
+        self._unread = [name for name in self._axes if name not in self._read]
+
+        shape = [self._sizes[name] for name in self._read]
+        self.is_exact = math.prod(shape) <= MAX_EXACT_COMBINATIONS
+        if self.is_exact:
+            self._ends = np.cumsum(self._slot_counts(np.indices(shape, sparse=True), shape))
+            self.slots = self.designs = int(self._ends[-1])
+        else:
+            rng = np.random.default_rng(0)
+            sample = [rng.integers(size, size=_SAMPLE_SIZE) for size in shape]
+            found = sum(self._slot_counts(sample, [_SAMPLE_SIZE]).tolist())
+            self.designs = found * math.prod(shape) // _SAMPLE_SIZE
+            self.slots = math.prod(self._sizes.values())
+
+    def design(self, slot: int) -> Values | None:
+        """The values of the axes that apply, or None for an empty slot."""
+        if not self.is_exact:
+            indices = self._digits(slot, list(self._axes))
+            return self._design(indices) if self._allows(indices) else None
+        combination = int(np.searchsorted(self._ends, slot, side="right"))
+        indices = self._digits(combination, self._read)
+        applying = [name for name in self._unread if self._applies(name, indices)]
+        first = int(self._ends[combination - 1]) if combination else 0
+        return self._design(indices | self._digits(slot - first, applying))
+
+    def holds(self, design: Values) -> bool:
+        """Whether the design's part in this group is one of the group's designs."""
+        part = {name: design[name] for name in self._axes if name in design}
+        if any(value not in self._axes[name].values for name, value in part.items()):
+            return False
+        indices = {n: a.values.index(part[n]) if n in part else 0 for n, a in self._axes.items()}
+        return bool(self._allows(indices)) and self._design(indices) == part
+
+    def _slot_counts(self, columns: Sequence[Any], shape: list[int]) -> Any:
+        indices = dict(zip(self._read, columns, strict=True))
+        kind = np.int64 if math.prod(self._sizes.values()) < 2**63 else object
+        counts = np.broadcast_to(self._allows(indices), shape).ravel().astype(np.int64).astype(kind)
+        for name in self._unread:
+            counts[np.broadcast_to(self._applies(name, indices), shape).ravel()] *= self._sizes[
+                name
+            ]
+        return counts
+
+    def _digits(self, number: int, names: list[str]) -> dict[str, int]:
+        indices = {}
+        for name in reversed(names):
+            number, indices[name] = divmod(number, self._sizes[name])
+        return indices
+
+    def _allows(self, indices: Mapping[str, Any]) -> Any:
+        allowed = np.True_
+        for name, index in indices.items():
+            if self._axes[name].when:
+                allowed = allowed & (self._applies(name, indices) | (index == 0))
+        for constraint in self._constraints:
+            holds = constraint.holds(
+                {name: self._value(name, indices) for name in constraint.names}
+            )
+            for name in constraint.names:  # it is silent about a parameter that does not apply
+                holds = holds | ~self._applies(name, indices)
+            allowed = allowed & holds
+        return allowed
+
+    def _applies(self, name: str, indices: Mapping[str, Any]) -> Any:
+        applies = np.True_
+        for parent, wanted in self._axes[name].when.items() if name in self._axes else ():
+            is_wanted = np.isin(self._value(parent, indices), wanted)
+            applies = applies & is_wanted & self._applies(parent, indices)
+        return applies
+
+    def _value(self, name: str, indices: Mapping[str, Any]) -> Any:
+        return self._fixed[name] if name in self._fixed else self._columns[name][indices[name]]
+
+    def _design(self, indices: Mapping[str, int]) -> Values:
+        return {
+            name: axis.values[indices[name]]
+            for name, axis in self._axes.items()
+            if self._applies(name, indices)
+        }
