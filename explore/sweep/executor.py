@@ -13,8 +13,6 @@ from typing import Protocol
 from engines.events import Event, Job
 
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
-# By default glibc hands each large tensor's pages back to the kernel, and faults them in again.
-_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class LocalExecutor:
         # With -P and our own path, a worker imports what we did, whatever its folder holds.
         self._command = [sys.executable, "-P", "-m", "explore.sweep.worker", game, agent]
         path = {"PYTHONPATH": os.pathsep.join(folder or "." for folder in sys.path)}
-        self._environment = _KEEP_MEMORY | dict(os.environ) | _ONE_THREAD | path
+        self._environment = dict(os.environ) | _ONE_THREAD | path
         self._events: queue.SimpleQueue[tuple[int, Event | Lost]] = queue.SimpleQueue()
         self._processes: list[subprocess.Popen[bytes]] = []
         self._listeners: list[threading.Thread] = []

@@ -98,8 +98,9 @@ def _panel(progress: Progress) -> Group:
         f"  trial {trial.number}, {format_duration(int(seconds))}: {show_values(trial.run.design)}"
         for trial, seconds in progress.running[:_MAX_RUNNING_SHOWN]
     ] or ["  starting the workers; the first start also compiles the game"]
+    bar = ProgressBar(total=1, completed=progress.finished / max(1, progress.total), width=40)
     return Group(
-        Group(ProgressBar(total=1, completed=progress.finished / max(1, progress.total)), Text()),
-        Text(str(progress), style="bold"),
         *(Text(line, style="dim", no_wrap=True, overflow="ellipsis") for line in lines),
+        bar,
+        Text(f"\n{progress}", style="bold"),  # last, and short: the terminal echoes ^C after it
     )
