@@ -1,6 +1,7 @@
 """The commands' results, as text for people and as CSV."""
 
 import csv
+import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
@@ -105,7 +106,8 @@ def _print_best(summary: Row) -> None:
         ]
         for row in summary["best"]
     )
-    _print_table(["trial", *results, *axes], rows)
+    header, *body = _fitted([["trial", *results, *axes], *rows])
+    _print_table(header, body)
     print(
         "The intervals cover the luck of the games, but not of the seeds, and the best of many\n"
         "noisy results is flattered. Repeat a design before you trust its rank.\n"
@@ -189,6 +191,20 @@ def _print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
             "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()
         )
     print()
+
+
+def _fitted(lines: list[Sequence[str]]) -> list[Sequence[str]]:
+    """A table that is too wide for the terminal is turned, and keeps as many rows as then fit."""
+    room = shutil.get_terminal_size().columns
+    if not sys.stdout.isatty() or _width(lines) <= room:
+        return lines
+    while len(lines) > 2 and _width(list(zip(*lines, strict=True))) > room:
+        lines = lines[:-1]
+    return list(zip(*lines, strict=True))
+
+
+def _width(lines: Sequence[Sequence[str]]) -> int:
+    return sum(max(map(len, column)) + 2 for column in zip(*lines, strict=True)) - 2
 
 
 def _count(number: int, noun: str) -> str:

@@ -54,6 +54,16 @@ class Agenda:
     def trial_seconds(self) -> float:
         return self._timed_seconds / self._timed if self._timed else self._guess
 
+    def seconds_left(self, running: Sequence[float], workers: int) -> float:
+        """Until the last trial ends, given the seconds that the running ones have had."""
+        each, waiting = self.trial_seconds, self.total - self.finished - len(running)
+        free_in = sorted(max(0, each - seconds) for seconds in running)
+        free_in = [0.0] * (workers - len(running)) + free_in
+        if waiting <= 0:
+            return free_in[-1]
+        rounds, last_worker = divmod(waiting - 1, workers)
+        return free_in[last_worker] + (rounds + 1) * each
+
     def fits(self, seconds: float) -> bool:
         """Whether to start a trial with this long to go. A mere guess holds none back."""
         return seconds > (self.trial_seconds if self._timed else self._least_seconds)

@@ -138,7 +138,6 @@ class Driver:
     def _progress(self) -> Progress:
         agenda, spend, now = self.agenda, self.books.spend(), time.monotonic()
         running = [(task.trial, now - task.started) for task in self._tasks.values() if task.trial]
-        done_seconds = sum(min(seconds, agenda.trial_seconds) for _, seconds in running)
-        work_left = (agenda.total - agenda.finished) * agenda.trial_seconds - done_seconds
-        seconds_left = max(0, min(work_left / self.workers, self.caps.nearest(spend)[0]))
+        needed = agenda.seconds_left([seconds for _, seconds in running], self.workers)
+        seconds_left = max(0, min(needed, self.caps.nearest(spend)[0]))
         return Progress(agenda.finished, agenda.total, spend, seconds_left, running)

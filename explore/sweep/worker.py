@@ -3,6 +3,7 @@
 It ends when either pipe closes, so it does not outlive its driver by more than one report.
 """
 
+import gc
 import os
 import pickle
 import sys
@@ -18,12 +19,15 @@ def serve(game: str, agent: str, jobs: BinaryIO, emit: Emit) -> None:
     startup = Stopwatch(emit, Phase.STARTUP)
     unheard = Stopwatch(lambda event: startup.pulse(0), Phase.SETUP)
     failure = _attempt(warm_up_job(game, agent), unheard, lambda event: None)
+    gc.collect()
+    gc.freeze()  # what is left stays for good, and need not be searched again
     startup.report()
     emit(Ended(failure))
     while True:
         job = pickle.load(jobs)
         stopwatch = Stopwatch(emit, Phase.SETUP)
         failure = _attempt(job, stopwatch, emit)
+        gc.collect()  # a trial and its learner refer to each other, and may hold gigabytes
         stopwatch.report()
         emit(Ended(failure))
 

@@ -151,6 +151,13 @@ def test_training_stops_at_its_time_budget_in_any_phase(ticking, parameters):
         assert checkpoint.train_seconds == pytest.approx(2 ** (checkpoint.checkpoint - 3), abs=0.01)
 
 
+def test_training_can_stop_at_every_point_of_an_optimiser_step(ticking):
+    for ticks in range(900, 910):
+        trial = run({"epochs": 5000}, budget=Budget(seconds=ticks / 1000))
+        assert [span.phase for span in trial.spans[-2:]] == [Phase.TRAIN, Phase.EVALUATE]
+        assert trial.checkpoints[-1].train_seconds == pytest.approx(ticks / 1000, abs=0.005)
+
+
 def test_each_span_names_the_checkpoint_that_it_leads_to(ticking):
     trial = run(budget=Budget(seconds=4), evaluation=replace(JOB.evaluation, checkpoints=3))
     assert [checkpoint.checkpoint for checkpoint in trial.checkpoints] == [0, 1, 2, 3]

@@ -86,6 +86,15 @@ def test_a_run_logs_plain_lines_and_ends_with_its_answers(swept, capsys):
         assert part in printed
 
 
+def test_the_best_designs_fit_a_narrow_terminal(swept, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "45")
+    print_run(swept.summary)
+    table = capsys.readouterr().out.split("\n\n")[2].splitlines()
+    assert max(map(len, table)) <= 45
+    assert table[-1].split() == ["depth", *(str(row["depth"]) for row in swept.summary["best"][:2])]
+
+
 @pytest.mark.parametrize("table", CONTRACT)
 def test_csv_and_json_hold_the_same_table_with_its_promised_columns(swept, table):
     rows = json.loads(command("export", table, "--json", cwd=swept.folder).stdout)

@@ -41,7 +41,8 @@ class UniversalHiveNotation:
                 raise NotationError(f"move {number}: {error}") from None
             state = game.play(state[None], np.array([move]))[0]
         said, found = ";".join(header), self.header(game, state)
-        if header and said.lower() != found.lower():
+        accepted = found.lower(), found.lower().replace("notstarted", "inprogress")
+        if header and said.lower() not in accepted:
             raise NotationError(f"the header says {said!r}, but the moves lead to {found!r}")
         return state
 

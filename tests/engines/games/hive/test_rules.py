@@ -110,6 +110,11 @@ def test_a_bad_position_is_refused_with_its_cause(hive, text, message):
         hive.notation.parse_position(hive, text)
 
 
+@pytest.mark.parametrize("text", ["Base;NotStarted;White[1]", " base; InProgress; white[1]; "])
+def test_the_start_has_several_spellings(hive, text):
+    assert perft(hive, hive.notation.parse_position(hive, text), 1) == 4
+
+
 def test_no_move_follows_the_end(hive):
     won = next(p["game_string"] for p in hive_positions() if p["state"] == "WhiteWins")
     with pytest.raises(NotationError, match="after the end of the game"):
