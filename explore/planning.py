@@ -34,7 +34,9 @@ def plan(space: Space, *, db: Location = DEFAULT_DB, workers: int | None = None)
     check_workers(workers)
     node, past = this_node(), _past(space, db)
     workers = min(workers or node.usable_cores, space.runs)
-    training, evaluation = trial_seconds(space)
+    crowding = max(1, workers / node.usable_cores)  # slows all but a time budget
+    training, evaluation = (seconds * crowding for seconds in trial_seconds(space))
+    training = min(training, space.budget.seconds or math.inf)
     each = fmean(past.timings) if past.timings else training + evaluation
     seconds = math.ceil(space.runs / workers) * each
     node_hours = seconds * workers * node.worker_share(workers) / SECONDS_PER_HOUR
@@ -49,6 +51,7 @@ def plan(space: Space, *, db: Location = DEFAULT_DB, workers: int | None = None)
         "fixed": dict(space.grid.fixed),
         "evaluation_rules": dict(space.evaluation.rules),
         "workers": workers,
+        "usable_cores": node.usable_cores,
         "finished": past.finished,
         "conflict": past.conflict,
         "estimate": {

@@ -48,6 +48,8 @@ def print_plan(plan: Row) -> None:
             f"{format_duration(testing)} ({testing / (training + testing):.0%} of its time).\n"
             "All but a time budget is priced at a reference core's speed, until trials have run."
         )
+    if plan["workers"] > plan["usable_cores"]:
+        print(f"The workers would share {_count(plan['usable_cores'], 'core')}, and run slower.")
     if plan["conflict"]:
         print(f"\n{plan['conflict']}")
 

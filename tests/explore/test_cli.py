@@ -7,7 +7,9 @@ import sys
 
 import pytest
 
+import explore
 from explore.printing import print_csv, print_run
+from measure.node import this_node
 from tests.helpers import HIVE_SPACE, TINY_SPACE, command, hive_positions
 
 COSTS = "node_hours energy_mwh energy_method"
@@ -33,12 +35,22 @@ def test_help_and_plan_import_nothing_heavy_and_write_nothing(tmp_path, argument
 
 
 def test_plan_counts_and_prices_the_shipped_space(tmp_path):
-    arguments = ["--workers", 2, "--set", "repeats=1", "--json"]
+    arguments = ["--workers", 1, "--set", "repeats=1", "--json"]
     plan = json.loads(command("plan", HIVE_SPACE, *arguments, cwd=tmp_path).stdout)
     assert plan["configurations"] == plan["runs"] == math.prod(map(len, plan["axes"].values()))
     estimate = plan["estimate"]
-    assert estimate["trial_train_seconds"] * plan["runs"] / 2 < estimate["wall_seconds"] < 40 * 60
+    assert estimate["trial_train_seconds"] * plan["runs"] < estimate["wall_seconds"] < 2 * 40 * 60
     assert estimate["trial_evaluation_seconds"] < estimate["trial_train_seconds"] * 3 / 7
+
+
+def test_more_workers_than_cores_slow_all_but_a_time_budget(load, tmp_path):
+    space, cores = load(TINY_SPACE, {"budget": "9s", "repeats": 1000}), this_node().usable_cores
+    roomy, crowded = (
+        explore.plan(space, db=tmp_path / "none.db", workers=n)["estimate"]
+        for n in (cores, 3 * cores)
+    )
+    assert roomy["trial_train_seconds"] == crowded["trial_train_seconds"] == 9
+    assert crowded["trial_evaluation_seconds"] == 3 * roomy["trial_evaluation_seconds"]
 
 
 def test_plan_takes_its_pace_from_the_study_and_warns_of_a_conflict(swept):
