@@ -52,7 +52,7 @@ def match(
     seed = _checked("--seed", seed, STUDY_SETTINGS["seed"])
     models = [_stored_model(agent, game, db, study, out) for agent in (first, second)]
     terms = next((model.evaluation for model in models if model), Evaluation())
-    chosen = _rules(game, {**terms.rules, **{identifier(k): v for k, v in (rules or {}).items()}})
+    chosen = _rules(game, {**terms.rules, **(rules or {})})
     played, rng = GAMES[game].game(chosen), np.random.default_rng(seed)
     players = [
         model.player(played) if model else FIXED_PLAYERS[identifier(agent)](played, rng)

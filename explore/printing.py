@@ -10,6 +10,7 @@ from explore.values import show, show_values
 from measure.units import format_duration, format_energy, format_number
 
 Row: TypeAlias = dict[str, Any]
+Table: TypeAlias = Sequence[Sequence[str]]  # the header first
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _LISTED = 8
@@ -28,7 +29,7 @@ def print_plan(plan: Row) -> None:
         f"{_count(plan['repeats'], 'repeat')} = {_count(plan['runs'], 'run')} of {plan['game']}\n"
     )
     if plan["axes"]:
-        _print_table(["axis", "values"], ([name, _some(v)] for name, v in plan["axes"].items()))
+        _print_table([["axis", "values"], *([n, _some(v)] for n, v in plan["axes"].items())])
     print(f"Evaluated under {show_values(plan['evaluation_rules'])}")
     print(
         f"Estimated time: {format_duration(estimate['wall_seconds'])} with "
@@ -108,8 +109,7 @@ def _print_best(summary: Row) -> None:
         ]
         for row in summary["best"]
     )
-    header, *body = _fitted([["trial", *results, *axes], *rows])
-    _print_table(header, body)
+    _print_table(_fitted([["trial", *results, *axes], *rows]))
     print(
         "The intervals cover the luck of the games, but not of the seeds, and the best of many\n"
         "noisy results is flattered. Repeat a design before you trust its rank.\n"
@@ -157,14 +157,15 @@ def print_status(studies: list[Row]) -> None:
         ]
         for study in studies
     )
-    _print_table(["study", "game", *counts, "node-hours", "energy", "method"], rows)
+    _print_table([["study", "game", *counts, "node-hours", "energy", "method"], *rows])
 
 
 def print_match(match: Row) -> None:
     print(f"{match['agent']} against {match['opponent']}, under {show_values(match['rules'])}\n")
     counts = ["wins", "draws", "losses"]
     parts = zip(["moving first", "moving second", "all"], [*match["by_side"], match], strict=True)
-    _print_table(["", *counts], ([name, *(str(part[c]) for c in counts)] for name, part in parts))
+    rows = ([name, *(str(part[count]) for count in counts)] for name, part in parts)
+    _print_table([["", *counts], *rows])
     print(
         f"Win rate {match['win_rate']:.1%} (95% interval {match['win_rate_low']:.1%} to "
         f"{match['win_rate_high']:.1%}), score {match['score']:.1%}"
@@ -184,29 +185,27 @@ def _cell(value: object) -> str:
     return "" if value is None else show(value)
 
 
-def _print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def _print_table(table: Table) -> None:
+    print(*_laid_out(table), "", sep="\n")
+
+
+def _laid_out(table: Table) -> list[str]:
     """Never wraps or shortens a cell, whatever the terminal's width."""
-    lines = [header, *rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print(
-            "  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip()
-        )
-    print()
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
 
 
-def _fitted(lines: list[Sequence[str]]) -> list[Sequence[str]]:
+def _fitted(table: Table) -> Table:
     """A table that is too wide for the terminal is turned, and keeps as many rows as then fit."""
-    room = shutil.get_terminal_size().columns
-    if not sys.stdout.isatty() or _width(lines) <= room:
-        return lines
-    while len(lines) > 2 and _width(list(zip(*lines, strict=True))) > room:
-        lines = lines[:-1]
-    return list(zip(*lines, strict=True))
 
+    def fits(candidate: Table) -> bool:
+        return max(map(len, _laid_out(candidate))) <= shutil.get_terminal_size().columns
 
-def _width(lines: Sequence[Sequence[str]]) -> int:
-    return sum(max(map(len, column)) + 2 for column in zip(*lines, strict=True)) - 2
+    if not sys.stdout.isatty() or fits(table):
+        return table
+    while len(table) > 2 and not fits(list(zip(*table, strict=True))):
+        table = table[:-1]
+    return list(zip(*table, strict=True))
 
 
 def _count(number: int, noun: str) -> str:

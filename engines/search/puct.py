@@ -29,7 +29,7 @@ from engines.search.forest import (
 # Gives a prior for each legal move, and a value in [-1, 1] for each state's side to move.
 Evaluator: TypeAlias = Callable[[Positions], tuple[Floats, Floats]]
 
-MAX_TREES = 256  # larger batches are no faster on a CPU, and take more memory
+MAX_TREES = 256  # bounds the memory of a batch
 _MAX_FOREST_BYTES = 2**31  # reserved for the worst case, and mostly never touched
 
 

@@ -8,7 +8,7 @@ from engines.nets.settings import NetworkSettings
 from engines.settings import pick
 from engines.training.settings import GateSettings, LearningSettings, SelfPlaySettings
 
-# Measured on the reference core of docs/performance.md.
+# Round figures for the reference core. docs/performance.md sets their estimate beside a real sweep.
 _FLOPS_PER_SECOND = 65e9
 _SECONDS_PER_POSITION = 10e-6  # search and encoding
 _SECONDS_PER_BATCH = 300e-6  # Python and PyTorch's dispatch

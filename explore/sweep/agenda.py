@@ -23,12 +23,12 @@ class Agenda:
         ours = [trial for trial in trials.values() if trial.run in space]
         self.finished = sum(trial.is_finished for trial in ours)
         unstarted = max(0, space.runs - len(ours))
-        self._room = None if max_trials is None else max(0, max_trials - len(trials))
-        self.is_capped = self._room is not None and self._room < unstarted
-        self.total = len(ours) + min(unstarted, unstarted if self._room is None else self._room)
+        room = None if max_trials is None else max(0, max_trials - len(trials))
+        to_start = unstarted if room is None else min(room, unstarted)
+        self.is_capped, self.total = to_start < unstarted, len(ours) + to_start
         stopped = [trial.run for trial in ours if not trial.is_finished]
         started = set(trials)
-        fresh = itertools.islice((run for run in space if run.key not in started), self._room)
+        fresh = itertools.islice((run for run in space if run.key not in started), room)
         self._runs: Iterator[Run] = itertools.chain(stopped, fresh)
         self._ahead: deque[Run] = deque()
         self._least_seconds = 0 if space.budget.iterations else space.budget.seconds or 0
