@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 CONFIDENCE = 0.95
-_Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 
 
 def wilson(wins: Any, games: Any) -> tuple[Any, Any]:
     """The Wilson interval of a win rate, for numbers or arrays of them."""
-    centre = (wins + _Z**2 / 2) / (games + _Z**2)
-    radius = _Z * np.sqrt(wins * (games - wins) / games + _Z**2 / 4) / (games + _Z**2)
+    centre = (wins + Z**2 / 2) / (games + Z**2)
+    radius = Z * np.sqrt(wins * (games - wins) / games + Z**2 / 4) / (games + Z**2)
     rate = wins / games  # rounding must not leave it outside, at 0 or 1
     return np.clip(centre - radius, 0, rate), np.clip(centre + radius, rate, 1)
 

@@ -1,0 +1,83 @@
+"""Elo ratings by the Bradley–Terry model: A beats B with odds of 10^((R_A − R_B) / 400)."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+from scipy.special import expit
+
+from measure.intervals import Z
+
+_ELO_PER_LOGIT = 400 / math.log(10)
+_TOLERANCE = 1e-10  # logits
+_MAX_STEPS = 10_000
+
+
+class Pairing(NamedTuple):
+    player: str
+    opponent: str
+    wins: int
+    draws: int
+    losses: int
+
+
+class Rating(NamedTuple):
+    """Relative to the anchor, with a 95% interval."""
+
+    elo: float
+    low: float
+    high: float
+    rests_on_sweep: bool  # the games alone would put it infinitely far from the anchor
+
+
+def fit_elo(pairings: Iterable[Pairing], anchor: str) -> dict[str, Rating]:
+    """The maximum-likelihood ratings, best first. A draw is half a win for each side.
+
+    No maximum exists if some players took every point from the rest. Each pair across such a
+    divide is given one more game, a draw. All other results are fitted as they are.
+    """
+    names, points = _points(list(pairings), anchor)
+    has_met = points + points.T > 0
+    if connected_components(has_met)[0] > 1:
+        raise ValueError(f"some players are linked to {anchor} by no chain of games")
+    _, classes = connected_components(points > 0, connection="strong")
+    strengths, errors = _maximise(points + 0.5 * (has_met & (classes[:, None] != classes)))
+    ratings = {
+        name: Rating(elo, elo - radius, elo + radius, bool(own_class != classes[0]))
+        for name, elo, radius, own_class in zip(
+            names,
+            (_ELO_PER_LOGIT * strengths).tolist(),
+            (_ELO_PER_LOGIT * Z * errors).tolist(),
+            classes,
+            strict=True,
+        )
+    }
+    return dict(sorted(ratings.items(), key=lambda entry: -entry[1].elo))
+
+
+def _points(pairings: list[Pairing], anchor: str) -> tuple[list[str], Any]:
+    """The players, the anchor first, and what each took from each."""
+    names = list(dict.fromkeys([anchor, *(name for pairing in pairings for name in pairing[:2])]))
+    numbers = {name: number for number, name in enumerate(names)}
+    points = np.zeros((len(names), len(names)))
+    for player, opponent, wins, draws, losses in pairings:
+        points[numbers[player], numbers[opponent]] += wins + draws / 2
+        points[numbers[opponent], numbers[player]] += losses + draws / 2
+    return names, points
+
+
+def _maximise(points: Any) -> tuple[Any, Any]:
+    """Strengths in logits with player 0 at 0, and their standard errors, by Newton's method."""
+    games, strengths = points + points.T, np.zeros(len(points))
+    for _ in range(_MAX_STEPS):
+        expected = expit(strengths[:, None] - strengths)
+        weights = games * expected * expected.T
+        covariance = np.linalg.inv((np.diag(weights.sum(1)) - weights)[1:, 1:])
+        step = covariance @ (points * expected.T - points.T * expected).sum(1)[1:]
+        size = np.abs(step).max(initial=0)
+        strengths[1:] += step / max(1, size)  # a long step can overshoot on lopsided results
+        if size < _TOLERANCE:
+            return strengths, np.sqrt(np.append(0, np.diag(covariance)))
+    raise ArithmeticError("the Elo fit did not converge")

@@ -1,0 +1,80 @@
+import csv
+import itertools
+import math
+
+import numpy as np
+import pytest
+
+from measure.elo import Pairing, fit_elo
+from tests.helpers import ROOT
+
+PUBLISHED = ROOT.parent / "shared" / "data" / "az-hive-tournament.csv"
+
+
+@pytest.mark.skipif(not PUBLISHED.exists(), reason="AZ-Hive's results are not ours to ship")
+def test_az_hives_round_robin():
+    rows = csv.DictReader(PUBLISHED.read_text().splitlines())
+    pairings = [
+        Pairing(r["player"], r["opponent"], int(r["wins"]), 0, int(r["losses"])) for r in rows
+    ]
+    ratings = [(name, round(r.elo, 1)) for name, r in fit_elo(pairings, "random").items()]
+    assert ratings == [
+        ("minimax", 508.4),
+        ("mcts", 354.0),
+        ("net_24h", 249.7),
+        ("net_4h", 123.1),
+        ("random", 0),
+        ("untrained", -64.7),
+    ]
+
+
+def test_two_players_have_a_closed_form():
+    ratings = fit_elo([Pairing("random", "a", 10, 30, 60)], "random")
+    radius = 1.959964 * 400 / math.log(10) * math.sqrt(1 / 75 + 1 / 25)
+    elo = 400 * math.log10(75 / 25)
+    assert ratings["a"] == pytest.approx((elo, elo - radius, elo + radius, False))
+    assert ratings["random"] == (0, 0, 0, False)
+
+
+def test_the_intervals_hold_the_truth_nineteen_times_in_twenty():
+    truth, rng, held = {"random": 0, "a": -80, "b": 150, "c": 400}, np.random.default_rng(0), []
+    for _ in range(400):
+        pairings = []
+        for first, second in itertools.combinations(truth, 2):
+            wins = rng.binomial(40, 1 / (1 + 10 ** ((truth[second] - truth[first]) / 400)))
+            pairings.append(Pairing(first, second, wins, 0, 40 - wins))
+        ratings = fit_elo(pairings, "random")
+        held += [ratings[name].low < truth[name] < ratings[name].high for name in "abc"]
+    assert np.mean(held) == pytest.approx(0.95, abs=0.02)
+
+
+@pytest.mark.parametrize("games", [1, 100, 1_000_000])
+def test_clean_sweeps_give_finite_ratings_in_order_and_say_so(games):
+    names = ["a", "b", "c", "random", "d"]
+    sweeps = [Pairing(*pair, games, 0, 0) for pair in itertools.combinations(names, 2)]
+    ratings = fit_elo(sweeps, "random")
+    assert list(ratings) == names
+    assert np.isfinite([rating[:3] for rating in ratings.values()]).all()
+    assert [rating.rests_on_sweep for rating in ratings.values()] == [True] * 3 + [False, True]
+
+
+def test_a_sweep_rates_above_a_near_sweep():
+    def rate(*counts):
+        return fit_elo([Pairing("a", "random", *counts)], "random")["a"].elo
+
+    assert rate(100, 0, 0) > rate(99, 1, 0) > rate(99, 0, 1)
+
+
+def test_a_sweep_that_other_games_bridge_needs_no_help():
+    pairings = [("a", "random", 50, 0, 0), ("a", "b", 40, 0, 10), ("b", "random", 40, 0, 10)]
+    ratings = fit_elo(map(Pairing._make, pairings), "random")
+    assert not ratings["a"].rests_on_sweep
+    expected = sum(
+        50 / (1 + 10 ** ((ratings[n].elo - ratings["a"].elo) / 400)) for n in ("b", "random")
+    )
+    assert expected == pytest.approx(90)
+
+
+def test_players_who_never_met_the_rest_are_refused():
+    with pytest.raises(ValueError, match="no chain of games"):
+        fit_elo([Pairing("a", "random", 1, 0, 1), Pairing("b", "c", 1, 0, 1)], "random")
