@@ -3,14 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from engines.events import Emit, Job
 from engines.games.spec import GameSpec
 from engines.nets.settings import NetworkSettings
 from engines.protocol import Evaluation
+from engines.search.settings import SearchSettings
 from engines.settings import Setting, Values, declared
-from engines.stopwatch import Stopwatch
+from engines.stopwatch import Pulse, Stopwatch
 from engines.training.settings import GateSettings, LearningSettings, SelfPlaySettings
 from engines.training.workload import Seconds, estimate_seconds
 
@@ -18,12 +19,15 @@ if TYPE_CHECKING:
     from engines.games.game import Game
     from engines.players import Player
 
+# A stored checkpoint, which gives a player that searches as the evaluation says.
+Loaded: TypeAlias = Callable[["Game", Evaluation, Pulse], "Player"]
+
 
 @dataclass(frozen=True)
 class AgentSpec:
     """An agent's declarations, and where its heavy half is."""
 
-    module: str  # holds `run` and `load_player`
+    module: str  # holds `run` and `load`
     groups: Callable[[GameSpec], tuple[type, ...]]
     estimate_seconds: Callable[[Job], Seconds]
 
@@ -34,13 +38,10 @@ class AgentSpec:
     def run(self, job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
         import_module(self.module).run(job, stopwatch, emit)
 
-    def load_player(
-        self, spec: GameSpec, game: "Game", values: Values, weights: bytes, evaluation: Evaluation
-    ) -> "Player":
+    def load(self, spec: GameSpec, values: Values, weights: bytes) -> "Loaded":
         """Raises ValueError if the weights do not fit."""
-        load = import_module(self.module).load_player
-        player: Player = load(spec, game, values, weights, evaluation)
-        return player
+        loaded: Loaded = import_module(self.module).load(spec, values, weights)
+        return loaded
 
 
 AGENTS: dict[str, AgentSpec] = {
@@ -49,6 +50,7 @@ AGENTS: dict[str, AgentSpec] = {
         groups=lambda game: (
             game.encoding_settings,
             NetworkSettings,
+            SearchSettings,
             SelfPlaySettings,
             LearningSettings,
             GateSettings,

@@ -44,7 +44,7 @@ def address_of(function: Any, signature: Any) -> int:
     """Compiles a kernel for this signature, and returns where its code starts."""
     function.compile(signature.args)
     result = function.overloads[signature.args]
-    if result.signature.return_type != signature.return_type:
+    if types.unliteral(result.signature.return_type) != signature.return_type:
         raise TypeError(
             f"{function.__name__} returns {result.signature.return_type}, "
             f"not {signature.return_type}"

@@ -6,7 +6,7 @@ All are small picklable records, so a trial can run in another process with no d
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from engines.protocol import Budget, Evaluation
 from engines.settings import Values
@@ -74,6 +74,24 @@ class Result:
     losses: int
     moves: int
     think_seconds: float
+
+
+class Tally(NamedTuple):
+    wins: int
+    draws: int
+    losses: int
+
+    @classmethod
+    def of(cls, *results: Result) -> "Tally":
+        return cls(*(sum(getattr(result, count) for result in results) for count in cls._fields))
+
+    @property
+    def games(self) -> int:
+        return sum(self)
+
+    @property
+    def score(self) -> float:
+        return (self.wins + self.draws / 2) / self.games
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from engines import ragged
 from engines.arrays import Moves, States
 from engines.games.game import Game
-from engines.search.puct import Evaluator, Puct
+from engines.search.search import Evaluator, Search
 
 Player: TypeAlias = Callable[[States], Moves]
-
-_TIE_BREAK = 0.25  # values lie in [-1, 1], so this never outweighs a visit
 
 
 def random_player(game: Game, rng: np.random.Generator) -> Player:
@@ -25,19 +22,11 @@ def random_player(game: Game, rng: np.random.Generator) -> Player:
     return choose
 
 
-def search_player(search: Puct, evaluate: Evaluator) -> Player:
-    """Plays the most visited move, and among equals the best valued."""
-
-    def choose_some(states: States) -> Moves:
-        roots, visits, values = search.search(states, evaluate)
-        return roots.moves[ragged.argmax(visits + _TIE_BREAK * values, roots.offsets)]
+def search_player(search: Search, evaluate: Evaluator) -> Player:
+    """Plays the search's best move."""
 
     def choose(states: States) -> Moves:
-        starts = range(0, len(states), search.trees)
-        return np.concatenate([choose_some(states[at : at + search.trees]) for at in starts])
+        batches = (states[at : at + search.trees] for at in range(0, len(states), search.trees))
+        return np.concatenate([search.search(batch, evaluate).moves for batch in batches])
 
     return choose
-
-
-# Players that need no training, by the names in protocol.OPPONENTS.
-FIXED_PLAYERS = {"random": random_player}

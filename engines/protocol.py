@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from engines.search.settings import SEARCHES, SearchSettings
 from engines.settings import Values, setting
-
-OPPONENTS = ("random",)
 
 
 @dataclass(frozen=True)
@@ -30,10 +29,11 @@ class Evaluation:
         high=1_000_000,
         rehearsal=2,
     )
+    search: str = setting("puct", "The search, whatever the trial trained with.", choices=SEARCHES)
     simulations: int = setting(
         16, "Simulations a move, whatever the trial trained with.", low=1, high=10_000, rehearsal=4
     )
-    c_puct: float = setting(0.8, "The search's exploration constant.", low=0, high=100)
+    c_puct: float = setting(0.8, "PUCT's exploration constant.", low=0, high=100)
     opening_plies: int = setting(
         2,
         "Random plies that start each game. An opening that repeats another gets more.",
@@ -47,8 +47,11 @@ class Evaluation:
         high=20,
         rehearsal=1,
     )
-    opponents: tuple[str, ...] = OPPONENTS
+    opponents: tuple[str, ...] = ("random",)  # as `contenders.name_of` writes them
     rules: Values = field(default_factory=dict)
+
+    def search_settings(self) -> SearchSettings:
+        return SearchSettings(self.search, self.simulations, self.c_puct)
 
     def marks(self) -> list[float]:
         """The shares of the budget at which trained checkpoints fall: ..., 1/4, 1/2, 1."""

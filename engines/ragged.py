@@ -15,8 +15,12 @@ def maxima(values: Array, offsets: Indices) -> Array:
     return spread(np.maximum.reduceat(values, offsets[:-1]), offsets)
 
 
+def sums(values: Array, offsets: Indices) -> Array:
+    return np.add.reduceat(values, offsets[:-1])
+
+
 def normalised(weights: Array, offsets: Indices) -> Array:
-    shares: Array = weights / spread(np.add.reduceat(weights, offsets[:-1]), offsets)
+    shares: Array = weights / spread(sums(weights, offsets), offsets)
     return shares
 
 

@@ -1,13 +1,15 @@
 """Shrinks a job to a moment's work that still runs all of its code."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from engines.agents import AGENTS
+from engines.contenders import name_of, named
 from engines.events import Job
 from engines.games import GAMES
 from engines.protocol import Budget, Evaluation
-from engines.settings import Setting, Values, declared
+from engines.settings import Setting, Value, Values, declared
 
 _BUDGET = Budget(seconds=10, iterations=1)
 
@@ -25,14 +27,29 @@ def rehearsal(job: Job) -> Job:
         evaluation=replace(
             evaluation,
             rules={**evaluation.rules, **_capped(evaluation.rules, declared(game.rule_settings))},
+            opponents=tuple(dict.fromkeys(map(_eased, evaluation.opponents))),
             **_capped(vars(evaluation), declared(Evaluation)),
         ),
     )
 
 
-def warm_up_job(game: str, agent: str) -> Job:
-    """A job that leaves everything imported and compiled, so that no trial pays for that."""
-    return rehearsal(Job(game, agent, {}, 0, _BUDGET, Evaluation(), 0))
+def warm_up_jobs(
+    game: str, agent: str, choices: Mapping[str, Sequence[Value]], evaluation: Evaluation
+) -> list[Job]:
+    """Jobs that leave everything imported and compiled, so that no trial pays for that.
+
+    Between them they take each of `choices`: the settings that choose code. Sizes are defaults.
+    """
+    designs = (
+        {name: values[turn % len(values)] for name, values in choices.items()}
+        for turn in range(max(map(len, choices.values()), default=1))
+    )
+    return [rehearsal(Job(game, agent, design, 0, _BUDGET, evaluation, 0)) for design in designs]
+
+
+def _eased(opponent: str) -> str:
+    classic = named(opponent)
+    return name_of(replace(classic, **_capped(vars(classic), declared(classic))))
 
 
 def _capped(values: Values, declarations: dict[str, Setting]) -> dict[str, Any]:

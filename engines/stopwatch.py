@@ -21,6 +21,7 @@ class Stopwatch:
     def __init__(self, emit: Emit, phase: Phase) -> None:
         self.phase = phase
         self.checkpoint = 0
+        self.synchronise: Callable[[], None] = lambda: None  # waits for work that a GPU has queued
         self._emit = emit
         self._seconds: dict[Phase, float] = defaultdict(float)
         self._start, self._start_cpu, self._work = time.monotonic(), time.process_time(), 0
@@ -36,6 +37,7 @@ class Stopwatch:
 
     def report(self) -> None:
         """Ends the current span and starts the next."""
+        self.synchronise()
         now, cpu = time.monotonic(), time.process_time()
         span = Span(
             self.phase, self.checkpoint, self._start, now, cpu - self._start_cpu, self._work

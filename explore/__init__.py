@@ -8,9 +8,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from explore.counting import perft
     from explore.errors import InputError, SweepError
     from explore.planning import plan
-    from explore.playing import match, perft
+    from explore.playing import match, tournament, uhp
     from explore.running import run
     from explore.space.reader import load_space
     from explore.studies import export, status
@@ -25,6 +26,8 @@ __all__ = [
     "plan",
     "run",
     "status",
+    "tournament",
+    "uhp",
 ]
 
 _MODULES = {
@@ -33,10 +36,12 @@ _MODULES = {
     "export": "studies",
     "load_space": "space.reader",
     "match": "playing",
-    "perft": "playing",
+    "perft": "counting",
     "plan": "planning",
     "run": "running",
     "status": "studies",
+    "tournament": "playing",
+    "uhp": "playing",
 }
 
 

@@ -37,13 +37,17 @@ Db = Annotated[str, _option("--db", "PATH_OR_URL", "The SQLite database.")]
 StudyName = Annotated[str | None, _option("--study", "NAME", "The study.")]
 Out = Annotated[str, _option("--out", "DIR", "Holds a folder of plots and weights for each study.")]
 Json = Annotated[bool, typer.Option("--json", help="Prints one JSON value.")]
-Workers = Annotated[int | None, _option("--workers", "N", "Trials at once. Default: one a core.")]
+Workers = Annotated[
+    int | None, _option("--workers", "N", "Trials at once. Default: one a core or GPU.")
+]
 Budget = Annotated[str | None, _option("--budget", "TIME", "Replaces the budget, as in 20s.")]
 Overrides = Annotated[
     list[str] | None,
     _option("--set", "KEY=VALUE", "Sets a parameter, or a dotted key such as evaluate.games."),
 ]
 Rules = Annotated[list[str] | None, _option("--set", "RULE=VALUE", "Sets a rule of the game.")]
+Seed = Annotated[int, _option("--seed", "N", "Seeds the openings and random moves.")]
+_AGENT_FORMS = "random, uct:simulations=500, minimax:depth=2, trial:7 or trial:7@0."
 
 
 @app.command()
@@ -131,11 +135,11 @@ def export(
 @app.command()
 def match(
     game: GameName,
-    first: Annotated[str, typer.Argument(metavar="A", help="random, trial:7 or trial:7@0.")],
+    first: Annotated[str, typer.Argument(metavar="A", help=_AGENT_FORMS)],
     second: Annotated[str, typer.Argument(metavar="B", help="Its opponent.")],
     games: Annotated[int, _option("--games", "N", "How many games.")] = 100,
     rules: Rules = None,
-    seed: Annotated[int, _option("--seed", "N", "Seeds the openings and random moves.")] = 0,
+    seed: Seed = 0,
     db: Db = DEFAULT_DB,
     study: StudyName = None,
     out: Out = DEFAULT_OUT,
@@ -154,6 +158,39 @@ def match(
         out=out,
     )
     _show(result, as_json, printing.print_match)
+
+
+@app.command()
+def tournament(
+    game: GameName,
+    agents: Annotated[
+        list[str] | None, typer.Argument(metavar="AGENT...", help=f"Each like {_AGENT_FORMS}")
+    ] = None,
+    games: Annotated[int, _option("--games", "N", "How many games each pair plays.")] = 100,
+    rules: Rules = None,
+    seed: Seed = 0,
+    db: Db = DEFAULT_DB,
+    study: StudyName = None,
+    out: Out = DEFAULT_OUT,
+    as_json: Json = False,
+) -> None:
+    """Plays a round robin, and rates the agents in Elo above random."""
+    result = explore.tournament(
+        game, agents or (), games=games, rules=_pairs(rules), seed=seed, db=db, study=study, out=out
+    )
+    _show(result, as_json, printing.print_tournament)
+
+
+@app.command()
+def uhp(
+    agent: Annotated[str, _option("--agent", "A", _AGENT_FORMS)],
+    seed: Seed = 0,
+    db: Db = DEFAULT_DB,
+    study: StudyName = None,
+    out: Out = DEFAULT_OUT,
+) -> None:
+    """Plays Hive by the Universal Hive Protocol, on stdin and stdout."""
+    explore.uhp(agent, seed=seed, db=db, study=study, out=out)
 
 
 @app.command()

@@ -1,33 +1,29 @@
-"""`match` and `perft`: games outside any sweep. Nothing here is recorded."""
+"""`match`, `tournament` and `uhp`: games outside any sweep. Nothing here is recorded."""
 
-import re
-from collections.abc import Mapping
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+import itertools
+import sys
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from typing import Any
 
 import numpy as np
 
 from engines.arena import openings, play_match
+from engines.contenders import Random, name_of
+from engines.events import Result, Tally
 from engines.games import GAMES
-from engines.games import perft as counting
-from engines.games.game import NotationError
-from engines.players import FIXED_PLAYERS
 from engines.protocol import Evaluation
-from engines.settings import Setting, Values, declared
-from explore.errors import InputError, suggestion
-from explore.space.document import Checker, Node, Place
+from engines.settings import declared
+from engines.stopwatch import no_pulse
+from explore.arguments import Entrant, checked, checked_rules, find_entrant
+from explore.errors import InputError
 from explore.space.reader import STUDY_SETTINGS
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location
-from explore.text import read_text
-from explore.values import identifier
 from measure.intervals import wilson
 
-if TYPE_CHECKING:
-    from explore.store.models import StoredModel
-
-MAX_POSITIONS_BYTES = 16 * 1024 * 1024
-_DEPTH = Setting(1, "", low=0, high=64)
-_TRIAL = re.compile(r"trial\s*:\s*(\d{1,9})(?:\s*@\s*(\d{1,9}))?")
+MAX_ENTRANTS = 64
+_ANCHOR = Entrant(name_of(Random()), Random(), None)
+_DEFAULT_FIELD = ("uct:simulations=10", "minimax:depth=1", "minimax:depth=2")
 
 
 def match(
@@ -44,101 +40,113 @@ def match(
 ) -> dict[str, Any]:
     """Plays two agents on alternating sides, and returns what `match --json` prints.
 
-    An agent is `random`, `trial:7` (its last checkpoint) or `trial:7@0` (checkpoint 0). Rules that
-    are not given are the study's evaluation rules if a trial plays, and else the game's defaults.
+    An agent is written as in `random`, `uct:simulations=500`, `minimax:depth=2`, `trial:7` (its
+    last checkpoint), `trial:7@0` or `trial:7,simulations=100`. Rules that are not given are the
+    study's evaluation rules if a trial plays, and else the game's defaults.
     """
-    game = _checked("GAME", game, STUDY_SETTINGS["game"])
-    games = _checked("--games", games, declared(Evaluation)["games"])
-    seed = _checked("--seed", seed, STUDY_SETTINGS["seed"])
-    models = [_stored_model(agent, game, db, study, out) for agent in (first, second)]
-    terms = next((model.evaluation for model in models if model), Evaluation())
-    chosen = _rules(game, {**terms.rules, **(rules or {})})
-    played, rng = GAMES[game].game(chosen), np.random.default_rng(seed)
-    players = [
-        model.player(played) if model else FIXED_PLAYERS[identifier(agent)](played, rng)
-        for agent, model in zip((first, second), models, strict=True)
-    ]
-    # A stream of its own, or these would be the openings on which the study chose its best.
-    starts = openings(played, games, terms.opening_plies, rng.spawn(1)[0])
-    sides = play_match(played, starts, *players)
-    counts = [{key: getattr(side, key) for key in ("wins", "draws", "losses")} for side in sides]
-    wins, draws, losses = (counts[0][key] + counts[1][key] for key in counts[0])
-    low, high = wilson(wins, games)
+    game = checked("GAME", game, STUDY_SETTINGS["game"])
+    entrants = [find_entrant(agent, game, db, study, out) for agent in (first, second)]
+    table = _Table(game, entrants, games, rules, seed)
+    sides = table.play(*entrants)
+    tally = Tally.of(*sides)
+    low, high = wilson(tally.wins, tally.games)
     return {
-        "agent": first,
-        "opponent": second,
-        "rules": chosen,
-        "games": games,
-        "wins": wins,
-        "draws": draws,
-        "losses": losses,
-        "win_rate": wins / games,
+        "agent": entrants[0].name,
+        "opponent": entrants[1].name,
+        "rules": table.rules,
+        "games": tally.games,
+        **tally._asdict(),
+        "win_rate": tally.wins / tally.games,
         "win_rate_low": float(low),
         "win_rate_high": float(high),
-        "score": (wins + draws / 2) / games,
-        "by_side": counts,
+        "score": tally.score,
+        "by_side": [Tally.of(side)._asdict() for side in sides],
     }
 
 
-def perft(
+def tournament(
     game: str,
-    depth: int,
+    agents: Sequence[str] = (),
     *,
-    positions: Location | None = None,
+    games: int = 100,
     rules: Mapping[str, object] | None = None,
-) -> list[int]:
-    """Counts move sequences from the start, or from each position in a file, with no ply limit."""
-    game = _checked("GAME", game, STUDY_SETTINGS["game"])
-    depth = _checked("DEPTH", depth, _DEPTH)
-    lines = None if positions is None else _position_lines(Path(positions))
-    endless = GAMES[game].game(_rules(game, rules or {})).endless()
-    states = list(endless.start(1, np.random.default_rng(0))) if lines is None else []
-    checker = Checker()
-    for place, line in lines or []:
-        try:
-            states.append(endless.notation.parse_position(endless, line))
-        except NotationError as error:
-            checker.note(place, str(error))
-    checker.finish()
-    return [counting.perft(endless, state, depth) for state in states]
+    seed: int = 0,
+    db: Location = DEFAULT_DB,
+    study: str | None = None,
+    out: Location = DEFAULT_OUT,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Plays a match between each pair, and returns what `tournament --json` prints.
+
+    Agents and rules are as for `match`. The random agent always takes part, and is rated 0.
+    """
+    from measure.elo import Pairing, fit_elo  # SciPy is slow to import
+
+    game = checked("GAME", game, STUDY_SETTINGS["game"])
+    if len(agents) > MAX_ENTRANTS:
+        raise InputError(f"{len(agents)} agents are too many; the limit is {MAX_ENTRANTS}")
+    found = [find_entrant(agent, game, db, study, out) for agent in agents or _DEFAULT_FIELD]
+    entrants = list({entrant.name: entrant for entrant in [*found, _ANCHOR]}.values())
+    if len(entrants) < 2:
+        raise InputError("random has nobody to play; add an agent such as minimax:depth=2")
+    table, pairings = _Table(game, entrants, games, rules, seed), []
+    for first, second in itertools.combinations(entrants, 2):
+        tally = Tally.of(*table.play(first, second))
+        pairings.append(Pairing(first.name, second.name, *tally))
+        if not quiet:
+            counts = "+{} ={} -{}".format(*tally)
+            print(f"{first.name} against {second.name}: {counts}", file=sys.stderr)
+    return {
+        "rules": table.rules,
+        "games": table.games,
+        "ratings": [
+            {"agent": name, "elo": elo, "elo_low": low, "elo_high": high, "rests_on_sweep": swept}
+            for name, (elo, low, high, swept) in fit_elo(pairings, _ANCHOR.name).items()
+        ],
+        "matches": [
+            {"agent": agent, "opponent": opponent, **Tally(*counts)._asdict()}
+            for agent, opponent, *counts in pairings
+        ],
+    }
 
 
-def _position_lines(path: Path) -> list[tuple[Place, str]]:
-    lines = enumerate(map(str.strip, read_text(path, MAX_POSITIONS_BYTES).split("\n")), 1)
-    found = [(Place(str(path), n), line) for n, line in lines if line and not line.startswith("#")]
-    if not found:
-        raise InputError(f"{path}: it holds no position; write one on each line")
-    return found
+def uhp(
+    agent: str,
+    *,
+    seed: int = 0,
+    db: Location = DEFAULT_DB,
+    study: str | None = None,
+    out: Location = DEFAULT_OUT,
+) -> None:
+    """Speaks the Universal Hive Protocol on stdin and stdout, until stdin ends or says `exit`."""
+    from engines.games.hive.uhp import Engine
+
+    rng = np.random.default_rng(checked("--seed", seed, STUDY_SETTINGS["seed"]))
+    entrant = find_entrant(agent, "hive", db, study, out)
+    engine = Engine(f"az-explore v{version('az-explore')}", entrant.contender, rng)
+    engine.serve(sys.stdin.buffer, sys.stdout)
 
 
-def _checked(name: str, value: object, declaration: Setting) -> Any:
-    checker = Checker()
-    parsed = checker.setting(Node(Place(""), str(value)), name, declaration)
-    checker.finish()
-    return parsed
+class _Table:
+    """The terms that some entrants meet on. Each match has openings of its own."""
 
+    def __init__(
+        self,
+        game: str,
+        entrants: Sequence[Entrant],
+        games: int,
+        rules: Mapping[str, object] | None,
+        seed: int,
+    ) -> None:
+        terms = next((each.evaluation for each in entrants if each.evaluation), Evaluation())
+        self.games = checked("--games", games, declared(Evaluation)["games"])
+        self.rules = checked_rules(game, {**terms.rules, **(rules or {})})
+        self._rng = np.random.default_rng(checked("--seed", seed, STUDY_SETTINGS["seed"]))
+        self._game, self._opening_plies = GAMES[game].game(self.rules), terms.opening_plies
 
-def _rules(game: str, given: Mapping[str, object]) -> Values:
-    checker, known = Checker(), declared(GAMES[game].rule_settings)
-    nodes = {identifier(key): Node(Place("--set"), str(value)) for key, value in given.items()}
-    rules = checker.settings(checker.mapping(Node(Place(""), nodes), "the rules", known), known)
-    checker.finish()
-    return rules
-
-
-def _stored_model(
-    agent: str, game: str, db: Location, study: str | None, out: Location
-) -> "StoredModel | None":
-    """The checkpoint that an agent names, or None for a fixed player."""
-    if identifier(agent) in FIXED_PLAYERS:
-        return None
-    if not (named := _TRIAL.fullmatch(agent.strip().lower())):
-        fix = suggestion(agent, [*FIXED_PLAYERS, "trial:7", "trial:7@0"])
-        raise InputError(f"unknown agent '{agent}'; {fix}")
-    from explore.store.models import find_model  # SQLAlchemy is slow to import
-
-    checkpoint = None if named[2] is None else int(named[2])
-    model = find_model(db, study, Path(out), trial=int(named[1]), checkpoint=checkpoint)
-    if model.game != game:
-        raise InputError(f"{agent} plays {model.game}, not {game}")
-    return model
+    def play(self, first: Entrant, second: Entrant) -> tuple[Result, Result]:
+        game, rng = self._game, self._rng
+        # A stream of its own, or these would be the openings on which the study chose its best.
+        starts = openings(game, self.games, self._opening_plies, rng.spawn(1)[0])
+        players = (each.contender.player(game, rng, no_pulse) for each in (first, second))
+        return play_match(game, starts, *players)

@@ -172,6 +172,29 @@ def print_match(match: Row) -> None:
     )
 
 
+def print_tournament(tournament: Row) -> None:
+    games, ratings = _count(tournament["games"], "game"), tournament["ratings"]
+    print(f"{games} for each pair, under {show_values(tournament['rules'])}\n")
+    columns = ["agent", "opponent", "wins", "draws", "losses"]
+    _print_table([columns, *([str(row[key]) for key in columns] for row in tournament["matches"])])
+    rows = (
+        [
+            row["agent"],
+            f"{round(row['elo'])}{' *' * row['rests_on_sweep']}",
+            f"{round(row['elo_low'])} to {round(row['elo_high'])}"
+            if row["elo_low"] < row["elo_high"]
+            else "fixed",
+        ]
+        for row in ratings
+    )
+    _print_table([["agent", "Elo", "95% interval"], *rows])
+    if any(row["rests_on_sweep"] for row in ratings):
+        print(
+            "* Clean sweeps lie between this agent and random, and each was counted with one\n"
+            "  extra draw. The true gap may be far larger: add an agent of middling strength."
+        )
+
+
 def print_csv(columns: Sequence[str], rows: Iterable[Row]) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(columns)

@@ -18,9 +18,11 @@ from explore.store.recorder import Recorder, recording
 from explore.store.schema import COMPLETE, FAILED
 from explore.studies import describe, records
 from explore.sweep.caps import Caps
+from explore.sweep.gpus import with_gpus
 from explore.sweep.progress import Display
 from explore.sweep.sweep import sweep
 from explore.values import parse_duration, parse_energy
+from measure.node import this_node
 from reports.pareto_plot import draw_pareto
 from reports.results import best_designs, pareto_front
 from reports.summary import full_space_cost
@@ -54,6 +56,7 @@ def run(
         node_hours=_cap("--max-node-hours", max_node_hours, _not_negative),
         joules=_cap("--max-energy", max_energy, lambda value: parse_energy(str(value))),
     )
+    node = with_gpus(this_node(), space)
     display = Display(space.objective["opponent"], quiet=quiet)
 
     def run_in(space: Space, db: Location, out: Path) -> dict[str, Any]:
@@ -61,7 +64,13 @@ def run(
         make_folder(folder)
         with recording(database, space, out) as recorder:
             stopped_by = sweep(
-                space, recorder, caps=caps, workers=workers, display=display, called=called
+                space,
+                recorder,
+                node=node,
+                caps=caps,
+                workers=workers,
+                display=display,
+                called=called,
             )
             return _summary(space, recorder, folder) | {"stopped_by": stopped_by, "smoke": smoke}
 

@@ -1,6 +1,7 @@
 """The host's energy from CodeCarbon's offline tracker, which connects to nothing."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any
 
 from codecarbon import OfflineEmissionsTracker
@@ -27,7 +28,6 @@ _ARGUMENTS: dict[str, Any] = {
     "force_mode_constant": False,
     "force_mode_cpu_load": False,
     "force_ram_power": None,
-    "gpu_ids": None,
     "live_output_file": None,
     "log_level": "critical",
     "logger_preamble": "",
@@ -48,10 +48,13 @@ _ARGUMENTS: dict[str, Any] = {
 class CodeCarbonCounter:
     """An EnergyCounter. Run one a host: each tracker counts the whole machine."""
 
-    def __init__(self) -> None:
+    def __init__(self, gpus: Sequence[str] = ()) -> None:
+        """Reads these GPUs, or if none is named all that this process can see."""
         logging.getLogger("codecarbon").disabled = True  # it logs before it reads `log_level`
         self._handler = _Handler()
-        self._tracker = OfflineEmissionsTracker(output_handlers=[self._handler], **_ARGUMENTS)
+        self._tracker = OfflineEmissionsTracker(
+            output_handlers=[self._handler], gpu_ids=",".join(gpus) or None, **_ARGUMENTS
+        )
         self._tracker.start()
         self._tracker.flush()
         if self._handler.totals is None:  # start and flush swallow their errors

@@ -5,7 +5,8 @@ For each component, the interval's energy is split in two:
     idle     the lowest power seen so far × the interval     by share of the node reserved
     the rest                                                 by share of the host's CPU time
 
-A GPU's energy belongs to whoever holds it, and no worker holds one, so it is `other`.
+A GPU's energy belongs to whoever holds it. If the workers hold GPUs, the meter reads just those,
+and they share its energy by time. If they hold none, it is `other`.
 """
 
 from collections import defaultdict, deque
@@ -62,7 +63,10 @@ class Settlement:
 class Accountant:
     """Keeps one host's readings and usage reports until their interval can be settled."""
 
-    def __init__(self, first: Reading, *, workers: int, worker_share: float) -> None:
+    def __init__(
+        self, first: Reading, *, workers: int, worker_share: float, holds_gpus: bool = False
+    ) -> None:
+        self._holds_gpus = holds_gpus
         self._workers, self._worker_share = workers, worker_share
         self._readings = deque([first])
         self._usages: list[Usage] = []
@@ -94,7 +98,7 @@ class Accountant:
         )
 
         settlement.wall_seconds += seconds
-        shared = {}  # by component: (idle joules, the rest)
+        shared = {}  # by component: (joules shared by reservation, joules shared by CPU time)
         for component in after.joules:
             joules = after.joules[component] - before.joules[component]
             settlement.meter_joules[component] += joules
@@ -102,6 +106,8 @@ class Accountant:
             if component in _SHARED_COMPONENTS:
                 idle = self._idle_joules(component, joules, seconds)
                 shared[component] = idle, joules - idle
+            elif self._holds_gpus:  # as if the whole node drew what our part of it did
+                shared[component] = joules / (self._workers * self._worker_share), 0.0
 
         for usage in used:
             cost = settlement.costs[usage.account]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from engines.buffers import Buffers
 from engines.players import random_player
 
 ROOT = Path(__file__).parent.parent
@@ -61,3 +62,13 @@ def command(*arguments, cwd, status=0):
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def encode(encoding, positions):
+    return encoding.encode(positions, Buffers())
+
+
+def children(game, state):
+    """The state after each legal move."""
+    moves = game.positions(state[None]).moves
+    return game.play(np.tile(state, (len(moves), 1)), moves)

@@ -1,18 +1,20 @@
-"""The interface between a game and a network."""
+"""The interface between a game and a network. Positions are seen from the side to move."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from engines.arrays import Floats, Indices
+from engines.buffers import Buffers
 from engines.games.game import Positions
-from engines.games.shape import Shape
+from engines.games.shape import GridShape, Shape
 
 
-class Encoded(NamedTuple):
-    """Positions as a network reads them, seen from the side to move.
+class EncodedGrids(NamedTuple):
+    """All but `planes` have one entry for each legal move, and say where its logit is found.
 
-    All but `planes` have one entry for each legal move, and say where its logit is found.
+    The last action and the last action plane are the overflow: the logit shared by the moves
+    that the encoding has no place for. All other moves of a position have a logit each.
     """
 
     planes: Floats  # [positions, height, width, planes]
@@ -22,19 +24,39 @@ class Encoded(NamedTuple):
     action_planes: Indices  # ... and its plane
 
 
-class Encoding(Protocol):
-    """A board representation with an action encoding.
+class EncodedCells(NamedTuple):
+    """The cells of all positions in one list. Being a neighbour is mutual.
 
-    The last action and the last action plane are the overflow: the logit shared by the moves
-    that the encoding has no place for. All other moves of a position have a logit each.
+    A move's logit is the sum of two of the policy's outputs, each named by
+    `cell * action_planes + plane`.
     """
+
+    features: Floats  # [cells, features]
+    cell_pools: Indices  # [cells]: the pool that each is in, position * pools + its number there
+    pool_offsets: Indices  # [positions * pools + 1]: a pool's cells lie together, and may be none
+    neighbours: Indices  # flat: cell i's are neighbours[link_offsets[i]:link_offsets[i + 1]]
+    link_offsets: Indices  # [cells + 1]
+    rows: Indices  # [moves]: the position that the move belongs to
+    departures: Indices  # [moves]
+    arrivals: Indices  # [moves]
+
+
+Encoded: TypeAlias = EncodedGrids | EncodedCells
+
+
+class Encoding(Protocol):
+    """A board representation with an action encoding."""
 
     @property
     def shape(self) -> Shape: ...
-    def encode(self, positions: Positions) -> Encoded: ...
+
+    def encode(self, positions: Positions, buffers: Buffers) -> Encoded:
+        """The result lives in `buffers`."""
 
 
-def blank(shape: Shape, positions: Positions) -> Encoded:
+def blank_grids(shape: GridShape, positions: Positions, buffers: Buffers) -> EncodedGrids:
     """Room for the encoding of `positions`, with empty planes."""
-    planes = np.zeros((len(positions.states), shape.height, shape.width, shape.planes), np.float32)
-    return Encoded(planes, *np.empty((4, len(positions.moves)), np.int64))
+    size = len(positions.states), shape.height, shape.width, shape.planes
+    planes = buffers.take("planes", np.float32, *size)
+    planes.fill(0)
+    return EncodedGrids(planes, *buffers.take("moves", np.int64, 4, len(positions.moves)))

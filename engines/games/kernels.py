@@ -9,6 +9,7 @@ roster. There are two sides, 0 and 1. They need not alternate.
     play(rules, state, move)                makes a legal move, in place
     side_to_move(state) -> 0 or 1
     outcome(rules, state) -> value          in [-1, 1] for side 0, or NaN while the game goes on
+    heuristic(rules, state) -> value        a guess at an unfinished game's outcome, in (-1, 1)
     transform(state, moves, symmetry)       maps a state and its moves in place; 0 is the identity
 """
 
@@ -30,9 +31,12 @@ _SIGNATURES = {
     "play": void(_RULES, _STATE, int64),
     "side_to_move": int64(_STATE),
     "outcome": float64(_RULES, _STATE),
+    "heuristic": float64(_RULES, _STATE),
     "transform": void(_STATE, _MOVES, int64),
 }
-_reset, _legal_moves, _play, _side_to_move, _outcome, _transform = map(caller, _SIGNATURES.values())
+_reset, _legal_moves, _play, _side_to_move, _outcome, _heuristic, _transform = map(
+    caller, _SIGNATURES.values()
+)
 
 
 class Kernels(NamedTuple):
@@ -44,6 +48,7 @@ class Kernels(NamedTuple):
     play: int
     side_to_move: int
     outcome: int
+    heuristic: int
     transform: int
 
 
@@ -79,6 +84,18 @@ def side_to_move(game: Kernels, state: State) -> int:
 def outcome(game: Kernels, state: State) -> float:
     value: float = _outcome(game.outcome, (game.rules, state))
     return value
+
+
+@helper
+def heuristic(game: Kernels, state: State) -> float:
+    value: float = _heuristic(game.heuristic, (game.rules, state))
+    return value
+
+
+@helper
+def sign(game: Kernels, state: State) -> int:
+    """Turns side 0's value into the side to move's, and back."""
+    return 1 - 2 * side_to_move(game, state)
 
 
 @helper

@@ -1,11 +1,25 @@
 """The sizes that an encoding imposes on a network."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 
-class Shape(NamedTuple):
+class GridShape(NamedTuple):
+    """A board drawn on a rectangle of planes."""
+
     height: int
     width: int
     planes: int  # input planes
     actions: int  # outputs of a dense policy head
     action_planes: int  # outputs for each cell of a convolutional policy head
+
+
+class CellShape(NamedTuple):
+    """A board as a list of the cells that matter, each with its neighbours."""
+
+    features: int  # inputs for each cell
+    action_planes: int  # policy outputs for each cell
+    pools: int  # the sets of cells that the value head sums over
+    typical_cells: int  # in a position, for estimates of cost
+
+
+Shape: TypeAlias = GridShape | CellShape

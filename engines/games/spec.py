@@ -23,6 +23,7 @@ class GameSpec:
     encoding_settings: type
     shape: Callable[[Values], Shape]
     typical_plies: Callable[[Values], int]
+    typical_moves: int  # legal in a position
 
     def game(self, values: Values) -> "Game":
         """The game under the rule settings in `values`."""

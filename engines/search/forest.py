@@ -4,7 +4,8 @@ Node 0 is the root. A node's edges lie side by side, one for each legal move. Va
 side 0's, so they back up unchanged, and a game may let one side move twice running.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,7 @@ NODE = np.dtype(
     [
         ("value_sum", np.float64),
         ("outcome", np.float64),  # NaN while the game goes on
+        ("estimate", np.float64),  # the evaluator's
         ("visits", np.int64),
         ("parent", np.int64),
         ("first_edge", np.int64),
@@ -75,7 +77,7 @@ def add_node(game: Kernels, forest: Forest, tree: int, parent: int, leaves: Leav
     node, state = forest.nodes[tree, index], forest.states[tree, index]
     node["value_sum"], node["visits"], node["parent"] = 0.0, 0, parent
     node["outcome"] = kernels.outcome(game, state)
-    node["sign"] = 1 - 2 * kernels.side_to_move(game, state)
+    node["sign"] = kernels.sign(game, state)
     node["first_edge"] = 0 if index == ROOT else forest.nodes[tree, index - 1]["end_edge"]
     node["end_edge"] = node["first_edge"]
     if not np.isnan(node["outcome"]):
@@ -96,6 +98,46 @@ def back_up(nodes: Array, index: int, value: float) -> None:
         nodes[index]["visits"] += 1
         nodes[index]["value_sum"] += value
         index = nodes[index]["parent"]
+
+
+@helper
+def child_statistics(nodes: Array, node: Any, edge: Any, untried_value: float) -> tuple[int, float]:
+    """An edge's visits, and its mean value for the side to move at `node`."""
+    if edge["child"] == NO_NODE:
+        return 0, untried_value
+    child = nodes[edge["child"]]
+    return child["visits"], node["sign"] * child["value_sum"] / child["visits"]
+
+
+@helper
+def descend(
+    game: Kernels,
+    forest: Forest,
+    trees: int,
+    leaves: Leaves,
+    choose: Callable[..., int],
+    terms: Any,
+) -> int:
+    """Walks down each tree to a new node or a finished game, and returns the number of leaves.
+
+    `choose(nodes, edges, tree, node's index, terms)` is a helper that picks one of a node's edges.
+    """
+    count = 0
+    for tree in range(trees):
+        nodes, edges, states = forest.nodes[tree], forest.edges[tree], forest.states[tree]
+        index = ROOT
+        while np.isnan(nodes[index]["outcome"]):
+            edge = edges[choose(nodes, edges, tree, index, terms)]
+            if edge["child"] == NO_NODE:
+                edge["child"] = forest.sizes[tree]
+                kernels.copy_state(states[index], states[edge["child"]])
+                kernels.play(game, states[edge["child"]], edge["move"])
+                count = add_node(game, forest, tree, index, leaves, count)
+                break
+            index = edge["child"]
+        else:
+            back_up(nodes, index, nodes[index]["outcome"])
+    return count
 
 
 @kernel
@@ -120,19 +162,15 @@ def expand(forest: Forest, leaves: Leaves, priors: Floats, values: Floats) -> No
         for move in range(offsets[leaf], offsets[leaf + 1]):
             edge = forest.edges[tree, node["first_edge"] + move - offsets[leaf]]
             edge["move"], edge["prior"], edge["child"] = moves[move], priors[move], NO_NODE
-        back_up(forest.nodes[tree], index, node["sign"] * values[leaf])
+        node["estimate"] = node["sign"] * values[leaf]
+        back_up(forest.nodes[tree], index, node["estimate"])
 
 
 @kernel
 def read_roots(forest: Forest, offsets: Indices, visits: Floats, values: Floats) -> None:
-    """Writes each visited root move's count, and its mean value for the side that makes it."""
+    """Writes each root move's visits, and its mean value for the side that makes it, or 0."""
     for tree in range(len(offsets) - 1):
-        nodes = forest.nodes[tree]
+        nodes, edges = forest.nodes[tree], forest.edges[tree]
         for edge in range(nodes[ROOT]["end_edge"]):
-            index = forest.edges[tree, edge]["child"]
-            if index != NO_NODE:
-                child = nodes[index]
-                visits[offsets[tree] + edge] = child["visits"]
-                values[offsets[tree] + edge] = (
-                    nodes[ROOT]["sign"] * child["value_sum"] / child["visits"]
-                )
+            at = offsets[tree] + edge
+            visits[at], values[at] = child_statistics(nodes, nodes[ROOT], edges[edge], 0.0)

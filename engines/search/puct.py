@@ -1,113 +1,63 @@
-"""AlphaZero's search, for many games at once: each step takes one leaf from every tree."""
-
-import copy
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+"""AlphaZero's search."""
 
 import numpy as np
 
 from engines import ragged
-from engines.arrays import Array, Floats, States
+from engines.arrays import Array, Floats, Indices, States
 from engines.compiled import helper, kernel
-from engines.games import kernels
-from engines.games.game import Game, Positions
+from engines.games.game import Game
 from engines.games.kernels import Kernels
-from engines.search.forest import (
-    EDGE,
-    NO_NODE,
-    ROOT,
-    Forest,
-    Leaves,
-    add_node,
-    allocate,
-    back_up,
-    expand,
-    plant,
-    read_roots,
-)
-
-# Gives a prior for each legal move, and a value in [-1, 1] for each state's side to move.
-Evaluator: TypeAlias = Callable[[Positions], tuple[Floats, Floats]]
-
-MAX_TREES = 256  # bounds the memory of a batch
-_MAX_FOREST_BYTES = 2**31  # reserved for the worst case, and mostly never touched
+from engines.search.forest import Forest, Leaves, child_statistics, descend
+from engines.search.search import Evaluator, Search, Searched, most_visited
+from engines.search.settings import SearchSettings
 
 
-class RootNoise(NamedTuple):
-    """Dirichlet noise, mixed into the root's priors so that self-play tries new moves."""
+class Puct(Search):
+    """Explores by noise in the root's priors, and by drawing its move from the visits."""
 
-    fraction: float
-    alpha: float
-    rng: np.random.Generator
-
-    def mixed_into(self, priors: Floats, offsets: Array) -> Floats:
-        draws = self.rng.standard_gamma(self.alpha, len(priors)) + np.finfo(float).tiny
-        mixed = (1 - self.fraction) * priors + self.fraction * ragged.normalised(draws, offsets)
-        return mixed.astype(np.float32)
-
-
-class Searched(NamedTuple):
-    """What a search found. `visits` and `values` line up with `roots.moves`."""
-
-    roots: Positions
-    visits: Floats
-    values: Floats  # for the side that makes the move; 0 if it was not visited
-
-
-class Puct:
-    """Searches up to `trees` unfinished games at a time, reusing its memory."""
-
-    def __init__(self, game: Game, *, trees: int, simulations: int, c_puct: float) -> None:
-        self.game = game
-        tree_bytes = (simulations + 1) * game.max_moves * EDGE.itemsize
-        self.trees = min(trees, MAX_TREES, max(1, _MAX_FOREST_BYTES // tree_bytes))
-        self._simulations = simulations
-        self._c_puct = float(c_puct)
-        self._forest, self._leaves = allocate(game, self.trees, simulations + 1)
+    def __init__(self, game: Game, settings: SearchSettings, *, trees: int) -> None:
+        super().__init__(game, trees=trees, simulations=settings.simulations)
+        self._settings = settings
 
     def search(
-        self, states: States, evaluate: Evaluator, noise: RootNoise | None = None
+        self, states: States, evaluate: Evaluator, rng: np.random.Generator | None = None
     ) -> Searched:
-        """Evaluates the roots, then runs the simulations, each of which visits one root move."""
-        if len(states) > self.trees:
-            raise ValueError(f"{len(states)} games do not fit in {self.trees} trees")
-        game, forest, leaves = self.game.kernels, self._forest, self._leaves
-        if plant(game, forest, states, leaves) < len(states):
-            raise ValueError("a finished game cannot be searched")
-        roots = copy.deepcopy(leaves.first(len(states)))  # the simulations reuse its memory
-        priors, values = evaluate(roots)
-        expand(forest, leaves, noise.mixed_into(priors, roots.offsets) if noise else priors, values)
-        for _ in range(self._simulations):
-            if count := _descend(game, forest, len(states), self._c_puct, leaves):
-                expand(forest, leaves, *evaluate(leaves.first(count)))
-        found = Searched(roots, *np.zeros((2, len(roots.moves)), np.float32))
-        read_roots(forest, roots.offsets, found.visits, found.values)
-        return found
+        roots, settings = self._plant(states), self._settings
+        priors, estimates = evaluate(roots)
+        if rng:
+            priors = with_noise(priors, roots.offsets, settings, rng)
+        c_puct = float(settings.c_puct)
+        visits, values = self._grow(roots, (priors, estimates), evaluate, _descend, c_puct)
+        if not rng:
+            return most_visited(roots, visits, values, priors)
+        policies = _tempered(visits, roots.offsets, settings.temperature)
+        choices = ragged.sample(policies, roots.offsets, rng)
+        return Searched(roots, visits, values, policies, choices)
+
+
+def with_noise(
+    priors: Floats, offsets: Indices, settings: SearchSettings, rng: np.random.Generator
+) -> Floats:
+    """Mixes in Dirichlet noise."""
+    draws = rng.standard_gamma(settings.noise_alpha, len(priors)) + np.finfo(float).tiny
+    noise, share = ragged.normalised(draws, offsets), settings.noise_fraction
+    return ((1 - share) * priors + share * noise).astype(np.float32)
+
+
+def _tempered(visits: Floats, offsets: Indices, temperature: float) -> Floats:
+    """π ∝ N^(1/τ). Dividing by the largest count first keeps the power finite."""
+    exponent = 1 / temperature if temperature else np.inf
+    weights = (visits / ragged.maxima(visits, offsets)).astype(float) ** exponent
+    return ragged.normalised(weights, offsets).astype(np.float32)
 
 
 @kernel
-def _descend(game: Kernels, forest: Forest, trees: int, c_puct: float, leaves: Leaves) -> int:
-    """Walks down each tree to a new node or a finished game, and returns the number of leaves."""
-    count = 0
-    for tree in range(trees):
-        nodes, edges, states = forest.nodes[tree], forest.edges[tree], forest.states[tree]
-        index = ROOT
-        while np.isnan(nodes[index]["outcome"]):
-            edge = edges[_best_edge(nodes, edges, index, c_puct)]
-            if edge["child"] == NO_NODE:
-                edge["child"] = forest.sizes[tree]
-                kernels.copy_state(states[index], states[edge["child"]])
-                kernels.play(game, states[edge["child"]], edge["move"])
-                count = add_node(game, forest, tree, index, leaves, count)
-                break
-            index = edge["child"]
-        else:
-            back_up(nodes, index, nodes[index]["outcome"])
-    return count
+def _descend(game: Kernels, forest: Forest, trees: int, leaves: Leaves, c_puct: float) -> int:
+    return descend(game, forest, trees, leaves, _best_edge, c_puct)
 
 
 @helper
-def _best_edge(nodes: Array, edges: Array, index: int, c_puct: float) -> int:
+def _best_edge(nodes: Array, edges: Array, tree: int, index: int, c_puct: float) -> int:
     """Maximises Q + c P √N / (1 + n). An untried move's Q is the mean value of its parent."""
     node = nodes[index]
     exploration = c_puct * np.sqrt(node["visits"])
@@ -115,12 +65,8 @@ def _best_edge(nodes: Array, edges: Array, index: int, c_puct: float) -> int:
     best: int = node["first_edge"]
     best_score = -np.inf
     for candidate in range(node["first_edge"], node["end_edge"]):
-        edge = edges[candidate]
-        value, visits = untried_value, 0
-        if edge["child"] != NO_NODE:
-            visits = nodes[edge["child"]]["visits"]
-            value = node["sign"] * nodes[edge["child"]]["value_sum"] / visits
-        score = value + exploration * edge["prior"] / (1 + visits)
+        visits, value = child_statistics(nodes, node, edges[candidate], untried_value)
+        score = value + exploration * edges[candidate]["prior"] / (1 + visits)
         if score > best_score:
             best, best_score = candidate, score
     return best

@@ -1,33 +1,30 @@
 """The AlphaZero loop: self-play, training, and an optional gate against the previous model."""
 
 import copy
+from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from engines.arena import openings, play_match
-from engines.events import Iteration, Phase
+from engines.buffers import Buffers
+from engines.events import Iteration, Phase, Tally
 from engines.games.spec import GameSpec
-from engines.nets.evaluator import NetworkEvaluator
-from engines.nets.network import Network
+from engines.nets.device import find_device
+from engines.nets.model import Model, untrained_model
 from engines.nets.settings import NetworkSettings
 from engines.players import search_player
-from engines.search.puct import Puct
+from engines.search.guided import guided_search
+from engines.search.settings import SearchSettings
 from engines.settings import Values, pick
 from engines.stopwatch import Pulse
 from engines.training.loss import loss
-from engines.training.replay import ReplayBuffer
-from engines.training.self_play import self_play
+from engines.training.replay import Batch, ReplayBuffer
+from engines.training.self_play import SelfPlay
 from engines.training.settings import GateSettings, LearningSettings, SelfPlaySettings
 
 _GATE_OPENING_PLIES = 2
-
-
-class Model(NamedTuple):
-    network: Network
-    train_steps: int
 
 
 class Learner:
@@ -45,107 +42,120 @@ class Learner:
         enter: Callable[[Phase], None],
         pulse: Pulse,
     ) -> None:
-        self._playing = pick(SelfPlaySettings, parameters)
+        playing, network = pick(SelfPlaySettings, parameters), pick(NetworkSettings, parameters)
+        self._episodes = playing.episodes
+        self._searching = pick(SearchSettings, parameters)
         self._learning = pick(LearningSettings, parameters)
         self._gate = pick(GateSettings, parameters)
         self._enter, self._pulse = enter, pulse
         self._rng = np.random.default_rng(seed)
         torch.manual_seed(seed)  # initial weights and dropout
 
-        self._game = spec.game(parameters)
-        self.encoding = spec.encoding(parameters)
-        self._network = Network(self.encoding.shape, pick(NetworkSettings, parameters))
+        self._game, device = spec.game(parameters), find_device(network.device)
+        self._model = untrained_model(spec.encoding(parameters), network, device)
         self._optimiser = torch.optim.Adam(
-            self._network.parameters(),
+            self._model.network.parameters(),
             lr=self._learning.learning_rate,
             weight_decay=2 * self._learning.weight_decay,  # the gradient of c‖θ‖² is 2cθ
             fused=True,
         )
         self._replay = ReplayBuffer(
-            self._game, history=self._learning.replay_history, symmetry=self._learning.symmetry
-        )
-        self._search = Puct(
             self._game,
-            trees=max(self._playing.episodes, self._gate.gate_games),
-            simulations=self._playing.simulations,
-            c_puct=self._playing.c_puct,
+            games=self._learning.replay_history * playing.episodes,
+            symmetry=self._learning.symmetry,
         )
-        self._train_steps = 0
+        self._self_play = SelfPlay(
+            self._game,
+            playing,
+            self._searching,
+            self._rng,
+            games_at_once=device.games_at_once,
+            typical_plies=spec.typical_plies(parameters),
+        )
+        self._buffers = Buffers()
         self._incumbent: Model | None = None  # while a challenger trains or stands at the gate
         self.iterations = 0
 
     @property
     def model(self) -> Model:
         """What the learner would play with now. Behind a gate, that is the last to have passed."""
-        return self._incumbent or Model(self._network, self._train_steps)
+        return self._incumbent or self._model
 
     def iterate(self) -> Iteration:
-        self._enter(Phase.SELF_PLAY)
-        previous = NetworkEvaluator(self._network, self.encoding, self._pulse)
-        samples, outcomes = self_play(self._search, previous, self._playing, self._rng)
-        self._replay.add(samples)
+        """Plays at least `episodes` games, and trains on them."""
+        if not self._gate.gate_threshold:
+            return self._report(self._improve(), None, None)
+        self._enter(Phase.GATE)
+        self._incumbent = incumbent = copy.deepcopy(self._model)
+        optimiser_state = copy.deepcopy(self._optimiser.state_dict())
+        totals = self._improve()
+        self._enter(Phase.GATE)
+        score = self._score_against(incumbent)
+        is_accepted = score >= self._gate.gate_threshold
+        if not is_accepted:
+            self._model.network.load_state_dict(incumbent.network.state_dict())
+            self._optimiser.load_state_dict(optimiser_state)
+            self._model.train_steps = incumbent.train_steps
+        self._incumbent = None
+        return self._report(totals, score, is_accepted)
 
-        self._enter(Phase.TRAIN)
-        gate_score, gate_accepted = None, None
-        if self._gate.gate_threshold:
-            self._incumbent = incumbent = copy.deepcopy(self.model)
-            optimiser_state = copy.deepcopy(self._optimiser.state_dict())
-            diagnostics = self._train()
-            self._enter(Phase.GATE)
-            gate_score = self._score_against(previous)
-            gate_accepted = gate_score >= self._gate.gate_threshold
-            if not gate_accepted:
-                self._network.load_state_dict(incumbent.network.state_dict())
-                self._optimiser.load_state_dict(optimiser_state)
-                self._train_steps = incumbent.train_steps
-            self._incumbent = None
-        else:
-            diagnostics = self._train()
+    def _improve(self) -> Counter[str]:
+        """Returns the sums behind the diagnostics. A spell of training is its games' share."""
+        totals: Counter[str] = Counter()
+        while totals["games"] < self._episodes or not totals["trained"]:
+            self._enter(Phase.SELF_PLAY)
+            samples, outcomes, plies = self._self_play.play(self._model.evaluator(self._pulse))
+            self._replay.add(samples, len(outcomes))
+            draws = int(np.sum(outcomes == 0))
+            totals.update(games=len(outcomes), draws=draws, plies=plies, new=len(samples.values))
+            self._enter(Phase.TRAIN)
+            passes = self._learning.epochs * len(outcomes) / self._episodes
+            for batch in self._replay.batches(self._learning.batch_size, passes, self._rng):
+                totals.update(self._step(batch))
+                self._pulse(len(batch.values))
+        return totals
 
+    def _step(self, batch: Batch) -> dict[str, float]:
+        model = self._model
+        encoded = model.encoding.encode(batch.positions, self._buffers)
+        with model.device.precision():
+            logits, values = model.network(encoded, self._pulse)
+        terms = loss(logits, values, encoded, batch)
+        total = terms.policy + self._learning.value_weight * terms.value
+        if not total.isfinite():
+            raise FloatingPointError(f"the loss is {total.item()}")
+        total.backward()
+        self._optimiser.step()
+        self._optimiser.zero_grad()
+        model.train_steps += 1
+        return {name: term.item() * len(values) for name, term in terms._asdict().items()} | {
+            "trained": len(values),
+            "moves": len(logits),
+            "overflows": model.network.overflows(encoded),
+        }
+
+    def _score_against(self, incumbent: Model) -> float:
+        games = self._gate.gate_games
+        trees = min(games, incumbent.device.games_at_once)
+        search = guided_search(self._game, self._searching, trees=trees)
+        starts = openings(self._game, games, _GATE_OPENING_PLIES, self._rng)
+        players = (
+            search_player(search, m.evaluator(self._pulse)) for m in (self._model, incumbent)
+        )
+        return Tally.of(*play_match(self._game, starts, *players)).score
+
+    def _report(self, totals: Counter[str], score: float | None, passed: bool | None) -> Iteration:
         self.iterations += 1
         return Iteration(
             iteration=self.iterations,
-            games=len(outcomes),
-            samples=len(samples.values),
-            game_plies=len(samples.values) / len(outcomes),
-            draw_share=float(np.mean(outcomes == 0)),
-            gate_score=gate_score,
-            gate_accepted=gate_accepted,
-            **diagnostics,
+            games=totals["games"],
+            samples=totals["new"],
+            game_plies=totals["plies"] / totals["games"],
+            draw_share=totals["draws"] / totals["games"],
+            policy_loss=totals["policy"] / totals["trained"],
+            value_loss=totals["value"] / totals["trained"],
+            policy_entropy=totals["entropy"] / totals["trained"],
+            overflow_share=totals["overflows"] / totals["moves"],
+            gate_score=score,
+            gate_accepted=passed,
         )
-
-    def _train(self) -> dict[str, float]:
-        """Trains on the replay buffer, and returns the means of the diagnostics."""
-        learning = self._learning
-        sums = np.zeros(3)
-        samples = moves = overflows = 0
-        for batch in self._replay.batches(learning.batch_size, learning.epochs, self._rng):
-            encoded = self.encoding.encode(batch.positions)
-            logits, values = self._network(encoded, self._pulse)
-            terms = loss(logits, values, encoded, batch)
-            total = terms.policy + terms.value
-            if not total.isfinite():
-                raise FloatingPointError(f"the loss is {total.item()}")
-            total.backward()
-            self._optimiser.step()
-            self._optimiser.zero_grad()
-            self._train_steps += 1
-            sums += [term.item() * len(batch.values) for term in terms]
-            samples += len(batch.values)
-            moves += len(encoded.rows)
-            overflows += self._network.overflows(encoded)
-            self._pulse(len(batch.values))
-        policy_loss, value_loss, policy_entropy = (sums / samples).tolist()
-        return {
-            "policy_loss": policy_loss,
-            "value_loss": value_loss,
-            "policy_entropy": policy_entropy,
-            "overflow_share": overflows / moves,
-        }
-
-    def _score_against(self, previous: NetworkEvaluator) -> float:
-        challenger = NetworkEvaluator(self._network, self.encoding, self._pulse)
-        starts = openings(self._game, self._gate.gate_games, _GATE_OPENING_PLIES, self._rng)
-        players = (search_player(self._search, model) for model in (challenger, previous))
-        results = play_match(self._game, starts, *players)
-        return sum(result.wins + result.draws / 2 for result in results) / len(starts)

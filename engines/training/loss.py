@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from engines.games.encoding import Encoded
+from engines.nets.device import beside
 from engines.training.replay import Batch
 
 
@@ -18,10 +18,10 @@ class Loss(NamedTuple):
 
 
 def loss(logits: Tensor, values: Tensor, encoded: Encoded, batch: Batch) -> Loss:
-    log_priors = _log_softmax(logits, torch.from_numpy(encoded.rows), len(values))
+    log_priors = _log_softmax(logits, beside(logits, encoded.rows), len(values))
     return Loss(
-        policy=-torch.from_numpy(batch.policies).dot(log_priors) / len(values),
-        value=(torch.from_numpy(batch.values) - values).square().mean(),
+        policy=-beside(logits, batch.policies).dot(log_priors) / len(values),
+        value=(beside(values, batch.values) - values).square().mean(),
         entropy=-log_priors.detach().exp().dot(log_priors.detach()) / len(values),
     )
 

@@ -1,47 +1,138 @@
-"""Plays training games, and turns each move into a sample."""
+"""Plays training games, and turns their moves into samples."""
 
+import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from engines import ragged
-from engines.arrays import Array, Floats, Indices
-from engines.search.puct import Evaluator, Puct, RootNoise
-from engines.training.replay import Samples, joined
+from engines.arrays import Array, Floats, Indices, States
+from engines.compiled import kernel
+from engines.games.game import Game
+from engines.search.guided import guided_search
+from engines.search.search import Evaluator, Search
+from engines.search.settings import SearchSettings
+from engines.training.replay import Samples
 from engines.training.settings import SelfPlaySettings
 
 
 class Episodes(NamedTuple):
+    """Some finished games."""
+
     samples: Samples
     outcomes: Array  # [games], for side 0
+    plies: int  # of them all
 
 
-def self_play(
-    search: Puct, evaluate: Evaluator, settings: SelfPlaySettings, rng: np.random.Generator
-) -> Episodes:
-    game = search.game
-    noise = RootNoise(settings.noise_fraction, settings.noise_alpha, rng)
-    states = game.start(settings.episodes, rng)
-    plies, episodes = [], []
-    while True:
-        sides, outcomes = game.status(states)
-        live = np.flatnonzero(np.isnan(outcomes))[: search.trees]
-        if len(live) == 0:
-            break
-        roots, visits, _ = search.search(states[live], evaluate, noise)
-        policies = _policies(visits, roots.offsets, settings.temperature)
-        moves = roots.moves[ragged.sample(policies, roots.offsets, rng)]
-        states[live] = game.play(roots.states, moves)
-        signs = (1 - 2 * sides[live]).astype(np.float32)
-        plies.append(Samples(roots.states, np.diff(roots.offsets), policies, signs))
-        episodes.append(live)
-    samples = joined(plies)
-    samples.values[:] *= outcomes[np.concatenate(episodes)]
-    return Episodes(samples, outcomes)
+class _Turns(NamedTuple):
+    """Moves that were made, in order, and wait for their games to end."""
+
+    games: Indices  # serial numbers
+    states: States
+    signs: Floats  # 1 with side 0 to move, else -1
+    values: Floats  # the search's, for side 0
+    move_counts: Indices  # 0 after a fast search, which makes no sample
+    policies: Floats  # flat
+
+    def where(self, wanted: Array) -> "_Turns":
+        by_turn = (field[wanted] for field in self[:-1])
+        return _Turns._make([*by_turn, self.policies[np.repeat(wanted, self.move_counts)]])
 
 
-def _policies(visits: Floats, offsets: Indices, temperature: float) -> Floats:
-    """π ∝ N^(1/τ). Dividing by the largest count first keeps the power finite."""
-    exponent = 1 / temperature if temperature else np.inf
-    weights = (visits / ragged.maxima(visits, offsets)).astype(float) ** exponent
-    return ragged.normalised(weights, offsets).astype(np.float32)
+class SelfPlay:
+    """A pool of games that advance together. A game that ends makes room for a new one."""
+
+    def __init__(
+        self,
+        game: Game,
+        settings: SelfPlaySettings,
+        searching: SearchSettings,
+        rng: np.random.Generator,
+        *,
+        games_at_once: int,
+        typical_plies: int,
+    ) -> None:
+        self._game, self._settings, self._rng = game, settings, rng
+        trees = min(settings.episodes, games_at_once)
+        fast = replace(searching, simulations=settings.fast_simulations)
+        self._full_search = guided_search(game, searching, trees=trees)
+        self._fast_search = guided_search(game, fast, trees=trees)
+        self._room = min(self._full_search.trees, self._fast_search.trees)
+        self._typical_plies = typical_plies
+        self._states, self._serials = game.start(0, rng), np.zeros(0, np.int64)
+        self._started = self._plies = 0
+        self._turns: list[_Turns] = []
+        self._outcomes: dict[int, float] = {}  # of games that have not been handed over yet
+
+    def play(self, evaluate: Evaluator) -> Episodes:
+        """Plays until training is due, and hands over the games that have ended: at least one."""
+        if self._settings.train_every:
+            self._play_a_spell(evaluate)
+        else:
+            self._play_whole_games(evaluate)
+        return self._harvest()
+
+    def _play_whole_games(self, evaluate: Evaluator) -> None:
+        episodes = self._settings.episodes
+        while len(self._outcomes) < episodes:
+            self._fill_to(min(self._room, episodes - len(self._outcomes)))
+            self._advance(evaluate)
+
+    def _play_a_spell(self, evaluate: Evaluator) -> None:
+        """The pool first fills over the length of a game, so that games end at an even pace."""
+        until = self._plies + self._settings.train_every
+        while self._plies < until or not self._outcomes:
+            self._fill_to(math.ceil(self._room * min(1, (self._plies + 1) / self._typical_plies)))
+            self._advance(evaluate)
+
+    def _fill_to(self, games: int) -> None:
+        if (count := games - len(self._states)) > 0:
+            self._states = np.concatenate([self._states, self._game.start(count, self._rng)])
+            self._serials = np.append(self._serials, self._started + np.arange(count))
+            self._started += count
+
+    def _advance(self, evaluate: Evaluator) -> None:
+        """Makes one move in every game."""
+        is_full = self._rng.random(len(self._states)) < self._settings.full_search_share
+        self._move(is_full, self._full_search, evaluate)
+        self._move(~is_full, self._fast_search, evaluate)
+        self._plies += 1
+        outcomes = self._game.status(self._states)[1]
+        is_live = np.isnan(outcomes)
+        ended = zip(self._serials[~is_live].tolist(), outcomes[~is_live].tolist(), strict=True)
+        self._outcomes.update(ended)
+        self._states, self._serials = self._states[is_live], self._serials[is_live]
+
+    def _move(self, rows: Array, search: Search, evaluate: Evaluator) -> None:
+        """A fast search does not explore, and teaches no policy: it only gets the game played."""
+        if not rows.any():
+            return
+        states, is_full = self._states[rows], search is self._full_search
+        found = search.search(states, evaluate, self._rng if is_full else None)
+        signs = (1 - 2 * self._game.status(states)[0]).astype(np.float32)
+        counts = np.diff(found.roots.offsets) * is_full
+        policies = found.policies[: counts.sum()]
+        values = signs * found.root_values
+        self._turns.append(_Turns(self._serials[rows], states, signs, values, counts, policies))
+        self._states[rows] = self._game.play(states, found.moves)
+
+    def _harvest(self) -> Episodes:
+        turns = _Turns._make(map(np.concatenate, zip(*self._turns, strict=True)))
+        serials, outcomes = map(np.array, zip(*sorted(self._outcomes.items()), strict=True))
+        has_ended = np.isin(turns.games, serials)
+        self._turns, self._outcomes = [turns.where(~has_ended)], {}
+        ended = turns.where(has_ended)
+        games = np.searchsorted(serials, ended.games)
+        _mix_returns(games, ended.values, outcomes.copy(), float(self._settings.value_lambda))
+        kept = ended.where(ended.move_counts > 0)
+        samples = Samples(kept.states, kept.move_counts, kept.policies, kept.signs * kept.values)
+        return Episodes(samples, outcomes, len(games))
+
+
+@kernel
+def _mix_returns(games: Indices, values: Floats, returns: Array, value_lambda: float) -> None:
+    """Turns each search value v into G = (1 − λ) v + λ G', with G' the next G or the result."""
+    for turn in range(len(games) - 1, -1, -1):
+        game = games[turn]
+        returns[game] = (1 - value_lambda) * values[turn] + value_lambda * returns[game]
+        values[turn] = returns[game]

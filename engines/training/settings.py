@@ -10,20 +10,28 @@ class SelfPlaySettings:
     episodes: int = setting(
         32, "Self-play games an iteration (AZ-Hive: 100).", low=1, high=1_000_000, rehearsal=4
     )
-    search: str = setting("puct", "The tree search.", choices=("puct",))
-    simulations: int = setting(
-        16, "Simulations a move in training (AZ-Hive: 25).", low=1, high=10_000, rehearsal=4
-    )
-    c_puct: float = setting(0.8, "The weight of the prior against the value.", low=0, high=100)
-    temperature: float = setting(
-        1.0,
-        "The policy that is played and learned is visits^(1/temperature). 0 keeps only the most "
-        "visited moves.",
+    train_every: int = setting(
+        0,
+        "Plies of self-play between spells of training, with `episodes` games always under way. "
+        "0 trains only when all of an iteration's games have ended (AZ-Hive).",
         low=0,
-        high=100,
+        high=10_000,
     )
-    noise_fraction: float = setting(0.25, "The share of noise in a root's priors.", low=0, high=1)
-    noise_alpha: float = setting(0.3, "That Dirichlet noise's concentration.", low=0.001, high=1000)
+    full_search_share: float = setting(
+        1.0,
+        "Playout cap randomisation: the share of moves that get a full search and become samples.",
+        low=0.01,
+        high=1,
+    )
+    fast_simulations: int = setting(
+        2, "Simulations for each of the other moves.", low=1, high=10_000, rehearsal=2
+    )
+    value_lambda: float = setting(
+        1.0,
+        "The λ of the value target: 1 is the game's result, and 0 the search's own value.",
+        low=0,
+        high=1,
+    )
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,9 @@ class LearningSettings:
     )
     batch_size: int = setting(64, "Samples in an optimiser step.", low=1, high=1_000_000)
     learning_rate: float = setting(0.003, "Adam's step size (AZ-Hive: 0.001).", low=1e-12)
+    value_weight: float = setting(
+        1.0, "The weight of the value's error in the loss. Small values need more.", low=0
+    )
     weight_decay: float = setting(0.0001, "The c of the loss's term c‖θ‖².", low=0)
     replay_history: int = setting(
         4, "Iterations whose games stay in the replay buffer (AZ-Hive: 20).", low=1, high=100_000

@@ -2,24 +2,25 @@
 
 import bisect
 import contextlib
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-import safetensors.torch
 
+from engines import contenders
 from engines.arena import openings, play_match
 from engines.events import Checkpoint, Emit, Job, Phase
 from engines.games import GAMES
-from engines.games.encoding import Encoding
 from engines.games.game import Game
 from engines.games.spec import GameSpec
-from engines.nets.evaluator import NetworkEvaluator
-from engines.nets.network import Network
+from engines.nets.device import find_device
+from engines.nets.model import Model, untrained_model
 from engines.nets.settings import NetworkSettings
-from engines.players import FIXED_PLAYERS, Player, search_player
+from engines.players import Player, search_player
 from engines.protocol import Evaluation
-from engines.search.puct import MAX_TREES, Puct
+from engines.search.guided import guided_search
 from engines.settings import Values, pick
-from engines.stopwatch import Pulse, Stopwatch, no_pulse
+from engines.stopwatch import Pulse, Stopwatch
 from engines.training.learner import Learner
 
 
@@ -27,26 +28,20 @@ def run(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
     _Trial(job, stopwatch, emit).run()
 
 
-def load_player(
-    spec: GameSpec, game: Game, parameters: Values, weights: bytes, evaluation: Evaluation
-) -> Player:
-    """A stored checkpoint, searching as it did in evaluation."""
-    encoding = spec.encoding(parameters)
-    network = Network(encoding.shape, pick(NetworkSettings, parameters))
-    try:
-        network.load_state_dict(safetensors.torch.load(weights))
-    except (safetensors.SafetensorError, RuntimeError) as error:
-        raise ValueError(f"they are damaged, or another network's ({error})") from None
-    return _player(game, network, encoding, evaluation, no_pulse)
+def load(
+    spec: GameSpec, parameters: Values, weights: bytes
+) -> Callable[[Game, Evaluation, Pulse], Player]:
+    """A stored checkpoint. One that was trained on a GPU can be played without."""
+    settings = pick(NetworkSettings, parameters)
+    device = find_device("cpu" if settings.device == "cpu" else "auto")
+    model = untrained_model(spec.encoding(parameters), settings, device)
+    model.load(weights)
+    return partial(_player, model)
 
 
-def _player(
-    game: Game, network: Network, encoding: Encoding, evaluation: Evaluation, pulse: Pulse
-) -> Player:
-    search = Puct(
-        game, trees=MAX_TREES, simulations=evaluation.simulations, c_puct=evaluation.c_puct
-    )
-    return search_player(search, NetworkEvaluator(network, encoding, pulse))
+def _player(model: Model, game: Game, evaluation: Evaluation, pulse: Pulse) -> Player:
+    search = guided_search(game, evaluation.search_settings(), trees=model.device.games_at_once)
+    return search_player(search, model.evaluator(pulse))
 
 
 class _BudgetSpent(Exception):
@@ -60,6 +55,7 @@ class _Trial:
         self._learner = Learner(
             spec, job.parameters, seed=job.seed, enter=stopwatch.enter, pulse=self._pulse
         )
+        stopwatch.synchronise = self._learner.model.device.synchronise
         self._game = spec.game(evaluation.rules)
         rng = np.random.default_rng(job.opening_seed)
         self._starts = openings(self._game, evaluation.games, evaluation.opening_plies, rng)
@@ -95,16 +91,14 @@ class _Trial:
         job, stopwatch = self._job, self._stopwatch
         stopwatch.enter(Phase.EVALUATE)
         stopwatch.checkpoint = number
-        network, self._tested_steps = self._learner.model
-        player = _player(
-            self._game, network, self._learner.encoding, job.evaluation, stopwatch.pulse
-        )
+        game, model = self._game, self._learner.model
+        self._tested_steps = model.train_steps
+        player = _player(model, game, job.evaluation, stopwatch.pulse)
         rng = np.random.default_rng([job.seed, 1, number])
-        results = {
-            name: play_match(self._game, self._starts, player, FIXED_PLAYERS[name](self._game, rng))
-            for name in job.evaluation.opponents
-        }
-        tensors = {name: tensor.contiguous() for name, tensor in network.state_dict().items()}
+        results = {}
+        for name in job.evaluation.opponents:
+            opponent = contenders.named(name).player(game, rng, stopwatch.pulse)
+            results[name] = play_match(game, self._starts, player, opponent)
         self._emit(
             Checkpoint(
                 checkpoint=number,
@@ -112,6 +106,6 @@ class _Trial:
                 train_steps=self._tested_steps,
                 train_seconds=stopwatch.train_seconds(),
                 results=results,
-                weights=safetensors.torch.save(tensors),
+                weights=model.weights(),
             )
         )

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+from engines.contenders import named
 from engines.events import Job
 from engines.games import GAMES
 from engines.nets.settings import NetworkSettings
+from engines.search.settings import SearchSettings
 from engines.settings import pick
 from engines.training.settings import GateSettings, LearningSettings, SelfPlaySettings
 
@@ -12,6 +14,7 @@ from engines.training.settings import GateSettings, LearningSettings, SelfPlaySe
 _FLOPS_PER_SECOND = 65e9
 _SECONDS_PER_POSITION = 10e-6  # search and encoding
 _SECONDS_PER_BATCH = 300e-6  # Python and PyTorch's dispatch
+_SECONDS_PER_STEP = 2e-6  # a classic opponent lists the moves and makes one
 _PASSES_PER_SAMPLE = 5  # a training sample, in forward passes
 
 
@@ -33,18 +36,25 @@ def estimate_seconds(job: Job) -> Seconds:
         learning = pick(LearningSettings, job.parameters)
         gate = pick(GateSettings, job.parameters)
         rounds, plies = job.budget.iterations, spec.typical_plies(job.parameters)
-        batches = rounds * plies * (playing.simulations + 1)
-        searching = batches * batch_seconds(playing.episodes)
+        simulations, share = (
+            pick(SearchSettings, job.parameters).simulations,
+            playing.full_search_share,
+        )
+        each_ply = (simulations + 1) * batch_seconds(share * playing.episodes)
+        if share < 1:
+            each_ply += (playing.fast_simulations + 1) * batch_seconds(
+                (1 - share) * playing.episodes
+            )
         if gate.gate_threshold:
-            searching += batches * batch_seconds(gate.gate_games)
+            each_ply += (simulations + 1) * batch_seconds(gate.gate_games)
         history = min(rounds, learning.replay_history)
         replays = rounds * history - history * (history - 1) / 2  # the buffer starts empty
-        steps = replays * learning.epochs * playing.episodes * plies / learning.batch_size
+        steps = replays * learning.epochs * share * playing.episodes * plies / learning.batch_size
         fitting = steps * _PASSES_PER_SAMPLE * batch_seconds(learning.batch_size)
-        training = min(training, searching + fitting)
+        training = min(training, rounds * plies * each_ply + fitting)
 
     own_moves = max(0, spec.typical_plies(test.rules) - test.opening_plies) / 2
-    matches = (test.checkpoints + 1) * len(test.opponents)
-    return Seconds(
-        training, matches * own_moves * (test.simulations + 1) * batch_seconds(test.games)
-    )
+    steps = sum(named(name).steps_a_move(spec.typical_moves, own_moves) for name in test.opponents)
+    each_move = len(test.opponents) * (test.simulations + 1) * batch_seconds(test.games)
+    each_move += steps * test.games * _SECONDS_PER_STEP
+    return Seconds(training, (test.checkpoints + 1) * own_moves * each_move)

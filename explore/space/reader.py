@@ -10,8 +10,9 @@ from typing import Any
 from engines.agents import AGENTS
 from engines.games import GAMES
 from engines.games.spec import GameSpec
-from engines.protocol import OPPONENTS, Budget, Evaluation
+from engines.protocol import Budget, Evaluation
 from engines.settings import Setting, declared
+from explore.agent_names import parse_opponent
 from explore.space.axes import read_axes
 from explore.space.constraints import Constraint
 from explore.space.document import MAX_BYTES, Checker, Node, Place, items, parse
@@ -33,9 +34,9 @@ OBJECTIVE_SETTINGS = {
         "What designs are ranked by. A score counts a draw as half a win.",
         choices=("win_rate", "score"),
     ),
-    "opponent": Setting("random", "Whom that is measured against.", choices=OPPONENTS),
 }
 _SECTIONS = ("name", "parameters", "constraints", "budget", "evaluate", "objective")
+_RANDOM = "random"
 _ITERATIONS = Setting(1, "", low=1, high=1_000_000_000)
 
 
@@ -68,7 +69,13 @@ def load_space(
     keys = checker.mapping(root, "the file", (*STUDY_SETTINGS, *_SECTIONS))
     if "game" not in keys:
         checker.note(root.place, "the game is missing; add a line like 'game: hive'")
-    objective = checker.mapping(keys.get("objective"), "objective", OBJECTIVE_SETTINGS)
+    objective = checker.mapping(
+        keys.get("objective"), "objective", (*OBJECTIVE_SETTINGS, "opponent")
+    )
+    opponent = None
+    if "opponent" in objective:
+        opponent = checker.parsed(objective["opponent"], "opponent", parse_opponent)
+    evaluation = _read_evaluation(keys.get("evaluate"), game, opponent, checker)
     space = Space(
         name=checker.parsed(keys.get("name", Node(root.place, path.stem)), "name", parse_name)
         or "",
@@ -76,8 +83,9 @@ def load_space(
         agent=study["agent"],
         grid=_read_grid(keys, parameters, checker),
         budget=_read_budget(keys.get("budget", Node(root.place, "")), checker),
-        evaluation=_read_evaluation(keys.get("evaluate"), game, checker),
-        objective=checker.settings(objective, OBJECTIVE_SETTINGS),
+        evaluation=evaluation,
+        objective=checker.settings(objective, OBJECTIVE_SETTINGS)
+        | {"opponent": opponent or _usual_opponent(evaluation)},
         repeats=study["repeats"],
         seed=study["seed"],
         text=text,
@@ -155,18 +163,25 @@ def _read_budget(node: Node, checker: Checker) -> Budget:
     return Budget(**limits)
 
 
-def _read_evaluation(node: Node | None, game: GameSpec, checker: Checker) -> Evaluation:
+def _read_evaluation(
+    node: Node | None, game: GameSpec, objective_opponent: str | None, checker: Checker
+) -> Evaluation:
+    """The objective's opponent is played whether it is listed or not."""
     settings, rules = declared(Evaluation), declared(game.rule_settings)
     keys = checker.mapping(node, "evaluate", (*settings, "opponents", "rules"))
-    opponents = list(OPPONENTS[:1])
+    names: list[str | None] = [_RANDOM]
     if "opponents" in keys:
         listed = items(keys["opponents"])
         if not listed:
             checker.note(keys["opponents"].place, "opponents: the list is empty; write [random]")
-        names = (checker.setting(n, "opponents", OBJECTIVE_SETTINGS["opponent"]) for n in listed)
-        opponents = [str(name) for name in dict.fromkeys(names)]
+        names = [checker.parsed(name, "opponents", parse_opponent) for name in listed]
     return Evaluation(
         **checker.settings(keys, settings),
-        opponents=tuple(opponents),
+        opponents=tuple(dict.fromkeys(filter(None, [*names, objective_opponent]))),
         rules=checker.settings(checker.mapping(keys.get("rules"), "evaluate.rules", rules), rules),
     )
+
+
+def _usual_opponent(evaluation: Evaluation) -> str:
+    """Random if it is played, and else the first that is listed."""
+    return min(evaluation.opponents, key=lambda name: name != _RANDOM, default=_RANDOM)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from engines.agents import AGENTS
+from engines.contenders import CLASSICS
 from engines.games import GAMES
 from engines.protocol import Evaluation
 from engines.settings import Setting, declared
@@ -23,6 +24,9 @@ def reference_page() -> str:
         "`objective`": OBJECTIVE_SETTINGS,
         "`evaluate`": declared(Evaluation),
     }
+    for name, classic in CLASSICS.items():
+        if settings := declared(classic):
+            sections[f"The [opponent](opponents.md) `{name}`"] = settings
     for game_name, game in GAMES.items():
         rules = declared(game.rule_settings)
         sections[f"The rules of {game_name}, in `parameters` and `evaluate.rules`"] = rules

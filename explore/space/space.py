@@ -10,7 +10,7 @@ from engines.agents import AGENTS
 from engines.events import Job
 from engines.games import GAMES
 from engines.protocol import Budget, Evaluation
-from engines.rehearsal import rehearsal
+from engines.rehearsal import rehearsal, warm_up_jobs
 from engines.settings import Setting, Value, Values, declared
 from explore.space.grid import Grid
 
@@ -78,6 +78,19 @@ class Space:
             opening_seed=self.seed,
         )
         return rehearsal(job) if self.is_rehearsal else job
+
+    def values_of(self, parameter: str) -> list[Value]:
+        """Every value that a trial may have. An axis that does not apply leaves the default."""
+        axis = self.grid.axes.get(parameter)
+        if axis is None:
+            return [self.grid.fixed[parameter]] if parameter in self.grid.fixed else []
+        default = AGENTS[self.agent].parameters(GAMES[self.game])[parameter].default
+        return list(dict.fromkeys([*axis.values, *([default] if axis.when else [])]))
+
+    def warm_up_jobs(self) -> list[Job]:
+        parameters = AGENTS[self.agent].parameters(GAMES[self.game])
+        choices = {name: self.values_of(name) for name, each in parameters.items() if each.choices}
+        return warm_up_jobs(self.game, self.agent, choices, self.evaluation)
 
     def differences(self, stored: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
         """Each key on which a stored fingerprint differs from ours, with its value and ours.

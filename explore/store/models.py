@@ -1,14 +1,18 @@
-"""Finds a stored checkpoint, so that it can be played."""
+"""Loads a stored checkpoint, so that it can be played."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Self
 
-from engines.agents import AGENTS
+import numpy as np
+
+from engines.agents import AGENTS, Loaded
 from engines.games import GAMES
 from engines.games.game import Game
 from engines.players import Player
 from engines.protocol import Evaluation
-from engines.settings import Values
+from engines.stopwatch import Pulse
+from explore.agent_names import TrialName
 from explore.errors import InputError
 from explore.store import schema
 from explore.store.database import Database
@@ -18,27 +22,32 @@ from explore.store.location import Location
 
 @dataclass(frozen=True)
 class StoredModel:
-    game: str
-    agent: str
-    parameters: Values
+    """A Contender."""
+
+    loaded: Loaded
     evaluation: Evaluation
-    weights: Path
+    counts_plies = False
 
-    def player(self, game: Game) -> Player:
-        try:
-            return AGENTS[self.agent].load_player(
-                GAMES[self.game], game, self.parameters, self.weights.read_bytes(), self.evaluation
-            )
-        except ValueError as error:
-            raise InputError(f"{self.weights}: cannot load these weights: {error}") from None
+    @property
+    def effort(self) -> int:
+        return self.evaluation.simulations
+
+    def with_effort(self, effort: int) -> Self:
+        return replace(self, evaluation=replace(self.evaluation, simulations=effort))
+
+    def player(self, game: Game, rng: np.random.Generator, pulse: Pulse) -> Player:
+        return self.loaded(game, self.evaluation, pulse)
 
 
-def find_model(
-    db: Location, study_name: str | None, out: Path, *, trial: int, checkpoint: int | None
+def load_model(
+    db: Location, study_name: str | None, out: Path, game: str, name: TrialName
 ) -> StoredModel:
     """A checkpoint of the trial's latest attempt: by default, the last."""
     database = Database(db)
     study = database.study(study_name)
+    if study.fingerprint["game"] != game:
+        raise InputError(f"{name} plays {study.fingerprint['game']}, not {game}")
+    trial, checkpoint, _ = name
     key = {"study_id": study.id, "trial": trial}
     with database.transaction() as connection:
         row = connection.execute(schema.trials.select().filter_by(**key)).first()
@@ -52,10 +61,10 @@ def find_model(
     if wanted not in paths:
         known = ", ".join(map(str, sorted(paths))) or "none"
         raise InputError(f"trial {trial} has no checkpoint {wanted}; it has {known}")
-    return StoredModel(
-        game=study.fingerprint["game"],
-        agent=study.fingerprint["agent"],
-        parameters=study.parameters(row.design),
-        evaluation=study.evaluation,
-        weights=find_weights(database, paths[wanted], out),
-    )
+    path, agent = find_weights(database, paths[wanted], out), AGENTS[study.fingerprint["agent"]]
+    try:
+        loaded = agent.load(GAMES[game], study.parameters(row.design), path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path}: cannot load these weights: {error}") from None
+    searching: dict[str, Any] = dict(name.searching)
+    return StoredModel(loaded, replace(study.evaluation, **searching))

@@ -13,13 +13,22 @@ READING_SECONDS = 1.0
 
 class Books:
     def __init__(
-        self, journal: Journal, counter: EnergyCounter, before: Spend, workers: int, share: float
+        self,
+        journal: Journal,
+        counter: EnergyCounter,
+        before: Spend,
+        workers: int,
+        share: float,
+        *,
+        holds_gpus: bool,
     ) -> None:
         """`before` is the spend up to now, and `share` the part of the node that a worker has."""
         self._journal, self._counter, self._before = journal, counter, before
         self._nodes = workers * share
         self._first = self._latest = take_reading(counter)
-        self._accountant = Accountant(self._first, workers=workers, worker_share=share)
+        self._accountant = Accountant(
+            self._first, workers=workers, worker_share=share, holds_gpus=holds_gpus
+        )
         self._settled_seconds = self._settled_joules = self._watts = 0.0
         time.sleep(2 * MIN_POWER_SAMPLE_SECONDS)  # to see the power with no worker running
         self._read()

@@ -7,6 +7,7 @@ import queue
 import subprocess
 import sys
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -38,9 +39,13 @@ class Executor(Protocol):
 
 
 class LocalExecutor:
-    def __init__(self, game: str, agent: str) -> None:
+    """Each worker sees one of `gpus`: whichever has the fewest living workers."""
+
+    def __init__(self, warm_up: list[Job], gpus: Sequence[str]) -> None:
+        self._warm_up, self._gpus = warm_up, gpus
+        self._held: list[str] = []  # each worker's GPU, or ""
         # With -P and our own path, a worker imports what we did, whatever its folder holds.
-        self._command = [sys.executable, "-P", "-m", "explore.sweep.worker", game, agent]
+        self._command = [sys.executable, "-P", "-m", "explore.sweep.worker"]
         path = {"PYTHONPATH": os.pathsep.join(folder or "." for folder in sys.path)}
         self._environment = dict(os.environ) | _ONE_THREAD | path
         self._events: queue.SimpleQueue[tuple[int, Event | Lost]] = queue.SimpleQueue()
@@ -49,23 +54,30 @@ class LocalExecutor:
 
     def start(self) -> int:
         worker = len(self._processes)
+        pairs = zip(self._held, self._processes, strict=True)
+        in_use = [gpu for gpu, process in pairs if process.poll() is None]
+        self._held.append(min(self._gpus, key=in_use.count, default=""))
         process = subprocess.Popen(
             self._command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=self._environment,
+            env=self._environment | {"CUDA_VISIBLE_DEVICES": self._held[worker]},
             start_new_session=True,  # Ctrl-C is for the driver, which then stops its workers
         )
         self._processes.append(process)
         self._listeners.append(threading.Thread(target=self._listen, args=[worker], daemon=True))
         self._listeners[-1].start()
+        self._send(worker, self._warm_up)
         return worker
 
     def submit(self, worker: int, job: Job) -> None:
+        self._send(worker, job)
+
+    def _send(self, worker: int, message: object) -> None:
         pipe = self._processes[worker].stdin
         assert pipe
         with contextlib.suppress(OSError):  # its listener reports a dead worker
-            pickle.dump(job, pipe)
+            pickle.dump(message, pipe)
             pipe.flush()
 
     def receive(self, timeout: float) -> tuple[int, Event | Lost] | None:

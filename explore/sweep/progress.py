@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from engines.events import Checkpoint
+from engines.events import Checkpoint, Tally
 from explore.store.trials import Trial
 from explore.sweep.caps import Spend
 from explore.values import show_values
@@ -86,11 +86,12 @@ class Display:
         self.say(line if self._live else f"{line}  [{progress}]")
 
     def _result(self, untrained: Checkpoint, last: Checkpoint) -> str:
-        sides = last.results[self._opponent]
-        games = sum(side.wins + side.draws + side.losses for side in sides)
-        before, wins = (sum(s.wins for s in c.results[self._opponent]) for c in (untrained, last))
-        low, high = wilson(wins, games)
-        return f"win rate {wins / games:.0%} ({low:.0%}-{high:.0%}), untrained {before / games:.0%}"
+        before, after = (Tally.of(*each.results[self._opponent]) for each in (untrained, last))
+        low, high = wilson(after.wins, after.games)
+        return (
+            f"win rate {after.wins / after.games:.0%} ({low:.0%}-{high:.0%}), "
+            f"untrained {before.wins / before.games:.0%}"
+        )
 
 
 def _panel(progress: Progress) -> Group:

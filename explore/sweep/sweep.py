@@ -3,8 +3,9 @@
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 
 from explore.errors import InputError
 from explore.planning import trial_seconds
@@ -20,37 +21,38 @@ from explore.sweep.driver import Driver
 from explore.sweep.executor import LocalExecutor
 from explore.sweep.progress import Display
 from measure.meter import EnergyCounter, NoCounter
-from measure.node import this_node
+from measure.node import Node
 from measure.units import JOULES_PER_MWH, SECONDS_PER_HOUR
 from reports.summary import spent
 
 
-def codecarbon_counter() -> EnergyCounter:
+def codecarbon_counter(gpus: Sequence[str]) -> EnergyCounter:
     from measure.carbon import CodeCarbonCounter  # slow to import
 
-    return CodeCarbonCounter()
+    return CodeCarbonCounter(gpus)
 
 
 def sweep(
     space: Space,
     recorder: Recorder,
     *,
+    node: Node,
     caps: Caps,
     workers: int | None,
     display: Display,
     called: float,
-    open_counter: Callable[[], EnergyCounter] = codecarbon_counter,
+    open_counter: Callable[[Sequence[str]], EnergyCounter] = codecarbon_counter,
 ) -> str | None:
     """Runs what is left of the space. Returns what ended it early, as `Driver.run` does.
 
     `called` is the `time.monotonic` from which the cap on time counts.
     """
-    node, database, study = this_node(), recorder.database, recorder.study
+    database, study = recorder.database, recorder.study
     agenda = Agenda(
         space, recorder.trials, caps.trials, timings(database, study), sum(trial_seconds(space))
     )
     trial_cap = "max-trials" if agenda.is_capped else None
-    workers = agenda.waiting(workers or node.usable_cores)
+    workers = agenda.waiting(workers or node.usual_workers)
     if workers == 0:
         return trial_cap
     share, total = node.worker_share(workers), spent(Frames(database, study).ledger)
@@ -60,7 +62,11 @@ def sweep(
     if not agenda.fits(seconds_left):
         return cap
 
-    with closing(_counter(open_counter, display)) as counter, _interruptible() as interrupt:
+    gpus = node.usable_gpus[:workers]
+    with (
+        closing(_counter(partial(open_counter, gpus), display)) as counter,
+        _interruptible() as interrupt,
+    ):
         if caps.joules is not None and (joules is None or not counter.methods):
             raise InputError("--max-energy cannot be kept: some of this study's energy is unknown")
         display.say(
@@ -74,9 +80,9 @@ def sweep(
             agenda=agenda,
             caps=caps,
             workers=workers,
-            executor=LocalExecutor(space.game, space.agent),
+            executor=LocalExecutor(space.warm_up_jobs(), gpus),
             recorder=recorder,
-            books=Books(journal, counter, before, workers, share),
+            books=Books(journal, counter, before, workers, share, holds_gpus=bool(gpus)),
             display=display,
             interrupt=interrupt,
         )

@@ -11,14 +11,15 @@ from typing import BinaryIO
 
 from engines.agents import AGENTS
 from engines.events import Emit, Ended, Event, Job, Phase
-from engines.rehearsal import warm_up_job
 from engines.stopwatch import Stopwatch
 
 
-def serve(game: str, agent: str, jobs: BinaryIO, emit: Emit) -> None:
+def serve(jobs: BinaryIO, emit: Emit) -> None:
+    """The first message is a list of jobs to warm up with, and each later one is a trial."""
     startup = Stopwatch(emit, Phase.STARTUP)
     unheard = Stopwatch(lambda event: startup.pulse(0), Phase.SETUP)
-    failure = _attempt(warm_up_job(game, agent), unheard, lambda event: None)
+    failures = (_attempt(job, unheard, lambda event: None) for job in pickle.load(jobs))
+    failure = next(filter(None, failures), None)
     gc.collect()
     gc.freeze()  # what is left stays for good, and need not be searched again
     startup.report()
@@ -49,9 +50,8 @@ def main() -> None:
         pickle.dump(event, events)
         events.flush()
 
-    game, agent = sys.argv[1:]
     try:
-        serve(game, agent, sys.stdin.buffer, emit)
+        serve(sys.stdin.buffer, emit)
     except (EOFError, BrokenPipeError):
         os._exit(0)  # nobody is left to flush anything to
 

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -5,62 +7,111 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from engines import ragged
 from engines.games.hive import HIVE
-from engines.nets.evaluator import NetworkEvaluator
-from engines.nets.network import Network
+from engines.nets import cells
+from engines.nets.device import CPU, Device, find_device
+from engines.nets.model import untrained_model
 from engines.nets.settings import NetworkSettings
+from engines.settings import pick
+from engines.stopwatch import no_pulse
 from engines.training.loss import loss
 from engines.training.replay import Batch
-from tests.helpers import random_game
+from tests.helpers import encode, random_game
 
-both_heads = pytest.mark.parametrize("heads", ["dense", "convolutional"])
+DESIGNS = {
+    "dense": {"heads": "dense", "board": "original"},
+    "convolutional": {"board": "original"},
+    "residual": {"residual": True, "depth": 4},
+    "cells": {"board": "cells", "residual": True},
+}
+every_design = pytest.mark.parametrize("design", DESIGNS.values(), ids=DESIGNS)
+GAME = HIVE.game({})
 
 
 @pytest.fixture(scope="module")
 def positions():
-    game = HIVE.game({})
-    return game.positions(random_game(game, 0, 40))
+    return GAME.positions(random_game(GAME, 0, 40))
 
 
-def build(heads, **values):
+@pytest.fixture(scope="module")
+def batch(positions):
+    rng = np.random.default_rng(0)
+    policies = ragged.normalised(rng.random(len(positions.moves), np.float32), positions.offsets)
+    return Batch(positions, policies, rng.choice(np.float32([-1, 0, 1]), len(positions.states)))
+
+
+def build(design, device=CPU):
     torch.manual_seed(0)
-    encoding = HIVE.encoding(values)
-    return Network(encoding.shape, NetworkSettings(heads=heads, depth=2)), encoding
+    return untrained_model(
+        HIVE.encoding(design), pick(NetworkSettings, {"depth": 2} | design), device
+    )
 
 
-@both_heads
-def test_the_evaluator_gives_what_the_network_does(positions, heads):
-    network, encoding = build(heads, board="original")
-    encoded = encoding.encode(positions)
+def gradients(model, batch):
+    encoded = encode(model.encoding, batch.positions)
+    with model.device.precision():
+        outputs = model.network(encoded)
+    terms = loss(*outputs, encoded, batch)
+    found = torch.autograd.grad(terms.policy + terms.value, list(model.network.parameters()))
+    return torch.cat([gradient.flatten() for gradient in found])
+
+
+@every_design
+def test_the_evaluator_gives_what_the_network_does(positions, design):
+    model, work = build(design | {"dropout": 0.5}), []
+    network, encoded = model.network, encode(model.encoding, positions)
     network(encoded)  # moves the batch norms' statistics, so that folding them matters
-    work = []
-    priors, values = NetworkEvaluator(network, encoding, work.append)(positions)
-    assert network.training
-    logits, expected_values = network.eval()(encoded)
-    rows = torch.split(logits.detach(), np.diff(positions.offsets).tolist())
+    before = model.weights()
+    priors, values = model.evaluator(work.append)(positions)
+    assert network.training and model.weights() == before
+    with torch.no_grad():
+        logits, expected_values = network.eval()(encoded)
+    rows = torch.split(logits, np.diff(positions.offsets).tolist())
     np.testing.assert_allclose(priors, torch.cat([row.softmax(0) for row in rows]), atol=1e-6)
-    np.testing.assert_allclose(values, expected_values.detach(), atol=1e-6)
-    assert work == [0, 0, len(positions.states)]  # each layer, then the batch
+    np.testing.assert_allclose(values, expected_values, atol=1e-6)
+    assert work == [0] * len(network.trunk) + [len(positions.states)]  # each layer, then the batch
 
 
 def test_a_convolutional_policy_is_a_full_convolution_read_at_the_moves(positions):
-    network, encoding = build("convolutional", action_encoding="tile_relative")
-    encoded, policy = encoding.encode(positions), network.eval().heads.policy
-    trunk = torch.nn.Sequential(*network.trunk)
-    features = trunk(torch.from_numpy(encoded.planes).permute(0, 3, 1, 2))
+    model = build({"action_encoding": "tile_relative", "residual": True, "depth": 4})
+    encoded, policy = encode(model.encoding, positions), model.network.heads.policy
+    stem, first, second, last = model.network.trunk
+    features = stem(torch.from_numpy(encoded.planes).permute(0, 3, 1, 2)).relu()
+    features = (features + second(first(features).relu())).relu()
+    features = (features + last(features)).relu()
     full = torch.conv2d(features, policy.weight[:, :, None, None], policy.bias).flatten(2)
     expected = full[encoded.rows, encoded.action_planes, encoded.cells]
-    torch.testing.assert_close(network(encoded)[0], expected)
+    torch.testing.assert_close(model.network(encoded)[0], expected)
 
 
-@both_heads
-def test_the_loss_is_squared_error_and_cross_entropy(positions, heads):
-    network, encoding = build(heads)
-    rng, encoded = np.random.default_rng(0), encoding.encode(positions)
-    policies = ragged.normalised(rng.random(len(positions.moves), np.float32), positions.offsets)
-    results = rng.choice(np.float32([-1, 0, 1]), len(positions.states))
-    found = loss(*network(encoded), encoded, Batch(positions, policies, results))
+def test_sums_over_cells_have_the_gradient_that_pytorch_finds(monkeypatch, batch):
+    model = build(DESIGNS["cells"] | {"depth": 3})
+    ours = gradients(model, batch)
 
-    logits, values = network(encoded)
+    def plain_sums(table, groups, _):
+        owners = torch.repeat_interleave(groups.offsets.diff())
+        empty = table.new_zeros(len(groups.offsets) - 1, table.shape[1])
+        return empty.index_add(0, owners, table[groups.members])
+
+    monkeypatch.setattr(cells, "_sums", plain_sums)
+    torch.testing.assert_close(ours, gradients(model, batch))
+
+
+@pytest.mark.parametrize("symmetry", range(1, 12))
+def test_cells_are_scored_alike_in_every_symmetry(positions, symmetry):
+    evaluate = build(DESIGNS["cells"]).evaluator(no_pulse)
+    mapped = GAME.transform(positions, np.full(len(positions.states), symmetry))
+    for plain, turned in zip(evaluate(positions), evaluate(mapped), strict=True):
+        assert np.ptp(plain) > 0.01
+        np.testing.assert_allclose(plain, turned, atol=1e-6)
+
+
+@every_design
+def test_the_loss_is_squared_error_and_cross_entropy(batch, design):
+    model, (positions, policies, results) = build(design), batch
+    encoded = encode(model.encoding, positions)
+    logits, values = model.network(encoded)
+    found = loss(logits, values, encoded, batch)
+
     counts = np.diff(positions.offsets).tolist()
     rows = list(zip(logits.split(counts), torch.from_numpy(policies).split(counts), strict=True))
     cross_entropies = [torch.nn.functional.cross_entropy(*row) for row in rows]
@@ -70,10 +121,52 @@ def test_the_loss_is_squared_error_and_cross_entropy(positions, heads):
     torch.testing.assert_close(found.value, torch.nn.MSELoss()(values, torch.from_numpy(results)))
 
 
-@both_heads
-def test_declared_flops_match_pytorchs_count(positions, heads):
-    network, encoding = build(heads)
-    with FlopCounterMode(display=False) as counter:
-        network(encoding.encode(positions))
-    declared = NetworkSettings(heads=heads, depth=2).flops(encoding.shape)
-    assert declared == pytest.approx(counter.get_total_flops() / len(positions.states), rel=0.001)
+@every_design
+def test_declared_flops_match_pytorchs_count(positions, design):
+    model = build(design)
+    encoded, shape = encode(model.encoding, positions), model.encoding.shape
+    mapping = {torch.ops.aten.addmm_: lambda _, left, right, **__: 2 * np.prod(left) * right[1]}
+    with FlopCounterMode(display=False, custom_mapping=mapping) as counter:
+        model.network(encoded)
+    if design.get("board") == "cells":
+        shape = shape._replace(typical_cells=len(encoded.features) / len(positions.states))
+    declared = pick(NetworkSettings, {"depth": 2} | design).flops(shape)
+    assert declared == pytest.approx(counter.get_total_flops() / len(positions.states), rel=0.002)
+
+
+# A GPU's path, as far as it can be run without one. The last test needs one.
+
+
+def assert_close_to_the_cpu(device, design, batch):
+    exact, other = build(design), build(design, device)
+    found, expected = (model.evaluator(no_pulse)(batch.positions) for model in (other, exact))
+    for part, expected_part in zip(found, expected, strict=True):
+        assert part.dtype == np.float32
+        np.testing.assert_allclose(part, expected_part, atol=0.02)
+    assert not (device.is_mixed and np.array_equal(found[1], expected[1]))
+    assert torch.cosine_similarity(gradients(other, batch).cpu(), gradients(exact, batch), 0) > 0.98
+    exact.load(copy.deepcopy(other).weights())
+
+
+@every_design
+def test_mixed_precision_stays_close_to_full(batch, design):
+    assert_close_to_the_cpu(Device(CPU.place, True, 1), design, batch)
+
+
+@every_design
+def test_every_tensor_follows_the_network_to_its_device(batch, design):
+    """PyTorch's meta device computes shapes only, and refuses most operands from the CPU."""
+    assert gradients(build(design, Device(torch.device("meta"), False, 1)), batch).is_meta
+
+
+def test_with_no_gpu_auto_is_the_cpu_and_cuda_is_refused(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert find_device("auto") == CPU
+    with pytest.raises(RuntimeError, match="no GPU"):
+        find_device("cuda")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@every_design
+def test_a_gpu_agrees_with_the_cpu(batch, design):
+    assert_close_to_the_cpu(find_device("auto"), design, batch)

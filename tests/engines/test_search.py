@@ -4,9 +4,17 @@ import pytest
 from engines import ragged
 from engines.games.hive import HIVE
 from engines.players import search_player
-from engines.search.puct import Puct, RootNoise
+from engines.search.guided import guided_search
+from engines.search.puct import with_noise
+from engines.search.settings import SEARCHES, SearchSettings
 from tests.engines.toy_game import know_nothing, piles, sticks
-from tests.helpers import hive_positions, random_game
+from tests.helpers import children, hive_positions, random_game
+
+both_searches = pytest.mark.parametrize("kind", SEARCHES)
+
+
+def build(kind, game, trees, **settings):
+    return guided_search(game, SearchSettings(search=kind, **settings), trees=trees)
 
 
 def solve(game, state, depth):
@@ -14,27 +22,28 @@ def solve(game, state, depth):
     (side,), (outcome,) = game.status(state[None])
     if not np.isnan(outcome) or depth == 0:
         return np.nan_to_num(outcome)
-    moves = game.positions(state[None]).moves
-    values = [solve(game, s, depth - 1) for s in game.play(np.tile(state, (len(moves), 1)), moves)]
+    values = [solve(game, child, depth - 1) for child in children(game, state)]
     return min(values) if side else max(values)
 
 
-def best_moves(game, states, simulations):
-    search = Puct(game, trees=3, simulations=simulations, c_puct=2)  # fewer trees than games
-    return search_player(search, know_nothing)(states)
+def best_moves(kind, game, states, simulations):
+    search = build(kind, game, 3, simulations=simulations, c_puct=2, considered_moves=256)
+    return search_player(search, know_nothing)(states)  # with fewer trees than games
 
 
 @pytest.mark.parametrize("side", [0, 1])
 @pytest.mark.parametrize("again", [False, True])
-def test_search_finds_every_forced_win_of_a_solved_game(again, side):
+@both_searches
+def test_search_finds_every_forced_win_of_a_solved_game(kind, again, side):
     game, won = sticks(again=again), 1 - 2 * side
     states = np.array([s for s in piles(*range(1, 9), side=side) if solve(game, s, 9) == won])
     assert len(states) >= 5
-    after = game.play(states, best_moves(game, states, 500))
+    after = game.play(states, best_moves(kind, game, states, 500))
     assert [solve(game, state, 9) for state in after] == [won] * len(states)
 
 
-def test_search_surrounds_the_queen_when_it_can():
+@both_searches
+def test_search_surrounds_the_queen_when_it_can(kind):
     game = HIVE.game({})
     won = [p["game_string"] for p in hive_positions() if p["tag"] == "win"]
     states = []
@@ -48,14 +57,15 @@ def test_search_surrounds_the_queen_when_it_can():
             states.append(state)
     assert len(states) >= 4
     states = np.array(states)
-    outcomes = game.status(game.play(states, best_moves(game, states, 400)))[1]
+    outcomes = game.status(game.play(states, best_moves(kind, game, states, 400)))[1]
     assert np.array_equal(outcomes, 1 - 2 * game.status(states)[0])
 
 
-def test_every_simulation_visits_one_root_move_whatever_else_is_in_the_batch():
+@both_searches
+def test_every_simulation_visits_one_root_move_whatever_else_is_in_the_batch(kind):
     game = HIVE.game({"max_plies": 31})
     states = random_game(game, 0, 30)
-    search = Puct(game, trees=len(states), simulations=40, c_puct=1)
+    search = build(kind, game, len(states), simulations=40, c_puct=1)
     together = search.search(states, know_nothing)
     assert np.all(np.add.reduceat(together.visits, together.roots.offsets[:-1]) == 40)
     alone = [search.search(state[None], know_nothing).visits for state in states]
@@ -66,18 +76,21 @@ def test_visits_follow_the_priors_when_values_are_equal():
     def biased(positions):
         return np.tile(np.float32([0.75, 0.25]), len(positions.states)), know_nothing(positions)[1]
 
-    found = Puct(sticks(again=False), trees=1, simulations=98, c_puct=1).search(piles(1000), biased)
+    found = build("puct", sticks(again=False), 1, simulations=98, c_puct=1).search(
+        piles(1000), biased
+    )
     assert found.visits.tolist() == [74, 24]  # the maximum of P / (1 + n) evens out 75 : 25
 
 
-def test_finished_games_are_never_evaluated():
+@both_searches
+def test_finished_games_are_never_evaluated(kind):
     seen = []
 
     def watch(positions):
         seen.extend(positions.states[:, 0])
         return know_nothing(positions)
 
-    search = Puct(sticks(again=False), trees=2, simulations=50, c_puct=1)
+    search = build(kind, sticks(again=False), 2, simulations=50, c_puct=1)
     search.search(piles(1, 3), watch)
     assert sorted(seen) == [1, 1, 1, 2, 3]
     with pytest.raises(ValueError, match="finished"):
@@ -86,9 +99,8 @@ def test_finished_games_are_never_evaluated():
 
 def test_root_noise_is_a_dirichlet_mixture():
     offsets, priors = np.arange(0, 40_001, 4), np.tile(np.float32([1, 0, 0, 0]), 10_000)
-    mixed = (
-        RootNoise(0.25, 0.5, np.random.default_rng(0)).mixed_into(priors, offsets).reshape(-1, 4)
-    )
+    settings = SearchSettings(noise_fraction=0.25, noise_alpha=0.5)
+    mixed = with_noise(priors, offsets, settings, np.random.default_rng(0)).reshape(-1, 4)
     np.testing.assert_allclose(mixed.sum(axis=1), 1, atol=1e-6)
     np.testing.assert_allclose(mixed.mean(axis=0), [0.8125, 0.0625, 0.0625, 0.0625], atol=0.003)
     assert mixed[:, 1].var() == pytest.approx(0.25**2 * 3 / 16 / 3, rel=0.05)

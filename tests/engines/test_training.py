@@ -2,7 +2,6 @@ import itertools
 import types
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import safetensors.torch
 import torch
@@ -11,17 +10,25 @@ from engines import stopwatch as stopwatch_module
 from engines.agents import AGENTS
 from engines.events import BUDGETED, Checkpoint, Iteration, Job, Phase, Span
 from engines.games.hive import HIVE
+from engines.games.hive.settings import HiveRules
+from engines.nets.device import Device
 from engines.protocol import Budget, Evaluation
-from engines.search.puct import Puct
 from engines.stopwatch import Stopwatch
-from engines.training.replay import ReplayBuffer, Samples
-from engines.training.self_play import self_play
-from engines.training.settings import SelfPlaySettings
-from tests.engines.toy_game import know_nothing, sticks
-from tests.helpers import random_game
+from explore import load_space
+from tests.helpers import ROOT
 
 RULES = {"max_plies": 16, "at_limit": "queen_pressure"}
 SMALL = RULES | {"depth": 1, "filters": 4, "window": 6, "episodes": 6, "simulations": 6}
+MODERN = {
+    "board": "cells",
+    "residual": True,
+    "search": "gumbel",
+    "train_every": 2,
+    "full_search_share": 0.5,
+    "value_lambda": 0.8,
+    "at_limit": "graded",
+}
+both_trainers = pytest.mark.parametrize("trainer", [{}, MODERN], ids=["published", "modern"])
 JOB = Job(
     "hive",
     "alphazero",
@@ -39,10 +46,18 @@ CHANGES = {
     "window": (7, {}),
     "depth": (2, {}),
     "filters": (5, {}),
+    "residual": (True, {"depth": 2}),
     "heads": ("dense", {}),
     "head_width": (8, {}),
     "dropout": (0.5, {}),
     "episodes": (7, {}),
+    "train_every": (3, {}),
+    "full_search_share": (0.5, {}),
+    "fast_simulations": (5, {"full_search_share": 0.5}),
+    "value_lambda": (0.5, {}),
+    "search": ("gumbel", {}),
+    "considered_moves": (2, {"search": "gumbel"}),
+    "value_scale": (1.0, {"search": "gumbel"}),
     "simulations": (7, {}),
     "c_puct": (0.01, {}),
     "temperature": (0.0, {}),
@@ -51,6 +66,7 @@ CHANGES = {
     "epochs": (2, {}),
     "batch_size": (16, {}),
     "learning_rate": (0.01, {}),
+    "value_weight": (5.0, {}),
     "weight_decay": (0.1, {}),
     "replay_history": (1, {}),
     "symmetry": (False, {}),
@@ -58,6 +74,7 @@ CHANGES = {
     "gate_games": (3, {"gate_threshold": 0.01}),
     "max_plies": (14, {}),
     "at_limit": ("draw", {}),
+    "grade": (0.1, {"at_limit": "graded"}),
     "surround": (3, {}),
 }
 
@@ -77,24 +94,25 @@ def counts(checkpoint):
     return [(side.wins, side.draws, side.losses) for side in checkpoint.results["random"]]
 
 
-def test_the_same_seed_gives_the_same_trial_and_another_does_not():
-    parameters = {"dropout": 0.2, "gate_threshold": 0.3}
+@both_trainers
+def test_the_same_seed_gives_the_same_trial_and_another_does_not(trainer):
+    parameters = trainer | {"dropout": 0.2, "gate_threshold": 0.3}
     first, again, other = run(parameters), run(parameters), run(parameters, seed=2)
     assert first.weights == again.weights != other.weights
     assert first.iterations == again.iterations != other.iterations
     assert list(map(counts, first.checkpoints)) == list(map(counts, again.checkpoints))
 
 
-def test_a_short_trial_is_a_prefix_of_a_long_one_however_it_is_evaluated():
+@both_trainers
+def test_a_short_trial_is_a_prefix_of_a_long_one_however_it_is_evaluated(trainer):
     evaluation = replace(JOB.evaluation, checkpoints=3, games=4)
-    long = run({"dropout": 0.2}, budget=Budget(iterations=8), evaluation=evaluation)
+    long = run(trainer | {"dropout": 0.2}, budget=Budget(iterations=8), evaluation=evaluation)
     assert [checkpoint.iterations for checkpoint in long.checkpoints] == [0, 2, 4, 8]
-    assert long.checkpoints[1].weights == run({"dropout": 0.2}).weights
+    assert long.checkpoints[1].weights == run(trainer | {"dropout": 0.2}).weights
 
 
-def test_every_parameter_with_a_choice_is_tried_below():
-    declared = AGENTS["alphazero"].parameters(HIVE)
-    assert set(CHANGES) == {name for name in declared if len(declared[name].choices) != 1}
+def test_every_parameter_but_the_device_is_tried_below():
+    assert {*CHANGES, "device"} == set(AGENTS["alphazero"].parameters(HIVE))
 
 
 @pytest.mark.parametrize("name", CHANGES)
@@ -103,8 +121,9 @@ def test_each_parameter_changes_what_is_learned(name):
     assert run(context | {name: value}).weights != run(context).weights
 
 
-def test_a_closed_gate_keeps_the_untrained_model():
-    trial = run({"gate_threshold": 1.0})
+@both_trainers
+def test_a_closed_gate_keeps_the_untrained_model(trainer):
+    trial = run(trainer | {"gate_threshold": 1.0})
     assert [iteration.gate_accepted for iteration in trial.iterations] == [False, False]
     assert all(0 <= iteration.gate_score < 1 for iteration in trial.iterations)
     assert trial.weights == trial.checkpoints[0].weights
@@ -135,8 +154,8 @@ def ticking(monkeypatch):
 
 @pytest.mark.parametrize(
     "parameters",
-    [{}, {"episodes": 2000}, {"epochs": 5000}, {"gate_threshold": 0.5, "gate_games": 3000}],
-    ids=["often", "in self-play", "in training", "at the gate"],
+    [{}, MODERN, {"episodes": 2000}, {"epochs": 5000}, {"gate_threshold": 0.5, "gate_games": 3000}],
+    ids=["often", "interleaved", "in self-play", "in training", "at the gate"],
 )
 def test_training_stops_at_its_time_budget_in_any_phase(ticking, parameters):
     trial = run(
@@ -168,8 +187,9 @@ def test_each_span_names_the_checkpoint_that_it_leads_to(ticking):
         assert spans[-1].phase == Phase.EVALUATE
 
 
-def test_checkpoints_in_the_middle_of_a_step_change_nothing_that_is_learned(ticking):
-    parameters, budget = {"epochs": 40, "dropout": 0.2}, Budget(seconds=8, iterations=1)
+@both_trainers
+def test_checkpoints_in_the_middle_of_a_step_change_nothing_that_is_learned(ticking, trainer):
+    parameters, budget = trainer | {"epochs": 40, "dropout": 0.2}, Budget(seconds=8, iterations=1)
     often = run(parameters, budget=budget, evaluation=replace(JOB.evaluation, checkpoints=6))
     assert [checkpoint.iterations for checkpoint in often.checkpoints][-2:] == [0, 1]
     assert often.checkpoints[-2].train_steps > 0
@@ -191,24 +211,26 @@ def test_training_learns_to_beat_random():
     assert trial.iterations[-1].value_loss < trial.iterations[0].value_loss
 
 
-@pytest.mark.parametrize("again", [False, True])
-def test_samples_are_valued_for_their_own_side_to_move(again):
-    search = Puct(sticks(again=again), trees=4, simulations=300, c_puct=2)
-    settings = SelfPlaySettings(episodes=10, temperature=0, noise_fraction=0)
-    samples, outcomes = self_play(search, know_nothing, settings, np.random.default_rng(0))
-    assert outcomes.tolist() == [1] * 10  # seven sticks are a win for the first side
-    assert np.array_equal(samples.values, 1 - 2 * samples.states[:, 1])
+def test_the_fast_space_learns_to_surround_the_queen():
+    space = load_space(ROOT / "spaces" / "hive-fast.yaml", {"evaluate.games": 40})
+    evaluation = replace(space.evaluation, checkpoints=1, opponents=("random",))
+    assert evaluation.rules == vars(HiveRules())
+    job = space.job(next(iter(space)))
+    trial = run(job.parameters, budget=Budget(iterations=12), evaluation=evaluation)
+    untrained, trained = (sum(wins for wins, _, _ in counts(c)) for c in trial.checkpoints)
+    assert trained >= 36 > 20 > untrained
 
 
-def test_the_replay_buffer_keeps_its_history_and_each_samples_policy():
-    game = HIVE.game({})
-    buffer = ReplayBuffer(game, history=2, symmetry=False)
-    for iteration in range(3):
-        states, moves, offsets = game.positions(random_game(game, iteration, 19))
-        buffer.add(
-            Samples(states, np.diff(offsets), moves.astype(np.float32), np.full(20, iteration))
-        )
-    batches = list(buffer.batches(16, 2, np.random.default_rng(0)))
-    assert [len(batch.values) for batch in batches] == [14, 13, 13] * 2
-    assert np.bincount(np.concatenate([batch.values for batch in batches])).tolist() == [0, 40, 40]
-    assert all(np.array_equal(batch.policies, batch.positions.moves) for batch in batches)
+def test_an_iteration_trains_even_if_its_first_games_made_no_sample():
+    trial = run({"episodes": 1, "max_plies": 2, "full_search_share": 0.01})
+    assert trial.iterations[0].games > 1
+    assert all(iteration.policy_loss > 0 for iteration in trial.iterations)
+
+
+def test_a_phase_ends_only_once_queued_work_is_done(monkeypatch):
+    now = [0.0]
+    clock = types.SimpleNamespace(monotonic=lambda: now[0], process_time=lambda: 0.0)
+    monkeypatch.setattr(stopwatch_module, "time", clock)
+    monkeypatch.setattr(Device, "synchronise", lambda _: now.append(now.pop() + 1))
+    spans = [span for span in run().spans if span.phase == Phase.TRAIN]
+    assert [span.end - span.start for span in spans] == [1, 1]

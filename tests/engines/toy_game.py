@@ -42,13 +42,19 @@ def outcome(rules, state):
 
 
 @numba.njit
+def heuristic(rules, state):
+    """Nonsense, but a different nonsense for every position."""
+    return np.sin(3.0 * state[STICKS] + state[SIDE]) / 2
+
+
+@numba.njit
 def transform(state, moves, symmetry):
     pass
 
 
 def sticks(*, again):
     rules = np.array([float(again)])
-    kernels = (reset, legal_moves, play, side_to_move, outcome, transform)
+    kernels = (reset, legal_moves, play, side_to_move, outcome, heuristic, transform)
     return Game(link(rules, **{k.__name__: k for k in kernels}), rules, None, 3, 2, 1)
 
 

@@ -10,4 +10,5 @@ HIVE = GameSpec(
     encoding_settings=HiveEncodingSettings,
     shape=shape,
     typical_plies=typical_plies,
+    typical_moves=57,
 )

@@ -16,10 +16,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from engines.arrays import State
+from engines.buffers import Buffers
 from engines.compiled import helper, kernel, scratch
-from engines.games.encoding import Encoded, blank
+from engines.games.encoding import EncodedGrids, Encoding, blank_grids
 from engines.games.game import Positions
-from engines.games.hive import settings
+from engines.games.hive.cells import CellEncoding
 from engines.games.hive.grid import CELLS, DIRECTIONS, ORIGIN, opposite, step
 from engines.games.hive.planes import BOARDS, draw_pieces
 from engines.games.hive.settings import (
@@ -28,6 +29,7 @@ from engines.games.hive.settings import (
     PLACES_BY_A_PIECE,
     SPECIAL_ACTIONS,
     HiveEncodingSettings,
+    grid_shape,
 )
 from engines.games.hive.state import (
     NOBODY,
@@ -41,33 +43,39 @@ from engines.games.hive.state import (
     queen_of,
 )
 from engines.games.hive.window import OUTSIDE, centred_window, locate
-from engines.games.shape import Shape
+from engines.games.shape import GridShape
 from engines.settings import Values, pick
 
 ON_TOP = DIRECTIONS
 
 
 @dataclass(frozen=True)
-class HiveEncoding:
-    shape: Shape
+class GridEncoding:
+    shape: GridShape
     board: int
     is_relative: bool
 
-    def encode(self, positions: Positions) -> Encoded:
-        encoded = blank(self.shape, positions)
+    def encode(self, positions: Positions, buffers: Buffers) -> EncodedGrids:
+        encoded = blank_grids(self.shape, positions, buffers)
         _encode(positions, self.shape, self.board, self.is_relative, encoded)
         return encoded
 
 
-def build_encoding(values: Values) -> HiveEncoding:
+def build_encoding(values: Values) -> Encoding:
     chosen = pick(HiveEncodingSettings, values)
+    if chosen.board == "cells":
+        return CellEncoding()
     is_relative = chosen.action_encoding == "tile_relative"
-    return HiveEncoding(settings.shape(values), BOARDS.index(chosen.board), is_relative)
+    return GridEncoding(grid_shape(chosen), BOARDS.index(chosen.board), is_relative)
 
 
 @kernel
 def _encode(
-    positions: Positions, shape: Shape, board_kind: int, is_relative: bool, encoded: Encoded
+    positions: Positions,
+    shape: GridShape,
+    board_kind: int,
+    is_relative: bool,
+    encoded: EncodedGrids,
 ) -> None:
     pass_action, pass_plane = shape.actions - SPECIAL_ACTIONS, shape.action_planes - SPECIAL_ACTIONS
     centre = shape.height // 2 * shape.width + shape.width // 2

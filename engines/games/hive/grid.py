@@ -48,6 +48,15 @@ def step(cell: int, direction: int) -> int:
     return (cell + offset) & CELL_MASK
 
 
+_IS_STEP = np.isin(np.arange(CELLS), _STEPS)
+
+
+@helper
+def are_adjacent(cell: int, other: int) -> bool:
+    is_step: bool = _IS_STEP[((cell | SIDE) - other) & CELL_MASK]  # the spare bit lends to q
+    return is_step
+
+
 @helper
 def opposite(direction: int) -> int:
     return (direction + 3) % DIRECTIONS

@@ -4,7 +4,8 @@ import numpy as np
 
 from engines.arrays import Array, Moves, Rules, State
 from engines.compiled import helper, kernel, lowest_bit, scratch
-from engines.games.hive.grid import ALL_DIRECTIONS, CELLS, DIRECTIONS, ONE_ARC, ORIGIN, SLIDES, step
+from engines.games.hive.grid import ALL_DIRECTIONS, CELLS, DIRECTIONS, ORIGIN, SLIDES, step
+from engines.games.hive.pins import free_pieces
 from engines.games.hive.settings import PIECES, PIECES_PER_SIDE
 from engines.games.hive.state import (
     ANT,
@@ -12,13 +13,14 @@ from engines.games.hive.state import (
     GRASSHOPPER,
     IN_HAND,
     KIND,
+    MAX_BORDER,
     PASS,
     PLY,
     QUEEN,
     Board,
     cell_of,
+    is_on_top,
     lay_out,
-    level_of,
     mover,
     owner,
     pack,
@@ -26,10 +28,10 @@ from engines.games.hive.state import (
     toggle_rings,
 )
 
-# At most 48 cells border a hive. Three ants may reach them all, three more kinds may be placed on
-# them all, and the other pieces have fewer than 50 moves between them.
+# Three ants may reach all the cells that border a hive, three more kinds may be placed on them
+# all, and the other pieces have fewer than 50 moves between them.
 MAX_MOVES = 384
-_MAX_BORDER = 48
+_ONE_SIDE = (1 << PIECES_PER_SIDE) - 1  # White's pieces, as bits
 _QUEEN_DUE_TURN = 3  # counted from 0
 
 # `marks` says who last dealt with a cell, so it never needs clearing: piece + 1, or this.
@@ -51,17 +53,12 @@ def legal_moves(rules: Rules, state: State, moves: Moves) -> int:
 
 
 @helper
-def _is_on_top(state: State, board: Board, piece: int) -> bool:
-    return bool(state[piece] != IN_HAND and board.top[cell_of(state[piece])] == piece)
-
-
-@helper
 def _add_placements(state: State, board: Board, marks: Array, moves: Moves) -> int:
     queen, turn = queen_of(mover(state)), state[PLY] // 2
     first = queen + 1 if turn == 0 else queen
     queen_is_due = turn >= _QUEEN_DUE_TURN and state[queen] == IN_HAND
     end = queen + 1 if queen_is_due else queen + PIECES_PER_SIDE
-    cells = scratch(_MAX_BORDER, np.int16)
+    cells = scratch(MAX_BORDER, np.int16)
     cell_count = -1  # found when the first piece needs it
     count = 0
     for piece in range(first, end):
@@ -88,12 +85,12 @@ def _find_placement_cells(state: State, board: Board, marks: Array, cells: Array
         return DIRECTIONS
     side = mover(state)
     for piece in range(PIECES):
-        if owner(piece) != side and _is_on_top(state, board, piece):
+        if owner(piece) != side and is_on_top(state, board, piece):
             for direction in range(DIRECTIONS):
                 marks[step(cell_of(state[piece]), direction)] = _PLACEMENT_MARK
     count = 0
     for piece in range(queen_of(side), queen_of(side) + PIECES_PER_SIDE):
-        if not _is_on_top(state, board, piece):
+        if not is_on_top(state, board, piece):
             continue
         cell = cell_of(state[piece])
         empty = ~board.ring[cell] & ALL_DIRECTIONS
@@ -109,16 +106,11 @@ def _find_placement_cells(state: State, board: Board, marks: Array, cells: Array
 
 @helper
 def _add_movements(state: State, board: Board, marks: Array, moves: Moves, count: int) -> int:
-    touching = scratch(PIECES, np.int64)
-    hive = _link_stacks(state, board, touching)
-    queen = queen_of(mover(state))
-    for piece in range(queen, queen + PIECES_PER_SIDE):
-        if not hive >> piece & 1:
-            continue
+    free = free_pieces(state, board, _ONE_SIDE << queen_of(mover(state)))
+    while free:
+        piece = lowest_bit(free)
+        free &= free - 1
         cell = cell_of(state[piece])
-        may_split_hive = level_of(state[piece]) == 0 and not ONE_ARC[board.ring[cell]]
-        if may_split_hive and not _is_connected(hive & ~(1 << piece), touching):
-            continue
         if KIND[piece] == QUEEN:
             count = _add_steps(piece, cell, SLIDES[board.ring[cell]], moves, count)
         elif KIND[piece] == BEETLE:
@@ -133,32 +125,6 @@ def _add_movements(state: State, board: Board, marks: Array, moves: Moves, count
                 count = _add_spider_walks(board, marks, piece, cell, moves, count)
             toggle_rings(board, cell)
     return count
-
-
-@helper
-def _link_stacks(state: State, board: Board, touching: Array) -> int:
-    """Returns the set of top pieces, as bits, and fills in the set that each of them touches."""
-    hive = 0
-    for piece in range(PIECES):
-        if not _is_on_top(state, board, piece):
-            continue
-        hive |= 1 << piece
-        cell = cell_of(state[piece])
-        for direction in range(DIRECTIONS):
-            is_occupied = board.ring[cell] >> direction & 1
-            touching[piece] |= is_occupied << board.top[step(cell, direction)]
-    return hive
-
-
-@helper
-def _is_connected(pieces: int, touching: Array) -> bool:
-    frontier = pieces & -pieces
-    unreached = pieces ^ frontier
-    while frontier:
-        found = touching[lowest_bit(frontier)] & unreached
-        unreached ^= found
-        frontier = frontier & (frontier - 1) | found
-    return unreached == 0
 
 
 @helper

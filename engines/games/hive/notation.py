@@ -28,23 +28,31 @@ _RESULTS = {1.0: "WhiteWins", 0.0: "Draw", -1.0: "BlackWins"}
 
 class UniversalHiveNotation:
     def parse_position(self, game: Game, text: str) -> State:
-        """Replays a GameString, and checks that its header agrees with its moves."""
+        return self.replay(game, text)[0][-1]
+
+    def replay(self, game: Game, text: str) -> tuple[list[State], list[str]]:
+        """A GameString's states from the start, and its moves. Its header must agree with them."""
         kind, *fields = (field.strip() for field in text.strip().removesuffix(";").split(";"))
         if kind.lower() != "base":
             raise NotationError(f"a position starts with 'Base' (no expansions), not {kind!r}")
         header, moves = fields[:2], fields[2:]
-        state: State = game.start(1, np.random.default_rng(0))[0]
+        states = list(game.start(1, np.random.default_rng(0)))
         for number, written in enumerate(moves, 1):
             try:
-                move = self.parse_move(game, state, written)
+                states.append(self.after(game, states[-1], written))
             except NotationError as error:
                 raise NotationError(f"move {number}: {error}") from None
-            state = game.play(state[None], np.array([move]))[0]
-        said, found = ";".join(header), self.header(game, state)
+        said, found = ";".join(header), self.header(game, states[-1])
         accepted = found.lower(), found.lower().replace("notstarted", "inprogress")
         if header and said.lower() not in accepted:
             raise NotationError(f"the header says {said!r}, but the moves lead to {found!r}")
-        return state
+        return states, moves
+
+    def after(self, game: Game, state: State, text: str) -> State:
+        next_state: State = game.play(state[None], np.array([self.parse_move(game, state, text)]))[
+            0
+        ]
+        return next_state
 
     def header(self, game: Game, state: State) -> str:
         """A GameString's state and turn, such as `InProgress;White[2]`."""
@@ -75,6 +83,16 @@ class UniversalHiveNotation:
             if reference := top.get(step(cell, opposite(direction))):
                 return f"{_PIECE_NAMES[piece]} {side.format(reference)}"
         return _PIECE_NAMES[piece]
+
+
+def tidied(move: str) -> str:
+    """A well-formed move in the protocol's letter case and spacing, with its reference kept."""
+    spaced = " ".join(move.lower().split())
+    return (
+        spaced
+        if spaced == "pass"
+        else re.sub(r"\w+", lambda name: _PIECE_NAMES[_piece_named(name[0])], spaced)
+    )
 
 
 def _read_move(state: State, text: str) -> int:

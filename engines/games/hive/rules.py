@@ -5,7 +5,7 @@ import numpy as np
 from engines.arrays import Moves, Rules, State
 from engines.compiled import helper, kernel
 from engines.games.game import Game
-from engines.games.hive.grid import DIRECTIONS, SYMMETRIES, mapped, step
+from engines.games.hive.grid import SYMMETRIES, are_adjacent, mapped
 from engines.games.hive.moves import MAX_MOVES, legal_moves
 from engines.games.hive.notation import UniversalHiveNotation
 from engines.games.hive.settings import PIECES, HiveRules
@@ -24,14 +24,13 @@ from engines.games.hive.state import (
 from engines.games.kernels import UNFINISHED, link
 from engines.settings import Values, pick
 
-MAX_PLIES, QUEEN_PRESSURE, SURROUND = range(3)  # the slots of `rules`
+MAX_PLIES, NEIGHBOUR_VALUE, SURROUND = range(3)  # the slots of `rules`
 
 
 def build_game(values: Values) -> Game:
     chosen = pick(HiveRules, values)
-    rules = np.array(
-        [chosen.max_plies, chosen.at_limit == "queen_pressure", chosen.surround], float
-    )
+    neighbour_value = {"draw": 0, "queen_pressure": 1, "graded": chosen.grade}[chosen.at_limit]
+    rules = np.array([chosen.max_plies, neighbour_value, chosen.surround], float)
     endless_rules = rules.copy()
     endless_rules[MAX_PLIES] = np.inf
     return Game(
@@ -42,6 +41,7 @@ def build_game(values: Values) -> Game:
             play=play,
             side_to_move=side_to_move,
             outcome=outcome,
+            heuristic=heuristic,
             transform=transform,
         ),
         endless_rules=endless_rules,
@@ -83,7 +83,15 @@ def outcome(rules: Rules, state: State) -> float:
         return 0.0 if white_lost == black_lost else 1.0 if black_lost else -1.0
     if state[PLY] < rules[MAX_PLIES]:
         return UNFINISHED
-    return float(np.sign(black - white)) if rules[QUEEN_PRESSURE] else 0.0
+    value: float = rules[NEIGHBOUR_VALUE] * (black - white)
+    return max(-1.0, min(value, 1.0)) if value else 0.0
+
+
+@kernel
+def heuristic(rules: Rules, state: State) -> float:
+    """How much nearer Black's queen is to being surrounded than White's."""
+    value: float = (_queen_neighbours(state, 1) - _queen_neighbours(state, 0)) / rules[SURROUND]
+    return value
 
 
 @helper
@@ -92,10 +100,9 @@ def _queen_neighbours(state: State, side: int) -> int:
     if queen == IN_HAND:
         return 0
     count = 0
-    for direction in range(DIRECTIONS):
-        ground = pack(0, step(cell_of(queen), direction))
-        for piece in range(PIECES):
-            count += state[piece] == ground
+    for piece in range(PIECES):
+        is_on_ground = level_of(state[piece]) == 0  # IN_HAND's level is -1
+        count += is_on_ground & are_adjacent(cell_of(queen), cell_of(state[piece]))
     return count
 
 

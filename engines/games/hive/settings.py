@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from engines.games.shape import Shape
+from engines.games.shape import CellShape, GridShape, Shape
 from engines.settings import Values, pick, setting
 
 PIECES_PER_SIDE = 11
@@ -10,6 +10,7 @@ PIECES = 2 * PIECES_PER_SIDE
 PLACES_BY_A_PIECE = 7  # its six sides, and on top
 SPECIAL_ACTIONS = 2  # the pass, then the overflow
 BOARD_PLANES = {"original": 1, "symmetric": 1, "simple": 1, "binary_planes": 10, "hybrid": 4}
+CELL_SHAPE = CellShape(features=16, action_planes=16, pools=3, typical_cells=36)
 
 
 @dataclass(frozen=True)
@@ -19,8 +20,12 @@ class HiveRules:
     )
     at_limit: str = setting(
         "draw",
-        "The result at the ply limit. With queen_pressure, the queen with fewer neighbours wins.",
-        choices=("draw", "queen_pressure"),
+        "The result at the ply limit. With queen_pressure, the queen with fewer neighbours wins. "
+        "With graded, its win is worth `grade` for each neighbour fewer.",
+        choices=("draw", "queen_pressure", "graded"),
+    )
+    grade: float = setting(
+        0.2, "What one neighbour is worth in a graded result. A surround is 1.", low=0.001, high=1
     )
     surround: int = setting(6, "A queen with this many neighbours is surrounded.", low=2, high=6)
 
@@ -33,7 +38,10 @@ class HiveEncodingSettings:
         choices=("absolute", "tile_relative"),
     )
     board: str = setting(
-        "binary_planes", "How the pieces become input planes.", choices=tuple(BOARD_PLANES)
+        "binary_planes",
+        "How the pieces become input planes. `cells` is no grid, but only the occupied and "
+        "adjacent hexagons; it has no use for `action_encoding`, `window` or `heads`.",
+        choices=(*BOARD_PLANES, "cells"),
     )
     window: int = setting(
         10, "The side of the square of cells that the network sees (AZ-Hive: 14).", low=3, high=26
@@ -42,11 +50,15 @@ class HiveEncodingSettings:
 
 def shape(values: Values) -> Shape:
     chosen = pick(HiveEncodingSettings, values)
+    return CELL_SHAPE if chosen.board == "cells" else grid_shape(chosen)
+
+
+def grid_shape(chosen: HiveEncodingSettings) -> GridShape:
     if chosen.action_encoding == "absolute":
         per_cell, anchors = PIECES_PER_SIDE, chosen.window**2
     else:
         per_cell, anchors = PIECES_PER_SIDE * PLACES_BY_A_PIECE, PIECES
-    return Shape(
+    return GridShape(
         height=chosen.window,
         width=chosen.window,
         planes=BOARD_PLANES[chosen.board],

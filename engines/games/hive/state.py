@@ -27,6 +27,7 @@ IN_HAND = -1
 PASS = -1
 CELL_BITS = CELL_MASK.bit_length()
 NOBODY = -1
+MAX_BORDER = 2 * PIECES + 4  # the empty cells around a hive that is one straight line
 
 
 @helper
@@ -96,6 +97,11 @@ def lay_out(state: State, board: Board) -> None:
             board.top[cell] = piece
         if level == 0:
             toggle_rings(board, cell)
+
+
+@helper
+def is_on_top(state: State, board: Board, piece: int) -> bool:
+    return bool(state[piece] != IN_HAND and board.top[cell_of(state[piece])] == piece)
 
 
 @helper

@@ -8,24 +8,30 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engines import ragged
+from engines.buffers import Buffers
 from engines.games import GAMES
+from engines.games.shape import CellShape, GridShape, Shape
 from engines.settings import declared
+from tests.engines.heuristics import heuristic
 from tests.helpers import random_game
 
 seeds = st.integers(0, 2**32)
 
 
-def encodings():
+def encodings(kind):
     for name, spec in GAMES.items():
         axes = {k: s.choices for k, s in declared(spec.encoding_settings).items() if s.choices}
         for values in itertools.product(*axes.values()):
-            yield pytest.param(
-                spec, dict(zip(axes, values, strict=True)), id="-".join([name, *values])
-            )
+            chosen = dict(zip(axes, values, strict=True))
+            if isinstance(spec.shape(chosen), kind):
+                yield pytest.param(spec, chosen, id="-".join([name, *values]))
 
 
 every_game = pytest.mark.parametrize("spec", GAMES.values(), ids=GAMES)
-every_encoding = pytest.mark.parametrize(("spec", "values"), list(encodings()))
+every_encoding, every_grid, every_cell_list = (
+    pytest.mark.parametrize(("spec", "values"), list(encodings(kind)))
+    for kind in (Shape, GridShape, CellShape)
+)
 
 
 def move_lists(positions):
@@ -89,12 +95,12 @@ def test_the_symmetries_differ_and_the_first_is_the_identity(spec):
     assert len(np.unique(mapped, axis=0)) == game.symmetries
 
 
-@every_encoding
+@every_grid
 @given(seed=seeds)
 def test_moves_that_do_not_overflow_have_distinct_actions(spec, values, seed):
     game, encoding = spec.game({}), spec.encoding(values)
     positions = game.positions(random_game(game, seed, 120))
-    encoded, shape = encoding.encode(positions), encoding.shape
+    encoded, shape = encoding.encode(positions, Buffers()), encoding.shape
     assert encoded.planes.shape[1:] == (shape.height, shape.width, shape.planes)
     assert np.array_equal(
         encoded.rows, ragged.spread(np.arange(len(positions.states)), positions.offsets)
@@ -109,7 +115,7 @@ def test_moves_that_do_not_overflow_have_distinct_actions(spec, values, seed):
         assert len(np.unique(logits, axis=0)) == len(logits) > len(columns) / 2
 
 
-@every_encoding
+@every_grid
 @given(seed=seeds)
 def test_each_symmetry_carries_position_and_policy_together(spec, values, seed):
     """A policy that follows the mapped moves lands on the actions of the mapped position's own."""
@@ -119,7 +125,46 @@ def test_each_symmetry_carries_position_and_policy_together(spec, values, seed):
     afresh = game.positions(carried.states)
 
     def targets(positions):
-        encoded = encoding.encode(positions)
+        encoded = encoding.encode(positions, Buffers())
         return encoded.planes.tolist(), set(zip(positions.moves, *encoded[1:], strict=True))
 
     assert targets(carried) == targets(afresh)
+
+
+@every_game
+@given(seed=seeds)
+def test_the_heuristic_stays_inside_the_results_and_ignores_symmetry(spec, seed):
+    game, rng = spec.game({}), np.random.default_rng(seed)
+    positions = game.positions(random_game(game, seed, 100))
+    mapped = game.transform(positions, rng.integers(game.symmetries, size=len(positions.states)))
+    values = [heuristic(game.kernels, state) for state in positions.states]
+    assert values == [heuristic(game.kernels, state) for state in mapped.states]
+    assert -1 < min(values) <= max(values) < 1
+
+
+@every_encoding
+def test_what_a_buffer_held_before_leaves_no_trace(spec, values):
+    game, encoding, buffers = spec.game({}), spec.encoding(values), Buffers()
+    for seed, plies in enumerate([5, 90, 40, 0]):
+        positions = game.positions(random_game(game, seed, plies))
+        reused, fresh = encoding.encode(positions, buffers), encoding.encode(positions, Buffers())
+        assert all(map(np.array_equal, reused, fresh))
+
+
+@every_cell_list
+@given(seed=seeds)
+def test_cells_are_linked_both_ways_and_moves_read_their_own_position(spec, values, seed):
+    game, encoding = spec.game({}), spec.encoding(values)
+    positions = game.positions(random_game(game, seed, 120))
+    encoded, shape = encoding.encode(positions, Buffers()), encoding.shape
+    cells = np.arange(len(encoded.features))
+    pools = np.arange(len(positions.states) * shape.pools)
+    assert np.array_equal(encoded.cell_pools, ragged.spread(pools, encoded.pool_offsets))
+    owners, sources = encoded.cell_pools // shape.pools, ragged.spread(cells, encoded.link_offsets)
+    links = list(zip(sources.tolist(), encoded.neighbours.tolist(), strict=True))
+    assert sorted(links) == sorted((end, start) for start, end in set(links))
+    assert np.array_equal(owners[sources], owners[encoded.neighbours])
+    for outputs in (encoded.departures, encoded.arrivals):
+        assert np.array_equal(owners[outputs // shape.action_planes], encoded.rows)
+    reads = np.stack([encoded.departures, encoded.arrivals], axis=1)
+    assert len(np.unique(reads, axis=0)) == len(positions.moves)

@@ -149,6 +149,8 @@ def test_a_bad_parameter_is_explained(load, parameters, message):
         (HEAD + "parameters: &me {depth: *me}", "no complete anchor"),
         (HEAD + "---\n" + HEAD, "a second document"),
         (HEAD + "evaluate: {opponents: []}", "the list is empty"),
+        (HEAD + "evaluate: {opponents: [trial:7]}", "a trial cannot be"),
+        (HEAD + "objective: {opponent: utc}", "unknown agent 'utc'"),
         (HEAD + "evaluate: {max_plies: 29}", "'evaluate.rules'"),
         (HEAD + "constraints: [depth > 9]", "no configuration meets"),
         (HEAD + "constraints: [dept > 1]", "did you mean 'depth'"),
@@ -242,3 +244,25 @@ def test_the_shipped_space_crosses_the_60_designs_with_two_hyperparameters():
 def test_the_reference_page_is_current():
     page = (ROOT / "docs" / "parameters.md").read_text(encoding="utf-8")
     assert page == reference_page(), "run `make docs`"
+
+
+@pytest.mark.parametrize(
+    ("lines", "opponents", "objective"),
+    [
+        ("", ("random",), "random"),
+        ("evaluate: {opponents: [minimax, Random]}", ("minimax:depth=2", "random"), "random"),
+        (
+            "evaluate: {opponents: 'UCT: simulations=5'}",
+            ("uct:simulations=5",),
+            "uct:simulations=5",
+        ),
+        (
+            "objective: {opponent: minimax:depth=3}",
+            ("random", "minimax:depth=3"),
+            "minimax:depth=3",
+        ),
+    ],
+)
+def test_the_objectives_opponent_is_always_played(load, lines, opponents, objective):
+    space = load(HEAD + lines)
+    assert (space.evaluation.opponents, space.objective["opponent"]) == (opponents, objective)

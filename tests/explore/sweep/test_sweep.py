@@ -1,3 +1,4 @@
+import sqlite3
 import time
 
 import pandas as pd
@@ -9,7 +10,7 @@ from explore.store.recorder import recording
 from explore.sweep.caps import Caps
 from explore.sweep.progress import Display
 from explore.sweep.sweep import sweep
-from measure.node import this_node
+from measure.node import Node, this_node
 from tests.helpers import TINY_SPACE
 
 OUTCOME = ["board", "depth", "repeat", "seed", "wins", "draws", "losses"]
@@ -34,17 +35,18 @@ class FakeCounter:
         pass
 
 
-def sweep_with(open_counter, space, folder, workers=1, **caps):
+def sweep_with(open_counter, space, folder, workers=1, node=None, **caps):
     with recording(Database(folder / "studies.db", create=True), space, folder) as recorder:
         display = Display("random", quiet=True)
         options = {"workers": workers, "display": display, "called": time.monotonic()}
+        options["node"] = node or this_node()
         return sweep(space, recorder, caps=Caps(**caps), open_counter=open_counter, **options)
 
 
 def test_trials_overhead_and_other_add_up_to_the_meter(load, tmp_path):
     counter, db = FakeCounter(), tmp_path / "studies.db"
     space = load(TINY_SPACE, {"budget": "0.7s", "learning_rate": [1e-3, 1e30]})
-    sweep_with(lambda: counter, space, tmp_path, workers=3)
+    sweep_with(lambda gpus: counter, space, tmp_path, workers=3)
     trials, ledger, meters = (export(table, db=db) for table in ("trials", "ledger", "meters"))
 
     overhead = ledger[ledger.trial.isna()]
@@ -174,3 +176,27 @@ def test_energy_that_cannot_be_read_is_unknown(load, tmp_path):
     summary = run(space, db=tmp_path / "studies.db", out=tmp_path)
     assert summary["energy_mwh"] is summary["full_space"]["energy_mwh"] is None
     assert len(summary["best"]) == 2
+
+
+def test_workers_that_hold_gpus_pay_for_them(load, tmp_path):
+    """Two workers hold two of four GPUs: half the node, though only two of its 64 cores."""
+    counter, asked, db = FakeCounter(), [], tmp_path / "studies.db"
+    node = Node("host", cores=64, usable_cores=64, gpus=4, usable_gpus=("7", "8", "9"))
+    space = load(TINY_SPACE, {"device": "auto"})
+    sweep_with(lambda gpus: asked.append(gpus) or counter, space, tmp_path, workers=2, node=node)
+    ledger, meters = export("ledger", db=db), export("meters", db=db)
+    assert asked == [("7", "8")]
+    assert ledger.node_hours.sum() == pytest.approx(meters.wall_seconds.sum() / 3600 / 2, rel=0.01)
+    with sqlite3.connect(db) as connection:
+        (charged,) = connection.execute("select sum(gpu_j) from az_ledger").fetchone()
+    assert charged == pytest.approx(counter.joules["gpu"], rel=0.01)
+
+
+def test_a_study_can_rank_by_a_stronger_opponent(load, tmp_path):
+    overrides = {"objective.opponent": "Minimax", "evaluate.opponents": "[uct:simulations=3]"}
+    space, db = load(TINY_SPACE, overrides | {"depth": 1, "board": "cells"}), tmp_path / "s.db"
+    summary = run(space, db=db, out=tmp_path, quiet=True)
+    matches = export("matches", db=db)
+    assert set(matches.opponent) == {"uct:simulations=3", "minimax:depth=2"}
+    last = matches[matches.opponent == summary["objective"]["opponent"]].tail(2)
+    assert export("trials", db=db).losses[0] == last.losses.sum() > 0

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from engines.buffers import Buffers
 from engines.games.hive import HIVE
 from engines.games.hive.settings import BOARD_PLANES
 from engines.games.hive.state import PASS, cell_of, piece_of
@@ -22,7 +23,7 @@ def hive():
 
 
 def encode(hive, state, **values):
-    return HIVE.encoding(values).encode(hive.positions(state[None]))
+    return HIVE.encoding(values).encode(hive.positions(state[None]), Buffers())
 
 
 @pytest.mark.parametrize(
@@ -89,7 +90,7 @@ def test_a_hive_that_outgrows_the_window_keeps_its_moves(hive, action_encoding):
 def test_moves_that_land_in_the_window_have_a_logit_each(hive, window, seed):
     positions = hive.positions(random_game(hive, seed, 60))
     absolute, relative = (
-        HIVE.encoding({"action_encoding": name, "window": window}).encode(positions)
+        HIVE.encoding({"action_encoding": name, "window": window}).encode(positions, Buffers())
         for name in ("absolute", "tile_relative")
     )
     lands_inside = absolute.action_planes != 12
@@ -112,7 +113,7 @@ def targets_by_symmetry(hive, seed, action_encoding):
     encoding = HIVE.encoding(
         {"action_encoding": action_encoding, "window": 26, "board": "original"}
     )
-    encoded = encoding.encode(positions)
+    encoded = encoding.encode(positions, Buffers())
     y, x = np.divmod(encoded.cells, 26)
     if action_encoding == "tile_relative":
         dx, dy = np.array([*HEXAGONAL_STEPS, (0, 0)])[encoded.action_planes % 7].T

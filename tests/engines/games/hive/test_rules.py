@@ -4,11 +4,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from engines.buffers import Buffers
 from engines.games.game import NotationError
 from engines.games.hive import HIVE
-from engines.games.hive.grid import cell_at, coordinates
+from engines.games.hive.grid import cell_at, coordinates, step
 from engines.games.hive.state import IN_HAND, PLY, cell_of, level_of, pack
 from engines.games.perft import perft
+from tests.engines.heuristics import heuristic
 from tests.helpers import ROOT, hive_positions, random_game, read_jsonl
 
 # Other people's games, which are not ours to ship.
@@ -80,7 +82,7 @@ def test_equal_pressure_is_a_draw(hive):
 
 def test_a_hive_plays_the_same_anywhere_on_the_torus(hive):
     state, encoding = random_game(hive, 3, 80)[-1], HIVE.encoding({})
-    planes = encoding.encode(hive.positions(state[None])).planes
+    planes = encoding.encode(hive.positions(state[None]), Buffers()).planes
     for shift in range(32):
         moved = state.copy()
         for piece, place in enumerate(state[:PLY]):
@@ -88,7 +90,9 @@ def test_a_hive_plays_the_same_anywhere_on_the_torus(hive):
                 q, r = coordinates(cell_of(place))
                 moved[piece] = pack(level_of(place), cell_at(q + shift, r + 3 * shift))
         assert perft(hive, moved, 2) == perft(hive, state, 2)
-        assert np.array_equal(encoding.encode(hive.positions(moved[None])).planes, planes)
+        assert np.array_equal(
+            encoding.encode(hive.positions(moved[None]), Buffers()).planes, planes
+        )
 
 
 @pytest.mark.parametrize(
@@ -119,3 +123,23 @@ def test_no_move_follows_the_end(hive):
     won = next(p["game_string"] for p in hive_positions() if p["state"] == "WhiteWins")
     with pytest.raises(NotationError, match="after the end of the game"):
         hive.notation.parse_position(hive, f"{won};pass")
+
+
+@pytest.mark.parametrize("grade", [0.2, 0.6])
+def test_a_graded_result_counts_the_queens_neighbours(grade):
+    states = np.concatenate([random_game(HIVE.game({}), seed, 120)[8:] for seed in range(8)])
+    differences = []
+    for state in states:
+        filled = {cell_of(int(place)) for place in state[:22] if place != -1}
+        white, black = (
+            sum(step(cell_of(int(state[queen])), way) in filled for way in range(6))
+            for queen in (0, 11)
+        )
+        differences.append(black - white)
+    assert len(set(differences)) > 5
+    game = HIVE.game({"max_plies": 8, "at_limit": "graded", "grade": grade})
+    np.testing.assert_allclose(
+        game.status(states)[1], np.clip(grade * np.array(differences), -1, 1)
+    )
+    guesses = [heuristic(game.kernels, state) for state in states]
+    np.testing.assert_allclose(guesses, np.array(differences) / 6)

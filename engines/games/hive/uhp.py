@@ -1,0 +1,138 @@
+"""An engine for the Universal Hive Protocol, which Hive's viewers and referees speak.
+
+Each command is a line. Its reply is any number of lines and then `ok`. A refusal is one line that
+starts with `err` or `invalidmove`, and changes nothing.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import BinaryIO, TextIO
+
+import numpy as np
+
+from engines.arrays import State
+from engines.contenders import Contender
+from engines.games.game import NotationError
+from engines.games.hive.notation import UniversalHiveNotation, tidied
+from engines.games.hive.rules import build_game
+from engines.thinking import best_move, move_at_depth, move_in_time
+
+MAX_LINE_BYTES = 256 * 1024
+_MAX_REFUSAL = 300  # characters: a refusal may quote what it was sent
+_COUNT = re.compile(r"[0-9]{1,9}")
+_CLOCK = re.compile(r"([0-9]{1,2}):([0-9]{1,2}):([0-9]{1,2}(?:\.[0-9]+)?)")
+_COMMANDS = "info, newgame, play, pass, validmoves, bestmove, undo, options and exit"
+
+
+class _InvalidMove(ValueError):
+    pass
+
+
+class Engine:
+    """Plays the base game with no ply limit: ending a long game is the referee's business."""
+
+    def __init__(self, name: str, contender: Contender, rng: np.random.Generator) -> None:
+        self._name, self._contender, self._rng = name, contender, rng
+        self._game, self._notation = build_game({}).endless(), UniversalHiveNotation()
+        self._states: list[State] = []  # one more than the moves, once a game has begun
+        self._moves: list[str] = []
+        start = self._notation.parse_position(self._game, "Base")
+        move_in_time(contender, self._game, start, 0, rng)  # loads its code, off any game's clock
+
+    def serve(self, commands: BinaryIO, replies: TextIO) -> None:
+        print(*self.reply("info"), sep="\n", file=replies, flush=True)
+        for line in _lines(commands):
+            if line.lower() == "exit":
+                return
+            if line:
+                print(*self.reply(line), sep="\n", file=replies, flush=True)
+
+    def reply(self, line: str) -> list[str]:
+        try:
+            return [*self._obey(line), "ok"]
+        except ValueError as error:
+            kind = "invalidmove" if isinstance(error, _InvalidMove) else "err"
+            reason = str(error).encode("ascii", "backslashreplace").decode()
+            return [f"{kind} {reason[:_MAX_REFUSAL]}", "ok"]
+
+    def _obey(self, line: str) -> list[str]:
+        if len(line) > MAX_LINE_BYTES:
+            raise ValueError(f"the line is longer than the limit of {MAX_LINE_BYTES} bytes")
+        command, *words = line.split()
+        match command.lower(), words:
+            case "info", []:
+                return [f"id {self._name}"]
+            case "newgame", _:
+                self._states, moves = self._notation.replay(self._game, " ".join(words) or "Base")
+                self._moves = list(map(tidied, moves))
+            case "play", [_, *_]:
+                self._play(" ".join(words))
+            case "pass", []:
+                self._play("pass")
+            case "undo", [] | [_]:
+                self._undo(*words)
+            case "validmoves", []:
+                state = self._unfinished()
+                legal = self._game.positions(state[None]).moves.tolist()
+                return [";".join(self._notation.format_move(state, move) for move in legal)]
+            case "bestmove", _:
+                state = self._unfinished()
+                return [self._notation.format_move(state, self._think(state, words))]
+            case "options", []:
+                return []
+            case "options", _:
+                raise ValueError("this engine has no options")
+            case "info" | "play" | "pass" | "undo" | "validmoves", _:
+                raise ValueError(f"the wrong number of arguments for {command}")
+            case _:
+                raise ValueError(f"unknown command {command!r}; there are {_COMMANDS}")
+        return [";".join(["Base", self._notation.header(self._game, self._state()), *self._moves])]
+
+    def _state(self) -> State:
+        if not self._states:
+            raise ValueError("no game has begun; send newgame")
+        return self._states[-1]
+
+    def _unfinished(self) -> State:
+        if not np.isnan(self._game.status(self._state()[None])[1][0]):
+            raise ValueError("the game is over; send newgame or undo")
+        return self._state()
+
+    def _play(self, move: str) -> None:
+        try:
+            self._states.append(self._notation.after(self._game, self._unfinished(), move))
+        except NotationError as error:
+            raise _InvalidMove(error) from None
+        self._moves.append(tidied(move))
+
+    def _undo(self, count: str = "1") -> None:
+        self._state()
+        if not (_COUNT.fullmatch(count) and 1 <= int(count) <= len(self._moves)):
+            raise ValueError(f"cannot undo {count!r} of the {len(self._moves)} moves made")
+        del self._states[-int(count) :], self._moves[-int(count) :]
+
+    def _think(self, state: State, words: list[str]) -> int:
+        contender, game, rng = self._contender, self._game, self._rng
+        match [word.lower() for word in words]:
+            case []:
+                return best_move(contender, game, state, rng)
+            case ["depth", depth] if _COUNT.fullmatch(depth):
+                return move_at_depth(contender, game, state, int(depth), rng)
+            case ["time", limit] if clock := _CLOCK.fullmatch(limit):
+                hours, minutes, seconds = map(float, clock.groups())
+                return move_in_time(
+                    contender, game, state, (hours * 60 + minutes) * 60 + seconds, rng
+                )
+        raise ValueError("write 'bestmove depth 2' or 'bestmove time 00:00:05'")
+
+
+def _lines(stream: BinaryIO) -> Iterator[str]:
+    """A line past the limit is read to its end, but only enough is kept to refuse it."""
+    while line := stream.readline(MAX_LINE_BYTES + 1):
+        if len(line) <= MAX_LINE_BYTES:
+            yield line.decode("utf-8-sig", "replace").strip()
+            continue
+        rest = line
+        while rest and not rest.endswith(b"\n"):
+            rest = stream.readline(MAX_LINE_BYTES)
+        yield line.decode("latin-1")

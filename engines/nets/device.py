@@ -1,0 +1,44 @@
+"""Where a network runs, and at what precision."""
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from engines.arrays import Array
+
+
+@dataclass(frozen=True)
+class Device:
+    place: torch.device
+    is_mixed: bool  # computes in bfloat16 where that is safe; weights stay float32
+    games_at_once: int  # the largest batch that a search makes
+
+    def precision(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.place.type, torch.bfloat16) if self.is_mixed else nullcontext()
+
+    def synchronise(self) -> None:
+        """Waits for queued work, so that it is charged to the phase that asked for it."""
+        if self.place.type == "cuda":
+            torch.cuda.synchronize(self.place)
+
+
+CPU = Device(torch.device("cpu"), is_mixed=False, games_at_once=256)
+
+
+def find_device(wanted: str) -> Device:
+    """The device that the `device` setting means here. A worker is shown only its own GPU."""
+    if wanted != "cpu" and torch.cuda.is_available():
+        # bfloat16 has float32's range, so gradients need no scaling. Older GPUs keep to float32.
+        is_mixed = torch.cuda.is_bf16_supported(including_emulation=False)
+        return Device(torch.device("cuda"), is_mixed, games_at_once=4096)
+    if wanted == "cuda":
+        raise RuntimeError("device is cuda, but PyTorch finds no GPU")
+    return CPU
+
+
+def beside(tensor: Tensor, array: Array) -> Tensor:
+    """The array on that tensor's device. On the CPU nothing is copied."""
+    return torch.from_numpy(array).to(tensor.device)

@@ -1,0 +1,65 @@
+"""A network with its encoding and device: what search asks and training changes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from engines import ragged
+from engines.arrays import Floats
+from engines.buffers import Buffers
+from engines.games.encoding import Encoding
+from engines.games.game import Positions
+from engines.games.shape import CellShape
+from engines.nets.cells import CellNetwork
+from engines.nets.device import Device
+from engines.nets.grid import GridNetwork
+from engines.nets.network import Network
+from engines.nets.settings import NetworkSettings
+from engines.search.search import Evaluator
+from engines.stopwatch import Pulse
+
+
+@dataclass
+class Model:
+    network: Network
+    encoding: Encoding
+    device: Device
+    train_steps: int = 0
+
+    def evaluator(self, pulse: Pulse) -> Evaluator:
+        """Good until the weights next change."""
+        forward, buffers = self.network.for_play(), Buffers()
+
+        def evaluate(positions: Positions) -> tuple[Floats, Floats]:
+            with torch.inference_mode(), self.device.precision():
+                outputs = forward(self.encoding.encode(positions, buffers), pulse)
+            logits, values = (output.cpu().numpy() for output in outputs)
+            if not (np.isfinite(logits).all() and np.isfinite(values).all()):
+                raise FloatingPointError("the network's output is NaN or infinite")
+            pulse(len(values))
+            return ragged.softmax(logits, positions.offsets), values
+
+        return evaluate
+
+    def weights(self) -> bytes:
+        tensors = self.network.state_dict().items()
+        return safetensors.torch.save({name: each.cpu().contiguous() for name, each in tensors})
+
+    def load(self, weights: bytes) -> None:
+        """Raises ValueError if the weights do not fit."""
+        try:
+            self.network.load_state_dict(safetensors.torch.load(weights))
+        except (safetensors.SafetensorError, RuntimeError) as error:
+            raise ValueError(f"they are damaged, or another network's ({error})") from None
+
+
+def untrained_model(encoding: Encoding, settings: NetworkSettings, device: Device) -> Model:
+    shape = encoding.shape
+    network = (
+        CellNetwork(shape, settings)
+        if isinstance(shape, CellShape)
+        else GridNetwork(shape, settings)
+    )
+    return Model(network.to(device.place), encoding, device)

@@ -1,0 +1,49 @@
+"""Checks the arguments of the commands that play games, and finds the agents that they name."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from engines.contenders import Contender, name_of
+from engines.games import GAMES
+from engines.protocol import Evaluation
+from engines.settings import Setting, Values, declared
+from explore.agent_names import TrialName, parse_agent
+from explore.errors import InputError
+from explore.space.document import Checker, Node, Place
+from explore.store.location import Location
+from explore.values import identifier
+
+
+class Entrant(NamedTuple):
+    name: str  # the one way to write it
+    contender: Contender
+    evaluation: Evaluation | None  # its study's, if it is a trial
+
+
+def checked(name: str, value: object, declaration: Setting) -> Any:
+    checker = Checker()
+    parsed = checker.setting(Node(Place(""), str(value)), name, declaration)
+    checker.finish()
+    return parsed
+
+
+def checked_rules(game: str, given: Mapping[str, object]) -> Values:
+    checker, known = Checker(), declared(GAMES[game].rule_settings)
+    nodes = {identifier(key): Node(Place("--set"), str(value)) for key, value in given.items()}
+    rules = checker.settings(checker.mapping(Node(Place(""), nodes), "the rules", known), known)
+    checker.finish()
+    return rules
+
+
+def find_entrant(text: str, game: str, db: Location, study: str | None, out: Location) -> Entrant:
+    try:
+        agent = parse_agent(text)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if not isinstance(agent, TrialName):
+        return Entrant(name_of(agent), agent, None)
+    from explore.store.models import load_model  # SQLAlchemy is slow to import
+
+    model = load_model(db, study, Path(out), game, agent)
+    return Entrant(str(agent), model, model.evaluation)

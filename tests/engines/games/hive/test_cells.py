@@ -1,0 +1,83 @@
+"""`board: cells`, against sets and a graph library."""
+
+import networkx as nx
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from engines.games.hive import HIVE
+from engines.games.hive.cells import (
+    EMPTY,
+    ENEMY_QUEEN_BELOW,
+    OWN_QUEEN_BELOW,
+    PIECES_BELOW,
+    PINNED,
+)
+from engines.games.hive.grid import step
+from engines.games.hive.state import IN_HAND, KIND, PLY, cell_of
+from tests.helpers import encode, random_game
+
+GAME, CELLS = HIVE.game({}), HIVE.encoding({"board": "cells"})
+
+
+def around(cell):
+    return {int(step(cell, direction)) for direction in range(6)}
+
+
+def expected_graph(state):
+    """Each cell is labelled with its pool, its top piece, what lies below, and its pin."""
+    side, stacks = state[PLY] % 2, {}
+    for place, piece in sorted((int(p), n) for n, p in enumerate(state[:PLY]) if p != IN_HAND):
+        stacks.setdefault(cell_of(place), []).append((piece + 11 * side) % 22)  # the mover's first
+    cells = set(stacks).union(*map(around, stacks))
+    graph = nx.Graph((cell, other) for cell in cells for other in around(cell) & cells)
+    pins = set(nx.articulation_points(graph.subgraph(stacks)))
+    for cell in cells:
+        *below, top = stack = stacks.get(cell, [None])
+        pool = 0 if 0 in stack else 1 if 11 in stack else 2
+        kind = None if top is None else int(KIND[top] + 5 * (top >= 11))
+        is_pinned = cell in pins and not below
+        graph.nodes[cell]["label"] = str(
+            (pool, kind, len(below), 0 in below, 11 in below, is_pinned)
+        )
+    return graph
+
+
+def encoded_graph(encoded):
+    lists = np.split(encoded.neighbours, encoded.link_offsets[1:-1])
+    graph = nx.Graph({cell: others.tolist() for cell, others in enumerate(lists)})
+    for cell, features in enumerate(encoded.features):
+        assert features[:10].sum() + features[EMPTY] == 1
+        kind = None if features[EMPTY] else int(features[:10].argmax())
+        flags = features[[OWN_QUEEN_BELOW, ENEMY_QUEEN_BELOW, PINNED]].astype(bool).tolist()
+        pool, below = int(encoded.cell_pools[cell]), int(features[PIECES_BELOW])
+        graph.nodes[cell]["label"] = str((pool, kind, below, *flags))
+    return graph
+
+
+@given(seed=st.integers(0, 2**32), plies=st.integers(1, 199))
+def test_the_cells_are_the_hive_and_its_border(seed, plies):
+    state = random_game(GAME, seed, plies)[-1]
+    found = encoded_graph(encode(CELLS, GAME.positions(state[None])))
+    assert nx.vf2pp_is_isomorphic(found, expected_graph(state), node_label="label")
+
+
+def test_a_move_is_read_at_the_piece_that_makes_it_and_where_it_lands():
+    moves = "wB1;bS1 wB1-;wQ -wB1;bQ bS1-;wB2 \\wB1;bA1 bQ-"
+    state = GAME.notation.parse_position(GAME, f"Base;InProgress;White[4];{moves}")
+    positions = GAME.positions(state[None])
+    encoded, planes = encode(CELLS, positions), CELLS.shape.action_planes
+    index = positions.moves.tolist().index(GAME.notation.parse_move(GAME, state, "wB2 wQ"))
+    source, target = (
+        outputs[index] // planes for outputs in (encoded.departures, encoded.arrivals)
+    )
+    assert np.flatnonzero(encoded.features[source]).tolist() == [2]  # an own beetle, and free
+    assert (encoded.features[target, 4], encoded.cell_pools[target]) == (1, 0)  # the own queen
+
+
+def test_the_longest_hive_fits():
+    state = np.append(np.arange(22), 30).astype(np.int32)  # one straight line
+    encoded = encode(CELLS, GAME.positions(np.tile(state, (3, 1))))
+    assert len(encoded.features) == 3 * 70
+    assert encoded.features[:, PINNED].sum() == pytest.approx(3 * 20)

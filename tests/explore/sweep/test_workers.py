@@ -1,0 +1,85 @@
+"""What a worker is given before its first trial: a GPU, and jobs to warm up with."""
+
+import subprocess
+import sys
+from contextlib import closing
+
+import psutil
+import pytest
+
+from explore import InputError, run
+from explore.sweep import gpus
+from explore.sweep.executor import LocalExecutor, Lost
+from measure.node import Node
+from tests.helpers import ROOT, TINY_SPACE
+
+NODE = Node("host", cores=8, usable_cores=8)
+
+
+def test_workers_are_spread_over_the_gpus_and_a_lost_one_frees_its_own():
+    others = set(psutil.Process().children())
+
+    def start(executor):
+        executor.start()
+        (process,) = set(psutil.Process().children()) - others
+        others.add(process)
+        return process
+
+    with closing(LocalExecutor([], ["4", "6"])) as executor:
+        first, second = start(executor), start(executor)
+        held = [process.environ()["CUDA_VISIBLE_DEVICES"] for process in (first, second)]
+        second.kill()
+        while not isinstance(executor.receive(60)[1], Lost):
+            pass
+        held += [start(executor).environ()["CUDA_VISIBLE_DEVICES"] for _ in range(2)]
+    assert held == ["4", "6", "6", "4"]
+
+
+@pytest.mark.parametrize(
+    ("visible", "usable"), [(None, ("0", "1")), ("GPU-a, 3,-1", ("GPU-a", "3"))]
+)
+def test_the_gpus_are_those_that_pytorch_can_use(monkeypatch, load, visible, usable):
+    monkeypatch.setattr(gpus, "installed_gpus", lambda: 4)
+    monkeypatch.setattr(gpus, "_COUNT_USABLE", "print(2)")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    node = gpus.with_gpus(NODE, load(TINY_SPACE, {"device": "[cpu, auto]"}))
+    assert (node.usable_gpus, node.usual_workers) == (usable, 2)
+    assert [node.worker_share(workers) for workers in (2, 3, 8)] == [1 / 4, 1 / 6, 1 / 8]
+    assert gpus.with_gpus(NODE, load(TINY_SPACE)) == NODE
+
+
+def test_cuda_with_no_gpu_is_refused_before_anything_is_stored(monkeypatch, load, tmp_path):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert gpus._usable_gpus() == ()
+    assert gpus.with_gpus(NODE, load(TINY_SPACE, {"device": "auto"})).usual_workers == 8
+    with pytest.raises(InputError, match="use auto or cpu"):
+        run(load(TINY_SPACE, {"device": "cuda"}), db=tmp_path / "studies.db", out=tmp_path)
+    assert not (tmp_path / "studies.db").exists()
+
+
+LOADED_BY_TRIALS = """
+import gc, sys
+import numba
+from engines.agents import AGENTS
+from engines.events import Phase
+from engines.rehearsal import rehearsal
+from engines.stopwatch import Stopwatch
+from explore import load_space
+
+def loaded_after(jobs):
+    for job in jobs:
+        AGENTS[job.agent].run(job, Stopwatch(lambda event: None, Phase.SETUP), lambda event: None)
+    kernels = [each for each in gc.get_objects() if type(each) is numba.core.registry.CPUDispatcher]
+    return {(k.__name__, str(s)) for k in kernels for s in k.signatures} | set(sys.modules)
+
+space = load_space(sys.argv[1], {"evaluate.opponents": "[uct, minimax]", "gate_threshold": 0.5})
+warm = loaded_after(space.warm_up_jobs())
+print(sorted(loaded_after(rehearsal(space.job(run)) for run in space if run.repeat == 0) - warm))
+"""
+
+
+def test_after_warming_up_no_trial_compiles_or_imports_anything():
+    arguments = [sys.executable, "-c", LOADED_BY_TRIALS, ROOT / "spaces" / "hive-modern.yaml"]
+    assert subprocess.check_output(arguments, text=True).strip() == "[]"
