@@ -1,0 +1,47 @@
+"""What a benchmark reports, and how two rates are compared fairly on a noisy machine."""
+
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+SPACES = Path(__file__).parent.parent / "spaces"
+_ROUNDS = 9
+
+
+class Comparison(NamedTuple):
+    what: str
+    ours: float
+    peer: str
+    theirs: float
+    least: float = 0  # the target: bounds on ours / theirs
+    most: float = math.inf
+
+    @property
+    def ratio(self) -> float:
+        return self.ours / self.theirs
+
+    @property
+    def is_met(self) -> bool:
+        return self.least <= self.ratio <= self.most
+
+
+def rates(
+    *contestants: Callable[[], int],
+    rounds: int = _ROUNDS,
+    clock: Callable[[], float] = time.process_time,
+) -> list[float]:
+    """Work a second, in the round where the first two had their median ratio.
+
+    Each contestant does some work and says how much. They take turns, after one untimed turn each.
+    """
+
+    def rate(contestant: Callable[[], int]) -> float:
+        started = clock()
+        return contestant() / (clock() - started)
+
+    for contestant in contestants:
+        contestant()
+    timed = sorted((list(map(rate, contestants)) for _ in range(rounds)), key=lambda r: r[0] / r[1])
+    return timed[rounds // 2]

@@ -1,0 +1,29 @@
+"""Real worker processes for the benchmarks to time, with no study around them."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from engines.events import Ended, Event
+from explore.space.space import Space
+from explore.sweep.executor import LocalExecutor, Lost
+
+
+@contextmanager
+def ready_workers(space: Space, count: int) -> Iterator[LocalExecutor]:
+    with closing(LocalExecutor(space.warm_up_jobs(), gpus=())) as executor:
+        for _ in range(count):
+            executor.start()
+        for _ in events(executor, count):
+            pass
+        yield executor
+
+
+def events(executor: LocalExecutor, jobs: int) -> Iterator[Event]:
+    """What the workers send until this many jobs have ended."""
+    while jobs:
+        if received := executor.receive(1):
+            _, event = received
+            if isinstance(event, Lost) or (isinstance(event, Ended) and event.failure):
+                raise RuntimeError(event)
+            jobs -= isinstance(event, Ended)
+            yield event
