@@ -154,12 +154,8 @@ def test_a_trial_is_not_started_if_its_budget_outlasts_the_cap(load, tmp_path):
 
 
 def test_a_cap_on_energy_stops_a_sweep_in_mid_course(load, tmp_path):
-    assert (
-        sweep_with(
-            FakeCounter, load(TINY_SPACE, {"budget.iterations": 10**6}), tmp_path, joules=150
-        )
-        == "max-energy"
-    )
+    space = load(TINY_SPACE, {"budget.iterations": 10**6})
+    assert sweep_with(lambda gpus: FakeCounter(), space, tmp_path, joules=150) == "max-energy"
     assert export("ledger", db=tmp_path / "studies.db").energy_mwh.sum() * 3.6e9 > 75
 
 
