@@ -190,8 +190,8 @@ def print_tournament(tournament: Row) -> None:
     _print_table([["agent", "Elo", "95% interval"], *rows])
     if any(row["rests_on_sweep"] for row in ratings):
         print(
-            "* Clean sweeps lie between this agent and random, and each was counted with one\n"
-            "  extra draw. The true gap may be far larger: add an agent of middling strength."
+            "* Clean sweeps lie between this agent and random, so an extra draw was counted.\n"
+            "  The true gap may be far larger: add an agent of middling strength."
         )
 
 

@@ -35,15 +35,18 @@ class Rating(NamedTuple):
 def fit_elo(pairings: Iterable[Pairing], anchor: str) -> dict[str, Rating]:
     """The maximum-likelihood ratings, best first. A draw is half a win for each side.
 
-    No maximum exists if some players took every point from the rest. Each pair across such a
-    divide is given one more game, a draw. All other results are fitted as they are.
+    No maximum exists if some players took every point from the rest. Each such group is given
+    at most one more game, a draw, spread over its pairs across the divides. A draw for each pair
+    would rate a sweep of a large field below a near miss. Other results are fitted as they are.
     """
     names, points = _points(list(pairings), anchor)
     has_met = points + points.T > 0
     if connected_components(has_met)[0] > 1:
         raise ValueError(f"some players are linked to {anchor} by no chain of games")
     _, classes = connected_components(points > 0, connection="strong")
-    strengths, errors = _maximise(points + 0.5 * (has_met & (classes[:, None] != classes)))
+    is_across = has_met & (classes[:, None] != classes)
+    crossings = np.bincount(classes, is_across.sum(1)).clip(1)[classes]  # of each player's class
+    strengths, errors = _maximise(points + 0.5 * is_across / np.maximum.outer(crossings, crossings))
     ratings = {
         name: Rating(elo, elo - radius, elo + radius, bool(own_class != classes[0]))
         for name, elo, radius, own_class in zip(

@@ -58,9 +58,13 @@ def test_clean_sweeps_give_finite_ratings_in_order_and_say_so(games):
     assert [rating.rests_on_sweep for rating in ratings.values()] == [True] * 3 + [False, True]
 
 
-def test_a_sweep_rates_above_a_near_sweep():
+@pytest.mark.parametrize("others", [[], ["b", "c"], list("bcdefgh")])
+def test_a_sweep_rates_above_a_near_sweep(others):
+    level = [Pairing(*pair, 50, 0, 50) for pair in itertools.combinations(["random", *others], 2)]
+    swept = [Pairing("a", other, 100, 0, 0) for other in others]
+
     def rate(*counts):
-        return fit_elo([Pairing("a", "random", *counts)], "random")["a"].elo
+        return fit_elo([Pairing("a", "random", *counts), *swept, *level], "random")["a"].elo
 
     assert rate(100, 0, 0) > rate(99, 1, 0) > rate(99, 0, 1)
 
