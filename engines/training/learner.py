@@ -100,20 +100,30 @@ class Learner:
         return self._report(totals, score, is_accepted)
 
     def _improve(self) -> Counter[str]:
-        """Returns the sums behind the diagnostics. A spell of training is its games' share."""
+        """Returns the sums behind the diagnostics.
+
+        Each game that ends earns its share of the epochs, and what is earned waits to fill a batch.
+        """
         totals: Counter[str] = Counter()
+        passes = 0.0
         while totals["games"] < self._episodes or not totals["trained"]:
             self._enter(Phase.SELF_PLAY)
-            samples, outcomes, plies = self._self_play.play(self._model.evaluator(self._pulse))
+            samples, outcomes, plies = self._self_play.play(self.model.evaluator(self._pulse))
             self._replay.add(samples, len(outcomes))
             draws = int(np.sum(outcomes == 0))
             totals.update(games=len(outcomes), draws=draws, plies=plies, new=len(samples.values))
-            self._enter(Phase.TRAIN)
-            passes = self._learning.epochs * len(outcomes) / self._episodes
-            for batch in self._replay.batches(self._learning.batch_size, passes, self._rng):
-                totals.update(self._step(batch))
-                self._pulse(len(batch.values))
+            passes += self._learning.epochs * len(outcomes) / self._episodes
+            fills_a_batch = passes * len(self._replay) >= self._learning.batch_size
+            if fills_a_batch or totals["games"] >= self._episodes:
+                self._train(passes, totals)
+                passes = 0.0
         return totals
+
+    def _train(self, passes: float, totals: Counter[str]) -> None:
+        self._enter(Phase.TRAIN)
+        for batch in self._replay.batches(self._learning.batch_size, passes, self._rng):
+            totals.update(self._step(batch))
+            self._pulse(len(batch.values))
 
     def _step(self, batch: Batch) -> dict[str, float]:
         model = self._model

@@ -12,10 +12,11 @@ class SelfPlaySettings:
     )
     train_every: int = setting(
         0,
-        "Plies of self-play between spells of training, with `episodes` games always under way. "
+        "Plies of self-play between spells of training, with a new game for each that ends. "
         "0 trains only when all of an iteration's games have ended (AZ-Hive).",
         low=0,
         high=10_000,
+        rehearsal=8,
     )
     full_search_share: float = setting(
         1.0,
