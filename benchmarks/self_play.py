@@ -30,24 +30,22 @@ def compare() -> Iterator[Comparison]:
 
 
 def _compare(name: str, values: Values) -> Comparison:
-    """A simulation is one evaluation. So is a search's root, which is counted as one too."""
+    """Each search also evaluates its root, which takes time and counts as no simulation."""
     torch.manual_seed(0)
     game, rng, playing = HIVE.game(values), np.random.default_rng(0), pick(SelfPlaySettings, values)
     model = untrained_model(HIVE.encoding(values), pick(NetworkSettings, values), CPU)
-    plies, evaluated = HIVE.typical_plies(values), list[int]()
+    searching = pick(SearchSettings, values)
     games = SelfPlay(
         game,
         replace(playing, train_every=0),
-        pick(SearchSettings, values),
+        searching,
         rng,
         games_at_once=CPU.games_at_once,
-        typical_plies=plies,
+        typical_plies=HIVE.typical_plies(values),
     )
 
     def self_play() -> int:
-        evaluated.clear()
-        games.play(model.evaluator(evaluated.append))
-        return sum(evaluated)
+        return games.play(model.evaluator(no_pulse)).plies * searching.simulations
 
     states, choose = game.start(playing.episodes, rng), random_player(game, rng)
     batches = []
@@ -61,4 +59,4 @@ def _compare(name: str, values: Values) -> Comparison:
         return sum(len(forward(batch, no_pulse)[1]) for batch in batches for _ in range(10))
 
     ours, theirs = rates(self_play, bare)
-    return Comparison(f"Self-play evaluations a CPU second, {name}", ours, "bare forward", theirs)
+    return Comparison(f"Self-play simulations a CPU second, {name}", ours, "bare forward", theirs)
