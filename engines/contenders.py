@@ -119,6 +119,9 @@ def name_of(classic: Classic) -> str:
     return f"{type(classic).__name__.lower()}:{','.join(shown)}".removesuffix(":")
 
 
+RANDOM = name_of(Random())
+
+
 def named(name: str) -> Classic:
     """Undoes `name_of`."""
     kind, _, settings = name.partition(":")

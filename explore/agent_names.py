@@ -48,6 +48,10 @@ def parse_opponent(text: str) -> str:
     return name_of(agent)
 
 
+def is_lone_setting(text: str) -> bool:
+    return re.match(r"[\w-]+\s*=", text) is not None
+
+
 def _settings(kind: str, pairs: list[str], known: dict[str, Setting]) -> Values:
     if pairs and not known:
         raise ValueError(f"{kind} has no settings; write just {kind}")

@@ -1,6 +1,7 @@
 """The command line: a thin layer over the API. Results go to stdout, and all else to stderr."""
 
 import json
+import os
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
@@ -162,9 +163,15 @@ def match(
 
 @app.command()
 def tournament(
-    game: GameName,
+    game: Annotated[
+        str | None, typer.Argument(metavar="GAME", help="Default: the study's.")
+    ] = None,
     agents: Annotated[
-        list[str] | None, typer.Argument(metavar="AGENT...", help=f"Each like {_AGENT_FORMS}")
+        list[str] | None,
+        typer.Argument(
+            metavar="AGENT",
+            help=f"Each like {_AGENT_FORMS} Default: the study's best, and some classic opponents.",
+        ),
     ] = None,
     games: Annotated[int, _option("--games", "N", "How many games each pair plays.")] = 100,
     rules: Rules = None,
@@ -229,6 +236,7 @@ def _show(result: Any, as_json: bool, print_plainly: Callable[[Any], None]) -> N
 
 
 def main() -> None:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # a match may run beside a sweep, or a rival
     try:
         app(prog_name="explore")
     except (InputError, SweepError, OSError) as error:

@@ -11,6 +11,7 @@ from engines.training.workload import Seconds
 from explore.errors import InputError
 from explore.space.space import Space
 from explore.store.location import DEFAULT_DB, Location, database_path
+from explore.sweep.gpus import with_gpus
 from measure.node import this_node
 from measure.units import HOURS_PER_YEAR, SECONDS_PER_HOUR
 
@@ -32,8 +33,8 @@ def plan(space: Space, *, db: Location = DEFAULT_DB, workers: int | None = None)
     The result is what `plan --json` prints. Nothing is written, and `db` need not exist.
     """
     check_workers(workers)
-    node, past = this_node(), _past(space, db)
-    workers = min(workers or node.usable_cores, space.runs)
+    node, past = with_gpus(this_node(), space, quickly=True), _past(space, db)
+    workers = min(workers or node.usual_workers, space.runs)
     crowding = max(1, workers / node.usable_cores)  # slows all but a time budget
     training, evaluation = (seconds * crowding for seconds in trial_seconds(space))
     training = min(training, space.budget.seconds or math.inf)

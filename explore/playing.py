@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from engines.arena import openings, play_match
-from engines.contenders import Random, name_of
+from engines.contenders import RANDOM, Random
 from engines.events import Result, Tally
 from engines.games import GAMES
 from engines.protocol import Evaluation
@@ -18,12 +18,13 @@ from engines.stopwatch import no_pulse
 from explore.arguments import Entrant, checked, checked_rules, find_entrant
 from explore.errors import InputError
 from explore.space.reader import STUDY_SETTINGS
-from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location
+from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location, database_path
 from measure.intervals import wilson
 
 MAX_ENTRANTS = 64
-_ANCHOR = Entrant(name_of(Random()), Random(), None)
+_ANCHOR = Entrant(RANDOM, Random(), None)
 _DEFAULT_FIELD = ("uct:simulations=10", "minimax:depth=1", "minimax:depth=2")
+_LEADERS = 3
 
 
 def match(
@@ -65,7 +66,7 @@ def match(
 
 
 def tournament(
-    game: str,
+    game: str | None = None,
     agents: Sequence[str] = (),
     *,
     games: int = 100,
@@ -78,10 +79,16 @@ def tournament(
 ) -> dict[str, Any]:
     """Plays a match between each pair, and returns what `tournament --json` prints.
 
-    Agents and rules are as for `match`. The random agent always takes part, and is rated 0.
+    Agents and rules are as for `match`. The random agent always takes part, and is rated 0. With
+    no agents named, the study's best trials meet a few classic opponents.
     """
     from measure.elo import Pairing, fit_elo  # SciPy is slow to import
 
+    if not agents and (study or not game or database_path(db).exists()):
+        from explore.studies import leaders  # and so is pandas
+
+        studied, trials = leaders(db, study, _LEADERS)
+        game, agents = game or studied, [*(f"trial:{trial}" for trial in trials), *_DEFAULT_FIELD]
     game = checked("GAME", game, STUDY_SETTINGS["game"])
     if len(agents) > MAX_ENTRANTS:
         raise InputError(f"{len(agents)} agents are too many; the limit is {MAX_ENTRANTS}")

@@ -96,7 +96,7 @@ def _not_negative(number: float) -> float:
 
 
 def _summary(space: Space, recorder: Recorder, folder: Path) -> dict[str, Any]:
-    frames = Frames(recorder.database, recorder.study)
+    frames = Frames(recorder.database, recorder.study, space.objective["opponent"])
     trials, checkpoints = frames.inside(frames.trials), frames.inside(frames.checkpoints)
     complete, failed = trials[trials.state == COMPLETE], trials[trials.state == FAILED]
     starved = trials[trials.starved.fillna(False)] if space.budget.seconds else trials[:0]

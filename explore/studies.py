@@ -10,6 +10,7 @@ from explore.store.database import Database
 from explore.store.frames import Frames
 from explore.store.location import DEFAULT_DB, Location
 from explore.values import identifier
+from reports.results import best_designs
 from reports.summary import spent
 
 TABLES = ("trials", "checkpoints", "matches", "ledger", "iterations", "meters")
@@ -30,6 +31,18 @@ def status(*, db: Location = DEFAULT_DB, study: str | None = None) -> list[dict[
     database = Database(db)
     studies = database.studies().values() if study is None else [database.study(study)]
     return [describe(Frames(database, found)) for found in studies]
+
+
+def leaders(db: Location, study: str | None, count: int) -> tuple[str, list[int]]:
+    """The study's game, and a trial of each of its best designs."""
+    database = Database(db)
+    found = database.study(study)
+    objective = found.section("objective")
+    frames = Frames(database, found, objective["opponent"])
+    best = best_designs(
+        frames.inside(frames.checkpoints), [*found.space["axes"]], objective["metric"]
+    )
+    return found.fingerprint["game"], [trials[0] for trials in best.trials[:count]]
 
 
 def describe(frames: Frames) -> dict[str, Any]:

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from engines.agents import AGENTS
+from engines.contenders import RANDOM
 from engines.games import GAMES
 from engines.games.spec import GameSpec
 from engines.protocol import Budget, Evaluation
 from engines.settings import Setting, declared
-from explore.agent_names import parse_opponent
+from explore.agent_names import is_lone_setting, parse_opponent
 from explore.space.axes import read_axes
 from explore.space.constraints import Constraint
 from explore.space.document import MAX_BYTES, Checker, Node, Place, items, parse
@@ -36,7 +37,6 @@ OBJECTIVE_SETTINGS = {
     ),
 }
 _SECTIONS = ("name", "parameters", "constraints", "budget", "evaluate", "objective")
-_RANDOM = "random"
 _ITERATIONS = Setting(1, "", low=1, high=1_000_000_000)
 
 
@@ -72,9 +72,8 @@ def load_space(
     objective = checker.mapping(
         keys.get("objective"), "objective", (*OBJECTIVE_SETTINGS, "opponent")
     )
-    opponent = None
-    if "opponent" in objective:
-        opponent = checker.parsed(objective["opponent"], "opponent", parse_opponent)
+    named = objective.get("opponent", Node(root.place, RANDOM))
+    opponent = checker.parsed(named, "opponent", parse_opponent) or RANDOM
     evaluation = _read_evaluation(keys.get("evaluate"), game, opponent, checker)
     space = Space(
         name=checker.parsed(keys.get("name", Node(root.place, path.stem)), "name", parse_name)
@@ -84,8 +83,7 @@ def load_space(
         grid=_read_grid(keys, parameters, checker),
         budget=_read_budget(keys.get("budget", Node(root.place, "")), checker),
         evaluation=evaluation,
-        objective=checker.settings(objective, OBJECTIVE_SETTINGS)
-        | {"opponent": opponent or _usual_opponent(evaluation)},
+        objective=checker.settings(objective, OBJECTIVE_SETTINGS) | {"opponent": opponent},
         repeats=study["repeats"],
         seed=study["seed"],
         text=text,
@@ -164,24 +162,26 @@ def _read_budget(node: Node, checker: Checker) -> Budget:
 
 
 def _read_evaluation(
-    node: Node | None, game: GameSpec, objective_opponent: str | None, checker: Checker
+    node: Node | None, game: GameSpec, objective_opponent: str, checker: Checker
 ) -> Evaluation:
-    """The objective's opponent is played whether it is listed or not."""
+    """Random and the objective's opponent are played whether they are listed or not."""
     settings, rules = declared(Evaluation), declared(game.rule_settings)
     keys = checker.mapping(node, "evaluate", (*settings, "opponents", "rules"))
-    names: list[str | None] = [_RANDOM]
-    if "opponents" in keys:
-        listed = items(keys["opponents"])
-        if not listed:
-            checker.note(keys["opponents"].place, "opponents: the list is empty; write [random]")
-        names = [checker.parsed(name, "opponents", parse_opponent) for name in listed]
+    listed = _read_opponents(keys["opponents"], checker) if "opponents" in keys else []
     return Evaluation(
         **checker.settings(keys, settings),
-        opponents=tuple(dict.fromkeys(filter(None, [*names, objective_opponent]))),
+        opponents=tuple(dict.fromkeys([RANDOM, *listed, objective_opponent])),
         rules=checker.settings(checker.mapping(keys.get("rules"), "evaluate.rules", rules), rules),
     )
 
 
-def _usual_opponent(evaluation: Evaluation) -> str:
-    """Random if it is played, and else the first that is listed."""
-    return min(evaluation.opponents, key=lambda name: name != _RANDOM, default=_RANDOM)
+def _read_opponents(node: Node, checker: Checker) -> list[str]:
+    """YAML cuts `[uct:simulations=5, exploration=1]` at the comma, and this joins it again."""
+    names: list[Node] = []
+    for item in items(node):
+        if names and is_lone_setting(str(item.value)) and isinstance(names[-1].value, str):
+            item = Node(names[-1].place, f"{names.pop().value},{item.value}")
+        names.append(item)
+    if not names:
+        checker.note(node.place, "opponents: the list is empty; write [random]")
+    return list(filter(None, (checker.parsed(name, "opponents", parse_opponent) for name in names)))

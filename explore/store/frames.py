@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 import sqlalchemy as sa
 
+from engines.contenders import RANDOM
 from engines.events import BUDGETED
 from explore.store import schema
 from explore.store.database import Database, Study
@@ -23,10 +24,13 @@ _DTYPES = {int: "Int64", float: "float64", bool: "boolean"}
 
 
 class Frames:
-    """One consistent view of a study, even while it runs. Unknown values are null."""
+    """One consistent view of a study, even while it runs. Unknown values are null.
 
-    def __init__(self, database: Database, study: Study) -> None:
-        self.study = study
+    Wins and rates are against `opponent`. The column `objective` is always the study's own.
+    """
+
+    def __init__(self, database: Database, study: Study, opponent: str = RANDOM) -> None:
+        self.study, self._opponent = study, opponent
         tables = [table for table in schema.metadata.sorted_tables if table is not schema.studies]
         with database.transaction() as connection:
             self._stored = {table: _read(connection, table, study) for table in tables}
@@ -111,27 +115,32 @@ class Frames:
 
     @cached_property
     def _results(self) -> pd.DataFrame:
-        """Against the objective's opponent, at each checkpoint of each trial's latest attempt."""
-        matches = self._stored[schema.matches]
-        opponent = self.study.section("objective")["opponent"]
-        chosen = matches[(matches.opponent == opponent) & (matches.purpose == "selection")]
-        sums = chosen.groupby(_CHECKPOINT, as_index=False)[
-            [*COUNTS, "moves", "think_seconds"]
-        ].sum()
-        think_seconds, moves = sums.pop("think_seconds"), sums.pop("moves").astype(float)
+        """At each checkpoint of each trial's latest attempt."""
+        objective = self.study.section("objective")
+        ranked = self._against(objective["opponent"]).set_index(_CHECKPOINT)[objective["metric"]]
         return (
-            with_rates(sums)
-            .assign(think_seconds_per_move=think_seconds / moves)
+            self._against(self._opponent)
+            .join(ranked.rename("objective"), on=_CHECKPOINT)
             .merge(self._stored[schema.checkpoints].drop(columns="study_id"))
             .merge(self._stored[schema.trials][_ATTEMPT])
         )
+
+    def _against(self, opponent: str) -> pd.DataFrame:
+        matches = self._stored[schema.matches]
+        chosen = matches[(matches.opponent == opponent) & (matches.purpose == "selection")]
+        by_checkpoint = chosen.groupby(_CHECKPOINT, as_index=False)
+        sums = by_checkpoint[[*COUNTS, "moves", "think_seconds"]].sum()
+        think_seconds, moves = sums.pop("think_seconds"), sums.pop("moves").astype(float)
+        return with_rates(sums).assign(think_seconds_per_move=think_seconds / moves)
 
     @cached_property
     def _entries(self) -> pd.DataFrame:
         """The ledger as stored, in node-hours and MWh."""
         stored, meters = self._stored[schema.ledger], self.meters.set_index("meter")
-        # A study is charged nothing of a GPU, so a GPU's counter says nothing about its figures.
-        methods = meters[["cpu_method", "ram_method"]].to_numpy()
+        # A GPU's counter says nothing about figures that hold none of its energy.
+        has_gpu = (stored.gpu_j > 0).groupby(stored.meter_id).any()
+        gpu_methods = meters.gpu_method.where(has_gpu.reindex(meters.index, fill_value=False))
+        methods = zip(meters.cpu_method, meters.ram_method, gpu_methods, strict=True)
         charged = dict(zip(meters.index, map(overall_method, methods), strict=True))
         return stored.assign(
             host=stored.meter_id.map(meters.host),

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import takewhile
 
 from explore.errors import InputError
 from explore.space.space import Space
@@ -12,20 +13,33 @@ from measure.node import Node, installed_gpus
 _COUNT_USABLE = "import torch; print(torch.cuda.is_available() and torch.cuda.device_count() or 0)"
 
 
-def with_gpus(node: Node, space: Space) -> Node:
-    """The node with its GPUs, if any of the space's trials would take one."""
-    devices = set(space.values_of("device")) - {"cpu"}
-    installed = installed_gpus() if devices else 0
-    usable = _usable_gpus() if installed else ()
-    if "cuda" in devices and not usable:
+def with_gpus(node: Node, space: Space, *, quickly: bool = False) -> Node:
+    """The node with its GPUs, if the space's trials would take them.
+
+    Asking PyTorch takes seconds. With `quickly`, it is assumed to work with all that are visible.
+    """
+    devices = set(space.values_of("device"))
+    installed = installed_gpus() if devices - {"cpu"} else 0
+    usable = _visible(installed if quickly or not installed else _count_usable())
+    if "cuda" in devices and not usable and not quickly:
         cause = "PyTorch can use none of this machine's GPUs" if installed else "there is no GPU"
         raise InputError(f"device is cuda, but {cause}; use auto or cpu")
+    if "cpu" in devices and usable:
+        raise InputError(
+            "device: trials on the CPU would be charged for the GPUs that their workers hold; "
+            "give each device its own study, with --study NAME --set device=cpu"
+        )
     return replace(node, gpus=installed, usable_gpus=usable)
 
 
-def _usable_gpus() -> tuple[str, ...]:
-    """As CUDA_VISIBLE_DEVICES names them. Only PyTorch knows whether it and the driver agree."""
+def _count_usable() -> int:
+    """Only PyTorch knows whether it and the driver agree."""
     done = subprocess.run([sys.executable, "-P", "-c", _COUNT_USABLE], capture_output=True)
-    count = int(done.stdout.split()[-1]) if done.returncode == 0 else 0
-    listed = os.environ.get("CUDA_VISIBLE_DEVICES") or ",".join(map(str, range(count)))
-    return tuple(name.strip() for name in listed.split(",")[:count])
+    return int(done.stdout.split()[-1]) if done.returncode == 0 else 0
+
+
+def _visible(count: int) -> tuple[str, ...]:
+    """The first GPUs, as CUDA_VISIBLE_DEVICES names them. CUDA stops at a negative number."""
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
+    names = (name.strip() for name in listed.split(",")[:count])
+    return tuple(takewhile(lambda name: name and not name.startswith("-"), names))

@@ -100,6 +100,15 @@ def test_a_tournament_rates_everyone_above_random(swept):
     assert (result["rules"]["max_plies"], result["rules"]["at_limit"]) == (20, "queen_pressure")
 
 
+def test_a_tournament_with_no_arguments_rates_the_studys_best(swept, tmp_path):
+    result = json.loads(command("tournament", "--games", 2, "--json", cwd=swept.folder).stdout)
+    best = {f"trial:{row['trials'][0]}" for row in swept.summary["best"][:3]}
+    assert best | {"random", "minimax:depth=2"} < {row["agent"] for row in result["ratings"]}
+    with pytest.raises(InputError, match="no such database"):
+        tournament("hive", db=tmp_path / "studies.db", study="tiny")
+    assert len(tournament("hive", games=1, db=tmp_path / "studies.db", quiet=True)["ratings"]) == 4
+
+
 def test_a_clean_sweep_is_marked(tmp_path):
     shown = command("tournament", "hive", "minimax", "--games", 4, cwd=tmp_path).stdout
     assert "minimax:depth=2  382 *" in shown  # 400 log10(4.5 / 0.5)

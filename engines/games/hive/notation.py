@@ -49,9 +49,8 @@ class UniversalHiveNotation:
         return states, moves
 
     def after(self, game: Game, state: State, text: str) -> State:
-        next_state: State = game.play(state[None], np.array([self.parse_move(game, state, text)]))[
-            0
-        ]
+        moves = np.array([self.parse_move(game, state, text)])
+        next_state: State = game.play(state[None], moves)[0]
         return next_state
 
     def header(self, game: Game, state: State) -> str:

@@ -250,11 +250,12 @@ def test_the_reference_page_is_current():
     ("lines", "opponents", "objective"),
     [
         ("", ("random",), "random"),
-        ("evaluate: {opponents: [minimax, Random]}", ("minimax:depth=2", "random"), "random"),
+        ("evaluate: {opponents: [minimax, Random]}", ("random", "minimax:depth=2"), "random"),
+        ("evaluate: {opponents: 'UCT: simulations=5'}", ("random", "uct:simulations=5"), "random"),
         (
-            "evaluate: {opponents: 'UCT: simulations=5'}",
-            ("uct:simulations=5",),
-            "uct:simulations=5",
+            "evaluate: {opponents: [uct:simulations=5, exploration=1, minimax]}",
+            ("random", "uct:simulations=5,exploration=1.0", "minimax:depth=2"),
+            "random",
         ),
         (
             "objective: {opponent: minimax:depth=3}",
@@ -263,6 +264,6 @@ def test_the_reference_page_is_current():
         ),
     ],
 )
-def test_the_objectives_opponent_is_always_played(load, lines, opponents, objective):
+def test_random_and_the_objectives_opponent_are_always_played(load, lines, opponents, objective):
     space = load(HEAD + lines)
     assert (space.evaluation.opponents, space.objective["opponent"]) == (opponents, objective)

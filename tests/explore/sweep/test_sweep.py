@@ -177,11 +177,13 @@ def test_energy_that_cannot_be_read_is_unknown(load, tmp_path):
 def test_workers_that_hold_gpus_pay_for_them(load, tmp_path):
     """Two workers hold two of four GPUs: half the node, though only two of its 64 cores."""
     counter, asked, db = FakeCounter(), [], tmp_path / "studies.db"
+    counter.methods["cpu"] = "estimated"
     node = Node("host", cores=64, usable_cores=64, gpus=4, usable_gpus=("7", "8", "9"))
     space = load(TINY_SPACE, {"device": "auto"})
     sweep_with(lambda gpus: asked.append(gpus) or counter, space, tmp_path, workers=2, node=node)
     ledger, meters = export("ledger", db=db), export("meters", db=db)
     assert asked == [("7", "8")]
+    assert set(ledger.energy_method) == {"mixed"}
     assert ledger.node_hours.sum() == pytest.approx(meters.wall_seconds.sum() / 3600 / 2, rel=0.01)
     with sqlite3.connect(db) as connection:
         (charged,) = connection.execute("select sum(gpu_j) from az_ledger").fetchone()
@@ -193,6 +195,8 @@ def test_a_study_can_rank_by_a_stronger_opponent(load, tmp_path):
     space, db = load(TINY_SPACE, overrides | {"depth": 1, "board": "cells"}), tmp_path / "s.db"
     summary = run(space, db=db, out=tmp_path, quiet=True)
     matches = export("matches", db=db)
-    assert set(matches.opponent) == {"uct:simulations=3", "minimax:depth=2"}
-    last = matches[matches.opponent == summary["objective"]["opponent"]].tail(2)
-    assert export("trials", db=db).losses[0] == last.losses.sum() > 0
+    assert set(matches.opponent) == {"random", "uct:simulations=3", "minimax:depth=2"}
+    last = matches[matches.checkpoint == matches.checkpoint.max()].groupby("opponent").sum()
+    ranked, (trial,) = last.loc["minimax:depth=2"], export("trials", db=db).itertuples()
+    assert summary["best"][0]["losses"] == ranked.losses > last.losses["random"] == trial.losses
+    assert trial.objective == ranked.wins / trial.games < trial.win_rate

@@ -7,7 +7,7 @@ from contextlib import closing
 import psutil
 import pytest
 
-from explore import InputError, run
+from explore import InputError, planning, run
 from explore.sweep import gpus
 from explore.sweep.executor import LocalExecutor, Lost
 from measure.node import Node
@@ -44,15 +44,27 @@ def test_the_gpus_are_those_that_pytorch_can_use(monkeypatch, load, visible, usa
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if visible:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    node = gpus.with_gpus(NODE, load(TINY_SPACE, {"device": "[cpu, auto]"}))
+    node = gpus.with_gpus(NODE, load(TINY_SPACE, {"device": "auto"}))
     assert (node.usable_gpus, node.usual_workers) == (usable, 2)
     assert [node.worker_share(workers) for workers in (2, 3, 8)] == [1 / 4, 1 / 6, 1 / 8]
     assert gpus.with_gpus(NODE, load(TINY_SPACE)) == NODE
+    with pytest.raises(InputError, match="give each device its own study"):
+        gpus.with_gpus(NODE, load(TINY_SPACE, {"device": "[cpu, auto]"}))
+
+
+def test_a_plan_prices_a_worker_for_each_gpu(monkeypatch, load, tmp_path):
+    monkeypatch.setattr(gpus, "installed_gpus", lambda: 2)
+    monkeypatch.setattr(planning, "this_node", lambda: NODE)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,-1")
+    planned = planning.plan(load(TINY_SPACE, {"device": "cuda"}), db=tmp_path / "studies.db")
+    estimate = planned["estimate"]
+    assert planned["workers"] == 1
+    assert estimate["node_hours"] == pytest.approx(estimate["wall_seconds"] / 3600 / 2)
 
 
 def test_cuda_with_no_gpu_is_refused_before_anything_is_stored(monkeypatch, load, tmp_path):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert gpus._usable_gpus() == ()
+    assert gpus._count_usable() == 0
     assert gpus.with_gpus(NODE, load(TINY_SPACE, {"device": "auto"})).usual_workers == 8
     with pytest.raises(InputError, match="use auto or cpu"):
         run(load(TINY_SPACE, {"device": "cuda"}), db=tmp_path / "studies.db", out=tmp_path)
