@@ -30,7 +30,6 @@ def compare() -> Iterator[Comparison]:
 
 
 def _compare(name: str, values: Values) -> Comparison:
-    """Each search also evaluates its root, which takes time and counts as no simulation."""
     torch.manual_seed(0)
     game, rng, playing = HIVE.game(values), np.random.default_rng(0), pick(SelfPlaySettings, values)
     model = untrained_model(HIVE.encoding(values), pick(NetworkSettings, values), CPU)

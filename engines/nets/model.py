@@ -7,7 +7,6 @@ import safetensors.torch
 import torch
 
 from engines import ragged
-from engines.arrays import Floats
 from engines.buffers import Buffers
 from engines.games.encoding import Encoding
 from engines.games.game import Positions
@@ -17,7 +16,7 @@ from engines.nets.device import Device
 from engines.nets.grid import GridNetwork
 from engines.nets.network import Network
 from engines.nets.settings import NetworkSettings
-from engines.search.search import Evaluator
+from engines.search.search import Evaluator, Opinion
 from engines.stopwatch import Pulse
 
 
@@ -32,7 +31,7 @@ class Model:
         """Good until the weights next change."""
         forward, buffers = self.network.for_play(), Buffers()
 
-        def evaluate(positions: Positions) -> tuple[Floats, Floats]:
+        def evaluate(positions: Positions) -> Opinion:
             with torch.inference_mode(), self.device.precision():
                 outputs = forward(self.encoding.encode(positions, buffers), pulse)
             logits, values = (output.cpu().numpy() for output in outputs)

@@ -174,3 +174,20 @@ def read_roots(forest: Forest, offsets: Indices, visits: Floats, values: Floats)
         for edge in range(nodes[ROOT]["end_edge"]):
             at = offsets[tree] + edge
             visits[at], values[at] = child_statistics(nodes, nodes[ROOT], edges[edge], 0.0)
+
+
+@kernel
+def read_children(
+    forest: Forest, root_edges: Indices, counts: Indices, priors: Floats, values: Floats
+) -> int:
+    """Writes what `expand` was given for one child of each root. Returns the number of priors."""
+    written = 0
+    for tree in range(len(root_edges)):
+        edges = forest.edges[tree]
+        child = forest.nodes[tree, edges[root_edges[tree]]["child"]]
+        counts[tree] = child["end_edge"] - child["first_edge"]
+        values[tree] = child["sign"] * child["estimate"] if counts[tree] else 0
+        for edge in range(child["first_edge"], child["end_edge"]):
+            priors[written] = edges[edge]["prior"]
+            written += 1
+    return written

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from engines import ragged
-from engines.arrays import Array, Floats, Indices, States
+from engines.arrays import Array, Floats, Indices
 from engines.compiled import helper, kernel
-from engines.games.game import Game
+from engines.games.game import Game, Positions
 from engines.games.kernels import Kernels
 from engines.search.forest import NO_NODE, ROOT, Forest, Leaves, child_statistics, descend
-from engines.search.search import Evaluator, Search, Searched
+from engines.search.search import Evaluator, Opinion, Search, Searched
 from engines.search.settings import SearchSettings
 
 _C_VISIT = 50
@@ -38,16 +38,18 @@ class Gumbel(Search):
         self._schedules = np.array([halving_schedule(n, settings.simulations) for n in counts])
         self._value_scale = float(settings.value_scale)
 
-    def search(
-        self, states: States, evaluate: Evaluator, rng: np.random.Generator | None = None
+    def _search(
+        self,
+        roots: Positions,
+        opinion: Opinion,
+        evaluate: Evaluator,
+        rng: np.random.Generator | None,
     ) -> Searched:
-        roots = self._plant(states)
-        priors, estimates = evaluate(roots)
-        scores = logits = np.log(np.maximum(priors, _TINY_PRIOR))
+        scores = logits = np.log(np.maximum(opinion[0], _TINY_PRIOR))
         if rng:
             scores = logits + rng.gumbel(size=len(logits)).astype(np.float32)
         terms = _Terms(scores, roots.offsets, self._schedules, self._value_scale)
-        visits, values = self._grow(roots, (priors, estimates), evaluate, _descend, terms)
+        visits, values = self._grow(roots, opinion, evaluate, _descend, terms)
         bonuses = np.empty_like(values)
         _complete_roots(self._forest, terms, values, bonuses)
         is_finalist = visits == ragged.maxima(visits, roots.offsets)

@@ -3,12 +3,12 @@
 import numpy as np
 
 from engines import ragged
-from engines.arrays import Array, Floats, Indices, States
+from engines.arrays import Array, Floats, Indices
 from engines.compiled import helper, kernel
-from engines.games.game import Game
+from engines.games.game import Game, Positions
 from engines.games.kernels import Kernels
 from engines.search.forest import Forest, Leaves, child_statistics, descend
-from engines.search.search import Evaluator, Search, Searched, most_visited
+from engines.search.search import Evaluator, Opinion, Search, Searched, most_visited
 from engines.search.settings import SearchSettings
 
 
@@ -19,11 +19,14 @@ class Puct(Search):
         super().__init__(game, trees=trees, simulations=settings.simulations)
         self._settings = settings
 
-    def search(
-        self, states: States, evaluate: Evaluator, rng: np.random.Generator | None = None
+    def _search(
+        self,
+        roots: Positions,
+        opinion: Opinion,
+        evaluate: Evaluator,
+        rng: np.random.Generator | None,
     ) -> Searched:
-        roots, settings = self._plant(states), self._settings
-        priors, estimates = evaluate(roots)
+        (priors, estimates), settings = opinion, self._settings
         if rng:
             priors = with_noise(priors, roots.offsets, settings, rng)
         c_puct = float(settings.c_puct)

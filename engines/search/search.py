@@ -9,10 +9,11 @@ import numpy as np
 from engines import ragged
 from engines.arrays import Floats, Indices, Moves, States
 from engines.games.game import Game, Positions
-from engines.search.forest import EDGE, allocate, expand, plant, read_roots
+from engines.search.forest import EDGE, allocate, expand, plant, read_children, read_roots
 
-# Gives a prior for each legal move, and a value in [-1, 1] for each state's side to move.
-Evaluator: TypeAlias = Callable[[Positions], tuple[Floats, Floats]]
+# A prior for each legal move, and a value in [-1, 1] for each state's side to move.
+Opinion: TypeAlias = tuple[Floats, Floats]
+Evaluator: TypeAlias = Callable[[Positions], Opinion]
 
 _MAX_FOREST_BYTES = 2**31  # reserved for the worst case, and mostly never touched
 _VALUE_WEIGHT = np.float64(0.25)  # values lie in [-1, 1], so this never outweighs a visit
@@ -48,14 +49,39 @@ class Search(ABC):
         self._simulations = simulations
         self._forest, self._leaves = allocate(game, self.trees, simulations + 1)
 
-    @abstractmethod
     def search(
-        self, states: States, evaluate: Evaluator, rng: np.random.Generator | None = None
+        self,
+        states: States,
+        evaluate: Evaluator,
+        rng: np.random.Generator | None = None,
+        opinion: Opinion | None = None,
     ) -> Searched:
-        """Evaluates the roots, then runs the simulations, each of which visits one root move.
+        """Evaluates the roots, unless given `opinion`. Then each simulation visits one root move.
 
         With `rng` it explores, as self-play must. Without, it plays its best.
         """
+        roots = self._plant(states)
+        return self._search(roots, opinion or evaluate(roots), evaluate, rng)
+
+    def opinion_after(self, last: Searched) -> tuple[Indices, Opinion]:
+        """Where the last search's moves lead: the number of moves there, and the opinion it had.
+
+        A chosen move has always been visited. A finished game has no moves, and no value to use.
+        """
+        counts, values = np.empty_like(last.choices), np.empty(len(last.choices), np.float32)
+        priors = np.empty(len(counts) * self.game.max_moves, np.float32)
+        edges = last.choices - last.roots.offsets[:-1]
+        written = read_children(self._forest, edges, counts, priors, values)
+        return counts, (priors[:written], values)
+
+    @abstractmethod
+    def _search(
+        self,
+        roots: Positions,
+        opinion: Opinion,
+        evaluate: Evaluator,
+        rng: np.random.Generator | None,
+    ) -> Searched: ...
 
     def _plant(self, states: States) -> Positions:
         if len(states) > self.trees:
@@ -68,7 +94,7 @@ class Search(ABC):
     def _grow(
         self,
         roots: Positions,
-        opinion: tuple[Floats, Floats],
+        opinion: Opinion,
         evaluate: Evaluator,
         descend: Callable[..., int],
         terms: object,

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from engines.arrays import Array, Floats, States
+from engines.arrays import Array
 from engines.compiled import helper, kernel
 from engines.games.game import Game, Positions
 from engines.games.kernels import Kernels
 from engines.search.forest import Forest, Leaves, child_statistics, descend
 from engines.search.playouts import play_out
-from engines.search.search import Evaluator, Search, Searched, most_visited
+from engines.search.search import Evaluator, Opinion, Search, Searched, most_visited
 from engines.stopwatch import Pulse
 
 
@@ -19,19 +19,21 @@ class Uct(Search):
         super().__init__(game, trees=trees, simulations=simulations)
         self._exploration = float(exploration)
 
-    def search(
-        self, states: States, evaluate: Evaluator, rng: np.random.Generator | None = None
+    def _search(
+        self,
+        roots: Positions,
+        opinion: Opinion,
+        evaluate: Evaluator,
+        rng: np.random.Generator | None,
     ) -> Searched:
-        roots = self._plant(states)
-        priors, estimates = evaluate(roots)
-        found = self._grow(roots, (priors, estimates), evaluate, _descend, self._exploration)
-        return most_visited(roots, *found, priors)
+        found = self._grow(roots, opinion, evaluate, _descend, self._exploration)
+        return most_visited(roots, *found, priors=opinion[0])
 
 
 def playout_evaluator(game: Game, rng: np.random.Generator, pulse: Pulse) -> Evaluator:
     """Values a position by one random playout, and puts its moves in a random order."""
 
-    def evaluate(positions: Positions) -> tuple[Floats, Floats]:
+    def evaluate(positions: Positions) -> Opinion:
         values, _ = play_out(game, positions.states, rng)
         pulse(0)
         return rng.random(len(positions.moves), np.float32), values

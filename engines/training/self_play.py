@@ -1,8 +1,9 @@
 """Plays training games, and turns their moves into samples."""
 
 import math
+import operator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -34,9 +35,27 @@ class _Turns(NamedTuple):
     move_counts: Indices  # 0 after a fast search, which makes no sample
     policies: Floats  # flat
 
-    def where(self, wanted: Array) -> "_Turns":
-        by_turn = (field[wanted] for field in self[:-1])
-        return _Turns._make([*by_turn, self.policies[np.repeat(wanted, self.move_counts)]])
+
+class _Games(NamedTuple):
+    """Games under way. The search that led to a position has evaluated it, and that is kept."""
+
+    serials: Indices
+    states: States
+    values: Floats
+    move_counts: Indices
+    priors: Floats  # flat
+
+
+_Table = TypeVar("_Table", _Turns, _Games)
+
+
+def _where(table: _Table, wanted: Array) -> _Table:
+    masks = [wanted] * (len(table) - 1) + [np.repeat(wanted, table.move_counts)]
+    return type(table)(*map(operator.getitem, table, masks))
+
+
+def _joined(*tables: _Table) -> _Table:
+    return type(tables[0])(*map(np.concatenate, zip(*tables, strict=True)))
 
 
 class SelfPlay:
@@ -59,7 +78,8 @@ class SelfPlay:
         self._fast_search = guided_search(game, fast, trees=trees)
         self._room = min(self._full_search.trees, self._fast_search.trees)
         self._typical_plies = typical_plies
-        self._states, self._serials = game.start(0, rng), np.zeros(0, np.int64)
+        indices, floats = np.zeros(0, np.int64), np.zeros(0, np.float32)
+        self._games = _Games(indices, game.start(0, rng), floats, indices, floats)
         self._started = self._plies = 0
         self._turns: list[_Turns] = []
         self._outcomes: dict[int, float] = {}  # of games that have not been handed over yet
@@ -75,56 +95,59 @@ class SelfPlay:
     def _play_whole_games(self, evaluate: Evaluator) -> None:
         episodes = self._settings.episodes
         while len(self._outcomes) < episodes:
-            self._fill_to(min(self._room, episodes - len(self._outcomes)))
+            self._fill_to(min(self._room, episodes - len(self._outcomes)), evaluate)
             self._advance(evaluate)
 
     def _play_a_spell(self, evaluate: Evaluator) -> None:
         """The pool first fills over the length of a game, so that games end at an even pace."""
         until = self._plies + self._settings.train_every
         while self._plies < until or not self._outcomes:
-            self._fill_to(math.ceil(self._room * min(1, (self._plies + 1) / self._typical_plies)))
+            share = min(1, (self._plies + 1) / self._typical_plies)
+            self._fill_to(math.ceil(share * self._room), evaluate)
             self._advance(evaluate)
 
-    def _fill_to(self, games: int) -> None:
-        if (count := games - len(self._states)) > 0:
-            self._states = np.concatenate([self._states, self._game.start(count, self._rng)])
-            self._serials = np.append(self._serials, self._started + np.arange(count))
-            self._started += count
+    def _fill_to(self, games: int, evaluate: Evaluator) -> None:
+        if (count := games - len(self._games.serials)) > 0:
+            positions = self._game.positions(self._game.start(count, self._rng))
+            priors, values = evaluate(positions)
+            serials, counts = self._started + np.arange(count), np.diff(positions.offsets)
+            new = _Games(serials, positions.states, values, counts, priors)
+            self._games, self._started = _joined(self._games, new), self._started + count
 
     def _advance(self, evaluate: Evaluator) -> None:
         """Makes one move in every game."""
-        is_full = self._rng.random(len(self._states)) < self._settings.full_search_share
-        self._move(is_full, self._full_search, evaluate)
-        self._move(~is_full, self._fast_search, evaluate)
+        is_full = self._rng.random(len(self._games.serials)) < self._settings.full_search_share
+        parts = (is_full, self._full_search), (~is_full, self._fast_search)
+        games = _joined(
+            *(self._move(rows, search, evaluate) for rows, search in parts if rows.any())
+        )
         self._plies += 1
-        outcomes = self._game.status(self._states)[1]
+        outcomes = self._game.status(games.states)[1]
         is_live = np.isnan(outcomes)
-        ended = zip(self._serials[~is_live].tolist(), outcomes[~is_live].tolist(), strict=True)
+        ended = zip(games.serials[~is_live].tolist(), outcomes[~is_live].tolist(), strict=True)
         self._outcomes.update(ended)
-        self._states, self._serials = self._states[is_live], self._serials[is_live]
+        self._games = _where(games, is_live)
 
-    def _move(self, rows: Array, search: Search, evaluate: Evaluator) -> None:
+    def _move(self, rows: Array, search: Search, evaluate: Evaluator) -> _Games:
         """A fast search does not explore, and teaches no policy: it only gets the game played."""
-        if not rows.any():
-            return
-        states, is_full = self._states[rows], search is self._full_search
-        found = search.search(states, evaluate, self._rng if is_full else None)
+        serials, states, estimates, counts, priors = _where(self._games, rows)
+        is_full = search is self._full_search
+        found = search.search(states, evaluate, self._rng if is_full else None, (priors, estimates))
         signs = (1 - 2 * self._game.status(states)[0]).astype(np.float32)
-        counts = np.diff(found.roots.offsets) * is_full
-        policies = found.policies[: counts.sum()]
-        values = signs * found.root_values
-        self._turns.append(_Turns(self._serials[rows], states, signs, values, counts, policies))
-        self._states[rows] = self._game.play(states, found.moves)
+        values, policies = signs * found.root_values, found.policies[: counts.sum() * is_full]
+        self._turns.append(_Turns(serials, states, signs, values, counts * is_full, policies))
+        counts, (priors, estimates) = search.opinion_after(found)
+        return _Games(serials, self._game.play(states, found.moves), estimates, counts, priors)
 
     def _harvest(self) -> Episodes:
-        turns = _Turns._make(map(np.concatenate, zip(*self._turns, strict=True)))
+        turns = _joined(*self._turns)
         serials, outcomes = map(np.array, zip(*sorted(self._outcomes.items()), strict=True))
         has_ended = np.isin(turns.games, serials)
-        self._turns, self._outcomes = [turns.where(~has_ended)], {}
-        ended = turns.where(has_ended)
+        self._turns, self._outcomes = [_where(turns, ~has_ended)], {}
+        ended = _where(turns, has_ended)
         games = np.searchsorted(serials, ended.games)
         _mix_returns(games, ended.values, outcomes.copy(), float(self._settings.value_lambda))
-        kept = ended.where(ended.move_counts > 0)
+        kept = _where(ended, ended.move_counts > 0)
         samples = Samples(kept.states, kept.move_counts, kept.policies, kept.signs * kept.values)
         return Episodes(samples, outcomes, len(games))
 

@@ -36,15 +36,11 @@ def estimate_seconds(job: Job) -> Seconds:
         learning = pick(LearningSettings, job.parameters)
         gate = pick(GateSettings, job.parameters)
         rounds, plies = job.budget.iterations, spec.typical_plies(job.parameters)
-        simulations, share = (
-            pick(SearchSettings, job.parameters).simulations,
-            playing.full_search_share,
-        )
-        each_ply = (simulations + 1) * batch_seconds(share * playing.episodes)
+        simulations = pick(SearchSettings, job.parameters).simulations
+        share = playing.full_search_share
+        each_ply = simulations * batch_seconds(share * playing.episodes)
         if share < 1:
-            each_ply += (playing.fast_simulations + 1) * batch_seconds(
-                (1 - share) * playing.episodes
-            )
+            each_ply += playing.fast_simulations * batch_seconds((1 - share) * playing.episodes)
         if gate.gate_threshold:
             each_ply += (simulations + 1) * batch_seconds(gate.gate_games)
         history = min(rounds, learning.replay_history)

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+from engines import ragged
 from engines.games.hive import HIVE
-from engines.search.settings import SearchSettings
+from engines.search.search import Search
+from engines.search.settings import SEARCHES, SearchSettings
 from engines.settings import pick
 from engines.training.replay import ReplayBuffer, Samples
 from engines.training.self_play import SelfPlay
@@ -67,9 +69,29 @@ def test_only_full_searches_make_samples_and_the_rest_cost_less():
     samples, _, plies = games.play(counting)
     full = len(samples.values)
     assert full / plies == pytest.approx(0.25, abs=0.03)
-    assert sum(evaluated) == pytest.approx(9 * full + 2 * (plies - full), rel=0.05)
+    assert sum(evaluated) == pytest.approx(8 * full + (plies - full), rel=0.05)
     assert np.array_equal(samples.move_counts, np.diff(game.positions(samples.states).offsets))
     assert samples.policies.sum() == pytest.approx(full)
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+def test_a_kept_opinion_is_the_one_that_the_evaluator_would_give(search, monkeypatch):
+    def by_position(positions):
+        hashes = np.sin(positions.states.sum(1)).astype(np.float32)
+        logits = np.sin(
+            positions.moves * ragged.spread(hashes, positions.offsets), dtype=np.float32
+        )
+        return ragged.softmax(logits, positions.offsets), hashes
+
+    def samples():
+        game = HIVE.game({"max_plies": 20, "surround": 3})
+        games = pool(game, search=search, episodes=20, train_every=3, full_search_share=0.5)
+        return [column for _ in range(8) for column in games.play(by_position).samples]
+
+    kept, search_with = samples(), Search.search
+    monkeypatch.setattr(Search, "search", lambda *arguments: search_with(*arguments[:4]))
+    for ours, afresh in zip(kept, samples(), strict=True):
+        np.testing.assert_array_equal(ours, afresh)
 
 
 def test_interleaved_games_end_at_an_even_pace():
