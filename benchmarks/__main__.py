@@ -5,6 +5,8 @@ import os
 import sys
 from importlib import import_module
 
+from explore.sweep.executor import WORKER_ENVIRONMENT
+
 NAMES = ("playouts", "gumbel", "self_play", "waiting", "scaling", "memory")
 
 
@@ -12,7 +14,8 @@ def main(names: list[str]) -> int:
     if unknown := set(names) - set(NAMES):
         print(f"unknown benchmark {min(unknown)!r}; use: {', '.join(NAMES)}", file=sys.stderr)
         return 2
-    os.environ["OMP_NUM_THREADS"] = "1"  # as in a worker
+    if not WORKER_ENVIRONMENT.items() <= os.environ.items():  # some of it is read only at start
+        os.execve(sys.executable, sys.orig_argv, dict(os.environ) | WORKER_ENVIRONMENT)
     misses = 0
     for name in names or NAMES:
         for row in import_module(f"benchmarks.{name}").compare():

@@ -1,18 +1,18 @@
-"""Whole self-play games, beside the network's forward pass alone on batches of the same size."""
+"""Self-play with games at every stage, beside the forward pass alone on its own batches."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import torch
 
 from benchmarks.comparison import SPACES, Comparison, rates
 from engines.buffers import Buffers
+from engines.games.game import Positions
 from engines.games.hive import HIVE
 from engines.nets.device import CPU
 from engines.nets.model import untrained_model
 from engines.nets.settings import NetworkSettings
-from engines.players import random_player
+from engines.search.search import Opinion
 from engines.search.settings import SearchSettings
 from engines.settings import Values, pick
 from engines.stopwatch import no_pulse
@@ -20,7 +20,8 @@ from engines.training.self_play import SelfPlay
 from engines.training.settings import SelfPlaySettings
 from explore import load_space
 
-_GRID: Values = {"depth": 4, "filters": 32, "episodes": 64, "max_plies": 29}
+_GRID: Values = {"depth": 4, "filters": 32, "episodes": 64, "max_plies": 29, "train_every": 2}
+_ROUNDS = 201  # each is short, so that both sides meet the same noise
 
 
 def compare() -> Iterator[Comparison]:
@@ -31,31 +32,36 @@ def compare() -> Iterator[Comparison]:
 
 def _compare(name: str, values: Values) -> Comparison:
     torch.manual_seed(0)
-    game, rng, playing = HIVE.game(values), np.random.default_rng(0), pick(SelfPlaySettings, values)
+    playing, searching = pick(SelfPlaySettings, values), pick(SearchSettings, values)
     model = untrained_model(HIVE.encoding(values), pick(NetworkSettings, values), CPU)
-    searching = pick(SearchSettings, values)
+    evaluate, forward = model.evaluator(no_pulse), model.network.for_play()
+    plies = HIVE.typical_plies(values)
     games = SelfPlay(
-        game,
-        replace(playing, train_every=0),
+        HIVE.game(values),
+        playing,
         searching,
-        rng,
+        np.random.default_rng(0),
         games_at_once=CPU.games_at_once,
-        typical_plies=HIVE.typical_plies(values),
+        typical_plies=plies,
     )
+    batches = []
+
+    def keeping_batches(positions: Positions) -> Opinion:
+        batches.append(model.encoding.encode(positions, Buffers()))
+        return evaluate(positions)
+
+    for _ in range(plies):  # the pool fills, and settles
+        batches.clear()
+        games.play(keeping_batches)
+    full_batches = [batch for batch in batches if batch.rows[-1] > playing.episodes // 2]
 
     def self_play() -> int:
-        return games.play(model.evaluator(no_pulse)).plies * searching.simulations
-
-    states, choose = game.start(playing.episodes, rng), random_player(game, rng)
-    batches = []
-    while len(states := states[np.isnan(game.status(states)[1])]):
-        batches.append(model.encoding.encode(game.positions(states), Buffers()))
-        states = game.play(states, choose(states))
-    forward = model.network.for_play()
+        games.play(evaluate)
+        return playing.train_every * playing.episodes * searching.simulations
 
     @torch.inference_mode()
     def bare() -> int:
-        return sum(len(forward(batch, no_pulse)[1]) for batch in batches for _ in range(10))
+        return sum(len(forward(batch, no_pulse)[1]) for batch in full_batches)
 
-    ours, theirs = rates(self_play, bare)
+    ours, theirs = rates(self_play, bare, rounds=_ROUNDS)
     return Comparison(f"Self-play simulations a CPU second, {name}", ours, "bare forward", theirs)

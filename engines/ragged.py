@@ -3,6 +3,7 @@
 import numpy as np
 
 from engines.arrays import Array, Indices
+from engines.compiled import kernel
 
 
 def spread(per_row: Array, offsets: Indices) -> Array:
@@ -25,7 +26,33 @@ def normalised(weights: Array, offsets: Indices) -> Array:
 
 
 def softmax(logits: Array, offsets: Indices) -> Array:
-    return normalised(np.exp(logits - maxima(logits, offsets)), offsets)
+    """Runs after every forward pass, so only the exponential is left to NumPy, which is faster."""
+    weights = logits.copy()
+    _lower_to_zero(weights, offsets)
+    _normalise(np.exp(weights, out=weights), offsets)
+    return weights
+
+
+@kernel
+def _lower_to_zero(values: Array, offsets: Indices) -> None:
+    for row in range(len(offsets) - 1):
+        entries = values[offsets[row] : offsets[row + 1]]
+        peak = entries[0]
+        for value in entries:
+            peak = max(peak, value)
+        for index in range(len(entries)):
+            entries[index] -= peak
+
+
+@kernel
+def _normalise(weights: Array, offsets: Indices) -> None:
+    for row in range(len(offsets) - 1):
+        entries = weights[offsets[row] : offsets[row + 1]]
+        total = 0.0
+        for weight in entries:
+            total += weight
+        for index in range(len(entries)):
+            entries[index] *= 1 / total
 
 
 def argmax(values: Array, offsets: Indices) -> Indices:

@@ -1,8 +1,8 @@
 """A network with its encoding and device: what search asks and training changes."""
 
+import math
 from dataclasses import dataclass
 
-import numpy as np
 import safetensors.torch
 import torch
 
@@ -34,8 +34,8 @@ class Model:
         def evaluate(positions: Positions) -> Opinion:
             with torch.inference_mode(), self.device.precision():
                 outputs = forward(self.encoding.encode(positions, buffers), pulse)
-            logits, values = (output.cpu().numpy() for output in outputs)
-            if not (np.isfinite(logits).all() and np.isfinite(values).all()):
+            logits, values = outputs[0].cpu().numpy(), outputs[1].cpu().numpy()
+            if not math.isfinite(logits.sum() + values.sum()):
                 raise FloatingPointError("the network's output is NaN or infinite")
             pulse(len(values))
             return ragged.softmax(logits, positions.offsets), values

@@ -1,7 +1,6 @@
 """Plays training games, and turns their moves into samples."""
 
 import math
-import operator
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
@@ -50,8 +49,9 @@ _Table = TypeVar("_Table", _Turns, _Games)
 
 
 def _where(table: _Table, wanted: Array) -> _Table:
-    masks = [wanted] * (len(table) - 1) + [np.repeat(wanted, table.move_counts)]
-    return type(table)(*map(operator.getitem, table, masks))
+    columns: list[Array] = [column[wanted] for column in table[:-1]]
+    columns.append(table[-1][np.repeat(wanted, table.move_counts)])
+    return type(table)(*columns)
 
 
 def _joined(*tables: _Table) -> _Table:
@@ -79,7 +79,7 @@ class SelfPlay:
         self._room = min(self._full_search.trees, self._fast_search.trees)
         self._typical_plies = typical_plies
         indices, floats = np.zeros(0, np.int64), np.zeros(0, np.float32)
-        self._games = _Games(indices, game.start(0, rng), floats, indices, floats)
+        self._games = self._waiting = _Games(indices, game.start(0, rng), floats, indices, floats)
         self._started = self._plies = 0
         self._turns: list[_Turns] = []
         self._outcomes: dict[int, float] = {}  # of games that have not been handed over yet
@@ -107,12 +107,18 @@ class SelfPlay:
             self._advance(evaluate)
 
     def _fill_to(self, games: int, evaluate: Evaluator) -> None:
-        if (count := games - len(self._games.serials)) > 0:
-            positions = self._game.positions(self._game.start(count, self._rng))
+        """New games are set up a poolful at a time: a batch of one or two would cost as much."""
+        count = games - len(self._games.serials)
+        if count > len(self._waiting.serials):
+            positions = self._game.positions(self._game.start(self._room, self._rng))
             priors, values = evaluate(positions)
-            serials, counts = self._started + np.arange(count), np.diff(positions.offsets)
-            new = _Games(serials, positions.states, values, counts, priors)
-            self._games, self._started = _joined(self._games, new), self._started + count
+            serials, counts = self._started + np.arange(self._room), np.diff(positions.offsets)
+            self._waiting = _Games(serials, positions.states, values, counts, priors)
+            self._started += self._room
+        if count > 0:
+            joins = np.arange(len(self._waiting.serials)) < count
+            self._games = _joined(self._games, _where(self._waiting, joins))
+            self._waiting = _where(self._waiting, ~joins)
 
     def _advance(self, evaluate: Evaluator) -> None:
         """Makes one move in every game."""

@@ -13,8 +13,13 @@ from typing import Protocol
 
 from engines.events import Event, Job
 
-_ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
-_AS_THE_METER_NUMBERS_GPUS = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+WORKER_ENVIRONMENT = {
+    **dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"),
+    # Left alone, glibc may hand a batch's tensors back to the system, and fault them in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20),
+    "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # as the meter numbers them
+}
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ class LocalExecutor:
         # With -P and our own path, a worker imports what we did, whatever its folder holds.
         self._command = [sys.executable, "-P", "-m", "explore.sweep.worker"]
         path = {"PYTHONPATH": os.pathsep.join(folder or "." for folder in sys.path)}
-        self._environment = dict(os.environ) | _ONE_THREAD | _AS_THE_METER_NUMBERS_GPUS | path
+        self._environment = dict(os.environ) | WORKER_ENVIRONMENT | path
         self._events: queue.SimpleQueue[tuple[int, Event | Lost]] = queue.SimpleQueue()
         self._processes: list[subprocess.Popen[bytes]] = []
         self._listeners: list[threading.Thread] = []
