@@ -103,9 +103,10 @@ class LocalExecutor:
     def _listen(self, worker: int) -> None:
         process = self._processes[worker]
         assert process.stdout
-        with contextlib.suppress(EOFError, pickle.UnpicklingError):  # the end, or half an event
+        with contextlib.suppress(EOFError, pickle.UnpicklingError):  # the end, or half a lot
             while True:
-                self._events.put((worker, pickle.load(process.stdout)))
+                for event in pickle.load(process.stdout):
+                    self._events.put((worker, event))
         status = process.wait()
         cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         hint = ", perhaps for lack of memory" if status == -9 else ""

@@ -1,4 +1,4 @@
-"""A worker process: reads pickled jobs on stdin, and writes pickled events on stdout.
+"""A worker process: reads pickled jobs on stdin, and writes pickled lists of events on stdout.
 
 It ends when either pipe closes, so it does not outlive its driver by more than one report.
 """
@@ -7,11 +7,12 @@ import gc
 import os
 import pickle
 import sys
+import time
 from typing import BinaryIO
 
 from engines.agents import AGENTS
-from engines.events import Emit, Ended, Event, Job, Phase
-from engines.stopwatch import Stopwatch
+from engines.events import Checkpoint, Emit, Ended, Event, Job, Phase
+from engines.stopwatch import REPORT_SECONDS, Stopwatch
 
 
 def serve(jobs: BinaryIO, emit: Emit) -> None:
@@ -42,16 +43,31 @@ def _attempt(job: Job, stopwatch: Stopwatch, emit: Emit) -> str | None:
     return None
 
 
+class _Outbox:
+    """Sends events in lots.
+
+    A trial may change phase a hundred times a second, and each message wakes the driver on a core
+    that some worker has reserved.
+    """
+
+    def __init__(self, pipe: BinaryIO) -> None:
+        self._pipe, self._waiting, self._sent = pipe, list[Event](), time.monotonic()
+
+    def send(self, event: Event) -> None:
+        self._waiting.append(event)
+        now = time.monotonic()
+        if isinstance(event, Checkpoint | Ended) or now - self._sent >= REPORT_SECONDS / 2:
+            pickle.dump(self._waiting, self._pipe)
+            self._pipe.flush()
+            self._waiting, self._sent = [], now
+
+
 def main() -> None:
     events = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a stray print must not reach the pipe
 
-    def emit(event: Event) -> None:
-        pickle.dump(event, events)
-        events.flush()
-
     try:
-        serve(sys.stdin.buffer, emit)
+        serve(sys.stdin.buffer, _Outbox(events).send)
     except (EOFError, BrokenPipeError):
         os._exit(0)  # nobody is left to flush anything to
 
