@@ -26,11 +26,15 @@ parameters:
   window: 9
   heads: convolutional
 
+  # The two modern choices that clearly help these designs. hive-modern.yaml weighs them all.
+  search: gumbel
+  residual: true
+
   # Short iterations, so that little self-play is left unlearned when the budget ends. There is no
   # gate: its games would cost as much as the self-play.
   episodes: 24
   epochs: 1
-  replay_history: 4
+  replay_history: 2
   gate_threshold: 0
 
   # AZ-Hive's rule. Under full rules nearly all early games are draws, which teach nothing.
