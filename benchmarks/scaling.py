@@ -7,7 +7,7 @@ from pathlib import Path
 import explore
 from benchmarks.comparison import SPACES, Comparison
 
-_TURNS = 3
+_TURNS = 5
 _TERMS = {"budget": "{iterations: 8}", "evaluate.games": 20, "evaluate.checkpoints": 1}
 
 

@@ -72,7 +72,7 @@ def test_cuda_with_no_gpu_is_refused_before_anything_is_stored(monkeypatch, load
 
 
 LOADED_BY_TRIALS = """
-import gc, sys
+import gc, itertools, sys
 import numba
 from engines.agents import AGENTS
 from engines.events import Phase
@@ -88,7 +88,8 @@ def loaded_after(jobs):
 
 space = load_space(sys.argv[1], {"evaluate.opponents": "[uct, minimax]", "gate_threshold": 0.5})
 warm = loaded_after(space.warm_up_jobs())
-print(sorted(loaded_after(rehearsal(space.job(run)) for run in space if run.repeat == 0) - warm))
+runs = itertools.islice(space, 12)  # a prefix takes every value of every axis
+print(sorted(loaded_after(rehearsal(space.job(run)) for run in runs) - warm))
 """
 
 
