@@ -117,9 +117,10 @@ class Frames:
     def _results(self) -> pd.DataFrame:
         """At each checkpoint of each trial's latest attempt."""
         objective = self.study.section("objective")
-        ranked = self._against(objective["opponent"]).set_index(_CHECKPOINT)[objective["metric"]]
+        against = {name: self._against(name) for name in {self._opponent, objective["opponent"]}}
+        ranked = against[objective["opponent"]].set_index(_CHECKPOINT)[objective["metric"]]
         return (
-            self._against(self._opponent)
+            against[self._opponent]
             .join(ranked.rename("objective"), on=_CHECKPOINT)
             .merge(self._stored[schema.checkpoints].drop(columns="study_id"))
             .merge(self._stored[schema.trials][_ATTEMPT])
