@@ -13,7 +13,8 @@ from engines.search.settings import SearchSettings
 from engines.settings import Setting, Values, declared
 from engines.stopwatch import Pulse, Stopwatch
 from engines.training.settings import GateSettings, LearningSettings, SelfPlaySettings
-from engines.training.workload import Seconds, estimate_seconds
+from engines.training.workload import FREE_PARAMETERS, loads
+from engines.workload import Load
 
 if TYPE_CHECKING:
     from engines.games.game import Game
@@ -28,15 +29,17 @@ class AgentSpec:
     """An agent's declarations, and where its heavy half is."""
 
     module: str  # holds `run` and `load`
+    probe_module: str  # holds another `run`
     groups: Callable[[GameSpec], tuple[type, ...]]
-    estimate_seconds: Callable[[Job], Seconds]
+    loads: Callable[[Job], list[Load]]
+    free_parameters: frozenset[str]  # those that `loads` does not read
 
     def parameters(self, game: GameSpec) -> dict[str, Setting]:
         """Everything that a space may set for this agent in this game."""
         return declared(*self.groups(game))
 
     def run(self, job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
-        import_module(self.module).run(job, stopwatch, emit)
+        import_module(self.probe_module if job.probing else self.module).run(job, stopwatch, emit)
 
     def load(self, spec: GameSpec, values: Values, weights: bytes) -> "Loaded":
         """Raises ValueError if the weights do not fit."""
@@ -47,6 +50,7 @@ class AgentSpec:
 AGENTS: dict[str, AgentSpec] = {
     "alphazero": AgentSpec(
         module="engines.training.trial",
+        probe_module="engines.training.probe",
         groups=lambda game: (
             game.encoding_settings,
             NetworkSettings,
@@ -56,6 +60,7 @@ AGENTS: dict[str, AgentSpec] = {
             GateSettings,
             game.rule_settings,
         ),
-        estimate_seconds=estimate_seconds,
+        loads=loads,
+        free_parameters=FREE_PARAMETERS,
     ),
 }

@@ -12,6 +12,11 @@ from engines.protocol import Budget, Evaluation
 from engines.settings import Values
 
 
+class Probing(NamedTuple):
+    seconds: float
+    at_most: float  # it takes longer if it must, to time a whole batch of each phase
+
+
 @dataclass(frozen=True)
 class Job:
     game: str
@@ -21,6 +26,7 @@ class Job:
     budget: Budget
     evaluation: Evaluation
     opening_seed: int  # the study's, so that all its trials are tested on the same openings
+    probing: Probing | None = None  # if set, the trial is not run but timed
 
 
 class Phase(StrEnum):
@@ -30,6 +36,7 @@ class Phase(StrEnum):
     TRAIN = "train"
     GATE = "gate"
     EVALUATE = "evaluate"
+    PROBE = "probe"  # timing a moment of each of the others
 
 
 BUDGETED = (Phase.SELF_PLAY, Phase.TRAIN, Phase.GATE)
@@ -62,6 +69,18 @@ class Iteration:
     overflow_share: float  # of those samples' legal moves that shared the overflow logit
     gate_score: float | None  # None with no gate
     gate_accepted: bool | None
+    self_play_work: int  # as a Span counts it
+    train_work: int
+    gate_work: int
+
+
+@dataclass(frozen=True)
+class Lap:
+    """What a probe timed of one phase."""
+
+    phase: Phase
+    seconds: float
+    work: int
 
 
 @dataclass(frozen=True)
@@ -111,5 +130,5 @@ class Ended:
     failure: str | None = None
 
 
-Event: TypeAlias = Span | Iteration | Checkpoint | Ended
+Event: TypeAlias = Span | Iteration | Lap | Checkpoint | Ended
 Emit: TypeAlias = Callable[[Event], None]

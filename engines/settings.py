@@ -6,6 +6,7 @@ import neither PyTorch nor Numba.
 """
 
 import dataclasses
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
@@ -45,12 +46,14 @@ def setting(
 
 def declared(*groups: Any) -> dict[str, Setting]:
     """The settings of these groups, by name."""
-    return {
-        field.name: field.metadata["setting"]
-        for group in groups
-        for field in dataclasses.fields(group)
-        if "setting" in field.metadata
-    }
+    kinds = (group if isinstance(group, type) else type(group) for group in groups)
+    return {name: declaration for kind in kinds for name, declaration in _declared(kind)}
+
+
+@functools.cache
+def _declared(group: Any) -> list[tuple[str, Setting]]:
+    fields = (field for field in dataclasses.fields(group) if "setting" in field.metadata)
+    return [(field.name, field.metadata["setting"]) for field in fields]
 
 
 def pick(group: type[Group], values: Values) -> Group:

@@ -8,8 +8,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from explore.checkup import doctor
     from explore.counting import perft
     from explore.errors import InputError, SweepError
+    from explore.forecasting.command import forecast
     from explore.planning import plan
     from explore.playing import match, tournament, uhp
     from explore.running import run
@@ -19,7 +21,9 @@ if TYPE_CHECKING:
 __all__ = [
     "InputError",
     "SweepError",
+    "doctor",
     "export",
+    "forecast",
     "load_space",
     "match",
     "perft",
@@ -33,7 +37,9 @@ __all__ = [
 _MODULES = {
     "InputError": "errors",
     "SweepError": "errors",
+    "doctor": "checkup",
     "export": "studies",
+    "forecast": "forecasting.command",
     "load_space": "space.reader",
     "match": "playing",
     "perft": "counting",

@@ -3,15 +3,22 @@
 import json
 import os
 import sys
+import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import explore
-from explore import printing
 from explore.errors import InputError, SweepError
+from explore.flags import optional
+from explore.printing.forecasts import print_checkup, print_forecast
+from explore.printing.games import print_match, print_tournament
+from explore.printing.layout import print_csv
+from explore.printing.studies import print_plan, print_run, print_status
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT
+from explore.values import parse_duration
+from measure.units import PERSON_YEAR
 
 if TYPE_CHECKING:
     from explore.space.space import Space
@@ -46,6 +53,7 @@ Overrides = Annotated[
     list[str] | None,
     _option("--set", "KEY=VALUE", "Sets a parameter, or a dotted key such as evaluate.games."),
 ]
+NodeFile = Annotated[str | None, _option("--node", "FILE", "A node profile: power, PUE, prices.")]
 Rules = Annotated[list[str] | None, _option("--set", "RULE=VALUE", "Sets a rule of the game.")]
 Seed = Annotated[int, _option("--seed", "N", "Seeds the openings and random moves.")]
 _AGENT_FORMS = "random, uct:simulations=500, minimax:depth=2, trial:7 or trial:7@0."
@@ -57,13 +65,14 @@ def plan(
     workers: Workers = None,
     budget: Budget = None,
     overrides: Overrides = None,
+    node: NodeFile = None,
     db: Db = DEFAULT_DB,
     study: StudyName = None,
     as_json: Json = False,
 ) -> None:
     """Checks a space file, counts it and estimates its time. Starts nothing."""
-    result = explore.plan(_load(space, study, budget, overrides), db=db, workers=workers)
-    _show(result, as_json, printing.print_plan)
+    loaded = _load(space, study, budget, overrides)
+    _show(explore.plan(loaded, db=db, workers=workers, node=node), as_json, print_plan)
 
 
 @app.command()
@@ -80,6 +89,13 @@ def run(
     max_energy: Annotated[
         str | None, _option("--max-energy", "ENERGY", "Caps the study: 2kWh.")
     ] = None,
+    max_money: Annotated[
+        float | None, _option("--max-money", "X", "Caps the study, at the node's prices.")
+    ] = None,
+    node: NodeFile = None,
+    mix_nodes: Annotated[
+        bool, typer.Option("--mix-nodes", help="Resumes a study on another kind of node.")
+    ] = False,
     smoke: Annotated[
         bool, typer.Option("--smoke", help="Rehearses each design in a temporary study.")
     ] = False,
@@ -89,19 +105,24 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Runs or resumes a space, then shows its best designs, its cost and its Pareto plot."""
+    called, seconds = time.monotonic(), optional("--max-time", max_time, parse_duration)
     loaded = _load(space, study, budget, overrides)  # mistakes come before the slow imports
-    result = explore.run(
+    run_space = explore.run  # which happen here, and count against the time
+    result = run_space(
         loaded,
         db=db,
         out=out,
         workers=workers,
         max_trials=max_trials,
-        max_time=max_time,
+        max_time=seconds and max(1e-3, seconds - (time.monotonic() - called)),
         max_node_hours=max_node_hours,
         max_energy=max_energy,
+        max_money=max_money,
+        node=node,
+        mix_nodes=mix_nodes,
         smoke=smoke,
     )
-    _show(result, as_json, printing.print_run)
+    _show(result, as_json, print_run)
     if result["stopped_by"] == "interrupted":
         raise typer.Exit(INTERRUPTED)
     if result["failed"] and (smoke or not result["complete"]):
@@ -109,9 +130,50 @@ def run(
 
 
 @app.command()
+def forecast(
+    space: SpaceFile,
+    budget: Budget = None,
+    overrides: Overrides = None,
+    probe: Annotated[
+        str | None, _option("--probe", "TIME", "First times chosen designs for this long: 2m.")
+    ] = None,
+    workers: Annotated[int | None, _option("--workers", "N", "Probes at once.")] = None,
+    node: NodeFile = None,
+    nodes: Annotated[int, _option("--nodes", "N", "Nodes for the calendar time.")] = 1,
+    person_year: Annotated[
+        str, _option("--person-year", "ENERGY", "What one person uses in a year.")
+    ] = PERSON_YEAR,
+    db: Db = DEFAULT_DB,
+    study: Annotated[
+        str | None, _option("--study", "NAME", "Whose measurements to use. Default: all that fit.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Prices all of a space's runs in node time, energy, CO2 and money, with 90% intervals."""
+    loaded = _load(space, None, budget, overrides)
+    result = explore.forecast(
+        loaded,
+        db=db,
+        study=study,
+        probe=probe,
+        workers=workers,
+        node=node,
+        nodes=nodes,
+        person_year=person_year,
+    )
+    _show(result, as_json, print_forecast)
+
+
+@app.command()
+def doctor(node: NodeFile = None, as_json: Json = False) -> None:
+    """Says what is measured on this machine, what is guessed, and how to get real counters."""
+    _show(explore.doctor(node=node), as_json, print_checkup)
+
+
+@app.command()
 def status(db: Db = DEFAULT_DB, study: StudyName = None, as_json: Json = False) -> None:
     """Shows each study's progress and spend. Works during a run."""
-    _show(explore.status(db=db, study=study), as_json, printing.print_status)
+    _show(explore.status(db=db, study=study), as_json, print_status)
 
 
 @app.command()
@@ -119,7 +181,8 @@ def export(
     table: Annotated[
         str,
         typer.Argument(
-            metavar="TABLE", help="trials, checkpoints, matches, ledger, iterations or meters."
+            metavar="TABLE",
+            help="trials, checkpoints, matches, ledger, iterations, meters or probes.",
         ),
     ],
     db: Db = DEFAULT_DB,
@@ -130,7 +193,7 @@ def export(
     from explore.studies import records
 
     frame = explore.export(table, db=db, study=study)
-    _show(records(frame), as_json, lambda rows: printing.print_csv(list(frame.columns), rows))
+    _show(records(frame), as_json, lambda rows: print_csv(list(frame.columns), rows))
 
 
 @app.command()
@@ -158,7 +221,7 @@ def match(
         study=study,
         out=out,
     )
-    _show(result, as_json, printing.print_match)
+    _show(result, as_json, print_match)
 
 
 @app.command()
@@ -185,7 +248,7 @@ def tournament(
     result = explore.tournament(
         game, agents or (), games=games, rules=_pairs(rules), seed=seed, db=db, study=study, out=out
     )
-    _show(result, as_json, printing.print_tournament)
+    _show(result, as_json, print_tournament)
 
 
 @app.command()

@@ -12,9 +12,9 @@ class SweepError(RuntimeError):
     """The input was good, but the work could not be done."""
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
-    """The likely fix for an unknown word."""
+def suggestion(word: str, known: Iterable[str], otherwise: str | None = None) -> str:
+    """The likely fix for an unknown word. If none is near, by default it lists them all."""
     known = list(known)
     if close := difflib.get_close_matches(word, known, n=1):
         return f"did you mean '{close[0]}'?"
-    return f"use one of: {', '.join(known)}"
+    return otherwise or f"use one of: {', '.join(known)}"

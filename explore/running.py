@@ -2,30 +2,37 @@
 
 import tempfile
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from explore.errors import InputError
-from explore.planning import check_workers
+from explore.flags import at_least_one, optional
+from explore.forecasting.bill import intervals
+from explore.forecasting.evidence import gather
+from explore.forecasting.projection import Projection
+from explore.profiles import load_profile
 from explore.space.space import Space
 from explore.store.database import Database
 from explore.store.files import folder_name
 from explore.store.frames import Frames
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location, make_folder
+from explore.store.meters import profiled, stored_meters
 from explore.store.recorder import Recorder, recording
 from explore.store.schema import COMPLETE, FAILED
 from explore.studies import describe, records
 from explore.sweep.caps import Caps
 from explore.sweep.gpus import with_gpus
 from explore.sweep.progress import Display
+from explore.sweep.sitting import Sitting
 from explore.sweep.sweep import sweep
-from explore.values import parse_duration, parse_energy
+from explore.values import parse_amount, parse_duration, parse_energy
+from measure.hardware import Hardware
 from measure.node import this_node
+from measure.units import HOURS_PER_YEAR, JOULES_PER_MWH, SECONDS_PER_HOUR
 from reports.pareto_plot import draw_pareto
 from reports.results import best_designs, pareto_front
-from reports.summary import full_space_cost
+from reports.summary import spent
 
 _BEST_SHOWN = 5
 
@@ -40,6 +47,9 @@ def run(
     max_time: float | str | None = None,
     max_node_hours: float | None = None,
     max_energy: str | None = None,
+    max_money: float | None = None,
+    node: Location | None = None,
+    mix_nodes: bool = False,
     smoke: bool = False,
     quiet: bool = False,
 ) -> dict[str, Any]:
@@ -49,30 +59,32 @@ def run(
     cleanly, and the result's `stopped_by` is then "interrupted".
     """
     called = time.monotonic()
-    check_workers(workers)
+    at_least_one("--workers", workers)
     caps = Caps(
-        trials=_cap("--max-trials", max_trials, _not_negative),
-        seconds=_cap("--max-time", max_time, lambda value: parse_duration(str(value))),
-        node_hours=_cap("--max-node-hours", max_node_hours, _not_negative),
-        joules=_cap("--max-energy", max_energy, lambda value: parse_energy(str(value))),
+        trials=optional("--max-trials", max_trials, lambda text: int(parse_amount(text))),
+        seconds=optional("--max-time", max_time, parse_duration),
+        node_hours=optional("--max-node-hours", max_node_hours, parse_amount),
+        joules=optional("--max-energy", max_energy, parse_energy),
+        money=optional("--max-money", max_money, parse_amount),
     )
-    node = with_gpus(this_node(), space)
+    profile = None if node is None else load_profile(node)
+    here = with_gpus(this_node(), space)
     display = Display(space.objective["opponent"], quiet=quiet)
 
     def run_in(space: Space, db: Location, out: Path) -> dict[str, Any]:
         database, folder = Database(db, create=True), out / folder_name(space.name)
         make_folder(folder)
         with recording(database, space, out) as recorder:
-            stopped_by = sweep(
-                space,
-                recorder,
-                node=node,
-                caps=caps,
-                workers=workers,
-                display=display,
-                called=called,
-            )
-            return _summary(space, recorder, folder) | {"stopped_by": stopped_by, "smoke": smoke}
+            ours = profiled(here, profile, stored_meters(database, recorder.study))
+            if caps.money is not None and not ours.profile.has_prices:
+                raise InputError(
+                    "--max-money needs prices: give a profile that has them, by --node"
+                )
+            priced = replace(caps, prices=ours.profile)
+            sitting = Sitting(database, recorder.study, ours, display, priced, called)
+            stopped_by = sweep(space, recorder, sitting, workers=workers, mix_nodes=mix_nodes)
+            summary = _summary(space, recorder, folder, here.hardware)
+            return summary | {"stopped_by": stopped_by, "smoke": smoke}
 
     if not smoke:
         return run_in(space, db, Path(out).expanduser())
@@ -82,20 +94,7 @@ def run(
     return summary | {"best": [], "pareto": [], "full_space": None, "plot": None}
 
 
-def _cap(flag: str, value: Any, parse: Callable[[Any], Any]) -> Any:
-    try:
-        return None if value is None else parse(value)
-    except ValueError as error:
-        raise InputError(f"{flag}: {error}") from None
-
-
-def _not_negative(number: float) -> float:
-    if not number >= 0:
-        raise ValueError(f"{number} is out of range; use 0 or more")
-    return number
-
-
-def _summary(space: Space, recorder: Recorder, folder: Path) -> dict[str, Any]:
+def _summary(space: Space, recorder: Recorder, folder: Path, here: Hardware) -> dict[str, Any]:
     frames = Frames(recorder.database, recorder.study, space.objective["opponent"])
     trials, checkpoints = frames.inside(frames.trials), frames.inside(frames.checkpoints)
     complete, failed = trials[trials.state == COMPLETE], trials[trials.state == FAILED]
@@ -110,11 +109,29 @@ def _summary(space: Space, recorder: Recorder, folder: Path) -> dict[str, Any]:
         "axes": axes,
         "best": records(best_designs(checkpoints, axes, metric).head(_BEST_SHOWN)),
         "pareto": records(front),
-        "full_space": full_space_cost(
-            frames.inside(frames.ledger), complete.trial.tolist(), space.runs - len(failed)
-        ),
+        "full_space": _full_space(space, recorder, frames, here) if len(complete) else None,
         "failures": records(failed[["trial", "failure"]]),
         "starved": starved.trial.tolist(),
         "untrained": complete.trial[complete.train_steps == 0].tolist(),
         "plot": str(plot) if len(front) else None,
+    }
+
+
+def _full_space(
+    space: Space, recorder: Recorder, frames: Frames, here: Hardware
+) -> dict[str, Any] | None:
+    """What the study has spent on the space, and the forecast for the runs that it has left."""
+    evidence = gather(recorder.database, [recorder.study], space, here)
+    if not evidence.records:
+        return None
+    finished = [t.run for t in recorder.trials.values() if t.is_finished and t.run in space]
+    so_far, node = spent(frames.inside(frames.ledger)), evidence.meters[-1].node
+    seconds, joules = Projection(space, evidence, node).left(finished, space.repeats)
+    hours, mwh = so_far.node_hours + seconds / node.seats / SECONDS_PER_HOUR, None
+    if so_far.energy_mwh is not None and joules is not None:
+        mwh = so_far.energy_mwh + node.profile.pue * joules / JOULES_PER_MWH
+    return {
+        "trials": int((frames.trials.state == COMPLETE).sum()),
+        "is_complete": len(finished) >= space.runs,
+        **intervals(node_hours=hours, node_years=hours / HOURS_PER_YEAR, energy_mwh=mwh),
     }

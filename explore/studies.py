@@ -10,10 +10,11 @@ from explore.store.database import Database
 from explore.store.frames import Frames
 from explore.store.location import DEFAULT_DB, Location
 from explore.values import identifier
+from measure.profile import Profile
 from reports.results import best_designs
 from reports.summary import spent
 
-TABLES = ("trials", "checkpoints", "matches", "ledger", "iterations", "meters")
+TABLES = ("trials", "checkpoints", "matches", "ledger", "iterations", "meters", "probes")
 _STATES = (schema.COMPLETE, schema.FAILED, schema.PAUSED, schema.RUNNING)
 
 
@@ -46,14 +47,21 @@ def leaders(db: Location, study: str | None, count: int) -> tuple[str, list[int]
 
 
 def describe(frames: Frames) -> dict[str, Any]:
-    states = frames.inside(frames.trials).state
+    """CO2 and money are the whole study's, at the latest profile's intensity and prices."""
+    states, total = frames.inside(frames.trials).state, spent(frames.ledger)
+    nodes = list(frames.nodes.values())
+    profile = nodes[-1].profile if nodes else Profile()
     return {
         "study": frames.study.name,
         "game": frames.study.fingerprint["game"],
         "runs": frames.study.space["runs"],
         **{state: int((states == state).sum()) for state in _STATES},
         "outside": len(frames.trials) - len(states),
-        **spent(frames.ledger)._asdict(),
+        **total._asdict(),
+        "co2_kg": profile.co2_kg(total.joules),
+        "money": profile.money(total.node_seconds, total.joules),
+        "currency": profile.currency,
+        "node_kinds": list(dict.fromkeys(map(str, nodes))),
     }
 
 

@@ -6,12 +6,13 @@ Each parser raises ValueError with what is wrong and the likely fix.
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from engines.settings import Setting, Value
 from explore.errors import suggestion
 
 MAX_NAME_LENGTH = 100
+MAX_LISTED = 8
 
 _FLAGS = dict.fromkeys(["true", "yes", "on", "y", "1"], True) | dict.fromkeys(
     ["false", "no", "off", "n", "0"], False
@@ -29,6 +30,8 @@ _SECONDS = {
     for name in names.split()
 }
 _JOULES = {"j": 1, "kj": 1e3, "mj": 1e6, "wh": 3.6e3, "kwh": 3.6e6, "mwh": 3.6e9}
+_JOULES |= {"gj": 1e9, "gwh": 3.6e12}
+_WATTS = {"": 1, "w": 1, "watt": 1, "watts": 1, "kw": 1e3}
 
 
 def identifier(text: str) -> str:
@@ -72,17 +75,27 @@ def show(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def show_some(values: Sequence[object]) -> str:
+    if len(values) <= MAX_LISTED:
+        return ", ".join(map(show, values))
+    return f"{', '.join(map(show, values[:3]))}, ..., {show(values[-1])} ({len(values):,} in all)"
+
+
 def show_values(values: Mapping[str, object]) -> str:
     return " ".join(f"{name}={show(value)}" for name, value in values.items())
 
 
 def parse_name(text: str) -> str:
-    """A study's name: any text, with its accents in one form."""
+    """Any text, with its accents in one form."""
     name = unicodedata.normalize("NFC", text.strip())
     has_controls = any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name)
     if has_controls or not 0 < len(name) <= MAX_NAME_LENGTH:
         raise ValueError(f"use 1 to {MAX_NAME_LENGTH} characters, on one line")
     return name
+
+
+def parse_amount(text: str) -> float:
+    return float(parse_setting(text, Setting(0.0, "", low=0)))
 
 
 def parse_duration(text: str) -> float:
@@ -96,6 +109,11 @@ def parse_energy(text: str) -> float:
     if re.search("m(Wh|J)", text):
         raise ValueError(f"{text!r} may mean milli or mega; write Wh, kWh or MWh")
     return _amount(text, _JOULES, "an energy", "500Wh, 2kWh or 1MWh")
+
+
+def parse_power(text: str) -> float:
+    """Watts, from `300`, `300 W` or `1.2kW`."""
+    return _amount(text, _WATTS, "a power", "300W or 1.2kW")
 
 
 def _amount(text: str, units: Mapping[str, float], kind: str, examples: str) -> float:

@@ -7,8 +7,8 @@ from typing import Any
 from codecarbon import OfflineEmissionsTracker
 
 from measure.meter import ESTIMATED, MEASURED, Joules
+from measure.units import JOULES_PER_KWH
 
-_JOULES_PER_KWH = 3.6e6
 _CPU_COUNTERS = ("intel_rapl", "windows_emi", "intel_power_gadget")
 
 # CodeCarbon fills whatever is left out from CODECARBON_* variables and .codecarbon.config, which
@@ -65,7 +65,7 @@ class CodeCarbonCounter:
     def read(self) -> Joules:
         self._tracker.flush()
         totals = self._handler.totals
-        return {part: getattr(totals, f"{part}_energy") * _JOULES_PER_KWH for part in self.methods}
+        return {part: getattr(totals, f"{part}_energy") * JOULES_PER_KWH for part in self.methods}
 
     def close(self) -> None:
         self._tracker.stop()

@@ -9,6 +9,7 @@ A GPU's energy belongs to whoever holds it. If the workers hold GPUs, the meter 
 and they share its energy by time. If they hold none, it is `other`.
 """
 
+import copy
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -59,6 +60,10 @@ class Settlement:
     other_joules: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     meter_joules: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
+    @property
+    def charged_joules(self) -> float:
+        return sum(sum(cost.joules.values()) for cost in self.costs.values())
+
 
 class Accountant:
     """Keeps one host's readings and usage reports until their interval can be settled."""
@@ -84,6 +89,13 @@ class Accountant:
         while len(self._readings) > 1 and self._readings[1].time <= reported_until:
             self._settle_interval(self._readings.popleft(), self._readings[0], settlement)
         return settlement
+
+    def foresee(self) -> Settlement:
+        """How the intervals that still wait for reports will settle, if every worker was busy."""
+        ahead, start, end = copy.copy(self), self._readings[0].time, self._readings[-1].time
+        ahead._readings, ahead._idle_watts = self._readings.copy(), self._idle_watts.copy()
+        ahead._usages = [Usage(IDLE, start, end, end - start, 0)] * self._workers
+        return ahead.settle(end)
 
     def _settle_interval(self, before: Reading, after: Reading, settlement: Settlement) -> None:
         seconds = after.time - before.time

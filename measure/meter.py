@@ -48,9 +48,12 @@ class Reading(NamedTuple):
 
 def take_reading(counter: EnergyCounter) -> Reading:
     joules = counter.read()
+    return Reading(time.monotonic(), joules, host_cpu_seconds(), time.process_time())
+
+
+def host_cpu_seconds() -> float:
     times = psutil.cpu_times()._asdict()
-    busy = sum(times.get(kind, 0.0) for kind in ("user", "nice", "system", "irq", "softirq"))
-    return Reading(time.monotonic(), joules, busy, time.process_time())
+    return float(sum(times.get(kind, 0) for kind in ("user", "nice", "system", "irq", "softirq")))
 
 
 def overall_method(methods: Iterable[object]) -> str | None:

@@ -3,19 +3,42 @@
 import math
 import os
 import socket
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from measure.hardware import Hardware, this_hardware
+from measure.profile import Profile
 
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 @dataclass(frozen=True)
 class Node:
+    """Its size is its profile's, where that gives one, and else its hardware's."""
+
     host: str
-    cores: int  # logical
-    usable_cores: int  # under this process's affinity and its container's quota
-    gpus: int = 0  # 0 where the work wants none
+    hardware: Hardware
+    allowed_cores: int  # under this process's affinity and its container's quota
     usable_gpus: tuple[str, ...] = ()  # as CUDA_VISIBLE_DEVICES names them
+    profile: Profile = field(default_factory=Profile)
+
+    @property
+    def cores(self) -> int:
+        return self.profile.cores or self.hardware.cores
+
+    @property
+    def gpus(self) -> int:
+        """0 where the work wants none."""
+        return (self.profile.gpus or len(self.hardware.gpus)) if self.hardware.gpus else 0
+
+    @property
+    def seats(self) -> int:
+        """The workers that fill it."""
+        return min(self.gpus or self.cores, self.cores)
+
+    @property
+    def usable_cores(self) -> int:
+        return min(self.allowed_cores, self.cores)
 
     @property
     def usual_workers(self) -> int:
@@ -27,24 +50,26 @@ class Node:
         of_cores = min(1, self.usable_cores / workers) / self.cores
         return max(of_cores, min(1, len(self.usable_gpus) / workers) / max(1, self.gpus))
 
+    def crowding(self, workers: int) -> float:
+        """The workers to a core."""
+        return max(1, workers / self.usable_cores)
+
+    def with_profile(self, profile: Profile) -> "Node":
+        return replace(self, profile=profile, usable_gpus=self.usable_gpus[: profile.gpus])
+
+    def is_like(self, other: "Node") -> bool:
+        """Whether an hour of one is worth an hour of the other."""
+        return (self.hardware, self.seats) == (other.hardware, other.seats)
+
+    def __str__(self) -> str:
+        is_resized = (self.cores, self.gpus) != (self.hardware.cores, len(self.hardware.gpus))
+        return f"{self.hardware}{f', counted as a node for {self.seats} workers' * is_resized}"
+
 
 def this_node() -> Node:
-    cores = os.cpu_count() or 1
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else cores
-    return Node(socket.gethostname(), cores, min(allowed, _quota_cores() or cores))
-
-
-def installed_gpus() -> int:
-    import pynvml  # slow to import
-
-    try:
-        pynvml.nvmlInit()
-    except pynvml.NVMLError:  # no driver
-        return 0
-    try:
-        return int(pynvml.nvmlDeviceGetCount())
-    finally:
-        pynvml.nvmlShutdown()
+    hardware = this_hardware()
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else hardware.cores
+    return Node(socket.gethostname(), hardware, min(cores, _quota_cores() or cores))
 
 
 def _quota_cores() -> int | None:

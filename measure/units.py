@@ -1,15 +1,18 @@
 """Units of cost, and how amounts are written for people."""
 
 SECONDS_PER_HOUR = 3600
+SECONDS_PER_DAY = 86_400
 HOURS_PER_YEAR = 8760
+JOULES_PER_KWH = 3.6e6
 JOULES_PER_MWH = 3.6e9
+PERSON_YEAR = "6MWh"  # AZ-Hive's slides call 603 MWh a year's energy for about 100 people
 
 
 def format_duration(seconds: float) -> str:
     """In the largest unit of which there are at least two."""
     units = [
         ("years", HOURS_PER_YEAR * SECONDS_PER_HOUR),
-        ("days", 86_400),
+        ("days", SECONDS_PER_DAY),
         ("h", 3600),
         ("min", 60),
     ]
@@ -24,6 +27,10 @@ def format_energy(mwh: float | None) -> str:
         (unit for unit in [("MWh", 1), ("kWh", 1e-3)] if mwh >= unit[1]), ("Wh", 1e-6)
     )
     return f"{format_number(mwh / size)} {name}"
+
+
+def format_money(amount: float, currency: str | None) -> str:
+    return f"{format_number(amount)} {currency or ''}".rstrip()
 
 
 def format_number(number: float) -> str:

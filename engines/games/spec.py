@@ -23,6 +23,7 @@ class GameSpec:
     encoding_settings: type
     shape: Callable[[Values], Shape]
     typical_plies: Callable[[Values], int]
+    ply_range: Callable[[Values], tuple[int, int]]  # what the mean game may last, at the extremes
     typical_moves: int  # legal in a position
 
     def game(self, values: Values) -> "Game":

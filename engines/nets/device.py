@@ -8,13 +8,14 @@ import torch
 from torch import Tensor
 
 from engines.arrays import Array
+from engines.nets.settings import GAMES_AT_ONCE
 
 
 @dataclass(frozen=True)
 class Device:
     place: torch.device
     is_mixed: bool  # computes in bfloat16 where that is safe; weights stay float32
-    games_at_once: int  # the largest batch that a search makes
+    games_at_once: int
 
     def precision(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.place.type, torch.bfloat16) if self.is_mixed else nullcontext()
@@ -25,7 +26,7 @@ class Device:
             torch.cuda.synchronize(self.place)
 
 
-CPU = Device(torch.device("cpu"), is_mixed=False, games_at_once=256)
+CPU = Device(torch.device("cpu"), is_mixed=False, games_at_once=GAMES_AT_ONCE["cpu"])
 
 
 def find_device(wanted: str) -> Device:
@@ -33,7 +34,7 @@ def find_device(wanted: str) -> Device:
     if wanted != "cpu" and torch.cuda.is_available():
         # bfloat16 has float32's range, so gradients need no scaling. Older GPUs keep to float32.
         is_mixed = torch.cuda.is_bf16_supported(including_emulation=False)
-        return Device(torch.device("cuda"), is_mixed, games_at_once=4096)
+        return Device(torch.device("cuda"), is_mixed, games_at_once=GAMES_AT_ONCE["cuda"])
     if wanted == "cuda":
         raise RuntimeError("device is cuda, but PyTorch finds no GPU")
     return CPU

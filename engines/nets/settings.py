@@ -1,11 +1,19 @@
 """A network's shape, and what one evaluation of it costs."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from engines.games.shape import CellShape, Shape
 from engines.settings import setting
 
 KERNEL_SIZE = 3
+GAMES_AT_ONCE = {"cpu": 256, "cuda": 4096}  # the largest batch that a search makes
+
+
+class Size(NamedTuple):
+    flops: int  # for one position, less those done for each move
+    activations: int  # the trunk's outputs for one position
+    weights: int  # less biases and norms
 
 
 @dataclass(frozen=True)
@@ -36,17 +44,24 @@ class NetworkSettings:
         choices=("cpu", "cuda", "auto"),
     )
 
-    def flops(self, shape: Shape) -> int:
-        """Floating-point operations for one position, less those done for each move."""
+    def size(self, shape: Shape) -> Size:
         if isinstance(shape, CellShape):
-            inputs = 2 * (shape.features + (self.depth - 1) * self.filters)
-            per_cell = (inputs + shape.action_planes) * self.filters
-            return 2 * (
-                shape.typical_cells * per_cell + self.head_width * shape.pools * self.filters
+            cells, inputs = shape.typical_cells, shape.features + (self.depth - 1) * self.filters
+            shared = (2 * inputs + shape.action_planes) * self.filters
+            dense, sparse = self.head_width * shape.pools * self.filters, 0
+        else:
+            cells, inputs = (
+                shape.height * shape.width,
+                shape.planes + (self.depth - 1) * self.filters,
             )
-        cells = shape.height * shape.width
-        inputs = shape.planes + (self.depth - 1) * self.filters
-        trunk = cells * KERNEL_SIZE**2 * inputs * self.filters
-        if self.heads == "dense":
-            return 2 * (trunk + self.head_width * (cells * self.filters + self.head_width // 2))
-        return 2 * (trunk + self.head_width * 2 * self.filters)
+            shared = KERNEL_SIZE**2 * inputs * self.filters
+            dense, sparse = self.head_width * 2 * self.filters, self.filters * shape.action_planes
+            if self.heads == "dense":
+                second = self.head_width // 2
+                dense = self.head_width * (cells * self.filters + second)
+                sparse = second * shape.actions
+        return Size(
+            flops=2 * (cells * shared + dense),
+            activations=cells * self.depth * self.filters,
+            weights=shared + dense + sparse,
+        )

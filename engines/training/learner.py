@@ -20,11 +20,9 @@ from engines.search.settings import SearchSettings
 from engines.settings import Values, pick
 from engines.stopwatch import Pulse
 from engines.training.loss import loss
-from engines.training.replay import Batch, ReplayBuffer
+from engines.training.replay import Batch, ReplayBuffer, Samples
 from engines.training.self_play import SelfPlay
 from engines.training.settings import GateSettings, LearningSettings, SelfPlaySettings
-
-_GATE_OPENING_PLIES = 2
 
 
 class Learner:
@@ -90,7 +88,7 @@ class Learner:
         optimiser_state = copy.deepcopy(self._optimiser.state_dict())
         totals = self._improve()
         self._enter(Phase.GATE)
-        score = self._score_against(incumbent)
+        score = self._score_against(incumbent, totals)
         is_accepted = score >= self._gate.gate_threshold
         if not is_accepted:
             self._model.network.load_state_dict(incumbent.network.state_dict())
@@ -99,16 +97,21 @@ class Learner:
         self._incumbent = None
         return self._report(totals, score, is_accepted)
 
+    def practise(self, samples: Samples, passes: float) -> None:
+        """Trains on samples from elsewhere."""
+        self._replay.add(samples, self._episodes)
+        self._train(passes, Counter())
+
     def _improve(self) -> Counter[str]:
         """Returns the sums behind the diagnostics.
 
         Each game that ends earns its share of the epochs, and what is earned waits to fill a batch.
         """
         totals: Counter[str] = Counter()
-        passes = 0.0
+        passes, pulse = 0.0, self._counting(totals, "searched")
         while totals["games"] < self._episodes or not totals["trained"]:
             self._enter(Phase.SELF_PLAY)
-            samples, outcomes, plies = self._self_play.play(self.model.evaluator(self._pulse))
+            samples, outcomes, plies = self._self_play.play(self.model.evaluator(pulse))
             self._replay.add(samples, len(outcomes))
             draws = int(np.sum(outcomes == 0))
             totals.update(games=len(outcomes), draws=draws, plies=plies, new=len(samples.values))
@@ -144,15 +147,21 @@ class Learner:
             "overflows": model.network.overflows(encoded),
         }
 
-    def _score_against(self, incumbent: Model) -> float:
+    def _score_against(self, incumbent: Model, totals: Counter[str]) -> float:
         games = self._gate.gate_games
         trees = min(games, incumbent.device.games_at_once)
         search = guided_search(self._game, self._searching, trees=trees)
-        starts = openings(self._game, games, _GATE_OPENING_PLIES, self._rng)
-        players = (
-            search_player(search, m.evaluator(self._pulse)) for m in (self._model, incumbent)
-        )
+        starts = openings(self._game, games, self._gate.opening_plies, self._rng)
+        pulse = self._counting(totals, "gated")
+        players = (search_player(search, m.evaluator(pulse)) for m in (self._model, incumbent))
         return Tally.of(*play_match(self._game, starts, *players)).score
+
+    def _counting(self, totals: Counter[str], key: str) -> Pulse:
+        def pulse(work: int) -> None:
+            totals[key] += work
+            self._pulse(work)
+
+        return pulse
 
     def _report(self, totals: Counter[str], score: float | None, passed: bool | None) -> Iteration:
         self.iterations += 1
@@ -168,4 +177,7 @@ class Learner:
             overflow_share=totals["overflows"] / totals["moves"],
             gate_score=score,
             gate_accepted=passed,
+            self_play_work=totals["searched"],
+            train_work=totals["trained"],
+            gate_work=totals["gated"],
         )

@@ -76,7 +76,7 @@ class SelfPlay:
         fast = replace(searching, simulations=settings.fast_simulations)
         self._full_search = guided_search(game, searching, trees=trees)
         self._fast_search = guided_search(game, fast, trees=trees)
-        self._room = min(self._full_search.trees, self._fast_search.trees)
+        self.room = min(self._full_search.trees, self._fast_search.trees)
         self._typical_plies = typical_plies
         indices, floats = np.zeros(0, np.int64), np.zeros(0, np.float32)
         self._games = self._waiting = _Games(indices, game.start(0, rng), floats, indices, floats)
@@ -92,10 +92,18 @@ class SelfPlay:
             self._play_whole_games(evaluate)
         return self._harvest()
 
+    def set_up(self, states: States, evaluate: Evaluator) -> None:
+        """Has the next games start from these states."""
+        positions = self._game.positions(states)
+        priors, values = evaluate(positions)
+        serials, counts = self._started + np.arange(len(states)), np.diff(positions.offsets)
+        self._waiting = _Games(serials, states, values, counts, priors)
+        self._started += len(states)
+
     def _play_whole_games(self, evaluate: Evaluator) -> None:
         episodes = self._settings.episodes
         while len(self._outcomes) < episodes:
-            self._fill_to(min(self._room, episodes - len(self._outcomes)), evaluate)
+            self._fill_to(min(self.room, episodes - len(self._outcomes)), evaluate)
             self._advance(evaluate)
 
     def _play_a_spell(self, evaluate: Evaluator) -> None:
@@ -103,18 +111,14 @@ class SelfPlay:
         until = self._plies + self._settings.train_every
         while self._plies < until or not self._outcomes:
             share = min(1, (self._plies + 1) / self._typical_plies)
-            self._fill_to(math.ceil(share * self._room), evaluate)
+            self._fill_to(math.ceil(share * self.room), evaluate)
             self._advance(evaluate)
 
     def _fill_to(self, games: int, evaluate: Evaluator) -> None:
         """New games are set up a poolful at a time: a batch of one or two would cost as much."""
         count = games - len(self._games.serials)
         if count > len(self._waiting.serials):
-            positions = self._game.positions(self._game.start(self._room, self._rng))
-            priors, values = evaluate(positions)
-            serials, counts = self._started + np.arange(self._room), np.diff(positions.offsets)
-            self._waiting = _Games(serials, positions.states, values, counts, priors)
-            self._started += self._room
+            self.set_up(self._game.start(self.room, self._rng), evaluate)
         if count > 0:
             joins = np.arange(len(self._waiting.serials)) < count
             self._games = _joined(self._games, _where(self._waiting, joins))

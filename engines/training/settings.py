@@ -68,3 +68,4 @@ class GateSettings:
         high=1,
     )
     gate_games: int = setting(20, "Games in that match.", low=1, high=100_000, rehearsal=2)
+    opening_plies = 2

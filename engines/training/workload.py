@@ -1,56 +1,186 @@
-"""A rough price for a trial before anything has run: the work in it, at one core's speed."""
+"""Counts the work in an AlphaZero trial, and prices it on the reference core."""
 
+import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from engines.contenders import named
-from engines.events import Job
+from engines.events import Job, Phase
 from engines.games import GAMES
-from engines.nets.settings import NetworkSettings
+from engines.nets.settings import GAMES_AT_ONCE, NetworkSettings
 from engines.search.settings import SearchSettings
-from engines.settings import pick
+from engines.settings import Values, pick
 from engines.training.settings import GateSettings, LearningSettings, SelfPlaySettings
+from engines.workload import Load
 
-# Round figures for the reference core. docs/performance.md sets their estimate beside a real sweep.
-_FLOPS_PER_SECOND = 65e9
-_SECONDS_PER_POSITION = 10e-6  # search and encoding
-_SECONDS_PER_BATCH = 300e-6  # Python and PyTorch's dispatch
-_SECONDS_PER_STEP = 2e-6  # a classic opponent lists the moves and makes one
-_PASSES_PER_SAMPLE = 5  # a training sample, in forward passes
-
-
-class Seconds(NamedTuple):
-    training: float
-    evaluation: float
+# These change which moves are played, but neither the count of the work nor its kind.
+FREE_PARAMETERS = frozenset(
+    {"learning_rate", "weight_decay", "value_weight", "value_lambda", "grade"}
+    | {"c_puct", "temperature", "noise_fraction", "noise_alpha", "considered_moves", "value_scale"}
+)
 
 
-def estimate_seconds(job: Job) -> Seconds:
-    spec, test = GAMES[job.game], job.evaluation
-    flops = pick(NetworkSettings, job.parameters).flops(spec.shape(job.parameters))
+class _Prices(NamedTuple):
+    """Seconds on the reference core. They only start the cost model off."""
 
-    def batch_seconds(size: float) -> float:
-        return _SECONDS_PER_BATCH + size * (_SECONDS_PER_POSITION + flops / _FLOPS_PER_SECOND)
+    position: float  # moves, encoding, and the tree or the replay buffer
+    flop: float
+    activation: float  # each is written, normed and rectified
+    batch: float  # Python and PyTorch's dispatch
+    layer: float  # more of that, for each layer of a batch
+    weight: float  # read for each batch, and in training also updated
 
-    training = job.budget.seconds or float("inf")
-    if job.budget.iterations:
-        playing = pick(SelfPlaySettings, job.parameters)
-        learning = pick(LearningSettings, job.parameters)
-        gate = pick(GateSettings, job.parameters)
-        rounds, plies = job.budget.iterations, spec.typical_plies(job.parameters)
-        simulations = pick(SearchSettings, job.parameters).simulations
+
+_SEARCHING = _Prices(12e-6, 1 / 130e9, 0.7e-9, 150e-6, 65e-6, 0.5e-9)
+_TRAINING = _Prices(27e-6, 3 / 130e9, 5e-9, 900e-6, 450e-6, 5e-9)
+_SECONDS_PER_PLY = 450e-6  # of a batch of games
+_SECONDS_PER_OPPONENT_STEP = 2e-6  # it lists the moves and makes one
+_UNSEARCHED_PLIES = 1.5  # a game's last leaves are finished games, which need no network
+_SETUP_SECONDS, _SETUP_SECONDS_PER_WEIGHT = 0.007, 10e-9
+
+
+def loads(job: Job) -> list[Load]:
+    """With no limit on iterations, the budgeted phases have the work of one."""
+    return list(_Counter(job).loads())
+
+
+class _Counter:
+    def __init__(self, job: Job) -> None:
+        self._job, self._spec, values = job, GAMES[job.game], job.parameters
+        self._iterations = job.budget.iterations or 1
+        self._network = network = pick(NetworkSettings, values)
+        self._shape = self._spec.shape(values)
+        self._size = network.size(self._shape)
+        self._searching = pick(SearchSettings, values)
+        self._playing = playing = pick(SelfPlaySettings, values)
+        self._plies = self._spec.typical_plies(values)
+        self._at_once = GAMES_AT_ONCE["cuda" if network.device == "cuda" else "cpu"]
+        self._pool = min(playing.episodes, self._at_once)
+        # An iteration goes on to the end of a spell, which is half of one away on average.
+        self._spell_games = self._pool * playing.train_every / self._plies
+        self._games = max(self._spell_games, playing.episodes + self._spell_games / 2)
+        self._design = vars(network) | vars(pick(self._spec.encoding_settings, values))
+
+    def loads(self) -> Iterator[Load]:
+        setup = {"fixed": _SETUP_SECONDS, "weights": _SETUP_SECONDS_PER_WEIGHT * self._size.weights}
+        yield Load(Phase.SETUP, "setup", 1, setup)
+        yield self._self_play()
+        yield self._train()
+        if (gate := pick(GateSettings, self._job.parameters)).gate_threshold:
+            yield self._gate(gate.gate_games)
+        yield self._evaluate()
+
+    def _self_play(self) -> Load:
+        playing, full = self._playing, self._searching.simulations
         share = playing.full_search_share
-        each_ply = simulations * batch_seconds(share * playing.episodes)
-        if share < 1:
-            each_ply += playing.fast_simulations * batch_seconds((1 - share) * playing.episodes)
-        if gate.gate_threshold:
-            each_ply += (simulations + 1) * batch_seconds(gate.gate_games)
-        history = min(rounds, learning.replay_history)
-        replays = rounds * history - history * (history - 1) / 2  # the buffer starts empty
-        steps = replays * learning.epochs * share * playing.episodes * plies / learning.batch_size
-        fitting = steps * _PASSES_PER_SAMPLE * batch_seconds(learning.batch_size)
-        training = min(training, rounds * plies * each_ply + fitting)
+        fast = playing.fast_simulations if share < 1 else 0
+        games = self._iterations * self._games
+        at_once: float = self._pool
+        if playing.train_every:
+            games += (self._pool - 1) / 2  # those under way at the end
+        else:
+            at_once = playing.episodes / math.ceil(playing.episodes / self._pool)
+        each_ply = share * full + (1 - share) * fast
+        batch = max(1, at_once * each_ply / (full + fast))
+        units = games * (max(0, self._plies - _UNSEARCHED_PLIES) * each_ply + 1)
+        return self._search(Phase.SELF_PLAY, units, batch, self._searching, self._job.parameters)
 
-    own_moves = max(0, spec.typical_plies(test.rules) - test.opening_plies) / 2
-    steps = sum(named(name).steps_a_move(spec.typical_moves, own_moves) for name in test.opponents)
-    each_move = len(test.opponents) * (test.simulations + 1) * batch_seconds(test.games)
-    each_move += steps * test.games * _SECONDS_PER_STEP
-    return Seconds(training, (test.checkpoints + 1) * own_moves * each_move)
+    def _train(self) -> Load:
+        playing, learning = self._playing, pick(LearningSettings, self._job.parameters)
+        samples = self._games * playing.full_search_share * self._plies  # an iteration's
+        filling = min(self._iterations, learning.replay_history)  # iterations
+        replays = self._iterations * filling - filling * (filling - 1) / 2
+        at_a_time = samples * replays / self._iterations  # are cut into batches together
+        if playing.train_every:
+            batches = learning.epochs * at_a_time / learning.batch_size
+            spells = max(1, min(batches, self._games / max(1, self._spell_games)))
+            replays -= filling / 2 * (1 - 1 / spells)  # the buffer fills as it is trained on
+            at_a_time = min(at_a_time, at_a_time * learning.epochs / spells)
+        units = replays * learning.epochs * samples
+        batch = max(1, at_a_time / max(1, at_a_time / learning.batch_size + 0.5))  # nearly equal
+        traits = {"symmetry": learning.symmetry, "batch": batch}
+        demands = self._demands(_TRAINING, batch)
+        return self._load(Phase.TRAIN, "train", units, demands, traits, self._job.parameters)
+
+    def _gate(self, games: int) -> Load:
+        moves = (
+            self._iterations
+            * games
+            * max(1, self._plies - GateSettings.opening_plies - _UNSEARCHED_PLIES)
+        )
+        units, batch = moves * (self._searching.simulations + 1), min(games, self._at_once)
+        return self._search(Phase.GATE, units, batch, self._searching, self._job.parameters)
+
+    def _evaluate(self) -> Load:
+        test, spec, iterations = self._job.evaluation, self._spec, self._job.budget.iterations
+        marks = {math.ceil(mark * iterations) if iterations else mark for mark in test.marks()}
+        plies = spec.typical_plies(test.rules) - test.opening_plies - _UNSEARCHED_PLIES
+        own_moves = max(1, plies) / 2
+        each_move = len(test.opponents) * (test.simulations + 1)
+        steps = sum(
+            named(name).steps_a_move(spec.typical_moves, own_moves) for name in test.opponents
+        )
+        return self._search(
+            Phase.EVALUATE,
+            (1 + len(marks)) * test.games * own_moves * each_move,
+            min(test.games, self._at_once),
+            test.search_settings(),
+            test.rules,
+            opponents=_SECONDS_PER_OPPONENT_STEP * steps / each_move,
+        )
+
+    def _search(
+        self,
+        phase: Phase,
+        units: float,
+        batch: float,
+        searching: SearchSettings,
+        rules: Values,
+        **more_demands: float,
+    ) -> Load:
+        plies = {"plies": _SECONDS_PER_PLY / (batch * searching.simulations)}
+        demands = self._demands(_SEARCHING, batch) | plies | more_demands
+        traits: Values = {
+            "search": searching.search,
+            "simulations": searching.simulations,
+            "batch": batch,
+        }
+        return self._load(phase, "search", units, demands, traits, rules)
+
+    def _demands(self, prices: _Prices, batch: float) -> dict[str, float]:
+        return {
+            "positions": prices.position,
+            "flops": prices.flop * self._size.flops,
+            "activations": prices.activation * self._size.activations,
+            "batches": prices.batch / batch,
+            "layers": prices.layer * self._network.depth / batch,
+            "weights": prices.weight * self._size.weights / batch,
+        }
+
+    def _load(
+        self,
+        phase: Phase,
+        kind: str,
+        units: float,
+        demands: dict[str, float],
+        traits: Values,
+        rules: Values,
+    ) -> Load:
+        spec, is_budgeted = self._spec, phase != Phase.EVALUATE
+        plies, (quickest, longest) = spec.typical_plies(rules), spec.ply_range(rules)
+        learning = {
+            "iterations": self._job.budget.iterations or "by the clock",
+            "simulations": self._searching.simulations,
+            "episodes": self._playing.episodes,
+            "interleaved": self._playing.train_every > 0,
+        }
+        return Load(
+            phase=phase,
+            kind=f"{kind} {type(self._shape).__name__}",
+            units=units,
+            demands=demands,
+            rate_traits={**self._design, **traits, "plies": plies},
+            leeway=(quickest / plies, longest / plies),
+            work_traits=self._design | vars(pick(spec.rule_settings, rules)) | learning,
+            is_budgeted=is_budgeted,
+        )

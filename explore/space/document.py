@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from ruamel.yaml import YAML, events
@@ -11,6 +12,7 @@ from ruamel.yaml.reader import ReaderError
 
 from engines.settings import Setting, Value
 from explore.errors import InputError, suggestion
+from explore.text import read_text
 from explore.values import identifier, parse_setting
 
 MAX_BYTES = 128 * 1024
@@ -86,6 +88,9 @@ class Checker:
             self.note(node.place, f"{name}: {error}")
             return None
 
+    def optional(self, nodes: dict[str, Node], key: str, parse: Callable[[str], T]) -> T | None:
+        return self.parsed(nodes[key], key, parse) if key in nodes else None
+
     def setting(self, node: Node, name: str, declaration: Setting) -> Value | None:
         return self.parsed(node, name, lambda text: parse_setting(text, declaration))
 
@@ -114,6 +119,16 @@ def items(node: Node) -> list[Node]:
     if isinstance(node.value, list):
         return node.value
     return [node] if node.value else []
+
+
+def read_document(path: Path, checker: Checker, kind: str, example: str) -> tuple[str, Node]:
+    """The text of a file that should be a mapping, and its tree."""
+    text = read_text(path, MAX_BYTES)
+    root = parse(text, str(path), checker)
+    if not isinstance(root.value, dict):
+        checker.note(root.place, f"this is not {kind}; start it with a line like '{example}'")
+        raise checker.error()
+    return text, root
 
 
 def parse(text: str, source: str, checker: Checker, *, numbered: bool = True) -> Node:

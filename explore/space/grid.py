@@ -2,13 +2,14 @@
 
 import functools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from engines.settings import Values
 from explore.space.axes import Axis
-from explore.space.constraints import Constraint
+from explore.space.census import Census, cross
+from explore.space.expressions import Constraint
 from explore.space.group import Group
 from explore.space.walk import walk
 
@@ -41,6 +42,18 @@ class Grid:
 
     def __contains__(self, design: Values) -> bool:
         return set(design) <= set(self.axes) and all(g.holds(design) for g in self._groups)
+
+    def census(
+        self, names: Collection[str], limit: int, only: tuple[str, int] | None = None
+    ) -> Census:
+        """For a sum of something that depends on these axes alone, in at most `limit` rows.
+
+        With `only`, that axis is cut down to its value of that index.
+        """
+        tallies = [group.tally({*names, only[0]} if only else names) for group in self._groups]
+        if only:
+            tallies = [t.where(*only) if only[0] in t.indices else t for t in tallies]
+        return cross(self.axes, tallies, limit)
 
     @functools.cached_property
     def _groups(self) -> list[Group]:

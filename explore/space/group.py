@@ -1,14 +1,15 @@
 """Axes that conditions or constraints tie together. A free axis is a group of one."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from engines.settings import Values
 from explore.space.axes import Axis
-from explore.space.constraints import Constraint
+from explore.space.census import ABSENT, Tally
+from explore.space.expressions import Constraint
 
 MAX_EXACT_COMBINATIONS = 10_000_000
 _SAMPLE_SIZE = 1_000_000
@@ -40,17 +41,32 @@ class Group:
         self._read = [name for name in self._axes if any(name in names for names in readers)]
         self._unread = [name for name in self._axes if name not in self._read]
 
-        shape = [self._sizes[name] for name in self._read]
-        self.is_exact = math.prod(shape) <= MAX_EXACT_COMBINATIONS
+        self._tallies: dict[tuple[str, ...], Tally] = {}
+
+        _, counts, self.is_exact = self._combinations(self._read)
         if self.is_exact:
-            self._ends = np.cumsum(self._slot_counts(np.indices(shape, sparse=True), shape))
+            self._ends = np.cumsum(counts)
             self.slots = self.designs = int(self._ends[-1])
         else:
-            rng = np.random.default_rng(0)
-            sample = [rng.integers(size, size=_SAMPLE_SIZE) for size in shape]
-            found = sum(self._slot_counts(sample, [_SAMPLE_SIZE]).tolist())
-            self.designs = found * math.prod(shape) // _SAMPLE_SIZE
+            points = math.prod(self._sizes[name] for name in self._read)
+            self.designs = sum(counts.tolist()) * points // _SAMPLE_SIZE
             self.slots = math.prod(self._sizes.values())
+
+    def tally(self, names: Collection[str]) -> Tally:
+        """The designs by these axes, and by any that a condition or constraint reads."""
+        read = tuple(name for name in self._axes if name in names or name in self._read)
+        if read not in self._tallies:
+            columns, counts, is_exact = self._combinations(read)
+            (rows,), shape = np.nonzero(counts), np.broadcast_shapes(*map(np.shape, columns))
+            indices = {
+                name: np.broadcast_to(column, shape).flat[rows]
+                for name, column in zip(read, columns, strict=True)
+            }
+            shown = {n: np.where(self._applies(n, indices), i, ABSENT) for n, i in indices.items()}
+            designs = counts[rows].astype(float)
+            scale = 1 if is_exact else self.designs / designs.sum()
+            self._tallies[read] = Tally(shown, scale * designs, is_exact)
+        return self._tallies[read]
 
     def design(self, slot: int) -> Values | None:
         """The values of the axes that apply, or None for an empty slot."""
@@ -71,15 +87,22 @@ class Group:
         indices = {n: a.values.index(part[n]) if n in part else 0 for n, a in self._axes.items()}
         return bool(self._allows(indices)) and self._design(indices) == part
 
-    def _slot_counts(self, columns: Sequence[Any], shape: list[int]) -> Any:
-        indices = dict(zip(self._read, columns, strict=True))
+    def _combinations(self, read: Sequence[str]) -> tuple[Sequence[Any], Any, bool]:
+        """Indices along these axes, the designs that each has, and whether that is all of them."""
+        shape = [self._sizes[name] for name in read]
+        columns: Sequence[Any]
+        if is_exact := math.prod(shape) <= MAX_EXACT_COMBINATIONS:
+            columns = np.indices(shape, sparse=True)
+        else:
+            rng = np.random.default_rng(0)
+            columns, shape = [rng.integers(n, size=_SAMPLE_SIZE) for n in shape], [_SAMPLE_SIZE]
+        indices = dict(zip(read, columns, strict=True))
         kind = np.int64 if math.prod(self._sizes.values()) < 2**63 else object
         counts = np.broadcast_to(self._allows(indices), shape).ravel().astype(np.int64).astype(kind)
-        for name in self._unread:
-            counts[np.broadcast_to(self._applies(name, indices), shape).ravel()] *= self._sizes[
-                name
-            ]
-        return counts
+        for name in self._axes.keys() - read:
+            applies = np.broadcast_to(self._applies(name, indices), shape).ravel()
+            counts[applies] *= self._sizes[name]
+        return columns, counts, is_exact
 
     def _digits(self, number: int, names: list[str]) -> dict[str, int]:
         indices = {}
@@ -93,7 +116,7 @@ class Group:
             if self._axes[name].when:
                 allowed = allowed & (self._applies(name, indices) | (index == 0))
         for constraint in self._constraints:
-            holds = constraint.holds(
+            holds = constraint.value(
                 {name: self._value(name, indices) for name in constraint.names}
             )
             for name in constraint.names:  # it is silent about a parameter that does not apply

@@ -15,11 +15,11 @@ from engines.protocol import Budget, Evaluation
 from engines.settings import Setting, declared
 from explore.agent_names import is_lone_setting, parse_opponent
 from explore.space.axes import read_axes
-from explore.space.constraints import Constraint
-from explore.space.document import MAX_BYTES, Checker, Node, Place, items, parse
+from explore.space.declared import COST_KEYS, read_cost
+from explore.space.document import Checker, Node, Place, items, parse, read_document
+from explore.space.expressions import Constraint
 from explore.space.grid import Grid
 from explore.space.space import Space
-from explore.text import read_text
 from explore.values import identifier, parse_duration, parse_name
 
 STUDY_SETTINGS = {
@@ -27,6 +27,13 @@ STUDY_SETTINGS = {
     "agent": Setting("alphazero", "The kind of engine that is explored.", choices=tuple(AGENTS)),
     "strategy": Setting("grid", "How designs are chosen.", choices=("grid",)),
     "repeats": Setting(1, "Seeds for each configuration.", low=1, high=1_000_000),
+    "multiplier": Setting(
+        1,
+        "The combinations of other settings that the file does not list. `forecast` counts each "
+        "run this many times, and `run` once.",
+        low=1,
+        high=10**15,
+    ),
     "seed": Setting(0, "Seeds the trials and the evaluation's openings.", low=0, high=2**32 - 1),
 }
 OBJECTIVE_SETTINGS = {
@@ -36,7 +43,7 @@ OBJECTIVE_SETTINGS = {
         choices=("win_rate", "score"),
     ),
 }
-_SECTIONS = ("name", "parameters", "constraints", "budget", "evaluate", "objective")
+_SECTIONS = ("name", "parameters", "constraints", "budget", "evaluate", "objective", "cost")
 _ITERATIONS = Setting(1, "", low=1, high=1_000_000_000)
 
 
@@ -49,11 +56,7 @@ def load_space(
     `evaluate.games`, and each value is YAML text, or a number, flag, list or dict.
     """
     path, checker = Path(path), Checker()
-    text = read_text(path, MAX_BYTES)
-    root = parse(text, str(path), checker)
-    if not isinstance(root.value, dict):
-        checker.note(root.place, "this is not a space file; start it with a line like 'game: hive'")
-        raise checker.error()
+    text, root = read_document(path, checker, "a space file", "game: hive")
     written = {
         key: value if isinstance(value, str) else json.dumps(value)
         for key, value in (overrides or {}).items()
@@ -75,17 +78,21 @@ def load_space(
     named = objective.get("opponent", Node(root.place, RANDOM))
     opponent = checker.parsed(named, "opponent", parse_opponent) or RANDOM
     evaluation = _read_evaluation(keys.get("evaluate"), game, opponent, checker)
+    budget = _read_budget(keys.get("budget", Node(root.place, "")), checker)
     space = Space(
         name=checker.parsed(keys.get("name", Node(root.place, path.stem)), "name", parse_name)
         or "",
         game=study["game"],
         agent=study["agent"],
         grid=_read_grid(keys, parameters, checker),
-        budget=_read_budget(keys.get("budget", Node(root.place, "")), checker),
+        budget=budget,
         evaluation=evaluation,
         objective=checker.settings(objective, OBJECTIVE_SETTINGS) | {"opponent": opponent},
         repeats=study["repeats"],
         seed=study["seed"],
+        multiplier=study["multiplier"],
+        cost=read_cost(keys.get("cost"), parameters, budget, checker),
+        path=str(path),
         text=text,
         overrides=written,
     )
@@ -106,6 +113,7 @@ def _homes(parameters: dict[str, Setting], game: GameSpec) -> dict[str, str]:
         dict.fromkeys([*STUDY_SETTINGS, *_SECTIONS], "at the top level, with no indentation")
         | dict.fromkeys([*declared(Evaluation), "opponents", "rules"], "under 'evaluate'")
         | dict.fromkeys(["time", "iterations"], "under 'budget'")
+        | dict.fromkeys(COST_KEYS, "under 'cost'")
         | dict.fromkeys(parameters, "under 'parameters'")
         | dict.fromkeys(declared(game.rule_settings), "under 'parameters' or 'evaluate.rules'")
     )

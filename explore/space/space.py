@@ -12,7 +12,10 @@ from engines.games import GAMES
 from engines.protocol import Budget, Evaluation
 from engines.rehearsal import rehearsal, warm_up_jobs
 from engines.settings import Setting, Value, Values, declared
+from explore.space.declared import DeclaredCost
 from explore.space.grid import Grid
+
+AN_AXIS = "an axis"  # a fingerprint's value for a parameter that varies
 
 
 class Run(NamedTuple):
@@ -42,6 +45,9 @@ class Space:
     objective: Mapping[str, str]  # metric and opponent
     repeats: int
     seed: int
+    multiplier: int
+    cost: DeclaredCost | None
+    path: str
     text: str  # of the file
     overrides: Mapping[str, str]
     is_rehearsal: bool = False
@@ -57,6 +63,10 @@ class Space:
     @property
     def runs(self) -> int:
         return self.configurations * self.repeats
+
+    @property
+    def declarations(self) -> dict[str, Setting]:
+        return AGENTS[self.agent].parameters(GAMES[self.game])
 
     def __iter__(self) -> Iterator[Run]:
         """Every design gets its first seed before any gets a second."""
@@ -84,11 +94,11 @@ class Space:
         axis = self.grid.axes.get(parameter)
         if axis is None:
             return [self.grid.fixed[parameter]] if parameter in self.grid.fixed else []
-        default = AGENTS[self.agent].parameters(GAMES[self.game])[parameter].default
+        default = self.declarations[parameter].default
         return list(dict.fromkeys([*axis.values, *([default] if axis.when else [])]))
 
     def warm_up_jobs(self) -> list[Job]:
-        parameters = AGENTS[self.agent].parameters(GAMES[self.game])
+        parameters = self.declarations
         choices = {name: self.values_of(name) for name, each in parameters.items() if each.choices}
         return warm_up_jobs(self.game, self.agent, choices, self.evaluation)
 
@@ -100,11 +110,16 @@ class Space:
         game = GAMES[self.game]
         plain = replace(
             self,
-            grid=Grid({}, _defaults(AGENTS[self.agent].parameters(game))),
+            grid=Grid({}, _defaults(self.declarations)),
             evaluation=Evaluation(rules=_defaults(declared(game.rule_settings))),
         )
         theirs, ours = plain.fingerprint() | dict(stored), self.fingerprint()
         return [(k, theirs[k], ours.get(k)) for k in theirs if theirs[k] != ours.get(k)]
+
+    def terms(self, design: Values) -> dict[str, Any]:
+        """The fingerprint of a space that has this design alone."""
+        values = {**_defaults(self.declarations), **self.grid.fixed, **design}
+        return replace(self, grid=Grid({}, values)).fingerprint()
 
     def fingerprint(self) -> dict[str, Any]:
         """What all trials of a study must have in common, by the keys that `--set` takes."""
@@ -115,7 +130,7 @@ class Space:
             "evaluate.rules": evaluation.pop("rules"),
             "evaluate": evaluation,
             "objective": self.objective,
-            "parameters": {**dict.fromkeys(self.grid.axes, "an axis"), **self.grid.fixed},
+            "parameters": {**dict.fromkeys(self.grid.axes, AN_AXIS), **self.grid.fixed},
         }
         return {
             "game": self.game,

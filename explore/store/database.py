@@ -9,10 +9,11 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from engines.protocol import Evaluation
+from engines.events import Job
+from engines.protocol import Budget, Evaluation
 from engines.settings import Values, pick
 from explore.errors import InputError, SweepError, suggestion
-from explore.space.space import Space
+from explore.space.space import AN_AXIS, Space
 from explore.store import schema
 from explore.store.location import Location, database_path, make_folder
 from explore.values import show
@@ -47,11 +48,18 @@ class Study:
 
     def parameters(self, design: Values) -> Values:
         """A design's values with the fixed ones. Axes that do not apply to it are left out."""
-        fixed = self.section("parameters").items()
-        return {
-            **design,
-            **{name: value for name, value in fixed if name not in self.space["axes"]},
-        }
+        stored = self.section("parameters").items()
+        return {**design, **{name: value for name, value in stored if value != AN_AXIS}}
+
+    def job(self, design: Values) -> Job:
+        """What a trial of this design was given, but for its seed."""
+        game, agent, seed = (self.fingerprint[key] for key in ("game", "agent", "seed"))
+        budget = Budget(self.fingerprint["budget.time"], self.fingerprint["budget.iterations"])
+        return Job(game, agent, self.parameters(design), 0, budget, self.evaluation, seed)
+
+    def explores(self, space: Space) -> bool:
+        """Whether it has the space's game and agent."""
+        return (self.fingerprint["game"], self.fingerprint["agent"]) == (space.game, space.agent)
 
     def conflict(self, space: Space) -> str | None:
         """Why the space's trials cannot join the study, if they cannot."""

@@ -1,5 +1,6 @@
 """A study as data frames, with everything that is derived from the stored counts."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,8 +11,10 @@ from engines.contenders import RANDOM
 from engines.events import BUDGETED
 from explore.store import schema
 from explore.store.database import Database, Study
+from explore.store.meters import meter_of
 from explore.values import show_values
 from measure.meter import COMPONENTS, overall_method
+from measure.node import Node
 from measure.units import JOULES_PER_MWH, SECONDS_PER_HOUR
 from reports.results import COUNTS, with_rates
 
@@ -93,16 +96,40 @@ class Frames:
 
     @cached_property
     def meters(self) -> pd.DataFrame:
-        """What each host's meter read in each call of `run`, and the part charged to no study."""
+        """What each host's meter read in each call, and the part charged to no study."""
         frame = self._stored[schema.meters].rename(columns={"id": "meter"})
-        methods = [f"{component}_method" for component in COMPONENTS]
+        methods, nodes = [f"{component}_method" for component in COMPONENTS], self.nodes.values()
+        pue = [node.profile.pue for node in nodes]
         return frame[["meter", "host", "started", "cores", "workers", "wall_seconds"]].assign(
             started=[f"{time:%Y-%m-%dT%H:%M:%SZ}" for time in frame.started],
-            meter_energy_mwh=_mwh(frame, "{}_meter_j"),
-            other_energy_mwh=_mwh(frame, "{}_other_j"),
+            meter_energy_mwh=_mwh(frame, "{}_meter_j") * pue,
+            other_energy_mwh=_mwh(frame, "{}_other_j") * pue,
             energy_method=[overall_method(row) for row in frame[methods].to_numpy()],
             **frame[methods],
+            hardware=[str(node.hardware) for node in nodes],
+            profile=[node.profile.name for node in nodes],
+            pue=pue,
+            versions=[show_values(versions or {}) for versions in frame.versions],
+            rules_version=self.study.fingerprint["rules_version"],
         )
+
+    @cached_property
+    def nodes(self) -> dict[int, Node]:
+        """By meter, oldest first."""
+        return {row.id: meter_of(row).node for row in self._stored[schema.meters].itertuples()}
+
+    @cached_property
+    def probes(self) -> pd.DataFrame:
+        """Each phase that each probe timed. One that timed none has a row all the same."""
+        rows = [
+            {"probe": number, "meter": probe.meter_id, "phase": phase}
+            | {"wall_seconds": seconds, "work": work, "failure": probe.failure}
+            | dict(replace(self.study, fingerprint=probe.terms).parameters({}))
+            for number, probe in enumerate(self._stored[schema.probes].itertuples())
+            for phase, (seconds, work) in (probe.laps or {None: (None, None)}).items()
+        ]
+        empty = ["probe", "meter", "phase", "wall_seconds", "work", "failure"]
+        return pd.DataFrame(rows, columns=None if rows else empty).astype({"work": "Int64"})
 
     @cached_property
     def _parameters(self) -> pd.DataFrame:
@@ -146,7 +173,7 @@ class Frames:
         return stored.assign(
             host=stored.meter_id.map(meters.host),
             node_hours=stored.node_seconds / SECONDS_PER_HOUR,
-            energy_mwh=_mwh(stored, "{}_j"),
+            energy_mwh=_mwh(stored, "{}_j") * stored.meter_id.map(meters.pue).astype(float),
             energy_method=stored.meter_id.map(charged),
         )
 

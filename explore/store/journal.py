@@ -1,26 +1,36 @@
 """Writes settled costs to the ledger."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
 
+from engines.events import Lap
 from explore.store import schema
 from explore.store.database import Database, Study
+from explore.store.meters import these_versions
 from measure.ledger import Account, Settlement
 from measure.node import Node
 
 
 class Journal:
-    """One meter's rows: its own, and one in the ledger for each account that it charges."""
+    """One meter's rows: its own, one in the ledger for each account, and those of its probes."""
 
     def __init__(
         self, database: Database, study: Study, node: Node, workers: int, methods: Mapping[str, str]
     ) -> None:
         self._database, self._study_id = database, study.id
         self._rows: dict[Account, int] = {}
-        row = {"host": node.host, "cores": node.cores, "workers": workers, "wall_seconds": 0.0}
+        row: dict[str, Any] = {
+            "host": node.host,
+            "cores": node.cores,
+            "workers": workers,
+            "wall_seconds": 0.0,
+        }
+        row |= {"hardware": node.hardware._asdict(), "profile": asdict(node.profile)}
+        row |= {"versions": these_versions()}
         row |= {"started": datetime.now(UTC)} | _columns("{}_method", methods)
         with database.transaction(write=True) as connection:
             self._meter_id = self._insert(connection, schema.meters, row)
@@ -42,6 +52,12 @@ class Journal:
                     row = account._asdict() | amounts | {"meter_id": self._meter_id}
                     opened[account] = self._insert(connection, schema.ledger, row)
         self._rows |= opened
+
+    def add_probe(self, terms: dict[str, Any], laps: Sequence[Lap], failure: str | None) -> None:
+        timed = {lap.phase.value: [lap.seconds, lap.work] for lap in laps}
+        row = {"meter_id": self._meter_id, "terms": terms, "laps": timed, "failure": failure}
+        with self._database.transaction(write=True) as connection:
+            self._insert(connection, schema.probes, row)
 
     def _insert(self, connection: sa.Connection, table: sa.Table, row: dict[str, Any]) -> int:
         statement = table.insert().returning(table.c.id)

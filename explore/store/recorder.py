@@ -4,7 +4,7 @@ import hashlib
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -26,14 +26,28 @@ from explore.store.trials import Trial, stored_trials
 @contextmanager
 def recording(database: Database, space: Space, out: Path) -> Iterator["Recorder"]:
     """Creates or resumes the space's study, as its only writer."""
-    digest = hashlib.sha256(space.name.encode()).hexdigest()[:8]
+    with _locked(database, space.name):
+        yield Recorder(database, space, out)
+
+
+@contextmanager
+def holding(database: Database, space: Space, name: str) -> Iterator[Study]:
+    """The study, for costs that are no trial's. If there is none, the space's is made."""
+    with _locked(database, name):
+        found = database.studies().get(name)
+        yield found or Recorder(database, replace(space, name=name), Path()).study
+
+
+@contextmanager
+def _locked(database: Database, name: str) -> Iterator[None]:
+    digest = hashlib.sha256(name.encode()).hexdigest()[:8]
     lock = filelock.FileLock(f"{database.path.resolve()}.{digest}.lock")
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
-        raise InputError(f"study '{space.name}' is being run by another process") from None
+        raise InputError(f"study '{name}' is being run by another process") from None
     try:
-        yield Recorder(database, space, out)
+        yield
     finally:
         lock.release()
 
@@ -42,10 +56,10 @@ class Recorder:
     def __init__(self, database: Database, space: Space, out: Path) -> None:
         self.database, self._space, self._out = database, space, out
         existing = database.studies().get(space.name)
-        if existing and (conflict := existing.conflict(space)):
+        self.trials = {t.run.key: t for t in stored_trials(database, existing)} if existing else {}
+        if existing and self.trials and (conflict := existing.conflict(space)):
             raise InputError(conflict)
         self._mirror = Mirror(database, space, is_new=existing is None)
-        self.trials = {t.run.key: t for t in stored_trials(database, existing)} if existing else {}
         self.study = self._save_study(existing)
         self._close_abandoned()
 
@@ -99,12 +113,14 @@ class Recorder:
         source = {"text": space.text, "overrides": space.overrides}
         extent = {"axes": space.axes, "runs": space.runs, "outside": outside}
         row: dict[str, Any] = {"space": source | extent}
+        if not self.trials:  # until its first trial, a study may change its terms
+            row["fingerprint"] = space.fingerprint()
         with self.database.transaction(write=True) as connection:
             if existing:
                 connection.execute(schema.studies.update().filter_by(id=existing.id), row)
             else:
-                row |= {"name": space.name, "fingerprint": space.fingerprint()}
-                row |= {"uid": uuid.uuid4().hex[:12], "created": datetime.now(UTC)}
+                row |= {"name": space.name, "uid": uuid.uuid4().hex[:12]}
+                row |= {"created": datetime.now(UTC)}
                 connection.execute(schema.studies.insert(), row)
         return self.database.study(space.name)
 

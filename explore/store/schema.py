@@ -21,7 +21,7 @@ from sqlalchemy import (
 
 from measure.meter import COMPONENTS
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "az_version"
 RUNNING, PAUSED, COMPLETE, FAILED = "running", "paused", "complete", "failed"
 
@@ -76,6 +76,7 @@ iterations = Table(
     ),
     Column("gate_score", Double),
     Column("gate_accepted", Boolean),
+    *(Column(f"{phase}_work", BigInteger) for phase in ("self_play", "train", "gate")),
 )
 
 checkpoints = Table(
@@ -113,6 +114,24 @@ meters = Table(
     *_by_component(Text, "{}_method"),
     *_by_component(Double, "{}_meter_j"),
     *_by_component(Double, "{}_other_j"),
+    # Null where they were not recorded.
+    Column("hardware", JSON),  # a measure.node.Hardware
+    Column("profile", JSON),  # a measure.profile.Profile
+    Column("versions", JSON),  # of Python, the product and its libraries
+)
+
+# What probes found. What they cost is in the ledger.
+probes = Table(
+    "az_probes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("study_id", Integer, ForeignKey("az_studies.id"), nullable=False, index=True),
+    Column("meter_id", Integer, ForeignKey("az_meters.id"), nullable=False),
+    Column(
+        "terms", JSON, nullable=False
+    ),  # like a fingerprint, with no axes: it may be any space's
+    Column("laps", JSON, nullable=False),  # {phase: [wall seconds, work]}
+    Column("failure", Text),
 )
 
 ledger = Table(

@@ -30,15 +30,16 @@ def stored_trials(database: Database, study: Study) -> list[Trial]:
         ]
 
 
-def timings(database: Database, study: Study) -> list[float]:
+def timings(database: Database, study: Study) -> list[tuple[Run, float]]:
     """The wall seconds of each attempt that completed a trial."""
     trials, ledger = schema.trials, schema.ledger
     is_same = sa.and_(*(trials.c[key] == ledger.c[key] for key in ("study_id", "trial", "attempt")))
     query = (
-        sa.select(sa.func.sum(ledger.c.wall_seconds))
-        .join(trials, is_same)
+        sa.select(trials.c.design, trials.c.repeat, sa.func.sum(ledger.c.wall_seconds))
+        .join_from(trials, ledger, is_same)
         .where(trials.c.study_id == study.id, trials.c.state == schema.COMPLETE)
-        .group_by(ledger.c.trial)
+        .group_by(trials.c.study_id, trials.c.trial)
     )
     with database.transaction() as connection:
-        return list(connection.scalars(query))
+        rows = connection.execute(query)
+        return [(Run(design, repeat), seconds) for design, repeat, seconds in rows]

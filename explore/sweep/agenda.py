@@ -4,6 +4,7 @@ import itertools
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 
+from explore.pace import Pace
 from explore.space.space import Run, Space
 from explore.store.trials import Trial
 
@@ -12,14 +13,8 @@ class Agenda:
     """The space's unfinished runs, in its order, as far as the cap on trials allows."""
 
     def __init__(
-        self,
-        space: Space,
-        trials: Mapping[str, Trial],
-        max_trials: int | None,
-        timings: Sequence[float],
-        guess: float,
+        self, space: Space, trials: Mapping[str, Trial], max_trials: int | None, pace: Pace
     ) -> None:
-        """`timings` are the seconds that complete trials took, and `guess` stands in until then."""
         ours = [trial for trial in trials.values() if trial.run in space]
         self.finished = sum(trial.is_finished for trial in ours)
         unstarted = max(0, space.runs - len(ours))
@@ -32,7 +27,7 @@ class Agenda:
         self._runs: Iterator[Run] = itertools.chain(stopped, fresh)
         self._ahead: deque[Run] = deque()
         self._least_seconds = 0 if space.budget.iterations else space.budget.seconds or 0
-        self._timed, self._timed_seconds, self._guess = len(timings), sum(timings), guess
+        self._pace = pace
 
     def waiting(self, most: int) -> int:
         """How many runs are waiting, up to `most`."""
@@ -43,20 +38,15 @@ class Agenda:
         self.waiting(1)
         return self._ahead.popleft()
 
-    def finish(self, seconds: float | None) -> None:
+    def finish(self, run: Run, seconds: float | None) -> None:
         """Counts a run as finished. A failure gives None, as its time is no guide."""
         self.finished += 1
         if seconds is not None:
-            self._timed += 1
-            self._timed_seconds += seconds
-
-    @property
-    def trial_seconds(self) -> float:
-        return self._timed_seconds / self._timed if self._timed else self._guess
+            self._pace.add(run, seconds)
 
     def seconds_left(self, running: Sequence[float], workers: int) -> float:
         """Until the last trial ends, given the seconds that the running ones have had."""
-        each, waiting = self.trial_seconds, self.total - self.finished - len(running)
+        each, waiting = sum(self._pace.mean), self.total - self.finished - len(running)
         free_in = sorted(max(0, each - seconds) for seconds in running)
         free_in = [0.0] * (workers - len(running)) + free_in
         if waiting <= 0:
@@ -65,5 +55,7 @@ class Agenda:
         return free_in[last_worker] + (rounds + 1) * each
 
     def fits(self, seconds: float) -> bool:
-        """Whether to start a trial with this long to go. A mere guess holds none back."""
-        return seconds > (self.trial_seconds if self._timed else self._least_seconds)
+        """Whether to start the next run with this long to go. A mere guess holds none back."""
+        self.waiting(1)
+        pace = self._pace
+        return seconds > (sum(pace.of(self._ahead[0])) if pace.is_measured else self._least_seconds)

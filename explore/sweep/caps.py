@@ -1,14 +1,15 @@
 """Limits on what a sweep may spend."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from measure.profile import Profile
 from measure.units import SECONDS_PER_HOUR
 
 
 class Spend(NamedTuple):
-    """The study's spend so far, and how fast it grows."""
+    """The study's spend so far, and how fast it grows. Energy is with PUE."""
 
     node_seconds: float
     joules: float | None  # None if unknown
@@ -25,17 +26,35 @@ class Caps:
     seconds: float | None = None
     node_hours: float | None = None
     joules: float | None = None
+    money: float | None = None
+    prices: Profile = field(default_factory=Profile)
+
+    @property
+    def on_energy(self) -> str | None:
+        """A cap that cannot be kept unless the energy is known."""
+        if self.joules is not None:
+            return "max-energy"
+        return "max-money" if self.money is not None and self.prices.kwh_price else None
 
     def nearest(self, spend: Spend) -> tuple[float, str]:
         """The seconds until the first cap on spending is reached, and that cap's name."""
-        left = [(math.inf, "")]
-        if self.seconds is not None:
-            left.append((self.seconds - spend.call_seconds, "max-time"))
-        if self.node_hours is not None:
-            node_seconds = self.node_hours * SECONDS_PER_HOUR - spend.node_seconds
-            left.append((node_seconds / spend.nodes, "max-node-hours"))
-        if self.joules is not None and spend.joules is not None:
-            joules = self.joules - spend.joules
-            if spend.watts or joules <= 0:
-                left.append((joules / spend.watts if joules > 0 else 0.0, "max-energy"))
-        return min(left)
+        price, hour = self.prices.money, SECONDS_PER_HOUR
+        meters = {
+            "max-time": (self.seconds, spend.call_seconds, 1),
+            "max-node-hours": (self.node_hours, spend.node_seconds / hour, spend.nodes / hour),
+            "max-energy": (self.joules, spend.joules, spend.watts),
+            "max-money": (
+                self.money,
+                price(spend.node_seconds, spend.joules),
+                price(spend.nodes, spend.watts),
+            ),
+        }
+        return min((_seconds_until(*meter), name) for name, meter in meters.items())
+
+
+def _seconds_until(cap: float | None, spent: float | None, rate: float | None) -> float:
+    if cap is None or spent is None:
+        return math.inf
+    if spent >= cap:
+        return 0
+    return (cap - spent) / rate if rate else math.inf

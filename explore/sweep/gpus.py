@@ -8,7 +8,8 @@ from itertools import takewhile
 
 from explore.errors import InputError
 from explore.space.space import Space
-from measure.node import Node, installed_gpus
+from measure.hardware import installed_gpus
+from measure.node import Node
 
 _COUNT_USABLE = "import torch; print(torch.cuda.is_available() and torch.cuda.device_count() or 0)"
 
@@ -19,8 +20,8 @@ def with_gpus(node: Node, space: Space, *, quickly: bool = False) -> Node:
     Asking PyTorch takes seconds. With `quickly`, it is assumed to work with all that are visible.
     """
     devices = set(space.values_of("device"))
-    installed = installed_gpus() if devices - {"cpu"} else 0
-    usable = _visible(installed if quickly or not installed else _count_usable())
+    installed = installed_gpus() if devices - {"cpu"} else ()
+    usable = _visible(len(installed) if quickly or not installed else _count_usable())
     if "cuda" in devices and not usable and not quickly:
         cause = "PyTorch can use none of this machine's GPUs" if installed else "there is no GPU"
         raise InputError(f"device is cuda, but {cause}; use auto or cpu")
@@ -29,7 +30,8 @@ def with_gpus(node: Node, space: Space, *, quickly: bool = False) -> Node:
             "device: trials on the CPU would be charged for the GPUs that their workers hold; "
             "give each device its own study, with --study NAME --set device=cpu"
         )
-    return replace(node, gpus=installed, usable_gpus=usable)
+    hardware = node.hardware._replace(gpus=installed if usable else ())
+    return replace(node, hardware=hardware, usable_gpus=usable)
 
 
 def _count_usable() -> int:

@@ -1,7 +1,7 @@
 """Shows a sweep's progress on stderr: live on a terminal, and as plain lines anywhere else."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -66,13 +66,13 @@ class Display:
         self._console.print(line, soft_wrap=True)
         self._shown = time.monotonic()
 
-    def update(self, progress: Progress) -> None:
+    def update(self, progress: Callable[[], Progress]) -> None:
         waited = time.monotonic() - self._shown
         if self._live and waited >= _REDRAW_SECONDS:
-            self._live.update(_panel(progress), refresh=True)
+            self._live.update(_panel(progress()), refresh=True)
             self._shown = time.monotonic()
         elif waited >= _SILENCE_SECONDS:
-            self.say(f"[{progress}]")
+            self.say(f"[{progress()}]")
 
     def trial_ended(
         self,

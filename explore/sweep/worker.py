@@ -27,7 +27,7 @@ def serve(jobs: BinaryIO, emit: Emit) -> None:
     emit(Ended(failure))
     while True:
         job = pickle.load(jobs)
-        stopwatch = Stopwatch(emit, Phase.SETUP)
+        stopwatch = Stopwatch(emit, Phase.PROBE if job.probing else Phase.SETUP)
         failure = _attempt(job, stopwatch, emit)
         gc.collect()  # a trial and its learner refer to each other, and may hold gigabytes
         stopwatch.report()

@@ -130,7 +130,7 @@ def test_declared_flops_match_pytorchs_count(positions, design):
         model.network(encoded)
     if design.get("board") == "cells":
         shape = shape._replace(typical_cells=len(encoded.features) / len(positions.states))
-    declared = pick(NetworkSettings, {"depth": 2} | design).flops(shape)
+    declared = pick(NetworkSettings, {"depth": 2} | design).size(shape).flops
     assert declared == pytest.approx(counter.get_total_flops() / len(positions.states), rel=0.002)
 
 

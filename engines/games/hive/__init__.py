@@ -1,6 +1,12 @@
 """Hive, the base game."""
 
-from engines.games.hive.settings import HiveEncodingSettings, HiveRules, shape, typical_plies
+from engines.games.hive.settings import (
+    HiveEncodingSettings,
+    HiveRules,
+    ply_range,
+    shape,
+    typical_plies,
+)
 from engines.games.spec import GameSpec
 
 HIVE = GameSpec(
@@ -10,5 +16,6 @@ HIVE = GameSpec(
     encoding_settings=HiveEncodingSettings,
     shape=shape,
     typical_plies=typical_plies,
+    ply_range=ply_range,
     typical_moves=57,
 )

@@ -70,3 +70,9 @@ def grid_shape(chosen: HiveEncodingSettings) -> GridShape:
 def typical_plies(values: Values) -> int:
     """Weak players seldom surround a queen, so most games reach the limit."""
     return pick(HiveRules, values).max_plies
+
+
+def ply_range(values: Values) -> tuple[int, int]:
+    """A strong player takes about two turns to bring each piece to a weak one's queen."""
+    rules = pick(HiveRules, values)
+    return min(rules.max_plies, 4 * rules.surround), rules.max_plies

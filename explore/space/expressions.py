@@ -1,4 +1,4 @@
-"""Conditions such as `depth * filters <= 512`, evaluated over whole arrays of designs at once."""
+"""Arithmetic such as `depth * filters <= 512`, evaluated over whole arrays of designs at once."""
 
 import ast
 import functools
@@ -36,8 +36,8 @@ _SYNTAX = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Name, ast.Load, 
 _FLAGS = {"true": True, "false": False}
 
 
-class Constraint:
-    """A condition on parameters. The constructor raises ValueError for one that cannot be used."""
+class Expression:
+    """Arithmetic on parameters. The constructor raises ValueError for one that cannot be used."""
 
     def __init__(self, text: str, known: Mapping[str, Setting]) -> None:
         self.text = text.strip()
@@ -53,23 +53,35 @@ class Constraint:
             for node in nodes:
                 if isinstance(node, ast.Constant):
                     node.value = _constant(node.value, choices)
-            is_condition = self.holds({n: known[n].default for n in self.names}).dtype == bool
+            self._kind = self.value({n: known[n].default for n in self.names}).dtype.kind
         except RecursionError:
             raise ValueError("too long a chain of operations; split it in two") from None
         except (TypeError, OverflowError):
             raise ValueError(
                 f"{self.text!r} treats as a number something that is not one"
             ) from None
-        if not is_condition:
-            raise ValueError(f"{self.text!r} is not a condition; add a comparison, like '<= 512'")
 
-    def holds(self, values: Mapping[str, Any]) -> Any:
-        """Whether it holds, for values or for arrays of them that broadcast together."""
+    def value(self, values: Mapping[str, Any]) -> Any:
+        """For values, or for arrays of them that broadcast together."""
         arrays = {name: np.asarray(values[name]) for name in self.names}
         # In floating point, nothing wraps round or takes long, and dividing by zero gives infinity.
         names = {n: a if a.dtype.kind in "bU" else a.astype(float) for n, a in arrays.items()}
         with np.errstate(all="ignore"):
             return np.asarray(_ArrayEval(names | _FLAGS).eval(self.text, self._tree))
+
+
+class Constraint(Expression):
+    def __init__(self, text: str, known: Mapping[str, Setting]) -> None:
+        super().__init__(text, known)
+        if self._kind != "b":
+            raise ValueError(f"{self.text!r} is not a condition; add a comparison, like '<= 512'")
+
+
+class Formula(Expression):
+    def __init__(self, text: str, known: Mapping[str, Setting]) -> None:
+        super().__init__(text, known)
+        if self._kind != "f":
+            raise ValueError(f"{self.text!r} is not an amount; write one like '2 * depth + 10'")
 
 
 def _parse(text: str) -> ast.expr:

@@ -1,0 +1,145 @@
+"""Turns what studies have recorded into measurements for the cost model."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from engines.agents import AGENTS
+from engines.events import Job
+from engines.games import GAMES
+from engines.protocol import Budget
+from engines.workload import Load
+from explore.space.space import Run, Space
+from explore.store.database import Database, Study
+from explore.store.meters import Meter, stored_meters
+from explore.store.usage import Attempt, Probe, Used, stored_usage
+from measure.hardware import Hardware
+from measure.work import Count, Measurement, Timing, Workload
+
+_MOST_MEASUREMENTS = 1000  # the latest; more would only slow the fit
+
+
+@dataclass(frozen=True)
+class Record:
+    """An attempt or a probe, and where it was made."""
+
+    study: Study
+    meter: Meter
+    usage: Attempt | Probe
+
+    @property
+    def seconds(self) -> float:
+        return self.meter.node.seats * sum(u.node_seconds for u in self.usage.phases.values())
+
+    @property
+    def joules(self) -> float | None:
+        parts = [used.joules for used in self.usage.phases.values()]
+        return None if None in parts else sum(filter(None, parts))
+
+    @property
+    def terms(self) -> dict[str, Any]:
+        """A fingerprint with a value for each parameter, and as much of a budget as was used."""
+        usage = self.usage
+        if isinstance(usage, Probe):
+            return usage.terms | {"budget.iterations": None, "budget.time": None}
+        given = self.study.parameters(usage.run.design)
+        return (
+            self.study.fingerprint
+            | {f"parameters.{name}": given.get(name) for name in self.study.section("parameters")}
+            | {"budget.iterations": usage.iterations or None}
+            | ({} if usage.is_complete else {"budget.time": None})
+        )
+
+    def measurement(self) -> Measurement:
+        """Whatever ran informs the rates. Only what ran to its end says how much work there is."""
+        usage, sitting = self.usage, self.meter.id
+        if isinstance(usage, Probe):
+            loads = workload_of(replace(self.study, fingerprint=usage.terms).job({})).loads
+            return Measurement(self._timings(loads), [], sitting, is_probe=True)
+        job = self.study.job(usage.run.design)
+        whole = done = workload_of(job)
+        if usage.iterations != job.budget.iterations:
+            done = workload_of(replace(job, budget=Budget(iterations=max(1, usage.iterations))))
+        learning = [load for load in done.loads if load.is_budgeted]
+        others = [load for load in whole.loads if not load.is_budgeted]
+        counts = [
+            Count(load, work) for load in learning if (work := usage.iterated.get(load.phase))
+        ]
+        timings = self._timings([*learning, *others])
+        if usage.is_complete:
+            counts += [Count(t.load, t.work) for t in timings if not t.load.is_budgeted and t.work]
+        return Measurement(timings, counts, sitting, completed=whole if usage.is_complete else None)
+
+    def _timings(self, loads: Sequence[Any]) -> list[Timing]:
+        used: Iterator[tuple[Load, Used | None]]
+        used, seats = ((x, self.usage.phases.get(x.phase)) for x in loads), self.meter.node.seats
+        return [Timing(x, u.work, seats * u.node_seconds, u.joules) for x, u in used if u and u[1]]
+
+
+@dataclass
+class Evidence:
+    """The records of one kind of hardware, oldest first."""
+
+    records: list[Record] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)  # why others were
+
+    @property
+    def meters(self) -> list[Meter]:
+        return list({record.meter.id: record.meter for record in self.records}.values())
+
+    def measurements(self) -> list[Measurement]:
+        return [record.measurement() for record in self.records[-_MOST_MEASUREMENTS:]]
+
+    def runs_of(self, space: Space) -> list[tuple[Run, Record]]:
+        """Those of the space's own runs that are complete."""
+        studies = {record.study.id: record.study for record in self.records}
+        alike = {key for key, study in studies.items() if not space.differences(study.fingerprint)}
+        found = {
+            usage.run.key: (usage.run, record)
+            for record in sorted(self.records, key=lambda each: each.study.name == space.name)
+            if isinstance(usage := record.usage, Attempt) and usage.is_complete
+            if record.study.id in alike and usage.run in space
+        }
+        return list(found.values())
+
+
+def workload_of(job: Job) -> Workload:
+    agent = AGENTS[job.agent]
+    costly = {k: v for k, v in job.parameters.items() if k not in agent.free_parameters}
+    loads = agent.loads(replace(job, parameters=costly))
+    return Workload(loads, job.budget.seconds, fills_time=job.budget.iterations is None)
+
+
+def gather(database: Database, studies: Sequence[Study], space: Space, here: Hardware) -> Evidence:
+    """Never pools unlike hardware. It takes `here`, or else what has been measured the longest."""
+    devices, rules_version = set(space.values_of("device")), GAMES[space.game].rules_version
+    by_hardware: dict[Hardware, list[Record]] = defaultdict(list)
+    reasons: dict[str, None] = {}
+    for record in _records(database, studies):
+        hardware, name = record.meter.node.hardware, record.study.name
+        terms = record.usage.terms if isinstance(record.usage, Probe) else record.study.fingerprint
+        if terms["rules_version"] != rules_version:
+            reasons[f"Study '{name}' has another version of the rules, and is left out."] = None
+        elif devices == {"cpu" if hardware.gpus else "cuda"}:
+            reasons[f"What was measured on {hardware} is for another device."] = None
+        else:
+            by_hardware[hardware].append(record)
+
+    def preference(hardware: Hardware) -> tuple[bool, float]:
+        return hardware == here, sum(record.seconds for record in by_hardware[hardware])
+
+    chosen = max(by_hardware, key=preference, default=here)
+    for hardware in by_hardware.keys() - {chosen}:
+        reasons[f"What was measured on {hardware} is left out: costs there do not compare."] = None
+    return Evidence(sorted(by_hardware[chosen], key=lambda each: each.meter.id), list(reasons))
+
+
+def _records(database: Database, studies: Sequence[Study]) -> Iterator[Record]:
+    for study in studies:
+        attempts, probes = stored_usage(database, study)
+        meters = {meter.id: meter for meter in stored_meters(database, study)}  # after: none is new
+        usages: list[Attempt | Probe] = [*attempts, *probes]
+        for usage in usages:
+            if sum(used.work > 0 for used in usage.phases.values()) > 1:  # more than its setup
+                yield Record(study, meters[usage.meter_id], usage)

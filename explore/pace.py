@@ -1,0 +1,58 @@
+"""A quick guess at how long a run takes, with no interval: for `plan`, and while a sweep runs."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from engines.agents import AGENTS
+from explore.space.space import Run, Space
+
+# The grid's order makes any prefix a fair sample. Designs are slow to find if it is not exact.
+_SAMPLE, _SAMPLE_IF_SLOW = 120, 10
+
+
+class Seconds(NamedTuple):
+    training: float
+    rest: float
+
+
+class Pace:
+    """A run's time on the reference core, scaled by how the timed runs compare with theirs."""
+
+    def __init__(self, space: Space, timed: Sequence[tuple[Run, float]], crowding: float) -> None:
+        """Until a run is timed, all but a time budget is slowed by the workers to a core."""
+        self._space, self._crowding, self._limit = space, crowding, space.budget.seconds or math.inf
+        self._seconds = self._reference_seconds = 0.0
+        count = _SAMPLE if space.grid.count.is_exact else _SAMPLE_IF_SLOW
+        self._sample = [self._reference(run) for run in itertools.islice(space, count)]
+        for run, seconds in timed[-_SAMPLE:]:
+            self.add(run, seconds)
+
+    @property
+    def is_measured(self) -> bool:
+        return self._reference_seconds > 0
+
+    def add(self, run: Run, seconds: float) -> None:
+        training, rest = self._reference(run)
+        is_clocked = training >= self._limit
+        self._seconds += seconds - (self._limit if is_clocked else 0)
+        self._reference_seconds += rest + (0 if is_clocked else training)
+
+    def of(self, run: Run) -> Seconds:
+        return self._scaled(self._reference(run))
+
+    @property
+    def mean(self) -> Seconds:
+        return Seconds(*map(fmean, zip(*map(self._scaled, self._sample), strict=True)))
+
+    def _reference(self, run: Run) -> Seconds:
+        loads = AGENTS[self._space.agent].loads(self._space.job(run))
+        training = sum(load.reference_seconds for load in loads if load.is_budgeted)
+        rest = sum(load.reference_seconds for load in loads if not load.is_budgeted)
+        return Seconds(training if self._space.budget.iterations else math.inf, rest)
+
+    def _scaled(self, reference: Seconds) -> Seconds:
+        scale = self._seconds / self._reference_seconds if self._seconds > 0 else self._crowding
+        return Seconds(min(self._limit, scale * reference.training), scale * reference.rest)

@@ -1,0 +1,39 @@
+"""Matches and tournaments."""
+
+from explore.printing.layout import Row, counted, print_table
+from explore.values import show_values
+
+
+def print_match(match: Row) -> None:
+    print(f"{match['agent']} against {match['opponent']}, under {show_values(match['rules'])}\n")
+    counts = ["wins", "draws", "losses"]
+    parts = zip(["moving first", "moving second", "all"], [*match["by_side"], match], strict=True)
+    rows = ([name, *(str(part[count]) for count in counts)] for name, part in parts)
+    print_table([["", *counts], *rows])
+    print(
+        f"Win rate {match['win_rate']:.1%} (95% interval {match['win_rate_low']:.1%} to "
+        f"{match['win_rate_high']:.1%}), score {match['score']:.1%}"
+    )
+
+
+def print_tournament(tournament: Row) -> None:
+    games, ratings = counted(tournament["games"], "game"), tournament["ratings"]
+    print(f"{games} for each pair, under {show_values(tournament['rules'])}\n")
+    columns = ["agent", "opponent", "wins", "draws", "losses"]
+    print_table([columns, *([str(row[key]) for key in columns] for row in tournament["matches"])])
+    rows = (
+        [
+            row["agent"],
+            f"{round(row['elo'])}{' *' * row['rests_on_sweep']}",
+            f"{round(row['elo_low'])} to {round(row['elo_high'])}"
+            if row["elo_low"] < row["elo_high"]
+            else "fixed",
+        ]
+        for row in ratings
+    )
+    print_table([["agent", "Elo", "95% interval"], *rows])
+    if any(row["rests_on_sweep"] for row in ratings):
+        print(
+            "* Clean sweeps lie between this agent and random, so an extra draw was counted.\n"
+            "  The true gap may be far larger: add an agent of middling strength."
+        )

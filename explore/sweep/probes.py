@@ -1,0 +1,86 @@
+"""The programme of `forecast --probe`: moments of chosen designs, charged as overhead."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from engines.events import Checkpoint, Iteration, Job, Lap, Probing, Span
+from engines.settings import Values
+from explore.space.space import Run, Space
+from explore.store.journal import Journal
+from explore.sweep.caps import Spend
+from explore.sweep.progress import Display
+from explore.values import show_values
+from measure.ledger import Account
+from measure.units import format_duration
+
+_LEAST_SHARE = 0.5  # of the quickest probe's time: with less left, another is not started
+
+
+class Probes:
+    """Takes the designs in order. The time counts from the first probe, like a trial's budget."""
+
+    def __init__(
+        self,
+        space: Space,
+        designs: Sequence[Values],
+        journal: Journal,
+        display: Display,
+        *,
+        seconds: float,
+        workers: int,
+    ) -> None:
+        self._space, self._journal, self._display = space, journal, display
+        self._designs, self._seconds = deque(designs), seconds
+        self._seconds_each = seconds * workers / len(designs)
+        self._first_started: float | None = None
+        self._durations: list[float] = []
+
+    def has_more(self) -> bool:
+        least = _LEAST_SHARE * min(self._durations, default=0)
+        return bool(self._designs) and self._seconds_left() > least
+
+    def fits(self, seconds: float) -> bool:
+        return True
+
+    def start(self, submit: Callable[[Job], None]) -> "_Probe":
+        self._first_started = self._first_started or time.monotonic()
+        design, left = self._designs.popleft(), self._seconds_left()
+        job = self._space.job(Run(design, repeat=len(self._designs)))  # for a seed of its own
+        submit(replace(job, probing=Probing(min(self._seconds_each, left), at_most=left)))
+        return _Probe(self, design)
+
+    def show(self, spend: Spend, seconds_left: float) -> None:
+        pass
+
+    def finish(self, probe: "_Probe", failure: str | None) -> None:
+        self._durations.append(time.monotonic() - probe.started)
+        self._journal.add_probe(self._space.terms(probe.design), probe.laps, failure)
+        outcome = f"failed: {failure}" if failure else format_duration(self._durations[-1])
+        self._display.say(f"probe {len(self._durations)}: {outcome}  {show_values(probe.design)}")
+
+    def _seconds_left(self) -> float:
+        now = time.monotonic()
+        return self._seconds - (now - (self._first_started or now))
+
+
+@dataclass
+class _Probe:
+    programme: Probes
+    design: Values
+    started: float = field(default_factory=time.monotonic)
+    laps: list[Lap] = field(default_factory=list)
+
+    def account(self, span: Span) -> Account:
+        return Account(span.phase.value)
+
+    def record(self, event: Iteration | Checkpoint | Lap) -> None:
+        if isinstance(event, Lap):
+            self.laps.append(event)
+
+    def end(self, failure: str | None) -> None:
+        self.programme.finish(self, failure)
+
+    def pause(self) -> None:
+        self.end(None)  # its laps hold good

@@ -1,0 +1,31 @@
+"""What the driver is given to run: a study's trials, or a forecast's probes."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from engines.events import Checkpoint, Iteration, Job, Lap, Span
+from explore.sweep.caps import Spend
+from measure.ledger import Account
+
+
+class Errand(Protocol):
+    """A job that a worker is doing."""
+
+    def account(self, span: Span) -> Account: ...
+    def record(self, event: Iteration | Checkpoint | Lap) -> None: ...
+    def end(self, failure: str | None) -> None: ...
+
+    def pause(self) -> None:
+        """It was stopped from outside."""
+
+
+class Programme(Protocol):
+    def has_more(self) -> bool: ...
+
+    def fits(self, seconds: float) -> bool:
+        """Whether the next job is worth starting with this long to go."""
+
+    def start(self, submit: Callable[[Job], None]) -> Errand: ...
+
+    def show(self, spend: Spend, seconds_left: float) -> None:
+        """Is told, several times a second, the spend and the time until a cap."""
