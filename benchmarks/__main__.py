@@ -7,7 +7,8 @@ from importlib import import_module
 
 from explore.sweep.executor import WORKER_ENVIRONMENT
 
-NAMES = ("playouts", "gumbel", "self_play", "waiting", "scaling", "memory")
+NAMES: tuple[str, ...] = ("playouts", "gumbel", "self_play", "waiting", "scaling", "memory")
+NAMES += ("pilots", "probes", "caps")
 
 
 def main(names: list[str]) -> int:

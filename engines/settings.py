@@ -58,4 +58,5 @@ def _declared(group: Any) -> list[tuple[str, Setting]]:
 
 def pick(group: type[Group], values: Values) -> Group:
     """Builds a group from the values that belong to it. The rest of it takes its defaults."""
-    return group(**{name: values[name] for name in declared(group) if name in values})
+    kind: Any = group
+    return group(**{name: values[name] for name, _ in _declared(kind) if name in values})

@@ -18,14 +18,14 @@ _LENGTH, _PHASE, _EFFECT, _NOISE = 0.25, 0.1, 0.05, 0.1
 
 
 class Amounts:
-    def __init__(self, counts: Sequence[Sequence[Count]]) -> None:
+    def __init__(self, counts: Sequence[Sequence[Count]], *, quick: bool) -> None:
         """Takes each measurement's counts."""
         loads, groups = flattened([count.load for count in each] for each in counts)
         targets = np.log([count.work / count.load.units for each in counts for count in each])
         ranges = _ranges(loads)
         noise = Noise(ranges, ranges, np.array(groups, int), _NOISE)
-        self._posterior = Posterior(_columns(loads), targets, noise)
-        self._most_seen = targets.max(initial=0)
+        self._posterior = Posterior(_columns(loads), targets, noise, quick=quick)
+        self._extremes = [targets.min(initial=0) - _MISCOUNT, targets.max(initial=0) + _MISCOUNT]
 
     def logarithms(self, loads: Sequence[Load], luck: Vector | None) -> Vector:
         """[loads, draws], given standard normals of that shape. With None, the mean as one draw."""
@@ -34,8 +34,8 @@ class Amounts:
         else:
             fit = self._posterior.draw(_columns(loads))
             fit += _ranges(loads)[:, None] * self._posterior.noise * luck
-        longest = np.log([load.leeway[1] for load in loads]) + self._most_seen + _MISCOUNT
-        return np.minimum(fit, longest[:, None])  # no game outlasts the ply limit
+        bounds = np.log([load.leeway for load in loads]) + self._extremes
+        return np.clip(fit, bounds[:, :1], bounds[:, 1:])  # no game outlasts the ply limit
 
 
 def _ranges(loads: Sequence[Load]) -> Vector:

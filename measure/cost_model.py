@@ -25,12 +25,14 @@ class Prediction(NamedTuple):
 class CostModel:
     """With no measurements, it knows only the reference core's rates, and doubts them widely."""
 
-    def __init__(self, measurements: Sequence[Measurement]) -> None:
-        self._measurements, self.rates = measurements, Rates(measurements)
+    def __init__(self, measurements: Sequence[Measurement], *, quick: bool = False) -> None:
+        """A quick one is only for predictions that are not drawn."""
+        self._measurements, self.rates = measurements, Rates(measurements, quick=quick)
         # Games in training and games against a fixed opponent have lengths of their own.
         self._amounts = {
             is_budgeted: Amounts(
-                [[c for c in m.counts if c.load.is_budgeted == is_budgeted] for m in measurements]
+                [[c for c in m.counts if c.load.is_budgeted == is_budgeted] for m in measurements],
+                quick=quick,
             )
             for is_budgeted in (False, True)
         }

@@ -31,7 +31,7 @@ def held_out(measurements: Sequence[Measurement]) -> HeldOut | None:
     for fold in range(min(_FOLDS, len(tested))):
         left_out = tested[fold::_FOLDS]
         identities = set(map(id, left_out))
-        model = CostModel([each for each in measurements if id(each) not in identities])
+        model = CostModel([each for each in measurements if id(each) not in identities], quick=True)
         if workloads := [each.completed for each in left_out if each.completed]:
             predicted[fold::_FOLDS] = model.predict(workloads, drawn=False).total[:, 0]
         else:

@@ -20,17 +20,17 @@ _PROBING = 0.06  # how far a probe's rate may be from a trial's
 _DRIFT, _DRIFT_OF_NOISE = 0.02, 0.4  # of a machine's speed, from one sitting to another
 _NOISE = 0.08  # between one trial and the next
 _PHASE_NOISE = 0.7  # the part of each phase's own, as a multiple of that
-_JITTER_SECONDS = 0.1  # a timing this short has twice the variance of a long one
-_LINEARISATIONS = 4
+_JITTER_SECONDS = 0.1  # a timing this short has twice as much of that as a long one
+_LINEARISATIONS = 3
 _TO_COME = "a sitting still to come"
 
 
 class Rates:
-    def __init__(self, measurements: Sequence[Measurement]) -> None:
+    def __init__(self, measurements: Sequence[Measurement], *, quick: bool) -> None:
         rows = [(n, m, t) for n, m in enumerate(measurements) for t in m.timings if t.work]
         loads = [timing.load for _, _, timing in rows]
         work, seconds = (np.array([row[2][at] for row in rows], float) for at in (1, 2))
-        own = np.sqrt(_PHASE_NOISE**2 + _JITTER_SECONDS / seconds)
+        own = _PHASE_NOISE * (1 + _JITTER_SECONDS / seconds)
         noise = Noise(own, np.ones(len(rows)), np.array([n for n, _, _ in rows], int), _NOISE)
         others = _columns(loads, [m.sitting for _, m, _ in rows], [m.is_probe for _, m, _ in rows])
 
@@ -41,7 +41,7 @@ class Rates:
             problem = others | shares, np.log(seconds / work) - offsets, noise
             if turn < _LINEARISATIONS:
                 self._corrections = mode(*problem)
-        self._posterior = Posterior(*problem)
+        self._posterior = Posterior(*problem, quick=quick)
 
     @property
     def noise(self) -> Vector:
@@ -77,7 +77,7 @@ def _columns(
     columns = {_SPEED: np.ones(len(loads)), **kinds, **moods, **shared}
     columns |= indicators([load.phase for load in loads], _PHASE, "phase")
     for term, column in moods.items():
-        columns[Term(("noisy", *term.name), _DRIFT_OF_NOISE, Scale.NOISE)] = column
+        columns[Term(("noisy", *term.name), _DRIFT_OF_NOISE, Scale.DRIFT)] = column
     for kind, is_kind in kinds.items():
         columns[Term(("probing", *kind.name), _PROBING)] = is_kind * are_probes
         for term, column in shared.items():

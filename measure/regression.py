@@ -3,15 +3,16 @@
     y = Σ column × coefficient + noise
 
 Each coefficient is normal, with its term's spread. The noise has a part of each row's own, and a
-part that the rows of a group share. Two scales are unknown, that of the noise and that of the
-effects, and the posterior is summed over a grid of both. So a few rows give wide answers, and a
-term that no row has keeps its prior.
+part that the rows of a group share. The scales of the noise, the effects and the drift are unknown,
+and the posterior is summed over a lattice of them. So a few rows give wide answers, and a term that
+no row has keeps its prior.
 """
 
+import heapq
+import math
 import zlib
 from collections.abc import Hashable, Mapping
 from enum import Enum, auto
-from itertools import product
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,9 +21,11 @@ from numpy.typing import NDArray
 Vector: TypeAlias = Any  # an array of float64; NumPy's own types lose track of it in arithmetic
 
 DRAWS = 1000
-# Each scale's prior is log-normal. Its grid's points and its spread are in doublings.
-_NOISE_STEPS, _NOISE_SPREAD = np.arange(-3, 4.5, 0.5), 1.0
-_EFFECT_STEPS, _EFFECT_SPREAD = np.arange(-2, 3.0), 1.0
+# Each scale's prior is log-normal, with a spread of one doubling. The lattice has these steps, in
+# doublings, and is searched as far as the odds are within so many factors of e of the best, but
+# no further than so many doublings.
+_STEPS = np.array([0.5, 1.0, 1.0])  # noise, effects, drift
+_NEGLIGIBLE, _FURTHEST = 2.5, 6
 
 
 class Scale(Enum):
@@ -31,6 +34,7 @@ class Scale(Enum):
     ONE = auto()
     EFFECTS = auto()
     NOISE = auto()
+    DRIFT = auto()  # usually that of the noise
 
 
 class Term(NamedTuple):
@@ -52,30 +56,23 @@ class Noise(NamedTuple):
 
 
 class Posterior:
-    def __init__(self, columns: Columns, targets: Vector, noise: Noise) -> None:
+    def __init__(self, columns: Columns, targets: Vector, noise: Noise, *, quick: bool) -> None:
+        """A quick one looks only for the likeliest scales: enough for means, but not for draws."""
         terms = [term for term, column in columns.items() if column.any()]
         products = _products(np.column_stack([*(columns[t] for t in terms), targets]), noise)
-        steps = np.array(list(product(_NOISE_STEPS, _EFFECT_STEPS)))
-        grid = _scales(noise.usual_scale * 2 ** steps[:, 0], 2 ** steps[:, 1])
-        spreads = _spreads(terms, grid)
-
-        log_odds = -0.5 * ((steps / [_NOISE_SPREAD, _EFFECT_SPREAD]) ** 2).sum(1)
-        factors = []
-        for point, scale in enumerate(grid[Scale.NOISE]):
-            factors.append(factor := _factor(products, spreads[:, point], scale))
-            *pivots, misfit = factor.diagonal()
-            log_odds[point] -= len(targets) * np.log(scale) + np.log(pivots).sum() + misfit**2 / 2
-
+        lattice = _search(
+            terms, products, len(targets), noise.usual_scale, 0 if quick else _NEGLIGIBLE
+        )
+        log_odds = np.array([point.log_odds for point in lattice])
         odds = np.cumsum(np.exp(log_odds - log_odds.max()))
-        points = np.searchsorted(odds, (np.arange(DRAWS) + 0.5) / DRAWS * odds[-1])
-        points = np.random.default_rng(0).permutation(points)
+        chosen = np.searchsorted(odds, (np.arange(DRAWS) + 0.5) / DRAWS * odds[-1])
+        chosen = np.random.default_rng(0).permutation(chosen)
         draws = np.array([_normals(term) for term in terms]).reshape(len(terms), DRAWS)
-        for point in np.unique(points):
-            factor, chosen = factors[point], points == point
-            solved = np.linalg.solve(factor[:-1, :-1].T, factor[-1, :-1, None] + draws[:, chosen])
-            draws[:, chosen] = spreads[:, point, None] * solved
+        for number in np.unique(chosen):
+            draws[:, chosen == number] = lattice[number].coefficients(draws[:, chosen == number])
         self._draws = dict(zip(terms, draws, strict=True))
-        self._scales = {scale: values[points] for scale, values in grid.items()}
+        self._means = dict(zip(terms, draws.mean(1).tolist(), strict=True))
+        self._scales = {s: np.array([point.scales[s] for point in lattice])[chosen] for s in Scale}
 
     @property
     def noise(self) -> Vector:
@@ -84,7 +81,7 @@ class Posterior:
 
     def mean(self, columns: Columns) -> Vector:
         """By row."""
-        known = (c * self._draws[term].mean() for term, c in columns.items() if term in self._draws)
+        known = (c * self._means[term] for term, c in columns.items() if term in self._means)
         return sum(known, np.zeros(len(next(iter(columns.values())))))
 
     def draw(self, columns: Columns) -> Vector:
@@ -100,12 +97,52 @@ class Posterior:
 
 
 def mode(columns: Columns, targets: Vector, noise: Noise) -> dict[Term, float]:
-    """The likeliest coefficients if both scales are as usual: far quicker than a Posterior."""
+    """The likeliest coefficients if all scales are as usual: far quicker than a Posterior."""
     products = _products(np.column_stack([*columns.values(), targets]), noise)
-    spreads = _spreads(list(columns), _scales(np.array([noise.usual_scale]), np.ones(1)))[:, 0]
-    factor = _factor(products, spreads, noise.usual_scale)
-    solved = spreads * np.linalg.solve(factor[:-1, :-1].T, factor[-1, :-1])
-    return dict(zip(columns, solved.tolist(), strict=True))
+    point = _Point(list(columns), products, len(targets), noise.usual_scale, np.zeros(len(_STEPS)))
+    return dict(zip(columns, point.coefficients(0)[:, 0].tolist(), strict=True))
+
+
+class _Point:
+    """The regression with its scales fixed, at so many doublings from the usual."""
+
+    def __init__(
+        self, terms: list[Term], products: Vector, rows: int, usual_noise: float, doublings: Vector
+    ) -> None:
+        noise, effects, drift = (2**doublings * [usual_noise, 1, 1]).tolist()
+        self.scales = {Scale.ONE: 1.0, Scale.EFFECTS: effects}
+        self.scales |= {Scale.NOISE: noise, Scale.DRIFT: noise * drift}
+        self._spreads = np.array([term.spread * self.scales[term.scale] for term in terms])
+        # LLᵀ is the precision of the coefficients, in units of their spreads. The targets ride
+        # along as a last row, which comes out as Lᵀ × the mean, and then the misfit.
+        units = np.append(self._spreads, 1) / noise
+        self._factor = np.linalg.cholesky(products * np.outer(units, units) + np.eye(len(units)))
+        pivots, misfit = self._factor.diagonal()[:-1], self._factor[-1, -1]
+        log_likelihood = -rows * np.log(noise) - np.log(pivots).sum() - misfit**2 / 2
+        self.log_odds = float(log_likelihood - doublings @ doublings / 2)
+
+    def coefficients(self, normals: Vector) -> Vector:
+        """[terms, draws], from standard normals of that shape."""
+        upper, centre = self._factor[:-1, :-1].T, self._factor[-1, :-1, None]
+        return self._spreads[:, None] * np.linalg.solve(upper, centre + normals)
+
+
+def _search(
+    terms: list[Term], products: Vector, rows: int, usual_noise: float, negligible: float
+) -> list[_Point]:
+    """Spreads out from the usual scales, the likeliest point first."""
+    found: dict[tuple[int, ...], _Point] = {}
+    frontier: list[tuple[float, tuple[int, ...]]] = [(-math.inf, (0, 0, 0))]
+    best = -math.inf
+    while frontier and -frontier[0][0] >= best - negligible:
+        _, place = heapq.heappop(frontier)
+        if place not in found:
+            point = found[place] = _Point(terms, products, rows, usual_noise, _STEPS * place)
+            best = max(best, point.log_odds)
+            for step in (*np.eye(3, dtype=int), *-np.eye(3, dtype=int)):
+                if np.abs(_STEPS * (place + step)).max() <= _FURTHEST:
+                    heapq.heappush(frontier, (-point.log_odds, tuple((place + step).tolist())))
+    return list(found.values())
 
 
 def _products(table: Vector, noise: Noise) -> Vector:
@@ -116,26 +153,6 @@ def _products(table: Vector, noise: Noise) -> Vector:
     np.add.at(sums, noise.groups, whitened * shared[:, None])
     products: Vector = whitened.T @ whitened - sums.T @ (sums / strengths[:, None])
     return products
-
-
-def _factor(products: Vector, spreads: Vector, noise_scale: float) -> Vector:
-    """The Cholesky factor L of the precision of the coefficients, in units of their spreads.
-
-    The targets ride along as a last row. That comes out as Lᵀ × the mean, and then the misfit.
-    """
-    units = np.append(spreads, 1) / noise_scale
-    precision = products * np.outer(units, units) + np.eye(len(units))
-    return np.linalg.cholesky(precision).astype(float, copy=False)
-
-
-def _scales(noise: Vector, effects: Vector) -> dict[Scale, Vector]:
-    return {Scale.ONE: np.ones_like(noise), Scale.EFFECTS: effects, Scale.NOISE: noise}
-
-
-def _spreads(terms: list[Term], scales: dict[Scale, Vector]) -> Vector:
-    """[terms, points]."""
-    spreads = np.array([term.spread * scales[term.scale] for term in terms])
-    return spreads.reshape(len(terms), len(scales[Scale.ONE]))
 
 
 def _normals(term: Term) -> Vector:

@@ -83,14 +83,19 @@ def effects(rows: Sequence[Traits], spread: float, *name: Hashable) -> dict[Term
     """
     columns: dict[tuple[Hashable, ...], Vector] = defaultdict(lambda: np.zeros(len(rows)))
     numbers: dict[str, Vector] = defaultdict(lambda: np.zeros(len(rows)))
+    alike = defaultdict(list)
     for row, traits in enumerate(rows):
-        for trait, value in traits.items():
-            if isinstance(value, bool | str):
-                columns[trait, "is", value][row] = 1
+        alike[tuple(traits)].append(row)
+    for names, places in alike.items():
+        table = zip(*(rows[row].values() for row in places), strict=True)
+        for trait, values in zip(names, table, strict=True):
+            if isinstance(values[0], bool | str):
+                for value in dict.fromkeys(values):
+                    columns[trait, "is", value][places] = [each == value for each in values]
             else:
-                numbers[trait][row] = abs(value)
-    for trait, values in numbers.items():
-        doublings = np.log2(1 + values)
+                numbers[trait][places] = np.abs(values)
+    for trait, sizes in numbers.items():
+        doublings = np.log2(1 + sizes)
         columns[trait, "drift"] = doublings / 2
         for step in range(int(np.ceil(doublings.max()))):
             columns[trait, "step", step] = np.clip(doublings - step, 0, 1)

@@ -23,7 +23,7 @@ parameters:
   episodes: [50, 100, 200]
   simulations: [25, 50, 100]
 
-  # The published network: 220 million weights here. A worker needs about 5 GB.
+  # The published network: 220 million weights here, or 6 GB with Adam and the gate's copies.
   filters: 256
   window: 14
   heads: dense

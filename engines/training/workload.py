@@ -59,7 +59,15 @@ class _Counter:
         # An iteration goes on to the end of a spell, which is half of one away on average.
         self._spell_games = self._pool * playing.train_every / self._plies
         self._games = max(self._spell_games, playing.episodes + self._spell_games / 2)
-        self._design = vars(network) | vars(pick(self._spec.encoding_settings, values))
+        encoding = vars(pick(self._spec.encoding_settings, values))
+        self._design = vars(network) | encoding
+        self._learning = encoding | {
+            "iterations": self._iterations,
+            "by the clock": not job.budget.iterations,
+            "simulations": self._searching.simulations,
+            "episodes": playing.episodes,
+            "interleaved": playing.train_every > 0,
+        }
 
     def loads(self) -> Iterator[Load]:
         setup = {"fixed": _SETUP_SECONDS, "weights": _SETUP_SECONDS_PER_WEIGHT * self._size.weights}
@@ -168,12 +176,6 @@ class _Counter:
     ) -> Load:
         spec, is_budgeted = self._spec, phase != Phase.EVALUATE
         plies, (quickest, longest) = spec.typical_plies(rules), spec.ply_range(rules)
-        learning = {
-            "iterations": self._job.budget.iterations or "by the clock",
-            "simulations": self._searching.simulations,
-            "episodes": self._playing.episodes,
-            "interleaved": self._playing.train_every > 0,
-        }
         return Load(
             phase=phase,
             kind=f"{kind} {type(self._shape).__name__}",
@@ -181,6 +183,6 @@ class _Counter:
             demands=demands,
             rate_traits={**self._design, **traits, "plies": plies},
             leeway=(quickest / plies, longest / plies),
-            work_traits=self._design | vars(pick(spec.rule_settings, rules)) | learning,
+            work_traits=self._learning | vars(pick(spec.rule_settings, rules)),
             is_budgeted=is_budgeted,
         )

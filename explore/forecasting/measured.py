@@ -12,7 +12,7 @@ from explore.store.usage import Attempt
 from measure.held_out import held_out
 from measure.units import SECONDS_PER_HOUR
 
-_SAMPLE_FOR_EFFECTS = 150
+_SAMPLE_FOR_EFFECTS = 64
 
 
 def measured_forecast(projection: Projection, terms: Terms) -> dict[str, Any]:

@@ -36,7 +36,9 @@ class Probe(NamedTuple):
 def stored_usage(database: Database, study: Study) -> tuple[list[Attempt], list[Probe]]:
     with database.transaction() as connection:
         entries = connection.execute(_ledger_sums(study)).all()
-        iterated = {(row[0], row[1]): row for row in connection.execute(_iteration_sums(study))}
+        iterated = {
+            (row.trial, row.attempt): row for row in connection.execute(_iteration_sums(study))
+        }
         trials, probes = (
             connection.execute(table.select().filter_by(study_id=study.id)).all()
             for table in (schema.trials, schema.probes)

@@ -1,0 +1,82 @@
+"""Runs a whole space, and then forecasts its cost from each of fifty pilots drawn from it."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean, median
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.comparison import Comparison
+from explore import load_space, run
+from explore.forecasting.bill import intervals
+from explore.forecasting.evidence import Evidence, Record, gather
+from explore.forecasting.measured import measured_bill
+from explore.forecasting.projection import Projection
+from explore.space.space import Space
+from explore.store.database import Database
+from measure.hardware import this_hardware
+
+_PILOTS, _PILOT_SHARE = 50, 0.1
+
+
+class Outcome(NamedTuple):
+    """As shares of the measured total."""
+
+    forecast: float
+    low: float
+    high: float
+    mean_times_count: float
+    trials: int
+
+
+def compare() -> Iterator[Comparison]:
+    space = load_space(Path(__file__).with_name("hive-costs.yaml"))
+    with tempfile.TemporaryDirectory() as folder:
+        run(space, db=Path(folder, "studies.db"), out=folder, quiet=True)
+        yield from judge(space, Database(Path(folder, "studies.db")))
+
+
+def judge(space: Space, database: Database) -> Iterator[Comparison]:
+    records = gather(database, [database.study(space.name)], space, this_hardware()).records
+    costs = [record.seconds for record in records]
+    yield Comparison("Seconds of the dearest trial", max(costs), "the cheapest", min(costs), 20)
+    outcomes = [_outcome(space, pilot, sum(costs)) for pilot in _pilots(records)]
+    errors = [100 * abs(each.forecast - 1) for each in outcomes]
+    naive = [100 * abs(each.mean_times_count - 1) for each in outcomes]
+    widths = [100 * (each.high - each.low) / 2 / each.forecast for each in outcomes]
+    sizes = [each.trials for each in outcomes]
+    yield Comparison("Trials in the median pilot", median(sizes), "the space's", len(records))
+    yield Comparison("Median error, %", median(errors), "the limit", 10, most=1)
+    yield Comparison("The same", median(errors), "mean × count", median(naive))
+    yield Comparison("Largest error, %", max(errors), "mean × count", max(naive))
+    within = (sum(error <= 10 for error in each) for each in (errors, naive))
+    yield Comparison("Pilots within 10%", next(within), "mean × count", next(within) or np.nan)
+    held = sum(each.low <= 1 <= each.high for each in outcomes)
+    yield Comparison("Intervals that hold the total", held, "all", _PILOTS, least=0.8)
+    narrow = sum(width < 20 for width in widths)
+    yield Comparison("Intervals narrower than ±20%", narrow, "all", _PILOTS, least=0.52)
+    yield Comparison("Median interval, ±%", median(widths), "the limit", 20, most=1)
+
+
+def _pilots(records: list[Record]) -> list[list[Record]]:
+    """Each takes trials in a random order, passing over those that would break its cap."""
+    rng, cap = np.random.default_rng(0), _PILOT_SHARE * sum(record.seconds for record in records)
+    pilots: dict[frozenset[int], list[Record]] = {}
+    while len(pilots) < _PILOTS:
+        chosen, spent = [], 0.0
+        for index in rng.permutation(len(records)).tolist():
+            if spent + records[index].seconds <= cap:
+                chosen.append(index)
+                spent += records[index].seconds
+        if len(chosen) > 1:
+            pilots[frozenset(chosen)] = [records[index] for index in chosen]
+    return list(pilots.values())
+
+
+def _outcome(space: Space, pilot: list[Record], total: float) -> Outcome:
+    bill, _ = measured_bill(Projection(space, Evidence(pilot), pilot[0].meter.node))
+    middle, low, high = intervals(share=bill.node_seconds * bill.seats / total).values()
+    naive = fmean(record.seconds for record in pilot) * space.runs / total
+    return Outcome(middle, low, high, naive, len(pilot))
