@@ -1,6 +1,8 @@
 """Where a network runs, and at what precision."""
 
-from contextlib import AbstractContextManager, nullcontext
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +40,21 @@ def find_device(wanted: str) -> Device:
     if wanted == "cuda":
         raise RuntimeError("device is cuda, but PyTorch finds no GPU")
     return CPU
+
+
+@contextmanager
+def without_subnormals() -> Iterator[None]:
+    """Takes the tiniest floats as zero, in this thread.
+
+    Weight decay brings unused weights down to them within a minute, and Intel's processors then
+    take twice as long over the whole network, or worse.
+    """
+    was_flushing = sys.float_info.min / 2 == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_flushing)
 
 
 def beside(tensor: Tensor, array: Array) -> Tensor:

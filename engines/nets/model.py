@@ -12,7 +12,7 @@ from engines.games.encoding import Encoding
 from engines.games.game import Positions
 from engines.games.shape import CellShape
 from engines.nets.cells import CellNetwork
-from engines.nets.device import Device
+from engines.nets.device import Device, without_subnormals
 from engines.nets.grid import GridNetwork
 from engines.nets.network import Network
 from engines.nets.settings import NetworkSettings
@@ -32,7 +32,7 @@ class Model:
         forward, buffers = self.network.for_play(), Buffers()
 
         def evaluate(positions: Positions) -> Opinion:
-            with torch.inference_mode(), self.device.precision():
+            with torch.inference_mode(), self.device.precision(), without_subnormals():
                 outputs = forward(self.encoding.encode(positions, buffers), pulse)
             logits, values = outputs[0].cpu().numpy(), outputs[1].cpu().numpy()
             if not math.isfinite(logits.sum() + values.sum()):

@@ -17,6 +17,7 @@ from engines.arrays import States
 from engines.events import Emit, Job, Lap, Phase
 from engines.games import GAMES
 from engines.games.game import Game
+from engines.nets.device import without_subnormals
 from engines.players import Player, random_player, search_player
 from engines.search.guided import guided_search
 from engines.search.settings import SearchSettings
@@ -32,6 +33,7 @@ _MAX_STAGE = 400  # plies; it takes time to get there, and later positions look 
 _BATCHES_A_PASS = 8
 
 
+@without_subnormals()
 def run(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
     """Emits a Lap for each phase of which there was time for two batches."""
     _Probe(job, stopwatch, emit).run()

@@ -13,7 +13,7 @@ from engines.events import Checkpoint, Emit, Job, Phase
 from engines.games import GAMES
 from engines.games.game import Game
 from engines.games.spec import GameSpec
-from engines.nets.device import find_device
+from engines.nets.device import find_device, without_subnormals
 from engines.nets.model import Model, untrained_model
 from engines.nets.settings import NetworkSettings
 from engines.players import Player, search_player
@@ -24,6 +24,7 @@ from engines.stopwatch import Pulse, Stopwatch
 from engines.training.learner import Learner
 
 
+@without_subnormals()
 def run(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
     _Trial(job, stopwatch, emit).run()
 

@@ -90,6 +90,16 @@ def run(parameters=None, **changes):
     return types.SimpleNamespace(**found, weights=found["checkpoints"][-1].weights)
 
 
+def test_a_trial_computes_without_subnormals_and_leaves_its_caller_with_them():
+    def has_subnormals():
+        return bool(torch.tensor(1e-30) * 1e-10 > 0)
+
+    seen = set()
+    stopwatch = Stopwatch(lambda event: seen.add(has_subnormals()), Phase.SETUP)
+    AGENTS["alphazero"].run(JOB, stopwatch, lambda event: None)
+    assert (seen, has_subnormals()) == ({False}, True)
+
+
 def counts(checkpoint):
     return [(side.wins, side.draws, side.losses) for side in checkpoint.results["random"]]
 
