@@ -16,7 +16,7 @@ from explore.space.space import Space
 from explore.store.database import Database
 from explore.store.files import folder_name
 from explore.store.frames import Frames
-from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location, make_folder
+from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location, database_path, make_folder
 from explore.store.meters import profiled, stored_meters
 from explore.store.recorder import Recorder, recording
 from explore.store.schema import COMPLETE, FAILED
@@ -29,6 +29,7 @@ from explore.sweep.sweep import sweep
 from explore.values import parse_amount, parse_duration, parse_energy
 from measure.hardware import Hardware
 from measure.node import this_node
+from measure.profile import Profile
 from measure.units import HOURS_PER_YEAR, JOULES_PER_MWH, SECONDS_PER_HOUR
 from reports.pareto_plot import draw_pareto
 from reports.results import best_designs, pareto_front
@@ -68,6 +69,8 @@ def run(
         money=optional("--max-money", max_money, parse_amount),
     )
     profile = None if node is None else load_profile(node)
+    if profile or smoke or not database_path(db).exists():  # else the study may have prices
+        _check_prices(caps, profile or Profile())
     here = with_gpus(this_node(), space)
     display = Display(space.objective["opponent"], quiet=quiet)
 
@@ -76,10 +79,7 @@ def run(
         make_folder(folder)
         with recording(database, space, out) as recorder:
             ours = profiled(here, profile, stored_meters(database, recorder.study))
-            if caps.money is not None and not ours.profile.has_prices:
-                raise InputError(
-                    "--max-money needs prices: give a profile that has them, by --node"
-                )
+            _check_prices(caps, ours.profile)
             priced = replace(caps, prices=ours.profile)
             sitting = Sitting(database, recorder.study, ours, display, priced, called)
             stopped_by = sweep(space, recorder, sitting, workers=workers, mix_nodes=mix_nodes)
@@ -92,6 +92,11 @@ def run(
         rehearsal = replace(space, is_rehearsal=True, repeats=1)
         summary = run_in(rehearsal, Path(scratch, DEFAULT_DB), Path(scratch))
     return summary | {"best": [], "pareto": [], "full_space": None, "plot": None}
+
+
+def _check_prices(caps: Caps, profile: Profile) -> None:
+    if caps.money is not None and not profile.has_prices:
+        raise InputError("--max-money needs prices: give --node FILE, with a 'price' in it")
 
 
 def _summary(space: Space, recorder: Recorder, folder: Path, here: Hardware) -> dict[str, Any]:

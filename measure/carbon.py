@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from typing import Any
+from unittest.mock import patch
 
 from codecarbon import OfflineEmissionsTracker
 
@@ -12,36 +13,19 @@ from measure.units import JOULES_PER_KWH
 _CPU_COUNTERS = ("intel_rapl", "windows_emi", "intel_power_gadget")
 
 # CodeCarbon fills whatever is left out from CODECARBON_* variables and .codecarbon.config, which
-# could make it post data or change a figure. So every such argument is given.
+# could make it post data, change a figure or fail. So it is shown neither.
+_READS_SETTINGS = "codecarbon.emissions_tracker.get_hierarchical_config"
 _ARGUMENTS: dict[str, Any] = {
     "allow_multiple_runs": True,
     "api_call_interval": -1,
-    "cloud_provider": None,
-    "cloud_region": None,
-    "co2_signal_api_token": None,
-    "country_2letter_iso_code": None,
-    "country_iso_code": None,
     "electricitymaps_api_token": "",
     "emissions_endpoint": None,
     "force_carbon_intensity_g_co2e_kwh": 0,  # only energy is read, so no grid is looked up
-    "force_cpu_power": None,
-    "force_mode_constant": False,
-    "force_mode_cpu_load": False,
-    "force_ram_power": None,
-    "live_output_file": None,
     "log_level": "critical",
-    "logger_preamble": "",
-    "measure_power_secs": 15,
-    "metadata": None,
-    "output_dir": ".",
     "output_methods": [],
-    "pue": 1.0,
-    "rapl_include_dram": False,
-    "rapl_prefer_psys": False,
-    "region": None,
+    "pue": 1.0,  # a profile's is applied when the ledger is read
     "tracking_mode": "machine",
     "use_national_grid_eso_api": False,
-    "wue": 0,
 }
 
 
@@ -52,9 +36,10 @@ class CodeCarbonCounter:
         """Reads these GPUs, or if none is named all that this process can see."""
         logging.getLogger("codecarbon").disabled = True  # it logs before it reads `log_level`
         self._handler = _Handler()
-        self._tracker = OfflineEmissionsTracker(
-            output_handlers=[self._handler], gpu_ids=",".join(gpus) or None, **_ARGUMENTS
-        )
+        with patch(_READS_SETTINGS, dict):
+            self._tracker = OfflineEmissionsTracker(
+                output_handlers=[self._handler], gpu_ids=",".join(gpus) or None, **_ARGUMENTS
+            )
         self._tracker.start()
         self._tracker.flush()
         if self._handler.totals is None:  # start and flush swallow their errors

@@ -8,7 +8,8 @@ import sys
 import pytest
 
 import explore
-from explore.printing import print_csv, print_run
+from explore.printing.layout import print_csv
+from explore.printing.studies import print_run
 from measure.node import this_node
 from tests.helpers import HIVE_SPACE, TINY_SPACE, command, hive_positions
 
@@ -20,7 +21,7 @@ CONTRACT = {
     "matches": "agent opponent side rules purpose wins draws losses",
     "ledger": f"trial attempt phase host wall_seconds cpu_seconds {COSTS}",
     "iterations": "trial policy_loss value_loss policy_entropy game_plies draw_share gate_accepted",
-    "meters": "host meter_energy_mwh other_energy_mwh cpu_method",
+    "meters": "host meter_energy_mwh other_energy_mwh cpu_method hardware versions rules_version",
 }
 
 
@@ -69,6 +70,13 @@ def test_plan_takes_its_pace_from_the_study_and_warns_of_a_conflict(swept):
         (["run", "tiny.yaml", "--workers", "0"], "--workers"),
         (["run", "tiny.yaml", "--max-energy", "2kW"], "--max-energy: '2kW' is not an energy"),
         (["run", "tiny.yaml", "--db", "postgresql://user:secret@localhost/x"], "must be an SQLite"),
+        (["run", "tiny.yaml", "--node", "node.yaml"], "node.yaml:1: pue: 0.5 is out of range"),
+        (["run", "tiny.yaml", "--max-money", "-1"], "--max-money: -1.0 is out of range"),
+        (["run", "tiny.yaml", "--max-money", "5"], "--max-money needs prices"),
+        (["forecast", "tiny.yaml", "--node", "node.yaml"], "unknown country 'Atlantis'"),
+        (["forecast", "tiny.yaml", "--person-year", "6 MW"], "'6 MW' is not an energy"),
+        (["forecast", "tiny.yaml", "--probe", "soon"], "--probe: 'soon' is not a time"),
+        (["forecast", "tiny.yaml", "--nodes", "0"], "--nodes: 0 is too few"),
         (["status"], "no such database"),
         (["export", "trails"], "did you mean 'trials'"),
         (["perft", "hvie", "1"], "did you mean 'hive'"),
@@ -79,11 +87,12 @@ def test_plan_takes_its_pace_from_the_study_and_warns_of_a_conflict(swept):
 def test_bad_input_exits_with_2_and_writes_nothing(tmp_path, arguments, message):
     (tmp_path / "tiny.yaml").write_text(TINY_SPACE)
     (tmp_path / "bad.yaml").write_text(TINY_SPACE.replace("depth", "dpeth"))
+    (tmp_path / "node.yaml").write_text("pue: 0.5\ncountry: Atlantis")
     done = command(*arguments, cwd=tmp_path, status=2)
     assert message in done.stderr
     assert "secret" not in done.stderr
     assert done.stdout == ""
-    assert {path.name for path in tmp_path.iterdir()} == {"tiny.yaml", "bad.yaml"}
+    assert {path.name for path in tmp_path.iterdir()} == {"tiny.yaml", "bad.yaml", "node.yaml"}
 
 
 def test_a_run_logs_plain_lines_and_ends_with_its_answers(swept, capsys):

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from measure.hardware import Hardware
 from measure.ledger import IDLE, Account, Accountant, Usage
 from measure.meter import Reading
 from measure.node import Node
@@ -78,4 +79,5 @@ def test_accounts_and_other_add_up_to_the_meter(readings, workers):
     [(2, 2, 2, 1), (8, 8, 2, 0.25), (2, 2, 6, 1), (8, 2, 4, 0.25)],
 )
 def test_workers_never_reserve_more_than_the_usable_cores(cores, usable, workers, reserved):
-    assert workers * Node("host", cores, usable).worker_share(workers) == pytest.approx(reserved)
+    node = Node("host", Hardware("a processor", cores), usable)
+    assert workers * node.worker_share(workers) == pytest.approx(reserved)

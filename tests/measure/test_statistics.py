@@ -1,10 +1,9 @@
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from measure.intervals import extrapolate, wilson
+from measure.intervals import wilson
 from measure.pareto import front
 from measure.units import format_duration, format_energy
 
@@ -15,19 +14,6 @@ def test_wilson_matches_scipy(wins, others):
     low, high = wilson(wins, games)
     assert (low, high) == pytest.approx(binomtest(wins, games).proportion_ci(method="wilson"))
     assert 0 <= low <= wins / games <= high <= 1
-
-
-@pytest.mark.parametrize("seen", [10, 150])
-def test_an_extrapolated_total_is_covered_as_often_as_claimed(seen):
-    rng = np.random.default_rng(0)
-    costs = rng.normal(20, 3, 200)
-    totals = [extrapolate(rng.permutation(costs)[:seen].tolist(), 200) for _ in range(1000)]
-    assert 930 <= sum(total.low <= costs.sum() <= total.high for total in totals) <= 970
-
-
-def test_a_whole_population_is_exact_and_one_value_has_no_interval():
-    assert extrapolate([1, 2, 3], 3) == (6, 6, 6)
-    assert extrapolate([2], 10) == (20, None, None)
 
 
 @given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 6))))

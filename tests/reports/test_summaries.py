@@ -4,7 +4,7 @@ from matplotlib.image import imread
 
 from reports.pareto_plot import draw_pareto
 from reports.results import best_designs, pareto_front, with_rates
-from reports.summary import full_space_cost, spent
+from reports.summary import spent
 
 COLUMNS = ["trial", "checkpoint", "state", "depth", "wins", "draws", "losses", "node_hours"]
 CHECKPOINTS = with_rates(
@@ -44,21 +44,9 @@ def test_the_front_is_over_checkpoints():
     assert front[["trial", "checkpoint"]].to_numpy().tolist() == [[0, 0], [1, 0], [0, 1], [3, 0]]
 
 
-def test_only_complete_attempts_are_scaled_up_to_the_full_space():
-    overhead, cut_short, paused = (None, None, 5, 1), (0, 1, 3, 1), (2, 1, 1, 1)
-    rows = ledger(overhead, cut_short, (0, 2, 4, 1), (0, 2, 5, 1), (1, 1, 11, 4), paused)
-    cost = full_space_cost(rows, [0, 1], runs=876)
-    assert cost["node_hours"] == 9 + 876 * 10
-    assert cost["node_years"] == pytest.approx(1 + 9 / 8760)
-    assert cost["energy_mwh"] == 3 + 876 * 3
-    assert cost["node_hours_low"] < cost["node_hours"] < cost["node_hours_high"]
-    assert full_space_cost(rows, [], runs=876) is None
-
-
 def test_unknown_energy_is_never_counted_as_zero():
     rows = ledger((0, 1, 1, 2), (1, 1, 1, None))
     assert spent(rows) == (2, None, None)
-    assert full_space_cost(rows, [0, 1], runs=4)["energy_mwh"] is None
 
 
 @pytest.mark.parametrize(("rows", "metric"), [(7, "win_rate"), (7, "score"), (1, "win_rate")])

@@ -6,7 +6,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from explore import InputError, export, run, status
+from explore import InputError, export, forecast, run, status
 from explore.store import schema
 from explore.store.database import Database
 from explore.store.files import folder_name
@@ -26,6 +26,24 @@ def test_the_migrations_make_the_declared_schema(tmp_path):
         )
         assert compare_metadata(context, schema.metadata) == []
         assert context.get_current_revision() == schema.REVISION
+
+
+def test_a_database_of_the_first_schema_opens_whole(swept, swept_copy, load):
+    db = swept_copy / "studies.db"
+    added = {
+        "meters": "hardware profile versions",
+        "iterations": "self_play_work train_work gate_work",
+    }
+    for table, columns in added.items():
+        for column in columns.split():
+            execute(db, f"ALTER TABLE az_{table} DROP COLUMN {column}")
+    execute(db, "DROP TABLE az_probes")
+    execute(db, "UPDATE az_version SET version_num = '0001'")
+    for table in ("trials", "checkpoints", "matches", "ledger"):
+        assert export(table, db=db).equals(export(table, db=swept.db))
+    found = forecast(load(TINY_SPACE, {"repeats": 2}), db=db)
+    assert "unrecorded processor" in found["measured"]["hardware"]
+    assert found["node_hours"] > export("trials", db=db).node_hours.sum()
 
 
 def test_optuna_opens_the_study_and_agrees_with_our_tables(swept):

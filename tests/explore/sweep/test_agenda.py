@@ -1,5 +1,6 @@
 import pytest
 
+from explore.pace import Pace
 from explore.sweep.agenda import Agenda
 from tests.helpers import TINY_SPACE
 
@@ -9,5 +10,18 @@ from tests.helpers import TINY_SPACE
     [(4, [], 20), (3, [], 20), (4, [9, 2], 18), (3, [9, 2], 11), (2, [9, 2], 8), (1, [30], 0)],
 )
 def test_the_time_left_runs_to_the_end_of_the_last_trial(load, max_trials, running, seconds):
-    agenda = Agenda(load(TINY_SPACE), {}, max_trials, timings=[8, 12], guess=99)
-    assert agenda.seconds_left(running, workers=2) == seconds
+    space = load(TINY_SPACE, {"budget": "9s", "depth": 1, "board": "simple", "repeats": 4})
+    first, second, *_ = space
+    agenda = Agenda(space, {}, max_trials, Pace(space, [(first, 9.5), (second, 10.5)], crowding=1))
+    assert agenda.seconds_left(running, workers=2) == pytest.approx(seconds)
+
+
+def test_a_trial_fits_by_its_own_size_and_not_by_the_mean(load):
+    space = load(TINY_SPACE, {"depth": 1, "board": "simple", "simulations": [4, 400]})
+    by_size = {run.design["simulations"]: run for run in space}
+    agenda = Agenda(space, {}, None, Pace(space, [(by_size[4], 1)], crowding=1))
+    fitting = {}
+    while agenda.waiting(1):
+        fits = agenda.fits(seconds=5)
+        fitting[agenda.take().design["simulations"]] = fits
+    assert fitting == {4: True, 400: False}

@@ -9,8 +9,12 @@ from explore.store.database import Database
 from explore.store.recorder import recording
 from explore.sweep.caps import Caps
 from explore.sweep.progress import Display
+from explore.sweep.sitting import Sitting
 from explore.sweep.sweep import sweep
+from measure.hardware import Hardware
+from measure.meter import NoCounter
 from measure.node import Node, this_node
+from measure.profile import Profile
 from tests.helpers import TINY_SPACE
 
 OUTCOME = ["board", "depth", "repeat", "seed", "wins", "draws", "losses"]
@@ -36,11 +40,11 @@ class FakeCounter:
 
 
 def sweep_with(open_counter, space, folder, workers=1, node=None, **caps):
+    node, display = node or this_node(), Display("random", quiet=True)
     with recording(Database(folder / "studies.db", create=True), space, folder) as recorder:
-        display = Display("random", quiet=True)
-        options = {"workers": workers, "display": display, "called": time.monotonic()}
-        options["node"] = node or this_node()
-        return sweep(space, recorder, caps=Caps(**caps), open_counter=open_counter, **options)
+        terms = {"caps": Caps(**caps, prices=node.profile), "open_counter": open_counter}
+        sitting = Sitting(recorder.database, recorder.study, node, display, **terms)
+        return sweep(space, recorder, sitting, workers=workers)
 
 
 def test_trials_overhead_and_other_add_up_to_the_meter(load, tmp_path):
@@ -159,6 +163,24 @@ def test_a_cap_on_energy_stops_a_sweep_in_mid_course(load, tmp_path):
     assert export("ledger", db=tmp_path / "studies.db").energy_mwh.sum() * 3.6e9 > 75
 
 
+def test_a_profile_gives_power_and_prices_and_stays_with_its_study(load, tmp_path):
+    space, db = load(TINY_SPACE, {"budget.iterations": 10**6}), tmp_path / "studies.db"
+    profile = Profile("rack", 1, busy_watts=100, pue=1.5, grid_intensity=3.6e6, kwh_price=3.6e6)
+    node = this_node().with_profile(profile)  # so a joule costs 1, and emits a gram
+    assert (
+        sweep_with(lambda gpus: NoCounter(), space, tmp_path, node=node, money=300) == "max-money"
+    )
+    (meter,) = export("meters", db=db).itertuples()
+    assert (meter.profile, meter.pue, meter.cores) == ("rack", 1.5, 1)
+    assert meter.meter_energy_mwh * 3.6e9 == pytest.approx(150 * meter.wall_seconds, rel=0.01)
+
+    summary = run(space, db=db, out=tmp_path, max_money=250)
+    assert summary["stopped_by"] == "max-money"
+    assert summary["money"] == pytest.approx(summary["energy_mwh"] * 3.6e9)
+    assert summary["money"] == pytest.approx(1000 * summary["co2_kg"])
+    assert summary["energy_mwh"] + meter.other_energy_mwh == pytest.approx(meter.meter_energy_mwh)
+
+
 def test_energy_that_cannot_be_read_is_unknown(load, tmp_path):
     def broken():
         raise OSError("no sensor")
@@ -178,7 +200,9 @@ def test_workers_that_hold_gpus_pay_for_them(load, tmp_path):
     """Two workers hold two of four GPUs: half the node, though only two of its 64 cores."""
     counter, asked, db = FakeCounter(), [], tmp_path / "studies.db"
     counter.methods["cpu"] = "estimated"
-    node = Node("host", cores=64, usable_cores=64, gpus=4, usable_gpus=("7", "8", "9"))
+    node = Node(
+        "host", Hardware("a processor", 64, ("a GPU",) * 4), 64, usable_gpus=("7", "8", "9")
+    )
     space = load(TINY_SPACE, {"device": "auto"})
     sweep_with(lambda gpus: asked.append(gpus) or counter, space, tmp_path, workers=2, node=node)
     ledger, meters = export("ledger", db=db), export("meters", db=db)

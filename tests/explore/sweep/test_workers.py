@@ -10,10 +10,11 @@ import pytest
 from explore import InputError, planning, run
 from explore.sweep import gpus
 from explore.sweep.executor import LocalExecutor, Lost
+from measure.hardware import Hardware
 from measure.node import Node
 from tests.helpers import ROOT, TINY_SPACE
 
-NODE = Node("host", cores=8, usable_cores=8)
+NODE = Node("host", Hardware("a processor", cores=8), allowed_cores=8)
 
 
 def test_workers_are_spread_over_the_gpus_and_a_lost_one_frees_its_own():
@@ -39,7 +40,7 @@ def test_workers_are_spread_over_the_gpus_and_a_lost_one_frees_its_own():
     ("visible", "usable"), [(None, ("0", "1")), ("GPU-a, 3,-1", ("GPU-a", "3"))]
 )
 def test_the_gpus_are_those_that_pytorch_can_use(monkeypatch, load, visible, usable):
-    monkeypatch.setattr(gpus, "installed_gpus", lambda: 4)
+    monkeypatch.setattr(gpus, "installed_gpus", lambda: ("a GPU",) * 4)
     monkeypatch.setattr(gpus, "_COUNT_USABLE", "print(2)")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if visible:
@@ -53,7 +54,7 @@ def test_the_gpus_are_those_that_pytorch_can_use(monkeypatch, load, visible, usa
 
 
 def test_a_plan_prices_a_worker_for_each_gpu(monkeypatch, load, tmp_path):
-    monkeypatch.setattr(gpus, "installed_gpus", lambda: 2)
+    monkeypatch.setattr(gpus, "installed_gpus", lambda: ("a GPU",) * 2)
     monkeypatch.setattr(planning, "this_node", lambda: NODE)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,-1")
     planned = planning.plan(load(TINY_SPACE, {"device": "cuda"}), db=tmp_path / "studies.db")
