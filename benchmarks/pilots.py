@@ -59,6 +59,12 @@ def judge(space: Space, database: Database) -> Iterator[Comparison]:
     yield Comparison("Intervals narrower than ±20%", narrow, "all", _PILOTS, least=0.52)
     yield Comparison("Median interval, ±%", median(widths), "the limit", 20, most=1)
 
+    first = records[: np.searchsorted(np.cumsum(costs), _PILOT_SHARE * sum(costs), side="right")]
+    error = 100 * abs(_outcome(space, first, sum(costs)).forecast - 1)
+    yield Comparison(
+        f"Error of the sweep's own first {len(first)} trials, %", error, "the limit", 10
+    )
+
 
 def _pilots(records: list[Record]) -> list[list[Record]]:
     """Each takes trials in a random order, passing over those that would break its cap."""
@@ -76,7 +82,8 @@ def _pilots(records: list[Record]) -> list[list[Record]]:
 
 
 def _outcome(space: Space, pilot: list[Record], total: float) -> Outcome:
-    bill, _ = measured_bill(Projection(space, Evidence(pilot), pilot[0].meter.node))
+    evidence = Evidence(pilot)
+    bill = measured_bill(Projection(space, evidence, pilot[0].meter.node), evidence.runs_of(space))
     middle, low, high = intervals(share=bill.node_seconds * bill.seats / total).values()
     naive = fmean(record.seconds for record in pilot) * space.runs / total
     return Outcome(middle, low, high, naive, len(pilot))

@@ -10,7 +10,7 @@ from benchmarks.comparison import SPACES, Comparison
 from explore import export, forecast, load_space, run
 from measure.node import this_node
 
-_PROBE_SECONDS, _TIMES_LONGER = 4, 20
+_PROBE_SECONDS, _TIMES_LONGER = 10, 20
 _SIZING_ITERATIONS = 20
 # Each changes spaces/hive.yaml, with its axes fixed.
 _FIXED = {"action_encoding": "absolute", "board": "binary_planes", "depth": 4, "symmetry": True}
@@ -43,7 +43,7 @@ def _trial(settings: dict[str, Any], folder: Path) -> tuple[float, float, float]
     sizing = load_space(path, settings | {"budget": {"iterations": _SIZING_ITERATIONS}})
     seconds = 3600 * forecast(sizing, db=db, probe=_PROBE_SECONDS, quiet=True)["node_hours"]
     probed = 3600 * export("ledger", db=db).query("phase == 'probe'").node_hours.sum()
-    iterations = 1 + int(1.4 * _TIMES_LONGER * probed / seconds * _SIZING_ITERATIONS)
+    iterations = 1 + int(1.3 * _TIMES_LONGER * probed / seconds * _SIZING_ITERATIONS)
     space = load_space(path, settings | {"budget": {"iterations": iterations}})
     foreseen = 3600 * forecast(space, db=db)["node_hours"]
     run(space, db=db, out=folder, quiet=True)

@@ -17,7 +17,7 @@ from explore.store.database import Database
 from explore.store.files import folder_name
 from explore.store.frames import Frames
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location, database_path, make_folder
-from explore.store.meters import profiled, stored_meters
+from explore.store.meters import profiled, reprice, stored_meters
 from explore.store.recorder import Recorder, recording
 from explore.store.schema import COMPLETE, FAILED
 from explore.studies import describe, records
@@ -83,6 +83,8 @@ def run(
             priced = replace(caps, prices=ours.profile)
             sitting = Sitting(database, recorder.study, ours, display, priced, called)
             stopped_by = sweep(space, recorder, sitting, workers=workers, mix_nodes=mix_nodes)
+            if profile:  # even if there was nothing to run
+                reprice(database, recorder.study, profile)
             summary = _summary(space, recorder, folder, here.hardware)
             return summary | {"stopped_by": stopped_by, "smoke": smoke}
 

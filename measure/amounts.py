@@ -14,7 +14,7 @@ from measure.work import Count, Load, effects, flattened, indicators
 _MISCOUNT = 0.03
 _LEAST_RANGE = 0.15
 # Spreads, as shares of the logarithm of that range.
-_LENGTH, _PHASE, _EFFECT, _NOISE = 0.25, 0.1, 0.05, 0.1
+_LENGTH, _PHASE, _EFFECT, _NOISE = 0.3, 0.05, 0.03, 0.1
 
 
 class Amounts:
@@ -45,7 +45,8 @@ def _ranges(loads: Sequence[Load]) -> Vector:
 
 def _columns(loads: Sequence[Load]) -> dict[Term, Vector]:
     phases, traits = [load.phase for load in loads], [load.work_traits for load in loads]
-    of_length = {Term(("length",), _LENGTH): np.ones(len(loads))}
-    of_length |= indicators(phases, _PHASE, "length") | effects(traits, _EFFECT, "length")
     ranges = _ranges(loads)
+    # Games under a short limit say little of those under a long one.
+    of_length = indicators(ranges.round().tolist(), _LENGTH, "range")
+    of_length |= indicators(phases, _PHASE, "length") | effects(traits, _EFFECT, "length")
     return indicators(phases, _MISCOUNT, "miscount") | {t: c * ranges for t, c in of_length.items()}

@@ -29,8 +29,9 @@ def format_energy(mwh: float | None) -> str:
     return f"{format_number(mwh / size)} {name}"
 
 
-def format_money(amount: float, currency: str | None) -> str:
-    return f"{format_number(amount)} {currency or ''}".rstrip()
+def format_mass(kg: float) -> str:
+    name, size = next((unit for unit in [("t", 1000), ("kg", 1)] if kg >= unit[1]), ("g", 1e-3))
+    return f"{format_number(kg / size)} {name}"
 
 
 def format_number(number: float) -> str:

@@ -1,5 +1,6 @@
 """What each axis does to the bill."""
 
+import math
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -17,22 +18,26 @@ def axis_effects(
     `multiplies_by` is the whole bill over what it would be if the axis had only the value whose
     runs are cheapest. `run_ratio` is the mean run's cost at the dearest value, over that one's.
     """
-    whole, effects = price(grid.census(costly, limit)), []
+    whole, effects = grid.census(costly, limit), []
+    bill, constrained = price(whole), {name for each in grid.constraints for name in each.names}
     for name, axis in grid.axes.items():
-        count = len(axis.values)
-        tried = range(count) if count <= _MOST_VALUES_TRIED else (0, count - 1)
-        parts = ((index, grid.census(costly, limit, only=(name, index))) for index in tried)
-        bills = {
-            index: (price(part), part.weights.sum()) for index, part in parts if part.weights.any()
+        allowed = grid.allowed(name)
+        tried = allowed if len(allowed) <= _MOST_VALUES_TRIED else [allowed[0], allowed[-1]]
+        parts = {index: grid.census(costly, limit, only=(name, index)) for index in tried}
+        # A constraint leaves each value other designs, and like must be compared with like.
+        compared = {i: whole.moved(name, i) for i in tried} if name in constrained else parts
+        means = {
+            index: float(f"{price(part) / part.weights.sum():.12g}")  # so that equals are equal
+            for index, part in compared.items()
         }
-        means = {index: float(f"{bill / designs:.12g}") for index, (bill, designs) in bills.items()}
-        if count > 1 and means and min(means.values()) > 0:
+        if len(means) > 1 and all(0 < mean < math.inf for mean in means.values()):
             cheapest, dearest = min(means, key=means.__getitem__), max(means, key=means.__getitem__)
+            least = price(parts[cheapest])
             effects.append(
                 {
                     "axis": name,
-                    "values": count,
-                    "multiplies_by": whole / bills[cheapest][0],
+                    "values": len(axis.values),
+                    "multiplies_by": bill / least if least else None,
                     "run_ratio": means[dearest] / means[cheapest],
                     "cheapest": axis.values[cheapest],
                     "dearest": axis.values[dearest],

@@ -22,7 +22,7 @@ class Bill(NamedTuple):
     seats: int  # runs at once on a node
     node_seconds: Vector
     joules: Vector | None  # before PUE
-    longest_seconds: float  # of one run
+    longest_seconds: Vector  # of one run
 
 
 @dataclass(frozen=True)

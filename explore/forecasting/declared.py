@@ -21,31 +21,33 @@ def declared_forecast(space: Space, cost: DeclaredCost, terms: Terms) -> dict[st
     names, limit = cost.time.formula.names, _MAX_EXACT
     if not (census := space.grid.census(names, limit)).is_exact:
         census = space.grid.census(names, limit := _SAMPLE)
-    seconds, runs = _seconds(space, cost, census), space.runs * space.multiplier
+
+    def seconds_in(part: Census) -> Vector:
+        values = {**space.grid.fixed, **budget_values(space.budget), **_varied(space, names, part)}
+        amounts = np.broadcast_to(cost.time.formula.value(values), part.weights.shape)
+        return cost.time.unit_seconds * amounts
+
+    seconds, runs = seconds_in(census), space.runs * space.multiplier
+    if len(wrong := np.flatnonzero(~((seconds >= 0) & (seconds < 1e100)))):
+        where = show_values(
+            {n: each[wrong[0]] for n, each in _varied(space, names, census).items()}
+        )
+        raise InputError(
+            f"{cost.time.place}: the cost comes to {seconds[wrong[0]] / cost.time.unit_seconds:g}"
+            f"{f' at {where}' * bool(where)}; it must be a finite amount, and not negative"
+        )
     total = weigh(census, space.repeats * space.multiplier * census.weights, seconds[:, None])
-    watts = cost.watts or terms.profile.watts(1, terms.profile.gpus or 0)
+    gpus = 0 if space.values_of("device") == ["cpu"] else terms.profile.gpus or 0
+    watts = cost.watts or terms.profile.watts(1, gpus)
     joules = np.array([runs * cost.joules]) if cost.joules else watts * total if watts else None
     return figures(Bill(runs, 1, total, joules, seconds.max()), terms) | {
-        "source": cost.source,
         "is_sampled": not census.is_exact,
         "axes": axis_effects(
-            space.grid, names, limit, lambda part: float(part.weights @ _seconds(space, cost, part))
+            space.grid, names, limit, lambda part: float(part.weights @ seconds_in(part))
         ),
     }
 
 
-def _seconds(space: Space, cost: DeclaredCost, census: Census) -> Vector:
-    formula, unit_seconds, place = cost.time
-    values: dict[str, Any] = {**space.grid.fixed, **budget_values(space.budget)}
-    varied = {
-        name: census.column(name, space.declarations[name].default)
-        for name in sorted(formula.names & space.axes.keys())
-    }
-    amounts = np.broadcast_to(formula.value(values | varied), census.weights.shape)
-    if len(wrong := np.flatnonzero(~((amounts >= 0) & (amounts < 1e100)))):
-        where = show_values({name: column[wrong[0]] for name, column in varied.items()})
-        raise InputError(
-            f"{place}: the cost comes to {amounts[wrong[0]]:g}{f' at {where}' * bool(where)}; "
-            "it must be a finite amount, and not negative"
-        )
-    return unit_seconds * amounts
+def _varied(space: Space, names: set[str], census: Census) -> dict[str, Any]:
+    axes = sorted(names & space.grid.axes.keys())
+    return {name: census.column(name, space.declarations[name].default) for name in axes}

@@ -9,13 +9,14 @@ from engines.agents import AGENTS
 from engines.events import Job
 from engines.games import GAMES
 from engines.protocol import Budget
-from engines.workload import Load
+from explore.errors import InputError
 from explore.space.space import Run, Space
 from explore.store.database import Database, Study
 from explore.store.meters import Meter, stored_meters
-from explore.store.usage import Attempt, Probe, Used, stored_usage
+from explore.store.usage import Attempt, Probe, stored_usage
 from measure.hardware import Hardware
-from measure.work import Count, Measurement, Timing, Workload
+from measure.profile import Profile
+from measure.work import Count, Load, Measurement, Timing, Workload
 
 _MOST_MEASUREMENTS = 1000  # the latest; more would only slow the fit
 
@@ -71,10 +72,12 @@ class Record:
             counts += [Count(t.load, t.work) for t in timings if not t.load.is_budgeted and t.work]
         return Measurement(timings, counts, sitting, completed=whole if usage.is_complete else None)
 
-    def _timings(self, loads: Sequence[Any]) -> list[Timing]:
-        used: Iterator[tuple[Load, Used | None]]
-        used, seats = ((x, self.usage.phases.get(x.phase)) for x in loads), self.meter.node.seats
-        return [Timing(x, u.work, seats * u.node_seconds, u.joules) for x, u in used if u and u[1]]
+    def _timings(self, loads: Sequence[Load]) -> list[Timing]:
+        return [
+            Timing(load, used.work, self.meter.node.seats * used.node_seconds, used.joules)
+            for load in loads
+            if (used := self.usage.phases.get(load.phase)) and used.node_seconds
+        ]
 
 
 @dataclass
@@ -87,6 +90,11 @@ class Evidence:
     @property
     def meters(self) -> list[Meter]:
         return list({record.meter.id: record.meter for record in self.records}.values())
+
+    def profile_of(self, study: str) -> Profile:
+        """That study's latest, or the only study's. Among several, none speaks for the rest."""
+        latest = {record.study.name: record.meter.node.profile for record in self.records}
+        return next(iter(latest.values())) if len(latest) == 1 else latest.get(study, Profile())
 
     def measurements(self) -> list[Measurement]:
         return [record.measurement() for record in self.records[-_MOST_MEASUREMENTS:]]
@@ -109,6 +117,16 @@ def workload_of(job: Job) -> Workload:
     costly = {k: v for k, v in job.parameters.items() if k not in agent.free_parameters}
     loads = agent.loads(replace(job, parameters=costly))
     return Workload(loads, job.budget.seconds, fills_time=job.budget.iterations is None)
+
+
+def evidence_for(space: Space, database: Database, name: str | None, here: Hardware) -> Evidence:
+    """From the named study, or with none named from all that have the space's game and agent."""
+    if name is None:
+        alike = [study for study in database.studies().values() if study.explores(space)]
+        return gather(database, alike, space, here)
+    if not (study := database.study(name)).explores(space):
+        raise InputError(f"study '{study.name}' is of another game or agent; name another")
+    return gather(database, [study], space, here)
 
 
 def gather(database: Database, studies: Sequence[Study], space: Space, here: Hardware) -> Evidence:

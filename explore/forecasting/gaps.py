@@ -80,10 +80,10 @@ def _machines(projection: Projection, here: Hardware) -> Iterator[str]:
     node, meters = projection.node, projection.evidence.meters
     if node.hardware != here:
         yield f"This is the cost on {node.hardware}, and this machine is {here}."
-    if not any(node.is_like(meter.node) for meter in meters):
+    if (workers := max(meter.workers for meter in meters)) < node.seats:
         yield (
-            f"The profile's node takes {node.seats} workers. Each is assumed to be as fast as on "
-            f"{node.hardware}, which the intervals do not allow for."
+            f"A node takes {node.seats} workers, and no more than {workers} were timed at once. "
+            "Each is assumed to stay as fast, which the intervals do not allow for."
         )
     for package in meters[-1].versions:
         found = dict.fromkeys(m.versions[package] for m in meters if package in m.versions)

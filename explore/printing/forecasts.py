@@ -8,7 +8,7 @@ from measure.units import (
     SECONDS_PER_DAY,
     format_duration,
     format_energy,
-    format_money,
+    format_mass,
     format_number,
 )
 
@@ -40,15 +40,15 @@ def print_forecast(forecast: Row) -> None:
 def _print_figures(forecast: Row) -> None:
     currency = forecast["profile"]["currency"]
     lines: dict[str, tuple[str, Callable[[float], str]]] = {
-        "node_hours": ("node-hours", format_number),
+        "node_hours": ("node-hours", _four_figures),
         "node_years": ("node-years", _four_figures),
         "energy_mwh": (
             "energy",
             lambda x: f"{_four_figures(x)} MWh" if x >= 1 else format_energy(x),
         ),
         "person_years": ("in person-years", format_number),
-        "co2_kg": ("CO2", _mass),
-        "money": ("money", lambda amount: format_money(amount, currency)),
+        "co2_kg": ("CO2", format_mass),
+        "money": ("money", lambda amount: f"{_four_figures(amount)} {currency or ''}".rstrip()),
         "calendar_days": (
             f"time on {counted(forecast['nodes'], 'node')}",
             lambda days: format_duration(days * SECONDS_PER_DAY),
@@ -69,12 +69,9 @@ def _print_figures(forecast: Row) -> None:
 
 def _four_figures(number: float) -> str:
     """Enough to set beside a published figure."""
+    if 1000 <= number < 1e15:
+        return f"{float(f'{number:.4g}'):,.0f}"
     return f"{number:.1f}" if 100 <= number < 1000 else format_number(number)
-
-
-def _mass(kg: float) -> str:
-    unit, size = ("t", 1000) if kg >= 1000 else ("kg", 1) if kg >= 1 else ("g", 0.001)
-    return f"{format_number(kg / size)} {unit}"
 
 
 def _assumptions(forecast: Row) -> str:
@@ -112,6 +109,9 @@ def _grounds(forecast: Row) -> Iterator[str]:
 
 
 def _print_axes(forecast: Row) -> None:
+    def times(factor: float | None) -> str:
+        return "from nothing" if factor is None else f"× {factor:,.2f}"
+
     def change(axis: Row) -> str:
         if axis["run_ratio"] < _NOTABLE_RATIO:
             return "the same"
@@ -119,7 +119,7 @@ def _print_axes(forecast: Row) -> None:
 
     header = ["axis", "values", "multiplies the bill", "a run's cost"]
     rows = (
-        [axis["axis"], f"{axis['values']:,}", f"× {axis['multiplies_by']:,.2f}", change(axis)]
+        [axis["axis"], f"{axis['values']:,}", times(axis["multiplies_by"]), change(axis)]
         for axis in forecast["axes"]
     )
     print(f"\nWhat each axis does to the {forecast['basis']} cost, against its cheapest value:\n")

@@ -2,7 +2,7 @@
 
 from explore.printing.layout import Row, counted, fitted, print_table
 from explore.values import MAX_LISTED, show, show_some, show_values
-from measure.units import format_duration, format_energy, format_money, format_number
+from measure.units import format_duration, format_energy, format_mass, format_number
 
 _ENERGY_NOTES = {
     "estimated": "Energy is an estimate, as no counter could be read here: it is nearly time × a "
@@ -58,7 +58,7 @@ def print_run(summary: Row) -> None:
         print("Interrupted. The same command goes on, and starts the paused trials afresh.")
     elif summary["stopped_by"]:
         print(
-            f"--{summary['stopped_by']} left no room for another trial. With room, `run` goes on."
+            f"--{summary['stopped_by']} left no room for a whole trial. With more, `run` goes on."
         )
     if summary["best"]:
         _print_best(summary)
@@ -68,9 +68,11 @@ def print_run(summary: Row) -> None:
         format_energy(summary["energy_mwh"]),
     ]
     if summary["co2_kg"] is not None:
-        spent.append(f"{format_number(summary['co2_kg'])} kg of CO2")
+        spent.append(f"{format_mass(summary['co2_kg'])} of CO2")
     if summary["money"] is not None:
-        spent.append(f"a cost of {format_money(summary['money'], summary['currency'])}")
+        spent.append(
+            f"a cost of {format_number(summary['money'])} {summary['currency'] or ''}".rstrip()
+        )
     print(f"Spent: {', '.join(spent[:-1])} and {spent[-1]}.")
     _print_pooling(summary)
     if full := summary["full_space"]:
@@ -79,7 +81,7 @@ def print_run(summary: Row) -> None:
             if full["is_complete"]
             else f"estimated from {counted(full['trials'], 'trial')}"
         )
-        print(f"The full space at this budget, {basis}:")
+        print(f"The full space at this budget, with the overhead so far, {basis}:")
         for key, unit in [
             ("node_hours", "node-hours"),
             ("node_years", "node-years"),

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +38,11 @@ class Census:
         columns = [(name, self.axes[name].values, c.tolist()) for name, c in self.indices.items()]
         for row in range(len(self.weights)):
             yield {name: values[c[row]] for name, values, c in columns if c[row] != ABSENT}
+
+    def moved(self, axis: str, index: int) -> "Census":
+        """The same designs with this value wherever the axis applies, be they allowed or not."""
+        column = np.where(self.indices[axis] == ABSENT, ABSENT, index)
+        return replace(self, indices={**self.indices, axis: column})
 
     def column(self, axis: str, default: Value) -> Any:
         return np.array([*self.axes[axis].values, default])[self.indices[axis]]

@@ -11,6 +11,7 @@ from explore.values import parse_energy, parse_name, parse_power
 
 _TIME_UNITS = {"node_seconds": 1, "node_minutes": 60, "node_hours": 3600}
 _ENERGY_PARSERS = {"energy": parse_energy, "power": parse_power}
+_BUDGET_NAMES = dict.fromkeys(["iterations", "budget_seconds"], Setting(1.0, ""))
 COST_KEYS = (*_TIME_UNITS, *_ENERGY_PARSERS, "source")
 
 
@@ -27,20 +28,24 @@ class DeclaredCost:
     watts: float | None  # of a node
     source: str | None
 
+    def unmet(self, budget: Budget) -> list[str]:
+        """What its formula needs of a budget, and this one lacks."""
+        return sorted(self.time.formula.names & _BUDGET_NAMES.keys() - budget_values(budget).keys())
+
 
 def budget_values(budget: Budget) -> Values:
     """What a formula may use beside the parameters."""
-    limits = {"iterations": budget.iterations, "budget_seconds": budget.seconds}
-    return {name: limit for name, limit in limits.items() if limit}
+    limits = zip(_BUDGET_NAMES, [budget.iterations, budget.seconds], strict=True)
+    return {name: limit for name, limit in limits if limit}
 
 
 def read_cost(
-    node: Node | None, parameters: dict[str, Setting], budget: Budget, checker: Checker
+    node: Node | None, parameters: dict[str, Setting], checker: Checker
 ) -> DeclaredCost | None:
     if node is None or node.value == "":
         return None
     before, keys = len(checker), checker.mapping(node, "cost", COST_KEYS)
-    known = parameters | {name: Setting(value, "") for name, value in budget_values(budget).items()}
+    known = parameters | _BUDGET_NAMES
     times = [
         Time(formula, unit, keys[key].place)
         for key, unit in _TIME_UNITS.items()

@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from engines.settings import Values
 from explore.space.axes import Axis
-from explore.space.census import Census, cross
+from explore.space.census import ABSENT, Census, cross
 from explore.space.expressions import Constraint
 from explore.space.group import Group
 from explore.space.walk import walk
@@ -54,6 +56,11 @@ class Grid:
         if only:
             tallies = [t.where(*only) if only[0] in t.indices else t for t in tallies]
         return cross(self.axes, tallies, limit)
+
+    def allowed(self, axis: str) -> list[int]:
+        """The indices of the values that some design has."""
+        (group,) = (group for group in self._groups if axis in group)
+        return [i for i in np.unique(group.tally([axis]).indices[axis]).tolist() if i != ABSENT]
 
     @functools.cached_property
     def _groups(self) -> list[Group]:

@@ -52,6 +52,9 @@ class Group:
             self.designs = sum(counts.tolist()) * points // _SAMPLE_SIZE
             self.slots = math.prod(self._sizes.values())
 
+    def __contains__(self, axis: str) -> bool:
+        return axis in self._axes
+
     def tally(self, names: Collection[str]) -> Tally:
         """The designs by these axes, and by any that a condition or constraint reads."""
         read = tuple(name for name in self._axes if name in names or name in self._read)

@@ -78,20 +78,19 @@ def load_space(
     named = objective.get("opponent", Node(root.place, RANDOM))
     opponent = checker.parsed(named, "opponent", parse_opponent) or RANDOM
     evaluation = _read_evaluation(keys.get("evaluate"), game, opponent, checker)
-    budget = _read_budget(keys.get("budget", Node(root.place, "")), checker)
     space = Space(
         name=checker.parsed(keys.get("name", Node(root.place, path.stem)), "name", parse_name)
         or "",
         game=study["game"],
         agent=study["agent"],
         grid=_read_grid(keys, parameters, checker),
-        budget=budget,
+        budget=_read_budget(keys.get("budget", Node(root.place, "")), checker),
         evaluation=evaluation,
         objective=checker.settings(objective, OBJECTIVE_SETTINGS) | {"opponent": opponent},
         repeats=study["repeats"],
         seed=study["seed"],
         multiplier=study["multiplier"],
-        cost=read_cost(keys.get("cost"), parameters, budget, checker),
+        cost=read_cost(keys.get("cost"), parameters, checker),
         path=str(path),
         text=text,
         overrides=written,

@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from explore.store import schema
@@ -11,11 +12,13 @@ from measure.node import Node
 from measure.profile import Profile
 
 _PACKAGES = ("az-explore", "torch", "numba", "numpy", "codecarbon")
+_TARIFF = ("country", "grid_intensity", "node_hour_price", "kwh_price", "currency")
 
 
 class Meter(NamedTuple):
     id: int
     node: Node
+    workers: int
     versions: dict[str, str]
     methods: dict[str, str]  # for the components that its workers were charged for
 
@@ -35,6 +38,7 @@ def meter_of(row: Any) -> Meter:
     return Meter(
         id=row.id,
         node=Node(row.host, hardware, row.cores, profile=Profile(**row.profile or {})),
+        workers=row.workers,
         versions=row.versions or {},
         methods={part: method for part, method in methods.items() if isinstance(method, str)},
     )
@@ -44,6 +48,17 @@ def profiled(node: Node, profile: Profile | None, meters: Sequence[Meter]) -> No
     """The node with this profile, or else with the one that such hardware was last given."""
     earlier = (m.node.profile for m in reversed(meters) if m.node.hardware == node.hardware)
     return node.with_profile(profile or next(earlier, Profile()))
+
+
+def reprice(database: Database, study: Study, profile: Profile) -> None:
+    """Gives the study's latest profile this one's prices and grid. Neither is a measurement."""
+    if meters := stored_meters(database, study):
+        latest, given = meters[-1], asdict(profile)
+        corrected = asdict(latest.node.profile) | {key: given[key] for key in _TARIFF}
+        with database.transaction(write=True) as connection:
+            connection.execute(
+                schema.meters.update().filter_by(id=latest.id), {"profile": corrected}
+            )
 
 
 def these_versions() -> dict[str, str]:

@@ -54,10 +54,11 @@ class Probes:
     def show(self, spend: Spend, seconds_left: float) -> None:
         pass
 
-    def finish(self, probe: "_Probe", failure: str | None) -> None:
+    def finish(self, probe: "_Probe", failure: str | None, *, was_stopped: bool = False) -> None:
         self._durations.append(time.monotonic() - probe.started)
         self._journal.add_probe(self._space.terms(probe.design), probe.laps, failure)
-        outcome = f"failed: {failure}" if failure else format_duration(self._durations[-1])
+        outcome = f"{'stopped after ' * was_stopped}{format_duration(self._durations[-1])}"
+        outcome = f"failed: {failure}" if failure else outcome
         self._display.say(f"probe {len(self._durations)}: {outcome}  {show_values(probe.design)}")
 
     def _seconds_left(self) -> float:
@@ -83,4 +84,4 @@ class _Probe:
         self.programme.finish(self, failure)
 
     def pause(self) -> None:
-        self.end(None)  # its laps hold good
+        self.programme.finish(self, None, was_stopped=True)  # its laps hold good

@@ -66,11 +66,11 @@ def test_trials_cut_short_inform_the_rates_and_leave_the_total_alone(study):
 
 
 def test_the_further_from_the_measurements_the_wider_the_interval(study):
-    widths = []
+    widths, rng = [], np.random.default_rng(3)
     for overrides in ({}, {"filters": 512, "budget.iterations": 100}, {"max_plies": 400}):
         wanted = workloads(**overrides)
         low, _, high = interval(study, wanted)
-        assert low < sum(measure(each, np.random.default_rng(3)).seconds for each in wanted) < high
+        assert low < sum(measure(each, rng).seconds for each in wanted) < high
         widths.append(high / low)
     assert widths[0] * 1.1 < min(widths[1:])
 

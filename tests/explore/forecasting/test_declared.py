@@ -49,6 +49,29 @@ def test_a_profile_turns_time_into_energy_carbon_money_and_days(load, tmp_path):
     assert forecast(space)["energy_mwh"] is forecast(space)["money"] is None
 
 
+def test_under_a_constraint_like_designs_are_compared(load):
+    axes = "  filters: [4, 64, 4096]\n  episodes: [4, 400]\n  depth: [1, 9]\n"
+    rules = (
+        "constraints: [filters * episodes * depth < 2000]\ncost: {node_hours: episodes + filters}"
+    )
+    effects = {effect["axis"]: effect for effect in forecast(load(HEAD + axes + rules))["axes"]}
+    assert (effects["filters"]["cheapest"], effects["filters"]["dearest"]) == (4, 64)
+    assert effects["filters"]["multiplies_by"] == pytest.approx((8 + 8 + 404 + 68) / (8 + 8 + 404))
+    assert effects["depth"]["run_ratio"] == 1
+
+
+def test_gpus_draw_power_only_for_work_that_uses_them(load):
+    node, text = ROOT / "configs" / "gpu-server.yaml", SMALL + "cost: {node_hours: 1}"
+    cpu, cuda = (forecast(load(text, {"device": each}), node=node) for each in ("cpu", "cuda"))
+    assert (cpu["energy_mwh"], cuda["energy_mwh"]) == pytest.approx((2.52e-3, 8.12e-3))
+
+
+def test_a_budget_that_the_formula_cannot_price_leaves_it_out():
+    space = load_space(PAPER, {"budget": "20s"})
+    with pytest.raises(InputError, match="left out: this budget has no iterations"):
+        forecast(space)
+
+
 def test_a_huge_space_is_summed_exactly_if_the_formula_reads_few_axes(load):
     names = ["depth", "filters", "episodes", "simulations", "epochs", "batch_size"]
     text = HEAD + "".join(f"  {name}: {{low: 1, high: 100, step: 1}}\n" for name in names)
@@ -67,7 +90,6 @@ def test_a_huge_space_is_summed_exactly_if_the_formula_reads_few_axes(load):
         ("{node_hours: depth.real}", "not plain arithmetic"),
         ("{node_hours: depth ^ 2}", "not plain arithmetic"),
         ("{node_hours: 2 * dpeth}", "did you mean 'depth'"),
-        ("{node_hours: budget_seconds}", "unknown parameter 'budget_seconds'"),
         ("{node_hours: depth > 2}", "not an amount"),
         ("{node_hours: board}", "not an amount"),
         ("{node_hours: 2 * board}", "treats as a number"),

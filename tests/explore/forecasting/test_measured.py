@@ -8,7 +8,7 @@ import pytest
 from explore import InputError, export, forecast, run, status
 from explore.printing.forecasts import print_forecast
 from measure.node import this_node
-from tests.helpers import TINY_SPACE, command
+from tests.helpers import ROOT, TINY_SPACE, command
 
 OTHER_HARDWARE = json.dumps({"processor": "an abacus", "cores": 3, "gpus": []})
 
@@ -73,8 +73,23 @@ def test_another_node_is_priced_by_its_seats_and_its_stated_power(swept, load, t
     here, there = (forecast(space, db=swept.db, node=node) for node in (None, profile))
     assert there["node_hours"] == pytest.approx(here["node_hours"] / 8)
     assert there["energy_mwh"] == pytest.approx(there["node_hours"] * 2e-3)
-    assert any("assumed to be as fast" in warning for warning in there["warnings"])
+    assert any("assumed to stay as fast" in warning for warning in there["warnings"])
     assert (there["basis"], there["declared"]["node_hours"]) == ("measured", 400)
+
+
+def test_the_longest_run_sets_the_calendar_on_many_nodes_and_is_uncertain_too(swept, load):
+    found = forecast(load(TINY_SPACE, {"filters": [4, 512]}), db=swept.db, nodes=100)
+    assert found["calendar_days_low"] * 1.2 < found["calendar_days_high"]
+    assert found["calendar_days"] * 24 > found["node_hours"] * this_node().cores / 8
+
+
+def test_a_price_can_be_corrected_when_nothing_is_left_to_run(swept_copy, load):
+    db, node = swept_copy / "studies.db", swept_copy / "node.yaml"
+    before = status(db=db)[0]
+    node.write_text("pue: 2\nprice: {node_hour: 3}")
+    run(load(TINY_SPACE), db=db, out=swept_copy, node=node)
+    assert status(db=db)[0] == before | {"money": pytest.approx(3 * before["node_hours"])}
+    assert forecast(load(TINY_SPACE, {"name": "other"}), db=db)["money"] > 0
 
 
 def test_failed_and_paused_trials_are_priced_as_whole_ones(swept, swept_copy, load):
@@ -127,12 +142,14 @@ def test_with_no_measurements_it_gives_the_command_that_gets_them(tmp_path, load
     *advised, seconds = shlex.split(refusal.splitlines()[-1])[3:]
     assert (advised, seconds) == ([*arguments, "--probe"], "2m")
 
-    found = json.loads(command(*advised, "2s", "--workers", 1, "--json", cwd=tmp_path).stdout)
+    options = ["--workers", 1, "--node", ROOT / "configs" / "cpu-server.yaml", "--json"]
+    found = json.loads(command(*advised, "2s", *options, cwd=tmp_path).stdout)
     assert 0 < found["node_hours_low"] < found["node_hours"] < found["node_hours_high"]
     assert (found["measured"]["probes"], found["held_out"]["of"]) == (2, "probes")
     db = tmp_path / "a b.db"
     probes, ledger = export("probes", db=db), export("ledger", db=db).set_index("phase")
     assert set(probes.phase) == {"setup", "self_play", "train", "evaluate"}
+    assert list(export("meters", db=db).cores) == [this_node().cores]  # not the profile's
     assert 32 in set(probes.filters)
     assert 0 < probes.wall_seconds.sum() < ledger.wall_seconds["probe"]
     assert status(db=db)[0]["node_hours"] == pytest.approx(ledger.node_hours.sum())

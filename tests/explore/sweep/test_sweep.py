@@ -159,8 +159,10 @@ def test_a_trial_is_not_started_if_its_budget_outlasts_the_cap(load, tmp_path):
 
 def test_a_cap_on_energy_stops_a_sweep_in_mid_course(load, tmp_path):
     space = load(TINY_SPACE, {"budget.iterations": 10**6})
-    assert sweep_with(lambda gpus: FakeCounter(), space, tmp_path, joules=150) == "max-energy"
-    assert export("ledger", db=tmp_path / "studies.db").energy_mwh.sum() * 3.6e9 > 75
+    counter = FakeCounter()
+    assert sweep_with(lambda gpus: counter, space, tmp_path, joules=150) == "max-energy"
+    # By the meter: what a stopped worker had not yet reported is not all charged to the study.
+    assert counter.joules["cpu"] + counter.joules["ram"] > 75
 
 
 def test_a_profile_gives_power_and_prices_and_stays_with_its_study(load, tmp_path):
