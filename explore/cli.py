@@ -1,5 +1,6 @@
 """The command line: a thin layer over the API. Results go to stdout, and all else to stderr."""
 
+import io
 import json
 import os
 import sys
@@ -300,6 +301,8 @@ def _show(result: Any, as_json: bool, print_plainly: Callable[[Any], None]) -> N
 
 def main() -> None:
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # a match may run beside a sweep, or a rival
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # the locale's may lack the letters of a name
     try:
         app(prog_name="explore")
     except (InputError, SweepError, OSError) as error:

@@ -128,6 +128,11 @@ def test_csv_and_json_hold_the_same_table_with_its_promised_columns(swept, table
         }
 
 
+def test_results_are_utf_8_in_any_locale(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "240 configurations × 1 repeat" in command("plan", HIVE_SPACE, cwd=tmp_path).stdout
+
+
 def test_text_stays_text_in_a_spreadsheet(capsys):
     print_csv(["failure", "loss"], [{"failure": "=1+1", "loss": -1.5}])
     assert capsys.readouterr().out == "failure,loss\n'=1+1,-1.5\n"
