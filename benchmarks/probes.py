@@ -15,7 +15,7 @@ _SIZING_ITERATIONS = 20
 # Each changes spaces/hive.yaml, with its axes fixed.
 _FIXED = {"action_encoding": "absolute", "board": "binary_planes", "depth": 4, "symmetry": True}
 _FIXED |= {"simulations": 16, "learning_rate": 0.002, "evaluate.games": 40}
-_DESIGNS: dict[str, dict[str, Any]] = {
+_CHANGES: dict[str, dict[str, Any]] = {
     "a small grid": {},
     "a wide grid": {"filters": 64, "depth": 6, "episodes": 32, "epochs": 2},
     "dense heads, PUCT and a gate": {"heads": "dense", "head_width": 512, "filters": 32}
@@ -23,12 +23,13 @@ _DESIGNS: dict[str, dict[str, Any]] = {
     "cells, interleaved": {"board": "cells", "train_every": 4, "episodes": 64, "simulations": 4},
     "many simulations": {"simulations": 100, "board": "hybrid", "action_encoding": "tile_relative"},
 }
+DESIGNS = {name: _FIXED | change for name, change in _CHANGES.items()}
 
 
 def compare() -> Iterator[Comparison]:
     errors = []
-    for name, design in _DESIGNS.items():
-        settings = _FIXED | design | {"repeats": this_node().usual_workers}
+    for name, design in DESIGNS.items():
+        settings = design | {"repeats": this_node().usual_workers}
         with tempfile.TemporaryDirectory() as folder:
             foreseen, measured, probed = _trial(settings, Path(folder))
         errors.append(100 * abs(foreseen / measured - 1))
@@ -43,7 +44,7 @@ def _trial(settings: dict[str, Any], folder: Path) -> tuple[float, float, float]
     sizing = load_space(path, settings | {"budget": {"iterations": _SIZING_ITERATIONS}})
     seconds = 3600 * forecast(sizing, db=db, probe=_PROBE_SECONDS, quiet=True)["node_hours"]
     probed = 3600 * export("ledger", db=db).query("phase == 'probe'").node_hours.sum()
-    iterations = 1 + int(1.3 * _TIMES_LONGER * probed / seconds * _SIZING_ITERATIONS)
+    iterations = 1 + int(1.4 * _TIMES_LONGER * probed / seconds * _SIZING_ITERATIONS)
     space = load_space(path, settings | {"budget": {"iterations": iterations}})
     foreseen = 3600 * forecast(space, db=db)["node_hours"]
     run(space, db=db, out=folder, quiet=True)

@@ -83,7 +83,8 @@ def forecast(
         warnings.append(_too_few(space, db, study, len(evidence.records), seconds))
         if not declared:
             raise InputError("\n".join(warnings))
-        result = {"basis": "declared"} | dict.fromkeys(_ONLY_IF_MEASURED) | declared
+        result = {"basis": "declared"} | dict.fromkeys(_ONLY_IF_MEASURED)
+        result |= {key: value for key, value in declared.items() if key != "source"}
     return {
         "space": space.name,
         "game": space.game,
@@ -94,7 +95,7 @@ def forecast(
         "count_is_exact": space.grid.count.is_exact,
         "confidence": CONFIDENCE,
         **result,
-        "declared": declared and space.cost and declared | {"source": space.cost.source},
+        "declared": declared,
         "nodes": nodes,
         "profile": asdict(with_an_intensity(terms.profile)),
         "person_year_mwh": person_joules / JOULES_PER_MWH,

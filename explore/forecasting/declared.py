@@ -41,6 +41,7 @@ def declared_forecast(space: Space, cost: DeclaredCost, terms: Terms) -> dict[st
     watts = cost.watts or terms.profile.watts(1, gpus)
     joules = np.array([runs * cost.joules]) if cost.joules else watts * total if watts else None
     return figures(Bill(runs, 1, total, joules, seconds.max()), terms) | {
+        "source": cost.source,
         "is_sampled": not census.is_exact,
         "axes": axis_effects(
             space.grid, names, limit, lambda part: float(part.weights @ seconds_in(part))

@@ -1,0 +1,76 @@
+"""The error of probes with the machine's drift taken out.
+
+A trial and a stream of probes take turns on one core, so that whatever slows one slows the other.
+"""
+
+import itertools
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+
+from benchmarks.comparison import SPACES, Comparison
+from benchmarks.probes import DESIGNS
+from benchmarks.workers import events, ready_workers
+from engines.events import Ended, Event, Job, Lap, Probing, Span
+from engines.protocol import Budget
+from explore import load_space
+from explore.forecasting.evidence import workload_of
+from explore.sweep.executor import LocalExecutor, Lost
+from measure.cost_model import CostModel
+from measure.work import Measurement, Timing
+
+_PROBING, _TRIAL_SECONDS, _SIZING_ITERATIONS = Probing(4, 20), 30, 10
+_TRIAL, _PROBES = 0, 1  # the workers
+
+
+def compare() -> Iterator[Comparison]:
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(allowed)})
+    try:
+        for name, design in DESIGNS.items():
+            space = load_space(SPACES / "hive.yaml", design)
+            with ready_workers(space, 2) as executor:
+                foreseen, measured = _side_by_side(executor, space.job(next(iter(space))))
+            yield Comparison(
+                f"Seconds foreseen for {name}", foreseen, "its run", measured, 0.85, 1.15
+            )
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def _side_by_side(executor: LocalExecutor, job: Job) -> tuple[float, float]:
+    job = replace(job, budget=Budget(iterations=_SIZING_ITERATIONS))
+    executor.submit(_PROBES, replace(job, probing=_PROBING))
+    each = _foreseen(job, [list(events(executor, 1))]) / _SIZING_ITERATIONS
+    job = replace(job, budget=Budget(iterations=math.ceil(_TRIAL_SECONDS / each)))
+
+    probes = (replace(job, seed=seed, probing=_PROBING) for seed in itertools.count())
+    executor.submit(_TRIAL, job)
+    executor.submit(_PROBES, next(probes))
+    reports: list[list[Event]] = [[]]
+    seconds = 0.0
+    for worker, event in filter(None, map(executor.receive, itertools.repeat(1))):
+        if isinstance(event, Lost) or (isinstance(event, Ended) and event.failure):
+            raise RuntimeError(event)
+        if worker == _PROBES:
+            reports[-1].append(event)
+            if isinstance(event, Ended):
+                executor.submit(_PROBES, next(probes))
+                reports.append([])
+        elif isinstance(event, Span):
+            seconds += event.end - event.start
+        elif isinstance(event, Ended):
+            break
+    return _foreseen(job, reports[:-1]), seconds
+
+
+def _foreseen(job: Job, reports: list[list[Event]]) -> float:
+    workload = workload_of(job)
+    loads = {load.phase: load for load in workload.loads}
+    probes = [
+        [Timing(loads[e.phase], e.work, e.seconds, None) for e in report if isinstance(e, Lap)]
+        for report in reports
+    ]
+    model = CostModel([Measurement(laps, [], sitting=0, is_probe=True) for laps in probes])
+    return float(model.predict([workload], drawn=False).total.sum())
