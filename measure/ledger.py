@@ -18,6 +18,7 @@ from measure.meter import Reading
 
 # A shorter interval is too coarse a sample of power to lower the idle level.
 MIN_POWER_SAMPLE_SECONDS = 0.1
+STARVED_BELOW = 0.9  # of the CPU time reserved
 _SHARED_COMPONENTS = ("cpu", "ram")
 
 

@@ -35,19 +35,19 @@ _SEARCHING = _Prices(12e-6, 1 / 130e9, 0.7e-9, 150e-6, 65e-6, 0.5e-9)
 _TRAINING = _Prices(27e-6, 3 / 130e9, 5e-9, 900e-6, 450e-6, 5e-9)
 _SECONDS_PER_PLY = 450e-6  # of a batch of games
 _SECONDS_PER_OPPONENT_STEP = 2e-6  # it lists the moves and makes one
+_ITERATIONS_IF_UNLIMITED = 10  # sets just the phases' proportions, once the buffer has filled
 _UNSEARCHED_PLIES = 1.5  # a game's last leaves are finished games, which need no network
 _SETUP_SECONDS, _SETUP_SECONDS_PER_WEIGHT = 0.007, 10e-9
 
 
 def loads(job: Job) -> list[Load]:
-    """With no limit on iterations, the budgeted phases have the work of one."""
     return list(_Counter(job).loads())
 
 
 class _Counter:
     def __init__(self, job: Job) -> None:
         self._job, self._spec, values = job, GAMES[job.game], job.parameters
-        self._iterations = job.budget.iterations or 1
+        self._iterations = job.budget.iterations or _ITERATIONS_IF_UNLIMITED
         self._network = network = pick(NetworkSettings, values)
         self._shape = self._spec.shape(values)
         self._size = network.size(self._shape)
@@ -97,6 +97,7 @@ class _Counter:
         playing, learning = self._playing, pick(LearningSettings, self._job.parameters)
         samples = self._games * playing.full_search_share * self._plies  # an iteration's
         filling = min(self._iterations, learning.replay_history)  # iterations
+        # An epoch of iteration i replays the samples of min(i, replay_history) iterations.
         replays = self._iterations * filling - filling * (filling - 1) / 2
         at_a_time = samples * replays / self._iterations  # are cut into batches together
         if playing.train_every:
@@ -111,11 +112,8 @@ class _Counter:
         return self._load(Phase.TRAIN, "train", units, demands, traits, self._job.parameters)
 
     def _gate(self, games: int) -> Load:
-        moves = (
-            self._iterations
-            * games
-            * max(1, self._plies - GateSettings.opening_plies - _UNSEARCHED_PLIES)
-        )
+        plies = max(1, self._plies - GateSettings.opening_plies - _UNSEARCHED_PLIES)
+        moves = self._iterations * games * plies
         units, batch = moves * (self._searching.simulations + 1), min(games, self._at_once)
         return self._search(Phase.GATE, units, batch, self._searching, self._job.parameters)
 

@@ -8,6 +8,7 @@ from engines.agents import AGENTS
 from explore.forecasting.projection import Projection
 from explore.values import show, show_some
 from measure.hardware import Hardware
+from measure.ledger import STARVED_BELOW
 from measure.meter import ESTIMATED
 from measure.units import format_number
 
@@ -84,6 +85,13 @@ def _machines(projection: Projection, here: Hardware) -> Iterator[str]:
         yield (
             f"A node takes {node.seats} workers, and no more than {workers} were timed at once. "
             "Each is assumed to stay as fast, which the intervals do not allow for."
+        )
+    records = projection.evidence.records
+    cpu_seconds = sum(used.cpu_seconds for each in records for used in each.usage.phases.values())
+    if (share := cpu_seconds / sum(each.seconds for each in records)) < STARVED_BELOW:
+        yield (
+            f"The measured work got {share:.0%} of the CPU time that it reserved. With the machine "
+            "to itself, it may cost less."
         )
     for package in meters[-1].versions:
         found = dict.fromkeys(m.versions[package] for m in meters if package in m.versions)

@@ -13,12 +13,11 @@ from explore.store import schema
 from explore.store.database import Database, Study
 from explore.store.meters import meter_of
 from explore.values import show_values
+from measure.ledger import STARVED_BELOW
 from measure.meter import COMPONENTS, overall_method
 from measure.node import Node
 from measure.units import JOULES_PER_MWH, SECONDS_PER_HOUR
 from reports.results import COUNTS, with_rates
-
-STARVED_BELOW = 0.9  # of the CPU time reserved
 
 _ATTEMPT = ["trial", "attempt"]
 _CHECKPOINT = [*_ATTEMPT, "checkpoint"]

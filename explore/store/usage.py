@@ -15,6 +15,7 @@ from measure.meter import COMPONENTS
 class Used(NamedTuple):
     work: int
     node_seconds: float
+    cpu_seconds: float
     joules: float | None  # before PUE
 
 
@@ -48,7 +49,7 @@ def stored_usage(database: Database, study: Study) -> tuple[list[Attempt], list[
         if entry.trial is not None:
             work = 1 if entry.phase == Phase.SETUP else entry.work
             key = entry.trial, entry.attempt, entry.meter_id
-            phases[key][entry.phase] = Used(work, entry.node_seconds, _joules(entry))
+            phases[key][entry.phase] = _used(work, entry)
 
     attempts, by_number = [], {row.trial: row for row in trials}
     for (trial, attempt, meter_id), used in phases.items():
@@ -71,22 +72,24 @@ def stored_usage(database: Database, study: Study) -> tuple[list[Attempt], list[
 
 def _probe(row: Any, entry: Any) -> Probe:
     """A lap costs its share of what all its meter's probes did."""
-    phases, joules = {}, _joules(entry)
-    for phase, (seconds, work) in row.laps.items():
-        share = seconds / entry.wall_seconds
-        phases[phase] = Used(work, share * entry.node_seconds, joules and share * joules)
+    phases = {
+        phase: _used(work, entry, share=seconds / entry.wall_seconds)
+        for phase, (seconds, work) in row.laps.items()
+    }
     return Probe(row.terms, row.meter_id, phases)
 
 
-def _joules(entry: Any) -> float | None:
+def _used(work: int, entry: Any, share: float = 1) -> Used:
     parts = [getattr(entry, f"{component}_j") for component in COMPONENTS]
-    return sum(filter(None, parts)) if any(part is not None for part in parts) else None
+    joules = share * sum(filter(None, parts)) if any(part is not None for part in parts) else None
+    return Used(work, share * entry.node_seconds, share * entry.cpu_seconds, joules)
 
 
 def _ledger_sums(study: Study) -> sa.Select[Any]:
     entry = schema.ledger.c
     keys = entry.trial, entry.attempt, entry.meter_id, entry.phase
-    amounts = ["work", "wall_seconds", "node_seconds", *(f"{part}_j" for part in COMPONENTS)]
+    amounts = ["work", "wall_seconds", "node_seconds", "cpu_seconds"]
+    amounts += [f"{component}_j" for component in COMPONENTS]
     sums = (sa.func.sum(entry[name]).label(name) for name in amounts)
     return sa.select(*keys, *sums).filter_by(study_id=study.id).group_by(*keys).order_by(*keys)
 

@@ -92,6 +92,14 @@ def test_a_price_can_be_corrected_when_nothing_is_left_to_run(swept_copy, load):
     assert forecast(load(TINY_SPACE, {"name": "other"}), db=db)["money"] > 0
 
 
+@pytest.mark.parametrize(("share", "is_warned"), [(0.6, True), (0.95, False)])
+def test_measurements_from_a_busy_machine_come_with_a_warning(swept_copy, load, share, is_warned):
+    db = swept_copy / "studies.db"
+    execute(db, "UPDATE az_ledger SET cpu_seconds = ? * node_seconds", [share * this_node().cores])
+    warnings = forecast(load(TINY_SPACE), db=db)["warnings"]
+    assert any(f"got {share:.0%} of the CPU time" in text for text in warnings) == is_warned
+
+
 def test_failed_and_paused_trials_are_priced_as_whole_ones(swept, swept_copy, load):
     db = swept_copy / "studies.db"
     execute(db, "UPDATE az_trials SET state = iif(trial = 2, 'failed', 'paused') WHERE trial > 1")
