@@ -100,15 +100,18 @@ def test_measurements_from_a_busy_machine_come_with_a_warning(swept_copy, load, 
     assert any(f"got {share:.0%} of the CPU time" in text for text in warnings) == is_warned
 
 
-def test_failed_and_paused_trials_are_priced_as_whole_ones(swept, swept_copy, load):
+def test_failed_and_paused_trials_are_priced_as_whole_ones(swept_copy, load):
     db = swept_copy / "studies.db"
+    steady = "UPDATE az_ledger SET node_seconds = iif(work, 2e-4 * work, 0.01) / ?"
+    execute(db, steady, [this_node().cores])
+    truth = export("trials", db=db).node_hours.sum()
     execute(db, "UPDATE az_trials SET state = iif(trial = 2, 'failed', 'paused') WHERE trial > 1")
     for table, cut in [("ledger", "checkpoint > 1"), ("iterations", "iteration > 1")]:
         execute(db, f"DELETE FROM az_{table} WHERE trial > 1 AND {cut}")
-    found, truth = forecast(load(TINY_SPACE), db=db), export("trials", db=swept.db).node_hours.sum()
+    found = forecast(load(TINY_SPACE), db=db)
     assert (found["measured"]["runs_counted"], found["measured"]["other_attempts"]) == (2, 2)
     assert found["node_hours_low"] > export("trials", db=db).node_hours.sum()
-    assert found["node_hours"] == pytest.approx(truth, rel=0.3)
+    assert found["node_hours"] == pytest.approx(truth, rel=0.1)
 
 
 def test_unlike_nodes_are_never_pooled_in_silence(swept_copy, load):
