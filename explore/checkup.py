@@ -14,7 +14,7 @@ from explore.store.location import Location
 from explore.store.meters import these_versions
 from measure.carbon import CodeCarbonCounter
 from measure.hardware import installed_gpus
-from measure.meter import MEASURED, EnergyCounter, NoCounter, overall_method, take_reading
+from measure.meter import MEASURED, counter_or_none, overall_method, take_reading
 from measure.node import this_node
 from measure.profile import Profile
 from measure.stated_power import with_stated_power
@@ -30,13 +30,8 @@ _SOURCES = {
 def doctor(*, node: Location | None = None) -> dict[str, Any]:
     """Reads the energy meter for a second, and returns what `doctor --json` prints."""
     here = this_node().with_profile(Profile() if node is None else load_profile(node))
-    advice = []
-    found: EnergyCounter
-    try:
-        found = CodeCarbonCounter()
-    except Exception as error:  # whatever a sensor or its driver raises
-        found = NoCounter()
-        advice.append(f"The energy meter cannot be read: {error}")
+    advice: list[str] = []
+    found = counter_or_none(CodeCarbonCounter, advice.append)
     with closing(with_stated_power(found, here.profile, here.cores, gpus_held=0)) as counter:
         before = take_reading(counter)
         time.sleep(_SAMPLE_SECONDS)

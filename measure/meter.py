@@ -1,7 +1,7 @@
 """One host's meter: its energy counters, read together with its clocks."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple, Protocol, TypeAlias
 
 import psutil
@@ -35,6 +35,16 @@ class NoCounter:
 
     def close(self) -> None:
         pass
+
+
+def counter_or_none(
+    open_counter: Callable[[], EnergyCounter], warn: Callable[[str], None]
+) -> EnergyCounter:
+    try:
+        return open_counter()
+    except Exception as error:  # whatever a sensor or its driver raises, trials can still run
+        warn(f"The energy meter cannot be read: {error}")
+        return NoCounter()
 
 
 class Reading(NamedTuple):

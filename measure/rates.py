@@ -29,7 +29,8 @@ class Rates:
     def __init__(self, measurements: Sequence[Measurement], *, quick: bool) -> None:
         rows = [(n, m, t) for n, m in enumerate(measurements) for t in m.timings if t.work]
         loads = [timing.load for _, _, timing in rows]
-        work, seconds = (np.array([row[2][at] for row in rows], float) for at in (1, 2))
+        work = np.array([timing.work for _, _, timing in rows], float)
+        seconds = np.array([timing.seconds for _, _, timing in rows], float)
         own = _PHASE_NOISE * (1 + _JITTER_SECONDS / seconds)
         noise = Noise(own, np.ones(len(rows)), np.array([n for n, _, _ in rows], int), _NOISE)
         others = _columns(loads, [m.sitting for _, m, _ in rows], [m.is_probe for _, m, _ in rows])

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 from engines.events import Job
 from explore.errors import InputError
@@ -19,10 +20,10 @@ from explore.sweep.driver import Driver
 from explore.sweep.executor import LocalExecutor
 from explore.sweep.programme import Programme
 from explore.sweep.progress import Display
-from measure.meter import EnergyCounter, NoCounter
+from measure.meter import EnergyCounter, counter_or_none
 from measure.node import Node
 from measure.stated_power import with_stated_power
-from reports.summary import spent
+from reports.summary import Spent, spent
 
 
 def codecarbon_counter(gpus: Sequence[str]) -> EnergyCounter:
@@ -52,8 +53,7 @@ class Sitting:
 
     def spend(self, workers: int) -> Spend:
         """The study's, before this sitting's meter starts."""
-        total = spent(Frames(self.database, self.study).ledger)
-        nodes = workers * self.node.worker_share(workers)
+        total, nodes = self._spent_before, workers * self.node.worker_share(workers)
         return Spend(total.node_seconds, total.joules, time.monotonic() - self.called, nodes)
 
     def run(
@@ -77,13 +77,12 @@ class Sitting:
             with self.display.showing():
                 return driver.run()
 
+    @cached_property
+    def _spent_before(self) -> Spent:
+        return spent(Frames(self.database, self.study).ledger)
+
     def _counter(self, gpus: Sequence[str]) -> EnergyCounter:
-        counter: EnergyCounter
-        try:
-            counter = self.open_counter(gpus)
-        except Exception as error:  # whatever a sensor or its driver raises, trials can still run
-            self.display.say(f"The energy meter cannot be read: {error}")
-            counter = NoCounter()
+        counter = counter_or_none(partial(self.open_counter, gpus), self.display.say)
         return with_stated_power(counter, self.node.profile, self.node.cores, len(gpus))
 
 
