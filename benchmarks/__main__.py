@@ -8,7 +8,7 @@ from importlib import import_module
 from explore.sweep.executor import WORKER_ENVIRONMENT
 
 NAMES: tuple[str, ...] = ("playouts", "gumbel", "self_play", "waiting", "scaling", "memory")
-NAMES += ("pilots", "probes", "probe_bias", "caps")
+NAMES += ("pilots", "probes", "probe_bias", "caps", "report")
 
 
 def main(names: list[str]) -> int:

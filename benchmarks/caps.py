@@ -39,6 +39,6 @@ def compare() -> Iterator[Comparison]:
 
 def _run(folder: str, *cap: str) -> None:
     Path(folder, "node.yaml").write_text(_PROFILE)
-    endless = ["--set", "budget={iterations: 1000000}", "--node", "node.yaml"]
+    endless = ["--set", "budget={iterations: 1000000}", "--node", "node.yaml", "--no-report"]
     command = [sys.executable, "-m", "explore", "run", str(SPACES / "hive.yaml"), *endless, *cap]
     subprocess.run(command, cwd=folder, check=True, capture_output=True)

@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
 def compare() -> Iterator[Comparison]:
     space = load_space(Path(__file__).with_name("hive-costs.yaml"))
     with tempfile.TemporaryDirectory() as folder:
-        run(space, db=Path(folder, "studies.db"), out=folder, quiet=True)
+        run(space, db=Path(folder, "studies.db"), out=folder, rating=0, report=False, quiet=True)
         yield from judge(space, Database(Path(folder, "studies.db")))
 
 

@@ -47,5 +47,5 @@ def _trial(settings: dict[str, Any], folder: Path) -> tuple[float, float, float]
     iterations = 1 + int(1.4 * _TIMES_LONGER * probed / seconds * _SIZING_ITERATIONS)
     space = load_space(path, settings | {"budget": {"iterations": iterations}})
     foreseen = 3600 * forecast(space, db=db)["node_hours"]
-    run(space, db=db, out=folder, quiet=True)
+    run(space, db=db, out=folder, rating=0, report=False, quiet=True)
     return foreseen, 3600 * export("trials", db=db).node_hours.sum(), probed

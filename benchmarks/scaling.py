@@ -22,7 +22,9 @@ def _rate(workers: int) -> float:
     space = explore.load_space(SPACES / "hive-fast.yaml", _TERMS | {"repeats": 4})
     with tempfile.TemporaryDirectory() as folder:
         db = Path(folder, "studies.db")
-        summary = explore.run(space, db=db, out=folder, workers=workers, quiet=True)
+        summary = explore.run(
+            space, db=db, out=folder, workers=workers, rating=0, report=False, quiet=True
+        )
         ledger = explore.export("ledger", db=db)
     seconds = ledger.wall_seconds[ledger.phase != "startup"].sum() / workers
     return float(60 * summary["complete"] / seconds)

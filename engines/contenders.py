@@ -120,6 +120,7 @@ def name_of(classic: Classic) -> str:
 
 
 RANDOM = name_of(Random())
+RUNGS = (name_of(Minimax(1)), name_of(Minimax(2)), name_of(Uct(10)))  # the fixed part of a ladder
 
 
 def named(name: str) -> Classic:

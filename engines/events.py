@@ -1,4 +1,4 @@
-"""What goes into a trial, and the stream of events that comes out.
+"""What goes into a trial or a bout, and the stream of events that comes out.
 
 All are small picklable records, so a trial can run in another process with no disk in common.
 """
@@ -28,6 +28,11 @@ class Job:
     opening_seed: int  # the study's, so that all its trials are tested on the same openings
     probing: Probing | None = None  # if set, the trial is not run but timed
 
+    @property
+    def phase(self) -> "Phase":
+        """The one that it starts in."""
+        return Phase.PROBE if self.probing else Phase.SETUP
+
 
 class Phase(StrEnum):
     STARTUP = "startup"  # imports and compilation
@@ -36,10 +41,30 @@ class Phase(StrEnum):
     TRAIN = "train"
     GATE = "gate"
     EVALUATE = "evaluate"
-    PROBE = "probe"  # timing a moment of each of the others
+    PROBE = "probe"  # timing a moment of each of the above
+    CONFIRMATION = "confirmation"  # a leader's fresh games
+    LADDER = "ladder"
 
 
 BUDGETED = (Phase.SELF_PLAY, Phase.TRAIN, Phase.GATE)
+
+
+class Trained(NamedTuple):
+    agent: str
+    parameters: Values
+    weights: bytes
+
+
+@dataclass(frozen=True)
+class Bout:
+    """A match outside any trial. A classic opponent is given by its name."""
+
+    game: str
+    evaluation: Evaluation
+    player: Trained | str
+    opponent: Trained | str
+    seed: int
+    phase: Phase
 
 
 @dataclass(frozen=True)
@@ -124,11 +149,18 @@ class Checkpoint:
 
 
 @dataclass(frozen=True)
+class Played:
+    results: tuple[Result, Result]  # a bout's, for its player
+
+
+@dataclass(frozen=True)
 class Ended:
     """The last event of a job, or of a worker's start-up."""
 
     failure: str | None = None
 
 
-Event: TypeAlias = Span | Iteration | Lap | Checkpoint | Ended
+Work: TypeAlias = Job | Bout
+Finding: TypeAlias = Iteration | Lap | Checkpoint | Played
+Event: TypeAlias = Span | Finding | Ended
 Emit: TypeAlias = Callable[[Event], None]

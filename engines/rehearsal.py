@@ -6,7 +6,7 @@ from typing import Any
 
 from engines.agents import AGENTS
 from engines.contenders import name_of, named
-from engines.events import Job
+from engines.events import Bout, Job
 from engines.games import GAMES
 from engines.protocol import Budget, Evaluation
 from engines.settings import Setting, Value, Values, declared
@@ -16,21 +16,16 @@ _BUDGET = Budget(seconds=10, iterations=1)
 
 def rehearsal(job: Job) -> Job:
     """The same encoding and network, with a few short games and one iteration."""
-    game, evaluation = GAMES[job.game], job.evaluation
+    caps = _capped(job.parameters, AGENTS[job.agent].parameters(GAMES[job.game]))
+    evaluation = _shortened(job.evaluation, job.game)
     return replace(
-        job,
-        parameters={
-            **job.parameters,
-            **_capped(job.parameters, AGENTS[job.agent].parameters(game)),
-        },
-        budget=_BUDGET,
-        evaluation=replace(
-            evaluation,
-            rules={**evaluation.rules, **_capped(evaluation.rules, declared(game.rule_settings))},
-            opponents=tuple(dict.fromkeys(map(_eased, evaluation.opponents))),
-            **_capped(vars(evaluation), declared(Evaluation)),
-        ),
+        job, parameters={**job.parameters, **caps}, budget=_BUDGET, evaluation=evaluation
     )
+
+
+def rehearsed_bout(bout: Bout) -> Bout:
+    opponent = _eased(bout.opponent) if isinstance(bout.opponent, str) else bout.opponent
+    return replace(bout, evaluation=_shortened(bout.evaluation, bout.game), opponent=opponent)
 
 
 def warm_up_jobs(
@@ -45,6 +40,16 @@ def warm_up_jobs(
         for turn in range(max(map(len, choices.values()), default=1))
     )
     return [rehearsal(Job(game, agent, design, 0, _BUDGET, evaluation, 0)) for design in designs]
+
+
+def _shortened(evaluation: Evaluation, game: str) -> Evaluation:
+    rules = _capped(evaluation.rules, declared(GAMES[game].rule_settings))
+    return replace(
+        evaluation,
+        rules={**evaluation.rules, **rules},
+        opponents=tuple(dict.fromkeys(map(_eased, evaluation.opponents))),
+        **_capped(vars(evaluation), declared(Evaluation)),
+    )
 
 
 def _eased(opponent: str) -> str:

@@ -12,8 +12,11 @@ if TYPE_CHECKING:
     from explore.counting import perft
     from explore.errors import InputError, SweepError
     from explore.forecasting.command import forecast
+    from explore.importing.command import import_csv
     from explore.planning import plan
     from explore.playing import match, tournament, uhp
+    from explore.rating import rate
+    from explore.reporting import report
     from explore.running import run
     from explore.space.reader import load_space
     from explore.studies import export, status
@@ -24,10 +27,13 @@ __all__ = [
     "doctor",
     "export",
     "forecast",
+    "import_csv",
     "load_space",
     "match",
     "perft",
     "plan",
+    "rate",
+    "report",
     "run",
     "status",
     "tournament",
@@ -40,10 +46,13 @@ _MODULES = {
     "doctor": "checkup",
     "export": "studies",
     "forecast": "forecasting.command",
+    "import_csv": "importing.command",
     "load_space": "space.reader",
     "match": "playing",
     "perft": "counting",
     "plan": "planning",
+    "rate": "rating",
+    "report": "reporting",
     "run": "running",
     "status": "studies",
     "tournament": "playing",

@@ -86,7 +86,7 @@ def _past(space: Space, db: Location, profile: Profile | None) -> _Past:
         stored_trials(database, study),
         profiled(here, profile, stored_meters(database, study)),
     )
-    if trials and (conflict := study.conflict(space)):
+    if (trials or study.is_imported) and (conflict := study.conflict(space)):
         return _Past(node, conflict=conflict)
     finished = sum(trial.is_finished and trial.run in space for trial in trials)
     return _Past(node, finished, timings(database, study))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from engines.arena import openings, play_match
-from engines.contenders import RANDOM, Random
+from engines.contenders import RANDOM, RUNGS, Random
 from engines.events import Result, Tally
 from engines.games import GAMES
 from engines.protocol import Evaluation
@@ -23,7 +23,6 @@ from measure.intervals import wilson
 
 MAX_ENTRANTS = 64
 _ANCHOR = Entrant(RANDOM, Random(), None)
-_DEFAULT_FIELD = ("uct:simulations=10", "minimax:depth=1", "minimax:depth=2")
 _LEADERS = 3
 
 
@@ -88,11 +87,11 @@ def tournament(
         from explore.studies import leaders  # and so is pandas
 
         studied, trials = leaders(db, study, _LEADERS)
-        game, agents = game or studied, [*(f"trial:{trial}" for trial in trials), *_DEFAULT_FIELD]
+        game, agents = game or studied, [*(f"trial:{trial}" for trial in trials), *RUNGS]
     game = checked("GAME", game, STUDY_SETTINGS["game"])
     if len(agents) > MAX_ENTRANTS:
         raise InputError(f"{len(agents)} agents are too many; the limit is {MAX_ENTRANTS}")
-    found = [find_entrant(agent, game, db, study, out) for agent in agents or _DEFAULT_FIELD]
+    found = [find_entrant(agent, game, db, study, out) for agent in agents or RUNGS]
     entrants = list({entrant.name: entrant for entrant in [*found, _ANCHOR]}.values())
     if len(entrants) < 2:
         raise InputError("random has nobody to play; add an agent such as minimax:depth=2")
@@ -103,15 +102,16 @@ def tournament(
         if not quiet:
             counts = "+{} ={} -{}".format(*tally)
             print(f"{first.name} against {second.name}: {counts}", file=sys.stderr)
+    ratings = fit_elo(pairings, _ANCHOR.name).best_first()
     return {
         "rules": table.rules,
         "games": table.games,
         "ratings": [
             {"agent": name, "elo": elo, "elo_low": low, "elo_high": high, "rests_on_sweep": swept}
-            for name, (elo, low, high, swept) in fit_elo(pairings, _ANCHOR.name).items()
+            for name, (elo, low, high, swept) in ratings.items()
         ],
         "matches": [
-            {"agent": agent, "opponent": opponent, **Tally(*counts)._asdict()}
+            {"agent": agent, "opponent": opponent, **dict(zip(Tally._fields, counts, strict=True))}
             for agent, opponent, *counts in pairings
         ],
     }

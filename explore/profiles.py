@@ -5,8 +5,9 @@ from pathlib import Path
 
 from engines.settings import Setting
 from explore.errors import suggestion
-from explore.space.document import Checker, Node, read_document
+from explore.space.document import MAX_BYTES, Checker, Node, parse_document
 from explore.store.location import Location
+from explore.text import read_text
 from explore.values import identifier, parse_name, parse_power, parse_setting
 from measure.countries import Country, countries
 from measure.profile import Profile
@@ -21,7 +22,7 @@ _PRICE = Setting(0.0, "", low=0, high=1e12)
 
 def load_profile(location: Location) -> Profile:
     path, checker = Path(location).expanduser(), Checker()
-    _, root = read_document(path, checker, "a node profile", "pue: 1.2")
+    root = parse_document(read_text(path, MAX_BYTES), path, checker, "a node profile", "pue: 1.2")
     checker.homes = dict.fromkeys(_KEYS, "at the top level, with no indentation")
     checker.homes |= dict.fromkeys(_POWER_KEYS, "under 'power'")
     checker.homes |= dict.fromkeys(_PRICE_KEYS, "under 'price'")

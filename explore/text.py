@@ -22,7 +22,12 @@ _PLAIN = str.maketrans(
 
 
 def read_text(path: Path, max_bytes: int) -> str:
-    """The file's text, whatever its encoding, with plain punctuation and line feeds."""
+    """For a file that is typed, where all punctuation is meant to be plain."""
+    return read_verbatim(path, max_bytes).translate(_PLAIN)
+
+
+def read_verbatim(path: Path, max_bytes: int) -> str:
+    """The file's text, whatever its encoding, with line feeds."""
     try:
         with path.open("rb") as file:
             data = file.read(max_bytes + 1)
@@ -34,7 +39,7 @@ def read_text(path: Path, max_bytes: int) -> str:
         text = _decode(data)
     except UnicodeDecodeError:
         raise InputError(f"{path}: this is not a text file; save it as UTF-8") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n").translate(_PLAIN)
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _decode(data: bytes) -> str:

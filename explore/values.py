@@ -6,15 +6,14 @@ Each parser raises ValueError with what is wrong and the likely fix.
 import math
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 from engines.settings import Setting, Value
 from explore.errors import suggestion
 
 MAX_NAME_LENGTH = 100
-MAX_LISTED = 8
 
-_FLAGS = dict.fromkeys(["true", "yes", "on", "y", "1"], True) | dict.fromkeys(
+FLAGS = dict.fromkeys(["true", "yes", "on", "y", "1"], True) | dict.fromkeys(
     ["false", "no", "off", "n", "0"], False
 )
 _NUMBER = r"(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:e[-+]?\d+)?"
@@ -29,8 +28,8 @@ _SECONDS = {
     ]
     for name in names.split()
 }
-_JOULES = {"j": 1, "kj": 1e3, "mj": 1e6, "wh": 3.6e3, "kwh": 3.6e6, "mwh": 3.6e9}
-_JOULES |= {"gj": 1e9, "gwh": 3.6e12}
+JOULES = {"j": 1, "kj": 1e3, "mj": 1e6, "wh": 3.6e3, "kwh": 3.6e6, "mwh": 3.6e9}
+JOULES |= {"gj": 1e9, "gwh": 3.6e12}
 _WATTS = {"": 1, "w": 1, "watt": 1, "watts": 1, "kw": 1e3}
 
 
@@ -41,15 +40,15 @@ def identifier(text: str) -> str:
 
 def parse_setting(text: str, declaration: Setting) -> Value:
     if isinstance(declaration.default, bool):
-        if identifier(text) not in _FLAGS:
+        if identifier(text) not in FLAGS:
             raise ValueError(f"{text!r} is not a flag; write true or false")
-        return _FLAGS[identifier(text)]
+        return FLAGS[identifier(text)]
     if isinstance(declaration.default, str):
         if identifier(text) not in declaration.choices:
             fix = suggestion(identifier(text), declaration.choices)
             raise ValueError(f"unknown value {text!r}; {fix}")
         return identifier(text)
-    number = _number(text)
+    number = parse_number(text)
     if isinstance(declaration.default, int) and number != int(number):
         raise ValueError(f"{text.strip()} is not a whole number; try {round(number)}")
     low, high = declaration.low, declaration.high
@@ -68,23 +67,6 @@ def describe_range(declaration: Setting) -> str:
     return f"{declaration.low} to {declaration.high}"
 
 
-def show(value: object) -> str:
-    """A value as a space file would have it."""
-    if value is None:
-        return "not set"
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def show_some(values: Sequence[object]) -> str:
-    if len(values) <= MAX_LISTED:
-        return ", ".join(map(show, values))
-    return f"{', '.join(map(show, values[:3]))}, ..., {show(values[-1])} ({len(values):,} in all)"
-
-
-def show_values(values: Mapping[str, object]) -> str:
-    return " ".join(f"{name}={show(value)}" for name, value in values.items())
-
-
 def parse_name(text: str) -> str:
     """Any text, with its accents in one form."""
     name = unicodedata.normalize("NFC", text.strip())
@@ -98,6 +80,24 @@ def parse_amount(text: str) -> float:
     return float(parse_setting(text, Setting(0.0, "", low=0)))
 
 
+def parse_rate(text: str) -> float:
+    """From `0.9` or `90%`."""
+    if not 0 < (rate := _fraction(text)) <= 1:
+        raise ValueError(f"{text.strip()} is out of range; write a rate like 0.9 or 90%")
+    return rate
+
+
+def parse_share(text: str) -> float:
+    if not 0 <= (share := _fraction(text)) <= 0.5:
+        raise ValueError(f"{text.strip()} is out of range; use 0 to 50%")
+    return share
+
+
+def _fraction(text: str) -> float:
+    number = text.strip().removesuffix("%")
+    return parse_number(number) / (1 if number == text.strip() else 100)
+
+
 def parse_duration(text: str) -> float:
     """Seconds, from `90`, `90 s`, `1.5min` or `1h30m`."""
     bare = re.fullmatch(rf"[-+]?{_NUMBER}", text.strip().lower())
@@ -108,7 +108,7 @@ def parse_energy(text: str) -> float:
     """Joules, from `2kWh` or `50 kJ`."""
     if re.search("m(Wh|J)", text):
         raise ValueError(f"{text!r} may mean milli or mega; write Wh, kWh or MWh")
-    return _amount(text, _JOULES, "an energy", "500Wh, 2kWh or 1MWh")
+    return _amount(text, JOULES, "an energy", "500Wh, 2kWh or 1MWh")
 
 
 def parse_power(text: str) -> float:
@@ -132,7 +132,7 @@ def _amount(text: str, units: Mapping[str, float], kind: str, examples: str) -> 
     return total
 
 
-def _number(text: str) -> float:
+def parse_number(text: str) -> float:
     written = text.strip().lower()
     if re.fullmatch(r"0\d+", written):
         raise ValueError(

@@ -1,7 +1,7 @@
 """Elo ratings by the Bradley–Terry model: A beats B with odds of 10^((R_A − R_B) / 400)."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +18,9 @@ _MAX_STEPS = 10_000
 class Pairing(NamedTuple):
     player: str
     opponent: str
-    wins: int
-    draws: int
-    losses: int
+    wins: float
+    draws: float
+    losses: float
 
 
 class Rating(NamedTuple):
@@ -32,8 +32,43 @@ class Rating(NamedTuple):
     rests_on_sweep: bool  # the games alone would put it infinitely far from the anchor
 
 
-def fit_elo(pairings: Iterable[Pairing], anchor: str) -> dict[str, Rating]:
-    """The maximum-likelihood ratings, best first. A draw is half a win for each side.
+class Ratings(NamedTuple):
+    """One entry for each player, the anchor first."""
+
+    names: list[str]
+    elos: Any
+    covariance: Any
+    rest_on_sweep: Any
+
+    def best_first(self) -> dict[str, Rating]:
+        elos, radii = self.elos.tolist(), (Z * np.sqrt(self.covariance.diagonal())).tolist()
+        rows = zip(self.names, elos, radii, self.rest_on_sweep.tolist(), strict=True)
+        return {
+            name: Rating(elo, elo - radius, elo + radius, swept)
+            for name, elo, radius, swept in sorted(rows, key=lambda row: -row[1])
+        }
+
+    def above(self, base: str, players: Sequence[str]) -> tuple[Any, Any]:
+        """These players' leads over another, and the covariance of the leads."""
+        picks = np.eye(len(self.names))
+        picks = picks[list(map(self.names.index, players))] - picks[self.names.index(base)]
+        return picks @ self.elos, picks @ self.covariance @ picks.T
+
+
+def elo_of(score: float) -> float:
+    """The lead that is expected to score this."""
+    return _ELO_PER_LOGIT * math.log(score / (1 - score))
+
+
+def linked(pairings: Sequence[Pairing], anchor: str) -> list[Pairing]:
+    """Those that a chain of games links to the anchor."""
+    names, points = _points(pairings, anchor)
+    islands = dict(zip(names, connected_components(points + points.T > 0)[1], strict=True))
+    return [pairing for pairing in pairings if islands[pairing.player] == islands[anchor]]
+
+
+def fit_elo(pairings: Iterable[Pairing], anchor: str) -> Ratings:
+    """The maximum-likelihood ratings. A draw is half a win for each side.
 
     No maximum exists if some players took every point from the rest. Each such group is given
     at most one more game, a draw, spread over its pairs across the divides. A draw for each pair
@@ -46,21 +81,15 @@ def fit_elo(pairings: Iterable[Pairing], anchor: str) -> dict[str, Rating]:
     _, classes = connected_components(points > 0, connection="strong")
     is_across = has_met & (classes[:, None] != classes)
     crossings = np.bincount(classes, is_across.sum(1)).clip(1)[classes]  # of each player's class
-    strengths, errors = _maximise(points + 0.5 * is_across / np.maximum.outer(crossings, crossings))
-    ratings = {
-        name: Rating(elo, elo - radius, elo + radius, bool(own_class != classes[0]))
-        for name, elo, radius, own_class in zip(
-            names,
-            (_ELO_PER_LOGIT * strengths).tolist(),
-            (_ELO_PER_LOGIT * Z * errors).tolist(),
-            classes,
-            strict=True,
-        )
-    }
-    return dict(sorted(ratings.items(), key=lambda entry: -entry[1].elo))
+    logits, covariance = _maximise(
+        points + 0.5 * is_across / np.maximum.outer(crossings, crossings)
+    )
+    return Ratings(
+        names, _ELO_PER_LOGIT * logits, _ELO_PER_LOGIT**2 * covariance, classes != classes[0]
+    )
 
 
-def _points(pairings: list[Pairing], anchor: str) -> tuple[list[str], Any]:
+def _points(pairings: Sequence[Pairing], anchor: str) -> tuple[list[str], Any]:
     """The players, the anchor first, and what each took from each."""
     names = list(dict.fromkeys([anchor, *(name for pairing in pairings for name in pairing[:2])]))
     numbers = {name: number for number, name in enumerate(names)}
@@ -72,7 +101,7 @@ def _points(pairings: list[Pairing], anchor: str) -> tuple[list[str], Any]:
 
 
 def _maximise(points: Any) -> tuple[Any, Any]:
-    """Strengths in logits with player 0 at 0, and their standard errors, by Newton's method."""
+    """Strengths in logits with player 0 at 0, and their covariance, by Newton's method."""
     games, strengths = points + points.T, np.zeros(len(points))
     for _ in range(_MAX_STEPS):
         expected = expit(strengths[:, None] - strengths)
@@ -82,5 +111,5 @@ def _maximise(points: Any) -> tuple[Any, Any]:
         size = np.abs(step).max(initial=0)
         strengths[1:] += step / max(1, size)  # a long step can overshoot on lopsided results
         if size < _TOLERANCE:
-            return strengths, np.sqrt(np.append(0, np.diag(covariance)))
+            return strengths, np.pad(covariance, (1, 0))
     raise ArithmeticError("the Elo fit did not converge")

@@ -9,9 +9,21 @@ CONFIDENCE = 0.95
 Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 
 
-def wilson(wins: Any, games: Any) -> tuple[Any, Any]:
+def wilson(wins: Any, games: Any, quantile: Any = Z) -> tuple[Any, Any]:
     """The Wilson interval of a win rate, for numbers or arrays of them."""
-    centre = (wins + Z**2 / 2) / (games + Z**2)
-    radius = Z * np.sqrt(wins * (games - wins) / games + Z**2 / 4) / (games + Z**2)
+    square = quantile**2
+    centre = (wins + square / 2) / (games + square)
+    radius = quantile * np.sqrt(wins * (games - wins) / games + square / 4) / (games + square)
     rate = wins / games  # rounding must not leave it outside, at 0 or 1
     return np.clip(centre - radius, 0, rate), np.clip(centre + radius, rate, 1)
+
+
+def student(freedom: Any, comparisons: int = 1) -> Any:
+    """What replaces Z when a variance is estimated. With 0 degrees of freedom it is taken as known.
+
+    So many comparisons then hold all together, by Bonferroni's rule.
+    """
+    from scipy.special import stdtrit  # slow to import
+
+    share = 1 - (1 - CONFIDENCE) / 2 / comparisons
+    return stdtrit(np.where(np.greater(freedom, 0), freedom, np.inf), share)

@@ -36,7 +36,7 @@ class Profile:
 
     def money(self, node_seconds: Any, joules: Any) -> Any:
         """Of numbers or arrays, with PUE. A price that is left out is nothing, unless both are."""
-        if not self.has_prices or (self.kwh_price and joules is None):
+        if not self.has_prices or node_seconds is None or (self.kwh_price and joules is None):
             return None
         rent = (self.node_hour_price or 0) * node_seconds / SECONDS_PER_HOUR
         return rent + (self.kwh_price * joules / JOULES_PER_KWH if self.kwh_price else 0)

@@ -20,12 +20,15 @@ def format_duration(seconds: float) -> str:
     return f"{format_number(seconds / size)} {name}"
 
 
+def energy_unit(mwh: float) -> tuple[str, float]:
+    """The one that suits this amount, and its size in MWh."""
+    return next((unit for unit in [("MWh", 1), ("kWh", 1e-3)] if mwh >= unit[1]), ("Wh", 1e-6))
+
+
 def format_energy(mwh: float | None) -> str:
     if mwh is None:
         return "unknown energy"
-    name, size = next(
-        (unit for unit in [("MWh", 1), ("kWh", 1e-3)] if mwh >= unit[1]), ("Wh", 1e-6)
-    )
+    name, size = energy_unit(mwh)
     return f"{format_number(mwh / size)} {name}"
 
 

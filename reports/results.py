@@ -1,45 +1,78 @@
-"""Rates, rankings and fronts, from counts of games."""
+"""Rates and rankings, from counts of games."""
 
+from typing import Any
+
+import numpy as np
 import pandas as pd
 
 from measure.intervals import wilson
-from measure.pareto import front
 
 COUNTS = ["wins", "draws", "losses"]
+RATES = ["win_rate", "score"]
 
 
 def with_rates(frame: pd.DataFrame) -> pd.DataFrame:
-    """Adds what follows from the columns `wins`, `draws` and `losses`."""
+    """Adds what follows from the counts. Where they are unknown, games and rates stay as given."""
+
+    def or_given(name: str, derived: pd.Series) -> pd.Series:
+        return derived.fillna(frame[name].astype(float)) if name in frame else derived
+
     wins, draws, losses = (frame[count].astype(float) for count in COUNTS)
-    games = wins + draws + losses
-    low, high = wilson(wins.to_numpy(), games.to_numpy())
+    games = or_given("games", wins + draws + losses)
+    win_rate = or_given("win_rate", wins / games)
+    low, high = wilson(wins.fillna(win_rate * games).to_numpy(), games.to_numpy())
     return frame.assign(
         games=games.astype("Int64"),
-        win_rate=wins / games,
+        win_rate=win_rate,
         win_rate_low=low,
         win_rate_high=high,
-        score=(wins + draws / 2) / games,
+        score=or_given("score", (wins + draws / 2) / games),
     )
 
 
-def best_designs(checkpoints: pd.DataFrame, axes: list[str], metric: str) -> pd.DataFrame:
-    """Designs, best first, by the final checkpoints of their complete trials, pooled."""
-    complete = checkpoints[checkpoints.state == "complete"]
-    untrained = complete[complete.checkpoint == 0].set_index("trial").wins
-    final = complete.drop_duplicates("trial", keep="last")
-    final = final.assign(untrained_wins=final.trial.map(untrained), design=0)
-    designs = final.groupby(["design", *axes], dropna=False, sort=False)  # even with no axes
-    pooled = with_rates(designs[[*COUNTS, "untrained_wins"]].sum()).assign(
-        untrained_win_rate=lambda frame: frame.untrained_wins / frame.games,
-        node_hours=designs.node_hours.mean(),
-        trials=[[int(trial) for trial in trials] for _, trials in designs.trial],
+def design_numbers(rows: pd.DataFrame, axes: list[str]) -> Any:
+    """From 0, in order of first appearance."""
+    if not axes:
+        return np.zeros(len(rows), np.intp)
+    return rows[axes].groupby(axes, dropna=False, sort=False).ngroup().to_numpy()
+
+
+def finals(checkpoints: pd.DataFrame) -> pd.DataFrame:
+    """The last checkpoint of each complete trial."""
+    return checkpoints[checkpoints.state == "complete"].drop_duplicates("trial", keep="last")
+
+
+def pooled_rates(rows: pd.DataFrame, groups: Any) -> pd.DataFrame:
+    """Counts and rates over all of each group's games, and the trials that played them."""
+    games = rows.games.astype(float)
+    sums = (
+        rows[[*COUNTS, "games"]]
+        .join(rows[RATES].mul(games, axis=0))
+        .groupby(groups)
+        .sum(skipna=False)
     )
-    order = [metric, "score" if metric == "win_rate" else "win_rate"]
-    ranked = pooled.reset_index().sort_values(order, ascending=False, kind="stable")
-    return ranked.drop(columns=["design", "untrained_wins"])
+    sums[RATES] = sums[RATES].div(sums.games.astype(float), axis=0)
+    members, trials = rows.groupby(groups).indices, rows.trial.to_numpy(int)
+    pooled = with_rates(sums).drop(columns=["win_rate_low", "win_rate_high"])
+    return pooled.assign(trials=[trials[members[group]].tolist() for group in sums.index])
 
 
-def pareto_front(checkpoints: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """The checkpoints that are stronger than all that had cost no more, cheapest first."""
-    priced = checkpoints.dropna(subset="node_hours")
-    return priced.iloc[front(priced.node_hours, priced[metric])]
+def ranked(designs: pd.DataFrame, metric: str) -> pd.DataFrame:
+    """Best first. The other rate breaks a tie."""
+    return designs.sort_values(sorted(RATES, key=metric.__ne__), ascending=False, kind="stable")
+
+
+def leading_trials(checkpoints: pd.DataFrame, axes: list[str], metric: str) -> list[list[int]]:
+    """Each design's complete trials, the best design first."""
+    last = finals(checkpoints)
+    return list(ranked(pooled_rates(last, design_numbers(last, axes)), metric).trials)
+
+
+def records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """Rows of plain values, with None for what is unknown."""
+    return [dict(zip(frame.columns, row, strict=True)) for row in plain_rows(frame)]
+
+
+def plain_rows(frame: pd.DataFrame) -> list[list[Any]]:
+    rows: list[list[Any]] = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+    return rows

@@ -9,13 +9,13 @@ from measure.units import JOULES_PER_MWH, SECONDS_PER_HOUR
 
 
 class Spent(NamedTuple):
-    node_hours: float
-    energy_mwh: float | None  # None if any part is unknown
+    node_hours: float | None  # None if any part is unknown, like the next
+    energy_mwh: float | None
     energy_method: str | None
 
     @property
-    def node_seconds(self) -> float:
-        return self.node_hours * SECONDS_PER_HOUR
+    def node_seconds(self) -> float | None:
+        return None if self.node_hours is None else self.node_hours * SECONDS_PER_HOUR
 
     @property
     def joules(self) -> float | None:
@@ -23,7 +23,7 @@ class Spent(NamedTuple):
 
 
 def spent(ledger: pd.DataFrame) -> Spent:
-    node_hours = float(ledger.node_hours.sum())
+    node_hours = None if ledger.node_hours.isna().any() else float(ledger.node_hours.sum())
     if ledger.energy_mwh.isna().any():
         return Spent(node_hours, None, None)
     return Spent(node_hours, float(ledger.energy_mwh.sum()), overall_method(ledger.energy_method))

@@ -10,8 +10,8 @@ from explore.forecasting.bill import Bill, Terms, figures, weigh
 from explore.space.census import Census
 from explore.space.declared import DeclaredCost, budget_values
 from explore.space.space import Space
-from explore.values import show_values
 from measure.regression import Vector
+from reports.words import show_values
 
 _MAX_EXACT, _SAMPLE = 1_000_000, 10_000  # combinations of the axes that the formula reads
 

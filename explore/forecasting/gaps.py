@@ -6,11 +6,11 @@ from typing import Any
 
 from engines.agents import AGENTS
 from explore.forecasting.projection import Projection
-from explore.values import show, show_some
 from measure.hardware import Hardware
 from measure.ledger import STARVED_BELOW
 from measure.meter import ESTIMATED
 from measure.units import format_number
+from reports.words import show, show_some
 
 _COMPARED = ("parameters.", "budget.", "evaluate.")
 _NOTABLY_DEARER = 1.5

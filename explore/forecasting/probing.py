@@ -1,7 +1,5 @@
 """Chooses probes for a space, and runs them."""
 
-from functools import partial
-
 from engines.settings import Values
 from explore.errors import InputError
 from explore.forecasting.evidence import Evidence, evidence_for
@@ -48,7 +46,9 @@ def run_probes(
         designs = _choose(space, evidence_for(space, database, name, here.hardware), node, count)
         display.say(f"Probing for {format_duration(seconds)}, charged to study {study.name}.")
         stopped_by = sitting.run(
-            partial(Probes, space, designs, display=display, seconds=seconds, workers=workers),
+            lambda journal: [
+                Probes(space, designs, journal, display, seconds=seconds, workers=workers)
+            ],
             space.warm_up_jobs(),
             workers,
         )

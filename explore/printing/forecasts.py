@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from explore.printing.layout import Row, counted, print_paragraph, print_table
-from explore.values import show, show_values
+from explore.printing.layout import Row, print_paragraph, print_table
 from measure.units import (
     SECONDS_PER_DAY,
     format_duration,
@@ -11,6 +10,7 @@ from measure.units import (
     format_mass,
     format_number,
 )
+from reports.words import counted, show, show_values
 
 _NOTABLE_RATIO = 1.005
 

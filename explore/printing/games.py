@@ -1,7 +1,7 @@
 """Matches and tournaments."""
 
-from explore.printing.layout import Row, counted, print_table
-from explore.values import show_values
+from explore.printing.layout import Row, print_table
+from reports.words import counted, show_values
 
 
 def print_match(match: Row) -> None:
@@ -17,10 +17,14 @@ def print_match(match: Row) -> None:
 
 
 def print_tournament(tournament: Row) -> None:
-    games, ratings = counted(tournament["games"], "game"), tournament["ratings"]
+    games = counted(tournament["games"], "game")
     print(f"{games} for each pair, under {show_values(tournament['rules'])}\n")
     columns = ["agent", "opponent", "wins", "draws", "losses"]
     print_table([columns, *([str(row[key]) for key in columns] for row in tournament["matches"])])
+    print_ratings(tournament["ratings"])
+
+
+def print_ratings(ratings: list[Row]) -> None:
     rows = (
         [
             row["agent"],

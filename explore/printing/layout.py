@@ -1,32 +1,15 @@
 """Tables and lines of text."""
 
-import csv
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
-
-from explore.values import show
 
 Row: TypeAlias = dict[str, Any]
 Table: TypeAlias = Sequence[Sequence[str]]  # the header first
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _WIDEST = 100
-
-
-def print_csv(columns: Sequence[str], rows: Iterable[Row]) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(columns)
-    writer.writerows([_cell(row[column]) for column in columns] for row in rows)
-
-
-def _cell(value: object) -> str:
-    """An apostrophe keeps a spreadsheet from running text as a formula."""
-    if isinstance(value, str) and value.startswith(_FORMULA_STARTS):
-        return f"'{value}"
-    return "" if value is None else show(value)
 
 
 def print_table(table: Table) -> None:
@@ -50,10 +33,6 @@ def fitted(table: Table) -> Table:
     while len(table) > 2 and not fits(list(zip(*table, strict=True))):
         table = table[:-1]
     return list(zip(*table, strict=True))
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def print_paragraph(text: str, bullet: str = "") -> None:

@@ -1,14 +1,9 @@
 """Plans, runs and the state of studies."""
 
-from explore.printing.layout import Row, counted, fitted, print_table
-from explore.values import MAX_LISTED, show, show_some, show_values
-from measure.units import format_duration, format_energy, format_mass, format_number
-
-_ENERGY_NOTES = {
-    "estimated": "Energy is an estimate, as no counter could be read here: it is nearly time × a "
-    "constant.",
-    "mixed": "Energy is partly read from counters, and partly estimated.",
-}
+from explore.printing.layout import Row, print_table
+from explore.printing.reports import print_answer, print_best
+from measure.units import format_duration, format_energy, format_number
+from reports.words import MAX_LISTED, counted, show_some, show_values
 
 
 def print_plan(plan: Row) -> None:
@@ -60,62 +55,14 @@ def print_run(summary: Row) -> None:
         print(
             f"--{summary['stopped_by']} left no room for a whole trial. With more, `run` goes on."
         )
+    print()
     if summary["best"]:
-        _print_best(summary)
+        print_best(summary)
+    print_answer(summary["answer"])
     _print_warnings(summary)
-    spent = [
-        f"{format_number(summary['node_hours'])} node-hours",
-        format_energy(summary["energy_mwh"]),
-    ]
-    if summary["co2_kg"] is not None:
-        spent.append(f"{format_mass(summary['co2_kg'])} of CO2")
-    if summary["money"] is not None:
-        spent.append(
-            f"a cost of {format_number(summary['money'])} {summary['currency'] or ''}".rstrip()
-        )
-    print(f"Spent: {', '.join(spent[:-1])} and {spent[-1]}.")
     _print_pooling(summary)
-    if full := summary["full_space"]:
-        basis = (
-            "as run"
-            if full["is_complete"]
-            else f"estimated from {counted(full['trials'], 'trial')}"
-        )
-        print(f"The full space at this budget, with the overhead so far, {basis}:")
-        for key, unit in [
-            ("node_hours", "node-hours"),
-            ("node_years", "node-years"),
-            ("energy_mwh", "MWh"),
-        ]:
-            print(f"  {_with_interval(full, key, unit)}")
-    if note := _ENERGY_NOTES.get(summary["energy_method"]):
-        print(note)
-    if summary["plot"]:
-        print(f"Pareto plot: {summary['plot']}")
-
-
-def _print_best(summary: Row) -> None:
-    axes, objective = summary["axes"], summary["objective"]
-    metric = objective["metric"].replace("_", " ")
-    print(f"\nThe best designs against {objective['opponent']}, by {metric}:\n")
-    results = ["win rate", "95% interval", "untrained", "score", "games"]
-    rows = (
-        [
-            show_some(row["trials"]),
-            f"{row['win_rate']:.1%}",
-            f"{row['win_rate_low']:.1%}-{row['win_rate_high']:.1%}",
-            f"{row['untrained_win_rate']:.1%}",
-            f"{row['score']:.1%}",
-            f"{row['games']:,}",
-            *("" if row[axis] is None else show(row[axis]) for axis in axes),
-        ]
-        for row in summary["best"]
-    )
-    print_table(fitted([["trial", *results, *axes], *rows]))
-    print(
-        "The intervals cover the luck of the games, but not of the seeds, and the best of many\n"
-        "noisy results is flattered. Repeat a design before you trust its rank.\n"
-    )
+    if summary["report"]:
+        print(f"Report: {summary['report']}")
 
 
 def _print_warnings(summary: Row) -> None:
@@ -135,25 +82,15 @@ def _print_warnings(summary: Row) -> None:
         )
 
 
-def _with_interval(row: Row, key: str, unit: str) -> str:
-    value, low, high = row[key], row[f"{key}_low"], row[f"{key}_high"]
-    if value is None:
-        return f"unknown {unit}"
-    if row["is_complete"]:
-        return f"{format_number(value)} {unit}"
-    interval = f"90% interval {format_number(low)} to {format_number(high)}"
-    return f"{format_number(value)} {unit} ({interval})"
-
-
 def print_status(studies: list[Row]) -> None:
     counts = ["runs", "complete", "failed", "paused", "running"]
-    counts += ["outside"] * any(study["outside"] for study in studies)
+    counts += [rare for rare in ("pruned", "outside") if any(study[rare] for study in studies)]
     rows = (
         [
             study["study"],
-            study["game"],
+            study["game"] or "(imported)",
             *(f"{study[count]:,}" for count in counts),
-            format_number(study["node_hours"]),
+            "unknown" if study["node_hours"] is None else format_number(study["node_hours"]),
             format_energy(study["energy_mwh"]),
             study["energy_method"] or "",
         ]

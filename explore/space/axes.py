@@ -7,7 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from engines.settings import Setting, Value
 from explore.space.document import Checker, Node, items
-from explore.values import show
+from reports.words import show
 
 MAX_AXIS_VALUES = 10_000
 

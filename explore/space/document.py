@@ -12,7 +12,6 @@ from ruamel.yaml.reader import ReaderError
 
 from engines.settings import Setting, Value
 from explore.errors import InputError, suggestion
-from explore.text import read_text
 from explore.values import identifier, parse_setting
 
 MAX_BYTES = 128 * 1024
@@ -121,14 +120,13 @@ def items(node: Node) -> list[Node]:
     return [node] if node.value else []
 
 
-def read_document(path: Path, checker: Checker, kind: str, example: str) -> tuple[str, Node]:
-    """The text of a file that should be a mapping, and its tree."""
-    text = read_text(path, MAX_BYTES)
+def parse_document(text: str, path: Path, checker: Checker, kind: str, example: str) -> Node:
+    """The tree of a file that should be a mapping."""
     root = parse(text, str(path), checker)
     if not isinstance(root.value, dict):
         checker.note(root.place, f"this is not {kind}; start it with a line like '{example}'")
         raise checker.error()
-    return text, root
+    return root
 
 
 def parse(text: str, source: str, checker: Checker, *, numbered: bool = True) -> Node:

@@ -16,10 +16,11 @@ from engines.settings import Setting, declared
 from explore.agent_names import is_lone_setting, parse_opponent
 from explore.space.axes import read_axes
 from explore.space.declared import COST_KEYS, read_cost
-from explore.space.document import Checker, Node, Place, items, parse, read_document
+from explore.space.document import MAX_BYTES, Checker, Node, Place, items, parse, parse_document
 from explore.space.expressions import Constraint
 from explore.space.grid import Grid
 from explore.space.space import Space
+from explore.text import read_text
 from explore.values import identifier, parse_duration, parse_name
 
 STUDY_SETTINGS = {
@@ -55,8 +56,12 @@ def load_space(
     `overrides` does what `--set` does: each key is a parameter or a dotted key such as
     `evaluate.games`, and each value is YAML text, or a number, flag, list or dict.
     """
-    path, checker = Path(path), Checker()
-    text, root = read_document(path, checker, "a space file", "game: hive")
+    return parse_space(read_text(Path(path), MAX_BYTES), Path(path), overrides)
+
+
+def parse_space(text: str, path: Path, overrides: Mapping[str, object] | None) -> Space:
+    checker = Checker()
+    root = parse_document(text, path, checker, "a space file", "game: hive")
     written = {
         key: value if isinstance(value, str) else json.dumps(value)
         for key, value in (overrides or {}).items()

@@ -8,7 +8,8 @@ from engines.games import GAMES
 from engines.protocol import Evaluation
 from engines.settings import Setting, declared
 from explore.space.reader import OBJECTIVE_SETTINGS, STUDY_SETTINGS
-from explore.values import describe_range, show
+from explore.values import describe_range
+from reports.words import show
 
 _INTRODUCTION = """\
 # Parameters

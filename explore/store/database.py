@@ -16,7 +16,7 @@ from explore.errors import InputError, SweepError, suggestion
 from explore.space.space import AN_AXIS, Space
 from explore.store import schema
 from explore.store.location import Location, database_path, make_folder
-from explore.values import show
+from reports.words import show
 
 BUSY_SECONDS = 60  # how long to wait for another process's lock on the file
 _MIGRATIONS = Path(__file__).with_name("migrations")
@@ -34,8 +34,12 @@ class Study:
 
     def section(self, name: str) -> dict[str, Any]:
         """The fingerprint's entries under a dotted key, such as `evaluate.rules`."""
-        entries = ((*key.rpartition(".")[::2], value) for key, value in self.fingerprint.items())
-        return {key: value for section, key, value in entries if section == name}
+        prefix, entries = f"{name}.", self.fingerprint.items()
+        return {key.removeprefix(prefix): value for key, value in entries if key.startswith(prefix)}
+
+    @property
+    def is_imported(self) -> bool:
+        return "imported" in self.space
 
     @property
     def evaluation(self) -> Evaluation:
@@ -63,6 +67,8 @@ class Study:
 
     def conflict(self, space: Space) -> str | None:
         """Why the space's trials cannot join the study, if they cannot."""
+        if self.is_imported:
+            return f"Study '{self.name}' was imported, so it cannot be run; use --study NAME."
         differences = [
             f"  {key}: {show(stored)} in the study, {show(wanted)} now"
             for key, stored, wanted in space.differences(self.fingerprint)
@@ -125,6 +131,13 @@ class Database:
                 f"{self.path}: there is no study '{name}'; {suggestion(name, studies)}"
             )
         return studies[name or next(iter(studies))]
+
+    def playable_study(self, name: str | None) -> Study:
+        if (study := self.study(name)).is_imported:
+            raise InputError(
+                f"study '{study.name}' was imported, so it has no weights to play with"
+            )
+        return study
 
     def _revision(self) -> str | None:
         with self.transaction() as connection:

@@ -1,5 +1,6 @@
 """A study as data frames, with everything that is derived from the stored counts."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,12 +13,13 @@ from engines.events import BUDGETED
 from explore.store import schema
 from explore.store.database import Database, Study
 from explore.store.meters import meter_of
-from explore.values import show_values
 from measure.ledger import STARVED_BELOW
-from measure.meter import COMPONENTS, overall_method
+from measure.meter import COMPONENTS, MIXED, overall_method
 from measure.node import Node
 from measure.units import JOULES_PER_MWH, SECONDS_PER_HOUR
 from reports.results import COUNTS, with_rates
+from reports.study import SELECTION
+from reports.words import show_values
 
 _ATTEMPT = ["trial", "attempt"]
 _CHECKPOINT = [*_ATTEMPT, "checkpoint"]
@@ -54,25 +56,26 @@ class Frames:
             stored[["trial", "state", "repeat"]]
             .join(self._parameters, on="trial")
             .merge(last.drop(columns=["attempt", "checkpoint", "weights"]), "left", on="trial")
-            .merge(_totals(entries, ["trial"])[["trial", *_COSTS, "energy_method"]], "left")
+            .merge(_totals(entries, ["trial"], _COSTS), "left")
         )
         usage = usage.reindex(frame.trial).set_index(frame.index)
         frame["train_seconds"] = frame.train_seconds.fillna(usage.wall_seconds)
         frame["cpu_share"] = usage.cpu_seconds / usage.wall_seconds
-        frame["starved"] = (frame.cpu_share.astype("Float64") < STARVED_BELOW).astype("boolean")
-        return frame.merge(stored[["trial", "attempt", "seed", "failure"]])
+        return with_starved(frame).merge(stored[["trial", "attempt", "seed", "failure"]])
 
     @cached_property
     def checkpoints(self) -> pd.DataFrame:
         """Those of each trial's latest attempt, with what that attempt had cost by then."""
-        steps = _totals(self._entries, _CHECKPOINT)
-        steps[_COSTS] = steps.groupby(_ATTEMPT)[_COSTS].cumsum(skipna=False)
+        entries, costs = self._entries, [*_COSTS, "train_node_hours"]
+        training = entries.node_hours.where(entries.phase.isin(BUDGETED), 0)
+        steps = _totals(entries.assign(train_node_hours=training), _CHECKPOINT, costs)
+        steps[costs] = steps.groupby(_ATTEMPT)[costs].cumsum(skipna=False)
         return (
             self._results[_CHECKPOINT]
             .merge(self._stored[schema.trials][["trial", "state", "repeat"]])
             .join(self._parameters, on="trial")
             .merge(self._results)
-            .merge(steps[[*_CHECKPOINT, *_COSTS, "energy_method"]], "left")
+            .merge(steps[[*_CHECKPOINT, *_COSTS, "energy_method", "train_node_hours"]], "left")
             .drop(columns="attempt")
         )
 
@@ -91,7 +94,8 @@ class Frames:
     @cached_property
     def ledger(self) -> pd.DataFrame:
         """By trial, attempt, phase and host. Overhead has no trial."""
-        return _totals(self._entries, [*_ATTEMPT, "phase", "host"], overhead=True)
+        amounts = ["wall_seconds", "cpu_seconds", "work", *_COSTS]
+        return _totals(self._entries, [*_ATTEMPT, "phase", "host"], amounts, overhead=True)
 
     @cached_property
     def meters(self) -> pd.DataFrame:
@@ -134,10 +138,14 @@ class Frames:
     def _parameters(self) -> pd.DataFrame:
         """Indexed by trial: the axes, then the fixed parameters."""
         stored = self._stored[schema.trials]
-        rows = [self.study.parameters(design) for design in stored.design]
         names = dict.fromkeys([*self.study.space["axes"], *self.study.section("parameters")])
+        return self._columns_of(stored.design, names).set_axis(stored.trial)
+
+    def _columns_of(self, designs: pd.Series, names: Iterable[str]) -> pd.DataFrame:
+        fixed = self.study.parameters({})
+        rows = [design | fixed for design in designs]
         columns = {name: pd.array([row.get(name) for row in rows]) for name in names}
-        return pd.DataFrame(columns, index=stored.trial)
+        return pd.DataFrame(columns, designs.index)
 
     @cached_property
     def _results(self) -> pd.DataFrame:
@@ -154,7 +162,7 @@ class Frames:
 
     def _against(self, opponent: str) -> pd.DataFrame:
         matches = self._stored[schema.matches]
-        chosen = matches[(matches.opponent == opponent) & (matches.purpose == "selection")]
+        chosen = matches[(matches.opponent == opponent) & (matches.purpose == SELECTION)]
         by_checkpoint = chosen.groupby(_CHECKPOINT, as_index=False)
         sums = by_checkpoint[[*COUNTS, "moves", "think_seconds"]].sum()
         think_seconds, moves = sums.pop("think_seconds"), sums.pop("moves").astype(float)
@@ -177,6 +185,12 @@ class Frames:
         )
 
 
+def with_starved(trials: pd.DataFrame) -> pd.DataFrame:
+    return trials.assign(
+        starved=(trials.cpu_share.astype("Float64") < STARVED_BELOW).astype("boolean")
+    )
+
+
 def _read(connection: sa.Connection, table: sa.Table, study: Study) -> pd.DataFrame:
     query = table.select().filter_by(study_id=study.id).order_by(*table.primary_key)
     frame = pd.DataFrame(connection.execute(query).all(), columns=table.c.keys(), dtype=object)
@@ -188,9 +202,11 @@ def _mwh(frame: pd.DataFrame, template: str) -> Any:
     return joules.sum(axis=1, min_count=1) / JOULES_PER_MWH
 
 
-def _totals(entries: pd.DataFrame, keys: list[str], *, overhead: bool = False) -> pd.DataFrame:
+def _totals(
+    entries: pd.DataFrame, keys: list[str], amounts: list[str], *, overhead: bool = False
+) -> pd.DataFrame:
     """Sums ledger entries. A sum that has an unknown part is unknown."""
     groups = entries.groupby(keys, dropna=not overhead)
-    totals = groups[["wall_seconds", "cpu_seconds", "work", *_COSTS]].sum(skipna=False)
-    methods = groups.energy_method.agg(overall_method).astype(object)
-    return totals.assign(energy_method=methods.where(totals.energy_mwh.notna())).reset_index()
+    totals, methods = groups[amounts].sum(skipna=False), groups.energy_method
+    method = methods.first().astype(object).mask(methods.nunique() > 1, MIXED)
+    return totals.assign(energy_method=method.where(totals.energy_mwh.notna())).reset_index()

@@ -44,7 +44,7 @@ def load_model(
 ) -> StoredModel:
     """A checkpoint of the trial's latest attempt: by default, the last."""
     database = Database(db)
-    study = database.study(study_name)
+    study = database.playable_study(study_name)
     if study.fingerprint["game"] != game:
         raise InputError(f"{name} plays {study.fingerprint['game']}, not {game}")
     trial, checkpoint, _ = name

@@ -21,25 +21,27 @@ from explore.store.files import save_weights
 from explore.store.mirror import Mirror
 from explore.store.schema import COMPLETE, FAILED, PAUSED, RUNNING
 from explore.store.trials import Trial, stored_trials
+from reports.study import SELECTION
 
 
 @contextmanager
 def recording(database: Database, space: Space, out: Path) -> Iterator["Recorder"]:
     """Creates or resumes the space's study, as its only writer."""
-    with _locked(database, space.name):
+    with locked(database, space.name):
         yield Recorder(database, space, out)
 
 
 @contextmanager
 def holding(database: Database, space: Space, name: str) -> Iterator[Study]:
     """The study, for costs that are no trial's. If there is none, the space's is made."""
-    with _locked(database, name):
+    with locked(database, name):
         found = database.studies().get(name)
         yield found or Recorder(database, replace(space, name=name), Path()).study
 
 
 @contextmanager
-def _locked(database: Database, name: str) -> Iterator[None]:
+def locked(database: Database, name: str) -> Iterator[None]:
+    """Makes this process the only writer of the study of that name."""
     digest = hashlib.sha256(name.encode()).hexdigest()[:8]
     lock = filelock.FileLock(f"{database.path.resolve()}.{digest}.lock")
     try:
@@ -54,10 +56,14 @@ def _locked(database: Database, name: str) -> Iterator[None]:
 
 class Recorder:
     def __init__(self, database: Database, space: Space, out: Path) -> None:
-        self.database, self._space, self._out = database, space, out
+        self.database, self._space, self.out = database, space, out
         existing = database.studies().get(space.name)
         self.trials = {t.run.key: t for t in stored_trials(database, existing)} if existing else {}
-        if existing and self.trials and (conflict := existing.conflict(space)):
+        if (
+            existing
+            and (self.trials or existing.is_imported)
+            and (conflict := existing.conflict(space))
+        ):
             raise InputError(conflict)
         self._mirror = Mirror(database, space, is_new=existing is None)
         self.study = self._save_study(existing)
@@ -81,7 +87,7 @@ class Recorder:
 
     def add_checkpoint(self, trial: Trial, checkpoint: Checkpoint) -> None:
         place = trial.number, trial.attempt, checkpoint.checkpoint
-        path = save_weights(self.database, self.study, self._out, place, checkpoint.weights)
+        path = save_weights(self.database, self.study, self.out, place, checkpoint.weights)
         key = self._key(trial) | {"checkpoint": checkpoint.checkpoint}
         row = {
             "iterations": checkpoint.iterations,
@@ -89,7 +95,7 @@ class Recorder:
             "train_seconds": checkpoint.train_seconds,
             "weights": path,
         }
-        terms = {"purpose": "selection", "rules": self._space.evaluation.rules}
+        terms = {"purpose": SELECTION, "rules": self._space.evaluation.rules}
         matches = [
             key | terms | {"opponent": opponent} | asdict(result)
             for opponent, results in checkpoint.results.items()
@@ -148,7 +154,7 @@ class Recorder:
                 sa.func.sum(match.wins + draw_value * match.draws),
                 sa.func.sum(match.wins + match.draws + match.losses),
             )
-            .filter_by(**self._key(trial), opponent=objective["opponent"], purpose="selection")
+            .filter_by(**self._key(trial), opponent=objective["opponent"], purpose=SELECTION)
             .group_by(match.checkpoint)
             .order_by(match.checkpoint.desc())
             .limit(1)

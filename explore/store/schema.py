@@ -21,9 +21,15 @@ from sqlalchemy import (
 
 from measure.meter import COMPONENTS
 
-REVISION = "0002"
+REVISION = "0003"
 VERSION_TABLE = "az_version"
-RUNNING, PAUSED, COMPLETE, FAILED = "running", "paused", "complete", "failed"
+STATES = COMPLETE, FAILED, PRUNED, PAUSED, RUNNING = (
+    "complete",
+    "failed",
+    "pruned",
+    "paused",
+    "running",
+)
 
 metadata = MetaData()
 
@@ -52,6 +58,7 @@ studies = Table(
     Column("created", DateTime, nullable=False),  # UTC
     Column("fingerprint", JSON, nullable=False),
     # As last run: its text, overrides, axes and runs, and the trials that now lie outside it.
+    # An imported study has `imported`, its file's name and renamed columns, in place of a text.
     Column("space", JSON, nullable=False),
 )
 
@@ -132,6 +139,15 @@ probes = Table(
     ),  # like a fingerprint, with no axes: it may be any space's
     Column("laps", JSON, nullable=False),  # {phase: [wall seconds, work]}
     Column("failure", Text),
+)
+
+# The rows of an imported file, in order of trial and checkpoint. Such a study has no others.
+imported = Table(
+    "az_imported",
+    metadata,
+    *_key("place"),
+    Column("design", JSON, nullable=False),
+    Column("facts", JSON, nullable=False),  # by the names of our exported columns
 )
 
 ledger = Table(

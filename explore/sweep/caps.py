@@ -1,9 +1,12 @@
 """Limits on what a sweep may spend."""
 
 import math
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
+from explore.errors import InputError
+from explore.flags import optional
+from explore.values import parse_amount, parse_duration, parse_energy
 from measure.profile import Profile
 from measure.units import SECONDS_PER_HOUR
 
@@ -36,6 +39,13 @@ class Caps:
             return "max-energy"
         return "max-money" if self.money is not None and self.prices.kwh_price else None
 
+    def priced(self, profile: Profile) -> Self:
+        if self.money is not None and not profile.has_prices:
+            raise InputError(
+                "--max-money needs prices: give `run` a --node FILE with a 'price' in it"
+            )
+        return replace(self, prices=profile)
+
     def nearest(self, spend: Spend) -> tuple[float, str]:
         """The seconds until the first cap on spending is reached, and that cap's name."""
         price, hour = self.prices.money, SECONDS_PER_HOUR
@@ -50,6 +60,19 @@ class Caps:
             ),
         }
         return min((_seconds_until(*meter), name) for name, meter in meters.items())
+
+
+def read_caps(
+    trials: object, time: object, node_hours: object, energy: object, money: object
+) -> Caps:
+    """From the values of the --max flags."""
+    return Caps(
+        trials=optional("--max-trials", trials, lambda text: int(parse_amount(text))),
+        seconds=optional("--max-time", time, parse_duration),
+        node_hours=optional("--max-node-hours", node_hours, parse_amount),
+        joules=optional("--max-energy", energy, parse_energy),
+        money=optional("--max-money", money, parse_amount),
+    )
 
 
 def _seconds_until(cap: float | None, spent: float | None, rate: float | None) -> float:

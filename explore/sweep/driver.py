@@ -1,8 +1,9 @@
-"""Hands out a programme's jobs, and records what comes back. It is the study's only writer."""
+"""Hands out programmes' jobs, and records what comes back. It is the study's only writer."""
 
 import math
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -28,13 +29,14 @@ class _Task:
 
 @dataclass
 class Driver:
-    programme: Programme
+    programmes: Sequence[Programme]  # a free worker goes to the first that has a job for it
     caps: Caps
     workers: int
     executor: Executor
     books: Books
     interrupt: threading.Event
     _tasks: dict[int, _Task] = field(default_factory=dict, init=False)
+    _capped: set[Programme] = field(default_factory=set, init=False)
     _stopped_by: str | None = field(default=None, init=False)
 
     def run(self) -> str | None:
@@ -58,17 +60,18 @@ class Driver:
         )
         if seconds_left <= 0:
             self._stopped_by = cap
-        self.programme.show(spend, seconds_left)
+        for programme in self.programmes:
+            programme.show(spend, seconds_left)
         return seconds_left
 
     def _handle(self, worker: int, event: Event | Lost) -> None:
         if worker not in self._tasks:  # one with nothing left to do has died
             return
         self._record(worker, event)
-        if isinstance(event, Ended) and self._may_start_job():
+        if isinstance(event, Ended) and (programme := self._next_programme()):
             task = self._tasks[worker] = _Task()
-            task.errand = self.programme.start(partial(self.executor.submit, worker))
-        elif isinstance(event, Lost) and self._may_start_job():
+            task.errand = programme.start(partial(self.executor.submit, worker))
+        elif isinstance(event, Lost) and self._next_programme():
             self._start_worker()
 
     def _record(self, worker: int, event: Event | Lost) -> None:
@@ -88,14 +91,16 @@ class Driver:
             case _ if errand:
                 errand.record(event)
 
-    def _may_start_job(self) -> bool:
+    def _next_programme(self) -> Programme | None:
         """A job that a cap would cut short is not started: all its cost would be wasted."""
-        if not self.programme.has_more():
-            return False
-        seconds_left, cap = self.caps.nearest(self.books.spend())
-        if not self.programme.fits(seconds_left):
-            self._stopped_by = cap
-        return self._stopped_by is None
+        for programme in self.programmes:
+            if programme not in self._capped and programme.has_more():
+                seconds_left, cap = self.caps.nearest(self.books.spend())
+                if programme.fits(seconds_left):
+                    return programme
+                self._capped.add(programme)
+                self._stopped_by = cap
+        return None
 
     def _start_worker(self) -> None:
         task = _Task()

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from engines.events import Event, Job
+from engines.events import Event, Work
 
 WORKER_ENVIRONMENT = {
     **dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"),
@@ -35,7 +35,7 @@ class Executor(Protocol):
     def start(self) -> int:
         """Starts a worker, and returns its number."""
 
-    def submit(self, worker: int, job: Job) -> None: ...
+    def submit(self, worker: int, job: Work) -> None: ...
 
     def receive(self, timeout: float) -> tuple[int, Event | Lost] | None:
         """The next event and its worker, or None if none comes in time."""
@@ -47,7 +47,7 @@ class Executor(Protocol):
 class LocalExecutor:
     """Each worker sees one of `gpus`: whichever has the fewest living workers."""
 
-    def __init__(self, warm_up: list[Job], gpus: Sequence[str]) -> None:
+    def __init__(self, warm_up: Sequence[Work], gpus: Sequence[str]) -> None:
         self._warm_up, self._gpus = warm_up, gpus
         self._held: list[str] = []  # each worker's GPU, or ""
         # With -P and our own path, a worker imports what we did, whatever its folder holds.
@@ -76,7 +76,7 @@ class LocalExecutor:
         self._send(worker, self._warm_up)
         return worker
 
-    def submit(self, worker: int, job: Job) -> None:
+    def submit(self, worker: int, job: Work) -> None:
         self._send(worker, job)
 
     def _send(self, worker: int, message: object) -> None:

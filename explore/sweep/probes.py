@@ -2,18 +2,19 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from engines.events import Checkpoint, Iteration, Job, Lap, Probing, Span
+from engines.events import Finding, Lap, Probing, Span
 from engines.settings import Values
 from explore.space.space import Run, Space
 from explore.store.journal import Journal
 from explore.sweep.caps import Spend
+from explore.sweep.programme import Submit
 from explore.sweep.progress import Display
-from explore.values import show_values
 from measure.ledger import Account
 from measure.units import format_duration
+from reports.words import show_values
 
 _LEAST_SHARE = 0.5  # of the quickest probe's time: with less left, another is not started
 
@@ -44,7 +45,7 @@ class Probes:
     def fits(self, seconds: float) -> bool:
         return True
 
-    def start(self, submit: Callable[[Job], None]) -> "_Probe":
+    def start(self, submit: Submit) -> "_Probe":
         self._first_started = self._first_started or time.monotonic()
         design, left = self._designs.popleft(), self._seconds_left()
         job = self._space.job(Run(design, repeat=len(self._designs)))  # for a seed of its own
@@ -76,7 +77,7 @@ class _Probe:
     def account(self, span: Span) -> Account:
         return Account(span.phase.value)
 
-    def record(self, event: Iteration | Checkpoint | Lap) -> None:
+    def record(self, event: Finding) -> None:
         if isinstance(event, Lap):
             self.laps.append(event)
 

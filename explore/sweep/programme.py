@@ -1,18 +1,20 @@
-"""What the driver is given to run: a study's trials, or a forecast's probes."""
+"""What the driver is given to run: a study's trials, its leaders' bouts, or a forecast's probes."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
-from engines.events import Checkpoint, Iteration, Job, Lap, Span
+from engines.events import Finding, Span, Work
 from explore.sweep.caps import Spend
 from measure.ledger import Account
+
+Submit: TypeAlias = Callable[[Work], None]
 
 
 class Errand(Protocol):
     """A job that a worker is doing."""
 
     def account(self, span: Span) -> Account: ...
-    def record(self, event: Iteration | Checkpoint | Lap) -> None: ...
+    def record(self, event: Finding) -> None: ...
     def end(self, failure: str | None) -> None: ...
 
     def pause(self) -> None:
@@ -25,7 +27,7 @@ class Programme(Protocol):
     def fits(self, seconds: float) -> bool:
         """Whether the next job is worth starting with this long to go."""
 
-    def start(self, submit: Callable[[Job], None]) -> Errand: ...
+    def start(self, submit: Submit) -> Errand: ...
 
     def show(self, spend: Spend, seconds_left: float) -> None:
         """Is told, several times a second, the spend and the time until a cap."""

@@ -13,7 +13,6 @@ from rich.text import Text
 from engines.events import Checkpoint, Tally
 from explore.store.trials import Trial
 from explore.sweep.caps import Spend
-from explore.values import show_values
 from measure.intervals import wilson
 from measure.units import (
     JOULES_PER_MWH,
@@ -22,6 +21,7 @@ from measure.units import (
     format_energy,
     format_number,
 )
+from reports.words import show_values
 
 _REDRAW_SECONDS = 0.5
 _SILENCE_SECONDS = 60  # the longest that a log goes without a line

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
-from engines.events import Job
+from engines.events import Work
 from explore.errors import InputError
 from explore.store.database import Database, Study
 from explore.store.frames import Frames
@@ -54,10 +54,13 @@ class Sitting:
     def spend(self, workers: int) -> Spend:
         """The study's, before this sitting's meter starts."""
         total, nodes = self._spent_before, workers * self.node.worker_share(workers)
-        return Spend(total.node_seconds, total.joules, time.monotonic() - self.called, nodes)
+        return Spend(total.node_seconds or 0, total.joules, time.monotonic() - self.called, nodes)
 
     def run(
-        self, programme: Callable[[Journal], Programme], warm_up: list[Job], workers: int
+        self,
+        programmes: Callable[[Journal], Sequence[Programme]],
+        warm_up: Sequence[Work],
+        workers: int,
     ) -> str | None:
         """Returns what ended the work early, as `Driver.run` does."""
         gpus = self.node.usable_gpus[:workers]
@@ -67,7 +70,7 @@ class Sitting:
                 raise InputError(f"--{cap} cannot be kept: some of this study's energy is unknown")
             journal = Journal(self.database, self.study, self.node, workers, counter.methods)
             driver = Driver(
-                programme=programme(journal),
+                programmes=programmes(journal),
                 caps=self.caps,
                 workers=workers,
                 executor=LocalExecutor(warm_up, gpus),

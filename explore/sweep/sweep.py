@@ -1,10 +1,16 @@
 """Runs what is left of a space, as far as the caps allow."""
 
+from engines.events import Work
 from explore.pace import Pace
 from explore.space.space import Space
 from explore.store.recorder import Recorder
+from explore.store.scorebook import Scorebook
 from explore.store.trials import timings
 from explore.sweep.agenda import Agenda
+from explore.sweep.bouts import Bouts, Wanted
+from explore.sweep.driver import INTERRUPTED
+from explore.sweep.epilogue import Epilogue, Reserve
+from explore.sweep.programme import Programme
 from explore.sweep.sitting import Sitting
 from explore.sweep.trials import Trials
 
@@ -16,8 +22,9 @@ def sweep(
     *,
     workers: int | None,
     mix_nodes: bool = False,
+    rating_share: float = 0,
 ) -> str | None:
-    """Returns what ended it early, as `Driver.run` does."""
+    """Returns what ended its trials early, as `Driver.run` does."""
     node, caps, display = sitting.node, sitting.caps, sitting.display
     workers = workers or node.usual_workers
     pace = Pace(space, timings(recorder.database, recorder.study), node.crowding(workers))
@@ -30,11 +37,20 @@ def sweep(
             "Start a new study with --study NAME, or pool them all the same with --mix-nodes."
         )
     seconds_left, cap = caps.nearest(sitting.spend(workers))
-    if not agenda.fits(seconds_left):
+    reserve = Reserve(rating_share)
+    if not agenda.fits(reserve.leaves(seconds_left)):
         return cap
     display.say(
         f"Study {space.name}: {agenda.finished:,} of {space.runs:,} runs are done. "
         f"Starting {workers} worker{'s' * (workers > 1)}."
     )
-    trials = Trials(space, agenda, recorder, display, workers)
-    return sitting.run(lambda journal: trials, space.warm_up_jobs(), workers) or trial_cap
+    trials = Trials(space, agenda, recorder, display, workers, reserve.leaves)
+    programmes: list[Programme] = [trials]
+    warm_up: list[Work] = [*space.warm_up_jobs()]
+    if rating_share:
+        bouts = Bouts(Scorebook(recorder.database, recorder.study), Wanted(), recorder.out, display)
+        programmes.append(Epilogue(trials, bouts, reserve))
+        warm_up += bouts.warm_up()
+    stopped_by = sitting.run(lambda journal: programmes, warm_up, workers)
+    is_cut_short = stopped_by == INTERRUPTED or trials.has_more() or trials.running
+    return stopped_by if is_cut_short else trial_cap

@@ -4,22 +4,30 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from engines.events import Checkpoint, Iteration, Job, Lap, Span
+from engines.events import Checkpoint, Finding, Iteration, Span
 from explore.space.space import Space
 from explore.store.recorder import Recorder
 from explore.store.trials import Trial
 from explore.sweep.agenda import Agenda
 from explore.sweep.caps import Spend
+from explore.sweep.programme import Submit
 from explore.sweep.progress import Display, Progress
 from measure.ledger import Account
 
 
 class Trials:
     def __init__(
-        self, space: Space, agenda: Agenda, recorder: Recorder, display: Display, workers: int
+        self,
+        space: Space,
+        agenda: Agenda,
+        recorder: Recorder,
+        display: Display,
+        workers: int,
+        usable: Callable[[float], float],
     ) -> None:
+        """`usable` gives the part of the time until a cap that trials may take."""
         self._space, self._agenda, self._display, self._workers = space, agenda, display, workers
-        self.recorder = recorder
+        self.recorder, self._usable, self.completed = recorder, usable, 0
         self.running: list[_Attempt] = []
         self._spend, self._seconds_left = Spend(0, None), 0.0
 
@@ -27,9 +35,9 @@ class Trials:
         return self._agenda.waiting(1) > 0
 
     def fits(self, seconds: float) -> bool:
-        return self._agenda.fits(seconds)
+        return self._agenda.fits(self._usable(seconds))
 
-    def start(self, submit: Callable[[Job], None]) -> "_Attempt":
+    def start(self, submit: Submit) -> "_Attempt":
         run, started = self._agenda.take(), time.monotonic()
         job = self._space.job(run)
         submit(job)  # first, so that the worker does not wait for the disk
@@ -43,6 +51,7 @@ class Trials:
     def finish(self, attempt: "_Attempt", failure: str | None) -> None:
         self.running.remove(attempt)
         self.recorder.end(attempt.trial, failure)
+        self.completed += not failure
         seconds = None if failure else time.monotonic() - attempt.started
         self._agenda.finish(attempt.trial.run, seconds)
         self._display.trial_ended(attempt.trial, attempt.checkpoints, failure, self._progress())
@@ -65,7 +74,7 @@ class _Attempt:
     def account(self, span: Span) -> Account:
         return Account(span.phase.value, self.trial.number, self.trial.attempt, span.checkpoint)
 
-    def record(self, event: Iteration | Checkpoint | Lap) -> None:
+    def record(self, event: Finding) -> None:
         if isinstance(event, Iteration):
             self.programme.recorder.add_iteration(self.trial, event)
         elif isinstance(event, Checkpoint):

@@ -11,12 +11,12 @@ import time
 from typing import BinaryIO
 
 from engines.agents import AGENTS
-from engines.events import Checkpoint, Emit, Ended, Event, Job, Phase
+from engines.events import Bout, Checkpoint, Emit, Ended, Event, Phase, Work
 from engines.stopwatch import REPORT_SECONDS, Stopwatch
 
 
 def serve(jobs: BinaryIO, emit: Emit) -> None:
-    """The first message is a list of jobs to warm up with, and each later one is a trial."""
+    """The first message is a list of jobs to warm up with, and each later one is a job."""
     startup = Stopwatch(emit, Phase.STARTUP)
     unheard = Stopwatch(lambda event: startup.pulse(0), Phase.SETUP)
     failures = (_attempt(job, unheard, lambda event: None) for job in pickle.load(jobs))
@@ -27,17 +27,22 @@ def serve(jobs: BinaryIO, emit: Emit) -> None:
     emit(Ended(failure))
     while True:
         job = pickle.load(jobs)
-        stopwatch = Stopwatch(emit, Phase.PROBE if job.probing else Phase.SETUP)
+        stopwatch = Stopwatch(emit, job.phase)
         failure = _attempt(job, stopwatch, emit)
         gc.collect()  # a trial and its learner refer to each other, and may hold gigabytes
         stopwatch.report()
         emit(Ended(failure))
 
 
-def _attempt(job: Job, stopwatch: Stopwatch, emit: Emit) -> str | None:
+def _attempt(job: Work, stopwatch: Stopwatch, emit: Emit) -> str | None:
     """Runs the job, and returns why it failed, if it did."""
     try:
-        AGENTS[job.agent].run(job, stopwatch, emit)
+        if isinstance(job, Bout):
+            from engines import bouts  # here, so that the stopwatch counts its imports
+
+            bouts.play(job, stopwatch, emit)
+        else:
+            AGENTS[job.agent].run(job, stopwatch, emit)
     except Exception as error:
         return f"{type(error).__name__}: {' '.join(str(error).split())}"
     return None

@@ -8,7 +8,6 @@ import sys
 import pytest
 
 import explore
-from explore.printing.layout import print_csv
 from explore.printing.studies import print_run
 from measure.node import this_node
 from tests.helpers import HIVE_SPACE, TINY_SPACE, command, hive_positions
@@ -78,6 +77,15 @@ def test_plan_takes_its_pace_from_the_study_and_warns_of_a_conflict(swept):
         (["forecast", "tiny.yaml", "--probe", "soon"], "--probe: 'soon' is not a time"),
         (["forecast", "tiny.yaml", "--nodes", "0"], "--nodes: 0 is too few"),
         (["status"], "no such database"),
+        (["report"], "no such database"),
+        (["report", "--target", "90"], "--target: 90 is out of range; write a rate like 0.9"),
+        (["report", "--compare", "one"], "two or more"),
+        (["rate", "--rounds", "5000"], "the limit is 1,000"),
+        (["rate", "--opponent", "trial:1"], "--opponent: a trial cannot"),
+        (["run", "tiny.yaml", "--rating", "5"], "--rating: 5 is out of range"),
+        (["import", "runs.csv"], "runs.csv: cannot be read"),
+        (["import", "tiny.yaml"], "no row names a result"),
+        (["import", "tiny.yaml", "--column", "wins"], "write THEIRS=OURS"),
         (["export", "trails"], "did you mean 'trials'"),
         (["perft", "hvie", "1"], "did you mean 'hive'"),
         (["match", "hive", "random", "rnadom"], "did you mean 'random'"),
@@ -100,10 +108,10 @@ def test_a_run_logs_plain_lines_and_ends_with_its_answers(swept, capsys):
     lines = [line for line in swept.log.splitlines() if line.startswith("trial ")]
     assert len(lines) == 4
     assert all("win rate" in line and "node-hours" in line and "left" in line for line in lines)
-    assert (swept.folder / "out/tiny/pareto.png").read_bytes().startswith(b"\x89PNG")
+    assert (swept.folder / "out/tiny/figures/pareto.png").read_bytes().startswith(b"\x89PNG")
     print_run(swept.summary)
     printed = capsys.readouterr().out
-    for part in ("4 complete", "95% interval", "Spent", "node-years", "MWh", "out/tiny/pareto.png"):
+    for part in ("4 complete", "95% interval", "Spent", "node-years", "Wh", "out/tiny/report.html"):
         assert part in printed
 
 
@@ -131,11 +139,6 @@ def test_csv_and_json_hold_the_same_table_with_its_promised_columns(swept, table
 def test_results_are_utf_8_in_any_locale(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     assert "240 configurations × 1 repeat" in command("plan", HIVE_SPACE, cwd=tmp_path).stdout
-
-
-def test_text_stays_text_in_a_spreadsheet(capsys):
-    print_csv(["failure", "loss"], [{"failure": "=1+1", "loss": -1.5}])
-    assert capsys.readouterr().out == "failure,loss\n'=1+1,-1.5\n"
 
 
 def test_status_shows_progress_and_spend(swept, tmp_path):

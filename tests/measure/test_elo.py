@@ -17,7 +17,9 @@ def test_az_hives_round_robin():
     pairings = [
         Pairing(r["player"], r["opponent"], int(r["wins"]), 0, int(r["losses"])) for r in rows
     ]
-    ratings = [(name, round(r.elo, 1)) for name, r in fit_elo(pairings, "random").items()]
+    ratings = [
+        (name, round(r.elo, 1)) for name, r in fit_elo(pairings, "random").best_first().items()
+    ]
     assert ratings == [
         ("minimax", 508.4),
         ("mcts", 354.0),
@@ -29,7 +31,7 @@ def test_az_hives_round_robin():
 
 
 def test_two_players_have_a_closed_form():
-    ratings = fit_elo([Pairing("random", "a", 10, 30, 60)], "random")
+    ratings = fit_elo([Pairing("random", "a", 10, 30, 60)], "random").best_first()
     radius = 1.959964 * 400 / math.log(10) * math.sqrt(1 / 75 + 1 / 25)
     elo = 400 * math.log10(75 / 25)
     assert ratings["a"] == pytest.approx((elo, elo - radius, elo + radius, False))
@@ -43,7 +45,7 @@ def test_the_intervals_hold_the_truth_nineteen_times_in_twenty():
         for first, second in itertools.combinations(truth, 2):
             wins = rng.binomial(40, 1 / (1 + 10 ** ((truth[second] - truth[first]) / 400)))
             pairings.append(Pairing(first, second, wins, 0, 40 - wins))
-        ratings = fit_elo(pairings, "random")
+        ratings = fit_elo(pairings, "random").best_first()
         held += [ratings[name].low < truth[name] < ratings[name].high for name in "abc"]
     assert np.mean(held) == pytest.approx(0.95, abs=0.02)
 
@@ -52,7 +54,7 @@ def test_the_intervals_hold_the_truth_nineteen_times_in_twenty():
 def test_clean_sweeps_give_finite_ratings_in_order_and_say_so(games):
     names = ["a", "b", "c", "random", "d"]
     sweeps = [Pairing(*pair, games, 0, 0) for pair in itertools.combinations(names, 2)]
-    ratings = fit_elo(sweeps, "random")
+    ratings = fit_elo(sweeps, "random").best_first()
     assert list(ratings) == names
     assert np.isfinite([rating[:3] for rating in ratings.values()]).all()
     assert [rating.rests_on_sweep for rating in ratings.values()] == [True] * 3 + [False, True]
@@ -64,14 +66,18 @@ def test_a_sweep_rates_above_a_near_sweep(others):
     swept = [Pairing("a", other, 100, 0, 0) for other in others]
 
     def rate(*counts):
-        return fit_elo([Pairing("a", "random", *counts), *swept, *level], "random")["a"].elo
+        return (
+            fit_elo([Pairing("a", "random", *counts), *swept, *level], "random")
+            .best_first()["a"]
+            .elo
+        )
 
     assert rate(100, 0, 0) > rate(99, 1, 0) > rate(99, 0, 1)
 
 
 def test_a_sweep_that_other_games_bridge_needs_no_help():
     pairings = [("a", "random", 50, 0, 0), ("a", "b", 40, 0, 10), ("b", "random", 40, 0, 10)]
-    ratings = fit_elo(map(Pairing._make, pairings), "random")
+    ratings = fit_elo(map(Pairing._make, pairings), "random").best_first()
     assert not ratings["a"].rests_on_sweep
     expected = sum(
         50 / (1 + 10 ** ((ratings[n].elo - ratings["a"].elo) / 400)) for n in ("b", "random")
@@ -81,4 +87,6 @@ def test_a_sweep_that_other_games_bridge_needs_no_help():
 
 def test_players_who_never_met_the_rest_are_refused():
     with pytest.raises(ValueError, match="no chain of games"):
-        fit_elo([Pairing("a", "random", 1, 0, 1), Pairing("b", "c", 1, 0, 1)], "random")
+        fit_elo(
+            [Pairing("a", "random", 1, 0, 1), Pairing("b", "c", 1, 0, 1)], "random"
+        ).best_first()

@@ -1,5 +1,6 @@
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import optuna
 import pytest
@@ -38,6 +39,7 @@ def test_a_database_of_the_first_schema_opens_whole(swept, swept_copy, load):
         for column in columns.split():
             execute(db, f"ALTER TABLE az_{table} DROP COLUMN {column}")
     execute(db, "DROP TABLE az_probes")
+    execute(db, "DROP TABLE az_imported")
     execute(db, "UPDATE az_version SET version_num = '0001'")
     for table in ("trials", "checkpoints", "matches", "ledger"):
         assert export(table, db=db).equals(export(table, db=swept.db))
@@ -100,7 +102,8 @@ def test_an_empty_study_has_empty_tables_and_any_name(swept_copy, load):
     summary = run(
         load(TINY_SPACE, {"name": f'"{name}"'}), db=db, out=swept_copy / "new", max_trials=0
     )
-    assert (summary["best"], summary["plot"], summary["full_space"]) == ([], None, None)
+    assert (summary["best"], summary["full_space"]) == ([], None)
+    assert "None yet" in Path(summary["report"]).read_text()
     assert [path.name for path in (swept_copy / "new").iterdir()] == [folder_name(name)]
     assert [study["study"] for study in status(db=db)] == ["tiny", name]
     for table in ("trials", "checkpoints", "matches", "ledger", "iterations", "meters"):

@@ -10,7 +10,7 @@ import time
 import psutil
 import pytest
 
-from explore import InputError, export, status
+from explore import InputError, export, report, status
 from tests.helpers import EXPLORE, TINY_SPACE, command
 
 PATIENCE_SECONDS = 180
@@ -58,6 +58,8 @@ def states(folder):
 def test_an_interrupted_trial_is_paused_and_stays_in_the_ledger(start, tmp_path, number):
     driver, worker = start()
     assert status(db=tmp_path / "studies.db")[0]["running"] == 1
+    during = report(db=tmp_path / "studies.db", out=tmp_path / "out")
+    assert (during["running"], during["best"], len(during["pareto"])) == (1, [], 1)
     driver.send_signal(number)
     assert driver.wait(PATIENCE_SECONDS) == 130
     assert not worker.is_running()

@@ -1,10 +1,12 @@
 import sqlite3
 import time
+from functools import partial
 
 import pandas as pd
 import pytest
 
-from explore import InputError, export, run
+import explore
+from explore import InputError, export
 from explore.store.database import Database
 from explore.store.recorder import recording
 from explore.sweep.caps import Caps
@@ -18,6 +20,7 @@ from measure.profile import Profile
 from tests.helpers import TINY_SPACE
 
 OUTCOME = ["board", "depth", "repeat", "seed", "wins", "draws", "losses"]
+run = partial(explore.run, rating=0, report=False)
 
 
 class FakeCounter:

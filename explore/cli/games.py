@@ -1,0 +1,95 @@
+"""The commands that play games outside any study."""
+
+from typing import Annotated
+
+import typer
+
+import explore
+from explore.cli.options import Db, GameName, Json, Out, Rules, Seed, StudyName, option, pairs, show
+from explore.printing.games import print_match, print_tournament
+from explore.store.location import DEFAULT_DB, DEFAULT_OUT
+
+app = typer.Typer()
+_AGENT_FORMS = "random, uct:simulations=500, minimax:depth=2, trial:7 or trial:7@0."
+
+
+@app.command()
+def match(
+    game: GameName,
+    first: Annotated[str, typer.Argument(metavar="A", help=_AGENT_FORMS)],
+    second: Annotated[str, typer.Argument(metavar="B", help="Its opponent.")],
+    games: Annotated[int, option("--games", "N", "How many games.")] = 100,
+    rules: Rules = None,
+    seed: Seed = 0,
+    db: Db = DEFAULT_DB,
+    study: StudyName = None,
+    out: Out = DEFAULT_OUT,
+    as_json: Json = False,
+) -> None:
+    """Plays two agents against each other, on alternating sides."""
+    result = explore.match(
+        game,
+        first,
+        second,
+        games=games,
+        rules=pairs(rules),
+        seed=seed,
+        db=db,
+        study=study,
+        out=out,
+    )
+    show(result, as_json, print_match)
+
+
+@app.command()
+def tournament(
+    game: Annotated[
+        str | None, typer.Argument(metavar="GAME", help="Default: the study's.")
+    ] = None,
+    agents: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="AGENT",
+            help=f"Each like {_AGENT_FORMS} Default: the study's best, and some classic opponents.",
+        ),
+    ] = None,
+    games: Annotated[int, option("--games", "N", "How many games each pair plays.")] = 100,
+    rules: Rules = None,
+    seed: Seed = 0,
+    db: Db = DEFAULT_DB,
+    study: StudyName = None,
+    out: Out = DEFAULT_OUT,
+    as_json: Json = False,
+) -> None:
+    """Plays a round robin, and rates the agents in Elo above random."""
+    result = explore.tournament(
+        game, agents or (), games=games, rules=pairs(rules), seed=seed, db=db, study=study, out=out
+    )
+    show(result, as_json, print_tournament)
+
+
+@app.command()
+def uhp(
+    agent: Annotated[str, option("--agent", "A", _AGENT_FORMS)],
+    seed: Seed = 0,
+    db: Db = DEFAULT_DB,
+    study: StudyName = None,
+    out: Out = DEFAULT_OUT,
+) -> None:
+    """Plays Hive by the Universal Hive Protocol, on stdin and stdout."""
+    explore.uhp(agent, seed=seed, db=db, study=study, out=out)
+
+
+@app.command()
+def perft(
+    game: GameName,
+    depth: Annotated[int, typer.Argument(metavar="DEPTH", help="In plies.")],
+    positions: Annotated[
+        str | None, option("--positions", "FILE", "One position a line. Default: the start.")
+    ] = None,
+    rules: Rules = None,
+    as_json: Json = False,
+) -> None:
+    """Counts the move sequences of a given length, with no ply limit."""
+    counts = explore.perft(game, depth, positions=positions, rules=pairs(rules))
+    show(counts, as_json, lambda counts: print(*counts, sep="\n"))

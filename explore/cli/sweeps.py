@@ -1,0 +1,186 @@
+"""The commands that price or run a space."""
+
+from typing import Annotated
+
+import typer
+
+import explore
+from explore.cli.options import (
+    INTERRUPTED,
+    Budget,
+    Db,
+    Json,
+    MaxEnergy,
+    MaxMoney,
+    MaxNodeHours,
+    MaxTime,
+    MixNodes,
+    NodeFile,
+    Out,
+    Overrides,
+    SpaceFile,
+    StudyName,
+    Workers,
+    counting_from_now,
+    load,
+    option,
+    show,
+)
+from explore.errors import SweepError
+from explore.printing.forecasts import print_checkup, print_forecast
+from explore.printing.reports import print_rating
+from explore.printing.studies import print_plan, print_run
+from explore.store.location import DEFAULT_DB, DEFAULT_OUT
+from measure.units import PERSON_YEAR
+
+app = typer.Typer()
+
+
+@app.command()
+def plan(
+    space: SpaceFile,
+    workers: Workers = None,
+    budget: Budget = None,
+    overrides: Overrides = None,
+    node: NodeFile = None,
+    db: Db = DEFAULT_DB,
+    study: StudyName = None,
+    as_json: Json = False,
+) -> None:
+    """Checks a space file, counts it and estimates its time. Starts nothing."""
+    loaded = load(space, study, budget, overrides)
+    show(explore.plan(loaded, db=db, workers=workers, node=node), as_json, print_plan)
+
+
+@app.command()
+def run(
+    space: SpaceFile,
+    workers: Workers = None,
+    budget: Budget = None,
+    overrides: Overrides = None,
+    max_trials: Annotated[int | None, option("--max-trials", "N", "Caps the study.")] = None,
+    max_time: MaxTime = None,
+    max_node_hours: MaxNodeHours = None,
+    max_energy: MaxEnergy = None,
+    max_money: MaxMoney = None,
+    node: NodeFile = None,
+    mix_nodes: MixNodes = False,
+    rating: Annotated[
+        str, option("--rating", "SHARE", "Of the call, kept for the leaders' fresh games.")
+    ] = "5%",
+    no_report: Annotated[
+        bool, typer.Option("--no-report", help="Writes no page at the end.")
+    ] = False,
+    smoke: Annotated[
+        bool, typer.Option("--smoke", help="Rehearses each design in a temporary study.")
+    ] = False,
+    db: Db = DEFAULT_DB,
+    study: StudyName = None,
+    out: Out = DEFAULT_OUT,
+    as_json: Json = False,
+) -> None:
+    """Runs or resumes a space, then gives the answer and writes the report."""
+    time_left = counting_from_now(max_time)
+    loaded = load(space, study, budget, overrides)  # mistakes come before the slow imports
+    run_space = explore.run  # which happen here, and count against the time
+    result = run_space(
+        loaded,
+        db=db,
+        out=out,
+        workers=workers,
+        max_trials=max_trials,
+        max_time=time_left(),
+        max_node_hours=max_node_hours,
+        max_energy=max_energy,
+        max_money=max_money,
+        node=node,
+        mix_nodes=mix_nodes,
+        rating=rating,
+        report=not no_report,
+        smoke=smoke,
+    )
+    show(result, as_json, print_run)
+    if result["stopped_by"] == "interrupted":
+        raise typer.Exit(INTERRUPTED)
+    if result["failed"] and (smoke or not result["complete"]):
+        raise SweepError(f"trials failed, the first with: {result['failures'][0]['failure']}")
+
+
+@app.command()
+def rate(
+    rounds: Annotated[int, option("--rounds", "N", "Each gives every leader the same games.")] = 1,
+    leaders: Annotated[int, option("--leaders", "N", "How many of the best designs play.")] = 5,
+    opponents: Annotated[
+        list[str] | None, option("--opponent", "A", "Adds one to the ladder: minimax:depth=3.")
+    ] = None,
+    workers: Annotated[int | None, option("--workers", "N", "Matches at once.")] = None,
+    max_time: MaxTime = None,
+    max_node_hours: MaxNodeHours = None,
+    max_energy: MaxEnergy = None,
+    max_money: MaxMoney = None,
+    mix_nodes: MixNodes = False,
+    db: Db = DEFAULT_DB,
+    study: StudyName = None,
+    out: Out = DEFAULT_OUT,
+    as_json: Json = False,
+) -> None:
+    """Plays more confirmation and ladder games for a study's leaders, charged to its ledger."""
+    time_left, rate_study = counting_from_now(max_time), explore.rate
+    result = rate_study(
+        db=db,
+        study=study,
+        out=out,
+        rounds=rounds,
+        leaders=leaders,
+        opponents=opponents or (),
+        workers=workers,
+        max_time=time_left(),
+        max_node_hours=max_node_hours,
+        max_energy=max_energy,
+        max_money=max_money,
+        mix_nodes=mix_nodes,
+    )
+    show(result, as_json, print_rating)
+    if result["stopped_by"] == "interrupted":
+        raise typer.Exit(INTERRUPTED)
+
+
+@app.command()
+def forecast(
+    space: SpaceFile,
+    budget: Budget = None,
+    overrides: Overrides = None,
+    probe: Annotated[
+        str | None, option("--probe", "TIME", "First times chosen designs for this long: 2m.")
+    ] = None,
+    workers: Annotated[int | None, option("--workers", "N", "Probes at once.")] = None,
+    node: NodeFile = None,
+    nodes: Annotated[int, option("--nodes", "N", "Nodes for the calendar time.")] = 1,
+    person_year: Annotated[
+        str, option("--person-year", "ENERGY", "What one person uses in a year.")
+    ] = PERSON_YEAR,
+    db: Db = DEFAULT_DB,
+    study: Annotated[
+        str | None, option("--study", "NAME", "Whose measurements to use. Default: all that fit.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Prices all of a space's runs in node time, energy, CO2 and money, with 90% intervals."""
+    loaded = load(space, None, budget, overrides)
+    result = explore.forecast(
+        loaded,
+        db=db,
+        study=study,
+        probe=probe,
+        workers=workers,
+        node=node,
+        nodes=nodes,
+        person_year=person_year,
+    )
+    show(result, as_json, print_forecast)
+
+
+@app.command()
+def doctor(node: NodeFile = None, as_json: Json = False) -> None:
+    """Says what is measured on this machine, what is guessed, and how to get real counters."""
+    show(explore.doctor(node=node), as_json, print_checkup)

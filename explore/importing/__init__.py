@@ -1,0 +1,1 @@
+"""Turns a CSV file of runs made elsewhere into a study."""

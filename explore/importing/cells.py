@@ -1,0 +1,144 @@
+"""Turns a column's cells into values. The whole column decides what a doubtful cell means."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from functools import cache, partial
+from typing import Any
+
+from engines.agents import AGENTS
+from engines.games import GAMES
+from explore.errors import suggestion
+from explore.importing.columns import ENERGY, Column
+from explore.importing.numerals import decimal_mark, is_number, parse_number
+from explore.store.imported import FACTS
+from explore.store.schema import COMPLETE, FAILED, STATES
+from explore.values import FLAGS, JOULES, identifier, parse_name
+from measure.meter import ESTIMATED, MEASURED, MIXED
+from measure.units import JOULES_PER_MWH
+
+Parser = Callable[[str], Any]  # raises ValueError with what is wrong
+
+_MISSING = {"", "-", "\u2013", "\u2014", "?", "na", "n/a", "#n/a", "nan", "null"}
+_RATES = ("win_rate", "score")
+_LABELS = ("trial", "repeat")  # they need not be numbers
+_LARGEST = 2**53
+_WORDS = {
+    "state": {state: state for state in STATES}
+    | dict.fromkeys(["completed", "done", "finished"], COMPLETE)
+    | {"fail": FAILED},
+    "energy_method": {method: method for method in (MEASURED, MIXED, ESTIMATED)},
+}
+
+
+def parser_for(column: Column, cells: Sequence[str], file_mark: str | None) -> Parser:
+    """It gives None for a cell that says nothing. A rate keeps the digits that it was given."""
+    given = [cell for cell in cells if cell.lower() not in _MISSING]
+    mark = decimal_mark(given) or file_mark
+    parse: Parser
+    if not column.is_fact:
+        parse = _parameter(column.name, given, mark)
+    elif column.name in _WORDS:
+        parse = partial(_word, _WORDS[column.name])
+    elif column.name in _RATES:
+        parse = _rate(column, given, mark)
+    elif FACTS[column.name] is float:
+        parse = partial(_amount, column, mark)
+    elif column.name in _LABELS and not all(map(is_number, given)):
+        parse = {label: number for number, label in enumerate(dict.fromkeys(given))}.get
+    else:
+        parse = str if FACTS[column.name] is object else partial(_count, mark)
+    return cache(lambda cell: None if cell.lower() in _MISSING else parse(cell))
+
+
+def _word(words: dict[str, str], cell: str) -> str:
+    if (word := identifier(cell)) not in words:
+        raise ValueError(f"{cell!r} is unknown; {suggestion(word, dict.fromkeys(words.values()))}")
+    return words[word]
+
+
+def _count(mark: str | None, cell: str) -> int:
+    """A count has no fraction, so 1,250 can only be thousands."""
+    thousands = re.fullmatch(r"[1-9]\d{0,2}([.,])(?!000)\d{3}", cell)
+    number = parse_number(cell, ".,".replace(thousands[1], "") if thousands else mark)
+    if number != int(number) or not 0 <= number <= _LARGEST:
+        raise ValueError(f"{cell} is not a whole number from 0 to {_LARGEST:.0e}")
+    return int(number)
+
+
+def _amount(column: Column, mark: str | None, cell: str) -> float:
+    per_unit, unit = column.per_unit, re.fullmatch(r"(.*\d)\s*([a-zA-Z]+)", cell)
+    if column.name == ENERGY and unit and unit[2].lower() in JOULES:
+        if unit[2] in ("mWh", "mJ"):
+            raise ValueError(f"{cell!r} may mean milli or mega; write Wh, kWh or MWh")
+        cell, per_unit = unit[1], JOULES_PER_MWH / JOULES[unit[2].lower()]
+    if per_unit is None:
+        raise ValueError(
+            f"{cell} has no unit; say which, as in --column '{column.heading}=energy_kwh'"
+        )
+    if not 0 <= (number := parse_number(cell, mark)) <= _LARGEST:
+        raise ValueError(f"{cell} is out of range; use 0 or more")
+    return float(number) / per_unit
+
+
+def _rate(column: Column, given: Sequence[str], mark: str | None) -> Parser:
+    """Bare numbers are percentages if the heading says so, or if any is above 1."""
+
+    def number(cell: str) -> Decimal:  # no rate has thousands
+        text = cell.rstrip("% \u00a0\u202f")
+        return parse_number(text, "," if "," in text else ".")
+
+    bare = [number(cell) for cell in set(given) if is_number(cell)]
+    is_percent = column.per_unit == 100 or any(value > 1 for value in bare)
+    has_signs = any(cell.endswith("%") for cell in given)
+
+    def parse(cell: str) -> Decimal:
+        value, has_sign = number(cell), cell.endswith("%")
+        if not has_sign and column.per_unit != 100 and 0 < value <= 1 and is_percent:
+            raise ValueError(
+                f"{cell} may be a share or a percentage, as the column also has {max(bare)}; "
+                f"correct it, or say --column '{column.heading}={column.name}_percent'"
+            )
+        if not has_sign and column.per_unit != 100 and value == 1 and has_signs:
+            raise ValueError("1 may be 1% or 100%; write which")
+        rate = value.scaleb(-2) if has_sign or is_percent else value
+        if not 0 <= rate <= 1:
+            raise ValueError(f"{cell} is out of range; use 0 to 1, or 0% to 100%")
+        return rate
+
+    return parse
+
+
+def _parameter(name: str, given: Sequence[str], mark: str | None) -> Parser:
+    """Numbers, flags or text. Spellings that differ only in letter case are one value."""
+    distinct = set(given)
+    if all(is_number(cell) and not re.match(r"0\d", cell) for cell in distinct):
+
+        def is_whole(cell: str) -> bool:
+            text = re.sub(r"[\s'\u2019]", "", cell).replace(
+                {".": ",", ",": "."}.get(mark or "", ""), ""
+            )
+            return bool(re.fullmatch(r"[-+\u2212]?\d{1,15}", text))
+
+        kind = int if all(map(is_whole, distinct)) else float
+        return lambda cell: kind(parse_number(cell, mark))
+    if all(cell.lower() in FLAGS and len(cell) > 1 for cell in distinct):
+        return lambda cell: FLAGS[cell.lower()]
+
+    def key(cell: str) -> str:
+        return unicodedata.normalize("NFC", cell).casefold()
+
+    ours = _declared_choices().get(name, ())
+    counts = sorted(Counter(given).items(), key=lambda entry: (entry[1], entry[0]))
+    commonest = {key(cell): cell for cell, _ in counts}
+    return lambda cell: (
+        identifier(cell) if identifier(cell) in ours else parse_name(commonest[key(cell)])
+    )
+
+
+@cache
+def _declared_choices() -> dict[str, Sequence[str]]:
+    settings = (agent.parameters(game) for agent in AGENTS.values() for game in GAMES.values())
+    return {name: each.choices for known in settings for name, each in known.items()}

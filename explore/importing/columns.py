@@ -1,0 +1,87 @@
+"""What a file's headings mean: a result or cost of ours, something to skip, or a parameter."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from explore.errors import InputError, suggestion
+from explore.store.imported import FACTS
+from explore.values import JOULES, identifier
+from measure.units import HOURS_PER_YEAR, JOULES_PER_MWH, SECONDS_PER_HOUR
+
+RESULTS = ("wins", "win_rate", "score")
+ENERGY = "energy_mwh"
+_DERIVED = ("win_rate_low", "win_rate_high", "starved", "symptoms")
+
+
+class Column(NamedTuple):
+    heading: str  # as written
+    name: str  # a key of FACTS, or a parameter's name
+    per_unit: float | None = 1  # of ours, in the heading's unit; None if each cell must say
+
+    @property
+    def is_fact(self) -> bool:
+        return self.name in FACTS
+
+
+_OTHER_UNITS: dict[str, tuple[str, float | None]] = (
+    dict.fromkeys(["seconds", "wall_seconds", "node_seconds"], ("node_hours", SECONDS_PER_HOUR))
+    | {"node_years": ("node_hours", 1 / HOURS_PER_YEAR), "energy": (ENERGY, None)}
+    | {f"energy_{unit}": (ENERGY, JOULES_PER_MWH / size) for unit, size in JOULES.items()}
+    | {"joules": (ENERGY, JOULES_PER_MWH)}
+    | {f"{rate}_percent": (rate, 100) for rate in ("win_rate", "score")}
+)
+_KNOWN = {name: (name, 1) for name in FACTS} | _OTHER_UNITS
+_BY_LETTERS = {name.replace("_", ""): name for name in (*_KNOWN, *_DERIVED)}
+
+
+def name_of(heading: str) -> str:
+    """`Win Rate (%)` is `win_rate_percent`. A heading that is more than words stays as it is."""
+    letters = re.sub(r"[\s_()\[\]-]", "", heading.lower().replace("%", "percent"))
+    if letters in _BY_LETTERS:
+        return _BY_LETTERS[letters]
+    is_words = re.fullmatch(r"\w[\w\s-]*", heading)
+    return identifier(heading) if is_words else unicodedata.normalize("NFC", heading)
+
+
+class Headings:
+    """`renames` is `--column`: from a heading to our name for it, or to nothing to skip it."""
+
+    def __init__(self, renames: Mapping[str, str]) -> None:
+        self._renames = {name_of(old.strip()): name_of(new.strip()) for old, new in renames.items()}
+        self._written = dict(zip(self._renames, renames, strict=False))
+
+    def names(self, cells: Sequence[str]) -> list[str]:
+        """A rename that was written the wrong way round is taken as it was meant."""
+        names = list(map(name_of, cells))
+        turned = {new: old for old, new in self._renames.items() if new and old not in names}
+        return [self._renames.get(name, turned.get(name, name)) for name in names]
+
+    def is_header(self, cells: Sequence[str]) -> bool:
+        return sum(map(bool, cells)) > 1 and not set(RESULTS).isdisjoint(self.names(cells))
+
+    def columns(self, cells: Sequence[str], place: str) -> dict[int, Column]:
+        """By position. Those to skip are left out."""
+        given, found = list(map(name_of, cells)), dict[str, tuple[int, Column]]()
+        for old, new in self._renames.items():
+            if old not in given and not (new and new in given):
+                fix = suggestion(old, filter(None, given))
+                raise InputError(f"--column {self._written[old]}: there is no such column; {fix}")
+        names = self.names(cells)
+        if {"opponent", "side", "purpose"} <= set(names):
+            raise InputError(f"{place}: this is a table of matches; import trials or checkpoints")
+        for position, (heading, name) in enumerate(zip(cells, names, strict=True)):
+            if not name or name in _DERIVED:
+                continue
+            if (earlier := names.index(name)) < position:
+                raise InputError(
+                    f"{place}: columns {earlier + 1} and {position + 1} are both '{name}'; "
+                    "rename or remove one"
+                )
+            column = Column(heading, *_KNOWN.get(name, (name, 1)))
+            if column.is_fact and column.name != name and "%" in heading:
+                column = column._replace(per_unit=100)
+            if column.name not in found or column.name == name:  # of two units, ours is taken
+                found[column.name] = position, column
+        return dict(sorted(found.values()))

@@ -1,0 +1,117 @@
+"""`import`: results made elsewhere become a study."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from engines.contenders import RANDOM
+from explore.errors import InputError
+from explore.flags import optional
+from explore.importing.columns import Column, Headings
+from explore.importing.runs import read_rows
+from explore.importing.sheet import Sheet, read_sheet
+from explore.space.space import AN_AXIS
+from explore.store.database import Database
+from explore.store.imported import Row, save_imported
+from explore.store.location import DEFAULT_DB, Location
+from explore.store.recorder import locked
+from explore.values import parse_name
+from reports.words import counted, show_some
+
+_MANY_TRIALS = 6  # with fewer, it is no surprise that each has a value of its own
+
+
+def import_csv(
+    file: Location,
+    *,
+    study: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    db: Location = DEFAULT_DB,
+) -> dict[str, Any]:
+    """Stores the file's runs as a new study, and returns what `import --json` prints.
+
+    `study` defaults to the file's stem. `columns` maps a heading to our name for it, or to "" to
+    leave its column out.
+    """
+    path, headings = Path(file).expanduser(), Headings(columns or {})
+    name = optional("--study", path.stem if study is None else study, parse_name)
+    sheet = read_sheet(path, headings)
+    found = headings.columns(sheet.header.cells, sheet.place(sheet.header))
+    _check_unnamed(sheet)
+    rows = read_rows(sheet, found)
+
+    last = list({row.facts["trial"]: row for row in rows}.values())
+    parameters = [column.name for column in found.values() if not column.is_fact]
+    values = {name: {row.design.get(name) for row in last} for name in parameters}
+    axes = {name: sorted(seen - {None}) for name, seen in values.items() if len(seen) > 1}  # type: ignore[type-var]
+    fixed = {name: next(iter(seen)) for name, seen in values.items() if name not in axes}
+    metric = _metric(rows)
+    fingerprint = dict.fromkeys(["game", "agent", "rules_version"])
+    fingerprint |= {"objective.metric": metric, "objective.opponent": RANDOM}
+    fingerprint |= {f"parameters.{name}": fixed.get(name, AN_AXIS) for name in parameters}
+    source = {"file": path.name, "columns": dict(columns or {})}
+    space = {"imported": source, "axes": axes, "runs": len(last), "outside": []}
+    varied = [Row({k: v for k, v in row.design.items() if k in axes}, row.facts) for row in rows]
+
+    database = Database(db, create=True)
+    with locked(database, name):
+        save_imported(database, name, fingerprint, space, varied)
+    known = {fact for row in rows for fact in row.facts}
+    return {
+        "study": name,
+        "rows": len(rows),
+        "trials": len(last),
+        "designs": len({frozenset(row.design.items()) for row in last}),
+        "axes": axes,
+        "fixed": fixed,
+        "metric": metric,
+        "unknown": [f for f in ("node_hours", "energy_mwh", "checkpoint") if f not in known],
+        "warnings": _warnings(sheet, list(found.values()), last, axes),
+    }
+
+
+def _check_unnamed(sheet: Sheet) -> None:
+    """A first column with no heading is a data frame's index."""
+    for position, heading in enumerate(sheet.header.cells):
+        filled = (line for line in sheet.rows if line.cells[position])
+        wrong = (line for line in filled if position or not line.cells[0].isdecimal())
+        if not heading and (line := next(wrong, None)):
+            raise InputError(
+                f"{sheet.place(line)}: column {position + 1} has a value, but no heading"
+            )
+
+
+def _metric(rows: Sequence[Row]) -> str:
+    """The score, if that is all there is, or if it is what our export says was the objective."""
+    facts = [row.facts for row in rows if "games" in row.facts]
+    has_rates = all("wins" in each or "win_rate" in each for each in facts)
+    is_objective = all("score" in each and each["score"] == each.get("objective") for each in facts)
+    return (
+        "score"
+        if not has_rates or (is_objective and any(f.get("draws") for f in facts))
+        else "win_rate"
+    )
+
+
+def _warnings(
+    sheet: Sheet, columns: Sequence[Column], trials: Sequence[Row], axes: Mapping[str, list[Any]]
+) -> list[str]:
+    found = [
+        f"Each trial has its own {column.heading}, so none repeats another. If that is no "
+        f"parameter, import again with --column '{column.heading}=' to leave it out."
+        for column in columns
+        if len(axes.get(column.name, ())) == len(trials) >= _MANY_TRIALS
+    ]
+    if sheet.skipped:
+        numbers = show_some([line.number for line in sheet.skipped])
+        found.append(f"Rows that were taken for notes or sums, and left out: {numbers}.")
+    if blank := sum("games" not in row.facts for row in trials):
+        found.append(f"There is no result for {counted(blank, 'trial')}.")
+    copies = Counter(tuple(line.cells) for line in sheet.rows)
+    has_labels = {"repeat", "seed"} & {column.name for column in columns}
+    if has_labels and (
+        twice := [line.number for line in sheet.rows if copies[tuple(line.cells)] > 1]
+    ):
+        found.append(f"Rows that are the same as another, and were all kept: {show_some(twice)}.")
+    return found

@@ -1,0 +1,51 @@
+"""Reads numbers with decimal points or commas. A file's clear cells settle its doubtful ones."""
+
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+
+_SPACES = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")  # between thousands
+_DOUBTFUL = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+_BY_MARK = {
+    mark: re.compile(
+        rf"[-+]?(?:(?:\d{{1,30}}|[1-9]\d{{0,2}}(?:[{other}]\d{{3}}){{1,9}})(?:[{mark}]\d{{0,40}})?"
+        rf"|[{mark}]\d{{1,40}})(?:[eE][-+]?\d{{1,2}})?",
+        re.ASCII,
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+class Doubt(ValueError):
+    """The text is one number or another."""
+
+
+def is_number(text: str) -> bool:
+    return bool(_marks(_tidy(text)))
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The one that these cells show, if they agree."""
+    shown = {marks for cell in set(cells) if len(marks := _marks(_tidy(cell.rstrip("% ")))) == 1}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def parse_number(text: str, mark: str | None) -> Decimal:
+    """`mark` is the decimal mark, if known. It matters only for a number such as 1,234."""
+    tidy = _tidy(text)
+    if not (marks := _marks(tidy)):
+        raise ValueError(f"{text!r} is not a number")
+    if _DOUBTFUL.fullmatch(tidy) and mark is None:
+        whole = re.sub("[.,]", "", tidy)
+        raise Doubt(f"{text} may be {whole} or a fraction; write {whole} or {tidy}0")
+    used = mark if mark and mark in marks else marks[0]
+    return Decimal(tidy.replace("," if used == "." else ".", "").replace(",", "."))
+
+
+def _tidy(text: str) -> str:
+    return _SPACES.sub("", text.replace("\u2212", "-"))
+
+
+def _marks(text: str) -> str:
+    """The decimal marks under which it is a number."""
+    return "".join(mark for mark, pattern in _BY_MARK.items() if pattern.fullmatch(text))

@@ -1,0 +1,86 @@
+"""What `report`, `rate` and `import` found."""
+
+from collections.abc import Sequence
+
+from explore.printing.games import print_ratings
+from explore.printing.layout import Row, fitted, print_paragraph, print_table
+from measure.units import format_number
+from reports.words import counted, listed, show, show_some, show_values
+
+_WORDS = {"node_hours": "node-hours", "energy_mwh": "energy", "checkpoint": "earlier checkpoints"}
+
+
+def print_report(report: Row) -> None:
+    print_answer(report["answer"])
+    print(f"Report: {report['report']}")
+
+
+def print_answer(statements: Sequence[Row]) -> None:
+    for statement in statements:
+        print_paragraph(f"{statement['topic']}: {statement['text']}")
+        for item in statement["items"]:
+            print_paragraph(item, "  - ")
+        print()
+
+
+def print_best(summary: Row) -> None:
+    axes, metric, best = summary["axes"], summary["objective"]["metric"], summary["best"]
+    words = metric.replace("_", " ")
+
+    def rate(value: float | None) -> str:
+        return "" if value is None else f"{value:.1%}"
+
+    print(f"The best designs against {summary['objective']['opponent']}, by {words}:\n")
+    rows = (
+        [
+            show_some(row["trials"]),
+            rate(row[metric]),
+            f"{rate(row[f'{metric}_low'])}-{rate(row[f'{metric}_high'])}",
+            rate(row[f"fresh_{metric}"]),
+            rate(row[f"untrained_{metric}"]),
+            *("" if row[axis] is None else show(row[axis]) for axis in axes),
+        ]
+        for row in best
+    )
+    print_table(
+        fitted([["trial", words, "95% interval", "fresh games", "untrained", *axes], *rows])
+    )
+
+
+def print_rating(rating: Row) -> None:
+    games = listed(
+        [counted(count, f"{purpose} game") for purpose, count in rating["games"].items()]
+    )
+    stop = {None: "", "interrupted": " Interrupted."}.get(
+        rating["stopped_by"], f" --{rating['stopped_by']} ended it."
+    )
+    print(f"\nStudy {rating['study']}: played {games}.{stop}\n")
+    print_best(rating)
+    print_ratings(rating["ratings"])
+    print(
+        f"The study has now spent {format_number(rating['node_hours'])} node-hours. `explore "
+        "report` brings its page up to date."
+    )
+
+
+def print_import(result: Row) -> None:
+    print(
+        f"Study {result['study']}: imported {counted(result['trials'], 'trial')} of "
+        f"{counted(result['designs'], 'design')}, from {counted(result['rows'], 'row')}.\n"
+    )
+    if result["axes"]:
+        print_table(
+            [
+                ["axis", "values"],
+                *([name, show_some(each)] for name, each in result["axes"].items()),
+            ]
+        )
+    if result["fixed"]:
+        print_paragraph(f"The same in all: {show_values(result['fixed'])}")
+    if result["unknown"]:
+        print(
+            "Not in the file, and so unknown: "
+            f"{listed([_WORDS[name] for name in result['unknown']])}."
+        )
+    for warning in result["warnings"]:
+        print_paragraph(warning)

@@ -1,0 +1,136 @@
+"""`report`: gathers what a study holds, and has its page written. It only reads the database."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import reports.study
+from explore.errors import InputError
+from explore.flags import optional
+from explore.forecasting.full_space import price_of_grid, price_of_space
+from explore.space.reader import parse_space
+from explore.space.space import Space
+from explore.store.database import Database, Study
+from explore.store.files import folder_name
+from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location, make_folder
+from explore.studies import describe, frames_of
+from explore.values import parse_number, parse_rate
+from reports import comparison
+from reports.findings import TARGET, Findings, Goals
+from reports.page import write_page
+from reports.report import progress, summary, write_report
+from reports.study import SPACE_FILE, Source
+
+_GRID = "That takes every combination of the values in the file, with its usual number of repeats."
+_NO_GRID = "That needs each run's cost, and a complete trial for each of an axis's few values."
+
+
+def report(
+    *,
+    db: Location = DEFAULT_DB,
+    study: str | None = None,
+    out: Location = DEFAULT_OUT,
+    target: float | str = TARGET,
+    target_elo: float | None = None,
+    compare: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Writes a study's page, figures and tables, and returns what `report --json` prints.
+
+    With `compare`, it writes one page that puts those studies side by side.
+    """
+    goals = Goals(
+        optional("--target", target, parse_rate), optional("--target-elo", target_elo, parse_number)
+    )
+    database, folder = Database(db), Path(out).expanduser()
+    if compare:
+        return _compare(database, [*filter(None, [study]), *compare], goals, folder)
+    findings = Findings(gather(database, database.study(study)), goals)
+    return summary(findings) | {"report": str(write(findings, folder))}
+
+
+def write(findings: Findings, out: Path) -> Path:
+    make_folder(folder := out / folder_name(findings.study.name))
+    return write_report(findings, folder)
+
+
+def gather(database: Database, study: Study, space: Space | None = None) -> reports.study.Study:
+    """`space` is the study's, if it is at hand."""
+    objective = study.section("objective")
+    frames = frames_of(database, study, objective["opponent"])
+    trials, caveats = frames.inside(frames.trials).reset_index(drop=True), list[str]()
+    if study.is_imported:
+        price = price_of_grid(frames)
+        caveats = [_NO_GRID] if price is None else [_GRID] * bool(study.space["axes"])
+    else:
+        try:
+            space = space or space_of(study)
+            price = price_of_space(database, frames, space)
+            if price is None:
+                caveats.append("That needs a complete trial, or `explore forecast --probe`.")
+            elif space.multiplier > 1:
+                caveats.append(
+                    f"`explore forecast` also counts its multiplier of {space.multiplier:,}."
+                )
+        except InputError:
+            price, caveats = None, ["This version cannot read the study's space file."]
+    stated = ((key, value) for key, value in study.fingerprint.items() if value is not None)
+    return reports.study.Study(
+        name=study.name,
+        axes=study.space["axes"],
+        fixed={k: v for k, v in study.parameters({}).items() if k not in study.space["axes"]},
+        terms={key: value for key, value in stated if not key.startswith("parameters.")},
+        **objective,
+        status=describe(frames),
+        source=_source(study),
+        trials=trials,
+        checkpoints=frames.inside(frames.checkpoints),
+        matches=frames.matches,
+        iterations=frames.iterations.merge(trials[["trial", "attempt"]]),
+        ledger=frames.ledger,
+        meters=frames.meters,
+        full_space=price,
+        caveats=caveats,
+    )
+
+
+def space_of(study: Study) -> Space:
+    """As the study was last run."""
+    overrides = study.space["overrides"] | {"name": json.dumps(study.name, ensure_ascii=False)}
+    return parse_space(study.space["text"], Path(SPACE_FILE), overrides)
+
+
+def _source(study: Study) -> Source:
+    def command(*words: str) -> str:
+        name = f"--study={study.name}" if study.name.startswith("-") else None
+        return shlex.join(
+            ["python", "-m", "explore", *words, *([name] if name else ["--study", study.name])]
+        )
+
+    if source := study.space.get("imported"):
+        renames = (f"--column={old}={new}" for old, new in source["columns"].items())
+        file = "./" * source["file"].startswith("-") + source["file"]
+        return Source([command("import", file, *renames), command("report")], None)
+    settings = (pair for pair in study.space["overrides"].items() if pair[0] != "name")
+    flags = (word for pair in settings for word in ("--set", "=".join(pair)))
+    return Source([command("run", SPACE_FILE, *flags)], study.space["text"])
+
+
+def _compare(database: Database, names: Sequence[str], goals: Goals, out: Path) -> dict[str, Any]:
+    studies = {study.name: study for study in map(database.study, names)}
+    if not 2 <= len(studies) <= comparison.MOST_STUDIES:
+        raise InputError(f"--compare: name 2 to {comparison.MOST_STUDIES} different studies")
+    found = [Findings(gather(database, study), goals) for study in studies.values()]
+    # No study's folder has a dot in its name.
+    make_folder(folder := out / f"compare.{folder_name('-vs-'.join(studies))}")
+    subtitle = " ".join(f"{each.study.name}: {progress(each.study)}" for each in found)
+    page = write_page(folder, " against ".join(studies), subtitle, comparison.sections(found))
+    summaries = list(map(summary, found))
+    return {
+        "answer": [statement._asdict() for statement in comparison.verdicts(found)],
+        "best": [row | {"study": each["study"]} for each in summaries for row in each["best"][:1]],
+        "pareto": [row | {"study": each["study"]} for each in summaries for row in each["pareto"]],
+        "studies": summaries,
+        "report": str(page),
+    }

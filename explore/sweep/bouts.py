@@ -1,0 +1,163 @@
+"""The programme of `rate`, and of the end of `run`: fresh games for the leaders, as overhead."""
+
+import hashlib
+import itertools
+import math
+import time
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from engines.events import Bout, Finding, Phase, Played, Span, Tally, Trained
+from engines.rehearsal import rehearsed_bout
+from explore.errors import InputError
+from explore.store.database import Study
+from explore.store.scorebook import Scorebook
+from explore.sweep.caps import Spend
+from explore.sweep.fixtures import (
+    LEADERS,
+    Fixture,
+    Place,
+    confirmations,
+    interleaved,
+    ladder,
+    ladder_opponents,
+    unplayed,
+)
+from explore.sweep.programme import Submit
+from explore.sweep.progress import Display
+from measure.ledger import Account
+from reports.words import counted
+
+_SECONDS_BETWEEN_LINES = 20
+
+
+@dataclass(frozen=True)
+class Wanted:
+    leaders: int = LEADERS  # designs
+    opponents: Sequence[str] = ()  # fixed ones, beside the usual
+    more_rounds: int = 0  # with none, only what is missing from the first
+
+
+class Bouts:
+    def __init__(self, scorebook: Scorebook, wanted: Wanted, out: Path, display: Display) -> None:
+        self._scorebook, self._wanted, self._out, self._display = scorebook, wanted, out, display
+        self.study: Study = scorebook.study
+        self._opponents = ladder_opponents(self.study.evaluation, wanted.opponents)
+        self._waiting: deque[Fixture] = deque()
+        self._played: Counter[tuple[str, str, str]] | None = None  # or being played
+        self.games, self.failures = Counter[str](), list[str]()
+        self._said = -math.inf
+
+    def plan(self) -> None:
+        """Draws up the fixtures for those who lead now."""
+        wanted, games = self._wanted, self.study.evaluation.games
+        leaders = [
+            [[Place(trial, number) for number in numbers] for trial, numbers in seeds.items()]
+            for seeds in self._scorebook.leaders(wanted.leaders)
+        ]
+        if self._played is None:
+            self._played = self._scorebook.games_played()
+        fixtures = interleaved(
+            confirmations(leaders, self.study.section("objective")["opponent"], games),
+            ladder(leaders, self._opponents, games, wanted.leaders),
+        )
+        # Pairs that are behind catch up first.
+        count, most = len(fixtures) * wanted.more_rounds, sum(self._played.values())
+        queue = unplayed(fixtures, self._played, most + wanted.more_rounds if count else 1)
+        self._waiting = deque(itertools.islice(queue, count or None))
+
+    def check_weights(self) -> None:
+        """Raises unless all that the fixtures need are there."""
+        for place in {
+            each for fixture in self._waiting for each in fixture if isinstance(each, Place)
+        }:
+            self._scorebook.weights(*place, self._out)
+
+    def warm_up(self) -> list[Bout]:
+        """Moments of each opponent, and of the first to play, so that no bout waits for code."""
+        first = self._entrant(self._waiting[0].player) if self._waiting else self._opponents[0]
+        game, evaluation = self.study.fingerprint["game"], self.study.evaluation
+        bouts = (Bout(game, evaluation, first, name, 0, Phase.LADDER) for name in self._opponents)
+        return list(map(rehearsed_bout, bouts))
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
+
+    def has_more(self) -> bool:
+        while self._waiting:
+            try:
+                self._next = self._bout(self._waiting[0])
+                return True
+            except InputError as error:  # weights may be deleted to save room
+                self.fail(self._waiting.popleft(), str(error))
+        return False
+
+    def fits(self, seconds: float) -> bool:
+        return seconds > 0
+
+    def start(self, submit: Submit) -> "_Playing":
+        assert self._played is not None
+        submit(self._next)
+        fixture = self._waiting.popleft()
+        self._played[fixture.key] += fixture.games
+        if time.monotonic() - self._said >= _SECONDS_BETWEEN_LINES:
+            left = counted(self.waiting + 1, "match", "matches")
+            self._display.say(
+                f"Playing the leaders on fresh games and the ladder: up to {left} left."
+            )
+            self._said = time.monotonic()
+        return _Playing(self, fixture)
+
+    def show(self, spend: Spend, seconds_left: float) -> None:
+        pass
+
+    def keep(self, fixture: Fixture, played: Played) -> None:
+        self._scorebook.add(fixture.purpose, *fixture.player, str(fixture.opponent), played.results)
+        self.games[fixture.purpose] += Tally.of(*played.results).games
+
+    def fail(self, fixture: Fixture, failure: str) -> None:
+        if failure not in self.failures:
+            self.failures.append(failure)
+            self._display.say(f"{fixture.player} could not play {fixture.opponent}: {failure}")
+
+    def _bout(self, fixture: Fixture) -> Bout:
+        """Its seed depends on the games that the pair has played, so that each bout is fresh."""
+        assert self._played is not None
+        terms = self.study.fingerprint
+        digest = hashlib.sha256(
+            f"{terms['seed']} {fixture.key} {self._played[fixture.key]}".encode()
+        )
+        return Bout(
+            game=terms["game"],
+            evaluation=replace(self.study.evaluation, games=fixture.games),
+            player=self._entrant(fixture.player),
+            opponent=self._entrant(fixture.opponent),
+            seed=int.from_bytes(digest.digest()[:6]),
+            phase=Phase(fixture.purpose),
+        )
+
+    def _entrant(self, name: Place | str) -> Trained | str:
+        return name if isinstance(name, str) else self._scorebook.trained(*name, self._out)
+
+
+@dataclass
+class _Playing:
+    programme: Bouts
+    fixture: Fixture
+
+    def account(self, span: Span) -> Account:
+        return Account(span.phase.value)
+
+    def record(self, event: Finding) -> None:
+        if isinstance(event, Played):
+            self.programme.keep(self.fixture, event)
+
+    def end(self, failure: str | None) -> None:
+        if failure:
+            self.programme.fail(self.fixture, failure)
+
+    def pause(self) -> None:
+        pass

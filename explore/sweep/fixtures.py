@@ -1,0 +1,92 @@
+"""Which games would tell most about a study's leaders: confirmation, and the ladder."""
+
+import heapq
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from engines.contenders import RANDOM, RUNGS
+from engines.protocol import Evaluation
+from reports.study import CONFIRMATION, LADDER, player_name
+
+LEADERS = 5
+_CONFIRMATIONS = 4  # of each design in a round, each as long as an evaluation
+_MOST_SEEDS = 8  # of a design
+_LADDER_GAMES = 40
+
+
+class Place(NamedTuple):
+    trial: int
+    checkpoint: int
+
+    def __str__(self) -> str:
+        return player_name(*self)
+
+
+class Fixture(NamedTuple):
+    purpose: str
+    player: Place
+    opponent: Place | str
+    games: int
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.purpose, str(self.player), str(self.opponent)
+
+
+Design = Sequence[Sequence[Place]]  # for each of its seeds, the checkpoints in order
+
+
+def ladder_opponents(evaluation: Evaluation, more: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys([RANDOM, *more, *RUNGS, *evaluation.opponents]))
+
+
+def confirmations(leaders: Sequence[Design], opponent: str, games: int) -> list[Fixture]:
+    """A round. Each design's seeds take equal turns, and every design plays before any replays."""
+    turns = []
+    for rank, seeds in enumerate(leaders):
+        finals = [checkpoints[-1] for checkpoints in seeds[:_MOST_SEEDS]]
+        finals *= max(1, _CONFIRMATIONS // len(finals))
+        turns += [(turn // len(seeds), rank, final) for turn, final in enumerate(finals)]
+    return [Fixture(CONFIRMATION, final, opponent, games) for *_, final in sorted(turns)]
+
+
+def ladder(
+    leaders: Sequence[Design], opponents: Sequence[str], games: int, most: int
+) -> list[Fixture]:
+    """A round, for so many trials: a seed of each design, then second seeds.
+
+    Each checkpoint meets each fixed opponent and a checkpoint of the next trial. The better a
+    trial, the sooner it meets them all, so a round that is cut short still makes a ladder.
+    """
+    trials = [*filter(None, itertools.chain(*itertools.zip_longest(*leaders)))][:most]
+    turns = []
+    for rank, checkpoints in enumerate(trials):
+        # Last first. Each meets the one before it, so the chain runs through all strengths.
+        peers = itertools.cycle([*reversed(trials[(rank + 1) % len(trials)])])
+        next(peers)
+        for player, peer in zip(reversed(checkpoints), peers, strict=False):
+            rivals: list[Place | str] = [*opponents[:2], *[peer] * (peer != player), *opponents[2:]]
+            turns += [(rank + turn, player, rival) for turn, rival in enumerate(rivals)]
+    turns.sort(key=lambda turn: turn[0])
+    return [Fixture(LADDER, player, rival, min(games, _LADDER_GAMES)) for _, player, rival in turns]
+
+
+def unplayed(
+    fixtures: Sequence[Fixture], played: Mapping[tuple[str, str, str], int], rounds: int
+) -> Iterator[Fixture]:
+    """What is left of so many rounds, given the games that each pair has played."""
+    credit = dict(played)
+    for fixture in itertools.chain.from_iterable(itertools.repeat(fixtures, rounds)):
+        if credit.get(fixture.key, 0) >= fixture.games:
+            credit[fixture.key] -= fixture.games
+        else:
+            yield fixture
+
+
+def interleaved(*queues: Sequence[Fixture]) -> list[Fixture]:
+    """So that all advance by the same share."""
+    shares = (
+        [(number / len(queue), each) for number, each in enumerate(queue)] for queue in queues
+    )
+    return [fixture for _, fixture in heapq.merge(*shares, key=lambda entry: entry[0])]

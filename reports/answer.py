@@ -1,0 +1,216 @@
+"""The answer in words. The page opens with it, and the commands print it."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from measure.strength import Basis
+from measure.units import format_energy, format_mass, format_number
+from reports.blocks import Format, Statement, chance, percent
+from reports.findings import Findings
+from reports.words import counted, listed, show_some
+
+_RIVALS_NAMED = 5
+
+
+def answer(findings: Findings) -> list[Statement]:
+    found = [*_about_the_best(findings)]
+    if len(findings.pools.rows):
+        found.append(_cheapest(findings))
+    return [*found, spend(findings), full_space(findings)]
+
+
+def with_interval(row: Any) -> str:
+    return f"{percent(row.strength)} (95% interval {percent(row.low)} to {percent(row.high)})"
+
+
+def _about_the_best(findings: Findings) -> Iterator[Statement]:
+    study, designs = findings.study, findings.designs
+    if designs.empty:
+        yield Statement("Best design", "None yet: no trial has finished with a result.")
+        return
+    best, ties = designs.iloc[0], int((designs.strength == designs.strength.iloc[0]).sum())
+    result = (
+        f"{study.metric_words} against {study.opponent} is {with_interval(best)}, from "
+        f"{counted(best.seeds, 'seed')} and {counted(best.games, 'game')}."
+    )
+    text = (
+        f"{findings.label(best.name)}. Its {result}"
+        if study.axes
+        else f"The study has one design. Its {result}"
+    )
+    if ties == len(designs) > 1:
+        text = f"None: all {ties:,} designs have the same result. The first is {text}"
+    elif ties > 1:
+        text += f" It ties with {counted(ties - 1, 'other')}."
+    if pd.notna(best.untrained):
+        text += f" Untrained, it had {percent(best.untrained)}."
+    if best.failed_seeds:
+        text += f" That leaves out {counted(best.failed_seeds, 'seed')} that failed."
+    yield Statement("Best design", text)
+    if len(designs) > 1 or pd.notna(best.fresh):
+        yield _on_fresh_games(findings)
+    yield Statement("How sure", f"{_verdict(findings)} {spread_words(findings)}")
+    if len(rivals := designs[1:][designs.may_be_best[1:]]):
+        named = rivals.head(_RIVALS_NAMED)
+        yield Statement(
+            "Cannot be told apart",
+            f"{len(rivals):,} of the {counted(len(designs) - 1, 'other design')} cannot be told "
+            f"apart from it{', among them' * (len(named) < len(rivals))}:",
+            [f"{findings.label(row.Index)}: {percent(row.strength)}" for row in named.itertuples()],
+        )
+
+
+def _on_fresh_games(findings: Findings) -> Statement:
+    designs, topic = findings.designs, "On fresh games"
+    best, tested = designs.iloc[0], designs.dropna(subset="fresh")
+    if pd.isna(best.fresh):
+        remedy = (
+            "Play it again before you quote it."
+            if findings.study.is_imported
+            else "`explore rate` plays them."
+        )
+        flattered = f"The best of {len(designs):,} noisy results is flattered"
+        return Statement(topic, f"{flattered}, and it has played no fresh games. {remedy}")
+    text = (
+        f"Played again, it had {percent(best.fresh)} in {counted(best.fresh_games, 'new game')} "
+        f"({percent(best.fresh_low)} to {percent(best.fresh_high)})."
+    )
+    if len(designs) > 1:
+        text += (
+            " Quote this figure: the best of many noisy results is flattered. These are the same "
+            "networks, so a lucky seed still counts in it."
+        )
+    if (top := tested.loc[tested.fresh.idxmax()]).fresh > best.fresh:
+        text += (
+            f" Of the {len(tested)} designs that were played again, {findings.label(top.name)} "
+            f"did best, with {percent(top.fresh)} ({percent(top.fresh_low)} to "
+            f"{percent(top.fresh_high)})."
+        )
+    return Statement(topic, text)
+
+
+def _verdict(findings: Findings) -> str:
+    designs, best = findings.designs, findings.designs.iloc[0]
+    if len(designs) == 1:
+        return "There is no other design to compare it with."
+    if findings.is_sure:
+        return (
+            f"It beats {'the other design' if len(designs) == 2 else 'every other design'}, with "
+            "95% confidence."
+        )
+    if designs.may_be_best.sum() == 1:
+        why = "it has only one seed" if best.seeds == 1 else "too few designs were repeated"
+        return f"No sure winner: it leads by more than chance seems to explain, but {why}."
+    return f"No sure winner. Its chance of being the best is {chance(best.chance_best)}."
+
+
+def spread_words(findings: Findings) -> str:
+    """An angle's spread is as many points at a rate of a half, and fewer towards either end."""
+    spread = findings.pools.spread
+    size = f"a standard deviation of {100 * spread.variance**0.5:.1f} points at a rate of 50%"
+    if not spread.variance:
+        size = "no more than the luck of the games explains"
+    few = "With one seed a design" if findings.designs.seeds.max() == 1 else "With so few repeats"
+    return {
+        Basis.REPEATS: (
+            f"The intervals include the spread between seeds, as measured on repeats: {size}."
+        ),
+        Basis.MODEL: f"{few}, the spread between seeds is estimated from the model of the axes' "
+        f"effects, as what that leaves unexplained: {size}. The intervals include it.",
+        Basis.NONE: (
+            f"{few}, the spread between seeds is unknown. The intervals cover only the luck "
+            "of the games, and are too narrow."
+        ),
+    }[spread.basis]
+
+
+def _cheapest(findings: Findings) -> Statement:
+    target = f"{100 * findings.goals.target:g}%"
+    topic, cheapest, surely = (
+        f"Cheapest to reach {target}",
+        *map(findings.cheapest, ("strength", "low")),
+    )
+    if cheapest.empty:
+        highest = percent(findings.pools.points.strength.max())
+        return Statement(topic, f"No design has reached {target}. The highest result is {highest}.")
+    if pd.isna(cheapest.node_hours.iloc[0]):
+        return Statement(topic, f"Unknown: {target} was reached, but at a cost that is unknown.")
+    text = f"{_point(findings, cheapest.iloc[0])}."
+    if surely.empty:
+        text += f" No design's whole interval lies above {target}."
+    elif surely.index[0] != cheapest.index[0]:
+        text += (
+            f" The cheapest whose whole interval lies above {target} is "
+            f"{_point(findings, surely.iloc[0])}."
+        )
+    return Statement(topic, text)
+
+
+def _point(findings: Findings, point: Any) -> str:
+    stage = "" if pd.isna(point.checkpoint) else f", at checkpoint {point.checkpoint}"
+    stage = ", untrained" if stage and point.checkpoint == 0 else stage
+    trials = f"trial{'s' * (len(point.trials) > 1)} {show_some(point.trials)}"
+    return (
+        f"{findings.label(point.design)}{stage} ({trials}): {with_interval(point)} for "
+        f"{_hours(point.node_hours)}"
+    )
+
+
+def spend(findings: Findings) -> Statement:
+    status, ledger = findings.study.status, findings.study.ledger
+    if ledger.empty:
+        return Statement("Spent", "Nothing yet.")
+    parts = []
+    for cost, write, noun in [
+        ("node_hours", _hours, "node time"),
+        ("energy_mwh", format_energy, "energy"),
+    ]:
+        known = ledger[cost].dropna()
+        amount = f"{'at least ' * (len(known) < len(ledger))}{write(known.sum())}"
+        parts.append(amount if len(known) else f"unknown {noun}")
+    if method := status["energy_method"]:
+        parts[1] += f" ({'partly estimated' if method == 'mixed' else method})"
+    if status["co2_kg"] is not None:
+        parts.append(f"{format_mass(status['co2_kg'])} of CO2")
+    if status["money"] is not None:
+        parts.append(
+            f"a cost of {format_number(status['money'])} {status['currency'] or ''}".rstrip()
+        )
+    text = listed(parts)
+    return Statement("Spent", f"{text[0].upper()}{text[1:]}.")
+
+
+def full_space(findings: Findings) -> Statement:
+    study, topic = findings.study, "The full space"
+    if (price := study.full_space) is None:
+        return Statement(topic, " ".join(["Its cost is unknown.", *study.caveats]))
+    energy = _figure(price, "energy_mwh", format_energy)
+    cost = _figure(price, "node_hours", _hours)
+    years = f"{format_number(price['node_years'])} node-years"
+    runs = counted(price["runs"], "run")
+    text = f"It has been run whole: {runs} for {cost}, or {years}, and {energy}."
+    if not price["is_complete"]:
+        text = (
+            f"All its {runs} would cost {cost}, or {years}, and {energy}. That is an estimate "
+            f"from {counted(price['trials'], 'complete trial')}."
+        )
+    return Statement(topic, " ".join([text, *study.caveats]))
+
+
+def _hours(hours: float | None) -> str:
+    return (
+        "an unknown cost"
+        if hours is None or pd.isna(hours)
+        else f"{format_number(hours)} node-hours"
+    )
+
+
+def _figure(price: Mapping[str, Any], key: str, write: Format) -> str:
+    if price[key] is None:
+        return "unknown energy"
+    low, high = write(price[f"{key}_low"]), write(price[f"{key}_high"])
+    if low.split()[-1] == high.split()[-1] and low != high:
+        low = low.split()[0]
+    return write(price[key]) + f" (90% interval {low} to {high})" * (low != high)

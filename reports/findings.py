@@ -1,0 +1,116 @@
+"""What a study shows, as numbers. Each part is worked out once, when it is first asked for."""
+
+import math
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from measure.factorial import Factorial, Results, factorial
+from measure.pareto import chances_on_front, front
+from measure.strength import Basis, Spread, Strengths, pooled
+from reports.ladder import Ladder
+from reports.levels import Axis
+from reports.pooling import COSTS, Pools, strengths_of
+from reports.results import records
+from reports.study import Study
+from reports.words import show_values
+
+TARGET = 0.9
+
+
+class Goals(NamedTuple):
+    target: float = TARGET  # of the study's metric
+    elo: float | None = None  # above the ladder's anchor
+
+
+class Findings:
+    def __init__(self, study: Study, goals: Goals) -> None:
+        self.study, self.goals, self.pools = study, goals, Pools(study)
+
+    @property
+    def designs(self) -> pd.DataFrame:
+        return self.pools.designs
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether the best design stands alone, on the evidence of its own repeats."""
+        designs, is_measured = self.designs, self.pools.spread.basis is Basis.REPEATS
+        stands_alone = len(designs) > 1 and designs.may_be_best.sum() == 1
+        return bool(stands_alone and is_measured and designs.seeds.iloc[0] > 1)
+
+    @cached_property
+    def fronts(self) -> dict[str, pd.DataFrame]:
+        """By cost: the points where it is known, cheapest first, with `on_front` and `chance`."""
+        fronts = {}
+        for cost in COSTS:
+            points = self.pools.points.dropna(subset=cost)
+            points = points.sort_values(
+                [cost, "strength"], ascending=[True, False], ignore_index=True
+            )
+            if len(points):
+                costs, errors = points[cost].to_numpy(), points[f"{cost}_error"].to_numpy()
+                fronts[cost] = points.assign(
+                    on_front=points.index.isin(front(costs, points.strength)),
+                    chance=chances_on_front(costs, errors, strengths_of(points)),
+                )
+        return fronts
+
+    def cheapest(self, column: str) -> pd.DataFrame:
+        """The cheapest point, if any, whose `strength` or `low` meets the target."""
+        points = self.pools.points
+        reaching = points[points[column] >= self.goals.target - 1e-12]
+        return reaching.sort_values(["node_hours", "strength"], ascending=[True, False]).head(1)
+
+    @cached_property
+    def ladder(self) -> Ladder:
+        return Ladder(self.pools)
+
+    @cached_property
+    def levels(self) -> dict[str, Axis]:
+        """Of the designs that have a complete trial, in the order of their numbers."""
+        return self.pools.levels(self.designs.index.sort_values())
+
+    @cached_property
+    def effects(self) -> Factorial | None:
+        if not self.levels:
+            return None
+        codes = {name: axis.codes for name, axis in self.levels.items()}
+        return factorial(codes, self.results(self.pools.finals, self.pools.spread))
+
+    def results(self, rows: pd.DataFrame, spread: Spread) -> Results:
+        """The designs of these rows, to fit effects to. A spread from such a fit is left to it."""
+        if spread.basis is not Basis.REPEATS:
+            spread = Spread(0.0, 0, Basis.NONE)
+        strengths: Strengths = pooled(
+            self.pools.samples(rows, rows.groupby("design").ngroup()), spread
+        )
+        games = 1 / (4 * strengths.errors**2)
+        eased = (strengths.rates * games + 0.5) / (games + 1)  # or a clean sweep would seem exact
+        grid = math.prod(len(values) for values in self.study.axes.values())
+        coverage = min(1, len(games) / max(1, grid))
+        return Results(strengths.rates, eased * (1 - eased) / games, spread.freedom, coverage)
+
+    def label(self, design: int) -> str:
+        values = records(self.pools.parameters.iloc[[design]])[0] if self.study.axes else {}
+        return show_values({k: v for k, v in values.items() if v is not None}) or "the only design"
+
+    def published(self, pools: pd.DataFrame, *, fixed: bool = False) -> pd.DataFrame:
+        """Designs or points under the names that JSON and CSV give them, parameters first."""
+        metric, designs = self.study.metric, pools.get("design", pools.index)
+        names = {"low": f"{metric}_low", "high": f"{metric}_high", "chance": "chance_on_front"}
+        names |= {
+            name: name.replace("fresh", f"fresh_{metric}")
+            for name in ("fresh", "fresh_low", "fresh_high")
+        }
+        names |= {"untrained": f"untrained_{metric}"}
+        inner = ["design", "strength", "error", "freedom", *(f"{cost}_error" for cost in COSTS)]
+        results = pools.drop(columns=inner, errors="ignore").rename(columns=names)
+        parameters = self.pools.parameters.iloc[np.asarray(designs, int)].reset_index(drop=True)
+        if fixed:
+            parameters = parameters.join(pd.DataFrame(dict(self.study.fixed), parameters.index))
+        return parameters.join(results.reset_index(drop=True), lsuffix="_parameter")
+
+    def rows(self, pools: pd.DataFrame) -> list[dict[str, Any]]:
+        return records(self.published(pools, fixed=True))

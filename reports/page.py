@@ -1,0 +1,81 @@
+"""Writes sections as one self-contained HTML page, and each figure and table beside it."""
+
+import base64
+import hashlib
+import io
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from reports.blocks import Attachment, Plots, Section, Table
+from reports.rendering import INCHES_WIDE, render
+from reports.results import plain_rows
+from reports.spreadsheet import write_csv
+
+PAGE = "report.html"
+_MANIFEST = ".report-files.json"
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+def write_page(folder: Path, title: str, subtitle: str, sections: Sequence[Section]) -> Path:
+    """Each file is replaced whole. Those that only an earlier report had are removed."""
+    files, images = dict[str, bytes](), dict[str, str]()
+    for block in (block for section in sections for block in section.blocks):
+        if isinstance(block, Plots):
+            for plot in block.plots:
+                drawn = render(plot)
+                images[plot.name] = base64.b64encode(drawn.inline).decode()
+                files |= {f"figures/{plot.name}.{s}": data for s, data in drawn.files.items()}
+        elif isinstance(block, Table):
+            write_csv(text := io.StringIO(), block.data.columns, plain_rows(block.data))
+            files[f"tables/{block.name}.csv"] = text.getvalue().encode()
+        elif isinstance(block, Attachment):
+            files[block.name] = block.text.encode()
+    files[PAGE] = _html(title, subtitle, sections, images).encode()
+
+    for name in _written_before(folder) - files.keys():
+        (folder / name).unlink(missing_ok=True)
+    for name, data in (files | {_MANIFEST: json.dumps(list(files)).encode()}).items():
+        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{path.name}.{os.getpid()}")
+        draft.write_bytes(data)
+        draft.replace(path)
+    return folder / PAGE
+
+
+def _written_before(folder: Path) -> set[str]:
+    """Of the figures and tables that are there: a user may have put others among them."""
+    try:
+        listed = set(json.loads((folder / _MANIFEST).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return set()
+    present = (path for kind in ("figures", "tables") for path in folder.glob(f"{kind}/*"))
+    return listed & {path.relative_to(folder).as_posix() for path in present}
+
+
+def _html(title: str, subtitle: str, sections: Sequence[Section], images: dict[str, str]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    style, script = ((_TEMPLATES / f"page.{kind}").read_text("utf-8") for kind in ("css", "js"))
+    return environment.get_template("page.html").render(
+        title=title,
+        subtitle=subtitle,
+        sections=sections,
+        images=images,
+        inches_wide=INCHES_WIDE,
+        style=Markup(style),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        kind=lambda block: type(block).__name__,
+        zip=zip,
+    )

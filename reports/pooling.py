@@ -1,0 +1,140 @@
+"""Pools a design's repeats: at its end, for the ranking, and at each checkpoint, for the fronts.
+
+Parameters are kept in a frame of their own, as an imported one may have any name.
+"""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from measure.strength import (
+    Samples,
+    Spread,
+    Strengths,
+    chances_of_best,
+    game_variances,
+    may_be_best,
+    pooled,
+    seed_spread,
+)
+from reports.levels import MOST_WORDS, Axis, leveled
+from reports.results import COUNTS, RATES, design_numbers, finals, pooled_rates, ranked
+from reports.study import CONFIRMATION, Study
+
+COSTS = ["node_hours", "energy_mwh", "think_seconds_per_move"]
+_KEPT = ["trial", "checkpoint", "state", *COUNTS, "games", *RATES, *COSTS]
+_KEPT += ["train_seconds", "train_node_hours"]
+
+
+class Pools:
+    def __init__(self, study: Study) -> None:
+        self.study, axes = study, list(study.axes)
+        numbers = pd.Series(design_numbers(study.trials, axes), index=study.trials.trial)
+        firsts = study.trials[~numbers.duplicated().to_numpy()]
+        self.design_of = numbers
+        self.parameters = firsts[axes].reset_index(drop=True)  # by design
+        rows = study.checkpoints[_KEPT].dropna(subset=study.metric).reset_index(drop=True)
+        self.rows = rows.assign(design=rows.trial.map(numbers), strength=rows[study.metric])
+
+    @cached_property
+    def finals(self) -> pd.DataFrame:
+        return finals(self.rows)
+
+    @cached_property
+    def spread(self) -> Spread:
+        """Between the seeds of a design, at the end of training."""
+        return self.spread_of(self.finals, ["design"])
+
+    @cached_property
+    def designs(self) -> pd.DataFrame:
+        """Those with a complete trial, best first, indexed by design."""
+        rows = self.finals
+        designs = self._pool(rows, ["design"], self.spread).set_index("design")
+        if len(designs):
+            designs = ranked(designs, self.study.metric)
+        strengths, states = strengths_of(designs), self.study.trials.state
+        untrained = self.rows[
+            (self.rows.checkpoint == 0).fillna(False) & self.rows.trial.isin(rows.trial)
+        ]
+        failed = self.design_of[(states == "failed").to_numpy()].value_counts()
+        return designs.assign(
+            untrained=pooled_rates(untrained, untrained.design)[self.study.metric],
+            failed_seeds=failed.reindex(designs.index, fill_value=0),
+            may_be_best=may_be_best(strengths) if len(designs) else False,
+            chance_best=chances_of_best(strengths) if len(designs) else 0.0,
+        ).join(self._fresh())
+
+    @cached_property
+    def points(self) -> pd.DataFrame:
+        """Each design at each checkpoint. Seeds differ more at some stages than at others."""
+        rows, keys = self.rows, ["design", "checkpoint"]
+        points = rows.groupby(keys, dropna=False).ngroup()
+        is_final = points.isin(points[self.finals.index])
+        is_untrained = (rows.checkpoint == 0).fillna(False) & ~is_final
+        early = [rows[is_untrained], rows[~is_untrained & ~is_final]]
+        stages = [(stage, self.spread_of(stage, keys)) for stage in early if len(stage)]
+        parts = [
+            self._pool(stage, keys, spread)
+            for stage, spread in [*stages, (rows[is_final], self.spread)]
+        ]
+        return pd.concat(parts, ignore_index=True)
+
+    def levels(self, designs: pd.Series) -> dict[str, Axis]:
+        return leveled(self.parameters.iloc[designs], self.study.axes)
+
+    def samples(self, rows: pd.DataFrame, groups: pd.Series) -> Samples:
+        rates, games = rows.strength.to_numpy(float), rows.games.to_numpy(float)
+        halves = rows.draws.fillna(0).to_numpy(float) * (self.study.metric == "score")
+        return Samples(groups.to_numpy(int), rates, games, game_variances(rates, games, halves))
+
+    def spread_of(self, rows: pd.DataFrame, keys: list[str]) -> Spread:
+        levels = {name: axis.codes for name, axis in self.levels(rows.design).items()}
+        if "checkpoint" in keys and 1 < rows.checkpoint.nunique() <= MOST_WORDS:
+            levels["checkpoint"] = pd.factorize(rows.checkpoint)[0]
+        groups = rows.groupby(keys, dropna=False).ngroup()
+        return seed_spread(self.samples(rows, groups), levels, rows.trial.to_numpy(int))
+
+    def _pool(self, rows: pd.DataFrame, keys: list[str], spread: Spread) -> pd.DataFrame:
+        """A cost is the mean over the seeds, and its error that of its logarithm."""
+        groups = rows.groupby(keys, dropna=False).ngroup()
+        strengths, by_group = pooled(self.samples(rows, groups), spread), rows.groupby(groups)
+        low, high = strengths.interval()
+        logs = np.log(rows[COSTS].where(rows[COSTS] > 0)).groupby(groups)
+        scatter = (logs.var().mean() ** 0.5).fillna(0)
+        return (
+            by_group[keys]
+            .first()
+            .join(pooled_rates(rows, groups))
+            .join(by_group[COSTS].mean())
+            .assign(
+                seeds=by_group.size(),
+                strength=lambda frame: frame[self.study.metric],
+                low=low,
+                high=high,
+                error=strengths.errors,
+                freedom=strengths.freedom,
+                **{f"{cost}_error": scatter[cost] / by_group.size() ** 0.5 for cost in COSTS},
+            )
+        )
+
+    def _fresh(self) -> pd.DataFrame:
+        """By design: its confirmation games. Their interval is for these networks alone."""
+        matches = self.study.matches
+        fresh = matches[
+            (matches.purpose == CONFIRMATION) & (matches.opponent == self.study.opponent)
+        ]
+        rows = self.finals[["trial", "checkpoint", "design"]].merge(
+            fresh[["trial", "checkpoint", *COUNTS]]
+        )
+        sums = rows.groupby("design")[COUNTS].sum().astype(float)
+        games, halves = sums.sum(axis=1), sums.draws * (self.study.metric == "score")
+        rates = (sums.wins + halves / 2) / games
+        errors = np.sqrt(game_variances(rates, games, halves))
+        low, high = Strengths(rates.to_numpy(), errors.to_numpy(), np.zeros(len(sums))).interval()
+        columns = {"fresh": rates, "fresh_low": low, "fresh_high": high}
+        return pd.DataFrame(columns | {"fresh_games": games.astype("Int64")})
+
+
+def strengths_of(pools: pd.DataFrame) -> Strengths:
+    return Strengths(*(pools[name].to_numpy(float) for name in ("strength", "error", "freedom")))

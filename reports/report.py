@@ -1,0 +1,69 @@
+"""A study's report: its page, and the same findings as plain values."""
+
+from pathlib import Path
+from typing import Any
+
+from reports.answer import answer
+from reports.findings import Findings
+from reports.page import write_page
+from reports.results import records
+from reports.sections import SECTIONS, effects, elo
+from reports.study import Study
+from reports.words import counted, listed
+
+_STATES = ("complete", "failed", "pruned", "paused", "running")
+
+
+def write_report(findings: Findings, folder: Path) -> Path:
+    sections = [section for build in SECTIONS if (section := build(findings))]
+    return write_page(folder, findings.study.name, progress(findings.study), sections)
+
+
+def progress(study: Study) -> str:
+    status = study.status
+    states = listed([f"{status[state]:,} {state}" for state in _STATES if status[state]])
+    kind = "An imported study" if study.is_imported else f"A study of {status['game']}"
+    text = f"{kind}, with {counted(status['runs'], 'run')}: {states or 'none started'}."
+    is_over = status["complete"] + status["failed"] + status["pruned"] >= status["runs"]
+    return text + " It is not finished, so these findings may change." * (not is_over)
+
+
+def summary(findings: Findings) -> dict[str, Any]:
+    """What `report --json` prints."""
+    study, fronts = findings.study, findings.fronts
+    rows = {
+        cost: findings.rows(points[points.on_front].drop(columns="on_front"))
+        for cost, points in fronts.items()
+    }
+    cheapest = findings.cheapest("strength").dropna(subset="node_hours")
+    return {
+        **study.status,
+        "objective": {"metric": study.metric, "opponent": study.opponent},
+        "axes": list(study.axes),
+        "answer": [
+            {"topic": topic, "text": text, "items": list(items)}
+            for topic, text, items in answer(findings)
+        ],
+        "best": findings.rows(findings.designs),
+        "is_sure": findings.is_sure,
+        "seed_spread": findings.pools.spread.basis.value,
+        "target": findings.goals.target,
+        "cheapest": next(iter(findings.rows(cheapest)), None),
+        "pareto": rows.get("node_hours", []),
+        "pareto_energy": rows.get("energy_mwh", []),
+        "pareto_thinking": rows.get("think_seconds_per_move", []),
+        "effects": effects.axis_rows(findings),
+        "interactions": effects.pair_rows(findings),
+        "ratings": ratings(findings),
+        "scaling": elo.scaling(findings),
+        "full_space": study.full_space,
+    }
+
+
+def ratings(findings: Findings) -> list[dict[str, Any]]:
+    table = findings.ladder.table.rename(columns={"name": "agent"})
+    return (
+        records(table[["agent", "elo", "elo_low", "elo_high", "rests_on_sweep", "games"]])
+        if len(table) > 1
+        else []
+    )

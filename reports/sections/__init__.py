@@ -1,0 +1,31 @@
+"""The sections of a study's page, in order. Each gives None if it has nothing to show."""
+
+from collections.abc import Callable
+
+from reports.answer import answer
+from reports.blocks import Section, Statements
+from reports.findings import Findings
+from reports.sections import (
+    costs,
+    curves,
+    diagnostics,
+    effects,
+    elo,
+    fronts,
+    method,
+    ranking,
+    trials,
+)
+
+SECTIONS: tuple[Callable[[Findings], Section | None], ...] = (
+    lambda findings: Section("The answer", [Statements(answer(findings))]),
+    ranking.section,
+    fronts.section,
+    effects.section,
+    curves.section,
+    elo.section,
+    costs.section,
+    diagnostics.section,
+    trials.section,
+    method.section,
+)

@@ -1,0 +1,119 @@
+"""Where the study's spend went, and the forecast for its whole space."""
+
+from functools import partial
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from measure.units import format_energy, format_number
+from reports import answer, blocks, drawing
+from reports.blocks import Block, Plot, Plots, Section, Table, Text, percent
+from reports.findings import Findings
+from reports.study import Study
+
+_OVERHEAD, _REDONE = "no trial (overhead)", "stopped, then redone"
+_WASTED = ["failed", "pruned", _REDONE]
+
+
+def section(findings: Findings) -> Section | None:
+    study = findings.study
+    if study.ledger.empty:
+        return None
+    ledger = study.ledger.assign(outcome=_outcomes(study))
+    outcomes, phases = _sums(ledger, "outcome"), _sums(ledger.dropna(subset="phase"), "phase")
+    content: list[Block] = [Text(f"Spent: {answer.spend(findings).text} {_waste(outcomes)}")]
+    if phases.node_hours.sum() > 0:
+        caption = (
+            "Node time by phase. Start-up, idle cores, probes and rating games belong to no trial."
+        )
+        content.append(
+            Plots([Plot("phases", caption, partial(_draw, phases), 1.2 + 0.28 * len(phases))])
+        )
+        content.append(_table("phases", "By phase.", phases))
+    else:
+        content.append(Text("How the cost divides into phases is unknown."))
+    content.append(_table("outcomes", "By how each trial ended.", outcomes))
+    content.append(Text(f"The full space: {answer.full_space(findings).text}"))
+    if study.full_space:
+        content.append(_forecast(study))
+    return Section("Cost", content)
+
+
+def _outcomes(study: Study) -> pd.Series:
+    ledger, trials = study.ledger, study.trials.set_index("trial")
+    outcomes = ledger.trial.map(trials.state).astype(object).fillna("no longer in the space")
+    is_redone = (ledger.attempt < ledger.trial.map(trials.attempt)).fillna(False)
+    return outcomes.mask(is_redone, _REDONE).mask(ledger.trial.isna(), _OVERHEAD)
+
+
+def _sums(ledger: pd.DataFrame, key: str) -> pd.DataFrame:
+    groups = ledger.groupby(key)
+    sums = groups[["node_hours", "energy_mwh"]].sum(skipna=False)
+    sums = sums.assign(
+        share=sums.node_hours / sums.node_hours.sum(skipna=False), trials=groups.trial.nunique()
+    )
+    return sums.sort_values("node_hours", ascending=False).reset_index()
+
+
+def _waste(outcomes: pd.DataFrame) -> str:
+    wasted = outcomes[outcomes.outcome.isin(_WASTED)]
+    if wasted.empty:
+        return "No trial failed, was pruned or had to be redone."
+    hours, share = wasted[["node_hours", "share"]].sum(skipna=False)
+    amount = "an unknown time" if pd.isna(hours) else f"{format_number(hours)} node-hours"
+    return (
+        "Attempts that failed, were pruned or were redone took "
+        f"{amount}{f', or {percent(share)}' * pd.notna(share)}."
+    )
+
+
+def _table(name: str, caption: str, sums: pd.DataFrame) -> Table:
+    key = sums.columns[0]
+    columns = [
+        blocks.texts(key.capitalize(), sums[key]),
+        blocks.numbers("Trials", sums.trials.where(sums.trials > 0), blocks.whole, ""),
+        blocks.numbers("Node-hours", sums.node_hours),
+        blocks.numbers("Share", sums.share, percent),
+        blocks.numbers("Energy", sums.energy_mwh, format_energy),
+    ]
+    return Table(name, caption, sums, columns)
+
+
+def _forecast(study: Study) -> Table:
+    assert study.full_space
+    units = {"node_hours": "node-hours", "node_years": "node-years", "energy_mwh": "MWh"}
+    frame = pd.DataFrame(
+        [
+            (unit, *(study.full_space[f"{key}{end}"] for end in ("", "_low", "_high")))
+            for key, unit in units.items()
+        ],
+        columns=["unit", "amount", "low", "high"],
+    )
+    columns = [blocks.texts("Unit", frame.unit), blocks.numbers("Amount", frame.amount)]
+    if not study.full_space["is_complete"]:
+        columns.append(blocks.ranges("90% interval", frame.low, frame.high, format_number))
+    return Table("forecast", "The cost of the full space.", frame, columns)
+
+
+def _draw(phases: pd.DataFrame, axes: Axes) -> None:
+    handles, labels = [], []
+    for rows, label, colour in [
+        (phases[phases.trials > 0], "trials", drawing.BLUE),
+        (phases[phases.trials == 0], "overhead", drawing.ORANGE),
+    ]:
+        if len(rows):
+            handles.append(axes.barh(rows.index, rows.node_hours, 0.7, color=colour))
+            axes.bar_label(handles[-1], list(map(percent, rows.share)), padding=3, size=8.5)
+            labels.append(label)
+    axes.set_yticks(phases.index, phases.phase)
+    axes.set(
+        xlabel="Cost (node-hours)",
+        xlim=(0, 1.18 * phases.node_hours.max()),
+        ylim=(len(phases) - 0.4, -0.6),
+    )
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda hours, _: f"{hours:,.6g}"))
+    axes.tick_params(axis="y", length=0)
+    drawing.title(axes, "Cost by phase")
+    drawing.legend(axes, handles, labels)

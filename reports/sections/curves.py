@@ -1,0 +1,113 @@
+"""Learning curves, for each value of each axis."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from measure.factorial import additive
+from reports import blocks, drawing
+from reports.blocks import Plot, Plots, Section, Table, Text, percent
+from reports.findings import Findings
+from reports.sections.effects import by_size
+from reports.words import listed
+
+_MOST_AXES, _MOST_CHECKPOINTS = 6, 12
+_ALL = "all trials"
+
+
+def section(findings: Findings) -> Section | None:
+    rows = findings.pools.rows
+    rows = rows[rows.trial.isin(findings.pools.finals.trial)].dropna(subset="checkpoint")
+    if rows.checkpoint.nunique() < 2:
+        return None
+    across = next((c for c in ("train_seconds", "node_hours") if rows[c].notna().all()), None)
+    curves = _curves(findings, rows, across or "checkpoint")
+    if curves.empty:
+        return None
+    names = list(dict.fromkeys(curves.axis))
+    plots = [
+        Plot(
+            f"curves-{number}",
+            f"Learning curves {f'by {name}' if name else f'of {_ALL}'}.",
+            partial(_draw, findings, curves, name, across),
+            3.5,
+        )
+        for number, name in enumerate(names[:_MOST_AXES], 1)
+    ]
+    text = (
+        "Each curve is a mean over the complete trials, with the other axes held level. The "
+        "bands are 95% intervals."
+    )
+    if names[_MOST_AXES:]:
+        text += f" Only the table has {listed(names[_MOST_AXES:])}."
+    columns = [
+        blocks.texts("Axis", curves.axis),
+        blocks.texts("Value", curves.value),
+        blocks.numbers("Checkpoint", curves.checkpoint, str),
+        blocks.numbers(findings.study.metric_words.capitalize(), curves["mean"], percent),
+        blocks.ranges("95% interval", curves.low, curves.high, percent),
+    ]
+    data = curves.drop(columns="x") if across is None else curves.rename(columns={"x": across})
+    return Section(
+        "Learning curves",
+        [Text(text), Plots(plots), Table("curves", "The curves' points.", data, columns)],
+    )
+
+
+def _curves(findings: Findings, rows: pd.DataFrame, across: str) -> pd.DataFrame:
+    """A trial that skipped a checkpoint had nothing new to test, so its last result stands."""
+    numbers, order = np.sort(rows.checkpoint.unique()), findings.designs.index.sort_values()
+    picked = np.unique(np.linspace(0, len(numbers) - 1, _MOST_CHECKPOINTS).round().astype(int))
+    found = []
+    for number in numbers[picked]:
+        latest = rows[rows.checkpoint <= number].drop_duplicates("trial", keep="last")
+        is_here, x = (
+            order.isin(latest.design),
+            float(rows[across][rows.checkpoint == number].mean()),
+        )
+        levels = {name: axis.codes[is_here] for name, axis in findings.levels.items()}
+        results = findings.results(latest, findings.pools.spread_of(latest, ["design"]))
+        fit = additive(levels, results)
+        for name in by_size(findings):
+            if effect := fit.effect((name,)):
+                labels = [findings.levels[name].labels[code] for code in effect.cells[:, 0]]
+                found += [
+                    (name, label, number, x, *each)
+                    for label, *each in zip(labels, *fit.level_means(name), strict=True)
+                ]
+        if not by_size(findings):
+            found.append(("", _ALL, number, x, *additive({}, results).mean_and_radius()))
+    curves = pd.DataFrame(found, columns=["axis", "value", "checkpoint", "x", "mean", "radius"])
+    mean, radius = curves["mean"], curves.pop("radius").astype(float)
+    curves = curves.assign(
+        mean=mean.clip(0, 1), low=(mean - radius).clip(0, 1), high=(mean + radius).clip(0, 1)
+    )
+    lines = curves.groupby(["axis", "value"], sort=False).ngroup()
+    return curves.iloc[np.argsort(lines, kind="stable")]
+
+
+def _draw(
+    findings: Findings, curves: pd.DataFrame, name: str, across: str | None, axes: Axes
+) -> None:
+    """If there are more values than colours, it takes those that end best."""
+    axes.update_datalim([(curves.x.min(), curves.low.min()), (curves.x.max(), curves.high.max())])
+    curves = curves[curves.axis == name]  # after that, so that all panels have one scale
+    ends = curves.groupby("value", sort=False)["mean"].last()
+    values = [value for value in ends.index if value in ends.nlargest(len(drawing.SERIES)).index]
+    handles = []
+    for value, (colour, marker) in zip(values, drawing.SERIES, strict=False):
+        line = curves[curves.value == value]
+        axes.fill_between(line.x, line.low, line.high, color=colour, alpha=0.13, linewidth=0)
+        handles += axes.plot(line.x, line["mean"], f"{marker}-", color=colour, markersize=4)
+    if across:
+        drawing.cost_axis(axes, across, curves.x, log=False)
+    else:
+        axes.set_xlabel("Checkpoint (number)")
+    axes.set_ylabel(drawing.strength_words(findings.study))
+    axes.grid()
+    drawing.as_percentages(axes.yaxis)
+    best = f" (the best {len(values)})" * (len(values) < len(ends))
+    drawing.title(axes, f"{name or 'Learning curve'}{best}")
+    drawing.legend(axes, handles, values)

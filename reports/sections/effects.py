@@ -1,0 +1,280 @@
+"""What each axis does to the final strength, and which pairs of axes interact."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from measure.factorial import Effect, Name
+from reports import blocks, drawing
+from reports.blocks import Block, Plot, Plots, Section, Table, Text, points
+from reports.findings import Findings
+from reports.words import listed
+
+_PAIRS_LISTED, _PAIRS_DRAWN = 5, 2
+_MOST_ROWS = 44  # in the figure
+_MOST_ACROSS = 5
+
+
+def section(findings: Findings) -> Section | None:
+    if (found := findings.effects) is None:
+        return None
+    effects = by_size(findings)
+    content: list[Block] = [Text(" ".join(_summary(findings, effects)))]
+    if effects:
+        drawn = dict(list(effects.items())[: _fitting(effects)])
+        rows = sum(1 + len(effect.shifts) for effect in drawn.values())
+        caption = (
+            "Each value against its axis's mean, with the other axes held level, and 95% intervals."
+        )
+        plots = [
+            Plot("effects", caption, partial(_draw_effects, findings, drawn), 1.4 + 0.2 * rows)
+        ]
+        pairs = [(name, each) for name, each in found.pairs.items() if each.matters]
+        plots += [
+            _pair_plot(findings, number, *pair)
+            for number, pair in enumerate(pairs[:_PAIRS_DRAWN], 1)
+        ]
+        content += [Plots(plots), _axes_table(findings), _levels_table(findings, effects)]
+    if found.pairs:
+        content.append(_pairs_table(findings))
+    return Section("What matters", content)
+
+
+def by_size(findings: Findings) -> dict[str, Effect]:
+    """The axes whose effects can be separated: those that matter first, and then the largest."""
+    found = findings.effects.axes.items() if findings.effects else ()
+    known = [(name, effect) for name, effect in found if effect]
+    return dict(sorted(known, key=lambda entry: (not entry[1].matters, -entry[1].span[0])))
+
+
+def axis_rows(findings: Findings) -> list[dict[str, Any]]:
+    """`effect` is the best value's lead over the worst. `matters` is None if untestable."""
+    rows = []
+    for name, effect in by_size(findings).items():
+        (size, radius), labels = effect.span, findings.levels[name].labels
+        rows.append(
+            {
+                "axis": name,
+                "best": labels[effect.shifts.argmax()],
+                "worst": labels[effect.shifts.argmin()],
+            }
+            | {"effect": size, "effect_low": size - radius, "effect_high": size + radius}
+            | _verdict(effect)
+        )
+    return rows
+
+
+def pair_rows(findings: Findings) -> list[dict[str, Any]]:
+    """`effect` is the furthest that a pair of values departs from the sum of their effects."""
+    rows = []
+    for name, effect in findings.effects.pairs.items() if findings.effects else ():
+        cell = np.abs(effect.shifts).round(12).argmax()
+        values = [
+            findings.levels[a].labels[code]
+            for a, code in zip(name, effect.cells[cell], strict=True)
+        ]
+        size, radius = float(effect.shifts[cell]), float(effect.radii[cell])
+        rows.append(
+            {"axes": list(name), "values": values}
+            | {"effect": size, "effect_low": size - radius, "effect_high": size + radius}
+            | _verdict(effect)
+        )
+    return rows
+
+
+def _verdict(effect: Effect) -> dict[str, Any]:
+    if not effect.freedom:
+        return {"p_value": None, "matters": None}
+    return {"p_value": effect.p_value, "matters": effect.matters}
+
+
+def _summary(findings: Findings, effects: dict[str, Effect]) -> Iterator[str]:
+    assert findings.effects
+    mattering = [row for row in axis_rows(findings) if row["matters"]]
+    if effects and not findings.effects.fit.freedom:
+        yield (
+            "There are too few results to tell an axis's effect from the luck of the seeds, and "
+            "the intervals cover the games alone."
+        )
+    elif mattering:
+        parts = [
+            f"{row['axis']} ({row['best']} leads {row['worst']} by {100 * row['effect']:.1f} "
+            "points)"
+            for row in mattering
+        ]
+        yield (
+            f"The {'axes that matter are' if parts[1:] else 'axis that matters is'} "
+            f"{listed(parts)}."
+        )
+    elif effects:
+        yield "No axis has an effect that stands out from the noise."
+    if pairs := [
+        " with ".join(name) for name, each in findings.effects.pairs.items() if each.matters
+    ]:
+        yield f"These interact, so their best values should be chosen together: {'; '.join(pairs)}."
+    if tangled := [name for name in findings.levels if name not in effects]:
+        yield (
+            f"The designs so far cannot separate the effect of {listed(tangled, 'or')} from the "
+            "others'."
+        )
+    if others := [name for name in findings.study.axes if name not in findings.levels]:
+        yield (
+            "Left out, for having one value among the complete trials, or too many: "
+            f"{listed(others)}."
+        )
+    if effects and findings.effects.fit.freedom:
+        yield (
+            "Effects come from one fit of all the axes, so they hold on a partial or uneven "
+            "grid. An "
+            "axis that does nothing is said to matter at most one time in twenty."
+        )
+
+
+def verdicts(frame: pd.DataFrame) -> list[blocks.Column]:
+    return [
+        blocks.numbers("Points", frame.effect, points),
+        blocks.ranges("95% interval", frame.effect_low, frame.effect_high, points),
+        blocks.numbers("p", frame.p_value, lambda p: "<0.001" if p < 0.001 else f"{p:.3f}"),
+        blocks.texts(
+            "Matters", frame.matters.map({True: "yes", False: "not shown"}), blocks.UNKNOWN
+        ),
+    ]
+
+
+def _axes_table(findings: Findings) -> Table:
+    frame = pd.DataFrame(axis_rows(findings))
+    names = [blocks.texts(name.capitalize(), frame[name]) for name in ("axis", "best", "worst")]
+    return Table(
+        "effects", "Each axis's best value against its worst.", frame, [*names, *verdicts(frame)]
+    )
+
+
+def _levels_table(findings: Findings, effects: dict[str, Effect]) -> Table:
+    assert findings.effects
+    mean = findings.effects.fit.mean
+    frame = pd.DataFrame(
+        [
+            (
+                name,
+                label,
+                int((findings.levels[name].codes == code).sum()),
+                mean + shift,
+                shift,
+                shift - radius,
+                shift + radius,
+            )
+            for name, effect in effects.items()
+            for code, (label, shift, radius) in enumerate(
+                zip(findings.levels[name].labels, effect.shifts, effect.radii, strict=True)
+            )
+        ],
+        columns=[
+            "axis",
+            "value",
+            "designs",
+            "adjusted_mean",
+            "effect",
+            "effect_low",
+            "effect_high",
+        ],
+    )
+    columns = [
+        blocks.texts("Axis", frame.axis),
+        blocks.texts("Value", frame.value),
+        blocks.numbers("Designs", frame.designs, blocks.whole),
+        blocks.numbers("Adjusted mean", frame.adjusted_mean, blocks.percent),
+        blocks.numbers("Points", frame.effect, points),
+        blocks.ranges("95% interval", frame.effect_low, frame.effect_high, points),
+    ]
+    return Table("effects-by-value", "Each value against its axis's mean.", frame, columns)
+
+
+def _pairs_table(findings: Findings) -> Table:
+    frame = pd.DataFrame(pair_rows(findings))
+    frame[["axes", "values"]] = frame[["axes", "values"]].map(" with ".join)
+    top = frame.head(max(_PAIRS_LISTED, frame.matters.sum()))
+    return Table(
+        "interactions",
+        "The clearest interactions, and the pair of values that departs most from the sum of its "
+        "two effects.",
+        frame,
+        [blocks.texts("Axes", top["axes"]), blocks.texts("Values", top["values"]), *verdicts(top)],
+    )
+
+
+def _fitting(effects: dict[str, Effect]) -> int:
+    """How many axes the figure has room for."""
+    return int((np.cumsum([1 + len(each.shifts) for each in effects.values()]) <= _MOST_ROWS).sum())
+
+
+def _draw_effects(findings: Findings, effects: dict[str, Effect], axes: Axes) -> None:
+    labels, headings, handles = list[str](), [], {}
+    for name, effect in effects.items():
+        headings.append(len(labels))
+        places = len(labels) + 1 + np.arange(len(effect.shifts))
+        labels += [name, *findings.levels[name].labels]
+        verdict, colour, marker = (
+            ("matters", drawing.BLUE, "o")
+            if effect.matters
+            else ("not shown to matter", drawing.GREY, "s")
+        )
+        axes.hlines(places, effect.shifts - effect.radii, effect.shifts + effect.radii, colour)
+        (handles[verdict],) = axes.plot(effect.shifts, places, marker, color=colour, markersize=4.5)
+    axes.axvline(0, color=drawing.INK, linewidth=0.8, zorder=1)
+    axes.set_yticks(range(len(labels)), [drawing.shortened(label, 20) for label in labels])
+    for place in headings:
+        axes.get_yticklabels()[place].set_fontweight("bold")
+    axes.set(
+        ylim=(len(labels) - 0.4, -0.6), xlabel=f"Change in {findings.study.metric_words} (points)"
+    )
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    axes.grid(axis="x")
+    drawing.as_percentages(axes.xaxis)
+    drawing.title(axes, "Effect of each value")
+    drawing.legend(axes, list(handles.values()), list(handles))
+
+
+def _pair_plot(findings: Findings, number: int, name: Name, effect: Effect) -> Plot:
+    """The axis with more values runs down."""
+    if len(findings.levels[name[0]].labels) < len(findings.levels[name[1]].labels):
+        name, effect = name[::-1], effect._replace(cells=effect.cells[:, ::-1])
+    caption = (
+        f"What each pair of {name[0]} and {name[1]} adds, beyond the sum of their own effects."
+    )
+    inches = 1.9 + 0.3 * len(findings.levels[name[0]].labels)
+    return Plot(
+        f"interaction-{number}", caption, partial(_draw_pair, findings, name, effect), inches
+    )
+
+
+def _draw_pair(findings: Findings, name: Name, effect: Effect, axes: Axes) -> None:
+    down, across = (findings.levels[axis].labels for axis in name)
+    grid, most = np.full((len(down), len(across)), np.nan), np.abs(effect.shifts).max()
+    grid[*effect.cells.T] = effect.shifts
+    axes.pcolormesh(grid, cmap="PuOr", vmin=-2.2 * most, vmax=2.2 * most, edgecolor="white")
+    is_crowded = len(across) > _MOST_ACROSS
+    for (row, column), shift in zip(effect.cells, effect.shifts, strict=True):
+        text = blocks.signed(100 * shift, 0 if is_crowded else 1)
+        axes.text(
+            column + 0.5, row + 0.5, text, ha="center", va="center", size=7 if is_crowded else None
+        )
+    letters = 10 if is_crowded else 40 // len(across)
+    axes.set_xticks(
+        np.arange(len(across)) + 0.5,
+        [drawing.shortened(v, letters) for v in across],
+        rotation=90 * is_crowded,
+    )
+    axes.set_yticks(np.arange(len(down)) + 0.5, [drawing.shortened(value, 16) for value in down])
+    axes.set(
+        xlabel=drawing.shortened(name[1], 30),
+        ylabel=drawing.shortened(name[0], 16),
+        ylim=(len(down), 0),
+        frame_on=False,
+    )
+    axes.tick_params(length=0)
+    drawing.title(axes, f"Interaction (points of {findings.study.metric_words})")

@@ -1,0 +1,188 @@
+"""The Elo ladder, Elo against cost, and what a stronger engine would cost."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from measure.elo import elo_of
+from measure.scaling import Line
+from measure.units import format_number
+from reports import blocks, drawing
+from reports.blocks import Block, Plot, Plots, Section, Table, Text, signed, whole
+from reports.findings import Findings
+from reports.words import counted
+
+_FEW = 40  # with more checkpoints, bars and joining lines would hide the points
+
+
+def section(findings: Findings) -> Section | None:
+    ladder = findings.ladder
+    if len(ladder.table) < 2:
+        return None
+    line = ladder.line()
+    content: list[Block] = [Text(" ".join(_summary(findings, line)))]
+    if line:
+        caption = (
+            "Elo against the cost of training, with the fitted line and its 95% interval. Dashes "
+            "mark the fixed opponents."
+        )
+        content.append(Plots([Plot("elo", caption, partial(_draw, findings, line), 4.2)]))
+        if goals := goal_rows(findings):
+            content.append(_goals_table(findings, pd.DataFrame(goals)))
+    return Section("Elo and compute", [*content, _ratings_table(findings)])
+
+
+def scaling(findings: Findings) -> dict[str, Any] | None:
+    """For JSON."""
+    if (line := findings.ladder.line()) is None:
+        return None
+    return {
+        "elo_per_tenfold": line.slope,
+        "elo_per_tenfold_low": line.slope - line.slope_radius,
+        "elo_per_tenfold_high": line.slope + line.slope_radius,
+        "cost": findings.ladder.cost,
+        "goals": goal_rows(findings),
+    }
+
+
+def goal_rows(findings: Findings) -> list[dict[str, Any]]:
+    ladder, study, (target, elo) = findings.ladder, findings.study, findings.goals
+    goals = (
+        [(f"score {100 * target:g}% against {study.opponent}", elo_of(target), study.opponent)]
+        if target < 1
+        else []
+    )
+    if elo is not None:
+        goals.append((f"reach {whole(elo)} Elo", elo, ladder.anchor))
+    goals += [
+        (f"match {name}", 0, name) for name in ladder.opponents.name[::-1] if name != ladder.anchor
+    ]
+    return [
+        {"goal": words, "node_hours": found.cost, "node_hours_low": found.low}
+        | {"node_hours_high": found.high, "is_extrapolation": found.is_extrapolation}
+        for words, lead, opponent in goals
+        if (found := ladder.cost_of(lead, opponent))
+    ]
+
+
+def _summary(findings: Findings, line: Line | None) -> Iterator[str]:
+    ladder = findings.ladder
+    if line is None:
+        yield (
+            "Elo per tenfold compute is unknown: that needs rated checkpoints whose costs are "
+            "known, and differ."
+        )
+    else:
+        low, high = line.slope - line.slope_radius, line.slope + line.slope_radius
+        trials = ladder.trained.trial.nunique()
+        yield (
+            f"Ten times the compute is worth {signed(line.slope)} Elo (95% interval {signed(low)} "
+            f"to {signed(high)}). That is a line through "
+            f"{counted(len(ladder.trained), 'trained checkpoint')} of "
+            f"{counted(trials, 'leading trial' if ladder.is_played else 'trial')}, from "
+            f"{format_number(line.cheapest)} to {format_number(line.dearest)} node-hours."
+        )
+        if trials == 1:
+            yield "With one trial, the interval leaves out the spread between seeds."
+        elif ladder.is_played:
+            yield "The leaders were chosen for ending well, so a typical design gains less."
+    if ladder.is_played:
+        yield (
+            "A win rate stops rising near 100%, and Elo does not. These ratings are from fresh "
+            f"games against fixed opponents and each other, with {ladder.anchor} at 0."
+        )
+    else:
+        yield (
+            "No ladder has been played, so these ratings come from the games against "
+            f"{ladder.anchor} "
+            "alone, and level off where a checkpoint wins nearly all of those."
+        )
+        if not findings.study.is_imported:
+            yield "`explore rate` plays one."
+
+
+def _goals_table(findings: Findings, goals: pd.DataFrame) -> Table:
+    kinds = goals.is_extrapolation.map({True: "extrapolation", False: "within the costs seen"})
+    columns = [
+        blocks.texts("Goal", goals.goal),
+        blocks.numbers("Node-hours", goals.node_hours, missing="not on this trend"),
+        blocks.ranges(
+            "95% interval", goals.node_hours_low, goals.node_hours_high, format_number, "unbounded"
+        ),
+        blocks.texts("Basis", kinds),
+    ]
+    caption = (
+        "The forecast cost of one trial, by that line. Learning levels off, so an extrapolation "
+        "is likely to be too cheap."
+    )
+    return Table("elo-goals", caption, goals, columns)
+
+
+def _ratings_table(findings: Findings) -> Table:
+    ladder, table = findings.ladder, findings.ladder.table
+    is_free = table.name != ladder.anchor
+    columns = [
+        blocks.texts("Player", table.name),
+        blocks.numbers("Elo", table.elo, whole),
+        blocks.ranges(
+            "95% interval",
+            table.elo_low.where(is_free),
+            table.elo_high.where(is_free),
+            whole,
+            "fixed",
+        ),
+        blocks.numbers("Games", table.games, whole),
+        blocks.numbers("Node-hours", table[ladder.cost], missing=""),
+        blocks.texts(
+            "Design", [None if pd.isna(each) else findings.label(each) for each in table.design]
+        ),
+    ]
+    caption = "The ratings. trial:7@2 is trial 7 at checkpoint 2. The intervals cover the games."
+    if table.rests_on_sweep.any():
+        columns.insert(
+            3, blocks.texts("Rests on a sweep", table.rests_on_sweep.map({True: "yes", False: ""}))
+        )
+        caption += " Where one rests on a clean sweep, the true gap may be far larger."
+    return Table("elo", caption, table.drop(columns="design"), columns)
+
+
+def _draw(findings: Findings, line: Line, axes: Axes) -> None:
+    ladder, cost = findings.ladder, findings.ladder.cost
+    rows = ladder.trained.sort_values(cost)
+    if len(rows) <= _FEW:
+        paths = [own[[cost, "elo"]].to_numpy() for _, own in rows.groupby("trial")]
+        axes.add_collection(LineCollection(paths, color=drawing.BLUE, linewidth=0.7, alpha=0.5))
+        axes.vlines(rows[cost], rows.elo_low, rows.elo_high, drawing.BLUE, linewidth=0.7, alpha=0.3)
+    dots = axes.plot(
+        rows[cost], rows.elo, "o", color=drawing.BLUE, markersize=4, alpha=0.7, markeredgewidth=0
+    )
+    costs = np.geomspace(line.cheapest, line.dearest, 30)
+    elos, radii = line.at(costs)
+    axes.fill_between(costs, elos - radii, elos + radii, color=drawing.RED, alpha=0.15, linewidth=0)
+    fitted = axes.plot(costs, elos, color=drawing.RED, linewidth=2)
+    opponents = ladder.opponents[::-1]
+    for elo in opponents.elo:
+        axes.axhline(elo, color=drawing.GREY, linestyle="--", linewidth=0.8, zorder=1)
+    drawing.cost_axis(axes, cost, rows[cost])
+    low, high = axes.get_ylim()
+    for name, height in zip(
+        opponents.name,
+        drawing.spaced(list(opponents.elo), (high - low) / 20, low, high),
+        strict=True,
+    ):
+        axes.text(
+            1.01,
+            height,
+            drawing.shortened(name, 19),
+            size=8,
+            va="center",
+            transform=axes.get_yaxis_transform(),
+        )
+    axes.set_ylabel(f"Rating (Elo above {drawing.shortened(ladder.anchor, 20)})")
+    drawing.title(axes, f"{signed(line.slope)} Elo per tenfold compute")
+    drawing.legend(axes, [*dots, *fitted], ["trained checkpoint", "fitted line"])

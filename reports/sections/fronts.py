@@ -1,0 +1,196 @@
+"""The Pareto fronts of strength against node-hours, energy and thinking time."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from measure.units import format_energy, format_number
+from reports import blocks, drawing
+from reports.blocks import Block, Column, Format, Plot, Plots, Section, Table, Text, chance, percent
+from reports.findings import Findings
+from reports.words import listed, show_some
+
+
+class Cost(NamedTuple):
+    file: str
+    words: str
+    write: Format
+
+
+COSTS = {
+    "node_hours": Cost("pareto", "node-hours", format_number),
+    "energy_mwh": Cost("pareto-energy", "energy", format_energy),
+    "think_seconds_per_move": Cost(
+        "pareto-thinking", "thinking time", lambda s: f"{format_number(1000 * s)} ms"
+    ),
+}
+_NUMBERED = 10  # the strongest points of a front
+_LIKELY, _MOST_LIKELY = (
+    0.1,
+    20,
+)  # points off the front are listed from this chance, but no more than so many
+
+
+def section(findings: Findings) -> Section | None:
+    if findings.pools.rows.empty:
+        return None
+    content: list[Block] = []
+    plots, tables = [], []
+    for cost, points in findings.fronts.items():
+        front = points[points.on_front]
+        points = points.assign(number=pd.Series(range(len(front), 0, -1), front.index, "Int64"))
+        tables.append(_table(findings, cost, points))
+        if np.ptp(points[cost]) == 0 and len(points) > 1:
+            content.append(
+                Text(
+                    f"All points took the same {COSTS[cost].words}, so that front is just the "
+                    "best of them."
+                )
+            )
+        named = points[(points.number <= _NUMBERED).fillna(False)][::-1]
+        key = [
+            column
+            for column in _columns(findings, cost, named)
+            if column.heading not in ("Trials", "95% interval")
+        ]
+        plots.append(
+            Plot(
+                COSTS[cost].file,
+                f"Strength against {COSTS[cost].words}. The bars are 95% intervals, and the "
+                "numbers "
+                "are those of the table below.",
+                partial(_draw, findings, cost, points),
+                inches_high=4.3,
+                key=list(
+                    zip(*([_short(heading), *cells] for heading, cells, _ in key), strict=True)
+                ),
+            )
+        )
+    if unknown := [each.words for cost, each in COSTS.items() if cost not in findings.fronts]:
+        content.append(
+            Text(
+                f"There is no front against {listed(unknown, 'or')}: that is unknown for this "
+                "study."
+            )
+        )
+    if findings.study.status["energy_method"] == "estimated":
+        content.append(
+            Text(
+                "Energy is an estimate here, and nearly time × a constant, so its front says "
+                "little more than that of node-hours."
+            )
+        )
+    intro = Text(
+        "A point is a design at one checkpoint, with its repeats pooled. It is on a front if it is "
+        "stronger than all that cost no more. Luck puts some there: a point's chance is how often "
+        "it is on the front when all results are drawn anew within their errors."
+    )
+    return Section("Strength for the cost", [intro, *content, Plots(plots), *tables])
+
+
+def _short(heading: str) -> str:
+    return {"Chance on front": "chance", "Checkpoint": "ckpt", "Point": ""}.get(heading, heading)
+
+
+def _table(findings: Findings, cost: str, points: pd.DataFrame) -> Table:
+    near = points[~points.on_front & (points.chance >= _LIKELY)].nlargest(_MOST_LIKELY, "chance")
+    shown = pd.concat([points[points.on_front][::-1], near])
+    caption = f"The front against {COSTS[cost].words}, strongest first"
+    caption += ", and then the points likeliest to belong on it" * bool(len(near))
+    data = findings.published(points.rename(columns={"number": "point"}))
+    return Table(
+        COSTS[cost].file,
+        f"{caption}. The file has every point.",
+        data,
+        _columns(findings, cost, shown),
+    )
+
+
+def _columns(findings: Findings, cost: str, points: pd.DataFrame) -> list[Column]:
+    return [
+        blocks.numbers("Point", points.number, str, ""),
+        blocks.numbers(findings.study.metric_words.capitalize(), points.strength, percent),
+        blocks.ranges("95% interval", points.low, points.high, percent),
+        blocks.numbers(COSTS[cost].words.capitalize(), points[cost], COSTS[cost].write),
+        blocks.numbers("Chance on front", points.chance, chance),
+        blocks.numbers("Checkpoint", points.checkpoint, str, "last"),
+        *blocks.parameters(findings.pools.parameters.iloc[points.design]),
+        blocks.texts("Trials", points.trials.map(show_some)),
+    ]
+
+
+def draw_front(axes: Axes, front: pd.DataFrame, cost: str, colour: str, marker: str) -> object:
+    """Returns its handle for a legend."""
+    axes.vlines(front[cost], front.low, front.high, colour, linewidth=1, alpha=0.6, zorder=3)
+    options: dict[str, Any] = {"color": colour, "markersize": 4.5, "where": "post", "zorder": 4}
+    return axes.step(front[cost], front.strength, f"{marker}-", **options)[0]
+
+
+def finish(axes: Axes, findings: Findings, cost: str, amounts: pd.Series) -> None:
+    drawing.cost_axis(axes, cost, amounts)
+    drawing.as_percentages(axes.yaxis)
+    low, high = axes.get_ylim()
+    axes.set(ylim=(max(-0.02, low), min(1.02, high)), ylabel=drawing.strength_words(findings.study))
+    axes.grid()
+
+
+def _draw(findings: Findings, cost: str, points: pd.DataFrame, axes: Axes) -> None:
+    is_untrained, front = (points.checkpoint == 0).fillna(False), points[points.on_front]
+    handles, labels = [draw_front(axes, front, cost, drawing.RED, "o")], ["front"]
+    for rows, label, colour, marker in [
+        (points[~is_untrained], "trained", drawing.BLUE, "o"),
+        (points[is_untrained], "untrained", drawing.GREY, "x"),
+    ]:
+        if len(rows):
+            is_many = len(points) > drawing.MANY
+            look: dict[str, Any] = {
+                "color": colour,
+                "alpha": 0.25 if is_many else 0.5,
+                "rasterized": is_many,
+            }
+            width = 0 if marker == "o" else 0.8
+            handles += axes.plot(
+                rows[cost], rows.strength, marker, markersize=3.5, markeredgewidth=width, **look
+            )
+            labels.append(label)
+    finish(axes, findings, cost, points[cost])
+    drawing.title(
+        axes,
+        f"{drawing.shortened(findings.study.name, 14)}: strength against {COSTS[cost].words}",
+        pad=26,
+    )
+    drawing.legend(axes, handles, labels)
+
+    # The numbers stand in a row above the panel, where they cannot hide each other or a point.
+    named = front.tail(_NUMBERED)
+    low, high = axes.xaxis.get_transform().transform(axes.get_xlim())
+    places = (axes.xaxis.get_transform().transform(named[cost].to_numpy()) - low) / (high - low)
+    rows = zip(
+        drawing.spaced(places, 0.055, 0.02, 0.98),
+        named.number,
+        named[cost],
+        named.strength,
+        strict=True,
+    )
+    for place, number, amount, strength in rows:
+        axes.annotate(
+            str(number),
+            (amount, strength),
+            (place, 1.035),
+            textcoords="axes fraction",
+            ha="center",
+            size=9,
+            arrowprops={
+                "arrowstyle": "-",
+                "color": drawing.GREY,
+                "linewidth": 0.5,
+                "linestyle": ":",
+                "patchA": None,
+                "relpos": (0.5, 0),
+                "shrinkA": 0,
+                "shrinkB": 0,
+            },
+        )

@@ -1,0 +1,101 @@
+"""The designs in order of strength."""
+
+from functools import partial
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from reports import blocks, drawing
+from reports.blocks import Plot, Plots, Section, Table, Text, chance, percent, whole
+from reports.findings import Findings
+from reports.results import plain_rows
+from reports.words import show, show_some
+
+_DRAWN, _LISTED = 10, 1000
+
+
+def section(findings: Findings) -> Section | None:
+    study, designs = findings.study, findings.designs
+    if designs.empty:
+        return None
+    top, drawn = designs.head(_LISTED), designs.head(_DRAWN)
+    columns = [
+        blocks.numbers("Rank", range(1, len(top) + 1), whole),
+        *blocks.parameters(findings.pools.parameters.iloc[top.index]),
+        blocks.numbers(study.metric_words.capitalize(), top.strength, percent),
+        blocks.ranges("95% interval", top.low, top.high, percent),
+        blocks.texts("May be best", top.may_be_best.map({True: "yes", False: "no"})),
+        blocks.numbers("Chance of being best", top.chance_best, chance),
+        *[blocks.numbers("Fresh games", top.fresh, percent, "")] * int(top.fresh.notna().any()),
+        *[blocks.numbers("Untrained", top.untrained, percent)] * int(top.untrained.notna().any()),
+        blocks.numbers("Seeds", top.seeds, whole),
+        *[blocks.numbers("Failed seeds", top.failed_seeds, whole)] * int(top.failed_seeds.any()),
+        blocks.numbers("Node-hours", top.node_hours),
+        blocks.texts("Trials", top.trials.map(show_some)),
+    ]
+    names = ", ".join(study.axes)
+    plot = Plot(
+        "ranking",
+        f"The first {len(drawn)} of {len(designs):,}, with 95% intervals."
+        + f" Each is named by its {names}." * bool(names),
+        partial(_draw, findings, drawn),
+        inches_high=1.5 + 0.38 * len(drawn),
+    )
+    caption = (
+        "All designs."
+        if len(top) == len(designs)
+        else f"The first {len(top):,} designs; the file has all."
+    )
+    return Section(
+        "Ranking",
+        [
+            Text(
+                "Designs are ranked by the last checkpoints of their complete trials, with repeats "
+                "pooled. Those that may be best form a set that holds the truly best design 95 "
+                "times in 100, however many were tried."
+            ),
+            Plots([plot]),
+            Table(
+                "ranking",
+                caption,
+                findings.published(designs),
+                columns,
+                has_filter=len(top) > _DRAWN,
+            ),
+        ],
+    )
+
+
+def _draw(findings: Findings, designs: pd.DataFrame, axes: Axes) -> None:
+    designs = designs.assign(place=range(len(designs)))
+    handles, labels = [], []
+    for rows, label, colour, marker in [
+        (designs[designs.may_be_best], "may be best", drawing.BLUE, "o"),
+        (designs[~designs.may_be_best], "is not", drawing.GREY, "s"),
+    ]:
+        if len(rows):
+            axes.hlines(rows.place, rows.low, rows.high, colour, linewidth=1.5)
+            handles += axes.plot(rows.strength, rows.place, marker, color=colour, clip_on=False)
+            labels.append(label)
+    for column, label, colour, marker in [
+        ("fresh", "on fresh games", drawing.RED, "D"),
+        ("untrained", "untrained", drawing.INK, "x"),
+    ]:
+        if designs[column].notna().any():
+            handles += axes.plot(
+                designs[column], designs.place, marker, color=colour, markersize=4.5, clip_on=False
+            )
+            labels.append(label)
+    values = plain_rows(findings.pools.parameters.iloc[designs.index])
+    for place, row in enumerate(values):
+        name = ", ".join(show(value) for value in row if value is not None)
+        text = drawing.shortened(f"{place + 1}. {name or 'the only design'}", 66)
+        axes.text(0, place - 0.2, text, size=8.5, transform=axes.get_yaxis_transform())
+    low, high = axes.get_xlim()
+    axes.set(xlim=(max(0, low), min(1, high)), ylim=(len(designs) - 0.5, -0.8), yticks=[])
+    axes.set_xlabel(drawing.strength_words(findings.study))
+    axes.spines["left"].set_visible(False)
+    axes.grid(axis="x")
+    drawing.as_percentages(axes.xaxis)
+    drawing.title(axes, "The best designs")
+    drawing.legend(axes, handles, labels)

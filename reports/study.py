@@ -1,0 +1,53 @@
+"""All that a report is told about a study."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+SELECTION, CONFIRMATION, LADDER = "selection", "confirmation", "ladder"  # a match's purposes
+ANCHOR = "random"
+SPACE_FILE = "space.yaml"  # as it is saved beside the page
+
+
+def player_name(trial: int, checkpoint: int | None) -> str:
+    return f"trial:{trial}" if pd.isna(checkpoint) else f"trial:{trial}@{checkpoint}"
+
+
+class Source(NamedTuple):
+    commands: list[str]  # that make the study again
+    space_file: str | None  # its text; None if the study was imported
+
+
+@dataclass(frozen=True)
+class Study:
+    """The frames are as exported, but their results are against the objective's opponent.
+
+    `trials`, `checkpoints` and `iterations` hold only what is inside the space.
+    """
+
+    name: str
+    axes: Mapping[str, list[Any]]
+    fixed: Mapping[str, Any]
+    terms: Mapping[str, Any]  # the rest of its fingerprint: game, budget, evaluation
+    metric: str
+    opponent: str
+    status: Mapping[str, Any]  # as the command gives it
+    source: Source
+    trials: pd.DataFrame
+    checkpoints: pd.DataFrame
+    matches: pd.DataFrame
+    iterations: pd.DataFrame
+    ledger: pd.DataFrame
+    meters: pd.DataFrame
+    full_space: Mapping[str, Any] | None = None  # None if it cannot be priced
+    caveats: list[str] = field(default_factory=list)  # about that price
+
+    @property
+    def is_imported(self) -> bool:
+        return self.source.space_file is None
+
+    @property
+    def metric_words(self) -> str:
+        return self.metric.replace("_", " ")

@@ -1,0 +1,40 @@
+import numpy as np
+import pytest
+from scipy.stats import linregress, t
+
+from measure.scaling import fit_line
+
+COSTS, TRIALS = np.tile([1.0, 2, 4, 8], 5), np.repeat(np.arange(5), 4)
+
+
+def ladder(rng, slope):
+    """Each trial has a level and a slope of its own, and each rating an error of 30."""
+    own = rng.normal([0, slope], [60, 40], (5, 2))[TRIALS]
+    elos = own[:, 0] + own[:, 1] * np.log10(COSTS) + rng.normal(0, 30, len(COSTS))
+    return fit_line(COSTS, elos, 30**2 * np.eye(len(COSTS)), TRIALS)
+
+
+def test_the_slope_and_a_forecast_cost_lie_in_their_intervals():
+    rng = np.random.default_rng(0)
+    lines = [ladder(rng, 400) for _ in range(300)]
+    assert 0.93 < np.mean([abs(line.slope - 400) <= line.slope_radius for line in lines]) < 0.995
+    far = [line.crossing(800) for line in lines]
+    assert 0.93 < np.mean([each.low <= 100 <= (each.high or np.inf) for each in far]) < 0.998
+    assert all(each.is_extrapolation for each in far)
+    assert not any(line.crossing(180).is_extrapolation for line in lines)
+
+
+def test_one_trial_gives_the_textbook_line():
+    costs, elos = np.array([1.0, 3, 10, 30, 100]), np.array([10.0, 160, 240, 420, 480])
+    line, theirs = fit_line(costs, elos, np.eye(5), np.zeros(5)), linregress(np.log10(costs), elos)
+    radius = t.ppf(0.975, 3) * theirs.stderr
+    assert (line.slope, line.slope_radius) == pytest.approx((theirs.slope, radius))
+    found = line.crossing(700)
+    (elo_low, elo_high), (below, above) = line.at(np.array([found.low, found.high]))
+    assert (elo_low + below, elo_high - above) == pytest.approx((700, 700))
+
+
+def test_a_flat_or_short_line_promises_nothing():
+    flat = fit_line(COSTS, -np.log10(COSTS), np.eye(len(COSTS)), TRIALS)
+    assert flat.crossing(100) == (None, None, None, True)
+    assert fit_line(np.array([4.0, 4.1, 4.0]), np.arange(3.0), np.eye(3), np.arange(3)) is None

@@ -1,0 +1,210 @@
+"""What a report finds and says, on studies whose truth is known."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import explore
+from reports.report import summary
+from tests.helpers import ROOT, command
+from tests.made_up import findings, imported, learner, runs
+
+AZ_HIVE = ROOT.parent / "shared" / "data" / "az-hive-runs.csv"
+
+
+def found(folder, frame, name="made-up", **goals):
+    result = summary(findings(imported(folder, frame, name), name, **goals))
+    json.dumps(result, allow_nan=False)
+    return result | {"said": {each["topic"]: each["text"] for each in result["answer"]}}
+
+
+@pytest.mark.skipif(not AZ_HIVE.exists(), reason="the published runs are not ours to ship")
+def test_the_published_hive_runs_have_no_sure_winner(tmp_path):
+    command("import", AZ_HIVE, "--study", "published", cwd=tmp_path)
+    result = json.loads(command("report", "--json", cwd=tmp_path).stdout)
+    first, second = result["best"][:2]
+    assert (first["action_encoding"], first["board"], first["win_rate"]) == (
+        "absolute",
+        "original",
+        0.688,
+    )
+    assert (second["board"], second["symmetry"], second["win_rate"]) == ("hybrid", True, 0.664)
+    assert second["may_be_best"] and not result["best"][-1]["may_be_best"] and not result["is_sure"]
+    (rivals,) = (each for each in result["answer"] if each["topic"] == "Cannot be told apart")
+    assert rivals["items"][0].endswith("board=hybrid depth=6 symmetry=true: 66.4%")
+    assert (result["node_hours"], result["energy_mwh"]) == (300, None)
+    assert result["full_space"]["node_hours"] == 60 * 5 * 4
+
+
+def test_planted_effects_and_the_best_design_are_recovered(tmp_path):
+    result = found(tmp_path, runs(learner, seeds=6, checkpoints=range(4)), target=0.75)
+    best = result["best"][0]
+    assert (best["board"], best["depth"], best["seeds"]) == ("cells", 8, 6)
+    assert best["win_rate_low"] < 0.9 < best["win_rate_high"]
+    assert best["untrained_win_rate"] == pytest.approx(0.5, abs=0.06)
+    assert {(row["board"], row["depth"]) for row in result["best"] if row["may_be_best"]} == {
+        ("cells", 8)
+    }
+    effects = {row["axis"]: row for row in result["effects"]}
+    assert [name for name, row in effects.items() if row["matters"]] == ["board", "depth"]
+    for name, value, planted in [("board", "cells", 0.2), ("depth", "8", 0.2 / 3)]:
+        assert effects[name]["best"] == value
+        assert effects[name]["effect_low"] < planted < effects[name]["effect_high"]
+    assert [row["axes"] for row in result["interactions"] if row["matters"]] == [["board", "depth"]]
+    assert [result["cheapest"][key] for key in ("board", "depth", "checkpoint")] == ["cells", 4, 3]
+
+
+def test_a_planted_front_is_recovered_with_its_chances(tmp_path):
+    planted = {(2, 1): 0.45, (2, 2): 0.6, (4, 2): 0.75, (8, 3): 0.92}
+
+    def strength(design, checkpoint):
+        is_good = design["board"] == "cells" and design["mirror"]
+        return planted.get((design["depth"], checkpoint), 0.3) if is_good else 0.3
+
+    frame = runs(strength, checkpoints=(1, 2, 3))
+    frame = frame.assign(energy_kwh=frame.node_hours / 4, think_seconds_per_move=frame.depth / 1e3)
+    result = found(tmp_path, frame)
+    for front in (result["pareto"], result["pareto_energy"]):
+        assert [(row["depth"], row["checkpoint"]) for row in front] == list(planted)
+        assert all(row["board"] == "cells" and row["chance_on_front"] > 0.9 for row in front)
+    assert [(r["depth"], r["checkpoint"]) for r in result["pareto_thinking"]] == list(planted)[1:]
+
+
+def test_with_nothing_planted_few_axes_matter_and_no_winner_is_sure(tmp_path):
+    verdicts = []
+    for seed in range(30):
+        frame = runs(lambda *_: 0.7, seeds=1 + seed % 3, spread=0.06, seed=seed)
+        study = findings(
+            imported(tmp_path, frame.sample(frac=0.8, random_state=seed), f"s{seed}"), f"s{seed}"
+        )
+        verdicts += [effect.matters for effect in study.effects.axes.values()]
+        assert not study.is_sure
+    assert np.mean(verdicts) <= 0.05
+
+
+@pytest.mark.parametrize(
+    ("seeds", "values", "basis", "words"),
+    [
+        (4, 2, "measured", "beats every other"),
+        (1, 4, "estimated", "No sure winner"),
+        (1, 1, "unknown", "No sure winner"),
+    ],
+)
+def test_only_repeats_make_a_winner_sure(tmp_path, seeds, values, basis, words):
+    def strength(design, _):
+        return 0.1 + 0.4 * (design["a"] == 0) + 0.4 * (design["b"] == 0)
+
+    result = found(tmp_path, runs(strength, axes={"a": range(3), "b": range(values)}, seeds=seeds))
+    assert (result["seed_spread"], result["is_sure"]) == (basis, seeds > 1)
+    assert words in result["said"]["How sure"] and basis in result["said"]["How sure"]
+    assert "Cannot be told apart" not in result["said"]
+
+
+def test_elo_for_a_tenfold_and_the_cost_of_a_goal_are_recovered(tmp_path):
+    def strength(_, checkpoint):  # 300 Elo for each tenfold, from 0 at one node-hour
+        return 1 / (1 + 10 ** (-300 * np.log10(2**checkpoint) / 400))
+
+    frame = runs(strength, axes={}, seeds=8, spread=0.01, games=400, checkpoints=(1, 2, 3))
+    scaling = found(tmp_path, frame, target=0.75, elo=900)["scaling"]
+    assert 200 < scaling["elo_per_tenfold_low"] < 300 < scaling["elo_per_tenfold_high"] < 400
+    near, far = scaling["goals"]
+    assert near["node_hours_low"] < 3 ** (4 / 3) < near["node_hours_high"]
+    assert far["node_hours_low"] < 1000 < far["node_hours_high"]
+    assert (near["is_extrapolation"], far["is_extrapolation"]) == (False, True)
+
+
+def test_curves_are_adjusted_for_the_other_axes(tmp_path):
+    frame = runs(
+        lambda d, n: 0.3 + 0.1 * n * d["a"],
+        axes={"a": [0, 1], "b": [0, 1], "c": range(8)},
+        checkpoints=range(4),
+        spread=0,
+    )
+    db = imported(tmp_path, frame[(frame.a == frame.b) | (frame.c == 0)])
+    explore.report(db=db, out=tmp_path)
+    curves = pd.read_csv(tmp_path / "made-up/tables/curves.csv").query("checkpoint == 3")
+    means = curves.set_index(["axis", "value"])["mean"]
+    assert [*means["a"], *means["b"]] == pytest.approx([0.3, 0.6, 0.45, 0.45], abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("text", "topic", "words"),
+    [
+        (
+            "a,state,wins,losses,node_hours\n1,failed,,,2\n2,running,3,1,1",
+            "Best design",
+            "no trial has finished",
+        ),
+        (
+            "a,state,wins,losses\n1,failed,,\n2,pruned,,",
+            "Spent",
+            "Unknown node time and unknown energy",
+        ),
+        ("a,wins,losses,node_hours\n1,7,3,2", "How sure", "no other design"),
+        (
+            "a,wins,losses,node_hours\n1,10,0,2\n2,10,0,2\n3,10,0,2",
+            "Best design",
+            "all 3 designs have the same",
+        ),
+        (
+            "a,wins,losses,node_hours\n1,0,9,0\n1,0,9,0\n2,0,9,0\n2,0,9,0",
+            "Cheapest to reach 90%",
+            "No design has",
+        ),
+        (
+            "a,wins,losses,node_hours\n1,9,1,2\n2,1,9,",
+            "Spent",
+            "At least 2 node-hours and unknown energy",
+        ),
+        (
+            "a,win_rate,games\n1,0.933,10\n2,0.4,10",
+            "Cheapest to reach 90%",
+            "at a cost that is unknown",
+        ),
+        (
+            "seeds,low,score,games\n1,x,0.75,10\n2,y,0.5,10",
+            "Best design",
+            "seeds=1 low=x. Its score",
+        ),
+    ],
+)
+def test_a_thin_study_still_gets_a_truthful_page(tmp_path, text, topic, words):
+    (tmp_path / "thin.csv").write_text(text)
+    explore.import_csv(tmp_path / "thin.csv", db=tmp_path / "s.db")
+    result = explore.report(db=tmp_path / "s.db", out=tmp_path)
+    json.dumps(result, allow_nan=False)
+    page = (tmp_path / "thin/report.html").read_text()
+    assert words in {each["topic"]: each["text"] for each in result["answer"]}[topic]
+    assert words in page and "Energy is unknown" in page
+    assert not any(junk in page for junk in (">nan", " nan", "&lt;NA&gt;", ">None<"))
+    assert not result["is_sure"] and not any(row["matters"] for row in result["effects"])
+
+
+def test_failed_and_pruned_trials_are_priced_and_explained(tmp_path):
+    frame = runs(learner, seeds=1).drop(columns="checkpoint").assign(state="complete", node_hours=1)
+    frame.loc[:2, ["state", "failure"]] = [["failed", "out of memory"]] * 2 + [["pruned", None]]
+    result = explore.report(db=imported(tmp_path, frame), out=tmp_path)
+    assert len(result["best"]) == 15
+    page = (tmp_path / "made-up/report.html").read_text()
+    assert "were redone took 3 node-hours, or 16.7%" in page
+    failures = pd.read_csv(tmp_path / "made-up/tables/failures.csv")
+    assert failures[["failure", "count"]].to_numpy().tolist() == [["out of memory", 2]]
+
+
+def test_studies_are_compared_only_as_far_as_their_seeds_allow(tmp_path):
+    for seed, (name, rate) in enumerate({"weak": 0.5, "twin": 0.5, "strong": 0.8}.items()):
+        imported(tmp_path, runs(lambda *_, rate=rate: rate, seed=seed), name)
+    clear = json.loads(
+        command("report", "--compare", "weak", "strong", "--json", cwd=tmp_path).stdout
+    )
+    assert "That of strong is the stronger" in clear["answer"][0]["text"]
+    assert [row["study"] for row in clear["best"]] == ["weak", "strong"]
+    assert "<h1>weak against strong</h1>" in (tmp_path / clear["report"]).read_text()
+    level = explore.report(compare=["weak", "twin"], db=tmp_path / "studies.db", out=tmp_path)
+    assert "cannot be told apart" in level["answer"][0]["text"]
+    assert (
+        "2 to 7 different"
+        in command("report", "--compare", "weak", "weak", cwd=tmp_path, status=2).stderr
+    )
