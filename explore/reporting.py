@@ -23,7 +23,7 @@ from reports.page import write_page
 from reports.report import progress, summary, write_report
 from reports.study import SPACE_FILE, Source
 
-_GRID = "That takes every combination of the values in the file, with its usual number of repeats."
+_GRID = "It takes every combination of the values in the file, with its usual number of repeats."
 _NO_GRID = "That needs each run's cost, and a complete trial for each of an axis's few values."
 
 

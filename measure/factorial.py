@@ -174,11 +174,13 @@ def _term(*axes: Vector) -> _Term:
     """Spans what the cells can differ by, beyond a constant and, for a pair, its axes alone."""
     codes = np.column_stack(axes)
     applies = (codes != NOT_APPLICABLE).all(1)
-    cells, rows = np.unique(codes[applies], axis=0, return_inverse=True)
+    sizes = codes.max(0, initial=0) + 1
+    numbers, rows = np.unique(np.ravel_multi_index(codes[applies].T, sizes), return_inverse=True)
+    cells = np.column_stack(np.unravel_index(numbers, sizes))
     simpler = [np.ones(len(cells))]
     if len(axes) > 1:
         simpler += [levels == level for levels in cells.T for level in np.unique(levels)]
     basis = null_space(np.array(simpler, float)) if len(cells) else np.zeros((0, 0))
     columns = np.zeros((len(codes), basis.shape[1]))
-    columns[applies] = basis[rows.ravel()]
+    columns[applies] = basis[rows]
     return _Term(cells, basis, columns)

@@ -15,7 +15,7 @@ from measure.factorial import Levels, Results, factorial
 from measure.intervals import CONFIDENCE, student, wilson
 from measure.regression import Vector
 
-DRAWS = 2000
+DRAWS = 1000
 _ENOUGH_FREEDOM = 4
 _NUMBERS_AT_ONCE = 2_000_000
 
@@ -77,20 +77,20 @@ def game_variances(rates: Vector, games: Vector, half_points: Vector) -> Vector:
 
 
 def seed_spread(samples: Samples, levels: Levels, trials: Vector) -> Spread:
-    """From repeats, or if those say less, from a fit to the samples' `levels`.
-
-    Samples of one trial are not independent, so they add no degrees of freedom.
-    """
-    excess, freedom = _excess(samples)
-    independent = len(np.unique(trials)) / len(trials)
-    measured = freedom.sum() * independent
-    if measured < _ENOUGH_FREEDOM:
+    """From repeats, or if those say less, from a fit to the samples' `levels`."""
+    measured = spread_of_repeats(samples, trials)
+    if measured.freedom < _ENOUGH_FREEDOM and levels:
         fit = factorial(levels, Results(angle(samples.rates), samples.variances)).fit
-        if (modelled := fit.spare * independent) >= _ENOUGH_FREEDOM:
-            return Spread(fit.misfit, modelled, Basis.MODEL)
-    if not measured:
+        if (freedom := fit.spare * _independent(trials)) >= _ENOUGH_FREEDOM:
+            return Spread(fit.misfit, freedom, Basis.MODEL)
+    return measured
+
+
+def spread_of_repeats(samples: Samples, trials: Vector) -> Spread:
+    excess, freedom = (part.sum() for part in _excess(samples))
+    if not freedom:
         return Spread(0.0, 0, Basis.NONE)
-    return Spread(max(0.0, excess.sum() / freedom.sum()), max(1, measured), Basis.REPEATS)
+    return Spread(max(0.0, excess / freedom), max(1, freedom * _independent(trials)), Basis.REPEATS)
 
 
 def pooled(samples: Samples, spread: Spread) -> Strengths:
@@ -108,7 +108,7 @@ def pooled(samples: Samples, spread: Spread) -> Strengths:
 
 def may_be_best(strengths: Strengths) -> Vector:
     """Gupta's subset: it holds the truly best design 95 times in 100, however many there are."""
-    count, rng, draws = len(strengths.rates), np.random.default_rng(0), 20 * DRAWS
+    count, rng, draws = len(strengths.rates), np.random.default_rng(0), 40 * DRAWS
     if count == 1:
         return np.ones(1, bool)
     luckiest = ndtri(rng.random(draws) ** (1 / (count - 1)))  # the largest of so many normals
@@ -121,6 +121,11 @@ def may_be_best(strengths: Strengths) -> Vector:
 def chances_of_best(strengths: Strengths) -> Vector:
     winners = np.concatenate([lot.argmax(1) for lot in strengths.draws()])
     return np.bincount(winners, minlength=len(strengths.rates)) / len(winners)
+
+
+def _independent(trials: Vector) -> float:
+    """The share of the samples that count towards degrees of freedom: one for each trial."""
+    return len(np.unique(trials)) / len(trials)
 
 
 def _excess(samples: Samples) -> tuple[Vector, Vector]:

@@ -8,6 +8,7 @@ import pandas as pd
 from measure.strength import Basis
 from measure.units import format_energy, format_mass, format_number
 from reports.blocks import Format, Statement, chance, percent
+from reports.effects import in_words
 from reports.findings import Findings
 from reports.words import counted, listed, show_some
 
@@ -16,6 +17,8 @@ _RIVALS_NAMED = 5
 
 def answer(findings: Findings) -> list[Statement]:
     found = [*_about_the_best(findings)]
+    if words := " ".join(in_words(findings)):
+        found.append(Statement("What matters", words))
     if len(findings.pools.rows):
         found.append(_cheapest(findings))
     return [*found, spend(findings), full_space(findings)]
@@ -210,7 +213,9 @@ def _hours(hours: float | None) -> str:
 def _figure(price: Mapping[str, Any], key: str, write: Format) -> str:
     if price[key] is None:
         return "unknown energy"
-    low, high = write(price[f"{key}_low"]), write(price[f"{key}_high"])
-    if low.split()[-1] == high.split()[-1] and low != high:
-        low = low.split()[0]
-    return write(price[key]) + f" (90% interval {low} to {high})" * (low != high)
+    middle, low, high = (write(price[f"{key}{end}"]) for end in ("", "_low", "_high"))
+    if low == high:
+        return middle
+    if len({each.split()[-1] for each in (low, middle, high)}) == 1:  # their unit
+        low, high = low.split()[0], high.split()[0]
+    return f"{middle} (90% interval {low} to {high})"

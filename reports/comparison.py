@@ -13,6 +13,7 @@ from measure.strength import Basis, angle
 from measure.units import format_energy
 from reports import answer, blocks, drawing
 from reports.blocks import Block, Plot, Plots, Section, Statement, Statements, Table, Text, percent
+from reports.effects import axis_rows
 from reports.findings import Findings
 from reports.sections import effects, fronts, method
 from reports.words import counted, listed
@@ -168,7 +169,7 @@ def _differences(studies: Sequence[Findings]) -> Iterator[Block]:
 
 
 def _effects(studies: Sequence[Findings]) -> Iterator[Block]:
-    rows = [{"study": each.study.name} | row for each in studies for row in effects.axis_rows(each)]
+    rows = [{"study": each.study.name} | row for each in studies for row in axis_rows(each)]
     if rows:
         frame = pd.DataFrame(rows).sort_values("axis", kind="stable")
         names = [

@@ -9,7 +9,7 @@ import pandas as pd
 
 from measure.factorial import Factorial, Results, factorial
 from measure.pareto import chances_on_front, front
-from measure.strength import Basis, Spread, Strengths, pooled
+from measure.strength import Basis, pooled, spread_of_repeats
 from reports.ladder import Ladder
 from reports.levels import Axis
 from reports.pooling import COSTS, Pools, strengths_of
@@ -77,15 +77,16 @@ class Findings:
         if not self.levels:
             return None
         codes = {name: axis.codes for name, axis in self.levels.items()}
-        return factorial(codes, self.results(self.pools.finals, self.pools.spread))
+        return factorial(codes, self.results(self.pools.finals))
 
-    def results(self, rows: pd.DataFrame, spread: Spread) -> Results:
-        """The designs of these rows, to fit effects to. A spread from such a fit is left to it."""
-        if spread.basis is not Basis.REPEATS:
-            spread = Spread(0.0, 0, Basis.NONE)
-        strengths: Strengths = pooled(
-            self.pools.samples(rows, rows.groupby("design").ngroup()), spread
-        )
+    def results(self, rows: pd.DataFrame) -> Results:
+        """The designs of these rows, to fit effects to.
+
+        If repeats do not give the spread between seeds, the fit finds it in its own residuals.
+        """
+        samples = self.pools.samples(rows, rows.groupby("design").ngroup())
+        spread = spread_of_repeats(samples, rows.trial.to_numpy(int))
+        strengths = pooled(samples, spread)
         games = 1 / (4 * strengths.errors**2)
         eased = (strengths.rates * games + 0.5) / (games + 1)  # or a clean sweep would seem exact
         grid = math.prod(len(values) for values in self.study.axes.values())
@@ -93,8 +94,12 @@ class Findings:
         return Results(strengths.rates, eased * (1 - eased) / games, spread.freedom, coverage)
 
     def label(self, design: int) -> str:
-        values = records(self.pools.parameters.iloc[[design]])[0] if self.study.axes else {}
+        values = self._values[design]
         return show_values({k: v for k, v in values.items() if v is not None}) or "the only design"
+
+    @cached_property
+    def _values(self) -> list[dict[str, Any]]:
+        return records(self.pools.parameters)
 
     def published(self, pools: pd.DataFrame, *, fixed: bool = False) -> pd.DataFrame:
         """Designs or points under the names that JSON and CSV give them, parameters first."""
@@ -110,7 +115,8 @@ class Findings:
         parameters = self.pools.parameters.iloc[np.asarray(designs, int)].reset_index(drop=True)
         if fixed:
             parameters = parameters.join(pd.DataFrame(dict(self.study.fixed), parameters.index))
-        return parameters.join(results.reset_index(drop=True), lsuffix="_parameter")
+        parameters = parameters.rename(columns={name: f"{name}_parameter" for name in results})
+        return pd.concat([parameters, results.reset_index(drop=True)], axis=1)
 
     def rows(self, pools: pd.DataFrame) -> list[dict[str, Any]]:
         return records(self.published(pools, fixed=True))

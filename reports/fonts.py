@@ -27,7 +27,7 @@ def register() -> None:
     options = subset.Options(hinting=False, notdef_outline=True)
     options.drop_tables += ["FFTM", "GDEF", "GPOS", "GSUB", "MATH", "kern"]
     for (name, whole, _), weight in [(SANS, 400), (SANS, 700), (MONO, 400)]:
-        found = font_manager.findfont(font_manager.FontProperties([whole], weight=weight))
+        found = font_manager.findfont(font_manager.FontProperties(family=whole, weight=weight))
         path, cutter = folder / f"{name} {weight}.ttf", subset.Subsetter(options)
         with subset.load_font(found, options, dontLoadGlyphNames=True) as font:
             cutter.populate(text=_LETTERS)

@@ -11,10 +11,12 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
+from reports import fonts
 from reports.blocks import Attachment, Plots, Section, Table
 from reports.rendering import INCHES_WIDE, render
 from reports.results import plain_rows
 from reports.spreadsheet import write_csv
+from reports.workers import mapped
 
 PAGE = "report.html"
 _MANIFEST = ".report-files.json"
@@ -23,18 +25,19 @@ _TEMPLATES = Path(__file__).with_name("templates")
 
 def write_page(folder: Path, title: str, subtitle: str, sections: Sequence[Section]) -> Path:
     """Each file is replaced whole. Those that only an earlier report had are removed."""
-    files, images = dict[str, bytes](), dict[str, str]()
-    for block in (block for section in sections for block in section.blocks):
-        if isinstance(block, Plots):
-            for plot in block.plots:
-                drawn = render(plot)
-                images[plot.name] = base64.b64encode(drawn.inline).decode()
-                files |= {f"figures/{plot.name}.{s}": data for s, data in drawn.files.items()}
-        elif isinstance(block, Table):
-            write_csv(text := io.StringIO(), block.data.columns, plain_rows(block.data))
-            files[f"tables/{block.name}.csv"] = text.getvalue().encode()
-        elif isinstance(block, Attachment):
-            files[block.name] = block.text.encode()
+    blocks = [block for section in sections for block in section.blocks]
+    plots = [plot for block in blocks if isinstance(block, Plots) for plot in block.plots]
+    if plots:
+        fonts.register()  # once, for all who draw
+    with mapped(render, plots) as drawings:
+        files = {each.name: each.text.encode() for each in blocks if isinstance(each, Attachment)}
+        files |= {
+            f"tables/{each.name}.csv": _csv(each) for each in blocks if isinstance(each, Table)
+        }
+        drawn = dict(zip((plot.name for plot in plots), drawings, strict=True))
+    for name, formats in drawn.items():
+        files |= {f"figures/{name}.{suffix}": data for suffix, data in formats.items()}
+    images = {name: base64.b64encode(formats["svg"]).decode() for name, formats in drawn.items()}
     files[PAGE] = _html(title, subtitle, sections, images).encode()
 
     for name in _written_before(folder) - files.keys():
@@ -45,6 +48,11 @@ def write_page(folder: Path, title: str, subtitle: str, sections: Sequence[Secti
         draft.write_bytes(data)
         draft.replace(path)
     return folder / PAGE
+
+
+def _csv(table: Table) -> bytes:
+    write_csv(text := io.StringIO(), table.data.columns, plain_rows(table.data))
+    return text.getvalue().encode()
 
 
 def _written_before(folder: Path) -> set[str]:

@@ -44,7 +44,7 @@ class Pools:
     @cached_property
     def spread(self) -> Spread:
         """Between the seeds of a design, at the end of training."""
-        return self.spread_of(self.finals, ["design"])
+        return self._spread(self.finals, ["design"])
 
     @cached_property
     def designs(self) -> pd.DataFrame:
@@ -73,7 +73,7 @@ class Pools:
         is_final = points.isin(points[self.finals.index])
         is_untrained = (rows.checkpoint == 0).fillna(False) & ~is_final
         early = [rows[is_untrained], rows[~is_untrained & ~is_final]]
-        stages = [(stage, self.spread_of(stage, keys)) for stage in early if len(stage)]
+        stages = [(stage, self._spread(stage, keys)) for stage in early if len(stage)]
         parts = [
             self._pool(stage, keys, spread)
             for stage, spread in [*stages, (rows[is_final], self.spread)]
@@ -88,7 +88,7 @@ class Pools:
         halves = rows.draws.fillna(0).to_numpy(float) * (self.study.metric == "score")
         return Samples(groups.to_numpy(int), rates, games, game_variances(rates, games, halves))
 
-    def spread_of(self, rows: pd.DataFrame, keys: list[str]) -> Spread:
+    def _spread(self, rows: pd.DataFrame, keys: list[str]) -> Spread:
         levels = {name: axis.codes for name, axis in self.levels(rows.design).items()}
         if "checkpoint" in keys and 1 < rows.checkpoint.nunique() <= MOST_WORDS:
             levels["checkpoint"] = pd.factorize(rows.checkpoint)[0]

@@ -4,11 +4,13 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator
 from matplotlib.transforms import Bbox
 
 from reports import fonts
@@ -16,9 +18,14 @@ from reports.blocks import Plot
 from reports.drawing import shortened
 
 INCHES_WIDE = 5.2
-_DPI = 200
-_MARGIN, _SLACK = 0.07, 0.1  # inches; the slack is for a label that ends at the panel's edge
+_DPI = 180
+_MARGIN, _SLACK = 0.07, 0.2  # inches; the slack is for a label that ends at the panel's edge
 _KEY_POINTS, _LETTER_WIDTH, _LINE_HEIGHT = 7, 0.602, 1.6  # the last two in font sizes
+_FORMATS: dict[str, dict[str, Any]] = {
+    "png": {"pil_kwargs": {"compress_level": 2}},
+    "svg": {"metadata": {"Date": None}},
+    "pdf": {"metadata": {"CreationDate": None}},
+}
 _STYLE: dict[str, Any] = {
     "font.size": 9.5,
     "font.family": fonts.SANS,
@@ -42,11 +49,6 @@ _STYLE: dict[str, Any] = {
 }
 
 
-class Drawn(NamedTuple):
-    inline: bytes  # SVG, for the page
-    files: dict[str, bytes]  # by suffix
-
-
 @contextmanager
 def styled() -> Iterator[None]:
     """Whatever the user's own settings for matplotlib."""
@@ -57,62 +59,55 @@ def styled() -> Iterator[None]:
 
 
 def laid_out(plot: Plot) -> Figure:
-    """Measures the labels once, and fits the panel between them.
+    """Measures the labels once, and fits the panel between them. A key goes below all that.
 
     matplotlib's layout engines would measure them again for each format.
     """
-    figure = Figure((INCHES_WIDE, plot.inches_high), dpi=_DPI)
+    lines, size = _key_lines(plot.key)
+    step = size * _LINE_HEIGHT / 72
+    floor = len(lines) * step + _MARGIN * bool(lines)
+    figure = Figure((INCHES_WIDE, plot.inches_high + floor), dpi=_DPI)
     FigureCanvasAgg(figure)
-    plot.draw(axes := figure.add_axes((0.15, 0.25, 0.8, 0.65)))
-    inner, outer, page = axes.bbox, axes.get_tightbbox(for_layout_only=True), figure.bbox
-    assert outer
-    floor = max((legend.get_window_extent().y1 for legend in figure.legends), default=0)
-    # Labels above and beside the panel are not moved by its size, so one pass is enough.
+    inches = figure.dpi_scale_trans
+    for number, line in enumerate(reversed(lines)):
+        place = _MARGIN, _MARGIN + number * step
+        figure.text(*place, line, size=size, family=fonts.MONO, transform=inches)
+
+    plot.draw(axes := figure.add_axes((0.15, 0.3, 0.8, 0.6)))
+    for axis in (axes.xaxis, axes.yaxis):  # or the ticks might change with the panel's size
+        low, high = sorted(axis.get_view_interval())
+        axis.set_major_locator(
+            FixedLocator([x for x in axis.get_majorticklocs() if low <= x <= high])
+        )
+    for legend in figure.legends:
+        legend.set_bbox_to_anchor((0, floor, INCHES_WIDE, 1), inches)
+        floor = legend.get_window_extent().y1 / _DPI
+    whole = axes.get_tightbbox(for_layout_only=True)
+    assert whole
+    left, below, right, above = np.abs(whole.extents - axes.bbox.extents) / _DPI + _MARGIN
+    right = max(right, _SLACK)
     panel = Bbox.from_extents(
-        inner.x0 - outer.x0 + _MARGIN * _DPI,
-        inner.y0 - outer.y0 + _MARGIN * _DPI + floor,
-        page.x1 - max(outer.x1 - inner.x1, _SLACK * _DPI) - _MARGIN * _DPI,
-        page.y1 - (outer.y1 - inner.y1) - _MARGIN * _DPI,
+        left, floor + below, INCHES_WIDE - right, figure.get_figheight() - above
     )
-    axes.set_position(panel.transformed(figure.transFigure.inverted()))
+    axes.set_position(panel.transformed(inches - figure.transFigure))
     return figure
 
 
-def render(plot: Plot) -> Drawn:
-    def saved(suffix: str, **options: Any) -> bytes:
-        options |= {"pil_kwargs": {"compress_level": 3}} if suffix == "png" else {}
-        undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(suffix)
-        figure.savefig(file := io.BytesIO(), format=suffix, metadata=undated, **options)
-        return file.getvalue()
-
+def render(plot: Plot) -> dict[str, bytes]:
+    """By suffix. None holds a date, so the same plot gives the same bytes."""
+    files = {}
     with styled():
         figure = laid_out(plot)
-        inline = saved("svg")
-        if plot.key:
-            add_key(figure, plot.key)
-        files = {
-            "svg": saved("svg") if plot.key else inline,
-            "pdf": saved("pdf"),
-            "png": saved("png"),
-        }
-    return Drawn(inline, files)
+        for suffix, options in _FORMATS.items():
+            figure.savefig(file := io.BytesIO(), format=suffix, **options)
+            files[suffix] = file.getvalue()
+    return files
 
 
-def add_key(figure: Figure, rows: Sequence[Sequence[str]]) -> None:
-    """Makes the figure taller, and writes a table in the new room below it."""
+def _key_lines(rows: Sequence[Sequence[str]]) -> tuple[list[str], float]:
+    """The table as lines of text, and the size in points at which they fit."""
     cells = [[shortened(cell, 18) for cell in row] for row in rows]
     widths = [1 + max(map(len, column)) for column in zip(*cells, strict=True)]
-    size = min(_KEY_POINTS, 72 * (INCHES_WIDE - 2 * _MARGIN) / _LETTER_WIDTH / sum(widths))
-    line, before = size * _LINE_HEIGHT / 72, figure.get_figheight()
-    room = _MARGIN + line * len(rows)
-    figure.set_figheight(after := before + room)
-    for axes in figure.axes:
-        left, bottom, width, height = axes.get_position().bounds
-        axes.set_position((left, (room + bottom * before) / after, width, height * before / after))
-    for legend in figure.legends:
-        legend.set_bbox_to_anchor((0, room / after, 1, before / after))
-    for number, row in enumerate(reversed(cells)):
-        text, place = "".join(map(str.ljust, row, widths)).rstrip(), _MARGIN + number * line
-        figure.text(
-            _MARGIN, place, text, size=size, family=fonts.MONO, transform=figure.dpi_scale_trans
-        )
+    room = 72 * (INCHES_WIDE - 2 * _MARGIN) / _LETTER_WIDTH
+    lines = ["".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    return lines, min(_KEY_POINTS, room / max(1, sum(widths)))

@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from reports import effects
 from reports.answer import answer
 from reports.findings import Findings
 from reports.page import write_page
 from reports.results import records
-from reports.sections import SECTIONS, effects, elo
+from reports.sections import SECTIONS, elo
 from reports.study import Study
 from reports.words import counted, listed
 

@@ -22,6 +22,10 @@ def unescaped(cell: str) -> str:
 
 
 def _cell(value: object) -> str:
+    if type(value) in (int, float):  # most are
+        return repr(value)
     if isinstance(value, str):
         return f"'{value}" if value.startswith(_FORMULA_STARTS) else value
+    if isinstance(value, list):
+        return " ".join(map(show, value))
     return "" if value is None else show(value)

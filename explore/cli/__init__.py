@@ -1,5 +1,7 @@
 """The command line: a thin layer over the API. Results go to stdout, and all else to stderr."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -24,6 +26,9 @@ for group in (sweeps, results, games):
 
 def main() -> None:
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # a match may run beside a sweep, or a rival
+    # The libraries that a command imports are a great many objects, and none of them is garbage.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # the locale's may lack the letters of a name
     try:

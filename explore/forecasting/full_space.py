@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from explore.forecasting.bill import intervals
-from explore.forecasting.evidence import gather
+from explore.forecasting.evidence import Evidence, gather
 from explore.forecasting.projection import Projection
 from explore.space.space import Run, Space
 from explore.store.database import Database
@@ -19,6 +19,8 @@ from measure.units import HOURS_PER_YEAR, JOULES_PER_MWH, SECONDS_PER_HOUR
 from reports.levels import MOST_WORDS
 from reports.results import design_numbers
 from reports.summary import spent
+
+_MOST_FITTED = 300  # trials, and designs. `forecast` takes more, and longer.
 
 
 def price_of_space(database: Database, frames: Frames, space: Space) -> dict[str, Any] | None:
@@ -37,7 +39,10 @@ def price_of_space(database: Database, frames: Frames, space: Space) -> dict[str
         if not evidence.records:
             return None
         node = evidence.meters[-1].node
-        seconds, joules = Projection(space, evidence, node).left(finished, space.repeats)
+        recent = Evidence(evidence.records[-_MOST_FITTED:])
+        seconds, joules = Projection(space, recent, node, _MOST_FITTED).left(
+            finished, space.repeats
+        )
         hours += seconds / node.seats / SECONDS_PER_HOUR
         mwh = (
             None

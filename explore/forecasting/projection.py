@@ -24,12 +24,14 @@ MAX_DESIGNS = 2000  # that differ in cost; of more, so many are sampled
 class Projection:
     """Seconds are those of one worker with a seat to itself, and amounts are arrays of draws."""
 
-    def __init__(self, space: Space, evidence: Evidence, node: Node) -> None:
+    def __init__(
+        self, space: Space, evidence: Evidence, node: Node, most_designs: int = MAX_DESIGNS
+    ) -> None:
         self.space, self.evidence, self.node = space, evidence, node
         self.measurements = evidence.measurements()
         self.model = CostModel(self.measurements)
         self.axes = [name for name in space.axes if name not in AGENTS[space.agent].free_parameters]
-        self.census = space.grid.census(self.axes, MAX_DESIGNS)
+        self.census = space.grid.census(self.axes, most_designs)
         self.designs = list(self.census)
         self.workloads = [self._workload(design) for design in self.designs]
         fitted = self.model.predict(self.workloads, drawn=False)

@@ -12,17 +12,17 @@ from engines.agents import AGENTS
 from engines.games import GAMES
 from explore.errors import suggestion
 from explore.importing.columns import ENERGY, Column
-from explore.importing.numerals import decimal_mark, is_number, parse_number
+from explore.importing.numerals import decimal_mark, is_number, parse_number, usual_mark
 from explore.store.imported import FACTS
 from explore.store.schema import COMPLETE, FAILED, STATES
 from explore.values import FLAGS, JOULES, identifier, parse_name
 from measure.meter import ESTIMATED, MEASURED, MIXED
 from measure.units import JOULES_PER_MWH
+from reports.results import RATES
 
 Parser = Callable[[str], Any]  # raises ValueError with what is wrong
 
 _MISSING = {"", "-", "\u2013", "\u2014", "?", "na", "n/a", "#n/a", "nan", "null"}
-_RATES = ("win_rate", "score")
 _LABELS = ("trial", "repeat")  # they need not be numbers
 _LARGEST = 2**53
 _WORDS = {
@@ -33,17 +33,19 @@ _WORDS = {
 }
 
 
-def parser_for(column: Column, cells: Sequence[str], file_mark: str | None) -> Parser:
+def parser_for(
+    column: Column, cells: Sequence[str], file_mark: str | None, delimiter: str
+) -> Parser:
     """It gives None for a cell that says nothing. A rate keeps the digits that it was given."""
     given = [cell for cell in cells if cell.lower() not in _MISSING]
-    mark = decimal_mark(given) or file_mark
+    mark = decimal_mark(given) or file_mark or usual_mark(given, delimiter)
     parse: Parser
     if not column.is_fact:
         parse = _parameter(column.name, given, mark)
     elif column.name in _WORDS:
         parse = partial(_word, _WORDS[column.name])
-    elif column.name in _RATES:
-        parse = _rate(column, given, mark)
+    elif column.name in RATES:
+        parse = _rate(column, given)
     elif FACTS[column.name] is float:
         parse = partial(_amount, column, mark)
     elif column.name in _LABELS and not all(map(is_number, given)):
@@ -60,9 +62,9 @@ def _word(words: dict[str, str], cell: str) -> str:
 
 
 def _count(mark: str | None, cell: str) -> int:
-    """A count has no fraction, so 1,250 can only be thousands."""
-    thousands = re.fullmatch(r"[1-9]\d{0,2}([.,])(?!000)\d{3}", cell)
-    number = parse_number(cell, ".,".replace(thousands[1], "") if thousands else mark)
+    """A count has no fraction, so if the decimal mark is unknown, 1.250 is in thousands."""
+    thousands = not mark and re.fullmatch(r"[1-9]\d{0,2}(,|\.(?!000))\d{3}", cell)
+    number = parse_number(cell.replace(thousands[1], "") if thousands else cell, mark)
     if number != int(number) or not 0 <= number <= _LARGEST:
         raise ValueError(f"{cell} is not a whole number from 0 to {_LARGEST:.0e}")
     return int(number)
@@ -83,7 +85,7 @@ def _amount(column: Column, mark: str | None, cell: str) -> float:
     return float(number) / per_unit
 
 
-def _rate(column: Column, given: Sequence[str], mark: str | None) -> Parser:
+def _rate(column: Column, given: Sequence[str]) -> Parser:
     """Bare numbers are percentages if the heading says so, or if any is above 1."""
 
     def number(cell: str) -> Decimal:  # no rate has thousands

@@ -9,8 +9,9 @@ from explore.errors import InputError, suggestion
 from explore.store.imported import FACTS
 from explore.values import JOULES, identifier
 from measure.units import HOURS_PER_YEAR, JOULES_PER_MWH, SECONDS_PER_HOUR
+from reports.results import RATES
 
-RESULTS = ("wins", "win_rate", "score")
+RESULTS = ("wins", *RATES)
 ENERGY = "energy_mwh"
 _DERIVED = ("win_rate_low", "win_rate_high", "starved", "symptoms")
 
@@ -30,10 +31,9 @@ _OTHER_UNITS: dict[str, tuple[str, float | None]] = (
     | {"node_years": ("node_hours", 1 / HOURS_PER_YEAR), "energy": (ENERGY, None)}
     | {f"energy_{unit}": (ENERGY, JOULES_PER_MWH / size) for unit, size in JOULES.items()}
     | {"joules": (ENERGY, JOULES_PER_MWH)}
-    | {f"{rate}_percent": (rate, 100) for rate in ("win_rate", "score")}
+    | {f"{rate}_percent": (rate, 100) for rate in RATES}
 )
-_KNOWN = {name: (name, 1) for name in FACTS} | _OTHER_UNITS
-_BY_LETTERS = {name.replace("_", ""): name for name in (*_KNOWN, *_DERIVED)}
+_BY_LETTERS = {name.replace("_", ""): name for name in (*FACTS, *_OTHER_UNITS, *_DERIVED)}
 
 
 def name_of(heading: str) -> str:
@@ -43,6 +43,10 @@ def name_of(heading: str) -> str:
         return _BY_LETTERS[letters]
     is_words = re.fullmatch(r"\w[\w\s-]*", heading)
     return identifier(heading) if is_words else unicodedata.normalize("NFC", heading)
+
+
+def _meaning(name: str) -> tuple[str, float | None]:
+    return _OTHER_UNITS.get(name, (name, 1))
 
 
 class Headings:
@@ -59,7 +63,9 @@ class Headings:
         return [self._renames.get(name, turned.get(name, name)) for name in names]
 
     def is_header(self, cells: Sequence[str]) -> bool:
-        return sum(map(bool, cells)) > 1 and not set(RESULTS).isdisjoint(self.names(cells))
+        return sum(map(bool, cells)) > 1 and any(
+            _meaning(name)[0] in RESULTS for name in self.names(cells)
+        )
 
     def columns(self, cells: Sequence[str], place: str) -> dict[int, Column]:
         """By position. Those to skip are left out."""
@@ -79,8 +85,8 @@ class Headings:
                     f"{place}: columns {earlier + 1} and {position + 1} are both '{name}'; "
                     "rename or remove one"
                 )
-            column = Column(heading, *_KNOWN.get(name, (name, 1)))
-            if column.is_fact and column.name != name and "%" in heading:
+            column = Column(heading, *_meaning(name))
+            if name in RATES and "%" in heading:  # it was renamed
                 column = column._replace(per_unit=100)
             if column.name not in found or column.name == name:  # of two units, ours is taken
                 found[column.name] = position, column

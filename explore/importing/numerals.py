@@ -16,10 +16,6 @@ _BY_MARK = {
 }
 
 
-class Doubt(ValueError):
-    """The text is one number or another."""
-
-
 def is_number(text: str) -> bool:
     return bool(_marks(_tidy(text)))
 
@@ -30,6 +26,12 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return shown.pop() if len(shown) == 1 else None
 
 
+def usual_mark(cells: Iterable[str], delimiter: str) -> str | None:
+    """The one that goes with the delimiter, unless some of these cells have the other."""
+    usual, other = {",": (".", ","), ";": (",", ".")}.get(delimiter, (None, ""))
+    return None if any(other in cell for cell in cells) else usual
+
+
 def parse_number(text: str, mark: str | None) -> Decimal:
     """`mark` is the decimal mark, if known. It matters only for a number such as 1,234."""
     tidy = _tidy(text)
@@ -37,7 +39,7 @@ def parse_number(text: str, mark: str | None) -> Decimal:
         raise ValueError(f"{text!r} is not a number")
     if _DOUBTFUL.fullmatch(tidy) and mark is None:
         whole = re.sub("[.,]", "", tidy)
-        raise Doubt(f"{text} may be {whole} or a fraction; write {whole} or {tidy}0")
+        raise ValueError(f"{text} may be {whole} or a fraction; write {whole} or {tidy}0")
     used = mark if mark and mark in marks else marks[0]
     return Decimal(tidy.replace("," if used == "." else ".", "").replace(",", "."))
 

@@ -1,5 +1,6 @@
 """Turns a sheet's rows into trials and checkpoints, and names all their mistakes at once."""
 
+import itertools
 import json
 from collections import Counter
 from decimal import Decimal
@@ -14,10 +15,8 @@ from explore.importing.sheet import Line, Sheet
 from explore.store.imported import Row
 from explore.store.schema import COMPLETE
 from measure.units import SECONDS_PER_HOUR
-from reports.results import COUNTS
+from reports.results import COUNTS, RATES
 from reports.words import MAX_LISTED, counted
-
-_USUAL_MARKS = {",": ".", ";": ","}  # by delimiter
 
 
 class _Entry(NamedTuple):
@@ -61,7 +60,7 @@ def _entries(
     mark = decimal_mark(line.cells[position] for position in columns for line in sheet.rows)
     for position, column in columns.items():
         cells = [line.cells[position] for line in sheet.rows]
-        parse = parser_for(column, cells, mark or _USUAL_MARKS.get(sheet.delimiter))
+        parse = parser_for(column, cells, mark, sheet.delimiter)
         for entry, cell in zip(entries, cells, strict=True):
             try:
                 if (value := parse(cell)) is not None:
@@ -75,7 +74,7 @@ def _complete(facts: dict[str, Any], columns: set[str]) -> None:
     """Fills in what follows from the rest, and checks that the rest agrees."""
     if "node_hours" not in columns and "train_seconds" in facts:
         facts["node_hours"] = facts["train_seconds"] / SECONDS_PER_HOUR
-    rates = {name: facts.pop(name) for name in ("win_rate", "score") if name in facts}
+    rates = {name: facts.pop(name) for name in RATES if name in facts}
     if not rates and not any(facts.get(count) for count in COUNTS):
         for name in (*COUNTS, "games"):  # a run with no result
             facts.pop(name, None)
@@ -122,7 +121,7 @@ def _trials(entries: list[_Entry], mistakes: list[tuple[Line, str]]) -> list[lis
     repeats, trials = Counter[str](), []
     for number, (label, trial) in enumerate(groups.items()):
         trial.sort(key=lambda entry: entry.facts.get("checkpoint", -1))
-        for earlier, entry in zip(trial, trial[1:], strict=False):  # noqa: RUF007
+        for earlier, entry in itertools.pairwise(trial):
             if clash := _clash(earlier, entry):
                 mistakes.append(
                     (entry.line, f"it is of the same trial as row {earlier.line.number}, {clash}")

@@ -1,10 +1,11 @@
 """A study as data frames, with everything that is derived from the stored counts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
@@ -193,8 +194,16 @@ def with_starved(trials: pd.DataFrame) -> pd.DataFrame:
 
 def _read(connection: sa.Connection, table: sa.Table, study: Study) -> pd.DataFrame:
     query = table.select().filter_by(study_id=study.id).order_by(*table.primary_key)
-    frame = pd.DataFrame(connection.execute(query).all(), columns=table.c.keys(), dtype=object)
-    return frame.astype({c.name: _DTYPES.get(c.type.python_type, object) for c in table.c})
+    columns = list(zip(*connection.execute(query).all(), strict=True)) or [()] * len(table.c)
+    return pd.DataFrame({c.name: _typed(c, each) for c, each in zip(table.c, columns, strict=True)})
+
+
+def _typed(column: sa.Column[Any], values: Sequence[Any]) -> pd.Series:
+    """By way of floats, which is far quicker. No stored integer is too large for one."""
+    kind = _DTYPES.get(column.type.python_type)
+    return (
+        pd.Series(np.array(values, float)).astype(kind) if kind else pd.Series(values, dtype=object)
+    )
 
 
 def _mwh(frame: pd.DataFrame, template: str) -> Any:

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from measure.factorial import additive
 from reports import blocks, drawing
 from reports.blocks import Plot, Plots, Section, Table, Text, percent
+from reports.effects import by_size
 from reports.findings import Findings
-from reports.sections.effects import by_size
 from reports.words import listed
 
 _MOST_AXES, _MOST_CHECKPOINTS = 6, 12
@@ -68,7 +68,7 @@ def _curves(findings: Findings, rows: pd.DataFrame, across: str) -> pd.DataFrame
             float(rows[across][rows.checkpoint == number].mean()),
         )
         levels = {name: axis.codes[is_here] for name, axis in findings.levels.items()}
-        results = findings.results(latest, findings.pools.spread_of(latest, ["design"]))
+        results = findings.results(latest)
         fit = additive(levels, results)
         for name in by_size(findings):
             if effect := fit.effect((name,)):

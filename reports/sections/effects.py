@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from matplotlib.axes import Axes
 from measure.factorial import Effect, Name
 from reports import blocks, drawing
 from reports.blocks import Block, Plot, Plots, Section, Table, Text, points
+from reports.effects import axis_rows, by_size, in_words, pair_rows
 from reports.findings import Findings
 from reports.words import listed
 
@@ -44,94 +44,23 @@ def section(findings: Findings) -> Section | None:
     return Section("What matters", content)
 
 
-def by_size(findings: Findings) -> dict[str, Effect]:
-    """The axes whose effects can be separated: those that matter first, and then the largest."""
-    found = findings.effects.axes.items() if findings.effects else ()
-    known = [(name, effect) for name, effect in found if effect]
-    return dict(sorted(known, key=lambda entry: (not entry[1].matters, -entry[1].span[0])))
-
-
-def axis_rows(findings: Findings) -> list[dict[str, Any]]:
-    """`effect` is the best value's lead over the worst. `matters` is None if untestable."""
-    rows = []
-    for name, effect in by_size(findings).items():
-        (size, radius), labels = effect.span, findings.levels[name].labels
-        rows.append(
-            {
-                "axis": name,
-                "best": labels[effect.shifts.argmax()],
-                "worst": labels[effect.shifts.argmin()],
-            }
-            | {"effect": size, "effect_low": size - radius, "effect_high": size + radius}
-            | _verdict(effect)
-        )
-    return rows
-
-
-def pair_rows(findings: Findings) -> list[dict[str, Any]]:
-    """`effect` is the furthest that a pair of values departs from the sum of their effects."""
-    rows = []
-    for name, effect in findings.effects.pairs.items() if findings.effects else ():
-        cell = np.abs(effect.shifts).round(12).argmax()
-        values = [
-            findings.levels[a].labels[code]
-            for a, code in zip(name, effect.cells[cell], strict=True)
-        ]
-        size, radius = float(effect.shifts[cell]), float(effect.radii[cell])
-        rows.append(
-            {"axes": list(name), "values": values}
-            | {"effect": size, "effect_low": size - radius, "effect_high": size + radius}
-            | _verdict(effect)
-        )
-    return rows
-
-
-def _verdict(effect: Effect) -> dict[str, Any]:
-    if not effect.freedom:
-        return {"p_value": None, "matters": None}
-    return {"p_value": effect.p_value, "matters": effect.matters}
-
-
 def _summary(findings: Findings, effects: dict[str, Effect]) -> Iterator[str]:
-    assert findings.effects
-    mattering = [row for row in axis_rows(findings) if row["matters"]]
-    if effects and not findings.effects.fit.freedom:
-        yield (
-            "There are too few results to tell an axis's effect from the luck of the seeds, and "
-            "the intervals cover the games alone."
-        )
-    elif mattering:
-        parts = [
-            f"{row['axis']} ({row['best']} leads {row['worst']} by {100 * row['effect']:.1f} "
-            "points)"
-            for row in mattering
-        ]
-        yield (
-            f"The {'axes that matter are' if parts[1:] else 'axis that matters is'} "
-            f"{listed(parts)}."
-        )
-    elif effects:
-        yield "No axis has an effect that stands out from the noise."
-    if pairs := [
-        " with ".join(name) for name, each in findings.effects.pairs.items() if each.matters
-    ]:
-        yield f"These interact, so their best values should be chosen together: {'; '.join(pairs)}."
+    yield from in_words(findings)
     if tangled := [name for name in findings.levels if name not in effects]:
         yield (
-            f"The designs so far cannot separate the effect of {listed(tangled, 'or')} from the "
-            "others'."
+            f"These designs cannot separate the effect of {listed(tangled, 'or')} from the others'."
         )
     if others := [name for name in findings.study.axes if name not in findings.levels]:
         yield (
-            "Left out, for having one value among the complete trials, or too many: "
-            f"{listed(others)}."
+            f"Left out, for having one value in the complete trials, or too many: {listed(others)}."
         )
-    if effects and findings.effects.fit.freedom:
+    if any(effect.freedom for effect in effects.values()):
         yield (
-            "Effects come from one fit of all the axes, so they hold on a partial or uneven "
-            "grid. An "
-            "axis that does nothing is said to matter at most one time in twenty."
+            "Effects come from one fit of all the axes, so they hold on a partial or uneven grid. "
+            "An axis that does nothing is said to matter at most one time in twenty."
         )
+    elif effects:
+        yield "The intervals here cover the games alone."
 
 
 def verdicts(frame: pd.DataFrame) -> list[blocks.Column]:

@@ -45,8 +45,6 @@ def visible_texts(figure):
 def check(plot):
     with rendering.styled():
         figure = rendering.laid_out(plot)
-        if plot.key:
-            rendering.add_key(figure, plot.key)
         figure.draw_without_rendering()
         boxes = [
             (
@@ -95,7 +93,7 @@ def test_names_stay_text_in_a_figure_whatever_the_users_settings(tmp_path):
     study = findings(imported(tmp_path, hostile_runs()))
     (plot,) = (p for p in plots_of(build(study) for build in SECTIONS) if p.name == "effects")
     with matplotlib.rc_context({"text.usetex": True}):
-        files = rendering.render(plot).files
+        files = rendering.render(plot)
     assert all(
         text in files["svg"].decode() for text in (r">$\frac{1$ &amp; &lt;b&gt;<", ">=SUM(A1)<")
     )
