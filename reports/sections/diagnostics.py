@@ -15,7 +15,7 @@ from reports.symptoms import symptoms
 from reports.words import show_some
 
 LOSSES = {"policy_loss": "Policy loss (nats)", "value_loss": "Value loss (squared error)"}
-_MOST_LINES, _MOST_FAILURES = 300, 50
+_MOST_LINES, _MOST_FAILURES = 240, 50
 
 
 def section(findings: Findings) -> Section | None:

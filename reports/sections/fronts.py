@@ -100,10 +100,12 @@ def _table(findings: Findings, cost: str, points: pd.DataFrame) -> Table:
     shown = pd.concat([points[points.on_front][::-1], near])
     caption = f"The front against {COSTS[cost].words}, strongest first"
     caption += ", and then the points likeliest to belong on it" * bool(len(near))
-    data = findings.published(points.rename(columns={"number": "point"}))
+    data = findings.published(
+        points[points.on_front | (points.chance > 0)].rename(columns={"number": "point"})
+    )
     return Table(
         COSTS[cost].file,
-        f"{caption}. The file has every point.",
+        f"{caption}. The file has all that have a chance.",
         data,
         _columns(findings, cost, shown),
     )

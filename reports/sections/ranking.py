@@ -11,7 +11,7 @@ from reports.findings import Findings
 from reports.results import plain_rows
 from reports.words import show, show_some
 
-_DRAWN, _LISTED = 10, 1000
+_DRAWN, _LISTED = 10, 300
 
 
 def section(findings: Findings) -> Section | None:
