@@ -24,7 +24,10 @@ from reports.report import progress, summary, write_report
 from reports.study import SPACE_FILE, Source
 
 _GRID = "It takes every combination of the values in the file, with its usual number of repeats."
-_NO_GRID = "That needs each run's cost, and a complete trial for each of an axis's few values."
+_NO_GRID = (
+    "That needs each run's cost, and axes with few values, no gaps, and a complete trial for "
+    "each value."
+)
 
 
 def report(
@@ -62,7 +65,8 @@ def gather(database: Database, study: Study, space: Space | None = None) -> repo
     trials, caveats = frames.inside(frames.trials).reset_index(drop=True), list[str]()
     if study.is_imported:
         price = price_of_grid(frames)
-        caveats = [_NO_GRID] if price is None else [_GRID] * bool(study.space["axes"])
+        if price is None or study.space["axes"]:
+            caveats.append(_GRID if price else _NO_GRID)
     else:
         try:
             space = space or space_of(study)
@@ -75,12 +79,18 @@ def gather(database: Database, study: Study, space: Space | None = None) -> repo
                 )
         except InputError:
             price, caveats = None, ["This version cannot read the study's space file."]
-    stated = ((key, value) for key, value in study.fingerprint.items() if value is not None)
+    terms = {
+        k: v
+        for k, v in study.fingerprint.items()
+        if v is not None and not k.startswith("parameters.")
+    }
     return reports.study.Study(
         name=study.name,
         axes=study.space["axes"],
         fixed={k: v for k, v in study.parameters({}).items() if k not in study.space["axes"]},
-        terms={key: value for key, value in stated if not key.startswith("parameters.")},
+        terms={
+            key: f"{value:g}s" if key == "budget.time" else value for key, value in terms.items()
+        },
         **objective,
         status=describe(frames),
         source=_source(study),

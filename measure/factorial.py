@@ -35,6 +35,7 @@ class Results(NamedTuple):
     variances: Vector  # of the noise that is known
     freedom: float = 0  # the degrees of freedom behind the seeds' part of that; 0 if it has none
     coverage: float = 0  # the share of the grid that these designs are
+    trends: tuple[Vector, ...] = ()  # what else to adjust for, each about 1 in size
 
 
 class Effect(NamedTuple):
@@ -68,13 +69,15 @@ class _Term(NamedTuple):
 
 class Fit:
     def __init__(self, terms: Mapping[Name, _Term], results: Results) -> None:
-        self.terms, (means, known, seeds_freedom, coverage) = terms, results
-        table = np.column_stack([np.ones(len(means)), *(term.columns for term in terms.values())])
+        self.terms, (means, known, seeds_freedom, coverage, trends) = terms, results
+        columns = [term.columns for term in terms.values()]
+        table = np.column_stack([np.ones(len(means)), *columns, *trends])
         solver = np.linalg.pinv(table.T @ table, _TINY, hermitian=True) @ table.T
         self._coefficients, self._is_fixed = solver @ means, (solver * table.T).sum(1) > 1 - 1e-6
         leverages = (table * solver.T).sum(1)
         self.spare = len(means) - round(leverages.sum())  # degrees of freedom
-        excess = np.square(means - table @ self._coefficients).sum() - (1 - leverages) @ known
+        self.fitted = table @ self._coefficients
+        excess = np.square(means - self.fitted).sum() - (1 - leverages) @ known
         self.misfit = max(0.0, float(excess) / self.spare) if self.spare else 0.0
         # Where seeds are accounted for, the misfit is real. It then blurs an average over the grid
         # only as far as designs are missing from the grid.

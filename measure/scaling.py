@@ -29,6 +29,7 @@ class Line(NamedTuple):
     quantile: float
     cheapest: float
     dearest: float
+    is_along_trials: bool  # or else the slope compares dearer trials with cheaper ones
 
     @property
     def slope_radius(self) -> float:
@@ -58,27 +59,41 @@ class Line(NamedTuple):
         return Crossing(cost, low, high, cost is None or not self.cheapest <= cost <= self.dearest)
 
 
-def fit_line(costs: Vector, elos: Vector, covariance: Vector, trials: Vector) -> Line | None:
+def fit_line(
+    costs: Vector, elos: Vector, covariance: Vector, trials: Vector, designs: Vector
+) -> Line | None:
     """Least squares. None if the costs are too alike.
 
-    Checkpoints of one trial share its luck, so the line's error comes from leaving out each trial
-    in turn. It is never less than the games alone would give, by `covariance`.
+    The slope is that within trials, if any has checkpoints far enough apart: a dearer design need
+    not be a stronger one. Those checkpoints share their trial's luck, so the error comes from
+    leaving out each trial in turn, or for a slope across trials, each design. It is never less
+    than `covariance`, the games' own, gives.
     """
     if len(costs) < 2 or costs.max() < LEAST_RANGE * costs.min():
         return None
-    centre = float(np.log10(costs).mean())
-    table = np.column_stack([np.ones(len(costs)), np.log10(costs) - centre])
-    solver = np.linalg.pinv(table)
-    line, errors, freedom = solver @ elos, solver @ covariance @ solver.T, 0
-    rests = [trials != trial for trial in np.unique(trials)]
-    if len(rests) > 1 and all(np.ptp(costs[rest]) > 0 for rest in rests):
-        lines = np.array([np.linalg.lstsq(table[rest], elos[rest])[0] for rest in rests])
-        freedom = len(rests) - 1
+    centre, trials = float(np.log10(costs).mean()), np.unique(trials, return_inverse=True)[1]
+    logs, rests = np.log10(costs) - centre, [trials != trial for trial in np.unique(trials)]
+    is_along = any(np.ptp(logs[~rest]) >= math.log10(LEAST_RANGE) for rest in rests)
+    groups = trials if is_along else 0 * trials
+    rests = rests if is_along else [designs != design for design in np.unique(designs)]
+    steps = logs - (np.bincount(groups, logs) / np.bincount(groups))[groups]
+
+    def solver(rows: Vector) -> Vector:
+        """[level and slope, rows]: their weights on those rows' Elos."""
+        own = steps[rows] - steps[rows].mean()
+        slope = own / (own @ own)
+        return np.array([1 / len(own) - logs[rows].mean() * slope, slope])
+
+    weights = solver(slice(None))
+    line, errors = weights @ elos, weights @ covariance @ weights.T
+    if len(rests) > 1 and all(np.ptp(steps[rest]) > 0 for rest in rests):
+        lines, freedom = np.array([solver(rest) @ elos[rest] for rest in rests]), len(rests) - 1
         errors = _larger(errors, np.cov(lines.T, bias=True) * freedom)
     elif (freedom := len(costs) - 2) > 0:
-        errors = _larger(errors, np.square(elos - table @ line).sum() / freedom * solver @ solver.T)
-    level, slope = line.tolist()
-    return Line(centre, level, slope, errors, float(student(freedom)), costs.min(), costs.max())
+        scatter = np.square(elos - line[0] - line[1] * logs).sum() / freedom
+        errors = _larger(errors, scatter * weights @ weights.T)
+    (level, slope), quantile = line.tolist(), float(student(freedom))
+    return Line(centre, level, slope, errors, quantile, costs.min(), costs.max(), is_along)
 
 
 def _larger(first: Vector, second: Vector) -> Vector:

@@ -16,7 +16,8 @@ from measure.intervals import CONFIDENCE, student, wilson
 from measure.regression import Vector
 
 DRAWS = 1000
-_ENOUGH_FREEDOM = 4
+_LEAST_FREEDOM, _AMPLE_FREEDOM = 4, 10
+_POOL_WEIGHT = 4  # in degrees of freedom, against a design's own spread
 _NUMBERS_AT_ONCE = 2_000_000
 
 
@@ -41,6 +42,9 @@ class Spread(NamedTuple):
     variance: float  # of a design's angle from seed to seed
     freedom: float
     basis: Basis
+
+
+NO_SPREAD = Spread(0.0, 0, Basis.NONE)
 
 
 class Strengths(NamedTuple):
@@ -76,12 +80,15 @@ def game_variances(rates: Vector, games: Vector, half_points: Vector) -> Vector:
     return (1 - half_points / (games + 2) / (4 * eased * (1 - eased))) / (4 * games)
 
 
-def seed_spread(samples: Samples, levels: Levels, trials: Vector) -> Spread:
-    """From repeats, or if those say less, from a fit to the samples' `levels`."""
+def seed_spread(
+    samples: Samples, levels: Levels, trials: Vector, trends: tuple[Vector, ...] = ()
+) -> Spread:
+    """From repeats, unless they are few and a fit to the samples' `levels` says far more."""
     measured = spread_of_repeats(samples, trials)
-    if measured.freedom < _ENOUGH_FREEDOM and levels:
-        fit = factorial(levels, Results(angle(samples.rates), samples.variances)).fit
-        if (freedom := fit.spare * _independent(trials)) >= _ENOUGH_FREEDOM:
+    if measured.freedom < _AMPLE_FREEDOM and levels:
+        fit = factorial(levels, Results(angle(samples.rates), samples.variances, trends=trends)).fit
+        freedom = fit.spare * _independent(trials)
+        if freedom >= max(_LEAST_FREEDOM, 4 * measured.freedom):
             return Spread(fit.misfit, freedom, Basis.MODEL)
     return measured
 
@@ -89,14 +96,14 @@ def seed_spread(samples: Samples, levels: Levels, trials: Vector) -> Spread:
 def spread_of_repeats(samples: Samples, trials: Vector) -> Spread:
     excess, freedom = (part.sum() for part in _excess(samples))
     if not freedom:
-        return Spread(0.0, 0, Basis.NONE)
+        return NO_SPREAD
     return Spread(max(0.0, excess / freedom), max(1, freedom * _independent(trials)), Basis.REPEATS)
 
 
 def pooled(samples: Samples, spread: Spread) -> Strengths:
     """All of a group's games count alike. Seeds that differ more than most widen its interval."""
     groups, (excess, freedom) = samples.groups, _excess(samples)
-    own = (_ENOUGH_FREEDOM * spread.variance + excess) / (_ENOUGH_FREEDOM + freedom)
+    own = (_POOL_WEIGHT * spread.variance + excess) / (_POOL_WEIGHT + freedom)
     games = np.bincount(groups, samples.games)
     variances = samples.variances + np.maximum(own, spread.variance)[groups]
     return Strengths(

@@ -49,19 +49,26 @@ def _about_the_best(findings: Findings) -> Iterator[Statement]:
         text += f" It ties with {counted(ties - 1, 'other')}."
     if pd.notna(best.untrained):
         text += f" Untrained, it had {percent(best.untrained)}."
-    if best.failed_seeds:
-        text += f" That leaves out {counted(best.failed_seeds, 'seed')} that failed."
+    if best.lost_seeds:
+        text += (
+            f" It is flattered by leaving out {counted(best.lost_seeds, 'failed or pruned seed')}."
+        )
     yield Statement("Best design", text)
     if len(designs) > 1 or pd.notna(best.fresh):
         yield _on_fresh_games(findings)
-    yield Statement("How sure", f"{_verdict(findings)} {spread_words(findings)}")
+    sureness = [_verdict(findings), _spread(findings), *_with_a_new_seed(findings)]
+    yield Statement("How sure", " ".join(sureness))
     if len(rivals := designs[1:][designs.may_be_best[1:]]):
         named = rivals.head(_RIVALS_NAMED)
+        count = (
+            f"{len(rivals):,} of the {len(designs) - 1:,} other designs"
+            if len(designs) > 2
+            else "The other design"
+        )
         yield Statement(
             "Cannot be told apart",
-            f"{len(rivals):,} of the {counted(len(designs) - 1, 'other design')} cannot be told "
-            f"apart from it{', among them' * (len(named) < len(rivals))}:",
-            [f"{findings.label(row.Index)}: {percent(row.strength)}" for row in named.itertuples()],
+            f"{count} cannot be told apart from it{', among them' * (len(named) < len(rivals))}:",
+            [f"{percent(row.strength)}: {findings.label(row.Index)}" for row in named.itertuples()],
         )
 
 
@@ -76,14 +83,16 @@ def _on_fresh_games(findings: Findings) -> Statement:
         )
         flattered = f"The best of {len(designs):,} noisy results is flattered"
         return Statement(topic, f"{flattered}, and it has played no fresh games. {remedy}")
+    is_partial = best.fresh_seeds < best.seeds
+    part = f", with {best.fresh_seeds} of its {best.seeds} seeds" if is_partial else ""
     text = (
-        f"Played again, it had {percent(best.fresh)} in {counted(best.fresh_games, 'new game')} "
-        f"({percent(best.fresh_low)} to {percent(best.fresh_high)})."
+        f"Played again{part}, it had {percent(best.fresh)} ({percent(best.fresh_low)} to "
+        f"{percent(best.fresh_high)}) in {counted(best.fresh_games, 'new game')}."
     )
     if len(designs) > 1:
         text += (
-            " Quote this figure: the best of many noisy results is flattered. These are the same "
-            "networks, so a lucky seed still counts in it."
+            " The best of many noisy results is flattered, and this figure is free of lucky games. "
+            "It is for the same weights, so a lucky seed still counts in it."
         )
     if (top := tested.loc[tested.fresh.idxmax()]).fresh > best.fresh:
         text += (
@@ -105,11 +114,26 @@ def _verdict(findings: Findings) -> str:
         )
     if designs.may_be_best.sum() == 1:
         why = "it has only one seed" if best.seeds == 1 else "too few designs were repeated"
+        why = "some of its seeds did not finish" if best.lost_seeds else why
         return f"No sure winner: it leads by more than chance seems to explain, but {why}."
     return f"No sure winner. Its chance of being the best is {chance(best.chance_best)}."
 
 
-def spread_words(findings: Findings) -> str:
+def _with_a_new_seed(findings: Findings) -> Iterator[str]:
+    best = findings.designs.iloc[0]
+    predicted = findings.predicted(best.name) if best.seeds == 1 else None
+    if (
+        findings.pools.spread.variance
+        and predicted is not None
+        and predicted < best.strength - 0.01
+    ):
+        yield (
+            f"The axes' effects alone predict {percent(predicted)} for this design, and with a new "
+            "seed it may well fall back towards that."
+        )
+
+
+def _spread(findings: Findings) -> str:
     """An angle's spread is as many points at a rate of a half, and fewer towards either end."""
     spread = findings.pools.spread
     size = f"a standard deviation of {100 * spread.variance**0.5:.1f} points at a rate of 50%"
@@ -131,34 +155,37 @@ def spread_words(findings: Findings) -> str:
 
 def _cheapest(findings: Findings) -> Statement:
     target = f"{100 * findings.goals.target:g}%"
-    topic, cheapest, surely = (
-        f"Cheapest to reach {target}",
-        *map(findings.cheapest, ("strength", "low")),
-    )
+    topic = f"Cheapest to reach {target}"
+    cheapest, surely = findings.cheapest("strength"), findings.cheapest("low")
     if cheapest.empty:
         highest = percent(findings.pools.points.strength.max())
         return Statement(topic, f"No design has reached {target}. The highest result is {highest}.")
     if pd.isna(cheapest.node_hours.iloc[0]):
         return Statement(topic, f"Unknown: {target} was reached, but at a cost that is unknown.")
-    text = f"{_point(findings, cheapest.iloc[0])}."
+    text = _point(findings, cheapest.iloc[0])
+    if surely.index.equals(cheapest.index):
+        return Statement(topic, text)
+    text += " That may be luck, as the first of many noisy results to cross a line is flattered."
     if surely.empty:
-        text += f" No design's whole interval lies above {target}."
-    elif surely.index[0] != cheapest.index[0]:
-        text += (
-            f" The cheapest whose whole interval lies above {target} is "
-            f"{_point(findings, surely.iloc[0])}."
-        )
-    return Statement(topic, text)
+        return Statement(topic, f"{text} No design's whole interval lies above {target}.")
+    safer = _point(findings, surely.iloc[0])
+    return Statement(topic, f"{text} The whole interval lies above {target} for {safer}")
 
 
 def _point(findings: Findings, point: Any) -> str:
     stage = "" if pd.isna(point.checkpoint) else f", at checkpoint {point.checkpoint}"
     stage = ", untrained" if stage and point.checkpoint == 0 else stage
     trials = f"trial{'s' * (len(point.trials) > 1)} {show_some(point.trials)}"
-    return (
+    text = (
         f"{findings.label(point.design)}{stage} ({trials}): {with_interval(point)} for "
-        f"{_hours(point.node_hours)}"
+        f"{_hours(point.node_hours)}."
     )
+    own = findings.study.trials[(findings.pools.design_of == point.design).to_numpy()]
+    if len(own) > point.seeds:
+        text += f" That is {point.seeds} of the design's {len(own)} trials."
+    if failed := (own.state == "failed").sum():
+        text += f" {counted(failed, 'trial')} of this design failed."
+    return text
 
 
 def spend(findings: Findings) -> Statement:
@@ -199,15 +226,15 @@ def full_space(findings: Findings) -> Statement:
             f"All its {runs} would cost {cost}, or {years}, and {energy}. That is an estimate "
             f"from {counted(price['trials'], 'complete trial')}."
         )
+    if not study.is_imported:
+        text += " It includes the study's overhead so far."
     return Statement(topic, " ".join([text, *study.caveats]))
 
 
 def _hours(hours: float | None) -> str:
-    return (
-        "an unknown cost"
-        if hours is None or pd.isna(hours)
-        else f"{format_number(hours)} node-hours"
-    )
+    if hours is None or pd.isna(hours):
+        return "an unknown cost"
+    return f"{format_number(hours)} node-hours"
 
 
 def _figure(price: Mapping[str, Any], key: str, write: Format) -> str:

@@ -56,14 +56,19 @@ class Column(NamedTuple):
 
 
 class Table(NamedTuple):
-    """The columns may show only the first of the data's rows. The CSV file has them all."""
+    """The page shows the columns that are not blank. The CSV file has the data, in full."""
 
     name: str
     caption: str
     data: pd.DataFrame
     columns: Sequence[Column]
     has_filter: bool = False
+    is_folded: bool = False  # until its caption is clicked
     charts: Mapping[str, Any] | None = None  # by a row's first cell: what opens below it
+
+    @property
+    def shown(self) -> list[Column]:
+        return [column for column in self.columns if any(column.cells)]
 
 
 class Attachment(NamedTuple):

@@ -9,7 +9,7 @@ import pandas as pd
 
 from measure.factorial import Factorial, Results, factorial
 from measure.pareto import chances_on_front, front
-from measure.strength import Basis, pooled, spread_of_repeats
+from measure.strength import NO_SPREAD, Basis, pooled, spread_of_repeats
 from reports.ladder import Ladder
 from reports.levels import Axis
 from reports.pooling import COSTS, Pools, strengths_of
@@ -38,7 +38,12 @@ class Findings:
         """Whether the best design stands alone, on the evidence of its own repeats."""
         designs, is_measured = self.designs, self.pools.spread.basis is Basis.REPEATS
         stands_alone = len(designs) > 1 and designs.may_be_best.sum() == 1
-        return bool(stands_alone and is_measured and designs.seeds.iloc[0] > 1)
+        return bool(
+            stands_alone
+            and is_measured
+            and designs.seeds.iloc[0] > 1
+            and not designs.lost_seeds.iloc[0]
+        )
 
     @cached_property
     def fronts(self) -> dict[str, pd.DataFrame]:
@@ -79,19 +84,29 @@ class Findings:
         codes = {name: axis.codes for name, axis in self.levels.items()}
         return factorial(codes, self.results(self.pools.finals))
 
+    def predicted(self, design: int) -> float | None:
+        """Its strength by the fit of the effects, in which its own luck counts for little."""
+        place = self.designs.index.sort_values().get_loc(design)
+        return float(np.clip(self.effects.fit.fitted[place], 0, 1)) if self.effects else None
+
     def results(self, rows: pd.DataFrame) -> Results:
         """The designs of these rows, to fit effects to.
 
         If repeats do not give the spread between seeds, the fit finds it in its own residuals.
         """
         samples = self.pools.samples(rows, rows.groupby("design").ngroup())
-        spread = spread_of_repeats(samples, rows.trial.to_numpy(int))
+        spread = NO_SPREAD
+        if self.pools.spread.basis is Basis.REPEATS:
+            spread = spread_of_repeats(samples, rows.trial.to_numpy(int))
         strengths = pooled(samples, spread)
         games = 1 / (4 * strengths.errors**2)
         eased = (strengths.rates * games + 0.5) / (games + 1)  # or a clean sweep would seem exact
         grid = math.prod(len(values) for values in self.study.axes.values())
         coverage = min(1, len(games) / max(1, grid))
-        return Results(strengths.rates, eased * (1 - eased) / games, spread.freedom, coverage)
+        is_here = self.designs.index.sort_values().isin(rows.design)
+        trends = tuple(trend[is_here] for axis in self.levels.values() for trend in axis.trends)
+        variances = eased * (1 - eased) / games
+        return Results(strengths.rates, variances, spread.freedom, coverage, trends)
 
     def label(self, design: int) -> str:
         values = self._values[design]

@@ -8,7 +8,7 @@ import pandas as pd
 from measure.elo import Pairing, Ratings, fit_elo, linked
 from measure.scaling import Crossing, Line, fit_line
 from reports.pooling import Pools
-from reports.results import COUNTS
+from reports.results import COUNTS, is_untrained, thinned
 from reports.study import ANCHOR, LADDER, SELECTION, player_name
 
 _MOST_WITHOUT_LADDER = 300  # checkpoints; the fit's time grows with the cube of this
@@ -54,12 +54,13 @@ class Ladder:
     def trained(self) -> pd.DataFrame:
         """The checkpoints that the line is fitted to."""
         table = self.table
-        return table[(table[self.cost] > 0) & (table.checkpoint != 0).fillna(True)]
+        return table[(table[self.cost] > 0) & ~is_untrained(table)]
 
     def line(self, above: str | None = None) -> Line | None:
         rows = self.trained
         elos, covariance = self._ratings.above(above or self.anchor, list(rows.name))
-        return fit_line(rows[self.cost].to_numpy(float), elos, covariance, rows.trial.to_numpy(int))
+        trials, designs = rows[["trial", "design"]].to_numpy(int).T
+        return fit_line(rows[self.cost].to_numpy(float), elos, covariance, trials, designs)
 
     def cost_of(self, lead: float, opponent: str) -> Crossing | None:
         """Of being so many Elo above an opponent."""
@@ -80,7 +81,7 @@ class Ladder:
         trials = rows.trial.unique()
         count = max(1, _MOST_WITHOUT_LADDER * len(trials) // max(1, len(rows)))
         rows = rows[rows.trial.isin(np.random.default_rng(0).permutation(trials)[:count])]
-        rows = rows.iloc[:: -(-len(rows) // (2 * _MOST_WITHOUT_LADDER)) or 1]
+        rows = rows.loc[thinned(rows.index, 2 * _MOST_WITHOUT_LADDER)]
         scores, opponent = rows.score.fillna(rows.win_rate), self._study.opponent
         return [
             Pairing(name, opponent, score * games, 0, (1 - score) * games)

@@ -85,5 +85,4 @@ def _html(title: str, subtitle: str, sections: Sequence[Section], images: dict[s
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         kind=lambda block: type(block).__name__,
-        zip=zip,
     )

@@ -19,7 +19,15 @@ from measure.strength import (
     seed_spread,
 )
 from reports.levels import MOST_WORDS, Axis, leveled
-from reports.results import COUNTS, RATES, design_numbers, finals, pooled_rates, ranked
+from reports.results import (
+    COUNTS,
+    RATES,
+    design_numbers,
+    finals,
+    is_untrained,
+    pooled_rates,
+    ranked,
+)
 from reports.study import CONFIRMATION, Study
 
 COSTS = ["node_hours", "energy_mwh", "think_seconds_per_move"]
@@ -54,13 +62,11 @@ class Pools:
         if len(designs):
             designs = ranked(designs, self.study.metric)
         strengths, states = strengths_of(designs), self.study.trials.state
-        untrained = self.rows[
-            (self.rows.checkpoint == 0).fillna(False) & self.rows.trial.isin(rows.trial)
-        ]
-        failed = self.design_of[(states == "failed").to_numpy()].value_counts()
+        untrained = self.rows[is_untrained(self.rows) & self.rows.trial.isin(rows.trial)]
+        lost = self.design_of[states.isin(["failed", "pruned"]).to_numpy()].value_counts()
         return designs.assign(
             untrained=pooled_rates(untrained, untrained.design)[self.study.metric],
-            failed_seeds=failed.reindex(designs.index, fill_value=0),
+            lost_seeds=lost.reindex(designs.index, fill_value=0),
             may_be_best=may_be_best(strengths) if len(designs) else False,
             chance_best=chances_of_best(strengths) if len(designs) else 0.0,
         ).join(self._fresh())
@@ -71,8 +77,7 @@ class Pools:
         rows, keys = self.rows, ["design", "checkpoint"]
         points = rows.groupby(keys, dropna=False).ngroup()
         is_final = points.isin(points[self.finals.index])
-        is_untrained = (rows.checkpoint == 0).fillna(False) & ~is_final
-        early = [rows[is_untrained], rows[~is_untrained & ~is_final]]
+        early = [rows[is_untrained(rows) & ~is_final], rows[~is_untrained(rows) & ~is_final]]
         stages = [(stage, self._spread(stage, keys)) for stage in early if len(stage)]
         parts = [
             self._pool(stage, keys, spread)
@@ -89,11 +94,13 @@ class Pools:
         return Samples(groups.to_numpy(int), rates, games, game_variances(rates, games, halves))
 
     def _spread(self, rows: pd.DataFrame, keys: list[str]) -> Spread:
-        levels = {name: axis.codes for name, axis in self.levels(rows.design).items()}
+        axes = self.levels(rows.design)
+        levels = {name: axis.codes for name, axis in axes.items()}
+        trends = tuple(trend for axis in axes.values() for trend in axis.trends)
         if "checkpoint" in keys and 1 < rows.checkpoint.nunique() <= MOST_WORDS:
             levels["checkpoint"] = pd.factorize(rows.checkpoint)[0]
         groups = rows.groupby(keys, dropna=False).ngroup()
-        return seed_spread(self.samples(rows, groups), levels, rows.trial.to_numpy(int))
+        return seed_spread(self.samples(rows, groups), levels, rows.trial.to_numpy(int), trends)
 
     def _pool(self, rows: pd.DataFrame, keys: list[str], spread: Spread) -> pd.DataFrame:
         """A cost is the mean over the seeds, and its error that of its logarithm."""
@@ -132,8 +139,9 @@ class Pools:
         rates = (sums.wins + halves / 2) / games
         errors = np.sqrt(game_variances(rates, games, halves))
         low, high = Strengths(rates.to_numpy(), errors.to_numpy(), np.zeros(len(sums))).interval()
-        columns = {"fresh": rates, "fresh_low": low, "fresh_high": high}
-        return pd.DataFrame(columns | {"fresh_games": games.astype("Int64")})
+        counts = {"fresh_games": games, "fresh_seeds": rows.groupby("design").trial.nunique()}
+        found = pd.DataFrame({"fresh": rates, "fresh_low": low, "fresh_high": high})
+        return found.join(pd.DataFrame(counts).astype("Int64"))
 
 
 def strengths_of(pools: pd.DataFrame) -> Strengths:

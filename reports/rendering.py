@@ -84,7 +84,9 @@ def laid_out(plot: Plot) -> Figure:
         floor = legend.get_window_extent().y1 / _DPI
     whole = axes.get_tightbbox(for_layout_only=True)
     assert whole
-    left, below, right, above = np.abs(whole.extents - axes.bbox.extents) / _DPI + _MARGIN
+    left, below, right, above = (
+        np.abs(np.subtract(whole.extents, axes.bbox.extents)) / _DPI + _MARGIN
+    )
     right = max(right, _SLACK)
     panel = Bbox.from_extents(
         left, floor + below, INCHES_WIDE - right, figure.get_figheight() - above

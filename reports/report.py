@@ -6,9 +6,10 @@ from typing import Any
 from reports import effects
 from reports.answer import answer
 from reports.findings import Findings
+from reports.goals import scaling
 from reports.page import write_page
 from reports.results import records
-from reports.sections import SECTIONS, elo
+from reports.sections import SECTIONS
 from reports.study import Study
 from reports.words import counted, listed
 
@@ -56,7 +57,7 @@ def summary(findings: Findings) -> dict[str, Any]:
         "effects": effects.axis_rows(findings),
         "interactions": effects.pair_rows(findings),
         "ratings": ratings(findings),
-        "scaling": elo.scaling(findings),
+        "scaling": scaling(findings),
         "full_space": study.full_space,
     }
 

@@ -37,6 +37,10 @@ def design_numbers(rows: pd.DataFrame, axes: list[str]) -> Any:
     return rows[axes].groupby(axes, dropna=False, sort=False).ngroup().to_numpy()
 
 
+def is_untrained(checkpoints: pd.DataFrame) -> pd.Series:
+    return (checkpoints.checkpoint == 0).fillna(False).astype(bool)
+
+
 def finals(checkpoints: pd.DataFrame) -> pd.DataFrame:
     """The last checkpoint of each complete trial."""
     return checkpoints[checkpoints.state == "complete"].drop_duplicates("trial", keep="last")
@@ -66,6 +70,13 @@ def leading_trials(checkpoints: pd.DataFrame, axes: list[str], metric: str) -> l
     """Each design's complete trials, the best design first."""
     last = finals(checkpoints)
     return list(ranked(pooled_rates(last, design_numbers(last, axes)), metric).trials)
+
+
+def thinned(values: Any, most: int) -> Any:
+    """Evenly, with the first and the last."""
+    return (
+        values if len(values) <= most else values[np.linspace(0, len(values) - 1, most).astype(int)]
+    )
 
 
 def records(frame: pd.DataFrame) -> list[dict[str, Any]]:

@@ -5,6 +5,7 @@ import pandas as pd
 from measure.intervals import Z
 from measure.strength import angle
 from reports.pooling import Pools
+from reports.results import is_untrained
 
 _NEARLY_ALL, _OVERFLOWING = 0.9, 0.1
 
@@ -13,12 +14,11 @@ def symptoms(pools: Pools) -> pd.DataFrame:
     """Whether each trial shows each. The columns' names are for people to read."""
     trials, finals = pools.study.trials.set_index("trial"), pools.finals.set_index("trial")
     rows, by_trial = pools.rows, pools.study.iterations.groupby("trial")
-    untrained = rows[(rows.checkpoint == 0).fillna(False)].set_index("trial").strength
+    untrained = rows[is_untrained(rows)].set_index("trial").strength
     peaks = rows.strength.groupby(rows.trial).max().reindex(finals.index)
     fall = angle(peaks) - angle(finals.strength)
-    is_trained = (finals.checkpoint > 0).fillna(False)
     signs = {
-        "no better than untrained": is_trained
+        "no better than untrained": ~is_untrained(finals)
         & (finals.strength <= untrained.reindex(finals.index)),
         "fell from its peak": fall > Z * (2 * finals.games.astype(float)) ** -0.5,
         "never trained": (trials.train_steps == 0) & (trials.state == "complete"),

@@ -12,7 +12,7 @@ from engines.agents import AGENTS
 from engines.games import GAMES
 from explore.errors import suggestion
 from explore.importing.columns import ENERGY, Column
-from explore.importing.numerals import decimal_mark, is_number, parse_number, usual_mark
+from explore.importing.numerals import is_number, mark_of_column, parse_number
 from explore.store.imported import FACTS
 from explore.store.schema import COMPLETE, FAILED, STATES
 from explore.values import FLAGS, JOULES, identifier, parse_name
@@ -38,7 +38,7 @@ def parser_for(
 ) -> Parser:
     """It gives None for a cell that says nothing. A rate keeps the digits that it was given."""
     given = [cell for cell in cells if cell.lower() not in _MISSING]
-    mark = decimal_mark(given) or file_mark or usual_mark(given, delimiter)
+    mark = mark_of_column(given, file_mark, delimiter)
     parse: Parser
     if not column.is_fact:
         parse = _parameter(column.name, given, mark)
@@ -97,15 +97,17 @@ def _rate(column: Column, given: Sequence[str]) -> Parser:
     has_signs = any(cell.endswith("%") for cell in given)
 
     def parse(cell: str) -> Decimal:
-        value, has_sign = number(cell), cell.endswith("%")
-        if not has_sign and column.per_unit != 100 and 0 < value <= 1 and is_percent:
+        value, is_bare = number(cell), not cell.endswith("%") and column.per_unit != 100
+        if is_bare and value > 1 and column.name == "score":
+            raise ValueError(f"{cell} may be points or a percentage; give a share, or add a %")
+        if is_bare and 0 < value <= 1 and is_percent:
             raise ValueError(
                 f"{cell} may be a share or a percentage, as the column also has {max(bare)}; "
                 f"correct it, or say --column '{column.heading}={column.name}_percent'"
             )
-        if not has_sign and column.per_unit != 100 and value == 1 and has_signs:
+        if is_bare and value == 1 and has_signs:
             raise ValueError("1 may be 1% or 100%; write which")
-        rate = value.scaleb(-2) if has_sign or is_percent else value
+        rate = value.scaleb(-2) if is_percent or not is_bare else value
         if not 0 <= rate <= 1:
             raise ValueError(f"{cell} is out of range; use 0 to 1, or 0% to 100%")
         return rate

@@ -14,16 +14,15 @@ from reports.results import RATES
 RESULTS = ("wins", *RATES)
 ENERGY = "energy_mwh"
 _DERIVED = ("win_rate_low", "win_rate_high", "starved", "symptoms")
+# Results in our exports and in any table of checkpoints, and parameters elsewhere.
+AMBIGUOUS = ("iterations", "train_steps", "objective", "weights")
 
 
 class Column(NamedTuple):
     heading: str  # as written
     name: str  # a key of FACTS, or a parameter's name
-    per_unit: float | None = 1  # of ours, in the heading's unit; None if each cell must say
-
-    @property
-    def is_fact(self) -> bool:
-        return self.name in FACTS
+    per_unit: float | None  # of ours, in the heading's unit; None if each cell must say
+    is_fact: bool
 
 
 _OTHER_UNITS: dict[str, tuple[str, float | None]] = (
@@ -77,6 +76,9 @@ class Headings:
         names = self.names(cells)
         if {"opponent", "side", "purpose"} <= set(names):
             raise InputError(f"{place}: this is a table of matches; import trials or checkpoints")
+        first_result = 0 if "checkpoint" in names else len(names)
+        if "win_rate_low" in names:  # our export, which has its parameters first
+            first_result = names.index("win_rate_low")
         for position, (heading, name) in enumerate(zip(cells, names, strict=True)):
             if not name or name in _DERIVED:
                 continue
@@ -85,7 +87,17 @@ class Headings:
                     f"{place}: columns {earlier + 1} and {position + 1} are both '{name}'; "
                     "rename or remove one"
                 )
-            column = Column(heading, *_meaning(name))
+            if (
+                re.search("m(Wh|J)", heading)
+                and name == name_of(heading)
+                and name.startswith("energy_")
+            ):
+                raise InputError(
+                    f"{place}: {heading!r} may mean milli or mega; write Wh, kWh or MWh"
+                )
+            ours, per_unit = _meaning(name)
+            is_set = ours in AMBIGUOUS and position < first_result
+            column = Column(heading, ours, per_unit, is_fact=ours in FACTS and not is_set)
             if name in RATES and "%" in heading:  # it was renamed
                 column = column._replace(per_unit=100)
             if column.name not in found or column.name == name:  # of two units, ours is taken

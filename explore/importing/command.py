@@ -8,9 +8,10 @@ from typing import Any
 from engines.contenders import RANDOM
 from explore.errors import InputError
 from explore.flags import optional
-from explore.importing.columns import Column, Headings
+from explore.importing.columns import AMBIGUOUS, Column, Headings
 from explore.importing.runs import read_rows
 from explore.importing.sheet import Sheet, read_sheet
+from explore.importing.totals import without_totals
 from explore.space.space import AN_AXIS
 from explore.store.database import Database
 from explore.store.imported import Row, save_imported
@@ -38,13 +39,16 @@ def import_csv(
     name = optional("--study", path.stem if study is None else study, parse_name)
     sheet = read_sheet(path, headings)
     found = headings.columns(sheet.header.cells, sheet.place(sheet.header))
+    sheet = without_totals(sheet, found)
     _check_unnamed(sheet)
     rows = read_rows(sheet, found)
 
     last = list({row.facts["trial"]: row for row in rows}.values())
     parameters = [column.name for column in found.values() if not column.is_fact]
-    values = {name: {row.design.get(name) for row in last} for name in parameters}
-    axes = {name: sorted(seen - {None}) for name, seen in values.items() if len(seen) > 1}  # type: ignore[type-var]
+    values: dict[str, set[Any]] = {
+        name: {row.design.get(name) for row in last} for name in parameters
+    }
+    axes = {name: sorted(seen - {None}) for name, seen in values.items() if len(seen) > 1}
     fixed = {name: next(iter(seen)) for name, seen in values.items() if name not in axes}
     metric = _metric(rows)
     fingerprint = dict.fromkeys(["game", "agent", "rules_version"])
@@ -103,6 +107,19 @@ def _warnings(
         for column in columns
         if len(axes.get(column.name, ())) == len(trials) >= _MANY_TRIALS
     ]
+    for column in columns:
+        if column.name == "opponent":
+            found.append(
+                "The opponent is taken for a parameter, but a report calls every result one "
+                "against random. Import each opponent's rows as a study."
+            )
+        elif (
+            column.is_fact and column.name in AMBIGUOUS and "win_rate_low" not in sheet.header.cells
+        ):
+            found.append(
+                f"{column.heading} is taken for a record of each checkpoint. If it is a "
+                f"parameter, import again with --column '{column.heading}=budget_{column.name}'."
+            )
     if sheet.skipped:
         numbers = show_some([line.number for line in sheet.skipped])
         found.append(f"Rows that were taken for notes or sums, and left out: {numbers}.")

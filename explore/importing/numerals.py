@@ -1,7 +1,7 @@
 """Reads numbers with decimal points or commas. A file's clear cells settle its doubtful ones."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 _SPACES = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")  # between thousands
@@ -26,10 +26,11 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return shown.pop() if len(shown) == 1 else None
 
 
-def usual_mark(cells: Iterable[str], delimiter: str) -> str | None:
-    """The one that goes with the delimiter, unless some of these cells have the other."""
-    usual, other = {",": (".", ","), ";": (",", ".")}.get(delimiter, (None, ""))
-    return None if any(other in cell for cell in cells) else usual
+def mark_of_column(cells: Sequence[str], file_mark: str | None, delimiter: str) -> str | None:
+    """Its own, or else the one that the rest of the file and its delimiter agree on."""
+    usual, other = {",": (".", ","), ";": (",", ".")}.get(delimiter, (file_mark, None))
+    is_settled = file_mark == usual or not (other and any(other in cell for cell in cells))
+    return decimal_mark(cells) or (usual if is_settled else None)
 
 
 def parse_number(text: str, mark: str | None) -> Decimal:
@@ -39,7 +40,8 @@ def parse_number(text: str, mark: str | None) -> Decimal:
         raise ValueError(f"{text!r} is not a number")
     if _DOUBTFUL.fullmatch(tidy) and mark is None:
         whole = re.sub("[.,]", "", tidy)
-        raise ValueError(f"{text} may be {whole} or a fraction; write {whole} or {tidy}0")
+        clear = tidy.rstrip("0").rstrip(".,") if tidy.endswith("0") else f"{tidy}0"
+        raise ValueError(f"{text} may be {whole} or a fraction; write {whole} or {clear}")
     used = mark if mark and mark in marks else marks[0]
     return Decimal(tidy.replace("," if used == "." else ".", "").replace(",", "."))
 

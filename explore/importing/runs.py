@@ -47,10 +47,8 @@ def _refuse(sheet: Sheet, mistakes: list[tuple[Line, str]]) -> None:
         mistakes.sort(key=lambda mistake: mistake[0].number)
         lines = [f"{sheet.place(line)}: {text}" for line, text in mistakes[:MAX_LISTED]]
         rest = len(mistakes) - len(lines)
-        more = f"There {'is' if rest == 1 else 'are'} {counted(rest, 'more mistake')}. " * bool(
-            rest
-        )
-        raise InputError("\n".join([*lines, f"{more}Nothing was imported."]))
+        lines += [f"And {counted(rest, 'more mistake')}."] if rest else []
+        raise InputError("\n".join([*lines, "Nothing was imported."]))
 
 
 def _entries(

@@ -20,7 +20,6 @@ _ROWS_ABOVE_HEADER = 100
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]+")
 _END = "\x1a"  # among the unseen, so no text has it
 _UNSEEN = re.compile("[\ufeff\u200b\u2060\x1a]")
-_SUMS = re.compile(r"(grand |sub)?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 class Line(NamedTuple):
@@ -72,10 +71,9 @@ def read_sheet(path: Path, headings: Headings) -> Sheet:
 
 
 def _is_remark(cells: list[str], filled: list[str]) -> bool:
-    """A comment, a lone sentence, or a row of sums."""
+    """A comment, or a lone sentence."""
     is_alone = filled == cells[:1] and (" " in cells[0] or cells[0].startswith("#"))
-    is_sum = _SUMS.fullmatch(cells[0]) and not any(re.search("[a-zA-Z]{2}", c) for c in cells[1:])
-    return is_alone or cells[0].startswith("# ") or bool(is_sum and not all(cells))
+    return is_alone or cells[0].startswith("# ")
 
 
 def _find_header(path: Path, text: str, headings: Headings) -> tuple[str, Line]:

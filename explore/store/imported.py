@@ -62,10 +62,11 @@ class ImportedFrames(Frames):
     def trials(self) -> pd.DataFrame:
         last = self._rows.drop_duplicates("trial", keep="last").reset_index(drop=True)
         if last.checkpoint.notna().any():  # its checkpoints hold good, but the trial has no result
-            last.loc[last.state == schema.FAILED, _RESULTS] = None
-        usage = with_starved(last[["train_seconds", *_COSTS, "cpu_share"]])
-        parts = [last[["trial", "state", "repeat", *self._names, *_RESULTS]], usage]
-        return pd.concat([*parts, last[["attempt", "seed", "failure"]]], axis=1)
+            last.loc[last.state == schema.FAILED, [c for c in _RESULTS if c not in self._names]] = (
+                None
+            )
+        usage = ["train_seconds", *_COSTS, "cpu_share", "starved", "attempt", "seed", "failure"]
+        return self._laid_out(with_starved(last), ["trial", "state", "repeat"], usage)
 
     @cached_property
     def checkpoints(self) -> pd.DataFrame:
@@ -73,12 +74,16 @@ class ImportedFrames(Frames):
         place = ["trial", "checkpoint", "state", "repeat"]
         costs = ["train_seconds", "weights", *_COSTS, "train_node_hours"]
         rows = self._rows[self._rows.games.notna()].reset_index(drop=True)
-        return rows[[*place, *self._names, *_RESULTS, *costs]]
+        return self._laid_out(rows, place, costs)
 
     @cached_property
     def ledger(self) -> pd.DataFrame:
         """A row for each trial, of no known phase."""
         return self.trials[["trial", "attempt", *_COSTS]].reindex(columns=super().ledger.columns)
+
+    def _laid_out(self, rows: pd.DataFrame, first: list[str], last: list[str]) -> pd.DataFrame:
+        """As for a recorded study. A parameter such as `iterations` displaces our column."""
+        return rows[list(dict.fromkeys([*first, *self._names, *_RESULTS, *last]))]
 
     @property
     def _names(self) -> list[str]:
@@ -90,4 +95,5 @@ class ImportedFrames(Frames):
         facts = pd.DataFrame(list(stored.facts), columns=list(FACTS), dtype=object)
         rows = with_rates(facts.astype(FACTS))
         rows["objective"] = rows.objective.fillna(rows[self.study.section("objective")["metric"]])
-        return rows.join(self._columns_of(stored.design, self._names))
+        parameters = self._columns_of(stored.design, self._names)
+        return rows.drop(columns=self._names, errors="ignore").join(parameters)

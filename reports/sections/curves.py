@@ -1,6 +1,8 @@
 """Learning curves, for each value of each axis."""
 
+from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from reports import blocks, drawing
 from reports.blocks import Plot, Plots, Section, Table, Text, percent
 from reports.effects import by_size
 from reports.findings import Findings
+from reports.results import thinned
 from reports.words import listed
 
 _MOST_AXES, _MOST_CHECKPOINTS = 6, 12
@@ -50,36 +53,31 @@ def section(findings: Findings) -> Section | None:
         blocks.ranges("95% interval", curves.low, curves.high, percent),
     ]
     data = curves.drop(columns="x") if across is None else curves.rename(columns={"x": across})
-    return Section(
-        "Learning curves",
-        [Text(text), Plots(plots), Table("curves", "The curves' points.", data, columns)],
-    )
+    table = Table("curves", "The curves' points.", data, columns, is_folded=True)
+    return Section("Learning curves", [Text(text), Plots(plots), table])
+
+
+def _points(findings: Findings, latest: pd.DataFrame, across: str) -> Iterator[tuple[Any, ...]]:
+    """At one checkpoint: each axis and value, and its x, its mean and the radius of that."""
+    order, results = findings.designs.index.sort_values(), findings.results(latest)
+    levels = {name: axis.codes[order.isin(latest.design)] for name, axis in findings.levels.items()}
+    fit, xs = additive(levels, results), latest[across].astype(float).groupby(latest.design).mean()
+    for name in by_size(findings):
+        if effect := fit.effect((name,)):
+            for code, mean, radius in zip(effect.cells[:, 0], *fit.level_means(name), strict=True):
+                label, x = findings.levels[name].labels[code], xs[levels[name] == code].mean()
+                yield name, label, x, mean, radius
+    if not by_size(findings):
+        yield "", _ALL, xs.mean(), *additive({}, results).mean_and_radius()
 
 
 def _curves(findings: Findings, rows: pd.DataFrame, across: str) -> pd.DataFrame:
     """A trial that skipped a checkpoint had nothing new to test, so its last result stands."""
-    numbers, order = np.sort(rows.checkpoint.unique()), findings.designs.index.sort_values()
-    picked = np.unique(np.linspace(0, len(numbers) - 1, _MOST_CHECKPOINTS).round().astype(int))
     found = []
-    for number in numbers[picked]:
+    for number in thinned(np.sort(rows.checkpoint.unique()), _MOST_CHECKPOINTS):
         latest = rows[rows.checkpoint <= number].drop_duplicates("trial", keep="last")
-        is_here, x = (
-            order.isin(latest.design),
-            float(rows[across][rows.checkpoint == number].mean()),
-        )
-        levels = {name: axis.codes[is_here] for name, axis in findings.levels.items()}
-        results = findings.results(latest)
-        fit = additive(levels, results)
-        for name in by_size(findings):
-            if effect := fit.effect((name,)):
-                labels = [findings.levels[name].labels[code] for code in effect.cells[:, 0]]
-                found += [
-                    (name, label, number, x, *each)
-                    for label, *each in zip(labels, *fit.level_means(name), strict=True)
-                ]
-        if not by_size(findings):
-            found.append(("", _ALL, number, x, *additive({}, results).mean_and_radius()))
-    curves = pd.DataFrame(found, columns=["axis", "value", "checkpoint", "x", "mean", "radius"])
+        found += [(number, *point) for point in _points(findings, latest, across)]
+    curves = pd.DataFrame(found, columns=["checkpoint", "axis", "value", "x", "mean", "radius"])
     mean, radius = curves["mean"], curves.pop("radius").astype(float)
     curves = curves.assign(
         mean=mean.clip(0, 1), low=(mean - radius).clip(0, 1), high=(mean + radius).clip(0, 1)

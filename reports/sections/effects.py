@@ -91,7 +91,7 @@ def _levels_table(findings: Findings, effects: dict[str, Effect]) -> Table:
                 name,
                 label,
                 int((findings.levels[name].codes == code).sum()),
-                mean + shift,
+                np.clip(mean + shift, 0, 1),
                 shift,
                 shift - radius,
                 shift + radius,
@@ -119,7 +119,9 @@ def _levels_table(findings: Findings, effects: dict[str, Effect]) -> Table:
         blocks.numbers("Points", frame.effect, points),
         blocks.ranges("95% interval", frame.effect_low, frame.effect_high, points),
     ]
-    return Table("effects-by-value", "Each value against its axis's mean.", frame, columns)
+    return Table(
+        "effects-by-value", "Each value against its axis's mean.", frame, columns, is_folded=True
+    )
 
 
 def _pairs_table(findings: Findings) -> Table:

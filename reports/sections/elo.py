@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from measure.elo import elo_of
 from measure.scaling import Line
 from measure.units import format_number
 from reports import blocks, drawing
 from reports.blocks import Block, Plot, Plots, Section, Table, Text, signed, whole
 from reports.findings import Findings
+from reports.goals import goal_rows
 from reports.words import counted
 
 _FEW = 40  # with more checkpoints, bars and joining lines would hide the points
@@ -37,39 +36,6 @@ def section(findings: Findings) -> Section | None:
     return Section("Elo and compute", [*content, _ratings_table(findings)])
 
 
-def scaling(findings: Findings) -> dict[str, Any] | None:
-    """For JSON."""
-    if (line := findings.ladder.line()) is None:
-        return None
-    return {
-        "elo_per_tenfold": line.slope,
-        "elo_per_tenfold_low": line.slope - line.slope_radius,
-        "elo_per_tenfold_high": line.slope + line.slope_radius,
-        "cost": findings.ladder.cost,
-        "goals": goal_rows(findings),
-    }
-
-
-def goal_rows(findings: Findings) -> list[dict[str, Any]]:
-    ladder, study, (target, elo) = findings.ladder, findings.study, findings.goals
-    goals = (
-        [(f"score {100 * target:g}% against {study.opponent}", elo_of(target), study.opponent)]
-        if target < 1
-        else []
-    )
-    if elo is not None:
-        goals.append((f"reach {whole(elo)} Elo", elo, ladder.anchor))
-    goals += [
-        (f"match {name}", 0, name) for name in ladder.opponents.name[::-1] if name != ladder.anchor
-    ]
-    return [
-        {"goal": words, "node_hours": found.cost, "node_hours_low": found.low}
-        | {"node_hours_high": found.high, "is_extrapolation": found.is_extrapolation}
-        for words, lead, opponent in goals
-        if (found := ladder.cost_of(lead, opponent))
-    ]
-
-
 def _summary(findings: Findings, line: Line | None) -> Iterator[str]:
     ladder = findings.ladder
     if line is None:
@@ -87,7 +53,9 @@ def _summary(findings: Findings, line: Line | None) -> Iterator[str]:
             f"{counted(trials, 'leading trial' if ladder.is_played else 'trial')}, from "
             f"{format_number(line.cheapest)} to {format_number(line.dearest)} node-hours."
         )
-        if trials == 1:
+        if not line.is_along_trials:
+            yield "It compares dearer trials with cheaper ones, not longer training with shorter."
+        elif trials == 1:
             yield "With one trial, the interval leaves out the spread between seeds."
         elif ladder.is_played:
             yield "The leaders were chosen for ending well, so a typical design gains less."
@@ -99,8 +67,7 @@ def _summary(findings: Findings, line: Line | None) -> Iterator[str]:
     else:
         yield (
             "No ladder has been played, so these ratings come from the games against "
-            f"{ladder.anchor} "
-            "alone, and level off where a checkpoint wins nearly all of those."
+            f"{ladder.anchor} alone, and level off where nearly all of those are won."
         )
         if not findings.study.is_imported:
             yield "`explore rate` plays one."
@@ -125,17 +92,12 @@ def _goals_table(findings: Findings, goals: pd.DataFrame) -> Table:
 
 def _ratings_table(findings: Findings) -> Table:
     ladder, table = findings.ladder, findings.ladder.table
-    is_free = table.name != ladder.anchor
+    free = table.where(table.name != ladder.anchor)
     columns = [
         blocks.texts("Player", table.name),
         blocks.numbers("Elo", table.elo, whole),
-        blocks.ranges(
-            "95% interval",
-            table.elo_low.where(is_free),
-            table.elo_high.where(is_free),
-            whole,
-            "fixed",
-        ),
+        blocks.ranges("95% interval", free.elo_low, free.elo_high, whole, "fixed"),
+        blocks.texts("Rests on a sweep", table.rests_on_sweep.map({True: "yes", False: ""})),
         blocks.numbers("Games", table.games, whole),
         blocks.numbers("Node-hours", table[ladder.cost], missing=""),
         blocks.texts(
@@ -144,11 +106,10 @@ def _ratings_table(findings: Findings) -> Table:
     ]
     caption = "The ratings. trial:7@2 is trial 7 at checkpoint 2. The intervals cover the games."
     if table.rests_on_sweep.any():
-        columns.insert(
-            3, blocks.texts("Rests on a sweep", table.rests_on_sweep.map({True: "yes", False: ""}))
-        )
         caption += " Where one rests on a clean sweep, the true gap may be far larger."
-    return Table("elo", caption, table.drop(columns="design"), columns)
+    return Table(
+        "elo", caption, table.drop(columns="design"), columns, is_folded=not ladder.is_played
+    )
 
 
 def _draw(findings: Findings, line: Line, axes: Axes) -> None:
@@ -170,19 +131,10 @@ def _draw(findings: Findings, line: Line, axes: Axes) -> None:
         axes.axhline(elo, color=drawing.GREY, linestyle="--", linewidth=0.8, zorder=1)
     drawing.cost_axis(axes, cost, rows[cost])
     low, high = axes.get_ylim()
-    for name, height in zip(
-        opponents.name,
-        drawing.spaced(list(opponents.elo), (high - low) / 20, low, high),
-        strict=True,
-    ):
-        axes.text(
-            1.01,
-            height,
-            drawing.shortened(name, 19),
-            size=8,
-            va="center",
-            transform=axes.get_yaxis_transform(),
-        )
+    heights = drawing.spaced(list(opponents.elo), (high - low) / 20, low, high)
+    beside = axes.get_yaxis_transform()
+    for name, height in zip(opponents.name, heights, strict=True):
+        axes.text(1.01, height, drawing.shortened(name, 19), size=8, va="center", transform=beside)
     axes.set_ylabel(f"Rating (Elo above {drawing.shortened(ladder.anchor, 20)})")
     drawing.title(axes, f"{signed(line.slope)} Elo per tenfold compute")
     drawing.legend(axes, [*dots, *fitted], ["trained checkpoint", "fitted line"])

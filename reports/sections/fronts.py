@@ -1,5 +1,6 @@
 """The Pareto fronts of strength against node-hours, energy and thinking time."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,8 +10,9 @@ from matplotlib.axes import Axes
 
 from measure.units import format_energy, format_number
 from reports import blocks, drawing
-from reports.blocks import Block, Column, Format, Plot, Plots, Section, Table, Text, chance, percent
+from reports.blocks import Column, Format, Plot, Plots, Section, Table, Text, chance, percent
 from reports.findings import Findings
+from reports.results import is_untrained
 from reports.words import listed, show_some
 
 
@@ -28,78 +30,60 @@ COSTS = {
     ),
 }
 _NUMBERED = 10  # the strongest points of a front
-_LIKELY, _MOST_LIKELY = (
-    0.1,
-    20,
-)  # points off the front are listed from this chance, but no more than so many
+_LIKELY = 0.1  # a point off the front is listed if it has this chance
+_MOST_LIKELY = 20
+_IN_KEY = {"Point": "", "Chance on front": "Chance", "Checkpoint": "Ckpt"}
 
 
 def section(findings: Findings) -> Section | None:
     if findings.pools.rows.empty:
         return None
-    content: list[Block] = []
-    plots, tables = [], []
-    for cost, points in findings.fronts.items():
-        front = points[points.on_front]
-        points = points.assign(number=pd.Series(range(len(front), 0, -1), front.index, "Int64"))
-        tables.append(_table(findings, cost, points))
-        if np.ptp(points[cost]) == 0 and len(points) > 1:
-            content.append(
-                Text(
-                    f"All points took the same {COSTS[cost].words}, so that front is just the "
-                    "best of them."
-                )
-            )
-        named = points[(points.number <= _NUMBERED).fillna(False)][::-1]
-        key = [
-            column
-            for column in _columns(findings, cost, named)
-            if column.heading not in ("Trials", "95% interval")
-        ]
-        plots.append(
-            Plot(
-                COSTS[cost].file,
-                f"Strength against {COSTS[cost].words}. The bars are 95% intervals, and the "
-                "numbers "
-                "are those of the table below.",
-                partial(_draw, findings, cost, points),
-                inches_high=4.3,
-                key=list(
-                    zip(*([_short(heading), *cells] for heading, cells, _ in key), strict=True)
-                ),
-            )
-        )
-    if unknown := [each.words for cost, each in COSTS.items() if cost not in findings.fronts]:
-        content.append(
-            Text(
-                f"There is no front against {listed(unknown, 'or')}: that is unknown for this "
-                "study."
-            )
-        )
-    if findings.study.status["energy_method"] == "estimated":
-        content.append(
-            Text(
-                "Energy is an estimate here, and nearly time × a constant, so its front says "
-                "little more than that of node-hours."
-            )
-        )
-    intro = Text(
+    fronts = {cost: _numbered(points) for cost, points in findings.fronts.items()}
+    plots = [_plot(findings, cost, points) for cost, points in fronts.items()]
+    tables = [_table(findings, cost, points) for cost, points in fronts.items()]
+    return Section("Strength for the cost", [*map(Text, _words(findings)), Plots(plots), *tables])
+
+
+def _words(findings: Findings) -> Iterator[str]:
+    yield (
         "A point is a design at one checkpoint, with its repeats pooled. It is on a front if it is "
         "stronger than all that cost no more. Luck puts some there: a point's chance is how often "
         "it is on the front when all results are drawn anew within their errors."
     )
-    return Section("Strength for the cost", [intro, *content, Plots(plots), *tables])
+    for cost, points in findings.fronts.items():
+        if np.ptp(points[cost]) == 0 and len(points) > 1:
+            yield f"All points took the same {COSTS[cost].words}, so that front is just the best."
+    if unknown := [each.words for cost, each in COSTS.items() if cost not in findings.fronts]:
+        yield f"There is no front against {listed(unknown, 'or')}: that is unknown here."
+    if findings.study.status["energy_method"] == "estimated":
+        yield "Energy is an estimate here, so its front says little more than that of node-hours."
 
 
-def _short(heading: str) -> str:
-    return {"Chance on front": "chance", "Checkpoint": "ckpt", "Point": ""}.get(heading, heading)
+def _numbered(points: pd.DataFrame) -> pd.DataFrame:
+    """The front's points, from the strongest."""
+    front = points.index[points.on_front]
+    return points.assign(number=pd.Series(range(len(front), 0, -1), front, "Int64"))
+
+
+def _plot(findings: Findings, cost: str, points: pd.DataFrame) -> Plot:
+    file, words, _ = COSTS[cost]
+    columns = _columns(findings, cost, points[points.on_front].tail(_NUMBERED)[::-1])
+    key = [
+        [_IN_KEY.get(heading, heading), *cells]
+        for heading, cells, _ in columns
+        if heading not in ("Trials", "95% interval")
+    ]
+    caption = f"Strength against {words}, with 95% intervals. The numbers are those of its table."
+    draw = partial(_draw, findings, cost, points)
+    return Plot(file, caption, draw, inches_high=4.3, key=list(zip(*key, strict=True)))
 
 
 def _table(findings: Findings, cost: str, points: pd.DataFrame) -> Table:
     near = points[~points.on_front & (points.chance >= _LIKELY)].nlargest(_MOST_LIKELY, "chance")
     shown = pd.concat([points[points.on_front][::-1], near])
     caption = f"The front against {COSTS[cost].words}, strongest first"
-    caption += ", and then the points likeliest to belong on it" * bool(len(near))
+    if len(near):
+        caption += ", and then the points likeliest to belong on it"
     data = findings.published(
         points[points.on_front | (points.chance > 0)].rename(columns={"number": "point"})
     )
@@ -108,6 +92,7 @@ def _table(findings: Findings, cost: str, points: pd.DataFrame) -> Table:
         f"{caption}. The file has all that have a chance.",
         data,
         _columns(findings, cost, shown),
+        is_folded=cost != "node_hours",
     )
 
 
@@ -140,11 +125,11 @@ def finish(axes: Axes, findings: Findings, cost: str, amounts: pd.Series) -> Non
 
 
 def _draw(findings: Findings, cost: str, points: pd.DataFrame, axes: Axes) -> None:
-    is_untrained, front = (points.checkpoint == 0).fillna(False), points[points.on_front]
+    front = points[points.on_front]
     handles, labels = [draw_front(axes, front, cost, drawing.RED, "o")], ["front"]
     for rows, label, colour, marker in [
-        (points[~is_untrained], "trained", drawing.BLUE, "o"),
-        (points[is_untrained], "untrained", drawing.GREY, "x"),
+        (points[~is_untrained(points)], "trained", drawing.BLUE, "o"),
+        (points[is_untrained(points)], "untrained", drawing.GREY, "x"),
     ]:
         if len(rows):
             is_many = len(points) > drawing.MANY

@@ -21,15 +21,15 @@ def section(findings: Findings) -> Section | None:
     top, drawn = designs.head(_LISTED), designs.head(_DRAWN)
     columns = [
         blocks.numbers("Rank", range(1, len(top) + 1), whole),
-        *blocks.parameters(findings.pools.parameters.iloc[top.index]),
         blocks.numbers(study.metric_words.capitalize(), top.strength, percent),
         blocks.ranges("95% interval", top.low, top.high, percent),
+        *blocks.parameters(findings.pools.parameters.iloc[top.index]),
         blocks.texts("May be best", top.may_be_best.map({True: "yes", False: "no"})),
         blocks.numbers("Chance of being best", top.chance_best, chance),
-        *[blocks.numbers("Fresh games", top.fresh, percent, "")] * int(top.fresh.notna().any()),
-        *[blocks.numbers("Untrained", top.untrained, percent)] * int(top.untrained.notna().any()),
+        blocks.numbers("Fresh games", top.fresh, percent, ""),
+        blocks.numbers("Untrained", top.untrained, percent, ""),
         blocks.numbers("Seeds", top.seeds, whole),
-        *[blocks.numbers("Failed seeds", top.failed_seeds, whole)] * int(top.failed_seeds.any()),
+        blocks.numbers("Failed or pruned", top.lost_seeds.where(top.lost_seeds > 0), whole, ""),
         blocks.numbers("Node-hours", top.node_hours),
         blocks.texts("Trials", top.trials.map(show_some)),
     ]
@@ -41,29 +41,18 @@ def section(findings: Findings) -> Section | None:
         partial(_draw, findings, drawn),
         inches_high=1.5 + 0.38 * len(drawn),
     )
+    intro = Text(
+        "Designs are ranked by the last checkpoints of their complete trials, with repeats pooled. "
+        "Those that may be best form a set that holds the truly best design 95 times in 100, "
+        "however many were tried."
+    )
     caption = (
-        "All designs."
-        if len(top) == len(designs)
-        else f"The first {len(top):,} designs; the file has all."
+        f"The first {_LISTED} designs; the file has all."
+        if designs[_LISTED:].size
+        else "All designs."
     )
-    return Section(
-        "Ranking",
-        [
-            Text(
-                "Designs are ranked by the last checkpoints of their complete trials, with repeats "
-                "pooled. Those that may be best form a set that holds the truly best design 95 "
-                "times in 100, however many were tried."
-            ),
-            Plots([plot]),
-            Table(
-                "ranking",
-                caption,
-                findings.published(designs),
-                columns,
-                has_filter=len(top) > _DRAWN,
-            ),
-        ],
-    )
+    table = Table("ranking", caption, findings.published(designs), columns, len(top) > _DRAWN)
+    return Section("Ranking", [intro, Plots([plot]), table])
 
 
 def _draw(findings: Findings, designs: pd.DataFrame, axes: Axes) -> None:

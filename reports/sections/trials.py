@@ -9,6 +9,7 @@ from measure.units import format_energy
 from reports import blocks
 from reports.blocks import Section, Table, percent
 from reports.findings import Findings
+from reports.results import thinned
 from reports.sections.diagnostics import LOSSES
 from reports.symptoms import symptoms
 
@@ -35,19 +36,21 @@ def section(findings: Findings) -> Section | None:
     columns = [
         blocks.numbers("Trial", trials.trial, str),
         blocks.texts("State", trials.state),
+        blocks.numbers(study.metric_words.capitalize(), trials[study.metric], percent),
         *blocks.parameters(trials[list(study.axes)]),
         blocks.numbers("Repeat", trials.repeat, str),
-        blocks.numbers(study.metric_words.capitalize(), trials[study.metric], percent),
         blocks.numbers("Games", trials.games, blocks.whole),
         blocks.numbers("Node-hours", trials.node_hours),
         blocks.numbers("Energy", trials.energy_mwh, format_energy),
-        *[blocks.texts("Notes", notes)] * any(notes),
+        blocks.texts("Notes", notes),
     ]
     charts = _charts(findings)
     caption = f"Each trial's latest result against {study.opponent}. A heading sorts by its column."
-    caption += " A trial's number opens its diagnostics." * bool(charts)
+    if charts:
+        caption += " A trial's number opens its diagnostics."
+    data = trials.assign(symptoms=found)
     return Section(
-        "Trials", [Table("trials", caption, trials.assign(symptoms=found), columns, True, charts)]
+        "Trials", [Table("trials", caption, data, columns, has_filter=True, charts=charts)]
     )
 
 
@@ -74,8 +77,6 @@ def _series(frame: pd.DataFrame, columns: list[str], most: int) -> dict[int, lis
     values = frame[columns].to_numpy(float, na_value=np.nan).round(3)
     cells = np.where(np.isfinite(values), values, None)
     return {
-        int(trial): cells[
-            rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).astype(int)]
-        ].T.tolist()
+        int(trial): cells[thinned(rows, most)].T.tolist()
         for trial, rows in frame.groupby("trial").indices.items()
     }

@@ -73,7 +73,7 @@ function chart([title, across], xs, ys) {
 
 function addCharts(figure, rows) {
   const { groups, trials } = JSON.parse(figure.querySelector("script").textContent);
-  const panel = figure.appendChild(element("div", "", { class: "charts", "aria-live": "polite" }));
+  const panel = figure.querySelector("details").appendChild(element("div", "", { class: "charts", "aria-live": "polite" }));
   for (const row of rows) {
     const trial = row.cells[0].textContent;
     if (!(trial in trials)) continue;

@@ -2,9 +2,13 @@ import numpy as np
 import pytest
 from scipy.stats import linregress, t
 
-from measure.scaling import fit_line
+from measure import scaling
 
 COSTS, TRIALS = np.tile([1.0, 2, 4, 8], 5), np.repeat(np.arange(5), 4)
+
+
+def fit_line(costs, elos, covariance, trials, designs=None):
+    return scaling.fit_line(costs, elos, covariance, trials, trials if designs is None else designs)
 
 
 def ladder(rng, slope):
@@ -38,3 +42,18 @@ def test_a_flat_or_short_line_promises_nothing():
     flat = fit_line(COSTS, -np.log10(COSTS), np.eye(len(COSTS)), TRIALS)
     assert flat.crossing(100) == (None, None, None, True)
     assert fit_line(np.array([4.0, 4.1, 4.0]), np.arange(3.0), np.eye(3), np.arange(3)) is None
+
+
+def test_dear_designs_do_not_flatten_the_slope_of_training():
+    elos, errors = 400 * np.log10(COSTS), np.eye(len(COSTS))
+    line = fit_line(COSTS * 10.0**TRIALS, elos, errors, TRIALS)
+    assert (line.slope, line.is_along_trials) == (pytest.approx(400), True)
+    across = fit_line(COSTS, elos, errors, np.arange(len(COSTS)))
+    assert (across.slope, across.is_along_trials) == (pytest.approx(400), False)
+
+
+def test_repeats_of_a_few_designs_do_not_make_a_slope_sure():
+    rng, costs, trials = np.random.default_rng(1), 2.0**TRIALS, np.arange(len(TRIALS))
+    elos = (rng.normal(0, 100, 5)[TRIALS] + rng.normal(0, 10, len(costs)) for _ in range(200))
+    lines = [fit_line(costs, each, np.eye(len(costs)), trials, TRIALS) for each in elos]
+    assert np.mean([abs(line.slope) > line.slope_radius for line in lines]) < 0.08

@@ -1,6 +1,7 @@
 """What a report finds and says, on studies whose truth is known."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,7 @@ def test_the_published_hive_runs_have_no_sure_winner(tmp_path):
     assert (second["board"], second["symmetry"], second["win_rate"]) == ("hybrid", True, 0.664)
     assert second["may_be_best"] and not result["best"][-1]["may_be_best"] and not result["is_sure"]
     (rivals,) = (each for each in result["answer"] if each["topic"] == "Cannot be told apart")
-    assert rivals["items"][0].endswith("board=hybrid depth=6 symmetry=true: 66.4%")
+    assert re.fullmatch("66.4%: .* board=hybrid depth=6 symmetry=true", rivals["items"][0])
     assert (result["node_hours"], result["energy_mwh"]) == (300, None)
     assert result["full_space"]["node_hours"] == 60 * 5 * 4
 
@@ -100,6 +101,46 @@ def test_only_repeats_make_a_winner_sure(tmp_path, seeds, values, basis, words):
     assert (result["seed_spread"], result["is_sure"]) == (basis, seeds > 1)
     assert words in result["said"]["How sure"] and basis in result["said"]["How sure"]
     assert "Cannot be told apart" not in result["said"]
+
+
+@pytest.mark.parametrize("repeated", [0, 1, 2, 12])
+def test_a_few_repeats_do_not_hide_an_effect(tmp_path, repeated):
+    frame = runs(
+        lambda d, _: 0.5 + 0.15 * d["a"], axes={"a": [0, 1], "b": range(5), "c": range(4)}, seeds=2
+    )
+    frame = frame[(frame.repeat == 0) | (frame.index < 2 * repeated)]
+    effect = found(tmp_path, frame)["effects"][0]
+    assert (effect["axis"], effect["matters"]) == ("a", True)
+    assert effect["effect_low"] < 0.15 < effect["effect_high"] < effect["effect_low"] + 0.1
+
+
+def test_an_axis_that_only_goes_with_a_numeric_one_does_not_matter(tmp_path):
+    rng = np.random.default_rng(0)
+    size = rng.uniform(0, 100, 300)
+    frame = pd.DataFrame({"size": size, "width": size + rng.normal(0, 5, 300), "games": 400})
+    result = found(tmp_path, frame.assign(wins=rng.binomial(400, 0.1 + 0.008 * size)))
+    assert {row["axis"]: row["matters"] for row in result["effects"]} == {
+        "size": True,
+        "width": False,
+    }
+
+
+def test_seeds_that_did_not_finish_are_owned_up_to(tmp_path):
+    rows = [
+        ("x", "complete", 95),
+        ("x", "complete", 96),
+        ("x", "pruned", 40),
+        ("x", "failed", None),
+    ]
+    rows += [("y", "complete", 50 + n) for n in range(9)]
+    frame = pd.DataFrame(rows, columns=["a", "state", "wins"]).assign(games=100, node_hours=1)
+    result = found(tmp_path, frame, target=0.7)
+    assert (result["best"][0]["lost_seeds"], result["is_sure"]) == (2, False)
+    assert "leaving out 2 failed or pruned seeds" in result["said"]["Best design"]
+    assert (
+        "3 of the design's 4 trials. 1 trial of this design failed"
+        in result["said"]["Cheapest to reach 70%"]
+    )
 
 
 def test_elo_for_a_tenfold_and_the_cost_of_a_goal_are_recovered(tmp_path):

@@ -95,6 +95,33 @@ def test_other_names_are_mapped_and_units_converted(bring):
     assert bring("a,wins,losses,energy\n1,1,1,3.6 MJ").energy_mwh[0] == pytest.approx(0.001)
 
 
+def test_one_columns_commas_do_not_change_anothers_numbers(bring):
+    assert bring('layers,wins,losses,node_hours\n"64,64",3,4,1.250').node_hours[0] == 1.25
+
+
+@pytest.mark.parametrize(
+    ("text", "runs"),
+    [
+        ("a,wins,losses\nx,3,4\ny,5,2\nTotal,8,6", 2),
+        ("a,wins,losses\nx,3,4\ny,5,2\n,8,6", 2),
+        ("a;b;wins;losses\nx;1;3;4\ny;1;5;2\nSumme;;8;6\nAverage;;4;3", 2),
+        ("pooling,wins,losses\nmax,3,4\nsum,5,2\nmean,4,3", 3),
+        ("pooling,depth,wins,losses,seconds\nmean,2,3,4,\nmax,2,5,2,\nsum,2,8,6,", 3),
+    ],
+)
+def test_totals_are_told_from_runs(bring, text, runs):
+    assert len(bring(text)) == runs
+
+
+def test_iterations_may_be_a_parameter_even_through_an_export(bring, tmp_path):
+    trials = bring("iterations,wins,losses\n10,1,4\n100,4,1\n10,2,3")
+    assert trials.repeat.tolist() == [0, 0, 1]
+    pd.testing.assert_frame_equal(bring(trials.to_csv(index=False)), trials)
+    assert (
+        report(db=tmp_path / "s.db", study="study 1", out=tmp_path)["best"][0]["iterations"] == 100
+    )
+
+
 def test_checkpoints_in_any_order_are_gathered_into_trials(bring):
     text = "a,repeat,checkpoint,wins,games,node_hours\n"
     text += "x,0,2,9,10,4\ny,0,1,5,10,1\nx,0,0,1,10,0\nx,1,2,8,10,5"
@@ -132,6 +159,9 @@ def test_checkpoints_in_any_order_are_gathered_into_trials(bring):
         ("a,wins,losses,win_rate\n1,5,5,0.8", "5 wins in 10 games is not a win rate of 0.8"),
         ("a\twins\tlosses\tnode_hours\n1\t5\t5\t1,250", "row 2: node_hours: 1,250 may be 1250 or"),
         ("a;wins;losses;node_hours\n1;5;5;1.250", "row 2: node_hours: 1.250 may be 1250 or"),
+        ("r;sims;wins;losses\n0.001;1.600;3;2", "row 2: sims: 1.600 may be .*; write 1600 or 1.6"),
+        ("a,score,games\n1,34.5,50", "row 2: score: 34.5 may be points or a percentage"),
+        ("a,wins,losses,Energy (mWh)\n1,5,5,12", "may mean milli or mega"),
         ("a,wins,losses,energy\n1,5,5,12", "row 2: energy: 12 has no unit"),
         ("a,wins,losses,node_hours\n1,5,5,1e999", "row 2: node_hours: '1e999' is not a number"),
         ("a,state,wins,losses\n1,complte,5,5", "did you mean 'complete'"),
