@@ -36,7 +36,7 @@ def _about_the_best(findings: Findings) -> Iterator[Statement]:
     best, ties = designs.iloc[0], int((designs.strength == designs.strength.iloc[0]).sum())
     result = (
         f"{study.metric_words} against {study.opponent} is {with_interval(best)}, from "
-        f"{counted(best.seeds, 'seed')} and {counted(best.games, 'game')}."
+        f"{counted(best.seeds, 'seed')} and {counted(best.games, 'game')} ({_trials(best)})."
     )
     text = (
         f"{findings.label(best.name)}. Its {result}"
@@ -175,9 +175,8 @@ def _cheapest(findings: Findings) -> Statement:
 def _point(findings: Findings, point: Any) -> str:
     stage = "" if pd.isna(point.checkpoint) else f", at checkpoint {point.checkpoint}"
     stage = ", untrained" if stage and point.checkpoint == 0 else stage
-    trials = f"trial{'s' * (len(point.trials) > 1)} {show_some(point.trials)}"
     text = (
-        f"{findings.label(point.design)}{stage} ({trials}): {with_interval(point)} for "
+        f"{findings.label(point.design)}{stage} ({_trials(point)}): {with_interval(point)} for "
         f"{_hours(point.node_hours)}."
     )
     own = findings.study.trials[(findings.pools.design_of == point.design).to_numpy()]
@@ -229,6 +228,10 @@ def full_space(findings: Findings) -> Statement:
     if not study.is_imported:
         text += " It includes the study's overhead so far."
     return Statement(topic, " ".join([text, *study.caveats]))
+
+
+def _trials(pool: Any) -> str:
+    return f"trial{'s' * (len(pool.trials) > 1)} {show_some(pool.trials)}"
 
 
 def _hours(hours: float | None) -> str:

@@ -20,7 +20,7 @@ from reports.words import counted, listed
 
 MOST_STUDIES = len(drawing.SERIES)
 _TEST_TERMS = ("game", "rules_version", "objective.", "evaluate.")
-_HARMLESS = ("evaluate.games", "evaluate.checkpoints", "evaluate.opponents")
+_ONLY_IN_COST = ("evaluate.games", "evaluate.checkpoints", "evaluate.opponents")
 
 
 def sections(studies: Sequence[Findings]) -> list[Section]:
@@ -47,7 +47,7 @@ def verdicts(studies: Sequence[Findings]) -> list[Statement]:
 
 def _comparison(studies: Sequence[Findings]) -> Iterator[str]:
     differing = _differing(studies)
-    unlike = [key for key in differing if key.startswith(_TEST_TERMS) and key not in _HARMLESS]
+    unlike = [key for key in differing if key.startswith(_TEST_TERMS) and key not in _ONLY_IN_COST]
     ranked = sorted(
         (each for each in studies if len(each.designs)),
         key=lambda each: -each.designs.strength.iloc[0],
@@ -69,6 +69,8 @@ def _comparison(studies: Sequence[Findings]) -> Iterator[str]:
                 "An imported study does not say how it was tested; this assumes that all were "
                 "tested alike."
             )
+    if dearer := [key for key in differing if key in _ONLY_IN_COST]:
+        yield f"Costs include evaluation, which differs in {listed(dearer)}."
     if len({tuple(each.study.status["node_kinds"]) for each in studies}) > 1:
         yield "They are not known to have run on like nodes, so their costs may not compare."
 
@@ -144,7 +146,9 @@ def _overview(studies: Sequence[Findings]) -> Table:
         blocks.ranges("95% interval", frame.low, frame.high, percent),
         blocks.numbers("Fresh games", frame.fresh, percent),
         blocks.numbers(
-            f"Node-hours to reach {100 * studies[0].goals.target:g}%", frame.target_node_hours
+            f"Node-hours to reach {100 * studies[0].goals.target:g}%",
+            frame.target_node_hours,
+            missing="not seen",
         ),
         blocks.numbers("Elo per tenfold", frame.elo_per_tenfold, blocks.signed),
         blocks.numbers("Node-hours spent", frame.node_hours),

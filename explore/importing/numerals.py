@@ -1,6 +1,7 @@
 """Reads numbers with decimal points or commas. A file's clear cells settle its doubtful ones."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
@@ -47,7 +48,7 @@ def parse_number(text: str, mark: str | None) -> Decimal:
 
 
 def _tidy(text: str) -> str:
-    return _SPACES.sub("", text.replace("\u2212", "-"))
+    return _SPACES.sub("", unicodedata.normalize("NFKC", text).replace("\u2212", "-"))
 
 
 def _marks(text: str) -> str:

@@ -17,7 +17,7 @@ from reports.spreadsheet import unescaped
 MAX_BYTES, MAX_ROWS, MAX_COLUMNS = 64 * 2**20, 200_000, 200
 _DELIMITERS = ",;\t|"
 _ROWS_ABOVE_HEADER = 100
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\ufffe\uffff]+")
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\xa0\ufffe\uffff]+")
 _END = "\x1a"  # among the unseen, so no text has it
 _UNSEEN = re.compile("[\ufeff\u200b\u2060\x1a]")
 
@@ -72,7 +72,7 @@ def read_sheet(path: Path, headings: Headings) -> Sheet:
 
 def _is_remark(cells: list[str], filled: list[str]) -> bool:
     """A comment, or a lone sentence."""
-    is_alone = filled == cells[:1] and (" " in cells[0] or cells[0].startswith("#"))
+    is_alone = filled == cells[:1] and (" " in cells[0] or cells[0].startswith(("#", "```")))
     return is_alone or cells[0].startswith("# ")
 
 

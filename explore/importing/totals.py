@@ -7,23 +7,28 @@ from explore.importing.columns import Column
 from explore.importing.sheet import Line, Sheet
 from reports.results import COUNTS
 
-_WORDS = re.compile(r"(grand |sub)?(totals?|sum|mean|average):?", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
+_SUMMARY = re.compile(r"(sum|mean|average):?", re.IGNORECASE)
 
 
 def without_totals(sheet: Sheet, columns: Mapping[int, Column]) -> Sheet:
-    """They stand last, and have no parameter but a label in the first cell."""
+    """They stand last, under a label of their own. Unless that is "total", no parameter is set."""
     parameters = [place for place, column in columns.items() if place and not column.is_fact]
-    counts = [p for p, column in columns.items() if column.name in (*COUNTS, "games")]
-    rows, totals = list(sheet.rows), list[Line]()
-    while len(rows) > 2 and not any(rows[-1].cells[place] for place in parameters):
-        *above, last = rows
-        label = last.cells[0]
-        is_named = _WORDS.fullmatch(label) and (parameters or label.lower().startswith("total"))
-        is_new = all(label != line.cells[0] for line in above)
-        if not is_new or not (is_named or _adds_up(above, last, counts)):
-            break
-        totals.insert(0, rows.pop())
-    return sheet._replace(rows=rows, skipped=sorted([*sheet.skipped, *totals]))
+    counts = [place for place, column in columns.items() if column.name in (*COUNTS, "games")]
+
+    def is_total(above: list[Line], last: Line) -> bool:
+        label, is_bare = last.cells[0], not any(last.cells[place] for place in parameters)
+        if any(label == line.cells[0] for line in above):
+            return False
+        is_summary = bool(parameters and _SUMMARY.fullmatch(label))
+        return bool(_TOTAL.fullmatch(label)) or (
+            is_bare and (is_summary or _adds_up(above, last, counts))
+        )
+
+    rows, skipped = list(sheet.rows), list(sheet.skipped)
+    while len(rows) > 2 and is_total(rows[:-1], rows[-1]):
+        skipped.append(rows.pop())
+    return sheet._replace(rows=rows, skipped=sorted(skipped))
 
 
 def _adds_up(above: list[Line], last: Line, counts: list[int]) -> bool:

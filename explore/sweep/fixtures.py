@@ -85,8 +85,6 @@ def unplayed(
 
 
 def interleaved(*queues: Sequence[Fixture]) -> list[Fixture]:
-    """So that all advance by the same share."""
-    shares = (
-        [(number / len(queue), each) for number, each in enumerate(queue)] for queue in queues
-    )
-    return [fixture for _, fixture in heapq.merge(*shares, key=lambda entry: entry[0])]
+    """So that each gets as many games as the others, for as long as it lasts."""
+    turns = ([(n * each.games, each) for n, each in enumerate(queue)] for queue in queues)
+    return [fixture for _, fixture in heapq.merge(*turns, key=lambda turn: turn[0])]

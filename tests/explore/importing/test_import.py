@@ -67,6 +67,7 @@ SAVED = {
     .replace("0.68", "68")
     .replace("0.5,", "50,")
     .replace("0.9", "90"),
+    "pasted from the web": f"```\n{CLEAN}```".replace("a b", "a\u00a0b").replace("4", "\uff14"),
     "exponents": CLEAN.replace("0.001", "1.00E-03"),
     "an index": "".join(
         f"{n - 1 if n else ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())
@@ -104,6 +105,7 @@ def test_one_columns_commas_do_not_change_anothers_numbers(bring):
     [
         ("a,wins,losses\nx,3,4\ny,5,2\nTotal,8,6", 2),
         ("a,wins,losses\nx,3,4\ny,5,2\n,8,6", 2),
+        ("a,b,win_rate,games\nx,1,0.6,5\ny,2,0.8,5\nTOTAL,3,1.4,10", 2),
         ("a;b;wins;losses\nx;1;3;4\ny;1;5;2\nSumme;;8;6\nAverage;;4;3", 2),
         ("pooling,wins,losses\nmax,3,4\nsum,5,2\nmean,4,3", 3),
         ("pooling,depth,wins,losses,seconds\nmean,2,3,4,\nmax,2,5,2,\nsum,2,8,6,", 3),
