@@ -53,6 +53,13 @@ class Effect(NamedTuple):
         return student(self.freedom) * np.sqrt(self.covariance.diagonal().clip(0))
 
     @property
+    def furthest(self) -> tuple[int, float]:
+        """The cell that is furthest from 0, and a radius that allows for having picked it."""
+        cell = int(np.abs(self.shifts).round(12).argmax())
+        quantile = student(self.freedom, comparisons=len(self.shifts))
+        return cell, float(quantile * math.sqrt(max(0, self.covariance[cell, cell])))
+
+    @property
     def span(self) -> tuple[float, float]:
         """The best cell less the worst, and a radius that allows for having picked those two."""
         ends = [self.shifts.argmax(), self.shifts.argmin()]

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from measure.factorial import Effect
 from reports.findings import Findings
 from reports.words import listed
@@ -38,12 +36,12 @@ def pair_rows(findings: Findings) -> list[dict[str, Any]]:
     """`effect` is the furthest that a pair of values departs from the sum of their effects."""
     rows = []
     for name, effect in findings.effects.pairs.items() if findings.effects else ():
-        cell = np.abs(effect.shifts).round(12).argmax()
+        cell, radius = effect.furthest
         values = [
             findings.levels[a].labels[code]
             for a, code in zip(name, effect.cells[cell], strict=True)
         ]
-        size, radius = float(effect.shifts[cell]), float(effect.radii[cell])
+        size = float(effect.shifts[cell])
         rows.append(
             {"axes": list(name), "values": values}
             | {"effect": size, "effect_low": size - radius, "effect_high": size + radius}

@@ -9,7 +9,7 @@ from reports import blocks, drawing
 from reports.blocks import Plot, Plots, Section, Table, Text, chance, percent, whole
 from reports.findings import Findings
 from reports.results import plain_rows
-from reports.words import show, show_some
+from reports.words import listed, show, show_some
 
 _DRAWN, _LISTED = 10, 300
 
@@ -33,14 +33,11 @@ def section(findings: Findings) -> Section | None:
         blocks.numbers("Node-hours", top.node_hours),
         blocks.texts("Trials", top.trials.map(show_some)),
     ]
-    names = ", ".join(study.axes)
-    plot = Plot(
-        "ranking",
-        f"The first {len(drawn)} of {len(designs):,}, with 95% intervals."
-        + f" Each is named by its {names}." * bool(names),
-        partial(_draw, findings, drawn),
-        inches_high=1.5 + 0.38 * len(drawn),
-    )
+    words = f"The first {len(drawn)} of {len(designs):,}, with 95% intervals."
+    key = [["Named by:", *study.axes]] if study.axes else []
+    if key:
+        words += f" Each is named by its {listed(list(study.axes))}."
+    plot = Plot("ranking", words, partial(_draw, findings, drawn), 1.5 + 0.38 * len(drawn), key)
     intro = Text(
         "Designs are ranked by the last checkpoints of their complete trials, with repeats pooled. "
         "Those that may be best form a set that holds the truly best design 95 times in 100, "
