@@ -33,6 +33,7 @@ from reports.study import CONFIRMATION, Study
 COSTS = ["node_hours", "energy_mwh", "think_seconds_per_move"]
 _KEPT = ["trial", "checkpoint", "state", *COUNTS, "games", *RATES, *COSTS]
 _KEPT += ["train_seconds", "train_node_hours"]
+_DESIGNS_FOR_A_SPREAD = 300
 
 
 class Pools:
@@ -78,7 +79,7 @@ class Pools:
         points = rows.groupby(keys, dropna=False).ngroup()
         is_final = points.isin(points[self.finals.index])
         early = [rows[is_untrained(rows) & ~is_final], rows[~is_untrained(rows) & ~is_final]]
-        stages = [(stage, self._spread(stage, keys)) for stage in early if len(stage)]
+        stages = [(each, self._spread(_some_designs(each), keys)) for each in early if len(each)]
         parts = [
             self._pool(stage, keys, spread)
             for stage, spread in [*stages, (rows[is_final], self.spread)]
@@ -142,6 +143,12 @@ class Pools:
         counts = {"fresh_games": games, "fresh_seeds": rows.groupby("design").trial.nunique()}
         found = pd.DataFrame({"fresh": rates, "fresh_low": low, "fresh_high": high})
         return found.join(pd.DataFrame(counts).astype("Int64"))
+
+
+def _some_designs(rows: pd.DataFrame) -> pd.DataFrame:
+    """Enough to know a spread well, which is far quicker than fitting them all."""
+    chosen = np.random.default_rng(0).permutation(rows.design.unique())[:_DESIGNS_FOR_A_SPREAD]
+    return rows[rows.design.isin(chosen)]
 
 
 def strengths_of(pools: pd.DataFrame) -> Strengths:

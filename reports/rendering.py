@@ -22,7 +22,7 @@ _DPI = 180
 _MARGIN, _SLACK = 0.07, 0.2  # inches; the slack is for a label that ends at the panel's edge
 _KEY_POINTS, _LETTER_WIDTH, _LINE_HEIGHT = 7, 0.602, 1.6  # the last two in font sizes
 _FORMATS: dict[str, dict[str, Any]] = {
-    "png": {"pil_kwargs": {"compress_level": 2}},
+    "png": {"pil_kwargs": {"compress_level": 1}},
     "svg": {"metadata": {"Date": None}},
     "pdf": {"metadata": {"CreationDate": None}},
 }
@@ -91,7 +91,12 @@ def laid_out(plot: Plot) -> Figure:
     panel = Bbox.from_extents(
         left, floor + below, INCHES_WIDE - right, figure.get_figheight() - above
     )
+    # The axes' labels keep their distance from the panel, and are not placed again.
+    x_gap = axes.bbox.y0 - axes.xaxis.label.get_position()[1]
+    y_gap = axes.bbox.x0 - axes.yaxis.label.get_position()[0]
     axes.set_position(panel.transformed(inches - figure.transFigure))
+    axes.xaxis.set_label_coords(0.5, -x_gap / axes.bbox.height)
+    axes.yaxis.set_label_coords(-y_gap / axes.bbox.width, 0.5)
     return figure
 
 

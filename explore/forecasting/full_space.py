@@ -20,7 +20,7 @@ from reports.levels import MOST_WORDS
 from reports.results import design_numbers
 from reports.summary import spent
 
-_MOST_FITTED = 300  # trials, and designs. `forecast` takes more, and longer.
+_MOST_FITTED = 240  # trials, and designs. `forecast` takes more, and longer.
 
 
 def price_of_space(database: Database, frames: Frames, space: Space) -> dict[str, Any] | None:
