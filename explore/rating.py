@@ -76,9 +76,10 @@ def rate(
         if not mix_nodes:
             sitting.refuse_unlike_nodes("Pool them all the same with --mix-nodes.")
         workers = min(workers or node.usual_workers, bouts.waiting)
-        seconds_left, stopped_by = sitting.caps.nearest(sitting.spend(workers))
+        seconds_left, cap = sitting.caps.nearest(sitting.spend(workers))
+        stopped_by: str | None = cap
         if seconds_left > 0:
-            stopped_by = sitting.run(lambda journal: [bouts], bouts.warm_up(), workers)  # type: ignore[assignment]
+            stopped_by = sitting.run(lambda journal: [bouts], bouts.warm_up(), workers)
     if bouts.failures and not bouts.games:
         raise SweepError(f"no game could be played: {bouts.failures[0]}")
     findings = Findings(gather(database, found, space), Goals())

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import reports.study
+from engines.settings import Setting
 from explore.errors import InputError
 from explore.flags import optional
 from explore.forecasting.full_space import price_of_grid, price_of_space
@@ -14,15 +15,17 @@ from explore.space.reader import parse_space
 from explore.space.space import Space
 from explore.store.database import Database, Study
 from explore.store.files import folder_name
+from explore.store.frames import Frames
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location, make_folder
 from explore.studies import describe, frames_of
-from explore.values import parse_number, parse_rate
+from explore.values import parse_rate, parse_setting
 from reports import comparison
 from reports.findings import TARGET, Findings, Goals
 from reports.page import write_page
 from reports.report import progress, summary, write_report
 from reports.study import SPACE_FILE, Source
 
+_ELO = Setting(0.0, "", low=-10_000, high=10_000)
 _GRID = "It takes every combination of the values in the file, with its usual number of repeats."
 _NO_GRID = (
     "That needs each run's cost, and axes with few values, no gaps, and a complete trial for "
@@ -43,9 +46,8 @@ def report(
 
     With `compare`, it writes one page that puts those studies side by side.
     """
-    goals = Goals(
-        optional("--target", target, parse_rate), optional("--target-elo", target_elo, parse_number)
-    )
+    elo = optional("--target-elo", target_elo, lambda text: parse_setting(text, _ELO))
+    goals = Goals(optional("--target", target, parse_rate), elo)
     database, folder = Database(db), Path(out).expanduser()
     if compare:
         return _compare(database, [*filter(None, [study]), *compare], goals, folder)
@@ -62,35 +64,18 @@ def gather(database: Database, study: Study, space: Space | None = None) -> repo
     """`space` is the study's, if it is at hand."""
     objective = study.section("objective")
     frames = frames_of(database, study, objective["opponent"])
-    trials, caveats = frames.inside(frames.trials).reset_index(drop=True), list[str]()
-    if study.is_imported:
-        price = price_of_grid(frames)
-        if price is None or study.space["axes"]:
-            caveats.append(_GRID if price else _NO_GRID)
-    else:
-        try:
-            space = space or space_of(study)
-            price = price_of_space(database, frames, space)
-            if price is None:
-                caveats.append("That needs a complete trial, or `explore forecast --probe`.")
-            elif space.multiplier > 1:
-                caveats.append(
-                    f"`explore forecast` also counts its multiplier of {space.multiplier:,}."
-                )
-        except InputError:
-            price, caveats = None, ["This version cannot read the study's space file."]
+    trials = frames.inside(frames.trials).reset_index(drop=True)
+    price, caveats = _price(database, frames, space)
     terms = {
-        k: v
-        for k, v in study.fingerprint.items()
-        if v is not None and not k.startswith("parameters.")
+        key: f"{value:g}s" if key == "budget.time" else value
+        for key, value in study.fingerprint.items()
+        if value is not None and not key.startswith("parameters.")
     }
     return reports.study.Study(
         name=study.name,
         axes=study.space["axes"],
         fixed={k: v for k, v in study.parameters({}).items() if k not in study.space["axes"]},
-        terms={
-            key: f"{value:g}s" if key == "budget.time" else value for key, value in terms.items()
-        },
+        terms=terms,
         **objective,
         status=describe(frames),
         source=_source(study),
@@ -105,6 +90,26 @@ def gather(database: Database, study: Study, space: Space | None = None) -> repo
     )
 
 
+def _price(
+    database: Database, frames: Frames, space: Space | None
+) -> tuple[dict[str, Any] | None, list[str]]:
+    """Of the full space, and what a reader should know about it."""
+    if frames.study.is_imported:
+        if (price := price_of_grid(frames)) is None:
+            return None, [_NO_GRID]
+        return price, [_GRID] if frames.study.space["axes"] else []
+    try:
+        space = space or space_of(frames.study)
+    except InputError:
+        return None, ["This version cannot read the study's space file."]
+    if (price := price_of_space(database, frames, space)) is None:
+        return None, ["That needs a complete trial. `explore forecast --probe` does not."]
+    caveats = ["It includes the study's overhead so far."]
+    if space.multiplier > 1:
+        caveats.append(f"`explore forecast` also counts its multiplier of {space.multiplier:,}.")
+    return price, caveats
+
+
 def space_of(study: Study) -> Space:
     """As the study was last run."""
     overrides = study.space["overrides"] | {"name": json.dumps(study.name, ensure_ascii=False)}
@@ -113,10 +118,7 @@ def space_of(study: Study) -> Space:
 
 def _source(study: Study) -> Source:
     def command(*words: str) -> str:
-        name = f"--study={study.name}" if study.name.startswith("-") else None
-        return shlex.join(
-            ["python", "-m", "explore", *words, *([name] if name else ["--study", study.name])]
-        )
+        return shlex.join(["python", "-m", "explore", *words, "--study", study.name])
 
     if source := study.space.get("imported"):
         renames = (f"--column={old}={new}" for old, new in source["columns"].items())

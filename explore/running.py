@@ -80,12 +80,13 @@ def run(
                 reprice(database, study, profile)
         findings = Findings(gather(database, study, space), Goals())
         is_wanted = report and not smoke and stopped_by != INTERRUPTED
-        page = str(write(findings, out)) if is_wanted else None
-        return _summary(findings, space) | {
-            "stopped_by": stopped_by,
-            "smoke": smoke,
-            "report": page,
+        page = write(findings, out) if is_wanted else None
+        plot = page and page.with_name("figures") / "pareto.png"
+        files = {
+            "report": page and str(page),
+            "plot": str(plot) if plot and plot.exists() else None,
         }
+        return _summary(findings, space) | {"stopped_by": stopped_by, "smoke": smoke} | files
 
     if not smoke:
         return run_in(space, db, Path(out).expanduser())

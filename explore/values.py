@@ -48,7 +48,7 @@ def parse_setting(text: str, declaration: Setting) -> Value:
             fix = suggestion(identifier(text), declaration.choices)
             raise ValueError(f"unknown value {text!r}; {fix}")
         return identifier(text)
-    number = parse_number(text)
+    number = _number(text)
     if isinstance(declaration.default, int) and number != int(number):
         raise ValueError(f"{text.strip()} is not a whole number; try {round(number)}")
     low, high = declaration.low, declaration.high
@@ -95,7 +95,7 @@ def parse_share(text: str) -> float:
 
 def _fraction(text: str) -> float:
     number = text.strip().removesuffix("%")
-    return parse_number(number) / (1 if number == text.strip() else 100)
+    return _number(number) / (1 if number == text.strip() else 100)
 
 
 def parse_duration(text: str) -> float:
@@ -132,7 +132,7 @@ def _amount(text: str, units: Mapping[str, float], kind: str, examples: str) -> 
     return total
 
 
-def parse_number(text: str) -> float:
+def _number(text: str) -> float:
     written = text.strip().lower()
     if re.fullmatch(r"0\d+", written):
         raise ValueError(

@@ -215,18 +215,19 @@ def full_space(findings: Findings) -> Statement:
     study, topic = findings.study, "The full space"
     if (price := study.full_space) is None:
         return Statement(topic, " ".join(["Its cost is unknown.", *study.caveats]))
-    energy = _figure(price, "energy_mwh", format_energy)
-    cost = _figure(price, "node_hours", _hours)
-    years = f"{format_number(price['node_years'])} node-years"
+    cost = (
+        f"{_figure(price, 'node_hours', _hours)} and {_figure(price, 'energy_mwh', format_energy)}"
+    )
+    large = [f"{format_number(price['node_years'])} node-years"]
+    if price["energy_mwh"] is not None and price["energy_mwh"] < 1:
+        large.append(f"{format_number(price['energy_mwh'])} MWh")
     runs = counted(price["runs"], "run")
-    text = f"It has been run whole: {runs} for {cost}, or {years}, and {energy}."
+    text = f"It has been run whole: {runs} for {cost}. That is {listed(large)}."
     if not price["is_complete"]:
         text = (
-            f"All its {runs} would cost {cost}, or {years}, and {energy}. That is an estimate "
-            f"from {counted(price['trials'], 'complete trial')}."
+            f"All its {runs} would cost {cost}. That is {listed(large)}, as estimated from "
+            f"{counted(price['trials'], 'complete trial')}."
         )
-    if not study.is_imported:
-        text += " It includes the study's overhead so far."
     return Statement(topic, " ".join([text, *study.caveats]))
 
 

@@ -36,14 +36,10 @@ class Findings:
     @property
     def is_sure(self) -> bool:
         """Whether the best design stands alone, on the evidence of its own repeats."""
-        designs, is_measured = self.designs, self.pools.spread.basis is Basis.REPEATS
-        stands_alone = len(designs) > 1 and designs.may_be_best.sum() == 1
-        return bool(
-            stands_alone
-            and is_measured
-            and designs.seeds.iloc[0] > 1
-            and not designs.lost_seeds.iloc[0]
-        )
+        if len(self.designs) < 2 or self.pools.spread.basis is not Basis.REPEATS:
+            return False
+        best = self.designs.iloc[0]
+        return bool(self.designs.may_be_best.sum() == 1 and best.seeds > 1 and not best.lost_seeds)
 
     @cached_property
     def fronts(self) -> dict[str, pd.DataFrame]:

@@ -64,8 +64,5 @@ def summary(findings: Findings) -> dict[str, Any]:
 
 def ratings(findings: Findings) -> list[dict[str, Any]]:
     table = findings.ladder.table.rename(columns={"name": "agent"})
-    return (
-        records(table[["agent", "elo", "elo_low", "elo_high", "rests_on_sweep", "games"]])
-        if len(table) > 1
-        else []
-    )
+    columns = ["agent", "elo", "elo_low", "elo_high", "rests_on_sweep", "games"]
+    return records(table[columns]) if len(table) > 1 else []

@@ -12,7 +12,7 @@ from explore.forecasting.projection import Projection
 from explore.space.space import Run, Space
 from explore.store.database import Database
 from explore.store.frames import Frames
-from explore.store.schema import COMPLETE
+from explore.store.schema import COMPLETE, FAILED
 from explore.store.trials import stored_trials
 from measure.grid_cost import cost_of_missing
 from measure.units import HOURS_PER_YEAR, JOULES_PER_MWH, SECONDS_PER_HOUR
@@ -29,7 +29,7 @@ def price_of_space(database: Database, frames: Frames, space: Space) -> dict[str
     complete = int((frames.inside(trials).state == COMPLETE).sum())
     if not complete or not nodes:
         return None
-    numbers = set(trials.trial[trials.state.isin([COMPLETE, "failed"])])
+    numbers = set(trials.trial[trials.state.isin([COMPLETE, FAILED])])
     stored = stored_trials(database, frames.study)
     finished: list[Run] = [t.run for t in stored if t.number in numbers and t.run in space]
     so_far = spent(frames.inside(frames.ledger))

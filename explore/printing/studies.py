@@ -61,6 +61,8 @@ def print_run(summary: Row) -> None:
     print_answer(summary["answer"])
     _print_warnings(summary)
     _print_pooling(summary)
+    if summary["plot"]:
+        print(f"Pareto plot: {summary['plot']}")
     if summary["report"]:
         print(f"Report: {summary['report']}")
 

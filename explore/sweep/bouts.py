@@ -46,7 +46,7 @@ class Bouts:
         self.study: Study = scorebook.study
         self._opponents = ladder_opponents(self.study.evaluation, wanted.opponents)
         self._waiting: deque[Fixture] = deque()
-        self._played: Counter[tuple[str, str, str]] | None = None  # or being played
+        self._played = scorebook.games_played()  # with those that are being played
         self.games, self.failures = Counter[str](), list[str]()
         self._said = -math.inf
 
@@ -57,22 +57,20 @@ class Bouts:
             [[Place(trial, number) for number in numbers] for trial, numbers in seeds.items()]
             for seeds in self._scorebook.leaders(wanted.leaders)
         ]
-        if self._played is None:
-            self._played = self._scorebook.games_played()
         fixtures = interleaved(
             confirmations(leaders, self.study.section("objective")["opponent"], games),
             ladder(leaders, self._opponents, games, wanted.leaders),
         )
-        # Pairs that are behind catch up first.
-        count, most = len(fixtures) * wanted.more_rounds, sum(self._played.values())
-        queue = unplayed(fixtures, self._played, most + wanted.more_rounds if count else 1)
-        self._waiting = deque(itertools.islice(queue, count or None))
+        if wanted.more_rounds:  # as many bouts as they have, but pairs that are behind go first
+            queue = unplayed(itertools.cycle(fixtures), self._played)
+            self._waiting = deque(itertools.islice(queue, wanted.more_rounds * len(fixtures)))
+        else:
+            self._waiting = deque(unplayed(fixtures, self._played))
 
     def check_weights(self) -> None:
         """Raises unless all that the fixtures need are there."""
-        for place in {
-            each for fixture in self._waiting for each in fixture if isinstance(each, Place)
-        }:
+        names = {name for each in self._waiting for name in (each.player, each.opponent)}
+        for place in (name for name in names if isinstance(name, Place)):
             self._scorebook.weights(*place, self._out)
 
     def warm_up(self) -> list[Bout]:
@@ -99,7 +97,6 @@ class Bouts:
         return seconds > 0
 
     def start(self, submit: Submit) -> "_Playing":
-        assert self._played is not None
         submit(self._next)
         fixture = self._waiting.popleft()
         self._played[fixture.key] += fixture.games
@@ -125,11 +122,8 @@ class Bouts:
 
     def _bout(self, fixture: Fixture) -> Bout:
         """Its seed depends on the games that the pair has played, so that each bout is fresh."""
-        assert self._played is not None
-        terms = self.study.fingerprint
-        digest = hashlib.sha256(
-            f"{terms['seed']} {fixture.key} {self._played[fixture.key]}".encode()
-        )
+        terms, played = self.study.fingerprint, self._played[fixture.key]
+        digest = hashlib.sha256(f"{terms['seed']} {fixture.key} {played}".encode())
         return Bout(
             game=terms["game"],
             evaluation=replace(self.study.evaluation, games=fixture.games),

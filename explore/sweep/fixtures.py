@@ -2,7 +2,7 @@
 
 import heapq
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from engines.contenders import RANDOM, RUNGS
@@ -73,11 +73,11 @@ def ladder(
 
 
 def unplayed(
-    fixtures: Sequence[Fixture], played: Mapping[tuple[str, str, str], int], rounds: int
+    fixtures: Iterable[Fixture], played: Mapping[tuple[str, str, str], int]
 ) -> Iterator[Fixture]:
-    """What is left of so many rounds, given the games that each pair has played."""
+    """What is left of them, given the games that each pair has played."""
     credit = dict(played)
-    for fixture in itertools.chain.from_iterable(itertools.repeat(fixtures, rounds)):
+    for fixture in fixtures:
         if credit.get(fixture.key, 0) >= fixture.games:
             credit[fixture.key] -= fixture.games
         else:

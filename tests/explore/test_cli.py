@@ -79,6 +79,7 @@ def test_plan_takes_its_pace_from_the_study_and_warns_of_a_conflict(swept):
         (["status"], "no such database"),
         (["report"], "no such database"),
         (["report", "--target", "90"], "--target: 90 is out of range; write a rate like 0.9"),
+        (["report", "--target-elo", "1e300"], "--target-elo: 1e+300 is out of range"),
         (["report", "--compare", "one"], "two or more"),
         (["rate", "--rounds", "5000"], "the limit is 1,000"),
         (["rate", "--opponent", "trial:1"], "--opponent: a trial cannot"),
@@ -111,8 +112,16 @@ def test_a_run_logs_plain_lines_and_ends_with_its_answers(swept, capsys):
     assert (swept.folder / "out/tiny/figures/pareto.png").read_bytes().startswith(b"\x89PNG")
     print_run(swept.summary)
     printed = capsys.readouterr().out
-    for part in ("4 complete", "95% interval", "Spent", "node-years", "Wh", "out/tiny/report.html"):
+    for part in (
+        "4 complete",
+        "95% interval",
+        "Spent",
+        "node-years",
+        "MWh",
+        "out/tiny/report.html",
+    ):
         assert part in printed
+    assert "Pareto plot: out/tiny/figures/pareto.png" in printed
 
 
 def test_the_best_designs_fit_a_narrow_terminal(swept, capsys, monkeypatch):

@@ -97,7 +97,7 @@ def test_any_start_of_a_round_is_one_ladder_and_a_later_call_goes_on_from_it():
         pairings = [Pairing(*each.key[1:], 1, 0, 1) for each in fixtures[:count]]
         assert linked(pairings, "random") == pairings
     played = {each.key: each.games for each in fixtures[:7]}
-    assert list(unplayed(fixtures, played, 2)) == fixtures[7:] + fixtures
+    assert list(unplayed(2 * fixtures, played)) == fixtures[7:] + fixtures
     assert [each.player for each in confirmations(leaders, "random", 100)] == [
         Place(t, 3) for t in range(6)
     ]

@@ -102,7 +102,7 @@ def test_an_empty_study_has_empty_tables_and_any_name(swept_copy, load):
     summary = run(
         load(TINY_SPACE, {"name": f'"{name}"'}), db=db, out=swept_copy / "new", max_trials=0
     )
-    assert (summary["best"], summary["full_space"]) == ([], None)
+    assert (summary["best"], summary["plot"], summary["full_space"]) == ([], None, None)
     assert "None yet" in Path(summary["report"]).read_text()
     assert [path.name for path in (swept_copy / "new").iterdir()] == [folder_name(name)]
     assert [study["study"] for study in status(db=db)] == ["tiny", name]
