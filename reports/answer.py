@@ -10,6 +10,7 @@ from measure.units import format_energy, format_mass, format_number
 from reports.blocks import Format, Statement, chance, percent
 from reports.effects import in_words
 from reports.findings import Findings
+from reports.results import is_untrained
 from reports.words import counted, listed, show_some
 
 _RIVALS_NAMED = 5
@@ -116,6 +117,8 @@ def _verdict(findings: Findings) -> str:
         why = "it has only one seed" if best.seeds == 1 else "too few designs were repeated"
         why = "some of its seeds did not finish" if best.lost_seeds else why
         return f"No sure winner: it leads by more than chance seems to explain, but {why}."
+    if findings.pools.spread.basis is Basis.NONE:  # a chance from the games alone would mislead
+        return "No sure winner."
     return f"No sure winner. Its chance of being the best is {chance(best.chance_best)}."
 
 
@@ -158,7 +161,8 @@ def _cheapest(findings: Findings) -> Statement:
     topic = f"Cheapest to reach {target}"
     cheapest, surely = findings.cheapest("strength"), findings.cheapest("low")
     if cheapest.empty:
-        highest = percent(findings.pools.points.strength.max())
+        top = findings.pools.points.nlargest(1, "strength")
+        highest = percent(top.strength.iloc[0]) + (", untrained" if is_untrained(top).all() else "")
         return Statement(topic, f"No design has reached {target}. The highest result is {highest}.")
     if pd.isna(cheapest.node_hours.iloc[0]):
         return Statement(topic, f"Unknown: {target} was reached, but at a cost that is unknown.")

@@ -58,6 +58,15 @@ class Findings:
                 )
         return fronts
 
+    @property
+    def caution(self) -> list[str]:
+        """For any section that shows intervals or chances."""
+        if self.pools.spread.basis is not Basis.NONE:
+            return []
+        return [
+            "The spread between seeds is unknown here, so all of this is surer than it should be."
+        ]
+
     def cheapest(self, column: str) -> pd.DataFrame:
         """The cheapest point, if any, whose `strength` or `low` meets the target."""
         points = self.pools.points

@@ -50,6 +50,7 @@ def _words(findings: Findings) -> Iterator[str]:
         "stronger than all that cost no more. Luck puts some there: a point's chance is how often "
         "it is on the front when all results are drawn anew within their errors."
     )
+    yield from findings.caution
     for cost, points in findings.fronts.items():
         if np.ptp(points[cost]) == 0 and len(points) > 1:
             yield f"All points took the same {COSTS[cost].words}, so that front is just the best."

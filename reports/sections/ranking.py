@@ -49,7 +49,7 @@ def section(findings: Findings) -> Section | None:
         else "All designs."
     )
     table = Table("ranking", caption, findings.published(designs), columns, len(top) > _DRAWN)
-    return Section("Ranking", [intro, Plots([plot]), table])
+    return Section("Ranking", [intro, *map(Text, findings.caution), Plots([plot]), table])
 
 
 def _draw(findings: Findings, designs: pd.DataFrame, axes: Axes) -> None:

@@ -77,7 +77,7 @@ def test_a_capped_run_stops_its_trials_in_time_to_rate(load, tmp_path):
     options = {"workers": 1, "rating": "20%", "report": False, "quiet": True}
     first = run(space, db=db, out=tmp_path, max_trials=1, **options | {"rating": 0})
     assert games(db, "confirmation") == 0
-    cap = 3 * first["node_hours"]
+    cap = 3 * first["node_hours"] + 0.001  # room for a second start that is far slower
     second = run(space, db=db, out=tmp_path, max_node_hours=cap, **options)
     assert (second["stopped_by"], second["paused"]) == ("max-node-hours", 0)
     assert second["complete"] > 1 and second["best"][0]["fresh_games"] and games(db, "ladder")

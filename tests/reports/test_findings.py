@@ -223,6 +223,14 @@ def test_a_thin_study_still_gets_a_truthful_page(tmp_path, text, topic, words):
     assert not result["is_sure"] and not any(row["matters"] for row in result["effects"])
 
 
+def test_an_unknown_spread_gives_no_chance_and_a_lucky_start_is_named(tmp_path):
+    frame = runs(lambda _, n: 0.8 - 0.3 * n, axes={"a": range(3)}, seeds=1, checkpoints=(0, 1))
+    result = explore.report(db=imported(tmp_path, frame), out=tmp_path)
+    said = {each["topic"]: each["text"] for each in result["answer"]}
+    assert "%" not in said["How sure"] and said["Cheapest to reach 90%"].endswith(", untrained.")
+    assert (tmp_path / "made-up/report.html").read_text().count("surer than it should be") == 2
+
+
 def test_failed_and_pruned_trials_are_priced_and_explained(tmp_path):
     frame = runs(learner, seeds=1).drop(columns="checkpoint").assign(state="complete", node_hours=1)
     frame.loc[:2, ["state", "failure"]] = [["failed", "out of memory"]] * 2 + [["pruned", None]]
