@@ -104,10 +104,15 @@ def parse_duration(text: str) -> float:
     return _amount(text, _SECONDS | ({"": 1} if bare else {}), "a time", "90s, 1.5min or 2h")
 
 
-def parse_energy(text: str) -> float:
-    """Joules, from `2kWh` or `50 kJ`."""
+def refuse_milli(text: str) -> None:
+    """Units are read in any letter case, so an mWh would be taken for an MWh."""
     if re.search("m(Wh|J)", text):
         raise ValueError(f"{text!r} may mean milli or mega; write Wh, kWh or MWh")
+
+
+def parse_energy(text: str) -> float:
+    """Joules, from `2kWh` or `50 kJ`."""
+    refuse_milli(text)
     return _amount(text, JOULES, "an energy", "500Wh, 2kWh or 1MWh")
 
 

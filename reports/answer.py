@@ -17,7 +17,7 @@ _RIVALS_NAMED = 5
 
 
 def answer(findings: Findings) -> list[Statement]:
-    found = [*_about_the_best(findings)]
+    found = [best_design(findings), *_doubts(findings)]
     if words := " ".join(in_words(findings)):
         found.append(Statement("What matters", words))
     if len(findings.pools.rows):
@@ -29,11 +29,10 @@ def with_interval(row: Any) -> str:
     return f"{percent(row.strength)} (95% interval {percent(row.low)} to {percent(row.high)})"
 
 
-def _about_the_best(findings: Findings) -> Iterator[Statement]:
+def best_design(findings: Findings) -> Statement:
     study, designs = findings.study, findings.designs
     if designs.empty:
-        yield Statement("Best design", "None yet: no trial has finished with a result.")
-        return
+        return Statement("Best design", "None yet: no trial has finished with a result.")
     best, ties = designs.iloc[0], int((designs.strength == designs.strength.iloc[0]).sum())
     result = (
         f"{study.metric_words} against {study.opponent} is {with_interval(best)}, from "
@@ -54,7 +53,14 @@ def _about_the_best(findings: Findings) -> Iterator[Statement]:
         text += (
             f" It is flattered by leaving out {counted(best.lost_seeds, 'failed or pruned seed')}."
         )
-    yield Statement("Best design", text)
+    return Statement("Best design", text)
+
+
+def _doubts(findings: Findings) -> Iterator[Statement]:
+    """About the best design, if there is one."""
+    if (designs := findings.designs).empty:
+        return
+    best = designs.iloc[0]
     if len(designs) > 1 or pd.notna(best.fresh):
         yield _on_fresh_games(findings)
     sureness = [_verdict(findings), _spread(findings), *_with_a_new_seed(findings)]

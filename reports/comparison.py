@@ -38,7 +38,7 @@ def sections(studies: Sequence[Findings]) -> list[Section]:
 def verdicts(studies: Sequence[Findings]) -> list[Statement]:
     found = [Statement("Comparison", " ".join(_comparison(studies)))]
     for each in studies:
-        best, *_ = answer.answer(each)
+        best = answer.best_design(each)
         found.append(
             Statement(each.study.name, f"Best design: {best.text} Spent: {answer.spend(each).text}")
         )
@@ -176,16 +176,7 @@ def _effects(studies: Sequence[Findings]) -> Iterator[Block]:
     rows = [{"study": each.study.name} | row for each in studies for row in axis_rows(each)]
     if rows:
         frame = pd.DataFrame(rows).sort_values("axis", kind="stable")
-        names = [
-            blocks.texts(name.capitalize(), frame[name])
-            for name in ("axis", "study", "best", "worst")
-        ]
-        yield Table(
-            "effects",
-            "Each axis's best value against its worst.",
-            frame,
-            [*names, *effects.verdicts(frame)],
-        )
+        yield effects.axes_table(frame, ("axis", "study", "best", "worst"))
 
 
 def _front_plots(studies: Sequence[Findings]) -> list[Plot]:

@@ -15,6 +15,7 @@ from reports.levels import Axis
 from reports.pooling import COSTS, Pools, strengths_of
 from reports.results import records
 from reports.study import Study
+from reports.symptoms import symptoms
 from reports.words import show_values
 
 TARGET = 0.9
@@ -72,6 +73,10 @@ class Findings:
         points = self.pools.points
         reaching = points[points[column] >= self.goals.target - 1e-12]
         return reaching.sort_values(["node_hours", "strength"], ascending=[True, False]).head(1)
+
+    @cached_property
+    def symptoms(self) -> pd.DataFrame:
+        return symptoms(self.pools)
 
     @cached_property
     def ladder(self) -> Ladder:

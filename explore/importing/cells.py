@@ -15,7 +15,7 @@ from explore.importing.columns import ENERGY, Column
 from explore.importing.numerals import is_number, mark_of_column, parse_number
 from explore.store.imported import FACTS
 from explore.store.schema import COMPLETE, FAILED, STATES
-from explore.values import FLAGS, JOULES, identifier, parse_name
+from explore.values import FLAGS, JOULES, identifier, parse_name, refuse_milli
 from measure.meter import ESTIMATED, MEASURED, MIXED
 from measure.units import JOULES_PER_MWH
 from reports.results import RATES
@@ -73,8 +73,7 @@ def _count(mark: str | None, cell: str) -> int:
 def _amount(column: Column, mark: str | None, cell: str) -> float:
     per_unit, unit = column.per_unit, re.fullmatch(r"(.*\d)\s*([a-zA-Z]+)", cell)
     if column.name == ENERGY and unit and unit[2].lower() in JOULES:
-        if unit[2] in ("mWh", "mJ"):
-            raise ValueError(f"{cell!r} may mean milli or mega; write Wh, kWh or MWh")
+        refuse_milli(cell)
         cell, per_unit = unit[1], JOULES_PER_MWH / JOULES[unit[2].lower()]
     if per_unit is None:
         raise ValueError(

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from explore.errors import InputError, suggestion
+from explore.flags import optional
 from explore.store.imported import FACTS
-from explore.values import JOULES, identifier
+from explore.values import JOULES, identifier, refuse_milli
 from measure.units import HOURS_PER_YEAR, JOULES_PER_MWH, SECONDS_PER_HOUR
 from reports.results import RATES
 
@@ -87,14 +88,8 @@ class Headings:
                     f"{place}: columns {earlier + 1} and {position + 1} are both '{name}'; "
                     "rename or remove one"
                 )
-            if (
-                re.search("m(Wh|J)", heading)
-                and name == name_of(heading)
-                and name.startswith("energy_")
-            ):
-                raise InputError(
-                    f"{place}: {heading!r} may mean milli or mega; write Wh, kWh or MWh"
-                )
+            if name == name_of(heading) and name.startswith("energy_"):
+                optional(place, heading, refuse_milli)
             ours, per_unit = _meaning(name)
             is_set = ours in AMBIGUOUS and position < first_result
             column = Column(heading, ours, per_unit, is_fact=ours in FACTS and not is_set)

@@ -1,9 +1,11 @@
 """Opens a database, brings it to this version's schema, and finds its studies."""
 
 import unicodedata
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -76,6 +78,11 @@ class Study:
         head = f"Study '{self.name}' was run on other terms, so it cannot be resumed:"
         tail = "Start a new study with --study NAME, or undo the change."
         return "\n".join([head, *differences, tail]) if differences else None
+
+
+def new_identity(name: str) -> dict[str, Any]:
+    """The columns of a new study's row that never change."""
+    return {"name": name, "uid": uuid.uuid4().hex[:12], "created": datetime.now(UTC)}
 
 
 class Database:

@@ -1,8 +1,6 @@
 """Studies whose trials were run elsewhere. They hold a file's rows, and no meters or matches."""
 
-import uuid
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,7 +9,7 @@ import pandas as pd
 from engines.settings import Values
 from explore.errors import InputError
 from explore.store import schema
-from explore.store.database import Database, Study
+from explore.store.database import Database, Study, new_identity
 from explore.store.frames import Frames, with_starved
 from reports.results import COUNTS, with_rates
 
@@ -42,13 +40,12 @@ def save_imported(
     rows: Sequence[Row],
 ) -> Study:
     """All or nothing."""
-    study = {"name": name, "uid": uuid.uuid4().hex[:12], "created": datetime.now(UTC)}
     with database.transaction(write=True) as connection:
         if connection.execute(schema.studies.select().filter_by(name=name)).first():
             raise InputError(f"{database.path}: it has a study '{name}'; choose another --study")
         study_id = connection.scalar(
             schema.studies.insert().returning(schema.studies.c.id),
-            study | {"fingerprint": fingerprint, "space": space},
+            new_identity(name) | {"fingerprint": fingerprint, "space": space},
         )
         connection.execute(
             schema.imported.insert(),

@@ -1,11 +1,9 @@
 """Writes trials and their results. Our tables are written first, and Optuna is told after."""
 
 import hashlib
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +14,7 @@ from engines.events import Checkpoint, Iteration
 from explore.errors import InputError
 from explore.space.space import Run, Space
 from explore.store import schema
-from explore.store.database import Database, Study
+from explore.store.database import Database, Study, new_identity
 from explore.store.files import save_weights
 from explore.store.mirror import Mirror
 from explore.store.schema import COMPLETE, FAILED, PAUSED, RUNNING
@@ -125,9 +123,7 @@ class Recorder:
             if existing:
                 connection.execute(schema.studies.update().filter_by(id=existing.id), row)
             else:
-                row |= {"name": space.name, "uid": uuid.uuid4().hex[:12]}
-                row |= {"created": datetime.now(UTC)}
-                connection.execute(schema.studies.insert(), row)
+                connection.execute(schema.studies.insert(), row | new_identity(space.name))
         return self.database.study(space.name)
 
     def _close_abandoned(self) -> None:

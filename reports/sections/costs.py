@@ -4,7 +4,6 @@ from functools import partial
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from measure.units import format_energy, format_number
 from reports import answer, blocks, drawing
@@ -106,14 +105,13 @@ def _draw(phases: pd.DataFrame, axes: Axes) -> None:
             handles.append(axes.barh(rows.index, rows.node_hours, 0.7, color=colour))
             axes.bar_label(handles[-1], list(map(percent, rows.share)), padding=3, size=8.5)
             labels.append(label)
+    drawing.cost_axis(axes, "node_hours", phases.node_hours, log=False)
     axes.set_yticks(phases.index, phases.phase)
     axes.set(
         xlabel="Cost (node-hours)",
         xlim=(0, 1.18 * phases.node_hours.max()),
         ylim=(len(phases) - 0.4, -0.6),
     )
-    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda hours, _: f"{hours:,.6g}"))
     axes.tick_params(axis="y", length=0)
     drawing.title(axes, "Cost by phase")
     drawing.legend(axes, handles, labels)

@@ -11,7 +11,6 @@ from matplotlib.ticker import MaxNLocator
 from reports import blocks, drawing
 from reports.blocks import Block, Plot, Plots, Section, Table, Text, percent, whole
 from reports.findings import Findings
-from reports.symptoms import symptoms
 from reports.words import show_some
 
 LOSSES = {"policy_loss": "Policy loss (nats)", "value_loss": "Value loss (squared error)"}
@@ -35,7 +34,7 @@ def section(findings: Findings) -> Section | None:
             "player. The table of trials opens each one's diagnostics."
         )
         content += [Text(text), Plots(plots)]
-    signs, finals = symptoms(findings.pools), findings.pools.finals.set_index("trial").strength
+    signs, finals = findings.symptoms, findings.pools.finals.set_index("trial").strength
     if signs.any(axis=None):
         shown = {name: signs.index[has].tolist() for name, has in signs.items() if has.any()}
         frame = _groups("symptom", shown).assign(

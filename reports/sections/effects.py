@@ -1,6 +1,6 @@
 """What each axis does to the final strength, and which pairs of axes interact."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -38,7 +38,11 @@ def section(findings: Findings) -> Section | None:
             _pair_plot(findings, number, *pair)
             for number, pair in enumerate(pairs[:_PAIRS_DRAWN], 1)
         ]
-        content += [Plots(plots), _axes_table(findings), _levels_table(findings, effects)]
+        content += [
+            Plots(plots),
+            axes_table(pd.DataFrame(axis_rows(findings))),
+            _levels_table(findings, effects),
+        ]
     if found.pairs:
         content.append(_pairs_table(findings))
     return Section("What matters", content)
@@ -63,7 +67,7 @@ def _summary(findings: Findings, effects: dict[str, Effect]) -> Iterator[str]:
         yield "The intervals here cover the games alone."
 
 
-def verdicts(frame: pd.DataFrame) -> list[blocks.Column]:
+def _verdicts(frame: pd.DataFrame) -> list[blocks.Column]:
     return [
         blocks.numbers("Points", frame.effect, points),
         blocks.ranges("95% interval", frame.effect_low, frame.effect_high, points),
@@ -74,12 +78,11 @@ def verdicts(frame: pd.DataFrame) -> list[blocks.Column]:
     ]
 
 
-def _axes_table(findings: Findings) -> Table:
-    frame = pd.DataFrame(axis_rows(findings))
-    names = [blocks.texts(name.capitalize(), frame[name]) for name in ("axis", "best", "worst")]
-    return Table(
-        "effects", "Each axis's best value against its worst.", frame, [*names, *verdicts(frame)]
-    )
+def axes_table(frame: pd.DataFrame, labels: Sequence[str] = ("axis", "best", "worst")) -> Table:
+    """Of `axis_rows`."""
+    names = [blocks.texts(name.capitalize(), frame[name]) for name in labels]
+    caption = "Each axis's best value against its worst."
+    return Table("effects", caption, frame, [*names, *_verdicts(frame)])
 
 
 def _levels_table(findings: Findings, effects: dict[str, Effect]) -> Table:
@@ -133,7 +136,7 @@ def _pairs_table(findings: Findings) -> Table:
         "The clearest interactions, and the pair of values that departs most from the sum of its "
         "two effects.",
         frame,
-        [blocks.texts("Axes", top["axes"]), blocks.texts("Values", top["values"]), *verdicts(top)],
+        [blocks.texts("Axes", top["axes"]), blocks.texts("Values", top["values"]), *_verdicts(top)],
     )
 
 

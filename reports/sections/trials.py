@@ -11,7 +11,6 @@ from reports.blocks import Section, Table, percent
 from reports.findings import Findings
 from reports.results import thinned
 from reports.sections.diagnostics import LOSSES
-from reports.symptoms import symptoms
 
 _DIAGNOSTICS = LOSSES | {
     "policy_entropy": "Policy entropy (nats)",
@@ -27,7 +26,7 @@ def section(findings: Findings) -> Section | None:
     study, trials = findings.study, findings.study.trials
     if trials.empty:
         return None
-    signs = symptoms(findings.pools)
+    signs = findings.symptoms
     found = ["; ".join(signs.columns[row]) for row in signs.to_numpy()]
     notes = [
         failure if isinstance(failure, str) else text
