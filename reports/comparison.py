@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from measure.intervals import student
-from measure.strength import Basis, angle
+from measure.strength import angle
 from measure.units import format_energy
 from reports import answer, blocks, drawing
 from reports.blocks import Block, Plot, Plots, Section, Statement, Statements, Table, Text, percent
@@ -87,10 +87,7 @@ def _lead(first: Findings, second: Findings, comparisons: int) -> Iterator[str]:
     )
     if gap <= quantile * np.hypot(ours.error, theirs.error):
         yield "They cannot be told apart."
-    elif all(
-        e.pools.spread.basis is Basis.REPEATS and e.designs.seeds.iloc[0] > 1
-        for e in (first, second)
-    ):
+    elif first.best_is_repeated and second.best_is_repeated:
         yield f"That of {names[0]} is the stronger, with 95% confidence."
     else:
         yield (

@@ -35,12 +35,15 @@ class Findings:
         return self.pools.designs
 
     @property
+    def best_is_repeated(self) -> bool:
+        """Whether the best design's seeds are evidence enough for a sure claim about it."""
+        best, is_measured = self.designs.iloc[0], self.pools.spread.basis is Basis.REPEATS
+        return bool(is_measured and best.seeds > 1 and not best.lost_seeds)
+
+    @property
     def is_sure(self) -> bool:
-        """Whether the best design stands alone, on the evidence of its own repeats."""
-        if len(self.designs) < 2 or self.pools.spread.basis is not Basis.REPEATS:
-            return False
-        best = self.designs.iloc[0]
-        return bool(self.designs.may_be_best.sum() == 1 and best.seeds > 1 and not best.lost_seeds)
+        stands_alone = len(self.designs) > 1 and self.designs.may_be_best.sum() == 1
+        return bool(stands_alone and self.best_is_repeated)
 
     @cached_property
     def fronts(self) -> dict[str, pd.DataFrame]:

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import explore
+from reports import comparison
 from reports.report import summary
 from tests.helpers import ROOT, command
 from tests.made_up import findings, imported, learner, runs
@@ -257,3 +258,11 @@ def test_studies_are_compared_only_as_far_as_their_seeds_allow(tmp_path):
         "2 to 7 different"
         in command("report", "--compare", "weak", "weak", cwd=tmp_path, status=2).stderr
     )
+
+
+def test_a_best_design_that_lost_a_seed_wins_no_comparison_for_sure(tmp_path):
+    imported(tmp_path, runs(lambda *_: 0.5, axes={}, seeds=8), "weak")
+    strong = runs(lambda *_: 0.9, axes={}, seeds=8).assign(state=["pruned"] + ["complete"] * 7)
+    db = imported(tmp_path, strong, "strong")
+    said, *_ = comparison.verdicts([findings(db, "weak"), findings(db, "strong")])
+    assert "more than chance seems to explain" in said.text and "no sure winner" in said.text
