@@ -99,7 +99,7 @@ def _scratch(typing_context: Any, size: Any, dtype: Any) -> Any:
     return array_type(size, dtype), generate
 
 
-def _bit_count(operation: str) -> Callable[[int], int]:
+def _bit_count(operation: str) -> Callable[[Any], int]:
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
         if operation == "cttz":
             return builder.cttz(operands[0], cgutils.false_bit)
@@ -108,7 +108,7 @@ def _bit_count(operation: str) -> Callable[[int], int]:
     def count(typing_context: Any, bits: Any) -> Any:
         return types.int64(types.int64), generate
 
-    return cast(Callable[[int], int], intrinsic(count))
+    return cast(Callable[[Any], int], intrinsic(count))
 
 
 # scratch(SIZE, dtype) is a zeroed array on the stack. It must not outlive the calling function.

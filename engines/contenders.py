@@ -53,6 +53,18 @@ class Random:
 
 
 @dataclass(frozen=True)
+class Greedy(Random):
+    """Makes the best capture. In a game that ranks no captures, it looks one ply ahead."""
+
+    def player(self, game: "Game", rng: "Generator", pulse: Pulse) -> "Player":
+        from engines.players import greedy_player
+
+        if game.spoils is None:
+            return Minimax(1).player(game, rng, pulse)
+        return greedy_player(game, game.spoils, rng)
+
+
+@dataclass(frozen=True)
 class Uct:
     simulations: int = setting(
         1000, "Random playouts a move.", low=1, high=MAX_SIMULATIONS, rehearsal=4
@@ -105,8 +117,13 @@ class Minimax:
         return float(moves ** (0.75 * self.depth)) / 10  # most are leaves, which list no moves
 
 
-Classic = Random | Uct | Minimax
-CLASSICS: dict[str, type[Classic]] = {"random": Random, "uct": Uct, "minimax": Minimax}
+Classic = Random | Greedy | Uct | Minimax
+CLASSICS: dict[str, type[Classic]] = {
+    "random": Random,
+    "greedy": Greedy,
+    "uct": Uct,
+    "minimax": Minimax,
+}
 
 
 def name_of(classic: Classic) -> str:

@@ -5,8 +5,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from engines.arrays import Moves, States
-from engines.games.game import Game
+from engines import ragged
+from engines.arrays import Floats, Moves, States
+from engines.games.game import Game, Positions
 from engines.search.search import Evaluator, Search
 
 Player: TypeAlias = Callable[[States], Moves]
@@ -18,6 +19,18 @@ def random_player(game: Game, rng: np.random.Generator) -> Player:
     def choose(states: States) -> Moves:
         _, moves, offsets = game.positions(states)
         return moves[rng.integers(offsets[:-1], offsets[1:])]
+
+    return choose
+
+
+def greedy_player(
+    game: Game, spoils: Callable[[Positions], Floats], rng: np.random.Generator
+) -> Player:
+    """Picks uniformly among the moves that capture the most."""
+
+    def choose(states: States) -> Moves:
+        positions = game.positions(states)
+        return positions.moves[ragged.any_argmax(spoils(positions), positions.offsets, rng)]
 
     return choose
 

@@ -61,6 +61,11 @@ def argmax(values: Array, offsets: Indices) -> Indices:
     return peaks[np.searchsorted(peaks, offsets[:-1])]
 
 
+def any_argmax(values: Array, offsets: Indices, rng: np.random.Generator) -> Indices:
+    """The flat index of each row's maximum. Equal ones are equally likely."""
+    return sample(values == maxima(values, offsets), offsets, rng)
+
+
 def sample(weights: Array, offsets: Indices, rng: np.random.Generator) -> Indices:
     """Draws a flat index from each row in proportion to its weight, by an exponential race."""
     return argmax(weights / rng.standard_exponential(len(weights)), offsets)

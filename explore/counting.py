@@ -7,7 +7,7 @@ import numpy as np
 
 from engines.games import GAMES
 from engines.games import perft as counting
-from engines.games.game import NotationError
+from engines.games.notation import NotationError
 from engines.settings import Setting
 from explore.arguments import checked, checked_rules
 from explore.errors import InputError

@@ -40,8 +40,8 @@ def read_jsonl(path):
     return [json.loads(line) for line in Path(path).read_text().splitlines()]
 
 
-def hive_positions():
-    return read_jsonl(ROOT / "tests" / "data" / "hive-positions.jsonl")
+def labelled_positions(game):
+    return read_jsonl(ROOT / "tests" / "data" / f"{game}-positions.jsonl")
 
 
 def random_game(game, seed, plies):

@@ -1,8 +1,12 @@
 """The registry of games. A new game is a folder here and a line below."""
 
+from engines.games.checkers import CHECKERS
 from engines.games.hive import HIVE
+from engines.games.minichess import MINICHESS
 from engines.games.spec import GameSpec
 
 GAMES: dict[str, GameSpec] = {
     "hive": HIVE,
+    "minichess": MINICHESS,
+    "checkers": CHECKERS,
 }

@@ -11,13 +11,14 @@ from engines.games.shape import GridShape, Shape
 
 
 class EncodedGrids(NamedTuple):
-    """All but `planes` have one entry for each legal move, and say where its logit is found.
+    """The last four have one entry for each legal move, and say where its logit is found.
 
     The last action and the last action plane are the overflow: the logit shared by the moves
     that the encoding has no place for. All other moves of a position have a logit each.
     """
 
     planes: Floats  # [positions, height, width, planes]
+    features: Floats  # [positions, features]
     rows: Indices  # the position that the move belongs to
     actions: Indices  # a dense head's output
     cells: Indices  # a convolutional head's cell, y * width + x ...
@@ -55,8 +56,10 @@ class Encoding(Protocol):
 
 
 def blank_grids(shape: GridShape, positions: Positions, buffers: Buffers) -> EncodedGrids:
-    """Room for the encoding of `positions`, with empty planes."""
-    size = len(positions.states), shape.height, shape.width, shape.planes
-    planes = buffers.take("planes", np.float32, *size)
+    """Room for the encoding of `positions`, with empty planes and features."""
+    count = len(positions.states)
+    planes = buffers.take("planes", np.float32, count, shape.height, shape.width, shape.planes)
+    features = buffers.take("features", np.float32, count, shape.features)
     planes.fill(0)
-    return EncodedGrids(planes, *buffers.take("moves", np.int64, 4, len(positions.moves)))
+    features.fill(0)
+    return EncodedGrids(planes, features, *buffers.take("moves", np.int64, 4, len(positions.moves)))

@@ -1,14 +1,16 @@
 """A game as Python sees it: each method advances a whole batch of states in one compiled call."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
-from engines.arrays import Array, Indices, Moves, Rules, State, States
+from engines.arrays import Array, Floats, Indices, Moves, Rules, States
 from engines.compiled import kernel
 from engines.games import kernels
 from engines.games.kernels import Kernels
+from engines.games.notation import Notation
 
 
 class Positions(NamedTuple):
@@ -22,18 +24,6 @@ class Positions(NamedTuple):
     offsets: Indices
 
 
-class NotationError(ValueError):
-    """Text that names no legal move or reachable position."""
-
-
-class Notation(Protocol):
-    """A game's text forms. The parsers raise NotationError."""
-
-    def parse_position(self, game: "Game", text: str) -> State: ...
-    def parse_move(self, game: "Game", state: State, text: str) -> int: ...
-    def format_move(self, state: State, move: int) -> str: ...
-
-
 @dataclass(frozen=True)
 class Game:
     """A game under one set of rule settings."""
@@ -44,6 +34,8 @@ class Game:
     state_size: int
     max_moves: int  # no position has more legal moves
     symmetries: int
+    longest_turn: int = 1  # the most moves that a side can make in a row
+    spoils: Callable[[Positions], Floats] | None = None  # the worth of what each move captures
 
     def endless(self) -> "Game":
         """This game with no ply limit or draw rule."""

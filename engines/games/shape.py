@@ -11,6 +11,14 @@ class GridShape(NamedTuple):
     planes: int  # input planes
     actions: int  # outputs of a dense policy head
     action_planes: int  # outputs for each cell of a convolutional policy head
+    features: int = 0  # inputs that have no place on the board
+
+    @classmethod
+    def without_overflow(
+        cls, height: int, width: int, planes: int, anchors: int, per_anchor: int
+    ) -> "GridShape":
+        """For an encoding that has a place for every move, and leaves the overflow unused."""
+        return cls(height, width, planes, anchors * per_anchor + 1, per_anchor + 1)
 
 
 class CellShape(NamedTuple):

@@ -9,8 +9,11 @@ from engines.games.shape import Shape
 from engines.settings import Values
 
 if TYPE_CHECKING:
+    import torch
+
     from engines.games.encoding import Encoding
     from engines.games.game import Game
+    from engines.games.tensor import TensorGame
 
 
 @dataclass(frozen=True)
@@ -19,12 +22,16 @@ class GameSpec:
 
     package: str  # holds rules.build_game and encoding.build_encoding
     rules_version: int  # raise it when a change to the rules makes results incomparable
+    sides: tuple[str, str]  # the names of sides 0 and 1
     rule_settings: type
     encoding_settings: type
     shape: Callable[[Values], Shape]
     typical_plies: Callable[[Values], int]
     ply_range: Callable[[Values], tuple[int, int]]  # what the mean game may last, at the extremes
     typical_moves: int  # legal in a position
+    step_seconds: float  # to list the moves and make one, on the reference core
+    transfer_setting: str | None = None  # a rule whose other choices the best design is tried on
+    has_tensor_rules: bool = False  # in the package's tensor.TensorRules
 
     def game(self, values: Values) -> "Game":
         """The game under the rule settings in `values`."""
@@ -35,3 +42,9 @@ class GameSpec:
         """The encoding that the settings in `values` choose."""
         encoding: Encoding = import_module(f"{self.package}.encoding").build_encoding(values)
         return encoding
+
+    def tensor_game(self, game: "Game", place: "torch.device") -> "TensorGame":
+        """The same game under the same rules, on that device."""
+        module = import_module(f"{self.package}.tensor")
+        tensor_game: TensorGame = module.TensorRules(game.kernels.rules, place)
+        return tensor_game

@@ -27,6 +27,9 @@ class GridNetwork(Network):
         self._layers = [_NormedConvolution(planes, settings.filters) for planes in inputs]
         self._is_residual = settings.residual
         self.trunk = nn.ModuleList(self._layers)
+        # Features that are not on the board reach each of the first layer's outputs.
+        outputs = shape.height * shape.width * settings.filters
+        self.features = nn.Linear(shape.features, outputs, bias=False) if shape.features else None
         heads = _DenseHeads if settings.heads == "dense" else _ConvolutionalHeads
         self.heads = heads(shape, settings)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -47,6 +50,9 @@ class GridNetwork(Network):
         skipped = features = beside(self.heads.policy.weight, encoded.planes).permute(0, 3, 1, 2)
         for number, layer in enumerate(layers):
             features = layer(features)
+            if number == 0 and self.features:
+                listed = self.features(beside(features, encoded.features))
+                features += listed.view(*encoded.planes.shape[:3], -1).permute(0, 3, 1, 2)
             if self._is_residual and (number % 2 == 0 or layer is layers[-1]):
                 skipped = features.add_(skipped) if number else features
             pulse_at(features.relu_(), pulse)

@@ -60,6 +60,7 @@ class NetworkSettings:
                 second = self.head_width // 2
                 dense = self.head_width * (cells * self.filters + second)
                 sparse = second * shape.actions
+            dense += shape.features * cells * self.filters
         return Size(
             flops=2 * (cells * shared + dense),
             activations=cells * self.depth * self.filters,

@@ -34,7 +34,6 @@ class _Prices(NamedTuple):
 _SEARCHING = _Prices(12e-6, 1 / 130e9, 0.7e-9, 150e-6, 65e-6, 0.5e-9)
 _TRAINING = _Prices(27e-6, 3 / 130e9, 5e-9, 900e-6, 450e-6, 5e-9)
 _SECONDS_PER_PLY = 450e-6  # of a batch of games
-_SECONDS_PER_OPPONENT_STEP = 2e-6  # it lists the moves and makes one
 _ITERATIONS_IF_UNLIMITED = 10  # sets just the phases' proportions, once the buffer has filled
 _UNSEARCHED_PLIES = 1.5  # a game's last leaves are finished games, which need no network
 _SETUP_SECONDS, _SETUP_SECONDS_PER_WEIGHT = 0.007, 10e-9
@@ -132,7 +131,7 @@ class _Counter:
             min(test.games, self._at_once),
             test.search_settings(),
             test.rules,
-            opponents=_SECONDS_PER_OPPONENT_STEP * steps / each_move,
+            opponents=spec.step_seconds * steps / each_move,
         )
 
     def _search(

@@ -8,7 +8,7 @@ from engines.search.guided import guided_search
 from engines.search.puct import with_noise
 from engines.search.settings import SEARCHES, SearchSettings
 from tests.engines.toy_game import know_nothing, piles, sticks
-from tests.helpers import children, hive_positions, random_game
+from tests.helpers import children, labelled_positions, random_game
 
 both_searches = pytest.mark.parametrize("kind", SEARCHES)
 
@@ -45,7 +45,7 @@ def test_search_finds_every_forced_win_of_a_solved_game(kind, again, side):
 @both_searches
 def test_search_surrounds_the_queen_when_it_can(kind):
     game = HIVE.game({})
-    won = [p["game_string"] for p in hive_positions() if p["tag"] == "win"]
+    won = [p["game_string"] for p in labelled_positions("hive") if p["tag"] == "win"]
     states = []
     for text in won:
         state = game.notation.parse_position(game, "Base")

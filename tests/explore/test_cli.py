@@ -10,7 +10,7 @@ import pytest
 import explore
 from explore.printing.studies import print_run
 from measure.node import this_node
-from tests.helpers import HIVE_SPACE, TINY_SPACE, command, hive_positions
+from tests.helpers import HIVE_SPACE, TINY_SPACE, command, labelled_positions
 
 COSTS = "node_hours energy_mwh energy_method"
 RESULTS = f"wins draws losses win_rate win_rate_low win_rate_high train_seconds {COSTS}"
@@ -164,7 +164,7 @@ def test_status_shows_progress_and_spend(swept, tmp_path):
 
 def test_perft_prints_a_count_for_each_position(tmp_path):
     assert command("perft", "hive", 4, cwd=tmp_path).stdout == "21600\n"
-    positions = hive_positions()[::10]
+    positions = labelled_positions("hive")[::10]
     text = "\r\n".join(position["game_string"] for position in positions) + "\r\n\r\n"
     (tmp_path / "positions.txt").write_bytes(text.encode("utf-16"))
     counts = command("perft", "hive", 2, "--positions", "positions.txt", cwd=tmp_path).stdout

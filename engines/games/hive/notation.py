@@ -14,10 +14,11 @@ import re
 import numpy as np
 
 from engines.arrays import State
-from engines.games.game import Game, NotationError
+from engines.games.game import Game
 from engines.games.hive.grid import ORIGIN, opposite, step
 from engines.games.hive.settings import PIECES
 from engines.games.hive.state import IN_HAND, NAMES, PASS, PLY, cell_of, level_of, pack, piece_of
+from engines.games.notation import NotationError
 
 _PIECE_NAMES = [colour + name for colour in "wb" for name in NAMES]
 _PIECE_NUMBERS = {name.lower(): piece for piece, name in enumerate(_PIECE_NAMES)}

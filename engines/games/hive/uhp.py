@@ -12,9 +12,9 @@ import numpy as np
 
 from engines.arrays import State
 from engines.contenders import Contender
-from engines.games.game import NotationError
 from engines.games.hive.notation import UniversalHiveNotation, tidied
 from engines.games.hive.rules import build_game
+from engines.games.notation import NotationError
 from engines.thinking import best_move, move_at_depth, move_in_time
 
 MAX_LINE_BYTES = 256 * 1024

@@ -102,6 +102,7 @@ def test_moves_that_do_not_overflow_have_distinct_actions(spec, values, seed):
     positions = game.positions(random_game(game, seed, 120))
     encoded, shape = encoding.encode(positions, Buffers()), encoding.shape
     assert encoded.planes.shape[1:] == (shape.height, shape.width, shape.planes)
+    assert encoded.features.shape == (len(positions.states), shape.features)
     assert np.array_equal(
         encoded.rows, ragged.spread(np.arange(len(positions.states)), positions.offsets)
     )
@@ -126,7 +127,8 @@ def test_each_symmetry_carries_position_and_policy_together(spec, values, seed):
 
     def targets(positions):
         encoded = encoding.encode(positions, Buffers())
-        return encoded.planes.tolist(), set(zip(positions.moves, *encoded[1:], strict=True))
+        planes, features, *logits = encoded
+        return planes.tolist(), features.tolist(), set(zip(positions.moves, *logits, strict=True))
 
     assert targets(carried) == targets(afresh)
 

@@ -7,7 +7,7 @@ from engines.buffers import Buffers
 from engines.games.hive import HIVE
 from engines.games.hive.settings import BOARD_PLANES
 from engines.games.hive.state import PASS, cell_of, piece_of
-from tests.helpers import hive_positions, random_game
+from tests.helpers import labelled_positions, random_game
 
 # One row, west to east, with White to move:   wA1  wQ  [wB1 on wS1]  bG1  bQ  bA1  bA2  bA3
 ROW = (
@@ -100,7 +100,7 @@ def test_moves_that_land_in_the_window_have_a_logit_each(hive, window, seed):
 
 
 def test_a_forced_pass_has_its_own_action(hive):
-    text = next(p["game_string"] for p in hive_positions() if p["tag"] == "forced_pass")
+    text = next(p["game_string"] for p in labelled_positions("hive") if p["tag"] == "forced_pass")
     state = hive.notation.parse_position(hive, text)
     assert hive.positions(state[None]).moves.tolist() == [PASS]
     assert encode(hive, state).actions.tolist() == [HIVE.shape({}).actions - 2]

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from engines.buffers import Buffers
-from engines.games.game import NotationError
 from engines.games.hive import HIVE
 from engines.games.hive.grid import cell_at, coordinates, step
 from engines.games.hive.state import IN_HAND, PLY, cell_of, level_of, pack
+from engines.games.notation import NotationError
 from engines.games.perft import perft
 from tests.engines.heuristics import heuristic
-from tests.helpers import ROOT, hive_positions, random_game, read_jsonl
+from tests.helpers import ROOT, labelled_positions, random_game, read_jsonl
 
 # Other people's games, which are not ours to ship.
 REAL_GAMES = Path(
@@ -35,7 +35,7 @@ def test_perft_matches_mzingas_table(hive, depth, count):
 
 
 def test_positions_match_other_engines(hive):
-    positions = hive_positions()
+    positions = labelled_positions("hive")
     assert len(positions) == 150
     for expected in positions:
         state = hive.notation.parse_position(hive, expected["game_string"])
@@ -120,7 +120,7 @@ def test_the_start_has_several_spellings(hive, text):
 
 
 def test_no_move_follows_the_end(hive):
-    won = next(p["game_string"] for p in hive_positions() if p["state"] == "WhiteWins")
+    won = next(p["game_string"] for p in labelled_positions("hive") if p["state"] == "WhiteWins")
     with pytest.raises(NotationError, match="after the end of the game"):
         hive.notation.parse_position(hive, f"{won};pass")
 

@@ -8,7 +8,7 @@ import pytest
 from engines import thinking
 from engines.contenders import Minimax, Random, Uct
 from engines.games.hive.uhp import MAX_LINE_BYTES, Engine
-from tests.helpers import hive_positions
+from tests.helpers import labelled_positions
 
 OPENING = "Base;InProgress;White[2];wS1;bS1 wS1-"
 
@@ -59,7 +59,7 @@ def test_bytes_that_are_no_command_get_one_short_refusal_each():
 
 
 def test_recorded_positions_have_their_moves_and_results():
-    for position in hive_positions():
+    for position in labelled_positions("hive"):
         playing = engine(position=position["game_string"])
         moves = playing.reply("validmoves")[0]
         if position["state"] not in ("InProgress", "NotStarted"):

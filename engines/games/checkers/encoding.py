@@ -1,0 +1,96 @@
+"""Turns checkers positions into planes and a piece list, and their hops into actions.
+
+White sees the board turned round. The dark squares are packed into 8 rows of 4, and the planes are
+the mover's men and kings, and then the opponent's.
+
+                      a dense head's output                   a convolutional head's plane
+    source_square     square × rows moved × columns moved     rows moved × columns moved
+    piece_direction   piece × (step or jump) × direction      the same, read at the piece's square
+"""
+
+from dataclasses import dataclass
+
+from engines.arrays import Floats, State
+from engines.buffers import Buffers
+from engines.compiled import helper, kernel, lowest_bit
+from engines.games.checkers.settings import (
+    COLUMNS,
+    HOPS,
+    OFFSETS,
+    PIECE_FEATURES,
+    PIECES_PER_SIDE,
+    ROWS,
+    SQUARES,
+    CheckersEncodingSettings,
+    shape,
+)
+from engines.games.checkers.state import (
+    BLACK,
+    DIRECTIONS,
+    KINGS,
+    NUMBERS,
+    SIDE,
+    WHITE,
+    board,
+    seen_by,
+    source_of,
+    target_of,
+)
+from engines.games.encoding import EncodedGrids, blank_grids
+from engines.games.game import Positions
+from engines.games.shape import GridShape
+from engines.settings import Values, pick
+
+
+@dataclass(frozen=True)
+class CheckersEncoding:
+    shape: GridShape
+    is_by_square: bool
+
+    def encode(self, positions: Positions, buffers: Buffers) -> EncodedGrids:
+        encoded = blank_grids(self.shape, positions, buffers)
+        _encode(positions, self.is_by_square, encoded)
+        return encoded
+
+
+def build_encoding(values: Values) -> CheckersEncoding:
+    naming = pick(CheckersEncodingSettings, values).action_encoding
+    return CheckersEncoding(shape(values), naming == "source_square")
+
+
+@kernel
+def _encode(positions: Positions, is_by_square: bool, encoded: EncodedGrids) -> None:
+    for row in range(len(positions.states)):
+        state = positions.states[row]
+        side = state[SIDE]
+        _draw_pieces(state, encoded.planes[row], encoded.features[row])
+        for index in range(positions.offsets[row], positions.offsets[row + 1]):
+            hop = positions.moves[index]
+            source, target = seen_by(side, source_of(hop)), seen_by(side, target_of(hop))
+            if is_by_square:
+                down = target // COLUMNS - source // COLUMNS
+                plane = 3 * (down + 2) + target % COLUMNS - source % COLUMNS + 1
+                action = source * OFFSETS + plane
+            else:
+                way = hop // SQUARES ^ side * (DIRECTIONS - 1)  # turning round reverses directions
+                action = plane = state[NUMBERS + source_of(hop)] * HOPS + way
+            encoded.rows[index] = row
+            encoded.actions[index] = action
+            encoded.cells[index] = source
+            encoded.action_planes[index] = plane
+
+
+@helper
+def _draw_pieces(state: State, planes: Floats, features: Floats) -> None:
+    """The list, if there is one, has the mover's pieces first, and zeros for those taken."""
+    pieces = board(state, BLACK) | board(state, WHITE)
+    while pieces:
+        square = lowest_bit(pieces)
+        pieces &= pieces - 1
+        is_theirs, is_king = state[1 - state[SIDE]] >> square & 1, state[KINGS] >> square & 1
+        row, column = divmod(seen_by(state[SIDE], square), COLUMNS)
+        planes[row, column, 2 * is_theirs + is_king] = 1
+        if len(features):
+            at = (is_theirs * PIECES_PER_SIDE + state[NUMBERS + square]) * PIECE_FEATURES
+            features[at], features[at + 1] = 1, is_king
+            features[at + 2], features[at + 3] = row / (ROWS - 1), column / (COLUMNS - 1)

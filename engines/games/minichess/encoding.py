@@ -1,0 +1,105 @@
+"""Turns minichess positions into planes, and their moves into actions.
+
+Black sees the board upside down, with the files as they are. A move is a plane at its source:
+
+    from_to      its destination
+    move_types   its direction and distance, or which of a knight's leaps it is, as in AlphaZero
+
+Promotion to a queen is such a move too. The other promotions have nine planes after those.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from engines.arrays import Indices
+from engines.buffers import Buffers
+from engines.compiled import kernel, lowest_bit
+from engines.games.encoding import EncodedGrids, blank_grids
+from engines.games.game import Positions
+from engines.games.minichess.moves import DIAGONALS, LEAPS, STRAIGHTS
+from engines.games.minichess.settings import (
+    SQUARES,
+    UNDERPROMOTIONS,
+    WIDTH,
+    MinichessEncodingSettings,
+    shape,
+)
+from engines.games.minichess.state import (
+    BOARDS,
+    KNIGHT,
+    PAWN,
+    QUEEN,
+    mover,
+    promotion_of,
+    seen_by,
+    source_of,
+    target_of,
+)
+from engines.games.shape import GridShape
+from engines.settings import Values, pick
+
+_KINDS = BOARDS - PAWN
+
+
+@dataclass(frozen=True)
+class MinichessEncoding:
+    shape: GridShape
+    move_planes: Indices  # [source, target]
+
+    def encode(self, positions: Positions, buffers: Buffers) -> EncodedGrids:
+        encoded = blank_grids(self.shape, positions, buffers)
+        _draw_pieces(positions, encoded)
+        _name_moves(positions, self.move_planes, self.shape.action_planes - 1, encoded)
+        return encoded
+
+
+def build_encoding(values: Values) -> MinichessEncoding:
+    if pick(MinichessEncodingSettings, values).action_encoding == "from_to":
+        return MinichessEncoding(shape(values), np.tile(np.arange(SQUARES), (SQUARES, 1)))
+    return MinichessEncoding(shape(values), _move_types())
+
+
+def _move_types() -> Indices:
+    slides = [(x * far, y * far) for x, y in STRAIGHTS + DIAGONALS for far in range(1, WIDTH)]
+    types = {offset: number for number, offset in enumerate([*slides, *LEAPS])}
+    places = [(square % WIDTH, square // WIDTH) for square in range(SQUARES)]
+    return np.array([[types.get((x - a, y - b), -1) for x, y in places] for a, b in places])
+
+
+@kernel
+def _draw_pieces(positions: Positions, encoded: EncodedGrids) -> None:
+    """A lone plane has 1 to 6 for the mover's pawn to king, and their negatives for the other's."""
+    is_signed = encoded.planes.shape[3] == 1
+    for row in range(len(positions.states)):
+        state, planes = positions.states[row], encoded.planes[row]
+        for kind in range(_KINDS):
+            pieces = np.int64(state[PAWN + kind])
+            while pieces:
+                square = lowest_bit(pieces)
+                pieces &= pieces - 1
+                is_theirs = state[1 - mover(state)] >> square & 1
+                rank, file = divmod(seen_by(mover(state), square), WIDTH)
+                if is_signed:
+                    planes[rank, file, 0] = (1 - 2 * is_theirs) * (kind + 1)
+                else:
+                    planes[rank, file, is_theirs * _KINDS + kind] = 1
+
+
+@kernel
+def _name_moves(
+    positions: Positions, move_planes: Indices, per_square: int, encoded: EncodedGrids
+) -> None:
+    for row in range(len(positions.states)):
+        side = mover(positions.states[row])
+        for index in range(positions.offsets[row], positions.offsets[row + 1]):
+            move = positions.moves[index]
+            source, target = seen_by(side, source_of(move)), seen_by(side, target_of(move))
+            plane = move_planes[source, target]
+            if KNIGHT <= promotion_of(move) < QUEEN:
+                file = target - source - (WIDTH - 1)  # 0 to the left, 1 ahead, 2 to the right
+                plane = per_square - UNDERPROMOTIONS + 3 * (promotion_of(move) - KNIGHT) + file
+            encoded.rows[index] = row
+            encoded.actions[index] = source * per_square + plane
+            encoded.cells[index] = source
+            encoded.action_planes[index] = plane
