@@ -9,19 +9,23 @@ from engines.events import Emit, Job
 from engines.games.spec import GameSpec
 from engines.nets.settings import NetworkSettings
 from engines.protocol import Evaluation
+from engines.rollouts import workload as rollout_workload
+from engines.rollouts.settings import BackendSettings, RolloutSettings
 from engines.search.settings import SearchSettings
 from engines.settings import Setting, Values, declared
 from engines.stopwatch import Pulse, Stopwatch
+from engines.training import workload as training_workload
 from engines.training.settings import GateSettings, LearningSettings, SelfPlaySettings
-from engines.training.workload import FREE_PARAMETERS, loads
 from engines.workload import Load
 
 if TYPE_CHECKING:
+    from numpy.random import Generator
+
     from engines.games.game import Game
     from engines.players import Player
 
-# A stored checkpoint, which gives a player that searches as the evaluation says.
-Loaded: TypeAlias = Callable[["Game", Evaluation, Pulse], "Player"]
+# A stored checkpoint, which gives a player. One that has learned searches as the evaluation says.
+Loaded: TypeAlias = Callable[["Game", Evaluation, "Generator", Pulse], "Player"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class AgentSpec:
     groups: Callable[[GameSpec], tuple[type, ...]]
     loads: Callable[[Job], list[Load]]
     free_parameters: frozenset[str]  # those that `loads` does not read
+    learns: bool  # if not, it has no budget and no weights, and its thinking is its design
 
     def parameters(self, game: GameSpec) -> dict[str, Setting]:
         """Everything that a space may set for this agent in this game."""
@@ -60,7 +65,16 @@ AGENTS: dict[str, AgentSpec] = {
             GateSettings,
             game.rule_settings,
         ),
-        loads=loads,
-        free_parameters=FREE_PARAMETERS,
+        loads=training_workload.loads,
+        free_parameters=training_workload.FREE_PARAMETERS,
+        learns=True,
+    ),
+    "rollouts": AgentSpec(
+        module="engines.rollouts.trial",
+        probe_module="engines.rollouts.probe",
+        groups=lambda game: (RolloutSettings, *[BackendSettings] * game.has_tensor_rules),
+        loads=rollout_workload.loads,
+        free_parameters=frozenset(),
+        learns=False,
     ),
 }

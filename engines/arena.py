@@ -5,9 +5,14 @@ import time
 import numpy as np
 
 from engines.arrays import Array, States
+from engines.contenders import named
 from engines.events import Result
 from engines.games.game import Game
 from engines.players import Player, random_player
+from engines.protocol import Evaluation
+from engines.stopwatch import Pulse
+
+_MAX_STAGE = 400  # plies; it takes time to get there, and later positions look no different
 
 
 def openings(game: Game, count: int, plies: int, rng: np.random.Generator) -> States:
@@ -30,6 +35,36 @@ def openings(game: Game, count: int, plies: int, rng: np.random.Generator) -> St
         if not repeated.any():
             return states
         advance(repeated, 2)
+
+
+def scattered(game: Game, count: int, plies: int, rng: np.random.Generator) -> States:
+    """Unfinished random games, at even steps from the start to this many plies."""
+    states, choose = game.start(count, rng), random_player(game, rng)
+    stages = ((np.arange(count) + 0.5) * min(plies, _MAX_STAGE) / count).astype(int)
+    for ply in range(stages[-1]):
+        (rows,) = np.nonzero(stages > ply)
+        after = game.play(states[rows], choose(states[rows]))
+        goes_on = np.isnan(game.status(after)[1])
+        states[rows[goes_on]] = after[goes_on]
+    return states
+
+
+class Examination:
+    """A study's test of a player: a match with each opponent, from the study's own openings."""
+
+    def __init__(self, game: Game, evaluation: Evaluation, opening_seed: int) -> None:
+        self.game, self._opponents = game, evaluation.opponents
+        rng = np.random.default_rng(opening_seed)
+        self._starts = openings(game, evaluation.games, evaluation.opening_plies, rng)
+
+    def results(
+        self, player: Player, rng: np.random.Generator, pulse: Pulse
+    ) -> dict[str, tuple[Result, Result]]:
+        game, starts = self.game, self._starts
+        return {
+            name: play_match(game, starts, player, named(name).player(game, rng, pulse))
+            for name in self._opponents
+        }
 
 
 def play_match(

@@ -19,7 +19,7 @@ def play(bout: Bout, stopwatch: Stopwatch, emit: Emit) -> None:
         if isinstance(entrant, str):
             return contenders.named(entrant).player(game, rng, stopwatch.pulse)
         loaded = AGENTS[entrant.agent].load(spec, entrant.parameters, entrant.weights)
-        return loaded(game, evaluation, stopwatch.pulse)
+        return loaded(game, evaluation, rng, stopwatch.pulse)
 
     starts = openings(game, evaluation.games, evaluation.opening_plies, rng)
     emit(Played(play_match(game, starts, player(bout.player), player(bout.opponent))))

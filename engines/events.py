@@ -41,9 +41,11 @@ class Phase(StrEnum):
     TRAIN = "train"
     GATE = "gate"
     EVALUATE = "evaluate"
+    THINK = "think"  # a search player's own moves in its evaluation
     PROBE = "probe"  # timing a moment of each of the above
     CONFIRMATION = "confirmation"  # a leader's fresh games
     LADDER = "ladder"
+    TRANSFER = "transfer"  # the best design's games under rules that it was not trained on
 
 
 BUDGETED = (Phase.SELF_PLAY, Phase.TRAIN, Phase.GATE)
@@ -76,7 +78,7 @@ class Span:
     start: float
     end: float
     cpu_seconds: float
-    work: int  # positions evaluated, or samples trained on
+    work: int  # positions evaluated, samples trained on, or games simulated
 
 
 @dataclass(frozen=True)
@@ -145,7 +147,7 @@ class Checkpoint:
     train_steps: int  # optimiser steps behind these weights
     train_seconds: float
     results: dict[str, tuple[Result, Result]]  # by opponent
-    weights: bytes  # safetensors
+    weights: bytes  # safetensors; empty if the agent does not learn
 
 
 @dataclass(frozen=True)

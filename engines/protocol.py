@@ -8,10 +8,15 @@ from engines.settings import Values, setting
 
 @dataclass(frozen=True)
 class Budget:
-    """Training ends at whichever limit comes first. At least one is set."""
+    """Training ends at whichever limit comes first. An agent that learns has at least one."""
 
     seconds: float | None = None
     iterations: int | None = None
+
+    @property
+    def fills_time(self) -> bool:
+        """Whether only the clock ends training."""
+        return bool(self.seconds and not self.iterations)
 
     def share_used(self, seconds: float, iterations: int) -> float:
         return max(

@@ -51,7 +51,7 @@ class Pace:
         loads = AGENTS[self._space.agent].loads(self._space.job(run))
         training = sum(load.reference_seconds for load in loads if load.is_budgeted)
         rest = sum(load.reference_seconds for load in loads if not load.is_budgeted)
-        return Seconds(training if self._space.budget.iterations else math.inf, rest)
+        return Seconds(math.inf if self._space.budget.fills_time else training, rest)
 
     def _scaled(self, reference: Seconds) -> Seconds:
         scale = self._seconds / self._reference_seconds if self._seconds > 0 else self._crowding

@@ -23,7 +23,7 @@ from explore.sweep.sitting import Sitting
 from measure.node import this_node
 from reports.findings import Findings, Goals
 from reports.report import ratings
-from reports.study import CONFIRMATION, LADDER
+from reports.study import CONFIRMATION, LADDER, TRANSFER
 
 MOST_ROUNDS, MOST_LEADERS = 1000, 100
 
@@ -87,7 +87,7 @@ def rate(
         **findings.study.status,
         "objective": dict(space.objective),
         "axes": list(space.axes),
-        "games": {purpose: bouts.games[purpose] for purpose in (CONFIRMATION, LADDER)},
+        "games": {purpose: bouts.games[purpose] for purpose in (CONFIRMATION, LADDER, TRANSFER)},
         "best": findings.rows(findings.designs.head(leaders)),
         "ratings": ratings(findings),
         "failures": bouts.failures,

@@ -71,6 +71,9 @@ def gather(database: Database, study: Study, space: Space | None = None) -> repo
         for key, value in study.fingerprint.items()
         if value is not None and not key.startswith("parameters.")
     }
+    game: dict[str, Any] = {}
+    if not study.is_imported:
+        game = {"sides": study.spec.sides, "transfer_setting": study.spec.transfer_setting}
     return reports.study.Study(
         name=study.name,
         axes=study.space["axes"],
@@ -87,6 +90,7 @@ def gather(database: Database, study: Study, space: Space | None = None) -> repo
         meters=frames.meters,
         full_space=price,
         caveats=caveats,
+        **game,
     )
 
 

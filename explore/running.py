@@ -105,5 +105,5 @@ def _summary(findings: Findings, space: Space) -> dict[str, Any]:
         "best": found["best"][:_BEST_SHOWN],
         "failures": records(failed[["trial", "failure"]]),
         "starved": starved.trial.tolist(),
-        "untrained": complete.trial[complete.train_steps == 0].tolist(),
+        "untrained": complete.trial[(complete.train_steps == 0).fillna(False)].tolist(),
     }

@@ -10,6 +10,7 @@ import pandas as pd
 from measure.factorial import Factorial, Results, factorial
 from measure.pareto import chances_on_front, front
 from measure.strength import NO_SPREAD, Basis, pooled, spread_of_repeats
+from reports import portrait
 from reports.ladder import Ladder
 from reports.levels import Axis
 from reports.pooling import COSTS, Pools, strengths_of
@@ -84,6 +85,14 @@ class Findings:
     @cached_property
     def ladder(self) -> Ladder:
         return Ladder(self.pools)
+
+    @cached_property
+    def by_side(self) -> pd.DataFrame:
+        return portrait.by_side(self.pools)
+
+    @cached_property
+    def transfer(self) -> pd.DataFrame:
+        return portrait.transfer(self.pools)
 
     @cached_property
     def levels(self) -> dict[str, Axis]:

@@ -9,7 +9,7 @@ from measure.elo import Pairing, Ratings, fit_elo, linked
 from measure.scaling import Crossing, Line, fit_line
 from reports.pooling import Pools
 from reports.results import COUNTS, is_untrained, thinned
-from reports.study import ANCHOR, LADDER, SELECTION, player_name
+from reports.study import ANCHOR, CONFIRMATION, LADDER, player_name
 
 _MOST_WITHOUT_LADDER = 300  # checkpoints; the fit's time grows with the cube of this
 
@@ -28,7 +28,7 @@ class Ladder:
         self.anchor = ANCHOR if self.is_played else self._study.opponent
         self._pairings = linked(pairings, self.anchor)
         self._ratings: Ratings = fit_elo(self._pairings, self.anchor)
-        has_training = len(rows) and rows.train_node_hours.notna().all()
+        has_training = rows.train_node_hours.notna().all() and rows.train_node_hours.any()
         self.cost = "train_node_hours" if has_training else "node_hours"
 
     @cached_property
@@ -68,7 +68,7 @@ class Ladder:
         return line and line.crossing(lead)
 
     def _fresh_pairings(self) -> list[Pairing]:
-        fresh = self._study.matches[self._study.matches.purpose != SELECTION]
+        fresh = self._study.matches[self._study.matches.purpose.isin([CONFIRMATION, LADDER])]
         sums = fresh.groupby(["trial", "checkpoint", "opponent"])[COUNTS].sum()
         return [
             Pairing(player_name(trial, checkpoint), opponent, *counts)

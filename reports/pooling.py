@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from pandas.api.typing import DataFrameGroupBy
 
 from measure.strength import (
     Samples,
@@ -22,6 +23,7 @@ from reports.levels import MOST_WORDS, Axis, leveled
 from reports.results import (
     COUNTS,
     RATES,
+    SPEEDS,
     design_numbers,
     finals,
     is_untrained,
@@ -65,12 +67,20 @@ class Pools:
         strengths, states = strengths_of(designs), self.study.trials.state
         untrained = self.rows[is_untrained(self.rows) & self.rows.trial.isin(rows.trial)]
         lost = self.design_of[states.isin(["failed", "pruned"]).to_numpy()].value_counts()
+        if len(speeds := self.speeds.mean()):
+            designs = designs.join(speeds)
         return designs.assign(
             untrained=pooled_rates(untrained, untrained.design)[self.study.metric],
             lost_seeds=lost.reindex(designs.index, fill_value=0),
             may_be_best=may_be_best(strengths) if len(designs) else False,
             chance_best=chances_of_best(strengths) if len(designs) else 0.0,
         ).join(self._fresh())
+
+    @cached_property
+    def speeds(self) -> DataFrameGroupBy:
+        """Those of the complete trials that simulate games, by design."""
+        trials = self.study.trials.set_index("trial").loc[self.finals.trial].reindex(columns=SPEEDS)
+        return trials.dropna(subset=SPEEDS[0]).groupby(self.design_of)
 
     @cached_property
     def points(self) -> pd.DataFrame:

@@ -56,6 +56,8 @@ def summary(findings: Findings) -> dict[str, Any]:
         "pareto_thinking": rows.get("think_seconds_per_move", []),
         "effects": effects.axis_rows(findings),
         "interactions": effects.pair_rows(findings),
+        "by_side": records(findings.by_side),
+        "transfer": records(findings.transfer),
         "ratings": ratings(findings),
         "scaling": scaling(findings),
         "full_space": study.full_space,

@@ -9,6 +9,7 @@ from measure.intervals import wilson
 
 COUNTS = ["wins", "draws", "losses"]
 RATES = ["win_rate", "score"]
+SPEEDS = ["games_per_second", "joules_per_game"]  # of the games that a search player simulates
 
 
 def with_rates(frame: pd.DataFrame) -> pd.DataFrame:

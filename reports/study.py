@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-SELECTION, CONFIRMATION, LADDER = "selection", "confirmation", "ladder"  # a match's purposes
+# A match's purposes.
+SELECTION, CONFIRMATION, LADDER, TRANSFER = "selection", "confirmation", "ladder", "transfer"
 ANCHOR = "random"
 SPACE_FILE = "space.yaml"  # as it is saved beside the page
 
@@ -43,6 +44,8 @@ class Study:
     meters: pd.DataFrame
     full_space: Mapping[str, Any] | None = None  # None if it cannot be priced
     caveats: list[str] = field(default_factory=list)  # about that price
+    sides: tuple[str, str] = ("First", "Second")
+    transfer_setting: str | None = None  # the rule in which transfer games differ
 
     @property
     def is_imported(self) -> bool:

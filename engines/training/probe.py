@@ -13,12 +13,13 @@ from dataclasses import replace
 import numpy as np
 
 from engines import contenders, ragged
+from engines.arena import scattered
 from engines.arrays import States
 from engines.events import Emit, Job, Lap, Phase
 from engines.games import GAMES
 from engines.games.game import Game
 from engines.nets.device import without_subnormals
-from engines.players import Player, random_player, search_player
+from engines.players import Player, search_player
 from engines.search.guided import guided_search
 from engines.search.settings import SearchSettings
 from engines.settings import pick
@@ -29,7 +30,6 @@ from engines.training.self_play import SelfPlay
 from engines.training.settings import GateSettings, SelfPlaySettings
 from engines.training.workload import loads
 
-_MAX_STAGE = 400  # plies; it takes time to get there, and later positions look no different
 _BATCHES_A_PASS = 8
 
 
@@ -159,15 +159,3 @@ class _Probe:
     ) -> Player:
         search = guided_search(game, settings, trees=trees)
         return search_player(search, self._learner.model.evaluator(pulse))
-
-
-def scattered(game: Game, count: int, plies: int, rng: np.random.Generator) -> States:
-    """Unfinished random games, at even steps from the start to this many plies."""
-    states, choose = game.start(count, rng), random_player(game, rng)
-    stages = ((np.arange(count) + 0.5) * min(plies, _MAX_STAGE) / count).astype(int)
-    for ply in range(stages[-1]):
-        (rows,) = np.nonzero(stages > ply)
-        after = game.play(states[rows], choose(states[rows]))
-        goes_on = np.isnan(game.status(after)[1])
-        states[rows[goes_on]] = after[goes_on]
-    return states

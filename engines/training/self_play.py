@@ -80,7 +80,7 @@ class SelfPlay:
         self._typical_plies = typical_plies
         indices, floats = np.zeros(0, np.int64), np.zeros(0, np.float32)
         self._games = self._waiting = _Games(indices, game.start(0, rng), floats, indices, floats)
-        self._started = self._plies = 0
+        self._started = self.plies = 0
         self._turns: list[_Turns] = []
         self._outcomes: dict[int, float] = {}  # of games that have not been handed over yet
 
@@ -108,9 +108,9 @@ class SelfPlay:
 
     def _play_a_spell(self, evaluate: Evaluator) -> None:
         """The pool first fills over the length of a game, so that games end at an even pace."""
-        until = self._plies + self._settings.train_every
-        while self._plies < until or not self._outcomes:
-            share = min(1, (self._plies + 1) / self._typical_plies)
+        until = self.plies + self._settings.train_every
+        while self.plies < until or not self._outcomes:
+            share = min(1, (self.plies + 1) / self._typical_plies)
             self._fill_to(math.ceil(share * self.room), evaluate)
             self._advance(evaluate)
 
@@ -131,7 +131,7 @@ class SelfPlay:
         games = _joined(
             *(self._move(rows, search, evaluate) for rows, search in parts if rows.any())
         )
-        self._plies += 1
+        self.plies += 1
         outcomes = self._game.status(games.states)[1]
         is_live = np.isnan(outcomes)
         ended = zip(games.serials[~is_live].tolist(), outcomes[~is_live].tolist(), strict=True)

@@ -2,13 +2,12 @@
 
 import bisect
 import contextlib
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from engines import contenders
-from engines.arena import openings, play_match
+from engines.agents import Loaded
+from engines.arena import Examination
 from engines.events import Checkpoint, Emit, Job, Phase
 from engines.games import GAMES
 from engines.games.game import Game
@@ -29,9 +28,7 @@ def run(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
     _Trial(job, stopwatch, emit).run()
 
 
-def load(
-    spec: GameSpec, parameters: Values, weights: bytes
-) -> Callable[[Game, Evaluation, Pulse], Player]:
+def load(spec: GameSpec, parameters: Values, weights: bytes) -> Loaded:
     """A stored checkpoint. One that was trained on a GPU can be played without."""
     settings = pick(NetworkSettings, parameters)
     device = find_device("cpu" if settings.device == "cpu" else "auto")
@@ -40,7 +37,9 @@ def load(
     return partial(_player, model)
 
 
-def _player(model: Model, game: Game, evaluation: Evaluation, pulse: Pulse) -> Player:
+def _player(
+    model: Model, game: Game, evaluation: Evaluation, rng: np.random.Generator, pulse: Pulse
+) -> Player:
     search = guided_search(game, evaluation.search_settings(), trees=model.device.games_at_once)
     return search_player(search, model.evaluator(pulse))
 
@@ -57,9 +56,7 @@ class _Trial:
             spec, job.parameters, seed=job.seed, enter=stopwatch.enter, pulse=self._pulse
         )
         stopwatch.synchronise = self._learner.model.device.synchronise
-        self._game = spec.game(evaluation.rules)
-        rng = np.random.default_rng(job.opening_seed)
-        self._starts = openings(self._game, evaluation.games, evaluation.opening_plies, rng)
+        self._test = Examination(spec.game(evaluation.rules), evaluation, job.opening_seed)
         self._marks = evaluation.marks()
         self._tested_steps = 0
 
@@ -92,14 +89,10 @@ class _Trial:
         job, stopwatch = self._job, self._stopwatch
         stopwatch.enter(Phase.EVALUATE)
         stopwatch.checkpoint = number
-        game, model = self._game, self._learner.model
+        model, rng = self._learner.model, np.random.default_rng([job.seed, 1, number])
         self._tested_steps = model.train_steps
-        player = _player(model, game, job.evaluation, stopwatch.pulse)
-        rng = np.random.default_rng([job.seed, 1, number])
-        results = {}
-        for name in job.evaluation.opponents:
-            opponent = contenders.named(name).player(game, rng, stopwatch.pulse)
-            results[name] = play_match(game, self._starts, player, opponent)
+        player = _player(model, self._test.game, job.evaluation, rng, stopwatch.pulse)
+        results = self._test.results(player, rng, stopwatch.pulse)
         self._emit(
             Checkpoint(
                 checkpoint=number,

@@ -116,7 +116,7 @@ def workload_of(job: Job) -> Workload:
     agent = AGENTS[job.agent]
     costly = {k: v for k, v in job.parameters.items() if k not in agent.free_parameters}
     loads = agent.loads(replace(job, parameters=costly))
-    return Workload(loads, job.budget.seconds, fills_time=job.budget.iterations is None)
+    return Workload(loads, job.budget.seconds, job.budget.fills_time)
 
 
 def evidence_for(space: Space, database: Database, name: str | None, here: Hardware) -> Evidence:

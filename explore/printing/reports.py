@@ -30,27 +30,30 @@ def print_best(summary: Row) -> None:
     def rate(value: float | None) -> str:
         return "" if value is None else f"{value:.1%}"
 
+    def figure(value: float | None) -> str:
+        return "" if value is None else format_number(value)
+
     print(f"The best designs against {summary['objective']['opponent']}, by {words}:\n")
+    rest = {"untrained": (f"untrained_{metric}", rate)}
+    if any("games_per_second" in row for row in best):
+        rest = {"games/s": ("games_per_second", figure), "J/game": ("joules_per_game", figure)}
     rows = (
         [
             show_some(row["trials"]),
             rate(row[metric]),
             f"{rate(row[f'{metric}_low'])}-{rate(row[f'{metric}_high'])}",
             rate(row[f"fresh_{metric}"]),
-            rate(row[f"untrained_{metric}"]),
+            *(write(row[key]) for key, write in rest.values()),
             *("" if row[axis] is None else show(row[axis]) for axis in axes),
         ]
         for row in best
     )
-    print_table(
-        fitted([["trial", words, "95% interval", "fresh games", "untrained", *axes], *rows])
-    )
+    print_table(fitted([["trial", words, "95% interval", "fresh games", *rest, *axes], *rows]))
 
 
 def print_rating(rating: Row) -> None:
-    games = listed(
-        [counted(count, f"{purpose} game") for purpose, count in rating["games"].items()]
-    )
+    played = [counted(count, f"{why} game") for why, count in rating["games"].items() if count]
+    games = listed(played) or "no games"
     stop = {None: "", "interrupted": " Interrupted."}.get(
         rating["stopped_by"], f" --{rating['stopped_by']} ended it."
     )

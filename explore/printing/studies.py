@@ -31,9 +31,11 @@ def print_plan(plan: Row) -> None:
         training, testing = estimate["trial_train_seconds"], estimate["trial_evaluation_seconds"]
         print(
             f"A trial trains for {format_duration(training)} and is evaluated for "
-            f"{format_duration(testing)} ({testing / (training + testing):.0%} of its time).\n"
-            "All but a time budget is priced at a reference core's speed, until trials have run."
+            f"{format_duration(testing)} ({testing / (training + testing):.0%} of its time)."
+            if training
+            else f"A trial has no training or budget, and plays for {format_duration(testing)}."
         )
+        print("All but a time budget is priced at a reference core's speed, until trials have run.")
     if plan["multiplier"] > 1:
         print(f"`forecast` counts each run {plan['multiplier']:,} times, for unlisted settings.")
     if plan["workers"] > plan["usable_cores"]:

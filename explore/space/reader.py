@@ -72,7 +72,8 @@ def parse_space(text: str, path: Path, overrides: Mapping[str, object] | None) -
 
     study = checker.settings(_entries(root), STUDY_SETTINGS)
     game = GAMES[study["game"]]
-    parameters = AGENTS[study["agent"]].parameters(game)
+    agent = AGENTS[study["agent"]]
+    parameters = agent.parameters(game)
     checker.homes = _homes(parameters, game)
     keys = checker.mapping(root, "the file", (*STUDY_SETTINGS, *_SECTIONS))
     if "game" not in keys:
@@ -89,7 +90,7 @@ def parse_space(text: str, path: Path, overrides: Mapping[str, object] | None) -
         game=study["game"],
         agent=study["agent"],
         grid=_read_grid(keys, parameters, checker),
-        budget=_read_budget(keys.get("budget", Node(root.place, "")), checker),
+        budget=_read_budget(keys.get("budget", Node(root.place, "")), agent.learns, checker),
         evaluation=evaluation,
         objective=checker.settings(objective, OBJECTIVE_SETTINGS) | {"opponent": opponent},
         repeats=study["repeats"],
@@ -119,7 +120,12 @@ def _homes(parameters: dict[str, Setting], game: GameSpec) -> dict[str, str]:
         | dict.fromkeys(["time", "iterations"], "under 'budget'")
         | dict.fromkeys(COST_KEYS, "under 'cost'")
         | dict.fromkeys(parameters, "under 'parameters'")
-        | dict.fromkeys(declared(game.rule_settings), "under 'parameters' or 'evaluate.rules'")
+        | {
+            rule: "under 'parameters' or 'evaluate.rules'"
+            if rule in parameters
+            else "under 'evaluate.rules'"
+            for rule in declared(game.rule_settings)
+        }
     )
 
 
@@ -158,19 +164,19 @@ def _full_budget(node: Node) -> Node:
     return replace(node, value={"time": node}) if isinstance(node.value, str) else node
 
 
-def _read_budget(node: Node, checker: Checker) -> Budget:
-    """An empty limit is no limit."""
+def _read_budget(node: Node, is_needed: bool, checker: Checker) -> Budget:
+    """An empty limit is no limit. A budget that is not needed is checked, and then dropped."""
     before = len(checker)
     keys = checker.mapping(_full_budget(node), "budget", ("time", "iterations"))
     given = {key: child for key, child in keys.items() if child.value != ""}
-    if not given and len(checker) == before:
+    if is_needed and not given and len(checker) == before:
         checker.note(node.place, "the budget is missing; add a line like 'budget: {time: 10s}'")
     limits: dict[str, Any] = {}
     if "time" in given:
         limits["seconds"] = checker.parsed(given["time"], "budget", parse_duration)
     if "iterations" in given:
         limits["iterations"] = checker.setting(given["iterations"], "iterations", _ITERATIONS)
-    return Budget(**limits)
+    return Budget(**limits) if is_needed else Budget()
 
 
 def _read_evaluation(

@@ -28,12 +28,18 @@ def reference_page() -> str:
     for name, classic in CLASSICS.items():
         if settings := declared(classic):
             sections[f"The [opponent](opponents.md) `{name}`"] = settings
-    for game_name, game in GAMES.items():
-        rules = declared(game.rule_settings)
-        sections[f"The rules of {game_name}, in `parameters` and `evaluate.rules`"] = rules
-        for agent_name, agent in AGENTS.items():
-            others = {k: v for k, v in agent.parameters(game).items() if k not in rules}
-            sections[f"`parameters` of {agent_name} in {game_name}"] = others
+    for agent_name, agent in AGENTS.items():
+        by_game = {name: agent.groups(game) for name, game in GAMES.items()}
+        first, *others = by_game.values()
+        shared = [group for group in first if all(group in groups for groups in others)]
+        sections[f"`parameters` of {agent_name}"] = declared(*shared)
+        for game_name, groups in by_game.items():
+            rules = GAMES[game_name].rule_settings
+            if own := declared(*(group for group in groups if group not in [*shared, rules])):
+                sections[f"More `parameters` of {agent_name} in {game_name}"] = own
+    for name, game in GAMES.items():
+        title = f"The rules of {name}, in `evaluate.rules` and a learner's `parameters`"
+        sections[title] = declared(game.rule_settings)
     return "\n".join(
         [_INTRODUCTION, *("\n".join(_table(*section)) for section in sections.items())]
     )

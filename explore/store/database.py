@@ -12,6 +12,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from engines.events import Job
+from engines.games import GAMES
+from engines.games.spec import GameSpec
 from engines.protocol import Budget, Evaluation
 from engines.settings import Values, pick
 from explore.errors import InputError, SweepError, suggestion
@@ -42,6 +44,11 @@ class Study:
     @property
     def is_imported(self) -> bool:
         return "imported" in self.space
+
+    @property
+    def spec(self) -> GameSpec:
+        """Its game's. An imported study has none."""
+        return GAMES[self.fingerprint["game"]]
 
     @property
     def evaluation(self) -> Evaluation:

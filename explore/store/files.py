@@ -22,8 +22,11 @@ def save_weights(
 ) -> str:
     """Writes the weights of (trial, attempt, checkpoint).
 
-    Returns their path from the database's folder, so that the two can be moved together.
+    Returns their path from the database's folder, so that the two can be moved together. Empty
+    weights have no file, and an empty path.
     """
+    if not weights:
+        return ""
     trial, attempt, checkpoint = key
     folder = out / folder_name(study.name) / f"weights-{study.uid}" / f"trial-{trial}"
     folder.mkdir(parents=True, exist_ok=True)
@@ -33,8 +36,10 @@ def save_weights(
     return (Path(os.path.relpath(path, home)) if path.drive == home.drive else path).as_posix()
 
 
-def find_weights(database: Database, stored: str, out: Path) -> Path:
+def find_weights(database: Database, stored: str, out: Path) -> Path | None:
     """Looks where they were written, and then in `out` in case they have moved there."""
+    if not stored:
+        return None
     written = database.path.resolve().parent / stored
     for path in (written, out.joinpath(*written.parts[-_PARTS_BELOW_OUT:])):
         if path.is_file():

@@ -10,7 +10,7 @@ import pandas as pd
 import sqlalchemy as sa
 
 from engines.contenders import RANDOM
-from engines.events import BUDGETED
+from engines.events import BUDGETED, Phase
 from explore.store import schema
 from explore.store.database import Database, Study
 from explore.store.meters import meter_of
@@ -18,7 +18,7 @@ from measure.ledger import STARVED_BELOW
 from measure.meter import COMPONENTS, MIXED, overall_method
 from measure.node import Node
 from measure.units import JOULES_PER_MWH, SECONDS_PER_HOUR
-from reports.results import COUNTS, with_rates
+from reports.results import COUNTS, SPEEDS, with_rates
 from reports.study import SELECTION
 from reports.words import show_values
 
@@ -51,8 +51,8 @@ class Frames:
         last = self._results.drop_duplicates("trial", keep="last")
         last = last[~last.trial.isin(stored.trial[stored.state == schema.FAILED])]
         current = entries.merge(stored[_ATTEMPT])
-        training = current[current.phase.isin(BUDGETED)].groupby("trial")
-        usage = training[["wall_seconds", "cpu_seconds"]].sum()
+        amounts = ["wall_seconds", "cpu_seconds"]
+        usage = current[current.phase.isin(BUDGETED)].groupby("trial")[amounts].sum()
         frame = (
             stored[["trial", "state", "repeat"]]
             .join(self._parameters, on="trial")
@@ -62,7 +62,8 @@ class Frames:
         usage = usage.reindex(frame.trial).set_index(frame.index)
         frame["train_seconds"] = frame.train_seconds.fillna(usage.wall_seconds)
         frame["cpu_share"] = usage.cpu_seconds / usage.wall_seconds
-        return with_starved(frame).merge(stored[["trial", "attempt", "seed", "failure"]])
+        frame = with_starved(frame).join(_speeds(current), on="trial")
+        return frame.merge(stored[["trial", "attempt", "seed", "failure"]])
 
     @cached_property
     def checkpoints(self) -> pd.DataFrame:
@@ -154,10 +155,13 @@ class Frames:
         objective = self.study.section("objective")
         against = {name: self._against(name) for name in {self._opponent, objective["opponent"]}}
         ranked = against[objective["opponent"]].set_index(_CHECKPOINT)[objective["metric"]]
+        stored = self._stored[schema.checkpoints].drop(columns="study_id")
+        has_weights = stored.weights != ""  # one that learns nothing has no steps to count
+        learned = stored[["iterations", "train_steps", "weights"]].where(has_weights, axis=0)
         return (
             against[self._opponent]
             .join(ranked.rename("objective"), on=_CHECKPOINT)
-            .merge(self._stored[schema.checkpoints].drop(columns="study_id"))
+            .merge(stored.assign(**learned))
             .merge(self._stored[schema.trials][_ATTEMPT])
         )
 
@@ -184,6 +188,15 @@ class Frames:
             energy_mwh=_mwh(stored, "{}_j") * stored.meter_id.map(meters.pue).astype(float),
             energy_method=stored.meter_id.map(charged),
         )
+
+
+def _speeds(entries: pd.DataFrame) -> pd.DataFrame:
+    """By trial, for those that think by simulating games."""
+    amounts = entries[entries.phase == Phase.THINK].groupby("trial")
+    sums = amounts[["work", "wall_seconds", "energy_mwh"]].sum(skipna=False).astype(float)
+    games = sums.work.where(sums.work > 0)
+    speeds = games / sums.wall_seconds, sums.energy_mwh * JOULES_PER_MWH / games
+    return pd.DataFrame(dict(zip(SPEEDS, speeds, strict=True)))
 
 
 def with_starved(trials: pd.DataFrame) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from explore.errors import InputError
 from explore.store import schema
 from explore.store.database import Database, Study, new_identity
 from explore.store.frames import Frames, with_starved
-from reports.results import COUNTS, with_rates
+from reports.results import COUNTS, SPEEDS, with_rates
 
 # What a row may say, beside its parameters. The names are those of our exports.
 FACTS: dict[str, Any] = (
@@ -19,7 +19,7 @@ FACTS: dict[str, Any] = (
     | dict.fromkeys([*COUNTS, "games", "iterations", "train_steps"], "Int64")
     | dict.fromkeys(["win_rate", "score", "objective", "think_seconds_per_move"], float)
     | dict.fromkeys(["train_seconds", "node_hours", "train_node_hours", "energy_mwh"], float)
-    | {"cpu_share": float}
+    | dict.fromkeys(["cpu_share", *SPEEDS], float)
     | dict.fromkeys(["state", "energy_method", "failure", "weights"], object)
 )
 _RESULTS = [*COUNTS, "games", "win_rate", "win_rate_low", "win_rate_high", "score"]
@@ -62,7 +62,8 @@ class ImportedFrames(Frames):
             last.loc[last.state == schema.FAILED, [c for c in _RESULTS if c not in self._names]] = (
                 None
             )
-        usage = ["train_seconds", *_COSTS, "cpu_share", "starved", "attempt", "seed", "failure"]
+        usage = ["train_seconds", *_COSTS, "cpu_share", "starved", *SPEEDS]
+        usage += ["attempt", "seed", "failure"]
         return self._laid_out(with_starved(last), ["trial", "state", "repeat"], usage)
 
     @cached_property

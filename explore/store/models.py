@@ -36,7 +36,7 @@ class StoredModel:
         return replace(self, evaluation=replace(self.evaluation, simulations=effort))
 
     def player(self, game: Game, rng: np.random.Generator, pulse: Pulse) -> Player:
-        return self.loaded(game, self.evaluation, pulse)
+        return self.loaded(game, self.evaluation, rng, pulse)
 
 
 def load_model(
@@ -62,8 +62,11 @@ def load_model(
         known = ", ".join(map(str, sorted(paths))) or "none"
         raise InputError(f"trial {trial} has no checkpoint {wanted}; it has {known}")
     path, agent = find_weights(database, paths[wanted], out), AGENTS[study.fingerprint["agent"]]
+    if name.searching and not agent.learns:
+        raise InputError(f"{name}: its thinking is its design, and is fixed; write trial:{trial}")
     try:
-        loaded = agent.load(GAMES[game], study.parameters(row.design), path.read_bytes())
+        weights = path.read_bytes() if path else b""
+        loaded = agent.load(GAMES[game], study.parameters(row.design), weights)
     except ValueError as error:
         raise InputError(f"{path}: cannot load these weights: {error}") from None
     searching: dict[str, Any] = dict(name.searching)

@@ -92,7 +92,7 @@ checkpoints = Table(
     *_key("trial attempt checkpoint"),
     *_required(BigInteger, "iterations train_steps"),
     Column("train_seconds", Double, nullable=False),
-    Column("weights", Text, nullable=False),  # a path from the database's folder
+    Column("weights", Text, nullable=False),  # a path from the database's folder, or empty
 )
 
 # One row for a checkpoint's games on one side against one opponent.
@@ -161,6 +161,6 @@ ledger = Table(
     Column("checkpoint", Integer),  # the one that this work led to
     Column("phase", Text, nullable=False),
     *_required(Double, "wall_seconds cpu_seconds node_seconds"),
-    Column("work", BigInteger, nullable=False),  # positions evaluated, or samples trained on
+    Column("work", BigInteger, nullable=False),  # as a span counts it
     *_by_component(Double, "{}_j"),
 )

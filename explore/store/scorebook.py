@@ -4,17 +4,25 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from engines.events import Result, Trained
+from engines.settings import Value, Values
 from explore.store import schema
 from explore.store.database import Database, Study
 from explore.store.files import find_weights
 from explore.store.frames import Frames
 from reports.results import leading_trials
-from reports.study import SELECTION, player_name
+from reports.study import SELECTION, TRANSFER, player_name
+
+
+class Pairing(NamedTuple):
+    purpose: str
+    player: str
+    opponent: str
+    setup: Value | None = None  # in a transfer game, the value of the game's transfer setting
 
 
 class Scorebook:
@@ -32,30 +40,43 @@ class Scorebook:
             for trials in designs[:count]
         ]
 
-    def games_played(self) -> Counter[tuple[str, str, str]]:
-        """By purpose, player and opponent."""
-        match = schema.matches.c
-        keys = match.purpose, match.trial, match.checkpoint, match.opponent
-        query = sa.select(*keys, sa.func.sum(match.wins + match.draws + match.losses))
+    def games_played(self) -> Counter[Pairing]:
+        match, setting = schema.matches.c, self.study.spec.transfer_setting
+        games = match.wins + match.draws + match.losses
+        query = sa.select(schema.matches, games.label("games"))
         query = query.where(match.study_id == self.study.id, match.purpose != SELECTION)
+        played = Counter[Pairing]()
         with self._database.transaction() as connection:
-            rows = connection.execute(query.group_by(*keys))
-            return Counter({(why, player_name(*who), rival): n for why, *who, rival, n in rows})
+            for row in connection.execute(query):
+                player = player_name(row.trial, row.checkpoint)
+                setup = row.rules[setting] if row.purpose == TRANSFER else None
+                played[Pairing(row.purpose, player, row.opponent, setup)] += row.games
+        return played
 
-    def weights(self, trial: int, checkpoint: int, out: Path) -> Path:
+    def parameters(self, trial: int, checkpoint: int) -> Values:
+        return self.study.parameters(self._row(trial, checkpoint).design)
+
+    def weights(self, trial: int, checkpoint: int, out: Path) -> Path | None:
         return find_weights(self._database, self._row(trial, checkpoint).weights, out)
 
     def trained(self, trial: int, checkpoint: int, out: Path) -> Trained:
         row = self._row(trial, checkpoint)
-        weights = find_weights(self._database, row.weights, out).read_bytes()
+        path = find_weights(self._database, row.weights, out)
+        weights = path.read_bytes() if path else b""
         return Trained(self.study.fingerprint["agent"], self.study.parameters(row.design), weights)
 
     def add(
-        self, purpose: str, trial: int, checkpoint: int, opponent: str, results: Sequence[Result]
+        self,
+        purpose: str,
+        place: tuple[int, int],
+        opponent: str,
+        rules: Values,
+        results: Sequence[Result],
     ) -> None:
+        trial, checkpoint = place
         key = {"study_id": self.study.id, "trial": trial, "checkpoint": checkpoint}
         key |= {"attempt": self._row(trial, checkpoint).attempt}
-        terms = {"opponent": opponent, "purpose": purpose, "rules": self.study.evaluation.rules}
+        terms = {"opponent": opponent, "purpose": purpose, "rules": rules}
         with self._database.transaction(write=True) as connection:
             rows = [key | terms | asdict(result) for result in results]
             connection.execute(schema.matches.insert(), rows)

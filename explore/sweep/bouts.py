@@ -11,6 +11,7 @@ from pathlib import Path
 
 from engines.events import Bout, Finding, Phase, Played, Span, Tally, Trained
 from engines.rehearsal import rehearsed_bout
+from engines.settings import Values, declared
 from explore.errors import InputError
 from explore.store.database import Study
 from explore.store.scorebook import Scorebook
@@ -23,6 +24,7 @@ from explore.sweep.fixtures import (
     interleaved,
     ladder,
     ladder_opponents,
+    portrait,
     unplayed,
 )
 from explore.sweep.programme import Submit
@@ -57,9 +59,14 @@ class Bouts:
             [[Place(trial, number) for number in numbers] for trial, numbers in seeds.items()]
             for seeds in self._scorebook.leaders(wanted.leaders)
         ]
+        opponents, closer = self.study.evaluation.opponents, list[Fixture]()
+        if leaders:
+            closer = portrait(leaders[0], opponents, self._new_setups(leaders[0][0][0]), games)
+        rungs = ladder(leaders, self._opponents, games, wanted.leaders)
         fixtures = interleaved(
             confirmations(leaders, self.study.section("objective")["opponent"], games),
-            ladder(leaders, self._opponents, games, wanted.leaders),
+            [fixture for fixture in rungs if fixture not in closer],
+            closer,
         )
         if wanted.more_rounds:  # as many bouts as they have, but pairs that are behind go first
             queue = unplayed(itertools.cycle(fixtures), self._played)
@@ -112,7 +119,8 @@ class Bouts:
         pass
 
     def keep(self, fixture: Fixture, played: Played) -> None:
-        self._scorebook.add(fixture.purpose, *fixture.player, str(fixture.opponent), played.results)
+        opponent, rules = str(fixture.opponent), self._rules(fixture)
+        self._scorebook.add(fixture.purpose, fixture.player, opponent, rules, played.results)
         self.games[fixture.purpose] += Tally.of(*played.results).games
 
     def fail(self, fixture: Fixture, failure: str) -> None:
@@ -123,15 +131,29 @@ class Bouts:
     def _bout(self, fixture: Fixture) -> Bout:
         """Its seed depends on the games that the pair has played, so that each bout is fresh."""
         terms, played = self.study.fingerprint, self._played[fixture.key]
-        digest = hashlib.sha256(f"{terms['seed']} {fixture.key} {played}".encode())
+        digest = hashlib.sha256(f"{terms['seed']} {tuple(fixture.key)} {played}".encode())
         return Bout(
             game=terms["game"],
-            evaluation=replace(self.study.evaluation, games=fixture.games),
+            evaluation=replace(
+                self.study.evaluation, games=fixture.games, rules=self._rules(fixture)
+            ),
             player=self._entrant(fixture.player),
             opponent=self._entrant(fixture.opponent),
             seed=int.from_bytes(digest.digest()[:6]),
             phase=Phase(fixture.purpose),
         )
+
+    def _new_setups(self, place: Place) -> list[str]:
+        """The choices of the game's transfer setting, but for the one that this trial knows."""
+        spec = self.study.spec
+        if not (name := spec.transfer_setting):
+            return []
+        known = {**self.study.evaluation.rules, **self._scorebook.parameters(*place)}[name]
+        return [choice for choice in declared(spec.rule_settings)[name].choices if choice != known]
+
+    def _rules(self, fixture: Fixture) -> Values:
+        rules, name = self.study.evaluation.rules, self.study.spec.transfer_setting
+        return {**rules, name: fixture.setup} if name and fixture.setup else rules
 
     def _entrant(self, name: Place | str) -> Trained | str:
         return name if isinstance(name, str) else self._scorebook.trained(*name, self._out)

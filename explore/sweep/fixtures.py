@@ -1,4 +1,4 @@
-"""Which games would tell most about a study's leaders: confirmation, and the ladder."""
+"""Which games would tell most about a study's leaders: confirmation, the ladder, and a portrait."""
 
 import heapq
 import itertools
@@ -7,12 +7,15 @@ from typing import NamedTuple
 
 from engines.contenders import RANDOM, RUNGS
 from engines.protocol import Evaluation
-from reports.study import CONFIRMATION, LADDER, player_name
+from engines.settings import Value
+from explore.store.scorebook import Pairing
+from reports.study import CONFIRMATION, LADDER, TRANSFER, player_name
 
 LEADERS = 5
 _CONFIRMATIONS = 4  # of each design in a round, each as long as an evaluation
 _MOST_SEEDS = 8  # of a design
 _LADDER_GAMES = 40
+_PORTRAIT_SEEDS = 3
 
 
 class Place(NamedTuple):
@@ -28,10 +31,11 @@ class Fixture(NamedTuple):
     player: Place
     opponent: Place | str
     games: int
+    setup: Value | None = None  # as in its Pairing
 
     @property
-    def key(self) -> tuple[str, str, str]:
-        return self.purpose, str(self.player), str(self.opponent)
+    def key(self) -> Pairing:
+        return Pairing(self.purpose, str(self.player), str(self.opponent), self.setup)
 
 
 Design = Sequence[Sequence[Place]]  # for each of its seeds, the checkpoints in order
@@ -72,9 +76,23 @@ def ladder(
     return [Fixture(LADDER, player, rival, min(games, _LADDER_GAMES)) for _, player, rival in turns]
 
 
-def unplayed(
-    fixtures: Iterable[Fixture], played: Mapping[tuple[str, str, str], int]
-) -> Iterator[Fixture]:
+def portrait(
+    best: Design, opponents: Sequence[str], setups: Sequence[Value], games: int
+) -> list[Fixture]:
+    """A round for the best design, a seed at a time.
+
+    Its last checkpoint meets the study's opponents, on its own terms and then on each of these
+    new ones, and then its earlier checkpoints.
+    """
+    games, fixtures = min(games, _LADDER_GAMES), list[Fixture]()
+    for *earlier, last in best[:_PORTRAIT_SEEDS]:
+        fixtures += [Fixture(LADDER, last, name, games) for name in opponents]
+        fixtures += [Fixture(TRANSFER, last, name, games, s) for s in setups for name in opponents]
+        fixtures += [Fixture(LADDER, last, place, games) for place in earlier]
+    return fixtures
+
+
+def unplayed(fixtures: Iterable[Fixture], played: Mapping[Pairing, int]) -> Iterator[Fixture]:
     """What is left of them, given the games that each pair has played."""
     credit = dict(played)
     for fixture in fixtures:

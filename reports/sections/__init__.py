@@ -13,13 +13,17 @@ from reports.sections import (
     elo,
     fronts,
     method,
+    portrait,
     ranking,
+    throughput,
     trials,
 )
 
 SECTIONS: tuple[Callable[[Findings], Section | None], ...] = (
     lambda findings: Section("The answer", [Statements(answer(findings))]),
     ranking.section,
+    throughput.section,
+    portrait.section,
     fronts.section,
     effects.section,
     curves.section,

@@ -1,0 +1,53 @@
+"""Times a moment of a rollout player's thinking, and of its opponents', at all stages of a game."""
+
+import contextlib
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from engines import contenders
+from engines.arena import scattered
+from engines.events import Emit, Job, Lap, Phase
+from engines.games import GAMES
+from engines.rollouts.trial import load
+from engines.stopwatch import Stopwatch
+
+_THINKING_SHARE = 0.8  # of the probe's time
+_MOST_POSITIONS = 4096
+
+
+class _LapOver(Exception):
+    pass
+
+
+def run(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
+    assert job.probing
+    spec, test, rng = GAMES[job.game], job.evaluation, np.random.default_rng(job.seed)
+    started, work, lap_ends = time.monotonic(), 0, 0.0
+
+    def pulse(amount: int) -> None:
+        nonlocal work
+        work += amount
+        stopwatch.pulse(0)
+        if time.monotonic() >= lap_ends:
+            raise _LapOver
+
+    def lap(phase: Phase, ends: float, step: Callable[[], object]) -> None:
+        nonlocal work, lap_ends
+        begun, work, lap_ends = time.monotonic(), 0, ends
+        with contextlib.suppress(_LapOver):
+            while True:
+                step()
+                pulse(0)
+        if work:
+            emit(Lap(phase, time.monotonic() - begun, work))
+
+    game = spec.game(test.rules)
+    player = load(spec, job.parameters, b"")(game, test, rng, pulse)
+    opponents = [contenders.named(name).player(game, rng, pulse) for name in test.opponents]
+    states = scattered(game, min(test.games, _MOST_POSITIONS), spec.typical_plies(test.rules), rng)
+    emit(Lap(Phase.SETUP, time.monotonic() - started, 1))
+    seconds = job.probing.seconds
+    lap(Phase.THINK, started + _THINKING_SHARE * seconds, lambda: player(states))
+    lap(Phase.EVALUATE, started + seconds, lambda: pulse(sum(len(o(states)) for o in opponents)))

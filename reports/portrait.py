@@ -1,0 +1,59 @@
+"""The best design's games by colour: against its opponents and earlier selves, on any layout."""
+
+import re
+
+import pandas as pd
+
+from reports.pooling import Pools
+from reports.results import COUNTS, with_rates
+from reports.study import SELECTION, TRANSFER
+
+_OWN_CHECKPOINT = "its checkpoint "
+_COLUMNS = ["opponent", "side", *COUNTS, "games", "win_rate", "win_rate_low", "win_rate_high"]
+_COLUMNS += ["score", "seeds"]
+
+
+def by_side(pools: Pools) -> pd.DataFrame:
+    """Fresh games if an opponent has played any, and else those of the evaluation."""
+    games = _games_of_best(pools)
+    games = games[games.purpose != TRANSFER].assign(is_fresh=games.purpose != SELECTION)
+    games = games[games.is_fresh == games.groupby("opponent").is_fresh.transform("any")]
+    return _pooled(pools, games, ["is_fresh"])[[*_COLUMNS, "is_fresh"]]
+
+
+def transfer(pools: Pools) -> pd.DataFrame:
+    """Under each value of the study's transfer setting that the design was not trained with."""
+    games, setting = _games_of_best(pools), pools.study.transfer_setting or "setting"
+    games = games[games.purpose == TRANSFER]
+    values = games.rules.astype(str).str.extract(rf"\b{re.escape(setting)}=(\S+)")[0]
+    found = _pooled(pools, games.assign(**{setting: values}), [setting])
+    return found.sort_values(setting, kind="stable")[[setting, *_COLUMNS]]
+
+
+def _games_of_best(pools: Pools) -> pd.DataFrame:
+    """Those of its trials' last checkpoints, but for the games against other trials."""
+    finals = pools.finals[pools.finals.design.isin(pools.designs.index[:1])]
+    latest = pools.study.trials[["trial", "attempt"]].merge(finals[["trial", "checkpoint"]])
+    games = pools.study.matches.merge(latest)
+    names = [
+        opponent.replace(f"trial:{trial}@", _OWN_CHECKPOINT)
+        for trial, opponent in zip(games.trial, games.opponent, strict=True)
+    ]
+    is_kept = [not name.startswith("trial:") for name in names]
+    return games.assign(opponent=names).loc[is_kept]
+
+
+def _pooled(pools: Pools, games: pd.DataFrame, more_keys: list[str]) -> pd.DataFrame:
+    """The study's opponents first, then the ladder's, and then its own checkpoints in order."""
+    groups = games.groupby(["opponent", "side", *more_keys])
+    sums = groups[COUNTS].sum().assign(seeds=groups.trial.nunique()).reset_index()
+    sums = with_rates(sums[sums[COUNTS].sum(axis=1) > 0])
+    listed = list(pools.study.terms.get("evaluate.opponents", []))
+
+    def place(name: str) -> float:
+        if name.startswith(_OWN_CHECKPOINT):
+            return len(listed) + 1 + int(name.removeprefix(_OWN_CHECKPOINT))
+        return listed.index(name) if name in listed else len(listed)
+
+    sums = sums.sort_values("opponent", key=lambda names: names.map(place), kind="stable")
+    return sums.assign(side=[pools.study.sides[side] for side in sums.side])

@@ -1,0 +1,49 @@
+"""The best design's results by colour, and where it was not trained."""
+
+import pandas as pd
+
+from reports import blocks
+from reports.blocks import Block, Column, Section, Table, Text, percent, whole
+from reports.findings import Findings
+
+
+def section(findings: Findings) -> Section | None:
+    study, games, moved = findings.study, findings.by_side, findings.transfer
+    if games.empty:
+        return None
+    text = (
+        f"These are the games of {findings.label(findings.designs.index[0])}, at its last "
+        f"checkpoint. {study.sides[0]} moves first, and each game has a random opening. The "
+        "intervals cover the luck of the games, and not that of the seeds."
+    )
+    kinds = games.is_fresh.map({True: "fresh", False: "evaluation"})
+    columns = [*_columns(games), blocks.texts("Games", kinds)]
+    caption = "Against each opponent, as each colour."
+    if not games.is_fresh.all():
+        caption += (
+            " Its evaluation games chose it, and flatter it; `explore rate` plays fresh ones."
+        )
+    content: list[Block] = [Text(text), Table("by-side", caption, games, columns)]
+    if (setting := study.transfer_setting) and len(moved):
+        columns = [blocks.texts(setting.capitalize(), moved[setting]), *_columns(moved)]
+        caption = f"On each {setting} that it was not trained on."
+        content.append(Table("transfer", caption, moved, columns))
+    elif setting:
+        content.append(
+            Text(f"It has played on no other {setting} yet. `explore rate` plays those.")
+        )
+    return Section("The best design by colour", content)
+
+
+def _columns(rows: pd.DataFrame) -> list[Column]:
+    return [
+        blocks.texts("Opponent", rows.opponent),
+        blocks.texts("Colour", rows.side),
+        blocks.numbers("Won", rows.wins, whole),
+        blocks.numbers("Drawn", rows.draws, whole),
+        blocks.numbers("Lost", rows.losses, whole),
+        blocks.numbers("Win rate", rows.win_rate, percent),
+        blocks.ranges("95% interval", rows.win_rate_low, rows.win_rate_high, percent),
+        blocks.numbers("Score", rows.score, percent),
+        blocks.numbers("Seeds", rows.seeds, whole),
+    ]
