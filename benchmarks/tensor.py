@@ -1,0 +1,34 @@
+"""Random checkers games from the start on the tensor engine, at batch 5,000 and at batch 1."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from benchmarks.comparison import Comparison, rates
+from engines.games.checkers import CHECKERS
+from engines.rollouts.trial import simulator
+from engines.settings import Values
+from engines.stopwatch import no_pulse
+
+
+def compare() -> Iterator[Comparison]:
+    batched, alone, compiled = rates(
+        _games("tensor", batch_size=5000, games=25_000),
+        _games("tensor", batch_size=1, games=25),
+        _games("compiled", batch_size=5000, games=100_000),
+    )
+    what = "Checkers games a CPU second on the tensor engine, at batch 5,000"
+    yield Comparison(what, batched, "batch 1", alone, least=100)
+    yield Comparison(what, batched, "the compiled engine", compiled)
+
+
+def _games(backend: str, batch_size: int, games: int) -> Callable[[], int]:
+    game, rng = CHECKERS.game({}), np.random.default_rng(0)
+    chosen: Values = {"backend": backend, "batch_size": batch_size}
+    simulate = simulator(CHECKERS, game, chosen, rng, no_pulse)
+
+    def play() -> int:
+        simulate(game.start(1, rng), np.array([games]))
+        return games
+
+    return play
