@@ -34,7 +34,7 @@ parameters:
   replay_history: 3
   batch_size: 128
 
-budget: {time: 18s}
+budget: {time: 15s}
 
 # Most designs soon beat random, so they are ranked against minimax, with a draw as half a win.
 evaluate:

@@ -30,6 +30,9 @@ parameters:
   max_plies: 100
   value_lambda: 0.8
 
+  # Without this all won positions are worth the same, and it may shuffle about until a draw.
+  discount: 0.98
+
   # The network is trained after every two plies, on recent games only.
   episodes: 128
   train_every: 2

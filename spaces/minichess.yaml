@@ -27,12 +27,13 @@ parameters:
   search: gumbel
   max_plies: 100
   value_lambda: 0.8
+  discount: 0.98
   episodes: 64
   train_every: 2
   replay_history: 3
   batch_size: 128
 
-budget: {time: 20s}
+budget: {time: 15s}
 
 # Most designs soon beat random, so they are ranked against greedy, with a draw as half a win.
 evaluate:

@@ -156,16 +156,22 @@ class SelfPlay:
         self._turns, self._outcomes = [_where(turns, ~has_ended)], {}
         ended = _where(turns, has_ended)
         games = np.searchsorted(serials, ended.games)
-        _mix_returns(games, ended.values, outcomes.copy(), float(self._settings.value_lambda))
+        mixing = float(self._settings.value_lambda), float(self._settings.discount)
+        _mix_returns(games, ended.values, outcomes.copy(), *mixing)
         kept = _where(ended, ended.move_counts > 0)
         samples = Samples(kept.states, kept.move_counts, kept.policies, kept.signs * kept.values)
         return Episodes(samples, outcomes, len(games))
 
 
 @kernel
-def _mix_returns(games: Indices, values: Floats, returns: Array, value_lambda: float) -> None:
-    """Turns each search value v into G = (1 − λ) v + λ G', with G' the next G or the result."""
+def _mix_returns(
+    games: Indices, values: Floats, returns: Array, value_lambda: float, discount: float
+) -> None:
+    """Turns each search value v into G = discount × ((1 − λ) v + λ G').
+
+    G' is the next G, or the result.
+    """
     for turn in range(len(games) - 1, -1, -1):
         game = games[turn]
-        returns[game] = (1 - value_lambda) * values[turn] + value_lambda * returns[game]
-        values[turn] = returns[game]
+        mixed = (1 - value_lambda) * values[turn] + value_lambda * returns[game]
+        values[turn] = returns[game] = discount * mixed

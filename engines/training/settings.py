@@ -33,6 +33,13 @@ class SelfPlaySettings:
         low=0,
         high=1,
     )
+    discount: float = setting(
+        1.0,
+        "Shrinks the value target by this factor for each move still to come, so that a nearer win "
+        "is worth more.",
+        low=0.5,
+        high=1,
+    )
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from engines.workload import Load
 
 # These change which moves are played, but neither the count of the work nor its kind.
 FREE_PARAMETERS = frozenset(
-    {"learning_rate", "weight_decay", "value_weight", "value_lambda", "grade"}
+    {"learning_rate", "weight_decay", "value_weight", "value_lambda", "discount", "grade"}
     | {"c_puct", "temperature", "noise_fraction", "noise_alpha", "considered_moves", "value_scale"}
 )
 

@@ -42,14 +42,14 @@ def sure_of_the_ply(positions):
 
 @pytest.mark.parametrize("share", [1, 0.3])
 @pytest.mark.parametrize("train_every", [0, 3])
-@pytest.mark.parametrize("mix", [0, 0.7, 1])
-def test_value_targets_are_lambda_returns(mix, train_every, share):
+@pytest.mark.parametrize(("mix", "discount"), [(0, 1), (0.7, 1), (1, 1), (0.7, 0.9)])
+def test_value_targets_are_lambda_returns(mix, discount, train_every, share):
     values = {"simulations": 1, "fast_simulations": 1, "full_search_share": share}
+    values |= {"discount": discount}
     games = pool(HIVE.game({"max_plies": 10}), value_lambda=mix, train_every=train_every, **values)
     searched = np.append(np.arange(1, 10) / 100, 0)  # the last search sees the draw
-    expected = np.array(
-        [sum((1 - mix) * mix**n * v for n, v in enumerate(searched[ply:])) for ply in range(10)]
-    )
+    weights = discount * (1 - mix) * (discount * mix) ** np.arange(10)
+    expected = np.array([weights[: 10 - ply] @ searched[ply:] for ply in range(10)])
     for _ in range(4):
         samples = games.play(sure_of_the_ply).samples
         plies = samples.states[:, PLY]

@@ -55,6 +55,7 @@ CHANGES = {
     "full_search_share": (0.5, {}),
     "fast_simulations": (5, {"full_search_share": 0.5}),
     "value_lambda": (0.5, {}),
+    "discount": (0.9, {}),
     "search": ("gumbel", {}),
     "considered_moves": (2, {"search": "gumbel"}),
     "value_scale": (1.0, {"search": "gumbel"}),
