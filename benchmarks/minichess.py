@@ -5,8 +5,10 @@ Both networks take 12 piece planes through four 3 × 3 convolutions of 32 filter
 folded in, to a 1 × 1 policy of 49 planes and a pooled value. The peer is one compiled JAX function.
 """
 
+import multiprocessing
 import os
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import jax
@@ -33,14 +35,20 @@ _PLANES, _MOVE_PLANES = 12, 49
 
 
 def compare() -> Iterator[Comparison]:
+    """JAX starts a thread for each core that it may use, so both run in a new, pinned process."""
     cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(cores)})  # JAX makes a thread for each that it may use
+    os.sched_setaffinity(0, {min(cores)})
     try:
-        ours, theirs = rates(_ours(), _pgx())
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            ours, theirs = process.submit(_measure).result()
     finally:
         os.sched_setaffinity(0, cores)
     what = "Minichess self-play simulations a CPU second"
     yield Comparison(what, ours, "pgx with mctx", theirs, least=10)
+
+
+def _measure() -> list[float]:
+    return rates(_ours(), _pgx())
 
 
 def _ours() -> Callable[[], int]:
@@ -48,7 +56,7 @@ def _ours() -> Callable[[], int]:
     evaluate = untrained_model(MINICHESS.encoding({}), _NETWORK, CPU).evaluator(no_pulse)
     games = SelfPlay(
         MINICHESS.game({}),
-        SelfPlaySettings(episodes=_GAMES, train_every=4),
+        SelfPlaySettings(episodes=_GAMES, train_every=1),
         SearchSettings("gumbel", _SIMULATIONS),
         np.random.default_rng(0),
         games_at_once=_GAMES,
