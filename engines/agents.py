@@ -10,9 +10,9 @@ from engines.games.spec import GameSpec
 from engines.nets.settings import NetworkSettings
 from engines.protocol import Evaluation
 from engines.rollouts import workload as rollout_workload
-from engines.rollouts.settings import BackendSettings, RolloutSettings
+from engines.rollouts.settings import BackendSettings, RolloutSettings, rollout_devices
 from engines.search.settings import SearchSettings
-from engines.settings import Setting, Values, declared
+from engines.settings import Setting, Value, Values, declared
 from engines.stopwatch import Pulse, Stopwatch
 from engines.training import workload as training_workload
 from engines.training.settings import GateSettings, LearningSettings, SelfPlaySettings
@@ -37,6 +37,7 @@ class AgentSpec:
     groups: Callable[[GameSpec], tuple[type, ...]]
     loads: Callable[[Job], list[Load]]
     free_parameters: frozenset[str]  # those that `loads` does not read
+    devices: Callable[[Callable[[str], list[Value]]], set[Value]]  # given a parameter's values
     learns: bool  # if not, it has no budget and no weights, and its thinking is its design
 
     def parameters(self, game: GameSpec) -> dict[str, Setting]:
@@ -67,6 +68,7 @@ AGENTS: dict[str, AgentSpec] = {
         ),
         loads=training_workload.loads,
         free_parameters=training_workload.FREE_PARAMETERS,
+        devices=lambda values_of: set(values_of("device")),
         learns=True,
     ),
     "rollouts": AgentSpec(
@@ -75,6 +77,7 @@ AGENTS: dict[str, AgentSpec] = {
         groups=lambda game: (RolloutSettings, *[BackendSettings] * game.has_tensor_rules),
         loads=rollout_workload.loads,
         free_parameters=frozenset(),
+        devices=rollout_devices,
         learns=False,
     ),
 }

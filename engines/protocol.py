@@ -25,6 +25,10 @@ class Budget:
         )
 
 
+# The settings of an Evaluation that mean nothing to an agent that does not learn.
+FOR_LEARNERS = ("search", "simulations", "c_puct", "checkpoints")
+
+
 @dataclass(frozen=True)
 class Evaluation:
     games: int = setting(

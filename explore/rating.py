@@ -83,11 +83,12 @@ def rate(
     if bouts.failures and not bouts.games:
         raise SweepError(f"no game could be played: {bouts.failures[0]}")
     findings = Findings(gather(database, found, space), Goals())
+    purposes = CONFIRMATION, LADDER, *[TRANSFER] * bool(found.spec.transfer_setting)
     return {
         **findings.study.status,
         "objective": dict(space.objective),
         "axes": list(space.axes),
-        "games": {purpose: bouts.games[purpose] for purpose in (CONFIRMATION, LADDER, TRANSFER)},
+        "games": {purpose: bouts.games[purpose] for purpose in purposes},
         "best": findings.rows(findings.designs.head(leaders)),
         "ratings": ratings(findings),
         "failures": bouts.failures,

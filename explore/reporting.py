@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import reports.study
+from engines.agents import AGENTS
+from engines.protocol import FOR_LEARNERS
 from engines.settings import Setting
 from explore.errors import InputError
 from explore.flags import optional
@@ -66,14 +68,18 @@ def gather(database: Database, study: Study, space: Space | None = None) -> repo
     frames = frames_of(database, study, objective["opponent"])
     trials = frames.inside(frames.trials).reset_index(drop=True)
     price, caveats = _price(database, frames, space)
+    game: dict[str, Any] = {}
+    if study.is_imported:
+        learns = bool(trials.games_per_second.isna().all())
+    else:
+        learns = AGENTS[study.fingerprint["agent"]].learns
+        game = {"sides": study.spec.sides, "transfer_setting": study.spec.transfer_setting}
+    unused = [f"evaluate.{key}" for key in FOR_LEARNERS if not learns]
     terms = {
         key: f"{value:g}s" if key == "budget.time" else value
         for key, value in study.fingerprint.items()
-        if value is not None and not key.startswith("parameters.")
+        if value is not None and not key.startswith("parameters.") and key not in unused
     }
-    game: dict[str, Any] = {}
-    if not study.is_imported:
-        game = {"sides": study.spec.sides, "transfer_setting": study.spec.transfer_setting}
     return reports.study.Study(
         name=study.name,
         axes=study.space["axes"],
@@ -90,6 +96,7 @@ def gather(database: Database, study: Study, space: Space | None = None) -> repo
         meters=frames.meters,
         full_space=price,
         caveats=caveats,
+        learns=learns,
         **game,
     )
 

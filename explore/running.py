@@ -2,7 +2,6 @@
 
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +63,7 @@ def run(
     profile = None if node is None else load_profile(node)
     if profile or smoke or not database_path(db).exists():  # else the study may have prices
         caps.priced(profile or Profile())
+    space = space.rehearsed() if smoke else space
     here = with_gpus(this_node(), space)
     display = Display(space.objective["opponent"], quiet=quiet)
 
@@ -91,8 +91,7 @@ def run(
     if not smoke:
         return run_in(space, db, Path(out).expanduser())
     with tempfile.TemporaryDirectory(prefix="az-explore-") as scratch:
-        rehearsal = replace(space, is_rehearsal=True, repeats=1)
-        found = run_in(rehearsal, Path(scratch, DEFAULT_DB), Path(scratch))
+        found = run_in(space, Path(scratch, DEFAULT_DB), Path(scratch))
     spend = [each for each in found["answer"] if each["topic"] == "Spent"]  # all that holds good
     return found | {"answer": spend, "best": [], "pareto": [], "full_space": None}
 
@@ -100,7 +99,8 @@ def run(
 def _summary(findings: Findings, space: Space) -> dict[str, Any]:
     trials, found = findings.study.trials, summary(findings)
     complete, failed = trials[trials.state == COMPLETE], trials[trials.state == FAILED]
-    starved = trials[trials.starved.fillna(False)] if space.budget.seconds else trials[:0]
+    is_timed = space.budget.seconds or not findings.study.learns
+    starved = trials[trials.starved.fillna(False)] if is_timed else trials[:0]
     return {**findings.study.status, **{key: found[key] for key in _FROM_THE_REPORT}} | {
         "best": found["best"][:_BEST_SHOWN],
         "failures": records(failed[["trial", "failure"]]),

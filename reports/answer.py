@@ -98,9 +98,10 @@ def _on_fresh_games(findings: Findings) -> Statement:
     )
     if len(designs) > 1:
         text += (
-            " The best of many noisy results is flattered, and this figure is free of lucky games. "
-            "It is for the same weights, so a lucky seed still counts in it."
+            " The best of many noisy results is flattered, and this figure is free of lucky games."
         )
+        if findings.study.learns:
+            text += " It is for the same weights, so a lucky seed still counts in it."
     if (top := tested.loc[tested.fresh.idxmax()]).fresh > best.fresh:
         text += (
             f" Of the {len(tested)} designs that were played again, {findings.label(top.name)} "
@@ -183,7 +184,8 @@ def _cheapest(findings: Findings) -> Statement:
 
 
 def _point(findings: Findings, point: Any) -> str:
-    stage = "" if pd.isna(point.checkpoint) else f", at checkpoint {point.checkpoint}"
+    has_stage = findings.study.learns and pd.notna(point.checkpoint)
+    stage = f", at checkpoint {point.checkpoint}" if has_stage else ""
     stage = ", untrained" if stage and point.checkpoint == 0 else stage
     text = (
         f"{findings.label(point.design)}{stage} ({_trials(point)}): {with_interval(point)} for "

@@ -28,7 +28,7 @@ class Ladder:
         self.anchor = ANCHOR if self.is_played else self._study.opponent
         self._pairings = linked(pairings, self.anchor)
         self._ratings: Ratings = fit_elo(self._pairings, self.anchor)
-        has_training = rows.train_node_hours.notna().all() and rows.train_node_hours.any()
+        has_training = self._study.learns and len(rows) and rows.train_node_hours.notna().all()
         self.cost = "train_node_hours" if has_training else "node_hours"
 
     @cached_property
@@ -54,7 +54,7 @@ class Ladder:
     def trained(self) -> pd.DataFrame:
         """The checkpoints that the line is fitted to."""
         table = self.table
-        return table[(table[self.cost] > 0) & ~is_untrained(table)]
+        return table[(table[self.cost] > 0) & ~is_untrained(table) & self._study.learns]
 
     def line(self, above: str | None = None) -> Line | None:
         rows = self.trained

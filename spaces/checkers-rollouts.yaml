@@ -20,7 +20,7 @@ parameters:
 
 evaluate:
   games: 100
-  opponents: [random, "minimax:depth=4"]
-objective: {metric: score, opponent: "minimax:depth=4"}
+  opponents: [random, "minimax:depth=2"]
+objective: {metric: score, opponent: "minimax:depth=2"}
 
 repeats: 2

@@ -47,6 +47,7 @@ def run(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
     player = load(spec, job.parameters, b"")(game, test, rng, pulse)
     opponents = [contenders.named(name).player(game, rng, pulse) for name in test.opponents]
     states = scattered(game, min(test.games, _MOST_POSITIONS), spec.typical_plies(test.rules), rng)
+    rng.shuffle(states)  # the clock may stop before the last, and early ones take longest
     emit(Lap(Phase.SETUP, time.monotonic() - started, 1))
     seconds = job.probing.seconds
     lap(Phase.THINK, started + _THINKING_SHARE * seconds, lambda: player(states))

@@ -1,8 +1,9 @@
 """The settings of a rollout player."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from engines.settings import setting
+from engines.settings import Value, setting
 
 
 @dataclass(frozen=True)
@@ -33,3 +34,10 @@ class BackendSettings:
         "Where the tensor engine runs. `auto` is `cuda` if there is a GPU, and else `cpu`.",
         choices=("cpu", "cuda", "auto"),
     )
+
+
+def rollout_devices(values_of: Callable[[str], list[Value]]) -> set[Value]:
+    """The compiled engine runs on the CPU, whatever `device` says."""
+    backends = set(values_of("backend"))
+    devices = set(values_of("device") if "tensor" in backends else [])
+    return devices if backends == {"tensor"} else devices | {"cpu"}

@@ -20,10 +20,12 @@ def loads(job: Job) -> list[Load]:
     plies, (quickest, longest) = spec.typical_plies(test.rules), spec.ply_range(test.rules)
     own_moves = max(1, plies - test.opening_plies) / 2  # in a game; and the plies left, on average
     moves = len(test.opponents) * test.games * own_moves
-    batch = min(rolling.batch_size, _UNFORCED_SHARE * test.games * rolling.simulated_games)
+    at_once = _UNFORCED_SHARE * test.games * rolling.simulated_games
+    batch = min(rolling.batch_size, at_once)
     thinking = {"steps": own_moves * spec.step_seconds, "calls": _SECONDS_PER_COMPILED_CALL / batch}
     if chosen.backend == "tensor":
-        calls = own_moves * _SECONDS_PER_TENSOR_STEP / batch
+        # The last steps of each decision are for its longest games alone.
+        calls = (own_moves / batch + longest / at_once) * _SECONDS_PER_TENSOR_STEP
         thinking = {"steps": own_moves * _SECONDS_PER_TENSOR_GAME, "calls": calls}
     steps = sum(named(name).steps_a_move(spec.typical_moves, own_moves) for name in test.opponents)
     replying = {

@@ -10,7 +10,7 @@ from explore.printing.games import print_match, print_tournament
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT
 
 app = typer.Typer()
-_AGENT_FORMS = "random, uct:simulations=500, minimax:depth=2, trial:7 or trial:7@0."
+_AGENT_FORMS = "random, greedy, uct:simulations=500, minimax:depth=2, trial:7 or trial:7@0."
 
 
 @app.command()

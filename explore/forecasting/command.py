@@ -111,7 +111,7 @@ def _too_few(
     words += ["--db", str(db)] * (str(db) != DEFAULT_DB) + ["--study", str(study)] * bool(study)
     words += ["--probe", f"{max(2, round(4 * (probed or 0) / 60))}m"]
     found = f"{db} has {'only one' if count else 'no'} trial or probe that bears on this space"
-    where = ", on a machine with a GPU" * (space.values_of("device") == ["cuda"])
+    where = ", on a machine with a GPU" * (space.devices == {"cuda"})
     return (
         "Too few measurements for a measured forecast: "
         f"{found if database_path(db).exists() else f'there is no {db}'}. "

@@ -37,7 +37,7 @@ def declared_forecast(space: Space, cost: DeclaredCost, terms: Terms) -> dict[st
             f"{f' at {where}' * bool(where)}; it must be a finite amount, and not negative"
         )
     total = weigh(census, space.repeats * space.multiplier * census.weights, seconds[:, None])
-    gpus = 0 if space.values_of("device") == ["cpu"] else terms.profile.gpus or 0
+    gpus = 0 if space.devices == {"cpu"} else terms.profile.gpus or 0
     watts = cost.watts or terms.profile.watts(1, gpus)
     joules = np.array([runs * cost.joules]) if cost.joules else watts * total if watts else None
     return figures(Bill(runs, 1, total, joules, seconds.max()), terms) | {

@@ -131,7 +131,7 @@ def evidence_for(space: Space, database: Database, name: str | None, here: Hardw
 
 def gather(database: Database, studies: Sequence[Study], space: Space, here: Hardware) -> Evidence:
     """Never pools unlike hardware. It takes `here`, or else what has been measured the longest."""
-    devices, rules_version = set(space.values_of("device")), GAMES[space.game].rules_version
+    devices, rules_version = space.devices, GAMES[space.game].rules_version
     by_hardware: dict[Hardware, list[Record]] = defaultdict(list)
     reasons: dict[str, None] = {}
     for record in _records(database, studies):

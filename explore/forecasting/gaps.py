@@ -73,7 +73,7 @@ def _work(projection: Projection) -> Iterator[str]:
     if not any(each.counts for each in projection.measurements):
         yield (
             "No game was played to its end, so games are taken to last as long as a weak player's. "
-            "If they get shorter with training, the cost is lower."
+            "If a stronger player's are shorter, the cost is lower."
         )
 
 

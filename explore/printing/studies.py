@@ -78,7 +78,7 @@ def _print_warnings(summary: Row) -> None:
         print(f"Left out, as the space no longer has them: {counted(summary['outside'], 'trial')}")
     if summary["starved"] and not summary["smoke"]:
         starved = show_some(summary["starved"])
-        print(f"Trials that got under 90% of their CPU time, and so trained less: {starved}")
+        print(f"Trials that got under 90% of their CPU time, and so did less in it: {starved}")
     if summary["untrained"]:
         print(
             "Trials that ended with their untrained model (too short a budget, or too strict a "

@@ -11,7 +11,7 @@ from engines.agents import AGENTS
 from engines.contenders import RANDOM
 from engines.games import GAMES
 from engines.games.spec import GameSpec
-from engines.protocol import Budget, Evaluation
+from engines.protocol import FOR_LEARNERS, Budget, Evaluation
 from engines.settings import Setting, declared
 from explore.agent_names import is_lone_setting, parse_opponent
 from explore.space.axes import read_axes
@@ -84,6 +84,8 @@ def parse_space(text: str, path: Path, overrides: Mapping[str, object] | None) -
     named = objective.get("opponent", Node(root.place, RANDOM))
     opponent = checker.parsed(named, "opponent", parse_opponent) or RANDOM
     evaluation = _read_evaluation(keys.get("evaluate"), game, opponent, checker)
+    if not agent.learns:
+        evaluation = replace(evaluation, **{key: getattr(Evaluation, key) for key in FOR_LEARNERS})
     space = Space(
         name=checker.parsed(keys.get("name", Node(root.place, path.stem)), "name", parse_name)
         or "",

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 from engines.agents import AGENTS
+from engines.contenders import RANDOM
 from engines.events import Job
 from engines.games import GAMES
 from engines.protocol import Budget, Evaluation
@@ -68,12 +69,22 @@ class Space:
     def declarations(self) -> dict[str, Setting]:
         return AGENTS[self.agent].parameters(GAMES[self.game])
 
+    @property
+    def devices(self) -> set[Value]:
+        """Where its trials may run."""
+        return AGENTS[self.agent].devices(self.values_of)
+
     def __iter__(self) -> Iterator[Run]:
         """Every design gets its first seed before any gets a second."""
         return (Run(design, repeat) for repeat in range(self.repeats) for design in self.grid)
 
     def __contains__(self, run: Run) -> bool:
         return run.repeat < self.repeats and run.design in self.grid
+
+    def rehearsed(self) -> "Space":
+        """One seed of each design, shrunk. Random judges it, as other opponents may be eased."""
+        objective = {**self.objective, "opponent": RANDOM}
+        return replace(self, is_rehearsal=True, repeats=1, objective=objective)
 
     def job(self, run: Run) -> Job:
         """The run's seed depends on what it is, and not on its place in the sweep."""

@@ -51,17 +51,16 @@ class Frames:
         last = self._results.drop_duplicates("trial", keep="last")
         last = last[~last.trial.isin(stored.trial[stored.state == schema.FAILED])]
         current = entries.merge(stored[_ATTEMPT])
-        amounts = ["wall_seconds", "cpu_seconds"]
-        usage = current[current.phase.isin(BUDGETED)].groupby("trial")[amounts].sum()
+        training = current[current.phase.isin(BUDGETED)].groupby("trial").wall_seconds.sum()
+        timed = current[current.phase.isin([*BUDGETED, Phase.THINK])].groupby("trial")
         frame = (
             stored[["trial", "state", "repeat"]]
             .join(self._parameters, on="trial")
             .merge(last.drop(columns=["attempt", "checkpoint", "weights"]), "left", on="trial")
             .merge(_totals(entries, ["trial"], _COSTS), "left")
         )
-        usage = usage.reindex(frame.trial).set_index(frame.index)
-        frame["train_seconds"] = frame.train_seconds.fillna(usage.wall_seconds)
-        frame["cpu_share"] = usage.cpu_seconds / usage.wall_seconds
+        frame["train_seconds"] = frame.train_seconds.fillna(frame.trial.map(training))
+        frame["cpu_share"] = frame.trial.map(timed.cpu_seconds.sum() / timed.wall_seconds.sum())
         frame = with_starved(frame).join(_speeds(current), on="trial")
         return frame.merge(stored[["trial", "attempt", "seed", "failure"]])
 

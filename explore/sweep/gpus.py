@@ -19,7 +19,7 @@ def with_gpus(node: Node, space: Space, *, quickly: bool = False) -> Node:
 
     Asking PyTorch takes seconds. With `quickly`, it is assumed to work with all that are visible.
     """
-    devices = set(space.values_of("device"))
+    devices = space.devices
     installed = installed_gpus() if devices - {"cpu"} else ()
     usable = _visible(len(installed) if quickly or not installed else _count_usable())
     if "cuda" in devices and not usable and not quickly:

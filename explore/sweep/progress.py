@@ -85,13 +85,11 @@ class Display:
         line = f"trial {trial.number}: {result}  {show_values(trial.run.design)}".rstrip()
         self.say(line if self._live else f"{line}  [{progress}]")
 
-    def _result(self, untrained: Checkpoint, last: Checkpoint) -> str:
-        before, after = (Tally.of(*each.results[self._opponent]) for each in (untrained, last))
+    def _result(self, first: Checkpoint, last: Checkpoint) -> str:
+        before, after = (Tally.of(*each.results[self._opponent]) for each in (first, last))
         low, high = wilson(after.wins, after.games)
-        return (
-            f"win rate {after.wins / after.games:.0%} ({low:.0%}-{high:.0%}), "
-            f"untrained {before.wins / before.games:.0%}"
-        )
+        untrained = f", untrained {before.wins / before.games:.0%}" * (first.checkpoint == 0)
+        return f"win rate {after.wins / after.games:.0%} ({low:.0%}-{high:.0%}){untrained}"
 
 
 def _panel(progress: Progress) -> Group:

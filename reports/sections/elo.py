@@ -38,7 +38,9 @@ def section(findings: Findings) -> Section | None:
 
 def _summary(findings: Findings, line: Line | None) -> Iterator[str]:
     ladder = findings.ladder
-    if line is None:
+    if not findings.study.learns:
+        yield "These players do not train, so there is no Elo per tenfold training to give."
+    elif line is None:
         yield (
             "Elo per tenfold compute is unknown: that needs rated checkpoints whose costs are "
             "known, and differ."

@@ -129,7 +129,12 @@ def _draw(findings: Findings, cost: str, points: pd.DataFrame, axes: Axes) -> No
     front = points[points.on_front]
     handles, labels = [draw_front(axes, front, cost, drawing.RED, "o")], ["front"]
     for rows, label, colour, marker in [
-        (points[~is_untrained(points)], "trained", drawing.BLUE, "o"),
+        (
+            points[~is_untrained(points)],
+            "trained" if findings.study.learns else "design",
+            drawing.BLUE,
+            "o",
+        ),
         (points[is_untrained(points)], "untrained", drawing.GREY, "x"),
     ]:
         if len(rows):

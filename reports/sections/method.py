@@ -52,10 +52,12 @@ def _again(study: Study) -> list[Block]:
             "imported them:"
         )
         return [Text(text), commands]
-    text = (
-        f"To reproduce the study, save the file below as {SPACE_FILE} and run this. A time budget "
-        "buys more training on a faster machine, so there the results will differ."
-    )
+    text = f"To reproduce the study, save the file below as {SPACE_FILE} and run this."
+    if "budget.time" in study.terms:
+        text += (
+            " A time budget buys more training on a faster machine, so there the results will "
+            "differ."
+        )
     return [Text(text), commands, Code(space_file), Attachment(SPACE_FILE, space_file)]
 
 

@@ -11,27 +11,26 @@ def section(findings: Findings) -> Section | None:
     study, games, moved = findings.study, findings.by_side, findings.transfer
     if games.empty:
         return None
+    setting = study.transfer_setting
     text = (
-        f"These are the games of {findings.label(findings.designs.index[0])}, at its last "
-        f"checkpoint. {study.sides[0]} moves first, and each game has a random opening. The "
-        "intervals cover the luck of the games, and not that of the seeds."
+        f"These are the games of {findings.label(findings.designs.index[0])}"
+        f"{', at its last checkpoint' * study.learns}. {study.sides[0]} moves first. The intervals "
+        "cover the luck of the games, and not that of the seeds. `explore rate` plays more, and "
+        "any pairing that the run had no time for."
     )
     kinds = games.is_fresh.map({True: "fresh", False: "evaluation"})
-    columns = [*_columns(games), blocks.texts("Games", kinds)]
-    caption = "Against each opponent, as each colour."
+    where = f", on the {setting} {study.terms[f'evaluate.rules.{setting}']}" if setting else ""
+    caption = f"Against each opponent, as each colour{where}."
     if not games.is_fresh.all():
-        caption += (
-            " Its evaluation games chose it, and flatter it; `explore rate` plays fresh ones."
-        )
+        caption += " The evaluation's games chose this design, and so flatter it."
+    columns = [*_columns(games), blocks.texts("Games", kinds)]
     content: list[Block] = [Text(text), Table("by-side", caption, games, columns)]
-    if (setting := study.transfer_setting) and len(moved):
+    if setting and len(moved):
         columns = [blocks.texts(setting.capitalize(), moved[setting]), *_columns(moved)]
-        caption = f"On each {setting} that it was not trained on."
+        caption = f"On another {setting}{', which it was not trained on' * study.learns}."
         content.append(Table("transfer", caption, moved, columns))
     elif setting:
-        content.append(
-            Text(f"It has played on no other {setting} yet. `explore rate` plays those.")
-        )
+        content.append(Text(f"It has played on no other {setting} yet."))
     return Section("The best design by colour", content)
 
 

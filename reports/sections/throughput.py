@@ -34,7 +34,9 @@ def section(findings: Findings) -> Section | None:
     ]
     text = (
         "A game here is one simulated game, from the position at hand to its end. The time and "
-        "the energy are those of the player's own thinking, on one worker."
+        "the energy are those of the player's own thinking, on one worker. A batch is filled "
+        "from the "
+        "decisions of one evaluation, so with few simulated games it stays below its size."
     )
     if study.status["energy_method"] != "measured":
         text += " Energy is not wholly read from a counter here, so joules follow from the time."

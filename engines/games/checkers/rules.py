@@ -74,8 +74,9 @@ def legal_moves(rules: Rules, state: State, moves: Moves) -> int:
         first = direction * SQUARES + JUMP * state[MUST_JUMP]
         hops = board(state, MOVERS + direction) | board(state, MOVERS + direction + 1) << SQUARES
         while hops:
-            moves[count] = first + lowest_bit(hops)
-            hops &= hops - 1
+            bit = lowest_bit(hops)
+            hops ^= 1 << bit  # the word may be negative, so subtracting 1 could overflow
+            moves[count] = first + bit
             count += 1
     return count
 

@@ -87,13 +87,15 @@ def loaded_after(jobs):
     kernels = [each for each in gc.get_objects() if type(each) is numba.core.registry.CPUDispatcher]
     return {(k.__name__, str(s)) for k in kernels for s in k.signatures} | set(sys.modules)
 
-space = load_space(sys.argv[1], {"evaluate.opponents": "[uct, minimax]", "gate_threshold": 0.5})
+gate = {} if "rollouts" in sys.argv[1] else {"gate_threshold": 0.5}
+space = load_space(sys.argv[1], {"evaluate.opponents": "[uct, minimax, greedy]", **gate})
 warm = loaded_after(space.warm_up_jobs())
 runs = itertools.islice(space, 12)  # a prefix takes every value of every axis
 print(sorted(loaded_after(rehearsal(space.job(run)) for run in runs) - warm))
 """
 
 
-def test_after_warming_up_no_trial_compiles_or_imports_anything():
-    arguments = [sys.executable, "-c", LOADED_BY_TRIALS, ROOT / "spaces" / "hive-modern.yaml"]
+@pytest.mark.parametrize("name", ["hive-modern", "minichess", "checkers", "checkers-rollouts"])
+def test_after_warming_up_no_trial_compiles_or_imports_anything(name):
+    arguments = [sys.executable, "-c", LOADED_BY_TRIALS, ROOT / "spaces" / f"{name}.yaml"]
     assert subprocess.check_output(arguments, text=True).strip() == "[]"

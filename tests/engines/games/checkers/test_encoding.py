@@ -2,8 +2,13 @@ import re
 
 import numpy as np
 import pytest
+import torch
 
 from engines.games.checkers import CHECKERS
+from engines.nets.device import CPU
+from engines.nets.model import untrained_model
+from engines.nets.settings import NetworkSettings
+from engines.stopwatch import no_pulse
 from tests.helpers import encode, labelled_positions
 
 
@@ -55,3 +60,18 @@ def test_with_the_colours_exchanged_and_the_board_turned_a_network_sees_the_same
         assert np.array_equal(ours.planes, theirs.planes)
         assert np.array_equal(ours.features, theirs.features)
         assert sorted(ours.actions) == sorted(theirs.actions)
+
+
+@pytest.mark.parametrize("heads", ["dense", "convolutional"])
+def test_a_network_reads_the_list_in_training_and_in_play_and_its_cost_is_counted(heads):
+    found, settings = encoded("B:W21-32:B1-12")[0], NetworkSettings(depth=2, heads=heads)
+    plain, listed = (CHECKERS.encoding({"board": b}) for b in ("squares", "squares_and_pieces"))
+    networks = [untrained_model(each, settings, CPU).network.eval() for each in (plain, listed)]
+    renumbered = found._replace(features=np.roll(found.features, 4))
+    for forward in (networks[1], networks[1].for_play()):
+        logits, other_logits = (forward(each, no_pulse)[0] for each in (found, renumbered))
+        assert not torch.allclose(logits, other_logits)
+        assert torch.allclose(logits, networks[1](found)[0], atol=1e-5)
+    weights = [sum(each.numel() for each in network.parameters()) for network in networks]
+    counted = [settings.size(each.shape).weights for each in (plain, listed)]
+    assert np.diff(weights) == np.diff(counted)
