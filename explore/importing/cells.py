@@ -1,5 +1,6 @@
 """Turns a column's cells into values. The whole column decides what a doubtful cell means."""
 
+import itertools
 import re
 import unicodedata
 from collections import Counter
@@ -142,6 +143,10 @@ def _parameter(name: str, given: Sequence[str], mark: str | None) -> Parser:
 
 
 @cache
-def _declared_choices() -> dict[str, Sequence[str]]:
-    settings = (agent.parameters(game) for agent in AGENTS.values() for game in GAMES.values())
-    return {name: each.choices for known in settings for name, each in known.items()}
+def _declared_choices() -> dict[str, list[str]]:
+    """Games may give one name different choices."""
+    choices: dict[str, list[str]] = {}
+    for agent, game in itertools.product(AGENTS.values(), GAMES.values()):
+        for name, declaration in agent.parameters(game).items():
+            choices.setdefault(name, []).extend(declaration.choices)
+    return choices

@@ -59,8 +59,9 @@ class Frames:
             .merge(last.drop(columns=["attempt", "checkpoint", "weights"]), "left", on="trial")
             .merge(_totals(entries, ["trial"], _COSTS), "left")
         )
-        frame["train_seconds"] = frame.train_seconds.fillna(frame.trial.map(training))
-        frame["cpu_share"] = frame.trial.map(timed.cpu_seconds.sum() / timed.wall_seconds.sum())
+        shares = timed.cpu_seconds.sum() / timed.wall_seconds.sum()
+        frame["train_seconds"] = frame.train_seconds.fillna(frame.trial.map(training).astype(float))
+        frame["cpu_share"] = frame.trial.map(shares).astype(float)
         frame = with_starved(frame).join(_speeds(current), on="trial")
         return frame.merge(stored[["trial", "attempt", "seed", "failure"]])
 

@@ -18,7 +18,7 @@ from reports.results import leading_trials
 from reports.study import SELECTION, TRANSFER, player_name
 
 
-class Pairing(NamedTuple):
+class Meeting(NamedTuple):
     purpose: str
     player: str
     opponent: str
@@ -40,17 +40,17 @@ class Scorebook:
             for trials in designs[:count]
         ]
 
-    def games_played(self) -> Counter[Pairing]:
+    def games_played(self) -> Counter[Meeting]:
         match, setting = schema.matches.c, self.study.spec.transfer_setting
         games = match.wins + match.draws + match.losses
         query = sa.select(schema.matches, games.label("games"))
         query = query.where(match.study_id == self.study.id, match.purpose != SELECTION)
-        played = Counter[Pairing]()
+        played = Counter[Meeting]()
         with self._database.transaction() as connection:
             for row in connection.execute(query):
                 player = player_name(row.trial, row.checkpoint)
                 setup = row.rules[setting] if row.purpose == TRANSFER else None
-                played[Pairing(row.purpose, player, row.opponent, setup)] += row.games
+                played[Meeting(row.purpose, player, row.opponent, setup)] += row.games
         return played
 
     def parameters(self, trial: int, checkpoint: int) -> Values:

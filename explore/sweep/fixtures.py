@@ -8,7 +8,7 @@ from typing import NamedTuple
 from engines.contenders import RANDOM, RUNGS
 from engines.protocol import Evaluation
 from engines.settings import Value
-from explore.store.scorebook import Pairing
+from explore.store.scorebook import Meeting
 from reports.study import CONFIRMATION, LADDER, TRANSFER, player_name
 
 LEADERS = 5
@@ -31,11 +31,11 @@ class Fixture(NamedTuple):
     player: Place
     opponent: Place | str
     games: int
-    setup: Value | None = None  # as in its Pairing
+    setup: Value | None = None  # as in its Meeting
 
     @property
-    def key(self) -> Pairing:
-        return Pairing(self.purpose, str(self.player), str(self.opponent), self.setup)
+    def key(self) -> Meeting:
+        return Meeting(self.purpose, str(self.player), str(self.opponent), self.setup)
 
 
 Design = Sequence[Sequence[Place]]  # for each of its seeds, the checkpoints in order
@@ -92,7 +92,7 @@ def portrait(
     return fixtures
 
 
-def unplayed(fixtures: Iterable[Fixture], played: Mapping[Pairing, int]) -> Iterator[Fixture]:
+def unplayed(fixtures: Iterable[Fixture], played: Mapping[Meeting, int]) -> Iterator[Fixture]:
     """What is left of them, given the games that each pair has played."""
     credit = dict(played)
     for fixture in fixtures:

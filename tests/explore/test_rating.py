@@ -94,7 +94,7 @@ def test_any_start_of_a_round_is_one_ladder_and_a_later_call_goes_on_from_it():
     fixtures = ladder(leaders, ["random", "minimax:depth=1", "uct:simulations=10"], 100, 5)
     assert {each.player.trial for each in fixtures} == {0, 3, 1, 4, 2}
     for count in range(1, len(fixtures)):
-        pairings = [Pairing(*each.key[1:], 1, 0, 1) for each in fixtures[:count]]
+        pairings = [Pairing(*each.key[1:3], 1, 0, 1) for each in fixtures[:count]]
         assert linked(pairings, "random") == pairings
     played = {each.key: each.games for each in fixtures[:7]}
     assert list(unplayed(2 * fixtures, played)) == fixtures[7:] + fixtures
