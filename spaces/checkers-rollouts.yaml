@@ -15,12 +15,12 @@ parameters:
   backend: [compiled, tensor]
   batch_size: [200, 1000, 5000]
 
-  # A batch is filled from all the evaluation's games, so 100 of them by 64 are enough for 5,000.
-  simulated_games: [4, 16, 64, 128]
+  # A batch is filled from all the evaluation's games, so only the last of these fills the largest.
+  simulated_games: [8, 32, 128]
 
+# The tensor engine waits for the longest game of a batch, so a lower ply limit saves much time.
 evaluate:
   games: 100
   opponents: [random, "minimax:depth=2"]
+  rules: {max_plies: 150}
 objective: {metric: score, opponent: "minimax:depth=2"}
-
-repeats: 2

@@ -2,6 +2,7 @@
 # Selvakumar Bhuvaneswaran, Stanford CS230), with a limit on the time.
 #
 #   python -m explore run spaces/minichess-poster.yaml
+#   python -m explore rate --study minichess-poster    the rest of its two tables, for `report`
 #   python -m explore forecast spaces/minichess-poster.yaml --set budget.time=    all 100 iterations
 #
 # docs/minichess.md puts the results beside the poster's.

@@ -10,7 +10,7 @@ from engines.workload import Load
 _SETUP_SECONDS = 0.003
 _SECONDS_PER_PLY = 200e-6  # of a batch of evaluation games
 _SECONDS_PER_COMPILED_CALL = 15e-6
-_SECONDS_PER_TENSOR_STEP, _SECONDS_PER_TENSOR_GAME = 150e-6, 0.1e-6  # of a batch; of a game in it
+_SECONDS_PER_TENSOR_STEP, _SECONDS_PER_TENSOR_GAME = 350e-6, 0.3e-6  # of a batch; of a game in it
 _UNFORCED_SHARE = 0.8  # of moves
 
 
