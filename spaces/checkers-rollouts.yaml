@@ -13,7 +13,7 @@ agent: rollouts
 parameters:
   # These two change only the speed.
   backend: [compiled, tensor]
-  batch_size: [200, 1000, 5000]
+  batch_size: [500, 2000, 5000]
 
   # A batch is filled from all the evaluation's games, so only the last of these fills the largest.
   simulated_games: [8, 32, 128]

@@ -20,7 +20,7 @@ parameters:
 
   # Under a time budget, more simulations mean fewer games.
   simulations: [4, 12]
-  learning_rate: [2e-3, 8e-3]
+  learning_rate: [8e-3] # an axis, so that a value can be added later and the study will grow
 
   filters: 24
   residual: true
