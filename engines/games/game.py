@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from engines.arrays import Array, Floats, Indices, Moves, Rules, States
+from engines.arrays import Array, Floats, Indices, Moves, Rules, State, States
 from engines.compiled import kernel
 from engines.games import kernels
 from engines.games.kernels import Kernels
-from engines.games.notation import Notation
 
 
 class Positions(NamedTuple):
@@ -22,6 +21,14 @@ class Positions(NamedTuple):
     states: States
     moves: Moves
     offsets: Indices
+
+
+class Notation(Protocol):
+    """A game's text forms. The parsers raise NotationError."""
+
+    def parse_position(self, game: "Game", text: str) -> State: ...
+    def parse_move(self, game: "Game", state: State, text: str) -> int: ...
+    def format_move(self, state: State, move: int) -> str: ...
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,7 @@
-"""A game's text forms, and what the FEN-like ones have in common."""
+"""What the games' parsers have in common."""
 
 import re
-from typing import TYPE_CHECKING, Protocol
-
-from engines.arrays import State
-
-if TYPE_CHECKING:
-    from engines.games.game import Game
+from collections.abc import Collection
 
 _FEN_TAG = re.compile(r'\[\s*FEN\s*"([^"]*)"\s*\]|"([^"]*)"', re.IGNORECASE)
 _MOST_QUOTED = 40  # characters
@@ -16,12 +11,9 @@ class NotationError(ValueError):
     """Text that names no legal move or reachable position."""
 
 
-class Notation(Protocol):
-    """The parsers raise NotationError."""
-
-    def parse_position(self, game: "Game", text: str) -> State: ...
-    def parse_move(self, game: "Game", state: State, text: str) -> int: ...
-    def format_move(self, state: State, move: int) -> str: ...
+def not_legal(text: str, legal: Collection[str]) -> NotationError:
+    known = f"the legal ones are {', '.join(legal)}" if legal else "the game is over"
+    return NotationError(f"{quoted(text)} is not a legal move; {known}")
 
 
 def fen_and_moves(text: str) -> tuple[str, list[str]]:

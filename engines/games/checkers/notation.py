@@ -24,7 +24,7 @@ from engines.games.checkers.state import (
     target_of,
 )
 from engines.games.game import Game
-from engines.games.notation import NotationError, fen_and_moves, quoted, whole_number
+from engines.games.notation import NotationError, fen_and_moves, not_legal, quoted, whole_number
 
 _SIDES = {"B": BLACK, "W": WHITE}
 _NAMES = ("Black", "White")
@@ -79,8 +79,7 @@ def _meant(text: str, legal: list[str]) -> str:
     if len(fitting) > 1:
         raise NotationError(f"{quoted(text)} could be {' or '.join(fitting)}")
     if not fitting:
-        known = f"the legal ones are {', '.join(legal)}" if legal else "the game is over"
-        raise NotationError(f"{quoted(text)} is not a legal move; {known}")
+        raise not_legal(text, legal)
     return fitting[0]
 
 

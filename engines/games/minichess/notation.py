@@ -23,7 +23,7 @@ from engines.games.minichess.state import (
     source_of,
     target_of,
 )
-from engines.games.notation import NotationError, fen_and_moves, quoted, whole_number
+from engines.games.notation import NotationError, fen_and_moves, not_legal, quoted, whole_number
 
 _KINDS = dict(zip("pnbrqk", range(PAWN, BOARDS), strict=True))
 _LETTERS = {kind: letter for letter, kind in _KINDS.items()}
@@ -54,8 +54,7 @@ class FenNotation:
         moves = game.positions(state[None]).moves.tolist()
         legal: dict[str, int] = {self.format_move(state, move): move for move in moves}
         if (move := legal.get(text.strip().lower())) is None:
-            known = f"the legal ones are {', '.join(legal)}" if legal else "the game is over"
-            raise NotationError(f"{quoted(text)} is not a legal move; {known}")
+            raise not_legal(text, legal)
         return move
 
     def format_move(self, state: State, move: int) -> str:
