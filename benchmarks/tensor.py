@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.comparison import Comparison, rates
 from engines.games.checkers import CHECKERS
-from engines.rollouts.trial import simulator
+from engines.rollouts.loader import simulator
 from engines.settings import Values
 from engines.stopwatch import no_pulse
 

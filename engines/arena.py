@@ -5,9 +5,9 @@ import time
 import numpy as np
 
 from engines.arrays import Array, States
-from engines.contenders import named
 from engines.events import Result
 from engines.games.game import Game
+from engines.games.spec import GameSpec
 from engines.players import Player, random_player
 from engines.protocol import Evaluation
 from engines.stopwatch import Pulse
@@ -19,6 +19,7 @@ def openings(game: Game, count: int, plies: int, rng: np.random.Generator) -> St
     """Distinct positions after `plies` random moves, so that no game can be played twice.
 
     A position that repeats an earlier one gets two more moves, until it differs or its game ends.
+    A game that is too short to spare them relies on its players to vary.
     """
     states = game.start(count, rng)
     choose = random_player(game, rng)
@@ -29,12 +30,13 @@ def openings(game: Game, count: int, plies: int, rng: np.random.Generator) -> St
             states[rows] = game.play(states[rows], choose(states[rows]))
 
     advance(np.ones(count, bool), plies)
-    while True:
+    while game.can_spare_plies:
         repeated = np.isnan(game.status(states)[1])
         repeated[np.unique(states, axis=0, return_index=True)[1]] = False
         if not repeated.any():
-            return states
+            break
         advance(repeated, 2)
+    return states
 
 
 def scattered(game: Game, count: int, plies: int, rng: np.random.Generator) -> States:
@@ -52,8 +54,9 @@ def scattered(game: Game, count: int, plies: int, rng: np.random.Generator) -> S
 class Examination:
     """A study's test of a player: a match with each opponent, from the study's own openings."""
 
-    def __init__(self, game: Game, evaluation: Evaluation, opening_seed: int) -> None:
-        self.game, self._opponents = game, evaluation.opponents
+    def __init__(self, spec: GameSpec, evaluation: Evaluation, opening_seed: int) -> None:
+        self.game = game = spec.game(evaluation.rules)
+        self._opponents = {name: spec.classic(name) for name in evaluation.opponents}
         rng = np.random.default_rng(opening_seed)
         self._starts = openings(game, evaluation.games, evaluation.opening_plies, rng)
 
@@ -62,8 +65,8 @@ class Examination:
     ) -> dict[str, tuple[Result, Result]]:
         game, starts = self.game, self._starts
         return {
-            name: play_match(game, starts, player, named(name).player(game, rng, pulse))
-            for name in self._opponents
+            name: play_match(game, starts, player, opponent.player(game, rng, pulse))
+            for name, opponent in self._opponents.items()
         }
 
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from engines import contenders
 from engines.agents import AGENTS
 from engines.arena import openings, play_match
 from engines.events import Bout, Emit, Played, Trained
@@ -17,7 +16,7 @@ def play(bout: Bout, stopwatch: Stopwatch, emit: Emit) -> None:
 
     def player(entrant: Trained | str) -> Player:
         if isinstance(entrant, str):
-            return contenders.named(entrant).player(game, rng, stopwatch.pulse)
+            return spec.classic(entrant).player(game, rng, stopwatch.pulse)
         loaded = AGENTS[entrant.agent].load(spec, entrant.parameters, entrant.weights)
         return loaded(game, evaluation, rng, stopwatch.pulse)
 

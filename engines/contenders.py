@@ -1,12 +1,14 @@
-"""What can enter a match: the classic opponents declared here, or a trained model.
+"""What can enter a match: a classic player, such as those declared here, or a trained model.
 
-A classic opponent is written as its name and settings, such as `uct:simulations=500`. Checking a
+A classic player is written as its kind and settings, such as `uct:simulations=500`. Checking a
 space needs these declarations, so compiled code is imported only when one plays.
 """
 
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeAlias
 
 from engines.settings import declared, setting
 from engines.stopwatch import Pulse
@@ -19,7 +21,6 @@ if TYPE_CHECKING:
 
 MAX_SIMULATIONS = 100_000
 MAX_MINIMAX_DEPTH = 32
-_UCT_TREES = 32  # playouts gain nothing from a larger batch
 
 
 class Contender(Protocol):
@@ -36,25 +37,43 @@ class Contender(Protocol):
 
 
 @dataclass(frozen=True)
-class Random:
-    effort = 1
-    counts_plies = False
+class Classic(ABC):
+    """A contender that has learned nothing. Its fields are its settings."""
+
+    kind: ClassVar[str]
+    effort_setting: ClassVar[str | None] = None
+    counts_plies: ClassVar[bool] = False
+
+    @property
+    def effort(self) -> int:
+        return getattr(self, self.effort_setting) if self.effort_setting else 1
 
     def with_effort(self, effort: int) -> Self:
-        return self
+        return replace(self, **{self.effort_setting: effort}) if self.effort_setting else self
+
+    @abstractmethod
+    def player(self, game: "Game", rng: "Generator", pulse: Pulse) -> "Player": ...
+
+    def steps_a_move(self, moves: int, plies_left: float) -> float:
+        """Its cost, in random moves of a position that has so many to choose from."""
+        return 1
+
+
+@dataclass(frozen=True)
+class Random(Classic):
+    kind = "random"
 
     def player(self, game: "Game", rng: "Generator", pulse: Pulse) -> "Player":
         from engines.players import random_player
 
         return random_player(game, rng)
 
-    def steps_a_move(self, moves: int, plies_left: float) -> float:
-        return 1
-
 
 @dataclass(frozen=True)
-class Greedy(Random):
+class Greedy(Classic):
     """Makes the best capture. In a game that ranks no captures, it looks one ply ahead."""
+
+    kind = "greedy"
 
     def player(self, game: "Game", rng: "Generator", pulse: Pulse) -> "Player":
         from engines.players import greedy_player
@@ -64,49 +83,51 @@ class Greedy(Random):
         return greedy_player(game, game.spoils, rng)
 
 
+def exploration_setting(default: float) -> float:
+    text = "The c of Q + c √(ln N / n), where Q lies in [-1, 1]."
+    return setting(default, text, low=0, high=100)
+
+
 @dataclass(frozen=True)
-class Uct:
-    simulations: int = setting(
-        1000, "Random playouts a move.", low=1, high=MAX_SIMULATIONS, rehearsal=4
-    )
-    exploration: float = setting(
-        1.4, "The c of Q + c √(ln N / n), where Q lies in [-1, 1].", low=0, high=100
-    )
-    counts_plies = False
-
-    @property
-    def effort(self) -> int:
-        return self.simulations
-
-    def with_effort(self, effort: int) -> Self:
-        return replace(self, simulations=effort)
+class Uct(Classic):
+    kind, effort_setting = "uct", "simulations"
+    simulations: int = setting(1000, "Playouts a move.", low=1, high=MAX_SIMULATIONS, rehearsal=4)
+    exploration: float = exploration_setting(1.4)
 
     def player(self, game: "Game", rng: "Generator", pulse: Pulse) -> "Player":
-        from engines.players import search_player
         from engines.search import uct
 
-        search = uct.Uct(
-            game, trees=_UCT_TREES, simulations=self.simulations, exploration=self.exploration
-        )
-        return search_player(search, uct.playout_evaluator(game, rng, pulse))
+        return uct.Uct(game, rng, pulse, **self.terms())
+
+    def terms(self) -> dict[str, Any]:
+        """What the search itself takes."""
+        return {"simulations": self.simulations, "exploration": self.exploration}
 
     def steps_a_move(self, moves: int, plies_left: float) -> float:
         return self.simulations * plies_left
 
 
 @dataclass(frozen=True)
-class Minimax:
+class Rave(Uct):
+    kind = "rave"
+    rave_k: float = setting(
+        400.0,
+        "RAVE's K. A move's own mean has the weight √(n / (K + n)), and the rest goes to the "
+        "playouts in which its side made it at any time.",
+        low=0,
+        high=1e9,
+    )
+
+    def terms(self) -> dict[str, Any]:
+        return super().terms() | {"rave_k": self.rave_k}
+
+
+@dataclass(frozen=True)
+class Minimax(Classic):
+    kind, effort_setting, counts_plies = "minimax", "depth", True
     depth: int = setting(
         2, "Plies that it looks ahead.", low=1, high=MAX_MINIMAX_DEPTH, rehearsal=2
     )
-    counts_plies = True
-
-    @property
-    def effort(self) -> int:
-        return self.depth
-
-    def with_effort(self, effort: int) -> Self:
-        return replace(self, depth=effort)
 
     def player(self, game: "Game", rng: "Generator", pulse: Pulse) -> "Player":
         from engines.search.minimax import minimax
@@ -117,32 +138,33 @@ class Minimax:
         return float(moves ** (0.75 * self.depth)) / 10  # most are leaves, which list no moves
 
 
-Classic = Random | Greedy | Uct | Minimax
-CLASSICS: dict[str, type[Classic]] = {
-    "random": Random,
-    "greedy": Greedy,
-    "uct": Uct,
-    "minimax": Minimax,
-}
+Classics: TypeAlias = Mapping[str, type[Classic]]  # by kind
+
+
+def by_kind(*classics: type[Classic]) -> dict[str, type[Classic]]:
+    return {classic.kind: classic for classic in classics}
 
 
 def name_of(classic: Classic) -> str:
-    """The one way to write it: its first setting, and any other that is not at its default."""
+    """The one way to write it: its effort, and any other setting that is not at its default."""
     shown = [
-        f"{key}={getattr(classic, key)}"
-        for number, (key, declaration) in enumerate(declared(classic).items())
-        if number == 0 or getattr(classic, key) != declaration.default
+        f"{key}={getattr(classic, key)}".lower()
+        for key, declaration in declared(classic).items()
+        if key == classic.effort_setting or getattr(classic, key) != declaration.default
     ]
-    return f"{type(classic).__name__.lower()}:{','.join(shown)}".removesuffix(":")
+    return f"{classic.kind}:{','.join(shown)}".removesuffix(":")
 
 
-RANDOM = name_of(Random())
-RUNGS = (name_of(Minimax(1)), name_of(Minimax(2)), name_of(Uct(10)))  # the fixed part of a ladder
-
-
-def named(name: str) -> Classic:
+def named(name: str, classics: Classics) -> Classic:
     """Undoes `name_of`."""
     kind, _, settings = name.partition(":")
-    known = declared(CLASSICS[kind])
+    types: dict[str, Any] = {k: type(s.default) for k, s in declared(classics[kind]).items()}
     pairs = (pair.split("=") for pair in settings.split(",") if pair)
-    return CLASSICS[kind](**{key: type(known[key].default)(value) for key, value in pairs})  # type: ignore[arg-type]
+    return classics[kind](
+        **{key: text == "true" if types[key] is bool else types[key](text) for key, text in pairs}
+    )
+
+
+CLASSICS = by_kind(Random, Greedy, Uct, Rave, Minimax)  # those that can play any game
+RANDOM = name_of(Random())
+RUNGS = (name_of(Minimax(1)), name_of(Minimax(2)), name_of(Uct(10)))

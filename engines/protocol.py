@@ -45,7 +45,8 @@ class Evaluation:
     c_puct: float = setting(0.8, "PUCT's exploration constant.", low=0, high=100)
     opening_plies: int = setting(
         2,
-        "Random plies that start each game. An opening that repeats another gets more.",
+        "Random plies that start each game. An opening that repeats another gets more. In voronoi "
+        "the default is 0, and none gets more.",
         low=0,
         high=100,
     )
@@ -55,6 +56,13 @@ class Evaluation:
         low=1,
         high=20,
         rehearsal=1,
+    )
+    league_games: int = setting(
+        0,
+        "Games in each pairing of a league of all designs, which are then ranked by Elo. 0 is no "
+        "league.",
+        low=0,
+        high=100_000,
     )
     opponents: tuple[str, ...] = ("random",)  # as `contenders.name_of` writes them
     rules: Values = field(default_factory=dict)

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from engines.agents import AGENTS
-from engines.contenders import name_of, named
+from engines.agents import AGENTS, assigned
+from engines.contenders import name_of
 from engines.events import Bout, Job
 from engines.games import GAMES
 from engines.protocol import Budget, Evaluation
+from engines.searchers.classic import PLAYER
 from engines.settings import Setting, Value, Values, declared
 
 _BUDGET = Budget(seconds=10, iterations=1)
@@ -24,7 +25,9 @@ def rehearsal(job: Job) -> Job:
 
 
 def rehearsed_bout(bout: Bout) -> Bout:
-    opponent = _eased(bout.opponent) if isinstance(bout.opponent, str) else bout.opponent
+    opponent = bout.opponent
+    if isinstance(opponent, str):
+        opponent = _eased(opponent, bout.game)
     return replace(bout, evaluation=_shortened(bout.evaluation, bout.game), opponent=opponent)
 
 
@@ -35,11 +38,15 @@ def warm_up_jobs(
 
     Between them they take each of `choices`: the settings that choose code. Sizes are defaults.
     """
-    designs = (
+    designs = [
         {name: values[turn % len(values)] for name, values in choices.items()}
         for turn in range(max(map(len, choices.values()), default=1))
-    )
-    return [rehearsal(Job(game, agent, design, 0, _BUDGET, evaluation, 0)) for design in designs]
+    ]
+    if (guest := AGENTS[agent].guest) and guest in choices[PLAYER]:  # the other choices are its own
+        turns = max(len(values) for name, values in choices.items() if name != PLAYER)
+        designs += [design | {PLAYER: guest} for design in designs[:turns]]
+    jobs = (Job(game, agent, design, 0, _BUDGET, evaluation, 0) for design in designs)
+    return [rehearsal(assigned(job)) for job in jobs]
 
 
 def _shortened(evaluation: Evaluation, game: str) -> Evaluation:
@@ -47,13 +54,13 @@ def _shortened(evaluation: Evaluation, game: str) -> Evaluation:
     return replace(
         evaluation,
         rules={**evaluation.rules, **rules},
-        opponents=tuple(dict.fromkeys(map(_eased, evaluation.opponents))),
+        opponents=tuple(dict.fromkeys(_eased(name, game) for name in evaluation.opponents)),
         **_capped(vars(evaluation), declared(Evaluation)),
     )
 
 
-def _eased(opponent: str) -> str:
-    classic = named(opponent)
+def _eased(opponent: str, game: str) -> str:
+    classic = GAMES[game].classic(opponent)
     return name_of(replace(classic, **_capped(vars(classic), declared(classic))))
 
 

@@ -45,9 +45,12 @@ def setting(
 
 
 def declared(*groups: Any) -> dict[str, Setting]:
-    """The settings of these groups, by name."""
-    kinds = (group if isinstance(group, type) else type(group) for group in groups)
-    return {name: declaration for kind in kinds for name, declaration in _declared(kind)}
+    """The settings of these groups, by name. One that is made at run time is such a dict."""
+    found: dict[str, Setting] = {}
+    for group in groups:
+        kind = group if isinstance(group, type) else type(group)
+        found.update(group if isinstance(group, dict) else _declared(kind))
+    return found
 
 
 @functools.cache

@@ -6,7 +6,9 @@ The parsers raise ValueError with what is wrong and the likely fix.
 import re
 from typing import NamedTuple
 
-from engines.contenders import CLASSICS, Classic, name_of
+from engines.contenders import Classic, name_of
+from engines.games import GAMES
+from engines.games.spec import GameSpec
 from engines.protocol import Evaluation
 from engines.settings import Setting, Value, Values, declared, pick
 from explore.errors import suggestion
@@ -27,24 +29,27 @@ class TrialName(NamedTuple):
         return f"trial:{self.trial}{at}{settings}"
 
 
-def parse_agent(text: str) -> Classic | TrialName:
+def parse_agent(game: GameSpec, text: str) -> Classic | TrialName:
     kind, *rest = re.split(r"[\s:,]+", re.sub(r"\s*([=@])\s*", r"\1", text).strip().rstrip(":,"))
     kind = identifier(kind)
-    if kind in CLASSICS:
-        return pick(CLASSICS[kind], _settings(kind, rest, declared(CLASSICS[kind])))
+    if classic := game.classics.get(kind):
+        return pick(classic, _settings(kind, rest, declared(classic)))
+    if homes := [name for name, other in GAMES.items() if kind in other.classics]:
+        raise ValueError(f"{kind} plays only {' and '.join(homes)}")
     if kind != "trial":
-        raise ValueError(f"unknown agent {text!r}; {suggestion(kind, [*CLASSICS, 'trial:7'])}")
+        raise ValueError(f"unknown agent {text!r}; {suggestion(kind, [*game.classics, 'trial:7'])}")
     if not (rest and (numbers := _CHECKPOINT.fullmatch(rest[0]))):
         raise ValueError(f"{text!r} names no trial; write one like trial:7 or trial:7@0")
     checkpoint = None if numbers[2] is None else int(numbers[2])
     return TrialName(int(numbers[1]), checkpoint, _settings(kind, rest[1:], _TRIAL_SETTINGS))
 
 
-def parse_opponent(text: str) -> str:
+def parse_opponent(game: GameSpec, text: str) -> str:
     """A classic opponent's name, in the one form that studies store."""
-    agent = parse_agent(text)
+    agent = parse_agent(game, text)
     if isinstance(agent, TrialName):
-        raise ValueError(f"a trial cannot be a study's opponent; use one of: {', '.join(CLASSICS)}")
+        kinds = ", ".join(game.classics)
+        raise ValueError(f"a trial cannot be a study's opponent; use one of: {kinds}")
     return name_of(agent)
 
 

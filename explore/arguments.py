@@ -38,7 +38,7 @@ def checked_rules(game: str, given: Mapping[str, object]) -> Values:
 
 def find_entrant(text: str, game: str, db: Location, study: str | None, out: Location) -> Entrant:
     try:
-        agent = parse_agent(text)
+        agent = parse_agent(GAMES[game], text)
     except ValueError as error:
         raise InputError(str(error)) from None
     if not isinstance(agent, TrialName):

@@ -48,10 +48,11 @@ class Pace:
         return Seconds(*map(fmean, zip(*map(self._scaled, self._sample), strict=True)))
 
     def _reference(self, run: Run) -> Seconds:
-        loads = AGENTS[self._space.agent].loads(self._space.job(run))
+        job = self._space.job(run)
+        loads = AGENTS[job.agent].loads(job)
         training = sum(load.reference_seconds for load in loads if load.is_budgeted)
         rest = sum(load.reference_seconds for load in loads if not load.is_budgeted)
-        return Seconds(math.inf if self._space.budget.fills_time else training, rest)
+        return Seconds(math.inf if job.budget.fills_time else training, rest)
 
     def _scaled(self, reference: Seconds) -> Seconds:
         scale = self._seconds / self._reference_seconds if self._seconds > 0 else self._crowding

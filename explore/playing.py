@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from engines.arena import openings, play_match
-from engines.contenders import RANDOM, RUNGS, Random
+from engines.contenders import RANDOM, Random
 from engines.events import Result, Tally
 from engines.games import GAMES
 from engines.protocol import Evaluation
@@ -83,15 +83,17 @@ def tournament(
     """
     from measure.elo import Pairing, fit_elo  # SciPy is slow to import
 
+    trials: list[int] = []
     if not agents and (study or not game or database_path(db).exists()):
         from explore.studies import leaders  # and so is pandas
 
         studied, trials = leaders(db, study, _LEADERS)
-        game, agents = game or studied, [*(f"trial:{trial}" for trial in trials), *RUNGS]
+        game = game or studied
     game = checked("GAME", game, STUDY_SETTINGS["game"])
+    agents = agents or [*(f"trial:{trial}" for trial in trials), *GAMES[game].rungs]
     if len(agents) > MAX_ENTRANTS:
         raise InputError(f"{len(agents)} agents are too many; the limit is {MAX_ENTRANTS}")
-    found = [find_entrant(agent, game, db, study, out) for agent in agents or RUNGS]
+    found = [find_entrant(agent, game, db, study, out) for agent in agents]
     entrants = list({entrant.name: entrant for entrant in [*found, _ANCHOR]}.values())
     if len(entrants) < 2:
         raise InputError("random has nobody to play; add an agent such as minimax:depth=2")
@@ -145,7 +147,8 @@ class _Table:
         rules: Mapping[str, object] | None,
         seed: int,
     ) -> None:
-        terms = next((each.evaluation for each in entrants if each.evaluation), Evaluation())
+        usual = Evaluation(opening_plies=GAMES[game].opening_plies)
+        terms = next((each.evaluation for each in entrants if each.evaluation), usual)
         self.games = checked("--games", games, declared(Evaluation)["games"])
         self.rules = checked_rules(game, {**terms.rules, **(rules or {})})
         self._rng = np.random.default_rng(checked("--seed", seed, STUDY_SETTINGS["seed"]))

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -53,14 +54,12 @@ def rate(
     at_least_one("--workers", workers)
     at_least_one("--rounds", rounds, MOST_ROUNDS)
     at_least_one("--leaders", leaders, MOST_LEADERS)
-    wanted = Wanted(
-        leaders, [optional("--opponent", each, parse_opponent) for each in opponents], rounds
-    )
     caps = read_caps(None, max_time, max_node_hours, max_energy, max_money)
     database = Database(db)
     with locked(database, name := database.playable_study(study).name):
         found = database.study(name)
-        space = space_of(found)
+        space, read = space_of(found), partial(parse_opponent, found.spec)
+        wanted = Wanted(leaders, [optional("--opponent", name, read) for name in opponents], rounds)
         if found.fingerprint["rules_version"] != space.fingerprint()["rules_version"]:
             raise InputError(f"study '{name}' was played under another version of the rules")
         display = Display(space.objective["opponent"], quiet=quiet)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import reports.study
-from engines.agents import AGENTS
 from engines.protocol import FOR_LEARNERS
 from engines.settings import Setting
 from explore.errors import InputError
@@ -72,7 +71,7 @@ def gather(database: Database, study: Study, space: Space | None = None) -> repo
     if study.is_imported:
         learns = bool(trials.games_per_second.isna().all())
     else:
-        learns = AGENTS[study.fingerprint["agent"]].learns
+        learns = study.learns
         game = {"sides": study.spec.sides, "transfer_setting": study.spec.transfer_setting}
     unused = [f"evaluate.{key}" for key in FOR_LEARNERS if not learns]
     terms = {

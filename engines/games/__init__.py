@@ -4,9 +4,11 @@ from engines.games.checkers import CHECKERS
 from engines.games.hive import HIVE
 from engines.games.minichess import MINICHESS
 from engines.games.spec import GameSpec
+from engines.games.voronoi import VORONOI
 
 GAMES: dict[str, GameSpec] = {
     "hive": HIVE,
     "minichess": MINICHESS,
     "checkers": CHECKERS,
+    "voronoi": VORONOI,
 }

@@ -10,6 +10,7 @@ from engines.arrays import Array, Floats, Indices, Moves, Rules, State, States
 from engines.compiled import kernel
 from engines.games import kernels
 from engines.games.kernels import Kernels
+from engines.settings import Values
 
 
 class Positions(NamedTuple):
@@ -43,6 +44,15 @@ class Game:
     symmetries: int
     longest_turn: int = 1  # the most moves that a side can make in a row
     spoils: Callable[[Positions], Floats] | None = None  # the worth of what each move captures
+    relisted: Callable[["Game", Values], "Game"] | None = None  # see `seen_by`
+    can_spare_plies: bool = True  # whether more random moves may set like openings apart
+
+    def seen_by(self, settings: Values) -> "Game":
+        """This game, with the moves that a player of these settings chooses from.
+
+        Where moves are too many to list, each player has a list of its own. States are the same.
+        """
+        return self.relisted(self, settings) if self.relisted else self
 
     def endless(self) -> "Game":
         """This game with no ply limit or draw rule."""

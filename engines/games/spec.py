@@ -1,10 +1,11 @@
 """What can be known about a game without compiling it: enough to check and price a space."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from engines.contenders import CLASSICS, RUNGS, Classic, Classics, named
 from engines.games.shape import Shape
 from engines.settings import Values
 
@@ -32,6 +33,24 @@ class GameSpec:
     step_seconds: float  # to list the moves and make one, on the reference core
     transfer_setting: str | None = None  # a rule whose other choices the best design is tried on
     has_tensor_rules: bool = False  # in the package's tensor.TensorRules
+    classics: Classics = field(default_factory=CLASSICS.copy)  # the players that need no training
+    rungs: tuple[str, ...] = RUNGS  # the fixed part of a ladder
+    opening_plies: int = 2  # random ones that start a match's games, unless a study says otherwise
+    komi_setting: str | None = None  # a rule that makes it harder for side 0 as it rises
+
+    def classic(self, name: str) -> Classic:
+        """The player that `contenders.name_of` writes so."""
+        return named(name, self.classics)
+
+    def reply_seconds(self, opponents: Sequence[str], plies_left: float) -> float:
+        """For a move by each of these classic players, on the reference core."""
+        steps = (self.classic(n).steps_a_move(self.typical_moves, plies_left) for n in opponents)
+        return self.step_seconds * sum(steps)
+
+    def leeway(self, rules: Values) -> tuple[float, float]:
+        """The shortest and the longest mean game, as multiples of the typical one."""
+        plies, (quickest, longest) = self.typical_plies(rules), self.ply_range(rules)
+        return quickest / plies, longest / plies
 
     def game(self, values: Values) -> "Game":
         """The game under the rule settings in `values`."""

@@ -42,6 +42,11 @@ def find_device(wanted: str) -> Device:
     return CPU
 
 
+def best_device(wanted: str) -> Device:
+    """The same, but what was made for a GPU can be played without one."""
+    return find_device("cpu" if wanted == "cpu" else "auto")
+
+
 @contextmanager
 def without_subnormals() -> Iterator[None]:
     """Takes the tiniest floats as zero, in this thread.

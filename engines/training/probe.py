@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from engines import contenders, ragged
+from engines import ragged
 from engines.arena import scattered
 from engines.arrays import States
 from engines.events import Emit, Job, Lap, Phase
@@ -135,7 +135,7 @@ class _Probe:
         game = self._spec.game(test.rules)
         states = self._batch_of(game, test.games, self._spec.typical_plies(test.rules))
         opponents = [
-            contenders.named(name).player(game, self._rng, self._pulse) for name in test.opponents
+            self._spec.classic(name).player(game, self._rng, self._pulse) for name in test.opponents
         ]
         owed = 0.0
 
@@ -146,7 +146,8 @@ class _Probe:
                 opponent(states[self._rng.integers(len(states), size=int(moves))])
             self._pulse(work)
 
-        player = self._player(game, test.search_settings(), len(states), pulse)
+        own = game.seen_by(vars(pick(self._spec.rule_settings, self._job.parameters)))
+        player = self._player(own, test.search_settings(), len(states), pulse)
         while True:
             player(states)
 

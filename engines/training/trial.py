@@ -2,7 +2,6 @@
 
 import bisect
 import contextlib
-from functools import partial
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from engines.events import Checkpoint, Emit, Job, Phase
 from engines.games import GAMES
 from engines.games.game import Game
 from engines.games.spec import GameSpec
-from engines.nets.device import find_device, without_subnormals
+from engines.nets.device import best_device, without_subnormals
 from engines.nets.model import Model, untrained_model
 from engines.nets.settings import NetworkSettings
 from engines.players import Player, search_player
@@ -29,19 +28,22 @@ def run(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
 
 
 def load(spec: GameSpec, parameters: Values, weights: bytes) -> Loaded:
-    """A stored checkpoint. One that was trained on a GPU can be played without."""
     settings = pick(NetworkSettings, parameters)
-    device = find_device("cpu" if settings.device == "cpu" else "auto")
-    model = untrained_model(spec.encoding(parameters), settings, device)
+    model = untrained_model(spec.encoding(parameters), settings, best_device(settings.device))
     model.load(weights)
-    return partial(_player, model)
+    return _loaded(spec, parameters, model)
 
 
-def _player(
-    model: Model, game: Game, evaluation: Evaluation, rng: np.random.Generator, pulse: Pulse
-) -> Player:
-    search = guided_search(game, evaluation.search_settings(), trees=model.device.games_at_once)
-    return search_player(search, model.evaluator(pulse))
+def _loaded(spec: GameSpec, parameters: Values, model: Model) -> Loaded:
+    """It chooses among the moves that it was trained on, whatever its opponent's are."""
+    trained_on = vars(pick(spec.rule_settings, parameters))
+
+    def player(game: Game, test: Evaluation, rng: np.random.Generator, pulse: Pulse) -> Player:
+        trees = model.device.games_at_once
+        search = guided_search(game.seen_by(trained_on), test.search_settings(), trees=trees)
+        return search_player(search, model.evaluator(pulse))
+
+    return player
 
 
 class _BudgetSpent(Exception):
@@ -56,7 +58,7 @@ class _Trial:
             spec, job.parameters, seed=job.seed, enter=stopwatch.enter, pulse=self._pulse
         )
         stopwatch.synchronise = self._learner.model.device.synchronise
-        self._test = Examination(spec.game(evaluation.rules), evaluation, job.opening_seed)
+        self._test = Examination(spec, evaluation, job.opening_seed)
         self._marks = evaluation.marks()
         self._tested_steps = 0
 
@@ -91,7 +93,8 @@ class _Trial:
         stopwatch.checkpoint = number
         model, rng = self._learner.model, np.random.default_rng([job.seed, 1, number])
         self._tested_steps = model.train_steps
-        player = _player(model, self._test.game, job.evaluation, rng, stopwatch.pulse)
+        loaded = _loaded(GAMES[job.game], job.parameters, model)
+        player = loaded(self._test.game, job.evaluation, rng, stopwatch.pulse)
         results = self._test.results(player, rng, stopwatch.pulse)
         self._emit(
             Checkpoint(

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from engines.contenders import named
 from engines.events import Job, Phase
 from engines.games import GAMES
 from engines.nets.settings import GAMES_AT_ONCE, NetworkSettings
@@ -122,16 +121,13 @@ class _Counter:
         plies = spec.typical_plies(test.rules) - test.opening_plies - _UNSEARCHED_PLIES
         own_moves = max(1, plies) / 2
         each_move = len(test.opponents) * (test.simulations + 1)
-        steps = sum(
-            named(name).steps_a_move(spec.typical_moves, own_moves) for name in test.opponents
-        )
         return self._search(
             Phase.EVALUATE,
             (1 + len(marks)) * test.games * own_moves * each_move,
             min(test.games, self._at_once),
             test.search_settings(),
             test.rules,
-            opponents=spec.step_seconds * steps / each_move,
+            opponents=spec.reply_seconds(test.opponents, own_moves) / each_move,
         )
 
     def _search(
@@ -172,14 +168,14 @@ class _Counter:
         rules: Values,
     ) -> Load:
         spec, is_budgeted = self._spec, phase != Phase.EVALUATE
-        plies, (quickest, longest) = spec.typical_plies(rules), spec.ply_range(rules)
+        plies = spec.typical_plies(rules)
         return Load(
             phase=phase,
             kind=f"{kind} {type(self._shape).__name__}",
             units=units,
             demands=demands,
             rate_traits={**self._design, **traits, "plies": plies},
-            leeway=(quickest / plies, longest / plies),
+            leeway=spec.leeway(rules),
             work_traits=self._learning | vars(pick(spec.rule_settings, rules)),
             is_budgeted=is_budgeted,
         )

@@ -23,7 +23,9 @@ def option(flag: str, metavar: str, text: str) -> Any:
 
 
 SpaceFile = Annotated[str, typer.Argument(metavar="SPACE", help="A space file.")]
-GameName = Annotated[str, typer.Argument(metavar="GAME", help="hive, minichess or checkers.")]
+GameName = Annotated[
+    str, typer.Argument(metavar="GAME", help="hive, minichess, checkers or voronoi.")
+]
 Db = Annotated[str, option("--db", "PATH_OR_URL", "The SQLite database.")]
 StudyName = Annotated[str | None, option("--study", "NAME", "The study.")]
 Out = Annotated[str, option("--out", "DIR", "Holds a folder for each study: report, weights.")]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engines.settings import Values
+from engines.settings import Setting, Value, Values
 from explore.space.axes import Axis
 from explore.space.census import ABSENT, Census, cross
 from explore.space.expressions import Constraint
@@ -44,6 +44,14 @@ class Grid:
 
     def __contains__(self, design: Values) -> bool:
         return set(design) <= set(self.axes) and all(g.holds(design) for g in self._groups)
+
+    def values_of(self, parameter: str, declarations: Mapping[str, Setting]) -> list[Value]:
+        """Every value that a design may have. An axis that does not apply leaves the default."""
+        axis = self.axes.get(parameter)
+        if axis is None:
+            return [self.fixed[parameter]] if parameter in self.fixed else []
+        default = declarations[parameter].default
+        return list(dict.fromkeys([*axis.values, *([default] if axis.when else [])]))
 
     def census(
         self, names: Collection[str], limit: int, only: tuple[str, int] | None = None

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -82,17 +83,19 @@ def parse_space(text: str, path: Path, overrides: Mapping[str, object] | None) -
         keys.get("objective"), "objective", (*OBJECTIVE_SETTINGS, "opponent")
     )
     named = objective.get("opponent", Node(root.place, RANDOM))
-    opponent = checker.parsed(named, "opponent", parse_opponent) or RANDOM
+    opponent = checker.parsed(named, "opponent", partial(parse_opponent, game)) or RANDOM
     evaluation = _read_evaluation(keys.get("evaluate"), game, opponent, checker)
-    if not agent.learns:
+    grid = _read_grid(keys, parameters, checker)
+    learns = agent.may_learn(lambda name: grid.values_of(name, parameters))
+    if not learns:
         evaluation = replace(evaluation, **{key: getattr(Evaluation, key) for key in FOR_LEARNERS})
     space = Space(
         name=checker.parsed(keys.get("name", Node(root.place, path.stem)), "name", parse_name)
         or "",
         game=study["game"],
         agent=study["agent"],
-        grid=_read_grid(keys, parameters, checker),
-        budget=_read_budget(keys.get("budget", Node(root.place, "")), agent.learns, checker),
+        grid=grid,
+        budget=_read_budget(keys.get("budget", Node(root.place, "")), learns, checker),
         evaluation=evaluation,
         objective=checker.settings(objective, OBJECTIVE_SETTINGS) | {"opponent": opponent},
         repeats=study["repeats"],
@@ -186,8 +189,9 @@ def _read_evaluation(
 ) -> Evaluation:
     """Random and the objective's opponent are played whether they are listed or not."""
     settings, rules = declared(Evaluation), declared(game.rule_settings)
+    settings["opening_plies"] = replace(settings["opening_plies"], default=game.opening_plies)
     keys = checker.mapping(node, "evaluate", (*settings, "opponents", "rules"))
-    listed = _read_opponents(keys["opponents"], checker) if "opponents" in keys else []
+    listed = _read_opponents(keys["opponents"], game, checker) if "opponents" in keys else []
     return Evaluation(
         **checker.settings(keys, settings),
         opponents=tuple(dict.fromkeys([RANDOM, *listed, objective_opponent])),
@@ -195,7 +199,7 @@ def _read_evaluation(
     )
 
 
-def _read_opponents(node: Node, checker: Checker) -> list[str]:
+def _read_opponents(node: Node, game: GameSpec, checker: Checker) -> list[str]:
     """YAML cuts `[uct:simulations=5, exploration=1]` at the comma, and this joins it again."""
     names: list[Node] = []
     for item in items(node):
@@ -204,4 +208,5 @@ def _read_opponents(node: Node, checker: Checker) -> list[str]:
         names.append(item)
     if not names:
         checker.note(node.place, "opponents: the list is empty; write [random]")
-    return list(filter(None, (checker.parsed(name, "opponents", parse_opponent) for name in names)))
+    read = partial(parse_opponent, game)
+    return list(filter(None, (checker.parsed(name, "opponents", read) for name in names)))

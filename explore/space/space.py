@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
-from engines.agents import AGENTS
+from engines.agents import AGENTS, assigned
 from engines.contenders import RANDOM
 from engines.events import Job
 from engines.games import GAMES
@@ -72,7 +72,8 @@ class Space:
     @property
     def devices(self) -> set[Value]:
         """Where its trials may run."""
-        return AGENTS[self.agent].devices(self.values_of)
+        cast = AGENTS[self.agent].cast(self.values_of)
+        return {device for agent in cast for device in agent.devices(self.values_of)}
 
     def __iter__(self) -> Iterator[Run]:
         """Every design gets its first seed before any gets a second."""
@@ -98,15 +99,10 @@ class Space:
             evaluation=self.evaluation,
             opening_seed=self.seed,
         )
-        return rehearsal(job) if self.is_rehearsal else job
+        return rehearsal(assigned(job)) if self.is_rehearsal else assigned(job)
 
     def values_of(self, parameter: str) -> list[Value]:
-        """Every value that a trial may have. An axis that does not apply leaves the default."""
-        axis = self.grid.axes.get(parameter)
-        if axis is None:
-            return [self.grid.fixed[parameter]] if parameter in self.grid.fixed else []
-        default = self.declarations[parameter].default
-        return list(dict.fromkeys([*axis.values, *([default] if axis.when else [])]))
+        return self.grid.values_of(parameter, self.declarations)
 
     def warm_up_jobs(self) -> list[Job]:
         parameters = self.declarations

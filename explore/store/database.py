@@ -11,6 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from engines.agents import AGENTS, AgentSpec, assigned
 from engines.events import Job
 from engines.games import GAMES
 from engines.games.spec import GameSpec
@@ -51,6 +52,17 @@ class Study:
         return GAMES[self.fingerprint["game"]]
 
     @property
+    def agent(self) -> AgentSpec:
+        """An imported study has none."""
+        return AGENTS[self.fingerprint["agent"]]
+
+    @property
+    def learns(self) -> bool:
+        """Whether any of its designs may."""
+        values = {name: [value] for name, value in self.parameters({}).items()} | self.space["axes"]
+        return self.agent.may_learn(lambda name: values.get(name, []))
+
+    @property
     def evaluation(self) -> Evaluation:
         stored = self.section("evaluate")
         lists: dict[str, Any] = {
@@ -68,7 +80,7 @@ class Study:
         """What a trial of this design was given, but for its seed."""
         game, agent, seed = (self.fingerprint[key] for key in ("game", "agent", "seed"))
         budget = Budget(self.fingerprint["budget.time"], self.fingerprint["budget.iterations"])
-        return Job(game, agent, self.parameters(design), 0, budget, self.evaluation, seed)
+        return assigned(Job(game, agent, self.parameters(design), 0, budget, self.evaluation, seed))
 
     def explores(self, space: Space) -> bool:
         """Whether it has the space's game and agent."""

@@ -62,7 +62,8 @@ class Frames:
         shares = timed.cpu_seconds.sum() / timed.wall_seconds.sum()
         frame["train_seconds"] = frame.train_seconds.fillna(frame.trial.map(training).astype(float))
         frame["cpu_share"] = frame.trial.map(shares).astype(float)
-        frame = with_starved(frame).join(_speeds(current), on="trial")
+        simulating = current if self.study.agent.counts_games else current[:0]
+        frame = with_starved(frame).join(_speeds(simulating), on="trial")
         return frame.merge(stored[["trial", "attempt", "seed", "failure"]])
 
     @cached_property

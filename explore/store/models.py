@@ -61,12 +61,13 @@ def load_model(
     if wanted not in paths:
         known = ", ".join(map(str, sorted(paths))) or "none"
         raise InputError(f"trial {trial} has no checkpoint {wanted}; it has {known}")
-    path, agent = find_weights(database, paths[wanted], out), AGENTS[study.fingerprint["agent"]]
+    job = study.job(row.design)
+    path, agent = find_weights(database, paths[wanted], out), AGENTS[job.agent]
     if name.searching and not agent.learns:
         raise InputError(f"{name}: its thinking is its design, and is fixed; write trial:{trial}")
     try:
         weights = path.read_bytes() if path else b""
-        loaded = agent.load(GAMES[game], study.parameters(row.design), weights)
+        loaded = agent.load(GAMES[game], job.parameters, weights)
     except ValueError as error:
         raise InputError(f"{path}: cannot load these weights: {error}") from None
     searching: dict[str, Any] = dict(name.searching)

@@ -54,16 +54,15 @@ class Scorebook:
         return played
 
     def parameters(self, trial: int, checkpoint: int) -> Values:
-        return self.study.parameters(self._row(trial, checkpoint).design)
+        return self.study.job(self._row(trial, checkpoint).design).parameters
 
     def weights(self, trial: int, checkpoint: int, out: Path) -> Path | None:
         return find_weights(self._database, self._row(trial, checkpoint).weights, out)
 
     def trained(self, trial: int, checkpoint: int, out: Path) -> Trained:
         row = self._row(trial, checkpoint)
-        path = find_weights(self._database, row.weights, out)
-        weights = path.read_bytes() if path else b""
-        return Trained(self.study.fingerprint["agent"], self.study.parameters(row.design), weights)
+        path, job = find_weights(self._database, row.weights, out), self.study.job(row.design)
+        return Trained(job.agent, job.parameters, path.read_bytes() if path else b"")
 
     def add(
         self,

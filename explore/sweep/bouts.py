@@ -46,7 +46,7 @@ class Bouts:
     def __init__(self, scorebook: Scorebook, wanted: Wanted, out: Path, display: Display) -> None:
         self._scorebook, self._wanted, self._out, self._display = scorebook, wanted, out, display
         self.study: Study = scorebook.study
-        self._opponents = ladder_opponents(self.study.evaluation, wanted.opponents)
+        self._opponents = ladder_opponents(self.study.spec, self.study.evaluation, wanted.opponents)
         self._waiting: deque[Fixture] = deque()
         self._played = scorebook.games_played()  # with those that are being played
         self.games, self.failures = Counter[str](), list[str]()

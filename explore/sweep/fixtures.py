@@ -5,7 +5,8 @@ import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from engines.contenders import RANDOM, RUNGS
+from engines.contenders import RANDOM
+from engines.games.spec import GameSpec
 from engines.protocol import Evaluation
 from engines.settings import Value
 from explore.store.scorebook import Meeting
@@ -41,8 +42,8 @@ class Fixture(NamedTuple):
 Design = Sequence[Sequence[Place]]  # for each of its seeds, the checkpoints in order
 
 
-def ladder_opponents(evaluation: Evaluation, more: Sequence[str]) -> list[str]:
-    return list(dict.fromkeys([RANDOM, *more, *RUNGS, *evaluation.opponents]))
+def ladder_opponents(game: GameSpec, evaluation: Evaluation, more: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys([RANDOM, *more, *game.rungs, *evaluation.opponents]))
 
 
 def confirmations(leaders: Sequence[Design], opponent: str, games: int) -> list[Fixture]:

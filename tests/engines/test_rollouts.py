@@ -6,8 +6,8 @@ from engines.arena import openings, play_match
 from engines.events import Tally
 from engines.games.checkers import CHECKERS
 from engines.players import random_player
+from engines.rollouts.loader import simulator
 from engines.rollouts.player import compiled_simulator, rollout_player
-from engines.rollouts.trial import simulator
 from engines.stopwatch import no_pulse
 from tests.engines.toy_game import piles, sticks
 from tests.helpers import children

@@ -1,4 +1,4 @@
-"""Times a moment of a rollout player's thinking, and of its opponents', at all stages of a game."""
+"""Times a moment of a search player's thinking, and of its opponents', at all stages of a game."""
 
 import contextlib
 import time
@@ -6,11 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from engines import contenders
+from engines.agents import AGENTS
 from engines.arena import scattered
 from engines.events import Emit, Job, Lap, Phase
 from engines.games import GAMES
-from engines.rollouts.trial import load
 from engines.stopwatch import Stopwatch
 
 _THINKING_SHARE = 0.8  # of the probe's time
@@ -44,8 +43,8 @@ def run(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
             emit(Lap(phase, time.monotonic() - begun, work))
 
     game = spec.game(test.rules)
-    player = load(spec, job.parameters, b"")(game, test, rng, pulse)
-    opponents = [contenders.named(name).player(game, rng, pulse) for name in test.opponents]
+    player = AGENTS[job.agent].load(spec, job.parameters, b"")(game, test, rng, pulse)
+    opponents = [spec.classic(name).player(game, rng, pulse) for name in test.opponents]
     states = scattered(game, min(test.games, _MOST_POSITIONS), spec.typical_plies(test.rules), rng)
     rng.shuffle(states)  # the clock may stop before the last, and early ones take longest
     emit(Lap(Phase.SETUP, time.monotonic() - started, 1))

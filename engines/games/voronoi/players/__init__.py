@@ -1,0 +1,1 @@
+"""The compiled halves of the players that know the Voronoi game."""

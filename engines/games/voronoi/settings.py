@@ -1,0 +1,48 @@
+"""The rule settings and encoding choices of the Voronoi game."""
+
+from dataclasses import dataclass
+
+from engines.games.shape import GridShape
+from engines.settings import Values, pick, setting
+
+MAX_SITES = 60
+MAX_DISCRETISATION = 50
+SITE_PLANES, TERRITORY_PLANES = 4, 3
+
+
+@dataclass(frozen=True)
+class VoronoiRules:
+    komi: float = setting(-0.08, "Red wins if its area less Blue's is above this.", low=-1, high=1)
+    game_length: int = setting(10, "Sites of both sides together.", low=2, high=MAX_SITES)
+    one_round: bool = setting(False, "Red places all its sites, and then Blue does.")
+    discretisation: int = setting(
+        20,
+        "Points along a side of the grid that a player chooses from, unless it has its own.",
+        low=2,
+        high=MAX_DISCRETISATION,
+    )
+
+
+@dataclass(frozen=True)
+class VoronoiEncodingSettings:
+    board: str = setting(
+        "territory",
+        "Each side's sites, the colour and the moves left; or those with each point's owner and "
+        "its distances to the nearest sites.",
+        choices=("sites", "territory"),
+    )
+
+
+def shape(values: Values) -> GridShape:
+    width = pick(VoronoiRules, values).discretisation
+    has_territory = pick(VoronoiEncodingSettings, values).board == "territory"
+    planes = SITE_PLANES + TERRITORY_PLANES * has_territory
+    return GridShape.without_overflow(width, width, planes, width**2, 1)
+
+
+def typical_plies(values: Values) -> int:
+    return pick(VoronoiRules, values).game_length
+
+
+def ply_range(values: Values) -> tuple[int, int]:
+    return typical_plies(values), typical_plies(values)
