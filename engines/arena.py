@@ -71,14 +71,14 @@ class Examination:
 
 
 def play_match(
-    game: Game, starts: States, player: Player, opponent: Player
+    game: Game, starts: States, player: Player, opponent: Player, *, alternate: bool = True
 ) -> tuple[Result, Result]:
-    """Plays a game from each start, with `player` on side 0 and side 1 by turns.
+    """Plays a game from each start, with `player` on side 0 and side 1 by turns, or else on 0.
 
     Returns `player`'s results on each side. Its thinking time is shared out by moves made.
     """
     states = starts.copy()
-    own_sides = np.arange(len(states)) % 2
+    own_sides = np.arange(len(states)) % 2 * alternate
     moves_made = np.zeros(len(states), np.int64)
     think_seconds = 0.0
     # The players take turns at the whole batch, so after one step all games wait for the same one.
@@ -97,8 +97,8 @@ def play_match(
         is_own_turn = not is_own_turn
 
     def result(side: int) -> Result:
-        values = outcomes[side::2] * (1 - 2 * side)
-        moves = int(moves_made[side::2].sum())
+        values = outcomes[own_sides == side] * (1 - 2 * side)
+        moves = int(moves_made[own_sides == side].sum())
         wins, draws, losses = (int(games.sum()) for games in (values > 0, values == 0, values < 0))
         share = moves / max(1, int(moves_made.sum()))
         return Result(side, wins, draws, losses, moves, think_seconds * share)

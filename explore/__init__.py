@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from explore.counting import perft
     from explore.errors import InputError, SweepError
     from explore.forecasting.command import forecast
+    from explore.handicap import komi
     from explore.importing.command import import_csv
     from explore.planning import plan
     from explore.playing import match, tournament, uhp
@@ -28,6 +29,7 @@ __all__ = [
     "export",
     "forecast",
     "import_csv",
+    "komi",
     "load_space",
     "match",
     "perft",
@@ -47,6 +49,7 @@ _MODULES = {
     "export": "studies",
     "forecast": "forecasting.command",
     "import_csv": "importing.command",
+    "komi": "handicap",
     "load_space": "space.reader",
     "match": "playing",
     "perft": "counting",

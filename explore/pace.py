@@ -7,7 +7,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from engines.agents import AGENTS
+from engines.events import Job, Phase
 from explore.space.space import Run, Space
+from reports.schedule import pairs_in_a_round
 
 # The grid's order makes any prefix a fair sample. Designs are slow to find if it is not exact.
 _SAMPLE, _SAMPLE_IF_SLOW = 120, 10
@@ -26,7 +28,8 @@ class Pace:
         self._space, self._crowding, self._limit = space, crowding, space.budget.seconds or math.inf
         self._seconds = self._reference_seconds = 0.0
         count = _SAMPLE if space.grid.count.is_exact else _SAMPLE_IF_SLOW
-        self._sample = [self._reference(run) for run in itertools.islice(space, count)]
+        self._runs = list(itertools.islice(space, count))
+        self._sample = list(map(self._reference, self._runs))
         for run, seconds in timed[-_SAMPLE:]:
             self.add(run, seconds)
 
@@ -47,6 +50,16 @@ class Pace:
     def mean(self) -> Seconds:
         return Seconds(*map(fmean, zip(*map(self._scaled, self._sample), strict=True)))
 
+    @property
+    def league_seconds(self) -> float:
+        """Of all workers together. Each of its games costs two designs their thinking."""
+        space, test = self._space, self._space.evaluation
+        if not test.league_games:
+            return 0
+        pairs = pairs_in_a_round(space.configurations, len(next(iter(space.axes.values()), ())))
+        a_game = fmean(_thinking_a_game(space.job(run)) for run in self._runs)
+        return self._scaled(Seconds(0, 2 * pairs * test.league_games * a_game)).rest
+
     def _reference(self, run: Run) -> Seconds:
         job = self._space.job(run)
         loads = AGENTS[job.agent].loads(job)
@@ -57,3 +70,14 @@ class Pace:
     def _scaled(self, reference: Seconds) -> Seconds:
         scale = self._seconds / self._reference_seconds if self._seconds > 0 else self._crowding
         return Seconds(min(self._limit, scale * reference.training), scale * reference.rest)
+
+
+def _thinking_a_game(job: Job) -> float:
+    """A learner's is what is left of its evaluations, less its opponents' moves."""
+    test, loads = job.evaluation, {load.phase: load for load in AGENTS[job.agent].loads(job)}
+    games = test.games * len(test.opponents)
+    if Phase.THINK in loads:
+        return loads[Phase.THINK].reference_seconds / games
+    load = loads[Phase.EVALUATE]
+    own = load.reference_seconds - load.units * load.demands["opponents"]
+    return own / (games * (1 + test.checkpoints))

@@ -38,9 +38,10 @@ def plan(
     at_least_one("--workers", workers)
     past = _past(space, db, None if node is None else load_profile(node))
     workers = min(workers or past.node.usual_workers, space.runs)
-    training, evaluation = Pace(space, past.timings, past.node.crowding(workers)).mean
-    each = training + evaluation
-    seconds = math.ceil(space.runs / workers) * each
+    pace = Pace(space, past.timings, past.node.crowding(workers))
+    (training, evaluation), league = pace.mean, pace.league_seconds / workers
+    each, runs_left = training + evaluation, space.runs - past.finished
+    seconds = math.ceil(space.runs / workers) * each + league
     node_hours = seconds * workers * past.node.worker_share(workers) / SECONDS_PER_HOUR
     return {
         "study": space.name,
@@ -62,7 +63,8 @@ def plan(
             "trial_train_seconds": training,
             "trial_evaluation_seconds": evaluation,
             "wall_seconds": seconds,
-            "wall_seconds_left": math.ceil((space.runs - past.finished) / workers) * each,
+            "wall_seconds_left": math.ceil(runs_left / workers) * each + league * bool(runs_left),
+            "league_seconds": league,
             "node_hours": node_hours,
             "node_years": node_hours / HOURS_PER_YEAR,
         },

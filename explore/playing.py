@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 
 from engines.arena import openings, play_match
+from engines.arrays import States
 from engines.contenders import RANDOM, Random
 from engines.events import Result, Tally
 from engines.games import GAMES
+from engines.games.game import Game
+from engines.players import Player
 from engines.protocol import Evaluation
-from engines.settings import declared
+from engines.settings import Values, declared
 from engines.stopwatch import no_pulse
 from explore.arguments import Entrant, checked, checked_rules, find_entrant
 from explore.errors import InputError
@@ -46,7 +49,7 @@ def match(
     """
     game = checked("GAME", game, STUDY_SETTINGS["game"])
     entrants = [find_entrant(agent, game, db, study, out) for agent in (first, second)]
-    table = _Table(game, entrants, games, rules, seed)
+    table = Table(game, entrants, games, rules, seed)
     sides = table.play(*entrants)
     tally = Tally.of(*sides)
     low, high = wilson(tally.wins, tally.games)
@@ -97,7 +100,7 @@ def tournament(
     entrants = list({entrant.name: entrant for entrant in [*found, _ANCHOR]}.values())
     if len(entrants) < 2:
         raise InputError("random has nobody to play; add an agent such as minimax:depth=2")
-    table, pairings = _Table(game, entrants, games, rules, seed), []
+    table, pairings = Table(game, entrants, games, rules, seed), []
     for first, second in itertools.combinations(entrants, 2):
         tally = Tally.of(*table.play(first, second))
         pairings.append(Pairing(first.name, second.name, *tally))
@@ -136,7 +139,7 @@ def uhp(
     engine.serve(sys.stdin.buffer, sys.stdout)
 
 
-class _Table:
+class Table:
     """The terms that some entrants meet on. Each match has openings of its own."""
 
     def __init__(
@@ -152,11 +155,20 @@ class _Table:
         self.games = checked("--games", games, declared(Evaluation)["games"])
         self.rules = checked_rules(game, {**terms.rules, **(rules or {})})
         self._rng = np.random.default_rng(checked("--seed", seed, STUDY_SETTINGS["seed"]))
-        self._game, self._opening_plies = GAMES[game].game(self.rules), terms.opening_plies
+        self._spec, self._opening_plies = GAMES[game], terms.opening_plies
 
     def play(self, first: Entrant, second: Entrant) -> tuple[Result, Result]:
-        game, rng = self._game, self._rng
+        return play_match(*self._seated([first, second], self.games, {}))
+
+    def play_first(self, entrants: Sequence[Entrant], games: int, rules: Values) -> Tally:
+        """With the first on side 0 in every game, and these rules changed."""
+        return Tally.of(*play_match(*self._seated(entrants, games, rules), alternate=False))
+
+    def _seated(
+        self, entrants: Sequence[Entrant], games: int, rules: Values
+    ) -> tuple[Game, States, Player, Player]:
+        game, rng = self._spec.game({**self.rules, **rules}), self._rng
         # A stream of its own, or these would be the openings on which the study chose its best.
-        starts = openings(game, self.games, self._opening_plies, rng.spawn(1)[0])
-        players = (each.contender.player(game, rng, no_pulse) for each in (first, second))
-        return play_match(game, starts, *players)
+        starts = openings(game, games, self._opening_plies, rng.spawn(1)[0])
+        first, second = (each.contender.player(game, rng, no_pulse) for each in entrants)
+        return game, starts, first, second

@@ -115,6 +115,8 @@ def _price(
     if (price := price_of_space(database, frames, space)) is None:
         return None, ["That needs a complete trial. `explore forecast --probe` does not."]
     caveats = ["It includes the study's overhead so far."]
+    if space.evaluation.league_games:
+        caveats.append("The league's games are part of that.")
     if space.multiplier > 1:
         caveats.append(f"`explore forecast` also counts its multiplier of {space.multiplier:,}.")
     return price, caveats

@@ -60,6 +60,11 @@ def elo_of(score: float) -> float:
     return _ELO_PER_LOGIT * math.log(score / (1 - score))
 
 
+def score_of(lead: float) -> float:
+    """What that lead is expected to score."""
+    return float(expit(lead / _ELO_PER_LOGIT))
+
+
 def linked(pairings: Sequence[Pairing], anchor: str) -> list[Pairing]:
     """Those that a chain of games links to the anchor."""
     names, points = _points(pairings, anchor)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from measure.strength import Basis
 from measure.units import format_energy, format_mass, format_number
+from reports import league_answer
 from reports.blocks import Format, Statement, chance, percent
 from reports.effects import in_words
 from reports.findings import Findings
@@ -17,10 +18,15 @@ _RIVALS_NAMED = 5
 
 
 def answer(findings: Findings) -> list[Statement]:
-    found = [best_design(findings), *_doubts(findings)]
+    if league := findings.league:
+        found = [*league_answer.statements(findings, league)]
+    else:
+        found = [best_design(findings), *_doubts(findings)]
     if words := " ".join(in_words(findings)):
-        found.append(Statement("What matters", words))
-    if len(findings.pools.rows):
+        study = findings.study
+        basis = f"By {study.metric_words} against {study.opponent}. " if league else ""
+        found.append(Statement("What matters", basis + words))
+    if len(findings.pools.rows) and not league:
         found.append(_cheapest(findings))
     return [*found, spend(findings), full_space(findings)]
 

@@ -71,6 +71,7 @@ def cost_unit(cost: str, amounts: Any) -> tuple[str, float]:
         "train_node_hours": ("Cost of training (node-hours", 1),
         "train_seconds": ("Training time (seconds", 1),
         "games_per_second": ("Speed (simulated games a second", 1),
+        "joules_per_move": ("Energy (joules a move", 1),
         "think_seconds_per_move": ("Thinking time (ms a move", 1e-3),
     }[cost]
 

@@ -12,6 +12,7 @@ from measure.pareto import chances_on_front, front
 from measure.strength import NO_SPREAD, Basis, pooled, spread_of_repeats
 from reports import portrait
 from reports.ladder import Ladder
+from reports.league import League
 from reports.levels import Axis
 from reports.pooling import COSTS, Pools, strengths_of
 from reports.results import records
@@ -31,9 +32,17 @@ class Findings:
     def __init__(self, study: Study, goals: Goals) -> None:
         self.study, self.goals, self.pools = study, goals, Pools(study)
 
-    @property
+    @cached_property
+    def league(self) -> League | None:
+        return League(self.pools) if self.study.has_league and len(self.pools.designs) else None
+
+    @cached_property
     def designs(self) -> pd.DataFrame:
-        return self.pools.designs
+        """Best first: by Elo if there is a league, and else by the objective."""
+        if self.league is None:
+            return self.pools.designs
+        rated = self.league.table.drop(columns=["name", "games", "think_seconds_per_move"])
+        return self.pools.designs.loc[rated.index].assign(**rated)
 
     @property
     def best_is_repeated(self) -> bool:
@@ -44,6 +53,8 @@ class Findings:
     @property
     def is_sure(self) -> bool:
         stands_alone = len(self.designs) > 1 and self.designs.may_be_best.sum() == 1
+        if stands_alone and self.league:  # whose ratings allow for no luck in training
+            return self.league.is_played and pd.isna(self.designs.untrained.iloc[0])
         return bool(stands_alone and self.best_is_repeated)
 
     @cached_property
@@ -88,11 +99,11 @@ class Findings:
 
     @cached_property
     def by_side(self) -> pd.DataFrame:
-        return portrait.by_side(self.pools)
+        return portrait.by_side(self.pools, self.designs.index[:1])
 
     @cached_property
     def transfer(self) -> pd.DataFrame:
-        return portrait.transfer(self.pools)
+        return portrait.transfer(self.pools, self.designs.index[:1])
 
     @cached_property
     def levels(self) -> dict[str, Axis]:

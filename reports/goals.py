@@ -8,7 +8,7 @@ from reports.findings import Findings
 
 
 def scaling(findings: Findings) -> dict[str, Any] | None:
-    if (line := findings.ladder.line()) is None:
+    if findings.league or (line := findings.ladder.line()) is None:
         return None
     return {
         "elo_per_tenfold": line.slope,

@@ -6,6 +6,7 @@ import pandas as pd
 
 from reports.pooling import Pools
 from reports.results import COUNTS, with_rates
+from reports.seeding import final_games
 from reports.study import SELECTION, TRANSFER
 
 _OWN_CHECKPOINT = "its checkpoint "
@@ -13,28 +14,28 @@ _COLUMNS = ["opponent", "side", *COUNTS, "games", "win_rate", "win_rate_low", "w
 _COLUMNS += ["score", "seeds"]
 
 
-def by_side(pools: Pools) -> pd.DataFrame:
+def by_side(pools: Pools, best: pd.Index) -> pd.DataFrame:
     """Fresh games if an opponent has played any, and else those of the evaluation."""
-    games = _games_of_best(pools)
+    games = _games_of_best(pools, best)
     games = games[games.purpose != TRANSFER].assign(is_fresh=games.purpose != SELECTION)
     games = games[games.is_fresh == games.groupby("opponent").is_fresh.transform("any")]
     return _pooled(pools, games, ["is_fresh"])[[*_COLUMNS, "is_fresh"]]
 
 
-def transfer(pools: Pools) -> pd.DataFrame:
+def transfer(pools: Pools, best: pd.Index) -> pd.DataFrame:
     """Under each value of the study's transfer setting that the design was not trained with."""
-    games, setting = _games_of_best(pools), pools.study.transfer_setting or "setting"
+    games, setting = _games_of_best(pools, best), pools.study.transfer_setting or "setting"
     games = games[games.purpose == TRANSFER]
     values = games.rules.astype(str).str.extract(rf"\b{re.escape(setting)}=(\S+)")[0]
     found = _pooled(pools, games.assign(**{setting: values}), [setting])
     return found.sort_values(setting, kind="stable")[[setting, *_COLUMNS]]
 
 
-def _games_of_best(pools: Pools) -> pd.DataFrame:
+def _games_of_best(pools: Pools, best: pd.Index) -> pd.DataFrame:
     """Those of its trials' last checkpoints, but for the games against other trials."""
-    finals = pools.finals[pools.finals.design.isin(pools.designs.index[:1])]
-    latest = pools.study.trials[["trial", "attempt"]].merge(finals[["trial", "checkpoint"]])
-    games = pools.study.matches.merge(latest)
+    study = pools.study
+    games = final_games(study.trials, study.checkpoints, study.matches)
+    games = games[games.trial.map(pools.design_of).isin(best)]
     names = [
         opponent.replace(f"trial:{trial}@", _OWN_CHECKPOINT)
         for trial, opponent in zip(games.trial, games.opponent, strict=True)

@@ -59,12 +59,14 @@ def summary(findings: Findings) -> dict[str, Any]:
         "by_side": records(findings.by_side),
         "transfer": records(findings.transfer),
         "ratings": ratings(findings),
+        "cross_table": records(findings.league.cross_table) if findings.league else [],
         "scaling": scaling(findings),
         "full_space": study.full_space,
     }
 
 
 def ratings(findings: Findings) -> list[dict[str, Any]]:
-    table = findings.ladder.table.rename(columns={"name": "agent"})
+    rated = findings.league.ratings if findings.league else findings.ladder.table
+    table = rated.rename(columns={"name": "agent"})
     columns = ["agent", "elo", "elo_low", "elo_high", "rests_on_sweep", "games"]
     return records(table[columns]) if len(table) > 1 else []

@@ -53,5 +53,9 @@ class Study:
         return self.source.space_file is None
 
     @property
+    def has_league(self) -> bool:
+        return bool(self.terms.get("evaluate.league_games"))
+
+    @property
     def metric_words(self) -> str:
         return self.metric.replace("_", " ")

@@ -6,7 +6,7 @@ import typer
 
 import explore
 from explore.cli.options import Db, GameName, Json, Out, Rules, Seed, StudyName, option, pairs, show
-from explore.printing.games import print_match, print_tournament
+from explore.printing.games import print_komi, print_match, print_tournament
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT
 
 app = typer.Typer()
@@ -66,6 +66,26 @@ def tournament(
         game, agents or (), games=games, rules=pairs(rules), seed=seed, db=db, study=study, out=out
     )
     show(result, as_json, print_tournament)
+
+
+@app.command()
+def komi(
+    game: Annotated[str, typer.Argument(metavar="GAME", help="One that has a komi: voronoi.")],
+    first: Annotated[str, typer.Argument(metavar="A", help=f"Moves first: {_AGENT_FORMS}")],
+    second: Annotated[str | None, typer.Argument(metavar="B", help="Default: A.")] = None,
+    games: Annotated[int, option("--games", "N", "How many games in all.")] = 400,
+    rules: Rules = None,
+    seed: Seed = 0,
+    db: Db = DEFAULT_DB,
+    study: StudyName = None,
+    out: Out = DEFAULT_OUT,
+    as_json: Json = False,
+) -> None:
+    """Finds the komi at which A, moving first, scores half against B."""
+    result = explore.komi(
+        game, first, second, games=games, rules=pairs(rules), seed=seed, db=db, study=study, out=out
+    )
+    show(result, as_json, print_komi)
 
 
 @app.command()

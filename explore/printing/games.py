@@ -16,6 +16,19 @@ def print_match(match: Row) -> None:
     )
 
 
+def print_komi(found: Row) -> None:
+    check = found["check"]
+    print(f"{found['agent']} moving first against {found['opponent']}\n")
+    print(
+        f"Even at komi {found['komi']:.4f} (95% interval {found['komi_low']:.4f} to "
+        f"{found['komi_high']:.4f})"
+    )
+    print(
+        f"In fresh games there, it won {check['wins']}, drew {check['draws']} and lost "
+        f"{check['losses']} (win rate {check['win_rate_low']:.0%} to {check['win_rate_high']:.0%})"
+    )
+
+
 def print_tournament(tournament: Row) -> None:
     games = counted(tournament["games"], "game")
     print(f"{games} for each pair, under {show_values(tournament['rules'])}\n")

@@ -24,6 +24,32 @@ def print_answer(statements: Sequence[Row]) -> None:
 
 
 def print_best(summary: Row) -> None:
+    if any("elo" in row for row in summary["best"]):
+        _print_by_elo(summary)
+    else:
+        _print_by_rate(summary)
+
+
+def _print_by_elo(summary: Row) -> None:
+    print(f"The best designs by Elo, with {summary['objective']['opponent']} at 0:\n")
+    rows = (
+        [
+            show_some(row["trials"]),
+            str(round(row["elo"])),
+            f"{round(row['elo_low'])} to {round(row['elo_high'])}",
+            format_number(1000 * row["think_seconds_per_move"]),
+            *_values(row, summary["axes"]),
+        ]
+        for row in summary["best"]
+    )
+    print_table(fitted([["trial", "Elo", "95% interval", "ms/move", *summary["axes"]], *rows]))
+
+
+def _values(row: Row, axes: Sequence[str]) -> list[str]:
+    return ["" if row[axis] is None else show(row[axis]) for axis in axes]
+
+
+def _print_by_rate(summary: Row) -> None:
     axes, metric, best = summary["axes"], summary["objective"]["metric"], summary["best"]
     words = metric.replace("_", " ")
 
@@ -44,7 +70,7 @@ def print_best(summary: Row) -> None:
             f"{rate(row[f'{metric}_low'])}-{rate(row[f'{metric}_high'])}",
             rate(row[f"fresh_{metric}"]),
             *(write(row[key]) for key, write in rest.values()),
-            *("" if row[axis] is None else show(row[axis]) for axis in axes),
+            *_values(row, axes),
         ]
         for row in best
     )

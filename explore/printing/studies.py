@@ -21,6 +21,8 @@ def print_plan(plan: Row) -> None:
         f"{counted(plan['workers'], 'worker')}, or {format_number(estimate['node_hours'])} "
         "node-hours."
     )
+    if estimate["league_seconds"]:
+        print(f"The league takes {format_duration(estimate['league_seconds'])} of that.")
     if estimate["measured_trials"]:
         print(
             f"That is at the pace of the study's {counted(estimate['measured_trials'], 'trial')}. "
@@ -30,7 +32,7 @@ def print_plan(plan: Row) -> None:
     else:
         training, testing = estimate["trial_train_seconds"], estimate["trial_evaluation_seconds"]
         print(
-            f"A trial trains for {format_duration(training)} and is evaluated for "
+            f"The mean trial trains for {format_duration(training)} and is evaluated for "
             f"{format_duration(testing)} ({testing / (training + testing):.0%} of its time)."
             if training
             else f"A trial has no training or budget, and plays for {format_duration(testing)}."
@@ -53,6 +55,8 @@ def print_run(summary: Row) -> None:
     print(f"\n{kind} {summary['study']}: {states or 'none started'}, of {runs}.")
     if summary["stopped_by"] == "interrupted":
         print("Interrupted. The same command goes on, and starts the paused trials afresh.")
+    elif summary["stopped_by"] and summary["complete"] + summary["failed"] == summary["runs"]:
+        print(f"--{summary['stopped_by']} cut the league short. With more, `run` goes on.")
     elif summary["stopped_by"]:
         print(
             f"--{summary['stopped_by']} left no room for a whole trial. With more, `run` goes on."

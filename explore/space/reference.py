@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 
 from engines.agents import AGENTS
-from engines.contenders import CLASSICS
 from engines.games import GAMES
 from engines.protocol import Evaluation
 from engines.settings import Setting, declared
 from explore.space.reader import OBJECTIVE_SETTINGS, STUDY_SETTINGS
 from explore.values import describe_range
-from reports.words import show
+from reports.words import listed, show
 
 _INTRODUCTION = """\
 # Parameters
 
 What a [space file](space-files.md) can set. `make docs` writes this page from the code's own
 declarations. Where AZ-Hive's published value differs from our default, the last column gives it.
+The parameters of `players` are also the settings of an [agent](opponents.md) such as `uct`.
 """
 
 
@@ -25,18 +25,18 @@ def reference_page() -> str:
         "`objective`": OBJECTIVE_SETTINGS,
         "`evaluate`": declared(Evaluation),
     }
-    for name, classic in CLASSICS.items():
-        if settings := declared(classic):
-            sections[f"The [opponent](opponents.md) `{name}`"] = settings
     for agent_name, agent in AGENTS.items():
-        by_game = {name: agent.groups(game) for name, game in GAMES.items()}
+        by_game = {
+            name: declared(*(group for group in agent.groups(game) if group != game.rule_settings))
+            for name, game in GAMES.items()
+        }
         first, *others = by_game.values()
-        shared = [group for group in first if all(group in groups for groups in others)]
-        sections[f"`parameters` of {agent_name}"] = declared(*shared)
-        for game_name, groups in by_game.items():
-            rules = GAMES[game_name].rule_settings
-            if own := declared(*(group for group in groups if group not in [*shared, rules])):
-                sections[f"More `parameters` of {agent_name} in {game_name}"] = own
+        shared = {k: s for k, s in first.items() if all(other.get(k) == s for other in others)}
+        sections[f"`parameters` of {agent_name}"] = shared
+        for own in by_game.values():
+            alike = listed([name for name, other in by_game.items() if other == own])
+            if more := {key: each for key, each in own.items() if key not in shared}:
+                sections[f"More `parameters` of {agent_name} in {alike}"] = more
     for name, game in GAMES.items():
         title = f"The rules of {name}, in `evaluate.rules` and a learner's `parameters`"
         sections[title] = declared(game.rule_settings)

@@ -15,6 +15,7 @@ from explore.store.database import Database, Study
 from explore.store.files import find_weights
 from explore.store.frames import Frames
 from reports.results import leading_trials
+from reports.seeding import seeding
 from reports.study import SELECTION, TRANSFER, player_name
 
 
@@ -39,6 +40,16 @@ class Scorebook:
             {trial: checkpoints.checkpoint[checkpoints.trial == trial].tolist() for trial in trials}
             for trials in designs[:count]
         ]
+
+    def entrants(self) -> tuple[list[list[tuple[int, int]]], list[int]]:
+        """A league's designs in order, as their trials' last checkpoints, and its finalists."""
+        frames = Frames(self._database, self.study)
+        trials, checkpoints = frames.inside(frames.trials), frames.inside(frames.checkpoints)
+        designs, finalists = seeding(
+            trials, checkpoints, frames.matches, [*self.study.space["axes"]]
+        )
+        last = checkpoints.groupby("trial").checkpoint.max()
+        return [[(trial, int(last[trial])) for trial in each] for each in designs], finalists
 
     def games_played(self) -> Counter[Meeting]:
         match, setting = schema.matches.c, self.study.spec.transfer_setting

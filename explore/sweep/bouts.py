@@ -24,6 +24,7 @@ from explore.sweep.fixtures import (
     interleaved,
     ladder,
     ladder_opponents,
+    league,
     portrait,
     unplayed,
 )
@@ -53,7 +54,24 @@ class Bouts:
         self._said = -math.inf
 
     def plan(self) -> None:
-        """Draws up the fixtures for those who lead now."""
+        """Draws up the fixtures for those who lead now, or for a league of all."""
+        fixtures = self._league() if self.is_league else self._for_leaders()
+        if rounds := self._wanted.more_rounds:  # as many bouts, but pairs that are behind go first
+            queue = unplayed(itertools.cycle(fixtures), self._played)
+            self._waiting = deque(itertools.islice(queue, rounds * len(fixtures)))
+        else:
+            self._waiting = deque(unplayed(fixtures, self._played))
+
+    @property
+    def is_league(self) -> bool:
+        return self.study.evaluation.league_games > 0
+
+    def _league(self) -> list[Fixture]:
+        designs, finalists = self._scorebook.entrants()
+        places = [[Place(*place) for place in seeds] for seeds in designs]
+        return league(places, finalists, self._wanted.opponents, self.study.evaluation.league_games)
+
+    def _for_leaders(self) -> list[Fixture]:
         wanted, games = self._wanted, self.study.evaluation.games
         leaders = [
             [[Place(trial, number) for number in numbers] for trial, numbers in seeds.items()]
@@ -63,16 +81,11 @@ class Bouts:
         if leaders:
             closer = portrait(leaders[0], opponents, self._new_setups(leaders[0][0][0]), games)
         rungs = ladder(leaders, self._opponents, games, wanted.leaders)
-        fixtures = interleaved(
+        return interleaved(
             confirmations(leaders, self.study.section("objective")["opponent"], games),
             [fixture for fixture in rungs if fixture not in closer],
             closer,
         )
-        if wanted.more_rounds:  # as many bouts as they have, but pairs that are behind go first
-            queue = unplayed(itertools.cycle(fixtures), self._played)
-            self._waiting = deque(itertools.islice(queue, wanted.more_rounds * len(fixtures)))
-        else:
-            self._waiting = deque(unplayed(fixtures, self._played))
 
     def check_weights(self) -> None:
         """Raises unless all that the fixtures need are there."""
@@ -109,9 +122,8 @@ class Bouts:
         self._played[fixture.key] += fixture.games
         if time.monotonic() - self._said >= _SECONDS_BETWEEN_LINES:
             left = counted(self.waiting + 1, "match", "matches")
-            self._display.say(
-                f"Playing the leaders on fresh games and the ladder: up to {left} left."
-            )
+            what = "league" if self.is_league else "leaders on fresh games and the ladder"
+            self._display.say(f"Playing the {what}: up to {left} left.")
             self._said = time.monotonic()
         return _Playing(self, fixture)
 

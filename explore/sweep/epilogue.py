@@ -32,7 +32,8 @@ class Reserve:
 class Epilogue:
     """Bouts, for workers that have no trial to start. Its time counts once the last has ended.
 
-    Until then they would have been idle, so they begin with the leaders so far.
+    Until then they would have been idle, so they begin with the leaders so far. A league is what
+    ranks its study, so after the last trial it is played to its end.
     """
 
     def __init__(self, trials: Trials, bouts: Bouts, reserve: Reserve) -> None:
@@ -43,7 +44,7 @@ class Epilogue:
         if self._planned_at < self._trials.completed:
             self._planned_at = self._trials.completed
             self._bouts.plan()
-        if not self._trials.running:
+        if not self._trials.running and (self._trials.has_more() or not self._bouts.is_league):
             self._deadline = min(self._deadline, time.monotonic() + self._reserve.seconds())
         return time.monotonic() < self._deadline and self._bouts.has_more()
 

@@ -1,4 +1,4 @@
-"""Which games would tell most about a study's leaders: confirmation, the ladder, and a portrait."""
+"""Which games would tell most about a study: confirmation, a ladder and a portrait, or a league."""
 
 import heapq
 import itertools
@@ -10,6 +10,7 @@ from engines.games.spec import GameSpec
 from engines.protocol import Evaluation
 from engines.settings import Value
 from explore.store.scorebook import Meeting
+from reports.schedule import pairs_of
 from reports.study import CONFIRMATION, LADDER, TRANSFER, player_name
 
 LEADERS = 5
@@ -91,6 +92,20 @@ def portrait(
         fixtures += [Fixture(TRANSFER, last, name, games, s) for s in setups for name in opponents]
         fixtures += [Fixture(LADDER, last, place, games) for place in earlier]
     return fixtures
+
+
+def league(
+    designs: Sequence[Sequence[Place]], finalists: Sequence[int], guests: Sequence[str], games: int
+) -> list[Fixture]:
+    """A round for all designs, given best first with each seed's last checkpoint.
+
+    Seeds take turns. The finalists also meet the fixed opponents that are guests.
+    """
+    turns, pairs = [itertools.cycle(seeds) for seeds in designs], pairs_of(len(designs), finalists)
+    return [
+        *(Fixture(LADDER, next(turns[one]), next(turns[other]), games) for one, other in pairs),
+        *(Fixture(LADDER, next(turns[rank]), name, games) for name in guests for rank in finalists),
+    ]
 
 
 def unplayed(fixtures: Iterable[Fixture], played: Mapping[Meeting, int]) -> Iterator[Fixture]:

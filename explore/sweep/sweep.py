@@ -30,15 +30,23 @@ def sweep(
     pace = Pace(space, timings(recorder.database, recorder.study), node.crowding(workers))
     agenda = Agenda(space, recorder.trials, caps.trials, pace)
     trial_cap = "max-trials" if agenda.is_capped else None
-    if (workers := agenda.waiting(workers)) == 0:
+    bouts = Bouts(Scorebook(recorder.database, recorder.study), Wanted(), recorder.out, display)
+    has_league = bool(rating_share) and bouts.is_league
+    if has_league and not agenda.waiting(1):  # else it is drawn up when the trials have ended
+        bouts.plan()
+    if not (agenda.waiting(1) or bouts.waiting):
         return trial_cap
+    if not has_league:
+        workers = agenda.waiting(workers)
     if not mix_nodes:
         sitting.refuse_unlike_nodes(
             "Start a new study with --study NAME, or pool them all the same with --mix-nodes."
         )
     seconds_left, cap = caps.nearest(sitting.spend(workers))
     reserve = Reserve(rating_share)
-    if not agenda.fits(reserve.leaves(seconds_left)):
+    if not (
+        bouts.fits(seconds_left) if bouts.waiting else agenda.fits(reserve.leaves(seconds_left))
+    ):
         return cap
     display.say(
         f"Study {space.name}: {agenda.finished:,} of {space.runs:,} runs are done. "
@@ -48,9 +56,8 @@ def sweep(
     programmes: list[Programme] = [trials]
     warm_up: list[Work] = [*space.warm_up_jobs()]
     if rating_share:
-        bouts = Bouts(Scorebook(recorder.database, recorder.study), Wanted(), recorder.out, display)
         programmes.append(Epilogue(trials, bouts, reserve))
         warm_up += bouts.warm_up()
     stopped_by = sitting.run(lambda journal: programmes, warm_up, workers)
     is_cut_short = stopped_by == INTERRUPTED or trials.has_more() or trials.running
-    return stopped_by if is_cut_short else trial_cap
+    return stopped_by if is_cut_short or (has_league and bouts.waiting) else trial_cap

@@ -12,6 +12,7 @@ from reports.sections import (
     effects,
     elo,
     fronts,
+    league,
     method,
     portrait,
     ranking,
@@ -21,6 +22,7 @@ from reports.sections import (
 
 SECTIONS: tuple[Callable[[Findings], Section | None], ...] = (
     lambda findings: Section("The answer", [Statements(answer(findings))]),
+    league.section,
     ranking.section,
     throughput.section,
     portrait.section,

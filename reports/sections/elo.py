@@ -20,8 +20,7 @@ _FEW = 40  # with more checkpoints, bars and joining lines would hide the points
 
 
 def section(findings: Findings) -> Section | None:
-    ladder = findings.ladder
-    if len(ladder.table) < 2:
+    if findings.league or len((ladder := findings.ladder).table) < 2:
         return None
     line = ladder.line()
     content: list[Block] = [Text(" ".join(_summary(findings, line)))]

@@ -16,7 +16,7 @@ _DRAWN, _LISTED = 10, 300
 
 def section(findings: Findings) -> Section | None:
     study, designs = findings.study, findings.designs
-    if designs.empty:
+    if designs.empty or findings.league:
         return None
     top, drawn = designs.head(_LISTED), designs.head(_DRAWN)
     columns = [

@@ -1,0 +1,135 @@
+"""Rates every design in Elo, for studies in which one opponent cannot tell them apart."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from measure.elo import Pairing, fit_elo
+from measure.intervals import Z
+from measure.pareto import front
+from measure.standings import Standings, misfit
+from measure.units import JOULES_PER_MWH
+from reports.pooling import Pools
+from reports.results import COUNTS, with_rates
+from reports.seeding import final_games, seeding
+from reports.study import LADDER, TRANSFER, player_name
+
+MOVE_COSTS = ["think_seconds_per_move", "joules_per_move"]
+_PLAYING = ["think", "evaluate"]  # the ledger's phases
+
+
+class League:
+    """A design's seeds are one player, which is named after its first trial.
+
+    Every design is rated, so no game is left out for having chosen a leader.
+    """
+
+    def __init__(self, pools: Pools) -> None:
+        self._pools, self._study, self.anchor = pools, pools.study, pools.study.opponent
+        self.is_played = bool((self._study.matches.purpose == LADDER).any())
+        self._names = pools.designs.trials.map(lambda trials: player_name(trials[0], None))
+        pairings = [Pairing(*row) for row in self.pairings[[*Pairing._fields]].to_numpy().tolist()]
+        fitted = fit_elo(pairings, self.anchor)
+        self.misfit = misfit(fitted, pairings)
+        self._ratings = fitted._replace(covariance=self.misfit * fitted.covariance)
+
+    @cached_property
+    def pairings(self) -> pd.DataFrame:
+        """Each pair once. A trial that is no longer in the study is left out."""
+        study, finals = self._study, self._pools.finals
+        places = map(player_name, finals.trial, finals.checkpoint)
+        names = dict(zip(places, finals.design.map(self._names), strict=True))
+        games = final_games(study.trials, study.checkpoints, study.matches)
+        is_fixed = ~games.opponent.str.startswith("trial:")
+        games = games.assign(
+            player=games.trial.map(self._pools.design_of).map(self._names),
+            opponent=games.opponent.where(is_fixed, games.opponent.map(names)),
+        )[games.purpose != TRANSFER].dropna(subset="opponent")
+        is_turned = games.opponent.str.startswith("trial:") & (games.opponent < games.player)
+        games = pd.concat([games[~is_turned], _turned(games[is_turned])])
+        games = games[games.player != games.opponent]
+        return with_rates(games.groupby(["player", "opponent"], as_index=False)[COUNTS].sum())
+
+    @cached_property
+    def ratings(self) -> pd.DataFrame:
+        """Of the designs and the fixed opponents, best first."""
+        rows = [(name, *rating) for name, rating in self._ratings.best_first().items()]
+        table = pd.DataFrame(rows, columns=["name", "elo", "elo_low", "elo_high", "rests_on_sweep"])
+        return table.assign(games=table.name.map(self._both_ways.groupby("player").games.sum()))
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """By design, best first."""
+        designs = self._pools.designs
+        table = self._names.to_frame("name").join(self.ratings.set_index("name"), on="name")
+        standings = Standings(*self._ratings.above(self.anchor, list(table.name)))
+        costs = designs.think_seconds_per_move.fillna(np.inf).to_numpy(float)
+        return table.assign(
+            think_seconds_per_move=designs.think_seconds_per_move,
+            joules_per_move=self._joules_per_move(),
+            may_be_best=standings.may_be_best(),
+            chance_best=standings.chances_of_best(),
+            on_front=np.isin(np.arange(len(table)), front(costs, table.elo.to_numpy())),
+            chance_on_front=standings.chances_on_front(costs),
+        ).sort_values("elo", ascending=False, kind="stable")
+
+    @cached_property
+    def families(self) -> pd.Series:
+        """By design: its value of the first axis."""
+        parameters = self._pools.parameters.loc[self.table.index]
+        values = parameters.iloc[:, 0] if self._study.axes else pd.Series(None, parameters.index)
+        return values.set_axis(self.table.index)
+
+    @cached_property
+    def champions(self) -> pd.DataFrame:
+        """The best design of each family, beside that of the family that the space lists first."""
+        table = self.table[~self.families.duplicated()]
+        listed = next(iter(self._study.axes.values()), [])
+        places = [
+            listed.index(f) if f in listed else len(listed) for f in self.families[table.index]
+        ]
+        base = table.iloc[int(np.argmin(places))]
+        leads, covariance = self._ratings.above(base["name"], list(table.name))
+        radii = Z * np.sqrt(np.maximum(0, covariance.diagonal()))
+        cost = MOVE_COSTS[bool(table.joules_per_move.notna().all())]
+        return table.assign(
+            is_base=table.name == base["name"],
+            lead=leads,
+            lead_low=leads - radii,
+            lead_high=leads + radii,
+            cost_ratio=table[cost] / base[cost],
+        )
+
+    @cached_property
+    def finalists(self) -> pd.DataFrame:
+        """The rows of those that all meet each other."""
+        study = self._study
+        designs, ranks = seeding(study.trials, study.checkpoints, study.matches, [*study.axes])
+        chosen = self._pools.design_of[[designs[rank][0] for rank in ranks]]
+        return self.table[self.table.index.isin(chosen)]
+
+    @cached_property
+    def cross_table(self) -> pd.DataFrame:
+        """Each finalist's games with each other."""
+        games, names = self._both_ways, self.finalists.name
+        return games[games.player.isin(names) & games.opponent.isin(names)]
+
+    @cached_property
+    def _both_ways(self) -> pd.DataFrame:
+        games = self.pairings[["player", "opponent", *COUNTS]]
+        return with_rates(pd.concat([games, _turned(games)], ignore_index=True))
+
+    def _joules_per_move(self) -> pd.Series:
+        """A move's time, at the power that its trial drew while it played."""
+        ledger, finals = self._study.ledger, self._pools.finals
+        playing = ledger[ledger.phase.isin(_PLAYING)].groupby("trial")
+        sums = playing[["energy_mwh", "wall_seconds"]].sum(skipna=False).astype(float)
+        watts = finals.trial.map(JOULES_PER_MWH * sums.energy_mwh / sums.wall_seconds)
+        return (watts * finals.think_seconds_per_move).groupby(finals.design).mean()
+
+
+def _turned(games: pd.DataFrame) -> pd.DataFrame:
+    """The same games, from the other player's view."""
+    names = {"player": "opponent", "opponent": "player", "wins": "losses", "losses": "wins"}
+    return games.rename(columns=names)
