@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test lint bench install docs
+.PHONY: run test lint bench slides install docs
 
 run: $(INSTALLED)  ## three minutes of the Hive sweep; run it again to go on
 	$(BIN)/python -m explore run spaces/hive.yaml --max-time 3m
@@ -19,6 +19,9 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)  ## on an idle machine; ONLY="playouts gumbel" picks some
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(ONLY)
+
+slides: $(INSTALLED)  ## replays the published Voronoi results; GAMES=400 plays more
+	$(BIN)/python -m benchmarks.slides $(GAMES)
 
 install: $(INSTALLED)
 

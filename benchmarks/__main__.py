@@ -7,8 +7,8 @@ from importlib import import_module
 
 from explore.sweep.executor import WORKER_ENVIRONMENT
 
-NAMES: tuple[str, ...] = ("playouts", "tensor", "gumbel", "self_play", "minichess", "waiting")
-NAMES += ("scaling", "memory", "pilots", "probes", "probe_bias", "caps", "report")
+NAMES: tuple[str, ...] = ("playouts", "tensor", "gumbel", "self_play", "minichess", "voronoi")
+NAMES += ("waiting", "scaling", "memory", "pilots", "probes", "probe_bias", "caps", "report")
 
 
 def main(names: list[str]) -> int:

@@ -6,8 +6,8 @@ them. GAMES is for each cell of their table, and each of their other pairings ge
 
 import itertools
 import math
-import os
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from typing import NamedTuple
 import explore
 from engines.events import Tally
 from measure.intervals import Z, wilson
+from measure.node import this_node
 
 GAMES = 200
 _TABLE_KOMI, _KOMIS = -0.08, (-0.08, -0.04)  # for the rest they give only this range
@@ -46,6 +47,7 @@ _B, _AB = "b_uct:simulations=4000", "attack_b_uct:simulations=500"
 _AGGRESSIVE = "aggressive_b_uct:simulations=500"
 CLAIMS = (
     Claim("BCA over depth one", "bca", "depth_one", 60, 5),
+    Claim("the same, with no last-move search for BCA", "bca:last_move=false", "depth_one", 60, 5),
     Claim("DB over UCT(1000)", "db", _plain("uct", 1000), 95, 2),
     Claim("DB over UCT(4000)", "db", _plain("uct"), 70, 3),
     Claim("B-UCT(4000) over UCT(4000)", _B, _plain("uct"), 85, 3),
@@ -70,32 +72,43 @@ def beside(wins: int, games: int, percent: float, sigma: float) -> str:
     (low, high), rate = wilson(wins, games), wins / games
     ours = (high - rate if percent / 100 > rate else rate - low) / Z
     differs = abs(rate - percent / 100) > Z * math.hypot(ours, sigma / 100)
-    return "{0}{1:.0%}{0} ({2:.0f}–{3:.0f})".format(
-        "**" * int(differs), rate, 100 * low, 100 * high
-    )
+    shown = f"**{rate:.0%}**" if differs else f"{rate:.0%}"
+    return f"{shown} ({100 * low:.0f}–{100 * high:.0f})"
+
+
+def _readings(claim: Claim) -> list[tuple[str, str]]:
+    """The slides do not say which moves a B-UCT's tree tries, so both ways are played."""
+    pair = claim.player, claim.opponent
+    player, opponent = (name + ",plans_in_tree=false" * ("b_uct" in name) for name in pair)
+    return list(dict.fromkeys([pair, (player, opponent)]))
 
 
 def lines(games: int) -> Iterator[str]:
     pairs = list(itertools.combinations_with_replacement(_KINDS, 2))[::-1]  # the slowest first
     table = [Match(_plain(a), _plain(b), games * (1 + (a != b)), _TABLE_KOMI) for a, b in pairs]
-    rest = [Match(c.player, c.opponent, 2 * games, komi) for c in CLAIMS for komi in _KOMIS]
-    with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = pool.map(play, [*table, *rest])
-        red_wins: dict[tuple[str, str], int] = {}
+    rest = {
+        claim: [Match(*pair, 2 * games, komi) for pair in _readings(claim) for komi in _KOMIS]
+        for claim in CLAIMS
+    }
+    with ProcessPoolExecutor(this_node().usual_workers) as pool:
+        results = pool.map(play, itertools.chain(table, *rest.values()))
+        red_wins = Counter[tuple[str, str]]()
         for first, second in pairs:
             as_red, as_blue = next(results)
-            red_wins[first, second] = as_red.wins
-            red_wins[second, first] = red_wins.get((second, first), 0) + as_blue.losses
+            red_wins[first, second] += as_red.wins
+            red_wins[second, first] += as_blue.losses
         yield from _table(red_wins, games)
-        yield f"\n| | theirs | {' | '.join(f'ours, komi {komi}' for komi in _KOMIS)} |"
-        yield "|---|---|" + "---|" * len(_KOMIS)
-        for label, _, _, percent, sigma in CLAIMS:
-            wins = [sum(side.wins for side in next(results)) for _ in _KOMIS]
-            ours = " | ".join(beside(each, 2 * games, percent, sigma) for each in wins)
-            yield f"| {label} | {percent}% | {ours} |"
+        headings = [f"{way}komi {komi}" for way in ("", "every point, ") for komi in _KOMIS]
+        yield f"\n| | theirs | {' | '.join(headings)} |\n|---|---|{'---|' * len(headings)}"
+        for (label, _, _, percent, sigma), matches in rest.items():
+            wins = [sum(side.wins for side in next(results)) for _ in matches]
+            ours = [beside(each, 2 * games, percent, sigma) for each in wins]
+            yield f"| {label} | {percent}% | {' | '.join(ours)} |" + " |" * (
+                len(headings) - len(ours)
+            )
 
 
-def _table(red_wins: dict[tuple[str, str], int], games: int) -> Iterator[str]:
+def _table(red_wins: Counter[tuple[str, str]], games: int) -> Iterator[str]:
     yield f"| Red's wins | {' | '.join(f'Blue: {kind}' for kind in _KINDS)} |"
     yield "|---|" + "---|" * len(_KINDS)
     for red, row in zip(_KINDS, _RED_WINS, strict=True):

@@ -67,6 +67,16 @@ class AgentSpec:
         names = {player == self.guest for player in values_of(classic.PLAYER)} or {False}
         return [AGENTS[str(self.guest)] if is_guest else self for is_guest in names]
 
+    def idle_parameters(self, game: GameSpec, values_of: ValuesOf) -> dict[str, str | None]:
+        """Those that none of a space's players reads, each with its guest's twin if that plays."""
+        if not self.guest:
+            return {}
+        players = values_of(classic.PLAYER)
+        read = {classic.PLAYER, *declared(*(c for k, c in game.classics.items() if k in players))}
+        guests = self.guest_names(game) if self.guest in players else {}
+        read.update(guests.values(), declared(game.rule_settings) if guests else ())
+        return {name: guests.get(name) for name in self.parameters(game) if name not in read}
+
     def may_learn(self, values_of: ValuesOf) -> bool:
         return any(agent.learns for agent in self.cast(values_of))
 

@@ -19,7 +19,6 @@ from measure.threshold import Threshold
 _GAMES = Setting(400, "", low=40, high=1_000_000)
 _ROUNDS = 30
 _CHECKED_SHARE = 0.25  # of the games
-_AIMS = (0.5, 0.05, 0.95)  # quantiles; games to either side show how steep the curve is
 
 
 def komi(
@@ -55,8 +54,8 @@ def komi(
         round(_CHECKED_SHARE * table.games),
     )
     ends = [(table.games - to_check) * number // _ROUNDS for number in range(_ROUNDS + 1)]
-    for (start, end), aim in zip(itertools.pairwise(ends), itertools.cycle(_AIMS)):
-        tried = threshold.quantile(aim)
+    for start, end in itertools.pairwise(ends):
+        tried = threshold.next_try()
         tally = table.play_first(entrants, end - start, {name: tried})
         threshold.add(tried, tally.wins + tally.draws / 2, tally.losses + tally.draws / 2)
         if not quiet:

@@ -65,6 +65,8 @@ def rate(
         display = Display(space.objective["opponent"], quiet=quiet)
         bouts = Bouts(Scorebook(database, found), wanted, Path(out).expanduser(), display)
         bouts.plan()
+        if not bouts.waiting and bouts.is_league:
+            raise InputError(f"study '{name}': a league needs two complete designs, or --opponent")
         if not bouts.waiting:
             raise InputError(
                 f"study '{name}' has no complete trial to rate; `explore run` makes some"

@@ -145,7 +145,9 @@ def _compare(database: Database, names: Sequence[str], goals: Goals, out: Path) 
     studies = {study.name: study for study in map(database.study, names)}
     if not 2 <= len(studies) <= comparison.MOST_STUDIES:
         raise InputError(f"--compare: name 2 to {comparison.MOST_STUDIES} different studies")
-    found = [Findings(gather(database, study), goals) for study in studies.values()]
+    found = [
+        Findings(gather(database, study), goals, by_objective=True) for study in studies.values()
+    ]
     # No study's folder has a dot in its name.
     make_folder(folder := out / f"compare.{folder_name('-vs-'.join(studies))}")
     subtitle = " ".join(f"{each.study.name}: {progress(each.study)}" for each in found)

@@ -41,13 +41,14 @@ def misfit(ratings: Ratings, pairings: Sequence[Pairing]) -> float:
     """How far the results stray from the ratings, as a multiple of the variance that luck gives.
 
     It is the deviance for each degree of freedom, and at least 1. It rises if strength is not
-    transitive. Each pair must come once.
+    transitive. A pair so unequal that the weaker expects under half a point can hardly stray, and
+    counts for less than one degree. Each pair must come once.
     """
     elos = dict(zip(ratings.names, ratings.elos, strict=True))
-    deviance = 0.0
+    deviance, freedom = 0.0, 1.0 - len(elos)
     for player, opponent, wins, draws, losses in pairings:
         lead, games = elos[player] - elos[opponent], wins + draws + losses
         deviance += 2 * rel_entr(wins + draws / 2, games * score_of(lead))
         deviance += 2 * rel_entr(losses + draws / 2, games * score_of(-lead))
-    freedom = len(pairings) - (len(elos) - 1)
-    return max(1.0, deviance / freedom) if freedom > 0 else 1.0
+        freedom += min(1, 2 * games * score_of(-abs(lead))) ** 0.5
+    return max(1.0, deviance / freedom) if freedom >= 1 else 1.0

@@ -20,7 +20,7 @@ from reports.words import counted, listed
 
 MOST_STUDIES = len(drawing.SERIES)
 _TEST_TERMS = ("game", "rules_version", "objective.", "evaluate.")
-_ONLY_IN_COST = ("evaluate.games", "evaluate.checkpoints", "evaluate.opponents")
+_ONLY_IN_COST = [f"evaluate.{key}" for key in ("games", "checkpoints", "opponents", "league_games")]
 
 
 def sections(studies: Sequence[Findings]) -> list[Section]:

@@ -29,12 +29,14 @@ class Goals(NamedTuple):
 
 
 class Findings:
-    def __init__(self, study: Study, goals: Goals) -> None:
+    def __init__(self, study: Study, goals: Goals, *, by_objective: bool = False) -> None:
+        """`by_objective` ignores a league, whose ratings mean nothing beside another study's."""
         self.study, self.goals, self.pools = study, goals, Pools(study)
+        self._has_league = study.has_league and not by_objective
 
     @cached_property
     def league(self) -> League | None:
-        return League(self.pools) if self.study.has_league and len(self.pools.designs) else None
+        return League(self.pools) if self._has_league and len(self.pools.designs) else None
 
     @cached_property
     def designs(self) -> pd.DataFrame:
@@ -54,7 +56,7 @@ class Findings:
     def is_sure(self) -> bool:
         stands_alone = len(self.designs) > 1 and self.designs.may_be_best.sum() == 1
         if stands_alone and self.league:  # whose ratings allow for no luck in training
-            return self.league.is_played and pd.isna(self.designs.untrained.iloc[0])
+            return not self.league.shortfall and pd.isna(self.designs.untrained.iloc[0])
         return bool(stands_alone and self.best_is_repeated)
 
     @cached_property

@@ -11,9 +11,10 @@ from measure.pareto import front
 from measure.standings import Standings, misfit
 from measure.units import JOULES_PER_MWH
 from reports.pooling import Pools
-from reports.results import COUNTS, with_rates
-from reports.seeding import final_games, seeding
-from reports.study import LADDER, TRANSFER, player_name
+from reports.results import COUNTS, final_games, plain_rows, with_rates
+from reports.schedule import pairs_of
+from reports.seeding import seeding
+from reports.study import TRANSFER, player_name
 
 MOVE_COSTS = ["think_seconds_per_move", "joules_per_move"]
 _PLAYING = ["think", "evaluate"]  # the ledger's phases
@@ -27,7 +28,6 @@ class League:
 
     def __init__(self, pools: Pools) -> None:
         self._pools, self._study, self.anchor = pools, pools.study, pools.study.opponent
-        self.is_played = bool((self._study.matches.purpose == LADDER).any())
         self._names = pools.designs.trials.map(lambda trials: player_name(trials[0], None))
         pairings = [Pairing(*row) for row in self.pairings[[*Pairing._fields]].to_numpy().tolist()]
         fitted = fit_elo(pairings, self.anchor)
@@ -77,9 +77,9 @@ class League:
     @cached_property
     def families(self) -> pd.Series:
         """By design: its value of the first axis."""
-        parameters = self._pools.parameters.loc[self.table.index]
-        values = parameters.iloc[:, 0] if self._study.axes else pd.Series(None, parameters.index)
-        return values.set_axis(self.table.index)
+        rows = plain_rows(self._pools.parameters.iloc[:, :1].iloc[self.table.index])
+        values, name = [next(iter(row), None) for row in rows], next(iter(self._study.axes), None)
+        return pd.Series(values, self.table.index, object, name)
 
     @cached_property
     def champions(self) -> pd.DataFrame:
@@ -104,10 +104,23 @@ class League:
     @cached_property
     def finalists(self) -> pd.DataFrame:
         """The rows of those that all meet each other."""
+        order, ranks = self._seeding
+        return self.table[self.table.name.isin([order[rank] for rank in ranks])]
+
+    @cached_property
+    def shortfall(self) -> str | None:
+        """What to say if some of the first round is still to be played."""
+        (order, ranks), games = self._seeding, self._both_ways
+        due = {(order[one], order[other]) for one, other in pairs_of(len(order), ranks)}
+        missing = due - set(zip(games.player, games.opponent, strict=True))
+        text = f"{len(missing):,} of the league's {len(due):,} pairings have not been played yet."
+        return f"{text} `explore run` goes on with them." if missing else None
+
+    @cached_property
+    def _seeding(self) -> tuple[list[str], list[int]]:
         study = self._study
         designs, ranks = seeding(study.trials, study.checkpoints, study.matches, [*study.axes])
-        chosen = self._pools.design_of[[designs[rank][0] for rank in ranks]]
-        return self.table[self.table.index.isin(chosen)]
+        return [player_name(trials[0], None) for trials in designs], ranks
 
     @cached_property
     def cross_table(self) -> pd.DataFrame:

@@ -21,7 +21,7 @@ def statements(findings: Findings, league: League) -> Iterator[Statement]:
     def lines(rows: pd.DataFrame) -> list[str]:
         return [
             f"{whole(row.elo)} Elo for {_cost(row)}: {findings.label(row.Index)}"
-            for row in rows.head(_NAMED).itertuples()
+            for row in rows.itertuples()
         ]
 
     yield Statement(
@@ -35,7 +35,9 @@ def statements(findings: Findings, league: League) -> Iterator[Statement]:
         count = f"{len(rivals):,} of the {counted(len(table) - 1, 'other design')}"
         more = ", among them" * (len(rivals) > _NAMED)
         yield Statement(
-            "Cannot be told apart", f"{count} cannot be told apart from it{more}:", lines(rivals)
+            "Cannot be told apart",
+            f"{count} cannot be told apart from it{more}:",
+            lines(rivals[:_NAMED]),
         )
     text = "Each of these is rated above all that think for less time:"
     yield Statement("Best for the cost", text, lines(table[table.on_front]))
@@ -48,12 +50,13 @@ def _sureness(findings: Findings, league: League) -> Iterator[str]:
     elif findings.is_sure:
         yield "It is rated above every other design, with 95% confidence."
     elif table.may_be_best.sum() == 1:
-        yield "No sure winner: these weights lead, but another seed's might not."
+        why = "so far" if league.shortfall else "with these weights, and another seed might not"
+        yield f"No sure winner: it leads {why}."
     else:
         yield f"No sure winner. Its chance of being the best is {chance(best.chance_best)}."
         yield "The best of many noisy ratings is flattered. `explore rate` plays more games."
-    if not league.is_played:
-        yield "The designs have not met yet, so this rests on the fixed opponents alone."
+    if league.shortfall:
+        yield league.shortfall
     if best.rests_on_sweep:
         yield f"Clean sweeps lie between it and {league.anchor}, so the true gap may be far larger."
 

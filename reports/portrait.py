@@ -5,8 +5,7 @@ import re
 import pandas as pd
 
 from reports.pooling import Pools
-from reports.results import COUNTS, with_rates
-from reports.seeding import final_games
+from reports.results import COUNTS, final_games, with_rates
 from reports.study import SELECTION, TRANSFER
 
 _OWN_CHECKPOINT = "its checkpoint "

@@ -47,6 +47,14 @@ def finals(checkpoints: pd.DataFrame) -> pd.DataFrame:
     return checkpoints[checkpoints.state == "complete"].drop_duplicates("trial", keep="last")
 
 
+def final_games(
+    trials: pd.DataFrame, checkpoints: pd.DataFrame, games: pd.DataFrame
+) -> pd.DataFrame:
+    """The matches in which a complete trial's last checkpoint is the agent."""
+    last = finals(checkpoints)[["trial", "checkpoint"]]
+    return games.merge(trials[["trial", "attempt"]].merge(last))
+
+
 def pooled_rates(rows: pd.DataFrame, groups: Any) -> pd.DataFrame:
     """Counts and rates over all of each group's games, and the trials that played them."""
     games = rows.games.astype(float)

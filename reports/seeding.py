@@ -5,9 +5,10 @@ The fixtures follow from this, so it must not change as they are played.
 
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from reports.results import COUNTS, design_numbers, finals, with_rates
+from reports.results import COUNTS, design_numbers, final_games, with_rates
 from reports.schedule import finalist_count
 from reports.study import SELECTION
 
@@ -15,14 +16,6 @@ from reports.study import SELECTION
 class Seeding(NamedTuple):
     designs: list[list[int]]  # each one's complete trials, the best design first
     finalists: list[int]  # the ranks of those that all meet each other
-
-
-def final_games(
-    trials: pd.DataFrame, checkpoints: pd.DataFrame, games: pd.DataFrame
-) -> pd.DataFrame:
-    """The matches in which a complete trial's last checkpoint is the agent."""
-    last = finals(checkpoints)[["trial", "checkpoint"]]
-    return games.merge(trials[["trial", "attempt"]].merge(last))
 
 
 def seeding(
@@ -36,5 +29,5 @@ def seeding(
     order = scores.sort_values(ascending=False, kind="stable").index
     members = [designs.index[designs == design].tolist() for design in order]
     families = pd.Series(design_numbers(played, axes[:1]), played.trial)[[m[0] for m in members]]
-    ranks = sorted(range(len(members)), key=families.duplicated().to_numpy().__getitem__)
+    ranks = np.argsort(families.duplicated().to_numpy(), kind="stable").tolist()
     return Seeding(members, sorted(ranks[: finalist_count(families.nunique())]))

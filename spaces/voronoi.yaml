@@ -31,7 +31,7 @@ parameters:
   lgp_g: {choices: [2], when: {player: [lgp, rlgp]}}
   lgp_a: {choices: [180], when: {player: [lgp, rlgp]}}
   lgp_b: {choices: [180], when: {player: [lgp, rlgp]}}
-  noise: {choices: [0.05], when: {player: [b_uct, attack_b_uct, aggressive_b_uct]}}
+  noise: {choices: [0.025], when: {player: [b_uct, attack_b_uct, aggressive_b_uct]}}
 
   # AlphaZero's. Where a classic player has a setting of the same name, its own starts with az_.
   search: gumbel

@@ -86,7 +86,10 @@ def parse_space(text: str, path: Path, overrides: Mapping[str, object] | None) -
     opponent = checker.parsed(named, "opponent", partial(parse_opponent, game)) or RANDOM
     evaluation = _read_evaluation(keys.get("evaluate"), game, opponent, checker)
     grid = _read_grid(keys, parameters, checker)
-    learns = agent.may_learn(lambda name: grid.values_of(name, parameters))
+    values_of = partial(grid.values_of, declarations=parameters)
+    if not len(checker):
+        _refuse_idle(keys.get("parameters"), grid, agent.idle_parameters(game, values_of), checker)
+    learns = agent.may_learn(values_of)
     if not learns:
         evaluation = replace(evaluation, **{key: getattr(Evaluation, key) for key in FOR_LEARNERS})
     space = Space(
@@ -162,6 +165,17 @@ def _read_grid(keys: dict[str, Node], known: dict[str, Setting], checker: Checke
         fixed=checker.settings(nodes, {name: known[name] for name in known if name not in varied}),
         constraints=[constraint for constraint in constraints if constraint],
     )
+
+
+def _refuse_idle(
+    node: Node | None, grid: Grid, idle: dict[str, str | None], checker: Checker
+) -> None:
+    """Those that would repeat designs under false names, or that were meant for their twins."""
+    for name, entry in _entries(node).items() if node else ():
+        axis = grid.axes.get(name)
+        if name in idle and (not axis.when if axis else idle[name]):
+            fix = f"AlphaZero's is '{idle[name]}'" if idle[name] else "remove it, or add a 'when'"
+            checker.note(entry.place, f"{name}: none of the listed players reads it; {fix}")
 
 
 def _full_budget(node: Node) -> Node:

@@ -26,8 +26,7 @@ class Agenda:
         fresh = itertools.islice((run for run in space if run.key not in started), room)
         self._runs: Iterator[Run] = itertools.chain(stopped, fresh)
         self._ahead: deque[Run] = deque()
-        self._least_seconds = 0 if space.budget.iterations else space.budget.seconds or 0
-        self._pace = pace
+        self._space, self._pace = space, pace
 
     def waiting(self, most: int) -> int:
         """How many runs are waiting, up to `most`."""
@@ -57,5 +56,7 @@ class Agenda:
     def fits(self, seconds: float) -> bool:
         """Whether to start the next run with this long to go. A mere guess holds none back."""
         self.waiting(1)
-        pace = self._pace
-        return seconds > (sum(pace.of(self._ahead[0])) if pace.is_measured else self._least_seconds)
+        if self._pace.is_measured:
+            return seconds > sum(self._pace.of(self._ahead[0]))
+        budget = self._space.job(self._ahead[0]).budget
+        return seconds > (budget.seconds or 0) * budget.fills_time

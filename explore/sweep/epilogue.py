@@ -38,7 +38,7 @@ class Epilogue:
 
     def __init__(self, trials: Trials, bouts: Bouts, reserve: Reserve) -> None:
         self._trials, self._bouts, self._reserve = trials, bouts, reserve
-        self._planned_at, self._deadline = 0, math.inf
+        self._planned_at, self._deadline = -1 if bouts.is_league else 0, math.inf
 
     def has_more(self) -> bool:
         if self._planned_at < self._trials.completed:

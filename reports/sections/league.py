@@ -13,7 +13,7 @@ from reports.blocks import Block, Column, Plot, Plots, Section, Table, Text, cha
 from reports.findings import Findings
 from reports.league import League
 from reports.schedule import MOST_FINALISTS
-from reports.words import show
+from reports.words import counted, show
 
 _LISTED = 300
 _PLOTS = {
@@ -48,12 +48,11 @@ def section(findings: Findings) -> Section | None:
 def _words(findings: Findings, league: League) -> Iterator[str]:
     yield (
         f"Designs are ranked by Elo, with {league.anchor} at 0. All their games count: those of "
-        "the "
-        "evaluation, and those against each other. A design's seeds are pooled, and the intervals "
-        "cover the luck of the games."
+        "the evaluation, and those against each other. A design's seeds are pooled, and the "
+        "intervals cover the luck of the games."
     )
-    if not league.is_played:
-        yield "The designs have not met yet. `explore run` goes on to that after its last trial."
+    if league.shortfall:
+        yield league.shortfall
     if league.misfit > _NOTABLE_MISFIT:
         yield (
             "One scale does not tell the whole story: some pairings go against it. Results stray "
@@ -110,10 +109,10 @@ def _cross_table(findings: Findings, league: League) -> Table:
     ]
     fewest = int(games.games.min())
     caption = (
-        f"The cross table: each row's score against each column, in percent, with both colours. "
-        f"A cell has at least {fewest:,} games, which leave an even score ±{98 / fewest**0.5:.0f} "
-        f"points. These designs did best in the evaluation, with one for each {families.name} "
-        "first."
+        "The cross table: each row's score against each column, in percent, with colours by "
+        f"turns. A score is from at least {counted(fewest, 'game')}, which leave an even one "
+        f"±{98 / fewest**0.5:.0f} points. The finalists were chosen by their evaluations, for each "
+        f"{families.name} if there was room."
     )
     return Table("cross-table", caption, scores.rename_axis(index="player").reset_index(), columns)
 

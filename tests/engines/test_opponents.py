@@ -5,9 +5,9 @@ import functools
 import numpy as np
 import pytest
 
-from engines.contenders import Minimax, Random, Uct, name_of, named
+from engines.contenders import Minimax, Random, Rave, Uct, name_of
 from engines.games.hive import HIVE
-from engines.search import minimax
+from engines.search import minimax, uct
 from engines.search.playouts import MAX_PLAYOUT_PLIES, play_out
 from engines.stopwatch import no_pulse
 from tests.engines.heuristics import heuristic
@@ -74,9 +74,36 @@ def test_minimax_takes_the_quickest_win_and_draws_lots_among_equals():
 
 @pytest.mark.parametrize("side", [0, 1])
 @pytest.mark.parametrize("again", [False, True])
-def test_uct_plays_a_solved_game_perfectly(again, side):
+@pytest.mark.parametrize("classic", [Uct(2000), Rave(2000, rave_k=10)], ids=name_of)
+def test_uct_plays_a_solved_game_perfectly(classic, again, side):
     game, states = sticks(again=again), piles(*range(1, 10), side=side)
-    assert_optimal(game, states, choose(Uct(2000), game, states), 10)
+    assert_optimal(game, states, choose(classic, game, states), 10)
+
+
+def test_rave_credits_each_move_that_the_side_made_once_a_playout():
+    game, (state,), k = sticks(again=True), piles(9), 30.0
+    credits = {1: [], 2: []}
+    for simulations in range(1, 40):  # the same seed, so each search is the last and one more
+        search = Rave(simulations, rave_k=k).player(game, np.random.default_rng(0), no_pulse)
+        search.best_move(state)
+        steps = search.tree.trail[
+            : np.searchsorted(search.tree.trail["move"][:9].clip(1, 2).cumsum(), 9) + 1
+        ]
+        for move in set(steps["move"][steps["sign"] == 1]):
+            credits[move].append(game.status(search.tree.state[None])[1][0])
+    for edge in search.tree.edges[:2]:
+        beta = (edge["visits"] / (k + edge["visits"])) ** 0.5
+        blend = beta * edge["total"] / edge["visits"] + (1 - beta) * np.mean(credits[edge["move"]])
+        assert edge["value"] == pytest.approx(blend, abs=1e-6)
+        assert edge["visits"] < edge["amaf_visits"] == len(credits[edge["move"]])
+
+
+def test_a_tree_that_is_full_stops_growing_and_goes_on_searching(monkeypatch):
+    monkeypatch.setattr(uct, "_MOST_EDGES", 7)
+    game = sticks(again=False)
+    search = Uct(500).player(game, np.random.default_rng(0), no_pulse)
+    assert search.best_move(piles(5)[0]) == 2
+    assert search.tree.size[0] == 3 and search.tree.nodes[0]["visits"] == 500
 
 
 def test_uct_with_few_playouts_favours_no_part_of_the_move_list():
@@ -106,6 +133,6 @@ def test_a_playout_that_will_not_end_is_a_draw():
     assert (values.tolist(), moves) == ([0], MAX_PLAYOUT_PLIES)
 
 
-@pytest.mark.parametrize("classic", [Random(), Uct(), Uct(5, 1e-7), Minimax(3)])
+@pytest.mark.parametrize("classic", [Random(), Uct(), Uct(5, 1e-7), Rave(rave_k=2.5), Minimax(3)])
 def test_a_name_gives_its_opponent_back(classic):
-    assert named(name_of(classic)) == classic
+    assert HIVE.classic(name_of(classic)) == classic

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from engines.contenders import name_of
+from engines.games.hive import HIVE
 from explore import InputError, export, match, tournament
 from explore.agent_names import TrialName, parse_agent
 from tests.helpers import EXPLORE, command
@@ -55,7 +56,7 @@ def test_an_absent_checkpoint_is_named(swept, agent, message):
     ],
 )
 def test_agents_as_people_type_them(typed, name):
-    agent = parse_agent(typed)
+    agent = parse_agent(HIVE, typed)
     assert (str(agent) if isinstance(agent, TrialName) else name_of(agent)) == name
 
 

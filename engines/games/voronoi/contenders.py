@@ -153,7 +153,7 @@ class Rlgp(Lgp, Rave):
 class BalancedUct(Uct):
     kind = "b_uct"
     noise: float = setting(
-        0.05, "How far a playout's site may stray from its plan, in x and in y.", low=0, high=1
+        0.025, "How far a playout's site may stray from its plan, in x and in y.", low=0, high=1
     )
     plans_in_tree: bool = setting(
         True, "The tree tries only the points that its playouts would, and not each point once."

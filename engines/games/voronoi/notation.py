@@ -11,18 +11,17 @@ from engines.games.notation import NotationError, quoted
 from engines.games.voronoi.state import COUNT, SCALE, pack, point_of, side_of, unpack
 
 _NUMBER = r"[-+]?(?:[0-9]{1,30}(?:\.[0-9]{0,60})?|\.[0-9]{1,60})(?:[eE][-+]?[0-9]{1,3})?"
-_POINT = re.compile(rf"[(\[]?({_NUMBER}),({_NUMBER})[)\]]?")
-_WORD = re.compile(r"[(\[][^()\[\]]*[)\]]|[^\s;,()\[\]][^\s;()\[\]]*")
+_POINT = re.compile(rf"([(\[])?({_NUMBER}),({_NUMBER})(?(1)[)\]])")
 _COLOURS = ("Red", "Blue")
 
 
 class VoronoiNotation:
     def parse_position(self, game: Game, text: str) -> State:
         states = game.start(1, np.random.default_rng(0))
-        words = [] if text.strip().lower() == "start" else _WORD.findall(_closed_up(text))
-        if not words and text.strip().lower() != "start":
+        words = _words(text)
+        if not words:
             raise NotationError(f"{quoted(text)} holds no point; write 'start', or like 0.25,0.6")
-        for number, word in enumerate(words, 1):
+        for number, word in enumerate([] if text.strip().lower() == "start" else words, 1):
             try:
                 states = game.play(states, np.array([self.parse_move(game, states[0], word)]))
             except NotationError as error:
@@ -35,7 +34,7 @@ class VoronoiNotation:
             raise NotationError(f"{quoted(text)} cannot be played; the game is over")
         if not (found := _POINT.fullmatch(_closed_up(text))):
             raise NotationError(f"{quoted(text)} is not a point; write x,y like 0.25,0.6")
-        x, y = map(Decimal, found.groups())
+        x, y = map(Decimal, found.groups()[1:])
         if not (0 <= x <= 1 and 0 <= y <= 1):
             raise NotationError(f"{quoted(text)} is outside the square; x and y run from 0 to 1")
         point = int(pack(round(x * SCALE), round(y * SCALE)))
@@ -50,6 +49,12 @@ class VoronoiNotation:
 
     def format_move(self, state: State, move: int) -> str:
         return ",".join(f"{(Decimal(each) / SCALE).normalize():f}" for each in unpack(int(move)))
+
+
+def _words(text: str) -> list[str]:
+    """Spaces, semicolons or brackets part the points. A comma and a space after a point do too."""
+    text = re.sub(rf"(?<![^\s;])({_NUMBER},{_NUMBER}), ", r"\1 ", " ".join(text.split()))
+    return re.sub(r"([)\]]),?|;", r"\1 ", _closed_up(text)).split()
 
 
 def _closed_up(text: str) -> str:

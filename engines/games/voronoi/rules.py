@@ -1,5 +1,6 @@
 """The Voronoi game's kernels. Any free point may be played, and a grid's are listed."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from engines.arrays import Moves, Rules, State
 from engines.compiled import helper, kernel
 from engines.games.game import Game
-from engines.games.kernels import UNFINISHED, link
+from engines.games.kernels import UNFINISHED, Kernels, link
 from engines.games.voronoi.diagram import score
 from engines.games.voronoi.notation import VoronoiNotation
 from engines.games.voronoi.settings import VoronoiRules
@@ -41,23 +42,13 @@ EVEN = 1e-8  # a lead that is no greater is a draw: rounding a grid's points can
 
 def build_game(values: Values) -> Game:
     chosen = pick(VoronoiRules, values)
-    kernels = link(
-        _rules(chosen),
-        reset=_reset,
-        legal_moves=_legal_moves,
-        play=_play,
-        side_to_move=_side_to_move,
-        outcome=_outcome,
-        heuristic=_heuristic,
-        transform=_transform,
-    )
 
     def relisted(game: Game, settings: Values) -> Game:
         width = settings.get("discretisation")
         return build_game({**values, "discretisation": width}) if width else game
 
     return Game(
-        kernels,
+        _linked(_rules(chosen), _outcome),
         endless_rules=_rules(replace(chosen, one_round=False)),  # so that perft counts sites
         notation=VoronoiNotation(),
         state_size=SITES + SITE_SIZE * chosen.game_length,
@@ -65,6 +56,24 @@ def build_game(values: Values) -> Game:
         symmetries=SYMMETRIES,
         relisted=relisted,
         can_spare_plies=False,
+    )
+
+
+def graded(game: Game) -> Game:
+    """The same game, but a wider win is worth more, and so is a narrower loss."""
+    return replace(game, kernels=_linked(game.kernels.rules, _graded_outcome))
+
+
+def _linked(rules: Rules, outcome: Callable[[Rules, State], float]) -> Kernels:
+    return link(
+        rules,
+        reset=_reset,
+        legal_moves=_legal_moves,
+        play=_play,
+        side_to_move=_side_to_move,
+        outcome=outcome,
+        heuristic=_heuristic,
+        transform=_transform,
     )
 
 
@@ -129,6 +138,11 @@ def _outcome(rules: Rules, state: State) -> float:
         return UNFINISHED
     margin = lead(rules, state)
     return float(np.sign(margin)) if abs(margin) > EVEN else 0.0
+
+
+@kernel
+def _graded_outcome(rules: Rules, state: State) -> float:
+    return UNFINISHED if state[COUNT] < rules[GAME_LENGTH] else _heuristic(rules, state)
 
 
 @kernel

@@ -140,7 +140,8 @@ def test_the_heuristic_stays_inside_the_results_and_ignores_symmetry(spec, seed)
     positions = game.positions(random_game(game, seed, 100))
     mapped = game.transform(positions, rng.integers(game.symmetries, size=len(positions.states)))
     values = [heuristic(game.kernels, state) for state in positions.states]
-    assert values == [heuristic(game.kernels, state) for state in mapped.states]
+    images = [heuristic(game.kernels, state) for state in mapped.states]
+    assert values == pytest.approx(images, rel=0, abs=1e-14)  # areas are summed in another order
     assert -1 < min(values) <= max(values) < 1
 
 

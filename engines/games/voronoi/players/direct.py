@@ -9,6 +9,7 @@ from engines.compiled import kernel, scratch
 from engines.dice import Dice, below, seeded
 from engines.games.game import Game
 from engines.games.voronoi.players import plans
+from engines.games.voronoi.rules import graded
 from engines.games.voronoi.settings import MAX_SITES
 from engines.games.voronoi.state import COUNT, GAME_LENGTH, MOVER, side_of, sites_due
 from engines.players import Player
@@ -21,14 +22,15 @@ _AT_A_TIME = 32  # games
 def with_endings(
     game: Game, usual: Player, depths: Sequence[int], rng: np.random.Generator, pulse: Pulse
 ) -> Player:
-    """Plays by minimax when the number of moves left is one of `depths`."""
+    """Plays by minimax on the final score when the number of moves left is one of `depths`."""
+    scored = graded(game)
 
     def choose(states: States) -> Moves:
         left = game.kernels.rules[GAME_LENGTH] - states[:, COUNT]
         moves, is_usual = np.empty(len(states), np.int64), ~np.isin(left, depths)
         moves[is_usual] = usual(states[is_usual])
         for depth in depths:
-            moves[left == depth] = minimax(game, states[left == depth], depth, rng, pulse)
+            moves[left == depth] = minimax(scored, states[left == depth], depth, rng, pulse)
         return moves
 
     return choose
