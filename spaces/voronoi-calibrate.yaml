@@ -1,5 +1,5 @@
 # Tunes the constants of the Voronoi game's search players, which took their authors 90% of their
-# effort. Each constant is tried at the published value, and well to either side.
+# effort. Each is tried at the published value, if there is one, and well to either side.
 #
 #   python -m explore run spaces/voronoi-calibrate.yaml
 #
@@ -30,7 +30,7 @@ parameters:
 # are mostly its own kind.
 evaluate:
   games: 40
-  opponents: [uct, "b_uct:simulations=250"]
+  opponents: [uct, "b_uct:simulations=250,noise=0.05"]
   league_games: 60
   rules: {komi: -0.06}
 objective: {metric: score, opponent: uct}

@@ -105,7 +105,7 @@ def _cross_table(findings: Findings, league: League) -> Table:
             blocks.numbers(str(number), 100 * scores[name], whole, "–")
             for number, name in zip(numbers, rows.name, strict=True)
         ),
-        blocks.texts("Player", rows.name),
+        blocks.texts("Design", map(findings.label, rows.index)),
     ]
     fewest = int(games.games.min())
     caption = (
@@ -128,7 +128,7 @@ def _ranking(findings: Findings, league: League) -> Table:
         blocks.numbers("Chance of being best", top.chance_best, chance),
         blocks.texts("Rests on a sweep", top.rests_on_sweep.map({True: "yes", False: ""})),
         blocks.numbers("Games", top.games, whole),
-        blocks.texts("Player", top.name),
+        blocks.texts("Agent", top.name),
     ]
     caption = (
         f"The first {_LISTED} designs; the file has all."
@@ -141,7 +141,7 @@ def _ranking(findings: Findings, league: League) -> Table:
 def _pairings(league: League) -> Table:
     rows = league.pairings.head(3 * _LISTED)
     columns = [
-        blocks.texts("Player", rows.player),
+        blocks.texts("Agent", rows.player),
         blocks.texts("Opponent", rows.opponent),
         blocks.numbers("Won", rows.wins, whole),
         blocks.numbers("Drawn", rows.draws, whole),
