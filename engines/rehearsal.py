@@ -9,7 +9,7 @@ from engines.contenders import name_of
 from engines.events import Bout, Job
 from engines.games import GAMES
 from engines.protocol import Budget, Evaluation
-from engines.searchers.classic import PLAYER
+from engines.searchers.classic import GUEST, PLAYER
 from engines.settings import Setting, Value, Values, declared
 
 _BUDGET = Budget(seconds=10, iterations=1)
@@ -42,9 +42,9 @@ def warm_up_jobs(
         {name: values[turn % len(values)] for name, values in choices.items()}
         for turn in range(max(map(len, choices.values()), default=1))
     ]
-    if (guest := AGENTS[agent].guest) and guest in choices[PLAYER]:  # the other choices are its own
+    if GUEST in choices.get(PLAYER, ()):  # the other choices are all its own
         turns = max(len(values) for name, values in choices.items() if name != PLAYER)
-        designs += [design | {PLAYER: guest} for design in designs[:turns]]
+        designs += [design | {PLAYER: GUEST} for design in designs[:turns]]
     jobs = (Job(game, agent, design, 0, _BUDGET, evaluation, 0) for design in designs)
     return [rehearsal(assigned(job)) for job in jobs]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from engines.agents import Loaded
+from engines.agent_spec import Loaded
 from engines.games.game import Game
 from engines.games.spec import GameSpec
 from engines.players import Player

@@ -15,7 +15,7 @@ from engines.workload import Load
 if TYPE_CHECKING:
     from numpy.random import Generator
 
-    from engines.agents import Loaded
+    from engines.agent_spec import Loaded
     from engines.arrays import Moves, States
     from engines.games.game import Game
     from engines.players import Player

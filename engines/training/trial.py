@@ -5,7 +5,7 @@ import contextlib
 
 import numpy as np
 
-from engines.agents import Loaded
+from engines.agent_spec import Loaded
 from engines.arena import Examination
 from engines.events import Checkpoint, Emit, Job, Phase
 from engines.games import GAMES

@@ -11,7 +11,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from engines.agents import AGENTS, AgentSpec, assigned
+from engines.agent_spec import AgentSpec
+from engines.agents import AGENTS, assigned
 from engines.events import Job
 from engines.games import GAMES
 from engines.games.spec import GameSpec

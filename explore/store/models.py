@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from engines.agents import AGENTS, Loaded
+from engines.agent_spec import Loaded
+from engines.agents import AGENTS
 from engines.games import GAMES
 from engines.games.game import Game
 from engines.players import Player
