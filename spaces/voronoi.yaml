@@ -48,9 +48,9 @@ parameters:
 budget: {time: 3m}
 
 evaluate:
-  games: 30
+  games: 40
   opponents: [uct, db]
-  league_games: 30
+  league_games: 50
   search: gumbel
   simulations: 16
   checkpoints: 2
