@@ -115,7 +115,7 @@ class Rave(Uct):
         "RAVE's K. A move's own mean has the weight √(n / (K + n)), and the rest goes to the "
         "playouts in which its side made it at any time.",
         low=0,
-        high=1e9,
+        high=1_000_000,
     )
 
     def terms(self) -> dict[str, Any]:
