@@ -49,10 +49,8 @@ def komi(
     table = Table(game, entrants, checked("--games", games, _GAMES), rules, seed)
     declaration = declared(GAMES[game].rule_settings)[name]
     assert declaration.low is not None and declaration.high is not None
-    threshold, to_check = (
-        Threshold(declaration.low, declaration.high),
-        round(_CHECKED_SHARE * table.games),
-    )
+    threshold = Threshold(declaration.low, declaration.high)
+    to_check = round(_CHECKED_SHARE * table.games)
     ends = [(table.games - to_check) * number // _ROUNDS for number in range(_ROUNDS + 1)]
     for start, end in itertools.pairwise(ends):
         tried = threshold.next_try()

@@ -116,7 +116,7 @@ def _price(
         return None, ["That needs a complete trial. `explore forecast --probe` does not."]
     caveats = ["It includes the study's overhead so far."]
     if space.evaluation.league_games:
-        caveats.append("The league's games are part of that.")
+        caveats.append("A league's games count only once they have been played.")
     if space.multiplier > 1:
         caveats.append(f"`explore forecast` also counts its multiplier of {space.multiplier:,}.")
     return price, caveats

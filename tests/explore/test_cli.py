@@ -82,7 +82,6 @@ def test_plan_takes_its_pace_from_the_study_and_warns_of_a_conflict(swept):
         (["report", "--target-elo", "1e300"], "--target-elo: 1e+300 is out of range"),
         (["report", "--compare", "one"], "two or more"),
         (["rate", "--rounds", "5000"], "the limit is 1,000"),
-        (["rate", "--opponent", "trial:1"], "--opponent: a trial cannot"),
         (["run", "tiny.yaml", "--rating", "5"], "--rating: 5 is out of range"),
         (["import", "runs.csv"], "runs.csv: cannot be read"),
         (["import", "tiny.yaml"], "no row names a result"),

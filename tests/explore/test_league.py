@@ -148,6 +148,14 @@ def test_other_leagues(load, tmp_path, game, parameters):
     assert found["complete"] == 2 and "Elo" in found["answer"][0]["text"]
 
 
+def test_a_spare_worker_finds_no_league_before_the_first_trial_ends(load, tmp_path):
+    space = load("game: voronoi\nagent: players\nevaluate: {games: 20, league_games: 4}\n")
+    found = explore.run(space, db=tmp_path / "db", out=tmp_path, workers=2, quiet=True)
+    assert (found["complete"], found["stopped_by"]) == (1, None)
+    with pytest.raises(explore.InputError, match="a league needs two complete designs"):
+        explore.rate(db=tmp_path / "db")
+
+
 def test_the_study_can_be_played_forecast_and_probed(home, tmp_path):
     db, trials, space = (
         home / "studies.db",

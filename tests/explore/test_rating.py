@@ -130,3 +130,13 @@ def test_the_pages_command_and_file_make_the_same_study(load, tmp_path):
         Database(each).study("it's $HOME") for each in (db, page.with_name("studies.db"))
     )
     assert (ours.fingerprint, ours.space["axes"]) == (theirs.fingerprint, theirs.space["axes"])
+
+
+@pytest.mark.parametrize(
+    ("opponent", "message"), [("trial:1", "a trial cannot"), ("db", "db plays only voronoi")]
+)
+def test_an_opponent_must_be_a_classic_player_of_the_studys_game(swept_copy, opponent, message):
+    before = (swept_copy / "studies.db").read_bytes()
+    done = command("rate", "--opponent", opponent, cwd=swept_copy, status=2)
+    assert f"--opponent: {message}" in done.stderr
+    assert (swept_copy / "studies.db").read_bytes() == before
