@@ -36,6 +36,8 @@ class AgentSpec:
     devices: Callable[[ValuesOf], set[Value]]
     learns: bool  # if not, it has no budget and no weights, and its thinking is its design
     counts_games: bool = False  # whether the work of its thinking is simulated games
+    # The parameters that two designs must share, for one to start from the other's weights.
+    structure: Callable[[GameSpec], dict[str, Setting]] = lambda game: {}
 
     def parameters(self, game: GameSpec) -> dict[str, Setting]:
         """Everything that a space may set for this agent in this game."""

@@ -8,8 +8,14 @@ from engines.rollouts import workload as rollout_workload
 from engines.rollouts.settings import BackendSettings, RolloutSettings, rollout_devices
 from engines.search.settings import SearchSettings
 from engines.searchers import classic
+from engines.settings import declared
 from engines.training import workload as training_workload
-from engines.training.settings import GateSettings, LearningSettings, SelfPlaySettings
+from engines.training.settings import (
+    GateSettings,
+    LearningSettings,
+    SelfPlaySettings,
+    StartSettings,
+)
 
 _ALPHAZERO = AgentSpec(
     module="engines.training.trial",
@@ -22,12 +28,18 @@ _ALPHAZERO = AgentSpec(
         SelfPlaySettings,
         LearningSettings,
         GateSettings,
+        StartSettings,
         game.rule_settings,
     ),
     loads=training_workload.loads,
     free_parameters=training_workload.FREE_PARAMETERS,
     devices=lambda values_of: set(values_of("device")),
     learns=True,
+    structure=lambda game: {
+        name: declaration
+        for name, declaration in declared(game.encoding_settings, NetworkSettings).items()
+        if name not in ("dropout", "device")
+    },
 )
 
 AGENTS: dict[str, AgentSpec] = {

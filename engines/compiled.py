@@ -21,7 +21,16 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 
 def kernel(function: F) -> F:
     """Compiles an entry point, which Python calls, and caches it on disk."""
-    dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
+    return _cached(function)
+
+
+def summing_kernel(function: F) -> F:
+    """A kernel that may add floats in any order, so that its sums become vector instructions."""
+    return _cached(function, fastmath={"reassoc", "contract", "nsz"})
+
+
+def _cached(function: F, **options: Any) -> F:
+    dispatcher = numba.njit(cache=True, **_OPTIONS, **options)(function)
     # Numba only notices edits to a kernel's own file, though helpers and constants from other
     # files are compiled into it.
     index = dispatcher._cache._cache_file

@@ -3,8 +3,8 @@
 All are small picklable records, so a trial can run in another process with no disk in common.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, TypeAlias
 
@@ -17,6 +17,13 @@ class Probing(NamedTuple):
     at_most: float  # it takes longer if it must, to time a whole batch of each phase
 
 
+class Origin(NamedTuple):
+    """Another trial's checkpoint, which a trial starts from."""
+
+    weights: bytes
+    rules: Values  # those under which it had its old strength
+
+
 @dataclass(frozen=True)
 class Job:
     game: str
@@ -27,6 +34,7 @@ class Job:
     evaluation: Evaluation
     opening_seed: int  # the study's, so that all its trials are tested on the same openings
     probing: Probing | None = None  # if set, the trial is not run but timed
+    origin: Origin | None = None
 
     @property
     def phase(self) -> "Phase":
@@ -140,14 +148,26 @@ class Tally(NamedTuple):
         return (self.wins + self.draws / 2) / self.games
 
 
+class Reading(NamedTuple):
+    """Something that was measured so many times at a checkpoint, other than its results."""
+
+    kind: str
+    name: str
+    total: float
+    times: int
+
+
 @dataclass(frozen=True)
 class Checkpoint:
-    checkpoint: int  # 0 is the untrained model
+    checkpoint: int  # 0 is the model that the trial starts with
     iterations: int  # completed
     train_steps: int  # optimiser steps behind these weights
     train_seconds: float
     results: dict[str, tuple[Result, Result]]  # by opponent
     weights: bytes  # safetensors; empty if the agent does not learn
+    readings: Sequence[Reading] = ()
+    # If these are the weights of the job's origin: their results under its rules.
+    old_results: dict[str, tuple[Result, Result]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
+from engines.tables import Layout
+
 Value: TypeAlias = bool | int | float | str
 Values: TypeAlias = Mapping[str, Value]
 
@@ -20,7 +22,10 @@ Group = TypeVar("Group")
 
 @dataclass(frozen=True)
 class Setting:
-    """One declaration. Its type is its default's, and both ends of its range are allowed."""
+    """One declaration. Its type is its default's, and both ends of its range are allowed.
+
+    Text that has no choices is free.
+    """
 
     default: Value
     help: str
@@ -28,6 +33,7 @@ class Setting:
     high: float | None = None
     choices: tuple[str, ...] = ()
     rehearsal: int | None = None  # the most that a smoke run uses
+    layout: Layout | None = None  # if it names a file, and its value is a Table
 
 
 def setting(
@@ -38,9 +44,10 @@ def setting(
     high: float | None = None,
     choices: tuple[str, ...] = (),
     rehearsal: int | None = None,
+    layout: Layout | None = None,
 ) -> V:
     """A dataclass field that carries its declaration."""
-    declaration = Setting(default, help, low, high, choices, rehearsal)
+    declaration = Setting(default, help, low, high, choices, rehearsal, layout)
     return dataclasses.field(default=default, metadata={"setting": declaration})
 
 

@@ -11,6 +11,7 @@ from engines.settings import Setting, Values, declared
 from explore.agent_names import TrialName, parse_agent
 from explore.errors import InputError
 from explore.space.document import Checker, Node, Place
+from explore.space.tables import Tables
 from explore.store.location import Location
 from explore.values import identifier
 
@@ -28,10 +29,17 @@ def checked(name: str, value: object, declaration: Setting) -> Any:
     return parsed
 
 
-def checked_rules(game: str, given: Mapping[str, object]) -> Values:
-    checker, known = Checker(), declared(GAMES[game].rule_settings)
+def checked_rules(game: str, given: Mapping[str, object], usual: Values | None = None) -> Values:
+    """The `usual` ones have been checked, and stand where none is given."""
+    checker, spec = Checker(), GAMES[game]
+    tables = Tables(known := declared(spec.rule_settings))
+    checker.readers = tables.readers
     nodes = {identifier(key): Node(Place("--set"), str(value)) for key, value in given.items()}
     rules = checker.settings(checker.mapping(Node(Place(""), nodes), "the rules", known), known)
+    checker.finish()
+    rules = tables.filled(rules | {k: v for k, v in (usual or {}).items() if k not in nodes}, {})
+    for name, conflict in spec.rule_conflicts(rules) if spec.rule_conflicts else ():
+        checker.note(Place("--set"), f"{name}: {conflict}")
     checker.finish()
     return rules
 

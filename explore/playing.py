@@ -153,7 +153,7 @@ class Table:
         usual = Evaluation(opening_plies=GAMES[game].opening_plies)
         terms = next((each.evaluation for each in entrants if each.evaluation), usual)
         self.games = checked("--games", games, declared(Evaluation)["games"])
-        self.rules = checked_rules(game, {**terms.rules, **(rules or {})})
+        self.rules = checked_rules(game, rules or {}, terms.rules)
         self._rng = np.random.default_rng(checked("--seed", seed, STUDY_SETTINGS["seed"]))
         self._spec, self._opening_plies = GAMES[game], terms.opening_plies
 

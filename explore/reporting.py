@@ -66,6 +66,7 @@ def gather(database: Database, study: Study, space: Space | None = None) -> repo
     objective = study.section("objective")
     frames = frames_of(database, study, objective["opponent"])
     trials = frames.inside(frames.trials).reset_index(drop=True)
+    latest = trials[["trial", "attempt"]]
     price, caveats = _price(database, frames, space)
     game: dict[str, Any] = {}
     if study.is_imported:
@@ -90,7 +91,9 @@ def gather(database: Database, study: Study, space: Space | None = None) -> repo
         trials=trials,
         checkpoints=frames.inside(frames.checkpoints),
         matches=frames.matches,
-        iterations=frames.iterations.merge(trials[["trial", "attempt"]]),
+        iterations=frames.iterations.merge(latest),
+        origins=frames.origins.merge(latest),
+        readings=frames.readings.merge(latest),
         ledger=frames.ledger,
         meters=frames.meters,
         full_space=price,
@@ -125,7 +128,8 @@ def _price(
 def space_of(study: Study) -> Space:
     """As the study was last run."""
     overrides = study.space["overrides"] | {"name": json.dumps(study.name, ensure_ascii=False)}
-    return parse_space(study.space["text"], Path(SPACE_FILE), overrides)
+    kept = {text: study.tables[label] for text, label in study.space.get("tables", {}).items()}
+    return parse_space(study.space["text"], Path(SPACE_FILE), overrides, kept)
 
 
 def _source(study: Study) -> Source:

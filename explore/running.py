@@ -13,6 +13,7 @@ from explore.store.database import Database
 from explore.store.files import folder_name
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location, database_path, make_folder
 from explore.store.meters import profiled, reprice, stored_meters
+from explore.store.origins import Origins
 from explore.store.recorder import recording
 from explore.store.schema import COMPLETE, FAILED
 from explore.sweep.caps import read_caps
@@ -64,18 +65,19 @@ def run(
     if profile or smoke or not database_path(db).exists():  # else the study may have prices
         caps.priced(profile or Profile())
     space = space.rehearsed() if smoke else space
-    here = with_gpus(this_node(), space)
+    here, usual_out = with_gpus(this_node(), space), Path(out).expanduser()
     display = Display(space.objective["opponent"], quiet=quiet)
 
-    def run_in(space: Space, db: Location, out: Path) -> dict[str, Any]:
-        database = Database(db, create=True)
+    def run_in(space: Space, own_db: Location, out: Path) -> dict[str, Any]:
+        database = Database(own_db, create=True)
         make_folder(out / folder_name(space.name))
         with recording(database, space, out) as recorder:
             study = recorder.study
             ours = profiled(here, profile, stored_meters(database, study))
             sitting = Sitting(database, study, ours, display, caps.priced(ours.profile), called)
             options: dict[str, Any] = {"workers": workers, "mix_nodes": mix_nodes}
-            stopped_by = sweep(space, recorder, sitting, rating_share=share, **options)
+            origins = Origins(space, recorder, db, usual_out)
+            stopped_by = sweep(space, recorder, sitting, origins, rating_share=share, **options)
             if profile:  # even if there was nothing to run
                 reprice(database, study, profile)
         findings = Findings(gather(database, study, space), Goals())
@@ -89,7 +91,7 @@ def run(
         return _summary(findings, space) | {"stopped_by": stopped_by, "smoke": smoke} | files
 
     if not smoke:
-        return run_in(space, db, Path(out).expanduser())
+        return run_in(space, db, usual_out)
     with tempfile.TemporaryDirectory(prefix="az-explore-") as scratch:
         found = run_in(space, Path(scratch, DEFAULT_DB), Path(scratch))
     spend = [each for each in found["answer"] if each["topic"] == "Spent"]  # all that holds good

@@ -16,7 +16,16 @@ from explore.values import identifier
 from measure.profile import Profile
 from reports.summary import spent
 
-TABLES = ("trials", "checkpoints", "matches", "ledger", "iterations", "meters", "probes")
+TABLES: tuple[str, ...] = (
+    "trials",
+    "checkpoints",
+    "matches",
+    "ledger",
+    "iterations",
+    "meters",
+    "probes",
+)
+TABLES += ("origins", "readings")
 
 
 def export(table: str, *, db: Location = DEFAULT_DB, study: str | None = None) -> pd.DataFrame:

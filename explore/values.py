@@ -44,6 +44,8 @@ def parse_setting(text: str, declaration: Setting) -> Value:
             raise ValueError(f"{text!r} is not a flag; write true or false")
         return FLAGS[identifier(text)]
     if isinstance(declaration.default, str):
+        if not declaration.choices:
+            return parse_name(text)
         if identifier(text) not in declaration.choices:
             fix = suggestion(identifier(text), declaration.choices)
             raise ValueError(f"unknown value {text!r}; {fix}")
@@ -62,6 +64,8 @@ def describe_range(declaration: Setting) -> str:
         return "true, false"
     if declaration.choices:
         return ", ".join(declaration.choices)
+    if isinstance(declaration.default, str):
+        return "a file" if declaration.layout else "text"
     if declaration.high is None:
         return f"{declaration.low} or more"
     return f"{declaration.low} to {declaration.high}"

@@ -72,17 +72,22 @@ def linked(pairings: Sequence[Pairing], anchor: str) -> list[Pairing]:
     return [pairing for pairing in pairings if islands[pairing.player] == islands[anchor]]
 
 
-def fit_elo(pairings: Iterable[Pairing], anchor: str) -> Ratings:
+def fit_elo(pairings: Iterable[Pairing], anchor: str, *, prior_draws: float = 0) -> Ratings:
     """The maximum-likelihood ratings. A draw is half a win for each side.
 
     No maximum exists if some players took every point from the rest. Each such group is given
     at most one more game, a draw, spread over its pairs across the divides. A draw for each pair
     would rate a sweep of a large field below a near miss. Other results are fitted as they are.
+
+    With a prior the ratings are the posterior's mode, after Coulom's BayesElo: in a round robin
+    each player is taken to have drawn so many more games, shared equally among its opponents.
     """
     names, points = _points(list(pairings), anchor)
     has_met = points + points.T > 0
     if connected_components(has_met)[0] > 1:
         raise ValueError(f"some players are linked to {anchor} by no chain of games")
+    shares = has_met / has_met.sum(1, keepdims=True).clip(1)
+    points = points + prior_draws * (shares + shares.T) / 4
     _, classes = connected_components(points > 0, connection="strong")
     is_across = has_met & (classes[:, None] != classes)
     crossings = np.bincount(classes, is_across.sum(1)).clip(1)[classes]  # of each player's class

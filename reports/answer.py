@@ -7,7 +7,7 @@ import pandas as pd
 
 from measure.strength import Basis
 from measure.units import format_energy, format_mass, format_number
-from reports import league_answer
+from reports import league_answer, regaining_answer
 from reports.blocks import Format, Statement, chance, percent
 from reports.effects import in_words
 from reports.findings import Findings
@@ -28,7 +28,7 @@ def answer(findings: Findings) -> list[Statement]:
         found.append(Statement("What matters", basis + words))
     if len(findings.pools.rows) and not league:
         found.append(_cheapest(findings))
-    return [*found, spend(findings), full_space(findings)]
+    return [*found, *regaining_answer.statements(findings), spend(findings), full_space(findings)]
 
 
 def with_interval(row: Any) -> str:
@@ -192,7 +192,7 @@ def _cheapest(findings: Findings) -> Statement:
 def _point(findings: Findings, point: Any) -> str:
     has_stage = findings.study.learns and pd.notna(point.checkpoint)
     stage = f", at checkpoint {point.checkpoint}" if has_stage else ""
-    stage = ", untrained" if stage and point.checkpoint == 0 else stage
+    stage = ", untrained" if stage and point.checkpoint == 0 and not point.has_origin else stage
     text = (
         f"{findings.label(point.design)}{stage} ({_trials(point)}): {with_interval(point)} for "
         f"{_hours(point.node_hours)}."

@@ -10,11 +10,12 @@ import pandas as pd
 from measure.factorial import Factorial, Results, factorial
 from measure.pareto import chances_on_front, front
 from measure.strength import NO_SPREAD, Basis, pooled, spread_of_repeats
-from reports import portrait
+from reports import portrait, readings
 from reports.ladder import Ladder
 from reports.league import League
 from reports.levels import Axis
 from reports.pooling import COSTS, Pools, strengths_of
+from reports.regaining import Regaining
 from reports.results import records
 from reports.study import Study
 from reports.symptoms import symptoms
@@ -108,6 +109,18 @@ class Findings:
         return portrait.transfer(self.pools, self.designs.index[:1])
 
     @cached_property
+    def regaining(self) -> Regaining:
+        return Regaining(self.pools)
+
+    @cached_property
+    def habits(self) -> pd.DataFrame:
+        return readings.habits(self.pools)
+
+    @cached_property
+    def features(self) -> pd.DataFrame:
+        return readings.features(self.pools)
+
+    @cached_property
     def levels(self) -> dict[str, Axis]:
         """Of the designs that have a complete trial, in the order of their numbers."""
         return self.pools.levels(self.designs.index.sort_values())
@@ -160,7 +173,14 @@ class Findings:
             for name in ("fresh", "fresh_low", "fresh_high")
         }
         names |= {"untrained": f"untrained_{metric}"}
-        inner = ["design", "strength", "error", "freedom", *(f"{cost}_error" for cost in COSTS)]
+        inner = [
+            "design",
+            "has_origin",
+            "strength",
+            "error",
+            "freedom",
+            *(f"{cost}_error" for cost in COSTS),
+        ]
         results = pools.drop(columns=inner, errors="ignore").rename(columns=names)
         parameters = self.pools.parameters.iloc[np.asarray(designs, int)].reset_index(drop=True)
         if fixed:

@@ -22,6 +22,7 @@ from measure.strength import (
 from reports.levels import MOST_WORDS, Axis, leveled
 from reports.results import (
     COUNTS,
+    INHERITED_COSTS,
     RATES,
     SPEEDS,
     design_numbers,
@@ -46,7 +47,15 @@ class Pools:
         self.design_of = numbers
         self.parameters = firsts[axes].reset_index(drop=True)  # by design
         rows = study.checkpoints[_KEPT].dropna(subset=study.metric).reset_index(drop=True)
-        self.rows = rows.assign(design=rows.trial.map(numbers), strength=rows[study.metric])
+        self.own_rows = rows.assign(
+            design=rows.trial.map(numbers),
+            strength=rows[study.metric],
+            has_origin=rows.trial.isin(study.origins.trial),
+        )
+        # A trial that starts from a checkpoint would look cheap without the cost of that.
+        inherited = study.origins.set_index("trial")[INHERITED_COSTS]
+        inherited = inherited.reindex(rows.trial, fill_value=0).set_axis(rows.index)
+        self.rows = self.own_rows.assign(**rows[INHERITED_COSTS] + inherited)
 
     @cached_property
     def finals(self) -> pd.DataFrame:
@@ -121,7 +130,7 @@ class Pools:
         logs = np.log(rows[COSTS].where(rows[COSTS] > 0)).groupby(groups)
         scatter = (logs.var().mean() ** 0.5).fillna(0)
         return (
-            by_group[keys]
+            by_group[[*keys, "has_origin"]]
             .first()
             .join(pooled_rates(rows, groups))
             .join(by_group[COSTS].mean())

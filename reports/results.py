@@ -8,6 +8,7 @@ import pandas as pd
 from measure.intervals import wilson
 
 COUNTS = ["wins", "draws", "losses"]
+INHERITED_COSTS = ["node_hours", "energy_mwh", "train_node_hours"]  # from a trial's origin
 RATES = ["win_rate", "score"]
 SPEEDS = ["games_per_second", "joules_per_game"]  # of the games that a search player simulates
 
@@ -39,7 +40,9 @@ def design_numbers(rows: pd.DataFrame, axes: list[str]) -> Any:
 
 
 def is_untrained(checkpoints: pd.DataFrame) -> pd.Series:
-    return (checkpoints.checkpoint == 0).fillna(False).astype(bool)
+    """A first checkpoint is, unless its trial started from another's."""
+    is_first = (checkpoints.checkpoint == 0).fillna(False).astype(bool)
+    return is_first & ~checkpoints.has_origin if "has_origin" in checkpoints else is_first
 
 
 def finals(checkpoints: pd.DataFrame) -> pd.DataFrame:

@@ -6,14 +6,21 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from reports.results import INHERITED_COSTS
+
 # A match's purposes.
 SELECTION, CONFIRMATION, LADDER, TRANSFER = "selection", "confirmation", "ladder", "transfer"
+ORIGIN = "origin"  # the checkpoint that a trial starts from, under its old rules
 ANCHOR = "random"
 SPACE_FILE = "space.yaml"  # as it is saved beside the page
 
 
 def player_name(trial: int, checkpoint: int | None) -> str:
     return f"trial:{trial}" if pd.isna(checkpoint) else f"trial:{trial}@{checkpoint}"
+
+
+def _empty(*columns: str) -> pd.DataFrame:
+    return pd.DataFrame(columns=columns, dtype=float)
 
 
 class Source(NamedTuple):
@@ -25,7 +32,8 @@ class Source(NamedTuple):
 class Study:
     """The frames are as exported, but their results are against the objective's opponent.
 
-    `trials`, `checkpoints` and `iterations` hold only what is inside the space.
+    `trials`, `checkpoints`, `iterations`, `origins` and `readings` hold only what is inside the
+    space, and only each trial's latest attempt.
     """
 
     name: str
@@ -42,6 +50,8 @@ class Study:
     iterations: pd.DataFrame
     ledger: pd.DataFrame
     meters: pd.DataFrame
+    origins: pd.DataFrame = field(default_factory=lambda: _empty("trial", *INHERITED_COSTS))
+    readings: pd.DataFrame = field(default_factory=lambda: _empty("trial", "kind"))
     full_space: Mapping[str, Any] | None = None  # None if it cannot be priced
     caveats: list[str] = field(default_factory=list)  # about that price
     learns: bool = True  # if not, its trials have no training, budget or weights

@@ -1,6 +1,7 @@
 """The registry of games. A new game is a folder here and a line below."""
 
 from engines.games.checkers import CHECKERS
+from engines.games.draft import DRAFT
 from engines.games.hive import HIVE
 from engines.games.minichess import MINICHESS
 from engines.games.spec import GameSpec
@@ -11,4 +12,5 @@ GAMES: dict[str, GameSpec] = {
     "minichess": MINICHESS,
     "checkers": CHECKERS,
     "voronoi": VORONOI,
+    "draft": DRAFT,
 }

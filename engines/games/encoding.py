@@ -42,7 +42,20 @@ class EncodedCells(NamedTuple):
     arrivals: Indices  # [moves]
 
 
-Encoded: TypeAlias = EncodedGrids | EncodedCells
+class EncodedHands(NamedTuple):
+    """Grids, with the pieces in all their movers' hands in one list."""
+
+    planes: Floats  # [positions, height, width, planes]
+    features: Floats  # [positions, features]
+    pieces: Floats  # [pieces, piece features]
+    piece_rows: Indices  # [pieces]: the position that each belongs to
+    piece_keys: Indices  # [pieces]: which it is, by a number that holds in every roster
+    rows: Indices  # [moves]: the position that the move belongs to
+    move_pieces: Indices  # [moves]
+    cells: Indices  # [moves]: y * width + x
+
+
+Encoded: TypeAlias = EncodedGrids | EncodedCells | EncodedHands
 
 
 class Encoding(Protocol):

@@ -1,6 +1,6 @@
 """A game as Python sees it: each method advances a whole batch of states in one compiled call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from engines.arrays import Array, Floats, Indices, Moves, Rules, State, States
 from engines.compiled import kernel
+from engines.events import Reading
 from engines.games import kernels
 from engines.games.kernels import Kernels
 from engines.settings import Values
@@ -46,6 +47,7 @@ class Game:
     spoils: Callable[[Positions], Floats] | None = None  # the worth of what each move captures
     relisted: Callable[["Game", Values], "Game"] | None = None  # see `seen_by`
     can_spare_plies: bool = True  # whether more random moves may set like openings apart
+    habits: Callable[[States, Moves], Iterable[Reading]] | None = None  # of whoever made the moves
 
     def seen_by(self, settings: Values) -> "Game":
         """This game, with the moves that a player of these settings chooses from.

@@ -30,4 +30,16 @@ class CellShape(NamedTuple):
     typical_cells: int  # in a position, for estimates of cost
 
 
-Shape: TypeAlias = GridShape | CellShape
+class HandShape(NamedTuple):
+    """A grid, and a hand of pieces that have features. A move puts a piece on a cell."""
+
+    height: int
+    width: int
+    planes: int
+    features: int
+    piece_features: tuple[str, ...]  # their names
+    typical_pieces: int  # in a hand, for estimates of cost
+    known_pieces: tuple[int, ...] | None  # the keys, in order, of those that a flat head is for
+
+
+Shape: TypeAlias = GridShape | CellShape | HandShape

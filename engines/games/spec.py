@@ -1,6 +1,6 @@
 """What can be known about a game without compiling it: enough to check and price a space."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -37,6 +37,8 @@ class GameSpec:
     rungs: tuple[str, ...] = RUNGS  # the fixed part of a ladder
     opening_plies: int = 2  # random ones that start a match's games, unless a study says otherwise
     komi_setting: str | None = None  # a rule that makes it harder for side 0 as it rises
+    # Rule settings that are each in range but do not go together: the one to change, and why.
+    rule_conflicts: Callable[[Values], Iterable[tuple[str, str]]] | None = None
 
     def classic(self, name: str) -> Classic:
         """The player that `contenders.name_of` writes so."""

@@ -1,90 +1,28 @@
 """The network for a grid: a stack of convolutions under dense or convolutional heads."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import TypeAlias
-
-import torch
 from torch import Tensor, nn
-from torch.nn import functional
-from torch.nn.utils import fuse_conv_bn_weights
 
 from engines.arrays import Indices
 from engines.games.encoding import EncodedGrids
 from engines.games.shape import GridShape
 from engines.nets.device import beside
-from engines.nets.network import Forward, Hidden, Network, pulse_at, value_head
-from engines.nets.settings import KERNEL_SIZE, NetworkSettings
-from engines.stopwatch import Pulse, no_pulse
-
-_Layer: TypeAlias = Callable[[Tensor], Tensor]
+from engines.nets.network import Hidden, value_head
+from engines.nets.settings import NetworkSettings
+from engines.nets.trunk import ConvolutionalNetwork, pooled
 
 
-class GridNetwork(Network):
+class GridNetwork(ConvolutionalNetwork):
     def __init__(self, shape: GridShape, settings: NetworkSettings) -> None:
-        super().__init__()
-        inputs = [shape.planes] + [settings.filters] * (settings.depth - 1)
-        self._layers = [_NormedConvolution(planes, settings.filters) for planes in inputs]
-        self._is_residual = settings.residual
-        self.trunk = nn.ModuleList(self._layers)
-        # Features that are not on the board reach each of the first layer's outputs.
-        outputs = shape.height * shape.width * settings.filters
-        self.features = nn.Linear(shape.features, outputs, bias=False) if shape.features else None
+        super().__init__(shape, settings)
         heads = _DenseHeads if settings.heads == "dense" else _ConvolutionalHeads
         self.heads = heads(shape, settings)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, encoded: EncodedGrids, pulse: Pulse = no_pulse) -> tuple[Tensor, Tensor]:
-        return self._through(self._layers, encoded, pulse)
-
-    def for_play(self) -> Forward:
-        return partial(self._through, [layer.folded() for layer in self._layers])
+    def read_out(self, features: Tensor, encoded: EncodedGrids) -> tuple[Tensor, Tensor]:
+        outputs: tuple[Tensor, Tensor] = self.heads(features, encoded)
+        return outputs
 
     def overflows(self, encoded: EncodedGrids) -> int:
         return int((self.heads.columns(encoded) == self.heads.policy.out_features - 1).sum())
-
-    def _through(
-        self, layers: Sequence[_Layer], encoded: EncodedGrids, pulse: Pulse
-    ) -> tuple[Tensor, Tensor]:
-        """A residual block is two layers: 1 and 2, 3 and 4, and so on. The last may be only one."""
-        skipped = features = beside(self.heads.policy.weight, encoded.planes).permute(0, 3, 1, 2)
-        for number, layer in enumerate(layers):
-            features = layer(features)
-            if number == 0 and self.features:
-                listed = self.features(beside(features, encoded.features))
-                features += listed.view(*encoded.planes.shape[:3], -1).permute(0, 3, 1, 2)
-            if self._is_residual and (number % 2 == 0 or layer is layers[-1]):
-                skipped = features.add_(skipped) if number else features
-            pulse_at(features.relu_(), pulse)
-        logits, values = self.heads(features, encoded)
-        return logits.float(), values.float().squeeze(1).tanh()
-
-
-class _NormedConvolution(nn.Module):
-    def __init__(self, inputs: int, filters: int) -> None:
-        super().__init__()
-        self.convolution = nn.Conv2d(inputs, filters, KERNEL_SIZE, padding=1, bias=False)
-        self.norm = nn.BatchNorm2d(filters)
-
-    def forward(self, features: Tensor) -> Tensor:
-        normed: Tensor = self.norm(self.convolution(features))
-        return normed
-
-    @torch.no_grad()
-    def folded(self) -> _Layer:
-        """One convolution that does the batch norm's work too, by its running statistics."""
-        norm = self.norm
-        assert norm.running_mean is not None and norm.running_var is not None
-        weight, bias = fuse_conv_bn_weights(
-            self.convolution.weight,
-            None,
-            norm.running_mean,
-            norm.running_var,
-            norm.eps,
-            norm.weight,
-            norm.bias,
-        )
-        return partial(torch.conv2d, weight=weight.detach(), bias=bias.detach(), padding=1)
 
 
 class _SparseLinear(nn.Linear):
@@ -134,5 +72,4 @@ class _ConvolutionalHeads(nn.Module):
         by_cell = features.permute(0, 2, 3, 1).flatten(0, 2)
         cells = encoded.rows * (self.size[0] * self.size[1]) + encoded.cells
         logits = self.policy.entries(by_cell, cells, encoded.action_planes)
-        peaks = functional.max_pool2d(features, self.size).flatten(1)  # 8× as fast as amax
-        return logits, self.value(torch.cat([features.mean((2, 3)), peaks], 1))
+        return logits, self.value(pooled(features))

@@ -1,23 +1,33 @@
 """A network with its encoding and device: what search asks and training changes."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import safetensors.torch
 import torch
 
 from engines import ragged
 from engines.buffers import Buffers
+from engines.events import Reading
 from engines.games.encoding import Encoding
 from engines.games.game import Positions
-from engines.games.shape import CellShape
+from engines.games.shape import CellShape, GridShape, HandShape
 from engines.nets.cells import CellNetwork
 from engines.nets.device import Device, without_subnormals
 from engines.nets.grid import GridNetwork
+from engines.nets.hands import HandNetwork
 from engines.nets.network import Network
 from engines.nets.settings import NetworkSettings
 from engines.search.search import Evaluator, Opinion
 from engines.stopwatch import Pulse
+
+_NETWORKS: dict[type, Callable[[Any, NetworkSettings], Network]] = {
+    GridShape: GridNetwork,
+    CellShape: CellNetwork,
+    HandShape: HandNetwork,
+}
 
 
 @dataclass
@@ -42,6 +52,9 @@ class Model:
 
         return evaluate
 
+    def readings(self, positions: Positions) -> list[Reading]:
+        return list(self.network.readings(self.encoding.encode(positions, Buffers())))
+
     def weights(self) -> bytes:
         tensors = self.network.state_dict().items()
         return safetensors.torch.save({name: each.cpu().contiguous() for name, each in tensors})
@@ -49,16 +62,11 @@ class Model:
     def load(self, weights: bytes) -> None:
         """Raises ValueError if the weights do not fit."""
         try:
-            self.network.load_state_dict(safetensors.torch.load(weights))
-        except (safetensors.SafetensorError, RuntimeError) as error:
+            self.network.inherit(safetensors.torch.load(weights))
+        except (safetensors.SafetensorError, RuntimeError, KeyError, IndexError) as error:
             raise ValueError(f"they are damaged, or another network's ({error})") from None
 
 
 def untrained_model(encoding: Encoding, settings: NetworkSettings, device: Device) -> Model:
-    shape = encoding.shape
-    network = (
-        CellNetwork(shape, settings)
-        if isinstance(shape, CellShape)
-        else GridNetwork(shape, settings)
-    )
+    network = _NETWORKS[type(encoding.shape)](encoding.shape, settings)
     return Model(network.to(device.place), encoding, device)

@@ -1,17 +1,19 @@
 """What every policy and value network has in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
 
+from engines.events import Reading
 from engines.nets.settings import NetworkSettings
 from engines.stopwatch import Pulse
 
 # From encoded positions to a logit for each legal move, and a value for each position.
 Forward: TypeAlias = Callable[[Any, Pulse], tuple[Tensor, Tensor]]
+Tensors: TypeAlias = dict[str, Tensor]
 
 
 class Network(nn.Module, ABC):
@@ -24,6 +26,14 @@ class Network(nn.Module, ABC):
     @abstractmethod
     def overflows(self, encoded: Any) -> int:
         """How many of these moves share the overflow logit."""
+
+    def inherit(self, tensors: Tensors) -> None:
+        """Takes the weights of a network like it, which may have played by other rules."""
+        self.load_state_dict(tensors)
+
+    def readings(self, encoded: Any) -> Iterable[Reading]:
+        """What it can tell of its own workings, on these positions."""
+        return ()
 
 
 def pulse_at(features: Tensor, pulse: Pulse) -> None:

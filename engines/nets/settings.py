@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from engines.games.shape import CellShape, Shape
+from engines.games.shape import CellShape, HandShape, Shape
 from engines.settings import setting
 
 KERNEL_SIZE = 3
@@ -45,24 +45,32 @@ class NetworkSettings:
     )
 
     def size(self, shape: Shape) -> Size:
+        filters, width = self.filters, self.head_width
         if isinstance(shape, CellShape):
-            cells, inputs = shape.typical_cells, shape.features + (self.depth - 1) * self.filters
-            shared = (2 * inputs + shape.action_planes) * self.filters
-            dense, sparse = self.head_width * shape.pools * self.filters, 0
-        else:
-            cells, inputs = (
-                shape.height * shape.width,
-                shape.planes + (self.depth - 1) * self.filters,
-            )
-            shared = KERNEL_SIZE**2 * inputs * self.filters
-            dense, sparse = self.head_width * 2 * self.filters, self.filters * shape.action_planes
-            if self.heads == "dense":
-                second = self.head_width // 2
-                dense = self.head_width * (cells * self.filters + second)
-                sparse = second * shape.actions
-            dense += shape.features * cells * self.filters
+            cells, inputs = shape.typical_cells, shape.features + (self.depth - 1) * filters
+            shared = (2 * inputs + shape.action_planes) * filters
+            return self._trunk(cells, shared, dense=width * shape.pools * filters)
+        cells, inputs = shape.height * shape.width, shape.planes + (self.depth - 1) * filters
+        shared, listed = KERNEL_SIZE**2 * inputs * filters, shape.features * cells * filters
+        if isinstance(shape, HandShape):
+            dense = listed + 2 * filters * (width + filters)
+            return self._with_hand(self._trunk(cells, shared + filters**2, dense), shape)
+        dense, sparse = width * 2 * filters, filters * shape.action_planes
+        if self.heads == "dense":
+            dense, sparse = width * (cells * filters + width // 2), width // 2 * shape.actions
+        size = self._trunk(cells, shared, dense + listed)
+        return size._replace(weights=size.weights + sparse)
+
+    def _trunk(self, cells: int, shared: int, dense: int) -> Size:
+        """Given the weights that each cell uses, and those that a position uses once."""
+        return Size(2 * (cells * shared + dense), cells * self.depth * self.filters, shared + dense)
+
+    def _with_hand(self, trunk: Size, shape: HandShape) -> Size:
+        board, pieces = shape.height * shape.width * self.filters, shape.typical_pieces
+        film = self.head_width * (len(shape.piece_features) + 2 * self.filters)
+        film, placements = (0, board * len(known)) if (known := shape.known_pieces) else (film, 0)
         return Size(
-            flops=2 * (cells * shared + dense),
-            activations=cells * self.depth * self.filters,
-            weights=shared + dense + sparse,
+            flops=trunk.flops + 2 * pieces * (film + board),
+            activations=trunk.activations + pieces * board // 4,  # which only training writes
+            weights=trunk.weights + film + placements,
         )

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from engines.settings import setting
 
+INIT_FROM, NOTHING = "init_from", "none"
+
 
 @dataclass(frozen=True)
 class SelfPlaySettings:
@@ -62,6 +64,13 @@ class LearningSettings:
     )
     symmetry: bool = setting(
         True, "Rotates or mirrors each sample at random every time it is trained on."
+    )
+
+
+@dataclass(frozen=True)
+class StartSettings:
+    init_from: str = setting(
+        NOTHING, "The [checkpoint to start from](space-files.md#starting-from-a-checkpoint)."
     )
 
 

@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from engines.search.guided import guided_search
 from engines.settings import Values, pick
 from engines.stopwatch import Pulse, Stopwatch
 from engines.training.learner import Learner
+from engines.training.watching import Watched
 
 
 @without_subnormals()
@@ -57,6 +59,8 @@ class _Trial:
         self._learner = Learner(
             spec, job.parameters, seed=job.seed, enter=stopwatch.enter, pulse=self._pulse
         )
+        if job.origin:
+            self._learner.model.load(job.origin.weights)
         stopwatch.synchronise = self._learner.model.device.synchronise
         self._test = Examination(spec, evaluation, job.opening_seed)
         self._marks = evaluation.marks()
@@ -93,9 +97,13 @@ class _Trial:
         stopwatch.checkpoint = number
         model, rng = self._learner.model, np.random.default_rng([job.seed, 1, number])
         self._tested_steps = model.train_steps
-        loaded = _loaded(GAMES[job.game], job.parameters, model)
-        player = loaded(self._test.game, job.evaluation, rng, stopwatch.pulse)
-        results = self._test.results(player, rng, stopwatch.pulse)
+        spec, pulse = GAMES[job.game], stopwatch.pulse
+        loaded = _loaded(spec, job.parameters, model)
+        player = Watched(self._test.game, loaded(self._test.game, job.evaluation, rng, pulse))
+        results, old_results = self._test.results(player, rng, pulse), {}
+        if job.origin and number == 0:
+            old = Examination(spec, replace(job.evaluation, rules=job.origin.rules), job.seed)
+            old_results = old.results(loaded(old.game, job.evaluation, rng, pulse), rng, pulse)
         self._emit(
             Checkpoint(
                 checkpoint=number,
@@ -104,5 +112,7 @@ class _Trial:
                 train_seconds=stopwatch.train_seconds(),
                 results=results,
                 weights=model.weights(),
+                readings=player.readings(model.readings),
+                old_results=old_results,
             )
         )

@@ -9,7 +9,13 @@ from engines.games import GAMES
 from engines.nets.settings import GAMES_AT_ONCE, NetworkSettings
 from engines.search.settings import SearchSettings
 from engines.settings import Values, pick
-from engines.training.settings import GateSettings, LearningSettings, SelfPlaySettings
+from engines.training.settings import (
+    NOTHING,
+    GateSettings,
+    LearningSettings,
+    SelfPlaySettings,
+    StartSettings,
+)
 from engines.workload import Load
 
 # These change which moves are played, but neither the count of the work nor its kind.
@@ -119,11 +125,12 @@ class _Counter:
         test, spec, iterations = self._job.evaluation, self._spec, self._job.budget.iterations
         marks = {math.ceil(mark * iterations) if iterations else mark for mark in test.marks()}
         plies = spec.typical_plies(test.rules) - test.opening_plies - _UNSEARCHED_PLIES
+        tests = 1 + len(marks) + (pick(StartSettings, self._job.parameters).init_from != NOTHING)
         own_moves = max(1, plies) / 2
         each_move = len(test.opponents) * (test.simulations + 1)
         return self._search(
             Phase.EVALUATE,
-            (1 + len(marks)) * test.games * own_moves * each_move,
+            tests * test.games * own_moves * each_move,
             min(test.games, self._at_once),
             test.search_settings(),
             test.rules,

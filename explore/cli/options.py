@@ -24,7 +24,7 @@ def option(flag: str, metavar: str, text: str) -> Any:
 
 SpaceFile = Annotated[str, typer.Argument(metavar="SPACE", help="A space file.")]
 GameName = Annotated[
-    str, typer.Argument(metavar="GAME", help="hive, minichess, checkers or voronoi.")
+    str, typer.Argument(metavar="GAME", help="hive, minichess, checkers, voronoi or draft.")
 ]
 Db = Annotated[str, option("--db", "PATH_OR_URL", "The SQLite database.")]
 StudyName = Annotated[str | None, option("--study", "NAME", "The study.")]

@@ -67,7 +67,8 @@ def export(
         str,
         typer.Argument(
             metavar="TABLE",
-            help="trials, checkpoints, matches, ledger, iterations, meters or probes.",
+            help="trials, checkpoints, matches, ledger, iterations, meters, probes, origins or "
+            "readings.",
         ),
     ],
     db: Db = DEFAULT_DB,

@@ -1,10 +1,11 @@
 """YAML as a tree of text with line numbers. A value's declaration gives it a type later."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
@@ -31,6 +32,9 @@ class Place(NamedTuple):
         return f"{self.source}:{self.line}" if self.line else self.source
 
 
+Reader: TypeAlias = Callable[[Place, str], Value]  # raises ValueError with what is wrong
+
+
 @dataclass(frozen=True)
 class Node:
     place: Place  # for a mapping's value, that of its key
@@ -44,6 +48,7 @@ class Checker:
     def __init__(self) -> None:
         self._mistakes: list[tuple[Place, str]] = []
         self.homes: dict[str, str] = {}  # where a key belongs, for when it turns up elsewhere
+        self.readers: dict[str, Reader] = {}  # for settings whose text has a meaning of its own
 
     def __len__(self) -> int:
         return len(self._mistakes)
@@ -91,9 +96,13 @@ class Checker:
         return self.parsed(nodes[key], key, parse) if key in nodes else None
 
     def setting(self, node: Node, name: str, declaration: Setting) -> Value | None:
+        if name in self.readers:
+            return self.parsed(node, name, partial(self.readers[name], node.place))
         return self.parsed(node, name, lambda text: parse_setting(text, declaration))
 
-    def settings(self, nodes: dict[str, Node], declarations: dict[str, Setting]) -> dict[str, Any]:
+    def settings(
+        self, nodes: dict[str, Node], declarations: Mapping[str, Setting]
+    ) -> dict[str, Any]:
         """A value for each declaration: the node's if there is a good one, else the default."""
         values = {}
         for name, declaration in declarations.items():

@@ -45,6 +45,17 @@ class Grid:
     def __contains__(self, design: Values) -> bool:
         return set(design) <= set(self.axes) and all(g.holds(design) for g in self._groups)
 
+    def design_with(self, values: Values) -> Values:
+        """Of a value for every parameter, those of the axes that apply."""
+
+        def applies(name: str) -> bool:
+            when = self.axes[name].when if name in self.axes else {}
+            return all(values[other] in wanted and applies(other) for other, wanted in when.items())
+
+        return {
+            name: _listed(axis, values[name]) for name, axis in self.axes.items() if applies(name)
+        }
+
     def values_of(self, parameter: str, declarations: Mapping[str, Setting]) -> list[Value]:
         """Every value that a design may have. An axis that does not apply leaves the default."""
         axis = self.axes.get(parameter)
@@ -88,3 +99,8 @@ class Grid:
         ]
         on_fixed_values = [c for c in self.constraints if c.names.isdisjoint(self.axes)]
         return [*groups, Group([], self.fixed, on_fixed_values)]
+
+
+def _listed(axis: Axis, value: Value) -> Value:
+    """The axis's own, if it has an equal one: a file's label then has its rows."""
+    return next((each for each in axis.values if each == value), value)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,13 +14,18 @@ from engines.games import GAMES
 from engines.games.spec import GameSpec
 from engines.protocol import FOR_LEARNERS, Budget, Evaluation
 from engines.settings import Setting, declared
+from engines.tables import Table
+from engines.training.settings import INIT_FROM
 from explore.agent_names import is_lone_setting, parse_opponent
 from explore.space.axes import read_axes
+from explore.space.coherence import conflicts
 from explore.space.declared import COST_KEYS, read_cost
 from explore.space.document import MAX_BYTES, Checker, Node, Place, items, parse, parse_document
 from explore.space.expressions import Constraint
 from explore.space.grid import Grid
+from explore.space.pointers import pointer_reader
 from explore.space.space import Space
+from explore.space.tables import Tables
 from explore.text import read_text
 from explore.values import identifier, parse_duration, parse_name
 
@@ -60,7 +65,13 @@ def load_space(
     return parse_space(read_text(Path(path), MAX_BYTES), Path(path), overrides)
 
 
-def parse_space(text: str, path: Path, overrides: Mapping[str, object] | None) -> Space:
+def parse_space(
+    text: str,
+    path: Path,
+    overrides: Mapping[str, object] | None,
+    kept: Mapping[str, Table] | None = None,
+) -> Space:
+    """`kept` stands in for the files that it names."""
     checker = Checker()
     root = parse_document(text, path, checker, "a space file", "game: hive")
     written = {
@@ -76,6 +87,8 @@ def parse_space(text: str, path: Path, overrides: Mapping[str, object] | None) -
     agent = AGENTS[study["agent"]]
     parameters = agent.parameters(game)
     checker.homes = _homes(parameters, game)
+    tables = Tables(parameters | declared(game.rule_settings), kept)
+    checker.readers = tables.readers | {INIT_FROM: pointer_reader(parameters, tables.readers)}
     keys = checker.mapping(root, "the file", (*STUDY_SETTINGS, *_SECTIONS))
     if "game" not in keys:
         checker.note(root.place, "the game is missing; add a line like 'game: hive'")
@@ -86,6 +99,8 @@ def parse_space(text: str, path: Path, overrides: Mapping[str, object] | None) -
     opponent = checker.parsed(named, "opponent", partial(parse_opponent, game)) or RANDOM
     evaluation = _read_evaluation(keys.get("evaluate"), game, opponent, checker)
     grid = _read_grid(keys, parameters, checker)
+    grid = replace(grid, fixed=tables.filled(grid.fixed, evaluation.rules))
+    evaluation = replace(evaluation, rules=tables.filled(evaluation.rules, grid.fixed))
     values_of = partial(grid.values_of, declarations=parameters)
     if not len(checker):
         _refuse_idle(keys.get("parameters"), grid, agent.idle_parameters(game, values_of), checker)
@@ -108,17 +123,27 @@ def parse_space(text: str, path: Path, overrides: Mapping[str, object] | None) -
         path=str(path),
         text=text,
         overrides=written,
+        tables=tables.found,
     )
     checker.finish()
     if space.configurations == 0:
         place = keys.get("constraints", root).place
         checker.note(place, "no configuration meets the constraints; loosen one")
     checker.finish()
+    for key_path, conflict in conflicts(space):
+        checker.note(_place_of(root, key_path), f"{key_path[-1]}: {conflict}")
+    checker.finish()
     return space
 
 
 def _entries(node: Node) -> dict[str, Node]:
     return node.value if isinstance(node.value, dict) else {}
+
+
+def _place_of(node: Node, path: Sequence[str]) -> Place:
+    """Of a key, or of the nearest above it that is written."""
+    child = _entries(node).get(path[0]) if path else None
+    return _place_of(child, path[1:]) if child else node.place
 
 
 def _homes(parameters: dict[str, Setting], game: GameSpec) -> dict[str, str]:

@@ -13,8 +13,11 @@ from engines.games import GAMES
 from engines.protocol import Budget, Evaluation
 from engines.rehearsal import rehearsal, warm_up_jobs
 from engines.settings import Setting, Value, Values, declared
+from engines.tables import Table
+from engines.training.settings import INIT_FROM, NOTHING
 from explore.space.declared import DeclaredCost
 from explore.space.grid import Grid
+from explore.space.pointers import Pointer, pointer_in
 
 AN_AXIS = "an axis"  # a fingerprint's value for a parameter that varies
 
@@ -51,6 +54,7 @@ class Space:
     path: str
     text: str  # of the file
     overrides: Mapping[str, str]
+    tables: Mapping[str, Table]  # the files that it names, by what was written
     is_rehearsal: bool = False
 
     @property
@@ -75,9 +79,46 @@ class Space:
         cast = AGENTS[self.agent].cast(self.values_of)
         return {device for agent in cast for device in agent.devices(self.values_of)}
 
+    @property
+    def defaults(self) -> dict[str, Value]:
+        return _defaults(self.declarations)
+
+    @property
+    def has_local_origins(self) -> bool:
+        """Whether any of its trials may start from another of its own."""
+        known = self.declarations
+        pointers = (pointer_in({INIT_FROM: text}, known) for text in self.values_of(INIT_FROM))
+        return any(pointer and not pointer.study for pointer in pointers)
+
     def __iter__(self) -> Iterator[Run]:
-        """Every design gets its first seed before any gets a second."""
-        return (Run(design, repeat) for repeat in range(self.repeats) for design in self.grid)
+        """Every design gets its first seed before any gets a second.
+
+        Of one seed, those that start from another of this space's trials come last.
+        """
+        has_followers = self.has_local_origins
+        for repeat in range(self.repeats):
+            for is_late in (False, True)[: 1 + has_followers]:
+                runs = (Run(design, repeat) for design in self.grid)
+                yield from (r for r in runs if not has_followers or self._follows(r) == is_late)
+
+    def _follows(self, run: Run) -> bool:
+        return bool((pointer := self.pointer(run)) and not pointer.study)
+
+    def pointer(self, run: Run) -> Pointer | None:
+        """To the checkpoint that the run starts from."""
+        values = {**self.grid.fixed, **run.design}
+        if values.get(INIT_FROM, NOTHING) == NOTHING or not AGENTS[self.job(run).agent].learns:
+            return None
+        return pointer_in(values, self.declarations)
+
+    def twin_values(self, run: Run) -> Values:
+        """Every parameter of the twin that the run starts from."""
+        changes = pointer.changes if (pointer := self.pointer(run)) else {}
+        return {**self.defaults, **self.grid.fixed, **run.design, **changes, INIT_FROM: NOTHING}
+
+    def twin(self, run: Run) -> Run:
+        """That twin, by this space's axes. It need not be in the space."""
+        return Run(self.grid.design_with(self.twin_values(run)), run.repeat)
 
     def __contains__(self, run: Run) -> bool:
         return run.repeat < self.repeats and run.design in self.grid
@@ -117,7 +158,7 @@ class Space:
         game = GAMES[self.game]
         plain = replace(
             self,
-            grid=Grid({}, _defaults(self.declarations)),
+            grid=Grid({}, self.defaults),
             evaluation=Evaluation(rules=_defaults(declared(game.rule_settings))),
         )
         theirs, ours = plain.fingerprint() | dict(stored), self.fingerprint()
@@ -125,7 +166,7 @@ class Space:
 
     def terms(self, design: Values) -> dict[str, Any]:
         """The fingerprint of a space that has this design alone."""
-        values = {**_defaults(self.declarations), **self.grid.fixed, **design}
+        values = {**self.defaults, **self.grid.fixed, **design}
         return replace(self, grid=Grid({}, values)).fingerprint()
 
     def fingerprint(self) -> dict[str, Any]:
@@ -151,5 +192,5 @@ class Space:
         }
 
 
-def _defaults(declarations: Mapping[str, Setting]) -> Values:
+def _defaults(declarations: Mapping[str, Setting]) -> dict[str, Value]:
     return {name: declaration.default for name, declaration in declarations.items()}

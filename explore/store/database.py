@@ -2,9 +2,9 @@
 
 import unicodedata
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from engines.games import GAMES
 from engines.games.spec import GameSpec
 from engines.protocol import Budget, Evaluation
 from engines.settings import Values, pick
+from engines.tables import Table
 from explore.errors import InputError, SweepError, suggestion
 from explore.space.space import AN_AXIS, Space
 from explore.store import schema
@@ -37,6 +38,7 @@ class Study:
     uid: str
     fingerprint: dict[str, Any]
     space: dict[str, Any]
+    tables: Mapping[str, Table] = field(default_factory=dict)  # all the database's, by label
 
     def section(self, name: str) -> dict[str, Any]:
         """The fingerprint's entries under a dotted key, such as `evaluate.rules`."""
@@ -68,14 +70,18 @@ class Study:
         stored = self.section("evaluate")
         lists: dict[str, Any] = {
             "opponents": tuple(stored["opponents"]),
-            "rules": self.section("evaluate.rules"),
+            "rules": self._with_rows(self.section("evaluate.rules")),
         }
         return replace(pick(Evaluation, stored), **lists)
 
     def parameters(self, design: Values) -> Values:
         """A design's values with the fixed ones. Axes that do not apply to it are left out."""
         stored = self.section("parameters").items()
-        return {**design, **{name: value for name, value in stored if value != AN_AXIS}}
+        return self._with_rows({**design, **{k: value for k, value in stored if value != AN_AXIS}})
+
+    def _with_rows(self, values: Mapping[str, Any]) -> Values:
+        """Only a file's label is stored among other values."""
+        return {name: self.tables.get(value, value) for name, value in values.items()}
 
     def job(self, design: Values) -> Job:
         """What a trial of this design was given, but for its seed."""
@@ -141,10 +147,19 @@ class Database:
     def studies(self) -> dict[str, Study]:
         if not self._has_tables:
             return {}
-        columns = (schema.studies.c[name] for name in Study.__dataclass_fields__)
+        columns = schema.studies.c["id", "name", "uid", "fingerprint", "space"]
         with self.transaction() as connection:
+            tables = {row.label: Table(*row) for row in connection.execute(schema.tables.select())}
             rows = connection.execute(sa.select(*columns).order_by(schema.studies.c.id))
-            return {row.name: Study(*row) for row in rows}
+            return {row.name: Study(**row._asdict(), tables=tables) for row in rows}
+
+    def keep(self, tables: Iterable[Table]) -> None:
+        """Before any of their labels is stored."""
+        for table in tables:
+            with self.transaction(write=True) as connection:
+                if not connection.execute(schema.tables.select().filter_by(label=table)).first():
+                    row = {"label": str(table), "content": table.content}
+                    connection.execute(schema.tables.insert(), row)
 
     def study(self, name: str | None) -> Study:
         """The study of this name. With no name, the only one."""

@@ -1,8 +1,8 @@
 """A study as data frames, with everything that is derived from the stored counts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from measure.ledger import STARVED_BELOW
 from measure.meter import COMPONENTS, MIXED, overall_method
 from measure.node import Node
 from measure.units import JOULES_PER_MWH, SECONDS_PER_HOUR
-from reports.results import COUNTS, SPEEDS, with_rates
+from reports.results import COUNTS, INHERITED_COSTS, SPEEDS, with_rates
 from reports.study import SELECTION
 from reports.words import show_values
 
@@ -35,8 +35,8 @@ class Frames:
     """
 
     def __init__(self, database: Database, study: Study, opponent: str = RANDOM) -> None:
-        self.study, self._opponent = study, opponent
-        tables = [table for table in schema.metadata.sorted_tables if table is not schema.studies]
+        self.study, self._opponent, self._database = study, opponent, database
+        tables = [table for table in schema.metadata.sorted_tables if "study_id" in table.c]
         with database.transaction() as connection:
             self._stored = {table: _read(connection, table, study) for table in tables}
 
@@ -93,6 +93,26 @@ class Frames:
     @cached_property
     def iterations(self) -> pd.DataFrame:
         return self._stored[schema.iterations].drop(columns="study_id")
+
+    @cached_property
+    def readings(self) -> pd.DataFrame:
+        frame = self._stored[schema.readings].drop(columns="study_id")
+        return frame.assign(mean=frame.total / frame.times.astype(float))
+
+    @cached_property
+    def origins(self) -> pd.DataFrame:
+        """What each attempt started from, and all that it had cost to get there."""
+        frame = self._stored[schema.origins].drop(columns="study_id")
+        studies = self._database.studies() if len(frame) else {}
+
+        @cache
+        def frames_of(name: str) -> Frames | None:
+            if name == self.study.name:
+                return self
+            return Frames(self._database, studies[name]) if name in studies else None
+
+        costs = [_inherited(row, frames_of) for row in frame.itertuples()]
+        return frame.join(pd.DataFrame(costs, frame.index, INHERITED_COSTS, float))
 
     @cached_property
     def ledger(self) -> pd.DataFrame:
@@ -189,6 +209,20 @@ class Frames:
             energy_mwh=_mwh(stored, "{}_j") * stored.meter_id.map(meters.pue).astype(float),
             energy_method=stored.meter_id.map(charged),
         )
+
+
+def _inherited(origin: Any, frames_of: Callable[[str], Frames | None]) -> Any:
+    """The costs up to an origin's checkpoint, with those of its own origin."""
+    if (source := frames_of(origin.source_study)) is None:  # a rehearsal's is in another database
+        return np.full(len(INHERITED_COSTS), np.nan)
+    entries, origins = (
+        rows[(rows.trial == origin.source_trial) & (rows.attempt == origin.source_attempt)]
+        for rows in (source._entries, source._stored[schema.origins])
+    )
+    entries = entries[entries.checkpoint <= origin.source_checkpoint]
+    training = entries.node_hours[entries.phase.isin(BUDGETED)].sum()
+    own = np.array([*entries[_COSTS].sum(skipna=False), training])
+    return own + sum(_inherited(earlier, frames_of) for earlier in origins.itertuples())
 
 
 def _speeds(entries: pd.DataFrame) -> pd.DataFrame:

@@ -38,16 +38,20 @@ class Mirror:
             )
         known = AGENTS[space.agent].parameters(GAMES[space.game])
         self._distributions = {
-            name: _distribution(known[name], values) for name, values in space.axes.items()
+            name: distribution
+            for name, values in space.axes.items()
+            if (distribution := _distribution(known[name], values))
         }
 
     def begin(self, design: Values, repeat: int) -> int:
         """Adds a running trial in one step, and returns its number."""
+        params = {name: value for name, value in design.items() if name in self._distributions}
+        texts = {name: str(value) for name, value in design.items() if name not in params}
         trial = optuna.trial.create_trial(
             state=TrialState.RUNNING,
-            params=dict(design),
-            distributions={name: self._distributions[name] for name in design},
-            user_attrs={"repeat": repeat},
+            params=params,
+            distributions={name: self._distributions[name] for name in params},
+            user_attrs={"repeat": repeat, **texts},
         )
         trial.datetime_start = datetime.now()
         return self._storage.get_trial_number_from_id(
@@ -63,12 +67,15 @@ class Mirror:
         return [trial.number for trial in self._study.get_trials(False, [TrialState.RUNNING])]
 
 
-def _distribution(declaration: Setting, values: list[Value]) -> BaseDistribution:
-    """Optuna refuses changed choices, so a choice lists all that the declaration allows."""
+def _distribution(declaration: Setting, values: list[Value]) -> BaseDistribution | None:
+    """Optuna refuses changed choices, so a choice lists all that the declaration allows.
+
+    Free text has no such list, and is kept as an attribute.
+    """
     if isinstance(declaration.default, bool):
         return CategoricalDistribution([False, True])
-    if declaration.choices:
-        return CategoricalDistribution(declaration.choices)
+    if isinstance(declaration.default, str):
+        return CategoricalDistribution(declaration.choices) if declaration.choices else None
     low, high = min(map(float, values)), max(map(float, values))
     if isinstance(declaration.default, int):
         return IntDistribution(int(low), int(high))

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import filelock
 import sqlalchemy as sa
 
 from engines.events import Checkpoint, Iteration
+from engines.settings import Values
 from explore.errors import InputError
 from explore.space.space import Run, Space
 from explore.store import schema
@@ -19,7 +20,16 @@ from explore.store.files import save_weights
 from explore.store.mirror import Mirror
 from explore.store.schema import COMPLETE, FAILED, PAUSED, RUNNING
 from explore.store.trials import Trial, stored_trials
-from reports.study import SELECTION
+from reports.study import ORIGIN, SELECTION
+
+
+class Source(NamedTuple):
+    """The checkpoint that a trial starts from."""
+
+    study: str
+    trial: int
+    attempt: int
+    checkpoint: int
 
 
 @contextmanager
@@ -33,6 +43,7 @@ def recording(database: Database, space: Space, out: Path) -> Iterator["Recorder
 def holding(database: Database, space: Space, name: str) -> Iterator[Study]:
     """The study, for costs that are no trial's. If there is none, the space's is made."""
     with locked(database, name):
+        database.keep(space.tables.values())
         found = database.studies().get(name)
         yield found or Recorder(database, replace(space, name=name), Path()).study
 
@@ -64,6 +75,7 @@ class Recorder:
         ):
             raise InputError(conflict)
         self._mirror = Mirror(database, space, is_new=existing is None)
+        database.keep(space.tables.values())
         self.study = self._save_study(existing)
         self._close_abandoned()
 
@@ -79,11 +91,19 @@ class Recorder:
             connection.execute(schema.trials.insert(), self._key(trial) | row)
         return trial
 
+    def add_origin(self, trial: Trial, source: Source) -> None:
+        row = {f"source_{name}": value for name, value in source._asdict().items()}
+        with self.database.transaction(write=True) as connection:
+            connection.execute(schema.origins.insert(), self._key(trial) | row)
+
     def add_iteration(self, trial: Trial, iteration: Iteration) -> None:
         with self.database.transaction(write=True) as connection:
             connection.execute(schema.iterations.insert(), self._key(trial) | asdict(iteration))
 
-    def add_checkpoint(self, trial: Trial, checkpoint: Checkpoint) -> None:
+    def add_checkpoint(
+        self, trial: Trial, checkpoint: Checkpoint, old_rules: Values | None = None
+    ) -> None:
+        """`old_rules` are those of its origin, if it has one."""
         place = trial.number, trial.attempt, checkpoint.checkpoint
         path = save_weights(self.database, self.study, self.out, place, checkpoint.weights)
         key = self._key(trial) | {"checkpoint": checkpoint.checkpoint}
@@ -93,15 +113,21 @@ class Recorder:
             "train_seconds": checkpoint.train_seconds,
             "weights": path,
         }
-        terms = {"purpose": SELECTION, "rules": self._space.evaluation.rules}
+        tests = [
+            (SELECTION, self._space.evaluation.rules, checkpoint.results),
+            (ORIGIN, old_rules, checkpoint.old_results),
+        ]
         matches = [
-            key | terms | {"opponent": opponent} | asdict(result)
-            for opponent, results in checkpoint.results.items()
+            key | {"purpose": purpose, "rules": rules, "opponent": opponent} | asdict(result)
+            for purpose, rules, by_opponent in tests
+            for opponent, results in by_opponent.items()
             for result in results
         ]
         with self.database.transaction(write=True) as connection:
             connection.execute(schema.checkpoints.insert(), key | row)
             connection.execute(schema.matches.insert(), matches)
+            if readings := [key | reading._asdict() for reading in checkpoint.readings]:
+                connection.execute(schema.readings.insert(), readings)
 
     def end(self, trial: Trial, failure: str | None) -> None:
         self._tell_optuna(
@@ -114,7 +140,7 @@ class Recorder:
     def _save_study(self, existing: Study | None) -> Study:
         space = self._space
         outside = [trial.number for trial in self.trials.values() if trial.run not in space]
-        source = {"text": space.text, "overrides": space.overrides}
+        source = {"text": space.text, "overrides": space.overrides, "tables": space.tables}
         extent = {"axes": space.axes, "runs": space.runs, "outside": outside}
         row: dict[str, Any] = {"space": source | extent}
         if not self.trials:  # until its first trial, a study may change its terms

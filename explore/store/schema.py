@@ -21,7 +21,7 @@ from sqlalchemy import (
 
 from measure.meter import COMPONENTS
 
-REVISION = "0003"
+REVISION = "0004"
 VERSION_TABLE = "az_version"
 STATES = COMPLETE, FAILED, PRUNED, PAUSED, RUNNING = (
     "complete",
@@ -57,9 +57,18 @@ studies = Table(
     Column("uid", Text, nullable=False),  # names the weights' folder, so no two databases share one
     Column("created", DateTime, nullable=False),  # UTC
     Column("fingerprint", JSON, nullable=False),
-    # As last run: its text, overrides, axes and runs, and the trials that now lie outside it.
+    # As last run: its text, overrides, axes and runs, the trials that now lie outside it, and
+    # the label of each file that it names.
     # An imported study has `imported`, its file's name and renamed columns, in place of a text.
     Column("space", JSON, nullable=False),
+)
+
+# The rows of the files that any study's settings name. A label holds a digest of its content.
+tables = Table(
+    "az_tables",
+    metadata,
+    Column("label", Text, primary_key=True),
+    Column("content", Text, nullable=False),
 )
 
 trials = Table(
@@ -93,6 +102,26 @@ checkpoints = Table(
     *_required(BigInteger, "iterations train_steps"),
     Column("train_seconds", Double, nullable=False),
     Column("weights", Text, nullable=False),  # a path from the database's folder, or empty
+)
+
+# What was measured at a checkpoint, other than its results.
+readings = Table(
+    "az_readings",
+    metadata,
+    *_key("trial attempt checkpoint"),
+    Column("kind", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("total", Double, nullable=False),
+    Column("times", BigInteger, nullable=False),
+)
+
+# The checkpoint that an attempt started from, if any.
+origins = Table(
+    "az_origins",
+    metadata,
+    *_key("trial attempt"),
+    Column("source_study", Text, nullable=False),
+    *_required(Integer, "source_trial source_attempt source_checkpoint"),
 )
 
 # One row for a checkpoint's games on one side against one opponent.

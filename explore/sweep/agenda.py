@@ -2,11 +2,13 @@
 
 import itertools
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from explore.pace import Pace
 from explore.space.space import Run, Space
 from explore.store.trials import Trial
+
+_MOST_PASSED = 1000  # runs that wait for another, in the search for one that does not
 
 
 class Agenda:
@@ -32,6 +34,17 @@ class Agenda:
         """How many runs are waiting, up to `most`."""
         self._ahead.extend(itertools.islice(self._runs, max(0, most - len(self._ahead))))
         return min(most, len(self._ahead))
+
+    def advance(self, is_ready: Callable[[Run], bool]) -> Run | None:
+        """Makes the first run that is ready the next, and returns it."""
+        for place in range(_MOST_PASSED):
+            if self.waiting(place + 1) <= place:
+                break
+            if is_ready(run := self._ahead[place]):
+                del self._ahead[place]
+                self._ahead.appendleft(run)
+                return run
+        return None
 
     def take(self) -> Run:
         self.waiting(1)

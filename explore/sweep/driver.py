@@ -36,6 +36,7 @@ class Driver:
     books: Books
     interrupt: threading.Event
     _tasks: dict[int, _Task] = field(default_factory=dict, init=False)
+    _idle: list[int] = field(default_factory=list, init=False)
     _capped: set[Programme] = field(default_factory=set, init=False)
     _stopped_by: str | None = field(default=None, init=False)
 
@@ -65,13 +66,18 @@ class Driver:
         return seconds_left
 
     def _handle(self, worker: int, event: Event | Lost) -> None:
-        if worker not in self._tasks:  # one with nothing left to do has died
+        if worker in self._idle:  # it can only have died
+            self._idle.remove(worker)
+        if worker not in self._tasks:
             return
         self._record(worker, event)
-        if isinstance(event, Ended) and (programme := self._next_programme()):
-            task = self._tasks[worker] = _Task()
-            task.errand = programme.start(partial(self.executor.submit, worker))
-        elif isinstance(event, Lost) and self._next_programme():
+        if isinstance(event, Ended):
+            self._idle.append(worker)
+        if isinstance(event, Ended | Lost):  # which others may have been waiting for
+            while self._idle and (programme := self._next_programme()):
+                task = self._tasks[free := self._idle.pop()] = _Task()
+                task.errand = programme.start(partial(self.executor.submit, free))
+        if isinstance(event, Lost) and self._next_programme():
             self._start_worker()
 
     def _record(self, worker: int, event: Event | Lost) -> None:

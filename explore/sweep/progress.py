@@ -88,7 +88,8 @@ class Display:
     def _result(self, first: Checkpoint, last: Checkpoint) -> str:
         before, after = (Tally.of(*each.results[self._opponent]) for each in (first, last))
         low, high = wilson(after.wins, after.games)
-        untrained = f", untrained {before.wins / before.games:.0%}" * (first.checkpoint == 0)
+        start = "at first" if first.old_results else "untrained"
+        untrained = f", {start} {before.wins / before.games:.0%}" * (first.checkpoint == 0)
         return f"win rate {after.wins / after.games:.0%} ({low:.0%}-{high:.0%}){untrained}"
 
 

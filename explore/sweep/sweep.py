@@ -3,6 +3,7 @@
 from engines.events import Work
 from explore.pace import Pace
 from explore.space.space import Space
+from explore.store.origins import Origins
 from explore.store.recorder import Recorder
 from explore.store.scorebook import Scorebook
 from explore.store.trials import timings
@@ -19,6 +20,7 @@ def sweep(
     space: Space,
     recorder: Recorder,
     sitting: Sitting,
+    origins: Origins,
     *,
     workers: int | None,
     mix_nodes: bool = False,
@@ -36,6 +38,7 @@ def sweep(
         bouts.plan()
     if not (agenda.waiting(1) or bouts.waiting):
         return trial_cap
+    origins.check()
     if not has_league:
         workers = agenda.waiting(workers)
     if not mix_nodes:
@@ -52,12 +55,12 @@ def sweep(
         f"Study {space.name}: {agenda.finished:,} of {space.runs:,} runs are done. "
         f"Starting {workers} worker{'s' * (workers > 1)}."
     )
-    trials = Trials(space, agenda, recorder, display, workers, reserve.leaves)
+    trials = Trials(space, agenda, recorder, origins, display, workers, reserve.leaves)
     programmes: list[Programme] = [trials]
     warm_up: list[Work] = [*space.warm_up_jobs()]
     if rating_share:
         programmes.append(Epilogue(trials, bouts, reserve))
         warm_up += bouts.warm_up()
     stopped_by = sitting.run(lambda journal: programmes, warm_up, workers)
-    is_cut_short = stopped_by == INTERRUPTED or trials.has_more() or trials.running
+    is_cut_short = stopped_by == INTERRUPTED or agenda.waiting(1) or trials.running
     return stopped_by if is_cut_short or (has_league and bouts.waiting) else trial_cap

@@ -16,12 +16,15 @@ from reports.sections import (
     method,
     portrait,
     ranking,
+    readings,
+    regaining,
     throughput,
     trials,
 )
 
 SECTIONS: tuple[Callable[[Findings], Section | None], ...] = (
     lambda findings: Section("The answer", [Statements(answer(findings))]),
+    regaining.section,
     league.section,
     ranking.section,
     throughput.section,
@@ -29,6 +32,8 @@ SECTIONS: tuple[Callable[[Findings], Section | None], ...] = (
     fronts.section,
     effects.section,
     curves.section,
+    readings.habits_section,
+    readings.features_section,
     elo.section,
     costs.section,
     diagnostics.section,

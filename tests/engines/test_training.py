@@ -122,8 +122,8 @@ def test_a_short_trial_is_a_prefix_of_a_long_one_however_it_is_evaluated(trainer
     assert long.checkpoints[1].weights == run(trainer | {"dropout": 0.2}).weights
 
 
-def test_every_parameter_but_the_device_is_tried_below():
-    assert {*CHANGES, "device"} == set(AGENTS["alphazero"].parameters(HIVE))
+def test_every_parameter_that_the_learner_reads_but_the_device_is_tried_below():
+    assert {*CHANGES, "device", "init_from"} == set(AGENTS["alphazero"].parameters(HIVE))
 
 
 @pytest.mark.parametrize("name", CHANGES)

@@ -90,3 +90,13 @@ def test_players_who_never_met_the_rest_are_refused():
         fit_elo(
             [Pairing("a", "random", 1, 0, 1), Pairing("b", "c", 1, 0, 1)], "random"
         ).best_first()
+
+
+def test_a_prior_is_so_many_drawn_games_for_each_player():
+    games = [Pairing("a", "b", 10, 0, 0), Pairing("a", "c", 7, 0, 3), Pairing("b", "c", 2, 1, 7)]
+    drawn = [pairing._replace(draws=pairing.draws + 1) for pairing in games]
+    with_prior, expected = fit_elo(games, "b", prior_draws=2), fit_elo(drawn, "b")
+    assert with_prior.elos == pytest.approx(expected.elos)
+    assert with_prior.covariance == pytest.approx(expected.covariance)
+    lead = fit_elo(games[:1], "b", prior_draws=2).best_first()["a"]
+    assert lead.elo == pytest.approx(400 * math.log10(11)) and not lead.rests_on_sweep

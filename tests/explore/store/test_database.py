@@ -38,8 +38,8 @@ def test_a_database_of_the_first_schema_opens_whole(swept, swept_copy, load):
     for table, columns in added.items():
         for column in columns.split():
             execute(db, f"ALTER TABLE az_{table} DROP COLUMN {column}")
-    execute(db, "DROP TABLE az_probes")
-    execute(db, "DROP TABLE az_imported")
+    for table in ("probes", "imported", "tables", "origins", "readings"):
+        execute(db, f"DROP TABLE az_{table}")
     execute(db, "UPDATE az_version SET version_num = '0001'")
     for table in ("trials", "checkpoints", "matches", "ledger"):
         assert export(table, db=db).equals(export(table, db=swept.db))

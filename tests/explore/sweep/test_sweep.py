@@ -8,6 +8,7 @@ import pytest
 import explore
 from explore import InputError, export
 from explore.store.database import Database
+from explore.store.origins import Origins
 from explore.store.recorder import recording
 from explore.sweep.caps import Caps
 from explore.sweep.progress import Display
@@ -47,7 +48,8 @@ def sweep_with(open_counter, space, folder, workers=1, node=None, **caps):
     with recording(Database(folder / "studies.db", create=True), space, folder) as recorder:
         terms = {"caps": Caps(**caps, prices=node.profile), "open_counter": open_counter}
         sitting = Sitting(recorder.database, recorder.study, node, display, **terms)
-        return sweep(space, recorder, sitting, workers=workers)
+        origins = Origins(space, recorder, recorder.database.path, folder)
+        return sweep(space, recorder, sitting, origins, workers=workers)
 
 
 def test_trials_overhead_and_other_add_up_to_the_meter(load, tmp_path):

@@ -1,0 +1,224 @@
+"""Trials that start from other trials' checkpoints, in a draft whose roster grows."""
+
+import json
+import shutil
+
+import optuna
+import pytest
+
+import explore
+from engines.games.draft.characters import ROSTER
+from explore import InputError
+from explore.reporting import gather
+from explore.store.database import Database
+from reports.findings import Findings, Goals
+from reports.results import is_untrained
+from reports.sections import readings, regaining
+from tests.helpers import TINY_SPACE, command
+from tests.reports.test_figures import check, plots_of
+
+SPACE = """\
+name: update
+game: draft
+parameters:
+  head: [flat, relevance]
+  newcomers: [0, 5]
+  init_from: {choices: [none, "twin:newcomers=0"], when: {newcomers: 5}}
+  roster: ours.yaml
+  roster_size: 30
+  depth: 1
+  filters: 4
+  episodes: 4
+  simulations: 2
+budget: {iterations: 2}
+evaluate:
+  games: 10
+  simulations: 2
+  checkpoints: 2
+  rules: {roster_size: 30, newcomers: 5}
+repeats: 2
+"""
+TWIN = "twin:newcomers=0"
+PLAIN = {"name": "next", "repeats": 1, "newcomers": 5, "head": "flat"}
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """The study was run in two calls, and its roster's file has since gone."""
+    folder = tmp_path_factory.mktemp("update")
+    (folder / "update.yaml").write_text(SPACE)
+    shutil.copy(ROSTER.shipped, folder / "ours.yaml")
+    command("run", "update.yaml", "--max-trials", 3, "--rating", 0, "--no-report", cwd=folder)
+    command("run", "update.yaml", "--workers", 2, "--no-report", cwd=folder)
+    (folder / "ours.yaml").unlink()
+    return folder
+
+
+@pytest.fixture
+def copy(home, tmp_path):
+    shutil.copytree(home, tmp_path, dirs_exist_ok=True)
+    shutil.copy(ROSTER.shipped, tmp_path / "ours.yaml")
+    return tmp_path
+
+
+def table(folder, name, study="update"):
+    return explore.export(name, db=folder / "studies.db", study=study)
+
+
+def run(folder, space, **options):
+    places = {"db": folder / "studies.db", "out": folder / "out"}
+    return explore.run(space, **places, rating=0, report=False, quiet=True, **options)
+
+
+def weights(folder, trial, checkpoint, study="update"):
+    rows = table(folder, "checkpoints", study).set_index(["trial", "checkpoint"])
+    return (folder / rows.weights[trial, checkpoint]).read_bytes()
+
+
+def test_each_follower_starts_from_the_last_checkpoint_of_its_own_twin(home):
+    trials, origins = table(home, "trials").set_index("trial"), table(home, "origins")
+    assert set(trials.state) == {"complete"} and len(trials) == 12
+    assert origins.trial.tolist() == trials.index[trials.init_from.fillna("") == TWIN].tolist()
+    for origin in origins.itertuples():
+        ours, theirs = trials.loc[origin.trial], trials.loc[origin.source_trial]
+        assert (theirs["head"], theirs["repeat"], theirs.newcomers) == (
+            ours["head"],
+            ours["repeat"],
+            0,
+        )
+        assert (origin.source_study, origin.source_checkpoint) == ("update", 2)
+        assert origin.node_hours == pytest.approx(theirs.node_hours)
+        first, last = (weights(home, origin.trial, number) for number in (0, 2))
+        assert first != last
+        assert (first == weights(home, origin.source_trial, 2)) == (ours["head"] == "relevance")
+
+
+def test_the_old_strength_is_measured_under_the_old_rules(home):
+    matches = table(home, "matches")
+    old = matches[matches.purpose == "origin"]
+    assert set(old.trial) == set(table(home, "origins").trial) and set(old.checkpoint) == {0}
+    assert old.rules.str.contains("roster_size=30 newcomers=0").all()
+    assert matches[matches.purpose == "selection"].rules.str.contains("newcomers=5").all()
+
+
+def test_the_fronts_charge_a_follower_for_its_origin_and_do_not_call_it_untrained(home):
+    database = Database(home / "studies.db")
+    findings = Findings(gather(database, database.study(None)), Goals())
+    rows, own = findings.pools.rows, table(home, "checkpoints")
+    inherited = own.trial.map(table(home, "origins").set_index("trial").node_hours)
+    assert rows.node_hours.tolist() == pytest.approx(
+        (own.node_hours + inherited.fillna(0)).tolist()
+    )
+    assert is_untrained(rows).sum() == 8 and findings.designs.untrained.isna().sum() == 2
+    parts = regaining.section, readings.habits_section, readings.features_section
+    plots = plots_of(section(findings) for section in parts)
+    assert len(plots) == 2 + 3 + 2
+    for plot in plots:
+        check(plot)
+
+
+def test_the_report_sets_the_two_starts_side_by_side_and_has_the_posters_analyses(home, tmp_path):
+    found = explore.report(db=home / "studies.db", out=tmp_path)
+    starts = [(row["head"], row["start"], row["seeds"]) for row in found["regaining"]]
+    assert sorted(starts) == [
+        (h, s, 2) for h in ("flat", "relevance") for s in ("checkpoint", "nothing")
+    ]
+    assert "Regaining the old strength" in [each["topic"] for each in found["answer"]]
+    assert {(row["group"], row["trials"]) for row in found["habits"]} == {
+        ("head=flat", 4),
+        ("head=relevance", 4),
+    }
+    assert {row["trials"] for row in found["features"]} == {6} and found["full_space"]
+    counted = table(home, "readings").query("kind == 'habit'")
+    assert set(counted.times) == {10 * 3}
+    json.dumps(found, allow_nan=False)
+
+
+def test_the_study_keeps_its_roster(copy, load):
+    (copy / "ours.yaml").write_text(ROSTER.shipped.read_text().replace("attack: 38", "attack: 39"))
+    places = {"db": copy / "studies.db", "out": copy / "out"}
+    played = explore.match("draft", "trial:0", "greedy", games=2, rules={"newcomers": 15}, **places)
+    assert (
+        played["rules"]["roster"]
+        == table(copy, "trials").roster[0]
+        != load(SPACE).grid.fixed["roster"]
+    )
+    assert explore.rate(leaders=1, quiet=True, **places)["failures"] == []
+    with pytest.raises(InputError, match=r"parameters.roster: ours#\w+ in the study, ours#"):
+        run(copy, load(SPACE))
+    assert explore.forecast(load(SPACE), db=places["db"])["node_hours"] > 0
+    trial = optuna.load_study(study_name="update", storage=f"sqlite:///{places['db']}").trials[-1]
+    assert trial.user_attrs["init_from"] == TWIN
+
+
+def test_another_study_may_be_named_and_costs_add_up_along_a_chain(copy, load):
+    first = table(copy, "origins").merge(table(copy, "trials")[["trial", "head"]])
+    first = first[first["head"] == "flat"].iloc[0]
+    pointers = [f"update/trial:{first.trial}@1", "update / Twin@1: newcomers = 0"]
+    run(copy, load(SPACE, PLAIN | {"init_from": pointers}))
+    found = table(copy, "origins", "next").merge(
+        table(copy, "trials", "next")[["trial", "init_from"]]
+    )
+    chained, twin = found.sort_values("init_from").itertuples()
+    own = table(copy, "checkpoints").set_index(["trial", "checkpoint"]).node_hours
+    assert chained.node_hours == pytest.approx(first.node_hours + own[first.trial, 1])
+    assert weights(copy, chained.trial, 0, "next") == weights(copy, first.trial, 1)
+    assert (twin.source_trial, twin.source_checkpoint) == (first.source_trial, 1)
+    assert twin.init_from == "update/twin@1:newcomers=0"
+    assert run(copy, load(SPACE, PLAIN | {"init_from": pointers}), smoke=True)["complete"] == 2
+
+
+@pytest.mark.parametrize(
+    ("overrides", "cause"),
+    [
+        ({"init_from": "updat/twin"}, "there is no study 'updat'; did you mean 'update'"),
+        ({"init_from": "update/trial:99"}, "has no trial 99"),
+        (
+            {"init_from": "update/trial:0@7", "head": "relevance"},
+            "has no checkpoint 7; it has 0, 1, 2",
+        ),
+        ({"init_from": "trial:0"}, "another's is written STUDY/trial:0"),
+        ({"init_from": "update/twin", "depth": 2}, "its depth is 1, not 2"),
+        ({"init_from": "update/twin", "repeats": 3}, "no trial with .* repeat=2"),
+        ({"init_from": "update/twin:episodes=9"}, "no trial with .* episodes=9"),
+    ],
+)
+def test_a_checkpoint_that_cannot_be_had_is_refused_before_any_trial(copy, load, overrides, cause):
+    with pytest.raises(InputError, match=cause):
+        run(copy, load(SPACE, PLAIN | overrides))
+    assert table(copy, "trials", "next").empty
+
+
+def test_missing_weights_are_refused_before_any_trial(copy, load):
+    shutil.rmtree(copy / "out")
+    with pytest.raises(InputError, match="the weights are missing"):
+        run(copy, load(SPACE, PLAIN | {"init_from": "update/twin"}))
+
+
+@pytest.mark.parametrize(
+    ("pointer", "cause"),
+    [
+        ("best", "names no checkpoint"),
+        ("trial:3:depth=1", "names no checkpoint"),
+        ("twin:dept=1", "did you mean 'depth'"),
+        ("twin:depth=0", "the twin's depth: 0 is out of range"),
+        ("twin:depth=3", "the space has no design with"),
+        ("twin:filters=8", "the space has no design with"),
+        ("twin:depth=1", "its depth is 1, not 2"),
+        ("twin@3", "the last checkpoint is 2"),
+    ],
+)
+def test_a_bad_pointer_is_refused_when_the_space_is_read(load, pointer, cause):
+    with pytest.raises(InputError, match=cause):
+        load(TINY_SPACE, {"init_from": ["none", pointer]})
+
+
+def test_followers_wait_with_their_workers_in_any_game_and_fail_with_their_twin(tmp_path, load):
+    """At that learning rate the twin's loss overflows."""
+    axes = {"board": "simple", "depth": 1, "learning_rate": [0.003, 1e30]}
+    found = run(tmp_path, load(TINY_SPACE, axes | {"init_from": ["twin@1", "none"]}), workers=4)
+    trials = table(tmp_path, "trials", "tiny").set_index(["learning_rate", "init_from"])
+    assert (found["complete"], found["failed"], found["stopped_by"]) == (2, 2, None)
+    assert "is not complete, but failed" in trials.failure[1e30, "twin@1"]
+    source, follower = trials.trial[0.003, "none"], trials.trial[0.003, "twin@1"]
+    assert weights(tmp_path, follower, 0, "tiny") == weights(tmp_path, source, 1, "tiny")

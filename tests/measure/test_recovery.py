@@ -1,0 +1,46 @@
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from measure.recovery import Means, cost_to_reach, over_seeds
+
+COSTS = np.array([0, 1, 2, 4, 8, 16.0])
+
+
+def exact(*values):
+    return Means(np.array(values), np.zeros(len(values)))
+
+
+@pytest.mark.parametrize(
+    ("level", "cost"), [(0.05, 0), (0.15, 0.5), (0.35, 2 * 2**0.5), (0.6, 16), (0.61, math.inf)]
+)
+def test_the_cost_is_read_off_between_checkpoints(level, cost):
+    curve = exact(0.1, 0.2, 0.3, 0.4, 0.5, 0.6)
+    assert cost_to_reach(COSTS, curve, exact(level)) == pytest.approx((cost, cost, cost))
+
+
+def test_one_lucky_point_is_not_an_arrival():
+    assert cost_to_reach(COSTS, exact(0.1, 0.52, 0.3, 0.4, 0.5, 0.6), exact(0.5)).cost == 8
+
+
+def test_with_no_noise_from_games_the_interval_is_students():
+    values = np.array([0.3, 0.5, 0.45, 0.38])
+    (mean,), (radius,) = over_seeds(values[:, None], np.zeros((4, 1)))
+    assert (mean - radius, mean + radius) == pytest.approx(
+        stats.ttest_1samp(values, 0).confidence_interval()
+    )
+
+
+@pytest.mark.parametrize("spread", [0, 0.03])
+def test_the_interval_holds_the_true_cost(spread):
+    rng, truth, games = np.random.default_rng(0), np.linspace(0.2, 0.7, 6), 400
+
+    def measured(rates):
+        seen = rng.binomial(games, rates + rng.normal(0, spread, (4, 1))) / games
+        return over_seeds(seen, seen * (1 - seen) / games)
+
+    found = [cost_to_reach(COSTS, measured(truth), measured(np.array([0.5]))) for _ in range(500)]
+    assert 0.93 < np.mean([low <= 4 <= high for _, low, high in found]) < 0.995
+    assert np.median([cost for cost, *_ in found]) == pytest.approx(4, rel=0.1)
