@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test lint bench slides install docs
+.PHONY: run test lint bench slides heads install docs
 
 run: $(INSTALLED)  ## three minutes of the Hive sweep; run it again to go on
 	$(BIN)/python -m explore run spaces/hive.yaml --max-time 3m
@@ -22,6 +22,9 @@ bench: $(INSTALLED)  ## on an idle machine; ONLY="playouts gumbel" picks some
 
 slides: $(INSTALLED)  ## replays the published Voronoi results; GAMES=400 plays more
 	$(BIN)/python -m benchmarks.slides $(GAMES)
+
+heads: $(INSTALLED)  ## trains and compares the draft's two policy heads, in about 40 minutes
+	$(BIN)/python -m benchmarks.heads
 
 install: $(INSTALLED)
 

@@ -1,13 +1,13 @@
 """`python -m benchmarks [NAME ...]` prints a line for each figure, and fails if one misses."""
 
 import math
-import os
 import sys
 from importlib import import_module
 
-from explore.sweep.executor import WORKER_ENVIRONMENT
+from benchmarks.comparison import as_a_worker
 
 NAMES: tuple[str, ...] = ("playouts", "tensor", "gumbel", "self_play", "minichess", "voronoi")
+NAMES += ("rosters",)
 NAMES += ("waiting", "scaling", "memory", "pilots", "probes", "probe_bias", "caps", "report")
 
 
@@ -15,8 +15,7 @@ def main(names: list[str]) -> int:
     if unknown := set(names) - set(NAMES):
         print(f"unknown benchmark {min(unknown)!r}; use: {', '.join(NAMES)}", file=sys.stderr)
         return 2
-    if not WORKER_ENVIRONMENT.items() <= os.environ.items():  # some of it is read only at start
-        os.execve(sys.executable, sys.orig_argv, dict(os.environ) | WORKER_ENVIRONMENT)
+    as_a_worker()
     misses = 0
     for name in names or NAMES:
         for row in import_module(f"benchmarks.{name}").compare():

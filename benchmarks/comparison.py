@@ -1,10 +1,14 @@
 """What a benchmark reports, and how two rates are compared fairly on a noisy machine."""
 
 import math
+import os
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
+
+from explore.sweep.executor import WORKER_ENVIRONMENT
 
 SPACES = Path(__file__).parent.parent / "spaces"
 _ROUNDS = 9
@@ -25,6 +29,12 @@ class Comparison(NamedTuple):
     @property
     def is_met(self) -> bool:
         return self.least <= self.ratio <= self.most
+
+
+def as_a_worker() -> None:
+    """Starts this program again if need be, as some of that environment is read only at start."""
+    if not WORKER_ENVIRONMENT.items() <= os.environ.items():
+        os.execve(sys.executable, sys.orig_argv, dict(os.environ) | WORKER_ENVIRONMENT)
 
 
 def rates(

@@ -1,0 +1,75 @@
+"""The draft's two heads as the roster grows: parameters, and the time of a move and of training.
+
+The larger rosters are the standard one's characters again and again, under new names.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+import explore
+from benchmarks.comparison import SPACES, Comparison, rates
+from engines import ragged
+from engines.arena import scattered
+from engines.games.draft import DRAFT
+from engines.games.draft.characters import STANDARD, characters_of
+from engines.games.draft.settings import PLIES
+from engines.nets.device import without_subnormals
+from engines.players import search_player
+from engines.search.guided import guided_search
+from engines.stopwatch import no_pulse
+from engines.tables import Table
+from engines.training.learner import Learner
+from engines.training.replay import Samples
+
+SIZES = (15, 150, 1500)
+_GAMES, _SAMPLES = 128, 1024
+
+
+class _Engine(NamedTuple):
+    parameters: int
+    move: Callable[[], int]
+    train: Callable[[], int]
+
+
+def _engine(head: str, size: int) -> _Engine:
+    copies = zip(range(size), itertools.cycle(characters_of(STANDARD)))
+    roster = Table.of("copies", [character | {"name": str(n)} for n, character in copies])
+    space, rng = explore.load_space(SPACES / "draft-heads.yaml"), np.random.default_rng(0)
+    values = {**space.grid.fixed, "head": head, "roster": roster, "roster_size": 0}
+    values["replay_history"] = 1
+    learner = Learner(DRAFT, values, seed=0, enter=lambda phase: None, pulse=no_pulse)
+    game = DRAFT.game(values)
+    states, moves, offsets = game.positions(scattered(game, _SAMPLES, PLIES, rng))
+    policies = ragged.normalised(rng.random(len(moves), np.float32), offsets)
+    samples = Samples(states, np.diff(offsets), policies, np.zeros(_SAMPLES, np.float32))
+    search = guided_search(game, space.evaluation.search_settings(), trees=_GAMES)
+
+    def move() -> int:
+        player = search_player(search, learner.model.evaluator(no_pulse))
+        return len(player(states[:: _SAMPLES // _GAMES]))
+
+    @without_subnormals()
+    def train() -> int:
+        learner.practise(samples, 1)
+        return _SAMPLES
+
+    return _Engine(sum(each.numel() for each in learner.model.network.parameters()), move, train)
+
+
+def compare() -> Iterator[Comparison]:
+    engines = {size: (_engine("relevance", size), _engine("flat", size)) for size in SIZES}
+    for size, (ours, flat) in engines.items():
+        what = f"with {size:,} characters"
+        yield Comparison(f"Parameters {what}", ours.parameters, "the flat head's", flat.parameters)
+        for work, pair in [
+            ("a move", (ours.move, flat.move)),
+            ("a sample", (ours.train, flat.train)),
+        ]:
+            own, theirs = (1e6 / rate for rate in rates(*pair))
+            yield Comparison(f"Microseconds {work} {what}", own, "the flat head's", theirs)
+    (least, _), *_, (most, _) = engines.values()
+    what, peer = f"Parameters with {SIZES[-1]:,}", f"those with {SIZES[0]}"
+    yield Comparison(what, most.parameters, peer, least.parameters, least=1, most=1)
