@@ -84,7 +84,8 @@ class Study:
         self._where = {"db": db, "out": folder, "study": name}
         space = explore.load_space(_SPACE, {"name": name, **_STUDIES[name]})
         self._roster_size = space.evaluation.rules["roster_size"]
-        explore.run(space, db=db, out=folder, rating=0)
+        if explore.run(space, db=db, out=folder, rating=0)["complete"] < space.runs:
+            sys.exit(f"Study {name} is not complete, so its heads cannot be compared.")
         trials, iterations = (
             explore.export(t, db=db, study=name) for t in ("trials", "iterations")
         )

@@ -20,6 +20,7 @@ class Probing(NamedTuple):
 class Origin(NamedTuple):
     """Another trial's checkpoint, which a trial starts from."""
 
+    parameters: Values  # that trial's
     weights: bytes
     rules: Values  # those under which it had its old strength
 

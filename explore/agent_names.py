@@ -11,8 +11,9 @@ from engines.games import GAMES
 from engines.games.spec import GameSpec
 from engines.protocol import Evaluation
 from engines.settings import Setting, Value, Values, declared, pick
+from engines.words import identifier
 from explore.errors import suggestion
-from explore.values import identifier, parse_setting
+from explore.values import parse_setting
 
 _CHECKPOINT = re.compile(r"(\d{1,9})(?:@(\d{1,9}))?")
 _TRIAL_SETTINGS = {key: declared(Evaluation)[key] for key in ("search", "simulations", "c_puct")}

@@ -8,12 +8,12 @@ from engines.contenders import Contender, name_of
 from engines.games import GAMES
 from engines.protocol import Evaluation
 from engines.settings import Setting, Values, declared
+from engines.words import identifier
 from explore.agent_names import TrialName, parse_agent
 from explore.errors import InputError
 from explore.space.document import Checker, Node, Place
 from explore.space.tables import Tables
 from explore.store.location import Location
-from explore.values import identifier
 
 
 class Entrant(NamedTuple):

@@ -7,12 +7,12 @@ from typing import Any
 
 from engines.games import GAMES
 from engines.settings import Setting, declared
+from engines.words import identifier
 from explore.arguments import checked, find_entrant
 from explore.errors import InputError
 from explore.playing import Table
 from explore.space.reader import STUDY_SETTINGS
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location
-from explore.values import identifier
 from measure.intervals import wilson
 from measure.threshold import Threshold
 

@@ -4,11 +4,12 @@ import re
 from pathlib import Path
 
 from engines.settings import Setting
+from engines.words import identifier
 from explore.errors import suggestion
 from explore.space.document import MAX_BYTES, Checker, Node, parse_document
 from explore.store.location import Location
 from explore.text import read_text
-from explore.values import identifier, parse_name, parse_power, parse_setting
+from explore.values import parse_name, parse_power, parse_setting
 from measure.countries import Country, countries
 from measure.profile import Profile
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import reports.study
 from engines.protocol import FOR_LEARNERS
-from engines.settings import Setting
+from engines.settings import Setting, declared
 from explore.errors import InputError
 from explore.flags import optional
 from explore.forecasting.full_space import price_of_grid, price_of_space
@@ -142,7 +142,9 @@ def _source(study: Study) -> Source:
         return Source([command("import", file, *renames), command("report")], None)
     settings = (pair for pair in study.space["overrides"].items() if pair[0] != "name")
     flags = (word for pair in settings for word in ("--set", "=".join(pair)))
-    return Source([command("run", SPACE_FILE, *flags)], study.space["text"])
+    shipped = {each.default for each in declared(study.spec.rule_settings).values() if each.layout}
+    files = [text for text in study.space.get("tables", {}) if text not in shipped]
+    return Source([command("run", SPACE_FILE, *flags)], study.space["text"], files)
 
 
 def _compare(database: Database, names: Sequence[str], goals: Goals, out: Path) -> dict[str, Any]:

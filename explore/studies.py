@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from engines.contenders import RANDOM
+from engines.words import identifier
 from explore.errors import InputError, suggestion
 from explore.store import schema
 from explore.store.database import Database, Study
@@ -12,7 +13,6 @@ from explore.store.frames import Frames
 from explore.store.imported import ImportedFrames
 from explore.store.location import DEFAULT_DB, Location
 from explore.store.scorebook import Scorebook
-from explore.values import identifier
 from measure.profile import Profile
 from reports.summary import spent
 

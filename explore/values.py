@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Mapping
 
 from engines.settings import Setting, Value
+from engines.words import identifier
 from explore.errors import suggestion
 
 MAX_NAME_LENGTH = 100
@@ -31,11 +32,6 @@ _SECONDS = {
 JOULES = {"j": 1, "kj": 1e3, "mj": 1e6, "wh": 3.6e3, "kwh": 3.6e6, "mwh": 3.6e9}
 JOULES |= {"gj": 1e9, "gwh": 3.6e12}
 _WATTS = {"": 1, "w": 1, "watt": 1, "watts": 1, "kw": 1e3}
-
-
-def identifier(text: str) -> str:
-    """`Binary Planes` and `binary-planes` are both `binary_planes`."""
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", text).strip().lower())
 
 
 def parse_setting(text: str, declaration: Setting) -> Value:

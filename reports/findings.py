@@ -57,7 +57,8 @@ class Findings:
     def is_sure(self) -> bool:
         stands_alone = len(self.designs) > 1 and self.designs.may_be_best.sum() == 1
         if stands_alone and self.league:  # whose ratings allow for no luck in training
-            return not self.league.shortfall and pd.isna(self.designs.untrained.iloc[0])
+            best = self.designs.iloc[0]
+            return not self.league.shortfall and pd.isna(best.untrained) and not best.has_origin
         return bool(stands_alone and self.best_is_repeated)
 
     @cached_property

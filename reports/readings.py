@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from measure.factorial import NOT_APPLICABLE
 from measure.recovery import over_seeds
 from reports.pooling import Pools
+from reports.words import show
 
 _HABIT_COLUMNS = ["habit", "group", "checkpoint", "train_seconds", "trials"]
 _HABIT_COLUMNS += ["share", "share_low", "share_high", "by_chance"]
@@ -25,7 +27,8 @@ def habits(pools: Pools) -> pd.DataFrame:
         return pd.DataFrame(columns=_HABIT_COLUMNS)
     groups = np.full(len(pools.parameters), ALL, object)
     for name, axis in list(pools.levels(pools.parameters.index).items())[:1]:
-        groups = np.array([f"{name}={axis.labels[code]}" for code in axis.codes])
+        labels = dict(enumerate(axis.labels)) | {NOT_APPLICABLE: show(None)}
+        groups = np.array([f"{name}={labels[code]}" for code in axis.codes])
     rows = rows[["trial", "checkpoint", "train_seconds"]].assign(group=groups[rows.design])
     keys = ["trial", "checkpoint", "name"]
     chances = readings[readings.kind == "habit_by_chance"].set_index(keys)["mean"].rename("chance")

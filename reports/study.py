@@ -1,6 +1,6 @@
 """All that a report is told about a study."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ def _empty(*columns: str) -> pd.DataFrame:
 class Source(NamedTuple):
     commands: list[str]  # that make the study again
     space_file: str | None  # its text; None if the study was imported
+    files: Sequence[str] = ()  # the user's own that it names, as written
 
 
 @dataclass(frozen=True)

@@ -103,6 +103,9 @@ class _Trial:
         results, old_results = self._test.results(player, rng, pulse), {}
         if job.origin and number == 0:
             old = Examination(spec, replace(job.evaluation, rules=job.origin.rules), job.seed)
+            # As it was: this trial's own network may have no place for all that it knew.
+            loaded = load(spec, job.origin.parameters, job.origin.weights)
+            rng = np.random.default_rng([job.seed, 2])
             old_results = old.results(loaded(old.game, job.evaluation, rng, pulse), rng, pulse)
         self._emit(
             Checkpoint(

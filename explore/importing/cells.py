@@ -11,12 +11,13 @@ from typing import Any
 
 from engines.agents import AGENTS
 from engines.games import GAMES
+from engines.words import identifier
 from explore.errors import suggestion
 from explore.importing.columns import ENERGY, Column
 from explore.importing.numerals import is_number, mark_of_column, parse_number
 from explore.store.imported import FACTS
 from explore.store.schema import COMPLETE, FAILED, STATES
-from explore.values import FLAGS, JOULES, identifier, parse_name, refuse_milli
+from explore.values import FLAGS, JOULES, parse_name, refuse_milli
 from measure.meter import ESTIMATED, MEASURED, MIXED
 from measure.units import JOULES_PER_MWH
 from reports.results import RATES

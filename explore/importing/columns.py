@@ -5,10 +5,11 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from engines.words import identifier
 from explore.errors import InputError, suggestion
 from explore.flags import optional
 from explore.store.imported import FACTS
-from explore.values import JOULES, identifier, refuse_milli
+from explore.values import JOULES, refuse_milli
 from measure.units import HOURS_PER_YEAR, JOULES_PER_MWH, SECONDS_PER_HOUR
 from reports.results import RATES
 

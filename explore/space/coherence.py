@@ -1,11 +1,12 @@
 """Finds the values of a space that are each allowed, but do not go together."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from engines.agents import AGENTS
 from engines.events import Job
 from engines.games import GAMES
+from engines.games.shape import GridShape
 from engines.settings import declared
 from engines.training.settings import INIT_FROM, NOTHING
 from explore.space.space import Run, Space
@@ -14,9 +15,16 @@ from reports.words import listed, show, show_values
 MOST_CHECKED = 1000  # designs
 
 
-def conflicts(space: Space) -> Iterator[tuple[tuple[str, ...], str]]:
-    """The path of a key to change, and what is wrong with it."""
+def conflicts(space: Space, tested: Container[str]) -> Iterator[tuple[tuple[str, ...], str]]:
+    """The path of a key to change, and what is wrong with it.
+
+    `tested` has the evaluation's rules for which the space names a file.
+    """
     spec = GAMES[space.game]
+    for name, declaration in declared(spec.rule_settings).items():
+        if declaration.layout and name in space.axes and name not in tested:
+            fix = f"name the one that all designs are tested on, in evaluate.rules.{name}"
+            yield ("parameters", name), f"it is an axis, so {fix}"
     if spec.rule_conflicts:
         for name, conflict in spec.rule_conflicts(space.evaluation.rules):
             yield ("evaluate", "rules", name), conflict
@@ -36,6 +44,10 @@ def mismatch(source: Job, job: Job) -> str | None:
     for name, declaration in AGENTS[job.agent].structure(GAMES[job.game]).items():
         theirs, ours = (each.parameters.get(name, declaration.default) for each in (source, job))
         differences += [f"its {name} is {show(theirs)}, not {show(ours)}"] * (theirs != ours)
+    if not differences and job.parameters.get("heads") == "dense":  # whose size is the board's
+        old, new = (GAMES[job.game].shape(each.parameters) for each in (source, job))
+        if isinstance(new, GridShape) and old != new:
+            differences.append("its dense heads are for a board of another size")
     return f"its network is another: {listed(differences)}" if differences else None
 
 

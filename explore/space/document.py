@@ -12,8 +12,9 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
 from engines.settings import Setting, Value
+from engines.words import identifier
 from explore.errors import InputError, suggestion
-from explore.values import identifier, parse_setting
+from explore.values import parse_setting
 
 MAX_BYTES = 128 * 1024
 MAX_ALIASES = 100

@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from engines.settings import Setting, Value, Values
 from engines.training.settings import INIT_FROM, NOTHING
+from engines.words import identifier
 from explore.errors import suggestion
 from explore.space.document import Place, Reader
-from explore.values import identifier, parse_name, parse_setting
+from explore.values import parse_name, parse_setting
 from reports.words import show_values
 
 _POINTER = re.compile(

@@ -16,6 +16,7 @@ from engines.protocol import FOR_LEARNERS, Budget, Evaluation
 from engines.settings import Setting, declared
 from engines.tables import Table
 from engines.training.settings import INIT_FROM
+from engines.words import identifier
 from explore.agent_names import is_lone_setting, parse_opponent
 from explore.space.axes import read_axes
 from explore.space.coherence import conflicts
@@ -27,7 +28,7 @@ from explore.space.pointers import pointer_reader
 from explore.space.space import Space
 from explore.space.tables import Tables
 from explore.text import read_text
-from explore.values import identifier, parse_duration, parse_name
+from explore.values import parse_duration, parse_name
 
 STUDY_SETTINGS = {
     "game": Setting("hive", "The game. Required.", choices=tuple(GAMES)),
@@ -99,6 +100,7 @@ def parse_space(
     opponent = checker.parsed(named, "opponent", partial(parse_opponent, game)) or RANDOM
     evaluation = _read_evaluation(keys.get("evaluate"), game, opponent, checker)
     grid = _read_grid(keys, parameters, checker)
+    tested = {name for name, value in evaluation.rules.items() if isinstance(value, Table)}
     grid = replace(grid, fixed=tables.filled(grid.fixed, evaluation.rules))
     evaluation = replace(evaluation, rules=tables.filled(evaluation.rules, grid.fixed))
     values_of = partial(grid.values_of, declarations=parameters)
@@ -130,7 +132,7 @@ def parse_space(
         place = keys.get("constraints", root).place
         checker.note(place, "no configuration meets the constraints; loosen one")
     checker.finish()
-    for key_path, conflict in conflicts(space):
+    for key_path, conflict in conflicts(space, tested):
         checker.note(_place_of(root, key_path), f"{key_path[-1]}: {conflict}")
     checker.finish()
     return space

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from engines.settings import Setting, Value, Values
 from engines.tables import NAME, Layout, Table
+from engines.words import identifier
 from explore.space.document import Checker, Node, Place, Reader, parse
 from explore.text import read_text
-from explore.values import identifier
 
 MAX_TABLE_BYTES = 512 * 1024
 

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from engines.events import Origin
-from engines.settings import Values
+from engines.events import Job, Origin
+from engines.games import GAMES
+from engines.settings import Values, pick
 from engines.training.settings import INIT_FROM, NOTHING
 from explore.errors import InputError
 from explore.space.coherence import MOST_CHECKED, mismatch
@@ -25,12 +26,13 @@ from reports.words import show_values
 
 class Found(NamedTuple):
     source: Source
+    parameters: Values
     path: Path
     rules: Values
 
     def origin(self) -> Origin:
         try:
-            return Origin(self.path.read_bytes(), self.rules)
+            return Origin(self.parameters, self.path.read_bytes(), self.rules)
         except OSError as error:
             raise InputError(f"{self.path}: cannot be read: {error.strerror}") from None
 
@@ -65,9 +67,12 @@ class Origins:
 
     def is_ready(self, run: Run) -> bool:
         """Whether it need not wait for the trial that it starts from."""
-        pointer = self._space.pointer(run)
-        trial = self._local(run, pointer) if pointer and not pointer.study else None
-        return trial is None or trial.state != schema.RUNNING
+        if (pointer := self._space.pointer(run)) is None or pointer.study:
+            return True
+        trial = self._local(run, pointer)
+        # One that is not there yet may itself be waiting for a trial.
+        awaited = [trial] if trial else self._recorder.trials.values()
+        return all(each.state != schema.RUNNING for each in awaited)
 
     def find(self, run: Run) -> Found | None:
         if (pointer := self._space.pointer(run)) is None:
@@ -93,22 +98,30 @@ class Origins:
             raise InputError(f"trial {trial.number} is not complete, but {trial.state}")
         paths = _checkpoints(database, study, trial)
         number = max(paths, default=0) if pointer.checkpoint is None else pointer.checkpoint
-        if pointer.trial is None:  # a checkpoint is skipped if it would be the same as the last
+        # A checkpoint is skipped if it would be the same as the last, and most are in a rehearsal.
+        if pointer.trial is None or (space.is_rehearsal and not pointer.study):
             number = max(each for each in paths if each <= number)
         if number not in paths or not (path := find_weights(database, paths[number], out)):
             known = ", ".join(map(str, sorted(paths))) or "none"
             raise InputError(f"trial {trial.number} has no checkpoint {number}; it has {known}")
-        rules = dict(source.evaluation.rules)
-        if not pointer.study:
-            theirs, ours = (space.defaults | dict(each.parameters) for each in (source, job))
-            rules |= {name: theirs[name] for name in rules if theirs[name] != ours[name]}
-        return Found(Source(study.name, trial.number, trial.attempt, number), path, rules)
+        # A rehearsal's database has no other study, though its own may have that one's name.
+        name = "" if space.is_rehearsal and pointer.study else study.name
+        place = Source(name, trial.number, trial.attempt, number)
+        return Found(place, source.parameters, path, _old_rules(source, job))
 
     def _local(self, run: Run, pointer: Pointer) -> Trial | None:
         trials = self._recorder.trials
         if pointer.trial is None:
             return trials.get(self._space.twin(run).key)
         return next((trial for trial in trials.values() if trial.number == pointer.trial), None)
+
+
+def _old_rules(source: Job, job: Job) -> Values:
+    """The source's evaluation rules, unless only its training rules tell the two games apart."""
+    kind = GAMES[job.game].rule_settings
+    theirs, ours = (vars(pick(kind, each.parameters)) for each in (source, job))
+    only_training = source.evaluation.rules == job.evaluation.rules and theirs != ours
+    return theirs if only_training else source.evaluation.rules
 
 
 def _choose(

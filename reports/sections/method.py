@@ -53,6 +53,8 @@ def _again(study: Study) -> list[Block]:
         )
         return [Text(text), commands]
     text = f"To reproduce the study, save the file below as {SPACE_FILE} and run this."
+    if study.source.files:
+        text += f" It also needs {listed(study.source.files)}, so publish that with this page."
     if "budget.time" in study.terms:
         text += (
             " A time budget buys more training on a faster machine, so there the results will "

@@ -23,8 +23,9 @@ def section(findings: Findings) -> Section | None:
         "that checkpoint scores under its own rules, and the curves are under this study's. The "
         "costs here are of new training alone, while the fronts and the Elo line add what the "
         "checkpoint had cost. A cost is read off between checkpoints, and its 95% interval holds "
-        "the costs at which the curve cannot be told from the old strength. A change of rules may "
-        "also change what any player can score."
+        "the costs at which the curve cannot be told from the old strength. All seeds meet the "
+        "same openings, and it leaves out some of the luck of those. A change of rules may also "
+        "change what any player can score."
     )
     if table.seeds.min() == 1:
         text += " With one seed, an interval covers only the luck of the games, and is too narrow."

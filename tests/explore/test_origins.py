@@ -2,12 +2,19 @@
 
 import json
 import shutil
+from dataclasses import replace
+from pathlib import Path
 
+import numpy as np
 import optuna
 import pytest
 
 import explore
+from engines.arena import Examination
+from engines.games.draft import DRAFT
 from engines.games.draft.characters import ROSTER
+from engines.stopwatch import no_pulse
+from engines.training.trial import load as load_network
 from explore import InputError
 from explore.reporting import gather
 from explore.store.database import Database
@@ -131,6 +138,7 @@ def test_the_report_sets_the_two_starts_side_by_side_and_has_the_posters_analyse
     assert {row["trials"] for row in found["features"]} == {6} and found["full_space"]
     counted = table(home, "readings").query("kind == 'habit'")
     assert set(counted.times) == {10 * 3}
+    assert "It also needs ours.yaml" in Path(found["report"]).read_text()
     json.dumps(found, allow_nan=False)
 
 
@@ -165,7 +173,59 @@ def test_another_study_may_be_named_and_costs_add_up_along_a_chain(copy, load):
     assert weights(copy, chained.trial, 0, "next") == weights(copy, first.trial, 1)
     assert (twin.source_trial, twin.source_checkpoint) == (first.source_trial, 1)
     assert twin.init_from == "update/twin@1:newcomers=0"
+    old = table(copy, "matches", "next").query("purpose == 'origin'").set_index("trial").rules
+    assert old[twin.trial].str.contains("newcomers=0").all()
+    assert old[chained.trial].str.contains("newcomers=5").all()
     assert run(copy, load(SPACE, PLAIN | {"init_from": pointers}), smoke=True)["complete"] == 2
+
+
+def test_a_rehearsal_tells_its_own_trials_from_those_of_the_study_with_its_name(copy, load):
+    head = table(copy, "trials")["head"][0]
+    changes = {"name": "update", "head": head, "init_from": "update/trial:0"}
+    assert run(copy, load(SPACE, PLAIN | changes), smoke=True)["complete"] == 1
+
+
+def test_the_old_game_is_the_twins_whole_and_is_played_with_all_that_the_twin_knew(copy, load):
+    """No character of the old game is dealt in the new, so the follower's head forgets them."""
+    changes = {"newcomers": [0, 15], "roster_size": 15, "evaluate.games": 200}
+    changes |= {"init_from": {"choices": ["none", TWIN], "when": {"newcomers": 15}}}
+    space = load(SPACE, PLAIN | changes | {"learning_rate": 0.05})
+    run(copy, space)
+    old = table(copy, "matches", "next").query("purpose == 'origin'")
+    assert old.rules.str.contains("roster_size=15 newcomers=0").all()
+
+    (origin,) = table(copy, "origins", "next").itertuples()
+    runs = list(space)
+    source, job = space.job(runs[origin.source_trial]), space.job(runs[origin.trial])
+    rules = dict(job.evaluation.rules, roster_size=15, newcomers=0)
+    loaded = load_network(DRAFT, source.parameters, weights(copy, origin.source_trial, 2, "next"))
+    found = []
+    for weighed in (loaded, load_network(DRAFT, job.parameters, weights(copy, 2, 0, "next"))):
+        test = Examination(DRAFT, replace(job.evaluation, rules=rules), job.seed)
+        rng = np.random.default_rng([job.seed, 2])
+        sides = test.results(weighed(test.game, job.evaluation, rng, no_pulse), rng, no_pulse)
+        found.append([(side.wins, side.draws) for side in sides["random"]])
+    assert found[0] == list(zip(old.wins, old.draws, strict=True)) != found[1]
+
+
+def test_the_cost_of_regaining_is_read_from_the_followers_own_training(home):
+    """The old game is given a score of a half, which followers pass between checkpoints 1 and 2."""
+    database = Database(home / "studies.db")
+    study = gather(database, database.study(None))
+    wins = study.checkpoints.checkpoint.map({0: 0, 1: 250, 2: 750})
+    hours = study.checkpoints.checkpoint.map({0: 0.0, 1: 1.0, 2: 4.0})
+    counts = {"wins": wins, "draws": 0, "losses": 1000 - wins, "games": 1000}
+    study = replace(
+        study,
+        checkpoints=study.checkpoints.assign(
+            **counts, win_rate=wins / 1000, score=wins / 1000, train_node_hours=hours
+        ),
+        matches=study.matches.assign(wins=250, draws=0, losses=250),
+        ledger=study.ledger.assign(energy_mwh=3 * study.ledger.node_hours),
+    )
+    found = Findings(study, Goals()).regaining.table
+    assert found.node_hours.tolist() == pytest.approx([2] * 4, rel=1e-9)
+    assert found.energy_mwh.tolist() == pytest.approx([6] * 4, rel=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -222,3 +282,18 @@ def test_followers_wait_with_their_workers_in_any_game_and_fail_with_their_twin(
     assert "is not complete, but failed" in trials.failure[1e30, "twin@1"]
     source, follower = trials.trial[0.003, "none"], trials.trial[0.003, "twin@1"]
     assert weights(tmp_path, follower, 0, "tiny") == weights(tmp_path, source, 1, "tiny")
+
+
+def test_a_chain_within_a_study_waits_link_by_link(tmp_path, load):
+    chain = {"board": "simple", "depth": 1, "init_from": ["none", "trial:0@2", "trial:1"]}
+    for options in ({"workers": 2}, {"smoke": True}):
+        assert run(tmp_path, load(TINY_SPACE, chain), **options)["complete"] == 3
+    assert table(tmp_path, "origins", "tiny").source_trial.tolist() == [0, 1]
+
+
+def test_dense_heads_cannot_move_to_another_grid(load):
+    text = "game: voronoi\nbudget: 1s\nparameters: {discretisation: [4, 6]}"
+    start = {"init_from": ["none", "twin:discretisation=4"]}
+    assert load(text, start | {"heads": "convolutional"}).runs == 4
+    with pytest.raises(InputError, match="a board of another size"):
+        load(text, start | {"heads": "dense"})

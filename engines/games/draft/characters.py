@@ -2,13 +2,12 @@
 
 import functools
 import hashlib
-import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from engines.settings import Setting, Values
 from engines.tables import NAME, Layout, Table
+from engines.words import identifier
 
 DECK = 15
 STANDARD = "standard"
@@ -77,12 +76,7 @@ def characters_of(roster: str) -> Sequence[Values]:
     return [defaults | row for row in YAML(typ="safe").load(ROSTER.shipped)[ROSTER.key]]
 
 
-def spelling(name: str) -> str:
-    """As one word, in which letter case, spaces and hyphens make no difference."""
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().lower())
-
-
 @functools.lru_cache(maxsize=2 * ROSTER.most)
 def key_of(name: str) -> int:
     """56 bits that stand for a character in any roster, wherever it is listed."""
-    return int.from_bytes(hashlib.sha256(spelling(name).encode()).digest()[:7])
+    return int.from_bytes(hashlib.sha256(identifier(name).encode()).digest()[:7])

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from engines.arrays import State
-from engines.games.draft.characters import DECK, key_of, spelling
+from engines.games.draft.characters import DECK, key_of
 from engines.games.draft.settings import LANE_LENGTH, PLIES
 from engines.games.draft.state import (
     CELLS,
@@ -23,6 +23,7 @@ from engines.games.draft.state import (
 from engines.games.game import Game
 from engines.games.notation import NotationError, quoted
 from engines.settings import Values
+from engines.words import identifier
 
 _LANES = "abc"
 _MOVE = re.compile(r"(.+?)\s*@\s*([a-c])([1-6])", re.IGNORECASE)
@@ -65,7 +66,7 @@ class DraftNotation:
     def format_move(self, state: State, move: int) -> str:
         slot, cell = divmod(int(move), CELLS)
         name = self._by_key[key(state, character(state[COUNT] & 1, slot))]["name"]
-        return f"{spelling(str(name))}@{_LANES[cell // LANE_LENGTH]}{cell % LANE_LENGTH + 1}"
+        return f"{identifier(str(name))}@{_LANES[cell // LANE_LENGTH]}{cell % LANE_LENGTH + 1}"
 
     def _deck(self, names: list[str]) -> list[Values]:
         deck: dict[int, Values] = {}

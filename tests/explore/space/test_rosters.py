@@ -126,3 +126,11 @@ def test_rules_that_cannot_deal_a_deck_are_refused(load, overrides, cause):
 def test_a_match_refuses_them_too():
     with pytest.raises(InputError, match="newcomers: a deck takes 6"):
         explore.match("draft", "random", "random", rules={"roster_size": 40, "newcomers": 6})
+
+
+def test_rosters_that_are_an_axis_need_one_to_be_tested_on(load, tmp_path):
+    save(tmp_path, CLEAN)
+    axis = {"roster": ["mine.yaml", "standard"]}
+    with pytest.raises(InputError, match=r"roster: it is an axis, .* evaluate\.rules\.roster"):
+        load(SPACE, axis)
+    assert load(SPACE, axis | {"evaluate.rules.roster": "standard"}).runs == 2

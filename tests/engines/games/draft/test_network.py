@@ -6,17 +6,18 @@ import torch
 
 from engines.arena import scattered
 from engines.games.draft import DRAFT
-from engines.games.draft.characters import characters_of, spelling
+from engines.games.draft.characters import characters_of
 from engines.games.draft.settings import FEATURES, SIDE_PLANES
 from engines.nets.device import CPU, Device
 from engines.nets.model import untrained_model
 from engines.nets.settings import NetworkSettings
 from engines.stopwatch import no_pulse
+from engines.words import identifier
 from tests.engines.games.draft.oracles import roster
 from tests.helpers import encode
 
 CHARACTERS = characters_of("standard")
-NAMES = [spelling(each["name"]) for each in CHARACTERS]
+NAMES = [identifier(each["name"]) for each in CHARACTERS]
 SETTINGS = NetworkSettings(depth=2, filters=12, head_width=16)
 both_heads = pytest.mark.parametrize("head", ["relevance", "flat"])
 

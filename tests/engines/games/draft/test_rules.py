@@ -9,17 +9,18 @@ from scipy.stats import chisquare
 from engines.arena import play_match
 from engines.events import Tally
 from engines.games.draft import DRAFT
-from engines.games.draft.characters import AREAS, CLASSES, TARGETS, characters_of, spelling
+from engines.games.draft.characters import AREAS, CLASSES, TARGETS, characters_of
 from engines.games.draft.habits import early_classes
 from engines.games.notation import NotationError
 from engines.games.perft import perft
 from engines.search.playouts import play_out
 from engines.stopwatch import no_pulse
+from engines.words import identifier
 from measure.intervals import wilson
 
 GAME = DRAFT.game({})
 CHARACTERS = characters_of("standard")
-NAMES = [spelling(each["name"]) for each in CHARACTERS]
+NAMES = [identifier(each["name"]) for each in CHARACTERS]
 DECKS = f"{' '.join(NAMES[:15])} / {' '.join(NAMES[15:30])}"
 
 
