@@ -67,7 +67,7 @@ def _rate(wins: int, games: int) -> str:
 def depth(pool: Executor) -> str:
     pairs = [("random", "random", 40_000), (_ANCHOR, "random", 2000)]
     pairs += [(_UCT, "uct:simulations=100", 2000), (_UCT, _ANCHOR, 2000)]
-    rows = [("player", "opponent", "games", "wins", "as First", "as Second")]
+    rows: list[Sequence[str]] = [("player", "opponent", "games", "wins", "as First", "as Second")]
     played = pool.map(play, [Match(*pair) for pair in pairs], itertools.count())
     for (player, opponent, games), (first, second) in zip(pairs, played, strict=True):
         both = _rate(first.wins + second.wins, games)
@@ -126,7 +126,7 @@ class Study:
 
     def unseen(self, pool: Executor) -> str:
         columns = [("random", "@0", 0), *itertools.product(["random", _ANCHOR], [""], [0, 5, 15])]
-        rows = [("wins against", "unseen in a deck", *HEADS)]
+        rows: list[Sequence[str]] = [("wins against", "unseen in a deck", *HEADS)]
         for opponent, checkpoint, newcomers in columns:
             options = self._options(newcomers=newcomers)
             cells = []

@@ -36,7 +36,7 @@ class _Engine(NamedTuple):
 
 def _engine(head: str, size: int) -> _Engine:
     copies = zip(range(size), itertools.cycle(characters_of(STANDARD)))
-    roster = Table.of("copies", [character | {"name": str(n)} for n, character in copies])
+    roster = Table.of("copies", [{**character, "name": str(n)} for n, character in copies])
     space, rng = explore.load_space(SPACES / "draft-heads.yaml"), np.random.default_rng(0)
     values = {**space.grid.fixed, "head": head, "roster": roster, "roster_size": 0}
     values["replay_history"] = 1

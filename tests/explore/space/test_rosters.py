@@ -130,7 +130,7 @@ def test_a_match_refuses_them_too():
 
 def test_rosters_that_are_an_axis_need_one_to_be_tested_on(load, tmp_path):
     save(tmp_path, CLEAN)
-    axis = {"roster": ["mine.yaml", "standard"]}
+    space = SPACE.replace("mine.yaml", "[mine.yaml, standard]")
     with pytest.raises(InputError, match=r"roster: it is an axis, .* evaluate\.rules\.roster"):
-        load(SPACE, axis)
-    assert load(SPACE, axis | {"evaluate.rules.roster": "standard"}).runs == 2
+        load(space)
+    assert load(space, {"evaluate.rules.roster": "standard"}).runs == 2
