@@ -25,13 +25,14 @@ class Cost(NamedTuple):
     high: float
 
 
-def over_seeds(values: Vector, variances: Vector) -> Means:
+def over_seeds(values: Vector, variances: Vector, *, pooled: bool = True) -> Means:
     """Both are [seeds, points], and `variances` are those that the luck of the games explains.
 
-    What is left of the seeds' scatter is pooled over the points, and gets Student's quantile.
+    What is left of the seeds' scatter gets Student's quantile. Pool it if the points scatter alike.
     """
     seeds, known = len(values), variances.mean(0)
-    excess = max(0.0, (values.var(0, ddof=1) - known).mean()) if seeds > 1 else 0.0
+    excess = values.var(0, ddof=1) - known if seeds > 1 else np.zeros_like(known)
+    excess = np.maximum(0, excess.mean() if pooled else excess)
     radii = np.sqrt((Z**2 * known + student(seeds - 1) ** 2 * excess) / seeds)
     return Means(values.mean(0), radii)
 

@@ -41,7 +41,8 @@ def habits(pools: Pools) -> pd.DataFrame:
             for name in ("mean", "times", "chance", "train_seconds")
         )
         eased = (shares * times + 2) / (times + 4)
-        means, radii = over_seeds(shares, eased * (1 - eased) / times)
+        # Untrained networks differ far more than trained ones.
+        means, radii = over_seeds(shares, eased * (1 - eased) / times, pooled=False)
         ends = np.clip([means, means - radii, means + radii], 0, 1)
         points = zip(grid["mean"].columns, seconds.mean(0), *ends, chance.mean(0), strict=True)
         found += [(habit, group, at, time, len(grid), *rest) for at, time, *rest in points]

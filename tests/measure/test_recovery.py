@@ -44,3 +44,9 @@ def test_the_interval_holds_the_true_cost(spread):
     found = [cost_to_reach(COSTS, measured(truth), measured(np.array([0.5]))) for _ in range(500)]
     assert 0.93 < np.mean([low <= 4 <= high for _, low, high in found]) < 0.995
     assert np.median([cost for cost, *_ in found]) == pytest.approx(4, rel=0.1)
+
+
+def test_unpooled_each_point_has_students_interval_for_its_own_scatter():
+    values = np.random.default_rng(0).normal(0.5, [0.3, 0.01], (8, 2))
+    means, radii = over_seeds(values, np.zeros_like(values), pooled=False)
+    assert means + radii == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval().high)
