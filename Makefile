@@ -23,7 +23,7 @@ bench: $(INSTALLED)  ## on an idle machine; ONLY="playouts gumbel" picks some
 slides: $(INSTALLED)  ## replays the published Voronoi results; GAMES=400 plays more
 	$(BIN)/python -m benchmarks.slides $(GAMES)
 
-heads: $(INSTALLED)  ## trains and compares the draft's two policy heads, in about 40 minutes
+heads: $(INSTALLED)  ## trains and compares the draft's two policy heads, in about an hour
 	$(BIN)/python -m benchmarks.heads
 
 install: $(INSTALLED)
