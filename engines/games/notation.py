@@ -1,7 +1,8 @@
 """What the games' parsers have in common."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 _FEN_TAG = re.compile(r'\[\s*FEN\s*"([^"]*)"\s*\]|"([^"]*)"', re.IGNORECASE)
 _MOST_QUOTED = 40  # characters
@@ -9,6 +10,15 @@ _MOST_QUOTED = 40  # characters
 
 class NotationError(ValueError):
     """Text that names no legal move or reachable position."""
+
+
+@contextmanager
+def at_move(number: int) -> Iterator[None]:
+    """Has an error say which move of a game is at fault."""
+    try:
+        yield
+    except NotationError as error:
+        raise NotationError(f"move {number}: {error}") from None
 
 
 def not_legal(text: str, legal: Collection[str]) -> NotationError:

@@ -24,7 +24,14 @@ from engines.games.checkers.state import (
     target_of,
 )
 from engines.games.game import Game
-from engines.games.notation import NotationError, fen_and_moves, not_legal, quoted, whole_number
+from engines.games.notation import (
+    NotationError,
+    at_move,
+    fen_and_moves,
+    not_legal,
+    quoted,
+    whole_number,
+)
 
 _SIDES = {"B": BLACK, "W": WHITE}
 _NAMES = ("Black", "White")
@@ -38,10 +45,8 @@ class PdnNotation:
         state = _read_fen(fen)
         for number, written in enumerate(moves, 1):
             legal = whole_moves(game, state)
-            try:
+            with at_move(number):
                 state = legal[_meant(written, list(legal))]
-            except NotationError as error:
-                raise NotationError(f"move {number}: {error}") from None
         return state
 
     def parse_move(self, game: Game, state: State, text: str) -> int:

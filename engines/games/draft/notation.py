@@ -21,7 +21,7 @@ from engines.games.draft.state import (
     key,
 )
 from engines.games.game import Game
-from engines.games.notation import NotationError, quoted
+from engines.games.notation import NotationError, at_move, quoted
 from engines.settings import Values
 from engines.words import identifier
 
@@ -40,10 +40,8 @@ class DraftNotation:
         states = np.zeros((1, STATE_SIZE), np.int32)
         states[0, DECKS:] = figures_of([*self._deck(parts[0]), *self._deck(parts[1])]).ravel()
         for number, word in enumerate(parts[2] if parts[2:] else [], 1):
-            try:
+            with at_move(number):
                 states = game.play(states, np.array([self.parse_move(game, states[0], word)]))
-            except NotationError as error:
-                raise NotationError(f"move {number}: {error}") from None
         state: State = states[0]
         return state
 

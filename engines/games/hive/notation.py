@@ -18,7 +18,7 @@ from engines.games.game import Game
 from engines.games.hive.grid import ORIGIN, opposite, step
 from engines.games.hive.settings import PIECES
 from engines.games.hive.state import IN_HAND, NAMES, PASS, PLY, cell_of, level_of, pack, piece_of
-from engines.games.notation import NotationError
+from engines.games.notation import NotationError, at_move
 
 _PIECE_NAMES = [colour + name for colour in "wb" for name in NAMES]
 _PIECE_NUMBERS = {name.lower(): piece for piece, name in enumerate(_PIECE_NAMES)}
@@ -39,10 +39,8 @@ class UniversalHiveNotation:
         header, moves = fields[:2], fields[2:]
         states = list(game.start(1, np.random.default_rng(0)))
         for number, written in enumerate(moves, 1):
-            try:
+            with at_move(number):
                 states.append(self.after(game, states[-1], written))
-            except NotationError as error:
-                raise NotationError(f"move {number}: {error}") from None
         said, found = ";".join(header), self.header(game, states[-1])
         accepted = found.lower(), found.lower().replace("notstarted", "inprogress")
         if header and said.lower() not in accepted:

@@ -23,7 +23,14 @@ from engines.games.minichess.state import (
     source_of,
     target_of,
 )
-from engines.games.notation import NotationError, fen_and_moves, not_legal, quoted, whole_number
+from engines.games.notation import (
+    NotationError,
+    at_move,
+    fen_and_moves,
+    not_legal,
+    quoted,
+    whole_number,
+)
 
 _KINDS = dict(zip("pnbrqk", range(PAWN, BOARDS), strict=True))
 _LETTERS = {kind: letter for letter, kind in _KINDS.items()}
@@ -43,10 +50,8 @@ class FenNotation:
         if self.has_check:
             _check_checks(state)
         for number, written in enumerate(moves, 1):
-            try:
+            with at_move(number):
                 move = self.parse_move(game, state, written)
-            except NotationError as error:
-                raise NotationError(f"move {number}: {error}") from None
             state = game.play(state[None], np.array([move]))[0]
         return state
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from engines.arrays import State
 from engines.games.game import Game
-from engines.games.notation import NotationError, quoted
+from engines.games.notation import NotationError, at_move, quoted
 from engines.games.voronoi.state import COUNT, SCALE, pack, point_of, side_of, unpack
 
 _NUMBER = r"[-+]?(?:[0-9]{1,30}(?:\.[0-9]{0,60})?|\.[0-9]{1,60})(?:[eE][-+]?[0-9]{1,3})?"
@@ -22,10 +22,8 @@ class VoronoiNotation:
         if not words:
             raise NotationError(f"{quoted(text)} holds no point; write 'start', or like 0.25,0.6")
         for number, word in enumerate([] if text.strip().lower() == "start" else words, 1):
-            try:
+            with at_move(number):
                 states = game.play(states, np.array([self.parse_move(game, states[0], word)]))
-            except NotationError as error:
-                raise NotationError(f"move {number}: {error}") from None
         state: State = states[0]
         return state
 
