@@ -41,7 +41,7 @@ def habits(pools: Pools) -> pd.DataFrame:
             for name in ("mean", "times", "chance", "train_seconds")
         )
         eased = (shares * times + 2) / (times + 4)
-        # Untrained networks differ far more than trained ones.
+        # How much the seeds differ changes greatly as they train.
         means, radii = over_seeds(shares, eased * (1 - eased) / times, pooled=False)
         ends = np.clip([means, means - radii, means + radii], 0, 1)
         points = zip(grid["mean"].columns, seconds.mean(0), *ends, chance.mean(0), strict=True)
