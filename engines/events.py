@@ -25,6 +25,27 @@ class Origin(NamedTuple):
     rules: Values  # those under which it had its old strength
 
 
+class Bookmark(NamedTuple):
+    """How far a trial has come."""
+
+    checkpoint: int = 0  # the next
+    iterations: int = 0
+    train_seconds: float = 0.0
+
+
+@dataclass
+class Snapshot:
+    """All that a trial needs to go on from the end of an iteration."""
+
+    bookmark: Bookmark
+    state: bytes  # the trial that goes on from it empties this, to free the memory
+    digest: str  # of the state as it was made
+
+
+class UnusableSnapshot(Exception):
+    """The trial can still be run from its start."""
+
+
 @dataclass(frozen=True)
 class Job:
     game: str
@@ -36,6 +57,8 @@ class Job:
     opening_seed: int  # the study's, so that all its trials are tested on the same openings
     probing: Probing | None = None  # if set, the trial is not run but timed
     origin: Origin | None = None
+    snapshot: Snapshot | None = None  # to go on from
+    snapshot_seconds: float | None = None  # of training between snapshots; None lets it choose
 
     @property
     def phase(self) -> "Phase":
@@ -50,6 +73,8 @@ class Phase(StrEnum):
     TRAIN = "train"
     GATE = "gate"
     EVALUATE = "evaluate"
+    SNAPSHOT = "snapshot"
+    STALLED = "stalled"  # the process was suspended, or had hung
     THINK = "think"  # a search player's own moves in its evaluation
     PROBE = "probe"  # timing a moment of each of the above
     CONFIRMATION = "confirmation"  # a leader's fresh games
@@ -181,9 +206,10 @@ class Ended:
     """The last event of a job, or of a worker's start-up."""
 
     failure: str | None = None
+    blames_snapshot: bool = False
 
 
 Work: TypeAlias = Job | Bout
-Finding: TypeAlias = Iteration | Lap | Checkpoint | Played
+Finding: TypeAlias = Iteration | Lap | Checkpoint | Snapshot | Played
 Event: TypeAlias = Span | Finding | Ended
 Emit: TypeAlias = Callable[[Event], None]

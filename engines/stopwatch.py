@@ -11,6 +11,7 @@ from engines.events import BUDGETED, Emit, Phase, Span
 Pulse: TypeAlias = Callable[[int], None]
 
 REPORT_SECONDS = 0.5  # what a killed process can lose, if its pieces of work are shorter
+_STALL_SECONDS, _STALL_CPU_SHARE = 5, 0.1  # so long a span with so little CPU time was downtime
 
 
 def no_pulse(work: int) -> None:
@@ -21,6 +22,7 @@ class Stopwatch:
     def __init__(self, emit: Emit, phase: Phase) -> None:
         self.phase = phase
         self.checkpoint = 0
+        self.earlier_seconds = 0.0  # of the budget, which other processes used
         self.synchronise: Callable[[], None] = lambda: None  # waits for work that a GPU has queued
         self._emit = emit
         self._seconds: dict[Phase, float] = defaultdict(float)
@@ -39,9 +41,11 @@ class Stopwatch:
         """Ends the current span and starts the next."""
         self.synchronise()
         now, cpu = time.monotonic(), time.process_time()
-        span = Span(
-            self.phase, self.checkpoint, self._start, now, cpu - self._start_cpu, self._work
-        )
+        seconds, cpu_seconds = now - self._start, cpu - self._start_cpu
+        if seconds > _STALL_SECONDS and cpu_seconds < _STALL_CPU_SHARE * seconds:
+            self._emit(Span(Phase.STALLED, self.checkpoint, self._start, now - cpu_seconds, 0, 0))
+            self._start = now - cpu_seconds
+        span = Span(self.phase, self.checkpoint, self._start, now, cpu_seconds, self._work)
         self._seconds[self.phase] += now - self._start
         self._start, self._start_cpu, self._work = now, cpu, 0
         self._emit(span)
@@ -49,4 +53,4 @@ class Stopwatch:
     def train_seconds(self) -> float:
         """The time so far that counts against the budget."""
         running = time.monotonic() - self._start if self.phase in BUDGETED else 0.0
-        return running + sum(self._seconds[phase] for phase in BUDGETED)
+        return self.earlier_seconds + running + sum(self._seconds[phase] for phase in BUDGETED)

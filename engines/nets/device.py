@@ -27,6 +27,13 @@ class Device:
         if self.place.type == "cuda":
             torch.cuda.synchronize(self.place)
 
+    @property
+    def generator(self) -> torch.Generator:
+        """The one that dropout draws from."""
+        if self.place.type == "cuda":
+            return torch.cuda.default_generators[torch.cuda.current_device()]
+        return torch.default_generator
+
 
 CPU = Device(torch.device("cpu"), is_mixed=False, games_at_once=GAMES_AT_ONCE["cpu"])
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from engines.arena import openings, play_match
+from engines.arrays import Array
 from engines.buffers import Buffers
 from engines.events import Iteration, Phase, Tally
 from engines.games.spec import GameSpec
@@ -20,6 +21,7 @@ from engines.search.settings import SearchSettings
 from engines.settings import Values, pick
 from engines.stopwatch import Pulse
 from engines.training.loss import loss
+from engines.training.packing import State
 from engines.training.replay import Batch, ReplayBuffer, Samples
 from engines.training.self_play import SelfPlay
 from engines.training.settings import GateSettings, LearningSettings, SelfPlaySettings
@@ -102,6 +104,40 @@ class Learner:
         self._replay.add(samples, self._episodes)
         self._train(passes, Counter())
 
+    def state(self) -> State:
+        """All that the next iteration depends on. It is good only between iterations."""
+        model = self._model
+        return {
+            "iterations": self.iterations,
+            "train_steps": model.train_steps,
+            "weights": model.network.state_dict(),
+            "optimiser": self._optimiser.state_dict()["state"],
+            "replay": self._replay.state(),
+            "self_play": self._self_play.state(),
+            "rng": self._rng.bit_generator.state,
+            "device": model.device.place.type,
+            "device_rng": model.device.generator.get_state(),
+        }
+
+    def restore(self, state: State) -> None:
+        model = self._model
+        if state["device"] != model.device.place.type:
+            raise ValueError(f"it was made for the device {state['device']}")
+        self.iterations, model.train_steps = state["iterations"], state["train_steps"]
+        model.network.load_state_dict({k: torch.tensor(v) for k, v in state["weights"].items()})
+        parameters = list(model.network.parameters())
+        moments = {
+            int(number): {
+                name: _laid_out(each, parameters[int(number)]) for name, each in own.items()
+            }
+            for number, own in state["optimiser"].items()
+        }
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
+        self._replay.restore(state["replay"])
+        self._self_play.restore(state["self_play"])
+        self._rng.bit_generator.state = state["rng"]
+        model.device.generator.set_state(torch.tensor(state["device_rng"]))
+
     def _improve(self) -> Counter[str]:
         """Returns the sums behind the diagnostics.
 
@@ -181,3 +217,9 @@ class Learner:
             train_work=totals["trained"],
             gate_work=totals["gated"],
         )
+
+
+def _laid_out(moment: Array, parameter: torch.Tensor) -> torch.Tensor:
+    """Fused Adam takes it on trust that a moment lies in memory as its parameter does."""
+    tensor = torch.tensor(moment)
+    return torch.empty_like(parameter).copy_(tensor) if moment.ndim else tensor

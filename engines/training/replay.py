@@ -10,6 +10,7 @@ import numpy as np
 from engines import ragged
 from engines.arrays import Array, Floats, Indices, States
 from engines.games.game import Game, Positions
+from engines.training.packing import State
 
 # A queue's room, as a multiple of its rows. With less than the least, it would move them too often.
 _LEAST_SLACK, _NEW_SLACK = 1.2, 1.5
@@ -82,6 +83,20 @@ class ReplayBuffer:
         self._policies.push(samples.policies)
         self._values.push(samples.values)
         self._offsets.push(self._offsets.rows[-1] + np.cumsum(samples.move_counts))
+
+    def state(self) -> State:
+        rows = [queue.rows for queue in self._queues]
+        return {"rows": rows, "lots": list(self._lots), "spare_games": self._spare_games}
+
+    def restore(self, state: State) -> None:
+        for queue, rows in zip(self._queues, state["rows"], strict=True):
+            queue.pop(len(queue.rows))
+            queue.push(rows)
+        self._lots, self._spare_games = deque(map(tuple, state["lots"])), state["spare_games"]
+
+    @property
+    def _queues(self) -> tuple[_Queue, ...]:
+        return self._states, self._policies, self._values, self._offsets
 
     def batches(self, size: int, passes: float, rng: np.random.Generator) -> Iterator[Batch]:
         """Every sample once a pass, in shuffled batches of nearly equal size, at most `size`."""

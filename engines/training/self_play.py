@@ -12,6 +12,7 @@ from engines.games.game import Game
 from engines.search.guided import guided_search
 from engines.search.search import Evaluator, Search
 from engines.search.settings import SearchSettings
+from engines.training.packing import State
 from engines.training.replay import Samples
 from engines.training.settings import SelfPlaySettings
 
@@ -99,6 +100,16 @@ class SelfPlay:
         serials, counts = self._started + np.arange(len(states)), np.diff(positions.offsets)
         self._waiting = _Games(serials, states, values, counts, priors)
         self._started += len(states)
+
+    def state(self) -> State:
+        """Between calls of `play`, when no game waits to be handed over."""
+        tables = {"games": self._games, "waiting": self._waiting, "turns": self._turns}
+        return tables | {"started": self._started, "plies": self.plies}
+
+    def restore(self, state: State) -> None:
+        self._games, self._waiting = _Games(*state["games"]), _Games(*state["waiting"])
+        self._turns = [_Turns(*turns) for turns in state["turns"]]
+        self._started, self.plies = state["started"], state["plies"]
 
     def _play_whole_games(self, evaluate: Evaluator) -> None:
         episodes = self._settings.episodes

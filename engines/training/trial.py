@@ -21,6 +21,7 @@ from engines.search.guided import guided_search
 from engines.settings import Values, pick
 from engines.stopwatch import Pulse, Stopwatch
 from engines.training.learner import Learner
+from engines.training.snapshots import Snapshots
 from engines.training.watching import Watched
 
 
@@ -56,6 +57,7 @@ class _Trial:
     def __init__(self, job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
         self._job, self._stopwatch, self._emit = job, stopwatch, emit
         spec, evaluation = GAMES[job.game], job.evaluation
+        stopwatch.checkpoint = job.snapshot.bookmark.checkpoint if job.snapshot else 0
         self._learner = Learner(
             spec, job.parameters, seed=job.seed, enter=stopwatch.enter, pulse=self._pulse
         )
@@ -64,16 +66,19 @@ class _Trial:
         stopwatch.synchronise = self._learner.model.device.synchronise
         self._test = Examination(spec, evaluation, job.opening_seed)
         self._marks = evaluation.marks()
-        self._tested_steps = 0
+        self._snapshots = Snapshots(self._learner, stopwatch, emit, job.snapshot_seconds)
+        self._tested_steps = self._snapshots.restore(job.snapshot) if job.snapshot else 0
 
     def run(self) -> None:
-        self._checkpoint(0)
-        self._stopwatch.enter(Phase.SELF_PLAY)
-        self._stopwatch.checkpoint = 1
+        if not self._job.snapshot:
+            self._checkpoint(0)
+            self._stopwatch.enter(Phase.SELF_PLAY)
+            self._stopwatch.checkpoint = 1
         with contextlib.suppress(_BudgetSpent):
             while True:
                 self._emit(self._learner.iterate())
                 self._pulse(0)
+                self._snapshots.consider(self._tested_steps)
         self._checkpoint(len(self._marks))
 
     def _pulse(self, work: int) -> None:

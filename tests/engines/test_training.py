@@ -1,4 +1,6 @@
+import hashlib
 import itertools
+import pickle
 import types
 from dataclasses import replace
 
@@ -8,14 +10,26 @@ import torch
 
 from engines import stopwatch as stopwatch_module
 from engines.agents import AGENTS
-from engines.events import BUDGETED, Checkpoint, Iteration, Job, Phase, Span
+from engines.events import (
+    BUDGETED,
+    Checkpoint,
+    Iteration,
+    Job,
+    Phase,
+    Snapshot,
+    Span,
+    UnusableSnapshot,
+)
+from engines.games import GAMES
 from engines.games.hive import HIVE
 from engines.games.hive.settings import HiveRules
 from engines.nets.device import Device
 from engines.protocol import Budget, Evaluation
+from engines.settings import pick
 from engines.stopwatch import Stopwatch
+from engines.training import snapshots
 from explore import load_space
-from tests.helpers import ROOT
+from tests.helpers import ROOT, Trap
 
 RULES = {"max_plies": 16, "at_limit": "queen_pressure"}
 SMALL = RULES | {"depth": 1, "filters": 4, "window": 6, "episodes": 6, "simulations": 6}
@@ -87,6 +101,7 @@ def run(parameters=None, **changes):
     AGENTS["alphazero"].run(job, stopwatch, events.append)
     stopwatch.report()
     kinds = {"spans": Span, "iterations": Iteration, "checkpoints": Checkpoint}
+    kinds |= {"snapshots": Snapshot}
     found = {name: [e for e in events if isinstance(e, kind)] for name, kind in kinds.items()}
     return types.SimpleNamespace(**found, weights=found["checkpoints"][-1].weights)
 
@@ -245,3 +260,97 @@ def test_a_phase_ends_only_once_queued_work_is_done(monkeypatch):
     monkeypatch.setattr(Device, "synchronise", lambda _: now.append(now.pop() + 1))
     spans = [span for span in run().spans if span.phase == Phase.TRAIN]
     assert [span.end - span.start for span in spans] == [1, 1]
+
+
+EACH_ITERATION = {"snapshot_seconds": 1e-9}
+SHORT = {"depth": 2, "filters": 4, "episodes": 4, "simulations": 3, "replay_history": 2}
+
+
+@pytest.mark.parametrize(
+    ("game", "parameters"),
+    [
+        ("hive", RULES | {"dropout": 0.2, "heads": "dense", "window": 6, "head_width": 8}),
+        ("hive", RULES | {"gate_threshold": 0.55, "gate_games": 4, "window": 6}),
+        ("hive", RULES | MODERN | {"dropout": 0.2}),
+        ("minichess", {"train_every": 3, "max_plies": 20}),
+        ("checkers", {"max_plies": 12}),
+        ("voronoi", {"discretisation": 4, "game_length": 4}),
+        ("draft", {"head": "flat", "train_every": 2}),
+    ],
+)
+def test_a_trial_goes_on_from_any_snapshot_as_if_it_had_never_stopped(game, parameters):
+    def trial(**changes):
+        events = []
+        rules = vars(pick(GAMES[game].rule_settings, parameters))
+        test = replace(JOB.evaluation, checkpoints=3, rules=rules)
+        job = Job(
+            game, "alphazero", SHORT | parameters, 1, Budget(iterations=6), test, 0, **changes
+        )
+        AGENTS["alphazero"].run(job, Stopwatch(events.append, Phase.SETUP), events.append)
+        return [event for event in events if not isinstance(event, Span)]
+
+    def findings(events):
+        return [
+            (e.checkpoint, e.weights, counts(e)) if isinstance(e, Checkpoint) else e
+            for e in events
+            if not isinstance(e, Snapshot)
+        ]
+
+    saving = trial(**EACH_ITERATION)
+    assert findings(saving) == findings(trial())
+    places = [place for place, event in enumerate(saving) if isinstance(event, Snapshot)]
+    assert [saving[place].bookmark.iterations for place in places] == [1, 2, 3, 4, 5]
+    for place in places:
+        assert findings(trial(snapshot=saving[place])) == findings(saving[place:])
+
+
+def test_a_time_budget_goes_on_from_the_snapshots_share_of_it(ticking):
+    terms = {"budget": Budget(seconds=4), "evaluation": replace(JOB.evaluation, checkpoints=3)}
+    (snapshot,) = run(**terms, snapshot_seconds=2.2).snapshots
+    rest = run(**terms, snapshot=snapshot)
+    charged = sum(span.end - span.start for span in rest.spans if span.phase in BUDGETED)
+    assert charged + snapshot.bookmark.train_seconds == pytest.approx(4, abs=0.01)
+    assert [checkpoint.checkpoint for checkpoint in rest.checkpoints] == [3]
+    assert {span.checkpoint for span in rest.spans} == {3}
+
+
+def test_snapshots_come_less_often_as_a_trial_goes_on_and_if_they_are_large(ticking, monkeypatch):
+    def gaps():
+        taken = run({"episodes": 1}, budget=Budget(seconds=120)).snapshots
+        times = [0, *(snapshot.bookmark.train_seconds for snapshot in taken)]
+        return [b - a for a, b in itertools.pairwise(times)], len(taken[0].state)
+
+    usual, size = gaps()
+    assert 5 <= usual[0] < 6 and 10 < usual[-1] < 13
+    monkeypatch.setattr(snapshots, "_BYTES_A_SECOND", size / 40)
+    assert min(gaps()[0]) > 20
+
+
+def test_a_snapshot_that_is_damaged_or_anothers_or_a_pickle_is_refused(tmp_path):
+    good, other = (run(p, **EACH_ITERATION).snapshots[0] for p in ({}, {"filters": 5}))
+    flipped = good.state[:-9] + bytes([good.state[-9] ^ 1]) + good.state[-8:]
+    bait = pickle.dumps(Trap(tmp_path / "sprung"))
+    forged = replace(good, state=bait, digest=hashlib.sha256(bait).hexdigest())
+    for bad in (replace(good, state=flipped), replace(good, state=b""), other, forged):
+        with pytest.raises(UnusableSnapshot):
+            run(snapshot=bad)
+    with pytest.raises(ValueError, match="damaged"):
+        AGENTS["alphazero"].load(HIVE, SMALL, bait)
+    assert not (tmp_path / "sprung").exists()
+    pickle.loads(bait)
+    assert (tmp_path / "sprung").exists()
+
+
+@pytest.mark.parametrize(("cpu_seconds", "budgeted"), [(0.25, 0.25), (3000, 3600)])
+def test_an_hour_of_suspension_uses_no_budget_but_a_slow_step_does(
+    monkeypatch, cpu_seconds, budgeted
+):
+    clock = types.SimpleNamespace(monotonic=lambda: 0, process_time=lambda: 0)
+    monkeypatch.setattr(stopwatch_module, "time", clock)
+    spans = []
+    stopwatch = Stopwatch(spans.append, Phase.TRAIN)
+    clock.monotonic, clock.process_time = lambda: 3600, lambda: cpu_seconds
+    stopwatch.pulse(7)
+    assert stopwatch.train_seconds() == budgeted
+    assert sum(span.end - span.start for span in spans) == 3600
+    assert (spans[-1].phase, spans[-1].work) == (Phase.TRAIN, 7)
