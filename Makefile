@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test lint bench slides heads install docs
+.PHONY: run test lint faults bench slides heads install docs
 
 run: $(INSTALLED)  ## three minutes of the Hive sweep; run it again to go on
 	$(BIN)/python -m explore run spaces/hive.yaml --max-time 3m
@@ -15,6 +15,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+faults: $(INSTALLED)  ## kills workers and drivers at 50 random moments
+	KILLS=50 OMP_NUM_THREADS=1 $(BIN)/python -m pytest --capture=no tests/explore/sweep/test_faults.py
 
 bench: $(INSTALLED)  ## on an idle machine; ONLY="playouts gumbel" picks some
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'

@@ -36,6 +36,8 @@ def make_study(folder: Path, trials: int) -> None:
     for trial, run in enumerate(itertools.islice(space, trials)):
         key = {"trial": trial, "attempt": 1}
         add(schema.trials, **key, **run._asdict(), optuna_number=trial, seed=0, state="complete")
+        afresh = {"from_checkpoint": 0, "from_iterations": 0, "from_train_seconds": 0}
+        add(schema.attempts, **key, **afresh, state="complete")
         gain = 1 + sum(effects[pair] for pair in run.design.items()) + rng.normal(0, 0.2)
         for number in range(4):
             place, share = key | {"checkpoint": number}, (0, 1, 1, 2)[number]

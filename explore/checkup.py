@@ -33,9 +33,9 @@ def doctor(*, node: Location | None = None) -> dict[str, Any]:
     advice: list[str] = []
     found = counter_or_none(CodeCarbonCounter, advice.append)
     with closing(with_stated_power(found, here.profile, here.cores, gpus_held=0)) as counter:
-        before = take_reading(counter)
+        before = take_reading(counter, {})
         time.sleep(_SAMPLE_SECONDS)
-        after = take_reading(counter)
+        after = take_reading(counter, {})
     guessed = _SOURCES if counter is found else {"cpu": "the node profile, memory included"}
     return {
         "host": here.host,

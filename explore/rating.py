@@ -12,8 +12,8 @@ from explore.flags import at_least_one, optional
 from explore.reporting import gather, space_of
 from explore.store.database import Database
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location
+from explore.store.locks import locked
 from explore.store.meters import profiled, stored_meters
-from explore.store.recorder import locked
 from explore.store.scorebook import Scorebook
 from explore.sweep.bouts import Bouts, Wanted
 from explore.sweep.caps import read_caps

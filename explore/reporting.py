@@ -17,7 +17,7 @@ from explore.space.space import Space
 from explore.store.database import Database, Study
 from explore.store.files import folder_name
 from explore.store.frames import Frames
-from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location, make_folder
+from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location, make_folder, unwritable
 from explore.studies import describe, frames_of
 from explore.values import parse_rate, parse_setting
 from reports import comparison
@@ -58,7 +58,10 @@ def report(
 
 def write(findings: Findings, out: Path) -> Path:
     make_folder(folder := out / folder_name(findings.study.name))
-    return write_report(findings, folder)
+    try:
+        return write_report(findings, folder)
+    except OSError as error:
+        raise unwritable(error.filename or folder, error) from None
 
 
 def gather(database: Database, study: Study, space: Space | None = None) -> reports.study.Study:

@@ -17,9 +17,9 @@ from explore.store.origins import Origins
 from explore.store.recorder import recording
 from explore.store.schema import COMPLETE, FAILED
 from explore.sweep.caps import read_caps
-from explore.sweep.driver import INTERRUPTED
 from explore.sweep.gpus import with_gpus
 from explore.sweep.progress import Display
+from explore.sweep.safeguards import read_safeguards
 from explore.sweep.sitting import Sitting
 from explore.sweep.sweep import sweep
 from explore.values import parse_share
@@ -47,6 +47,10 @@ def run(
     max_money: float | None = None,
     node: Location | None = None,
     mix_nodes: bool = False,
+    retry_failed: bool = False,
+    hang_limit: float | str | None = None,
+    memory_limit: str | None = None,
+    snapshot_every: float | str | None = None,
     rating: float | str = RATING_SHARE,
     report: bool = True,
     smoke: bool = False,
@@ -60,6 +64,7 @@ def run(
     called = time.monotonic()
     at_least_one("--workers", workers)
     caps = read_caps(max_trials, max_time, max_node_hours, max_energy, max_money)
+    safeguards = read_safeguards(hang_limit, memory_limit, snapshot_every)
     share = 0 if smoke else optional("--rating", rating, parse_share)
     profile = None if node is None else load_profile(node)
     if profile or smoke or not database_path(db).exists():  # else the study may have prices
@@ -74,15 +79,16 @@ def run(
         with recording(database, space, out) as recorder:
             study = recorder.study
             ours = profiled(here, profile, stored_meters(database, study))
-            sitting = Sitting(database, study, ours, display, caps.priced(ours.profile), called)
+            limits = caps.priced(ours.profile)
+            sitting = Sitting(database, study, ours, display, limits, called, safeguards=safeguards)
             options: dict[str, Any] = {"workers": workers, "mix_nodes": mix_nodes}
+            options |= {"rating_share": share, "retry_failed": retry_failed}
             origins = Origins(space, recorder, db, usual_out)
-            stopped_by = sweep(space, recorder, sitting, origins, rating_share=share, **options)
+            stopped_by = sweep(space, recorder, sitting, origins, **options)
             if profile:  # even if there was nothing to run
                 reprice(database, study, profile)
         findings = Findings(gather(database, study, space), Goals())
-        is_wanted = report and not smoke and stopped_by != INTERRUPTED
-        page = write(findings, out) if is_wanted else None
+        page = write(findings, out) if report and not smoke else None
         plot = page and page.with_name("figures") / "pareto.png"
         files = {
             "report": page and str(page),

@@ -16,16 +16,8 @@ from explore.store.scorebook import Scorebook
 from measure.profile import Profile
 from reports.summary import spent
 
-TABLES: tuple[str, ...] = (
-    "trials",
-    "checkpoints",
-    "matches",
-    "ledger",
-    "iterations",
-    "meters",
-    "probes",
-)
-TABLES += ("origins", "readings")
+TABLES: tuple[str, ...] = ("trials", "checkpoints", "matches", "ledger", "iterations", "meters")
+TABLES += ("attempts", "probes", "origins", "readings")
 
 
 def export(table: str, *, db: Location = DEFAULT_DB, study: str | None = None) -> pd.DataFrame:

@@ -32,6 +32,11 @@ _SECONDS = {
 JOULES = {"j": 1, "kj": 1e3, "mj": 1e6, "wh": 3.6e3, "kwh": 3.6e6, "mwh": 3.6e9}
 JOULES |= {"gj": 1e9, "gwh": 3.6e12}
 _WATTS = {"": 1, "w": 1, "watt": 1, "watts": 1, "kw": 1e3}
+_BYTES = {
+    f"{prefix}{suffix}": base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for suffix, base in [("b", 1000), ("ib", 1024), ("", 1024)]  # 4G is as Slurm means it
+}
 
 
 def parse_setting(text: str, declaration: Setting) -> Value:
@@ -119,6 +124,11 @@ def parse_energy(text: str) -> float:
 def parse_power(text: str) -> float:
     """Watts, from `300`, `300 W` or `1.2kW`."""
     return _amount(text, _WATTS, "a power", "300W or 1.2kW")
+
+
+def parse_size(text: str) -> float:
+    """Bytes, from `4GB`, `1.5 GiB` or `500M`."""
+    return _amount(text, _BYTES, "a size", "500MB or 4GB")
 
 
 def _amount(text: str, units: Mapping[str, float], kind: str, examples: str) -> float:

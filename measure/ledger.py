@@ -7,10 +7,14 @@ For each component, the interval's energy is split in two:
 
 A GPU's energy belongs to whoever holds it. If the workers hold GPUs, the meter reads just those,
 and they share its energy by time. If they hold none, it is `other`.
+
+Where other sweeps read the same meter, the accounts are scaled down to this one's claim on it.
 """
 
-import copy
-from collections import defaultdict, deque
+import bisect
+import math
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -66,6 +70,19 @@ class Settlement:
         return sum(sum(cost.joules.values()) for cost in self.costs.values())
 
 
+@dataclass
+class _Interval:
+    before: Reading
+    after: Reading
+    used: dict[Account, Cost] = field(default_factory=lambda: defaultdict(Cost))  # with no price
+
+    def add(self, usage: Usage) -> None:
+        cost = self.used[usage.account]
+        cost.wall_seconds += usage.end - usage.start
+        cost.cpu_seconds += usage.cpu_seconds
+        cost.work += usage.work
+
+
 class Accountant:
     """Keeps one host's readings and usage reports until their interval can be settled."""
 
@@ -74,88 +91,115 @@ class Accountant:
     ) -> None:
         self._holds_gpus = holds_gpus
         self._workers, self._worker_share = workers, worker_share
-        self._readings = deque([first])
-        self._usages: list[Usage] = []
+        self.latest = first
+        self._intervals: list[_Interval] = []
+        self._usages: list[Usage] = []  # that are in no interval yet
         self._idle_watts: dict[str, float] = {}
 
     def add_reading(self, reading: Reading) -> None:
-        self._readings.append(reading)
+        self._intervals.append(_Interval(self.latest, reading))
+        self.latest = reading
 
     def add_usage(self, usage: Usage) -> None:
         self._usages.append(usage)
 
-    def settle(self, reported_until: float) -> Settlement:
+    def settle(self, reported_until: float, settlement: Settlement | None = None) -> Settlement:
         """Settles the intervals that end by this time, up to which every worker has reported."""
-        settlement = Settlement()
-        while len(self._readings) > 1 and self._readings[1].time <= reported_until:
-            self._settle_interval(self._readings.popleft(), self._readings[0], settlement)
+        settlement = settlement or Settlement()
+        self._file_usages()
+        count = self._ended_by(reported_until)
+        for interval in self._intervals[:count]:
+            self._price(interval, self._idle_watts, settlement, unreported_load=0)
+        del self._intervals[:count]
         return settlement
 
     def foresee(self) -> Settlement:
-        """How the intervals that still wait for reports will settle, if every worker was busy."""
-        ahead, start, end = copy.copy(self), self._readings[0].time, self._readings[-1].time
-        ahead._readings, ahead._idle_watts = self._readings.copy(), self._idle_watts.copy()
-        ahead._usages = [Usage(IDLE, start, end, end - start, 0)] * self._workers
-        return ahead.settle(end)
+        """How the intervals that still wait will settle, if the silent workers were busy."""
+        settlement, idle_watts = Settlement(), self._idle_watts.copy()
+        self._file_usages()
+        for interval in self._intervals:
+            self._price(interval, idle_watts, settlement, unreported_load=1)
+        return settlement
 
-    def _settle_interval(self, before: Reading, after: Reading, settlement: Settlement) -> None:
+    def _ended_by(self, time: float) -> int:
+        return bisect.bisect_right(self._intervals, time, key=lambda each: each.after.time)
+
+    def _file_usages(self) -> None:
+        """A report that straddles a reading is cut in proportion."""
+        waiting, self._usages = self._usages, []
+        for usage in waiting:
+            for place in range(self._ended_by(usage.start), len(self._intervals)):
+                interval = self._intervals[place]
+                if usage.end <= (time := interval.after.time):
+                    interval.add(usage)
+                    break
+                cpu = _part(usage.cpu_seconds, time - usage.start, usage.end - usage.start)
+                interval.add(usage._replace(end=time, cpu_seconds=cpu, work=0))
+                usage = usage._replace(start=time, cpu_seconds=usage.cpu_seconds - cpu)
+            else:
+                self._usages.append(usage)
+
+    def _price(
+        self,
+        interval: _Interval,
+        idle_watts: dict[str, float],
+        settlement: Settlement,
+        unreported_load: float,
+    ) -> None:
+        before, after = interval.before, interval.after
         seconds = after.time - before.time
-        used = self._take_usage_until(after.time)
-        idle_seconds = self._workers * seconds - sum(usage.end - usage.start for usage in used)
+        reported = sum(cost.wall_seconds for cost in interval.used.values())
+        spare = max(0.0, self._workers * seconds - reported)
         driver_cpu = after.driver_cpu_seconds - before.driver_cpu_seconds
-        used.append(Usage(IDLE, 0.0, max(0.0, idle_seconds), driver_cpu, 0))
+        used = {**interval.used, IDLE: Cost(spare, driver_cpu + unreported_load * spare)}
+
+        settlement.wall_seconds += seconds
+        for account, usage in used.items():
+            cost = settlement.costs[account]
+            cost.wall_seconds += usage.wall_seconds
+            cost.node_seconds += usage.wall_seconds * self._worker_share
+            cost.cpu_seconds += usage.cpu_seconds
+            cost.work += usage.work
+        for component in after.joules:
+            joules = after.joules[component] - before.joules[component]
+            charges = self._charges(interval, used, component, idle_watts)
+            claim = min(each.claims.get(component, 1) for each in (before, after))
+            scale = min(1, _part(claim, joules, sum(charges.values())))
+            for account, charge in charges.items():
+                settlement.costs[account].joules[component] += scale * charge
+            settlement.meter_joules[component] += joules
+            settlement.other_joules[component] += joules - scale * sum(charges.values())
+
+    def _charges(
+        self,
+        interval: _Interval,
+        used: Mapping[Account, Cost],
+        component: str,
+        idle_watts: dict[str, float],
+    ) -> dict[Account, float]:
+        before, after = interval.before, interval.after
+        seconds = after.time - before.time
+        joules = after.joules[component] - before.joules[component]
+        if component in _SHARED_COMPONENTS:
+            lowest = idle_watts.get(component, math.inf)
+            if seconds >= MIN_POWER_SAMPLE_SECONDS and joules > 0:
+                lowest = idle_watts[component] = min(lowest, joules / seconds)
+            idle = min(joules, lowest * seconds)
+            rest = joules - idle
+        elif self._holds_gpus:  # as if the whole node drew what our part of it did
+            idle, rest = joules / (self._workers * self._worker_share), 0.0
+        else:
+            return {}
         # The host counts in coarse ticks, and can fall short of what its own processes report.
         host_cpu = max(
             after.host_cpu_seconds - before.host_cpu_seconds,
-            sum(usage.cpu_seconds for usage in used),
+            sum(usage.cpu_seconds for usage in used.values()),
         )
-
-        settlement.wall_seconds += seconds
-        shared = {}  # by component: (joules shared by reservation, joules shared by CPU time)
-        for component in after.joules:
-            joules = after.joules[component] - before.joules[component]
-            settlement.meter_joules[component] += joules
-            settlement.other_joules[component] += joules
-            if component in _SHARED_COMPONENTS:
-                idle = self._idle_joules(component, joules, seconds)
-                shared[component] = idle, joules - idle
-            elif self._holds_gpus:  # as if the whole node drew what our part of it did
-                shared[component] = joules / (self._workers * self._worker_share), 0.0
-
-        for usage in used:
-            cost = settlement.costs[usage.account]
-            node_seconds = (usage.end - usage.start) * self._worker_share
-            cost.wall_seconds += usage.end - usage.start
-            cost.node_seconds += node_seconds
-            cost.cpu_seconds += usage.cpu_seconds
-            cost.work += usage.work
-            for component, (idle, rest) in shared.items():
-                joules = _part(idle, node_seconds, seconds) + _part(
-                    rest, usage.cpu_seconds, host_cpu
-                )
-                cost.joules[component] += joules
-                settlement.other_joules[component] -= joules
-
-    def _take_usage_until(self, time: float) -> list[Usage]:
-        """Removes the usage before this time. A report that straddles it is cut in proportion."""
-        taken, kept = [], []
-        for usage in self._usages:
-            if usage.end <= time:
-                taken.append(usage)
-            elif usage.start >= time:
-                kept.append(usage)
-            else:
-                cpu = _part(usage.cpu_seconds, time - usage.start, usage.end - usage.start)
-                taken.append(usage._replace(end=time, cpu_seconds=cpu, work=0))
-                kept.append(usage._replace(start=time, cpu_seconds=usage.cpu_seconds - cpu))
-        self._usages = kept
-        return taken
-
-    def _idle_joules(self, component: str, joules: float, seconds: float) -> float:
-        lowest = self._idle_watts.get(component, float("inf"))
-        if seconds >= MIN_POWER_SAMPLE_SECONDS and joules > 0:
-            lowest = self._idle_watts[component] = min(lowest, joules / seconds)
-        return min(joules, lowest * seconds)
+        return {
+            account: _part(idle, usage.wall_seconds * self._worker_share, seconds)
+            + _part(rest, usage.cpu_seconds, host_cpu)
+            for account, usage in used.items()
+        }
 
 
 def _part(amount: float, share: float, whole: float) -> float:

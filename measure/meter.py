@@ -54,11 +54,12 @@ class Reading(NamedTuple):
     joules: Joules
     host_cpu_seconds: float  # every process's
     driver_cpu_seconds: float  # this process's
+    claims: Mapping[str, float] = {}  # the most of each component that is ours, if not all
 
 
-def take_reading(counter: EnergyCounter) -> Reading:
+def take_reading(counter: EnergyCounter, claims: Mapping[str, float]) -> Reading:
     joules = counter.read()
-    return Reading(time.monotonic(), joules, host_cpu_seconds(), time.process_time())
+    return Reading(time.monotonic(), joules, host_cpu_seconds(), time.process_time(), claims)
 
 
 def host_cpu_seconds() -> float:

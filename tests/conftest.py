@@ -7,11 +7,20 @@ import torch
 from hypothesis import settings
 
 import explore
+from measure.neighbours import FOLDER_VARIABLE
 from tests.helpers import TINY_SPACE, command
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _a_host_of_our_own(tmp_path_factory):
+    """A real sweep on this machine and the tests' own must not share out their energy."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(FOLDER_VARIABLE, str(tmp_path_factory.mktemp("host")))
+        yield
 
 
 @pytest.fixture

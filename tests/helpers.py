@@ -1,15 +1,22 @@
 """What several test modules share."""
 
+import contextlib
 import json
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
+import psutil
+import pytest
 
+import explore
 from engines.buffers import Buffers
 from engines.players import random_player
+from explore import InputError
 
+PATIENCE_SECONDS = 180
 ROOT = Path(__file__).parent.parent
 HIVE_SPACE = ROOT / "spaces" / "hive.yaml"
 EXPLORE = [sys.executable, "-m", "explore"]
@@ -72,3 +79,47 @@ def children(game, state):
     """The state after each legal move."""
     moves = game.positions(state[None]).moves
     return game.play(np.tile(state, (len(moves), 1)), moves)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        with contextlib.suppress(InputError):  # the study may not exist yet
+            if condition():
+                return
+        time.sleep(0.2)
+    pytest.fail("waited in vain")
+
+
+def workers_of(driver):
+    found = []
+    with contextlib.suppress(psutil.NoSuchProcess):
+        for child in psutil.Process(driver.pid).children():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                found += [child] * ("explore.sweep.worker" in child.cmdline())
+    return found
+
+
+def is_gone(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def last_weights(folder, study=None):
+    """By design and repeat, for TINY_SPACE's axes."""
+    rows = explore.export("checkpoints", db=folder / "studies.db", study=study)
+    return {
+        (row.board, row.depth, row.repeat): (folder / row.weights).read_bytes()
+        for row in rows.itertuples()
+    }
+
+
+class Trap:
+    """Unpickling it makes a file."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)

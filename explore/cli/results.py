@@ -67,8 +67,8 @@ def export(
         str,
         typer.Argument(
             metavar="TABLE",
-            help="trials, checkpoints, matches, ledger, iterations, meters, probes, origins or "
-            "readings.",
+            help="trials, checkpoints, matches, ledger, iterations, meters, attempts, probes, "
+            "origins or readings.",
         ),
     ],
     db: Db = DEFAULT_DB,

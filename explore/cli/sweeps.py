@@ -65,6 +65,18 @@ def run(
     max_money: MaxMoney = None,
     node: NodeFile = None,
     mix_nodes: MixNodes = False,
+    retry_failed: Annotated[
+        bool, typer.Option("--retry-failed", help="Runs the study's failed trials again.")
+    ] = False,
+    hang_limit: Annotated[
+        str | None, option("--hang-limit", "TIME", "Fails a trial silent this long. Default: 10m.")
+    ] = None,
+    memory_limit: Annotated[
+        str | None, option("--memory-limit", "SIZE", "Fails a trial whose worker passes it: 4GB.")
+    ] = None,
+    snapshot_every: Annotated[
+        str | None, option("--snapshot-every", "TIME", "Of training. Default: 5s, rising to 1m.")
+    ] = None,
     rating: Annotated[
         str, option("--rating", "SHARE", "Of the call, kept for the leaders' fresh games.")
     ] = "5%",
@@ -95,6 +107,10 @@ def run(
         max_money=max_money,
         node=node,
         mix_nodes=mix_nodes,
+        retry_failed=retry_failed,
+        hang_limit=hang_limit,
+        memory_limit=memory_limit,
+        snapshot_every=snapshot_every,
         rating=rating,
         report=not no_report,
         smoke=smoke,
@@ -102,7 +118,7 @@ def run(
     show(result, as_json, print_run)
     if result["stopped_by"] == "interrupted":
         raise typer.Exit(INTERRUPTED)
-    if result["failed"] and (smoke or not result["complete"]):
+    if result["failed"] and (smoke or not result["complete"] or result["stopped_by"] == "failures"):
         raise SweepError(f"trials failed, the first with: {result['failures'][0]['failure']}")
 
 

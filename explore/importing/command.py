@@ -16,7 +16,7 @@ from explore.space.space import AN_AXIS
 from explore.store.database import Database
 from explore.store.imported import Row, save_imported
 from explore.store.location import DEFAULT_DB, Location
-from explore.store.recorder import locked
+from explore.store.locks import locked
 from explore.values import parse_name
 from reports.words import counted, show_some
 

@@ -54,7 +54,9 @@ def print_run(summary: Row) -> None:
     runs = counted(summary["runs"], "run")
     print(f"\n{kind} {summary['study']}: {states or 'none started'}, of {runs}.")
     if summary["stopped_by"] == "interrupted":
-        print("Interrupted. The same command goes on, and starts the paused trials afresh.")
+        print("Interrupted. The same command goes on, each paused trial from its last snapshot.")
+    elif summary["stopped_by"] == "failures":
+        print("Its first trials all failed, so no more were started. The same command goes on.")
     elif summary["stopped_by"] and summary["complete"] + summary["failed"] == summary["runs"]:
         print(f"--{summary['stopped_by']} cut the league short. With more, `run` goes on.")
     elif summary["stopped_by"]:
@@ -78,6 +80,8 @@ def _print_warnings(summary: Row) -> None:
         print(f"Trial {failure['trial']} failed: {failure['failure']}")
     if len(summary["failures"]) > MAX_LISTED:
         print("`explore export trials` lists the other failures.")
+    if summary["failures"] and not summary["smoke"]:
+        print("--retry-failed runs failed trials again.")
     if summary["outside"]:
         print(f"Left out, as the space no longer has them: {counted(summary['outside'], 'trial')}")
     if summary["starved"] and not summary["smoke"]:

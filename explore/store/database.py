@@ -23,10 +23,11 @@ from explore.errors import InputError, SweepError, suggestion
 from explore.space.space import AN_AXIS, Space
 from explore.store import schema
 from explore.store.location import Location, database_path, make_folder
+from explore.store.sqlite import BUSY_SECONDS, explaining, refuse_scraps, unusable
 from reports.words import show
 
-BUSY_SECONDS = 60  # how long to wait for another process's lock on the file
 _MIGRATIONS = Path(__file__).with_name("migrations")
+_OPTUNAS_TABLE = "version_info"
 
 
 @dataclass(frozen=True)
@@ -120,11 +121,13 @@ class Database:
             make_folder(self.path.parent)
         elif not self.path.exists():
             raise InputError(f"{self.path}: no such database; make one with `explore run SPACE`")
+        refuse_scraps(self.path)
         self.url = sa.URL.create("sqlite", database=str(self.path.absolute()))
         self._engine = sa.create_engine(
             self.url, poolclass=sa.NullPool, connect_args={"timeout": BUSY_SECONDS}
         )
-        revision = self._revision()
+        with self.transaction() as connection:
+            revision = _revision(connection)
         if revision != schema.REVISION and (create or revision):
             self._migrate()
         self._has_tables = create or revision is not None
@@ -132,17 +135,23 @@ class Database:
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sa.Connection]:
         """All or nothing, and one consistent view."""
-        try:
-            with self._engine.begin() as connection:
-                # Python's SQLite driver would begin only at the first change of data.
-                connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
-                yield connection
-        except sa.exc.OperationalError as error:  # locked, full or read-only
-            raise SweepError(f"{self.path}: {error.orig}") from None
-        except sa.exc.DatabaseError as error:
-            if type(error) is not sa.exc.DatabaseError:  # a subclass is a fault of ours
-                raise
-            raise InputError(f"{self.path}: cannot be used as a database: {error.orig}") from None
+        with explaining(self.path), self._engine.begin() as connection:
+            # Python's SQLite driver would begin only at the first change of data.
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield connection
+
+    def verify(self) -> None:
+        """Raises if the file is damaged, since writing to it could spread the harm."""
+        with self.transaction() as connection:
+            finding = connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar_one()
+            tables = set(sa.inspect(connection).get_table_names())
+            wanted = schema.metadata.tables if _revision(connection) == schema.REVISION else {}
+        if finding != "ok":
+            raise unusable(self.path, f"it is damaged ({' '.join(finding.split())})")
+        if tables and not tables & {schema.VERSION_TABLE, _OPTUNAS_TABLE}:
+            raise unusable(self.path, "it is another program's")
+        if lacking := set(wanted) - tables:
+            raise unusable(self.path, f"it is damaged (it has no table {min(lacking)})")
 
     def studies(self) -> dict[str, Study]:
         if not self._has_tables:
@@ -181,17 +190,10 @@ class Database:
             )
         return study
 
-    def _revision(self) -> str | None:
-        with self.transaction() as connection:
-            if not sa.inspect(connection).has_table(schema.VERSION_TABLE):
-                return None
-            versions = sa.table(schema.VERSION_TABLE, sa.column("version_num"))
-            revision: str | None = connection.scalar(sa.select(versions))
-            return revision
-
     def _migrate(self) -> None:
         from alembic import command, config, util  # slow to import, and seldom needed
 
+        self.verify()
         settings = config.Config()
         settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
         try:
@@ -202,3 +204,16 @@ class Database:
             raise InputError(
                 f"{self.path}: written by a newer az-explore; upgrade to open it"
             ) from None
+        except SweepError as error:
+            if "readonly" not in str(error):
+                raise
+            advice = "It needs bringing up to this version's format, so open a writable copy."
+            raise SweepError(f"{error}. {advice}") from None
+
+
+def _revision(connection: sa.Connection) -> str | None:
+    if not sa.inspect(connection).has_table(schema.VERSION_TABLE):
+        return None
+    versions = sa.table(schema.VERSION_TABLE, sa.column("version_num"))
+    revision: str | None = connection.scalar(sa.select(versions))
+    return revision

@@ -1,5 +1,6 @@
 """A study's files beside the database: out/<study>/weights-<uid>/trial-7/attempt-1-checkpoint-2."""
 
+import contextlib
 import hashlib
 import os
 import re
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from explore.errors import InputError
 from explore.store.database import Database, Study
+from explore.store.location import unwritable
 
 _PARTS_BELOW_OUT = 4
 
@@ -17,31 +19,53 @@ def folder_name(study: str) -> str:
     return safe if safe == study else f"{safe}-{hashlib.sha256(study.encode()).hexdigest()[:8]}"
 
 
-def save_weights(
-    database: Database, study: Study, out: Path, key: tuple[int, int, int], weights: bytes
-) -> str:
-    """Writes the weights of (trial, attempt, checkpoint).
+def trial_folder(study: Study, out: Path, trial: int) -> Path:
+    return out / folder_name(study.name) / f"weights-{study.uid}" / f"trial-{trial}"
 
-    Returns their path from the database's folder, so that the two can be moved together. Empty
-    weights have no file, and an empty path.
+
+def save(database: Database, path: Path, content: bytes) -> str:
+    """Writes all of it or none, and has it on the disk before any row can name it.
+
+    Returns its path from the database's folder, so that the two can be moved together.
     """
-    if not weights:
-        return ""
-    trial, attempt, checkpoint = key
-    folder = out / folder_name(study.name) / f"weights-{study.uid}" / f"trial-{trial}"
-    folder.mkdir(parents=True, exist_ok=True)
-    path = (folder / f"attempt-{attempt}-checkpoint-{checkpoint}.safetensors").resolve()
-    path.write_bytes(weights)
+    path = path.resolve()
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+        raise unwritable(path, error) from None
+    _sync(path.parent)
     home = database.path.resolve().parent
     return (Path(os.path.relpath(path, home)) if path.drive == home.drive else path).as_posix()
 
 
+def _sync(folder: Path) -> None:
+    with contextlib.suppress(OSError):  # not every system can
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def find(database: Database, stored: str, out: Path) -> Path:
+    """Where it was written, unless it has moved to `out`."""
+    written = database.path.resolve().parent / stored
+    moved = out.joinpath(*written.parts[-_PARTS_BELOW_OUT:])
+    return moved if moved.is_file() and not written.is_file() else written
+
+
 def find_weights(database: Database, stored: str, out: Path) -> Path | None:
-    """Looks where they were written, and then in `out` in case they have moved there."""
+    """Empty weights have no file, and an empty path."""
     if not stored:
         return None
-    written = database.path.resolve().parent / stored
-    for path in (written, out.joinpath(*written.parts[-_PARTS_BELOW_OUT:])):
-        if path.is_file():
-            return path
-    raise InputError(f"{written}: the weights are missing; if they have moved, give --out DIR")
+    if not (path := find(database, stored, out)).is_file():
+        raise InputError(f"{path}: the weights are missing; if they have moved, give --out DIR")
+    return path

@@ -13,6 +13,8 @@ from engines.contenders import RANDOM
 from engines.events import BUDGETED, Phase
 from explore.store import schema
 from explore.store.database import Database, Study
+from explore.store.lineage import Lineage
+from explore.store.locks import is_driven
 from explore.store.meters import meter_of
 from measure.ledger import STARVED_BELOW
 from measure.meter import COMPONENTS, MIXED, overall_method
@@ -25,6 +27,8 @@ from reports.words import show_values
 _ATTEMPT = ["trial", "attempt"]
 _CHECKPOINT = [*_ATTEMPT, "checkpoint"]
 _COSTS = ["node_hours", "energy_mwh"]
+_AMOUNTS = ["wall_seconds", "cpu_seconds", "work", *_COSTS]
+_LOST = "lost_node_hours"
 _DTYPES = {int: "Int64", float: "float64", bool: "boolean"}
 
 
@@ -39,6 +43,11 @@ class Frames:
         tables = [table for table in schema.metadata.sorted_tables if "study_id" in table.c]
         with database.transaction() as connection:
             self._stored = {table: _read(connection, table, study) for table in tables}
+        trials, attempts = self._stored[schema.trials], self._stored[schema.attempts]
+        if (trials.state == schema.RUNNING).any() and not is_driven(database, study.name):
+            trials["state"] = trials.state.replace(schema.RUNNING, schema.PAUSED)
+            attempts["state"] = attempts.state.replace(schema.RUNNING, schema.LOST)
+        self._lineage = Lineage(attempts)
 
     def inside(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Leaves out the trials of runs that the space had once, and has no longer."""
@@ -50,7 +59,7 @@ class Frames:
         stored, entries = self._stored[schema.trials], self._entries
         last = self._results.drop_duplicates("trial", keep="last")
         last = last[~last.trial.isin(stored.trial[stored.state == schema.FAILED])]
-        current = entries.merge(stored[_ATTEMPT])
+        current = self._kept
         training = current[current.phase.isin(BUDGETED)].groupby("trial").wall_seconds.sum()
         timed = current[current.phase.isin([*BUDGETED, Phase.THINK])].groupby("trial")
         frame = (
@@ -68,8 +77,8 @@ class Frames:
 
     @cached_property
     def checkpoints(self) -> pd.DataFrame:
-        """Those of each trial's latest attempt, with what that attempt had cost by then."""
-        entries, costs = self._entries, [*_COSTS, "train_node_hours"]
+        """Those of each trial's latest attempt, with the cost of what had gone into them."""
+        entries, costs = self._kept, [*_COSTS, "train_node_hours"]
         training = entries.node_hours.where(entries.phase.isin(BUDGETED), 0)
         steps = _totals(entries.assign(train_node_hours=training), _CHECKPOINT, costs)
         steps[costs] = steps.groupby(_ATTEMPT)[costs].cumsum(skipna=False)
@@ -89,6 +98,11 @@ class Frames:
         frame["rules"] = frame.rules.map(show_values)
         terms = ["agent", "opponent", "side", "rules", "purpose"]
         return frame[[*_CHECKPOINT, *terms, *COUNTS, "moves", "think_seconds"]]
+
+    @cached_property
+    def attempts(self) -> pd.DataFrame:
+        frame = self._stored[schema.attempts].drop(columns="study_id")
+        return frame.merge(_totals(self._entries, _ATTEMPT, [*_COSTS, _LOST]), "left")
 
     @cached_property
     def iterations(self) -> pd.DataFrame:
@@ -117,8 +131,8 @@ class Frames:
     @cached_property
     def ledger(self) -> pd.DataFrame:
         """By trial, attempt, phase and host. Overhead has no trial."""
-        amounts = ["wall_seconds", "cpu_seconds", "work", *_COSTS]
-        return _totals(self._entries, [*_ATTEMPT, "phase", "host"], amounts, overhead=True)
+        keys = [*_ATTEMPT, "phase", "host"]
+        return _totals(self._entries, keys, [*_AMOUNTS, _LOST], overhead=True)
 
     @cached_property
     def meters(self) -> pd.DataFrame:
@@ -203,23 +217,41 @@ class Frames:
         gpu_methods = meters.gpu_method.where(has_gpu.reindex(meters.index, fill_value=False))
         methods = zip(meters.cpu_method, meters.ram_method, gpu_methods, strict=True)
         charged = dict(zip(meters.index, map(overall_method, methods), strict=True))
+        kept = self._lineage.shares(stored, self._latest_attempts)
+        hours = stored.node_seconds / SECONDS_PER_HOUR
         return stored.assign(
+            kept=kept,
+            lost_node_hours=hours * (1 - kept) * stored.trial.notna(),
             host=stored.meter_id.map(meters.host),
-            node_hours=stored.node_seconds / SECONDS_PER_HOUR,
+            node_hours=hours,
             energy_mwh=_mwh(stored, "{}_j") * stored.meter_id.map(meters.pue).astype(float),
             energy_method=stored.meter_id.map(charged),
         )
+
+    @cached_property
+    def _kept(self) -> pd.DataFrame:
+        """The part of the entries that went into each trial's latest attempt, as if all its own."""
+        entries = _scaled(self._entries, self._entries.kept)
+        return entries.assign(attempt=entries.trial.map(self._latest_attempts).astype("Int64"))
+
+    @cached_property
+    def _latest_attempts(self) -> pd.Series:
+        return self._stored[schema.trials].set_index("trial").attempt
+
+
+def _scaled(entries: pd.DataFrame, shares: pd.Series) -> pd.DataFrame:
+    return entries.assign(**entries[_AMOUNTS].astype(float).mul(shares, axis=0))[shares > 0]
 
 
 def _inherited(origin: Any, frames_of: Callable[[str], Frames | None]) -> Any:
     """The costs up to an origin's checkpoint, with those of its own origin."""
     if (source := frames_of(origin.source_study)) is None:  # a rehearsal's is in another database
         return np.full(len(INHERITED_COSTS), np.nan)
-    entries, origins = (
-        rows[(rows.trial == origin.source_trial) & (rows.attempt == origin.source_attempt)]
-        for rows in (source._entries, source._stored[schema.origins])
-    )
-    entries = entries[entries.checkpoint <= origin.source_checkpoint]
+    trial, attempt = origin.source_trial, origin.source_attempt
+    entries, origins = source._entries, source._stored[schema.origins]
+    origins = origins[(origins.trial == trial) & (origins.attempt == attempt)]
+    entries = entries[(entries.trial == trial) & (entries.checkpoint <= origin.source_checkpoint)]
+    entries = _scaled(entries, source._lineage.shares(entries, pd.Series({trial: attempt})))
     training = entries.node_hours[entries.phase.isin(BUDGETED)].sum()
     own = np.array([*entries[_COSTS].sum(skipna=False), training])
     return own + sum(_inherited(earlier, frames_of) for earlier in origins.itertuples())

@@ -1,5 +1,6 @@
 """The Optuna study that mirrors ours, for its samplers, plots and dashboard."""
 
+from contextlib import suppress
 from datetime import datetime
 
 import optuna
@@ -17,25 +18,31 @@ from engines.games import GAMES
 from engines.settings import Setting, Value, Values
 from explore.errors import InputError
 from explore.space.space import Space
-from explore.store.database import BUSY_SECONDS, Database
+from explore.store.database import Database
+from explore.store.locks import alone
+from explore.store.sqlite import BUSY_SECONDS, explaining
 
 
 class Mirror:
     def __init__(self, database: Database, space: Space, *, is_new: bool) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        self._storage = optuna.storages.RDBStorage(
-            database.url.render_as_string(),
-            engine_kwargs={"poolclass": sa.NullPool, "connect_args": {"timeout": BUSY_SECONDS}},
-        )
-        self._study = optuna.create_study(
-            storage=self._storage, study_name=space.name, direction="maximize", load_if_exists=True
-        )
-        self._id = self._storage.get_study_id_from_name(space.name)
-        if is_new and self._storage.get_n_trials(self._id):
-            raise InputError(
-                f"{database.path}: another program's Optuna study is named '{space.name}'; "
-                "choose another name with --study"
+        self._path = database.path
+        with alone(database), explaining(self._path):  # Optuna makes its tables one by one
+            self._storage = _storage(database)
+            optuna.create_study(
+                storage=self._storage,
+                study_name=space.name,
+                direction="maximize",
+                load_if_exists=True,
             )
+            self._id = self._storage.get_study_id_from_name(space.name)
+            if is_new and self._storage.get_n_trials(self._id):
+                raise InputError(
+                    f"{database.path}: another program's Optuna study is named '{space.name}'; "
+                    "choose another name with --study"
+                )
+            running = self._storage.get_all_trials(self._id, False, (TrialState.RUNNING,))
+        self._open = {trial.number: trial._trial_id for trial in running}
         known = AGENTS[space.agent].parameters(GAMES[space.game])
         self._distributions = {
             name: distribution
@@ -43,28 +50,41 @@ class Mirror:
             if (distribution := _distribution(known[name], values))
         }
 
-    def begin(self, design: Values, repeat: int) -> int:
-        """Adds a running trial in one step, and returns its number."""
+    def begin(self, ours: int, design: Values, repeat: int) -> int:
+        """Adds a running trial in one step, and returns its number, which may differ from ours."""
         params = {name: value for name, value in design.items() if name in self._distributions}
         texts = {name: str(value) for name, value in design.items() if name not in params}
         trial = optuna.trial.create_trial(
             state=TrialState.RUNNING,
             params=params,
             distributions={name: self._distributions[name] for name in params},
-            user_attrs={"repeat": repeat, **texts},
+            user_attrs={"trial": ours, "repeat": repeat, **texts},
         )
         trial.datetime_start = datetime.now()
-        return self._storage.get_trial_number_from_id(
-            self._storage.create_new_trial(self._id, trial)
-        )
+        with explaining(self._path):
+            trial_id = self._storage.create_new_trial(self._id, trial)
+            number = self._storage.get_trial_number_from_id(trial_id)
+        self._open[number] = trial_id
+        return number
 
     def end(self, number: int, value: float | None) -> None:
         """Tells Optuna the objective's value, or with None that the trial failed."""
-        state = TrialState.FAIL if value is None else TrialState.COMPLETE
-        self._study.tell(number, value, state, skip_if_finished=True)
+        if number not in self._open:  # somebody has ended it from outside
+            return
+        outcome = (TrialState.FAIL, None) if value is None else (TrialState.COMPLETE, [value])
+        with explaining(self._path), suppress(optuna.exceptions.UpdateFinishedTrialError, KeyError):
+            self._storage.set_trial_state_values(self._open.pop(number), *outcome)
 
     def open_numbers(self) -> list[int]:
-        return [trial.number for trial in self._study.get_trials(False, [TrialState.RUNNING])]
+        return list(self._open)
+
+
+def _storage(database: Database) -> optuna.storages.RDBStorage:
+    options = {"poolclass": sa.NullPool, "connect_args": {"timeout": BUSY_SECONDS}}
+    try:
+        return optuna.storages.RDBStorage(database.url.render_as_string(), engine_kwargs=options)
+    except RuntimeError as error:  # its tables are of another version of Optuna
+        raise InputError(f"{database.path}: {error}") from None
 
 
 def _distribution(declaration: Setting, values: list[Value]) -> BaseDistribution | None:

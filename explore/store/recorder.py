@@ -1,25 +1,25 @@
 """Writes trials and their results. Our tables are written first, and Optuna is told after."""
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import filelock
 import sqlalchemy as sa
 
-from engines.events import Checkpoint, Iteration
+from engines.events import Bookmark, Checkpoint, Iteration, Snapshot
 from engines.settings import Values
 from explore.errors import InputError
 from explore.space.space import Run, Space
-from explore.store import schema
+from explore.store import files, schema
+from explore.store.attempts import close_attempt, futile_attempts, open_attempt
 from explore.store.database import Database, Study, new_identity
-from explore.store.files import save_weights
+from explore.store.locks import locked
 from explore.store.mirror import Mirror
-from explore.store.schema import COMPLETE, FAILED, PAUSED, RUNNING
-from explore.store.trials import Trial, stored_trials
+from explore.store.schema import COMPLETE, FAILED, LOST, PAUSED, RUNNING
+from explore.store.snapshots import Snapshots
+from explore.store.trials import MOST_LOSSES, Trial, stored_trials
 from reports.study import ORIGIN, SELECTION
 
 
@@ -48,21 +48,6 @@ def holding(database: Database, space: Space, name: str) -> Iterator[Study]:
         yield found or Recorder(database, replace(space, name=name), Path()).study
 
 
-@contextmanager
-def locked(database: Database, name: str) -> Iterator[None]:
-    """Makes this process the only writer of the study of that name."""
-    digest = hashlib.sha256(name.encode()).hexdigest()[:8]
-    lock = filelock.FileLock(f"{database.path.resolve()}.{digest}.lock")
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        raise InputError(f"study '{name}' is being run by another process") from None
-    try:
-        yield
-    finally:
-        lock.release()
-
-
 class Recorder:
     def __init__(self, database: Database, space: Space, out: Path) -> None:
         self.database, self._space, self.out = database, space, out
@@ -77,18 +62,35 @@ class Recorder:
         self._mirror = Mirror(database, space, is_new=existing is None)
         database.keep(space.tables.values())
         self.study = self._save_study(existing)
+        self.snapshots = Snapshots(database, self.study, out)
         self._close_abandoned()
 
-    def begin(self, run: Run, seed: int) -> Trial:
-        """Starts a new trial, or another attempt at one that was stopped."""
-        if earlier := self.trials.get(run.key):
-            assert earlier.state == PAUSED, "no run is done twice"
-            return self._update(earlier._replace(attempt=earlier.attempt + 1, state=RUNNING))
-        number = self._mirror.begin(run.design, run.repeat)
-        trial = self.trials[run.key] = Trial(len(self.trials), number, run, 1, RUNNING)
-        row = {"optuna_number": number, "seed": seed, "state": RUNNING} | run._asdict()
+    def bookmark(self, run: Run) -> Bookmark:
+        """Where its next attempt would start."""
+        return self.snapshots.bookmark(trial) if (trial := self.trials.get(run.key)) else Bookmark()
+
+    def snapshot(self, run: Run) -> Snapshot | None:
+        return self.snapshots.load(trial) if (trial := self.trials.get(run.key)) else None
+
+    def begin(self, run: Run) -> Trial:
+        """Starts a new trial, or another attempt at one that was stopped or failed."""
+        earlier = self.trials.get(run.key)
+        assert not earlier or earlier.state in (PAUSED, FAILED), "no run is done twice"
+        number, attempt = (earlier.number, earlier.attempt) if earlier else (len(self.trials), 0)
+        if earlier and earlier.state == PAUSED:
+            optuna_number = earlier.optuna_number
+        else:  # a trial of Optuna's cannot be reopened
+            optuna_number = self._mirror.begin(number, run.design, run.repeat)
+        trial = Trial(number, optuna_number, run, attempt + 1, RUNNING)
         with self.database.transaction(write=True) as connection:
-            connection.execute(schema.trials.insert(), self._key(trial) | row)
+            if earlier:
+                self._update(connection, trial, None)
+            else:
+                row = {"optuna_number": optuna_number, "seed": self._space.job(run).seed}
+                row |= self._key(trial) | run._asdict()
+                connection.execute(schema.trials.insert(), {**row, "state": RUNNING})
+            open_attempt(connection, self._key(trial), self.snapshots.bookmark(trial))
+        self.trials[run.key] = trial
         return trial
 
     def add_origin(self, trial: Trial, source: Source) -> None:
@@ -104,8 +106,9 @@ class Recorder:
         self, trial: Trial, checkpoint: Checkpoint, old_rules: Values | None = None
     ) -> None:
         """`old_rules` are those of its origin, if it has one."""
-        place = trial.number, trial.attempt, checkpoint.checkpoint
-        path = save_weights(self.database, self.study, self.out, place, checkpoint.weights)
+        name = f"attempt-{trial.attempt}-checkpoint-{checkpoint.checkpoint}.safetensors"
+        file = files.trial_folder(self.study, self.out, trial.number) / name
+        path = files.save(self.database, file, checkpoint.weights) if checkpoint.weights else ""
         key = self._key(trial) | {"checkpoint": checkpoint.checkpoint}
         row = {
             "iterations": checkpoint.iterations,
@@ -130,12 +133,33 @@ class Recorder:
                 connection.execute(schema.readings.insert(), readings)
 
     def end(self, trial: Trial, failure: str | None) -> None:
-        self._tell_optuna(
-            self._update(trial._replace(state=FAILED if failure else COMPLETE), failure)
-        )
+        self._tidy_after(self._close(trial, FAILED if failure else COMPLETE, failure))
 
     def pause(self, trial: Trial) -> None:
-        self._update(trial._replace(state=PAUSED))
+        self._close(trial, PAUSED, None)
+
+    def lose(self, trial: Trial, reason: str) -> str | None:
+        """Leaves it paused, unless that has happened too often. Then it returns its failure."""
+        key, failure = self._key(trial), None
+        with self.database.transaction(write=True) as connection:
+            close_attempt(connection, key, LOST, reason)
+            if futile_attempts(connection, key, self.snapshots.bookmark(trial)) >= MOST_LOSSES:
+                failure = f"{MOST_LOSSES} attempts in a row were lost; in the last, {reason}"
+                close_attempt(connection, key, FAILED, failure)
+            trial = trial._replace(state=FAILED if failure else PAUSED)
+            self._update(connection, trial, failure)
+        self.trials[trial.run.key] = trial
+        if failure:
+            self._tidy_after(trial)
+        return failure
+
+    def _close(self, trial: Trial, state: str, failure: str | None) -> Trial:
+        trial = trial._replace(state=state)
+        with self.database.transaction(write=True) as connection:
+            close_attempt(connection, self._key(trial), state, failure)
+            self._update(connection, trial, failure)
+        self.trials[trial.run.key] = trial
+        return trial
 
     def _save_study(self, existing: Study | None) -> Study:
         space = self._space
@@ -155,15 +179,18 @@ class Recorder:
     def _close_abandoned(self) -> None:
         """Tidies up after a driver that was killed."""
         for trial in [trial for trial in self.trials.values() if trial.state == RUNNING]:
-            self.pause(trial)
+            self.lose(trial, "the driver ended without warning")
         ours = {trial.optuna_number: trial for trial in self.trials.values()}
         for number in self._mirror.open_numbers():
             if number not in ours:
                 self._mirror.end(number, None)
             elif ours[number].is_finished:
-                self._tell_optuna(ours[number])
+                self._tidy_after(ours[number])
 
-    def _tell_optuna(self, trial: Trial) -> None:
+    def _tidy_after(self, trial: Trial) -> None:
+        """Optuna is told last, so a trial that it has open shows that a kill came in between."""
+        if trial.state == COMPLETE:
+            self.snapshots.drop(trial)
         value = self._objective(trial) if trial.state == COMPLETE else None
         self._mirror.end(trial.optuna_number, value)
 
@@ -185,14 +212,10 @@ class Recorder:
             points, games = connection.execute(query).one()
         return float(points / games)
 
-    def _update(self, trial: Trial, failure: str | None = None) -> Trial:
+    def _update(self, connection: sa.Connection, trial: Trial, failure: str | None) -> None:
+        row = {key: getattr(trial, key) for key in ("optuna_number", "attempt", "state")}
         update = schema.trials.update().filter_by(study_id=self.study.id, trial=trial.number)
-        with self.database.transaction(write=True) as connection:
-            connection.execute(
-                update.values(attempt=trial.attempt, state=trial.state, failure=failure)
-            )
-        self.trials[trial.run.key] = trial
-        return trial
+        connection.execute(update, row | {"failure": failure})
 
     def _key(self, trial: Trial) -> dict[str, Any]:
         return {"study_id": self.study.id, "trial": trial.number, "attempt": trial.attempt}

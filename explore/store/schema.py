@@ -13,6 +13,7 @@ from sqlalchemy import (
     DateTime,
     Double,
     ForeignKey,
+    Index,
     Integer,
     MetaData,
     Table,
@@ -21,7 +22,7 @@ from sqlalchemy import (
 
 from measure.meter import COMPONENTS
 
-REVISION = "0004"
+REVISION = "0005"
 VERSION_TABLE = "az_version"
 STATES = COMPLETE, FAILED, PRUNED, PAUSED, RUNNING = (
     "complete",
@@ -30,6 +31,7 @@ STATES = COMPLETE, FAILED, PRUNED, PAUSED, RUNNING = (
     "paused",
     "running",
 )
+LOST = "lost"  # an attempt's state, never a trial's: its worker or its driver died
 
 metadata = MetaData()
 
@@ -80,6 +82,32 @@ trials = Table(
     Column("design", JSON, nullable=False),  # its axes' values; the fingerprint has the rest
     Column("state", Text, nullable=False),
     Column("failure", Text),
+)
+
+
+def _bookmark(prefix: str = "") -> list[Column[Any]]:
+    counts = _required(Integer, f"{prefix}checkpoint {prefix}iterations")
+    return [*counts, *_required(Double, f"{prefix}train_seconds")]
+
+
+# An attempt that goes on from a snapshot takes over the results up to there from the one before.
+# The ledger is never rewritten.
+attempts = Table(
+    "az_attempts",
+    metadata,
+    *_key("trial attempt"),
+    Column("state", Text, nullable=False),
+    Column("reason", Text),  # why it failed or was lost
+    *_bookmark("from_"),  # zeros if it started afresh
+)
+
+# The latest of each trial that is not complete.
+snapshots = Table(
+    "az_snapshots",
+    metadata,
+    *_key("trial"),
+    *_bookmark(),
+    *_required(Text, "path digest"),  # a path from the database's folder
 )
 
 iterations = Table(
@@ -135,6 +163,7 @@ matches = Table(
     Column("rules", JSON, nullable=False),
     Column("moves", BigInteger, nullable=False),
     Column("think_seconds", Double, nullable=False),
+    Index("ix_az_matches_trial", "study_id", "trial"),
 )
 
 # One row for each host in each call of `run`. Its ledger rows and `other` add up to its meter.

@@ -4,9 +4,12 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from engines.events import Phase
 from explore.space.space import Run
 from explore.store import schema
 from explore.store.database import Database, Study
+
+MOST_LOSSES = 5  # of the processes that try one piece of work, in a row and with no progress
 
 
 class Trial(NamedTuple):
@@ -31,13 +34,17 @@ def stored_trials(database: Database, study: Study) -> list[Trial]:
 
 
 def timings(database: Database, study: Study) -> list[tuple[Run, float]]:
-    """The wall seconds of each attempt that completed a trial."""
+    """The wall seconds of each attempt that did all of a trial."""
     trials, ledger = schema.trials, schema.ledger
-    is_same = sa.and_(*(trials.c[key] == ledger.c[key] for key in ("study_id", "trial", "attempt")))
+    whole = sa.select(*schema.attempts.c["trial", "attempt"]).filter_by(
+        study_id=study.id, state=schema.COMPLETE, from_iterations=0
+    )
+    is_same = sa.and_(*(trials.c[key] == ledger.c[key] for key in ("study_id", "trial")))
     query = (
         sa.select(trials.c.design, trials.c.repeat, sa.func.sum(ledger.c.wall_seconds))
         .join_from(trials, ledger, is_same)
-        .where(trials.c.study_id == study.id, trials.c.state == schema.COMPLETE)
+        .where(trials.c.study_id == study.id, ledger.c.phase != Phase.STALLED)
+        .where(sa.tuple_(ledger.c.trial, ledger.c.attempt).in_(whole))
         .group_by(trials.c.study_id, trials.c.trial)
     )
     with database.transaction() as connection:

@@ -3,13 +3,19 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
+import pandas as pd
 import sqlalchemy as sa
 
 from engines.events import BUDGETED, Phase
 from explore.space.space import Run
 from explore.store import schema
 from explore.store.database import Database, Study
+from explore.store.lineage import Lineage
 from measure.meter import COMPONENTS
+
+_KEYS = ["trial", "attempt", "meter_id", "phase"]
+_AMOUNTS = ["work", "wall_seconds", "node_seconds", "cpu_seconds"]
+_AMOUNTS += [f"{component}_j" for component in COMPONENTS]
 
 
 class Used(NamedTuple):
@@ -36,17 +42,20 @@ class Probe(NamedTuple):
 
 def stored_usage(database: Database, study: Study) -> tuple[list[Attempt], list[Probe]]:
     with database.transaction() as connection:
-        entries = connection.execute(_ledger_sums(study)).all()
+        entries: list[Any] = [*connection.execute(_ledger_sums(study))]
         iterated = {
             (row.trial, row.attempt): row for row in connection.execute(_iteration_sums(study))
         }
+        joined, are_parts = _joined(connection, study)
         trials, probes = (
             connection.execute(table.select().filter_by(study_id=study.id)).all()
             for table in (schema.trials, schema.probes)
         )
+    are_joined = {entry.trial for entry in joined}
+    entries = [entry for entry in entries if entry.trial not in are_joined] + joined
     phases: dict[tuple[int, int, int], dict[str, Used]] = defaultdict(dict)
     for entry in entries:
-        if entry.trial is not None:
+        if entry.trial is not None and entry.phase != Phase.STALLED:
             work = 1 if entry.phase == Phase.SETUP else entry.work
             key = entry.trial, entry.attempt, entry.meter_id
             phases[key][entry.phase] = _used(work, entry)
@@ -58,7 +67,8 @@ def stored_usage(database: Database, study: Study) -> tuple[list[Attempt], list[
             Attempt(
                 run=Run(row.design, row.repeat),
                 meter_id=meter_id,
-                is_complete=(row.state, row.attempt) == (schema.COMPLETE, attempt),
+                is_complete=(row.state, row.attempt) == (schema.COMPLETE, attempt)
+                and trial not in are_parts,
                 phases=used,
                 iterations=sums.iterations if sums else 0,
                 iterated={phase: getattr(sums, phase, None) for phase in BUDGETED},
@@ -68,6 +78,30 @@ def stored_usage(database: Database, study: Study) -> tuple[list[Attempt], list[
     probing = {entry.meter_id: entry for entry in entries if entry.phase == Phase.PROBE}
     timed = (row for row in probes if row.meter_id in probing)
     return attempts, [_probe(row, probing[row.meter_id]) for row in timed]
+
+
+def _joined(connection: sa.Connection, study: Study) -> tuple[list[Any], set[int]]:
+    """Ledger sums for the complete trials that took several attempts, as if the last did it all.
+
+    It also returns those that must stay in parts, since unlike hardware did them.
+    """
+    made, ledger, meters = schema.attempts.c, schema.ledger, schema.meters
+    resumed = sa.select(made.trial).filter_by(study_id=study.id, state=schema.COMPLETE)
+    resumed = resumed.where(made.from_iterations > 0)
+    hardware = sa.cast(meters.c.hardware, sa.Text).label("hardware")
+    query = sa.select(ledger, hardware).join(meters).where(ledger.c.study_id == study.id)
+    if (entries := pd.read_sql(query.where(ledger.c.trial.in_(resumed)), connection)).empty:
+        return [], set()
+    attempts = pd.read_sql(schema.attempts.select().filter_by(study_id=study.id), connection)
+    heirs = attempts.groupby("trial").attempt.max()
+    shares = Lineage(attempts).shares(entries, heirs)
+    entries = entries.assign(**entries[_AMOUNTS].astype(float).mul(shares, axis=0))[shares > 0]
+    is_mixed = entries.groupby("trial").hardware.transform("nunique") > 1
+    entries["meter_id"] = entries.groupby("trial").meter_id.transform("max")
+    entries["attempt"] = entries.trial.map(heirs)
+    sums = entries[~is_mixed].groupby(_KEYS)[_AMOUNTS].sum(min_count=1).reset_index()
+    sums = sums.astype({"work": int}).astype(object).where(sums.notna(), None)
+    return list(sums.itertuples()), set(entries.trial[is_mixed])
 
 
 def _probe(row: Any, entry: Any) -> Probe:
@@ -87,10 +121,8 @@ def _used(work: int, entry: Any, share: float = 1) -> Used:
 
 def _ledger_sums(study: Study) -> sa.Select[Any]:
     entry = schema.ledger.c
-    keys = entry.trial, entry.attempt, entry.meter_id, entry.phase
-    amounts = ["work", "wall_seconds", "node_seconds", "cpu_seconds"]
-    amounts += [f"{component}_j" for component in COMPONENTS]
-    sums = (sa.func.sum(entry[name]).label(name) for name in amounts)
+    keys = [entry[name] for name in _KEYS]
+    sums = (sa.func.sum(entry[name]).label(name) for name in _AMOUNTS)
     return sa.select(*keys, *sums).filter_by(study_id=study.id).group_by(*keys).order_by(*keys)
 
 
@@ -98,4 +130,5 @@ def _iteration_sums(study: Study) -> sa.Select[Any]:
     row = schema.iterations.c
     sums = (sa.func.sum(row[f"{phase}_work"]).label(phase.value) for phase in BUDGETED)
     query = sa.select(row.trial, row.attempt, sa.func.count().label("iterations"), *sums)
-    return query.filter_by(study_id=study.id).group_by(row.trial, row.attempt)
+    query = query.filter_by(study_id=study.id).group_by(row.trial, row.attempt)
+    return query.having(sa.func.min(row.iteration) == 1)  # else a later attempt has the first ones

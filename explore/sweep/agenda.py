@@ -4,8 +4,10 @@ import itertools
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from engines.events import Bookmark
 from explore.pace import Pace
 from explore.space.space import Run, Space
+from explore.store.schema import FAILED
 from explore.store.trials import Trial
 
 _MOST_PASSED = 1000  # runs that wait for another, in the search for one that does not
@@ -15,15 +17,21 @@ class Agenda:
     """The space's unfinished runs, in its order, as far as the cap on trials allows."""
 
     def __init__(
-        self, space: Space, trials: Mapping[str, Trial], max_trials: int | None, pace: Pace
+        self,
+        space: Space,
+        trials: Mapping[str, Trial],
+        max_trials: int | None,
+        pace: Pace,
+        *,
+        retry_failed: bool = False,
     ) -> None:
         ours = [trial for trial in trials.values() if trial.run in space]
-        self.finished = sum(trial.is_finished for trial in ours)
+        stopped = [t.run for t in ours if not t.is_finished or (retry_failed and t.state == FAILED)]
+        self.finished = len(ours) - len(stopped)
         unstarted = max(0, space.runs - len(ours))
         room = None if max_trials is None else max(0, max_trials - len(trials))
         to_start = unstarted if room is None else min(room, unstarted)
         self.is_capped, self.total = to_start < unstarted, len(ours) + to_start
-        stopped = [trial.run for trial in ours if not trial.is_finished]
         started = set(trials)
         fresh = itertools.islice((run for run in space if run.key not in started), room)
         self._runs: Iterator[Run] = itertools.chain(stopped, fresh)
@@ -50,8 +58,11 @@ class Agenda:
         self.waiting(1)
         return self._ahead.popleft()
 
+    def put_back(self, run: Run) -> None:
+        self._ahead.appendleft(run)
+
     def finish(self, run: Run, seconds: float | None) -> None:
-        """Counts a run as finished. A failure gives None, as its time is no guide."""
+        """Counts a run as finished. Its time is None unless it ran whole, in one go."""
         self.finished += 1
         if seconds is not None:
             self._pace.add(run, seconds)
@@ -66,10 +77,11 @@ class Agenda:
         rounds, last_worker = divmod(waiting - 1, workers)
         return free_in[last_worker] + (rounds + 1) * each
 
-    def fits(self, seconds: float) -> bool:
+    def fits(self, seconds: float, saved: Callable[[Run], Bookmark]) -> bool:
         """Whether to start the next run with this long to go. A mere guess holds none back."""
         self.waiting(1)
+        budget, done = self._space.job(run := self._ahead[0]).budget, saved(run)
+        share_left = 1 - budget.share_used(done.train_seconds, done.iterations)
         if self._pace.is_measured:
-            return seconds > sum(self._pace.of(self._ahead[0]))
-        budget = self._space.job(self._ahead[0]).budget
-        return seconds > (budget.seconds or 0) * budget.fills_time
+            return seconds > share_left * sum(self._pace.of(run))
+        return seconds > share_left * (budget.seconds or 0) * budget.fills_time

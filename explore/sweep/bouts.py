@@ -9,12 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from engines.events import Bout, Finding, Phase, Played, Span, Tally, Trained
+from engines.events import Bout, Ended, Finding, Phase, Played, Span, Tally, Trained
 from engines.rehearsal import rehearsed_bout
 from engines.settings import Values, declared
 from explore.errors import InputError
 from explore.store.database import Study
-from explore.store.scorebook import Scorebook
+from explore.store.scorebook import Meeting, Scorebook
+from explore.store.trials import MOST_LOSSES
 from explore.sweep.caps import Spend
 from explore.sweep.fixtures import (
     LEADERS,
@@ -51,6 +52,7 @@ class Bouts:
         self._waiting: deque[Fixture] = deque()
         self._played = scorebook.games_played()  # with those that are being played
         self.games, self.failures = Counter[str](), list[str]()
+        self._losses = Counter[Meeting]()
         self._said = -math.inf
 
     def plan(self) -> None:
@@ -135,6 +137,14 @@ class Bouts:
         self._scorebook.add(fixture.purpose, fixture.player, opponent, rules, played.results)
         self.games[fixture.purpose] += Tally.of(*played.results).games
 
+    def put_back(self, fixture: Fixture, reason: str) -> None:
+        self._losses[fixture.key] += 1
+        if self._losses[fixture.key] < MOST_LOSSES:
+            self._played[fixture.key] -= fixture.games
+            self._waiting.appendleft(fixture)
+        else:
+            self.fail(fixture, reason)
+
     def fail(self, fixture: Fixture, failure: str) -> None:
         if failure not in self.failures:
             self.failures.append(failure)
@@ -175,6 +185,7 @@ class Bouts:
 class _Playing:
     programme: Bouts
     fixture: Fixture
+    is_kept: bool = False
 
     def account(self, span: Span) -> Account:
         return Account(span.phase.value)
@@ -182,10 +193,15 @@ class _Playing:
     def record(self, event: Finding) -> None:
         if isinstance(event, Played):
             self.programme.keep(self.fixture, event)
+            self.is_kept = True
 
-    def end(self, failure: str | None) -> None:
-        if failure:
-            self.programme.fail(self.fixture, failure)
+    def end(self, ending: Ended) -> None:
+        if ending.failure:
+            self.programme.fail(self.fixture, ending.failure)
+
+    def lose(self, reason: str) -> None:
+        if not self.is_kept:
+            self.programme.put_back(self.fixture, reason)
 
     def pause(self) -> None:
         pass

@@ -1,5 +1,6 @@
 """Hands out programmes' jobs, and records what comes back. It is the study's only writer."""
 
+import contextlib
 import math
 import threading
 import time
@@ -7,12 +8,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from engines.events import Ended, Event, Span
+from engines.events import Ended, Event, Phase, Span
 from explore.errors import SweepError
+from explore.store.trials import MOST_LOSSES
 from explore.sweep.books import Books
 from explore.sweep.caps import Caps
 from explore.sweep.executor import Executor, Lost
 from explore.sweep.programme import Errand, Programme
+from explore.sweep.watchdog import Watchdog
 from measure.ledger import Account, Usage
 
 INTERRUPTED = "interrupted"
@@ -25,6 +28,7 @@ class _Task:
 
     errand: Errand | None = None
     reported_until: float = field(default_factory=time.monotonic)
+    checkpoint: int = 0  # that its latest span led to
 
 
 @dataclass
@@ -33,26 +37,40 @@ class Driver:
     caps: Caps
     workers: int
     executor: Executor
+    watchdog: Watchdog
     books: Books
     interrupt: threading.Event
     _tasks: dict[int, _Task] = field(default_factory=dict, init=False)
     _idle: list[int] = field(default_factory=list, init=False)
     _capped: set[Programme] = field(default_factory=set, init=False)
     _stopped_by: str | None = field(default=None, init=False)
+    _false_starts: int = field(default=0, init=False)  # in a row
 
     def run(self) -> str | None:
         """Returns what ended the work early: a cap's name, INTERRUPTED, or None."""
         try:
-            for _ in range(self.workers):
-                self._start_worker()
-            while self._tasks and (seconds_left := self._seconds_left()) > 0:
-                if received := self.executor.receive(min(_POLL_SECONDS, seconds_left)):
-                    self._handle(*received)
-                tasks = self._tasks.values()
-                self.books.update(min((task.reported_until for task in tasks), default=math.inf))
-        finally:
-            self._wind_up()
+            self._hire()
+            self._work()
+            self.executor.close()
+            self._drain(only_spans=False)
+        except BaseException:
+            self.executor.close()
+            # A write has failed, so a later event could call a trial complete that has a gap.
+            self._drain(only_spans=True)
+            with contextlib.suppress(SweepError):  # the first error is the one that tells why
+                self._close()
+            raise
+        self._close()
         return self._stopped_by
+
+    def _work(self) -> None:
+        while self._tasks and (seconds_left := self._seconds_left()) > 0:
+            patience = min(_POLL_SECONDS, seconds_left, self.books.seconds_until_due)
+            if received := self.executor.receive(patience):
+                self._handle(*received)
+            tasks = self._tasks
+            self.watchdog.patrol({worker: not task.errand for worker, task in tasks.items()})
+            self.books.update(min((t.reported_until for t in tasks.values()), default=math.inf))
 
     def _seconds_left(self) -> float:
         spend = self.books.spend()
@@ -66,39 +84,64 @@ class Driver:
         return seconds_left
 
     def _handle(self, worker: int, event: Event | Lost) -> None:
-        if worker in self._idle:  # it can only have died
-            self._idle.remove(worker)
-        if worker not in self._tasks:
-            return
-        self._record(worker, event)
-        if isinstance(event, Ended):
-            self._idle.append(worker)
-        if isinstance(event, Ended | Lost):  # which others may have been waiting for
-            while self._idle and (programme := self._next_programme()):
-                task = self._tasks[free := self._idle.pop()] = _Task()
-                task.errand = programme.start(partial(self.executor.submit, free))
-        if isinstance(event, Lost) and self._next_programme():
-            self._start_worker()
+        if isinstance(event, Lost):
+            if self.interrupt.is_set():  # a scheduler signals the workers too, and that is a pause
+                return
+            self._bury(worker, event.reason)
+        else:
+            self.watchdog.hear(worker)
+            self._record(worker, event)
+            if not isinstance(event, Ended):
+                return
+            if worker not in self.watchdog.verdicts:
+                self._idle.append(worker)
+        # Other workers may have been waiting for this one's job to end.
+        while self._idle and (programme := self._next_programme()):
+            task = self._tasks[free := self._idle.pop()] = _Task()
+            task.errand = programme.start(partial(self.executor.submit, free))
+        if len(self._tasks) < self.workers and not self._idle and self._next_programme():
+            self._hire()
 
-    def _record(self, worker: int, event: Event | Lost) -> None:
+    def _record(self, worker: int, event: Event) -> None:
         task = self._tasks[worker]
         errand = task.errand
         match event:
-            case Span(phase, _, start, end, cpu_seconds, work):
+            case Span(phase, checkpoint, start, end, cpu_seconds, work):
                 account = errand.account(event) if errand else Account(phase.value)
                 self.books.add_usage(Usage(account, start, end, cpu_seconds, work))
-                task.reported_until = end
-            case Ended(failure) | Lost(failure):
+                task.reported_until, task.checkpoint = end, checkpoint
+            case Ended(failure):
                 del self._tasks[worker]
                 if errand:
-                    errand.end(failure)
+                    errand.end(event)
                 elif failure:
                     raise SweepError(f"a worker could not start: {failure}")
+                else:
+                    self._false_starts = 0
             case _ if errand:
                 errand.record(event)
 
+    def _bury(self, worker: int, reason: str) -> None:
+        """One that we stopped fails its job, which pays for its silence too."""
+        if worker in self._idle:
+            self._idle.remove(worker)
+        if (task := self._tasks.get(worker)) is None:
+            return
+        if verdict := self.watchdog.verdicts.get(worker):
+            silence = task.reported_until, time.monotonic(), verdict.silent_cpu_seconds
+            self._record(worker, Span(Phase.STALLED, task.checkpoint, *silence, work=0))
+            self._record(worker, Ended(verdict.reason))
+            return
+        del self._tasks[worker]
+        if task.errand:
+            task.errand.lose(reason)
+            return
+        self._false_starts += 1
+        if self._false_starts >= MOST_LOSSES + self.workers:
+            raise SweepError(f"a worker could not start: {reason}")
+
     def _next_programme(self) -> Programme | None:
-        """A job that a cap would cut short is not started: all its cost would be wasted."""
+        """A job that a cap would cut short is not started: its cost might be wasted."""
         for programme in self.programmes:
             if programme not in self._capped and programme.has_more():
                 seconds_left, cap = self.caps.nearest(self.books.spend())
@@ -108,20 +151,23 @@ class Driver:
                 self._stopped_by = cap
         return None
 
-    def _start_worker(self) -> None:
-        task = _Task()
-        self._tasks[self.executor.start()] = task
+    def _hire(self) -> None:
+        while len(self._tasks) < self.workers:
+            task = _Task()
+            self._tasks[self.executor.start()] = task
 
-    def _wind_up(self) -> None:
-        """Stops the workers, keeps all that they had reported, and closes the books."""
-        self.executor.close()
-        try:
-            while received := self.executor.receive(0):
-                worker, event = received
-                if worker in self._tasks and not isinstance(event, Lost):
-                    self._record(worker, event)
-        finally:
-            self.books.close()
+    def _drain(self, *, only_spans: bool) -> None:
+        """Keeps what the stopped workers had reported."""
+        while received := self.executor.receive(0):
+            worker, event = received
+            if worker not in self._tasks or isinstance(event, Lost):
+                continue
+            if isinstance(event, Span) or not only_spans:
+                self._record(worker, event)
+
+    def _close(self) -> None:
+        with contextlib.ExitStack() as steps:  # each is tried, even if one fails
             for task in self._tasks.values():
                 if task.errand:
-                    task.errand.pause()
+                    steps.callback(task.errand.pause)
+            self.books.close()

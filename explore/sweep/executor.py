@@ -11,7 +11,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+import psutil
+
 from engines.events import Event, Work
+from explore.sweep.safeguards import Vitals
 
 WORKER_ENVIRONMENT = {
     **dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"),
@@ -40,6 +43,12 @@ class Executor(Protocol):
     def receive(self, timeout: float) -> tuple[int, Event | Lost] | None:
         """The next event and its worker, or None if none comes in time."""
 
+    def vitals(self, worker: int) -> Vitals | None:
+        """None if it is gone."""
+
+    def stop(self, worker: int) -> None:
+        """It is then Lost."""
+
     def close(self) -> None:
         """Stops every worker. What they had sent can still be received."""
 
@@ -51,7 +60,7 @@ class LocalExecutor:
         self._warm_up, self._gpus = warm_up, gpus
         self._held: list[str] = []  # each worker's GPU, or ""
         # With -P and our own path, a worker imports what we did, whatever its folder holds.
-        self._command = [sys.executable, "-P", "-m", "explore.sweep.worker"]
+        self._command = [sys.executable, "-P", "-m", "explore.sweep.worker", str(os.getpid())]
         path = {"PYTHONPATH": os.pathsep.join(folder or "." for folder in sys.path)}
         self._environment = dict(os.environ) | WORKER_ENVIRONMENT | path
         self._events: queue.SimpleQueue[tuple[int, Event | Lost]] = queue.SimpleQueue()
@@ -73,16 +82,17 @@ class LocalExecutor:
         self._processes.append(process)
         self._listeners.append(threading.Thread(target=self._listen, args=[worker], daemon=True))
         self._listeners[-1].start()
-        self._send(worker, self._warm_up)
+        self.submit(worker, self._warm_up)
         return worker
 
-    def submit(self, worker: int, job: Work) -> None:
-        self._send(worker, job)
+    def submit(self, worker: int, job: Work | Sequence[Work]) -> None:
+        """From a thread: weights do not fit in the pipe, and the worker may have hung."""
+        threading.Thread(target=self._send, args=[worker, job], daemon=True).start()
 
     def _send(self, worker: int, message: object) -> None:
         pipe = self._processes[worker].stdin
         assert pipe
-        with contextlib.suppress(OSError):  # its listener reports a dead worker
+        with contextlib.suppress(OSError, ValueError):  # its listener reports a dead worker
             pickle.dump(message, pipe)
             pipe.flush()
 
@@ -91,6 +101,16 @@ class LocalExecutor:
             return self._events.get(timeout=timeout)
         except queue.Empty:
             return None
+
+    def vitals(self, worker: int) -> Vitals | None:
+        try:
+            process = psutil.Process(self._processes[worker].pid)
+            return Vitals(process.memory_info().rss, sum(process.cpu_times()[:2]))
+        except psutil.Error:
+            return None
+
+    def stop(self, worker: int) -> None:
+        self._processes[worker].kill()
 
     def close(self) -> None:
         for process in self._processes:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from engines.events import Finding, Lap, Probing, Span
+from engines.events import Ended, Finding, Lap, Probing, Span
 from engines.settings import Values
 from explore.space.space import Run, Space
 from explore.store.journal import Journal
@@ -81,8 +81,11 @@ class _Probe:
         if isinstance(event, Lap):
             self.laps.append(event)
 
-    def end(self, failure: str | None) -> None:
-        self.programme.finish(self, failure)
+    def end(self, ending: Ended) -> None:
+        self.programme.finish(self, ending.failure)
+
+    def lose(self, reason: str) -> None:
+        self.programme.finish(self, reason)
 
     def pause(self) -> None:
         self.programme.finish(self, None, was_stopped=True)  # its laps hold good

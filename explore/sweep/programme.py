@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol, TypeAlias
 
-from engines.events import Finding, Span, Work
+from engines.events import Ended, Finding, Span, Work
 from explore.sweep.caps import Spend
 from measure.ledger import Account
 
@@ -15,7 +15,10 @@ class Errand(Protocol):
 
     def account(self, span: Span) -> Account: ...
     def record(self, event: Finding) -> None: ...
-    def end(self, failure: str | None) -> None: ...
+    def end(self, ending: Ended) -> None: ...
+
+    def lose(self, reason: str) -> None:
+        """Its worker died, which may be no fault of the job's."""
 
     def pause(self) -> None:
         """It was stopped from outside."""

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from rich.console import Console, Group
@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from engines.events import Checkpoint, Tally
+from engines.events import Bookmark, Checkpoint, Tally
 from explore.store.trials import Trial
 from explore.sweep.caps import Spend
 from measure.intervals import wilson
@@ -63,7 +63,8 @@ class Display:
             yield
 
     def say(self, line: str) -> None:
-        self._console.print(line, soft_wrap=True)
+        with suppress(OSError):  # a closed terminal or a full log is no reason to stop
+            self._console.print(line, soft_wrap=True)
         self._shown = time.monotonic()
 
     def update(self, progress: Callable[[], Progress]) -> None:
@@ -84,6 +85,11 @@ class Display:
         result = f"failed: {failure}" if failure else self._result(checkpoints[0], checkpoints[-1])
         line = f"trial {trial.number}: {result}  {show_values(trial.run.design)}".rstrip()
         self.say(line if self._live else f"{line}  [{progress}]")
+
+    def trial_lost(self, trial: Trial, reason: str, saved: Bookmark) -> None:
+        kept = f"goes on from {format_duration(saved.train_seconds)} of training"
+        sequel = kept if saved.iterations else "starts again"
+        self.say(f"trial {trial.number}: {reason}. It {sequel}.")
 
     def _result(self, first: Checkpoint, last: Checkpoint) -> str:
         before, after = (Tally.of(*each.results[self._opponent]) for each in (first, last))

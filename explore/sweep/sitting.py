@@ -4,7 +4,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -13,14 +13,19 @@ from explore.errors import InputError
 from explore.store.database import Database, Study
 from explore.store.frames import Frames
 from explore.store.journal import Journal
+from explore.store.location import network_file_system
 from explore.store.meters import stored_meters
+from explore.store.sqlite import journal_for_a_sweep
 from explore.sweep.books import Books
 from explore.sweep.caps import Caps, Spend
 from explore.sweep.driver import Driver
 from explore.sweep.executor import LocalExecutor
 from explore.sweep.programme import Programme
 from explore.sweep.progress import Display
+from explore.sweep.safeguards import Safeguards
+from explore.sweep.watchdog import Watchdog
 from measure.meter import EnergyCounter, counter_or_none
+from measure.neighbours import Neighbourhood
 from measure.node import Node
 from measure.stated_power import with_stated_power
 from reports.summary import Spent, spent
@@ -41,6 +46,7 @@ class Sitting:
     caps: Caps = field(default_factory=Caps)
     called: float = field(default_factory=time.monotonic)  # the cap on time counts from then
     open_counter: Callable[[Sequence[str]], EnergyCounter] = codecarbon_counter
+    safeguards: Safeguards = field(default_factory=Safeguards)
 
     def refuse_unlike_nodes(self, remedy: str) -> None:
         """Raises unless the study is new, or has run on a node like this one."""
@@ -64,21 +70,55 @@ class Sitting:
     ) -> str | None:
         """Returns what ended the work early, as `Driver.run` does."""
         gpus = self.node.usable_gpus[:workers]
-        with closing(self._counter(gpus)) as counter, _interruptible() as interrupt:
+        with (
+            closing(self._counter(gpus)) as counter,
+            _interruptible() as interrupt,
+            self._sharing_the_file(),
+            self._sharing_the_host(workers, gpus) as neighbourhood,
+        ):
             before = self.spend(workers)
             if (cap := self.caps.on_energy) and (before.joules is None or not counter.methods):
                 raise InputError(f"--{cap} cannot be kept: some of this study's energy is unknown")
             journal = Journal(self.database, self.study, self.node, workers, counter.methods)
+            executor = LocalExecutor(warm_up, gpus)
             driver = Driver(
                 programmes=programmes(journal),
                 caps=self.caps,
                 workers=workers,
-                executor=LocalExecutor(warm_up, gpus),
-                books=Books(journal, counter, before, self.node, workers),
+                executor=executor,
+                watchdog=Watchdog(executor, self.safeguards),
+                books=Books(journal, counter, neighbourhood.claims, before, self.node, workers),
                 interrupt=interrupt,
             )
             with self.display.showing():
                 return driver.run()
+
+    def _sharing_the_file(self) -> AbstractContextManager[None]:
+        if kind := network_file_system(self.database.path):
+            self.display.say(
+                f"{self.database.path} is on a network file system ({kind}). It is safe there only "
+                "if locks work across hosts, so use it from one host at a time. A reader that "
+                "holds it for a minute stops the sweep."
+            )
+        return journal_for_a_sweep(self.database.path, is_local=not kind)
+
+    @contextmanager
+    def _sharing_the_host(self, workers: int, gpus: Sequence[str]) -> Iterator[Neighbourhood]:
+        neighbourhood = Neighbourhood(min(workers, self.node.usable_cores), gpus)
+        try:
+            neighbourhood.join()
+        except OSError as error:
+            self.display.say(f"Another sweep on this host might claim the same energy: {error}")
+        try:
+            theirs = sum(card.cores for card in neighbourhood.others())
+            if theirs and theirs + neighbourhood.own.cores > self.node.hardware.cores:
+                self.display.say(
+                    f"Other sweeps use {theirs} of this host's {self.node.hardware.cores} cores. "
+                    "Its energy is shared out, but a time budget will buy less training."
+                )
+            yield neighbourhood
+        finally:
+            neighbourhood.leave()
 
     @cached_property
     def _spent_before(self) -> Spent:
@@ -91,10 +131,12 @@ class Sitting:
 
 @contextmanager
 def _interruptible() -> Iterator[threading.Event]:
-    """Turns Ctrl-C and SIGTERM into a flag, so that they never land in the middle of a write."""
+    """Turns requests to stop into a flag, so that they never land in the middle of a write."""
     flag = threading.Event()
     is_main = threading.current_thread() is threading.main_thread()
     numbers = [signal.SIGINT, signal.SIGTERM] if is_main else []
+    if is_main and hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        numbers.append(signal.SIGHUP)  # under nohup it stays ignored
     previous = {number: signal.signal(number, lambda *_: flag.set()) for number in numbers}
     try:
         yield flag

@@ -15,6 +15,8 @@ from explore.sweep.programme import Programme
 from explore.sweep.sitting import Sitting
 from explore.sweep.trials import Trials
 
+FAILURES = "failures"  # what ends a sweep whose first trials all fail
+
 
 def sweep(
     space: Space,
@@ -25,12 +27,13 @@ def sweep(
     workers: int | None,
     mix_nodes: bool = False,
     rating_share: float = 0,
+    retry_failed: bool = False,
 ) -> str | None:
-    """Returns what ended its trials early, as `Driver.run` does."""
+    """Returns what ended its trials early, as `Driver.run` does, or FAILURES."""
     node, caps, display = sitting.node, sitting.caps, sitting.display
     workers = workers or node.usual_workers
     pace = Pace(space, timings(recorder.database, recorder.study), node.crowding(workers))
-    agenda = Agenda(space, recorder.trials, caps.trials, pace)
+    agenda = Agenda(space, recorder.trials, caps.trials, pace, retry_failed=retry_failed)
     trial_cap = "max-trials" if agenda.is_capped else None
     bouts = Bouts(Scorebook(recorder.database, recorder.study), Wanted(), recorder.out, display)
     has_league = bool(rating_share) and bouts.is_league
@@ -47,20 +50,23 @@ def sweep(
         )
     seconds_left, cap = caps.nearest(sitting.spend(workers))
     reserve = Reserve(rating_share)
-    if not (
-        bouts.fits(seconds_left) if bouts.waiting else agenda.fits(reserve.leaves(seconds_left))
-    ):
+    snapshot_seconds = sitting.safeguards.snapshot_seconds
+    trials = Trials(
+        space, agenda, recorder, origins, display, workers, reserve.leaves, snapshot_seconds
+    )
+    if not (bouts if bouts.waiting else trials).fits(seconds_left):
         return cap
     display.say(
         f"Study {space.name}: {agenda.finished:,} of {space.runs:,} runs are done. "
         f"Starting {workers} worker{'s' * (workers > 1)}."
     )
-    trials = Trials(space, agenda, recorder, origins, display, workers, reserve.leaves)
     programmes: list[Programme] = [trials]
     warm_up: list[Work] = [*space.warm_up_jobs()]
     if rating_share:
         programmes.append(Epilogue(trials, bouts, reserve))
         warm_up += bouts.warm_up()
     stopped_by = sitting.run(lambda journal: programmes, warm_up, workers)
+    if trials.is_hopeless and agenda.waiting(1) and stopped_by != INTERRUPTED:
+        return FAILURES
     is_cut_short = stopped_by == INTERRUPTED or agenda.waiting(1) or trials.running
     return stopped_by if is_cut_short or (has_league and bouts.waiting) else trial_cap

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from engines.events import Checkpoint, Finding, Iteration, Job, Origin, Span
+from engines.events import Bookmark, Checkpoint, Ended, Finding, Iteration, Origin, Snapshot, Span
 from engines.settings import Values
 from explore.errors import InputError
 from explore.space.space import Run, Space
@@ -17,6 +17,8 @@ from explore.sweep.programme import Submit
 from explore.sweep.progress import Display, Progress
 from measure.ledger import Account
 
+OMENS = 5  # if so many of a call's first trials fail, and none is complete, no more are started
+
 
 class Trials:
     def __init__(
@@ -28,41 +30,55 @@ class Trials:
         display: Display,
         workers: int,
         usable: Callable[[float], float],
+        snapshot_seconds: float | None,
     ) -> None:
         """`usable` gives the part of the time until a cap that trials may take."""
         self._space, self._agenda, self._display, self._workers = space, agenda, display, workers
         self.recorder, self._usable, self.completed = recorder, usable, 0
-        self._origins = origins
+        self._origins, self._snapshot_seconds = origins, snapshot_seconds
         self._next: tuple[Source, Origin] | None = None  # what the next run starts from
         self.running: list[_Attempt] = []
+        self._omens: dict[int, bool] = {}  # the first trials, and whether each has failed
         self._spend, self._seconds_left = Spend(0, None), 0.0
+
+    @property
+    def is_hopeless(self) -> bool:
+        """It goes by the order of starting, because failures tend to end first."""
+        return not self.completed and sum(self._omens.values()) == OMENS
 
     def has_more(self) -> bool:
         """That can start now. A run fails here if the trial that it starts from has failed."""
-        while run := self._agenda.advance(self._origins.is_ready):
+        while not self.is_hopeless and (run := self._agenda.advance(self._origins.is_ready)):
             try:
-                found = self._origins.find(run)
+                is_under_way = self.recorder.bookmark(run).iterations
+                found = None if is_under_way else self._origins.find(run)
                 self._next = found and (found.source, found.origin())
                 return True
             except InputError as error:
-                self.finish(self._begin(self._space.job(self._agenda.take()), run), str(error))
+                self.finish(self._begin(self._agenda.take(), None), str(error))
         return False
 
     def fits(self, seconds: float) -> bool:
-        return self._agenda.fits(self._usable(seconds))
+        return self._agenda.fits(self._usable(seconds), self.recorder.bookmark)
 
     def start(self, submit: Submit) -> "_Attempt":
-        job = self._space.job(run := self._agenda.take())
+        run = self._agenda.take()
         source, origin = self._next or (None, None)
-        submit(job := replace(job, origin=origin))  # first, so that it does not wait for the disk
-        attempt = self._begin(job, run)
+        job = replace(self._space.job(run), origin=origin, snapshot_seconds=self._snapshot_seconds)
+        # First, so that the worker does not wait for our writes.
+        submit(replace(job, snapshot=self.recorder.snapshot(run)))
+        is_retry = (earlier := self.recorder.trials.get(run.key)) and earlier.is_finished
+        attempt = self._begin(run, origin.rules if origin else None)
+        if len(self._omens) < OMENS and not is_retry:  # whose failing again would tell nothing
+            self._omens[attempt.trial.number] = False
         if source:
             self.recorder.add_origin(attempt.trial, source)
         return attempt
 
-    def _begin(self, job: Job, run: Run) -> "_Attempt":
-        started, old_rules = time.monotonic(), job.origin.rules if job.origin else None
-        self.running.append(_Attempt(self, self.recorder.begin(run, job.seed), started, old_rules))
+    def _begin(self, run: Run, old_rules: Values | None) -> "_Attempt":
+        started, bookmark = time.monotonic(), self.recorder.bookmark(run)
+        trial = self.recorder.begin(run)
+        self.running.append(_Attempt(self, trial, started, bookmark, old_rules))
         return self.running[-1]
 
     def show(self, spend: Spend, seconds_left: float) -> None:
@@ -70,16 +86,31 @@ class Trials:
         self._display.update(self._progress)
 
     def finish(self, attempt: "_Attempt", failure: str | None) -> None:
-        self.running.remove(attempt)
         self.recorder.end(attempt.trial, failure)
+        self._retire(attempt, failure)
+
+    def lose(self, attempt: "_Attempt", reason: str) -> None:
+        if failure := self.recorder.lose(attempt.trial, reason):
+            self._retire(attempt, failure)
+        else:
+            self.running.remove(attempt)
+            self._agenda.put_back(run := attempt.trial.run)
+            self._display.trial_lost(attempt.trial, reason, self.recorder.bookmark(run))
+
+    def _retire(self, attempt: "_Attempt", failure: str | None) -> None:
+        self.running.remove(attempt)
         self.completed += not failure
-        seconds = None if failure else time.monotonic() - attempt.started
-        self._agenda.finish(attempt.trial.run, seconds)
+        if attempt.trial.number in self._omens:
+            self._omens[attempt.trial.number] = bool(failure)
+        is_whole = not failure and not attempt.bookmark.iterations
+        self._agenda.finish(
+            attempt.trial.run, time.monotonic() - attempt.started if is_whole else None
+        )
         self._display.trial_ended(attempt.trial, attempt.checkpoints, failure, self._progress())
 
     def _progress(self) -> Progress:
         agenda, now = self._agenda, time.monotonic()
-        running = [(attempt.trial, now - attempt.started) for attempt in self.running]
+        running = [(a.trial, a.bookmark.train_seconds + now - a.started) for a in self.running]
         needed = agenda.seconds_left([seconds for _, seconds in running], self._workers)
         seconds_left = max(0, min(needed, self._seconds_left))
         return Progress(agenda.finished, agenda.total, self._spend, seconds_left, running)
@@ -90,6 +121,7 @@ class _Attempt:
     programme: Trials
     trial: Trial
     started: float
+    bookmark: Bookmark  # where it took the trial up
     old_rules: Values | None  # its origin's
     checkpoints: list[Checkpoint] = field(default_factory=list)  # the first and the latest
 
@@ -97,14 +129,25 @@ class _Attempt:
         return Account(span.phase.value, self.trial.number, self.trial.attempt, span.checkpoint)
 
     def record(self, event: Finding) -> None:
-        if isinstance(event, Iteration):
-            self.programme.recorder.add_iteration(self.trial, event)
-        elif isinstance(event, Checkpoint):
-            self.programme.recorder.add_checkpoint(self.trial, event, self.old_rules)
-            self.checkpoints[1:] = [event]
+        recorder = self.programme.recorder
+        match event:
+            case Iteration():
+                recorder.add_iteration(self.trial, event)
+            case Snapshot():
+                recorder.snapshots.save(self.trial, event)
+            case Checkpoint():
+                recorder.add_checkpoint(self.trial, event, self.old_rules)
+                self.checkpoints[1:] = [event]
 
-    def end(self, failure: str | None) -> None:
-        self.programme.finish(self, failure)
+    def end(self, ending: Ended) -> None:
+        if ending.failure and ending.blames_snapshot:
+            self.programme.recorder.snapshots.drop(self.trial)
+            self.lose(ending.failure)
+        else:
+            self.programme.finish(self, ending.failure)
+
+    def lose(self, reason: str) -> None:
+        self.programme.lose(self, reason)
 
     def pause(self) -> None:
         self.programme.recorder.pause(self.trial)

@@ -1,41 +1,46 @@
 """A worker process: reads pickled jobs on stdin, and writes pickled lists of events on stdout.
 
-It ends when either pipe closes, so it does not outlive its driver by more than one report.
+Its one argument is its driver's process number. It never outlives that process: on Linux the kernel
+sees to it, and anywhere it ends when it finds a pipe closed.
 """
 
+import ctypes
 import gc
 import os
 import pickle
+import signal
 import sys
 import time
 from typing import BinaryIO
 
 from engines.agents import AGENTS
-from engines.events import Bout, Checkpoint, Emit, Ended, Event, Phase, Work
+from engines.events import Bout, Emit, Ended, Event, Iteration, Phase, Span, UnusableSnapshot, Work
 from engines.stopwatch import REPORT_SECONDS, Stopwatch
+
+_PR_SET_PDEATHSIG = 1
 
 
 def serve(jobs: BinaryIO, emit: Emit) -> None:
     """The first message is a list of jobs to warm up with, and each later one is a job."""
     startup = Stopwatch(emit, Phase.STARTUP)
     unheard = Stopwatch(lambda event: startup.pulse(0), Phase.SETUP)
-    failures = (_attempt(job, unheard, lambda event: None) for job in pickle.load(jobs))
-    failure = next(filter(None, failures), None)
+    endings = (_attempt(job, unheard, lambda event: None) for job in pickle.load(jobs))
+    ending = next((each for each in endings if each.failure), Ended())
     gc.collect()
     gc.freeze()  # what is left stays for good, and need not be searched again
     startup.report()
-    emit(Ended(failure))
+    emit(ending)
     while True:
         job = pickle.load(jobs)
         stopwatch = Stopwatch(emit, job.phase)
-        failure = _attempt(job, stopwatch, emit)
+        ending = _attempt(job, stopwatch, emit)
+        del job  # with its snapshot
         gc.collect()  # a trial and its learner refer to each other, and may hold gigabytes
         stopwatch.report()
-        emit(Ended(failure))
+        emit(ending)
 
 
-def _attempt(job: Work, stopwatch: Stopwatch, emit: Emit) -> str | None:
-    """Runs the job, and returns why it failed, if it did."""
+def _attempt(job: Work, stopwatch: Stopwatch, emit: Emit) -> Ended:
     try:
         if isinstance(job, Bout):
             from engines import bouts  # here, so that the stopwatch counts its imports
@@ -44,8 +49,11 @@ def _attempt(job: Work, stopwatch: Stopwatch, emit: Emit) -> str | None:
         else:
             AGENTS[job.agent].run(job, stopwatch, emit)
     except Exception as error:
-        return f"{type(error).__name__}: {' '.join(str(error).split())}"
-    return None
+        told = " ".join(str(error).split())
+        if isinstance(error, UnusableSnapshot):
+            return Ended(f"its snapshot cannot be used: {told}", blames_snapshot=True)
+        return Ended(f"{type(error).__name__}: {told}")
+    return Ended()
 
 
 class _Outbox:
@@ -61,13 +69,22 @@ class _Outbox:
     def send(self, event: Event) -> None:
         self._waiting.append(event)
         now = time.monotonic()
-        if isinstance(event, Checkpoint | Ended) or now - self._sent >= REPORT_SECONDS / 2:
+        if not isinstance(event, Span | Iteration) or now - self._sent >= REPORT_SECONDS / 2:
             pickle.dump(self._waiting, self._pipe)
             self._pipe.flush()
             self._waiting, self._sent = [], now
 
 
+def _die_with(driver: int) -> None:
+    """Even if it is stopped, or stuck in compiled code."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        if os.getppid() != driver:  # it was already too late
+            os._exit(0)
+
+
 def main() -> None:
+    _die_with(int(sys.argv[1]))
     events = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a stray print must not reach the pipe
 

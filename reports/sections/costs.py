@@ -19,7 +19,7 @@ def section(findings: Findings) -> Section | None:
     study = findings.study
     if study.ledger.empty:
         return None
-    ledger = study.ledger.assign(outcome=_outcomes(study))
+    ledger = _with_outcomes(study)
     outcomes, phases = _sums(ledger, "outcome"), _sums(ledger.dropna(subset="phase"), "phase")
     content: list[Block] = [Text(f"Spent: {answer.spend(findings).text} {_waste(outcomes)}")]
     if phases.node_hours.sum() > 0:
@@ -39,11 +39,17 @@ def section(findings: Findings) -> Section | None:
     return Section("Cost", content)
 
 
-def _outcomes(study: Study) -> pd.Series:
+def _with_outcomes(study: Study) -> pd.DataFrame:
+    """An entry is split in two if a snapshot saved part of its work."""
     ledger, trials = study.ledger, study.trials.set_index("trial")
     outcomes = ledger.trial.map(trials.state).astype(object).fillna("no longer in the space")
-    is_redone = (ledger.attempt < ledger.trial.map(trials.attempt)).fillna(False)
-    return outcomes.mask(is_redone, _REDONE).mask(ledger.trial.isna(), _OVERHEAD)
+    ledger = ledger.assign(outcome=outcomes.mask(ledger.trial.isna(), _OVERHEAD))
+    lost = (ledger.lost_node_hours / ledger.node_hours).fillna(0).mask(outcomes == "failed", 0)
+    parts = [(ledger, 1 - lost), (ledger.assign(outcome=_REDONE), lost)]
+    return pd.concat(
+        rows.assign(**rows[["node_hours", "energy_mwh"]].mul(share, axis=0))[share > 0]
+        for rows, share in parts
+    )
 
 
 def _sums(ledger: pd.DataFrame, key: str) -> pd.DataFrame:

@@ -42,6 +42,31 @@ def test_an_interval_waits_until_every_worker_has_reported():
     assert not early.joules  # unknown, and not zero
 
 
+def test_what_is_foreseen_keeps_the_reports_at_hand_and_settles_nothing():
+    accountant = Accountant(Reading(0, {"cpu": 0}, 0, 0), workers=2, worker_share=0.5)
+    accountant.add_usage(Usage(A, 0, 1.5, cpu_seconds=1.5, work=4))
+    accountant.add_reading(Reading(2, {"cpu": 80}, 4, 0))
+    for _ in range(2):
+        found = {
+            k: (c.wall_seconds, c.joules["cpu"]) for k, c in accountant.foresee().costs.items()
+        }
+        assert found == {A: (1.5, 30), IDLE: (2.5, 50)}
+    accountant.add_usage(Usage(B, 0, 2, cpu_seconds=2, work=0))
+    assert accountant.settle(2).costs[IDLE].wall_seconds == 0.5
+    assert accountant.foresee().wall_seconds == 0
+
+
+@pytest.mark.parametrize(("share", "charged"), [(1, 50), (0.1, 10)])
+def test_a_claim_caps_what_is_charged_and_leaves_less_alone(share, charged):
+    """A second sweep of the same size has come by the interval's end."""
+    accountant = Accountant(Reading(0, {"cpu": 0}, 0, 0), workers=1, worker_share=share)
+    accountant.add_usage(Usage(A, 0, 1, cpu_seconds=0.5, work=0))
+    accountant.add_reading(Reading(1, {"cpu": 100}, 1, 0, claims={"cpu": 0.5}))
+    settlement = accountant.settle(1)
+    assert settlement.charged_joules == pytest.approx(charged)
+    assert settlement.other_joules["cpu"] == pytest.approx(100 - charged)
+
+
 amounts = st.floats(0.01, 5)
 
 

@@ -1,5 +1,6 @@
 import pytest
 
+from engines.events import Bookmark
 from explore.pace import Pace
 from explore.sweep.agenda import Agenda
 from tests.helpers import TINY_SPACE
@@ -22,6 +23,13 @@ def test_a_trial_fits_by_its_own_size_and_not_by_the_mean(load):
     agenda = Agenda(space, {}, None, Pace(space, [(by_size[4], 1)], crowding=1))
     fitting = {}
     while agenda.waiting(1):
-        fits = agenda.fits(seconds=5)
+        fits = agenda.fits(5, lambda run: Bookmark())
         fitting[agenda.take().design["simulations"]] = fits
     assert fitting == {4: True, 400: False}
+
+
+def test_a_trial_needs_room_only_for_what_its_snapshot_leaves(load):
+    space = load(TINY_SPACE, {"budget": "1h"})
+    agenda = Agenda(space, {}, None, Pace(space, [], crowding=1))
+    fitting = [agenda.fits(700, lambda run, s=saved: Bookmark(2, 9, s)) for saved in (2800, 3000)]
+    assert fitting == [False, True]

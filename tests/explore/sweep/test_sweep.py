@@ -2,6 +2,7 @@ import sqlite3
 import time
 from functools import partial
 
+import optuna
 import pandas as pd
 import pytest
 
@@ -14,11 +15,12 @@ from explore.sweep.caps import Caps
 from explore.sweep.progress import Display
 from explore.sweep.sitting import Sitting
 from explore.sweep.sweep import sweep
+from explore.sweep.trials import OMENS
 from measure.hardware import Hardware
 from measure.meter import NoCounter
 from measure.node import Node, this_node
 from measure.profile import Profile
-from tests.helpers import TINY_SPACE
+from tests.helpers import TINY_SPACE, command
 
 OUTCOME = ["board", "depth", "repeat", "seed", "wins", "draws", "losses"]
 run = partial(explore.run, rating=0, report=False)
@@ -231,3 +233,43 @@ def test_a_study_can_rank_by_a_stronger_opponent(load, tmp_path):
     ranked, (trial,) = last.loc["minimax:depth=2"], export("trials", db=db).itertuples()
     assert summary["best"][0]["losses"] == ranked.losses > last.losses["random"] == trial.losses
     assert trial.objective == ranked.wins / trial.games < trial.win_rate
+
+
+def test_a_sweep_whose_trials_all_fail_stops_early_and_says_why(tmp_path):
+    (tmp_path / "tiny.yaml").write_text(TINY_SPACE)
+    flags = ["--set", "learning_rate=1e30", "--set", "repeats=10", "--workers", 1, "--no-report"]
+    done = command("run", "tiny.yaml", *flags, cwd=tmp_path, status=1)
+    assert "first trials all failed" in done.stdout and "FloatingPointError" in done.stderr
+    assert export("trials", db=tmp_path / "studies.db").state.tolist() == ["failed"] * OMENS
+    command("run", "tiny.yaml", *flags, "--retry-failed", cwd=tmp_path, status=1)
+    assert (
+        export("trials", db=tmp_path / "studies.db").attempt.tolist() == [2] * OMENS + [1] * OMENS
+    )
+
+
+def test_a_trial_past_the_memory_limit_fails_and_can_be_retried(load, tmp_path):
+    """The wide network has 100 million weights, and a worker starts with about 400 MB."""
+    changes = {"board": "simple", "depth": 1, "heads": "dense", "head_width": [8, 14_000]}
+    space = load(TINY_SPACE, changes | {"budget.iterations": 1, "evaluate.checkpoints": 1})
+    options = {"db": tmp_path / "studies.db", "out": tmp_path, "workers": 1, "quiet": True}
+    found = run(space, **options, memory_limit="1GB")
+    (failure,) = found["failures"]
+    assert found["complete"] == 1 and "past the --memory-limit of 1,000 MB" in failure["failure"]
+    assert run(space, **options)["node_hours"] == found["node_hours"]
+
+    assert run(space, **options, retry_failed=True)["complete"] == 2
+    attempts = export("attempts", db=options["db"]).query(f"trial == {failure['trial']}")
+    assert attempts.state.tolist() == ["failed", "complete"]
+    assert export("trials", db=options["db"]).failure.isna().all()
+    theirs = optuna.load_study(study_name="tiny", storage=f"sqlite:///{options['db']}").trials
+    retried = [each.state.name for each in theirs if each.user_attrs["trial"] == failure["trial"]]
+    assert retried == ["FAIL", "COMPLETE"]
+
+
+def test_a_memory_limit_that_no_worker_can_start_in_fails_no_trial(load, tmp_path):
+    options = {"db": tmp_path / "studies.db", "out": tmp_path, "quiet": True}
+    with pytest.raises(explore.SweepError, match=r"could not start: .* --memory-limit of 50 MB"):
+        run(load(TINY_SPACE), **options, memory_limit="50 mb")
+    assert export("trials", db=options["db"]).empty
+    with pytest.raises(InputError, match="--memory-limit: '4' is not a size"):
+        run(load(TINY_SPACE), **options, memory_limit="4")
