@@ -59,7 +59,8 @@ class AgentSpec:
         return any(agent.learns for agent in self.cast(values_of))
 
     def run(self, job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
-        import_module(self.probe_module if job.probing else self.module).run(job, stopwatch, emit)
+        module = "engines.examining" if job.retest else self.module
+        import_module(self.probe_module if job.probing else module).run(job, stopwatch, emit)
 
     def load(self, spec: GameSpec, values: Values, weights: bytes) -> "Loaded":
         """Raises ValueError if the weights do not fit."""

@@ -45,7 +45,7 @@ _ALPHAZERO = AgentSpec(
 AGENTS: dict[str, AgentSpec] = {
     "alphazero": _ALPHAZERO,
     "rollouts": AgentSpec(
-        module="engines.searchers.trial",
+        module="engines.examining",
         probe_module="engines.searchers.probe",
         loader="engines.rollouts.loader",
         groups=lambda game: (RolloutSettings, *[BackendSettings] * game.has_tensor_rules),
@@ -56,7 +56,7 @@ AGENTS: dict[str, AgentSpec] = {
         counts_games=True,
     ),
     "players": Host(
-        module="engines.searchers.trial",
+        module="engines.examining",
         probe_module="engines.searchers.probe",
         loader="engines.searchers.classic",
         groups=classic.groups,

@@ -54,11 +54,15 @@ def scattered(game: Game, count: int, plies: int, rng: np.random.Generator) -> S
 class Examination:
     """A study's test of a player: a match with each opponent, from the study's own openings."""
 
-    def __init__(self, spec: GameSpec, evaluation: Evaluation, opening_seed: int) -> None:
+    def __init__(
+        self, spec: GameSpec, evaluation: Evaluation, opening_seed: int, games: range | None = None
+    ) -> None:
+        """A part of its games must start at an even one, to keep each opening's side."""
         self.game = game = spec.game(evaluation.rules)
         self._opponents = {name: spec.classic(name) for name in evaluation.opponents}
         rng = np.random.default_rng(opening_seed)
-        self._starts = openings(game, evaluation.games, evaluation.opening_plies, rng)
+        starts = openings(game, evaluation.games, evaluation.opening_plies, rng)
+        self._starts = starts[games.start : games.stop] if games else starts
 
     def results(
         self, player: Player, rng: np.random.Generator, pulse: Pulse

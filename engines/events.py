@@ -25,6 +25,13 @@ class Origin(NamedTuple):
     rules: Values  # those under which it had its old strength
 
 
+class Retest(NamedTuple):
+    """A trial's own checkpoint, which is to play more of its games."""
+
+    checkpoint: int
+    weights: bytes
+
+
 class Bookmark(NamedTuple):
     """How far a trial has come."""
 
@@ -59,6 +66,9 @@ class Job:
     origin: Origin | None = None
     snapshot: Snapshot | None = None  # to go on from
     snapshot_seconds: float | None = None  # of training between snapshots; None lets it choose
+    stop: int | None = None  # once this checkpoint or a later is tested, it ends with a snapshot
+    games: range | None = None  # the part of the evaluation's games that it plays; None is all
+    retest: Retest | None = None  # if set, nothing is trained
 
     @property
     def phase(self) -> "Phase":

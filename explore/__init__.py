@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from explore.planning import plan
     from explore.playing import match, tournament, uhp
     from explore.rating import rate
+    from explore.replaying.command import replay
     from explore.reporting import report
     from explore.running import run
     from explore.space.reader import load_space
@@ -35,6 +36,7 @@ __all__ = [
     "perft",
     "plan",
     "rate",
+    "replay",
     "report",
     "run",
     "status",
@@ -55,6 +57,7 @@ _MODULES = {
     "perft": "counting",
     "plan": "planning",
     "rate": "rating",
+    "replay": "replaying.command",
     "report": "reporting",
     "run": "running",
     "status": "studies",

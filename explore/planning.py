@@ -48,6 +48,8 @@ def plan(
         "game": space.game,
         "configurations": space.configurations,
         "count_is_exact": space.grid.count.is_exact,
+        "continuous": space.grid.spans,
+        "strategy": space.strategy,
         "repeats": space.repeats,
         "runs": space.runs,
         "multiplier": space.multiplier,

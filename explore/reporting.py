@@ -1,5 +1,6 @@
 """`report`: gathers what a study holds, and has its page written. It only reads the database."""
 
+import contextlib
 import json
 import shlex
 from collections.abc import Sequence
@@ -18,13 +19,15 @@ from explore.store.database import Database, Study
 from explore.store.files import folder_name
 from explore.store.frames import Frames
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location, make_folder, unwritable
+from explore.store.trials import stored_trials
+from explore.strategies import strategy_named
 from explore.studies import describe, frames_of
 from explore.values import parse_rate, parse_setting
 from reports import comparison
 from reports.findings import TARGET, Findings, Goals
 from reports.page import write_page
 from reports.report import progress, summary, write_report
-from reports.study import SPACE_FILE, Source
+from reports.study import SPACE_FILE, Choice, Source
 
 _ELO = Setting(0.0, "", low=-10_000, high=10_000)
 _GRID = "It takes every combination of the values in the file, with its usual number of repeats."
@@ -70,6 +73,9 @@ def gather(database: Database, study: Study, space: Space | None = None) -> repo
     frames = frames_of(database, study, objective["opponent"])
     trials = frames.inside(frames.trials).reset_index(drop=True)
     latest = trials[["trial", "attempt"]]
+    if not (space or study.is_imported):
+        with contextlib.suppress(InputError):
+            space = space_of(study)
     price, caveats = _price(database, frames, space)
     game: dict[str, Any] = {}
     if study.is_imported:
@@ -99,11 +105,23 @@ def gather(database: Database, study: Study, space: Space | None = None) -> repo
         readings=frames.readings.merge(latest),
         ledger=frames.ledger,
         meters=frames.meters,
+        timeline=frames.timeline,
+        strategy=study.strategy,
+        pick=_pick(database, study, space) if space and study.strategy else None,
+        spans=study.space.get("spans", ()),
         full_space=price,
         caveats=caveats,
         learns=learns,
         **game,
     )
+
+
+def _pick(database: Database, study: Study, space: Space) -> Choice | None:
+    from explore.strategies.live import StoredHistory  # a grid has no need of its slow imports
+
+    history = StoredHistory(space, database, study, stored_trials(database, study))
+    pick = strategy_named(space.strategy, history, space.seed).pick()
+    return pick and Choice(history.designs[pick.design], pick.strength, pick.interval)
 
 
 def _price(
@@ -114,13 +132,11 @@ def _price(
         if (price := price_of_grid(frames)) is None:
             return None, [_NO_GRID]
         return price, [_GRID] if frames.study.space["axes"] else []
-    try:
-        space = space or space_of(frames.study)
-    except InputError:
+    if space is None:
         return None, ["This version cannot read the study's space file."]
     if (price := price_of_space(database, frames, space)) is None:
         return None, ["That needs a complete trial. `explore forecast --probe` does not."]
-    caveats = ["It includes the study's overhead so far."]
+    caveats = ["It includes the study's overhead so far.", *space.grid.stand_ins]
     if space.evaluation.league_games:
         caveats.append("A league's games count only once they have been played.")
     if space.multiplier > 1:

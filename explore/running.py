@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from explore.errors import InputError
 from explore.flags import at_least_one, optional
 from explore.profiles import load_profile
 from explore.reporting import gather, write
@@ -31,7 +32,7 @@ from reports.results import records
 
 RATING_SHARE = 0.05
 _BEST_SHOWN = 5
-_FROM_THE_REPORT = ("objective", "axes", "answer", "pareto", "full_space")
+_FROM_THE_REPORT = ("objective", "axes", "answer", "pareto", "full_space", "pick")
 
 
 def run(
@@ -70,6 +71,11 @@ def run(
     if profile or smoke or not database_path(db).exists():  # else the study may have prices
         caps.priced(profile or Profile())
     space = space.rehearsed() if smoke else space
+    if space.grid.spans and caps.is_unlimited and not smoke:
+        raise InputError(
+            f"{space.grid.spans[0]} is a continuous range, so {space.strategy} would never end; "
+            "give a cap, such as --max-time 1h or --max-trials 100"
+        )
     here, usual_out = with_gpus(this_node(), space), Path(out).expanduser()
     display = Display(space.objective["opponent"], quiet=quiet)
 
@@ -85,15 +91,17 @@ def run(
             options |= {"rating_share": share, "retry_failed": retry_failed}
             origins = Origins(space, recorder, db, usual_out)
             stopped_by = sweep(space, recorder, sitting, origins, **options)
+            saved = recorder.snapshots.sizes()
             if profile:  # even if there was nothing to run
                 reprice(database, study, profile)
         findings = Findings(gather(database, study, space), Goals())
         page = write(findings, out) if report and not smoke else None
         plot = page and page.with_name("figures") / "pareto.png"
-        files = {
+        files: dict[str, Any] = {
             "report": page and str(page),
             "plot": str(plot) if plot and plot.exists() else None,
         }
+        files |= {"snapshots": len(saved), "snapshot_bytes": sum(saved)}
         return _summary(findings, space) | {"stopped_by": stopped_by, "smoke": smoke} | files
 
     if not smoke:

@@ -13,6 +13,7 @@ from explore.store.frames import Frames
 from explore.store.imported import ImportedFrames
 from explore.store.location import DEFAULT_DB, Location
 from explore.store.scorebook import Scorebook
+from explore.strategies import GRID
 from measure.profile import Profile
 from reports.summary import spent
 
@@ -56,6 +57,7 @@ def describe(frames: Frames) -> dict[str, Any]:
     return {
         "study": frames.study.name,
         "game": frames.study.fingerprint["game"],
+        "strategy": frames.study.strategy or (None if frames.study.is_imported else GRID),
         "runs": frames.study.space["runs"],
         **{state: int((states == state).sum()) for state in schema.STATES},
         "outside": len(frames.trials) - len(states),

@@ -7,7 +7,7 @@ import pandas as pd
 
 from measure.strength import Basis
 from measure.units import format_energy, format_mass, format_number
-from reports import league_answer, regaining_answer
+from reports import league_answer, regaining_answer, thrift
 from reports.blocks import Format, Statement, chance, percent
 from reports.effects import in_words
 from reports.findings import Findings
@@ -21,14 +21,15 @@ def answer(findings: Findings) -> list[Statement]:
     if league := findings.league:
         found = [*league_answer.statements(findings, league)]
     else:
-        found = [best_design(findings), *_doubts(findings)]
+        found = [best_design(findings), *thrift.modelled_pick(findings.study), *_doubts(findings)]
     if words := " ".join(in_words(findings)):
         study = findings.study
         basis = f"By {study.metric_words} against {study.opponent}. " if league else ""
-        found.append(Statement("What matters", basis + words))
+        found.append(Statement("What matters", " ".join([basis + words, *findings.selection])))
     if len(findings.pools.rows) and not league:
         found.append(_cheapest(findings))
-    return [*found, *regaining_answer.statements(findings), spend(findings), full_space(findings)]
+    costs = [spend(findings), full_space(findings), *thrift.saving(findings.study)]
+    return [*found, *regaining_answer.statements(findings), *costs]
 
 
 def with_interval(row: Any) -> str:

@@ -87,6 +87,12 @@ class Findings:
             "The spread between seeds is unknown here, so all of this is surer than it should be."
         ]
 
+    @property
+    def selection(self) -> list[str]:
+        """For whatever shows the effects of axes."""
+        chosen = f"Only the trials that {self.study.strategy} chose to complete count here"
+        return [f"{chosen}, so an effect may seem smaller than it is."] * self.study.is_adaptive
+
     def cheapest(self, column: str) -> pd.DataFrame:
         """The cheapest point, if any, whose `strength` or `low` meets the target."""
         points = self.pools.points
@@ -151,7 +157,7 @@ class Findings:
         games = 1 / (4 * strengths.errors**2)
         eased = (strengths.rates * games + 0.5) / (games + 1)  # or a clean sweep would seem exact
         grid = math.prod(len(values) for values in self.study.axes.values())
-        coverage = min(1, len(games) / max(1, grid))
+        coverage = 0 if self.study.spans else min(1, len(games) / max(1, grid))
         is_here = self.designs.index.sort_values().isin(rows.design)
         trends = tuple(trend[is_here] for axis in self.levels.values() for trend in axis.trends)
         variances = eased * (1 - eased) / games

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from reports import effects
+from reports import effects, thrift
 from reports.answer import answer
 from reports.findings import Findings
 from reports.goals import scaling
@@ -25,6 +25,8 @@ def progress(study: Study) -> str:
     status = study.status
     states = listed([f"{status[state]:,} {state}" for state in _STATES if status[state]])
     kind = "An imported study" if study.is_imported else f"A study of {status['game']}"
+    if study.is_adaptive:
+        return f"{kind}, explored by {study.strategy}. Its runs: {states or 'none started'}."
     text = f"{kind}, with {counted(status['runs'], 'run')}: {states or 'none started'}."
     is_over = status["complete"] + status["failed"] + status["pruned"] >= status["runs"]
     return text + " It is not finished, so these findings may change." * (not is_over)
@@ -47,6 +49,7 @@ def summary(findings: Findings) -> dict[str, Any]:
             for topic, text, items in answer(findings)
         ],
         "best": findings.rows(findings.designs),
+        "pick": thrift.pick_row(study),
         "is_sure": findings.is_sure,
         "seed_spread": findings.pools.spread.basis.value,
         "target": findings.goals.target,

@@ -29,6 +29,14 @@ class Source(NamedTuple):
     files: Sequence[str] = ()  # the user's own that it names, as written
 
 
+class Choice(NamedTuple):
+    """A design, and its strength as the strategy sees it."""
+
+    design: Mapping[str, Any]
+    strength: float
+    interval: tuple[float, float] | None
+
+
 @dataclass(frozen=True)
 class Study:
     """The frames are as exported, but their results are against the objective's opponent.
@@ -53,6 +61,11 @@ class Study:
     meters: pd.DataFrame
     origins: pd.DataFrame = field(default_factory=lambda: _empty("trial", *INHERITED_COSTS))
     readings: pd.DataFrame = field(default_factory=lambda: _empty("trial", "kind"))
+    # By trial and checkpoint, the study's spend when that was tested.
+    timeline: pd.DataFrame = field(default_factory=lambda: _empty("trial", "study_node_hours"))
+    strategy: str | None = None  # None for a grid, or if it is unknown
+    pick: Choice | None = None
+    spans: Sequence[str] = ()  # the axes that are continuous ranges
     full_space: Mapping[str, Any] | None = None  # None if it cannot be priced
     caveats: list[str] = field(default_factory=list)  # about that price
     learns: bool = True  # if not, its trials have no training, budget or weights
@@ -62,6 +75,10 @@ class Study:
     @property
     def is_imported(self) -> bool:
         return self.source.space_file is None
+
+    @property
+    def is_adaptive(self) -> bool:
+        return self.strategy is not None
 
     @property
     def has_league(self) -> bool:

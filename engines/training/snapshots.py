@@ -37,14 +37,22 @@ class Snapshots:
 
     def consider(self, tested_steps: int) -> None:
         """At the end of an iteration."""
-        learner, stopwatch = self._learner, self._stopwatch
-        seconds = stopwatch.train_seconds()
+        seconds = self._stopwatch.train_seconds()
         at_risk, usual = seconds - self._saved_seconds, max(_LEAST_SECONDS, _SHARE * seconds)
         if at_risk < (self._every or min(usual, _MOST_SECONDS)):
             return
-        parcel = Parcel({"learner": learner.state(), "tested_steps": tested_steps})
-        if not self._every and at_risk < parcel.size / _BYTES_A_SECOND:
-            return
+        parcel = self._parcel(tested_steps)
+        if self._every or at_risk >= parcel.size / _BYTES_A_SECOND:
+            self._send(parcel)
+
+    def take(self, tested_steps: int) -> None:
+        self._send(self._parcel(tested_steps))
+
+    def _parcel(self, tested_steps: int) -> Parcel:
+        return Parcel({"learner": self._learner.state(), "tested_steps": tested_steps})
+
+    def _send(self, parcel: Parcel) -> None:
+        learner, stopwatch = self._learner, self._stopwatch
         stopwatch.enter(Phase.SNAPSHOT)
         self._saved_seconds, state = stopwatch.train_seconds(), parcel.pack()
         bookmark = Bookmark(stopwatch.checkpoint, learner.iterations, self._saved_seconds)

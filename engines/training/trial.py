@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -64,7 +65,8 @@ class _Trial:
         if job.origin:
             self._learner.model.load(job.origin.weights)
         stopwatch.synchronise = self._learner.model.device.synchronise
-        self._test = Examination(spec, evaluation, job.opening_seed)
+        self._test = Examination(spec, evaluation, job.opening_seed, job.games)
+        self._is_at_stop = False
         self._marks = evaluation.marks()
         self._snapshots = Snapshots(self._learner, stopwatch, emit, job.snapshot_seconds)
         self._tested_steps = self._snapshots.restore(job.snapshot) if job.snapshot else 0
@@ -78,6 +80,9 @@ class _Trial:
             while True:
                 self._emit(self._learner.iterate())
                 self._pulse(0)
+                if self._is_at_stop:
+                    self._snapshots.take(self._tested_steps)
+                    return
                 self._snapshots.consider(self._tested_steps)
         self._checkpoint(len(self._marks))
 
@@ -93,6 +98,7 @@ class _Trial:
             interrupted = stopwatch.phase
             if self._learner.model.train_steps > self._tested_steps:  # else there is nothing new
                 self._checkpoint(due)
+                self._is_at_stop = due >= (self._job.stop or math.inf)
             stopwatch.enter(interrupted)
             stopwatch.checkpoint = due + 1
 

@@ -10,6 +10,7 @@ import typer
 import explore
 from explore.errors import InputError
 from explore.flags import optional
+from explore.strategies import STRATEGIES
 from explore.values import parse_duration
 
 if TYPE_CHECKING:
@@ -34,6 +35,8 @@ Workers = Annotated[
     int | None, option("--workers", "N", "Trials at once. Default: one a core or GPU.")
 ]
 Budget = Annotated[str | None, option("--budget", "TIME", "Replaces the budget, as in 20s.")]
+STRATEGY_NAMES = f"{', '.join(STRATEGIES)}."
+StrategyName = Annotated[str | None, option("--strategy", "NAME", STRATEGY_NAMES)]
 Overrides = Annotated[
     list[str] | None,
     option("--set", "KEY=VALUE", "Sets a parameter, or a dotted key such as evaluate.games."),
@@ -65,8 +68,15 @@ def pairs(settings: list[str] | None) -> dict[str, str]:
     return {key.strip(): value for key, _, value in parts}
 
 
-def load(path: str, study: str | None, budget: str | None, overrides: list[str] | None) -> "Space":
-    flags = {"name": study and json.dumps(study, ensure_ascii=False), "budget": budget}
+def load(
+    path: str,
+    study: str | None,
+    budget: str | None,
+    overrides: list[str] | None,
+    strategy: str | None = None,
+) -> "Space":
+    name = study and json.dumps(study, ensure_ascii=False)
+    flags = {"name": name, "budget": budget, "strategy": strategy}
     given = {key: value for key, value in flags.items() if value is not None}
     return explore.load_space(path, given | pairs(overrides))
 

@@ -7,6 +7,7 @@ import typer
 
 import explore
 from explore.cli.options import (
+    STRATEGY_NAMES,
     Db,
     Json,
     Out,
@@ -15,6 +16,7 @@ from explore.cli.options import (
     show,
 )
 from explore.errors import InputError
+from explore.printing.replays import print_replay
 from explore.printing.reports import print_import, print_report
 from explore.printing.studies import print_status
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT
@@ -84,6 +86,23 @@ def export(
         as_json,
         lambda rows: write_csv(sys.stdout, frame.columns, map(dict.values, rows)),
     )
+
+
+@app.command()
+def replay(
+    strategy: Annotated[str, option("--strategy", "NAME", STRATEGY_NAMES)] = "thrifty",
+    spend: Annotated[str, option("--spend", "SHARE", "Of the study's cost: 0.15 or 15%.")] = "15%",
+    seeds: Annotated[int, option("--seeds", "N", "Replays, each with other luck.")] = 50,
+    hold_out: Annotated[
+        bool, typer.Option("--hold-out", help="Judges each pick by a seed that was kept hidden.")
+    ] = False,
+    db: Db = DEFAULT_DB,
+    study: StudyName = None,
+    as_json: Json = False,
+) -> None:
+    """Runs a strategy against a finished study's checkpoints, with no training."""
+    rows = explore.replay(strategy, spend=spend, seeds=seeds, hold_out=hold_out, db=db, study=study)
+    show(rows, as_json, print_replay)
 
 
 @app.command("import")

@@ -19,6 +19,7 @@ from explore.cli.options import (
     Out,
     Overrides,
     SpaceFile,
+    StrategyName,
     StudyName,
     Workers,
     counting_from_now,
@@ -58,6 +59,7 @@ def run(
     workers: Workers = None,
     budget: Budget = None,
     overrides: Overrides = None,
+    strategy: StrategyName = None,
     max_trials: Annotated[int | None, option("--max-trials", "N", "Caps the study.")] = None,
     max_time: MaxTime = None,
     max_node_hours: MaxNodeHours = None,
@@ -93,7 +95,7 @@ def run(
 ) -> None:
     """Runs or resumes a space, then gives the answer and writes the report."""
     time_left = counting_from_now(max_time)
-    loaded = load(space, study, budget, overrides)  # mistakes come before the slow imports
+    loaded = load(space, study, budget, overrides, strategy)  # before the slow imports
     run_space = explore.run  # which happen here, and count against the time
     result = run_space(
         loaded,

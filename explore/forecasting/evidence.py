@@ -59,6 +59,8 @@ class Record:
             loads = workload_of(replace(self.study, fingerprint=usage.terms).job({})).loads
             return Measurement(self._timings(loads), [], sitting, is_probe=True)
         job = self.study.job(usage.run.design)
+        if usage.games:  # a strategy may have spared some
+            job = replace(job, evaluation=replace(job.evaluation, games=usage.games))
         whole = done = workload_of(job)
         if usage.iterations != job.budget.iterations:
             done = workload_of(replace(job, budget=Budget(iterations=max(1, usage.iterations))))
@@ -100,7 +102,7 @@ class Evidence:
         return [record.measurement() for record in self.records[-_MOST_MEASUREMENTS:]]
 
     def runs_of(self, space: Space) -> list[tuple[Run, Record]]:
-        """Those of the space's own runs that are complete."""
+        """Those of the space's own runs that are complete, with all their games."""
         studies = {record.study.id: record.study for record in self.records}
         alike = {key for key, study in studies.items() if not space.differences(study.fingerprint)}
         found = {
@@ -108,6 +110,7 @@ class Evidence:
             for record in sorted(self.records, key=lambda each: each.study.name == space.name)
             if isinstance(usage := record.usage, Attempt) and usage.is_complete
             if record.study.id in alike and usage.run in space
+            if usage.games == space.evaluation.games
         }
         return list(found.values())
 

@@ -24,7 +24,10 @@ _MOST_FITTED = 240  # trials, and designs. `forecast` takes more, and longer.
 
 
 def price_of_space(database: Database, frames: Frames, space: Space) -> dict[str, Any] | None:
-    """On the hardware that the study last ran on. None if no trial is complete."""
+    """On the hardware that the study last ran on. None if no trial is complete.
+
+    Another strategy's trials are not those of a grid, so then only its overhead counts as spent.
+    """
     trials, nodes = frames.trials, list(frames.nodes.values())
     complete = int((frames.inside(trials).state == COMPLETE).sum())
     if not complete or not nodes:
@@ -32,7 +35,10 @@ def price_of_space(database: Database, frames: Frames, space: Space) -> dict[str
     numbers = set(trials.trial[trials.state.isin([COMPLETE, FAILED])])
     stored = stored_trials(database, frames.study)
     finished: list[Run] = [t.run for t in stored if t.number in numbers and t.run in space]
-    so_far = spent(frames.inside(frames.ledger))
+    ledger = frames.inside(frames.ledger)
+    if frames.study.strategy:
+        finished, ledger = [], ledger[ledger.trial.isna()]
+    so_far = spent(ledger)
     hours, mwh = so_far.node_hours or 0.0, so_far.energy_mwh
     if len(finished) < space.runs:
         evidence = gather(database, [frames.study], space, nodes[-1].hardware)

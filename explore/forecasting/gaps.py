@@ -58,6 +58,7 @@ def _outside(wanted: list[Any], seen: list[Any]) -> str | None:
 def _work(projection: Projection) -> Iterator[str]:
     if projection.space.evaluation.league_games:
         yield "The league's games are left out. `explore plan` has a rough time for them."
+    yield from projection.space.grid.stand_ins
     dearest: dict[str, float] = defaultdict(float)
     for timing in (t for each in projection.measurements for t in each.timings if t.work):
         load = timing.load

@@ -2,6 +2,7 @@
 
 from explore.printing.layout import Row, print_table
 from explore.printing.reports import print_answer, print_best
+from explore.strategies import GRID
 from measure.units import format_duration, format_energy, format_number
 from reports.words import MAX_LISTED, counted, show_some, show_values
 
@@ -38,6 +39,12 @@ def print_plan(plan: Row) -> None:
             else f"A trial has no training or budget, and plays for {format_duration(testing)}."
         )
         print("All but a time budget is priced at a reference core's speed, until trials have run.")
+    if plan["continuous"]:
+        print(
+            f"A continuous range is counted by the values shown: {', '.join(plan['continuous'])}."
+        )
+    if plan["strategy"] != GRID:
+        print(f"That is for the whole grid, of which {plan['strategy']} runs what its cap allows.")
     if plan["multiplier"] > 1:
         print(f"`forecast` counts each run {plan['multiplier']:,} times, for unlisted settings.")
     if plan["workers"] > plan["usable_cores"]:
@@ -48,21 +55,28 @@ def print_plan(plan: Row) -> None:
 
 def print_run(summary: Row) -> None:
     states = ", ".join(
-        f"{summary[s]:,} {s}" for s in ("complete", "failed", "paused") if summary[s]
+        f"{summary[s]:,} {s}" for s in ("complete", "failed", "pruned", "paused") if summary[s]
     )
     kind = "Rehearsal of" if summary["smoke"] else "Study"
     runs = counted(summary["runs"], "run")
-    print(f"\n{kind} {summary['study']}: {states or 'none started'}, of {runs}.")
+    is_grid = summary["strategy"] == GRID
+    extent = f"of {runs}" if is_grid else f"as {summary['strategy']} chose"
+    print(f"\n{kind} {summary['study']}: {states or 'none started'}, {extent}.")
     if summary["stopped_by"] == "interrupted":
         print("Interrupted. The same command goes on, each paused trial from its last snapshot.")
     elif summary["stopped_by"] == "failures":
         print("Its first trials all failed, so no more were started. The same command goes on.")
+    elif summary["stopped_by"] and not is_grid:
+        print(f"It has used what --{summary['stopped_by']} allows. With more, `run` goes on.")
     elif summary["stopped_by"] and summary["complete"] + summary["failed"] == summary["runs"]:
         print(f"--{summary['stopped_by']} cut the league short. With more, `run` goes on.")
     elif summary["stopped_by"]:
         print(
             f"--{summary['stopped_by']} left no room for a whole trial. With more, `run` goes on."
         )
+    if summary["snapshots"]:
+        size = format_number(summary["snapshot_bytes"] / 1e6)
+        print(f"Kept to go on from: {counted(summary['snapshots'], 'snapshot')}, in {size} MB.")
     print()
     if summary["best"]:
         print_best(summary)

@@ -3,25 +3,77 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from typing import Any, NamedTuple
 
 from engines.settings import Setting, Value
 from explore.space.document import Checker, Node, items
 from reports.words import show
 
 MAX_AXIS_VALUES = 10_000
+STAND_INS = 5  # the points that stand for a continuous range, where a space is counted or priced
 
 _RANGE_KEYS = ("low", "high", "points", "step", "log")
-_POINTS = Setting(2, "", low=1, high=MAX_AXIS_VALUES)
+_POINTS = Setting(STAND_INS, "", low=1, high=MAX_AXIS_VALUES)
 _LOG = Setting(False, "")
+
+
+class Span(NamedTuple):
+    """A continuous range."""
+
+    low: float
+    high: float
+    log: bool
+    is_whole: bool
+
+    def at(self, place: float) -> float:
+        """Rounded, to be readable, to a thousandth of the range or of the value."""
+        value = _between(self.low, self.high, place, self.log)
+        if self.is_whole:
+            return round(value)
+        digits = 3 - math.floor(
+            math.log10(min(self.high - self.low, value if self.log else math.inf))
+        )
+        return min(max(round(value, digits), self.low), self.high)
+
+    def place_of(self, value: float) -> float:
+        low, high, at = (math.log(x) if self.log else x for x in (self.low, self.high, value))
+        return (at - low) / (high - low)
 
 
 @dataclass(frozen=True)
 class Axis:
     name: str
-    values: tuple[Value, ...]
+    values: tuple[Value, ...]  # with a span, a few that stand for it
     # The axis applies only while each of these parameters applies and has one of these values.
     when: Mapping[str, tuple[Value, ...]] = field(default_factory=dict)
+    span: Span | None = None
+
+    @cached_property
+    def is_ordered(self) -> bool:
+        return not any(isinstance(value, bool | str) for value in self.values)
+
+    def __contains__(self, value: Any) -> bool:
+        return self.span.low <= value <= self.span.high if self.span else value in self._places
+
+    def place_of(self, value: Any) -> float:
+        """From 0 to 1. Listed values are evenly spaced, numbers in their order."""
+        return self.span.place_of(value) if self.span else self._places[value]
+
+    def at(self, place: float) -> Value:
+        """Each listed value has an equal share of the places."""
+        if self.span:
+            return self.span.at(float(place))
+        return self._in_order[min(int(place * len(self.values)), len(self.values) - 1)]
+
+    @cached_property
+    def _in_order(self) -> list[Value]:
+        return sorted(self.values) if self.is_ordered else list(self.values)
+
+    @cached_property
+    def _places(self) -> dict[Value, float]:
+        return {value: n / max(1, len(self.values) - 1) for n, value in enumerate(self._in_order)}
 
 
 def read_axes(nodes: dict[str, Node], known: dict[str, Setting], checker: Checker) -> list[Axis]:
@@ -43,18 +95,19 @@ def _read_axis(name: str, node: Node, known: dict[str, Setting], checker: Checke
     before = len(checker)
     keys = checker.mapping(node, name, ("choices", *_RANGE_KEYS, "when"))
     values: tuple[Value, ...] = ()
+    span = None
     if "choices" in keys:
         values = _choices(name, keys["choices"], known[name], checker)
         if extra := [key for key in _RANGE_KEYS if key in keys]:
             checker.note(node.place, f"{name}: '{extra[0]}' does not go with 'choices'; keep one")
     elif len(checker) == before:  # else a misspelt key explains what is missing
         try:
-            values = _range(name, keys, known[name], checker)
+            values, span = _range(name, keys, known[name], checker)
         except ValueError as error:
             checker.note(node.place, f"{name}: {error}")
     conditions = checker.mapping(keys.get("when"), f"the 'when' of {name}", known)
     when = {key: _choices(key, value, known[key], checker) for key, value in conditions.items()}
-    return Axis(name, values, when)
+    return Axis(name, values, when, span)
 
 
 def _choices(name: str, node: Node, declaration: Setting, checker: Checker) -> tuple[Value, ...]:
@@ -77,7 +130,7 @@ def _choices(name: str, node: Node, declaration: Setting, checker: Checker) -> t
 
 def _range(
     name: str, keys: dict[str, Node], declaration: Setting, checker: Checker
-) -> tuple[Value, ...]:
+) -> tuple[tuple[Value, ...], Span | None]:
     kind = type(declaration.default)
     if kind not in (int, float):
         raise ValueError("list its values under 'choices'; only numbers have ranges")
@@ -90,23 +143,26 @@ def _range(
         {"low": declaration, "high": declaration, "step": step_declaration}
         | {"points": _POINTS, "log": _LOG},
     )
-    if ("points" in keys) == ("step" in keys):
-        raise ValueError("a grid needs either 'points' or 'step', such as 'points: 3'")
+    if "points" in keys and "step" in keys:
+        raise ValueError("a range takes either 'points' or 'step'; keep one")
     if len(checker) > before:
-        return ()
-    step = given["step"] if "step" in keys else None
-    spaced = _spaced(given["low"], given["high"], given["points"], step, given["log"])
+        return (), None
+    step, points = given["step"] if "step" in keys else None, given["points"]
+    spaced = _spaced(given["low"], given["high"], points, step, given["log"])
     values = tuple(round(number) if kind is int else float(f"{number:.12g}") for number in spaced)
+    if not ("points" in keys or "step" in keys):
+        span = Span(given["low"], given["high"], given["log"], kind is int)
+        return tuple(dict.fromkeys(values)), span if span.low < span.high else None
     if len(set(values)) < len(values):
         raise ValueError(f"the range has only {len(set(values))} distinct values; use fewer points")
-    return values
+    return values, None
 
 
 def _spaced(low: float, high: float, points: int, step: float | None, log: bool) -> list[float]:
     if low > high:
         raise ValueError(f"low ({low}) is above high ({high}); swap them")
     if log and (step is not None or low <= 0):
-        raise ValueError("a log range needs 'points', and a low above 0")
+        raise ValueError("a log range needs a low above 0, and takes 'points' but no 'step'")
     if step is not None:
         steps = (high - low) / step + 1e-9  # so that 0.1 fits three times into 0.3
         if steps >= MAX_AXIS_VALUES:
@@ -116,5 +172,8 @@ def _spaced(low: float, high: float, points: int, step: float | None, log: bool)
         return [low + step * index for index in range(math.floor(steps) + 1)]
     if points == 1 and low < high:
         raise ValueError("one point cannot span a range; give a single value, or more points")
-    shares = [index / max(1, points - 1) for index in range(points)]
-    return [low ** (1 - at) * high**at if log else low + (high - low) * at for at in shares]
+    return [_between(low, high, index / max(1, points - 1), log) for index in range(points)]
+
+
+def _between(low: float, high: float, place: float, log: bool) -> float:
+    return float(low ** (1 - place) * high**place) if log else low + (high - low) * place

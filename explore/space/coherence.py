@@ -10,6 +10,7 @@ from engines.games.shape import GridShape
 from engines.settings import declared
 from engines.training.settings import INIT_FROM, NOTHING
 from explore.space.space import Run, Space
+from explore.strategies import GRID, STRATEGIES
 from reports.words import listed, show, show_values
 
 MOST_CHECKED = 1000  # designs
@@ -21,6 +22,14 @@ def conflicts(space: Space, tested: Container[str]) -> Iterator[tuple[tuple[str,
     `tested` has the evaluation's rules for which the space names a file.
     """
     spec = GAMES[space.game]
+    if space.strategy == GRID:
+        others = ", ".join(name for name in STRATEGIES if name != GRID)
+        fix = f"add 'points: 3', or choose a strategy that takes any value in it: {others}"
+        for name in space.grid.spans:
+            yield ("parameters", name), f"a grid needs either 'points' or 'step' in a range; {fix}"
+    elif space.has_local_origins:
+        fix = "use the strategy grid, or start from another study's trials, written STUDY/"
+        yield ("parameters", INIT_FROM), f"{space.strategy} might never run the origin; {fix}"
     for name, declaration in declared(spec.rule_settings).items():
         if declaration.layout and name in space.axes and name not in tested:
             fix = f"name the one that all designs are tested on, in evaluate.rules.{name}"

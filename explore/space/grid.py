@@ -43,18 +43,33 @@ class Grid:
                 yield {name: values[name] for name in self.axes if name in values}
 
     def __contains__(self, design: Values) -> bool:
-        return set(design) <= set(self.axes) and all(g.holds(design) for g in self._groups)
+        values = {**self.fixed, **design}
+        return (
+            design.keys() == {name for name in self.axes if self._applies(name, values)}
+            and all(value in self.axes[name] for name, value in design.items())
+            # A constraint is silent about a parameter that does not apply.
+            and all(c.value(values) for c in self.constraints if c.names <= values.keys())
+        )
+
+    @property
+    def spans(self) -> list[str]:
+        """The axes that are continuous ranges."""
+        return [name for name, axis in self.axes.items() if axis.span]
+
+    @property
+    def stand_ins(self) -> list[str]:
+        """What to tell a reader of any count or price."""
+        counts = ((name, len(self.axes[name].values)) for name in self.spans)
+        return [f"{name} is a continuous range, counted as {n} points." for name, n in counts]
 
     def design_with(self, values: Values) -> Values:
         """Of a value for every parameter, those of the axes that apply."""
+        axes = self.axes.items()
+        return {name: _listed(a, values[name]) for name, a in axes if self._applies(name, values)}
 
-        def applies(name: str) -> bool:
-            when = self.axes[name].when if name in self.axes else {}
-            return all(values[other] in wanted and applies(other) for other, wanted in when.items())
-
-        return {
-            name: _listed(axis, values[name]) for name, axis in self.axes.items() if applies(name)
-        }
+    def _applies(self, name: str, values: Values) -> bool:
+        when = self.axes[name].when.items() if name in self.axes else ()
+        return all(values.get(k) in wanted and self._applies(k, values) for k, wanted in when)
 
     def values_of(self, parameter: str, declarations: Mapping[str, Setting]) -> list[Value]:
         """Every value that a design may have. An axis that does not apply leaves the default."""

@@ -82,14 +82,6 @@ class Group:
         first = int(self._ends[combination - 1]) if combination else 0
         return self._design(indices | self._digits(slot - first, applying))
 
-    def holds(self, design: Values) -> bool:
-        """Whether the design's part in this group is one of the group's designs."""
-        part = {name: design[name] for name in self._axes if name in design}
-        if any(value not in self._axes[name].values for name, value in part.items()):
-            return False
-        indices = {n: a.values.index(part[n]) if n in part else 0 for n, a in self._axes.items()}
-        return bool(self._allows(indices)) and self._design(indices) == part
-
     def _combinations(self, read: Sequence[str]) -> tuple[Sequence[Any], Any, bool]:
         """Indices along these axes, the designs that each has, and whether that is all of them."""
         shape = [self._sizes[name] for name in read]

@@ -27,13 +27,16 @@ from explore.space.grid import Grid
 from explore.space.pointers import pointer_reader
 from explore.space.space import Space
 from explore.space.tables import Tables
+from explore.strategies import GRID, STRATEGIES
 from explore.text import read_text
 from explore.values import parse_duration, parse_name
 
 STUDY_SETTINGS = {
     "game": Setting("hive", "The game. Required.", choices=tuple(GAMES)),
     "agent": Setting("alphazero", "The kind of engine that is explored.", choices=tuple(AGENTS)),
-    "strategy": Setting("grid", "How designs are chosen.", choices=("grid",)),
+    "strategy": Setting(
+        GRID, "How designs are [chosen](strategies.md).", choices=tuple(STRATEGIES)
+    ),
     "repeats": Setting(1, "Seeds for each configuration.", low=1, high=1_000_000),
     "multiplier": Setting(
         1,
@@ -118,6 +121,7 @@ def parse_space(
         budget=_read_budget(keys.get("budget", Node(root.place, "")), learns, checker),
         evaluation=evaluation,
         objective=checker.settings(objective, OBJECTIVE_SETTINGS) | {"opponent": opponent},
+        strategy=study["strategy"],
         repeats=study["repeats"],
         seed=study["seed"],
         multiplier=study["multiplier"],

@@ -18,6 +18,7 @@ from engines.training.settings import INIT_FROM, NOTHING
 from explore.space.declared import DeclaredCost
 from explore.space.grid import Grid
 from explore.space.pointers import Pointer, pointer_in
+from explore.strategies import GRID
 
 AN_AXIS = "an axis"  # a fingerprint's value for a parameter that varies
 
@@ -47,6 +48,7 @@ class Space:
     budget: Budget
     evaluation: Evaluation
     objective: Mapping[str, str]  # metric and opponent
+    strategy: str
     repeats: int
     seed: int
     multiplier: int
@@ -126,7 +128,7 @@ class Space:
     def rehearsed(self) -> "Space":
         """One seed of each design, shrunk. Random judges it, as other opponents may be eased."""
         objective = {**self.objective, "opponent": RANDOM}
-        return replace(self, is_rehearsal=True, repeats=1, objective=objective)
+        return replace(self, is_rehearsal=True, repeats=1, objective=objective, strategy=GRID)
 
     def job(self, run: Run) -> Job:
         """The run's seed depends on what it is, and not on its place in the sweep."""

@@ -24,6 +24,7 @@ from explore.space.space import AN_AXIS, Space
 from explore.store import schema
 from explore.store.location import Location, database_path, make_folder
 from explore.store.sqlite import BUSY_SECONDS, explaining, refuse_scraps, unusable
+from explore.strategies import GRID
 from reports.words import show
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
@@ -49,6 +50,12 @@ class Study:
     @property
     def is_imported(self) -> bool:
         return "imported" in self.space
+
+    @property
+    def strategy(self) -> str | None:
+        """The one that it was last run with, unless that was the grid."""
+        name: str = self.space.get("strategy", GRID)
+        return None if name == GRID else name
 
     @property
     def spec(self) -> GameSpec:

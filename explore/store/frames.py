@@ -135,6 +135,15 @@ class Frames:
         return _totals(self._entries, keys, [*_AMOUNTS, _LOST], overhead=True)
 
     @cached_property
+    def timeline(self) -> pd.DataFrame:
+        """The study's spend as each checkpoint was tested. Overhead has no one moment."""
+        entries = self._entries.dropna(subset="trial")
+        so_far = entries.node_hours.cumsum() / entries.node_hours.sum()
+        entries = entries.assign(study_node_hours=so_far * self._entries.node_hours.sum())
+        tests = entries[entries.phase == Phase.EVALUATE].drop_duplicates(["trial", "checkpoint"])
+        return tests[["trial", "checkpoint", "study_node_hours"]]
+
+    @cached_property
     def meters(self) -> pd.DataFrame:
         """What each host's meter read in each call, and the part charged to no study."""
         frame = self._stored[schema.meters].rename(columns={"id": "meter"})

@@ -67,11 +67,12 @@ class Mirror:
         self._open[number] = trial_id
         return number
 
-    def end(self, number: int, value: float | None) -> None:
-        """Tells Optuna the objective's value, or with None that the trial failed."""
+    def end(self, number: int, value: float | None, *, is_pruned: bool = False) -> None:
+        """Tells Optuna the objective's value, or with None that the trial failed or was pruned."""
         if number not in self._open:  # somebody has ended it from outside
             return
-        outcome = (TrialState.FAIL, None) if value is None else (TrialState.COMPLETE, [value])
+        unfinished = TrialState.PRUNED if is_pruned else TrialState.FAIL
+        outcome = (unfinished, None) if value is None else (TrialState.COMPLETE, [value])
         with explaining(self._path), suppress(optuna.exceptions.UpdateFinishedTrialError, KeyError):
             self._storage.set_trial_state_values(self._open.pop(number), *outcome)
 

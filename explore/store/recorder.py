@@ -17,8 +17,9 @@ from explore.store.attempts import close_attempt, futile_attempts, open_attempt
 from explore.store.database import Database, Study, new_identity
 from explore.store.locks import locked
 from explore.store.mirror import Mirror
-from explore.store.schema import COMPLETE, FAILED, LOST, PAUSED, RUNNING
+from explore.store.schema import COMPLETE, FAILED, LOST, PAUSED, PRUNED, RUNNING
 from explore.store.snapshots import Snapshots
+from explore.store.standings import standings
 from explore.store.trials import MOST_LOSSES, Trial, stored_trials
 from reports.study import ORIGIN, SELECTION
 
@@ -36,7 +37,8 @@ class Source(NamedTuple):
 def recording(database: Database, space: Space, out: Path) -> Iterator["Recorder"]:
     """Creates or resumes the space's study, as its only writer."""
     with locked(database, space.name):
-        yield Recorder(database, space, out)
+        yield (recorder := Recorder(database, space, out))
+        recorder.tidy()
 
 
 @contextmanager
@@ -73,9 +75,9 @@ class Recorder:
         return self.snapshots.load(trial) if (trial := self.trials.get(run.key)) else None
 
     def begin(self, run: Run) -> Trial:
-        """Starts a new trial, or another attempt at one that was stopped or failed."""
+        """Starts a new trial, or another attempt at one that was stopped, pruned or failed."""
         earlier = self.trials.get(run.key)
-        assert not earlier or earlier.state in (PAUSED, FAILED), "no run is done twice"
+        assert not earlier or earlier.state in (PAUSED, PRUNED, FAILED), "no run is done twice"
         number, attempt = (earlier.number, earlier.attempt) if earlier else (len(self.trials), 0)
         if earlier and earlier.state == PAUSED:
             optuna_number = earlier.optuna_number
@@ -116,24 +118,29 @@ class Recorder:
             "train_seconds": checkpoint.train_seconds,
             "weights": path,
         }
-        tests = [
-            (SELECTION, self._space.evaluation.rules, checkpoint.results),
-            (ORIGIN, old_rules, checkpoint.old_results),
-        ]
-        matches = [
-            key | {"purpose": purpose, "rules": rules, "opponent": opponent} | asdict(result)
-            for purpose, rules, by_opponent in tests
-            for opponent, results in by_opponent.items()
-            for result in results
-        ]
         with self.database.transaction(write=True) as connection:
             connection.execute(schema.checkpoints.insert(), key | row)
-            connection.execute(schema.matches.insert(), matches)
+            connection.execute(schema.matches.insert(), self._matches(trial, checkpoint, old_rules))
             if readings := [key | reading._asdict() for reading in checkpoint.readings]:
                 connection.execute(schema.readings.insert(), readings)
 
+    def add_games(self, trial: Trial, checkpoint: Checkpoint) -> None:
+        """More of those of a checkpoint that is stored."""
+        with self.database.transaction(write=True) as connection:
+            connection.execute(schema.matches.insert(), self._matches(trial, checkpoint, None))
+        if trial.state == COMPLETE:
+            self._tidy_after(trial, may_play_on=True)
+
     def end(self, trial: Trial, failure: str | None) -> None:
-        self._tidy_after(self._close(trial, FAILED if failure else COMPLETE, failure))
+        ended = self._close(trial, FAILED if failure else COMPLETE, failure)
+        self._tidy_after(ended, may_play_on=True)
+
+    def prune(self, trial: Trial) -> None:
+        """Gives up one that is paused. Its results stay, and its snapshot goes."""
+        self.trials[trial.run.key] = trial = trial._replace(state=PRUNED)
+        with self.database.transaction(write=True) as connection:
+            self._update(connection, trial, None)
+        self._tidy_after(trial)
 
     def pause(self, trial: Trial) -> None:
         self._close(trial, PAUSED, None)
@@ -153,6 +160,30 @@ class Recorder:
             self._tidy_after(trial)
         return failure
 
+    def tidy(self) -> None:
+        """Tells Optuna of every ending that it has not heard of."""
+        ours = {trial.optuna_number: trial for trial in self.trials.values()}
+        for number in self._mirror.open_numbers():
+            if number not in ours:
+                self._mirror.end(number, None)
+            elif ours[number].state not in (PAUSED, RUNNING):
+                self._tidy_after(ours[number])
+
+    def _matches(
+        self, trial: Trial, checkpoint: Checkpoint, old_rules: Values | None
+    ) -> list[dict[str, Any]]:
+        key = self._key(trial) | {"checkpoint": checkpoint.checkpoint}
+        tests = [
+            (SELECTION, self._space.evaluation.rules, checkpoint.results),
+            (ORIGIN, old_rules, checkpoint.old_results),
+        ]
+        return [
+            key | {"purpose": purpose, "rules": rules, "opponent": opponent} | asdict(result)
+            for purpose, rules, by_opponent in tests
+            for opponent, results in by_opponent.items()
+            for result in results
+        ]
+
     def _close(self, trial: Trial, state: str, failure: str | None) -> Trial:
         trial = trial._replace(state=state)
         with self.database.transaction(write=True) as connection:
@@ -166,6 +197,7 @@ class Recorder:
         outside = [trial.number for trial in self.trials.values() if trial.run not in space]
         source = {"text": space.text, "overrides": space.overrides, "tables": space.tables}
         extent = {"axes": space.axes, "runs": space.runs, "outside": outside}
+        extent |= {"strategy": space.strategy, "spans": space.grid.spans}
         row: dict[str, Any] = {"space": source | extent}
         if not self.trials:  # until its first trial, a study may change its terms
             row["fingerprint"] = space.fingerprint()
@@ -180,37 +212,23 @@ class Recorder:
         """Tidies up after a driver that was killed."""
         for trial in [trial for trial in self.trials.values() if trial.state == RUNNING]:
             self.lose(trial, "the driver ended without warning")
-        ours = {trial.optuna_number: trial for trial in self.trials.values()}
-        for number in self._mirror.open_numbers():
-            if number not in ours:
-                self._mirror.end(number, None)
-            elif ours[number].is_finished:
-                self._tidy_after(ours[number])
+        self.tidy()
 
-    def _tidy_after(self, trial: Trial) -> None:
-        """Optuna is told last, so a trial that it has open shows that a kill came in between."""
-        if trial.state == COMPLETE:
+    def _tidy_after(self, trial: Trial, *, may_play_on: bool = False) -> None:
+        """Optuna is told last, so a trial that it has open shows that a kill came in between.
+
+        It takes only one value, so it waits while that may still change.
+        """
+        value = None
+        if trial.state != FAILED:
             self.snapshots.drop(trial)
-        value = self._objective(trial) if trial.state == COMPLETE else None
-        self._mirror.end(trial.optuna_number, value)
-
-    def _objective(self, trial: Trial) -> float:
-        """At the trial's last checkpoint."""
-        objective, match = self._space.objective, schema.matches.c
-        draw_value = 0.5 if objective["metric"] == "score" else 0.0
-        query = (
-            sa.select(
-                sa.func.sum(match.wins + draw_value * match.draws),
-                sa.func.sum(match.wins + match.draws + match.losses),
-            )
-            .filter_by(**self._key(trial), opponent=objective["opponent"], purpose=SELECTION)
-            .group_by(match.checkpoint)
-            .order_by(match.checkpoint.desc())
-            .limit(1)
-        )
-        with self.database.transaction() as connection:
-            points, games = connection.execute(query).one()
-        return float(points / games)
+        if trial.state == COMPLETE:
+            tally = standings(self.database, self.study, trial.number)[trial.number][-1].tally
+            if may_play_on and tally.games < self._space.evaluation.games:
+                return
+            is_scored = self._space.objective["metric"] == "score"
+            value = tally.score if is_scored else tally.wins / tally.games
+        self._mirror.end(trial.optuna_number, value, is_pruned=trial.state == PRUNED)
 
     def _update(self, connection: sa.Connection, trial: Trial, failure: str | None) -> None:
         row = {key: getattr(trial, key) for key in ("optuna_number", "attempt", "state")}

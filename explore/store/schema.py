@@ -59,8 +59,8 @@ studies = Table(
     Column("uid", Text, nullable=False),  # names the weights' folder, so no two databases share one
     Column("created", DateTime, nullable=False),  # UTC
     Column("fingerprint", JSON, nullable=False),
-    # As last run: its text, overrides, axes and runs, the trials that now lie outside it, and
-    # the label of each file that it names.
+    # As last run: its text, overrides, strategy, axes and runs, the axes that are continuous
+    # (`spans`), the trials that now lie outside it, and the label of each file that it names.
     # An imported study has `imported`, its file's name and renamed columns, in place of a text.
     Column("space", JSON, nullable=False),
 )

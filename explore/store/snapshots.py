@@ -37,6 +37,11 @@ class Snapshots:
     def bookmark(self, trial: Trial) -> Bookmark:
         return kept.bookmark if (kept := self._kept.get(trial.number)) else Bookmark()
 
+    def sizes(self) -> list[int]:
+        """Of their files, in bytes."""
+        paths = (files.find(self._database, kept.path, self._out) for kept in self._kept.values())
+        return [path.stat().st_size for path in paths if path.is_file()]
+
     def load(self, trial: Trial) -> Snapshot | None:
         """It is for the worker to check. One that has gone is empty."""
         if not (kept := self._kept.get(trial.number)):

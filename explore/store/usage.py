@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import pandas as pd
 import sqlalchemy as sa
 
+from engines.contenders import RANDOM
 from engines.events import BUDGETED, Phase
 from explore.space.space import Run
 from explore.store import schema
 from explore.store.database import Database, Study
 from explore.store.lineage import Lineage
 from measure.meter import COMPONENTS
+from reports.study import SELECTION
 
 _KEYS = ["trial", "attempt", "meter_id", "phase"]
 _AMOUNTS = ["work", "wall_seconds", "node_seconds", "cpu_seconds"]
@@ -32,6 +34,7 @@ class Attempt(NamedTuple):
     phases: dict[str, Used]
     iterations: int  # that it completed
     iterated: dict[str, int | None]  # the work in those, by phase
+    games: int  # at its mean checkpoint, against each opponent; 0 if it has none
 
 
 class Probe(NamedTuple):
@@ -46,6 +49,7 @@ def stored_usage(database: Database, study: Study) -> tuple[list[Attempt], list[
         iterated = {
             (row.trial, row.attempt): row for row in connection.execute(_iteration_sums(study))
         }
+        games = _mean_games(connection, study)
         joined, are_parts = _joined(connection, study)
         trials, probes = (
             connection.execute(table.select().filter_by(study_id=study.id)).all()
@@ -72,6 +76,7 @@ def stored_usage(database: Database, study: Study) -> tuple[list[Attempt], list[
                 phases=used,
                 iterations=sums.iterations if sums else 0,
                 iterated={phase: getattr(sums, phase, None) for phase in BUDGETED},
+                games=games.get((trial, attempt), 0),
             )
         )
 
@@ -102,6 +107,15 @@ def _joined(connection: sa.Connection, study: Study) -> tuple[list[Any], set[int
     sums = entries[~is_mixed].groupby(_KEYS)[_AMOUNTS].sum(min_count=1).reset_index()
     sums = sums.astype({"work": int}).astype(object).where(sums.notna(), None)
     return list(sums.itertuples()), set(entries.trial[is_mixed])
+
+
+def _mean_games(connection: sa.Connection, study: Study) -> dict[tuple[int, int], int]:
+    match = schema.matches.c
+    games = sa.func.sum(match.wins + match.draws + match.losses)
+    query = sa.select(match.trial, match.attempt, games, sa.func.count(match.checkpoint.distinct()))
+    query = query.filter_by(study_id=study.id, purpose=SELECTION, opponent=RANDOM)
+    rows = connection.execute(query.group_by(match.trial, match.attempt))
+    return {(trial, attempt): round(total / tests) for trial, attempt, total, tests in rows}
 
 
 def _probe(row: Any, entry: Any) -> Probe:

@@ -1,10 +1,12 @@
 """What a sweep has still to do, and how long that will take."""
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Protocol
 
-from engines.events import Bookmark
+from engines.events import Bookmark, Job
 from explore.pace import Pace
 from explore.space.space import Run, Space
 from explore.store.schema import FAILED
@@ -13,8 +15,57 @@ from explore.store.trials import Trial
 _MOST_PASSED = 1000  # runs that wait for another, in the search for one that does not
 
 
-class Agenda:
+class Agenda(Protocol):
+    """The grid's is below. Any other strategy's is a `Campaign`."""
+
+    @property
+    def finished(self) -> int: ...
+
+    @property
+    def total(self) -> int: ...
+
+    @property
+    def is_capped(self) -> bool:
+        """Whether the cap on trials holds any back."""
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether it awaits a result, from which more runs may follow."""
+
+    def allow(self, seconds: float) -> None:
+        """Is told the time that trials may still take."""
+
+    def waiting(self, most: int) -> int:
+        """How many workers it could use, up to `most`."""
+
+    def advance(self, is_ready: Callable[[Run], bool]) -> Run | None:
+        """Makes a run that is ready the next, and returns it."""
+
+    def fits(self, saved: Callable[[Run], Bookmark]) -> bool:
+        """Whether there is time for the next."""
+
+    def job(self, run: Run) -> Job:
+        """For the next, before it is taken."""
+
+    def take(self) -> Run: ...
+
+    def put_back(self, run: Run) -> None:
+        """Its worker was lost."""
+
+    def finish(self, run: Run, seconds: float | None) -> None:
+        """Its job has ended. The time is None unless it ran whole, in one go."""
+
+    def seconds_left(self, running: Sequence[float], workers: int) -> float:
+        """Until the last trial ends, given the seconds that the running ones have had."""
+
+    def close(self) -> None:
+        """The call is over."""
+
+
+class GridAgenda:
     """The space's unfinished runs, in its order, as far as the cap on trials allows."""
+
+    is_busy = False
 
     def __init__(
         self,
@@ -36,15 +87,16 @@ class Agenda:
         fresh = itertools.islice((run for run in space if run.key not in started), room)
         self._runs: Iterator[Run] = itertools.chain(stopped, fresh)
         self._ahead: deque[Run] = deque()
-        self._space, self._pace = space, pace
+        self._space, self._pace, self._allowed = space, pace, math.inf
+
+    def allow(self, seconds: float) -> None:
+        self._allowed = seconds
 
     def waiting(self, most: int) -> int:
-        """How many runs are waiting, up to `most`."""
         self._ahead.extend(itertools.islice(self._runs, max(0, most - len(self._ahead))))
         return min(most, len(self._ahead))
 
     def advance(self, is_ready: Callable[[Run], bool]) -> Run | None:
-        """Makes the first run that is ready the next, and returns it."""
         for place in range(_MOST_PASSED):
             if self.waiting(place + 1) <= place:
                 break
@@ -54,6 +106,9 @@ class Agenda:
                 return run
         return None
 
+    def job(self, run: Run) -> Job:
+        return self._space.job(run)
+
     def take(self) -> Run:
         self.waiting(1)
         return self._ahead.popleft()
@@ -62,13 +117,11 @@ class Agenda:
         self._ahead.appendleft(run)
 
     def finish(self, run: Run, seconds: float | None) -> None:
-        """Counts a run as finished. Its time is None unless it ran whole, in one go."""
         self.finished += 1
         if seconds is not None:
             self._pace.add(run, seconds)
 
     def seconds_left(self, running: Sequence[float], workers: int) -> float:
-        """Until the last trial ends, given the seconds that the running ones have had."""
         each, waiting = sum(self._pace.mean), self.total - self.finished - len(running)
         free_in = sorted(max(0, each - seconds) for seconds in running)
         free_in = [0.0] * (workers - len(running)) + free_in
@@ -77,11 +130,14 @@ class Agenda:
         rounds, last_worker = divmod(waiting - 1, workers)
         return free_in[last_worker] + (rounds + 1) * each
 
-    def fits(self, seconds: float, saved: Callable[[Run], Bookmark]) -> bool:
-        """Whether to start the next run with this long to go. A mere guess holds none back."""
+    def fits(self, saved: Callable[[Run], Bookmark]) -> bool:
+        """A mere guess holds none back."""
         self.waiting(1)
         budget, done = self._space.job(run := self._ahead[0]).budget, saved(run)
         share_left = 1 - budget.share_used(done.train_seconds, done.iterations)
         if self._pace.is_measured:
-            return seconds > share_left * sum(self._pace.of(run))
-        return seconds > share_left * (budget.seconds or 0) * budget.fills_time
+            return self._allowed > share_left * sum(self._pace.of(run))
+        return self._allowed > share_left * (budget.seconds or 0) * budget.fills_time
+
+    def close(self) -> None:
+        pass

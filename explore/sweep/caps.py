@@ -33,6 +33,10 @@ class Caps:
     prices: Profile = field(default_factory=Profile)
 
     @property
+    def is_unlimited(self) -> bool:
+        return self == Caps(prices=self.prices)
+
+    @property
     def on_energy(self) -> str | None:
         """A cap that cannot be kept unless the energy is known."""
         if self.joules is not None:
@@ -48,8 +52,20 @@ class Caps:
 
     def nearest(self, spend: Spend) -> tuple[float, str]:
         """The seconds until the first cap on spending is reached, and that cap's name."""
+        return min((_seconds_until(*meter), name) for name, meter in self._meters(spend).items())
+
+    def enough(self, name: str, spend: Spend, seconds: float) -> str:
+        """A value for that cap, as its flag takes it, which would last so much longer."""
+        _, spent, rate = self._meters(spend)[name]
+        amount = (rate or 0) * seconds + (0 if name == "max-time" else spent or 0)
+        step = 10 ** (math.floor(math.log10(amount or 1)) - 1)
+        unit = {"max-time": "s", "max-energy": "J"}.get(name, "")
+        return f"{math.ceil(amount / step) * step:.12g}{unit}"
+
+    def _meters(self, spend: Spend) -> dict[str, tuple[float | None, float | None, float | None]]:
+        """By name: each cap, what is spent of it, and how much more each second."""
         price, hour = self.prices.money, SECONDS_PER_HOUR
-        meters = {
+        return {
             "max-time": (self.seconds, spend.call_seconds, 1),
             "max-node-hours": (self.node_hours, spend.node_seconds / hour, spend.nodes / hour),
             "max-energy": (self.joules, spend.joules, spend.watts),
@@ -59,7 +75,6 @@ class Caps:
                 price(spend.nodes, spend.watts),
             ),
         }
-        return min((_seconds_until(*meter), name) for name, meter in meters.items())
 
 
 def read_caps(

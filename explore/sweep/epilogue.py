@@ -44,7 +44,7 @@ class Epilogue:
         if self._planned_at < self._trials.completed:
             self._planned_at = self._trials.completed
             self._bouts.plan()
-        if not self._trials.running and (self._trials.has_more() or not self._bouts.is_league):
+        if not self._trials.is_busy and (self._trials.has_more() or not self._bouts.is_league):
             self._deadline = min(self._deadline, time.monotonic() + self._reserve.seconds())
         return time.monotonic() < self._deadline and self._bouts.has_more()
 

@@ -1,5 +1,6 @@
 """Shows a sweep's progress on stderr: live on a terminal, and as plain lines anywhere else."""
 
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -36,13 +37,12 @@ class Progress(NamedTuple):
     running: Sequence[tuple[Trial, float]]  # with the seconds that each has had
 
     def __str__(self) -> str:
-        joules = self.spend.joules
+        joules, left = self.spend.joules, self.seconds_left
         return (
             f"{self.finished:,}/{self.total:,} trials, "
             f"{format_number(self.spend.node_seconds / SECONDS_PER_HOUR)} node-hours, "
-            f"{format_energy(None if joules is None else joules / JOULES_PER_MWH)}, "
-            f"about {format_duration(self.seconds_left)} left"
-        )
+            f"{format_energy(None if joules is None else joules / JOULES_PER_MWH)}"
+        ) + (f", about {format_duration(left)} left" if math.isfinite(left) else "")
 
 
 class Display:
@@ -83,6 +83,15 @@ class Display:
         progress: Progress,
     ) -> None:
         result = f"failed: {failure}" if failure else self._result(checkpoints[0], checkpoints[-1])
+        self._tell(trial, result, progress)
+
+    def trial_paused(
+        self, trial: Trial, checkpoints: Sequence[Checkpoint], progress: Progress
+    ) -> None:
+        first, last = checkpoints[0], checkpoints[-1]
+        self._tell(trial, f"at checkpoint {last.checkpoint}, {self._result(first, last)}", progress)
+
+    def _tell(self, trial: Trial, result: str, progress: Progress) -> None:
         line = f"trial {trial.number}: {result}  {show_values(trial.run.design)}".rstrip()
         self.say(line if self._live else f"{line}  [{progress}]")
 

@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from engines.events import Bookmark, Checkpoint, Ended, Finding, Iteration, Origin, Snapshot, Span
+from engines.events import Bookmark, Checkpoint, Ended, Finding, Iteration, Job, Snapshot, Span
 from engines.settings import Values
 from explore.errors import InputError
-from explore.space.space import Run, Space
+from explore.space.space import Run
 from explore.store.origins import Origins
 from explore.store.recorder import Recorder, Source
 from explore.store.trials import Trial
@@ -23,7 +23,6 @@ OMENS = 5  # if so many of a call's first trials fail, and none is complete, no 
 class Trials:
     def __init__(
         self,
-        space: Space,
         agenda: Agenda,
         recorder: Recorder,
         origins: Origins,
@@ -33,18 +32,22 @@ class Trials:
         snapshot_seconds: float | None,
     ) -> None:
         """`usable` gives the part of the time until a cap that trials may take."""
-        self._space, self._agenda, self._display, self._workers = space, agenda, display, workers
+        self._agenda, self._display, self._workers = agenda, display, workers
         self.recorder, self._usable, self.completed = recorder, usable, 0
         self._origins, self._snapshot_seconds = origins, snapshot_seconds
-        self._next: tuple[Source, Origin] | None = None  # what the next run starts from
+        self._next: tuple[Job, Source | None]  # with what it starts from
         self.running: list[_Attempt] = []
         self._omens: dict[int, bool] = {}  # the first trials, and whether each has failed
-        self._spend, self._seconds_left = Spend(0, None), 0.0
+        self.spend, self._seconds_left = Spend(0, None), 0.0
 
     @property
     def is_hopeless(self) -> bool:
         """It goes by the order of starting, because failures tend to end first."""
         return not self.completed and sum(self._omens.values()) == OMENS
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.running) or self._agenda.is_busy
 
     def has_more(self) -> bool:
         """That can start now. A run fails here if the trial that it starts from has failed."""
@@ -52,23 +55,24 @@ class Trials:
             try:
                 is_under_way = self.recorder.bookmark(run).iterations
                 found = None if is_under_way else self._origins.find(run)
-                self._next = found and (found.source, found.origin())
+                job = replace(self._agenda.job(run), origin=found.origin() if found else None)
+                self._next = job, found.source if found else None
                 return True
             except InputError as error:
                 self.finish(self._begin(self._agenda.take(), None), str(error))
         return False
 
     def fits(self, seconds: float) -> bool:
-        return self._agenda.fits(self._usable(seconds), self.recorder.bookmark)
+        self._agenda.allow(self._usable(seconds))
+        return self._agenda.fits(self.recorder.bookmark)
 
     def start(self, submit: Submit) -> "_Attempt":
-        run = self._agenda.take()
-        source, origin = self._next or (None, None)
-        job = replace(self._space.job(run), origin=origin, snapshot_seconds=self._snapshot_seconds)
+        run, (job, source) = self._agenda.take(), self._next
+        snapshot = self.recorder.snapshot(run)
         # First, so that the worker does not wait for our writes.
-        submit(replace(job, snapshot=self.recorder.snapshot(run)))
+        submit(replace(job, snapshot=snapshot, snapshot_seconds=self._snapshot_seconds))
         is_retry = (earlier := self.recorder.trials.get(run.key)) and earlier.is_finished
-        attempt = self._begin(run, origin.rules if origin else None)
+        attempt = self._begin(run, job.origin.rules if job.origin else None)
         if len(self._omens) < OMENS and not is_retry:  # whose failing again would tell nothing
             self._omens[attempt.trial.number] = False
         if source:
@@ -82,12 +86,20 @@ class Trials:
         return self.running[-1]
 
     def show(self, spend: Spend, seconds_left: float) -> None:
-        self._spend, self._seconds_left = spend, seconds_left
+        self.spend, self._seconds_left = spend, seconds_left
+        self._agenda.allow(self._usable(seconds_left))
         self._display.update(self._progress)
 
     def finish(self, attempt: "_Attempt", failure: str | None) -> None:
         self.recorder.end(attempt.trial, failure)
         self._retire(attempt, failure)
+
+    def set_aside(self, attempt: "_Attempt") -> None:
+        """It has come to the stop that it was given."""
+        self.recorder.pause(attempt.trial)
+        self.running.remove(attempt)
+        self._agenda.finish(attempt.trial.run, None)
+        self._display.trial_paused(attempt.trial, attempt.checkpoints, self._progress())
 
     def lose(self, attempt: "_Attempt", reason: str) -> None:
         if failure := self.recorder.lose(attempt.trial, reason):
@@ -113,7 +125,7 @@ class Trials:
         running = [(a.trial, a.bookmark.train_seconds + now - a.started) for a in self.running]
         needed = agenda.seconds_left([seconds for _, seconds in running], self._workers)
         seconds_left = max(0, min(needed, self._seconds_left))
-        return Progress(agenda.finished, agenda.total, self._spend, seconds_left, running)
+        return Progress(agenda.finished, agenda.total, self.spend, seconds_left, running)
 
 
 @dataclass(eq=False)
@@ -124,12 +136,13 @@ class _Attempt:
     bookmark: Bookmark  # where it took the trial up
     old_rules: Values | None  # its origin's
     checkpoints: list[Checkpoint] = field(default_factory=list)  # the first and the latest
+    is_saved: bool = False  # whether its latest finding was a snapshot
 
     def account(self, span: Span) -> Account:
         return Account(span.phase.value, self.trial.number, self.trial.attempt, span.checkpoint)
 
     def record(self, event: Finding) -> None:
-        recorder = self.programme.recorder
+        recorder, self.is_saved = self.programme.recorder, isinstance(event, Snapshot)
         match event:
             case Iteration():
                 recorder.add_iteration(self.trial, event)
@@ -143,6 +156,8 @@ class _Attempt:
         if ending.failure and ending.blames_snapshot:
             self.programme.recorder.snapshots.drop(self.trial)
             self.lose(ending.failure)
+        elif self.is_saved and not ending.failure:
+            self.programme.set_aside(self)
         else:
             self.programme.finish(self, ending.failure)
 

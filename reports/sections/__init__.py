@@ -18,6 +18,7 @@ from reports.sections import (
     ranking,
     readings,
     regaining,
+    thrift,
     throughput,
     trials,
 )
@@ -35,6 +36,7 @@ SECTIONS: tuple[Callable[[Findings], Section | None], ...] = (
     readings.habits_section,
     readings.features_section,
     elo.section,
+    thrift.section,
     costs.section,
     diagnostics.section,
     trials.section,

@@ -2,7 +2,7 @@ import pytest
 
 from engines.events import Bookmark
 from explore.pace import Pace
-from explore.sweep.agenda import Agenda
+from explore.sweep.agenda import GridAgenda
 from tests.helpers import TINY_SPACE
 
 
@@ -13,23 +13,27 @@ from tests.helpers import TINY_SPACE
 def test_the_time_left_runs_to_the_end_of_the_last_trial(load, max_trials, running, seconds):
     space = load(TINY_SPACE, {"budget": "9s", "depth": 1, "board": "simple", "repeats": 4})
     first, second, *_ = space
-    agenda = Agenda(space, {}, max_trials, Pace(space, [(first, 9.5), (second, 10.5)], crowding=1))
+    agenda = GridAgenda(
+        space, {}, max_trials, Pace(space, [(first, 9.5), (second, 10.5)], crowding=1)
+    )
     assert agenda.seconds_left(running, workers=2) == pytest.approx(seconds)
 
 
 def test_a_trial_fits_by_its_own_size_and_not_by_the_mean(load):
     space = load(TINY_SPACE, {"depth": 1, "board": "simple", "simulations": [4, 400]})
     by_size = {run.design["simulations"]: run for run in space}
-    agenda = Agenda(space, {}, None, Pace(space, [(by_size[4], 1)], crowding=1))
+    agenda = GridAgenda(space, {}, None, Pace(space, [(by_size[4], 1)], crowding=1))
+    agenda.allow(5)
     fitting = {}
     while agenda.waiting(1):
-        fits = agenda.fits(5, lambda run: Bookmark())
+        fits = agenda.fits(lambda run: Bookmark())
         fitting[agenda.take().design["simulations"]] = fits
     assert fitting == {4: True, 400: False}
 
 
 def test_a_trial_needs_room_only_for_what_its_snapshot_leaves(load):
     space = load(TINY_SPACE, {"budget": "1h"})
-    agenda = Agenda(space, {}, None, Pace(space, [], crowding=1))
-    fitting = [agenda.fits(700, lambda run, s=saved: Bookmark(2, 9, s)) for saved in (2800, 3000)]
+    agenda = GridAgenda(space, {}, None, Pace(space, [], crowding=1))
+    agenda.allow(700)
+    fitting = [agenda.fits(lambda run, s=saved: Bookmark(2, 9, s)) for saved in (2800, 3000)]
     assert fitting == [False, True]

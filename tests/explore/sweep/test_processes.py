@@ -213,10 +213,10 @@ def test_two_studies_share_a_new_file_and_the_hosts_energy_and_a_reader_holds_up
 def test_a_cap_on_time_counts_as_done(tmp_path):
     (tmp_path / "tiny.yaml").write_text(TINY_SPACE)
     done = command(
-        "run", "tiny.yaml", "--set", "budget.iterations=1e6", "--max-time", "8s", cwd=tmp_path
+        "run", "tiny.yaml", "--set", "budget.iterations=1e6", "--max-time", "20s", cwd=tmp_path
     )
     assert "--max-time" in done.stdout
-    assert set(states(tmp_path)) <= {"paused"}
+    assert set(states(tmp_path)) == {"paused"}
 
 
 def test_a_terminal_gets_a_live_display(start):

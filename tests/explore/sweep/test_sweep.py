@@ -158,10 +158,9 @@ def test_a_cap_that_is_already_reached_starts_nothing(swept, swept_copy, load, c
 
 
 def test_a_trial_is_not_started_if_its_budget_outlasts_the_cap(load, tmp_path):
-    summary = run(
-        load(TINY_SPACE, {"budget": "1h"}), db=tmp_path / "s.db", out=tmp_path, max_time="50m"
-    )
-    assert (summary["stopped_by"], summary["node_hours"]) == ("max-time", 0)
+    with pytest.raises(InputError, match=r"too small for one trial.* Use --max-time 7300s"):
+        run(load(TINY_SPACE, {"budget": "1h"}), db=tmp_path / "s.db", out=tmp_path, max_time="50m")
+    assert export("ledger", db=tmp_path / "s.db").empty
 
 
 def test_a_cap_on_energy_stops_a_sweep_in_mid_course(load, tmp_path):

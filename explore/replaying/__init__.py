@@ -1,0 +1,1 @@
+"""`replay`: a strategy run against a study's recorded checkpoints, with no training."""

@@ -1,0 +1,172 @@
+"""A Gaussian process for the strength of any design after any share of its training.
+
+    angle of a result = the usual curve + the design's part + the seed's part + the games' luck
+
+Designs are alike if their axes are, and each axis has a relevance. Both parts wander from stage to
+stage, so that an early result says something of a late one, but not all. How large the parts are,
+how fast they wander and which axes are relevant is fitted, with priors for when results are few.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_solve, cholesky, solve_triangular
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from measure.regression import Vector
+
+_REACH = 0.4  # of an ordered axis: values this far apart in its range are 61% alike
+_LEVEL, _SLOPE, _BEND = 0.2, 0.08, 0.03  # the spreads of the usual curve's terms, in angles
+
+
+class Shape(NamedTuple):
+    """The logarithms of the model's scales. Rates are per doubling of training."""
+
+    design: float  # the spread of what the axes explain, at the end
+    quirk: float  # of what is one design's alone, as a share of that
+    growth: float  # the rate at which designs draw apart
+    wander: float  # at which a design's part forgets itself
+    seed: float
+    seed_wander: float
+
+
+_USUAL = np.log(Shape(design=0.15, quirk=0.2, growth=0.2, wander=0.1, seed=0.05, seed_wander=0.4))
+_DOUBT = np.array(Shape(design=0.5, quirk=0.5, growth=0.5, wander=0.7, seed=0.7, seed_wander=0.5))
+_USUAL_RELEVANCE, _RELEVANCE_DOUBT = -1.0, 1.0  # as logits
+
+
+class Points(NamedTuple):
+    designs: Vector  # rows of the features
+    stages: Vector  # indices of the shares
+    runs: Vector  # equal for one seed of one design; -1 for the design's mean over all seeds
+
+
+class Observed(NamedTuple):
+    points: Points
+    angles: Vector  # NaN for games that are being played; those come last
+    variances: Vector
+
+
+def likenesses(features: Vector, is_ordered: Vector) -> Vector:
+    """[axes, designs, designs], from places between 0 and 1. NaN is an axis that does not apply."""
+    is_unset = np.isnan(features.T)
+    places = np.where(is_unset, 0.5, features.T)
+    gaps = places[:, :, None] - places[:, None, :]
+    alike = np.where(is_ordered[:, None, None], np.exp(-0.5 * (gaps / _REACH) ** 2), gaps == 0)
+    return alike * (is_unset[:, :, None] == is_unset[:, None, :])
+
+
+def usual_scales(axes: int) -> Vector:
+    """A Shape, and then each axis's relevance."""
+    return np.append(_USUAL, np.full(axes, _USUAL_RELEVANCE))
+
+
+class Prior:
+    def __init__(self, alike: Vector, shares: Vector, scales: Vector) -> None:
+        self.shape = shape = Shape(*np.exp(scales[: len(_USUAL)]))
+        self._alike, self._relevances = alike, expit(scales[len(_USUAL) :])[:, None, None]
+        self._factors = 1 - self._relevances * (1 - alike)
+        self._by_axes = self._factors.prod(0)
+        self._designs = self._by_axes + shape.quirk**2 * np.eye(alike.shape[1])
+        doublings = np.log2(shares)
+        self._sums = doublings[:, None] + doublings
+        self._gaps = np.abs(doublings[:, None] - doublings)
+        self._curve = _LEVEL**2 + _SLOPE**2 * np.outer(doublings, doublings)
+        self._curve += _BEND**2 * np.eye(len(shares))
+        self._stages = shape.design**2 * np.exp(
+            shape.growth * self._sums - shape.wander * self._gaps
+        )
+        self._seeds = shape.seed**2 * np.exp(-shape.seed_wander * self._gaps)
+
+    def between(self, these: Points, those: Points) -> Vector:
+        def by_stage(table: Vector) -> Vector:
+            return table[:, those.stages][these.stages]
+
+        found = self._designs[:, those.designs][these.designs] * by_stage(self._stages)
+        found += by_stage(self._curve)
+        if (these.runs >= 0).any() and (those.runs >= 0).any():
+            rows, columns = np.nonzero((these.runs[:, None] == those.runs) & (those.runs >= 0))
+            found[rows, columns] += self._seeds[these.stages[rows], those.stages[columns]]
+        return found
+
+    def variances(self, points: Points) -> Vector:
+        own = (1 + self.shape.quirk**2) * self._stages.diagonal() + self._curve.diagonal()
+        return own[points.stages] + (points.runs >= 0) * self.shape.seed**2
+
+    def slopes(self, points: Points, weights: Vector) -> Vector:
+        """Of Σ weights × between(points, points), in each scale."""
+        shape, (designs, stages, runs) = self.shape, points
+        of_design, of_stage = np.eye(len(self._designs))[designs], np.eye(len(self._gaps))[stages]
+        by_design = of_design.T @ (weights * self._stages[:, stages][stages]) @ of_design
+        by_stage = of_stage.T @ (weights * self._designs[:, designs][designs]) @ of_stage
+        by_seed = of_stage.T @ (weights * (runs[:, None] == runs)) @ of_stage
+        by_stage, by_seed = by_stage * self._stages, by_seed * self._seeds
+        of_shape = Shape(
+            design=2 * by_stage.sum(),
+            quirk=2 * shape.quirk**2 * by_design.trace(),
+            growth=shape.growth * (by_stage * self._sums).sum(),
+            wander=-shape.wander * (by_stage * self._gaps).sum(),
+            seed=2 * by_seed.sum(),
+            seed_wander=-shape.seed_wander * (by_seed * self._gaps).sum(),
+        )
+        changes = self._relevances * (1 - self._relevances) * (self._alike - 1) / self._factors
+        return np.append(of_shape, (changes * (by_design * self._by_axes)).sum((1, 2)))
+
+
+def fit(alike: Vector, shares: Vector, observed: Observed, start: Vector) -> Vector:
+    """The likeliest scales."""
+    is_known = ~np.isnan(observed.angles)
+    seen, designs = np.unique(observed.points.designs[is_known], return_inverse=True)
+    points = Points(designs, *(column[is_known] for column in observed.points[1:]))
+    alike, noise = alike[:, seen][:, :, seen], np.diag(observed.variances[is_known])
+    angles = observed.angles[is_known] - observed.angles[is_known].mean()
+    usual = usual_scales(len(alike))
+    doubt = np.append(_DOUBT, np.full(len(alike), _RELEVANCE_DOUBT))
+
+    def misfit(surprises: Vector) -> tuple[float, Vector]:
+        prior = Prior(alike, shares, usual + doubt * surprises)
+        factor = cholesky(prior.between(points, points) + noise, lower=True, check_finite=False)
+        inverse = cho_solve((factor, True), np.eye(len(angles)), check_finite=False)
+        pulls = inverse @ angles
+        value = np.log(factor.diagonal()).sum() + (angles @ pulls + surprises @ surprises) / 2
+        slopes = prior.slopes(points, (inverse - np.outer(pulls, pulls)) / 2)
+        return value, doubt * slopes + surprises
+
+    limits, options = [(-4, 4)] * len(usual), {"maxfun": 10, "gtol": 0.2}
+    found = minimize(misfit, (start - usual) / doubt, jac=True, bounds=limits, options=options)
+    return usual + doubt * found.x
+
+
+class Belief(NamedTuple):
+    """About the angles at some points."""
+
+    points: Points
+    means: Vector
+    variances: Vector
+    explained: Vector  # [observations, points]
+
+    def at(self, places: Vector) -> "Belief":
+        points = Points(*(column[places] for column in self.points))
+        return Belief(points, self.means[places], self.variances[places], self.explained[:, places])
+
+
+class Surrogate:
+    def __init__(self, prior: Prior, observed: Observed) -> None:
+        """Games that are being played make it surer already, so that they are not played twice."""
+        self._prior, self._points = prior, observed.points
+        covariances = prior.between(self._points, self._points) + np.diag(observed.variances)
+        self._factor = cholesky(covariances, lower=True, check_finite=False)
+        self._centre = np.nanmean(observed.angles)
+        self._news = np.nan_to_num(self._whitened(observed.angles - self._centre))
+
+    def belief(self, points: Points) -> Belief:
+        explained = self._whitened(self._prior.between(self._points, points))
+        variances = self._prior.variances(points) - np.einsum("op,op->p", explained, explained)
+        return Belief(points, self._centre + self._news @ explained, variances, explained)
+
+    def covariances(self, these: Belief, those: Belief) -> Vector:
+        return self._prior.between(these.points, those.points) - these.explained.T @ those.explained
+
+    def _whitened(self, columns: Vector) -> Vector:
+        return solve_triangular(self._factor, columns, lower=True, check_finite=False)
