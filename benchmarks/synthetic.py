@@ -27,7 +27,7 @@ class Likeness(NamedTuple):
         return float(np.sin(2 * self.means[-1]) * self.seeds[-1, -1] ** 0.5)
 
     def with_slow_starters(self) -> "Likeness":
-        """Designs are as far apart at every stage as at the end, and the early leaders end badly."""
+        """Designs are always as far apart as at the end, and the early leaders end badly."""
         shares = np.linspace(1, 0, len(self.means) - 1)
         turns = np.arccos(_SLOW_START) * np.append(1, shares)
         return self._replace(designs=self.designs[-1, -1] * np.cos(turns[:, None] - turns))
@@ -72,7 +72,7 @@ def synthetic(
 
     pairs = zip(model.tapes, rates, strict=True)
     tapes = [[played(tape, usual) for tape in own] for own, usual in pairs]
-    return model.with_tapes(tapes), rates[:, -1]
+    return Recording(model.designs, tapes), rates[:, -1]
 
 
 def _landscape(model: Recording, rng: np.random.Generator) -> Vector:

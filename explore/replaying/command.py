@@ -33,7 +33,7 @@ def replay(
     recording, fixed = recorded(db, study)
     if hold_out and min(map(len, recording.tapes)) < 2:
         raise InputError("--hold-out needs two finished seeds of every design; raise `repeats`")
-    seen = recording.with_tapes([own[:-1] for own in recording.tapes]) if hold_out else recording
+    seen = Recording(recording.designs, [own[: len(own) - hold_out] for own in recording.tapes])
     if share < (least := min(1, seen.run_cost / seen.cost)):
         raise InputError(
             f"--spend: {100 * share:g}% of this study is too little for one trial; "
@@ -52,7 +52,7 @@ def recorded(db: Location, name: str | None) -> tuple[Recording, dict[str, Any]]
     frames = frames_of(database, study, objective["opponent"])
     trials, checkpoints = frames.inside(frames.trials), frames.inside(frames.checkpoints)
     fixed = {key: value for key, value in study.parameters({}).items() if key not in axes}
-    return recording_of(axes, trials, checkpoints, objective["metric"]), fixed
+    return recording_of([*axes], trials, checkpoints, objective["metric"]), fixed
 
 
 def _row(seed: int, outcome: Outcome, fixed: dict[str, Any], best: float | None) -> dict[str, Any]:

@@ -30,7 +30,7 @@ def replayed(
     rng = np.random.default_rng([seed, 1])
     tapes = [[own[i] for i in rng.permutation(len(own))] for own in recording.tapes]
     judges = [own[-1:] for own in tapes] if hold_out else tapes
-    seen = recording.with_tapes([own[:-1] for own in tapes] if hold_out else tapes)
+    seen = Recording(recording.designs, [own[: len(own) - hold_out] for own in tapes])
     player = Player(seen, strategy, seed, rng)
     spent = player.play(spend * seen.cost * _SLACK) / seen.cost
     pick, entries = player.strategy.pick(), player.history.entries

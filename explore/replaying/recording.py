@@ -1,7 +1,7 @@
 """A finished study as a domain, with what each step in it would cost and show."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -45,14 +45,12 @@ class Tape(NamedTuple):
 
 
 class Recording(Domain):
-    def __init__(
-        self,
-        axes: Mapping[str, Sequence[Any]],
-        designs: Sequence[Values],
-        tapes: Sequence[Sequence[Tape]],
-    ) -> None:
+    def __init__(self, designs: Sequence[Values], tapes: Sequence[Sequence[Tape]]) -> None:
         """`tapes` has each design's seeds. Its guess at any design's price is the mean."""
-        self.axes = {name: Axis(name, tuple(values)) for name, values in axes.items()}
+        self.axes = axes = {
+            name: Axis(name, tuple(dict.fromkeys(each[name] for each in designs if name in each)))
+            for name in sorted({name for design in designs for name in design})
+        }
         self.designs, self.tapes, self.size = designs, tapes, len(designs)
         self._numbers = {self._key(design): number for number, design in enumerate(designs)}
         self._points = np.array([*map(self.point_of, designs)]).reshape(len(designs), len(axes))
@@ -65,9 +63,6 @@ class Recording(Domain):
         self.marks = _marks(whole)
         self.run_cost = fmean(tape.cost for tape in whole)
         self.cost = sum(tape.cost for seeds in tapes for tape in seeds)
-
-    def with_tapes(self, tapes: Sequence[Sequence[Tape]]) -> "Recording":
-        return Recording({name: a.values for name, a in self.axes.items()}, self.designs, tapes)
 
     def __iter__(self) -> Iterator[Values]:
         return iter(self.designs)
@@ -101,7 +96,7 @@ def _marks(tapes: Sequence[Tape]) -> list[float]:
 
 
 def recording_of(
-    axes: Mapping[str, Sequence[Any]], trials: pd.DataFrame, checkpoints: pd.DataFrame, metric: str
+    axes: list[str], trials: pd.DataFrame, checkpoints: pd.DataFrame, metric: str
 ) -> Recording:
     """From the tables as they are exported. Trials that did not come to an end are left out."""
     checkpoints = checkpoints.dropna(subset=metric)
@@ -114,7 +109,7 @@ def recording_of(
     if cost is None:
         raise InputError(f"a replay needs every checkpoint's cost, as one of: {', '.join(_COSTS)}")
     frames, overruns = _frames(rows, metric, cost, set(trials.trial[is_whole])), _overruns(rows)
-    numbers, tapes = design_numbers(trials, list(axes)), dict[int, list[Tape]]()
+    numbers, tapes = design_numbers(trials, axes), dict[int, list[Tape]]()
     for number, trial, state, whole in zip(
         numbers, trials.trial, trials.state, trials[cost].fillna(0), strict=True
     ):
@@ -125,9 +120,9 @@ def recording_of(
         tape = Tape(own, spent, state == FAILED, training * overruns.get(trial, 0))
         tapes.setdefault(number, []).append(tape)
     firsts = trials[~pd.Series(numbers, trials.index).duplicated()]
-    designs = records(firsts[list(axes)]) if axes else [{}]
+    designs = records(firsts[axes]) if axes else [{}]
     designs = [{k: v for k, v in design.items() if v is not None} for design in designs]
-    return Recording(axes, designs, list(tapes.values()))
+    return Recording(designs, list(tapes.values()))
 
 
 def _frames(

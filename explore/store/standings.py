@@ -58,9 +58,9 @@ def testing_seconds(database: Database, study: Study) -> dict[int, float]:
     """By trial: all that it took outside its budget."""
     entry = schema.ledger.c
     query = (
-        sa.select(entry.trial, sa.func.sum(entry.wall_seconds))
+        sa.select(entry.trial, sa.func.sum(entry.wall_seconds).label("seconds"))
         .where(entry.study_id == study.id, entry.phase.not_in([*BUDGETED, Phase.STALLED]))
         .group_by(entry.trial)
     )
     with database.transaction() as connection:
-        return dict(connection.execute(query).tuples().all())
+        return {row.trial: row.seconds for row in connection.execute(query)}

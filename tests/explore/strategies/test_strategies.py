@@ -34,7 +34,7 @@ def recording(axes=AXES, seeds=2, fails=lambda design: False, hours=lambda desig
         return Tape(frames, 1 if fails(design) else hours(design) + 2, fails(design), 0)
 
     designs = [dict(zip(axes, each, strict=True)) for each in itertools.product(*axes.values())]
-    return Recording(axes, designs, [[tape(d) for _ in range(seeds)] for d in designs])
+    return Recording(designs, [[tape(d) for _ in range(seeds)] for d in designs])
 
 
 def steps(player, cap):
@@ -84,7 +84,7 @@ def test_a_strategy_sees_nothing_that_it_has_not_paid_for(name):
         [hidden(tape, paid.get((design, repeat), {})) for repeat, tape in enumerate(own)]
         for design, own in enumerate(study.tapes)
     ]
-    assert list(steps(player_of(name, study.with_tapes(tapes)), 100)) == taken
+    assert list(steps(player_of(name, Recording(study.designs, tapes)), 100)) == taken
 
 
 @pytest.mark.parametrize("name", STRATEGIES)

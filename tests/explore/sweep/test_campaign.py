@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import optuna
 import pytest
 
-from explore import InputError, export, forecast, load_space, plan, report, run
+from explore import InputError, export, forecast, load_space, plan, replay, report, run
 from tests.helpers import TINY_SPACE, command
 
 # With these, a trial can pause twice, and a checkpoint has looks of 10, 20 and 40 games.
@@ -136,6 +136,7 @@ def test_continuous_and_conditional_axes_are_explored_within_the_constraints(loa
     assert trials.learning_rate.between(1e-4, 1e-2).all() and trials.learning_rate.nunique() > 5
     assert (trials.depth * trials.filters <= 8).all()
     assert (trials.c_puct.notna() == (trials.search == "puct")).all()
+    assert replay(name, spend=0.9, seeds=1, db=db)[0]["pick"]["filters"] in set(trials.filters)
 
 
 def test_search_players_are_raced_by_their_games(load, tmp_path):
