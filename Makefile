@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test lint faults bench slides heads install docs
+.PHONY: run test lint faults bench slides heads regret install docs
 
 run: $(INSTALLED)  ## three minutes of the Hive sweep; run it again to go on
 	$(BIN)/python -m explore run spaces/hive.yaml --max-time 3m
@@ -28,6 +28,9 @@ slides: $(INSTALLED)  ## replays the published Voronoi results; GAMES=400 plays 
 
 heads: $(INSTALLED)  ## trains and compares the draft's two policy heads, in about an hour
 	$(BIN)/python -m benchmarks.heads
+
+regret: $(INSTALLED)  ## replays each strategy on the recorded studies, and draws docs/regret.png
+	$(BIN)/python -m benchmarks.regret
 
 install: $(INSTALLED)
 

@@ -22,8 +22,12 @@ class Likeness(NamedTuple):
     seeds: Vector  # and between one design's seeds, less the luck of the games
 
     @property
+    def design_points(self) -> float:
+        """The standard deviation at the end, as a rate."""
+        return float(np.sin(2 * self.means[-1]) * self.designs[-1, -1] ** 0.5)
+
+    @property
     def seed_points(self) -> float:
-        """The standard deviation between seeds at the end, as a rate."""
         return float(np.sin(2 * self.means[-1]) * self.seeds[-1, -1] ** 0.5)
 
     def with_slow_starters(self) -> "Likeness":

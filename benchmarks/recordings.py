@@ -1,0 +1,50 @@
+"""The exhaustive studies in studies/, on which the strategies are judged.
+
+`python -m benchmarks.recordings DB` writes them anew from a database in which their spaces were run.
+"""
+
+import sys
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+
+from explore import load_space
+from explore.replaying.recording import Recording, recording_of
+from explore.space.space import Space
+from explore.store.database import Database
+from explore.studies import frames_of
+from reports.results import with_rates
+
+FOLDER = Path(__file__).parent / "studies"
+GAMES = ("hive", "minichess")  # thrifty was tuned on the first alone
+_FACTS = ["wins", "draws", "losses", "iterations", "train_seconds"]
+_FACTS += ["node_hours", "train_node_hours", "energy_mwh"]
+
+
+def space_of(game: str) -> Space:
+    return load_space(FOLDER / f"{game}.yaml")
+
+
+def checkpoints(game: str) -> pd.DataFrame:
+    return with_rates(pd.read_csv(FOLDER / f"{game}.csv"))
+
+
+@cache
+def recording(game: str) -> Recording:
+    space, rows = space_of(game), checkpoints(game)
+    trials = rows.drop_duplicates("trial", keep="last")
+    return recording_of([*space.axes], trials, rows, space.objective["metric"])
+
+
+def save(database: Database, game: str) -> None:
+    """As `export checkpoints`, but with fewer columns, and against the objective's opponent."""
+    space = space_of(game)
+    rows = frames_of(database, database.study(space.name), space.objective["opponent"]).checkpoints
+    kept = rows[["trial", "checkpoint", "state", "repeat", *space.axes, *_FACTS]]
+    kept.to_csv(FOLDER / f"{game}.csv", index=False, float_format="%.6g")
+
+
+if __name__ == "__main__":
+    for name in GAMES:
+        save(Database(sys.argv[1]), name)

@@ -1,0 +1,73 @@
+"""How near the best each strategy comes for its spend, on made-up studies where that is known."""
+
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+
+from benchmarks.comparison import Comparison
+from benchmarks.recordings import GAMES, recording
+from benchmarks.synthetic import likeness_of, synthetic
+from explore.replaying.player import replayed
+from explore.replaying.recording import Recording
+from measure.regression import Vector
+
+SEEDS, _SPEND, _NEAR = 50, 0.1, 0.03
+_RIVAL_SPENDS = (0.05, 0.1, 0.2, 0.4, 0.8)
+QUIET, MEASURED, SLOW = "seeds 2 points apart", "seeds as measured", "slow starters"
+
+
+def compare() -> Iterator[Comparison]:
+    for game in GAMES:
+        likeness = likeness_of(recording(game))
+        print(
+            f"In {game}, at the end, designs are {100 * likeness.design_points:.1f} points apart "
+            f"and seeds {100 * likeness.seed_points:.1f}."
+        )
+        for family in (QUIET, MEASURED, SLOW):
+            yield from _compare_in(game, family)
+
+
+def _compare_in(game: str, family: str) -> Iterator[Comparison]:
+    where, is_target = f"Like {game}, {family}", family == QUIET
+    ours = regrets(game, family, "thrifty", _SPEND)
+    near = f"{where}: thrifty's picks within 3 points for a tenth of the cost"
+    yield Comparison(near, (ours <= _NEAR).sum(), "all", SEEDS, least=0.8 * is_target)
+    for rival in ("random", "tpe", "halving"):
+        theirs = 100 * regrets(game, family, rival, _SPEND).mean()
+        yield Comparison(f"{where}: thrifty's mean regret", 100 * ours.mean(), rival, theirs)
+    for rival in ("random", "tpe"):
+        needed = 100 * _spend_for(ours.mean(), game, family, rival)
+        what = f"{where}: the percentage that {rival} spends for that regret"
+        yield Comparison(what, needed, "thrifty", 100 * _SPEND, least=2 * is_target)
+
+
+@cache
+def regrets(game: str, family: str, strategy: str, spend: float) -> Vector:
+    """Each seed has a study of its own. To have no pick is as bad as to pick the worst."""
+
+    def regret(seed: int) -> float:
+        study, truths = _study(game, family, seed)
+        pick = replayed(study, strategy, spend, seed).pick
+        return float(truths.max() - (truths.min() if pick is None else truths[study.number(pick)]))
+
+    return np.array([regret(seed) for seed in range(SEEDS)])
+
+
+@cache
+def _study(game: str, family: str, seed: int) -> tuple[Recording, Vector]:
+    likeness = likeness_of(model := recording(game))
+    spread = likeness.seed_points if family == MEASURED else 0.02
+    return synthetic(
+        model, likeness.with_slow_starters() if family == SLOW else likeness, spread, seed
+    )
+
+
+def _spend_for(regret: float, game: str, family: str, strategy: str) -> float:
+    """Where its mean regret first falls so low, between doublings. The last means at least that."""
+    before = None
+    for spend in _RIVAL_SPENDS:
+        if (found := regrets(game, family, strategy, spend).mean()) <= regret:
+            return spend if before is None else spend / 2 ** ((regret - found) / (before - found))
+        before = found
+    return _RIVAL_SPENDS[-1]
