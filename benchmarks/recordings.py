@@ -1,6 +1,6 @@
 """The exhaustive studies in studies/, on which the strategies are judged.
 
-`python -m benchmarks.recordings DB` writes them anew from a database in which their spaces were run.
+`python -m benchmarks.recordings DB` writes them anew, from a database where their spaces were run.
 """
 
 import sys

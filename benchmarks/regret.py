@@ -33,7 +33,7 @@ class Regret(NamedTuple):
 
 
 def regret(study: Recording, strategy: str, spend: float) -> Regret:
-    """By held-out seeds. A judging trial that serves in many replays brings its luck to them all."""
+    """By held-out seeds. A trial that judges many replays brings its luck to them all."""
     outcomes = [replayed(study, strategy, spend, seed, hold_out=True) for seed in range(_SEEDS)]
     worst, best = min(map(strength, study.tapes)), max(map(strength, study.tapes))
     found = [worst if outcome.strength is None else outcome.strength for outcome in outcomes]
