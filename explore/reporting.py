@@ -107,7 +107,7 @@ def gather(database: Database, study: Study, space: Space | None = None) -> repo
         meters=frames.meters,
         timeline=frames.timeline,
         strategy=study.strategy,
-        pick=_pick(database, study, space) if space and study.strategy else None,
+        pick=space and _pick(database, study, space),
         spans=study.space.get("spans", ()),
         full_space=price,
         caveats=caveats,
@@ -117,10 +117,12 @@ def gather(database: Database, study: Study, space: Space | None = None) -> repo
 
 
 def _pick(database: Database, study: Study, space: Space) -> Choice | None:
+    if not study.strategy:
+        return None
     from explore.strategies.live import StoredHistory  # a grid has no need of its slow imports
 
     history = StoredHistory(space, database, study, stored_trials(database, study))
-    pick = strategy_named(space.strategy, history, space.seed).pick()
+    pick = strategy_named(study.strategy, history, space.seed).pick()
     return pick and Choice(history.designs[pick.design], pick.strength, pick.interval)
 
 
@@ -137,6 +139,8 @@ def _price(
     if (price := price_of_space(database, frames, space)) is None:
         return None, ["That needs a complete trial. `explore forecast --probe` does not."]
     caveats = ["It includes the study's overhead so far.", *space.grid.stand_ins]
+    if not frames.study.strategy and (frames.checkpoints.games < space.evaluation.games).any():
+        caveats.append("Some trials played fewer games, under another strategy, and so cost less.")
     if space.evaluation.league_games:
         caveats.append("A league's games count only once they have been played.")
     if space.multiplier > 1:

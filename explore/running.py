@@ -73,8 +73,8 @@ def run(
     space = space.rehearsed() if smoke else space
     if space.grid.spans and caps.is_unlimited and not smoke:
         raise InputError(
-            f"{space.grid.spans[0]} is a continuous range, so {space.strategy} would never end; "
-            "give a cap, such as --max-time 1h or --max-trials 100"
+            f"{space.grid.spans[0]} is a continuous range, so {space.strategy} needs a cap, "
+            "such as --max-time 1h or --max-trials 100"
         )
     here, usual_out = with_gpus(this_node(), space), Path(out).expanduser()
     display = Display(space.objective["opponent"], quiet=quiet)
@@ -94,7 +94,7 @@ def run(
             saved = recorder.snapshots.sizes()
             if profile:  # even if there was nothing to run
                 reprice(database, study, profile)
-        findings = Findings(gather(database, study, space), Goals())
+        findings = Findings(gather(database, recorder.study, space), Goals())
         page = write(findings, out) if report and not smoke else None
         plot = page and page.with_name("figures") / "pareto.png"
         files: dict[str, Any] = {
@@ -118,6 +118,7 @@ def _summary(findings: Findings, space: Space) -> dict[str, Any]:
     is_timed = space.budget.seconds or not findings.study.learns
     starved = trials[trials.starved.fillna(False)] if is_timed else trials[:0]
     return {**findings.study.status, **{key: found[key] for key in _FROM_THE_REPORT}} | {
+        "strategy": space.strategy,
         "best": found["best"][:_BEST_SHOWN],
         "failures": records(failed[["trial", "failure"]]),
         "starved": starved.trial.tolist(),

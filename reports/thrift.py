@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from measure.intervals import wilson
-from measure.units import format_number
+from measure.units import format_energy, format_number
 from reports.blocks import Statement, percent
 from reports.study import Study
 from reports.words import counted, show_values
@@ -52,9 +52,11 @@ def saving(study: Study) -> Iterator[Statement]:
         return
     share, most, least = (spent / price[f"node_hours{end}"] for end in ("", "_low", "_high"))
     text = (
-        f"{study.strategy} tried {len(study.trials):,} of the grid's "
+        f"With {study.strategy}, the study tried {len(study.trials):,} of the grid's "
         f"{counted(price['runs'], 'run')}, for {percent(share)} of its forecast cost (90% interval "
         f"{percent(least)} to {percent(most)})."
     )
     saved = f"an estimated {format_number(price['node_hours'] - spent)} node-hours"
+    if (mwh := (price["energy_mwh"] or 0) - (study.status["energy_mwh"] or 0)) > 0:
+        saved += f" and {format_energy(mwh)}"
     yield Statement("Saved", f"{text} It saved {saved if share < 1 else 'nothing'}.")

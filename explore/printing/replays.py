@@ -15,6 +15,11 @@ def print_replay(rows: Sequence[Row]) -> None:
         f"In {counted(len(rows), 'replay')}, it spent {spent:.1%} of the study's cost on average, "
         f"started {started:.1f} runs and completed {complete:.1f}."
     )
+    if left_out := rows[0]["left_out"]:
+        print_paragraph(
+            f"That leaves out {counted(left_out, 'unfinished or pruned trial')}, and their cost. "
+            "If a strategy chose which to finish, this is a replay among its favourites."
+        )
     if missing := len(rows) - len(picked):
         print(f"In {missing:,} of them it completed no run, and so had no pick.")
     if picked:

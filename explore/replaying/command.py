@@ -30,7 +30,7 @@ def replay(
     if name not in STRATEGIES:
         raise InputError(f"--strategy: there is no '{strategy}'; {suggestion(name, STRATEGIES)}")
     at_least_one("--seeds", seeds, MOST_SEEDS)
-    recording, fixed = recorded(db, study)
+    recording, fixed, left_out = _recorded(db, study)
     if hold_out and min(map(len, recording.tapes)) < 2:
         raise InputError("--hold-out needs two finished seeds of every design; raise `repeats`")
     seen = Recording(recording.designs, [own[: len(own) - hold_out] for own in recording.tapes])
@@ -41,18 +41,20 @@ def replay(
         )
     outcomes = (replayed(recording, name, share, seed, hold_out=hold_out) for seed in range(seeds))
     best = None if hold_out else max(map(strength, recording.tapes))
-    return [_row(seed, outcome, fixed, best) for seed, outcome in enumerate(outcomes)]
+    rows = (_row(seed, outcome, fixed, best) for seed, outcome in enumerate(outcomes))
+    return [row | {"left_out": left_out} for row in rows]
 
 
-def recorded(db: Location, name: str | None) -> tuple[Recording, dict[str, Any]]:
-    """A study's recording, and its fixed parameters."""
+def _recorded(db: Location, name: str | None) -> tuple[Recording, dict[str, Any], int]:
+    """A study's recording, its fixed parameters, and how many trials came to no end."""
     database = Database(db)
     study = database.study(name)
     objective, axes = study.section("objective"), study.space["axes"]
     frames = frames_of(database, study, objective["opponent"])
     trials, checkpoints = frames.inside(frames.trials), frames.inside(frames.checkpoints)
     fixed = {key: value for key, value in study.parameters({}).items() if key not in axes}
-    return recording_of([*axes], trials, checkpoints, objective["metric"]), fixed
+    recording = recording_of([*axes], trials, checkpoints, objective["metric"])
+    return recording, fixed, len(trials) - sum(map(len, recording.tapes))
 
 
 def _row(seed: int, outcome: Outcome, fixed: dict[str, Any], best: float | None) -> dict[str, Any]:

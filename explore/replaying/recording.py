@@ -69,7 +69,10 @@ class Recording(Domain):
 
     def design_at(self, point: Vector) -> Values:
         """The nearest that was recorded."""
-        return self.designs[int(np.nansum((self._points - point) ** 2, axis=1).argmin())]
+        places = [
+            axis.place_of(axis.at(x)) for axis, x in zip(self.axes.values(), point, strict=True)
+        ]
+        return self.designs[int(np.nansum((self._points - places) ** 2, axis=1).argmin())]
 
     def seeds(self, design: Values) -> int:
         return len(self.tapes[self.number(design)])
@@ -108,7 +111,8 @@ def recording_of(
     cost = next((c for c in _COSTS if rows[c].notna().all() and rows[c].sum() > 0), None)
     if cost is None:
         raise InputError(f"a replay needs every checkpoint's cost, as one of: {', '.join(_COSTS)}")
-    frames, overruns = _frames(rows, metric, cost, set(trials.trial[is_whole])), _overruns(rows)
+    frames = _frames(rows, metric, cost, complete := set(trials.trial[is_whole]))
+    overruns = _overruns(rows[rows.trial.isin(complete)])
     numbers, tapes = design_numbers(trials, axes), dict[int, list[Tape]]()
     for number, trial, state, whole in zip(
         numbers, trials.trial, trials.state, trials[cost].fillna(0), strict=True

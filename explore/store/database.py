@@ -53,7 +53,7 @@ class Study:
 
     @property
     def strategy(self) -> str | None:
-        """The one that it was last run with, unless that was the grid."""
+        """The one that last trained in it, unless that was the grid."""
         name: str = self.space.get("strategy", GRID)
         return None if name == GRID else name
 

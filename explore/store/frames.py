@@ -140,8 +140,9 @@ class Frames:
         entries = self._entries.dropna(subset="trial")
         so_far = entries.node_hours.cumsum() / entries.node_hours.sum()
         entries = entries.assign(study_node_hours=so_far * self._entries.node_hours.sum())
-        tests = entries[entries.phase == Phase.EVALUATE].drop_duplicates(["trial", "checkpoint"])
-        return tests[["trial", "checkpoint", "study_node_hours"]]
+        tests = entries[(entries.phase == Phase.EVALUATE) & (entries.kept > 0)]
+        place = ["trial", "checkpoint"]
+        return tests.drop_duplicates(place)[[*place, "study_node_hours"]]
 
     @cached_property
     def meters(self) -> pd.DataFrame:

@@ -21,6 +21,7 @@ from explore.store.schema import COMPLETE, FAILED, LOST, PAUSED, PRUNED, RUNNING
 from explore.store.snapshots import Snapshots
 from explore.store.standings import standings
 from explore.store.trials import MOST_LOSSES, Trial, stored_trials
+from explore.strategies import GRID
 from reports.study import ORIGIN, SELECTION
 
 
@@ -92,6 +93,7 @@ class Recorder:
                 row |= self._key(trial) | run._asdict()
                 connection.execute(schema.trials.insert(), {**row, "state": RUNNING})
             open_attempt(connection, self._key(trial), self.snapshots.bookmark(trial))
+            self._adopt_strategy(connection)
         self.trials[run.key] = trial
         return trial
 
@@ -197,7 +199,8 @@ class Recorder:
         outside = [trial.number for trial in self.trials.values() if trial.run not in space]
         source = {"text": space.text, "overrides": space.overrides, "tables": space.tables}
         extent = {"axes": space.axes, "runs": space.runs, "outside": outside}
-        extent |= {"strategy": space.strategy, "spans": space.grid.spans}
+        strategy = (existing.strategy or GRID) if existing and self.trials else space.strategy
+        extent |= {"strategy": strategy, "spans": space.grid.spans}
         row: dict[str, Any] = {"space": source | extent}
         if not self.trials:  # until its first trial, a study may change its terms
             row["fingerprint"] = space.fingerprint()
@@ -207,6 +210,14 @@ class Recorder:
             else:
                 connection.execute(schema.studies.insert(), row | new_identity(space.name))
         return self.database.study(space.name)
+
+    def _adopt_strategy(self, connection: sa.Connection) -> None:
+        """Only once it trains something, so that a call that runs nothing changes no report."""
+        if (extent := self.study.space | {"strategy": self._space.strategy}) != self.study.space:
+            connection.execute(
+                schema.studies.update().filter_by(id=self.study.id), {"space": extent}
+            )
+            self.study = replace(self.study, space=extent)
 
     def _close_abandoned(self) -> None:
         """Tidies up after a driver that was killed."""

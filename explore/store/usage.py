@@ -34,7 +34,7 @@ class Attempt(NamedTuple):
     phases: dict[str, Used]
     iterations: int  # that it completed
     iterated: dict[str, int | None]  # the work in those, by phase
-    games: int  # at its mean checkpoint, against each opponent; 0 if it has none
+    games: int  # at its trial's mean checkpoint, against each opponent; 0 if it has none
 
 
 class Probe(NamedTuple):
@@ -76,7 +76,7 @@ def stored_usage(database: Database, study: Study) -> tuple[list[Attempt], list[
                 phases=used,
                 iterations=sums.iterations if sums else 0,
                 iterated={phase: getattr(sums, phase, None) for phase in BUDGETED},
-                games=games.get((trial, attempt), 0),
+                games=games.get(trial, 0),
             )
         )
 
@@ -109,13 +109,14 @@ def _joined(connection: sa.Connection, study: Study) -> tuple[list[Any], set[int
     return list(sums.itertuples()), set(entries.trial[is_mixed])
 
 
-def _mean_games(connection: sa.Connection, study: Study) -> dict[tuple[int, int], int]:
+def _mean_games(connection: sa.Connection, study: Study) -> dict[int, int]:
+    """By trial, in its latest attempt that has any, since that takes over the earlier ones'."""
     match = schema.matches.c
     games = sa.func.sum(match.wins + match.draws + match.losses)
     query = sa.select(match.trial, match.attempt, games, sa.func.count(match.checkpoint.distinct()))
     query = query.filter_by(study_id=study.id, purpose=SELECTION, opponent=RANDOM)
-    rows = connection.execute(query.group_by(match.trial, match.attempt))
-    return {(trial, attempt): round(total / tests) for trial, attempt, total, tests in rows}
+    rows = connection.execute(query.group_by(match.trial, match.attempt).order_by(match.attempt))
+    return {trial: round(total / tests) for trial, _, total, tests in rows}
 
 
 def _probe(row: Any, entry: Any) -> Probe:

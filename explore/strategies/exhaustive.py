@@ -1,5 +1,7 @@
 """`grid` in a replay. A live one needs no history, and takes its runs from an `Agenda`."""
 
+import math
+
 from explore.strategies.history import Step
 from explore.strategies.strategy import Strategy
 
@@ -13,5 +15,5 @@ class Exhaustive(Strategy):
             for stage, result in entry.results.items():
                 if result.looks < len(history.domain.looks):
                     return Step(entry.run, stage, result.looks)
-        design = self.untried()
+        design = self.untried(math.inf)
         return None if design is None else Step(history.next_run(design), history.last_stage)

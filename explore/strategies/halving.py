@@ -3,6 +3,7 @@
 import math
 from statistics import median
 
+from explore.store.schema import FAILED
 from explore.strategies.history import Entry, Step
 from explore.strategies.strategy import Strategy
 
@@ -24,13 +25,13 @@ class Halving(Strategy):
                 return step
         if step := self._promotion(history.entries, 0, allowance):  # stopped before any result
             return step
-        design = self.untried()
-        if design is not None and self.can_finish(design, 0, allowance):
+        if (design := self.untried(allowance)) is not None:
             return Step(history.next_run(design), 1)
         if any(entry.step for entry in history.entries):
             return None
         # No more will come, so an odd one out goes up too, and one run at least gets to the end.
-        halves = ((rung[: math.ceil(len(rung) / 2)], k) for k, rung in reversed(rungs.items()))
+        share = 1 / 2 if self.pick() else 1
+        halves = ((rung[: math.ceil(share * len(rung))], k) for k, rung in reversed(rungs.items()))
         return next(filter(None, (self._promotion(*each, allowance) for each in halves)), None)
 
     def shortlist(self) -> list[Entry]:
@@ -42,10 +43,10 @@ class Halving(Strategy):
         return sorted((e for e in standings if standings[e] < _HOPEFUL), key=standings.__getitem__)
 
     def _rungs(self) -> dict[int, list[Entry]]:
-        """By stage, lowest first: all that have a result there, best first."""
-        rungs = {}
+        """By stage, lowest first: all that have a result there and have not failed, best first."""
+        rungs, entries = {}, [entry for entry in self.history.entries if entry.state != FAILED]
         for stage in range(1, self.history.last_stage + 1):
-            if rung := [entry for entry in self.history.entries if stage in entry.results]:
+            if rung := [entry for entry in entries if stage in entry.results]:
                 rungs[stage] = sorted(rung, key=lambda entry: -entry.results[stage].rate)
         return rungs
 

@@ -20,7 +20,7 @@ from explore.store.schema import COMPLETE, FAILED
 from explore.strategies.history import Entry, History, Step
 from explore.strategies.strategy import Strategy
 
-_ASKS = 4  # for a design that is allowed and has a seed left, before one is taken at random
+_ASKS = 4  # for a design that can be run, before one is taken at random
 _POPULATION = 12  # Optuna's 50 would leave a small cap nothing but its first, random generation
 
 
@@ -60,10 +60,8 @@ class _Sampling(Strategy):
             if self.can_finish(entry.design, entry.stage, allowance):
                 return Step(entry.run, history.last_stage)
         self._tell()
-        design = self._ask() if history.room > 0 else None
-        if design is None or not self.can_finish(design, 0, allowance):
-            return None
-        return Step(history.next_run(design), history.last_stage)
+        design = self._ask(allowance) if history.room > 0 else None
+        return None if design is None else Step(history.next_run(design), history.last_stage)
 
     def _tell(self) -> None:
         axes = self.history.domain.axes
@@ -79,7 +77,7 @@ class _Sampling(Strategy):
                 self._study.add_trial(trial)
                 self._told.add(entry)
 
-    def _ask(self) -> int | None:
+    def _ask(self, allowance: float) -> int | None:
         """It asks along every axis, and those that do not apply are left out afterwards."""
         history, axes = self.history, self.history.domain.axes
         for _ in range(_ASKS):
@@ -87,9 +85,10 @@ class _Sampling(Strategy):
             self._study.tell(trial, state=TrialState.FAIL)
             point = [_place(axes[name], trial.params[name]) for name in axes]
             design = history.domain.design_at(point)
-            if design is not None and history.can_start(number := history.number(design)):
+            is_allowed = design is not None and history.can_start(number := history.number(design))
+            if is_allowed and self.can_finish(number, 0, allowance):
                 return number
-        return self.untried()
+        return self.untried(allowance)
 
 
 class Random(_Sampling):

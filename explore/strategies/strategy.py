@@ -1,8 +1,9 @@
 """What all strategies have in common."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -83,17 +84,23 @@ class Strategy(ABC):
     def can_finish(self, design: int, stage: int, allowance: float) -> bool:
         return bool(self.prices.to_finish(self.prices.of([design]), stage) < allowance)
 
-    def untried(self) -> int | None:
-        """A random design, of those that have had the fewest seeds."""
-        history = self.history
-        if history.room <= 0:
-            return None
-        for design in map(history.number, history.domain.draws(self.rng, _TRIES)):
-            if not history.started[design]:
-                return design
-        left = []
-        for design in filter(history.can_start, map(history.number, history.domain)):
-            if not history.started[design]:
-                return design
-            left.append((history.started[design], self.rng.random(), design))
-        return min(left)[-1] if left else None
+    def untried(self, allowance: float) -> int | None:
+        """A random design that can be finished, of those that have had the fewest seeds."""
+        for designs in filter(None, self._pools() if self.history.room > 0 else ()):
+            costs = self.prices.to_finish(self.prices.of(designs), 0)
+            if (costs < allowance).any():
+                return designs[int((costs < allowance).argmax())]
+        return None
+
+    def _pools(self) -> Iterator[list[int]]:
+        """Chance nearly always finds a new design. The last few have to be looked for."""
+        history, started = self.history, self.history.started
+        for count, source in (
+            (1, history.domain.draws(self.rng, _TRIES)),
+            (_TRIES, history.domain.draws(self.rng, _TRIES)),
+            (_TRIES, iter(history.domain)),
+        ):
+            new = (design for design in map(history.number, source) if not started[design])
+            yield list(itertools.islice(new, count))
+        again = filter(history.can_start, started)
+        yield sorted(again, key=lambda design: (started[design], self.rng.random()))

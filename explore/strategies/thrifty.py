@@ -75,11 +75,11 @@ class Thrifty(Strategy):
         return Pick(int(outlook.designs[row]), strength, (low, high))
 
     def _first_step(self, allowance: float) -> Step | None:
-        paused = self.shortlist()
-        design = paused[0].design if paused else self.untried()
-        if design is None or not self.can_finish(design, 0, allowance):
-            return None
-        return Step(paused[0].run if paused else self.history.next_run(design), 1)
+        for entry in self.shortlist():
+            if self.can_finish(entry.design, 0, allowance):
+                return Step(entry.run, 1)
+        design = self.untried(allowance)
+        return None if design is None else Step(self.history.next_run(design), 1)
 
     def _finale(
         self, outlook: Outlook, price: Price, allowance: float

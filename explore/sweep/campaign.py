@@ -14,8 +14,6 @@ from explore.strategies import strategy_named
 from explore.strategies.history import Entry, Step
 from explore.strategies.live import StoredHistory
 
-_STALE_SECONDS = 1  # a choice that has waited so long was made for another allowance
-
 
 class Campaign:
     """Each worker's allowance is the time until a cap, since a reserved core costs even if idle."""
@@ -38,8 +36,8 @@ class Campaign:
         self._strategy = strategy_named(space.strategy, self._history, space.seed)
         failed = (entry.run for entry in self._history.entries if entry.state == FAILED)
         self._retries = [Step(run, self._history.last_stage) for run in failed if retry_failed]
-        self._deadline, self._chosen_at = math.inf, -math.inf
-        self._chosen: Step | None = None
+        self._deadline = math.inf
+        self._answers: dict[bool, Step | None] = {}  # with the cap and without, until news comes
         self._under_way: dict[Entry, float] = {}  # each began at this time, less its training
 
     @property
@@ -63,17 +61,14 @@ class Campaign:
     @property
     def step(self) -> Step | None:
         """The next."""
-        if (now := time.monotonic()) > self._chosen_at + _STALE_SECONDS:
-            self._chosen = self._choose(self._deadline - now)
-            self._chosen_at = time.monotonic()
-        return self._chosen
+        return self._answer(is_capped=True)
 
     def allow(self, seconds: float) -> None:
         self._deadline = time.monotonic() + seconds
 
     def waiting(self, most: int) -> int:
         """As if there were no cap on spending."""
-        if not self._choose(math.inf):
+        if not self._answer(is_capped=False):
             return 0
         history = self._history
         runs = min(history.domain.size * self._space.repeats, self.total + max(0, history.room))
@@ -83,12 +78,13 @@ class Campaign:
         return step.run if (step := self.step) and not step.look else None
 
     def fits(self, saved: Callable[[Run], Bookmark]) -> bool:
-        return self.step is not None
+        """Before the workers have started, it is too soon to settle on a step."""
+        return bool(self._answers.get(True) or self._choose(self._deadline - time.monotonic()))
 
     def take(self) -> Run:
-        step, self._chosen_at = self._chosen, -math.inf
+        step, self._answers = self.step, {}
         assert step, "only what was chosen is taken"
-        if self._retries:
+        if step in self._retries:
             self._retries.remove(step)
         entry = self._history.entry(step.run)
         entry.step, self._under_way[entry] = step, time.monotonic() - self._trained(entry)
@@ -97,7 +93,7 @@ class Campaign:
 
     def job(self, run: Run) -> Job:
         """Raises InputError if it needs weights that are gone."""
-        step, looks = self._chosen, (0, *self._history.domain.looks)
+        step, looks = self.step, (0, *self._history.domain.looks)
         assert step
         job = replace(self._space.job(run), games=range(*looks[step.look : step.look + 2]))
         if not step.look:
@@ -132,12 +128,22 @@ class Campaign:
             self._prune([entry for entry in self._history.entries if entry.can_train])
 
     def _choose(self, allowance: float) -> Step | None:
-        return self._retries[0] if self._retries else self._strategy.choose(allowance)
+        for step in self._retries:
+            entry = self._history.entry(step.run)
+            if self._strategy.can_finish(entry.design, 0, allowance):
+                return step
+        return self._strategy.choose(allowance)
+
+    def _answer(self, *, is_capped: bool) -> Step | None:
+        if is_capped not in self._answers:
+            allowance = self._deadline - time.monotonic() if is_capped else math.inf
+            self._answers[is_capped] = self._choose(allowance)
+        return self._answers[is_capped]
 
     def _settle(self, run: Run) -> Entry:
         entry = self._history.reread(self._recorder.trials[run.key])
         del self._under_way[entry]
-        entry.step, self._chosen_at = None, -math.inf
+        entry.step, self._answers = None, {}
         return entry
 
     def _trained(self, entry: Entry) -> float:

@@ -56,6 +56,8 @@ class Caps:
 
     def enough(self, name: str, spend: Spend, seconds: float) -> str:
         """A value for that cap, as its flag takes it, which would last so much longer."""
+        if not spend.watts and spend.joules:  # this call has measured none, but another has
+            spend = spend._replace(watts=spend.joules / spend.node_seconds * spend.nodes)
         _, spent, rate = self._meters(spend)[name]
         amount = (rate or 0) * seconds + (0 if name == "max-time" else spent or 0)
         step = 10 ** (math.floor(math.log10(amount or 1)) - 1)

@@ -56,7 +56,8 @@ def sweep(
     def ending(cap: str | None, spend: Spend) -> str | None:
         """Given the cap on spending that was met, if any."""
         if cap and not recorder.trials:
-            raise InputError(_too_small(cap, caps, spend, sum(pace.mean)))
+            seconds = max(sum(pace.mean), sum(pace.of(next(iter(space)))))
+            raise InputError(_too_small(cap, caps, spend, seconds))
         agenda.close()
         return cap or ("max-trials" if agenda.is_capped else None)
 
@@ -102,8 +103,8 @@ def _opening(space: Space, agenda: Agenda, workers: int) -> str:
     if space.strategy == GRID:
         return f"Study {space.name}: {agenda.finished:,} of {space.runs:,} runs are done. {start}"
     seeds = " With repeats: 1, it can give no design a second seed." * (space.repeats == 1)
-    runs = counted(agenda.total, "run")
-    return f"Study {space.name}: {space.strategy} has tried {runs} so far.{seeds} {start}"
+    so_far = f"{counted(agenda.total, 'run')} so far, and {space.strategy} chooses the next."
+    return f"Study {space.name}: {so_far}{seeds} {start}"
 
 
 def _too_small(cap: str, caps: Caps, spend: Spend, trial_seconds: float) -> str:

@@ -71,17 +71,17 @@ class Trials:
         snapshot = self.recorder.snapshot(run)
         # First, so that the worker does not wait for our writes.
         submit(replace(job, snapshot=snapshot, snapshot_seconds=self._snapshot_seconds))
-        is_retry = (earlier := self.recorder.trials.get(run.key)) and earlier.is_finished
         attempt = self._begin(run, job.origin.rules if job.origin else None)
-        if len(self._omens) < OMENS and not is_retry:  # whose failing again would tell nothing
-            self._omens[attempt.trial.number] = False
         if source:
             self.recorder.add_origin(attempt.trial, source)
         return attempt
 
     def _begin(self, run: Run, old_rules: Values | None) -> "_Attempt":
         started, bookmark = time.monotonic(), self.recorder.bookmark(run)
+        is_retry = (earlier := self.recorder.trials.get(run.key)) and earlier.is_finished
         trial = self.recorder.begin(run)
+        if len(self._omens) < OMENS and not is_retry:  # whose failing again would tell nothing
+            self._omens[trial.number] = False
         self.running.append(_Attempt(self, trial, started, bookmark, old_rules))
         return self.running[-1]
 

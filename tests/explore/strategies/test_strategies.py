@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from statistics import fmean
 
 import numpy as np
@@ -11,6 +12,7 @@ from explore.replaying.player import Player, replayed
 from explore.replaying.recording import Frame, Recording, Tape
 from explore.store.schema import COMPLETE, PAUSED
 from explore.strategies import STRATEGIES, strategy_named
+from explore.strategies.domain import Price
 from explore.strategies.strategy import most_paused
 
 AXES = {"size": [1, 2, 4, 8], "kind": ["a", "b", "c"], "flag": [False, True]}
@@ -111,6 +113,31 @@ def test_the_pick_has_all_its_games_and_settled_losers_do_not(name):
 def test_designs_that_fail_are_never_picked(name):
     study = recording(fails=lambda design: design["size"] == 8)
     assert replayed(study, name, 0.5, 0).pick["size"] in (2, 4)
+
+
+@pytest.mark.parametrize("name", ADAPTIVE)
+def test_a_design_that_is_too_dear_holds_up_no_other(name, monkeypatch):
+    def hours(design):
+        return 1000 if design["kind"] != "c" else 10
+
+    study = recording(hours=hours)
+    monkeypatch.setattr(study, "guess", lambda design: Price(hours(design), 0.005))
+    for seed in range(4):
+        (player := player_of(name, study, seed)).play(60)
+        assert sum(entry.state == COMPLETE for entry in player.history.entries) >= 2
+
+
+def test_halving_falls_back_on_the_rest_if_the_leader_fails_late():
+    study = recording({"size": [1, 8], "kind": ["b"]}, seeds=1)
+    (leader,) = study.tapes[1]
+    failing = leader._replace(frames={k: leader.frames[k] for k in (0, 1)}, has_failed=True)
+    study = Recording(study.designs, [study.tapes[0], [failing]])
+    assert {replayed(study, "halving", 1, seed).pick["size"] for seed in range(5)} == {1}
+
+
+def test_a_recording_draws_each_value_as_often():
+    drawn = Counter(each["size"] for each in recording().draws(np.random.default_rng(0), 2000))
+    assert all(440 < count < 560 for count in drawn.values())
 
 
 @pytest.mark.parametrize("name", ["halving", "thrifty"])

@@ -113,6 +113,14 @@ def test_the_grid_finishes_what_a_strategy_left(halved, tmp_path):
     summary = run(space, db=folder / "studies.db", out=folder / "out", **QUIET)
     assert (summary["complete"], summary["strategy"]) == (8, "grid")
     assert weights(folder / "studies.db") == weights(halved.grid)
+    assert any("fewer games" in each["text"] for each in summary["answer"])
+
+
+def test_a_call_that_runs_nothing_leaves_the_study_its_strategy(halved, tmp_path):
+    folder = shutil.copytree(halved.folder, tmp_path / "copy")
+    space, db = load_space(folder / "tiny.yaml", LONGER), folder / "studies.db"
+    summary = run(space, db=db, out=folder / "out", max_node_hours=1e-9, **QUIET)
+    assert summary["pick"] == halved.summaries[1]["pick"]
 
 
 def test_another_strategy_goes_on_though_saved_files_are_gone(halved, tmp_path):
@@ -151,7 +159,7 @@ def test_a_range_needs_points_or_a_strategy_and_a_cap(load, tmp_path):
         load(RANGES)
     space = load(RANGES, {"strategy": "random"})
     assert plan(space, db=tmp_path / "s.db")["continuous"] == ["filters", "learning_rate", "c_puct"]
-    with pytest.raises(InputError, match="would never end; give a cap"):
+    with pytest.raises(InputError, match="random needs a cap"):
         run(space, db=tmp_path / "s.db", out=tmp_path)
 
 
@@ -162,7 +170,9 @@ def test_a_range_needs_points_or_a_strategy_and_a_cap(load, tmp_path):
 def test_a_cap_too_small_for_one_trial_says_what_would_work(load, tmp_path, strategy, cap, tiny):
     space, flag = load(TINY_SPACE, {"strategy": strategy}), f"--{cap.replace('_', '-')}"
     options = {"db": tmp_path / "s.db", "out": tmp_path, "max_trials": 1, **QUIET}
-    with pytest.raises(InputError, match=f"{flag} is too small for one trial") as refusal:
+    with pytest.raises(InputError, match=f"{flag} is too small for one trial"):
+        run(space, **options, **{cap: tiny})
+    with pytest.raises(InputError) as refusal:  # now perhaps before its meter has started
         run(space, **options, **{cap: tiny})
     enough = re.search(rf"Use {flag} (\S+)", str(refusal.value))[1]
     assert run(space, **options, **{cap: enough})["complete"] == 1
