@@ -27,12 +27,22 @@ class Shape(NamedTuple):
     quirk: float  # of what is one design's alone, as a share of that
     growth: float  # the rate at which designs draw apart
     wander: float  # at which a design's part forgets itself
+    turn: float  # at which it turns towards its opposite, as when slow starters end best
     seed: float
     seed_wander: float
 
 
-_USUAL = np.log(Shape(design=0.15, quirk=0.2, growth=0.2, wander=0.1, seed=0.05, seed_wander=0.4))
-_DOUBT = np.array(Shape(design=0.5, quirk=0.5, growth=0.5, wander=0.7, seed=0.7, seed_wander=0.5))
+_USUAL, _DOUBT = np.transpose(  # each scale's prior: its median, and the spread of its logarithm
+    [
+        (np.log(0.15), 0.5),  # design
+        (np.log(0.2), 0.5),  # quirk
+        (np.log(0.2), 0.5),  # growth
+        (np.log(0.1), 0.7),  # wander
+        (np.log(0.4), 1.0),  # turn
+        (np.log(0.05), 0.7),  # seed
+        (np.log(0.4), 0.5),  # seed_wander
+    ]
+)
 _USUAL_RELEVANCE, _RELEVANCE_DOUBT = -1.0, 1.0  # as logits
 
 
@@ -74,9 +84,8 @@ class Prior:
         self._gaps = np.abs(doublings[:, None] - doublings)
         self._curve = _LEVEL**2 + _SLOPE**2 * np.outer(doublings, doublings)
         self._curve += _BEND**2 * np.eye(len(shares))
-        self._stages = shape.design**2 * np.exp(
-            shape.growth * self._sums - shape.wander * self._gaps
-        )
+        self._stages = np.exp(shape.growth * self._sums - shape.wander * self._gaps)
+        self._stages *= shape.design**2 * np.cos(shape.turn * self._gaps)
         self._seeds = shape.seed**2 * np.exp(-shape.seed_wander * self._gaps)
 
     def between(self, these: Points, those: Points) -> Vector:
@@ -107,6 +116,7 @@ class Prior:
             quirk=2 * shape.quirk**2 * by_design.trace(),
             growth=shape.growth * (by_stage * self._sums).sum(),
             wander=-shape.wander * (by_stage * self._gaps).sum(),
+            turn=-shape.turn * (by_stage * self._gaps * np.tan(shape.turn * self._gaps)).sum(),
             seed=2 * by_seed.sum(),
             seed_wander=-shape.seed_wander * (by_seed * self._gaps).sum(),
         )

@@ -48,7 +48,7 @@ def test_beliefs_are_those_of_a_conditioned_normal_distribution():
 
 def test_slopes_match_finite_differences():
     points, rng = observations(20).points, np.random.default_rng(1)
-    weights, scales = rng.standard_normal((20, 20)), usual_scales(3) + 0.3 * rng.standard_normal(9)
+    weights, scales = rng.standard_normal((20, 20)), usual_scales(3) + 0.3 * rng.standard_normal(10)
     expected = approx_fprime(
         scales, lambda each: (weights * Prior(ALIKE, SHARES, each).between(points, points)).sum()
     )
@@ -59,6 +59,14 @@ def test_slopes_match_finite_differences():
 def test_the_fit_finds_the_axis_that_matters(axis):
     seen = observations(80, lambda features: 0.3 * features[:, axis])
     assert fit(ALIKE, SHARES, seen, usual_scales(3))[len(Shape._fields) :].argmax() == axis
+
+
+def test_the_fit_learns_that_slow_starters_end_best():
+    seen = observations(120, lambda features: 0)
+    trend = FEATURES[seen.points.designs, 0] - 0.5
+    seen = seen._replace(angles=seen.angles + 0.3 * trend * (seen.points.stages - 1))
+    prior = Prior(ALIKE, SHARES, fit(ALIKE, SHARES, seen, usual_scales(3)))
+    assert 2 * prior.shape.turn > np.pi / 2  # so a design's parts at a quarter and the end disagree
 
 
 def test_games_under_way_make_it_surer_and_move_no_mean():
