@@ -107,7 +107,7 @@ def gather(database: Database, study: Study, space: Space | None = None) -> repo
         meters=frames.meters,
         timeline=frames.timeline,
         strategy=study.strategy,
-        pick=space and _pick(database, study, space),
+        pick=_pick(database, study, space),
         spans=study.space.get("spans", ()),
         full_space=price,
         caveats=caveats,
@@ -116,8 +116,8 @@ def gather(database: Database, study: Study, space: Space | None = None) -> repo
     )
 
 
-def _pick(database: Database, study: Study, space: Space) -> Choice | None:
-    if not study.strategy:
+def _pick(database: Database, study: Study, space: Space | None) -> Choice | None:
+    if not (study.strategy and space):
         return None
     from explore.strategies.live import StoredHistory  # a grid has no need of its slow imports
 

@@ -156,9 +156,11 @@ def test_halving_gives_twice_the_training_to_the_better_half():
 
 
 def test_thrifty_learns_about_cheap_designs_first_when_all_else_is_equal():
-    study = recording(hours=lambda design: 30 if design["flag"] else 3)
-    flags = []
-    for seed in range(4):
-        (player := player_of("thrifty", study, seed)).play(0.1 * study.cost)
-        flags += [entry.run.design["flag"] for entry in player.history.entries]
-    assert fmean(flags) < 0.3
+    def share_flagged(dear):
+        study, flags = recording(hours=lambda design: 30 if design["flag"] == dear else 3), []
+        for seed in range(6):
+            (player := player_of("thrifty", study, seed)).play(0.1 * study.cost)
+            flags += [entry.run.design["flag"] for entry in player.history.entries]
+        return fmean(flags)
+
+    assert share_flagged(dear=False) > 2 * share_flagged(dear=True)
