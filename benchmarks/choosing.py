@@ -12,7 +12,8 @@ from benchmarks.recordings import recording
 from explore.replaying.player import Player
 from explore.replaying.recording import Frame, Recording, Tape
 from explore.space.space import Run
-from explore.strategies import GRID, STRATEGIES, strategy_named
+from explore.space.strategies import GRID, STRATEGIES
+from explore.strategies import strategy_named
 from explore.strategies.history import Step
 
 _TRIALS, _CHOICES = 5000, 20

@@ -13,7 +13,7 @@ from benchmarks.comparison import as_a_worker
 from benchmarks.recordings import GAMES, recording
 from explore.replaying.player import replayed, strength
 from explore.replaying.recording import Recording
-from explore.strategies import GRID, STRATEGIES
+from explore.space.strategies import GRID, STRATEGIES
 from measure.intervals import Z
 from reports import drawing
 

@@ -7,13 +7,13 @@ import pandas as pd
 from engines.contenders import RANDOM
 from engines.words import identifier
 from explore.errors import InputError, suggestion
+from explore.space.strategies import GRID
 from explore.store import schema
 from explore.store.database import Database, Study
 from explore.store.frames import Frames
 from explore.store.imported import ImportedFrames
 from explore.store.location import DEFAULT_DB, Location
 from explore.store.scorebook import Scorebook
-from explore.strategies import GRID
 from measure.profile import Profile
 from reports.summary import spent
 

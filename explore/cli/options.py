@@ -10,7 +10,7 @@ import typer
 import explore
 from explore.errors import InputError
 from explore.flags import optional
-from explore.strategies import STRATEGIES
+from explore.space.strategies import STRATEGIES
 from explore.values import parse_duration
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from explore.printing.layout import Row, print_table
 from explore.printing.reports import print_answer, print_best
-from explore.strategies import GRID
+from explore.space.strategies import GRID
 from measure.units import format_duration, format_energy, format_number
 from reports.words import MAX_LISTED, counted, show_some, show_values
 

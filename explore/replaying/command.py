@@ -7,9 +7,9 @@ from explore.errors import InputError, suggestion
 from explore.flags import at_least_one, optional
 from explore.replaying.player import Outcome, replayed, strength
 from explore.replaying.recording import Recording, recording_of
+from explore.space.strategies import STRATEGIES
 from explore.store.database import Database
 from explore.store.location import DEFAULT_DB, Location
-from explore.strategies import STRATEGIES
 from explore.studies import frames_of
 from explore.values import parse_rate
 

@@ -10,7 +10,7 @@ from engines.games.shape import GridShape
 from engines.settings import declared
 from engines.training.settings import INIT_FROM, NOTHING
 from explore.space.space import Run, Space
-from explore.strategies import GRID, STRATEGIES
+from explore.space.strategies import GRID, STRATEGIES
 from reports.words import listed, show, show_values
 
 MOST_CHECKED = 1000  # designs

@@ -26,8 +26,8 @@ from explore.space.expressions import Constraint
 from explore.space.grid import Grid
 from explore.space.pointers import pointer_reader
 from explore.space.space import Space
+from explore.space.strategies import GRID, STRATEGIES
 from explore.space.tables import Tables
-from explore.strategies import GRID, STRATEGIES
 from explore.text import read_text
 from explore.values import parse_duration, parse_name
 

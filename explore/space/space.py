@@ -18,7 +18,7 @@ from engines.training.settings import INIT_FROM, NOTHING
 from explore.space.declared import DeclaredCost
 from explore.space.grid import Grid
 from explore.space.pointers import Pointer, pointer_in
-from explore.strategies import GRID
+from explore.space.strategies import GRID
 
 AN_AXIS = "an axis"  # a fingerprint's value for a parameter that varies
 

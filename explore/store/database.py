@@ -21,10 +21,10 @@ from engines.settings import Values, pick
 from engines.tables import Table
 from explore.errors import InputError, SweepError, suggestion
 from explore.space.space import AN_AXIS, Space
+from explore.space.strategies import GRID
 from explore.store import schema
 from explore.store.location import Location, database_path, make_folder
 from explore.store.sqlite import BUSY_SECONDS, explaining, refuse_scraps, unusable
-from explore.strategies import GRID
 from reports.words import show
 
 _MIGRATIONS = Path(__file__).with_name("migrations")

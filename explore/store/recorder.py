@@ -12,6 +12,7 @@ from engines.events import Bookmark, Checkpoint, Iteration, Snapshot
 from engines.settings import Values
 from explore.errors import InputError
 from explore.space.space import Run, Space
+from explore.space.strategies import GRID
 from explore.store import files, schema
 from explore.store.attempts import close_attempt, futile_attempts, open_attempt
 from explore.store.database import Database, Study, new_identity
@@ -21,7 +22,6 @@ from explore.store.schema import COMPLETE, FAILED, LOST, PAUSED, PRUNED, RUNNING
 from explore.store.snapshots import Snapshots
 from explore.store.standings import standings
 from explore.store.trials import MOST_LOSSES, Trial, stored_trials
-from explore.strategies import GRID
 from reports.study import ORIGIN, SELECTION
 
 

@@ -3,20 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from explore.space.strategies import STRATEGIES
+
 if TYPE_CHECKING:
     from explore.strategies.history import History
     from explore.strategies.strategy import Strategy
-
-GRID = "grid"
-# Named, not imported, so that reading a space file needs no SciPy or Optuna.
-STRATEGIES = {
-    GRID: "exhaustive.Exhaustive",
-    "random": "samplers.Random",
-    "tpe": "samplers.Tpe",
-    "nsga2": "samplers.Nsga2",
-    "halving": "halving.Halving",
-    "thrifty": "thrifty.Thrifty",
-}
 
 
 def strategy_named(name: str, history: "History", seed: int) -> "Strategy":

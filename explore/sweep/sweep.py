@@ -6,11 +6,11 @@ from engines.events import Work
 from explore.errors import InputError
 from explore.pace import Pace
 from explore.space.space import Space
+from explore.space.strategies import GRID
 from explore.store.origins import Origins
 from explore.store.recorder import Recorder
 from explore.store.scorebook import Scorebook
 from explore.store.trials import timings
-from explore.strategies import GRID
 from explore.sweep.agenda import Agenda, GridAgenda
 from explore.sweep.bouts import Bouts, Wanted
 from explore.sweep.caps import Caps, Spend

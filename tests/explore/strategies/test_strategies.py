@@ -10,8 +10,9 @@ import pytest
 
 from explore.replaying.player import Player, replayed
 from explore.replaying.recording import Frame, Recording, Tape
+from explore.space.strategies import STRATEGIES
 from explore.store.schema import COMPLETE, PAUSED
-from explore.strategies import STRATEGIES, strategy_named
+from explore.strategies import strategy_named
 from explore.strategies.domain import Price
 from explore.strategies.strategy import most_paused
 
