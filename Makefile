@@ -39,5 +39,5 @@ docs: $(INSTALLED)  ## rewrites the reference page from the declarations
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev,cluster,postgres]'
 	touch $@

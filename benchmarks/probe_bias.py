@@ -18,6 +18,7 @@ from explore import load_space
 from explore.forecasting.evidence import workload_of
 from explore.sweep.executor import LocalExecutor, Lost
 from measure.cost_model import CostModel
+from measure.node import this_node
 from measure.work import Measurement, Timing
 
 _PROBING, _TRIAL_SECONDS, _SIZING_ITERATIONS = Probing(4, 20), 30, 10
@@ -66,7 +67,7 @@ def _side_by_side(executor: LocalExecutor, job: Job) -> tuple[float, float]:
 
 
 def _foreseen(job: Job, reports: list[list[Event]]) -> float:
-    workload = workload_of(job)
+    workload = workload_of(job, this_node())
     loads = {load.phase: load for load in workload.loads}
     probes = [
         [Timing(loads[e.phase], e.work, e.seconds, None) for e in report if isinstance(e, Lap)]

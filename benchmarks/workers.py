@@ -6,11 +6,12 @@ from contextlib import closing, contextmanager
 from engines.events import Ended, Event
 from explore.space.space import Space
 from explore.sweep.executor import LocalExecutor, Lost
+from measure.node import this_node
 
 
 @contextmanager
 def ready_workers(space: Space, count: int) -> Iterator[LocalExecutor]:
-    with closing(LocalExecutor(space.warm_up_jobs(), gpus=())) as executor:
+    with closing(LocalExecutor(space.warm_up_jobs(), this_node(), count)) as executor:
         for _ in range(count):
             executor.start()
         for _ in events(executor, count):

@@ -36,6 +36,7 @@ class AgentSpec:
     devices: Callable[[ValuesOf], set[Value]]
     learns: bool  # if not, it has no budget and no weights, and its thinking is its design
     counts_games: bool = False  # whether the work of its thinking is simulated games
+    cores: Callable[[Values], int] = lambda values: 1  # never fewer for a larger value
     # The parameters that two designs must share, for one to start from the other's weights.
     structure: Callable[[GameSpec], dict[str, Setting]] = lambda game: {}
 

@@ -13,8 +13,10 @@ from engines.training import workload as training_workload
 from engines.training.settings import (
     GateSettings,
     LearningSettings,
+    PipelineSettings,
     SelfPlaySettings,
     StartSettings,
+    processes,
 )
 
 _ALPHAZERO = AgentSpec(
@@ -28,6 +30,7 @@ _ALPHAZERO = AgentSpec(
         SelfPlaySettings,
         LearningSettings,
         GateSettings,
+        PipelineSettings,
         StartSettings,
         game.rule_settings,
     ),
@@ -35,6 +38,7 @@ _ALPHAZERO = AgentSpec(
     free_parameters=training_workload.FREE_PARAMETERS,
     devices=lambda values_of: set(values_of("device")),
     learns=True,
+    cores=processes,
     structure=lambda game: {
         name: declaration
         for name, declaration in declared(game.encoding_settings, NetworkSettings).items()
@@ -71,3 +75,7 @@ AGENTS: dict[str, AgentSpec] = {
 
 def assigned(job: Job) -> Job:
     return AGENTS[job.agent].assigned(job)
+
+
+def cores_for(job: Job) -> int:
+    return AGENTS[job.agent].cores(job.parameters)

@@ -3,6 +3,7 @@
 All are small picklable records, so a trial can run in another process with no disk in common.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -49,6 +50,10 @@ class Snapshot:
     digest: str  # of the state as it was made
 
 
+class LeaseOver(Exception):
+    """The trial has left a snapshot, and can go on elsewhere."""
+
+
 class UnusableSnapshot(Exception):
     """The trial can still be run from its start."""
 
@@ -69,6 +74,8 @@ class Job:
     stop: int | None = None  # once this checkpoint or a later is tested, it ends with a snapshot
     games: range | None = None  # the part of the evaluation's games that it plays; None is all
     retest: Retest | None = None  # if set, nothing is trained
+    lease: float = math.inf  # the seconds that its worker has left; it leaves a snapshot in time
+    crowd: int = 1  # the workers that send their snapshots to one driver
 
     @property
     def phase(self) -> "Phase":
@@ -123,6 +130,13 @@ class Span:
     end: float
     cpu_seconds: float
     work: int  # positions evaluated, samples trained on, or games simulated
+    cores: int = 1  # that its job holds
+    share: float = 1.0  # of those cores' time, which went on this phase
+    others: tuple["Span", ...] = ()  # the rest of that time
+
+    @property
+    def parts(self) -> tuple["Span", ...]:
+        return self, *self.others
 
 
 @dataclass(frozen=True)
@@ -217,6 +231,7 @@ class Ended:
 
     failure: str | None = None
     blames_snapshot: bool = False
+    is_lease_over: bool = False
 
 
 Work: TypeAlias = Job | Bout

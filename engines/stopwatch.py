@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 from engines.events import BUDGETED, Emit, Phase, Span
 
@@ -18,12 +18,23 @@ def no_pulse(work: int) -> None:
     """For work that nobody times."""
 
 
+class Crew(Protocol):
+    """The other processes of a job."""
+
+    def follow(self, phase: Phase) -> None:
+        """Is told each change of this process's phase."""
+
+    def joined(self, span: Span) -> Span:
+        """This process's span, with what they did meanwhile."""
+
+
 class Stopwatch:
     def __init__(self, emit: Emit, phase: Phase) -> None:
         self.phase = phase
         self.checkpoint = 0
         self.earlier_seconds = 0.0  # of the budget, which other processes used
         self.synchronise: Callable[[], None] = lambda: None  # waits for work that a GPU has queued
+        self.crew: Crew | None = None
         self._emit = emit
         self._seconds: dict[Phase, float] = defaultdict(float)
         self._start, self._start_cpu, self._work = time.monotonic(), time.process_time(), 0
@@ -31,6 +42,8 @@ class Stopwatch:
     def enter(self, phase: Phase) -> None:
         self.report()
         self.phase = phase
+        if self.crew:
+            self.crew.follow(phase)
 
     def pulse(self, work: int) -> None:
         self._work += work
@@ -43,14 +56,17 @@ class Stopwatch:
         now, cpu = time.monotonic(), time.process_time()
         seconds, cpu_seconds = now - self._start, cpu - self._start_cpu
         if seconds > _STALL_SECONDS and cpu_seconds < _STALL_CPU_SHARE * seconds:
-            self._emit(Span(Phase.STALLED, self.checkpoint, self._start, now - cpu_seconds, 0, 0))
+            self._send(Span(Phase.STALLED, self.checkpoint, self._start, now - cpu_seconds, 0, 0))
             self._start = now - cpu_seconds
         span = Span(self.phase, self.checkpoint, self._start, now, cpu_seconds, self._work)
         self._seconds[self.phase] += now - self._start
         self._start, self._start_cpu, self._work = now, cpu, 0
-        self._emit(span)
+        self._send(span)
 
     def train_seconds(self) -> float:
         """The time so far that counts against the budget."""
         running = time.monotonic() - self._start if self.phase in BUDGETED else 0.0
         return self.earlier_seconds + running + sum(self._seconds[phase] for phase in BUDGETED)
+
+    def _send(self, span: Span) -> None:
+        self._emit(self.crew.joined(span) if self.crew else span)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from engines.agents import AGENTS
+from engines.agents import AGENTS, cores_for
 from engines.events import Job, Phase
 from explore.space.space import Run, Space
 from reports.schedule import pairs_in_a_round
@@ -65,7 +65,8 @@ class Pace:
         loads = AGENTS[job.agent].loads(job)
         training = sum(load.reference_seconds for load in loads if load.is_budgeted)
         rest = sum(load.reference_seconds for load in loads if not load.is_budgeted)
-        return Seconds(math.inf if job.budget.fills_time else training, rest)
+        cores = cores_for(job)  # a load's seconds are summed over them
+        return Seconds(math.inf if job.budget.fills_time else training / cores, rest / cores)
 
     def _scaled(self, reference: Seconds) -> Seconds:
         scale = self._seconds / self._reference_seconds if self._seconds > 0 else self._crowding
@@ -80,4 +81,4 @@ def _thinking_a_game(job: Job) -> float:
         return loads[Phase.THINK].reference_seconds / games
     load = loads[Phase.EVALUATE]
     own = load.reference_seconds - load.units * load.demands["opponents"]
-    return own / (games * (1 + test.checkpoints))
+    return own / (games * (1 + test.checkpoints) * cores_for(job))

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from explore.flags import at_least_one
 from explore.pace import Pace
 from explore.profiles import load_profile
 from explore.space.space import Run, Space
-from explore.store.location import DEFAULT_DB, Location, database_path
+from explore.store.location import DEFAULT_DB, Location, may_exist
 from explore.sweep.gpus import with_gpus
 from measure.node import Node, this_node
 from measure.profile import Profile
@@ -57,6 +58,7 @@ def plan(
         "fixed": dict(space.grid.fixed),
         "evaluation_rules": dict(space.evaluation.rules),
         "workers": workers,
+        "worker_cores": space.cores,
         "usable_cores": past.node.usable_cores,
         "finished": past.finished,
         "conflict": past.conflict,
@@ -74,9 +76,10 @@ def plan(
 
 
 def _past(space: Space, db: Location, profile: Profile | None) -> _Past:
-    here = with_gpus(this_node(), space, quickly=True)
+    here = with_gpus(this_node(), space.devices, quickly=True)
+    here = replace(here, worker_cores=space.cores)
     nothing = _Past(here.with_profile(profile or Profile()))
-    if not database_path(db).exists():
+    if not may_exist(db):
         return nothing
     from explore.store.database import Database  # SQLAlchemy is slow to import
     from explore.store.meters import profiled, stored_meters

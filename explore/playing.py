@@ -21,7 +21,7 @@ from engines.stopwatch import no_pulse
 from explore.arguments import Entrant, checked, checked_rules, find_entrant
 from explore.errors import InputError
 from explore.space.reader import STUDY_SETTINGS
-from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location, database_path
+from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location, may_exist
 from measure.intervals import wilson
 
 MAX_ENTRANTS = 64
@@ -87,7 +87,7 @@ def tournament(
     from measure.elo import Pairing, fit_elo  # SciPy is slow to import
 
     trials: list[int] = []
-    if not agents and (study or not game or database_path(db).exists()):
+    if not agents and (study or not game or may_exist(db)):
         from explore.studies import leaders  # and so is pandas
 
         studied, trials = leaders(db, study, _LEADERS)

@@ -10,18 +10,18 @@ from explore.agent_names import parse_opponent
 from explore.errors import InputError, SweepError
 from explore.flags import at_least_one, optional
 from explore.reporting import gather, space_of
+from explore.sites import reach
 from explore.store.database import Database
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location
 from explore.store.locks import locked
-from explore.store.meters import profiled, stored_meters
+from explore.store.meters import stored_meters
 from explore.store.scorebook import Scorebook
 from explore.sweep.bouts import Bouts, Wanted
 from explore.sweep.caps import read_caps
 from explore.sweep.fixtures import LEADERS
-from explore.sweep.gpus import with_gpus
 from explore.sweep.progress import Display
+from explore.sweep.site import Needs
 from explore.sweep.sitting import Sitting
-from measure.node import this_node
 from reports.findings import Findings, Goals
 from reports.report import ratings
 from reports.study import CONFIRMATION, LADDER, TRANSFER
@@ -42,6 +42,7 @@ def rate(
     max_node_hours: float | None = None,
     max_energy: str | None = None,
     max_money: float | None = None,
+    cluster: Location | None = None,
     mix_nodes: bool = False,
     quiet: bool = False,
 ) -> dict[str, Any]:
@@ -72,15 +73,14 @@ def rate(
                 f"study '{name}' has no complete trial to rate; `explore run` makes some"
             )
         bouts.check_weights()
-        node = profiled(with_gpus(this_node(), space), None, stored_meters(database, found))
-        sitting = Sitting(database, found, node, display, caps.priced(node.profile), called)
-        if not mix_nodes:
-            sitting.refuse_unlike_nodes("Pool them all the same with --mix-nodes.")
-        workers = min(workers or node.usual_workers, bouts.waiting)
-        seconds_left, cap = sitting.caps.nearest(sitting.spend(workers))
-        stopped_by: str | None = cap
-        if seconds_left > 0:
-            stopped_by = sitting.run(lambda journal: [bouts], bouts.warm_up(), workers)
+        with reach(cluster, Needs(space.devices, 1, workers)) as site:
+            site.recall(None, stored_meters(database, found))
+            sitting = Sitting(database, found, site, display, caps.priced(site.profile), called)
+            if not mix_nodes:
+                sitting.refuse_unlike_nodes("Pool them all the same with --mix-nodes.")
+            workers = min(site.workers, bouts.waiting)
+            seconds_left, cap = sitting.caps.nearest(sitting.spend(workers))
+            stopped_by = sitting.run([bouts], bouts.warm_up(), workers) if seconds_left > 0 else cap
     if bouts.failures and not bouts.games:
         raise SweepError(f"no game could be played: {bouts.failures[0]}")
     findings = Findings(gather(database, found, space), Goals())

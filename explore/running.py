@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -9,22 +10,22 @@ from explore.errors import InputError
 from explore.flags import at_least_one, optional
 from explore.profiles import load_profile
 from explore.reporting import gather, write
+from explore.sites import reach
 from explore.space.space import Space
 from explore.store.database import Database
 from explore.store.files import folder_name
-from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location, database_path, make_folder
-from explore.store.meters import profiled, reprice, stored_meters
+from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location, make_folder, may_exist
+from explore.store.meters import reprice, stored_meters
 from explore.store.origins import Origins
 from explore.store.recorder import recording
 from explore.store.schema import COMPLETE, FAILED
 from explore.sweep.caps import read_caps
-from explore.sweep.gpus import with_gpus
 from explore.sweep.progress import Display
 from explore.sweep.safeguards import read_safeguards
+from explore.sweep.site import Needs
 from explore.sweep.sitting import Sitting
 from explore.sweep.sweep import sweep
 from explore.values import parse_share
-from measure.node import this_node
 from measure.profile import Profile
 from reports.findings import Findings, Goals
 from reports.report import summary
@@ -47,6 +48,7 @@ def run(
     max_energy: str | None = None,
     max_money: float | None = None,
     node: Location | None = None,
+    cluster: Location | None = None,
     mix_nodes: bool = False,
     retry_failed: bool = False,
     hang_limit: float | str | None = None,
@@ -68,7 +70,7 @@ def run(
     safeguards = read_safeguards(hang_limit, memory_limit, snapshot_every)
     share = 0 if smoke else optional("--rating", rating, parse_share)
     profile = None if node is None else load_profile(node)
-    if profile or smoke or not database_path(db).exists():  # else the study may have prices
+    if profile or smoke or not may_exist(db):  # else the study may have prices
         caps.priced(profile or Profile())
     space = space.rehearsed() if smoke else space
     if space.grid.spans and caps.is_unlimited and not smoke:
@@ -76,18 +78,19 @@ def run(
             f"{space.grid.spans[0]} is a continuous range, so {space.strategy} needs a cap, "
             "such as --max-time 1h or --max-trials 100"
         )
-    here, usual_out = with_gpus(this_node(), space), Path(out).expanduser()
+    needs, usual_out = Needs(space.devices, space.cores, workers), Path(out).expanduser()
     display = Display(space.objective["opponent"], quiet=quiet)
 
     def run_in(space: Space, own_db: Location, out: Path) -> dict[str, Any]:
-        database = Database(own_db, create=True)
-        make_folder(out / folder_name(space.name))
-        with recording(database, space, out) as recorder:
-            study = recorder.study
-            ours = profiled(here, profile, stored_meters(database, study))
-            limits = caps.priced(ours.profile)
-            sitting = Sitting(database, study, ours, display, limits, called, safeguards=safeguards)
-            options: dict[str, Any] = {"workers": workers, "mix_nodes": mix_nodes}
+        with ExitStack() as held:
+            site = held.enter_context(reach(cluster, needs))  # first, so that it leaves no study
+            database = Database(own_db, create=True)
+            make_folder(out / folder_name(space.name))
+            study = (recorder := held.enter_context(recording(database, space, out))).study
+            site.recall(profile, stored_meters(database, study))
+            limits = caps.priced(site.profile)
+            sitting = Sitting(database, study, site, display, limits, called, safeguards)
+            options: dict[str, Any] = {"mix_nodes": mix_nodes}
             options |= {"rating_share": share, "retry_failed": retry_failed}
             origins = Origins(space, recorder, db, usual_out)
             stopped_by = sweep(space, recorder, sitting, origins, **options)
@@ -102,7 +105,8 @@ def run(
             "plot": str(plot) if plot and plot.exists() else None,
         }
         files |= {"snapshots": len(saved), "snapshot_bytes": sum(saved)}
-        return _summary(findings, space) | {"stopped_by": stopped_by, "smoke": smoke} | files
+        call = {"stopped_by": stopped_by, "smoke": smoke, "cluster": cluster is not None}
+        return _summary(findings, space) | call | files
 
     if not smoke:
         return run_in(space, db, usual_out)

@@ -14,6 +14,7 @@ from explore.store.frames import Frames
 from explore.store.imported import ImportedFrames
 from explore.store.location import DEFAULT_DB, Location
 from explore.store.scorebook import Scorebook
+from measure.ledger import IDLE
 from measure.profile import Profile
 from reports.summary import spent
 
@@ -62,6 +63,7 @@ def describe(frames: Frames) -> dict[str, Any]:
         **{state: int((states == state).sum()) for state in schema.STATES},
         "outside": len(frames.trials) - len(states),
         **total._asdict(),
+        "used_node_hours": spent(frames.ledger[frames.ledger.phase != IDLE.phase]).node_hours,
         "co2_kg": profile.co2_kg(total.joules),
         "money": profile.money(total.node_seconds, total.joules),
         "currency": profile.currency,

@@ -45,6 +45,21 @@ class Usage(NamedTuple):
     end: float
     cpu_seconds: float
     work: int
+    nodes: float  # the share of the node that its job holds
+    share: float = 1.0  # of that stretch, which went on this account
+
+
+@dataclass
+class Tenure:
+    """Some workers' hold on a share of the node."""
+
+    workers: int
+    nodes: float
+    start: float
+    end: float = math.inf
+
+    def seconds(self, since: float, until: float) -> float:
+        return max(0.0, min(until, self.end) - max(since, self.start))
 
 
 @dataclass
@@ -78,7 +93,8 @@ class _Interval:
 
     def add(self, usage: Usage) -> None:
         cost = self.used[usage.account]
-        cost.wall_seconds += usage.end - usage.start
+        cost.wall_seconds += (seconds := usage.share * (usage.end - usage.start))
+        cost.node_seconds += usage.nodes * seconds
         cost.cpu_seconds += usage.cpu_seconds
         cost.work += usage.work
 
@@ -86,12 +102,9 @@ class _Interval:
 class Accountant:
     """Keeps one host's readings and usage reports until their interval can be settled."""
 
-    def __init__(
-        self, first: Reading, *, workers: int, worker_share: float, holds_gpus: bool = False
-    ) -> None:
-        self._holds_gpus = holds_gpus
-        self._workers, self._worker_share = workers, worker_share
-        self.latest = first
+    def __init__(self, first: Reading, *, holds_gpus: bool = False) -> None:
+        self._holds_gpus, self.latest = holds_gpus, first
+        self.tenures: list[Tenure] = []
         self._intervals: list[_Interval] = []
         self._usages: list[Usage] = []  # that are in no interval yet
         self._idle_watts: dict[str, float] = {}
@@ -148,16 +161,22 @@ class Accountant:
     ) -> None:
         before, after = interval.before, interval.after
         seconds = after.time - before.time
-        reported = sum(cost.wall_seconds for cost in interval.used.values())
-        spare = max(0.0, self._workers * seconds - reported)
+        spare = Cost()
+        for tenure in self.tenures:
+            spare.wall_seconds += tenure.workers * tenure.seconds(before.time, after.time)
+            spare.node_seconds += tenure.nodes * tenure.seconds(before.time, after.time)
+        for cost in interval.used.values():
+            spare.wall_seconds = max(0.0, spare.wall_seconds - cost.wall_seconds)
+            spare.node_seconds = max(0.0, spare.node_seconds - cost.node_seconds)
         driver_cpu = after.driver_cpu_seconds - before.driver_cpu_seconds
-        used = {**interval.used, IDLE: Cost(spare, driver_cpu + unreported_load * spare)}
+        spare.cpu_seconds = driver_cpu + unreported_load * spare.wall_seconds
+        used = {**interval.used, IDLE: spare}
 
         settlement.wall_seconds += seconds
         for account, usage in used.items():
             cost = settlement.costs[account]
             cost.wall_seconds += usage.wall_seconds
-            cost.node_seconds += usage.wall_seconds * self._worker_share
+            cost.node_seconds += usage.node_seconds
             cost.cpu_seconds += usage.cpu_seconds
             cost.work += usage.work
         for component in after.joules:
@@ -187,7 +206,8 @@ class Accountant:
             idle = min(joules, lowest * seconds)
             rest = joules - idle
         elif self._holds_gpus:  # as if the whole node drew what our part of it did
-            idle, rest = joules / (self._workers * self._worker_share), 0.0
+            held = sum(usage.node_seconds for usage in used.values())
+            idle, rest = _part(joules, seconds, held), 0.0
         else:
             return {}
         # The host counts in coarse ticks, and can fall short of what its own processes report.
@@ -196,7 +216,7 @@ class Accountant:
             sum(usage.cpu_seconds for usage in used.values()),
         )
         return {
-            account: _part(idle, usage.wall_seconds * self._worker_share, seconds)
+            account: _part(idle, usage.node_seconds, seconds)
             + _part(rest, usage.cpu_seconds, host_cpu)
             for account, usage in used.items()
         }

@@ -21,6 +21,7 @@ class Node:
     allowed_cores: int  # under this process's affinity and its container's quota
     usable_gpus: tuple[str, ...] = ()  # as CUDA_VISIBLE_DEVICES names them
     profile: Profile = field(default_factory=Profile)
+    worker_cores: int = 1  # that the widest job needs
 
     @property
     def cores(self) -> int:
@@ -42,17 +43,20 @@ class Node:
 
     @property
     def usual_workers(self) -> int:
-        """One a GPU, or with none one a core."""
-        return len(self.usable_gpus) or self.usable_cores
+        """One a GPU, or with none as many as the cores allow."""
+        return len(self.usable_gpus) or max(1, self.usable_cores // self.worker_cores)
 
-    def worker_share(self, workers: int) -> float:
-        """One core and one GPU each, or equal parts if there are too few: the larger share."""
-        of_cores = min(1, self.usable_cores / workers) / self.cores
+    def worker_share(self, workers: int, cores: int | None = None) -> float:
+        """Its cores and one GPU each, or equal parts if there are too few: the larger share.
+
+        With `cores`, it is the share of a job that needs only those.
+        """
+        of_cores = min(cores or self.worker_cores, self.usable_cores / workers) / self.cores
         return max(of_cores, min(1, len(self.usable_gpus) / workers) / max(1, self.gpus))
 
     def crowding(self, workers: int) -> float:
-        """The workers to a core."""
-        return max(1, workers / self.usable_cores)
+        """The processes to a core."""
+        return max(1, workers * self.worker_cores / self.usable_cores)
 
     def with_profile(self, profile: Profile) -> "Node":
         return replace(self, profile=profile, usable_gpus=self.usable_gpus[: profile.gpus])

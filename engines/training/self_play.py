@@ -9,9 +9,11 @@ import numpy as np
 from engines.arrays import Array, Floats, Indices, States
 from engines.compiled import kernel
 from engines.games.game import Game
+from engines.games.spec import GameSpec
 from engines.search.guided import guided_search
 from engines.search.search import Evaluator, Search
 from engines.search.settings import SearchSettings
+from engines.settings import Values, pick
 from engines.training.packing import State
 from engines.training.replay import Samples
 from engines.training.settings import SelfPlaySettings
@@ -172,6 +174,14 @@ class SelfPlay:
         kept = _where(ended, ended.move_counts > 0)
         samples = Samples(kept.states, kept.move_counts, kept.policies, kept.signs * kept.values)
         return Episodes(samples, outcomes, len(games))
+
+
+def self_play_for(
+    spec: GameSpec, game: Game, parameters: Values, rng: np.random.Generator, games_at_once: int
+) -> SelfPlay:
+    playing, searching = pick(SelfPlaySettings, parameters), pick(SearchSettings, parameters)
+    plies = spec.typical_plies(parameters)
+    return SelfPlay(game, playing, searching, rng, games_at_once=games_at_once, typical_plies=plies)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from engines.settings import setting
+from engines.settings import Values, pick, setting
 
 INIT_FROM, NOTHING = "init_from", "none"
 
@@ -75,6 +75,18 @@ class StartSettings:
 
 
 @dataclass(frozen=True)
+class PipelineSettings:
+    actors: int = setting(
+        0,
+        "Processes that play the self-play games [while another trains](alphazero.md#the-pipeline)"
+        ". 0 does everything in one thread.",
+        low=0,
+        high=256,
+        rehearsal=1,
+    )
+
+
+@dataclass(frozen=True)
 class GateSettings:
     gate_threshold: float = setting(
         0.0,
@@ -85,3 +97,9 @@ class GateSettings:
     )
     gate_games: int = setting(20, "Games in that match.", low=1, high=100_000, rehearsal=2)
     opening_plies = 2
+
+
+def processes(parameters: Values) -> int:
+    """Those of a trial: its trainer, its actors, and with actors and a gate its pitter."""
+    actors = pick(PipelineSettings, parameters).actors
+    return 1 + actors + bool(actors and pick(GateSettings, parameters).gate_threshold)

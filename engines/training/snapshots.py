@@ -1,23 +1,31 @@
 """Takes a learner's snapshots when they are worth their cost, and goes back to one."""
 
 import hashlib
+from collections.abc import Callable
 
-from engines.events import Bookmark, Emit, Phase, Snapshot, UnusableSnapshot
+from engines.events import Bookmark, Emit, Job, Phase, Snapshot, UnusableSnapshot
 from engines.stopwatch import Stopwatch
-from engines.training.learner import Learner
 from engines.training.packing import Parcel, unpack
+from engines.training.trainer import Trainer
 
 # The training that is put at risk: a share of all so far, within these bounds.
 _SHARE, _LEAST_SECONDS, _MOST_SECONDS = 0.1, 5, 60
 _BYTES_A_SECOND = 1e6  # large ones come less often, to spare the time and the disk
+_DRIVERS_A_SECOND, _DRIVERS_BYTES_A_SECOND = 8, 16e6  # the most that it takes, of all its workers
 
 
 class Snapshots:
     def __init__(
-        self, learner: Learner, stopwatch: Stopwatch, emit: Emit, every: float | None
+        self,
+        job: Job,
+        learner: Trainer,
+        stopwatch: Stopwatch,
+        emit: Emit,
+        tested_steps: Callable[[], int],
     ) -> None:
-        self._learner, self._stopwatch, self._emit, self._every = learner, stopwatch, emit, every
-        self._saved_seconds = 0.0
+        self._learner, self._stopwatch, self._emit = learner, stopwatch, emit
+        self._every, self._crowd, self._tested_steps = job.snapshot_seconds, job.crowd, tested_steps
+        self._saved_seconds, self._size = 0.0, 0
 
     def restore(self, snapshot: Snapshot) -> int:
         """Returns the `tested_steps` that it was taken with."""
@@ -35,21 +43,29 @@ class Snapshots:
         self._stopwatch.earlier_seconds = self._saved_seconds = snapshot.bookmark.train_seconds
         return tested_steps
 
-    def consider(self, tested_steps: int) -> None:
+    def consider(self) -> None:
         """At the end of an iteration."""
         seconds = self._stopwatch.train_seconds()
         at_risk, usual = seconds - self._saved_seconds, max(_LEAST_SECONDS, _SHARE * seconds)
-        if at_risk < (self._every or min(usual, _MOST_SECONDS)):
-            return
-        parcel = self._parcel(tested_steps)
-        if self._every or at_risk >= parcel.size / _BYTES_A_SECOND:
-            self._send(parcel)
+        if self._every:
+            if at_risk >= self._every:
+                self.take()
+        elif at_risk >= max(min(usual, _MOST_SECONDS), self._spacing()):
+            parcel = self._parcel()
+            self._size = parcel.size
+            if at_risk >= self._spacing():
+                self._send(parcel)
 
-    def take(self, tested_steps: int) -> None:
-        self._send(self._parcel(tested_steps))
+    def take(self) -> None:
+        self._send(self._parcel())
 
-    def _parcel(self, tested_steps: int) -> Parcel:
-        return Parcel({"learner": self._learner.state(), "tested_steps": tested_steps})
+    def _spacing(self) -> float:
+        """The seconds that the disk and the driver need for one of the latest size."""
+        pace = min(_BYTES_A_SECOND, _DRIVERS_BYTES_A_SECOND / self._crowd)
+        return max(self._size / pace, self._crowd / _DRIVERS_A_SECOND)
+
+    def _parcel(self) -> Parcel:
+        return Parcel({"learner": self._learner.state(), "tested_steps": self._tested_steps()})
 
     def _send(self, parcel: Parcel) -> None:
         learner, stopwatch = self._learner, self._stopwatch

@@ -3,13 +3,15 @@
 import bisect
 import contextlib
 import math
+import time
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from engines.agent_spec import Loaded
 from engines.arena import Examination
-from engines.events import Checkpoint, Emit, Job, Phase
+from engines.events import Checkpoint, Emit, Job, LeaseOver, Phase
 from engines.games import GAMES
 from engines.games.game import Game
 from engines.games.spec import GameSpec
@@ -22,13 +24,20 @@ from engines.search.guided import guided_search
 from engines.settings import Values, pick
 from engines.stopwatch import Pulse, Stopwatch
 from engines.training.learner import Learner
+from engines.training.pipeline import Pipeline
+from engines.training.settings import processes
 from engines.training.snapshots import Snapshots
+from engines.training.trainer import Trainer
 from engines.training.watching import Watched
+
+_SLOWEST = 1.5  # the next iteration, as a multiple of the last
 
 
 @without_subnormals()
 def run(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
-    _Trial(job, stopwatch, emit).run()
+    trial = _Trial(job, stopwatch, emit)
+    with contextlib.closing(trial.learner):
+        trial.run()
 
 
 def load(spec: GameSpec, parameters: Values, weights: bytes) -> Loaded:
@@ -59,44 +68,55 @@ class _Trial:
         self._job, self._stopwatch, self._emit = job, stopwatch, emit
         spec, evaluation = GAMES[job.game], job.evaluation
         stopwatch.checkpoint = job.snapshot.bookmark.checkpoint if job.snapshot else 0
-        self._learner = Learner(
-            spec, job.parameters, seed=job.seed, enter=stopwatch.enter, pulse=self._pulse
+        self._lease_ends = time.monotonic() + job.lease
+        terms: dict[str, Any] = {"seed": job.seed, "enter": stopwatch.enter, "pulse": self._pulse}
+        self.learner: Trainer = (
+            Pipeline(job.game, job.parameters, stopwatch, **terms)
+            if processes(job.parameters) > 1
+            else Learner(spec, job.parameters, **terms)
         )
-        if job.origin:
-            self._learner.model.load(job.origin.weights)
-        stopwatch.synchronise = self._learner.model.device.synchronise
+        stopwatch.synchronise = self.learner.model.device.synchronise
         self._test = Examination(spec, evaluation, job.opening_seed, job.games)
         self._is_at_stop = False
         self._marks = evaluation.marks()
-        self._snapshots = Snapshots(self._learner, stopwatch, emit, job.snapshot_seconds)
-        self._tested_steps = self._snapshots.restore(job.snapshot) if job.snapshot else 0
+        self._snapshots = Snapshots(job, self.learner, stopwatch, emit, lambda: self._tested_steps)
+        self._tested_steps = 0
 
     def run(self) -> None:
-        if not self._job.snapshot:
+        job = self._job
+        if job.origin:
+            self.learner.model.load(job.origin.weights)
+        if job.snapshot:
+            self._tested_steps = self._snapshots.restore(job.snapshot)
+        else:
             self._checkpoint(0)
             self._stopwatch.enter(Phase.SELF_PLAY)
             self._stopwatch.checkpoint = 1
         with contextlib.suppress(_BudgetSpent):
             while True:
-                self._emit(self._learner.iterate())
+                began = time.monotonic()
+                self._emit(self.learner.iterate())
                 self._pulse(0)
                 if self._is_at_stop:
-                    self._snapshots.take(self._tested_steps)
+                    self._snapshots.take()
                     return
-                self._snapshots.consider(self._tested_steps)
+                if (now := time.monotonic()) + _SLOWEST * (now - began) > self._lease_ends:
+                    self._snapshots.take()
+                    raise LeaseOver
+                self._snapshots.consider()
         self._checkpoint(len(self._marks))
 
     def _pulse(self, work: int) -> None:
         """Ends training or takes a checkpoint when one is due, in mid-iteration if need be."""
         stopwatch = self._stopwatch
         stopwatch.pulse(work)
-        used = self._job.budget.share_used(stopwatch.train_seconds(), self._learner.iterations)
+        used = self._job.budget.share_used(stopwatch.train_seconds(), self.learner.iterations)
         if used >= 1:
             raise _BudgetSpent
         due = bisect.bisect_right(self._marks, used)
         if due >= stopwatch.checkpoint:
             interrupted = stopwatch.phase
-            if self._learner.model.train_steps > self._tested_steps:  # else there is nothing new
+            if self.learner.model.train_steps > self._tested_steps:  # else there is nothing new
                 self._checkpoint(due)
                 self._is_at_stop = due >= (self._job.stop or math.inf)
             stopwatch.enter(interrupted)
@@ -106,7 +126,7 @@ class _Trial:
         job, stopwatch = self._job, self._stopwatch
         stopwatch.enter(Phase.EVALUATE)
         stopwatch.checkpoint = number
-        model, rng = self._learner.model, np.random.default_rng([job.seed, 1, number])
+        model, rng = self.learner.model, np.random.default_rng([job.seed, 1, number])
         self._tested_steps = model.train_steps
         spec, pulse = GAMES[job.game], stopwatch.pulse
         loaded = _loaded(spec, job.parameters, model)
@@ -121,7 +141,7 @@ class _Trial:
         self._emit(
             Checkpoint(
                 checkpoint=number,
-                iterations=self._learner.iterations,
+                iterations=self.learner.iterations,
                 train_steps=self._tested_steps,
                 train_seconds=stopwatch.train_seconds(),
                 results=results,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from engines.events import Job, Phase
@@ -13,8 +14,10 @@ from engines.training.settings import (
     NOTHING,
     GateSettings,
     LearningSettings,
+    PipelineSettings,
     SelfPlaySettings,
     StartSettings,
+    processes,
 )
 from engines.workload import Load
 
@@ -45,7 +48,24 @@ _SETUP_SECONDS, _SETUP_SECONDS_PER_WEIGHT = 0.007, 10e-9
 
 
 def loads(job: Job) -> list[Load]:
-    return list(_Counter(job).loads())
+    alone = list(_Counter(job).loads())
+    return list(_in_a_pipeline(job, alone)) if processes(job.parameters) > 1 else alone
+
+
+def _in_a_pipeline(job: Job, alone: list[Load]) -> Iterator[Load]:
+    """Each stage holds its cores for as long as the slowest takes, and the rest holds them all."""
+    actors = pick(PipelineSettings, job.parameters).actors
+    stages = {x.phase: actors if x.phase == Phase.SELF_PLAY else 1 for x in alone if x.is_budgeted}
+    slowest = max(x.reference_seconds / stages[x.phase] for x in alone if x.is_budgeted)
+    for load in alone:
+        scale: float = processes(job.parameters)
+        if load.is_budgeted:
+            scale = stages[load.phase] * slowest / load.reference_seconds
+        yield replace(
+            load,
+            demands={name: scale * seconds for name, seconds in load.demands.items()},
+            rate_traits={**load.rate_traits, f"actors in {load.phase}": actors},
+        )
 
 
 class _Counter:

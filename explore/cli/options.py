@@ -27,7 +27,9 @@ SpaceFile = Annotated[str, typer.Argument(metavar="SPACE", help="A space file.")
 GameName = Annotated[
     str, typer.Argument(metavar="GAME", help="hive, minichess, checkers, voronoi or draft.")
 ]
-Db = Annotated[str, option("--db", "PATH_OR_URL", "The SQLite database.")]
+Db = Annotated[
+    str, option("--db", "PATH_OR_URL", "An SQLite file, or postgresql://USER@HOST/NAME.")
+]
 StudyName = Annotated[str | None, option("--study", "NAME", "The study.")]
 Out = Annotated[str, option("--out", "DIR", "Holds a folder for each study: report, weights.")]
 Json = Annotated[bool, typer.Option("--json", help="Prints one JSON value.")]
@@ -42,6 +44,9 @@ Overrides = Annotated[
     option("--set", "KEY=VALUE", "Sets a parameter, or a dotted key such as evaluate.games."),
 ]
 NodeFile = Annotated[str | None, option("--node", "FILE", "A node profile: power, PUE, prices.")]
+ClusterFile = Annotated[
+    str | None, option("--cluster", "FILE", "A cluster profile: runs the workers on Dask.")
+]
 Rules = Annotated[list[str] | None, option("--set", "RULE=VALUE", "Sets a rule of the game.")]
 Seed = Annotated[int, option("--seed", "N", "Seeds the openings and random moves.")]
 MaxTime = Annotated[str | None, option("--max-time", "TIME", "Caps this call: 5m.")]

@@ -8,6 +8,7 @@ import explore
 from explore.cli.options import (
     INTERRUPTED,
     Budget,
+    ClusterFile,
     Db,
     Json,
     MaxEnergy,
@@ -66,6 +67,7 @@ def run(
     max_energy: MaxEnergy = None,
     max_money: MaxMoney = None,
     node: NodeFile = None,
+    cluster: ClusterFile = None,
     mix_nodes: MixNodes = False,
     retry_failed: Annotated[
         bool, typer.Option("--retry-failed", help="Runs the study's failed trials again.")
@@ -108,6 +110,7 @@ def run(
         max_energy=max_energy,
         max_money=max_money,
         node=node,
+        cluster=cluster,
         mix_nodes=mix_nodes,
         retry_failed=retry_failed,
         hang_limit=hang_limit,
@@ -136,6 +139,7 @@ def rate(
     max_node_hours: MaxNodeHours = None,
     max_energy: MaxEnergy = None,
     max_money: MaxMoney = None,
+    cluster: ClusterFile = None,
     mix_nodes: MixNodes = False,
     db: Db = DEFAULT_DB,
     study: StudyName = None,
@@ -156,6 +160,7 @@ def rate(
         max_node_hours=max_node_hours,
         max_energy=max_energy,
         max_money=max_money,
+        cluster=cluster,
         mix_nodes=mix_nodes,
     )
     show(result, as_json, print_rating)

@@ -15,7 +15,7 @@ from explore.forecasting.projection import Projection
 from explore.profiles import load_profile
 from explore.space.space import Space
 from explore.store.database import Database
-from explore.store.location import DEFAULT_DB, Location, database_path
+from explore.store.location import DEFAULT_DB, Location, locate, may_exist
 from explore.sweep.gpus import with_gpus
 from explore.values import parse_duration, parse_energy, parse_name
 from measure.node import this_node
@@ -62,14 +62,14 @@ def forecast(
     elif space.cost:
         declared = declared_forecast(space, space.cost, terms)
 
-    here = with_gpus(this_node(), space, quickly=not seconds)
+    here = with_gpus(this_node(), space.devices, quickly=not seconds)
     if seconds:
         from explore.forecasting.probing import run_probes  # Optuna and pandas are slow to import
 
         options: dict[str, Any] = {"seconds": seconds, "workers": workers, "quiet": quiet}
         run_probes(space, Database(db, create=True), study, here, profile, **options)
     evidence = Evidence()
-    if study or database_path(db).exists():
+    if study or may_exist(db):
         evidence = evidence_for(space, Database(db), study, here.hardware)
     warnings += evidence.left_out
     if len(evidence.records) >= _FEWEST_MEASUREMENTS or len(evidence.runs_of(space)) == space.runs:
@@ -108,12 +108,13 @@ def _too_few(
 ) -> str:
     words = ["python", "-m", "explore", "forecast", space.path]
     words += [word for pair in space.overrides.items() for word in ("--set", "=".join(pair))]
-    words += ["--db", str(db)] * (str(db) != DEFAULT_DB) + ["--study", str(study)] * bool(study)
+    shown = str(locate(db))
+    words += ["--db", shown] * (shown != DEFAULT_DB) + ["--study", str(study)] * bool(study)
     words += ["--probe", f"{max(2, round(4 * (probed or 0) / 60))}m"]
-    found = f"{db} has {'only one' if count else 'no'} trial or probe that bears on this space"
+    found = f"{shown} has {'only one' if count else 'no'} trial or probe that bears on this space"
     where = ", on a machine with a GPU" * (space.devices == {"cuda"})
     return (
         "Too few measurements for a measured forecast: "
-        f"{found if database_path(db).exists() else f'there is no {db}'}. "
+        f"{found if may_exist(db) else f'there is no {shown}'}. "
         f"This would get them{where}:\n  {shlex.join(words)}"
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from engines.agents import AGENTS
+from engines.agents import AGENTS, cores_for
 from engines.events import Job
 from engines.games import GAMES
 from engines.protocol import Budget
@@ -15,6 +15,7 @@ from explore.store.database import Database, Study
 from explore.store.meters import Meter, stored_meters
 from explore.store.usage import Attempt, Probe, stored_usage
 from measure.hardware import Hardware
+from measure.node import Node
 from measure.profile import Profile
 from measure.work import Count, Load, Measurement, Timing, Workload
 
@@ -54,16 +55,19 @@ class Record:
 
     def measurement(self) -> Measurement:
         """Whatever ran informs the rates. Only what ran to its end says how much work there is."""
-        usage, sitting = self.usage, self.meter.id
+        usage, sitting, node = self.usage, self.meter.id, self.meter.node
         if isinstance(usage, Probe):
-            loads = workload_of(replace(self.study, fingerprint=usage.terms).job({})).loads
+            job = replace(self.study, fingerprint=usage.terms).job({})
+            in_one_thread = replace(job, parameters={**job.parameters, "actors": 0})
+            loads = workload_of(in_one_thread, node).loads
             return Measurement(self._timings(loads), [], sitting, is_probe=True)
         job = self.study.job(usage.run.design)
         if usage.games:  # a strategy may have spared some
             job = replace(job, evaluation=replace(job.evaluation, games=usage.games))
-        whole = done = workload_of(job)
+        whole = done = workload_of(job, node)
         if usage.iterations != job.budget.iterations:
-            done = workload_of(replace(job, budget=Budget(iterations=max(1, usage.iterations))))
+            so_far = Budget(iterations=max(1, usage.iterations))
+            done = workload_of(replace(job, budget=so_far), node)
         learning = [load for load in done.loads if load.is_budgeted]
         others = [load for load in whole.loads if not load.is_budgeted]
         counts = [
@@ -115,11 +119,13 @@ class Evidence:
         return list(found.values())
 
 
-def workload_of(job: Job) -> Workload:
+def workload_of(job: Job, node: Node) -> Workload:
+    """A time budget holds all of the job's cores, as far as the node has them."""
     agent = AGENTS[job.agent]
     costly = {k: v for k, v in job.parameters.items() if k not in agent.free_parameters}
     loads = agent.loads(replace(job, parameters=costly))
-    return Workload(loads, job.budget.seconds, job.budget.fills_time)
+    seats = max(1, min(cores_for(job), node.cores) * node.seats / node.cores)
+    return Workload(loads, job.budget.seconds and seats * job.budget.seconds, job.budget.fills_time)
 
 
 def evidence_for(space: Space, database: Database, name: str | None, here: Hardware) -> Evidence:

@@ -9,6 +9,7 @@ from explore.store.database import Database
 from explore.store.meters import profiled, stored_meters
 from explore.store.recorder import holding
 from explore.sweep.driver import INTERRUPTED
+from explore.sweep.host import Host
 from explore.sweep.probes import Probes
 from explore.sweep.progress import Display
 from explore.sweep.sitting import Sitting
@@ -40,18 +41,14 @@ def run_probes(
         node = profiled(here, None, stored_meters(database, study))
         if profile and here.with_profile(profile).is_like(node):  # else it is another machine's
             node = here.with_profile(profile)
-        sitting, workers = Sitting(database, study, node, display), workers or node.usual_workers
+        host = Host(node, workers)
+        sitting, workers = Sitting(database, study, host, display), host.workers
         sitting.refuse_unlike_nodes("Give the probes a study of their own with --study NAME.")
         count = workers * min(max(round(seconds / _SECONDS_EACH), _FEWEST), _MOST)
         designs = _choose(space, evidence_for(space, database, name, here.hardware), node, count)
         display.say(f"Probing for {format_duration(seconds)}, charged to study {study.name}.")
-        stopped_by = sitting.run(
-            lambda journal: [
-                Probes(space, designs, journal, display, seconds=seconds, workers=workers)
-            ],
-            space.warm_up_jobs(),
-            workers,
-        )
+        probes = Probes(space, designs, host, display, seconds=seconds, workers=workers)
+        stopped_by = sitting.run([probes], space.warm_up_jobs(), workers)
     if stopped_by == INTERRUPTED:
         display.say("Interrupted. What was timed is kept, and `forecast` will use it.")
         raise KeyboardInterrupt

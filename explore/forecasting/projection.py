@@ -92,7 +92,7 @@ class Projection:
         )
 
     def _workload(self, design: Values) -> Workload:
-        return workload_of(self.space.job(Run(design, 0)))
+        return workload_of(self.space.job(Run(design, 0)), self.node)
 
     def _key(self, design: Values) -> tuple[Value | None, ...]:
         return tuple(map(design.get, self.axes))

@@ -47,7 +47,7 @@ def print_plan(plan: Row) -> None:
         print(f"That is for the whole grid, of which {plan['strategy']} runs what its cap allows.")
     if plan["multiplier"] > 1:
         print(f"`forecast` counts each run {plan['multiplier']:,} times, for unlisted settings.")
-    if plan["workers"] > plan["usable_cores"]:
+    if plan["workers"] * plan["worker_cores"] > plan["usable_cores"]:
         print(f"The workers would share {counted(plan['usable_cores'], 'core')}, and run slower.")
     if plan["conflict"]:
         print(f"\n{plan['conflict']}")
@@ -74,6 +74,9 @@ def print_run(summary: Row) -> None:
         print(
             f"--{summary['stopped_by']} left no room for a whole trial. With more, `run` goes on."
         )
+    if summary["cluster"] and summary["node_hours"]:
+        allocated, used = (format_number(summary[key]) for key in ("node_hours", "used_node_hours"))
+        print(f"Node-hours: {allocated} allocated, of which {used} were used.")
     if summary["snapshots"]:
         size = format_number(summary["snapshot_bytes"] / 1e6)
         print(f"Kept to go on from: {counted(summary['snapshots'], 'snapshot')}, in {size} MB.")
@@ -111,18 +114,19 @@ def _print_warnings(summary: Row) -> None:
 def print_status(studies: list[Row]) -> None:
     counts = ["runs", "complete", "failed", "paused", "running"]
     counts += [rare for rare in ("pruned", "outside") if any(study[rare] for study in studies)]
+    hours = "node_hours", "used_node_hours"
     rows = (
         [
             study["study"],
             study["game"] or "(imported)",
             *(f"{study[count]:,}" for count in counts),
-            "unknown" if study["node_hours"] is None else format_number(study["node_hours"]),
+            *("unknown" if study[key] is None else format_number(study[key]) for key in hours),
             format_energy(study["energy_mwh"]),
             study["energy_method"] or "",
         ]
         for study in studies
     )
-    print_table([["study", "game", *counts, "node-hours", "energy", "method"], *rows])
+    print_table([["study", "game", *counts, "node-hours", "used", "energy", "method"], *rows])
     for study in studies:
         _print_pooling(study)
 

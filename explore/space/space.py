@@ -82,6 +82,12 @@ class Space:
         return {device for agent in cast for device in agent.devices(self.values_of)}
 
     @property
+    def cores(self) -> int:
+        """The most that any of its trials needs."""
+        largest = {name: max(each) for name in self.declarations if (each := self.values_of(name))}
+        return max(agent.cores(largest) for agent in AGENTS[self.agent].cast(self.values_of))
+
+    @property
     def defaults(self) -> dict[str, Value]:
         return _defaults(self.declarations)
 
@@ -150,7 +156,9 @@ class Space:
     def warm_up_jobs(self) -> list[Job]:
         parameters = self.declarations
         choices = {name: self.values_of(name) for name, each in parameters.items() if each.choices}
-        return warm_up_jobs(self.game, self.agent, choices, self.evaluation)
+        jobs = warm_up_jobs(self.game, self.agent, choices, self.evaluation)
+        piped = replace(jobs[-1], parameters={**jobs[-1].parameters, "actors": 1})
+        return jobs + [piped] * (self.cores > 1)
 
     def differences(self, stored: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
         """Each key on which a stored fingerprint differs from ours, with its value and ours.

@@ -2,8 +2,8 @@
 
 import unicodedata
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -20,15 +20,16 @@ from engines.protocol import Budget, Evaluation
 from engines.settings import Values, pick
 from engines.tables import Table
 from explore.errors import InputError, SweepError, suggestion
+from explore.extras import needing
 from explore.space.space import AN_AXIS, Space
 from explore.space.strategies import GRID
 from explore.store import schema
-from explore.store.location import Location, database_path, make_folder
-from explore.store.sqlite import BUSY_SECONDS, explaining, refuse_scraps, unusable
+from explore.store.backend import BUSY_SECONDS, Backend, unusable
+from explore.store.location import Location, locate
+from explore.store.sqlite import SqliteFile
 from reports.words import show
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
-_OPTUNAS_TABLE = "version_info"
 
 
 @dataclass(frozen=True)
@@ -120,45 +121,36 @@ def new_identity(name: str) -> dict[str, Any]:
 
 
 class Database:
-    """No connection stays open between transactions, so there is nothing to close."""
+    """Its `str` names it in messages."""
 
     def __init__(self, location: Location, *, create: bool = False) -> None:
-        self.path = database_path(location)
-        if create:
-            make_folder(self.path.parent)
-        elif not self.path.exists():
-            raise InputError(f"{self.path}: no such database; make one with `explore run SPACE`")
-        refuse_scraps(self.path)
-        self.url = sa.URL.create("sqlite", database=str(self.path.absolute()))
-        self._engine = sa.create_engine(
-            self.url, poolclass=sa.NullPool, connect_args={"timeout": BUSY_SECONDS}
-        )
+        self.backend = _backend(location, create=create)
         with self.transaction() as connection:
             revision = _revision(connection)
         if revision != schema.REVISION and (create or revision):
             self._migrate()
         self._has_tables = create or revision is not None
 
-    @contextmanager
-    def transaction(self, *, write: bool = False) -> Iterator[sa.Connection]:
+    def __str__(self) -> str:
+        return str(self.backend)
+
+    def transaction(self, *, write: bool = False) -> AbstractContextManager[sa.Connection]:
         """All or nothing, and one consistent view."""
-        with explaining(self.path), self._engine.begin() as connection:
-            # Python's SQLite driver would begin only at the first change of data.
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
-            yield connection
+        return self.backend.transaction(write=write)
+
+    def alone(self) -> AbstractContextManager[None]:
+        """For a moment's work on the whole database, which no transaction covers."""
+        refusal = SweepError(f"{self}: another process has been setting it up for a minute")
+        return self.backend.locking(None, BUSY_SECONDS, refusal)
 
     def verify(self) -> None:
-        """Raises if the file is damaged, since writing to it could spread the harm."""
+        """Raises if it is damaged, since writing to it could spread the harm."""
         with self.transaction() as connection:
-            finding = connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar_one()
-            tables = set(sa.inspect(connection).get_table_names())
+            if flaw := self.backend.flaw(connection):
+                raise unusable(self.backend, flaw)
             wanted = schema.metadata.tables if _revision(connection) == schema.REVISION else {}
-        if finding != "ok":
-            raise unusable(self.path, f"it is damaged ({' '.join(finding.split())})")
-        if tables and not tables & {schema.VERSION_TABLE, _OPTUNAS_TABLE}:
-            raise unusable(self.path, "it is another program's")
-        if lacking := set(wanted) - tables:
-            raise unusable(self.path, f"it is damaged (it has no table {min(lacking)})")
+            if lacking := set(wanted) - set(sa.inspect(connection).get_table_names()):
+                raise unusable(self.backend, f"it is damaged (it has no table {min(lacking)})")
 
     def studies(self) -> dict[str, Study]:
         if not self._has_tables:
@@ -172,7 +164,7 @@ class Database:
     def keep(self, tables: Iterable[Table]) -> None:
         """Before any of their labels is stored."""
         for table in tables:
-            with self.transaction(write=True) as connection:
+            with self.backend.exclusive_transaction() as connection:
                 if not connection.execute(schema.tables.select().filter_by(label=table)).first():
                     row = {"label": str(table), "content": table.content}
                     connection.execute(schema.tables.insert(), row)
@@ -181,13 +173,11 @@ class Database:
         """The study of this name. With no name, the only one."""
         studies, name = self.studies(), name and unicodedata.normalize("NFC", name.strip())
         if not studies:
-            raise InputError(f"{self.path}: it holds no study; make one with `explore run SPACE`")
+            raise InputError(f"{self}: it holds no study; make one with `explore run SPACE`")
         if name is None and len(studies) > 1:
-            raise InputError(f"{self.path}: choose a study with --study: {', '.join(studies)}")
+            raise InputError(f"{self}: choose a study with --study: {', '.join(studies)}")
         if name is not None and name not in studies:
-            raise InputError(
-                f"{self.path}: there is no study '{name}'; {suggestion(name, studies)}"
-            )
+            raise InputError(f"{self}: there is no study '{name}'; {suggestion(name, studies)}")
         return studies[name or next(iter(studies))]
 
     def playable_study(self, name: str | None) -> Study:
@@ -204,18 +194,24 @@ class Database:
         settings = config.Config()
         settings.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
         try:
-            with self.transaction(write=True) as connection:
+            with self.backend.exclusive_transaction() as connection:
                 settings.attributes["connection"] = connection
                 command.upgrade(settings, "head")
         except util.CommandError:  # it knows no such revision
-            raise InputError(
-                f"{self.path}: written by a newer az-explore; upgrade to open it"
-            ) from None
+            raise InputError(f"{self}: written by a newer az-explore; upgrade to open it") from None
         except SweepError as error:
             if "readonly" not in str(error):
                 raise
             advice = "It needs bringing up to this version's format, so open a writable copy."
             raise SweepError(f"{error}. {advice}") from None
+
+
+def _backend(location: Location, *, create: bool) -> Backend:
+    if isinstance(found := locate(location), Path):
+        return SqliteFile(found, create=create)
+    with needing("postgres", "A PostgreSQL database"):
+        from explore.store.postgres import PostgresServer
+    return PostgresServer(found)
 
 
 def _revision(connection: sa.Connection) -> str | None:

@@ -26,7 +26,7 @@ def trial_folder(study: Study, out: Path, trial: int) -> Path:
 def save(database: Database, path: Path, content: bytes) -> str:
     """Writes all of it or none, and has it on the disk before any row can name it.
 
-    Returns its path from the database's folder, so that the two can be moved together.
+    Returns its path from the database's folder, if it has one, so that the two can move together.
     """
     path = path.resolve()
     partial = path.with_name(f"{path.name}.partial")
@@ -42,8 +42,9 @@ def save(database: Database, path: Path, content: bytes) -> str:
             partial.unlink()
         raise unwritable(path, error) from None
     _sync(path.parent)
-    home = database.path.resolve().parent
-    return (Path(os.path.relpath(path, home)) if path.drive == home.drive else path).as_posix()
+    if (home := database.backend.folder) and path.drive == home.drive:
+        path = Path(os.path.relpath(path, home))
+    return path.as_posix()
 
 
 def _sync(folder: Path) -> None:
@@ -57,9 +58,11 @@ def _sync(folder: Path) -> None:
 
 def find(database: Database, stored: str, out: Path) -> Path:
     """Where it was written, unless it has moved to `out`."""
-    written = database.path.resolve().parent / stored
+    written = Path(database.backend.folder or "", stored)
     moved = out.joinpath(*written.parts[-_PARTS_BELOW_OUT:])
-    return moved if moved.is_file() and not written.is_file() else written
+    # Not Path.is_file, which raises for a teammate's folder that we may not look into.
+    is_file = os.path.isfile
+    return moved if is_file(moved) and not is_file(written) else written
 
 
 def find_weights(database: Database, stored: str, out: Path) -> Path | None:

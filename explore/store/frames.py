@@ -14,7 +14,6 @@ from engines.events import BUDGETED, Phase
 from explore.store import schema
 from explore.store.database import Database, Study
 from explore.store.lineage import Lineage
-from explore.store.locks import is_driven
 from explore.store.meters import meter_of
 from measure.ledger import STARVED_BELOW
 from measure.meter import COMPONENTS, MIXED, overall_method
@@ -44,7 +43,7 @@ class Frames:
         with database.transaction() as connection:
             self._stored = {table: _read(connection, table, study) for table in tables}
         trials, attempts = self._stored[schema.trials], self._stored[schema.attempts]
-        if (trials.state == schema.RUNNING).any() and not is_driven(database, study.name):
+        if (trials.state == schema.RUNNING).any() and not database.backend.is_locked(study.name):
             trials["state"] = trials.state.replace(schema.RUNNING, schema.PAUSED)
             attempts["state"] = attempts.state.replace(schema.RUNNING, schema.LOST)
         self._lineage = Lineage(attempts)
@@ -70,6 +69,8 @@ class Frames:
         )
         shares = timed.cpu_seconds.sum() / timed.wall_seconds.sum()
         frame["train_seconds"] = frame.train_seconds.fillna(frame.trial.map(training).astype(float))
+        if "actors" in frame:  # a pipeline's processes wait for each other, and lack nothing
+            shares = shares.drop(frame.trial[frame.actors.fillna(0) > 0], errors="ignore")
         frame["cpu_share"] = frame.trial.map(shares).astype(float)
         simulating = current if self.study.agent.counts_games else current[:0]
         frame = with_starved(frame).join(_speeds(simulating), on="trial")

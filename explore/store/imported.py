@@ -40,9 +40,9 @@ def save_imported(
     rows: Sequence[Row],
 ) -> Study:
     """All or nothing."""
-    with database.transaction(write=True) as connection:
+    with database.backend.exclusive_transaction() as connection:
         if connection.execute(schema.studies.select().filter_by(name=name)).first():
-            raise InputError(f"{database.path}: it has a study '{name}'; choose another --study")
+            raise InputError(f"{database}: it has a study '{name}'; choose another --study")
         study_id = connection.scalar(
             schema.studies.insert().returning(schema.studies.c.id),
             new_identity(name) | {"fingerprint": fingerprint, "space": space},

@@ -1,8 +1,10 @@
 """Writes settled costs to the ledger."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -25,7 +27,7 @@ class Journal:
     ) -> None:
         self._database, self._study_id = database, study.id
         self._rows: dict[Account, int] = {}  # the least recently used first
-        self._most_rows = _ROWS_A_WORKER * workers
+        self.workers = workers  # the most that the host has had at once
         self._totals: dict[str, float] = {}  # the meter's, as far as they are settled
         self._last_settled = 0  # a row's id. Those of ours after it are foreseen.
         row: dict[str, Any] = {
@@ -45,25 +47,22 @@ class Journal:
 
         What is foreseen stands until the next post, or for good if the driver is killed.
         """
-        ledger, used = schema.ledger, {}
+        ledger, rows = schema.ledger, self._rows
+        used = {account: rows[account] for account in settled.costs if account in rows}
         totals = _with_totals(self._totals, settled)
         with self._database.transaction(write=True) as connection:
             meter = schema.meters.update().filter_by(id=self._meter_id)
-            connection.execute(meter, _with_totals(totals, foreseen))
+            connection.execute(meter, _with_totals(totals, foreseen) | {"workers": self.workers})
             ours = ledger.delete().filter_by(meter_id=self._meter_id)
             connection.execute(ours.where(ledger.c.id > self._last_settled))
+            _increase(connection, {row: _amounts(settled.costs[a]) for a, row in used.items()})
             for account, cost in settled.costs.items():
-                if account in self._rows:
-                    used[account] = self._rows[account]
-                    _increase(connection, used[account], _amounts(cost))
-                else:
+                if account not in used:
                     used[account] = self._insert(connection, ledger, self._entry(account, cost))
-            if foreseen.costs:
-                connection.execute(
-                    ledger.insert(), [self._entry(*e) for e in foreseen.costs.items()]
-                )
+            if entries := [self._entry(*each) for each in foreseen.costs.items()]:
+                connection.execute(ledger.insert(), entries)
         unused = [entry for entry in self._rows.items() if entry[0] not in used]
-        self._rows = dict(unused[-self._most_rows :]) | used
+        self._rows = dict(unused[-_ROWS_A_WORKER * self.workers :]) | used
         self._totals, self._last_settled = totals, max([self._last_settled, *used.values()])
 
     def add_probe(self, terms: dict[str, Any], laps: Sequence[Lap], failure: str | None) -> None:
@@ -99,7 +98,17 @@ def _amounts(cost: Cost) -> dict[str, float]:
     return amounts
 
 
-def _increase(connection: sa.Connection, row_id: int, amounts: Mapping[str, float]) -> None:
-    table = schema.ledger
-    sums = {name: sa.func.coalesce(table.c[name], 0) + amount for name, amount in amounts.items()}
-    connection.execute(table.update().filter_by(id=row_id).values(sums))
+def _increase(connection: sa.Connection, amounts: Mapping[int, Mapping[str, float]]) -> None:
+    """By row. Those that have the same components share a statement."""
+    alike = defaultdict(list)
+    for row_id, own in amounts.items():
+        alike[tuple(own)].append({"row": row_id} | _columns("more_{}", own))
+    for names, rows in alike.items():
+        connection.execute(_increasing(names), rows)
+
+
+@cache
+def _increasing(names: tuple[str, ...]) -> sa.Update:
+    row = schema.ledger.c
+    sums = {name: sa.func.coalesce(row[name], 0) + sa.bindparam(f"more_{name}") for name in names}
+    return schema.ledger.update().where(row.id == sa.bindparam("row")).values(sums)

@@ -3,8 +3,11 @@
 import errno
 import os
 import re
+from dataclasses import dataclass, field
+from functools import reduce
 from pathlib import Path
 from typing import TypeAlias
+from urllib.parse import quote, unquote, unquote_to_bytes
 
 from explore.errors import InputError, SweepError
 
@@ -13,6 +16,13 @@ Location: TypeAlias = str | os.PathLike[str]
 DEFAULT_DB = "studies.db"
 DEFAULT_OUT = "out"
 
+_SERVER = re.compile(r"(?i)\s*postgres(ql)?(\+\w+)?:/{1,2}")  # a Path keeps only one slash
+# Up to the last @, unless that is in a parameter which follows a host and a database's name.
+_PASSWORD = re.compile(
+    r"(?s)^(?!postgresql://[^@/?]*/[^@?]*\?\w+=)(?P<user>postgresql://[^:/?]*):(?P<secret>.*?)@"
+    r"(?=[^@?]*(\?\w+=|\??$))"
+)
+_SECRET = re.compile(r"(?i)\w*(password|secret|_key)=")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # A FUSE file system may be local, but most that hold a study are not.
 _NETWORKED = re.compile(
@@ -21,17 +31,51 @@ _NETWORKED = re.compile(
 )
 
 
-def database_path(location: Location) -> Path:
-    """The file that a path or an SQLite URL names."""
+@dataclass(frozen=True)
+class Server:
+    """A PostgreSQL URL. Only `url` gives its password away."""
+
+    url: str = field(repr=False)
+
+    def __str__(self) -> str:
+        """With no password, and good for a command wherever that is in ~/.pgpass."""
+        address, _, query = _PASSWORD.sub(r"\g<user>@", self.url).partition("?")
+        kept = "&".join(pair for pair in query.split("&") if not _SECRET.match(unquote(pair)))
+        return f"{address}?{kept}" if kept else address
+
+    def hidden(self, text: str) -> str:
+        """The client library quotes the part of a URL that it cannot read."""
+        found = [match["secret"] for match in _PASSWORD.finditer(self.url)]
+        pairs = self.url.rpartition("?")[2].split("&")
+        found += [pair.partition("=")[2] for pair in pairs if _SECRET.match(unquote(pair))]
+        return reduce(lambda text, secret: text.replace(secret, "***"), filter(None, found), text)
+
+
+def locate(location: Location) -> Path | Server:
+    """The file or the server that `--db` names."""
     text = os.fspath(location)
-    if "://" in text:
+    if match := _SERVER.match(text):
+        return _server(f"postgresql://{text[match.end() :].strip()}")
+    if "://" in text or "password=" in text:
         scheme, _, text = text.partition(":///")
         if scheme != "sqlite" or text in ("", ":memory:"):
-            raise InputError("the database must be an SQLite file: give a path, or sqlite:///PATH")
+            raise InputError("--db: give a path, sqlite:///PATH or postgresql://USER@HOST/NAME")
     path = Path(text).expanduser()
     if path.is_dir():
         raise InputError(f"{path}: this is a folder; name a file, such as {path / DEFAULT_DB}")
     return path
+
+
+def may_exist(location: Location) -> bool:
+    return isinstance(found := locate(location), Server) or found.exists()
+
+
+def _server(url: str) -> Server:
+    """A bare @ or / in a password would pass the rest of it off as a host, and so be shown."""
+    if match := _PASSWORD.match(url):
+        escaped = quote(unquote_to_bytes(match["secret"]), safe="")
+        url = f"{match['user']}:{escaped}@{url[match.end() :]}"
+    return Server(url)
 
 
 def make_folder(path: Path) -> None:

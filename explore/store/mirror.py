@@ -1,10 +1,10 @@
 """The Optuna study that mirrors ours, for its samplers, plots and dashboard."""
 
+import weakref
 from contextlib import suppress
 from datetime import datetime
 
 import optuna
-import sqlalchemy as sa
 from optuna.distributions import (
     BaseDistribution,
     CategoricalDistribution,
@@ -19,16 +19,15 @@ from engines.settings import Setting, Value, Values
 from explore.errors import InputError
 from explore.space.space import Space
 from explore.store.database import Database
-from explore.store.locks import alone
-from explore.store.sqlite import BUSY_SECONDS, explaining
 
 
 class Mirror:
     def __init__(self, database: Database, space: Space, *, is_new: bool) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        self._path = database.path
-        with alone(database), explaining(self._path):  # Optuna makes its tables one by one
+        self._explaining = database.backend.explaining
+        with database.alone(), self._explaining():  # Optuna makes its tables one by one
             self._storage = _storage(database)
+            weakref.finalize(self, self._storage.engine.dispose)
             optuna.create_study(
                 storage=self._storage,
                 study_name=space.name,
@@ -38,7 +37,7 @@ class Mirror:
             self._id = self._storage.get_study_id_from_name(space.name)
             if is_new and self._storage.get_n_trials(self._id):
                 raise InputError(
-                    f"{database.path}: another program's Optuna study is named '{space.name}'; "
+                    f"{database}: another program's Optuna study is named '{space.name}'; "
                     "choose another name with --study"
                 )
             running = self._storage.get_all_trials(self._id, False, (TrialState.RUNNING,))
@@ -61,7 +60,7 @@ class Mirror:
             user_attrs={"trial": ours, "repeat": repeat, **texts},
         )
         trial.datetime_start = datetime.now()
-        with explaining(self._path):
+        with self._explaining():
             trial_id = self._storage.create_new_trial(self._id, trial)
             number = self._storage.get_trial_number_from_id(trial_id)
         self._open[number] = trial_id
@@ -73,7 +72,7 @@ class Mirror:
             return
         unfinished = TrialState.PRUNED if is_pruned else TrialState.FAIL
         outcome = (unfinished, None) if value is None else (TrialState.COMPLETE, [value])
-        with explaining(self._path), suppress(optuna.exceptions.UpdateFinishedTrialError, KeyError):
+        with self._explaining(), suppress(optuna.exceptions.UpdateFinishedTrialError, KeyError):
             self._storage.set_trial_state_values(self._open.pop(number), *outcome)
 
     def open_numbers(self) -> list[int]:
@@ -81,11 +80,11 @@ class Mirror:
 
 
 def _storage(database: Database) -> optuna.storages.RDBStorage:
-    options = {"poolclass": sa.NullPool, "connect_args": {"timeout": BUSY_SECONDS}}
+    url, options = database.backend.url.render_as_string(), dict(database.backend.engine_options)
     try:
-        return optuna.storages.RDBStorage(database.url.render_as_string(), engine_kwargs=options)
+        return optuna.storages.RDBStorage(url, engine_kwargs=options)
     except RuntimeError as error:  # its tables are of another version of Optuna
-        raise InputError(f"{database.path}: {error}") from None
+        raise InputError(f"{database}: {error}") from None
 
 
 def _distribution(declaration: Setting, values: list[Value]) -> BaseDistribution | None:

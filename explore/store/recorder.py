@@ -66,6 +66,7 @@ class Recorder:
         database.keep(space.tables.values())
         self.study = self._save_study(existing)
         self.snapshots = Snapshots(database, self.study, out)
+        self._iterations: list[dict[str, Any]] = []
         self._close_abandoned()
 
     def bookmark(self, run: Run) -> Bookmark:
@@ -103,8 +104,18 @@ class Recorder:
             connection.execute(schema.origins.insert(), self._key(trial) | row)
 
     def add_iteration(self, trial: Trial, iteration: Iteration) -> None:
-        with self.database.transaction(write=True) as connection:
-            connection.execute(schema.iterations.insert(), self._key(trial) | asdict(iteration))
+        """A thousand workers may each send one a second, so it waits for `flush`."""
+        self._iterations.append(self._key(trial) | vars(iteration))
+
+    def flush(self) -> None:
+        rows, self._iterations = self._iterations, []
+        if rows:
+            with self.database.transaction(write=True) as connection:
+                connection.execute(schema.iterations.insert(), rows)
+
+    def add_snapshot(self, trial: Trial, snapshot: Snapshot) -> None:
+        self.flush()
+        self.snapshots.save(trial, snapshot)
 
     def add_checkpoint(
         self, trial: Trial, checkpoint: Checkpoint, old_rules: Values | None = None
@@ -149,6 +160,7 @@ class Recorder:
 
     def lose(self, trial: Trial, reason: str) -> str | None:
         """Leaves it paused, unless that has happened too often. Then it returns its failure."""
+        self.flush()
         key, failure = self._key(trial), None
         with self.database.transaction(write=True) as connection:
             close_attempt(connection, key, LOST, reason)
@@ -187,6 +199,7 @@ class Recorder:
         ]
 
     def _close(self, trial: Trial, state: str, failure: str | None) -> Trial:
+        self.flush()
         trial = trial._replace(state=state)
         with self.database.transaction(write=True) as connection:
             close_attempt(connection, self._key(trial), state, failure)

@@ -23,7 +23,7 @@ from sqlalchemy import (
 from measure.meter import COMPONENTS
 
 REVISION = "0005"
-VERSION_TABLE = "az_version"
+VERSION_TABLE, OPTUNAS_TABLE = "az_version", "version_info"
 STATES = COMPLETE, FAILED, PRUNED, PAUSED, RUNNING = (
     "complete",
     "failed",
@@ -107,7 +107,7 @@ snapshots = Table(
     metadata,
     *_key("trial"),
     *_bookmark(),
-    *_required(Text, "path digest"),  # a path from the database's folder
+    *_required(Text, "path digest"),  # a path as `files.save` gives it
 )
 
 iterations = Table(
@@ -129,7 +129,7 @@ checkpoints = Table(
     *_key("trial attempt checkpoint"),
     *_required(BigInteger, "iterations train_steps"),
     Column("train_seconds", Double, nullable=False),
-    Column("weights", Text, nullable=False),  # a path from the database's folder, or empty
+    Column("weights", Text, nullable=False),  # a path as `files.save` gives it, or empty
 )
 
 # What was measured at a checkpoint, other than its results.
@@ -211,7 +211,8 @@ imported = Table(
 ledger = Table(
     "az_ledger",
     metadata,
-    Column("id", Integer, primary_key=True),
+    # What is foreseen takes new ids at each post. SQLite's own integer has 64 bits.
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
     Column("study_id", Integer, ForeignKey("az_studies.id"), nullable=False, index=True),
     Column("meter_id", Integer, ForeignKey("az_meters.id"), nullable=False),
     Column("trial", Integer),  # null for overhead, like the next two

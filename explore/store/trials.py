@@ -26,7 +26,9 @@ class Trial(NamedTuple):
 
 def stored_trials(database: Database, study: Study) -> list[Trial]:
     with database.transaction() as connection:
-        rows = connection.execute(schema.trials.select().filter_by(study_id=study.id))
+        rows = connection.execute(
+            schema.trials.select().filter_by(study_id=study.id).order_by("trial")
+        )
         return [
             Trial(row.trial, row.optuna_number, Run(row.design, row.repeat), row.attempt, row.state)
             for row in rows
@@ -46,6 +48,7 @@ def timings(database: Database, study: Study) -> list[tuple[Run, float]]:
         .where(trials.c.study_id == study.id, ledger.c.phase != Phase.STALLED)
         .where(sa.tuple_(ledger.c.trial, ledger.c.attempt).in_(whole))
         .group_by(trials.c.study_id, trials.c.trial)
+        .order_by(trials.c.trial)
     )
     with database.transaction() as connection:
         rows = connection.execute(query)

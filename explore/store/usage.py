@@ -52,7 +52,9 @@ def stored_usage(database: Database, study: Study) -> tuple[list[Attempt], list[
         games = _mean_games(connection, study)
         joined, are_parts = _joined(connection, study)
         trials, probes = (
-            connection.execute(table.select().filter_by(study_id=study.id)).all()
+            connection.execute(
+                table.select().filter_by(study_id=study.id).order_by(*table.primary_key)
+            ).all()
             for table in (schema.trials, schema.probes)
         )
     are_joined = {entry.trial for entry in joined}
@@ -134,16 +136,21 @@ def _used(work: int, entry: Any, share: float = 1) -> Used:
     return Used(work, share * entry.node_seconds, share * entry.cpu_seconds, joules)
 
 
+def _sum(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+    """PostgreSQL would make a decimal of large integers."""
+    return sa.cast(sa.func.sum(column), column.type)
+
+
 def _ledger_sums(study: Study) -> sa.Select[Any]:
     entry = schema.ledger.c
     keys = [entry[name] for name in _KEYS]
-    sums = (sa.func.sum(entry[name]).label(name) for name in _AMOUNTS)
+    sums = (_sum(entry[name]).label(name) for name in _AMOUNTS)
     return sa.select(*keys, *sums).filter_by(study_id=study.id).group_by(*keys).order_by(*keys)
 
 
 def _iteration_sums(study: Study) -> sa.Select[Any]:
     row = schema.iterations.c
-    sums = (sa.func.sum(row[f"{phase}_work"]).label(phase.value) for phase in BUDGETED)
+    sums = (_sum(row[f"{phase}_work"]).label(phase.value) for phase in BUDGETED)
     query = sa.select(row.trial, row.attempt, sa.func.count().label("iterations"), *sums)
     query = query.filter_by(study_id=study.id).group_by(row.trial, row.attempt)
     return query.having(sa.func.min(row.iteration) == 1)  # else a later attempt has the first ones

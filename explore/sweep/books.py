@@ -1,80 +1,111 @@
-"""Keeps one host's books during a sweep: reads its meter, settles, and posts to the ledger."""
+"""The books of a sweep: for each host, they settle its meter's readings and post to the ledger."""
 
 import math
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Protocol
 
+from engines.events import Span
 from explore.store.journal import Journal
 from explore.sweep.caps import Spend
-from measure.ledger import MIN_POWER_SAMPLE_SECONDS, Accountant, Settlement, Usage
-from measure.meter import EnergyCounter, take_reading
+from measure.ledger import IDLE, Account, Accountant, Settlement, Tenure, Usage
+from measure.meter import Reading
 from measure.node import Node
 
 READING_SECONDS = 1.0  # all that the ledger loses if the driver is killed
 
 
-class Books:
-    def __init__(
-        self,
-        journal: Journal,
-        counter: EnergyCounter,
-        claims: Callable[[], Mapping[str, float]],
-        before: Spend,
-        node: Node,
-        workers: int,
-    ) -> None:
-        """`before` is the spend up to now."""
-        self._journal, self._counter, self._claims, self._before = journal, counter, claims, before
-        self._pue = node.profile.pue
-        self._first = take_reading(counter, claims())
-        self._accountant = Accountant(
-            self._first,
-            workers=workers,
-            worker_share=node.worker_share(workers),
-            holds_gpus=bool(node.usable_gpus),
+class Books(Protocol):
+    @property
+    def seconds_until_due(self) -> float: ...
+
+    def add(self, worker: int, account: Account, span: Span) -> None: ...
+
+    def update(self, reported: Iterable[tuple[int, float]]) -> None:
+        """Posts what is due. It is given each busy worker, and the end of its latest span."""
+
+    def spend(self) -> Spend:
+        """The study's, up to this moment."""
+
+    def close(self) -> None: ...
+
+
+def usage_of(span: Span, account: Account, node: Node, workers: int) -> Usage:
+    nodes = node.worker_share(workers, span.cores)
+    return Usage(account, span.start, span.end, span.cpu_seconds, span.work, nodes, span.share)
+
+
+class Opening(NamedTuple):
+    """The study's spend when the books were opened."""
+
+    spend: Spend
+    time: float
+
+    def plus(self, hosts: Sequence[Spend], now: float) -> Spend:
+        parts = [self.spend, *hosts]
+        joules = [part.joules for part in parts]
+        return Spend(
+            node_seconds=sum(part.node_seconds for part in parts),
+            joules=None if None in joules else sum(filter(None, joules)),
+            call_seconds=self.spend.call_seconds + now - self.time,
+            nodes=sum(host.nodes for host in hosts),
+            watts=sum(host.watts for host in hosts),
         )
+
+
+class HostBooks:
+    def __init__(self, journal: Journal, first: Reading, node: Node) -> None:
+        self._journal, self._pue = journal, node.profile.pue
+        self._accountant = Accountant(first, holds_gpus=bool(node.usable_gpus))
         self._unposted = Settlement()  # kept for the next try, if a write fails
-        self._posted_joules = self._due = 0.0
-        self._joules = self._watts = 0.0  # at the latest reading, settled or not
-        time.sleep(2 * MIN_POWER_SAMPLE_SECONDS)  # to see the power with no worker running
-        self._read(reported_until=math.inf)
+        self._posted_joules = self._unmetered_node_seconds = 0.0
+        self._joules = self._watts = 0.0  # at the latest post, settled or not
+        self._posted_at = first.time
 
     @property
-    def seconds_until_due(self) -> float:
-        return max(0, self._due - time.monotonic())
+    def held_until(self) -> float:
+        return max((tenure.end for tenure in self._accountant.tenures), default=-math.inf)
+
+    def reserve(self, workers: int, nodes: float, start: float) -> Tenure:
+        """Whoever ends the tenure sets its end."""
+        tenures = self._accountant.tenures
+        tenures.append(Tenure(workers, nodes, start))
+        at_once = sum(each.workers for each in tenures if each.end == math.inf)
+        self._journal.workers = max(self._journal.workers, at_once)
+        return tenures[-1]
+
+    def add_unmetered(self, workers: int, nodes: float, seconds: float) -> None:
+        """Idle time before the meter could be read."""
+        cost = self._unposted.costs[IDLE]
+        cost.wall_seconds += workers * seconds
+        cost.node_seconds += nodes * seconds
+        cost.joules |= {part: cost.joules[part] for part in self._accountant.latest.joules}
+        self._unmetered_node_seconds += nodes * seconds
+
+    def add_reading(self, reading: Reading) -> None:
+        self._accountant.add_reading(reading)
 
     def add_usage(self, usage: Usage) -> None:
         self._accountant.add_usage(usage)
 
-    def update(self, reported_until: float) -> None:
-        if not self.seconds_until_due:
-            self._read(reported_until)
-
-    def close(self) -> None:
-        self._read(reported_until=math.inf)
-
-    def spend(self) -> Spend:
-        """Up to this moment. The energy since the latest reading is taken at the latest power."""
-        now, before = time.monotonic(), self._before
-        joules = self._pue * (self._joules + self._watts * (now - self._accountant.latest.time))
-        is_known = before.joules is not None and self._counter.methods
-        return Spend(
-            node_seconds=before.node_seconds + (now - self._first.time) * before.nodes,
-            joules=(before.joules or 0) + joules if is_known else None,
-            call_seconds=before.call_seconds + now - self._first.time,
-            nodes=before.nodes,
-            watts=self._pue * self._watts,
-        )
-
-    def _read(self, reported_until: float) -> None:
+    def post(self, reported_until: float) -> None:
         """Neither a cap nor a kill waits for a silent worker, so the unsettled is foreseen."""
-        self._accountant.add_reading(take_reading(self._counter, self._claims()))
         settled = self._accountant.settle(reported_until, self._unposted)
         foreseen = self._accountant.foresee()
         self._journal.post(settled, foreseen)
-        self._unposted, read, now = Settlement(), self._accountant.latest.time, time.monotonic()
-        self._due = max(read + READING_SECONDS, now + (now - read))  # a slow disk leaves time over
+        self._unposted, self._posted_at = Settlement(), self._accountant.latest.time
         self._posted_joules += settled.charged_joules
         self._joules = self._posted_joules + foreseen.charged_joules
         if (recent := foreseen if foreseen.wall_seconds else settled).wall_seconds:
             self._watts = recent.charged_joules / recent.wall_seconds
+
+    def spend(self, now: float) -> Spend:
+        """The energy since the latest post is taken at the latest power."""
+        tenures = self._accountant.tenures
+        held = sum(tenure.nodes * tenure.seconds(-math.inf, now) for tenure in tenures)
+        joules = self._pue * (self._joules + self._watts * (now - self._posted_at))
+        return Spend(
+            node_seconds=self._unmetered_node_seconds + held,
+            joules=joules if self._accountant.latest.joules else None,
+            nodes=sum(tenure.nodes for tenure in tenures if tenure.end > now),
+            watts=self._pue * self._watts,
+        )

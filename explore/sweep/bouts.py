@@ -115,6 +115,9 @@ class Bouts:
                 self.fail(self._waiting.popleft(), str(error))
         return False
 
+    def wants(self, most: int) -> int:
+        return min(most, self.waiting)
+
     def fits(self, seconds: float) -> bool:
         return seconds > 0
 

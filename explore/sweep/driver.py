@@ -1,7 +1,6 @@
 """Hands out programmes' jobs, and records what comes back. It is the study's only writer."""
 
 import contextlib
-import math
 import threading
 import time
 from collections.abc import Sequence
@@ -16,10 +15,11 @@ from explore.sweep.caps import Caps
 from explore.sweep.executor import Executor, Lost
 from explore.sweep.programme import Errand, Programme
 from explore.sweep.watchdog import Watchdog
-from measure.ledger import Account, Usage
+from measure.ledger import Account
 
 INTERRUPTED = "interrupted"
 _POLL_SECONDS = 0.2
+_SPELL_SECONDS = 0.05  # of taking events, between looks at the caps and the books
 
 
 @dataclass
@@ -29,18 +29,20 @@ class _Task:
     errand: Errand | None = None
     reported_until: float = field(default_factory=time.monotonic)
     checkpoint: int = 0  # that its latest span led to
+    cores: int = 1
 
 
 @dataclass
 class Driver:
     programmes: Sequence[Programme]  # a free worker goes to the first that has a job for it
     caps: Caps
-    workers: int
+    workers: int  # to start with
     executor: Executor
     watchdog: Watchdog
     books: Books
     interrupt: threading.Event
     _tasks: dict[int, _Task] = field(default_factory=dict, init=False)
+    _starting: set[int] = field(default_factory=set, init=False)
     _idle: list[int] = field(default_factory=list, init=False)
     _capped: set[Programme] = field(default_factory=set, init=False)
     _stopped_by: str | None = field(default=None, init=False)
@@ -49,7 +51,7 @@ class Driver:
     def run(self) -> str | None:
         """Returns what ended the work early: a cap's name, INTERRUPTED, or None."""
         try:
-            self._hire()
+            self._hire(self.workers)
             self._work()
             self.executor.close()
             self._drain(only_spans=False)
@@ -64,13 +66,25 @@ class Driver:
         return self._stopped_by
 
     def _work(self) -> None:
-        while self._tasks and (seconds_left := self._seconds_left()) > 0:
-            patience = min(_POLL_SECONDS, seconds_left, self.books.seconds_until_due)
-            if received := self.executor.receive(patience):
-                self._handle(*received)
-            tasks = self._tasks
-            self.watchdog.patrol({worker: not task.errand for worker, task in tasks.items()})
-            self.books.update(min((t.reported_until for t in tasks.values()), default=math.inf))
+        seats, tasks = self.executor.seats, self._tasks.items()
+        while self._is_busy and (seconds_left := self._seconds_left()) > 0:
+            self._take_events(min(_POLL_SECONDS, seconds_left, self.books.seconds_until_due))
+            if seats != self.executor.seats:
+                seats = self.executor.seats
+                self._hand_out()
+            self.watchdog.patrol((worker, not task.errand) for worker, task in tasks)
+            self.books.update((worker, task.reported_until) for worker, task in tasks)
+
+    @property
+    def _is_busy(self) -> bool:
+        """A worker that may queue for hours is not waited for, if another has found no job."""
+        return len(self._tasks) > (len(self._starting) if self._idle else 0)
+
+    def _take_events(self, patience: float) -> None:
+        received, until = self.executor.receive(patience), time.monotonic() + _SPELL_SECONDS
+        while received:
+            self._handle(*received)
+            received = self.executor.receive(0) if time.monotonic() < until else None
 
     def _seconds_left(self) -> float:
         spend = self.books.spend()
@@ -95,23 +109,31 @@ class Driver:
                 return
             if worker not in self.watchdog.verdicts:
                 self._idle.append(worker)
-        # Other workers may have been waiting for this one's job to end.
+        self._hand_out()  # other workers may have been waiting for this one's job to end
+
+    def _hand_out(self) -> None:
+        self._idle = list(filter(self.executor.is_open, self._idle))
         while self._idle and (programme := self._next_programme()):
             task = self._tasks[free := self._idle.pop()] = _Task()
             task.errand = programme.start(partial(self.executor.submit, free))
-        if len(self._tasks) < self.workers and not self._idle and self._next_programme():
-            self._hire()
+        if self._idle or (room := self.executor.seats - len(self._tasks)) <= 0:
+            return
+        if programme := self._next_programme():
+            starting = len(self._starting)
+            self._hire(max(1, programme.wants(starting + room)) - starting)
 
     def _record(self, worker: int, event: Event) -> None:
         task = self._tasks[worker]
         errand = task.errand
         match event:
-            case Span(phase, checkpoint, start, end, cpu_seconds, work):
-                account = errand.account(event) if errand else Account(phase.value)
-                self.books.add_usage(Usage(account, start, end, cpu_seconds, work))
-                task.reported_until, task.checkpoint = end, checkpoint
+            case Span():
+                for part in event.parts:
+                    account = errand.account(part) if errand else Account(part.phase.value)
+                    self.books.add(worker, account, part)
+                task.reported_until, task.checkpoint = event.end, event.checkpoint
+                task.cores = event.cores
             case Ended(failure):
-                del self._tasks[worker]
+                self._end_task(worker)
                 if errand:
                     errand.end(event)
                 elif failure:
@@ -129,15 +151,15 @@ class Driver:
             return
         if verdict := self.watchdog.verdicts.get(worker):
             silence = task.reported_until, time.monotonic(), verdict.silent_cpu_seconds
-            self._record(worker, Span(Phase.STALLED, task.checkpoint, *silence, work=0))
+            self._record(worker, Span(Phase.STALLED, task.checkpoint, *silence, 0, task.cores))
             self._record(worker, Ended(verdict.reason))
             return
-        del self._tasks[worker]
+        self._end_task(worker)
         if task.errand:
             task.errand.lose(reason)
             return
         self._false_starts += 1
-        if self._false_starts >= MOST_LOSSES + self.workers:
+        if self._false_starts >= MOST_LOSSES + self.executor.seats:
             raise SweepError(f"a worker could not start: {reason}")
 
     def _next_programme(self) -> Programme | None:
@@ -151,10 +173,15 @@ class Driver:
                 self._stopped_by = cap
         return None
 
-    def _hire(self) -> None:
-        while len(self._tasks) < self.workers:
+    def _hire(self, count: int) -> None:
+        for _ in range(count):
             task = _Task()
-            self._tasks[self.executor.start()] = task
+            self._tasks[worker := self.executor.start()] = task
+            self._starting.add(worker)
+
+    def _end_task(self, worker: int) -> None:
+        del self._tasks[worker]
+        self._starting.discard(worker)
 
     def _drain(self, *, only_spans: bool) -> None:
         """Keeps what the stopped workers had reported."""

@@ -48,6 +48,9 @@ class Epilogue:
             self._deadline = min(self._deadline, time.monotonic() + self._reserve.seconds())
         return time.monotonic() < self._deadline and self._bouts.has_more()
 
+    def wants(self, most: int) -> int:
+        return self._bouts.wants(most)
+
     def fits(self, seconds: float) -> bool:
         return self._bouts.fits(seconds)
 

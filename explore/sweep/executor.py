@@ -1,4 +1,4 @@
-"""Where jobs run: long-lived worker processes on this host."""
+"""What runs jobs, and the simplest such thing: long-lived worker processes on this host."""
 
 import contextlib
 import os
@@ -15,6 +15,7 @@ import psutil
 
 from engines.events import Event, Work
 from explore.sweep.safeguards import Vitals
+from measure.node import Node
 
 WORKER_ENVIRONMENT = {
     **dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"),
@@ -35,8 +36,15 @@ class Lost:
 class Executor(Protocol):
     """Workers that take one job at a time. Each sends Ended when ready, and after each job."""
 
+    @property
+    def seats(self) -> int:
+        """The most workers that it is worth asking for."""
+
     def start(self) -> int:
-        """Starts a worker, and returns its number."""
+        """Starts a worker as soon as there is room, and returns its number."""
+
+    def is_open(self, worker: int) -> bool:
+        """Whether it takes another job. If not, it will be Lost."""
 
     def submit(self, worker: int, job: Work) -> None: ...
 
@@ -54,10 +62,11 @@ class Executor(Protocol):
 
 
 class LocalExecutor:
-    """Each worker sees one of `gpus`: whichever has the fewest living workers."""
+    """Each worker sees one of the node's GPUs: whichever has the fewest living workers."""
 
-    def __init__(self, warm_up: Sequence[Work], gpus: Sequence[str]) -> None:
-        self._warm_up, self._gpus = warm_up, gpus
+    def __init__(self, warm_up: Sequence[Work], node: Node, seats: int) -> None:
+        self._warm_up, self._gpus, self.seats = warm_up, node.usable_gpus[:seats], seats
+        self._has_helpers = node.worker_cores > 1  # which are slow to look for
         self._held: list[str] = []  # each worker's GPU, or ""
         # With -P and our own path, a worker imports what we did, whatever its folder holds.
         self._command = [sys.executable, "-P", "-m", "explore.sweep.worker", str(os.getpid())]
@@ -85,6 +94,9 @@ class LocalExecutor:
         self.submit(worker, self._warm_up)
         return worker
 
+    def is_open(self, worker: int) -> bool:
+        return True
+
     def submit(self, worker: int, job: Work | Sequence[Work]) -> None:
         """From a thread: weights do not fit in the pipe, and the worker may have hung."""
         threading.Thread(target=self._send, args=[worker, job], daemon=True).start()
@@ -105,7 +117,9 @@ class LocalExecutor:
     def vitals(self, worker: int) -> Vitals | None:
         try:
             process = psutil.Process(self._processes[worker].pid)
-            return Vitals(process.memory_info().rss, sum(process.cpu_times()[:2]))
+            helpers = process.children(recursive=True) if self._has_helpers else []
+            memory = sum(each.memory_info().rss for each in (process, *helpers))
+            return Vitals(memory, sum(process.cpu_times()[:2]))
         except psutil.Error:
             return None
 

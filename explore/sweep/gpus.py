@@ -6,20 +6,19 @@ import sys
 from dataclasses import replace
 from itertools import takewhile
 
+from engines.settings import Value
 from explore.errors import InputError
-from explore.space.space import Space
 from measure.hardware import installed_gpus
 from measure.node import Node
 
 _COUNT_USABLE = "import torch; print(torch.cuda.is_available() and torch.cuda.device_count() or 0)"
 
 
-def with_gpus(node: Node, space: Space, *, quickly: bool = False) -> Node:
-    """The node with its GPUs, if the space's trials would take them.
+def with_gpus(node: Node, devices: set[Value], *, quickly: bool = False) -> Node:
+    """The node with its GPUs, if trials on these devices would take them.
 
     Asking PyTorch takes seconds. With `quickly`, it is assumed to work with all that are visible.
     """
-    devices = space.devices
     installed = installed_gpus() if devices - {"cpu"} else ()
     usable = _visible(len(installed) if quickly or not installed else _count_usable())
     if "cuda" in devices and not usable and not quickly:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from engines.events import Ended, Finding, Lap, Probing, Span
 from engines.settings import Values
 from explore.space.space import Run, Space
-from explore.store.journal import Journal
 from explore.sweep.caps import Spend
+from explore.sweep.host import Host
 from explore.sweep.programme import Submit
 from explore.sweep.progress import Display
 from measure.ledger import Account
@@ -26,13 +26,13 @@ class Probes:
         self,
         space: Space,
         designs: Sequence[Values],
-        journal: Journal,
+        host: Host,
         display: Display,
         *,
         seconds: float,
         workers: int,
     ) -> None:
-        self._space, self._journal, self._display = space, journal, display
+        self._space, self._host, self._display = space, host, display
         self._designs, self._seconds = deque(designs), seconds
         self._seconds_each = seconds * workers / len(designs)
         self._first_started: float | None = None
@@ -41,6 +41,9 @@ class Probes:
     def has_more(self) -> bool:
         least = _LEAST_SHARE * min(self._durations, default=0)
         return bool(self._designs) and self._seconds_left() > least
+
+    def wants(self, most: int) -> int:
+        return min(most, len(self._designs))
 
     def fits(self, seconds: float) -> bool:
         return True
@@ -57,7 +60,7 @@ class Probes:
 
     def finish(self, probe: "_Probe", failure: str | None, *, was_stopped: bool = False) -> None:
         self._durations.append(time.monotonic() - probe.started)
-        self._journal.add_probe(self._space.terms(probe.design), probe.laps, failure)
+        self._host.journal.add_probe(self._space.terms(probe.design), probe.laps, failure)
         outcome = f"{'stopped after ' * was_stopped}{format_duration(self._durations[-1])}"
         outcome = f"failed: {failure}" if failure else outcome
         self._display.say(f"probe {len(self._durations)}: {outcome}  {show_values(probe.design)}")

@@ -27,6 +27,9 @@ class Errand(Protocol):
 class Programme(Protocol):
     def has_more(self) -> bool: ...
 
+    def wants(self, most: int) -> int:
+        """The workers that it could use at once, up to `most`."""
+
     def fits(self, seconds: float) -> bool:
         """Whether the next job is worth starting with this long to go."""
 

@@ -28,6 +28,9 @@ class Retests:
                 self.fail(self.recorder.trials[self.campaign.take().key], str(error))
         return False
 
+    def wants(self, most: int) -> int:
+        return self.campaign.waiting(most)
+
     def fits(self, seconds: float) -> bool:
         return seconds > 0
 

@@ -32,15 +32,14 @@ def sweep(
     sitting: Sitting,
     origins: Origins,
     *,
-    workers: int | None,
     mix_nodes: bool = False,
     rating_share: float = 0,
     retry_failed: bool = False,
 ) -> str | None:
     """Returns what ended its trials early, as `Driver.run` does, or FAILURES."""
-    node, caps, display = sitting.node, sitting.caps, sitting.display
-    workers = workers or node.usual_workers
-    pace = Pace(space, timings(recorder.database, recorder.study), node.crowding(workers))
+    site, caps, display = sitting.site, sitting.caps, sitting.display
+    workers = site.workers
+    pace = Pace(space, timings(recorder.database, recorder.study), site.crowding)
     agenda: Agenda
     programmes: list[Programme] = []
     if space.strategy == GRID:
@@ -49,7 +48,7 @@ def sweep(
         from explore.sweep.campaign import Campaign  # a grid has no need of these slow imports
         from explore.sweep.retests import Retests
 
-        terms = caps.trials, workers, node.crowding(workers)
+        terms = caps.trials, workers, site.crowding
         agenda = Campaign(space, recorder, *terms, retry_failed=retry_failed)
         programmes.append(Retests(agenda, recorder, display))
 
@@ -86,7 +85,7 @@ def sweep(
     if rating_share:
         programmes.append(Epilogue(trials, bouts, reserve))
         warm_up += bouts.warm_up()
-    stopped_by = sitting.run(lambda journal: programmes, warm_up, workers)
+    stopped_by = sitting.run(programmes, warm_up, workers)
     if stopped_by == INTERRUPTED:
         return stopped_by
     has_more = agenda.waiting(1)

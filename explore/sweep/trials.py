@@ -18,6 +18,7 @@ from explore.sweep.progress import Display, Progress
 from measure.ledger import Account
 
 OMENS = 5  # if so many of a call's first trials fail, and none is complete, no more are started
+_FLUSH_SECONDS = 1
 
 
 class Trials:
@@ -39,6 +40,7 @@ class Trials:
         self.running: list[_Attempt] = []
         self._omens: dict[int, bool] = {}  # the first trials, and whether each has failed
         self.spend, self._seconds_left = Spend(0, None), 0.0
+        self._flush_due = 0.0
 
     @property
     def is_hopeless(self) -> bool:
@@ -61,6 +63,9 @@ class Trials:
             except InputError as error:
                 self.finish(self._begin(self._agenda.take(), None), str(error))
         return False
+
+    def wants(self, most: int) -> int:
+        return self._agenda.waiting(most)
 
     def fits(self, seconds: float) -> bool:
         self._agenda.allow(self._usable(seconds))
@@ -89,6 +94,9 @@ class Trials:
         self.spend, self._seconds_left = spend, seconds_left
         self._agenda.allow(self._usable(seconds_left))
         self._display.update(self._progress)
+        if time.monotonic() >= self._flush_due:
+            self.recorder.flush()
+            self._flush_due = time.monotonic() + _FLUSH_SECONDS
 
     def finish(self, attempt: "_Attempt", failure: str | None) -> None:
         self.recorder.end(attempt.trial, failure)
@@ -105,9 +113,16 @@ class Trials:
         if failure := self.recorder.lose(attempt.trial, reason):
             self._retire(attempt, failure)
         else:
-            self.running.remove(attempt)
-            self._agenda.put_back(run := attempt.trial.run)
-            self._display.trial_lost(attempt.trial, reason, self.recorder.bookmark(run))
+            self._put_back(attempt, reason)
+
+    def hand_on(self, attempt: "_Attempt") -> None:
+        self.recorder.pause(attempt.trial)
+        self._put_back(attempt, "its job's wall time is nearly over")
+
+    def _put_back(self, attempt: "_Attempt", reason: str) -> None:
+        self.running.remove(attempt)
+        self._agenda.put_back(run := attempt.trial.run)
+        self._display.trial_lost(attempt.trial, reason, self.recorder.bookmark(run))
 
     def _retire(self, attempt: "_Attempt", failure: str | None) -> None:
         self.running.remove(attempt)
@@ -147,7 +162,7 @@ class _Attempt:
             case Iteration():
                 recorder.add_iteration(self.trial, event)
             case Snapshot():
-                recorder.snapshots.save(self.trial, event)
+                recorder.add_snapshot(self.trial, event)
             case Checkpoint():
                 recorder.add_checkpoint(self.trial, event, self.old_rules)
                 self.checkpoints[1:] = [event]
@@ -156,6 +171,8 @@ class _Attempt:
         if ending.failure and ending.blames_snapshot:
             self.programme.recorder.snapshots.drop(self.trial)
             self.lose(ending.failure)
+        elif ending.is_lease_over:
+            self.programme.hand_on(self)
         elif self.is_saved and not ending.failure:
             self.programme.set_aside(self)
         else:

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -36,12 +36,12 @@ class Watchdog:
         watch = self._watches[worker]
         watch.silence = watch.silent_cpu_seconds = 0.0
 
-    def patrol(self, busy: Mapping[int, bool]) -> None:
+    def patrol(self, busy: Iterable[tuple[int, bool]]) -> None:
         """`busy` has the workers that owe reports, and whether each is only starting."""
         if (step := time.monotonic() - self._patrolled) < _PATROL_SECONDS:
             return
         self._patrolled += step
-        for worker, is_starting in busy.items():
+        for worker, is_starting in busy:
             if worker in self.verdicts or not (vitals := self._executor.vitals(worker)):
                 continue
             watch = self._watches[worker]

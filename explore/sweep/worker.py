@@ -14,7 +14,18 @@ import time
 from typing import BinaryIO
 
 from engines.agents import AGENTS
-from engines.events import Bout, Emit, Ended, Event, Iteration, Phase, Span, UnusableSnapshot, Work
+from engines.events import (
+    Bout,
+    Emit,
+    Ended,
+    Event,
+    Iteration,
+    LeaseOver,
+    Phase,
+    Span,
+    UnusableSnapshot,
+    Work,
+)
 from engines.stopwatch import REPORT_SECONDS, Stopwatch
 
 _PR_SET_PDEATHSIG = 1
@@ -49,6 +60,8 @@ def _attempt(job: Work, stopwatch: Stopwatch, emit: Emit) -> Ended:
         else:
             AGENTS[job.agent].run(job, stopwatch, emit)
     except Exception as error:
+        if isinstance(error, LeaseOver):
+            return Ended(is_lease_over=True)
         told = " ".join(str(error).split())
         if isinstance(error, UnusableSnapshot):
             return Ended(f"its snapshot cannot be used: {told}", blames_snapshot=True)

@@ -9,6 +9,7 @@ from explore import load_space
 from explore.forecasting.evidence import workload_of
 from measure.cost_model import CostModel
 from measure.held_out import held_out
+from measure.node import this_node
 from measure.probe_choice import most_telling
 from measure.work import Count, Measurement, Timing
 from tests.helpers import ROOT
@@ -21,7 +22,7 @@ WATTS = {"train": 30}
 
 def workloads(**overrides):
     space = load_space(SPACE, overrides)
-    return [workload_of(space.job(run)) for run in space]
+    return [workload_of(space.job(run), this_node()) for run in space]
 
 
 def measure(workload, rng, share=1.0, speed=1.0, sitting=1):

@@ -119,7 +119,7 @@ def test_on_a_network_there_is_no_shared_memory_and_the_user_is_told(
         with closing(sqlite3.connect(db)) as connection:
             return connection.execute("PRAGMA journal_mode").fetchone()[0]
 
-    monkeypatch.setattr(Driver, "_hire", lambda driver: seen.append(journal_mode()))
+    monkeypatch.setattr(Driver, "_hire", lambda driver, count: seen.append(journal_mode()))
     run(load(TINY_SPACE, {"repeats": 2}), db=db, out=swept_copy, report=False)
     assert (seen, journal_mode()) == ([journal], "delete")
     assert ("network file system (nfs4)" in capsys.readouterr().err) == (kind == "nfs4")

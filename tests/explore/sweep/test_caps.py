@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from explore.sweep import books
+from explore.sweep import host
 from explore.sweep.caps import Caps, Spend
 from measure.hardware import Hardware
 from measure.meter import Reading
@@ -34,7 +34,7 @@ def test_energy_is_counted_against_a_cap_while_the_workers_are_silent(monkeypatc
     """As when they compile. The node draws 10 W, and 100 W once they start."""
     now = 0.0
 
-    def read(counter, claims):
+    def read():
         busy = max(0, now - 1)
         return Reading(now, {"cpu": 10 * now + 90 * busy}, 2 * busy, 0)
 
@@ -42,14 +42,12 @@ def test_energy_is_counted_against_a_cap_while_the_workers_are_silent(monkeypatc
         nonlocal now
         now = 1.0
 
-    monkeypatch.setattr(books, "take_reading", read)
-    monkeypatch.setattr(books, "time", SimpleNamespace(monotonic=lambda: now, sleep=sleep))
-    counter = SimpleNamespace(methods={"cpu": "measured"})
-    journal = SimpleNamespace(post=lambda settled, foreseen: None)
+    monkeypatch.setattr(host, "time", SimpleNamespace(monotonic=lambda: now, sleep=sleep))
+    journal = SimpleNamespace(post=lambda settled, foreseen: None, workers=2)
     node = Node("host", Hardware("a processor", 2), 2, profile=PRICES)
-    kept = books.Books(journal, counter, dict, Spend(0, 0), node, workers=2)
+    kept = host.OwnBooks(journal, read, Spend(0, 0), node, workers=2)
     for now in itertools.count(1.25, 0.25):  # noqa: B007
-        kept.update(reported_until=1)
+        kept.update([(0, 1)])
         if Caps(joules=2 * 1010).nearest(kept.spend())[0] <= 0:
             break
     assert now == pytest.approx(11, abs=0.25)

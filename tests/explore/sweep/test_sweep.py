@@ -12,6 +12,7 @@ from explore.store.database import Database
 from explore.store.origins import Origins
 from explore.store.recorder import recording
 from explore.sweep.caps import Caps
+from explore.sweep.host import Host
 from explore.sweep.progress import Display
 from explore.sweep.sitting import Sitting
 from explore.sweep.sweep import sweep
@@ -48,10 +49,10 @@ class FakeCounter:
 def sweep_with(open_counter, space, folder, workers=1, node=None, **caps):
     node, display = node or this_node(), Display("random", quiet=True)
     with recording(Database(folder / "studies.db", create=True), space, folder) as recorder:
-        terms = {"caps": Caps(**caps, prices=node.profile), "open_counter": open_counter}
-        sitting = Sitting(recorder.database, recorder.study, node, display, **terms)
-        origins = Origins(space, recorder, recorder.database.path, folder)
-        return sweep(space, recorder, sitting, origins, workers=workers)
+        host, limits = Host(node, workers, open_counter), Caps(**caps, prices=node.profile)
+        sitting = Sitting(recorder.database, recorder.study, host, display, limits)
+        origins = Origins(space, recorder, folder / "studies.db", folder)
+        return sweep(space, recorder, sitting, origins)
 
 
 def test_trials_overhead_and_other_add_up_to_the_meter(load, tmp_path):

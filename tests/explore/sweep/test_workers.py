@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -26,7 +27,7 @@ def test_workers_are_spread_over_the_gpus_and_a_lost_one_frees_its_own():
         others.add(process)
         return process
 
-    with closing(LocalExecutor([], ["4", "6"])) as executor:
+    with closing(LocalExecutor([], replace(NODE, usable_gpus=("4", "6")), 2)) as executor:
         first, second = start(executor), start(executor)
         held = [process.environ()["CUDA_VISIBLE_DEVICES"] for process in (first, second)]
         second.kill()
@@ -45,12 +46,12 @@ def test_the_gpus_are_those_that_pytorch_can_use(monkeypatch, load, visible, usa
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if visible:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    node = gpus.with_gpus(NODE, load(TINY_SPACE, {"device": "auto"}))
+    node = gpus.with_gpus(NODE, load(TINY_SPACE, {"device": "auto"}).devices)
     assert (node.usable_gpus, node.usual_workers) == (usable, 2)
     assert [node.worker_share(workers) for workers in (2, 3, 8)] == [1 / 4, 1 / 6, 1 / 8]
-    assert gpus.with_gpus(NODE, load(TINY_SPACE)) == NODE
+    assert gpus.with_gpus(NODE, load(TINY_SPACE).devices) == NODE
     with pytest.raises(InputError, match="give each device its own study"):
-        gpus.with_gpus(NODE, load(TINY_SPACE, {"device": "[cpu, auto]"}))
+        gpus.with_gpus(NODE, load(TINY_SPACE, {"device": "[cpu, auto]"}).devices)
 
 
 def test_a_plan_prices_a_worker_for_each_gpu(monkeypatch, load, tmp_path):
@@ -66,7 +67,7 @@ def test_a_plan_prices_a_worker_for_each_gpu(monkeypatch, load, tmp_path):
 def test_cuda_with_no_gpu_is_refused_before_anything_is_stored(monkeypatch, load, tmp_path):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert gpus._count_usable() == 0
-    assert gpus.with_gpus(NODE, load(TINY_SPACE, {"device": "auto"})).usual_workers == 8
+    assert gpus.with_gpus(NODE, load(TINY_SPACE, {"device": "auto"}).devices).usual_workers == 8
     with pytest.raises(InputError, match="use auto or cpu"):
         run(load(TINY_SPACE, {"device": "cuda"}), db=tmp_path / "studies.db", out=tmp_path)
     assert not (tmp_path / "studies.db").exists()

@@ -23,12 +23,13 @@ _TABLES = {
     "az_meters": "id:key study_id:int host:text started:time cores:int workers:int "
     "wall_seconds:real cpu_method:text? ram_method:text? gpu_method:text? cpu_meter_j:real? "
     "ram_meter_j:real? gpu_meter_j:real? cpu_other_j:real? ram_other_j:real? gpu_other_j:real?",
-    "az_ledger": "id:key study_id:int meter_id:int trial:int? attempt:int? checkpoint:int? "
+    "az_ledger": "id:bigkey study_id:int meter_id:int trial:int? attempt:int? checkpoint:int? "
     "phase:text wall_seconds:real cpu_seconds:real node_seconds:real work:big cpu_j:real? "
     "ram_j:real? gpu_j:real?",
 }
 _TYPES: dict[str, Any] = {
     "key": sa.Integer,
+    "bigkey": sa.BigInteger().with_variant(sa.Integer, "sqlite"),
     "int": sa.Integer,
     "big": sa.BigInteger,
     "real": sa.Double,
@@ -53,7 +54,7 @@ def _column(name: str, kind: str) -> sa.Column[Any]:
         name,
         _TYPES[kind.removesuffix("?")],
         *([sa.ForeignKey(_REFERENCES[name])] if name in _REFERENCES else []),
-        primary_key=kind == "key",
+        primary_key=kind.endswith("key"),
         nullable=kind.endswith("?"),
         unique=name == "name",
     )
