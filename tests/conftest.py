@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -8,7 +10,8 @@ from hypothesis import settings
 
 import explore
 from measure.neighbours import FOLDER_VARIABLE
-from tests.helpers import TINY_SPACE, command
+from tests.dask import Dask
+from tests.helpers import EXPLORE, TINY_SPACE, command
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -49,3 +52,28 @@ def swept(tmp_path_factory):
 @pytest.fixture
 def swept_copy(swept, tmp_path):
     return shutil.copytree(swept.folder, tmp_path / "copy")
+
+
+@pytest.fixture
+def dask(tmp_path):
+    """It has no workers yet."""
+    with closing(Dask(tmp_path / "dask")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Starts the tiny space on one worker, unless the flags say otherwise."""
+    (tmp_path / "tiny.yaml").write_text(TINY_SPACE)
+    started = []
+
+    def launch(*flags, **options):
+        arguments = [*EXPLORE, "run", "tiny.yaml", "--workers", "1", *map(str, flags)]
+        options = {"stdout": subprocess.DEVNULL, "text": True} | options
+        started.append(subprocess.Popen(arguments, cwd=tmp_path, **options))
+        return started[-1]
+
+    yield launch
+    for driver in started:
+        with driver:
+            driver.kill()

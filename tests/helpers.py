@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+import sqlalchemy as sa
 
 import explore
 from engines.buffers import Buffers
@@ -19,6 +20,9 @@ from explore import InputError
 PATIENCE_SECONDS = 180
 ROOT = Path(__file__).parent.parent
 HIVE_SPACE = ROOT / "spaces" / "hive.yaml"
+CONFIGS = sorted((ROOT / "configs").glob("*.yaml"))
+CLUSTER_PROFILES = [path for path in CONFIGS if "\nkind: " in path.read_text()]
+NODE_PROFILES = [path for path in CONFIGS if path not in CLUSTER_PROFILES]
 EXPLORE = [sys.executable, "-m", "explore"]
 
 # Four designs that take a fraction of a second each.
@@ -71,6 +75,20 @@ def command(*arguments, cwd, status=0):
     return done
 
 
+def url_of(db):
+    """SQLAlchemy's, for a file or a server."""
+    if isinstance(db, Path):
+        return f"sqlite:///{db}"
+    return db.replace("postgresql:", "postgresql+psycopg:")
+
+
+def execute(db, statement):
+    engine = sa.create_engine(url_of(db), poolclass=sa.NullPool, isolation_level="AUTOCOMMIT")
+    with engine.connect() as connection:
+        result = connection.execute(sa.text(statement))
+        return result.all() if result.returns_rows else None
+
+
 def encode(encoding, positions):
     return encoding.encode(positions, Buffers())
 
@@ -91,10 +109,24 @@ def wait_for(condition):
     pytest.fail("waited in vain")
 
 
+def table(folder, name, study=None):
+    return explore.export(name, db=folder / "studies.db", study=study)
+
+
+def states(folder):
+    return list(table(folder, "trials").state)
+
+
+def wait_for_phase(folder, phase, attempt=1, study=None):
+    wanted = f"phase == '{phase}' and attempt == {attempt}"
+    wait_for(lambda: len(table(folder, "ledger", study).query(wanted)))
+
+
 def workers_of(driver):
+    """Or of a Dask worker."""
     found = []
     with contextlib.suppress(psutil.NoSuchProcess):
-        for child in psutil.Process(driver.pid).children():
+        for child in psutil.Process(driver.pid).children(recursive=True):
             with contextlib.suppress(psutil.NoSuchProcess):
                 found += [child] * ("explore.sweep.worker" in child.cmdline())
     return found
@@ -106,9 +138,9 @@ def is_gone(process):
     return True
 
 
-def last_weights(folder, study=None):
+def last_weights(folder, study=None, db=None):
     """By design and repeat, for TINY_SPACE's axes."""
-    rows = explore.export("checkpoints", db=folder / "studies.db", study=study)
+    rows = explore.export("checkpoints", db=db or folder / "studies.db", study=study)
     return {
         (row.board, row.depth, row.repeat): (folder / row.weights).read_bytes()
         for row in rows.itertuples()

@@ -11,37 +11,22 @@ from contextlib import closing
 import psutil
 import pytest
 
-from explore import export, report, status
+from explore import report, status
 from explore.store.trials import MOST_LOSSES
 from tests.helpers import (
-    EXPLORE,
     PATIENCE_SECONDS,
     TINY_SPACE,
     command,
     is_gone,
+    states,
+    table,
     wait_for,
+    wait_for_phase,
     workers_of,
 )
 
 HOUR_LONG = ("--budget", "1h")
 OFTEN = ("--snapshot-every", "0.2s")
-
-
-@pytest.fixture
-def launch(tmp_path):
-    (tmp_path / "tiny.yaml").write_text(TINY_SPACE)
-    started = []
-
-    def launch(*flags, **options):
-        arguments = [*EXPLORE, "run", "tiny.yaml", "--workers", "1", *flags]
-        options = {"stdout": subprocess.DEVNULL, "text": True} | options
-        started.append(subprocess.Popen(arguments, cwd=tmp_path, **options))
-        return started[-1]
-
-    yield launch
-    for driver in started:
-        driver.kill()
-        driver.communicate()
 
 
 @pytest.fixture
@@ -55,19 +40,6 @@ def start(launch, tmp_path):
         return driver, worker
 
     return start
-
-
-def table(folder, name, study=None):
-    return export(name, db=folder / "studies.db", study=study)
-
-
-def states(folder):
-    return list(table(folder, "trials").state)
-
-
-def wait_for_phase(folder, phase, attempt=1, study=None):
-    wanted = f"phase == '{phase}' and attempt == {attempt}"
-    wait_for(lambda: len(table(folder, "ledger", study).query(wanted)))
 
 
 def seconds_stalled(folder):
