@@ -46,23 +46,18 @@ class Snapshots:
     def consider(self) -> None:
         """At the end of an iteration."""
         seconds = self._stopwatch.train_seconds()
-        at_risk, usual = seconds - self._saved_seconds, max(_LEAST_SECONDS, _SHARE * seconds)
+        at_risk = seconds - self._saved_seconds
         if self._every:
             if at_risk >= self._every:
                 self.take()
-        elif at_risk >= max(min(usual, _MOST_SECONDS), self._spacing()):
+        elif at_risk >= spacing(seconds, self._size, self._crowd):
             parcel = self._parcel()
             self._size = parcel.size
-            if at_risk >= self._spacing():
+            if at_risk >= spacing(seconds, self._size, self._crowd):
                 self._send(parcel)
 
     def take(self) -> None:
         self._send(self._parcel())
-
-    def _spacing(self) -> float:
-        """The seconds that the disk and the driver need for one of the latest size."""
-        pace = min(_BYTES_A_SECOND, _DRIVERS_BYTES_A_SECOND / self._crowd)
-        return max(self._size / pace, self._crowd / _DRIVERS_A_SECOND)
 
     def _parcel(self) -> Parcel:
         return Parcel({"learner": self._learner.state(), "tested_steps": self._tested_steps()})
@@ -73,6 +68,13 @@ class Snapshots:
         self._saved_seconds, state = stopwatch.train_seconds(), parcel.pack()
         bookmark = Bookmark(stopwatch.checkpoint, learner.iterations, self._saved_seconds)
         self._emit(Snapshot(bookmark, state, _digest(state)))
+
+
+def spacing(train_seconds: float, size: int, crowd: int) -> float:
+    """The training between two snapshots of this size, in seconds."""
+    usual = min(max(_LEAST_SECONDS, _SHARE * train_seconds), _MOST_SECONDS)
+    pace = min(_BYTES_A_SECOND, _DRIVERS_BYTES_A_SECOND / crowd)
+    return max(usual, size / pace, crowd / _DRIVERS_A_SECOND)
 
 
 def _digest(state: bytes) -> str:
