@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test lint faults bench slides heads regret install docs
+.PHONY: run test lint faults slurm bench slides heads regret install docs
 
 run: $(INSTALLED)  ## three minutes of the Hive sweep; run it again to go on
 	$(BIN)/python -m explore run spaces/hive.yaml --max-time 3m
@@ -18,6 +18,9 @@ lint: $(INSTALLED)
 
 faults: $(INSTALLED)  ## kills workers and drivers at 50 random moments
 	KILLS=50 OMP_NUM_THREADS=1 $(BIN)/python -m pytest --capture=no tests/explore/sweep/test_faults.py
+
+slurm: $(INSTALLED)  ## runs the Slurm tests on a real one; needs root, and Debian's slurm-wlm
+	OMP_NUM_THREADS=1 .ci/with-slurm $(BIN)/python -m pytest tests/explore/cluster/test_slurm.py
 
 bench: $(INSTALLED)  ## on an idle machine; ONLY="playouts gumbel" picks some
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'

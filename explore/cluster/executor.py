@@ -12,7 +12,7 @@ from functools import partial
 from engines.events import Ended, Event, Job, Work
 from explore.cluster.books import ClusterBooks, reporting_interval
 from explore.cluster.garrison import Garrison
-from explore.cluster.link import Arrived, Failed, Greeted, JobEnded, Left, Link, News
+from explore.cluster.link import Arrived, Died, Failed, Greeted, JobEnded, Left, Link, News
 from explore.cluster.messages import Report, Start, Stop, Submit
 from explore.cluster.posts import Post, Seat
 from explore.cluster.recruiter import Recruiter
@@ -114,16 +114,19 @@ class ClusterExecutor:
         match news:
             case Report() if news.ticket in posts:
                 self._hear(posts[news.ticket], news)
-            case Greeted():
+            case Greeted(hello):
                 self._garrison.greet(news)
+                if hello.ticket in posts and posts[hello.ticket].id != hello.outpost:
+                    self._take(Died(hello.ticket))  # or Dask would not have run it again
             case Arrived():
                 recruiter.arrive(news)
             case Left(address):
                 for ticket in recruiter.leave(address):
-                    if ticket in posts:
-                        self._lose(posts[ticket], "its Dask worker has gone")
-                    else:
-                        recruiter.revoke(ticket)
+                    self._take(Died(ticket))
+            case Died(ticket) if ticket in posts:
+                self._lose(posts[ticket], "its Dask worker has gone")
+            case Died(ticket) if ticket in recruiter.tickets:
+                recruiter.revoke(ticket)
             case Failed(ticket, reason) if ticket in posts:
                 self._lose(posts[ticket], reason)
             case Failed(ticket, reason) if address := recruiter.tickets.get(ticket, ""):

@@ -48,11 +48,17 @@ class Failed(NamedTuple):
     reason: str
 
 
+class Died(NamedTuple):
+    """An outpost's task, with its Dask worker. Another may have that address by the next roll."""
+
+    ticket: str
+
+
 class JobEnded(NamedTuple):
     name: str
 
 
-News: TypeAlias = Arrived | Left | Greeted | Report | Failed | JobEnded | Exception
+News: TypeAlias = Arrived | Left | Greeted | Report | Failed | Died | JobEnded | Exception
 
 
 class Link:
@@ -129,9 +135,9 @@ class Link:
 
     def _note_end(self, ticket: str, task: Any) -> None:
         with contextlib.suppress(Exception):  # the client may be closing
-            # The roll call tells of a Dask worker that has died.
-            if task.status == "error" and not isinstance(task.exception(), KilledWorker):
-                self.news.put(Failed(ticket, str(task.exception())))
+            if task.status == "error":
+                has_died = isinstance(error := task.exception(), KilledWorker)
+                self.news.put(Died(ticket) if has_died else Failed(ticket, str(error)))
 
     def _guarded(self, work: Callable[[], None]) -> None:
         try:

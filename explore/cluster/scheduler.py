@@ -54,6 +54,7 @@ def joined(profile: Running) -> Iterator[Client]:
             )
         except (OSError, RuntimeError, ValueError, AssertionError) as error:
             cause = f"cannot be reached: {error.__cause__ or error}"
+            cause += ". Are these the certificates that it uses?" * ("ssl" in cause.lower())
             raise InputError(f"the scheduler at {profile.address} {cause}") from None
         with client:
             yield client

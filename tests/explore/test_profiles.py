@@ -6,7 +6,7 @@ import pytest
 from explore import InputError, doctor
 from explore.checkup import counter_advice
 from explore.profiles import load_profile
-from tests.helpers import ROOT, command
+from tests.helpers import NODE_PROFILES, command
 
 CLEAN = "power: {idle: 90W, busy: 1200W}\npue: 1.2\ncountry: NLD\nprice: {kwh: 0.25}\n"
 
@@ -22,7 +22,7 @@ def profile(tmp_path):
     return profile
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda p: p.stem)
+@pytest.mark.parametrize("path", NODE_PROFILES, ids=lambda path: path.stem)
 def test_the_shipped_profiles_give_power_carbon_and_money(path):
     found = load_profile(path)
     joules = 3600 * found.watts(1, found.gpus or 0)

@@ -1,0 +1,43 @@
+"""Stands in for sbatch, squeue or scancel, by the name that it has. It runs each job at once."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+
+JOBS = Path(sys.argv[0]).with_name("jobs")
+
+
+def sbatch():
+    script = sys.stdin.read()
+    if "#SBATCH -p " in script:
+        sys.exit("sbatch: error: invalid partition specified")
+    pattern = re.search(r'#SBATCH --output="(.*)"', script)[1]
+    log = Path(re.sub("%.", lambda code: "%" if code[0] == "%%" else "all", pattern)).open("a")
+    streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+    job = subprocess.Popen(["bash", "-c", script], start_new_session=True, **streams)
+    with JOBS.open("a") as jobs:
+        print(job.pid, file=jobs)
+    print(job.pid)
+
+
+def living():
+    numbers = map(int, JOBS.read_text().split() if JOBS.exists() else [])
+    return [n for n in numbers if psutil.pid_exists(n) and psutil.Process(n).status() != "zombie"]
+
+
+def squeue():
+    print(*living(), sep="\n")
+
+
+def scancel():
+    if int(sys.argv[1]) in living():
+        os.killpg(int(sys.argv[1]), signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    globals()[Path(sys.argv[0]).name]()
