@@ -127,10 +127,12 @@ class ClusterExecutor:
                 self._lose(posts[ticket], "its Dask worker has gone")
             case Died(ticket) if ticket in recruiter.tickets:
                 recruiter.revoke(ticket)
-            case Failed(ticket, reason) if ticket in posts:
-                self._lose(posts[ticket], reason)
             case Failed(ticket, reason) if address := recruiter.tickets.get(ticket, ""):
-                recruiter.pass_over(address, f"On the Dask worker at {address}: {reason}")
+                if post := posts.get(ticket):
+                    self._lose(post, reason)
+                if not (post and (post.is_metered or post.is_spent)):  # it would only fail again
+                    told = f"On the Dask worker at {address}: {reason}"
+                    self._afterwards.append(partial(recruiter.pass_over, address, told))
             case JobEnded(name) if recruiter.supply:
                 if all(post.name != name for post in posts.values()):
                     recruiter.supply.release(name, "it ended before it could start")

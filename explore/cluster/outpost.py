@@ -74,7 +74,8 @@ def serve(ticket: str, reports: str, devices: list[Value]) -> None:
     up.put(pickle.dumps(Hello(ticket, own, name, host, node, now, start, end or math.inf)))
     try:
         if isinstance(terms := next_order(), Welcome):
-            _Outpost(ticket, terms, lambda report: up.put(pickle.dumps(report))).run(next_order)
+            outpost = _Outpost(ticket, terms, lambda report: up.put(pickle.dumps(report)))
+            outpost.run(next_order, lambda: inbox.put(Dismiss()))
     finally:
         with contextlib.suppress(Exception):
             down.put(pickle.dumps(Dismiss()))  # frees the listener, if nothing else has
@@ -102,13 +103,23 @@ class _Outpost:
         self._farewell: str | None = None
         self._lock, self._due, self._is_closing = threading.Lock(), 0.0, False
 
-    def run(self, next_order: Callable[[], Order]) -> None:
-        reporter, farewell = threading.Thread(target=self._relay, daemon=True), "it was dismissed"
+    def run(self, next_order: Callable[[], Order], give_up: Callable[[], None]) -> None:
+        """If it cannot report, it raises, and the driver hears of that from Dask."""
+        errors: list[Exception] = []
+
+        def relay() -> None:
+            try:
+                self._relay()
+            except Exception as error:
+                errors.append(error)
+                give_up()
+
+        reporter, farewell = threading.Thread(target=relay, daemon=True), "it was dismissed"
         reporter.start()
         try:
             if self._terms.node.usable_gpus:  # no other job may be able to see them
                 self._open_meter()
-            while reporter.is_alive() and not isinstance(order := next_order(), Dismiss):
+            while not isinstance(order := next_order(), Dismiss):
                 self._obey(order)
         except Exception as error:
             farewell = str(error) or type(error).__name__
@@ -120,6 +131,8 @@ class _Outpost:
             self._neighbourhood.leave()
             if self._counter:
                 self._counter.close()
+        if errors:
+            raise errors[0]
 
     def _obey(self, order: Order) -> None:
         match order:

@@ -48,7 +48,9 @@ class Supply:
             return
         self._awaited.discard(name)
         self._chores.put(partial(self._jobs.cancel, name))
-        self._duds += not self._live.pop(name) and reason is not None
+        if self._live.pop(name) or reason is None:
+            return
+        self._duds += 1
         if self._duds >= _MOST_DUDS + self._most:
             raise SweepError(
                 f"{self._duds} jobs in a row did no work. In the last, {reason}: "
@@ -58,7 +60,7 @@ class Supply:
     def decline(self, name: str) -> None:
         """Its node will not do, and the next job might be given the same."""
         self._most = max(1, self._most - 1)
-        self.release(name, "its node was of another kind")
+        self.release(name)
 
     def close(self) -> None:
         for name in list(self._live):

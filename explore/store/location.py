@@ -19,10 +19,10 @@ DEFAULT_OUT = "out"
 _SERVER = re.compile(r"(?i)\s*postgres(ql)?(\+\w+)?:/{1,2}")  # a Path keeps only one slash
 # Up to the last @, unless that is in a parameter which follows a host and a database's name.
 _PASSWORD = re.compile(
-    r"(?s)^(?!postgresql://[^@/?]*/[^@?]*\?\w+=)(?P<user>postgresql://[^:/?]*):(?P<secret>.*?)@"
-    r"(?=[^@?]*(\?\w+=|\??$))"
+    r"(?s)^(?!postgresql://([^@/?:]*@)?[^@/?]*/[^@?]*\?\w+=)(?P<user>postgresql://[^:/?]*):"
+    r"(?P<secret>.*?)@(?=[^@?]*\?\w+=|[^@]*$)"
 )
-_SECRET = re.compile(r"(?i)\w*(password|secret|_key)=")
+_SECRET = re.compile(r"(?i)\w*(password|secret|_key)=(?P<secret>[^&]*)&?")
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # A FUSE file system may be local, but most that hold a study are not.
 _NETWORKED = re.compile(
@@ -39,15 +39,14 @@ class Server:
 
     def __str__(self) -> str:
         """With no password, and good for a command wherever that is in ~/.pgpass."""
-        address, _, query = _PASSWORD.sub(r"\g<user>@", self.url).partition("?")
-        kept = "&".join(pair for pair in query.split("&") if not _SECRET.match(unquote(pair)))
-        return f"{address}?{kept}" if kept else address
+        return _SECRET.sub("", _PASSWORD.sub(r"\g<user>@", self.url)).rstrip("?&")
 
     def hidden(self, text: str) -> str:
-        """The client library quotes the part of a URL that it cannot read."""
-        found = [match["secret"] for match in _PASSWORD.finditer(self.url)]
-        pairs = self.url.rpartition("?")[2].split("&")
-        found += [pair.partition("=")[2] for pair in pairs if _SECRET.match(unquote(pair))]
+        """The client library and the server quote what they cannot make sense of."""
+        found = [
+            m["secret"] for pattern in (_PASSWORD, _SECRET) for m in pattern.finditer(self.url)
+        ]
+        found += map(unquote, found.copy())
         return reduce(lambda text, secret: text.replace(secret, "***"), filter(None, found), text)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from engines.events import Ended, Event, Phase, Span
-from explore.errors import SweepError
+from explore.errors import InputError, SweepError
 from explore.store.trials import MOST_LOSSES
 from explore.sweep.books import Books
 from explore.sweep.caps import Caps
@@ -46,6 +46,7 @@ class Driver:
     _idle: list[int] = field(default_factory=list, init=False)
     _capped: set[Programme] = field(default_factory=set, init=False)
     _stopped_by: str | None = field(default=None, init=False)
+    _has_begun: bool = field(default=False, init=False)  # since some worker was ready
     _false_starts: int = field(default=0, init=False)  # in a row
 
     def run(self) -> str | None:
@@ -58,8 +59,9 @@ class Driver:
         except BaseException:
             self.executor.close()
             # A write has failed, so a later event could call a trial complete that has a gap.
-            self._drain(only_spans=True)
-            with contextlib.suppress(SweepError):  # the first error is the one that tells why
+            with contextlib.suppress(SweepError, InputError):  # the first error tells why
+                self._drain(only_spans=True)
+            with contextlib.suppress(SweepError):
                 self._close()
             raise
         self._close()
@@ -77,8 +79,10 @@ class Driver:
 
     @property
     def _is_busy(self) -> bool:
-        """A worker that may queue for hours is not waited for, if another has found no job."""
-        return len(self._tasks) > (len(self._starting) if self._idle else 0)
+        """A worker that may queue for hours is not waited for, if no job is left for it."""
+        if len(self._tasks) > len(self._starting):
+            return True
+        return bool(self._starting and (not self._has_begun or self._next_programme()))
 
     def _take_events(self, patience: float) -> None:
         received, until = self.executor.receive(patience), time.monotonic() + _SPELL_SECONDS
@@ -139,7 +143,7 @@ class Driver:
                 elif failure:
                     raise SweepError(f"a worker could not start: {failure}")
                 else:
-                    self._false_starts = 0
+                    self._false_starts, self._has_begun = 0, True
             case _ if errand:
                 errand.record(event)
 

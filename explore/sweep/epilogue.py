@@ -12,16 +12,23 @@ from explore.sweep.trials import Trials
 _LEAST_SECONDS = 2
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reserve:
     """A share of a sitting's time. All that a cap counts grows with that time."""
 
     share: float
-    started: float = field(default_factory=time.monotonic)
+    _started: float = field(default_factory=time.monotonic, init=False)
+    _seen: float = field(default_factory=time.monotonic, init=False)
+
+    def follow(self, spend: Spend) -> None:
+        """Time in a cluster's queue does not count."""
+        seconds = time.monotonic() - self._seen
+        self._seen += seconds
+        self._started += 0 if spend.nodes else seconds
 
     def seconds(self, seconds_left: float = 0) -> float:
         """If the sitting went on for so much longer."""
-        whole = time.monotonic() - self.started + seconds_left
+        whole = time.monotonic() - self._started + seconds_left
         return max(_LEAST_SECONDS, self.share * whole) if self.share else 0
 
     def leaves(self, seconds_left: float) -> float:
@@ -58,4 +65,5 @@ class Epilogue:
         return self._bouts.start(submit)
 
     def show(self, spend: Spend, seconds_left: float) -> None:
+        self._reserve.follow(spend)
         self._bouts.show(spend, seconds_left)

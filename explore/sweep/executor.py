@@ -4,8 +4,10 @@ import contextlib
 import os
 import pickle
 import queue
+import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -72,6 +74,9 @@ class LocalExecutor:
         self._command = [sys.executable, "-P", "-m", "explore.sweep.worker", str(os.getpid())]
         path = {"PYTHONPATH": os.pathsep.join(folder or "." for folder in sys.path)}
         self._environment = dict(os.environ) | WORKER_ENVIRONMENT | path
+        self._scratch = contextlib.ExitStack()
+        if self._has_helpers:  # their server leaves a folder when it is killed
+            self._environment["TMPDIR"] = self._scratch.enter_context(tempfile.TemporaryDirectory())
         self._events: queue.SimpleQueue[tuple[int, Event | Lost]] = queue.SimpleQueue()
         self._processes: list[subprocess.Popen[bytes]] = []
         self._listeners: list[threading.Thread] = []
@@ -133,6 +138,7 @@ class LocalExecutor:
             listener.join()
             with contextlib.suppress(OSError), process:  # closes its pipes
                 pass
+        self._scratch.close()
 
     def _listen(self, worker: int) -> None:
         process = self._processes[worker]
@@ -142,6 +148,9 @@ class LocalExecutor:
                 for event in pickle.load(process.stdout):
                     self._events.put((worker, event))
         status = process.wait()
+        if self._has_helpers:  # one that has hung would not find its pipe closed
+            with contextlib.suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
         cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         hint = ", perhaps for lack of memory" if status == -9 else ""
         self._events.put((worker, Lost(f"the worker {cause}{hint}")))

@@ -17,10 +17,10 @@ def sbatch():
     if "#SBATCH -p " in script:
         sys.exit("sbatch: error: invalid partition specified")
     pattern = re.search(r'#SBATCH --output="(.*)"', script)[1]
-    log = Path(re.sub("%.", lambda code: "%" if code[0] == "%%" else "all", pattern)).open("a")
-    streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-    job = subprocess.Popen(["bash", "-c", script], start_new_session=True, **streams)
-    with JOBS.open("a") as jobs:
+    log = Path(re.sub("%.", lambda code: "%" if code[0] == "%%" else "all", pattern))
+    with log.open("a") as output, JOBS.open("a") as jobs:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        job = subprocess.Popen(["bash", "-c", script], start_new_session=True, **streams)
         print(job.pid, file=jobs)
     print(job.pid)
 

@@ -59,6 +59,7 @@ def test_the_password_is_in_nothing_that_is_printed_or_written(swept_on_server, 
         (f"postgresql+psycopg://ann:a@/#?:{SECRET}@host/db", "postgresql://ann@host/db"),
         (f"postgresql://host/db?password={SECRET}&user=a@b", "postgresql://host/db?user=a@b"),
         (f"postgresql://host:1/db?sslpassword=@{SECRET}", "postgresql://host:1/db"),
+        ("postgresql://ann@host:1/db?user=a@b", "postgresql://ann@host:1/db?user=a@b"),
     ],
 )
 def test_a_url_is_shown_without_its_password(given, shown):
@@ -81,7 +82,7 @@ def test_a_password_may_be_typed_as_it_is_or_escaped(server, empty_url):
 def refusal(db, load, folder):
     with pytest.raises(InputError) as raised:
         run(load(TINY_SPACE), db=db, out=folder / "out")
-    assert SECRET not in str(raised.value) and not list(folder.glob("out/*"))
+    assert SECRET not in str(raised.value) and not list(folder.glob("out/*/*"))
     return str(raised.value)
 
 
@@ -107,6 +108,22 @@ def test_a_server_that_cannot_be_reached_is_named(load, tmp_path, is_listening, 
 def test_a_mistake_in_the_url_is_named(server, load, tmp_path, change, cause):
     url = sa.make_url(server).set(**change).render_as_string(hide_password=False)
     assert cause in refusal(url, load, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "mistyped",
+    [
+        "ann:{secret}@{place}?sslmode",
+        "ann:{secret}@{place}?&ssl-mode=require",
+        "ann@{place}&password={secret}",
+        "ann@{place}?sslmode=require?password={secret}",
+        "ann@{place}?password={secret}?r%et",
+    ],
+)
+def test_a_mistyped_url_keeps_its_password_too(server, load, tmp_path, mistyped):
+    url = sa.make_url(server)
+    rest = mistyped.format(secret=SECRET, place=f"{url.host}:{url.port}/db")
+    assert "cannot connect" in refusal(f"postgresql://{rest}", load, tmp_path)
 
 
 def test_without_the_extra_the_user_is_told_of_it(load, tmp_path, monkeypatch):

@@ -1,11 +1,12 @@
 """Caps, on a clock and a meter that the tests move by hand."""
 
 import itertools
+import time
 from types import SimpleNamespace
 
 import pytest
 
-from explore.sweep import host
+from explore.sweep import epilogue, host
 from explore.sweep.caps import Caps, Spend
 from measure.hardware import Hardware
 from measure.meter import Reading
@@ -51,3 +52,11 @@ def test_energy_is_counted_against_a_cap_while_the_workers_are_silent(monkeypatc
         if Caps(joules=2 * 1010).nearest(kept.spend())[0] <= 0:
             break
     assert now == pytest.approx(11, abs=0.25)
+
+
+@pytest.mark.parametrize(("nodes", "kept"), [(0, 50), (1, 1850)])
+def test_ten_hours_in_a_queue_keep_nothing_more_for_fresh_games(monkeypatch, nodes, kept):
+    reserve, later = epilogue.Reserve(0.05), time.monotonic() + 36_000
+    monkeypatch.setattr(epilogue, "time", SimpleNamespace(monotonic=lambda: later))
+    reserve.follow(Spend(0, 0, nodes=nodes))
+    assert reserve.seconds(1000) == pytest.approx(kept, abs=0.1)

@@ -13,6 +13,7 @@ import pytest
 
 from explore import report, status
 from explore.store.trials import MOST_LOSSES
+from measure.node import this_node
 from tests.helpers import (
     PATIENCE_SECONDS,
     TINY_SPACE,
@@ -201,3 +202,16 @@ def test_a_terminal_gets_a_live_display(start):
     assert b"\x1b[2K" in shown  # lines are redrawn in place
     assert b"0/4 trials" in shown
     assert b"node-hours" in shown
+
+
+def test_a_pipeline_is_charged_for_its_cores_and_a_hung_actor_goes_with_it(launch, tmp_path):
+    driver = launch(*HOUR_LONG, "--set", "actors=1", "--hang-limit", "5s")
+    wait_for_phase(tmp_path, "train")
+    (worker,) = workers_of(driver)
+    (actor,) = (helper for server in worker.children() for helper in server.children())
+    actor.suspend()
+    wait_for(lambda: states(tmp_path)[0] == "failed" and is_gone(actor))
+    assert "it hung" in table(tmp_path, "trials").failure[0]
+    own = table(tmp_path, "ledger").query("trial == 0 and phase in ['self_play', 'train']")
+    share = min(2, this_node().usable_cores) / this_node().cores
+    assert (3600 * own.node_hours / own.wall_seconds).tolist() == pytest.approx([share] * 2)
