@@ -8,7 +8,8 @@ run: $(INSTALLED)  ## three minutes of the Hive sweep; run it again to go on
 	$(BIN)/python -m explore run spaces/hive.yaml --max-time 3m
 
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -m 'not alone' -n auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -m alone
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

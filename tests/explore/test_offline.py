@@ -51,6 +51,7 @@ def memory_watts(db):
         return connection.execute(query).fetchone()
 
 
+@pytest.mark.alone
 def test_nothing_connects_and_no_figure_changes(swept, tmp_path):
     home, work, log = tmp_path / "home", tmp_path / "work", tmp_path / "log"
     home.mkdir(), work.mkdir()

@@ -49,6 +49,7 @@ def test_two_jobs_on_one_host_find_what_local_workers_do_on_one_meter(sweep, swe
     assert logs and not any("PRIVATE KEY" in log for log in logs)
 
 
+@pytest.mark.alone
 def test_a_trial_that_would_outlast_its_job_goes_on_in_the_next(sweep, tmp_path):
     one_trial = "--set", "depth=1", "--set", "board=[simple]", "--rating", "0"
     done = sweep("jobs: 1\nwalltime: 1m", *one_trial, "--budget", "50s")

@@ -138,6 +138,7 @@ def check(folder, unbroken):
     return int((attempts.from_iterations > 0).sum())
 
 
+@pytest.mark.alone
 @pytest.mark.usefixtures("swept")  # so that nothing is left to compile
 def test_every_run_is_done_once_and_the_books_hold_whatever_is_killed_and_when(tmp_path):
     rng, started = random.Random(0), time.monotonic()
