@@ -12,7 +12,8 @@ from explore.replaying.player import replayed
 from explore.replaying.recording import Recording
 from measure.regression import Vector
 
-SEEDS, _SPEND, _NEAR = 50, 0.1, 0.03
+SEEDS, _MORE_SEEDS = range(50), range(50, 300)
+_SPEND, _NEAR = 0.1, 0.03
 _RIVAL_SPENDS = (0.05, 0.1, 0.2, 0.4, 0.8)
 QUIET, MEASURED, SLOW = "seeds 2 points apart", "seeds as measured", "slow starters"
 
@@ -25,25 +26,26 @@ def compare() -> Iterator[Comparison]:
             f"and seeds {100 * likeness.seed_points:.1f}."
         )
         for family in (QUIET, MEASURED, SLOW):
-            yield from _compare_in(game, family)
+            yield from _compare_in(game, family, SEEDS)
+        yield from _compare_in(game, QUIET, _MORE_SEEDS)
 
 
-def _compare_in(game: str, family: str) -> Iterator[Comparison]:
-    where, is_target = f"Like {game}, {family}", family == QUIET
-    ours = regrets(game, family, "thrifty", _SPEND)
+def _compare_in(game: str, family: str, seeds: range) -> Iterator[Comparison]:
+    where, is_target = f"Like {game}, {family}, {len(seeds)} studies", family == QUIET
+    ours = regrets(game, family, "thrifty", _SPEND, seeds)
     near = f"{where}: thrifty's picks within 3 points for a tenth of the cost"
-    yield Comparison(near, (ours <= _NEAR).sum(), "all", SEEDS, least=0.8 * is_target)
+    yield Comparison(near, (ours <= _NEAR).sum(), "all", len(seeds), least=0.8 * is_target)
     for rival in ("random", "tpe", "halving"):
-        theirs = 100 * regrets(game, family, rival, _SPEND).mean()
+        theirs = 100 * regrets(game, family, rival, _SPEND, seeds).mean()
         yield Comparison(f"{where}: thrifty's mean regret", 100 * ours.mean(), rival, theirs)
     for rival in ("random", "tpe"):
-        needed = 100 * _spend_for(ours.mean(), game, family, rival)
+        needed = 100 * _spend_for(ours.mean(), game, family, rival, seeds)
         what = f"{where}: the percentage that {rival} spends for that regret"
         yield Comparison(what, needed, "thrifty", 100 * _SPEND, least=2 * is_target)
 
 
 @cache
-def regrets(game: str, family: str, strategy: str, spend: float) -> Vector:
+def regrets(game: str, family: str, strategy: str, spend: float, seeds: range) -> Vector:
     """Each seed has a study of its own. To have no pick is as bad as to pick the worst."""
 
     def regret(seed: int) -> float:
@@ -51,7 +53,7 @@ def regrets(game: str, family: str, strategy: str, spend: float) -> Vector:
         pick = replayed(study, strategy, spend, seed).pick
         return float(truths.max() - (truths.min() if pick is None else truths[study.number(pick)]))
 
-    return np.array([regret(seed) for seed in range(SEEDS)])
+    return np.array([regret(seed) for seed in seeds])
 
 
 @cache
@@ -63,11 +65,11 @@ def _study(game: str, family: str, seed: int) -> tuple[Recording, Vector]:
     )
 
 
-def _spend_for(regret: float, game: str, family: str, strategy: str) -> float:
+def _spend_for(regret: float, game: str, family: str, strategy: str, seeds: range) -> float:
     """Where its mean regret first falls so low, between doublings. The last means at least that."""
     before = None
     for spend in _RIVAL_SPENDS:
-        if (found := regrets(game, family, strategy, spend).mean()) <= regret:
+        if (found := regrets(game, family, strategy, spend, seeds).mean()) <= regret:
             return spend if before is None else spend / 2 ** ((regret - found) / (before - found))
         before = found
     return _RIVAL_SPENDS[-1]

@@ -183,6 +183,7 @@ def test_two_studies_share_a_new_file_and_the_hosts_energy_and_a_reader_holds_up
     assert [driver.poll() for driver in drivers] == [None, None]
 
 
+@pytest.mark.alone
 def test_a_cap_on_time_counts_as_done(tmp_path):
     (tmp_path / "tiny.yaml").write_text(TINY_SPACE)
     done = command(
