@@ -7,7 +7,7 @@ from importlib import import_module
 from benchmarks.comparison import as_a_worker
 
 NAMES: tuple[str, ...] = ("playouts", "tensor", "gumbel", "self_play", "minichess", "voronoi")
-NAMES += ("rosters", "endurance", "thrift", "choosing")
+NAMES += ("rosters", "endurance", "thrift", "choosing", "feeding", "pipeline")
 NAMES += ("waiting", "scaling", "memory", "pilots", "probes", "probe_bias", "caps", "report")
 
 
