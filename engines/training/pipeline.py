@@ -24,8 +24,10 @@ from engines.training.helpers import Helper, Helpers
 from engines.training.packing import State
 from engines.training.replay import Samples
 from engines.training.self_play import Episodes, self_play_for
-from engines.training.settings import PipelineSettings
+from engines.training.settings import PipelineSettings, SelfPlaySettings
 from engines.training.trainer import Trainer
+
+_DELIVERIES = 4  # in an iteration at most, since each brings back weights to be loaded
 
 
 class _Challenge(NamedTuple):
@@ -163,13 +165,14 @@ class _Actor(_Role):
         self._model, self._rng, self._weights = self._new_model(), np.random.default_rng(seed), b""
         at_once = self._model.device.games_at_once
         self._self_play = self_play_for(self._spec, self._game, parameters, self._rng, at_once)
+        self._fewest = max(1, pick(SelfPlaySettings, parameters).episodes // _DELIVERIES)
 
     @without_subnormals()
     def play(self, weights: bytes) -> tuple[Episodes, int]:
         if weights != self._weights:
             self._model.load(weights)
         self._weights, self._work = weights, 0
-        return self._self_play.play(self._model.evaluator(self._pulse)), self._work
+        return self._self_play.play(self._model.evaluator(self._pulse), self._fewest), self._work
 
     def state(self) -> State:
         return {"self_play": self._self_play.state(), "rng": self._rng.bit_generator.state}

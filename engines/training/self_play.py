@@ -87,10 +87,10 @@ class SelfPlay:
         self._turns: list[_Turns] = []
         self._outcomes: dict[int, float] = {}  # of games that have not been handed over yet
 
-    def play(self, evaluate: Evaluator) -> Episodes:
-        """Plays until training is due, and hands over the games that have ended: at least one."""
+    def play(self, evaluate: Evaluator, fewest: int = 1) -> Episodes:
+        """Plays until training is due and `fewest` games have ended, and hands those over."""
         if self._settings.train_every:
-            self._play_a_spell(evaluate)
+            self._play_a_spell(evaluate, fewest)
         else:
             self._play_whole_games(evaluate)
         return self._harvest()
@@ -119,10 +119,10 @@ class SelfPlay:
             self._fill_to(min(self.room, episodes - len(self._outcomes)), evaluate)
             self._advance(evaluate)
 
-    def _play_a_spell(self, evaluate: Evaluator) -> None:
+    def _play_a_spell(self, evaluate: Evaluator, fewest: int) -> None:
         """The pool first fills over the length of a game, so that games end at an even pace."""
         until = self.plies + self._settings.train_every
-        while self.plies < until or not self._outcomes:
+        while self.plies < until or len(self._outcomes) < fewest:
             share = min(1, (self.plies + 1) / self._typical_plies)
             self._fill_to(math.ceil(share * self.room), evaluate)
             self._advance(evaluate)
