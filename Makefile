@@ -43,5 +43,5 @@ docs: $(INSTALLED)  ## rewrites the reference page from the declarations
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev,cluster,postgres]'
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev,cluster,postgres,play,openspiel]'
 	touch $@

@@ -17,7 +17,7 @@ from engines.games.draft import DRAFT
 from engines.games.draft.characters import STANDARD, characters_of
 from engines.games.draft.settings import PLIES
 from engines.nets.device import without_subnormals
-from engines.players import search_player
+from engines.players import SearchPlayer
 from engines.search.guided import guided_search
 from engines.stopwatch import no_pulse
 from engines.tables import Table
@@ -48,7 +48,7 @@ def _engine(head: str, size: int) -> _Engine:
     search = guided_search(game, space.evaluation.search_settings(), trees=_GAMES)
 
     def move() -> int:
-        player = search_player(search, learner.model.evaluator(no_pulse))
+        player = SearchPlayer(search, learner.model.evaluator(no_pulse))
         return len(player(states[:: _SAMPLES // _GAMES]))
 
     @without_subnormals()

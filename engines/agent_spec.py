@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from engines.command.program import Program
 from engines.events import Emit, Job
+from engines.games import spec_of
 from engines.games.spec import GameSpec
 from engines.protocol import Budget, Evaluation
 from engines.settings import Setting, Value, Values, declared
@@ -28,8 +30,8 @@ class AgentSpec:
     """An agent's declarations, and where its heavy half is."""
 
     module: str  # holds `run`
-    probe_module: str  # holds another `run`
-    loader: str  # holds `load`
+    probe_module: str | None  # holds another `run`, if it can be probed
+    loader: str | None  # holds `load`, if it can be played
     groups: Callable[[GameSpec], tuple[Any, ...]]
     loads: Callable[[Job], list[Load]]
     free_parameters: frozenset[str]  # those that `loads` does not read
@@ -39,10 +41,26 @@ class AgentSpec:
     cores: Callable[[Values], int] = lambda values: 1  # never fewer for a larger value
     # The parameters that two designs must share, for one to start from the other's weights.
     structure: Callable[[GameSpec], dict[str, Setting]] = lambda game: {}
+    can_resume: bool = True  # if not, a promoted trial starts again
+    overrun_seconds: float = 0  # that it may take beyond a time budget
+
+    @property
+    def can_play(self) -> bool:
+        """If not, its results are its own word."""
+        return self.loader is not None
+
+    def given(self, program: Program | None) -> "AgentSpec":
+        """As it is in a space that has this program."""
+        return self
+
+    def rules_of(self, game: str) -> GameSpec:
+        return spec_of(game)
 
     def parameters(self, game: GameSpec) -> dict[str, Setting]:
         """Everything that a space may set for this agent in this game."""
-        return declared(*self.groups(game))
+        known = declared(*self.groups(game))
+        suited = game.defaults.keys() & known.keys()
+        return known | {name: replace(known[name], default=game.defaults[name]) for name in suited}
 
     def idle_parameters(self, game: GameSpec, values_of: ValuesOf) -> dict[str, str | None]:
         """Those that no design of a space reads, each with the one that may have been meant."""
@@ -61,9 +79,10 @@ class AgentSpec:
 
     def run(self, job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
         module = "engines.examining" if job.retest else self.module
-        import_module(self.probe_module if job.probing else module).run(job, stopwatch, emit)
+        import_module((job.probing and self.probe_module) or module).run(job, stopwatch, emit)
 
     def load(self, spec: GameSpec, values: Values, weights: bytes) -> "Loaded":
         """Raises ValueError if the weights do not fit."""
+        assert self.loader
         loaded: Loaded = import_module(self.loader).load(spec, values, weights)
         return loaded

@@ -1,6 +1,7 @@
 """The registry of agents: the kinds of thing that a study can explore."""
 
 from engines.agent_spec import AgentSpec
+from engines.command.agent import COMMAND
 from engines.events import Job
 from engines.host import Host
 from engines.nets.settings import NetworkSettings
@@ -70,12 +71,17 @@ AGENTS: dict[str, AgentSpec] = {
         learns=False,
         guest=_ALPHAZERO,
     ),
+    "command": COMMAND,
 }
 
 
+def agent_of(job: Job) -> AgentSpec:
+    return AGENTS[job.agent].given(job.program)
+
+
 def assigned(job: Job) -> Job:
-    return AGENTS[job.agent].assigned(job)
+    return agent_of(job).assigned(job)
 
 
 def cores_for(job: Job) -> int:
-    return AGENTS[job.agent].cores(job.parameters)
+    return agent_of(job).cores(job.parameters)

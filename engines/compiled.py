@@ -29,8 +29,17 @@ def summing_kernel(function: F) -> F:
     return _cached(function, fastmath={"reassoc", "contract", "nsz"})
 
 
+def calling_kernel(function: F) -> F:
+    """A kernel that may call Python, in a `numba.objmode` block."""
+    return _cached(function, _nrt=True)
+
+
 def _cached(function: F, **options: Any) -> F:
-    dispatcher = numba.njit(cache=True, **_OPTIONS, **options)(function)
+    dispatcher = numba.njit(**_OPTIONS | options)(function)
+    try:
+        dispatcher.enable_caching()  # beside the source, or else in the user's cache folder
+    except RuntimeError:  # neither can be written
+        return cast(F, dispatcher)
     # Numba only notices edits to a kernel's own file, though helpers and constants from other
     # files are compiled into it.
     index = dispatcher._cache._cache_file

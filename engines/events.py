@@ -4,13 +4,16 @@ All are small picklable records, so a trial can run in another process with no d
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, TypeAlias
 
+from engines.command.program import Program
 from engines.protocol import Budget, Evaluation
 from engines.settings import Values
+
+EITHER_SIDE = -1  # in a result that does not tell them apart
 
 
 class Probing(NamedTuple):
@@ -50,6 +53,10 @@ class Snapshot:
     digest: str  # of the state as it was made
 
 
+class Failure(Exception):
+    """Its text is all that there is to say."""
+
+
 class LeaseOver(Exception):
     """The trial has left a snapshot, and can go on elsewhere."""
 
@@ -76,6 +83,8 @@ class Job:
     retest: Retest | None = None  # if set, nothing is trained
     lease: float = math.inf  # the seconds that its worker has left; it leaves a snapshot in time
     crowd: int = 1  # the workers that send their snapshots to one driver
+    program: Program | None = None  # if the agent is one
+    folder: str | None = None  # for that program's files, on the driver's host
 
     @property
     def phase(self) -> "Phase":
@@ -213,11 +222,19 @@ class Checkpoint:
     iterations: int  # completed
     train_steps: int  # optimiser steps behind these weights
     train_seconds: float
-    results: dict[str, tuple[Result, Result]]  # by opponent
+    results: Mapping[str, Sequence[Result]]  # by opponent
     weights: bytes  # safetensors; empty if the agent does not learn
     readings: Sequence[Reading] = ()
     # If these are the weights of the job's origin: their results under its rules.
     old_results: dict[str, tuple[Result, Result]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Output:
+    """A program's."""
+
+    text: bytes = b""  # more of its log
+    files: bytes = b""  # all of them, packed
 
 
 @dataclass(frozen=True)
@@ -235,6 +252,6 @@ class Ended:
 
 
 Work: TypeAlias = Job | Bout
-Finding: TypeAlias = Iteration | Lap | Checkpoint | Snapshot | Played
+Finding: TypeAlias = Iteration | Lap | Checkpoint | Snapshot | Output | Played
 Event: TypeAlias = Span | Finding | Ended
 Emit: TypeAlias = Callable[[Event], None]

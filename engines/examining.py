@@ -6,14 +6,14 @@ from engines.agents import AGENTS
 from engines.arena import Examination
 from engines.arrays import Moves, States
 from engines.events import Checkpoint, Emit, Job, Phase, Retest
-from engines.games import GAMES
+from engines.games import spec_of
 from engines.stopwatch import Stopwatch
 
 _A_SEARCH_PLAYERS = Retest(checkpoint=1, weights=b"")  # 0 would mean untrained
 
 
 def run(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
-    spec, agent = GAMES[job.game], AGENTS[job.agent]
+    spec, agent = spec_of(job.game), AGENTS[job.agent]
     stopwatch.checkpoint, weights = job.retest or _A_SEARCH_PLAYERS
     later = [3, stopwatch.checkpoint, job.games.start] if job.retest and job.games else []
     rng = np.random.default_rng([job.seed, *later])

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from engines.agent_spec import AgentSpec, ValuesOf
 from engines.events import Job
-from engines.games import GAMES
+from engines.games import spec_of
 from engines.games.spec import GameSpec
 from engines.searchers.classic import GUEST, PLAYER
 from engines.settings import Setting, declared
@@ -37,7 +37,7 @@ class Host(AgentSpec):
         given = job.parameters
         if given.get(PLAYER) != GUEST:
             return super().assigned(job)
-        names = self._names(GAMES[job.game]).items()
+        names = self._names(spec_of(job.game)).items()
         parameters = {theirs: given[ours] for theirs, ours in names if ours in given}
         # A rule that players have as a setting too, such as a grid's size, is theirs unless 0.
         rules = {name: given.get(name) or value for name, value in job.evaluation.rules.items()}

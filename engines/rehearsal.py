@@ -7,17 +7,21 @@ from typing import Any
 from engines.agents import AGENTS, assigned
 from engines.contenders import name_of
 from engines.events import Bout, Job
-from engines.games import GAMES
+from engines.games import spec_of
 from engines.protocol import Budget, Evaluation
 from engines.searchers.classic import GUEST, PLAYER
 from engines.settings import Setting, Value, Values, declared
 
 _BUDGET = Budget(seconds=10, iterations=1)
+_PROGRAM_SECONDS = 5
 
 
 def rehearsal(job: Job) -> Job:
     """The same encoding and network, with a few short games and one iteration."""
-    caps = _capped(job.parameters, AGENTS[job.agent].parameters(GAMES[job.game]))
+    if job.program:  # of which only the time can be cut
+        seconds = min(job.budget.seconds or 0, _PROGRAM_SECONDS)
+        return replace(job, budget=replace(job.budget, seconds=seconds))
+    caps = _capped(job.parameters, AGENTS[job.agent].parameters(spec_of(job.game)))
     evaluation = _shortened(job.evaluation, job.game)
     return replace(
         job, parameters={**job.parameters, **caps}, budget=_BUDGET, evaluation=evaluation
@@ -50,7 +54,7 @@ def warm_up_jobs(
 
 
 def _shortened(evaluation: Evaluation, game: str) -> Evaluation:
-    rules = _capped(evaluation.rules, declared(GAMES[game].rule_settings))
+    rules = _capped(evaluation.rules, declared(spec_of(game).rule_settings))
     return replace(
         evaluation,
         rules={**evaluation.rules, **rules},
@@ -60,7 +64,7 @@ def _shortened(evaluation: Evaluation, game: str) -> Evaluation:
 
 
 def _eased(opponent: str, game: str) -> str:
-    classic = GAMES[game].classic(opponent)
+    classic = spec_of(game).classic(opponent)
     return name_of(replace(classic, **_capped(vars(classic), declared(classic))))
 
 

@@ -34,6 +34,12 @@ class Setting:
     choices: tuple[str, ...] = ()
     rehearsal: int | None = None  # the most that a smoke run uses
     layout: Layout | None = None  # if it names a file, and its value is a Table
+    is_verbatim: bool = False  # a program's: its choices are only those of one space
+
+
+@dataclass(frozen=True)
+class NoSettings:
+    """An empty group."""
 
 
 def setting(

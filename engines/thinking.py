@@ -1,18 +1,27 @@
-"""One move from a contender, to a given depth or by the clock."""
+"""One move from a contender, to a given depth, by the clock, or with its reasons."""
 
 import contextlib
 import time
+from typing import NamedTuple
 
 import numpy as np
 
 from engines.arrays import State
-from engines.contenders import MAX_MINIMAX_DEPTH, MAX_SIMULATIONS, Contender
+from engines.contenders import MAX_MINIMAX_DEPTH, MAX_SIMULATIONS, Contender, Uct, name_of
 from engines.games.game import Game
+from engines.players import Weigher
 from engines.stopwatch import Pulse, no_pulse
 
 _MARGIN_SECONDS = 0.05  # for the reply to reach a referee
 _MAX_GROWTH = 8  # a short search is a poor guide to the pace of a far longer one
 _SAFETY = 0.8  # of the time left, what the next search plans to use
+_SECOND_OPINION = Uct(500)
+
+
+class Candidate(NamedTuple):
+    move: int
+    share: float  # of the visits
+    value: float  # for the side to move
 
 
 class _OutOfTime(Exception):
@@ -66,6 +75,27 @@ def best_move(
     pulse: Pulse = no_pulse,
 ) -> int:
     return int(contender.player(game, rng, pulse)(state[None])[0])
+
+
+def considered(
+    contender: Contender, game: Game, state: State, rng: np.random.Generator, pulse: Pulse
+) -> tuple[int, str | None, list[Candidate]]:
+    """Its move, and the moves that a search tried, best first.
+
+    If it keeps no such account, another player gives one, and that player's name comes between.
+    """
+    player = contender.player(game, rng, pulse)
+    judge = player if isinstance(player, Weigher) else _SECOND_OPINION.player(game, rng, pulse)
+    assert isinstance(judge, Weigher)
+    best, moves, visits, values = judge.weigh(state)
+    order = np.lexsort((-values, -visits, moves != best))
+    tried = [
+        Candidate(int(moves[n]), float(visits[n] / visits.sum()), float(values[n]))
+        for n in order[visits[order] > 0]
+    ]
+    if judge is player:
+        return best, None, tried
+    return int(player(state[None])[0]), name_of(_SECOND_OPINION), tried
 
 
 def _most_effort(contender: Contender) -> int:

@@ -8,33 +8,41 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from explore.checking import check
     from explore.checkup import doctor
     from explore.counting import perft
     from explore.errors import InputError, SweepError
     from explore.forecasting.command import forecast
     from explore.handicap import komi
     from explore.importing.command import import_csv
+    from explore.parlour.command import play
     from explore.planning import plan
     from explore.playing import match, tournament, uhp
     from explore.rating import rate
     from explore.replaying.command import replay
-    from explore.reporting import report
+    from explore.reporting import figures, front, report
     from explore.running import run
     from explore.space.reader import load_space
+    from explore.starting import init
     from explore.studies import export, status
 
 __all__ = [
     "InputError",
     "SweepError",
+    "check",
     "doctor",
     "export",
+    "figures",
     "forecast",
+    "front",
     "import_csv",
+    "init",
     "komi",
     "load_space",
     "match",
     "perft",
     "plan",
+    "play",
     "rate",
     "replay",
     "report",
@@ -47,15 +55,20 @@ __all__ = [
 _MODULES = {
     "InputError": "errors",
     "SweepError": "errors",
+    "check": "checking",
     "doctor": "checkup",
     "export": "studies",
+    "figures": "reporting",
     "forecast": "forecasting.command",
+    "front": "reporting",
     "import_csv": "importing.command",
+    "init": "starting",
     "komi": "handicap",
     "load_space": "space.reader",
     "match": "playing",
     "perft": "counting",
     "plan": "planning",
+    "play": "parlour.command",
     "rate": "rating",
     "replay": "replaying.command",
     "report": "reporting",

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from engines.games import GAMES
 from engines.games import perft as counting
+from engines.games import spec_of
 from engines.games.notation import NotationError
 from engines.settings import Setting
-from explore.arguments import checked, checked_rules
+from explore.arguments import checked, checked_game, checked_rules
 from explore.errors import InputError
 from explore.space.document import Checker, Place
-from explore.space.reader import STUDY_SETTINGS
 from explore.store.location import Location
 from explore.text import read_text
 
@@ -28,10 +27,10 @@ def perft(
     rules: Mapping[str, object] | None = None,
 ) -> list[int]:
     """Counts move sequences from the start, or from each position in a file, with no ply limit."""
-    game = checked("GAME", game, STUDY_SETTINGS["game"])
+    game = checked_game(game)
     depth = checked("DEPTH", depth, _DEPTH)
     lines = None if positions is None else _position_lines(Path(positions))
-    endless = GAMES[game].game(checked_rules(game, rules or {})).endless()
+    endless = spec_of(game).game(checked_rules(game, rules or {})).endless()
     states = list(endless.start(1, np.random.default_rng(0))) if lines is None else []
     checker = Checker()
     for place, line in lines or []:

@@ -13,6 +13,6 @@ def needing(extra: str, purpose: str) -> Iterator[None]:
         yield
     except ImportError as error:
         raise InputError(
-            f"{purpose} needs the extra '{extra}' ({str(error).splitlines()[0]}). In a clone of "
-            f"az-explore, run: pip install '.[{extra}]'"
+            f"{purpose} needs the extra '{extra}' ({str(error).splitlines()[0]}). Install "
+            f"az-explore again with it. In a clone, that is: pip install '.[{extra}]'"
         ) from None

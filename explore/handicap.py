@@ -5,13 +5,12 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from engines.games import GAMES
+from engines.games import GAMES, spec_of
 from engines.settings import Setting, declared
 from engines.words import identifier
-from explore.arguments import checked, find_entrant
+from explore.arguments import checked, checked_game, find_entrant
 from explore.errors import InputError
 from explore.playing import Table
-from explore.space.reader import STUDY_SETTINGS
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location
 from measure.intervals import wilson
 from measure.threshold import Threshold
@@ -39,15 +38,15 @@ def komi(
     Agents and rules are as for `match`. Players aim at the komi, so it cannot be read off one set
     of games: each round is played where the earlier ones point, and the last checks the answer.
     """
-    game = checked("GAME", game, STUDY_SETTINGS["game"])
-    if (name := GAMES[game].komi_setting) is None:
+    game = checked_game(game)
+    if (name := spec_of(game).komi_setting) is None:
         known = ", ".join(each for each, spec in GAMES.items() if spec.komi_setting)
         raise InputError(f"{game} has no komi; use {known}")
     if name in map(identifier, rules or {}):
         raise InputError(f"--set {name}: that is what this command finds; leave it out")
     entrants = [find_entrant(agent, game, db, study, out) for agent in (first, second or first)]
     table = Table(game, entrants, checked("--games", games, _GAMES), rules, seed)
-    declaration = declared(GAMES[game].rule_settings)[name]
+    declaration = declared(spec_of(game).rule_settings)[name]
     assert declaration.low is not None and declaration.high is not None
     threshold = Threshold(declaration.low, declaration.high)
     to_check = round(_CHECKED_SHARE * table.games)

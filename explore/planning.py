@@ -47,6 +47,8 @@ def plan(
     return {
         "study": space.name,
         "game": space.game,
+        "is_compiled": space.game_spec.is_compiled,
+        "command": space.program and list(space.program.words),
         "configurations": space.configurations,
         "count_is_exact": space.grid.count.is_exact,
         "continuous": space.grid.spans,

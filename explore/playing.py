@@ -12,13 +12,13 @@ from engines.arena import openings, play_match
 from engines.arrays import States
 from engines.contenders import RANDOM, Random
 from engines.events import Result, Tally
-from engines.games import GAMES
+from engines.games import spec_of
 from engines.games.game import Game
 from engines.players import Player
 from engines.protocol import Evaluation
 from engines.settings import Values, declared
 from engines.stopwatch import no_pulse
-from explore.arguments import Entrant, checked, checked_rules, find_entrant
+from explore.arguments import Entrant, checked, checked_game, checked_rules, find_entrant
 from explore.errors import InputError
 from explore.space.reader import STUDY_SETTINGS
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location, may_exist
@@ -47,7 +47,7 @@ def match(
     last checkpoint), `trial:7@0` or `trial:7,simulations=100`. Rules that are not given are the
     study's evaluation rules if a trial plays, and else the game's defaults.
     """
-    game = checked("GAME", game, STUDY_SETTINGS["game"])
+    game = checked_game(game)
     entrants = [find_entrant(agent, game, db, study, out) for agent in (first, second)]
     table = Table(game, entrants, games, rules, seed)
     sides = table.play(*entrants)
@@ -92,8 +92,8 @@ def tournament(
 
         studied, trials = leaders(db, study, _LEADERS)
         game = game or studied
-    game = checked("GAME", game, STUDY_SETTINGS["game"])
-    agents = agents or [*(f"trial:{trial}" for trial in trials), *GAMES[game].rungs]
+    game = checked_game(game)
+    agents = agents or [*(f"trial:{trial}" for trial in trials), *spec_of(game).rungs]
     if len(agents) > MAX_ENTRANTS:
         raise InputError(f"{len(agents)} agents are too many; the limit is {MAX_ENTRANTS}")
     found = [find_entrant(agent, game, db, study, out) for agent in agents]
@@ -150,12 +150,12 @@ class Table:
         rules: Mapping[str, object] | None,
         seed: int,
     ) -> None:
-        usual = Evaluation(opening_plies=GAMES[game].opening_plies)
+        usual = Evaluation(opening_plies=spec_of(game).opening_plies)
         terms = next((each.evaluation for each in entrants if each.evaluation), usual)
         self.games = checked("--games", games, declared(Evaluation)["games"])
         self.rules = checked_rules(game, rules or {}, terms.rules)
         self._rng = np.random.default_rng(checked("--seed", seed, STUDY_SETTINGS["seed"]))
-        self._spec, self._opening_plies = GAMES[game], terms.opening_plies
+        self._spec, self._opening_plies = spec_of(game), terms.opening_plies
 
     def play(self, first: Entrant, second: Entrant) -> tuple[Result, Result]:
         return play_match(*self._seated([first, second], self.games, {}))

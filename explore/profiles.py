@@ -1,11 +1,11 @@
 """Reads a node profile, and names all its mistakes at once."""
 
 import re
-from pathlib import Path
 
 from engines.settings import Setting
 from engines.words import identifier
 from explore.errors import suggestion
+from explore.shipped import PROFILES, shipped_or_own
 from explore.space.document import MAX_BYTES, Checker, Node, parse_document
 from explore.store.location import Location
 from explore.text import read_text
@@ -22,7 +22,7 @@ _PRICE = Setting(0.0, "", low=0, high=1e12)
 
 
 def load_profile(location: Location) -> Profile:
-    path, checker = Path(location).expanduser(), Checker()
+    path, checker = shipped_or_own(location, PROFILES), Checker()
     root = parse_document(read_text(path, MAX_BYTES), path, checker, "a node profile", "pue: 1.2")
     checker.homes = dict.fromkeys(_KEYS, "at the top level, with no indentation")
     checker.homes |= dict.fromkeys(_POWER_KEYS, "under 'power'")

@@ -11,6 +11,7 @@ from explore.errors import InputError, SweepError
 from explore.flags import at_least_one, optional
 from explore.reporting import gather, space_of
 from explore.sites import reach
+from explore.space.games import runnable
 from explore.store.database import Database
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, Location
 from explore.store.locks import locked
@@ -59,6 +60,7 @@ def rate(
     database = Database(db)
     with locked(database, name := database.playable_study(study).name):
         found = database.study(name)
+        runnable(found.game)
         space, read = space_of(found), partial(parse_opponent, found.spec)
         wanted = Wanted(leaders, [optional("--opponent", name, read) for name in opponents], rounds)
         if found.fingerprint["rules_version"] != space.fingerprint()["rules_version"]:

@@ -1,16 +1,18 @@
-"""`report`: gathers what a study holds, and has its page written. It only reads the database."""
+"""`report`, `front` and `figures`: what follows from a study. They only read the database."""
 
 import contextlib
 import json
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 import reports.study
 from engines.protocol import FOR_LEARNERS
 from engines.settings import Setting, declared
-from explore.errors import InputError
+from explore.errors import InputError, suggestion
 from explore.flags import optional
 from explore.forecasting.full_space import price_of_grid, price_of_space
 from explore.space.reader import parse_space
@@ -26,8 +28,12 @@ from explore.values import parse_rate, parse_setting
 from reports import comparison
 from reports.findings import TARGET, Findings, Goals
 from reports.page import write_page
-from reports.report import progress, summary, write_report
+from reports.pooling import COSTS
+from reports.report import plots, progress, summary, write_report
 from reports.study import SPACE_FILE, Choice, Source
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _ELO = Setting(0.0, "", low=-10_000, high=10_000)
 _GRID = "It takes every combination of the values in the file, with its usual number of repeats."
@@ -59,6 +65,28 @@ def report(
     return summary(findings) | {"report": str(write(findings, folder))}
 
 
+def front(
+    cost: str = "node_hours", *, db: Location = DEFAULT_DB, study: str | None = None
+) -> pd.DataFrame:
+    """The Pareto front of strength against a cost, cheapest first, as in `report --json`."""
+    if cost not in COSTS:
+        raise InputError(f"there is no cost '{cost}'; {suggestion(str(cost), COSTS)}")
+    database = Database(db)
+    findings = Findings(gather(database, database.study(study)), Goals(TARGET, None))
+    return findings.published(findings.front(cost), fixed=True).reset_index(drop=True)
+
+
+def figures(
+    *, db: Location = DEFAULT_DB, study: str | None = None, target: float | str = TARGET
+) -> dict[str, "Figure"]:
+    """The report's figures, by the names of their files. Nothing is written."""
+    from reports.rendering import drawn
+
+    database, goals = Database(db), Goals(optional("--target", target, parse_rate), None)
+    findings = Findings(gather(database, database.study(study)), goals)
+    return {plot.name: drawn(plot) for plot in plots(findings)}
+
+
 def write(findings: Findings, out: Path) -> Path:
     make_folder(folder := out / folder_name(findings.study.name))
     try:
@@ -84,6 +112,8 @@ def gather(database: Database, study: Study, space: Space | None = None) -> repo
         learns = study.learns
         game = {"sides": study.spec.sides, "transfer_setting": study.spec.transfer_setting}
     unused = [f"evaluate.{key}" for key in FOR_LEARNERS if not learns]
+    if study.program:
+        unused = ["rules_version", *(f"evaluate.{key}" for key in study.section("evaluate"))]
     terms = {
         key: f"{value:g}s" if key == "budget.time" else value
         for key, value in study.fingerprint.items()
@@ -91,8 +121,8 @@ def gather(database: Database, study: Study, space: Space | None = None) -> repo
     }
     return reports.study.Study(
         name=study.name,
-        axes=study.space["axes"],
-        fixed={k: v for k, v in study.parameters({}).items() if k not in study.space["axes"]},
+        axes=study.axes,
+        fixed=study.fixed,
         terms=terms,
         **objective,
         status=describe(frames),
@@ -108,10 +138,11 @@ def gather(database: Database, study: Study, space: Space | None = None) -> repo
         timeline=frames.timeline,
         strategy=study.strategy,
         pick=_pick(database, study, space),
-        spans=study.space.get("spans", ()),
+        spans=[*study.by_column(dict.fromkeys(study.space.get("spans", ())))],
         full_space=price,
         caveats=caveats,
         learns=learns,
+        is_self_reported=study.program is not None,
         **game,
     )
 
@@ -123,7 +154,9 @@ def _pick(database: Database, study: Study, space: Space | None) -> Choice | Non
 
     history = StoredHistory(space, database, study, stored_trials(database, study))
     pick = strategy_named(study.strategy, history, space.seed).pick()
-    return pick and Choice(history.designs[pick.design], pick.strength, pick.interval)
+    return pick and Choice(
+        study.by_column(history.designs[pick.design]), pick.strength, pick.interval
+    )
 
 
 def _price(
@@ -139,7 +172,10 @@ def _price(
     if (price := price_of_space(database, frames, space)) is None:
         return None, ["That needs a complete trial. `explore forecast --probe` does not."]
     caveats = ["It includes the study's overhead so far.", *space.grid.stand_ins]
-    if not frames.study.strategy and (frames.checkpoints.games < space.evaluation.games).any():
+    has_fewer = (
+        space.agent_spec.can_play and (frames.checkpoints.games < space.evaluation.games).any()
+    )
+    if has_fewer and not frames.study.strategy:
         caveats.append("Some trials played fewer games, under another strategy, and so cost less.")
     if space.evaluation.league_games:
         caveats.append("A league's games count only once they have been played.")
@@ -167,6 +203,7 @@ def _source(study: Study) -> Source:
     flags = (word for pair in settings for word in ("--set", "=".join(pair)))
     shipped = {each.default for each in declared(study.spec.rule_settings).values() if each.layout}
     files = [text for text in study.space.get("tables", {}) if text not in shipped]
+    files += ["the program that its command runs"] * bool(study.program)
     return Source([command("run", SPACE_FILE, *flags)], study.space["text"], files)
 
 

@@ -33,7 +33,15 @@ from reports.results import records
 
 RATING_SHARE = 0.05
 _BEST_SHOWN = 5
-_FROM_THE_REPORT = ("objective", "axes", "answer", "pareto", "full_space", "pick")
+_FROM_THE_REPORT = (
+    "objective",
+    "axes",
+    "answer",
+    "pareto",
+    "full_space",
+    "pick",
+    "is_self_reported",
+)
 
 
 def run(
@@ -68,7 +76,7 @@ def run(
     at_least_one("--workers", workers)
     caps = read_caps(max_trials, max_time, max_node_hours, max_energy, max_money)
     safeguards = read_safeguards(hang_limit, memory_limit, snapshot_every)
-    share = 0 if smoke else optional("--rating", rating, parse_share)
+    share = optional("--rating", rating, parse_share) * (space.agent_spec.can_play and not smoke)
     profile = None if node is None else load_profile(node)
     if profile or smoke or not may_exist(db):  # else the study may have prices
         caps.priced(profile or Profile())

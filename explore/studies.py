@@ -47,7 +47,7 @@ def leaders(db: Location, study: str | None, count: int) -> tuple[str, list[int]
     database = Database(db)
     found = database.playable_study(study)
     designs = Scorebook(database, found).leaders(count)
-    return found.fingerprint["game"], [next(iter(trials)) for trials in designs]
+    return found.game, [next(iter(trials)) for trials in designs]
 
 
 def describe(frames: Frames) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from reports.results import is_untrained
 from reports.words import counted, listed, show_some
 
 _RIVALS_NAMED = 5
+_GREEDY = 1.1  # of the reserved CPU time
 
 
 def answer(findings: Findings) -> list[Statement]:
@@ -29,7 +30,22 @@ def answer(findings: Findings) -> list[Statement]:
     if len(findings.pools.rows) and not league:
         found.append(_cheapest(findings))
     costs = [spend(findings), full_space(findings), *thrift.saving(findings.study)]
-    return [*found, *regaining_answer.statements(findings), *costs]
+    return [*found, *_self_reported(findings), *regaining_answer.statements(findings), *costs]
+
+
+def _self_reported(findings: Findings) -> Iterator[Statement]:
+    if not (study := findings.study).is_self_reported:
+        return
+    text = (
+        "The results are the trainer's own word. They are taken to be against a random player, on "
+        "the same terms in every trial. The costs were metered here, and include its own testing."
+    )
+    if greedy := int((study.trials.cpu_share > _GREEDY).sum()):
+        text += (
+            f" {counted(greedy, 'trial')} used more cores than were reserved, and so cost more "
+            "node-hours than are shown. Raise needs.cores."
+        )
+    yield Statement("Self-reported", text)
 
 
 def with_interval(row: Any) -> str:
@@ -92,7 +108,7 @@ def _on_fresh_games(findings: Findings) -> Statement:
     if pd.isna(best.fresh):
         remedy = (
             "Play it again before you quote it."
-            if findings.study.is_imported
+            if findings.study.is_imported or findings.study.is_self_reported
             else "`explore rate` plays them."
         )
         flattered = f"The best of {len(designs):,} noisy results is flattered"

@@ -78,6 +78,12 @@ class Findings:
                 )
         return fronts
 
+    def front(self, cost: str) -> pd.DataFrame:
+        """Empty where that cost is unknown."""
+        if (points := self.fronts.get(cost)) is None:
+            return self.pools.points.iloc[:0]
+        return points[points.on_front].drop(columns="on_front")
+
     @property
     def caution(self) -> list[str]:
         """For any section that shows intervals or chances."""

@@ -49,6 +49,18 @@ _STYLE: dict[str, Any] = {
 }
 
 
+class _Figure(Figure):
+    """Keeps its style when it is saved later, and shows itself in a notebook with no pyplot."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with styled():
+            super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(file := io.BytesIO(), format="png", dpi=_DPI * 2 // 3)
+        return file.getvalue()
+
+
 @contextmanager
 def styled() -> Iterator[None]:
     """Whatever the user's own settings for matplotlib."""
@@ -66,7 +78,7 @@ def laid_out(plot: Plot) -> Figure:
     lines, size = _key_lines(plot.key)
     step = size * _LINE_HEIGHT / 72
     floor = len(lines) * step + _MARGIN * bool(lines)
-    figure = Figure((INCHES_WIDE, plot.inches_high + floor), dpi=_DPI)
+    figure = _Figure((INCHES_WIDE, plot.inches_high + floor), dpi=_DPI)
     FigureCanvasAgg(figure)
     inches = figure.dpi_scale_trans
     for number, line in enumerate(reversed(lines)):
@@ -100,14 +112,17 @@ def laid_out(plot: Plot) -> Figure:
     return figure
 
 
+def drawn(plot: Plot) -> Figure:
+    with styled():
+        return laid_out(plot)
+
+
 def render(plot: Plot) -> dict[str, bytes]:
     """By suffix. None holds a date, so the same plot gives the same bytes."""
-    files = {}
-    with styled():
-        figure = laid_out(plot)
-        for suffix, options in _FORMATS.items():
-            figure.savefig(file := io.BytesIO(), format=suffix, **options)
-            files[suffix] = file.getvalue()
+    figure, files = drawn(plot), {}
+    for suffix, options in _FORMATS.items():
+        figure.savefig(file := io.BytesIO(), format=suffix, **options)
+        files[suffix] = file.getvalue()
     return files
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from reports import effects, thrift
 from reports.answer import answer
+from reports.blocks import Plot, Plots, Section
 from reports.findings import Findings
 from reports.goals import scaling
 from reports.page import write_page
@@ -17,8 +18,16 @@ _STATES = ("complete", "failed", "pruned", "paused", "running")
 
 
 def write_report(findings: Findings, folder: Path) -> Path:
-    sections = [section for build in SECTIONS if (section := build(findings))]
-    return write_page(folder, findings.study.name, progress(findings.study), sections)
+    return write_page(folder, findings.study.name, progress(findings.study), _sections(findings))
+
+
+def plots(findings: Findings) -> list[Plot]:
+    blocks = (block for section in _sections(findings) for block in section.blocks)
+    return [plot for block in blocks if isinstance(block, Plots) for plot in block.plots]
+
+
+def _sections(findings: Findings) -> list[Section]:
+    return [section for build in SECTIONS if (section := build(findings))]
 
 
 def progress(study: Study) -> str:
@@ -34,11 +43,8 @@ def progress(study: Study) -> str:
 
 def summary(findings: Findings) -> dict[str, Any]:
     """What `report --json` prints."""
-    study, fronts = findings.study, findings.fronts
-    rows = {
-        cost: findings.rows(points[points.on_front].drop(columns="on_front"))
-        for cost, points in fronts.items()
-    }
+    study = findings.study
+    rows = {cost: findings.rows(findings.front(cost)) for cost in findings.fronts}
     cheapest = findings.cheapest("strength").dropna(subset="node_hours")
     return {
         **study.status,
@@ -50,6 +56,7 @@ def summary(findings: Findings) -> dict[str, Any]:
         ],
         "best": findings.rows(findings.designs),
         "pick": thrift.pick_row(study),
+        "is_self_reported": study.is_self_reported,
         "is_sure": findings.is_sure,
         "seed_spread": findings.pools.spread.basis.value,
         "target": findings.goals.target,

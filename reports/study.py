@@ -69,6 +69,7 @@ class Study:
     full_space: Mapping[str, Any] | None = None  # None if it cannot be priced
     caveats: list[str] = field(default_factory=list)  # about that price
     learns: bool = True  # if not, its trials have no training, budget or weights
+    is_self_reported: bool = False  # whether its results are a program's own word
     sides: tuple[str, str] = ("First", "Second")
     transfer_setting: str | None = None  # the rule in which transfer games differ
 

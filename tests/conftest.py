@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 from contextlib import closing
@@ -7,11 +8,16 @@ from types import SimpleNamespace
 import pytest
 import torch
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
 import explore
 from measure.neighbours import FOLDER_VARIABLE
 from tests.dask import Dask
 from tests.helpers import EXPLORE, TINY_SPACE, command
+
+NAMES = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
+CHROMIUM = next(filter(None, map(shutil.which, NAMES)), None)
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -52,6 +58,15 @@ def swept(tmp_path_factory):
 @pytest.fixture
 def swept_copy(swept, tmp_path):
     return shutil.copytree(swept.folder, tmp_path / "copy")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if CHROMIUM is None and "CHROMIUM" not in os.environ:
+        pytest.skip("install Chromium, or name it in CHROMIUM")
+    assert CHROMIUM, "CHROMIUM names no program"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
 
 
 @pytest.fixture

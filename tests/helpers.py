@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 import explore
 from engines.buffers import Buffers
-from engines.players import random_player
+from engines.games import contract
 from explore import InputError
 
 PATIENCE_SECONDS = 180
@@ -56,15 +56,7 @@ def labelled_positions(game):
 
 
 def random_game(game, seed, plies):
-    """The states of a random game, from the start, as far as it goes unfinished."""
-    rng = np.random.default_rng(seed)
-    choose, states = random_player(game, rng), [game.start(1, rng)]
-    for _ in range(plies):
-        after = game.play(states[-1], choose(states[-1]))
-        if not np.isnan(game.status(after)[1][0]):
-            break
-        states.append(after)
-    return np.concatenate(states)
+    return contract.random_game(game, np.random.default_rng(seed), plies)
 
 
 def command(*arguments, cwd, status=0):

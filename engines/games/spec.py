@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from engines.games.encoding import Encoding
     from engines.games.game import Game
+    from engines.games.picture import Artist
     from engines.games.tensor import TensorGame
 
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 class GameSpec:
     """A game's declarations, and where its compiled half is."""
 
-    package: str  # holds rules.build_game and encoding.build_encoding
+    package: str  # holds rules.build_game, encoding.build_encoding and picture.artist
     rules_version: int  # raise it when a change to the rules makes results incomparable
     sides: tuple[str, str]  # the names of sides 0 and 1
     rule_settings: type
@@ -39,6 +40,8 @@ class GameSpec:
     komi_setting: str | None = None  # a rule that makes it harder for side 0 as it rises
     # Rule settings that are each in range but do not go together: the one to change, and why.
     rule_conflicts: Callable[[Values], Iterable[tuple[str, str]]] | None = None
+    defaults: Values = field(default_factory=dict)  # that suit it better than an agent's own
+    is_compiled: bool = True
 
     def classic(self, name: str) -> Classic:
         """The player that `contenders.name_of` writes so."""
@@ -63,6 +66,10 @@ class GameSpec:
         """The encoding that the settings in `values` choose."""
         encoding: Encoding = import_module(f"{self.package}.encoding").build_encoding(values)
         return encoding
+
+    def artist(self, game: "Game") -> "Artist":
+        artist: Artist = import_module(f"{self.package}.picture").artist(game)
+        return artist
 
     def tensor_game(self, game: "Game", place: "torch.device") -> "TensorGame":
         """The same game under the same rules, on that device."""

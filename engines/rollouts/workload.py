@@ -1,7 +1,7 @@
 """Counts the work in a rollout player's thinking, and prices it on the reference core."""
 
 from engines.events import Job
-from engines.games import GAMES
+from engines.games import spec_of
 from engines.rollouts.settings import BackendSettings, RolloutSettings
 from engines.searchers import workload
 from engines.settings import pick
@@ -13,7 +13,7 @@ _UNFORCED_SHARE = 0.8  # of moves
 
 
 def loads(job: Job) -> list[Load]:
-    spec, test, plies = GAMES[job.game], job.evaluation, workload.moves_a_game(job)
+    spec, test, plies = spec_of(job.game), job.evaluation, workload.moves_a_game(job)
     rolling, chosen = pick(RolloutSettings, job.parameters), pick(BackendSettings, job.parameters)
     games = _UNFORCED_SHARE * rolling.simulated_games
     at_once = test.games * games

@@ -19,6 +19,7 @@ from engines.dice import Dice
 from engines.games import kernels
 from engines.games.game import Game
 from engines.games.kernels import Kernels
+from engines.players import Weighing
 from engines.search.playouts import MAX_PLAYOUT_PLIES
 from engines.stopwatch import Pulse
 
@@ -87,13 +88,18 @@ class Uct:
         return np.fromiter(map(self.best_move, states), np.int64, len(states))
 
     def best_move(self, state: State) -> int:
-        """The most visited. Among equals the value decides, and then chance."""
+        return self.weigh(state).best
+
+    def weigh(self, state: State) -> Weighing:
+        """The best is the most visited. Among equals the value decides, and then chance."""
         left, self.tree.size[0] = self._simulations, 0
         while left:
             left -= self._simulate(state, left)
             self._pulse(0)
         edges = self.tree.edges[: self.tree.nodes["end_edge"][_ROOT]]
-        return int(edges["move"][np.argmax(edges["visits"] + edges["value"] / np.float64(4))])
+        moves, visits, values = edges["move"], edges["visits"], edges["value"]
+        best = int(moves[np.argmax(visits + values / np.float64(4))])
+        return Weighing(best, moves, visits, values)
 
     def _simulate(self, root: State, most: int) -> int:
         return _simulate_plainly(self.game.kernels, self.tree, root, most)

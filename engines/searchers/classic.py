@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from engines.contenders import Classic
 from engines.events import Job
-from engines.games import GAMES
+from engines.games import spec_of
 from engines.games.spec import GameSpec
 from engines.protocol import Evaluation
 from engines.searchers import workload
@@ -56,7 +56,7 @@ def load(spec: GameSpec, parameters: Values, weights: bytes) -> "Loaded":
 
 
 def loads(job: Job) -> list[Load]:
-    spec = GAMES[job.game]
+    spec = spec_of(job.game)
     classic = _classic(spec, job.parameters)
     steps = classic.steps_a_move(spec.typical_moves, workload.moves_a_game(job))
     demands = {

@@ -9,7 +9,7 @@ import numpy as np
 from engines.agents import AGENTS
 from engines.arena import scattered
 from engines.events import Emit, Job, Lap, Phase
-from engines.games import GAMES
+from engines.games import spec_of
 from engines.stopwatch import Stopwatch
 
 _THINKING_SHARE = 0.8  # of the probe's time
@@ -22,7 +22,7 @@ class _LapOver(Exception):
 
 def run(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
     assert job.probing
-    spec, test, rng = GAMES[job.game], job.evaluation, np.random.default_rng(job.seed)
+    spec, test, rng = spec_of(job.game), job.evaluation, np.random.default_rng(job.seed)
     started, work, lap_ends = time.monotonic(), 0, 0.0
 
     def pulse(amount: int) -> None:

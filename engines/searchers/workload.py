@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from engines.events import Job, Phase
-from engines.games import GAMES
+from engines.games import spec_of
 from engines.settings import Values
 from engines.workload import Load
 
@@ -25,11 +25,11 @@ class Thinking(NamedTuple):
 def moves_a_game(job: Job) -> float:
     """Of each side. It is also the number of plies left, on average."""
     test = job.evaluation
-    return max(1, GAMES[job.game].typical_plies(test.rules) - test.opening_plies) / 2
+    return max(1, spec_of(job.game).typical_plies(test.rules) - test.opening_plies) / 2
 
 
 def loads(job: Job, thinking: Thinking) -> list[Load]:
-    spec, test = GAMES[job.game], job.evaluation
+    spec, test = spec_of(job.game), job.evaluation
     moves = len(test.opponents) * test.games * moves_a_game(job)
     replying = {
         "plies": _SECONDS_PER_PLY / test.games,

@@ -6,7 +6,7 @@ from engines.arena import openings, play_match
 from engines.events import Tally
 from engines.games.game import Game
 from engines.nets.model import Model
-from engines.players import search_player
+from engines.players import SearchPlayer
 from engines.search.guided import guided_search
 from engines.search.settings import SearchSettings
 from engines.settings import Values, pick
@@ -26,5 +26,5 @@ def score_against(
     trees = min(gate.gate_games, incumbent.device.games_at_once)
     search = guided_search(game, pick(SearchSettings, parameters), trees=trees)
     starts = openings(game, gate.gate_games, gate.opening_plies, rng)
-    players = (search_player(search, model.evaluator(pulse)) for model in (challenger, incumbent))
+    players = (SearchPlayer(search, model.evaluator(pulse)) for model in (challenger, incumbent))
     return Tally.of(*play_match(game, starts, *players)).score

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from engines.events import Iteration, Phase
-from engines.games import GAMES
+from engines.games import spec_of
 from engines.nets.device import find_device, without_subnormals
 from engines.nets.model import Model, untrained_model
 from engines.nets.settings import NetworkSettings
@@ -40,7 +40,7 @@ class Pipeline(Trainer):
     """The trainer goes on from its own weights, whatever the pitter makes of them."""
 
     def __init__(self, game: str, parameters: Values, stopwatch: Stopwatch, **terms: Any) -> None:
-        super().__init__(GAMES[game], parameters, **terms)
+        super().__init__(spec_of(game), parameters, **terms)
         imports = [__name__, type(self._game).__module__]
         seeds = self._rng.integers(2**63, size=pick(PipelineSettings, parameters).actors)
         roles: list[tuple[Phase, Callable[[Pulse], object]]]
@@ -146,7 +146,7 @@ class _Role:
     """What a helper holds."""
 
     def __init__(self, game: str, parameters: Values, pulse: Pulse) -> None:
-        self._spec, self._parameters, self._report = GAMES[game], parameters, pulse
+        self._spec, self._parameters, self._report = spec_of(game), parameters, pulse
         self._game, self._work = self._spec.game(parameters), 0
 
     def _new_model(self) -> Model:

@@ -16,10 +16,10 @@ from engines import ragged
 from engines.arena import scattered
 from engines.arrays import States
 from engines.events import Emit, Job, Lap, Phase
-from engines.games import GAMES
+from engines.games import spec_of
 from engines.games.game import Game
 from engines.nets.device import without_subnormals
-from engines.players import Player, search_player
+from engines.players import Player, SearchPlayer
 from engines.search.guided import guided_search
 from engines.search.settings import SearchSettings
 from engines.settings import pick
@@ -47,7 +47,7 @@ class _Probe:
     def __init__(self, job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
         assert job.probing
         self._job, self._stopwatch, self._emit = job, stopwatch, emit
-        self._spec, self._rng = GAMES[job.game], np.random.default_rng(job.seed)
+        self._spec, self._rng = spec_of(job.game), np.random.default_rng(job.seed)
         self._loads = {Phase(load.phase): load for load in loads(job)}
         started = time.monotonic()
         self._ends = self._lap_ends = started + job.probing.seconds
@@ -159,4 +159,4 @@ class _Probe:
         self, game: Game, settings: SearchSettings, trees: int, pulse: Callable[[int], None]
     ) -> Player:
         search = guided_search(game, settings, trees=trees)
-        return search_player(search, self._learner.model.evaluator(pulse))
+        return SearchPlayer(search, self._learner.model.evaluator(pulse))

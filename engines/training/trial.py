@@ -12,13 +12,13 @@ import numpy as np
 from engines.agent_spec import Loaded
 from engines.arena import Examination
 from engines.events import Checkpoint, Emit, Job, LeaseOver, Phase
-from engines.games import GAMES
+from engines.games import spec_of
 from engines.games.game import Game
 from engines.games.spec import GameSpec
 from engines.nets.device import best_device, without_subnormals
 from engines.nets.model import Model, untrained_model
 from engines.nets.settings import NetworkSettings
-from engines.players import Player, search_player
+from engines.players import Player, SearchPlayer
 from engines.protocol import Evaluation
 from engines.search.guided import guided_search
 from engines.settings import Values, pick
@@ -54,7 +54,7 @@ def _loaded(spec: GameSpec, parameters: Values, model: Model) -> Loaded:
     def player(game: Game, test: Evaluation, rng: np.random.Generator, pulse: Pulse) -> Player:
         trees = model.device.games_at_once
         search = guided_search(game.seen_by(trained_on), test.search_settings(), trees=trees)
-        return search_player(search, model.evaluator(pulse))
+        return SearchPlayer(search, model.evaluator(pulse))
 
     return player
 
@@ -66,7 +66,7 @@ class _BudgetSpent(Exception):
 class _Trial:
     def __init__(self, job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
         self._job, self._stopwatch, self._emit = job, stopwatch, emit
-        spec, evaluation = GAMES[job.game], job.evaluation
+        spec, evaluation = spec_of(job.game), job.evaluation
         stopwatch.checkpoint = job.snapshot.bookmark.checkpoint if job.snapshot else 0
         self._lease_ends = time.monotonic() + job.lease
         terms: dict[str, Any] = {"seed": job.seed, "enter": stopwatch.enter, "pulse": self._pulse}
@@ -128,7 +128,7 @@ class _Trial:
         stopwatch.checkpoint = number
         model, rng = self.learner.model, np.random.default_rng([job.seed, 1, number])
         self._tested_steps = model.train_steps
-        spec, pulse = GAMES[job.game], stopwatch.pulse
+        spec, pulse = spec_of(job.game), stopwatch.pulse
         loaded = _loaded(spec, job.parameters, model)
         player = Watched(self._test.game, loaded(self._test.game, job.evaluation, rng, pulse))
         results, old_results = self._test.results(player, rng, pulse), {}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from engines.events import Job, Phase
-from engines.games import GAMES
+from engines.games import spec_of
 from engines.nets.settings import GAMES_AT_ONCE, NetworkSettings
 from engines.search.settings import SearchSettings
 from engines.settings import Values, pick
@@ -70,7 +70,7 @@ def _in_a_pipeline(job: Job, alone: list[Load]) -> Iterator[Load]:
 
 class _Counter:
     def __init__(self, job: Job) -> None:
-        self._job, self._spec, values = job, GAMES[job.game], job.parameters
+        self._job, self._spec, values = job, spec_of(job.game), job.parameters
         self._iterations = job.budget.iterations or _ITERATIONS_IF_UNLIMITED
         self._network = network = pick(NetworkSettings, values)
         self._shape = self._spec.shape(values)

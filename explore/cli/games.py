@@ -6,11 +6,39 @@ import typer
 
 import explore
 from explore.cli.options import Db, GameName, Json, Out, Rules, Seed, StudyName, option, pairs, show
-from explore.printing.games import print_komi, print_match, print_tournament
+from explore.printing.games import print_check, print_komi, print_match, print_tournament
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT
 
 app = typer.Typer()
 _AGENT_FORMS = "random, greedy, uct:simulations=500, minimax:depth=2, trial:7 or trial:7@0."
+
+
+@app.command()
+def play(
+    game: Annotated[
+        str | None, typer.Argument(metavar="GAME", help="Default: the study's.")
+    ] = None,
+    agents: Annotated[
+        list[str] | None,
+        option("--agent", "A", f"One to play, or two to watch: {_AGENT_FORMS}"),
+    ] = None,
+    port: Annotated[int, option("--port", "N", "Default: any free one.")] = 0,
+    rules: Rules = None,
+    seed: Seed = 0,
+    db: Db = DEFAULT_DB,
+    study: StudyName = None,
+    out: Out = DEFAULT_OUT,
+) -> None:
+    """Serves a page on this machine, where you play any agent or trained trial."""
+    explore.play(
+        game, agents or (), rules=pairs(rules), seed=seed, port=port, db=db, study=study, out=out
+    )
+
+
+@app.command()
+def check(game: GameName, as_json: Json = False) -> None:
+    """Holds a game to the contract, and says which rule it breaks."""
+    show(explore.check(game), as_json, print_check)
 
 
 @app.command()

@@ -17,16 +17,17 @@ if TYPE_CHECKING:
     from explore.space.space import Space
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+_GAME_FORMS = "hive, minichess, checkers, voronoi, draft, path/to/game.py or openspiel:NAME."
 
 
 def option(flag: str, metavar: str, text: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=text)
 
 
-SpaceFile = Annotated[str, typer.Argument(metavar="SPACE", help="A space file.")]
-GameName = Annotated[
-    str, typer.Argument(metavar="GAME", help="hive, minichess, checkers, voronoi or draft.")
+SpaceFile = Annotated[
+    str, typer.Argument(metavar="SPACE", help="A space file, or a shipped one: hive.")
 ]
+GameName = Annotated[str, typer.Argument(metavar="GAME", help=_GAME_FORMS)]
 Db = Annotated[
     str, option("--db", "PATH_OR_URL", "An SQLite file, or postgresql://USER@HOST/NAME.")
 ]

@@ -1,5 +1,6 @@
-"""The commands that price or run a space."""
+"""The commands that start, price or run a space."""
 
+import json
 from typing import Annotated
 
 import typer
@@ -31,11 +32,35 @@ from explore.cli.options import (
 from explore.errors import SweepError
 from explore.printing.forecasts import print_checkup, print_forecast
 from explore.printing.reports import print_rating
-from explore.printing.studies import print_plan, print_run
+from explore.printing.studies import print_plan, print_run, print_shipped
+from explore.shipped import KINDS, shipped
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT
 from measure.units import PERSON_YEAR
 
 app = typer.Typer()
+
+
+@app.command()
+def init(
+    name: Annotated[
+        str | None, typer.Argument(metavar="NAME", help="Such as hive. Default: lists them.")
+    ] = None,
+    folder: Annotated[str, typer.Argument(metavar="FOLDER", help="Default: this one.")] = ".",
+    as_json: Json = False,
+) -> None:
+    """Copies a shipped space, profile or example, for you to edit."""
+    if name is None:
+        show({kind: list(shipped(kind)) for kind in KINDS}, as_json, print_shipped)
+    else:
+        show(explore.init(name, folder=folder), as_json, lambda paths: print(*paths, sep="\n"))
+
+
+@app.command()
+def schema() -> None:
+    """Prints a JSON Schema of space files, for editors."""
+    from explore.space.schema import space_schema
+
+    print(json.dumps(space_schema(), indent=1))
 
 
 @app.command()

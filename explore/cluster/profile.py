@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from engines.settings import Setting
+from explore.shipped import PROFILES, shipped_or_own
 from explore.space.document import MAX_BYTES, Checker, Node, items, parse_document
 from explore.store.location import Location
 from explore.text import read_text
@@ -62,7 +63,7 @@ _LISTS = ("directives", "prologue")
 
 
 def load_cluster(location: Location) -> ClusterProfile:
-    path, checker = Path(location).expanduser(), Checker()
+    path, checker = shipped_or_own(location, PROFILES), Checker()
     text = read_text(path, MAX_BYTES)
     root = parse_document(text, path, checker, "a cluster profile", "kind: local")
     assert isinstance(root.value, dict)

@@ -52,6 +52,10 @@ def forecast(
     at_least_one("--workers", workers)
     at_least_one("--nodes", nodes)
     seconds = optional("--probe", probe, parse_duration)
+    if seconds and not space.agent_spec.probe_module:
+        raise InputError(
+            "--probe: a command cannot be probed; `run` a few trials with --max-trials"
+        )
     study = optional("--study", study, parse_name)
     profile = None if node is None else load_profile(node)
     person_joules = optional("--person-year", person_year, parse_energy)
@@ -106,11 +110,13 @@ def forecast(
 def _too_few(
     space: Space, db: Location, study: str | None, count: int, probed: float | None
 ) -> str:
-    words = ["python", "-m", "explore", "forecast", space.path]
+    can_probe = space.agent_spec.probe_module is not None
+    words = ["python", "-m", "explore", "forecast" if can_probe else "run", space.path]
     words += [word for pair in space.overrides.items() for word in ("--set", "=".join(pair))]
     shown = str(locate(db))
     words += ["--db", shown] * (shown != DEFAULT_DB) + ["--study", str(study)] * bool(study)
-    words += ["--probe", f"{max(2, round(4 * (probed or 0) / 60))}m"]
+    minutes = max(2, round(4 * (probed or 0) / 60))
+    words += ["--probe", f"{minutes}m"] if can_probe else ["--max-trials", "8"]
     found = f"{shown} has {'only one' if count else 'no'} trial or probe that bears on this space"
     where = ", on a machine with a GPU" * (space.devices == {"cuda"})
     return (

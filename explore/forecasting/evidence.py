@@ -5,10 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from engines.agents import AGENTS, cores_for
+from engines.agents import agent_of, cores_for
 from engines.events import Job
-from engines.games import GAMES
-from engines.protocol import Budget
 from explore.errors import InputError
 from explore.space.space import Run, Space
 from explore.store.database import Database, Study
@@ -66,7 +64,7 @@ class Record:
             job = replace(job, evaluation=replace(job.evaluation, games=usage.games))
         whole = done = workload_of(job, node)
         if usage.iterations != job.budget.iterations:
-            so_far = Budget(iterations=max(1, usage.iterations))
+            so_far = replace(job.budget, iterations=max(1, usage.iterations))
             done = workload_of(replace(job, budget=so_far), node)
         learning = [load for load in done.loads if load.is_budgeted]
         others = [load for load in whole.loads if not load.is_budgeted]
@@ -114,18 +112,19 @@ class Evidence:
             for record in sorted(self.records, key=lambda each: each.study.name == space.name)
             if isinstance(usage := record.usage, Attempt) and usage.is_complete
             if record.study.id in alike and usage.run in space
-            if usage.games == space.evaluation.games
+            if usage.games == space.evaluation.games or not space.agent_spec.can_play
         }
         return list(found.values())
 
 
 def workload_of(job: Job, node: Node) -> Workload:
     """A time budget holds all of the job's cores, as far as the node has them."""
-    agent = AGENTS[job.agent]
+    agent = agent_of(job)
     costly = {k: v for k, v in job.parameters.items() if k not in agent.free_parameters}
     loads = agent.loads(replace(job, parameters=costly))
     seats = max(1, min(cores_for(job), node.cores) * node.seats / node.cores)
-    return Workload(loads, job.budget.seconds and seats * job.budget.seconds, job.budget.fills_time)
+    limit = job.budget.seconds and seats * (job.budget.seconds + agent.overrun_seconds)
+    return Workload(loads, limit, job.budget.fills_time)
 
 
 def evidence_for(space: Space, database: Database, name: str | None, here: Hardware) -> Evidence:
@@ -140,7 +139,7 @@ def evidence_for(space: Space, database: Database, name: str | None, here: Hardw
 
 def gather(database: Database, studies: Sequence[Study], space: Space, here: Hardware) -> Evidence:
     """Never pools unlike hardware. It takes `here`, or else what has been measured the longest."""
-    devices, rules_version = space.devices, GAMES[space.game].rules_version
+    devices, rules_version = space.devices, space.game_spec.rules_version
     by_hardware: dict[Hardware, list[Record]] = defaultdict(list)
     reasons: dict[str, None] = {}
     for record in _records(database, studies):

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from engines.agents import AGENTS
 from explore.forecasting.projection import Projection
 from measure.hardware import Hardware
 from measure.ledger import STARVED_BELOW
@@ -28,7 +27,7 @@ def _settings(projection: Projection) -> Iterator[str]:
             measured[key].append(value)
     for key, fixed in space.fingerprint().items():
         name = key.removeprefix("parameters.")
-        if key.startswith(_COMPARED) and name not in AGENTS[space.agent].free_parameters:
+        if key.startswith(_COMPARED) and name not in space.agent_spec.free_parameters:
             default = declarations[name].default if name in declarations else None
             seen = [default if value is None else value for value in measured[key]]
             wanted = space.values_of(name) or [fixed]
@@ -68,12 +67,14 @@ def _work(projection: Projection) -> Iterator[str]:
         yield f"Never timed, and so priced from the other phases: {', '.join(untimed)}."
     timed = (load for load in loads if load.phase in dearest and load.units > 1)
     ratio = max((sum(x.demands.values()) / dearest[x.phase] for x in timed), default=0)
-    if ratio > _NOTABLY_DEARER:
+    if ratio > _NOTABLY_DEARER and projection.space.agent_spec.probe_module:
         yield (
             f"A position or sample may take {format_number(ratio)} times as long as any that was "
             "measured. --probe times the large designs themselves."
         )
-    if not any(each.counts for each in projection.measurements):
+    if projection.space.program:
+        yield "A command's work cannot be counted, so its time is regressed on its parameters."
+    elif not any(each.counts for each in projection.measurements):
         yield (
             "No game was played to its end, so games are taken to last as long as a weak player's. "
             "If a stronger player's are shorter, the cost is lower."

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from engines.agents import AGENTS
 from engines.settings import Value, Values
 from explore.forecasting.bill import weigh
 from explore.forecasting.evidence import Evidence, Record, workload_of
@@ -30,7 +29,7 @@ class Projection:
         self.space, self.evidence, self.node = space, evidence, node
         self.measurements = evidence.measurements()
         self.model = CostModel(self.measurements)
-        self.axes = [name for name in space.axes if name not in AGENTS[space.agent].free_parameters]
+        self.axes = [name for name in space.axes if name not in space.agent_spec.free_parameters]
         self.census = space.grid.census(self.axes, most_designs)
         self.designs = list(self.census)
         self.workloads = [self._workload(design) for design in self.designs]

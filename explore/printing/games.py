@@ -1,7 +1,21 @@
-"""Matches and tournaments."""
+"""Checks, matches and tournaments."""
 
 from explore.printing.layout import Row, print_table
 from reports.words import counted, show_values
+
+PLAIN_PYTHON = "Its rules are called through Python, which is slower than if they were compiled."
+
+
+def print_check(found: Row) -> None:
+    (first, second), (won, lost) = found["sides"], found["wins"]
+    print(f"{found['game']} keeps to the contract.")
+    print(
+        f"In {found['games']} random games of {found['mean_plies']:.0f} moves on average, {first} "
+        f"won {won}, {second} won {lost}, and {found['draws']} were drawn. They ran at "
+        f"{found['moves_per_second']:,.0f} moves a second."
+    )
+    if not found["is_compiled"]:
+        print(PLAIN_PYTHON)
 
 
 def print_match(match: Row) -> None:

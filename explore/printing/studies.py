@@ -1,10 +1,18 @@
 """Plans, runs and the state of studies."""
 
-from explore.printing.layout import Row, print_table
+import shlex
+
+from explore.printing.games import PLAIN_PYTHON
+from explore.printing.layout import Row, print_paragraph, print_table
 from explore.printing.reports import print_answer, print_best
 from explore.space.strategies import GRID
 from measure.units import format_duration, format_energy, format_number
 from reports.words import MAX_LISTED, counted, show_some, show_values
+
+
+def print_shipped(names: Row) -> None:
+    for kind, own in names.items():
+        print_paragraph(", ".join(own), f"{kind + ':':<10}")
 
 
 def print_plan(plan: Row) -> None:
@@ -16,7 +24,12 @@ def print_plan(plan: Row) -> None:
     )
     if plan["axes"]:
         print_table([["axis", "values"], *([n, show_some(v)] for n, v in plan["axes"].items())])
-    print(f"Evaluated under {show_values(plan['evaluation_rules'])}")
+    if plan["command"]:
+        print(f"Each trial runs: {shlex.join(plan['command'])}")
+    else:
+        print(f"Evaluated under {show_values(plan['evaluation_rules'])}")
+    if not plan["is_compiled"]:
+        print(PLAIN_PYTHON)
     print(
         f"Estimated time: {format_duration(estimate['wall_seconds'])} with "
         f"{counted(plan['workers'], 'worker')}, or {format_number(estimate['node_hours'])} "
@@ -30,6 +43,8 @@ def print_plan(plan: Row) -> None:
             f"With {plan['finished']:,} finished, "
             f"{format_duration(estimate['wall_seconds_left'])} are left."
         )
+    elif plan["command"]:
+        print("That is a guess from the budget, until trials have run.")
     else:
         training, testing = estimate["trial_train_seconds"], estimate["trial_evaluation_seconds"]
         print(

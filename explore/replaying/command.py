@@ -49,12 +49,11 @@ def _recorded(db: Location, name: str | None) -> tuple[Recording, dict[str, Any]
     """A study's recording, its fixed parameters, and how many trials came to no end."""
     database = Database(db)
     study = database.study(name)
-    objective, axes = study.section("objective"), study.space["axes"]
+    objective, axes = study.section("objective"), study.axes
     frames = frames_of(database, study, objective["opponent"])
     trials, checkpoints = frames.inside(frames.trials), frames.inside(frames.checkpoints)
-    fixed = {key: value for key, value in study.parameters({}).items() if key not in axes}
     recording = recording_of([*axes], trials, checkpoints, objective["metric"])
-    return recording, fixed, len(trials) - sum(map(len, recording.tapes))
+    return recording, study.fixed, len(trials) - sum(map(len, recording.tapes))
 
 
 def _row(seed: int, outcome: Outcome, fixed: dict[str, Any], best: float | None) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 
 from engines.agents import AGENTS
 from engines.events import Job
-from engines.games import GAMES
+from engines.games import spec_of
 from engines.games.shape import GridShape
 from engines.settings import declared
 from engines.training.settings import INIT_FROM, NOTHING
@@ -21,7 +21,7 @@ def conflicts(space: Space, tested: Container[str]) -> Iterator[tuple[tuple[str,
 
     `tested` has the evaluation's rules for which the space names a file.
     """
-    spec = GAMES[space.game]
+    spec = space.game_spec
     if space.strategy == GRID:
         others = ", ".join(name for name in STRATEGIES if name != GRID)
         fix = f"add 'points: 3', or choose a strategy that takes any value in it: {others}"
@@ -50,11 +50,11 @@ def mismatch(source: Job, job: Job) -> str | None:
     if (source.game, source.agent) != (job.game, job.agent):
         return f"it is {source.agent} in {source.game}"
     differences = []
-    for name, declaration in AGENTS[job.agent].structure(GAMES[job.game]).items():
+    for name, declaration in AGENTS[job.agent].structure(spec_of(job.game)).items():
         theirs, ours = (each.parameters.get(name, declaration.default) for each in (source, job))
         differences += [f"its {name} is {show(theirs)}, not {show(ours)}"] * (theirs != ours)
     if not differences and job.parameters.get("heads") == "dense":  # whose size is the board's
-        old, new = (GAMES[job.game].shape(each.parameters) for each in (source, job))
+        old, new = (spec_of(job.game).shape(each.parameters) for each in (source, job))
         if isinstance(new, GridShape) and old != new:
             differences.append("its dense heads are for a board of another size")
     return f"its network is another: {listed(differences)}" if differences else None

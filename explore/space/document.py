@@ -41,6 +41,7 @@ class Node:
     place: Place  # for a mapping's value, that of its key
     value: "str | list[Node] | dict[str, Node]"
     size: int = 1  # of the tree below, with aliases expanded
+    is_quoted: bool = False
 
 
 class Checker:
@@ -72,7 +73,8 @@ class Checker:
         if node is None or node.value == "":
             return {}
         if not isinstance(node.value, dict):
-            self.note(node.place, f"{what} must be 'key: value' pairs, with keys like '{known[0]}'")
+            like = next(iter(known), "name")
+            self.note(node.place, f"{what} must be 'key: value' pairs, with keys like '{like}'")
             return {}
         for key, child in node.value.items():
             if key not in known:
@@ -123,11 +125,25 @@ class Checker:
         return suggestion(key, known)
 
 
+def entries(node: Node | None) -> dict[str, Node]:
+    """A mapping's, unchecked."""
+    return node.value if node and isinstance(node.value, dict) else {}
+
+
 def items(node: Node) -> list[Node]:
     """A list's items. A lone value stands for a list of one."""
     if isinstance(node.value, list):
         return node.value
     return [node] if node.value else []
+
+
+def located(path: Path, place: Place) -> Path:
+    """Beside the file that names it, or else from the working folder."""
+    try:
+        beside = Path(place.source).parent / path.expanduser()
+        return beside if (place.line and beside.exists()) else path.expanduser()
+    except (OSError, RuntimeError):  # too long a name, or nobody's home
+        return path
 
 
 def parse_document(text: str, path: Path, checker: Checker, kind: str, example: str) -> Node:
@@ -194,7 +210,7 @@ class _Parser:
             raise self._fatal(line, f"nested deeper than the limit of {MAX_DEPTH} levels")
         if isinstance(event, events.ScalarEvent):
             is_null = event.style is None and event.value.lower() in ("~", "null")
-            node = Node(self._place(line), "" if is_null else event.value)
+            node = Node(self._place(line), "" if is_null else event.value, 1, bool(event.style))
         else:
             children = []
             while not isinstance(child := next(self._events), events.CollectionEndEvent):
@@ -219,7 +235,7 @@ class _Parser:
         return self._anchors[name]
 
     def _entries(self, children: list[Node]) -> dict[str, Node]:
-        entries: dict[str, Node] = {}
+        own: dict[str, Node] = {}
         merged: dict[str, Node] = {}
         for key, value in zip(children[::2], children[1::2], strict=True):
             if not isinstance(key.value, str):
@@ -228,12 +244,12 @@ class _Parser:
                 for base in items(value):
                     assert isinstance(base.value, dict)
                     merged = base.value | merged
-            elif (name := identifier(key.value)) in entries:
-                first = f" on line {entries[name].place.line}" if self._numbered else ""
+            elif (name := identifier(key.value)) in own:
+                first = f" on line {own[name].place.line}" if self._numbered else ""
                 self._checker.note(key.place, f"'{name}' is already set{first}; keep only one")
             else:
-                entries[name] = replace(value, place=key.place)
-        return merged | entries
+                own[name] = replace(value, place=key.place)
+        return merged | own
 
     def _place(self, index: int) -> Place:
         return Place(self._source, index + 1 if self._numbered else 0)

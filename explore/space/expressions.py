@@ -48,7 +48,8 @@ class Expression:
             is_value = any(name in declaration.choices for declaration in known.values())
             fix = f"put the value in quotes: '{name}'" if is_value else suggestion(name, known)
             raise ValueError(f"unknown parameter '{name}'; {fix}")
-        choices = tuple(choice for name in sorted(self.names) for choice in known[name].choices)
+        read = [known[name] for name in sorted(self.names)]
+        choices = tuple(choice for declaration in read for choice in declaration.choices)
         try:
             for node in nodes:
                 if isinstance(node, ast.Constant):
@@ -99,6 +100,8 @@ def _parse(text: str) -> ast.expr:
 
 def _constant(value: Any, choices: tuple[str, ...]) -> Any:
     if isinstance(value, str) and choices:
+        if value in choices:
+            return value
         return parse_setting(value, Setting("", "", choices=choices))
     if not isinstance(value, int | float):
         raise TypeError

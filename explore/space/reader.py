@@ -18,13 +18,25 @@ from engines.tables import Table
 from engines.training.settings import INIT_FROM
 from engines.words import identifier
 from explore.agent_names import is_lone_setting, parse_opponent
+from explore.shipped import SPACES, shipped_or_own
 from explore.space.axes import read_axes
 from explore.space.coherence import conflicts
 from explore.space.declared import COST_KEYS, read_cost
-from explore.space.document import MAX_BYTES, Checker, Node, Place, items, parse, parse_document
+from explore.space.document import (
+    MAX_BYTES,
+    Checker,
+    Node,
+    Place,
+    entries,
+    items,
+    parse,
+    parse_document,
+)
 from explore.space.expressions import Constraint
+from explore.space.games import read_game
 from explore.space.grid import Grid
 from explore.space.pointers import pointer_reader
+from explore.space.program import PROGRAM_KEYS, read_program, unread
 from explore.space.space import Space
 from explore.space.strategies import GRID, STRATEGIES
 from explore.space.tables import Tables
@@ -32,7 +44,11 @@ from explore.text import read_text
 from explore.values import parse_duration, parse_name
 
 STUDY_SETTINGS = {
-    "game": Setting("hive", "The game. Required.", choices=tuple(GAMES)),
+    "game": Setting(
+        "hive",
+        "The game, or [your own](own-game.md). Required, unless the agent is `command`.",
+        choices=tuple(GAMES),
+    ),
     "agent": Setting("alphazero", "The kind of engine that is explored.", choices=tuple(AGENTS)),
     "strategy": Setting(
         GRID, "How designs are [chosen](strategies.md).", choices=tuple(STRATEGIES)
@@ -55,18 +71,21 @@ OBJECTIVE_SETTINGS = {
     ),
 }
 _SECTIONS = ("name", "parameters", "constraints", "budget", "evaluate", "objective", "cost")
+_UNNAMED, _STAND_IN = "an unnamed game", "hive"  # the second lets other mistakes be found too
 _ITERATIONS = Setting(1, "", low=1, high=1_000_000_000)
 
 
 def load_space(
     path: str | os.PathLike[str], overrides: Mapping[str, object] | None = None
 ) -> Space:
-    """Reads and checks a space file. Raises InputError with a line for each mistake.
+    """Reads and checks a space file, or a shipped one by its name, such as `hive`.
 
+    It raises InputError with a line for each mistake.
     `overrides` does what `--set` does: each key is a parameter or a dotted key such as
     `evaluate.games`, and each value is YAML text, or a number, flag, list or dict.
     """
-    return parse_space(read_text(Path(path), MAX_BYTES), Path(path), overrides)
+    found = shipped_or_own(path, SPACES)
+    return parse_space(read_text(found, MAX_BYTES), found, overrides)
 
 
 def parse_space(
@@ -86,23 +105,29 @@ def parse_space(
         node = parse(value, f"--set {key}", checker, numbered=False)
         root = _with_override(root, _key_path(key), node)
 
-    study = checker.settings(_entries(root), STUDY_SETTINGS)
-    game = GAMES[study["game"]]
+    plain = {key: each for key, each in STUDY_SETTINGS.items() if key != "game"}
+    study = checker.settings(entries(root), plain)
     agent = AGENTS[study["agent"]]
+    game_name, passports = _read_game(root, agent.can_play, kept or {}, checker)
+    program = None if agent.can_play else read_program(root, path, checker)
+    agent, game = agent.given(program), agent.rules_of(game_name)
     parameters = agent.parameters(game)
     checker.homes = _homes(parameters, game)
-    tables = Tables(parameters | declared(game.rule_settings), kept)
-    checker.readers = tables.readers | {INIT_FROM: pointer_reader(parameters, tables.readers)}
-    keys = checker.mapping(root, "the file", (*STUDY_SETTINGS, *_SECTIONS))
-    if "game" not in keys:
-        checker.note(root.place, "the game is missing; add a line like 'game: hive'")
+    tables = Tables(parameters | declared(game.rule_settings), {**(kept or {}), **passports})
+    if not program:
+        checker.readers = tables.readers | {INIT_FROM: pointer_reader(parameters, tables.readers)}
+    sections = (*STUDY_SETTINGS, *_SECTIONS, *(PROGRAM_KEYS if program else ()))
+    keys = checker.mapping(root, "the file", sections)
+    grid = _read_grid(keys, parameters, checker)
+    if program:
+        checker.readers = {}  # its parameters may have the names of other keys
+        _refuse_for_a_program(keys, unread(program, grid), checker)
     objective = checker.mapping(
         keys.get("objective"), "objective", (*OBJECTIVE_SETTINGS, "opponent")
     )
     named = objective.get("opponent", Node(root.place, RANDOM))
     opponent = checker.parsed(named, "opponent", partial(parse_opponent, game)) or RANDOM
     evaluation = _read_evaluation(keys.get("evaluate"), game, opponent, checker)
-    grid = _read_grid(keys, parameters, checker)
     tested = {name for name, value in evaluation.rules.items() if isinstance(value, Table)}
     grid = replace(grid, fixed=tables.filled(grid.fixed, evaluation.rules))
     evaluation = replace(evaluation, rules=tables.filled(evaluation.rules, grid.fixed))
@@ -115,7 +140,7 @@ def parse_space(
     space = Space(
         name=checker.parsed(keys.get("name", Node(root.place, path.stem)), "name", parse_name)
         or "",
-        game=study["game"],
+        game=game_name,
         agent=study["agent"],
         grid=grid,
         budget=_read_budget(keys.get("budget", Node(root.place, "")), learns, checker),
@@ -130,6 +155,7 @@ def parse_space(
         text=text,
         overrides=written,
         tables=tables.found,
+        program=program,
     )
     checker.finish()
     if space.configurations == 0:
@@ -142,13 +168,23 @@ def parse_space(
     return space
 
 
-def _entries(node: Node) -> dict[str, Node]:
-    return node.value if isinstance(node.value, dict) else {}
+def _read_game(
+    root: Node, is_played: bool, kept: Mapping[str, Table], checker: Checker
+) -> tuple[str, dict[str, Table]]:
+    """The game, and its passport by what was written. A program's is only a name."""
+    node = entries(root).get("game")
+    if not is_played:
+        return (node and checker.parsed(node, "game", parse_name)) or _UNNAMED, {}
+    if node is None:
+        checker.note(root.place, "the game is missing; add a line like 'game: hive'")
+        return _STAND_IN, {}
+    game = checker.parsed(node, "game", lambda text: kept.get(text) or read_game(node.place, text))
+    return game or _STAND_IN, {str(node.value): game} if isinstance(game, Table) else {}
 
 
 def _place_of(node: Node, path: Sequence[str]) -> Place:
     """Of a key, or of the nearest above it that is written."""
-    child = _entries(node).get(path[0]) if path else None
+    child = entries(node).get(path[0]) if path else None
     return _place_of(child, path[1:]) if child else node.place
 
 
@@ -157,6 +193,7 @@ def _homes(parameters: dict[str, Setting], game: GameSpec) -> dict[str, str]:
         dict.fromkeys([*STUDY_SETTINGS, *_SECTIONS], "at the top level, with no indentation")
         | dict.fromkeys([*declared(Evaluation), "opponents", "rules"], "under 'evaluate'")
         | dict.fromkeys(["time", "iterations"], "under 'budget'")
+        | dict.fromkeys(PROGRAM_KEYS, "at the top level, beside 'agent: command'")
         | dict.fromkeys(COST_KEYS, "under 'cost'")
         | dict.fromkeys(parameters, "under 'parameters'")
         | {
@@ -170,18 +207,18 @@ def _homes(parameters: dict[str, Setting], game: GameSpec) -> dict[str, str]:
 
 def _key_path(key: str) -> list[str]:
     path = [identifier(part) for part in key.split(".")]
-    is_parameter = len(path) == 1 and path[0] not in (*STUDY_SETTINGS, *_SECTIONS)
+    is_parameter = len(path) == 1 and path[0] not in (*STUDY_SETTINGS, *_SECTIONS, *PROGRAM_KEYS)
     return ["parameters", *path] if is_parameter else path
 
 
 def _with_override(node: Node, path: list[str], value: Node) -> Node:
     if not path:
         return value
-    entries = _entries(node)
-    child = entries.get(path[0], Node(Place(value.place.source), ""))
+    own = entries(node)
+    child = own.get(path[0], Node(Place(value.place.source), ""))
     if path[0] == "budget":
         child = _full_budget(child)
-    return replace(node, value=entries | {path[0]: _with_override(child, path[1:], value)})
+    return replace(node, value=own | {path[0]: _with_override(child, path[1:], value)})
 
 
 def _read_grid(keys: dict[str, Node], known: dict[str, Setting], checker: Checker) -> Grid:
@@ -202,11 +239,28 @@ def _refuse_idle(
     node: Node | None, grid: Grid, idle: dict[str, str | None], checker: Checker
 ) -> None:
     """Those that would repeat designs under false names, or that were meant for their twins."""
-    for name, entry in _entries(node).items() if node else ():
+    for name, entry in entries(node).items():
         axis = grid.axes.get(name)
         if name in idle and (not axis.when if axis else idle[name]):
             fix = f"AlphaZero's is '{idle[name]}'" if idle[name] else "remove it, or add a 'when'"
             checker.note(entry.place, f"{name}: none of the listed players reads it; {fix}")
+
+
+def _refuse_for_a_program(keys: dict[str, Node], idle: dict[str, str], checker: Checker) -> None:
+    """What it would never hear of."""
+    for name, fix in idle.items() if not len(checker) else ():
+        checker.note(entries(keys["parameters"])[name].place, f"{name}: {fix}")
+    terms = entries(keys.get("evaluate")) | entries(keys.get("objective"))
+    terms |= entries(keys.get("budget"))
+    for key in terms.keys() & {
+        *declared(Evaluation),
+        "opponents",
+        "rules",
+        "opponent",
+        "iterations",
+    }:
+        if key != "checkpoints":
+            checker.note(terms[key].place, f"{key}: that is up to the command; make it a parameter")
 
 
 def _full_budget(node: Node) -> Node:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from engines.agents import AGENTS
+from engines.command.program import ProgramNeeds
 from engines.games import GAMES
 from engines.protocol import Evaluation
 from engines.settings import Setting, declared
@@ -24,8 +25,11 @@ def reference_page() -> str:
         "The top level": STUDY_SETTINGS,
         "`objective`": OBJECTIVE_SETTINGS,
         "`evaluate`": declared(Evaluation),
+        "`needs` of a [command](own-trainer.md)": declared(ProgramNeeds),
     }
     for agent_name, agent in AGENTS.items():
+        if not agent.can_play:  # a command's parameters are its own
+            continue
         by_game = {
             name: declared(*(group for group in agent.groups(game) if group != game.rule_settings))
             for name, game in GAMES.items()

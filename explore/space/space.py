@@ -6,10 +6,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
+from engines.agent_spec import AgentSpec
 from engines.agents import AGENTS, assigned
+from engines.command.program import Program
 from engines.contenders import RANDOM
 from engines.events import Job
-from engines.games import GAMES
+from engines.games.spec import GameSpec
 from engines.protocol import Budget, Evaluation
 from engines.rehearsal import rehearsal, warm_up_jobs
 from engines.settings import Setting, Value, Values, declared
@@ -57,7 +59,16 @@ class Space:
     text: str  # of the file
     overrides: Mapping[str, str]
     tables: Mapping[str, Table]  # the files that it names, by what was written
+    program: Program | None = None
     is_rehearsal: bool = False
+
+    @property
+    def agent_spec(self) -> AgentSpec:
+        return AGENTS[self.agent].given(self.program)
+
+    @property
+    def game_spec(self) -> GameSpec:
+        return self.agent_spec.rules_of(self.game)
 
     @property
     def axes(self) -> dict[str, list[Value]]:
@@ -73,19 +84,19 @@ class Space:
 
     @property
     def declarations(self) -> dict[str, Setting]:
-        return AGENTS[self.agent].parameters(GAMES[self.game])
+        return self.agent_spec.parameters(self.game_spec)
 
     @property
     def devices(self) -> set[Value]:
         """Where its trials may run."""
-        cast = AGENTS[self.agent].cast(self.values_of)
+        cast = self.agent_spec.cast(self.values_of)
         return {device for agent in cast for device in agent.devices(self.values_of)}
 
     @property
     def cores(self) -> int:
         """The most that any of its trials needs."""
         largest = {name: max(each) for name in self.declarations if (each := self.values_of(name))}
-        return max(agent.cores(largest) for agent in AGENTS[self.agent].cast(self.values_of))
+        return max(agent.cores(largest) for agent in self.agent_spec.cast(self.values_of))
 
     @property
     def defaults(self) -> dict[str, Value]:
@@ -94,6 +105,8 @@ class Space:
     @property
     def has_local_origins(self) -> bool:
         """Whether any of its trials may start from another of its own."""
+        if self.program:
+            return False
         known = self.declarations
         pointers = (pointer_in({INIT_FROM: text}, known) for text in self.values_of(INIT_FROM))
         return any(pointer and not pointer.study for pointer in pointers)
@@ -115,7 +128,9 @@ class Space:
     def pointer(self, run: Run) -> Pointer | None:
         """To the checkpoint that the run starts from."""
         values = {**self.grid.fixed, **run.design}
-        if values.get(INIT_FROM, NOTHING) == NOTHING or not AGENTS[self.job(run).agent].learns:
+        if values.get(INIT_FROM, NOTHING) == NOTHING or self.program:
+            return None
+        if not AGENTS[self.job(run).agent].learns:
             return None
         return pointer_in(values, self.declarations)
 
@@ -147,6 +162,7 @@ class Space:
             budget=self.budget,
             evaluation=self.evaluation,
             opening_seed=self.seed,
+            program=self.program,
         )
         return rehearsal(assigned(job)) if self.is_rehearsal else assigned(job)
 
@@ -154,6 +170,8 @@ class Space:
         return self.grid.values_of(parameter, self.declarations)
 
     def warm_up_jobs(self) -> list[Job]:
+        if self.program:  # with no folder, it is not run
+            return [self.job(next(iter(self)))]
         parameters = self.declarations
         choices = {name: self.values_of(name) for name, each in parameters.items() if each.choices}
         jobs = warm_up_jobs(self.game, self.agent, choices, self.evaluation)
@@ -165,11 +183,10 @@ class Space:
 
         A setting that is newer than the stored fingerprint counts as having had its default.
         """
-        game = GAMES[self.game]
         plain = replace(
             self,
             grid=Grid({}, self.defaults),
-            evaluation=Evaluation(rules=_defaults(declared(game.rule_settings))),
+            evaluation=Evaluation(rules=_defaults(declared(self.game_spec.rule_settings))),
         )
         theirs, ours = plain.fingerprint() | dict(stored), self.fingerprint()
         return [(k, theirs[k], ours.get(k)) for k in theirs if theirs[k] != ours.get(k)]
@@ -192,9 +209,10 @@ class Space:
         }
         return {
             "game": self.game,
-            "rules_version": GAMES[self.game].rules_version,
+            "rules_version": self.game_spec.rules_version,
             "agent": self.agent,
             "seed": self.seed,
+            **(self.program.terms if self.program else {}),
         } | {
             f"{section}.{key}": value
             for section, values in sections.items()

@@ -8,7 +8,7 @@ from pathlib import Path
 from engines.settings import Setting, Value, Values
 from engines.tables import NAME, Layout, Table
 from engines.words import identifier
-from explore.space.document import Checker, Node, Place, Reader, parse
+from explore.space.document import Checker, Node, Place, Reader, located, parse
 from explore.text import read_text
 
 MAX_TABLE_BYTES = 512 * 1024
@@ -45,20 +45,11 @@ class Tables:
         if identifier(text := text.strip()) == (default := str(declaration.default)):
             text, path, name = default, declaration.layout.shipped, default
         else:
-            path = _located(Path(text), place)
+            path = located(Path(text), place)
             name = re.sub(r"[^\w.-]+", "-", path.stem)[:40]
         if text not in self.found:
             self.found[text] = Table.of(name, read_rows(path, declaration.layout))
         return self.found[text]
-
-
-def _located(path: Path, place: Place) -> Path:
-    """Beside the file that names it, or else from the working folder."""
-    try:
-        beside = Path(place.source).parent / path.expanduser()
-        return beside if (place.line and beside.exists()) else path.expanduser()
-    except (OSError, RuntimeError):  # too long a name, or nobody's home
-        return path
 
 
 def read_rows(path: Path, layout: Layout) -> list[Values]:

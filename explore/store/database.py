@@ -7,17 +7,17 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
 from engines.agent_spec import AgentSpec
 from engines.agents import AGENTS, assigned
+from engines.command.program import Program, ProgramNeeds
 from engines.events import Job
-from engines.games import GAMES
 from engines.games.spec import GameSpec
 from engines.protocol import Budget, Evaluation
-from engines.settings import Values, pick
+from engines.settings import Value, Values, pick
 from engines.tables import Table
 from explore.errors import InputError, SweepError, suggestion
 from explore.extras import needing
@@ -25,10 +25,12 @@ from explore.space.space import AN_AXIS, Space
 from explore.space.strategies import GRID
 from explore.store import schema
 from explore.store.backend import BUSY_SECONDS, Backend, unusable
+from explore.store.columns import column_of
 from explore.store.location import Location, locate
 from explore.store.sqlite import SqliteFile
 from reports.words import show
 
+T = TypeVar("T")
 _MIGRATIONS = Path(__file__).with_name("migrations")
 
 
@@ -59,14 +61,45 @@ class Study:
         return None if name == GRID else name
 
     @property
+    def is_playable(self) -> bool:
+        return not self.is_imported and self.agent.can_play
+
+    @property
+    def game(self) -> str:
+        """Its name, or its passport."""
+        name: str = self.fingerprint["game"]
+        return self.tables.get(name, name)
+
+    @property
+    def program(self) -> Program | None:
+        if "command" not in self.fingerprint:
+            return None
+        return Program(tuple(self.fingerprint["command"]), ProgramNeeds(**self.section("needs")))
+
+    @property
+    def axes(self) -> dict[str, list[Value]]:
+        """By their columns in its frames."""
+        return self.by_column(self.space["axes"])
+
+    @property
+    def fixed(self) -> dict[str, Value]:
+        """Likewise."""
+        values = self.parameters({}).items()
+        return self.by_column({k: value for k, value in values if k not in self.space["axes"]})
+
+    def by_column(self, values: Mapping[str, T]) -> dict[str, T]:
+        """An imported parameter displaces our column instead."""
+        return {k if self.is_imported else column_of(k): value for k, value in values.items()}
+
+    @property
     def spec(self) -> GameSpec:
         """Its game's. An imported study has none."""
-        return GAMES[self.fingerprint["game"]]
+        return self.agent.rules_of(self.game)
 
     @property
     def agent(self) -> AgentSpec:
         """An imported study has none."""
-        return AGENTS[self.fingerprint["agent"]]
+        return AGENTS[self.fingerprint["agent"]].given(self.program)
 
     @property
     def learns(self) -> bool:
@@ -94,13 +127,19 @@ class Study:
 
     def job(self, design: Values) -> Job:
         """What a trial of this design was given, but for its seed."""
-        game, agent, seed = (self.fingerprint[key] for key in ("game", "agent", "seed"))
+        agent, seed = self.fingerprint["agent"], self.fingerprint["seed"]
         budget = Budget(self.fingerprint["budget.time"], self.fingerprint["budget.iterations"])
-        return assigned(Job(game, agent, self.parameters(design), 0, budget, self.evaluation, seed))
+        job = Job(self.game, agent, self.parameters(design), 0, budget, self.evaluation, seed)
+        return assigned(replace(job, program=self.program))
 
     def explores(self, space: Space) -> bool:
-        """Whether it has the space's game and agent."""
-        return (self.fingerprint["game"], self.fingerprint["agent"]) == (space.game, space.agent)
+        """Whether it has the space's game and agent, and any command."""
+        theirs = (
+            self.fingerprint["game"],
+            self.fingerprint["agent"],
+            self.program and self.program.words,
+        )
+        return theirs == (space.game, space.agent, space.program and space.program.words)
 
     def conflict(self, space: Space) -> str | None:
         """Why the space's trials cannot join the study, if they cannot."""
@@ -162,12 +201,12 @@ class Database:
             return {row.name: Study(**row._asdict(), tables=tables) for row in rows}
 
     def keep(self, tables: Iterable[Table]) -> None:
-        """Before any of their labels is stored."""
+        """Before any of their labels is stored. A passport's content changes if its game moves."""
         for table in tables:
             with self.backend.exclusive_transaction() as connection:
-                if not connection.execute(schema.tables.select().filter_by(label=table)).first():
-                    row = {"label": str(table), "content": table.content}
-                    connection.execute(schema.tables.insert(), row)
+                connection.execute(schema.tables.delete().filter_by(label=str(table)))
+                row = {"label": str(table), "content": table.content}
+                connection.execute(schema.tables.insert(), row)
 
     def study(self, name: str | None) -> Study:
         """The study of this name. With no name, the only one."""
@@ -185,6 +224,8 @@ class Database:
             raise InputError(
                 f"study '{study.name}' was imported, so it has no weights to play with"
             )
+        if not study.agent.can_play:
+            raise InputError(f"study '{study.name}' ran a command, whose trials only it can play")
         return study
 
     def _migrate(self) -> None:

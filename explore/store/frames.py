@@ -10,8 +10,9 @@ import pandas as pd
 import sqlalchemy as sa
 
 from engines.contenders import RANDOM
-from engines.events import BUDGETED, Phase
+from engines.events import BUDGETED, EITHER_SIDE, Phase
 from explore.store import schema
+from explore.store.columns import column_of
 from explore.store.database import Database, Study
 from explore.store.lineage import Lineage
 from explore.store.meters import meter_of
@@ -69,7 +70,9 @@ class Frames:
         )
         shares = timed.cpu_seconds.sum() / timed.wall_seconds.sum()
         frame["train_seconds"] = frame.train_seconds.fillna(frame.trial.map(training).astype(float))
-        if "actors" in frame:  # a pipeline's processes wait for each other, and lack nothing
+        if (
+            "actors" in frame and self.study.agent.can_play
+        ):  # a pipeline's processes wait for each other, and lack nothing
             shares = shares.drop(frame.trial[frame.actors.fillna(0) > 0], errors="ignore")
         frame["cpu_share"] = frame.trial.map(shares).astype(float)
         simulating = current if self.study.agent.counts_games else current[:0]
@@ -96,6 +99,7 @@ class Frames:
     def matches(self) -> pd.DataFrame:
         frame = self._stored[schema.matches].copy()
         frame["agent"] = [f"trial:{trial}" for trial in frame.trial]
+        frame["side"] = frame.side.mask(frame.side == EITHER_SIDE)
         frame["rules"] = frame.rules.map(show_values)
         terms = ["agent", "opponent", "side", "rules", "purpose"]
         return frame[[*_CHECKPOINT, *terms, *COUNTS, "moves", "think_seconds"]]
@@ -141,9 +145,12 @@ class Frames:
         entries = self._entries.dropna(subset="trial")
         so_far = entries.node_hours.cumsum() / entries.node_hours.sum()
         entries = entries.assign(study_node_hours=so_far * self._entries.node_hours.sum())
-        tests = entries[(entries.phase == Phase.EVALUATE) & (entries.kept > 0)]
+        testing = Phase.TRAIN if self.study.program else Phase.EVALUATE
+        tests = entries[(entries.phase == testing) & (entries.kept > 0)]
         place = ["trial", "checkpoint"]
-        return tests.drop_duplicates(place)[[*place, "study_node_hours"]]
+        return tests.drop_duplicates(place, keep="last" if self.study.program else "first")[
+            [*place, "study_node_hours"]
+        ]
 
     @cached_property
     def meters(self) -> pd.DataFrame:
@@ -187,7 +194,8 @@ class Frames:
         """Indexed by trial: the axes, then the fixed parameters."""
         stored = self._stored[schema.trials]
         names = dict.fromkeys([*self.study.space["axes"], *self.study.section("parameters")])
-        return self._columns_of(stored.design, names).set_axis(stored.trial)
+        columns = self._columns_of(stored.design, names).rename(columns=column_of)
+        return columns.set_axis(stored.trial)
 
     def _columns_of(self, designs: pd.Series, names: Iterable[str]) -> pd.DataFrame:
         fixed = self.study.parameters({})

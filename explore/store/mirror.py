@@ -13,8 +13,6 @@ from optuna.distributions import (
 )
 from optuna.trial import TrialState
 
-from engines.agents import AGENTS
-from engines.games import GAMES
 from engines.settings import Setting, Value, Values
 from explore.errors import InputError
 from explore.space.space import Space
@@ -42,7 +40,7 @@ class Mirror:
                 )
             running = self._storage.get_all_trials(self._id, False, (TrialState.RUNNING,))
         self._open = {trial.number: trial._trial_id for trial in running}
-        known = AGENTS[space.agent].parameters(GAMES[space.game])
+        known = space.declarations
         self._distributions = {
             name: distribution
             for name, values in space.axes.items()
@@ -90,13 +88,14 @@ def _storage(database: Database) -> optuna.storages.RDBStorage:
 def _distribution(declaration: Setting, values: list[Value]) -> BaseDistribution | None:
     """Optuna refuses changed choices, so a choice lists all that the declaration allows.
 
-    Free text has no such list, and is kept as an attribute.
+    Free text has no such list, nor has a program's, and they are kept as attributes.
     """
     if isinstance(declaration.default, bool):
         return CategoricalDistribution([False, True])
     if isinstance(declaration.default, str):
-        return CategoricalDistribution(declaration.choices) if declaration.choices else None
+        is_listed = declaration.choices and not declaration.is_verbatim
+        return CategoricalDistribution(declaration.choices) if is_listed else None
     low, high = min(map(float, values)), max(map(float, values))
-    if isinstance(declaration.default, int):
+    if isinstance(declaration.default, int) and declaration.low is not None:  # else it may change
         return IntDistribution(int(low), int(high))
     return FloatDistribution(low, high)

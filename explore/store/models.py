@@ -8,7 +8,7 @@ import numpy as np
 
 from engines.agent_spec import Loaded
 from engines.agents import AGENTS
-from engines.games import GAMES
+from engines.games import spec_of
 from engines.games.game import Game
 from engines.players import Player
 from engines.protocol import Evaluation
@@ -68,7 +68,7 @@ def load_model(
         raise InputError(f"{name}: its thinking is its design, and is fixed; write trial:{trial}")
     try:
         weights = path.read_bytes() if path else b""
-        loaded = agent.load(GAMES[game], job.parameters, weights)
+        loaded = agent.load(spec_of(game), job.parameters, weights)
     except ValueError as error:
         raise InputError(f"{path}: cannot load these weights: {error}") from None
     searching: dict[str, Any] = dict(name.searching)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from engines.events import Job, Origin
-from engines.games import GAMES
+from engines.games import spec_of
 from engines.settings import Values, pick
 from engines.training.settings import INIT_FROM, NOTHING
 from explore.errors import InputError
@@ -118,7 +118,7 @@ class Origins:
 
 def _old_rules(source: Job, job: Job) -> Values:
     """The source's evaluation rules, unless only its training rules tell the two games apart."""
-    kind = GAMES[job.game].rule_settings
+    kind = spec_of(job.game).rule_settings
     theirs, ours = (vars(pick(kind, each.parameters)) for each in (source, job))
     only_training = source.evaluation.rules == job.evaluation.rules and theirs != ours
     return theirs if only_training else source.evaluation.rules

@@ -76,6 +76,11 @@ class Recorder:
     def snapshot(self, run: Run) -> Snapshot | None:
         return self.snapshots.load(trial) if (trial := self.trials.get(run.key)) else None
 
+    def folder(self, run: Run) -> Path:
+        """That of its trial, even if it is only the next to begin."""
+        number = trial.number if (trial := self.trials.get(run.key)) else len(self.trials)
+        return files.trial_folder(self.study, self.out, number)
+
     def begin(self, run: Run) -> Trial:
         """Starts a new trial, or another attempt at one that was stopped, pruned or failed."""
         earlier = self.trials.get(run.key)
@@ -248,7 +253,11 @@ class Recorder:
             self.snapshots.drop(trial)
         if trial.state == COMPLETE:
             tally = standings(self.database, self.study, trial.number)[trial.number][-1].tally
-            if may_play_on and tally.games < self._space.evaluation.games:
+            if (
+                may_play_on
+                and self._space.agent_spec.can_play
+                and tally.games < self._space.evaluation.games
+            ):
                 return
             is_scored = self._space.objective["metric"] == "score"
             value = tally.score if is_scored else tally.wins / tally.games

@@ -35,7 +35,7 @@ class Scorebook:
         objective = self.study.section("objective")
         frames = Frames(self._database, self.study, objective["opponent"])
         checkpoints = frames.inside(frames.checkpoints)
-        designs = leading_trials(checkpoints, [*self.study.space["axes"]], objective["metric"])
+        designs = leading_trials(checkpoints, [*self.study.axes], objective["metric"])
         return [
             {trial: checkpoints.checkpoint[checkpoints.trial == trial].tolist() for trial in trials}
             for trials in designs[:count]
@@ -45,9 +45,7 @@ class Scorebook:
         """A league's designs in order, as their trials' last checkpoints, and its finalists."""
         frames = Frames(self._database, self.study)
         trials, checkpoints = frames.inside(frames.trials), frames.inside(frames.checkpoints)
-        designs, finalists = seeding(
-            trials, checkpoints, frames.matches, [*self.study.space["axes"]]
-        )
+        designs, finalists = seeding(trials, checkpoints, frames.matches, [*self.study.axes])
         last = checkpoints.groupby("trial").checkpoint.max()
         return [[(trial, int(last[trial])) for trial in each] for each in designs], finalists
 

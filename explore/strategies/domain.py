@@ -26,6 +26,7 @@ class Domain(ABC):
     marks: Sequence[float]  # the share of training at each stage from 1; stage 0 is untrained
     looks: Sequence[int]  # the games played at a stage after each look
     size: float  # its designs; infinite if an axis is a continuous range
+    can_resume = True  # if not, training on to a stage is paid for from the start
 
     @abstractmethod
     def __iter__(self) -> Iterator[Values]:

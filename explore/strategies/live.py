@@ -4,7 +4,6 @@ import bisect
 import math
 from collections.abc import Iterable, Iterator, Sequence
 
-from engines.agents import AGENTS
 from engines.settings import Values
 from explore.pace import Pace
 from explore.space.space import Run, Space
@@ -21,8 +20,9 @@ from measure.sequential import looks
 class SpaceDomain(Domain):
     def __init__(self, space: Space, crowding: float) -> None:
         self._space, self._pace = space, Pace(space, [], crowding)
-        self.axes, self.looks = space.grid.axes, looks(space.evaluation.games)
-        learns = AGENTS[space.agent].may_learn(space.values_of)
+        agent, games = space.agent_spec, space.evaluation.games
+        self.axes, self.looks = space.grid.axes, looks(games) if agent.can_play else (games,)
+        learns, self.can_resume = agent.may_learn(space.values_of), agent.can_resume
         self.marks = space.evaluation.marks() if learns else [1.0]
         self.size = math.inf if space.grid.spans else space.configurations
 
@@ -60,6 +60,7 @@ class StoredHistory(History):
         super().__init__(SpaceDomain(space, crowding))
         self._database, self._study = database, study
         self._draws_score = space.objective["metric"] == "score"
+        self._can_play = space.agent_spec.can_play
         self.latest: dict[Entry, int] = {}  # the checkpoint that each one's stage stands for
         results, seconds = standings(database, study), testing_seconds(database, study)
         for trial in sorted(trials, key=lambda trial: trial.number):
@@ -70,16 +71,21 @@ class StoredHistory(History):
         return self._fill(trial, standings(self._database, self._study, trial.number)[trial.number])
 
     def _fill(self, trial: Trial, found: Sequence[Standing]) -> Entry:
-        """A search player's only checkpoint is its last stage, even among learners."""
-        entry, stages = self.entry(trial.run), [standing.checkpoint for standing in found]
+        """A search player's only checkpoint is its last stage, even among learners.
+
+        A program may have more checkpoints than there are stages, or fewer after a restart.
+        """
+        entry = self.entry(trial.run)
+        stages = [min(standing.checkpoint, self.last_stage) for standing in found]
         if trial.state == COMPLETE:
             stages[-1] = self.last_stage
         entry.state, entry.training = trial.state, found[-1].train_seconds if found else 0
-        entry.results = dict(zip(stages, map(self._result, found), strict=True))
+        earlier = {k: result for k, result in entry.results.items() if k < max(stages, default=0)}
+        entry.results = earlier | dict(zip(stages, map(self._result, found), strict=True))
         self.latest[entry] = found[-1].checkpoint if found else 0
         return entry
 
     def _result(self, standing: Standing) -> Result:
         wins, draws, _ = tally = standing.tally
         halves, played = draws * self._draws_score, bisect.bisect(self.domain.looks, tally.games)
-        return Result(wins + halves / 2, tally.games, halves, played)
+        return Result(wins + halves / 2, tally.games, halves, played if self._can_play else 1)

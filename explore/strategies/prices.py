@@ -29,7 +29,8 @@ class Prices:
     def to_train(self, price: Price, since: Vector, stage: Vector) -> Vector:
         """With the first looks on the way. A run that is new has one untrained, too."""
         tests = np.where(price.training > 0, stage - since + (since == 0), 1)
-        training = price.training * (self._marks[stage] - self._marks[since])
+        is_kept = self._history.domain.can_resume | (since == stage)
+        training = price.training * (self._marks[stage] - self._marks[since] * is_kept)
         return training + tests * self._history.domain.looks[0] * price.game
 
     def to_finish(self, price: Price, since: Vector) -> Vector:

@@ -98,7 +98,7 @@ class Bouts:
     def warm_up(self) -> list[Bout]:
         """Moments of each opponent, and of the first to play, so that no bout waits for code."""
         first = self._entrant(self._waiting[0].player) if self._waiting else self._opponents[0]
-        game, evaluation = self.study.fingerprint["game"], self.study.evaluation
+        game, evaluation = self.study.game, self.study.evaluation
         bouts = (Bout(game, evaluation, first, name, 0, Phase.LADDER) for name in self._opponents)
         return list(map(rehearsed_bout, bouts))
 
@@ -158,7 +158,7 @@ class Bouts:
         terms, played = self.study.fingerprint, self._played[fixture.key]
         digest = hashlib.sha256(f"{terms['seed']} {tuple(fixture.key)} {played}".encode())
         return Bout(
-            game=terms["game"],
+            game=self.study.game,
             evaluation=replace(
                 self.study.evaluation, games=fixture.games, rules=self._rules(fixture)
             ),

@@ -15,7 +15,8 @@ from typing import Protocol
 
 import psutil
 
-from engines.events import Event, Work
+from engines.command.tree import OWN_PYTHONPATH
+from engines.events import Event, Job, Work
 from explore.sweep.safeguards import Vitals
 from measure.node import Node
 
@@ -68,11 +69,13 @@ class LocalExecutor:
 
     def __init__(self, warm_up: Sequence[Work], node: Node, seats: int) -> None:
         self._warm_up, self._gpus, self.seats = warm_up, node.usable_gpus[:seats], seats
-        self._has_helpers = node.worker_cores > 1  # which are slow to look for
+        runs_programs = any(isinstance(job, Job) and job.program for job in warm_up)
+        self._has_helpers = node.worker_cores > 1 or runs_programs  # which are slow to look for
         self._held: list[str] = []  # each worker's GPU, or ""
         # With -P and our own path, a worker imports what we did, whatever its folder holds.
         self._command = [sys.executable, "-P", "-m", "explore.sweep.worker", str(os.getpid())]
         path = {"PYTHONPATH": os.pathsep.join(folder or "." for folder in sys.path)}
+        path[OWN_PYTHONPATH] = os.environ.get("PYTHONPATH", "")
         self._environment = dict(os.environ) | WORKER_ENVIRONMENT | path
         self._scratch = contextlib.ExitStack()
         if self._has_helpers:  # their server leaves a folder when it is killed
@@ -122,8 +125,10 @@ class LocalExecutor:
     def vitals(self, worker: int) -> Vitals | None:
         try:
             process = psutil.Process(self._processes[worker].pid)
-            helpers = process.children(recursive=True) if self._has_helpers else []
-            memory = sum(each.memory_info().rss for each in (process, *helpers))
+            memory = process.memory_info().rss
+            for helper in process.children(recursive=True) if self._has_helpers else ():
+                with contextlib.suppress(psutil.Error):
+                    memory += helper.memory_info().rss
             return Vitals(memory, sum(process.cpu_times()[:2]))
         except psutil.Error:
             return None

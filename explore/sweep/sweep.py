@@ -99,6 +99,8 @@ def sweep(
 
 def _opening(space: Space, agenda: Agenda, workers: int) -> str:
     start = f"Starting {counted(workers, 'worker')}."
+    if not space.game_spec.is_compiled:
+        start = f"Its rules are called through Python, which is slower. {start}"
     if space.strategy == GRID:
         return f"Study {space.name}: {agenda.finished:,} of {space.runs:,} runs are done. {start}"
     seeds = " With repeats: 1, it can give no design a second seed." * (space.repeats == 1)

@@ -4,11 +4,23 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from engines.events import Bookmark, Checkpoint, Ended, Finding, Iteration, Job, Snapshot, Span
+from engines.events import (
+    Bookmark,
+    Checkpoint,
+    Ended,
+    Finding,
+    Iteration,
+    Job,
+    Output,
+    Snapshot,
+    Span,
+)
 from engines.settings import Values
 from explore.errors import InputError
 from explore.space.space import Run
+from explore.store.location import make_folder
 from explore.store.origins import Origins
+from explore.store.outputs import keep_output
 from explore.store.recorder import Recorder, Source
 from explore.store.trials import Trial
 from explore.sweep.agenda import Agenda
@@ -74,6 +86,9 @@ class Trials:
     def start(self, submit: Submit) -> "_Attempt":
         run, (job, source) = self._agenda.take(), self._next
         snapshot = self.recorder.snapshot(run)
+        if job.program:
+            make_folder(folder := self.recorder.folder(run).resolve())
+            job = replace(job, folder=str(folder))
         # First, so that the worker does not wait for our writes.
         submit(replace(job, snapshot=snapshot, snapshot_seconds=self._snapshot_seconds))
         attempt = self._begin(run, job.origin.rules if job.origin else None)
@@ -161,6 +176,8 @@ class _Attempt:
         match event:
             case Iteration():
                 recorder.add_iteration(self.trial, event)
+            case Output():
+                keep_output(recorder.folder(self.trial.run), self.trial.attempt, event)
             case Snapshot():
                 recorder.add_snapshot(self.trial, event)
             case Checkpoint():

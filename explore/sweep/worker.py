@@ -19,6 +19,7 @@ from engines.events import (
     Emit,
     Ended,
     Event,
+    Failure,
     Iteration,
     LeaseOver,
     Phase,
@@ -62,6 +63,8 @@ def _attempt(job: Work, stopwatch: Stopwatch, emit: Emit) -> Ended:
     except Exception as error:
         if isinstance(error, LeaseOver):
             return Ended(is_lease_over=True)
+        if isinstance(error, Failure):
+            return Ended(str(error))
         told = " ".join(str(error).split())
         if isinstance(error, UnusableSnapshot):
             return Ended(f"its snapshot cannot be used: {told}", blames_snapshot=True)

@@ -3,7 +3,7 @@ import pytest
 
 from engines import ragged
 from engines.games.hive import HIVE
-from engines.players import search_player
+from engines.players import SearchPlayer
 from engines.search.guided import guided_search
 from engines.search.puct import with_noise
 from engines.search.settings import SEARCHES, SearchSettings
@@ -28,7 +28,7 @@ def solve(game, state, depth):
 
 def best_moves(kind, game, states, simulations):
     search = build(kind, game, 3, simulations=simulations, c_puct=2, considered_moves=256)
-    return search_player(search, know_nothing)(states)  # with fewer trees than games
+    return SearchPlayer(search, know_nothing)(states)  # with fewer trees than games
 
 
 @pytest.mark.parametrize("side", [0, 1])

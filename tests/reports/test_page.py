@@ -1,30 +1,16 @@
 """The page in headless Chromium, alone in a folder and with no network."""
 
 import csv
-import os
 import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 import explore
 from tests.made_up import HOSTILE, hostile_runs, imported, runs
 
-NAMES = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
-CHROMIUM = next(filter(None, map(shutil.which, NAMES)), None)
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 LAPTOP, PHONE = 1366, 375
 TRIALS = "#table-trials"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if CHROMIUM is None and "CHROMIUM" not in os.environ:
-        pytest.skip("install Chromium, or name it in CHROMIUM")
-    assert CHROMIUM, "CHROMIUM names no program"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
 
 
 @pytest.fixture

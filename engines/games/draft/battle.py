@@ -6,7 +6,7 @@ A square is `side * CELLS + cell`, and a set of squares is the bits of one integ
 import numpy as np
 
 from engines.arrays import Indices, State
-from engines.compiled import count_bits, helper, lowest_bit, scratch
+from engines.compiled import count_bits, helper, kernel, lowest_bit, scratch
 from engines.games.draft.characters import AREAS, MOST_PROTECTION
 from engines.games.draft.settings import LANE_LENGTH, LANES, PLIES
 from engines.games.draft.state import (
@@ -78,6 +78,17 @@ def lead(state: State, rounds: int) -> int:
         share = -(-WHOLE * health[(ply & 1) * CELLS + cell] // state[unit + HEALTH])  # rounded up
         total += -share if ply & 1 else share
     return total
+
+
+def survivors(state: State, rounds: int) -> Indices:
+    """The health that is left on each square."""
+    _fight(state, rounds, health := np.zeros(SQUARES, np.int64))
+    return health
+
+
+@kernel
+def _fight(state: State, rounds: int, health: Indices) -> None:
+    fight(state, rounds, health)
 
 
 @helper

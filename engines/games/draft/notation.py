@@ -63,8 +63,12 @@ class DraftNotation:
 
     def format_move(self, state: State, move: int) -> str:
         slot, cell = divmod(int(move), CELLS)
-        name = self._by_key[key(state, character(state[COUNT] & 1, slot))]["name"]
+        name = self.character(state, character(state[COUNT] & 1, slot))["name"]
         return f"{identifier(str(name))}@{_LANES[cell // LANE_LENGTH]}{cell % LANE_LENGTH + 1}"
+
+    def character(self, state: State, unit: int) -> Values:
+        """As the roster has it."""
+        return self._by_key[key(state, unit)]
 
     def _deck(self, names: list[str]) -> list[Values]:
         deck: dict[int, Values] = {}

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from engines.arrays import Array, State
-from engines.compiled import helper, scratch
+from engines.compiled import helper, kernel, scratch
 from engines.games.voronoi.settings import MAX_SITES
 from engines.games.voronoi.state import COUNT, RED, SCALE, pack, point_of, side_of, unpack
 
@@ -44,9 +44,30 @@ def score(state: State) -> float:
     return 2 * red - 1 if state[COUNT] else 0.0
 
 
+@kernel
+def measured(state: State) -> float:
+    """`score`, for Python."""
+    return score(state)
+
+
+def corners_of(state: State, site: int) -> Array:
+    """Its cell's, as [corners, 2] shares of the square's side."""
+    outline, corners = _trace(state, site, room := np.empty(_OUTLINES_SIZE))
+    relative = room.reshape(-1, 2)[outline : outline + corners]
+    return (relative + unpack(point_of(state, site))) / SCALE
+
+
+@kernel
+def _trace(state: State, site: int, room: Array) -> tuple[int, int]:
+    return _clip(state, site, room)
+
+
 @helper
-def _cell(state: State, site: int, room: Array) -> Cell:
-    """`room` holds two outlines, which take turns. Corners are relative to the site."""
+def _clip(state: State, site: int, room: Array) -> tuple[int, int]:
+    """Returns where in `room` the cell's outline starts, and how many corners it has.
+
+    Two outlines take turns there. Corners are relative to the site.
+    """
     x, y = unpack(point_of(state, site))
     outline, corners = 0, 4
     _put(room, 0, -x, -y)
@@ -58,6 +79,12 @@ def _cell(state: State, site: int, room: Array) -> Cell:
             other_x, other_y = unpack(point_of(state, other))
             corners = _cut(room, outline, corners, float(other_x - x), float(other_y - y))
             outline = _ROOM - outline
+    return outline, corners
+
+
+@helper
+def _cell(state: State, site: int, room: Array) -> Cell:
+    (x, y), (outline, corners) = unpack(point_of(state, site)), _clip(state, site, room)
     twice_area = moment_x = moment_y = 0.0
     from_x, from_y = _get(room, outline + corners - 1)
     for corner in range(corners):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from engines import ragged
 from engines.buffers import Buffers
 from engines.games import GAMES
+from engines.games.contract import RULES
 from engines.games.shape import CellShape, GridShape, Shape
 from engines.settings import declared
 from tests.engines.heuristics import heuristic
@@ -34,56 +35,22 @@ every_encoding, every_grid, every_cell_list = (
 )
 
 
-def move_lists(positions):
-    return [moves.tolist() for moves in np.split(positions.moves, positions.offsets[1:-1])]
-
-
 @every_game
+@pytest.mark.parametrize("rule", RULES)
 @given(seed=seeds)
-def test_an_unfinished_game_has_distinct_moves_and_a_side(spec, seed):
-    game = spec.game({})
-    states = random_game(game, seed, 150)
-    for moves in move_lists(game.positions(states)):
-        assert 1 <= len(moves) == len(set(moves)) <= game.max_moves
-    assert set(game.status(states)[0]) <= {0, 1}
+def test_what_check_holds_any_game_to(spec, rule, seed):
+    assert RULES[rule](spec, spec.game({}), np.random.default_rng(seed))
 
 
 @every_game
-def test_games_end_with_an_outcome_and_no_moves(spec):
+def test_games_end_soon_and_then_have_no_moves(spec):
     game, rng = spec.game({}), np.random.default_rng(0)
     states = game.start(50, rng)
     for _ in range(10 * spec.typical_plies({})):
         live = np.isnan(game.status(states)[1])
         _, moves, offsets = game.positions(states[live])
         states[live] = game.play(states[live], moves[rng.integers(offsets[:-1], offsets[1:])])
-    assert np.all(np.abs(game.status(states)[1]) <= 1)
     assert len(game.positions(states).moves) == 0
-
-
-@every_game
-@given(seed=seeds)
-def test_every_move_reads_back_from_its_notation(spec, seed):
-    game = spec.game({})
-    state = random_game(game, seed, seed % 120)[-1]
-    for move in game.positions(state[None]).moves.tolist():
-        assert game.notation.parse_move(game, state, game.notation.format_move(state, move)) == move
-
-
-@every_game
-@given(seed=seeds)
-def test_a_symmetry_commutes_with_the_rules(spec, seed):
-    game, rng = spec.game({}), np.random.default_rng(seed)
-    positions = game.positions(random_game(game, seed, 100))
-    symmetries = rng.integers(game.symmetries, size=len(positions.states))
-    mapped = game.transform(positions, symmetries)
-    legal = move_lists(game.positions(mapped.states))
-    assert list(map(sorted, move_lists(mapped))) == list(map(sorted, legal))
-
-    chosen = rng.integers(positions.offsets[:-1], positions.offsets[1:])
-    after = game.play(positions.states, positions.moves[chosen])
-    mapped_after = game.play(mapped.states, mapped.moves[chosen])
-    assert np.array_equal(game.transform(game.positions(after), symmetries).states, mapped_after)
-    np.testing.assert_array_equal(game.status(after)[1], game.status(mapped_after)[1])
 
 
 @every_game

@@ -1,0 +1,54 @@
+"""A trainer's command line, and what it needs."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from engines.settings import Setting, Values, setting
+from engines.words import identifier
+
+FILLED_IN = SEED, BUDGET_SECONDS, DIR, RESUME_DIR = "seed", "budget_seconds", "dir", "resume_dir"
+GRACE_SECONDS = 10.0
+
+_PLACEHOLDER = re.compile(r"\{\{(\w[\w-]*)\}\}|\{(\w[\w-]*)\}")  # the first is a literal one
+
+
+@dataclass(frozen=True)
+class ProgramNeeds:
+    cores: int = setting(1, "Cores that are reserved for it, and charged.", low=1, high=4096)
+    gpu: bool = setting(False, "Gives it a GPU of its own, in `CUDA_VISIBLE_DEVICES`.")
+
+
+@dataclass(frozen=True)
+class Program:
+    words: tuple[str, ...]
+    needs: ProgramNeeds = field(default_factory=ProgramNeeds)
+    grace_seconds: float = GRACE_SECONDS
+    home: str = "."  # where it runs
+    parameters: Mapping[str, Setting] = field(default_factory=dict)
+
+    @property
+    def placeholders(self) -> set[str]:
+        found = (match[2] for word in self.words for match in _PLACEHOLDER.finditer(word))
+        return set(map(identifier, filter(None, found)))
+
+    @property
+    def can_resume(self) -> bool:
+        return RESUME_DIR in self.placeholders
+
+    @property
+    def terms(self) -> dict[str, Any]:
+        """Those of a study's fingerprint."""
+        needs = {f"needs.{name}": value for name, value in vars(self.needs).items()}
+        return {"command": list(self.words), **needs}
+
+    def filled(self, given: Values) -> list[str]:
+        """Each word stays one word, and what is put into it is not read again."""
+        values = {name: each.default for name, each in self.parameters.items()} | dict(given)
+
+        def text(match: re.Match[str]) -> str:
+            value = values[identifier(match[2])] if match[2] else f"{{{match[1]}}}"
+            return str(value).lower() if isinstance(value, bool) else str(value)
+
+        return [_PLACEHOLDER.sub(text, word) for word in self.words]

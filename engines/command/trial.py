@@ -1,0 +1,186 @@
+"""One trial of a program, or under a strategy one leg of it."""
+
+import bisect
+import hashlib
+import os
+import shutil
+import signal
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from engines.command import folders, keeper
+from engines.command.agent import WHOLE
+from engines.command.log import Log
+from engines.command.program import BUDGET_SECONDS, DIR, RESUME_DIR, SEED
+from engines.command.results import EXAMPLE, Report, Results
+from engines.command.tree import Tree
+from engines.contenders import RANDOM
+from engines.events import (
+    EITHER_SIDE,
+    Bookmark,
+    Checkpoint,
+    Emit,
+    Failure,
+    Job,
+    Output,
+    Phase,
+    Result,
+    Snapshot,
+    UnusableSnapshot,
+)
+from engines.stopwatch import REPORT_SECONDS, Stopwatch
+
+_LAST_WORDS_SECONDS = 2  # between SIGTERM and SIGKILL
+_SEEDS = 2**31  # which any library takes
+
+
+def run(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
+    if job.folder:  # else it is a worker's warm-up, and this module is all there was to load
+        _Leg(job, stopwatch, emit).run()
+
+
+class _Leg:
+    """In a grid each result is a checkpoint. A strategy gets the latest at each of its marks."""
+
+    def __init__(self, job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
+        assert job.program and job.budget.seconds
+        self._job, self._program, self._stopwatch, self._emit = job, job.program, stopwatch, emit
+        self._saved = job.snapshot if job.snapshot and job.snapshot.bookmark.iterations else None
+        self._start = self._saved.bookmark if self._saved else Bookmark()
+        self._marks = marks = [0.0, *job.evaluation.marks()]
+        self._stop = min(job.stop or len(marks), len(marks) - 1)
+        self._since = marks[min(self._start.iterations, len(marks) - 2)]
+        self._share, self._budget = marks[self._stop] - self._since, job.budget.seconds
+        self._log, self._results = Log(emit), Results()
+        self._held: Checkpoint | None = None
+        self._heard: float | None = None  # when its latest result came
+        stopwatch.earlier_seconds = self._start.train_seconds
+        stopwatch.checkpoint = self._start.checkpoint
+
+    def run(self) -> None:
+        try:
+            with self._folder() as folder:
+                self._train(folder)
+                is_pausing = self._stop < len(self._marks) - 1
+                snapshot = self._snapshot(folder) if is_pausing else None
+        except ValueError as error:
+            raise Failure(f"{error}. {self._log.end}") from None
+        finally:
+            self._log.send(now=True)
+        if snapshot:
+            self._emit(snapshot)
+
+    @contextmanager
+    def _folder(self) -> Iterator[Path]:
+        """The trial's own if this host has it, or else one whose content is sent there."""
+        assert self._job.folder
+        if (saved := self._saved) and hashlib.sha256(saved.state).hexdigest() != saved.digest:
+            raise UnusableSnapshot("it is damaged or missing")
+        is_here = os.access(self._job.folder, os.W_OK)
+        folder = Path(self._job.folder if is_here else tempfile.mkdtemp(), folders.NAME)
+        folders.unpack(saved.state if saved else b"", folder)
+        try:
+            yield folder
+        finally:
+            if not is_here:
+                self._send_home(folder)
+
+    def _send_home(self, folder: Path) -> None:
+        try:
+            self._emit(Output(files=folders.packed(folder)))
+            shutil.rmtree(folder.parent, ignore_errors=True)
+        except (ValueError, OSError) as error:
+            self._emit(Output(f"Its files stay on {os.uname().nodename}: {error}\n".encode()))
+
+    def _train(self, folder: Path) -> None:
+        job, program, seconds = self._job, self._program, self._share * self._budget
+        given = {SEED: str(job.seed % _SEEDS), BUDGET_SECONDS: f"{seconds:.12g}"}
+        words = program.filled(
+            {**job.parameters, **given, DIR: str(folder), RESUME_DIR: str(folder)}
+        )
+        self._stopwatch.enter(Phase.TRAIN)
+        home = Path(program.home) if Path(program.home).is_dir() else None
+        self._stopwatch.crew = tree = Tree(words, home, program.needs.cores)
+        self._stopwatch.checkpoint = self._start.checkpoint or 1
+        try:
+            is_stopped = self._watch(tree, seconds + program.grace_seconds)
+        finally:
+            status = tree.close()
+            self._stopwatch.report()
+        if is_stopped and (self._heard is None or self._heard < self._seconds / 2):
+            silence = f"no result in its last {self._seconds - (self._heard or 0):.0f} s"
+            raise ValueError(f"it hung: it was stopped after its budget and grace, with {silence}")
+        if status and not is_stopped:
+            raise ValueError(_death(status, words[0]))
+        if self._heard is None:
+            raise ValueError(f"it printed no result, which is a line on stdout like {EXAMPLE}")
+        self._stopwatch.pulse(round(WHOLE * self._share))
+        if self._held:
+            self._release(self._stop)
+
+    def _watch(self, tree: Tree, limit: float) -> bool:
+        """Until it has ended. Returns whether it had to be stopped."""
+        is_stopped = False
+        while tree.is_running:
+            wait = limit - self._seconds if not is_stopped else REPORT_SECONDS
+            for is_stdout, piece in tree.read(max(0, min(wait, REPORT_SECONDS / 2))):
+                self._log.add(piece)
+                for report in self._results.read(piece) if is_stdout else ():
+                    self._take(report)
+            self._log.send()
+            self._stopwatch.pulse(0)
+            if self._seconds >= limit + _LAST_WORDS_SECONDS:
+                tree.kill()
+            if self._seconds >= limit and tree.is_running and not is_stopped:
+                tree.ask_to_stop()
+                is_stopped = True
+        return is_stopped
+
+    def _take(self, report: Report) -> None:
+        stopwatch, is_first = self._stopwatch, self._stopwatch.checkpoint == 1
+        result = Result(EITHER_SIDE, *report.tally, moves=0, think_seconds=0)
+        found = Checkpoint(0, 0, 0, stopwatch.train_seconds(), {RANDOM: (result,)}, weights=b"")
+        if report.is_untrained and is_first and self._heard is None:
+            self._emit(found)
+            return
+        if self._held and self._stage(self._heard or 0) < self._stage(self._seconds):
+            self._release(max(stopwatch.checkpoint, self._stage(self._heard or 0)))
+        self._held, self._heard = found, self._seconds
+        if not self._job.stop:
+            self._release(stopwatch.checkpoint)
+
+    def _stage(self, seconds: float) -> int:
+        """That of the first mark which so long a leg has not passed."""
+        stage = bisect.bisect_left(self._marks, self._since + seconds / self._budget)
+        return min(stage, self._stop)
+
+    def _release(self, number: int) -> None:
+        assert self._held
+        self._stopwatch.checkpoint = number
+        self._stopwatch.report()
+        self._emit(replace(self._held, checkpoint=number))
+        self._held, self._stopwatch.checkpoint = None, number + 1
+
+    def _snapshot(self, folder: Path) -> Snapshot:
+        """One that cannot resume leaves a mark of how far it came, and starts again."""
+        stage, state, bookmark = self._stop, b"", Bookmark(self._stop + 1)
+        self._stopwatch.enter(Phase.SNAPSHOT)
+        if self._program.can_resume:
+            state = folders.packed(folder)
+            bookmark = Bookmark(stage + 1, stage, self._stopwatch.train_seconds())
+        return Snapshot(bookmark, state, hashlib.sha256(state).hexdigest())
+
+    @property
+    def _seconds(self) -> float:
+        return self._stopwatch.train_seconds() - self._start.train_seconds
+
+
+def _death(status: int, name: str) -> str:
+    if status == keeper.NOT_STARTED:
+        return f"{name} could not be started, or could not start another"
+    with suppress(ValueError):
+        return f"it was killed by {signal.Signals(status - keeper.SIGNALLED).name}"
+    return f"it exited with status {status}"

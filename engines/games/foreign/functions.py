@@ -1,0 +1,99 @@
+"""What a foreign game defines. docs/own-game.md says what each must do."""
+
+import functools
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import MISSING, dataclass, fields
+from importlib import import_module, metadata
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+ENTRY_POINTS = "az_explore.games"
+FILE, INSTALLED, OPENSPIEL = "file", "installed", "openspiel"
+_OF_A_STATE = ("legal_moves", "play", "side_to_move", "outcome", "observe")
+
+
+class BrokenRule(ValueError):
+    """A game does not keep to the contract."""
+
+
+class Source(NamedTuple):
+    kind: str
+    name: str  # a file's whole path, or the name that the game has where it comes from
+    text: str | None = None  # a file's, if it is at hand
+
+
+@dataclass(frozen=True, eq=False)
+class Functions:
+    ACTIONS: int
+    MAX_PLIES: int
+    start: Callable[[], Any]
+    legal_moves: Callable[[Any], Sequence[int]]
+    play: Callable[[Any, int], Any]
+    side_to_move: Callable[[Any], int]
+    outcome: Callable[[Any], float | None]
+    observe: Callable[[Any], Any]
+    SIDES: Sequence[str] = ("First", "Second")
+    VERSION: int = 1
+    square: Callable[[int], tuple[int, int]] | None = None
+    heuristic: Callable[[Any], float] | None = None
+    move_name: Callable[[Any, int], str] | None = None
+    show: Callable[[Any], str] = str
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether all that a search calls is Numba's."""
+        called = [getattr(self, name) for name in (*_OF_A_STATE, "heuristic")]
+        return all(hasattr(function, "py_func") for function in called if function)
+
+
+@functools.cache
+def functions_of(source: Source) -> Functions:
+    """Runs the game's code."""
+    with blaming("loading it"):
+        found = _LOADERS[source.kind](source)
+    given = {f.name: getattr(found, f.name) for f in fields(Functions) if hasattr(found, f.name)}
+    required = (field.name for field in fields(Functions) if field.default is MISSING)
+    if missing := [name for name in required if name not in given]:
+        raise BrokenRule(f"a game must define {', '.join(missing)}")
+    return Functions(**given)
+
+
+@contextmanager
+def blaming(doing: str) -> Iterator[None]:
+    """Turns what a game's code raises into one line, which says where."""
+    try:
+        yield
+    except BrokenRule:
+        raise
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        theirs = [frame for frame in frames if Path(frame.filename).parent != Path(__file__).parent]
+        where = f" ({Path(theirs[0].filename).name}, line {theirs[0].lineno})" if theirs else ""
+        told = " ".join(str(error).split())[:300]
+        raise BrokenRule(f"{doing} raised {type(error).__name__}: {told}{where}") from error
+
+
+def _file(source: Source) -> ModuleType:
+    """It may import the modules beside it."""
+    module = ModuleType(f"az_explore_game_{os.urandom(4).hex()}")
+    module.__file__, sys.modules[module.__name__] = source.name, module
+    sys.path.append(str(Path(source.name).parent))
+    text = Path(source.name).read_bytes() if source.text is None else source.text
+    exec(compile(text, source.name, "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _installed(source: Source) -> Any:
+    return metadata.entry_points(group=ENTRY_POINTS)[source.name].load()
+
+
+def _openspiel(source: Source) -> Any:
+    return import_module("engines.games.foreign.openspiel").OpenSpiel(source.name)
+
+
+_LOADERS = {FILE: _file, INSTALLED: _installed, OPENSPIEL: _openspiel}

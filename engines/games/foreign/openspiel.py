@@ -1,0 +1,72 @@
+"""Gives one of OpenSpiel's games the functions that a game file has."""
+
+import difflib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyspiel
+
+from engines.arrays import Array
+from engines.games.foreign.functions import BrokenRule
+
+_MOST_PLIES = 1000  # every state has room for so many
+
+
+class OpenSpiel:
+    def __init__(self, name: str) -> None:
+        """The name may have parameters, as in `hex(board_size=7)`."""
+        known, short = pyspiel.registered_names(), name.partition("(")[0]
+        if short not in known:
+            near = "".join(
+                f"; did you mean '{n}'?" for n in difflib.get_close_matches(short, known, 1)
+            )
+            raise BrokenRule(f"OpenSpiel has no such game{near}")
+        self._game = game = pyspiel.load_game(name)
+        if unmet := list(_unmet(game)):
+            raise BrokenRule(f"a game must {' and '.join(unmet)}")
+        self.ACTIONS = game.num_distinct_actions()
+        self.MAX_PLIES = min(game.max_game_length(), _MOST_PLIES)
+        shape = game.observation_tensor_shape()
+        self._shape = shape if len(shape) == 3 else (int(np.prod(shape)), 1, 1)
+        _, height, width = self._shape
+        if self.ACTIONS - height * width in (0, 1):  # a move for each square, and perhaps a pass
+            self.square = lambda move: divmod(move % (height * width), width)
+
+    def start(self) -> Any:
+        return self._game.new_initial_state()
+
+    def legal_moves(self, state: Any) -> Any:
+        return state.legal_actions()
+
+    def play(self, state: Any, move: int) -> Any:
+        return state.child(move)
+
+    def side_to_move(self, state: Any) -> Any:
+        return state.current_player()
+
+    def outcome(self, state: Any) -> float | None:
+        return state.player_return(0) / self._game.max_utility() if state.is_terminal() else None
+
+    def observe(self, state: Any) -> Array:
+        """Most of its games draw the board alike for both sides, so a last plane has the mover."""
+        side, (planes, height, width) = state.current_player(), self._shape
+        seen = np.empty((planes + 1, height, width), np.float32)
+        seen.reshape(-1)[: -height * width], seen[planes] = state.observation_tensor(side), side
+        return seen.transpose(1, 2, 0)
+
+    def move_name(self, state: Any, move: int) -> Any:
+        return state.action_to_string(move)
+
+
+def _unmet(game: Any) -> Iterator[str]:
+    kind, kinds = game.get_type(), pyspiel.GameType
+    needs = {
+        "have two players": game.num_players() == 2,
+        "be played in turns": kind.dynamics == kinds.Dynamics.SEQUENTIAL,
+        "have no chance": kind.chance_mode == kinds.ChanceMode.DETERMINISTIC,
+        "hide nothing": kind.information == kinds.Information.PERFECT_INFORMATION,
+        "be zero-sum": kind.utility == kinds.Utility.ZERO_SUM,
+        "have an observation tensor": kind.provides_observation_tensor,
+    }
+    return (need for need, is_met in needs.items() if not is_met)

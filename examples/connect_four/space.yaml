@@ -1,0 +1,18 @@
+# A first sweep of a game of your own. docs/tutorial.md goes through it.
+name: connect_four
+game: game.py                # beside this file; or try openspiel:connect_four
+parameters:
+  depth: [2, 4]              # a list is an axis: here 2 × 2 designs
+  filters: [8, 32]
+  search: gumbel             # a single value is fixed
+  simulations: 8
+  episodes: 64
+  epochs: 1
+  learning_rate: 3e-3
+budget: 15s                  # of training, for each trial
+repeats: 2                   # seeds, without which luck looks like merit
+evaluate:
+  games: 100
+objective:                   # most designs soon beat random every time, so rank them by a harder test
+  metric: score
+  opponent: minimax:depth=2

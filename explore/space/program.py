@@ -1,0 +1,115 @@
+"""Reads the keys of a space whose agent is `command`. Its parameters declare themselves."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from engines.command.program import FILLED_IN, GRACE_SECONDS, Program, ProgramNeeds
+from engines.settings import Setting, Value, declared
+from explore.errors import suggestion
+from explore.space.document import Checker, Node, Reader, entries, items
+from explore.space.grid import Grid
+from explore.values import parse_duration, parse_setting
+
+PROGRAM_KEYS = ("command", "needs", "grace")
+_EXAMPLE = 'command: [python, train.py, --lr, "{learning_rate}"]'
+_REAL = Setting(0.0, "")
+
+
+def read_program(root: Node, path: Path, checker: Checker) -> Program:
+    """It also tells the checker how to read each parameter's values."""
+    keys, known = entries(root), declared(ProgramNeeds)
+    needs = checker.settings(checker.mapping(keys.get("needs"), "needs", known), known)
+    parameters, checker.readers = {}, {}
+    for name, node in entries(keys.get("parameters")).items():
+        if name in FILLED_IN:
+            checker.note(node.place, f"{name}: {{{name}}} is filled in for you; use another name")
+        elif not re.fullmatch(r"\w+", name):
+            checker.note(node.place, f"{name}: name it with letters, digits and _ alone")
+        parameters[name], reader = _declaration(node)
+        checker.readers |= {name: reader} if reader else {}
+    program = Program(
+        words=tuple(_words(keys.get("command", Node(root.place, "")), checker)),
+        needs=ProgramNeeds(**needs),
+        grace_seconds=checker.optional(keys, "grace", parse_duration) or GRACE_SECONDS,
+        home=str(path.resolve().parent),
+        parameters=parameters,
+    )
+    for name in sorted(program.placeholders - {*parameters, *FILLED_IN}):
+        fix = suggestion(
+            name, [*parameters, *FILLED_IN], f"add it, or write {{{{{name}}}}} for text"
+        )
+        checker.note(keys["command"].place, f"command: {{{name}}} is no parameter; {fix}")
+    return program
+
+
+def unread(program: Program, grid: Grid) -> dict[str, str]:
+    """The parameters that would only repeat designs under false names, with what to do."""
+    conditions = (name for axis in grid.axes.values() for name in axis.when)
+    read = {*program.placeholders, *conditions, *(n for c in grid.constraints for n in c.names)}
+    names = (name for name in program.parameters if name not in read)
+    return {name: f'the command does not take it; add "{{{name}}}" to it' for name in names}
+
+
+def _words(node: Node, checker: Checker) -> Iterator[str]:
+    """One string is split at its spaces and quotes. YAML reads a bare {name} as a mapping."""
+    if not node.value:
+        checker.note(node.place, f"the command is missing; add a line like '{_EXAMPLE}'")
+    elif isinstance(node.value, str):
+        try:
+            yield from shlex.split(node.value)
+        except ValueError as error:
+            checker.note(node.place, f"command: {str(error).lower()}; write it like '{_EXAMPLE}'")
+        return
+    for item in items(node):
+        if isinstance(item.value, str) and "\0" not in item.value:
+            yield item.value
+        elif len(inner := entries(item)) == 1 and not next(iter(inner.values())).value:
+            yield f"{{{next(iter(inner))}}}"
+        else:
+            checker.note(item.place, "command: each word must be plain text; put it in quotes")
+
+
+def _declaration(node: Node) -> tuple[Setting, Reader | None]:
+    """Its default, for where its axis does not apply, is its first value."""
+    keys = entries(node)
+    if keys and "choices" not in keys:
+        ends = [_number(keys[key]) for key in ("low", "high", "step") if key in keys]
+        low, high = (*(end or 0 for end in ends), 0, 0)[:2]
+        is_whole = all(isinstance(end, int) for end in ends) and high - low > 1
+        return Setting(low if is_whole else float(low), ""), None
+    values = items(keys.get("choices", node)) or [Node(node.place, "")]
+    read: Callable[[str], Value] = _text
+    if all(_number(value) is not None for value in values):
+        read = _as_written
+    elif all(str(v.value).lower() in ("true", "false") and not v.is_quoted for v in values):
+        read = partial(parse_setting, declaration=Setting(False, ""))
+    first = read(str(values[0].value).replace("\0", ""))
+    choices = tuple(str(value.value) for value in values) if read is _text else ()
+    return Setting(first, "", choices=choices, is_verbatim=True), lambda place, text: read(text)
+
+
+def _number(node: Node) -> int | float | None:
+    with suppress(ValueError):
+        if isinstance(node.value, str) and not node.is_quoted:
+            return _as_written(node.value)
+    return None
+
+
+def _as_written(text: str) -> int | float:
+    """`16` stays whole, and `16.0` does not. One with too many digits for a float is text."""
+    number = float(parse_setting(text, _REAL))
+    if not re.fullmatch(r"[-+]?[\d_]+", text.strip()):
+        return number
+    if abs(number) >= 2**53:
+        raise ValueError(f"{text} has too many digits for a number; put it in quotes")
+    return int(number)
+
+
+def _text(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("no program can be given a null character")
+    return text

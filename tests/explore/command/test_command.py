@@ -1,0 +1,211 @@
+"""`agent: command`, with real programs."""
+
+import ast
+import json
+import sys
+import textwrap
+from pathlib import Path
+
+import psutil
+import pytest
+
+import explore
+from explore import InputError
+from tests.helpers import ROOT, command, is_gone, table, wait_for
+
+EXAMPLE = ROOT / "examples" / "trainer"
+PREAMBLE = """\
+import json, os, signal, subprocess, sys, time
+from pathlib import Path
+def tell(wins, **more): print(json.dumps({"wins": wins, "draws": 0, "losses": 100 - wins, **more}))
+def orphan(code="import time; time.sleep(600)"):
+    child = subprocess.Popen([sys.executable, "-c", code], start_new_session=True)
+    print(child.pid, file=open("children", "a"))
+    return child
+"""
+
+
+@pytest.fixture
+def sweep(tmp_path, load):
+    """Runs a program with the given words after its name."""
+
+    def sweep(code, words="", more="", **options):
+        (tmp_path / "train.py").write_text(PREAMBLE + textwrap.dedent(code))
+        budget = "" if "budget" in more else "budget: 60s"
+        space = load(f"agent: command\ncommand: [python, train.py, {words}]\n{budget}\n{more}")
+        options = {"report": False, "quiet": True, "workers": 1} | options
+        return explore.run(space, db=tmp_path / "studies.db", out=tmp_path / "out", **options)
+
+    return sweep
+
+
+def children(folder):
+    pids = map(int, (folder / "children").read_text().split())
+    return [psutil.Process(pid) for pid in pids if psutil.pid_exists(pid)]
+
+
+def log_of(folder):
+    (log,) = folder.glob("out/**/attempt-1.log")
+    return log.read_text()
+
+
+def test_the_example_imports_nothing_of_ours_and_learns(tmp_path):
+    nodes = ast.walk(ast.parse((EXAMPLE / "train.py").read_text()))
+    imports = [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
+    assert {getattr(x, "module", x.names[0].name) for x in imports} <= sys.stdlib_module_names
+    terms = ["--set", "learning_rate=[0, 0.003]", "--set", "exploration=0.2", "--set", "repeats=1"]
+    found = json.loads(command("run", "trainer", *terms, "--json", cwd=tmp_path).stdout)
+    best, idle = found["best"]
+    assert best["learning_rate"] == 0.003 and best["win_rate"] > max(0.9, idle["win_rate"])
+    assert (
+        found["is_self_reported"] and "Self-reported" in Path(tmp_path, found["report"]).read_text()
+    )
+    assert table(tmp_path, "checkpoints").checkpoint.tolist() == [0, 1, 2, 3] * 2
+    for arguments in (["rate"], ["tournament"]):
+        assert "ran a command" in command(*arguments, cwd=tmp_path, status=2).stderr
+
+
+def test_values_reach_the_program_as_they_were_written(sweep, tmp_path):
+    hostile = "$(touch made); `x` {seed} 'a' *"
+    sweep(
+        "print(json.dumps(sys.argv[1:])); Path(sys.argv[-1], 'model').touch(); tell(1)",
+        '"{Note}", "--n={size}", {rate}, "{on}", "{id}", "{{size}}", "{budget_seconds}", "{dir}"',
+        f'parameters: {{note: "{hostile}", size: 16, rate: 1e-3, on: true, id: "007"}}',
+    )
+    (words,) = (line for line in log_of(tmp_path).splitlines() if line.startswith("["))
+    *given, folder = json.loads(words)
+    assert given == [hostile, "--n=16", "0.001", "true", "007", "{size}", "60"]
+    assert Path(folder, "model").exists() and not (tmp_path / "made").exists()
+
+
+def test_results_are_found_among_other_output(sweep, tmp_path):
+    code = r"""
+    tell(50, checkpoint=0)
+    sys.stdout.buffer.write(b'{"loss": 0.3}\n\xff\xfe 10%\r{"Wins": 61.0, "losses": 39}\r\n')
+    print('{"wins": 1, "losses": 1}', file=sys.stderr)
+    print('  {"wins": 70, "draws": 4, "losses": 26, "elo": 3}', end="")
+    """
+    sweep(code)
+    found = table(tmp_path, "checkpoints")[["checkpoint", "wins", "draws", "losses"]]
+    assert found.to_numpy().tolist() == [[0, 50, 0, 50], [1, 61, 0, 39], [2, 70, 4, 26]]
+
+
+def test_a_parameter_may_have_any_name(sweep, tmp_path):
+    names = ["wins", "trial", "actors", "init_from", "games", "budget", "checkpoint", "design"]
+    words = ", ".join(f'"{{{name}}}"' for name in names)
+    values = ", ".join(f"{name}: [7]" for name in names[1:])
+    more = f"parameters: {{wins: [10, 90], {values}}}\nbudget: 60s"
+    found = sweep("tell(int(sys.argv[1]))", words, more, report=True)
+    assert [(row["wins_parameter"], row["wins"]) for row in found["best"]] == [(90, 90), (10, 10)]
+    assert table(tmp_path, "trials").trial_parameter.tolist() == [7, 7]
+
+
+FAULTS = {
+    "crash": ("print('epoch 1'); 1 / 0", "exited with status 1.*epoch 1.*ZeroDivisionError"),
+    "crash after a result": ("tell(5); sys.exit(3)", "exited with status 3"),
+    "signal": ("os.kill(os.getpid(), signal.SIGKILL)", "killed by SIGKILL"),
+    "silence": ("print('done')", "printed no result.*done"),
+    "not JSON": ("print({'wins': 3, 'losses': 1})", "a result is JSON like"),
+    "a rate": ("tell(0.61)", "whole numbers"),
+    "flood": ("while True: print('x' * 10_000)", "flooded its output"),
+    "hang": ("signal.signal(15, signal.SIG_IGN); print('stuck'); time.sleep(600)", "hung.*stuck"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_fails_the_trial_keeps_its_cost_and_leaves_no_child(sweep, tmp_path, fault):
+    code, reason = FAULTS[fault]
+    sweep(f"orphan()\n{code}", more="budget: 2s\ngrace: 1s" if fault == "hang" else "")
+    trials = table(tmp_path, "trials")
+    assert trials.failure.str.contains(f"(?s){reason}").all(), trials.failure[0]
+    assert trials.state[0] == "failed" and trials.node_hours[0] > 0
+    assert all(map(is_gone, children(tmp_path)))
+    assert len(log_of(tmp_path)) < 18 * 2**20
+
+
+def test_a_missing_program_is_named(tmp_path):
+    (tmp_path / "s.yaml").write_text(
+        "agent: command\ncommand: no-such-trainer --fast\nbudget: 5s\n"
+    )
+    done = command("run", "s.yaml", "--no-report", cwd=tmp_path, status=1)
+    assert "no-such-trainer: No such file or directory" in done.stdout + done.stderr
+
+
+def test_one_that_trains_until_it_is_stopped_is_complete(sweep, tmp_path):
+    code = "signal.signal(15, lambda *_: sys.exit(tell(80))); tell(60); time.sleep(600)"
+    sweep(code, more="budget: 2s\ngrace: 1s")
+    (trial,) = table(tmp_path, "trials").itertuples()
+    assert (trial.state, trial.wins) == ("complete", 80) and trial.train_seconds >= 3
+
+
+def test_the_whole_tree_is_metered(sweep, tmp_path):
+    """The work is done by a daemon, whose parent has gone."""
+    daemon = "import os, time\nos.fork() and os._exit(0)\nwhile time.process_time() < 2: pass\n"
+    daemon += "open('done', 'w')"
+    sweep(f"orphan({daemon!r})\nwhile not Path('done').exists(): time.sleep(0.1)\ntell(1)")
+    assert 2 <= table(tmp_path, "ledger").query("phase == 'train'").cpu_seconds.item() < 3.5
+
+
+def test_no_child_outlives_a_killed_driver(launch, tmp_path):
+    (tmp_path / "train.py").write_text(f"{PREAMBLE}orphan(); time.sleep(600)")
+    (tmp_path / "tiny.yaml").write_text("agent: command\ncommand: python train.py\nbudget: 10m")
+    driver = launch()
+    wait_for(lambda: (tmp_path / "children").exists() and children(tmp_path))
+    tree = psutil.Process(driver.pid).children(recursive=True)
+    driver.kill()
+    wait_for(lambda: all(map(is_gone, tree)))
+
+
+@pytest.mark.parametrize("folder", ["resume_dir", "dir"])
+def test_a_promotion_continues_a_program_only_if_it_can_resume(sweep, tmp_path, folder):
+    code = """
+    quality, seconds, saved = int(sys.argv[1]), float(sys.argv[2]), Path(sys.argv[3], "seconds")
+    before = float(saved.read_text()) if saved.exists() else 0
+    print(quality, before, seconds, file=open("legs", "a"))
+    time.sleep(seconds)
+    saved.write_text(str(before + seconds))
+    tell(quality)
+    """
+    more = "parameters: {quality: [10, 30, 60, 95]}\nbudget: 2s\nstrategy: halving"
+    found = sweep(code, f'"{{quality}}", "{{budget_seconds}}", "{{{folder}}}"', more)
+    legs = [line.split() for line in (tmp_path / "legs").read_text().splitlines()]
+    own = [(float(before), float(more)) for quality, before, more in legs if quality == "95"]
+    assert found["best"][0]["quality"] == 95 and len(own) > 1 and sum(own[-1]) == 2
+    paid = sum(seconds for _, seconds in own)
+    assert paid == 2 if folder == "resume_dir" else paid > 2 and not own[-1][0]
+    trial = table(tmp_path, "trials").query("quality == 95").trial.item()
+    assert table(tmp_path, "ledger").query(f"trial == {trial}").wall_seconds.sum() > paid
+
+
+@pytest.mark.alone
+def test_a_forecast_regresses_on_the_parameters(sweep, tmp_path, load):
+    code, more = "time.sleep(int(sys.argv[1]) / 4); tell(50)", "repeats: 2\nparameters:\n  size: "
+    sweep(code, '"{size}"', f"{more}[2, 4, 8]")
+    larger = explore.load_space(tmp_path / "space.yaml", {"size": [16], "repeats": 100})
+    found, spent = explore.forecast(larger, db=tmp_path / "studies.db"), table(tmp_path, "trials")
+    truth = 100 * spent.query("size == 8").node_hours.mean() * 2
+    assert found["node_hours_low"] < truth < found["node_hours_high"]
+    assert found["node_hours"] > 1.5 * found["mean_times_count_node_hours"]
+
+
+def test_a_cluster_runs_it(sweep, tmp_path, dask):
+    dask.add_workers(0)
+    found = sweep("print('from afar'); tell(77)", cluster=dask.profile)
+    assert found["best"][0]["wins"] == 77 and "from afar" in log_of(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "the command is missing"),
+        ('command: [t, "{rat}"]\nparameters: {rate: 1}', "did you mean 'rate'"),
+        ("command: [t]\nparameters: {rate: [1, 2]}", "the command does not take it"),
+        ('command: [t, "{seed}"]\nparameters: {seed: [1, 2]}', "is filled in for you"),
+        ("command: t 'open", "no closing quotation"),
+        ("command: [t]\nevaluate: {games: 10}", "that is up to the command"),
+        ("command: [t]\nneeds: {cores: 0}", "cores"),
+    ],
+)
+def test_a_mistake_is_named(load, text, message):
+    with pytest.raises(InputError, match=message):
+        load(f"agent: command\nbudget: 1s\n{text}")
