@@ -66,7 +66,7 @@ def _encodes_alike(spec: GameSpec, game: Game, rng: Rng) -> bool:
     first, second = (game.positions(random_game(game, rng, plies)) for plies in (90, 40))
     encoding.encode(first, used)
     again, fresh = encoding.encode(second, used), encoding.encode(second, Buffers())
-    return all(np.array_equal(*pair) for pair in zip(again, fresh, strict=True))
+    return all(np.array_equal(getattr(again, key), getattr(fresh, key)) for key in fresh._fields)
 
 
 def _move_sets(positions: Positions) -> list[list[int]]:

@@ -7,12 +7,14 @@ parameters:
   search: gumbel             # a single value is fixed
   simulations: 8
   episodes: 64
-  epochs: 1
-  learning_rate: 3e-3
+  train_every: 2             # these two make it learn from fewer games
+  value_lambda: 0.7
 budget: 15s                  # of training, for each trial
 repeats: 2                   # seeds, without which luck looks like merit
 evaluate:
   games: 100
-objective:                   # most designs soon beat random every time, so rank them by a harder test
+  search: gumbel
+  simulations: 4             # so few that a result is the network's doing
+objective:                   # all designs soon beat random, so rank them by a harder test
   metric: score
   opponent: minimax:depth=2

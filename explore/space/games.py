@@ -50,7 +50,7 @@ def _source(place: Place, text: str) -> Source:
         return Source(functions.OPENSPIEL, name.replace(" ", ""))
     if text.lower().endswith(".py"):
         path = located(Path(text), place)
-        code = read_verbatim(path, MAX_GAME_BYTES)
+        code = read_verbatim(path, MAX_GAME_BYTES).removeprefix("\ufeff")
         return Source(functions.FILE, str(path.resolve()), code)
     installed = {
         identifier(n): n for n in metadata.entry_points(group=functions.ENTRY_POINTS).names

@@ -45,8 +45,7 @@ def children(folder):
 
 
 def log_of(folder):
-    (log,) = folder.glob("out/**/attempt-1.log")
-    return log.read_text()
+    return "".join(log.read_text() for log in folder.glob("out/**/attempt-1.log"))
 
 
 def test_the_example_imports_nothing_of_ours_and_learns(tmp_path):
@@ -185,7 +184,7 @@ def test_a_forecast_regresses_on_the_parameters(sweep, tmp_path, load):
     found, spent = explore.forecast(larger, db=tmp_path / "studies.db"), table(tmp_path, "trials")
     truth = 100 * spent.query("size == 8").node_hours.mean() * 2
     assert found["node_hours_low"] < truth < found["node_hours_high"]
-    assert found["node_hours"] > 1.5 * found["mean_times_count_node_hours"]
+    assert found["node_hours"] > 1.5 * 100 * spent.node_hours.mean()
 
 
 def test_a_cluster_runs_it(sweep, tmp_path, dask):

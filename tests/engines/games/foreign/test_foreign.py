@@ -41,9 +41,10 @@ def test_the_example_is_short_and_keeps_to_the_contract(tmp_path):
 
 
 @pytest.mark.parametrize("name", [str(CONNECT_FOUR), "openspiel:connect_four"])
-def test_connect_four_has_the_published_number_of_games(name):
-    """After seven moves, seven of the sequences have overfilled a column."""
-    assert explore.perft(name, 7) == [7**7 - 7]
+def test_a_position_is_the_moves_that_lead_to_it(tmp_path, name):
+    """In the second a column is full, and in the third one of the seven moves wins."""
+    (path := tmp_path / "positions.txt").write_text("start\n3 3 3 3 3 3\n0,1,0,1,0,1\n")
+    assert explore.perft(name, 2, positions=path) == [7 * 7, 6 * 6, 6 * 7]
 
 
 def test_the_example_agrees_with_openspiel_move_by_move():
@@ -164,15 +165,14 @@ def test_an_installed_game_is_swept_by_its_name(tmp_path, monkeypatch):
     assert json.loads(done.stdout)["complete"] == 1 and "slower" not in done.stderr
 
 
-@pytest.mark.parametrize("game", ["game.py", "openspiel:connect_four"])
+@pytest.mark.parametrize("game", [str(CONNECT_FOUR), "openspiel:connect_four"])
 def test_connect_four_learns_to_beat_random(tmp_path, game):
-    """With no search in its tests, so all of the gain is the network's."""
-    terms = {"game": game, "depth": 2, "filters": 16, "repeats": 1, "budget": "{iterations: 10}"}
-    terms |= {"evaluate": "{games: 400, checkpoints: 1, simulations: 1}", "objective": "{}"}
+    terms = {"game": game, "depth": 2, "filters": 32, "repeats": 1, "budget": "{iterations: 20}"}
+    terms |= {"evaluate.games": 300, "evaluate.checkpoints": 1, "objective": "{}"}
     space = explore.load_space(EXAMPLE, terms)
     explore.run(space, db=tmp_path / "studies.db", out=tmp_path, rating=0, report=False, quiet=True)
     untrained, trained = table(tmp_path, "checkpoints").itertuples()
-    assert trained.win_rate_low > max(0.7, untrained.win_rate_high)
+    assert trained.win_rate_low > max(0.85, untrained.win_rate_high)
 
 
 def test_a_study_outlives_its_game_file_and_notices_new_rules(tmp_path, load):
