@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from engines.contenders import RANDOM
+from engines.contenders import RANDOM, name_of
 from engines.games import GAMES, spec_of
 from engines.settings import Setting
 from explore.arguments import checked, checked_game, checked_rules, find_entrant
@@ -52,7 +52,8 @@ def play(
         given = (rules or {}) if each == first else {}
         chosen = checked_rules(each, given, own.evaluation.rules if own else None)
         find = partial(find_entrant, game=each, db=db, study=own.name if own else study, out=out)
-        return Table(each, chosen, [*trials, *spec_of(each).rungs[::-1], RANDOM], find)
+        classics = dict.fromkeys([name_of(spec_of(each).classic("uct")), *spec_of(each).rungs])
+        return Table(each, chosen, [*trials, *classics, RANDOM], find)
 
     tables = {str(each): table(each) for each in dict.fromkeys([first, *GAMES])}
     seats = [tables[first].entrant(agent).name for agent in agents]

@@ -11,6 +11,7 @@ from engines.arrays import Array
 from engines.games.foreign.functions import BrokenRule
 
 _MOST_PLIES = 1000  # every state has room for so many
+_MOVERS_VIEW = "egocentric_obs_tensor"  # a parameter that some games have
 
 
 class OpenSpiel:
@@ -22,13 +23,18 @@ class OpenSpiel:
                 f"; did you mean '{n}'?" for n in difflib.get_close_matches(short, known, 1)
             )
             raise BrokenRule(f"OpenSpiel has no such game{near}")
-        self._game = game = pyspiel.load_game(name)
+        game = pyspiel.load_game(name)
+        if _MOVERS_VIEW in (parameters := game.get_parameters()) and _MOVERS_VIEW not in name:
+            game = pyspiel.load_game(short, parameters | {_MOVERS_VIEW: True})
+        self._game = game
         if unmet := list(_unmet(game)):
             raise BrokenRule(f"a game must {' and '.join(unmet)}")
         self.ACTIONS = game.num_distinct_actions()
         self.MAX_PLIES = min(game.max_game_length(), _MOST_PLIES)
         shape = game.observation_tensor_shape()
         self._shape = shape if len(shape) == 3 else (int(np.prod(shape)), 1, 1)
+        second = self.play(first := self.start(), first.legal_actions()[0])
+        self._views = 1 + (second.observation_tensor(0) == second.observation_tensor(1))
         _, height, width = self._shape
         if self.ACTIONS - height * width in (0, 1):  # a move for each square, and perhaps a pass
             self.square = lambda move: divmod(move % (height * width), width)
@@ -49,11 +55,11 @@ class OpenSpiel:
         return state.player_return(0) / self._game.max_utility() if state.is_terminal() else None
 
     def observe(self, state: Any) -> Array:
-        """Most of its games draw the board alike for both sides, so a last plane has the mover."""
+        """Most of its games draw the board alike for both sides. Each then gets its own planes."""
         side, (planes, height, width) = state.current_player(), self._shape
-        seen = np.empty((planes + 1, height, width), np.float32)
-        seen.reshape(-1)[: -height * width], seen[planes] = state.observation_tensor(side), side
-        return seen.transpose(1, 2, 0)
+        seen = np.zeros((self._views, planes * height * width), np.float32)
+        seen[side % self._views] = state.observation_tensor(side)
+        return seen.reshape(-1, height, width).transpose(1, 2, 0)
 
     def move_name(self, state: Any, move: int) -> Any:
         return state.action_to_string(move)
