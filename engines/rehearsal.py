@@ -20,7 +20,8 @@ def rehearsal(job: Job) -> Job:
     """The same encoding and network, with a few short games and one iteration."""
     if job.program:  # of which only the time can be cut
         seconds = min(job.budget.seconds or 0, _PROGRAM_SECONDS)
-        return replace(job, budget=replace(job.budget, seconds=seconds))
+        patient = replace(job.program, patience_seconds=job.budget.seconds or 0)
+        return replace(job, budget=replace(job.budget, seconds=seconds), program=patient)
     caps = _capped(job.parameters, AGENTS[job.agent].parameters(spec_of(job.game)))
     evaluation = _shortened(job.evaluation, job.game)
     return replace(

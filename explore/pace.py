@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from engines.agents import AGENTS, cores_for
+from engines.agents import AGENTS, agent_of, cores_for
 from engines.events import Job, Phase
 from explore.space.space import Run, Space
 from reports.schedule import pairs_in_a_round
@@ -26,6 +26,7 @@ class Pace:
     def __init__(self, space: Space, timed: Sequence[tuple[Run, float]], crowding: float) -> None:
         """Until a run is timed, all but a time budget is slowed by the workers to a core."""
         self._space, self._crowding, self._limit = space, crowding, space.budget.seconds or math.inf
+        self._limit += space.agent_spec.overrun_seconds
         self._seconds = self._reference_seconds = 0.0
         count = _SAMPLE if space.grid.count.is_exact else _SAMPLE_IF_SLOW
         self._runs = list(itertools.islice(space, count))
@@ -39,7 +40,7 @@ class Pace:
 
     def add(self, run: Run, seconds: float) -> None:
         training, rest = self._reference(run)
-        is_clocked = training >= self._limit
+        is_clocked = training > self._limit and not math.isclose(training, self._limit)
         self._seconds += seconds - (self._limit if is_clocked else 0)
         self._reference_seconds += rest + (0 if is_clocked else training)
 
@@ -62,7 +63,7 @@ class Pace:
 
     def _reference(self, run: Run) -> Seconds:
         job = self._space.job(run)
-        loads = AGENTS[job.agent].loads(job)
+        loads = agent_of(job).loads(job)
         training = sum(load.reference_seconds for load in loads if load.is_budgeted)
         rest = sum(load.reference_seconds for load in loads if not load.is_budgeted)
         cores = cores_for(job)  # a load's seconds are summed over them

@@ -113,7 +113,8 @@ def gather(database: Database, study: Study, space: Space | None = None) -> repo
         game = {"sides": study.spec.sides, "transfer_setting": study.spec.transfer_setting}
     unused = [f"evaluate.{key}" for key in FOR_LEARNERS if not learns]
     if study.program:
-        unused = ["rules_version", *(f"evaluate.{key}" for key in study.section("evaluate"))]
+        own = (key for key in study.fingerprint if key.startswith(("evaluate.", "values.")))
+        unused = ["rules_version", *own]
     terms = {
         key: f"{value:g}s" if key == "budget.time" else value
         for key, value in study.fingerprint.items()

@@ -12,7 +12,7 @@ from engines.workload import Load
 
 WHOLE = 1000  # a trial's work
 _SETUP_SECONDS = 0.01
-_UNTOLD_SECONDS = 60.0  # a first guess, for a program that does not take the budget
+_SEEDS = 2**31  # which any library takes
 
 # The program has the rules. All that is known here is their name.
 _UNSEEN = GameSpec(
@@ -35,8 +35,8 @@ def _loads(job: Job) -> list[Load]:
     The model follows a number by its doublings from 1, so a smaller one counts as a choice.
     """
     assert job.program and job.budget.seconds
-    is_told = BUDGET_SECONDS in job.program.placeholders
-    seconds = job.budget.seconds if is_told else _UNTOLD_SECONDS
+    is_told = BUDGET_SECONDS in job.program.placeholders  # else it may run until it is stopped
+    seconds = job.budget.seconds + (0 if is_told else job.program.grace_seconds)
     traits: dict[str, Value] = {}
     for name, value in job.parameters.items():
         if isinstance(value, bool | str) or abs(value) < 1:
@@ -69,7 +69,7 @@ class _Command(AgentSpec):
 
     def assigned(self, job: Job) -> Job:
         """Its one iteration is the program's run, which may end before the time does."""
-        return replace(job, budget=replace(job.budget, iterations=1))
+        return replace(job, seed=job.seed % _SEEDS, budget=replace(job.budget, iterations=1))
 
 
 COMMAND = _Command(

@@ -25,6 +25,7 @@ class Program:
     words: tuple[str, ...]
     needs: ProgramNeeds = field(default_factory=ProgramNeeds)
     grace_seconds: float = GRACE_SECONDS
+    patience_seconds: float = 0  # to wait for a first result, if that is longer
     home: str = "."  # where it runs
     parameters: Mapping[str, Setting] = field(default_factory=dict)
 
@@ -39,9 +40,13 @@ class Program:
 
     @property
     def terms(self) -> dict[str, Any]:
-        """Those of a study's fingerprint."""
+        """Those of a study's fingerprint. As text, a number would be another design."""
         needs = {f"needs.{name}": value for name, value in vars(self.needs).items()}
-        return {"command": list(self.words), **needs}
+        kinds = {
+            f"values.{name}": "text" if isinstance(each.default, str) else "not text"
+            for name, each in self.parameters.items()
+        }
+        return {"command": list(self.words), "grace": self.grace_seconds, **needs, **kinds}
 
     def filled(self, given: Values) -> list[str]:
         """Each word stays one word, and what is put into it is not read again."""

@@ -17,6 +17,7 @@ from engines.events import Phase, Span
 
 OWN_PYTHONPATH = "AZ_EXPLORE_USERS_PYTHONPATH"  # where a worker keeps what it was started under
 _CHUNK = 64 * 1024
+_LOOK_SECONDS = 0.1  # finding the tree means reading every process of the host
 
 
 class Tree:
@@ -24,6 +25,7 @@ class Tree:
 
     def __init__(self, words: Sequence[str], home: Path | None, cores: int) -> None:
         self._cores, self._reaped_before, self._counted = cores, _reaped_seconds(), 0.0
+        self._looked = 0.0
         self._keeper = subprocess.Popen(
             [sys.executable, "-P", keeper.__file__, *words],
             stdin=subprocess.PIPE,
@@ -70,7 +72,9 @@ class Tree:
         pass
 
     def joined(self, span: Span) -> Span:
-        before, self._counted = self._counted, max(self._counted, self._cpu_seconds())
+        before = self._counted
+        if span.end - self._looked >= _LOOK_SECONDS or self._keeper.returncode is not None:
+            self._counted, self._looked = max(before, self._cpu_seconds()), span.end
         cpu_seconds = span.cpu_seconds + self._counted - before
         return replace(span, cpu_seconds=cpu_seconds, cores=self._cores)
 

@@ -34,7 +34,7 @@ from engines.events import (
 from engines.stopwatch import REPORT_SECONDS, Stopwatch
 
 _LAST_WORDS_SECONDS = 2  # between SIGTERM and SIGKILL
-_SEEDS = 2**31  # which any library takes
+_BURST, _CHECKPOINTS_A_SECOND = 50, 10  # recording more would hold the program up, at its cost
 
 
 def run(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
@@ -52,7 +52,8 @@ class _Leg:
         self._start = self._saved.bookmark if self._saved else Bookmark()
         self._marks = marks = [0.0, *job.evaluation.marks()]
         self._stop = min(job.stop or len(marks), len(marks) - 1)
-        self._since = marks[min(self._start.iterations, len(marks) - 2)]
+        self._done = min(self._start.iterations, len(marks) - 2)  # stages that have their result
+        self._since = marks[self._done] if job.program.can_resume else 0
         self._share, self._budget = marks[self._stop] - self._since, job.budget.seconds
         self._log, self._results = Log(emit), Results()
         self._held: Checkpoint | None = None
@@ -97,7 +98,7 @@ class _Leg:
 
     def _train(self, folder: Path) -> None:
         job, program, seconds = self._job, self._program, self._share * self._budget
-        given = {SEED: str(job.seed % _SEEDS), BUDGET_SECONDS: f"{seconds:.12g}"}
+        given = {SEED: str(job.seed), BUDGET_SECONDS: f"{seconds:.12g}"}
         words = program.filled(
             {**job.parameters, **given, DIR: str(folder), RESUME_DIR: str(folder)}
         )
@@ -119,25 +120,26 @@ class _Leg:
             raise ValueError(f"it printed no result, which is a line on stdout like {EXAMPLE}")
         self._stopwatch.pulse(round(WHOLE * self._share))
         if self._held:
-            self._release(self._stop)
+            self._release(self._stop if job.stop else self._stopwatch.checkpoint)
 
-    def _watch(self, tree: Tree, limit: float) -> bool:
+    def _watch(self, tree: Tree, usual: float) -> bool:
         """Until it has ended. Returns whether it had to be stopped."""
-        is_stopped = False
+        asked: float | None = None
         while tree.is_running:
-            wait = limit - self._seconds if not is_stopped else REPORT_SECONDS
+            limit = usual if self._heard is not None else max(usual, self._program.patience_seconds)
+            if asked is None and self._seconds >= limit:
+                tree.ask_to_stop()
+                asked = self._seconds
+            elif asked is not None and self._seconds >= asked + _LAST_WORDS_SECONDS:
+                tree.kill()
+            wait = limit - self._seconds if asked is None else REPORT_SECONDS
             for is_stdout, piece in tree.read(max(0, min(wait, REPORT_SECONDS / 2))):
                 self._log.add(piece)
                 for report in self._results.read(piece) if is_stdout else ():
                     self._take(report)
             self._log.send()
             self._stopwatch.pulse(0)
-            if self._seconds >= limit + _LAST_WORDS_SECONDS:
-                tree.kill()
-            if self._seconds >= limit and tree.is_running and not is_stopped:
-                tree.ask_to_stop()
-                is_stopped = True
-        return is_stopped
+        return asked is not None
 
     def _take(self, report: Report) -> None:
         stopwatch, is_first = self._stopwatch, self._stopwatch.checkpoint == 1
@@ -146,10 +148,12 @@ class _Leg:
         if report.is_untrained and is_first and self._heard is None:
             self._emit(found)
             return
-        if self._held and self._stage(self._heard or 0) < self._stage(self._seconds):
-            self._release(max(stopwatch.checkpoint, self._stage(self._heard or 0)))
+        before, now = self._stage(self._heard or 0), self._stage(self._seconds)
+        if self._job.stop and self._held and self._done < before < now:
+            self._release(before)
         self._held, self._heard = found, self._seconds
-        if not self._job.stop:
+        has_room = stopwatch.checkpoint <= _BURST + _CHECKPOINTS_A_SECOND * self._seconds
+        if not self._job.stop and now > self._done and has_room:
             self._release(stopwatch.checkpoint)
 
     def _stage(self, seconds: float) -> int:
@@ -165,12 +169,11 @@ class _Leg:
         self._held, self._stopwatch.checkpoint = None, number + 1
 
     def _snapshot(self, folder: Path) -> Snapshot:
-        """One that cannot resume leaves a mark of how far it came, and starts again."""
-        stage, state, bookmark = self._stop, b"", Bookmark(self._stop + 1)
+        """One that cannot resume hands on its results, but none of its training."""
         self._stopwatch.enter(Phase.SNAPSHOT)
-        if self._program.can_resume:
-            state = folders.packed(folder)
-            bookmark = Bookmark(stage + 1, stage, self._stopwatch.train_seconds())
+        state = folders.packed(folder) if self._program.can_resume else b""
+        seconds = self._stopwatch.train_seconds() if self._program.can_resume else 0
+        bookmark = Bookmark(self._stop + 1, self._stop, seconds)
         return Snapshot(bookmark, state, hashlib.sha256(state).hexdigest())
 
     @property

@@ -44,7 +44,7 @@ def _outside(wanted: list[Any], seen: list[Any]) -> str | None:
     """A number counts as measured if it lies between two that were."""
     if not seen:
         return None
-    if isinstance(seen[0], bool | str):
+    if any(isinstance(value, bool | str) for value in [*wanted, *seen]):
         missing, known = [value for value in wanted if value not in seen], show_some(seen)
     else:
         low, high = min(seen), max(seen)
@@ -73,7 +73,10 @@ def _work(projection: Projection) -> Iterator[str]:
             "measured. --probe times the large designs themselves."
         )
     if projection.space.program:
-        yield "A command's work cannot be counted, so its time is regressed on its parameters."
+        yield (
+            "A command's work cannot be counted. Its time is regressed on its parameters, and "
+            "taken to grow with the budget, even if it stops by itself."
+        )
     elif not any(each.counts for each in projection.measurements):
         yield (
             "No game was played to its end, so games are taken to last as long as a weak player's. "

@@ -78,7 +78,7 @@ def print_run(summary: Row) -> None:
     extent = f"of {runs}" if is_grid else f"as {summary['strategy']} chose"
     print(f"\n{kind} {summary['study']}: {states or 'none started'}, {extent}.")
     if summary["stopped_by"] == "interrupted":
-        print("Interrupted. The same command goes on, each paused trial from its last snapshot.")
+        print("Interrupted. The same command goes on, each paused trial from its snapshot, if any.")
     elif summary["stopped_by"] == "failures":
         print("Its first trials all failed, so no more were started. The same command goes on.")
     elif summary["stopped_by"] and not is_grid:

@@ -79,7 +79,8 @@ def _declaration(node: Node) -> tuple[Setting, Reader | None]:
     if keys and "choices" not in keys:
         ends = [_number(keys[key]) for key in ("low", "high", "step") if key in keys]
         low, high = (*(end or 0 for end in ends), 0, 0)[:2]
-        is_whole = all(isinstance(end, int) for end in ends) and high - low > 1
+        is_share = (low, high) == (0, 1) and "step" not in keys
+        is_whole = all(isinstance(end, int) for end in ends) and not is_share
         return Setting(low if is_whole else float(low), ""), None
     values = items(keys.get("choices", node)) or [Node(node.place, "")]
     read: Callable[[str], Value] = _text

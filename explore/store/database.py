@@ -74,7 +74,8 @@ class Study:
     def program(self) -> Program | None:
         if "command" not in self.fingerprint:
             return None
-        return Program(tuple(self.fingerprint["command"]), ProgramNeeds(**self.section("needs")))
+        words, needs = tuple(self.fingerprint["command"]), ProgramNeeds(**self.section("needs"))
+        return Program(words, needs, self.fingerprint["grace"])
 
     @property
     def axes(self) -> dict[str, list[Value]]:

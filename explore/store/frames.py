@@ -70,9 +70,8 @@ class Frames:
         )
         shares = timed.cpu_seconds.sum() / timed.wall_seconds.sum()
         frame["train_seconds"] = frame.train_seconds.fillna(frame.trial.map(training).astype(float))
-        if (
-            "actors" in frame and self.study.agent.can_play
-        ):  # a pipeline's processes wait for each other, and lack nothing
+        if "actors" in frame and not self.study.program:
+            # A pipeline's processes wait for each other, and lack nothing.
             shares = shares.drop(frame.trial[frame.actors.fillna(0) > 0], errors="ignore")
         frame["cpu_share"] = frame.trial.map(shares).astype(float)
         simulating = current if self.study.agent.counts_games else current[:0]
@@ -82,16 +81,18 @@ class Frames:
     @cached_property
     def checkpoints(self) -> pd.DataFrame:
         """Those of each trial's latest attempt, with the cost of what had gone into them."""
-        entries, costs = self._kept, [*_COSTS, "train_node_hours"]
-        training = entries.node_hours.where(entries.phase.isin(BUDGETED), 0)
-        steps = _totals(entries.assign(train_node_hours=training), _CHECKPOINT, costs)
-        steps[costs] = steps.groupby(_ATTEMPT)[costs].cumsum(skipna=False)
+        steps = _cumulative(self._kept)
+        if not self.study.agent.can_resume:  # so each comes from an attempt that began anew
+            legs = _cumulative(self._entries[self._entries.phase != Phase.STALLED])
+            steps = legs.drop_duplicates(["trial", "checkpoint"], keep="last")
         return (
             self._results[_CHECKPOINT]
             .merge(self._stored[schema.trials][["trial", "state", "repeat"]])
             .join(self._parameters, on="trial")
             .merge(self._results)
-            .merge(steps[[*_CHECKPOINT, *_COSTS, "energy_method", "train_node_hours"]], "left")
+            .merge(
+                steps[["trial", "checkpoint", *_COSTS, "energy_method", "train_node_hours"]], "left"
+            )
             .drop(columns="attempt")
         )
 
@@ -145,12 +146,12 @@ class Frames:
         entries = self._entries.dropna(subset="trial")
         so_far = entries.node_hours.cumsum() / entries.node_hours.sum()
         entries = entries.assign(study_node_hours=so_far * self._entries.node_hours.sum())
-        testing = Phase.TRAIN if self.study.program else Phase.EVALUATE
-        tests = entries[(entries.phase == testing) & (entries.kept > 0)]
+        if self.study.program:  # which tests itself as its training ends
+            tests = entries[entries.phase == Phase.TRAIN][::-1]
+        else:
+            tests = entries[(entries.phase == Phase.EVALUATE) & (entries.kept > 0)]
         place = ["trial", "checkpoint"]
-        return tests.drop_duplicates(place, keep="last" if self.study.program else "first")[
-            [*place, "study_node_hours"]
-        ]
+        return tests.drop_duplicates(place).sort_index()[[*place, "study_node_hours"]]
 
     @cached_property
     def meters(self) -> pd.DataFrame:
@@ -260,6 +261,15 @@ class Frames:
 
 def _scaled(entries: pd.DataFrame, shares: pd.Series) -> pd.DataFrame:
     return entries.assign(**entries[_AMOUNTS].astype(float).mul(shares, axis=0))[shares > 0]
+
+
+def _cumulative(entries: pd.DataFrame) -> pd.DataFrame:
+    """What each attempt had cost by each of its checkpoints."""
+    costs = [*_COSTS, "train_node_hours"]
+    training = entries.node_hours.where(entries.phase.isin(BUDGETED), 0)
+    steps = _totals(entries.assign(train_node_hours=training), _CHECKPOINT, costs)
+    steps[costs] = steps.groupby(_ATTEMPT)[costs].cumsum(skipna=False)
+    return steps
 
 
 def _inherited(origin: Any, frames_of: Callable[[str], Frames | None]) -> Any:

@@ -18,7 +18,8 @@ class Lineage:
         """By trial and attempt, it keeps the starts of those that went on from a snapshot."""
         self._starts: dict[int, dict[int, Bookmark]] = defaultdict(dict)
         columns = ["trial", "attempt", *(f"from_{name}" for name in Bookmark._fields)]
-        for trial, attempt, *start in attempts[attempts.from_iterations > 0][columns].to_numpy():
+        heirs = attempts[(attempts.from_iterations > 0) & (attempts.from_train_seconds > 0)]
+        for trial, attempt, *start in heirs[columns].to_numpy():
             self._starts[trial][attempt] = Bookmark(*start)
 
     def shares(self, entries: pd.DataFrame, heirs: pd.Series) -> pd.Series:

@@ -73,15 +73,14 @@ class StoredHistory(History):
     def _fill(self, trial: Trial, found: Sequence[Standing]) -> Entry:
         """A search player's only checkpoint is its last stage, even among learners.
 
-        A program may have more checkpoints than there are stages, or fewer after a restart.
+        A program may have more checkpoints than there are stages.
         """
         entry = self.entry(trial.run)
         stages = [min(standing.checkpoint, self.last_stage) for standing in found]
         if trial.state == COMPLETE:
             stages[-1] = self.last_stage
         entry.state, entry.training = trial.state, found[-1].train_seconds if found else 0
-        earlier = {k: result for k, result in entry.results.items() if k < max(stages, default=0)}
-        entry.results = earlier | dict(zip(stages, map(self._result, found), strict=True))
+        entry.results = dict(zip(stages, map(self._result, found), strict=True))
         self.latest[entry] = found[-1].checkpoint if found else 0
         return entry
 

@@ -23,7 +23,9 @@ def with_gpus(node: Node, devices: set[Value], *, quickly: bool = False) -> Node
     usable = _visible(len(installed) if quickly or not installed else _count_usable())
     if "cuda" in devices and not usable and not quickly:
         cause = "PyTorch can use none of this machine's GPUs" if installed else "there is no GPU"
-        raise InputError(f"device is cuda, but {cause}; use auto or cpu")
+        raise InputError(
+            f"device is cuda, but {cause}; use auto or cpu, or for a command drop needs.gpu"
+        )
     if "cpu" in devices and usable:
         raise InputError(
             "device: trials on the CPU would be charged for the GPUs that their workers hold; "

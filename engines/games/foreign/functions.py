@@ -79,13 +79,28 @@ def blaming(doing: str) -> Iterator[None]:
 
 
 def _file(source: Source) -> ModuleType:
-    """It may import the modules beside it."""
     module = ModuleType(f"az_explore_game_{os.urandom(4).hex()}")
     module.__file__, sys.modules[module.__name__] = source.name, module
-    sys.path.append(str(Path(source.name).parent))
     text = Path(source.name).read_bytes() if source.text is None else source.text
-    exec(compile(text, source.name, "exec", dont_inherit=True), vars(module))
+    with _importing_from(Path(source.name).parent):
+        exec(compile(text, source.name, "exec", dont_inherit=True), vars(module))
     return module
+
+
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """Its modules are then forgotten, since another game's folder may have others of the name."""
+    before = set(sys.modules)
+    sys.path.insert(0, str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
+        for name in sys.modules.keys() - before:
+            top = folder / name.partition(".")[0]
+            file = Path(getattr(sys.modules[name], "__file__", None) or top)
+            if file == top.with_suffix(".py") or (top.is_dir() and file.is_relative_to(top)):
+                del sys.modules[name]
 
 
 def _installed(source: Source) -> Any:

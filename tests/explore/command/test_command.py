@@ -175,6 +175,50 @@ def test_a_promotion_continues_a_program_only_if_it_can_resume(sweep, tmp_path, 
     trial = table(tmp_path, "trials").query("quality == 95").trial.item()
     assert table(tmp_path, "ledger").query(f"trial == {trial}").wall_seconds.sum() > paid
 
+    marks = table(tmp_path, "checkpoints").query("quality == 95")
+    assert len(marks) == len(own) and marks.checkpoint.iloc[-1] == 3
+    hourly = marks.train_node_hours / marks.train_seconds
+    assert hourly.tolist() == pytest.approx([hourly.iloc[0]] * len(own), rel=0.25)
+
+
+def test_a_flurry_of_results_is_thinned_and_its_last_is_kept(sweep, tmp_path):
+    sweep("for n in range(3000): tell(n % 50)\ntell(99)")
+    marks = table(tmp_path, "checkpoints")
+    assert marks.wins.tolist()[:50] == list(range(50)) and marks.wins.iloc[-1] == 99
+    assert len(marks) <= 52 + 10 * marks.train_seconds.iloc[-1]
+
+
+def test_ranges_and_seeds_are_passed_as_they_are_exported(sweep, tmp_path):
+    more = "parameters: {n: {low: 1, high: 2, step: 1}, p: {low: 0, high: 1, points: 2}}"
+    sweep("print(*sys.argv[1:]); tell(1)", '"{n}", "{p}", "{seed}"', more)
+    passed = {line for line in log_of(tmp_path).splitlines() if "wins" not in line}
+    trials = table(tmp_path, "trials").itertuples()
+    assert passed == {f"{row.n:d} {row.p:.1f} {row.seed}" for row in trials}
+
+
+def test_a_study_refuses_another_grace_or_numbers_turned_to_text(sweep, tmp_path, load):
+    sweep("tell(1)", '"{clip}"', "parameters: {clip: [0.5, 1]}")
+    for more in ["parameters: {clip: [0.5, 1]}\ngrace: 1m", "parameters: {clip: [0.5, 1, none]}"]:
+        with pytest.raises(InputError, match=r"grace|values\.clip"):
+            sweep("tell(1)", '"{clip}"', more)
+    wider = explore.load_space(tmp_path / "space.yaml")
+    warnings = explore.forecast(wider, db=tmp_path / "studies.db")["warnings"]
+    assert any("none" in warning for warning in warnings)
+
+
+def test_one_that_is_stopped_is_priced_by_its_budget(sweep, tmp_path):
+    sweep("while True: tell(1); time.sleep(0.1)", more="budget: 1s\ngrace: 1s\nrepeats: 2")
+    longer = explore.load_space(tmp_path / "space.yaml", {"budget": "1h", "name": "long"})
+    spent, db = table(tmp_path, "trials").node_hours.sum(), tmp_path / "studies.db"
+    assert explore.forecast(longer, db=db)["node_hours"] == pytest.approx(1800 * spent, rel=0.3)
+    seconds = explore.plan(longer, db=db, workers=1)["estimate"]["wall_seconds"]
+    assert seconds == pytest.approx(7200, rel=0.01)
+
+
+def test_a_rehearsal_waits_for_a_first_result(sweep):
+    code, more = "time.sleep(7); tell(1); time.sleep(600)", "budget: 10m\ngrace: 0.1s"
+    assert sweep(code, more=more, smoke=True)["complete"] == 1
+
 
 @pytest.mark.alone
 def test_a_forecast_regresses_on_the_parameters(sweep, tmp_path, load):
@@ -182,8 +226,9 @@ def test_a_forecast_regresses_on_the_parameters(sweep, tmp_path, load):
     sweep(code, '"{size}"', f"{more}[2, 4, 8]")
     larger = explore.load_space(tmp_path / "space.yaml", {"size": [16], "repeats": 100})
     found, spent = explore.forecast(larger, db=tmp_path / "studies.db"), table(tmp_path, "trials")
-    truth = 100 * spent.query("size == 8").node_hours.mean() * 2
-    assert found["node_hours_low"] < truth < found["node_hours_high"]
+    means = spent.groupby("size").node_hours.mean()
+    truth = 100 * (means[8] + 2 * (means[8] - means[4]))  # a line, since start-up does not double
+    assert found["node_hours"] == pytest.approx(truth, rel=0.25)
     assert found["node_hours"] > 1.5 * 100 * spent.node_hours.mean()
 
 

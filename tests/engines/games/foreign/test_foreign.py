@@ -152,6 +152,14 @@ def test_a_file_is_the_same_game_however_it_was_saved_or_commented(tmp_path):
         checked_game(edited(tmp_path, "#" * MAX_GAME_BYTES))
 
 
+def test_each_game_imports_the_modules_beside_itself(tmp_path):
+    for plies in (5, 9):
+        (folder := tmp_path / str(plies)).mkdir()
+        (folder / "limits.py").write_text(f"MAX_PLIES = {plies}\n")
+        spec = spec_of(checked_game(edited(folder, "from limits import MAX_PLIES")))
+        assert spec.ply_range({})[1] == plies
+
+
 def test_an_installed_game_is_swept_by_its_name(tmp_path, monkeypatch):
     (record := tmp_path / "site" / "mine-1.0.dist-info").mkdir(parents=True)
     (record / "METADATA").write_text("Metadata-Version: 2.1\nName: mine\nVersion: 1.0\n")
