@@ -9,7 +9,7 @@ import numpy as np
 
 from engines.games import spec_of
 from engines.games.contract import RULES
-from engines.games.foreign.functions import BrokenRule, blaming
+from engines.games.foreign.faults import BrokenRule, blaming
 from engines.games.foreign.passport import ForeignSpec
 from engines.games.foreign.survey import survey
 from engines.games.game import Game

@@ -146,7 +146,7 @@ class _Leg:
         result = Result(EITHER_SIDE, *report.tally, moves=0, think_seconds=0)
         found = Checkpoint(0, 0, 0, stopwatch.train_seconds(), {RANDOM: (result,)}, weights=b"")
         if report.is_untrained and is_first and self._heard is None:
-            self._emit(found)
+            self._emit(replace(found, train_seconds=0))
             return
         before, now = self._stage(self._heard or 0), self._stage(self._seconds)
         if self._job.stop and self._held and self._done < before < now:

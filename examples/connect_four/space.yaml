@@ -11,10 +11,7 @@ parameters:
   value_lambda: 0.7
 budget: 15s                  # of training, for each trial
 repeats: 2                   # seeds, without which luck looks like merit
-evaluate:
+evaluate:                    # against a random player
   games: 100
   search: gumbel
   simulations: 4             # so few that a result is the network's doing
-objective:                   # all designs soon beat random, so rank them by a harder test
-  metric: score
-  opponent: minimax:depth=2

@@ -18,7 +18,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from engines.games.foreign.functions import BrokenRule
+from engines.games.foreign.faults import BrokenRule
 from engines.games.notation import NotationError
 from engines.stopwatch import Pulse
 from explore.errors import InputError, SweepError

@@ -1,21 +1,40 @@
 """Finds the game that a space or a command names."""
 
 import sys
+from collections.abc import Mapping
 from contextlib import redirect_stdout
 from importlib import metadata
 from pathlib import Path
 
 from engines.games import GAMES, spec_of
 from engines.games.foreign import functions
-from engines.games.foreign.functions import BrokenRule, Source
+from engines.games.foreign.faults import BrokenRule
+from engines.games.foreign.functions import Source
 from engines.games.foreign.passport import ForeignSpec, Passport
+from engines.tables import Table
 from engines.words import identifier
 from explore.errors import InputError, suggestion
 from explore.extras import needing
-from explore.space.document import Place, located
+from explore.space.document import Checker, Node, Place, entries, located
 from explore.text import read_verbatim
+from explore.values import parse_name
 
 MAX_GAME_BYTES = 1024 * 1024
+_UNNAMED, _STAND_IN = "an unnamed game", "hive"  # the second lets other mistakes be found too
+
+
+def game_of_space(
+    root: Node, is_played: bool, kept: Mapping[str, Table], checker: Checker
+) -> tuple[str, dict[str, Table]]:
+    """The game, and its passport by what was written. A program's is only a name."""
+    node = entries(root).get("game")
+    if not is_played:
+        return (node and checker.parsed(node, "game", parse_name)) or _UNNAMED, {}
+    if node is None:
+        checker.note(root.place, "the game is missing; add a line like 'game: hive'")
+        return _STAND_IN, {}
+    game = checker.parsed(node, "game", lambda text: kept.get(text) or read_game(node.place, text))
+    return game or _STAND_IN, {str(node.value): game} if isinstance(game, Table) else {}
 
 
 def read_game(place: Place, text: str) -> str:

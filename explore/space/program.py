@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from engines.command.program import FILLED_IN, GRACE_SECONDS, Program, ProgramNeeds
+from engines.protocol import Evaluation
 from engines.settings import Setting, Value, declared
 from explore.errors import suggestion
 from explore.space.document import Checker, Node, Reader, entries, items
@@ -16,6 +17,9 @@ from explore.values import parse_duration, parse_setting
 
 PROGRAM_KEYS = ("command", "needs", "grace")
 _EXAMPLE = 'command: [python, train.py, --lr, "{learning_rate}"]'
+_UP_TO_IT = {*declared(Evaluation), "opponents", "rules", "opponent", "iterations"} - {
+    "checkpoints"
+}
 _REAL = Setting(0.0, "")
 
 
@@ -46,12 +50,19 @@ def read_program(root: Node, path: Path, checker: Checker) -> Program:
     return program
 
 
-def unread(program: Program, grid: Grid) -> dict[str, str]:
-    """The parameters that would only repeat designs under false names, with what to do."""
+def refuse_unheard(program: Program, keys: dict[str, Node], grid: Grid, checker: Checker) -> None:
+    """What the program would never hear of. Such an axis would repeat designs under false names."""
     conditions = (name for axis in grid.axes.values() for name in axis.when)
     read = {*program.placeholders, *conditions, *(n for c in grid.constraints for n in c.names)}
-    names = (name for name in program.parameters if name not in read)
-    return {name: f'the command does not take it; add "{{{name}}}" to it' for name in names}
+    for name, node in entries(keys.get("parameters")).items() if not len(checker) else ():
+        if name not in read:
+            checker.note(
+                node.place, f'{name}: the command does not take it; add "{{{name}}}" to it'
+            )
+    for section in ("evaluate", "objective", "budget"):
+        for key, node in entries(keys.get(section)).items():
+            if key in _UP_TO_IT:
+                checker.note(node.place, f"{key}: that is up to the command; make it a parameter")
 
 
 def _words(node: Node, checker: Checker) -> Iterator[str]:

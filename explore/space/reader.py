@@ -33,10 +33,10 @@ from explore.space.document import (
     parse_document,
 )
 from explore.space.expressions import Constraint
-from explore.space.games import read_game
+from explore.space.games import game_of_space
 from explore.space.grid import Grid
 from explore.space.pointers import pointer_reader
-from explore.space.program import PROGRAM_KEYS, read_program, unread
+from explore.space.program import PROGRAM_KEYS, read_program, refuse_unheard
 from explore.space.space import Space
 from explore.space.strategies import GRID, STRATEGIES
 from explore.space.tables import Tables
@@ -71,7 +71,6 @@ OBJECTIVE_SETTINGS = {
     ),
 }
 _SECTIONS = ("name", "parameters", "constraints", "budget", "evaluate", "objective", "cost")
-_UNNAMED, _STAND_IN = "an unnamed game", "hive"  # the second lets other mistakes be found too
 _ITERATIONS = Setting(1, "", low=1, high=1_000_000_000)
 
 
@@ -108,7 +107,7 @@ def parse_space(
     plain = {key: each for key, each in STUDY_SETTINGS.items() if key != "game"}
     study = checker.settings(entries(root), plain)
     agent = AGENTS[study["agent"]]
-    game_name, passports = _read_game(root, agent.can_play, kept or {}, checker)
+    game_name, passports = game_of_space(root, agent.can_play, kept or {}, checker)
     program = None if agent.can_play else read_program(root, path, checker)
     agent, game = agent.given(program), agent.rules_of(game_name)
     parameters = agent.parameters(game)
@@ -121,7 +120,7 @@ def parse_space(
     grid = _read_grid(keys, parameters, checker)
     if program:
         checker.readers = {}  # its parameters may have the names of other keys
-        _refuse_for_a_program(keys, unread(program, grid), checker)
+        refuse_unheard(program, keys, grid, checker)
     objective = checker.mapping(
         keys.get("objective"), "objective", (*OBJECTIVE_SETTINGS, "opponent")
     )
@@ -166,20 +165,6 @@ def parse_space(
         checker.note(_place_of(root, key_path), f"{key_path[-1]}: {conflict}")
     checker.finish()
     return space
-
-
-def _read_game(
-    root: Node, is_played: bool, kept: Mapping[str, Table], checker: Checker
-) -> tuple[str, dict[str, Table]]:
-    """The game, and its passport by what was written. A program's is only a name."""
-    node = entries(root).get("game")
-    if not is_played:
-        return (node and checker.parsed(node, "game", parse_name)) or _UNNAMED, {}
-    if node is None:
-        checker.note(root.place, "the game is missing; add a line like 'game: hive'")
-        return _STAND_IN, {}
-    game = checker.parsed(node, "game", lambda text: kept.get(text) or read_game(node.place, text))
-    return game or _STAND_IN, {str(node.value): game} if isinstance(game, Table) else {}
 
 
 def _place_of(node: Node, path: Sequence[str]) -> Place:
@@ -244,23 +229,6 @@ def _refuse_idle(
         if name in idle and (not axis.when if axis else idle[name]):
             fix = f"AlphaZero's is '{idle[name]}'" if idle[name] else "remove it, or add a 'when'"
             checker.note(entry.place, f"{name}: none of the listed players reads it; {fix}")
-
-
-def _refuse_for_a_program(keys: dict[str, Node], idle: dict[str, str], checker: Checker) -> None:
-    """What it would never hear of."""
-    for name, fix in idle.items() if not len(checker) else ():
-        checker.note(entries(keys["parameters"])[name].place, f"{name}: {fix}")
-    terms = entries(keys.get("evaluate")) | entries(keys.get("objective"))
-    terms |= entries(keys.get("budget"))
-    for key in terms.keys() & {
-        *declared(Evaluation),
-        "opponents",
-        "rules",
-        "opponent",
-        "iterations",
-    }:
-        if key != "checkpoints":
-            checker.note(terms[key].place, f"{key}: that is up to the command; make it a parameter")
 
 
 def _full_budget(node: Node) -> Node:

@@ -3,7 +3,6 @@
 import functools
 import os
 import sys
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import MISSING, dataclass, fields
@@ -12,13 +11,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from engines.games.foreign.faults import BrokenRule, blaming
+
 ENTRY_POINTS = "az_explore.games"
 FILE, INSTALLED, OPENSPIEL = "file", "installed", "openspiel"
 _OF_A_STATE = ("legal_moves", "play", "side_to_move", "outcome", "observe")
-
-
-class BrokenRule(ValueError):
-    """A game does not keep to the contract."""
 
 
 class Source(NamedTuple):
@@ -61,21 +58,6 @@ def functions_of(source: Source) -> Functions:
     if missing := [name for name in required if name not in given]:
         raise BrokenRule(f"a game must define {', '.join(missing)}")
     return Functions(**given)
-
-
-@contextmanager
-def blaming(doing: str) -> Iterator[None]:
-    """Turns what a game's code raises into one line, which says where."""
-    try:
-        yield
-    except BrokenRule:
-        raise
-    except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        theirs = [frame for frame in frames if Path(frame.filename).parent != Path(__file__).parent]
-        where = f" ({Path(theirs[0].filename).name}, line {theirs[0].lineno})" if theirs else ""
-        told = " ".join(str(error).split())[:300]
-        raise BrokenRule(f"{doing} raised {type(error).__name__}: {told}{where}") from error
 
 
 def _file(source: Source) -> ModuleType:

@@ -12,7 +12,8 @@ import numpy as np
 
 from engines.arrays import Floats, Rules, State, States
 from engines.compiled import calling_kernel
-from engines.games.foreign.functions import BrokenRule, Functions
+from engines.games.foreign.faults import BrokenRule
+from engines.games.foreign.functions import Functions
 from engines.games.foreign.state import (
     BAD_MOVES,
     GUESS,

@@ -6,7 +6,8 @@ import numba
 import numpy as np
 
 from engines.arrays import Floats, Rules, State, States
-from engines.games.foreign.functions import BrokenRule, Functions
+from engines.games.foreign.faults import BrokenRule
+from engines.games.foreign.functions import Functions
 from engines.games.foreign.state import (
     BAD_MOVES,
     GUESS,

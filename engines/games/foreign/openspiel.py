@@ -8,7 +8,7 @@ import numpy as np
 import pyspiel
 
 from engines.arrays import Array
-from engines.games.foreign.functions import BrokenRule
+from engines.games.foreign.faults import BrokenRule
 
 _MOST_PLIES = 1000  # every state has room for so many
 _MOVERS_VIEW = "egocentric_obs_tensor"  # a parameter that some games have

@@ -9,7 +9,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from engines.games.foreign.functions import FILE, BrokenRule, Functions, Source, functions_of
+from engines.games.foreign.faults import BrokenRule
+from engines.games.foreign.functions import FILE, Functions, Source, functions_of
 from engines.games.shape import GridShape
 from engines.games.spec import GameSpec
 from engines.settings import NoSettings, Values, setting

@@ -7,7 +7,8 @@ import numpy as np
 
 from engines.arrays import Moves, Rules, State
 from engines.compiled import kernel, lowest_bit
-from engines.games.foreign.functions import Functions, blaming
+from engines.games.foreign.faults import blaming
+from engines.games.foreign.functions import Functions
 from engines.games.foreign.state import (
     GUESS,
     HANDLE,

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from engines.arrays import Floats
-from engines.games.foreign.functions import BrokenRule, Functions, blaming
+from engines.games.foreign.faults import BrokenRule, blaming
+from engines.games.foreign.functions import Functions
 
 MOST_ACTIONS, MOST_PLIES, MOST_INPUTS = 100_000, 10_000, 1_000_000
 _PLIES, _FEWEST_GAMES = 1000, 2  # a passport's digest depends on these, so they never change

@@ -223,13 +223,12 @@ def test_a_rehearsal_waits_for_a_first_result(sweep):
 @pytest.mark.alone
 def test_a_forecast_regresses_on_the_parameters(sweep, tmp_path, load):
     code, more = "time.sleep(int(sys.argv[1]) / 4); tell(50)", "repeats: 2\nparameters:\n  size: "
-    sweep(code, '"{size}"', f"{more}[2, 4, 8]")
-    larger = explore.load_space(tmp_path / "space.yaml", {"size": [16], "repeats": 100})
-    found, spent = explore.forecast(larger, db=tmp_path / "studies.db"), table(tmp_path, "trials")
-    means = spent.groupby("size").node_hours.mean()
-    truth = 100 * (means[8] + 2 * (means[8] - means[4]))  # a line, since start-up does not double
-    assert found["node_hours"] == pytest.approx(truth, rel=0.25)
-    assert found["node_hours"] > 1.5 * 100 * spent.node_hours.mean()
+    sweep(code, '"{size}"', f"{more}[2, 8, 16]")
+    untried = explore.load_space(tmp_path / "space.yaml", {"size": [4], "repeats": 100})
+    found, spent = explore.forecast(untried, db=tmp_path / "studies.db"), table(tmp_path, "trials")
+    means = 100 * spent.groupby("size").node_hours.mean()
+    assert found["node_hours"] == pytest.approx(means[2] + (means[8] - means[2]) / 3, rel=0.25)
+    assert found["node_hours"] < 0.75 * means.mean()
 
 
 def test_a_cluster_runs_it(sweep, tmp_path, dask):
