@@ -46,9 +46,9 @@ def section(findings: Findings) -> Section | None:
 
 def _words(findings: Findings) -> Iterator[str]:
     yield (
-        "A point is a design at one checkpoint, with its repeats pooled. It is on a front if it is "
-        "stronger than all that cost no more. Luck puts some there: a point's chance is how often "
-        "it is on the front when all results are drawn anew within their errors."
+        "A point is a design at one checkpoint, with its repeats pooled. It is on a Pareto front "
+        "if it is stronger than all that cost no more. Luck puts some there: a point's chance is "
+        "how often it is on the front when all results are drawn anew within their errors."
     )
     yield from findings.caution
     for cost, points in findings.fronts.items():
