@@ -68,10 +68,7 @@ def test_plan_takes_its_pace_from_the_study_and_warns_of_a_conflict(swept):
         (["run", "tiny.yaml", "--set", "depth"], "write KEY=VALUE"),
         (["run", "tiny.yaml", "--workers", "0"], "--workers"),
         (["run", "tiny.yaml", "--max-energy", "2kW"], "--max-energy: '2kW' is not an energy"),
-        (
-            ["run", "tiny.yaml", "--db", "postgresql://user:secret@localhost/x"],
-            "give a path, sqlite",
-        ),
+        (["run", "tiny.yaml", "--db", "mysql://user:secret@localhost/x"], "give a path, sqlite"),
         (["run", "tiny.yaml", "--node", "node.yaml"], "node.yaml:1: pue: 0.5 is out of range"),
         (["run", "tiny.yaml", "--max-money", "-1"], "--max-money: -1.0 is out of range"),
         (["run", "tiny.yaml", "--max-money", "5"], "--max-money needs prices"),
