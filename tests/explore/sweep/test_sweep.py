@@ -165,25 +165,35 @@ def test_a_trial_is_not_started_if_its_budget_outlasts_the_cap(load, tmp_path):
 
 
 def test_a_cap_on_energy_stops_a_sweep_in_mid_course(load, tmp_path):
-    space = load(TINY_SPACE, {"budget.iterations": 10**6})
-    counter = FakeCounter()
+    space, db = load(TINY_SPACE, {"budget.iterations": 10**6}), tmp_path / "studies.db"
+
+    class FreeStartUp(FakeCounter):
+        """However slowly the worker starts, the cap falls within its trial."""
+
+        def read(self):
+            return dict(self.joules) if export("trials", db=db).empty else super().read()
+
+    counter = FreeStartUp()
     assert sweep_with(lambda gpus: counter, space, tmp_path, joules=150) == "max-energy"
+    assert list(export("trials", db=db).state) == ["paused"]
     # By the meter: what a stopped worker had not yet reported is not all charged to the study.
     assert counter.joules["cpu"] + counter.joules["ram"] > 75
 
 
 def test_a_profile_gives_power_and_prices_and_stays_with_its_study(load, tmp_path):
-    space, db = load(TINY_SPACE, {"budget.iterations": 10**6}), tmp_path / "studies.db"
+    space, db = load(TINY_SPACE, {"repeats": 1000}), tmp_path / "studies.db"
     profile = Profile("rack", 1, busy_watts=100, pue=1.5, grid_intensity=3.6e6, kwh_price=3.6e6)
     node = this_node().with_profile(profile)  # so a joule costs 1, and emits a gram
-    assert (
-        sweep_with(lambda gpus: NoCounter(), space, tmp_path, node=node, money=300) == "max-money"
-    )
-    (meter,) = export("meters", db=db).itertuples()
-    assert (meter.profile, meter.pue, meter.cores) == ("rack", 1.5, 1)
+    priced = partial(sweep_with, lambda gpus: NoCounter(), space, tmp_path, node=node)
+    assert priced(trials=1) == "max-trials"  # so that no cap is too small for the study
+    spent = export("meters", db=db).meter_energy_mwh.sum() * 3.6e9
+    assert priced(money=spent + 300) == "max-money"
+    meters = export("meters", db=db)
+    assert meters[["profile", "pue", "cores"]].to_numpy().tolist() == [["rack", 1.5, 1]] * 2
+    meter = meters.sum(numeric_only=True)
     assert meter.meter_energy_mwh * 3.6e9 == pytest.approx(150 * meter.wall_seconds, rel=0.01)
 
-    summary = run(space, db=db, out=tmp_path, max_money=250)
+    summary = run(space, db=db, out=tmp_path, max_money=spent)
     assert summary["stopped_by"] == "max-money"
     assert summary["money"] == pytest.approx(summary["energy_mwh"] * 3.6e9)
     assert summary["money"] == pytest.approx(1000 * summary["co2_kg"])
