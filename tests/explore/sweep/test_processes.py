@@ -132,15 +132,18 @@ def test_a_damaged_snapshot_costs_only_its_trials_progress(start, tmp_path):
 
 @pytest.mark.parametrize(
     ("limit", "flags", "file"),
-    [(50_000, (), "studies.db"), (20_000_000, ("--set", "heads=dense"), "safetensors")],
+    [
+        (50_000, ("--snapshot-every", "1h"), "studies.db"),
+        (20_000_000, ("--set", "heads=dense", "--set", "head_width=2048", *OFTEN), "safetensors"),
+    ],
     ids=["for the database", "for a snapshot"],
 )
 def test_a_full_disk_stops_the_sweep_and_it_ends_once_there_is_room(
     launch, tmp_path, limit, flags, file
 ):
-    """The dense network's weights are within its limit, and with Adam's moments they are not."""
-    flags += ("--set", "head_width=2048", "--set", "depth=1", "--budget", "3s", "--rating", "0")
-    driver = launch(*flags, *OFTEN, stderr=subprocess.PIPE)
+    """Weights are within either limit. With Adam's moments, the dense network's are not."""
+    flags += ("--set", "depth=1", "--budget", "3s", "--rating", "0")
+    driver = launch(*flags, stderr=subprocess.PIPE)
     wait_for(lambda: workers_of(driver))
     (worker,) = workers_of(driver)
     if file == "studies.db":
