@@ -1,7 +1,6 @@
 """The same tests on local processes, and on a real Dask scheduler with two workers."""
 
 import signal
-import time
 from types import SimpleNamespace
 
 import pytest
@@ -46,18 +45,16 @@ def start(request, launch, tmp_path):
     dask = request.getfixturevalue("dask") if request.param == "dask" else None
     if dask:
         dask.add_workers(free_port(), free_port())
+        dask.warm_meters()
 
     def start(*flags):
-        launched = time.monotonic()
         driver = launch(*flags, *(["--cluster", dask.profile] if dask else []))
         wait_for(
             lambda: table(tmp_path, "ledger").query("phase == 'snapshot'").trial.nunique() == 2
         )
         workers = dask.our_workers() if dask else workers_of(driver)
         machines = [*dask.workers.values()] if dask else workers
-        return SimpleNamespace(
-            driver=driver, workers=workers, machines=machines, launched=launched, dask=dask
-        )
+        return SimpleNamespace(driver=driver, workers=workers, machines=machines)
 
     return start
 
@@ -89,13 +86,9 @@ def test_an_interrupt_pauses_the_trials_and_every_second_is_in_the_ledger(start,
     sweep = start(*TWO_TRIALS, "--budget", "1h")
     sweep.driver.send_signal(signal.SIGINT)
     assert sweep.driver.wait(PATIENCE_SECONDS) == 130
-    lifetime = time.monotonic() - sweep.launched
     assert all(map(is_gone, sweep.workers)) and states(tmp_path) == ["paused"] * 2
     ledger, meters = check_books(tmp_path)
-    metered, each_worker = meters.wall_seconds.item(), ledger.wall_seconds.sum() / 2
-    # A cluster's workers are also held, and idle, while they open their meter.
-    assert 0.9 * metered <= each_worker <= (lifetime if sweep.dask else 1.1 * metered)
-    assert ledger.query("phase != 'idle'").wall_seconds.sum() / 2 <= metered
+    assert ledger.wall_seconds.sum() == pytest.approx(2 * meters.wall_seconds.item(), rel=0.1)
 
 
 def test_a_hung_trial_is_stopped_and_the_other_goes_on_until_the_driver_is_killed(start, tmp_path):
