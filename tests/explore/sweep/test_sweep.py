@@ -21,7 +21,7 @@ from measure.hardware import Hardware
 from measure.meter import NoCounter
 from measure.node import Node, this_node
 from measure.profile import Profile
-from tests.helpers import TINY_SPACE, command
+from tests.helpers import TINY_SPACE, command, states
 
 OUTCOME = ["board", "depth", "repeat", "seed", "wins", "draws", "losses"]
 run = partial(explore.run, rating=0, report=False)
@@ -165,17 +165,17 @@ def test_a_trial_is_not_started_if_its_budget_outlasts_the_cap(load, tmp_path):
 
 
 def test_a_cap_on_energy_stops_a_sweep_in_mid_course(load, tmp_path):
-    space, db = load(TINY_SPACE, {"budget.iterations": 10**6}), tmp_path / "studies.db"
+    space = load(TINY_SPACE, {"budget.iterations": 10**6})
 
     class FreeStartUp(FakeCounter):
         """However slowly the worker starts, the cap falls within its trial."""
 
         def read(self):
-            return dict(self.joules) if export("trials", db=db).empty else super().read()
+            return super().read() if states(tmp_path) else dict(self.joules)
 
     counter = FreeStartUp()
     assert sweep_with(lambda gpus: counter, space, tmp_path, joules=150) == "max-energy"
-    assert list(export("trials", db=db).state) == ["paused"]
+    assert states(tmp_path) == ["paused"]
     # By the meter: what a stopped worker had not yet reported is not all charged to the study.
     assert counter.joules["cpu"] + counter.joules["ram"] > 75
 
