@@ -6,7 +6,17 @@ import time
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from engines.events import Bookmark, Checkpoint, Ended, Event, Iteration, Job, Phase, Snapshot, Span
+from engines.events import (
+    Bookmark,
+    Checkpoint,
+    Ended,
+    Event,
+    Iteration,
+    Phase,
+    Snapshot,
+    Span,
+    TrialJob,
+)
 from engines.training.snapshots import spacing
 from explore.cluster.messages import (
     Dismiss,
@@ -39,7 +49,7 @@ class Sample(NamedTuple):
 
 @dataclass
 class _Trial:
-    job: Job
+    job: TrialJob
     sample: Sample
     began: float
     reported: float
@@ -67,7 +77,8 @@ class _Trial:
             self.checkpoint += 1
         if self.checkpoint == len(marks):
             return [*events, Ended()]
-        if seconds - self.saved >= spacing(seconds, len(sample.snapshot.state), self.job.crowd):
+        size = len(sample.snapshot.state)
+        if seconds - self.saved >= spacing(seconds, size, self.job.num_workers):
             self.saved, bookmark = seconds, Bookmark(self.checkpoint, self.iterations, seconds)
             events.append(replace(sample.snapshot, bookmark=bookmark))
         return events
@@ -103,7 +114,7 @@ class Mimic:
                 self._due = now + random.uniform(0, self._interval)
             case Start(worker):
                 self._ready.append(worker)
-            case Submit(worker, Job() as job):
+            case Submit(worker, TrialJob() as job):
                 if is_later := worker in self._idle_since:
                     self.waits.append(now - self._idle_since[worker])
                 done = 0 if is_later else random.uniform(0, job.budget.seconds or 0)

@@ -12,7 +12,7 @@ from dataclasses import replace
 from benchmarks.comparison import SPACES, Comparison
 from benchmarks.probes import DESIGNS
 from benchmarks.workers import events, ready_workers
-from engines.events import Ended, Event, Job, Lap, Probing, Span
+from engines.events import Ended, Event, Lap, RunJob, Span
 from engines.protocol import Budget
 from explore import load_space
 from explore.forecasting.evidence import workload_of
@@ -21,7 +21,8 @@ from measure.cost_model import CostModel
 from measure.node import this_node
 from measure.work import Measurement, Timing
 
-_PROBING, _TRIAL_SECONDS, _SIZING_ITERATIONS = Probing(4, 20), 30, 10
+_PROBE_SECONDS, _MAX_PROBE_SECONDS = 4, 20
+_TRIAL_SECONDS, _SIZING_ITERATIONS = 30, 10
 _TRIAL, _PROBES = 0, 1  # the workers
 
 
@@ -40,13 +41,14 @@ def compare() -> Iterator[Comparison]:
         os.sched_setaffinity(0, allowed)
 
 
-def _side_by_side(executor: LocalExecutor, job: Job) -> tuple[float, float]:
+def _side_by_side(executor: LocalExecutor, job: RunJob) -> tuple[float, float]:
     job = replace(job, budget=Budget(iterations=_SIZING_ITERATIONS))
-    executor.submit(_PROBES, replace(job, probing=_PROBING))
+    executor.submit(_PROBES, job.as_probe(_PROBE_SECONDS, _MAX_PROBE_SECONDS))
     each = _foreseen(job, [list(events(executor, 1))]) / _SIZING_ITERATIONS
     job = replace(job, budget=Budget(iterations=math.ceil(_TRIAL_SECONDS / each)))
 
-    probes = (replace(job, seed=seed, probing=_PROBING) for seed in itertools.count())
+    probe = job.as_probe(_PROBE_SECONDS, _MAX_PROBE_SECONDS)
+    probes = (replace(probe, seed=seed) for seed in itertools.count())
     executor.submit(_TRIAL, job)
     executor.submit(_PROBES, next(probes))
     reports: list[list[Event]] = [[]]
@@ -66,7 +68,7 @@ def _side_by_side(executor: LocalExecutor, job: Job) -> tuple[float, float]:
     return _foreseen(job, reports[:-1]), seconds
 
 
-def _foreseen(job: Job, reports: list[list[Event]]) -> float:
+def _foreseen(job: RunJob, reports: list[list[Event]]) -> float:
     workload = workload_of(job, this_node())
     loads = {load.phase: load for load in workload.loads}
     probes = [

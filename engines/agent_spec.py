@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from engines.command.program import Program
-from engines.events import Emit, Job
+from engines.events import Emit, EvaluationJob, ProbeJob, RunJob, TrialSpec
 from engines.games import spec_of
 from engines.games.spec import GameSpec
 from engines.protocol import Budget, Evaluation
@@ -33,7 +33,7 @@ class AgentSpec:
     probe_module: str | None  # holds another `run`, if it can be probed
     loader: str | None  # holds `load`, if it can be played
     groups: Callable[[GameSpec], tuple[Any, ...]]
-    loads: Callable[[Job], list[Load]]
+    loads: Callable[[TrialSpec], list[Load]]
     free_parameters: frozenset[str]  # those that `loads` does not read
     devices: Callable[[ValuesOf], set[Value]]
     learns: bool  # if not, it has no budget and no weights, and its thinking is its design
@@ -70,16 +70,20 @@ class AgentSpec:
         """The agents that may do a space's work."""
         return [self]
 
-    def assigned(self, job: Job) -> Job:
+    def assigned(self, job: RunJob) -> RunJob:
         """A space's job, in the terms of the agent that will do it."""
         return job if self.learns else replace(job, budget=Budget())
 
     def may_learn(self, values_of: ValuesOf) -> bool:
         return any(agent.learns for agent in self.cast(values_of))
 
-    def run(self, job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
-        module = "engines.examining" if job.retest else self.module
-        import_module((job.probing and self.probe_module) or module).run(job, stopwatch, emit)
+    def run(self, job: TrialSpec, stopwatch: Stopwatch, emit: Emit) -> None:
+        module = self.module
+        if isinstance(job, EvaluationJob):
+            module = "engines.examining"
+        elif isinstance(job, ProbeJob) and self.probe_module:
+            module = self.probe_module
+        import_module(module).run(job, stopwatch, emit)
 
     def load(self, spec: GameSpec, values: Values, weights: bytes) -> "Loaded":
         """Raises ValueError if the weights do not fit."""

@@ -2,7 +2,7 @@
 
 from engines.agent_spec import AgentSpec
 from engines.command.agent import COMMAND
-from engines.events import Job
+from engines.events import CommandJob, RunJob, TrialSpec
 from engines.host import Host
 from engines.nets.settings import NetworkSettings
 from engines.rollouts import workload as rollout_workload
@@ -75,13 +75,13 @@ AGENTS: dict[str, AgentSpec] = {
 }
 
 
-def agent_of(job: Job) -> AgentSpec:
-    return AGENTS[job.agent].given(job.program)
+def agent_of(job: TrialSpec) -> AgentSpec:
+    return AGENTS[job.agent].given(job.program if isinstance(job, CommandJob) else None)
 
 
-def assigned(job: Job) -> Job:
+def assigned(job: RunJob) -> RunJob:
     return agent_of(job).assigned(job)
 
 
-def cores_for(job: Job) -> int:
+def cores_for(job: TrialSpec) -> int:
     return agent_of(job).cores(job.parameters)

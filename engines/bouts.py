@@ -4,13 +4,13 @@ import numpy as np
 
 from engines.agents import AGENTS
 from engines.arena import openings, play_match
-from engines.events import Bout, Emit, Played, Trained
+from engines.events import Emit, MatchJob, Played, Trained
 from engines.games import spec_of
 from engines.players import Player
 from engines.stopwatch import Stopwatch
 
 
-def play(bout: Bout, stopwatch: Stopwatch, emit: Emit) -> None:
+def play(bout: MatchJob, stopwatch: Stopwatch, emit: Emit) -> None:
     spec, evaluation, rng = spec_of(bout.game), bout.evaluation, np.random.default_rng(bout.seed)
     game = spec.game(evaluation.rules)
 

@@ -1,13 +1,13 @@
-"""What goes into a trial or a bout, and the stream of events that comes out.
+"""What goes into a worker, and the stream of events that comes out.
 
 All are small picklable records, so a trial can run in another process with no disk in common.
 """
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
-from typing import NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 from engines.command.program import Program
 from engines.protocol import Budget, Evaluation
@@ -16,24 +16,12 @@ from engines.settings import Values
 EITHER_SIDE = -1  # in a result that does not tell them apart
 
 
-class Probing(NamedTuple):
-    seconds: float
-    at_most: float  # it takes longer if it must, to time a whole batch of each phase
-
-
 class Origin(NamedTuple):
     """Another trial's checkpoint, which a trial starts from."""
 
     parameters: Values  # that trial's
     weights: bytes
     rules: Values  # those under which it had its old strength
-
-
-class Retest(NamedTuple):
-    """A trial's own checkpoint, which is to play more of its games."""
-
-    checkpoint: int
-    weights: bytes
 
 
 class Bookmark(NamedTuple):
@@ -65,33 +53,6 @@ class UnusableSnapshot(Exception):
     """The trial can still be run from its start."""
 
 
-@dataclass(frozen=True)
-class Job:
-    game: str
-    agent: str
-    parameters: Values
-    seed: int  # the trial's own
-    budget: Budget
-    evaluation: Evaluation
-    opening_seed: int  # the study's, so that all its trials are tested on the same openings
-    probing: Probing | None = None  # if set, the trial is not run but timed
-    origin: Origin | None = None
-    snapshot: Snapshot | None = None  # to go on from
-    snapshot_seconds: float | None = None  # of training between snapshots; None lets it choose
-    stop: int | None = None  # once this checkpoint or a later is tested, it ends with a snapshot
-    games: range | None = None  # the part of the evaluation's games that it plays; None is all
-    retest: Retest | None = None  # if set, nothing is trained
-    lease: float = math.inf  # the seconds that its worker has left; it leaves a snapshot in time
-    crowd: int = 1  # the workers that send their snapshots to one driver
-    program: Program | None = None  # if the agent is one
-    folder: str | None = None  # for that program's files, on the driver's host
-
-    @property
-    def phase(self) -> "Phase":
-        """The one that it starts in."""
-        return Phase.PROBE if self.probing else Phase.SETUP
-
-
 class Phase(StrEnum):
     STARTUP = "startup"  # imports and compilation
     SETUP = "setup"  # building one trial's network
@@ -118,8 +79,84 @@ class Trained(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Bout:
-    """A match outside any trial. A classic opponent is given by its name."""
+class TrialSpec:
+    """The design and seed of one trial, which every job but a match is about."""
+
+    game: str
+    agent: str
+    parameters: Values
+    seed: int  # the trial's own
+    budget: Budget
+    evaluation: Evaluation
+    opening_seed: int  # the study's, so that all its trials are tested on the same openings
+
+    phase: ClassVar[Phase] = Phase.SETUP  # the phase that the job starts in
+
+    def as_command(self, program: Program) -> "CommandJob":
+        """Returns a job that runs this trial with an external `program`."""
+        return CommandJob(**self._spec_fields(), program=program)
+
+    def as_probe(self, seconds: float, max_seconds: float) -> "ProbeJob":
+        """Returns a job that times this trial for `seconds`, or at most `max_seconds`."""
+        return ProbeJob(**self._spec_fields(), seconds=seconds, max_seconds=max_seconds)
+
+    def as_evaluation(self, checkpoint: int, weights: bytes, games: range) -> "EvaluationJob":
+        """Returns a job that plays `games` of the evaluation with a checkpoint's `weights`."""
+        spec = self._spec_fields()
+        return EvaluationJob(**spec, checkpoint=checkpoint, weights=weights, games=games)
+
+    def _spec_fields(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(TrialSpec)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ResumableJob(TrialSpec):
+    snapshot: Snapshot | None = None  # to resume from; None starts the trial afresh
+    # Once this checkpoint or a later one is evaluated, the job ends with a snapshot.
+    pause_at_checkpoint: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialJob(_ResumableJob):
+    """A job that trains a built-in agent, if it learns, and evaluates its checkpoints."""
+
+    origin: Origin | None = None  # another trial's checkpoint to start from
+    games: range | None = None  # the evaluation games to play; None plays them all
+    snapshot_seconds: float | None = None  # of training between snapshots; None lets it choose
+    deadline_seconds: float = math.inf  # that the worker has left; the job pauses before then
+    num_workers: int = 1  # that send their snapshots to the same driver
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommandJob(_ResumableJob):
+    """A job that runs a trial with an external program."""
+
+    program: Program
+    folder: str | None = None  # for the program's files, on the driver's host; None in a warm-up
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeJob(TrialSpec):
+    """A job that times a moment of each phase of a trial, without running the trial."""
+
+    seconds: float  # that the probe aims to take
+    max_seconds: float  # that it may take, to time a whole batch of each phase
+
+    phase: ClassVar[Phase] = Phase.PROBE
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluationJob(TrialSpec):
+    """A job that plays more evaluation games with one of a trial's checkpoints."""
+
+    checkpoint: int
+    weights: bytes  # safetensors; empty if the agent does not learn
+    games: range  # the evaluation games to play
+
+
+@dataclass(frozen=True)
+class MatchJob:
+    """A job that plays a match outside any trial. A classic opponent is given by its name."""
 
     game: str
     evaluation: Evaluation
@@ -239,7 +276,7 @@ class Output:
 
 @dataclass(frozen=True)
 class Played:
-    results: tuple[Result, Result]  # a bout's, for its player
+    results: tuple[Result, Result]  # a match's, for its player
 
 
 @dataclass(frozen=True)
@@ -251,7 +288,8 @@ class Ended:
     is_lease_over: bool = False
 
 
-Work: TypeAlias = Job | Bout
+RunJob: TypeAlias = TrialJob | CommandJob  # what a space makes of one of its runs
+Job: TypeAlias = TrialJob | CommandJob | ProbeJob | EvaluationJob | MatchJob
 Finding: TypeAlias = Iteration | Lap | Checkpoint | Snapshot | Output | Played
 Event: TypeAlias = Span | Finding | Ended
 Emit: TypeAlias = Callable[[Event], None]

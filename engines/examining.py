@@ -5,18 +5,21 @@ import numpy as np
 from engines.agents import AGENTS
 from engines.arena import Examination
 from engines.arrays import Moves, States
-from engines.events import Checkpoint, Emit, Job, Phase, Retest
+from engines.events import Checkpoint, Emit, EvaluationJob, Phase, TrialJob
 from engines.games import spec_of
 from engines.stopwatch import Stopwatch
 
-_A_SEARCH_PLAYERS = Retest(checkpoint=1, weights=b"")  # 0 would mean untrained
+_SEARCH_PLAYER_CHECKPOINT = 1  # 0 would mean untrained
 
 
-def run(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
+def run(job: TrialJob | EvaluationJob, stopwatch: Stopwatch, emit: Emit) -> None:
     spec, agent = spec_of(job.game), AGENTS[job.agent]
-    stopwatch.checkpoint, weights = job.retest or _A_SEARCH_PLAYERS
-    later = [3, stopwatch.checkpoint, job.games.start] if job.retest and job.games else []
-    rng = np.random.default_rng([job.seed, *later])
+    if isinstance(job, EvaluationJob):
+        stopwatch.checkpoint, weights = job.checkpoint, job.weights
+        rng = np.random.default_rng([job.seed, 3, job.checkpoint, job.games.start])
+    else:
+        stopwatch.checkpoint, weights = _SEARCH_PLAYER_CHECKPOINT, b""
+        rng = np.random.default_rng([job.seed])
     test = Examination(spec, job.evaluation, job.opening_seed, job.games)
     player = agent.load(spec, job.parameters, weights)(
         test.game, job.evaluation, rng, stopwatch.pulse

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from engines.agent_spec import AgentSpec, ValuesOf
-from engines.events import Job
+from engines.events import RunJob
 from engines.games import spec_of
 from engines.games.spec import GameSpec
 from engines.searchers.classic import GUEST, PLAYER
@@ -33,7 +33,7 @@ class Host(AgentSpec):
     def cast(self, values_of: ValuesOf) -> list[AgentSpec]:
         return [self.guest if player == GUEST else self for player in values_of(PLAYER)]
 
-    def assigned(self, job: Job) -> Job:
+    def assigned(self, job: RunJob) -> RunJob:
         given = job.parameters
         if given.get(PLAYER) != GUEST:
             return super().assigned(job)

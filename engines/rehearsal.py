@@ -6,7 +6,7 @@ from typing import Any
 
 from engines.agents import AGENTS, assigned
 from engines.contenders import name_of
-from engines.events import Bout, Job
+from engines.events import CommandJob, MatchJob, RunJob, TrialJob
 from engines.games import spec_of
 from engines.protocol import Budget, Evaluation
 from engines.searchers.classic import GUEST, PLAYER
@@ -16,9 +16,9 @@ _BUDGET = Budget(seconds=10, iterations=1)
 _PROGRAM_SECONDS = 5
 
 
-def rehearsal(job: Job) -> Job:
+def rehearsal(job: RunJob) -> RunJob:
     """The same encoding and network, with a few short games and one iteration."""
-    if job.program:  # of which only the time can be cut
+    if isinstance(job, CommandJob):  # of which only the time can be cut
         seconds = min(job.budget.seconds or 0, _PROGRAM_SECONDS)
         patient = replace(job.program, patience_seconds=job.budget.seconds or 0)
         return replace(job, budget=replace(job.budget, seconds=seconds), program=patient)
@@ -29,7 +29,7 @@ def rehearsal(job: Job) -> Job:
     )
 
 
-def rehearsed_bout(bout: Bout) -> Bout:
+def rehearsed_bout(bout: MatchJob) -> MatchJob:
     opponent = bout.opponent
     if isinstance(opponent, str):
         opponent = _eased(opponent, bout.game)
@@ -38,7 +38,7 @@ def rehearsed_bout(bout: Bout) -> Bout:
 
 def warm_up_jobs(
     game: str, agent: str, choices: Mapping[str, Sequence[Value]], evaluation: Evaluation
-) -> list[Job]:
+) -> list[RunJob]:
     """Jobs that leave everything imported and compiled, so that no trial pays for that.
 
     Between them they take each of `choices`: the settings that choose code. Sizes are defaults.
@@ -50,7 +50,7 @@ def warm_up_jobs(
     if GUEST in choices.get(PLAYER, ()):  # the other choices are all its own
         turns = max(len(values) for name, values in choices.items() if name != PLAYER)
         designs += [design | {PLAYER: GUEST} for design in designs[:turns]]
-    jobs = (Job(game, agent, design, 0, _BUDGET, evaluation, 0) for design in designs)
+    jobs = (TrialJob(game, agent, design, 0, _BUDGET, evaluation, 0) for design in designs)
     return [rehearsal(assigned(job)) for job in jobs]
 
 

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from engines.agents import AGENTS, agent_of, cores_for
-from engines.events import Job, Phase
+from engines.events import Phase, TrialSpec
 from explore.space.space import Run, Space
 from reports.schedule import pairs_in_a_round
 
@@ -74,7 +74,7 @@ class Pace:
         return Seconds(min(self._limit, scale * reference.training), scale * reference.rest)
 
 
-def _thinking_a_game(job: Job) -> float:
+def _thinking_a_game(job: TrialSpec) -> float:
     """A learner's is what is left of its evaluations, less its opponents' moves."""
     test, loads = job.evaluation, {load.phase: load for load in AGENTS[job.agent].loads(job)}
     games = test.games * len(test.opponents)

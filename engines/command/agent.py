@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from engines.agent_spec import AgentSpec
 from engines.command.program import BUDGET_SECONDS, Program
-from engines.events import Job, Phase
+from engines.events import CommandJob, Phase, RunJob, TrialSpec
 from engines.games.shape import GridShape
 from engines.games.spec import GameSpec
 from engines.settings import NoSettings, Value
@@ -29,12 +29,12 @@ _UNSEEN = GameSpec(
 )
 
 
-def _loads(job: Job) -> list[Load]:
+def _loads(job: TrialSpec) -> list[Load]:
     """Nothing can be counted, so the time is regressed on the parameters.
 
     The model follows a number by its doublings from 1, so a smaller one counts as a choice.
     """
-    assert job.program and job.budget.seconds
+    assert isinstance(job, CommandJob) and job.budget.seconds
     is_told = BUDGET_SECONDS in job.program.placeholders  # else it may run until it is stopped
     seconds = job.budget.seconds + (0 if is_told else job.program.grace_seconds)
     traits: dict[str, Value] = {}
@@ -67,7 +67,7 @@ class _Command(AgentSpec):
     def rules_of(self, game: str) -> GameSpec:
         return _UNSEEN
 
-    def assigned(self, job: Job) -> Job:
+    def assigned(self, job: RunJob) -> RunJob:
         """Its one iteration is the program's run, which may end before the time does."""
         return replace(job, seed=job.seed % _SEEDS, budget=replace(job.budget, iterations=1))
 

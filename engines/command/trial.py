@@ -22,9 +22,9 @@ from engines.events import (
     EITHER_SIDE,
     Bookmark,
     Checkpoint,
+    CommandJob,
     Emit,
     Failure,
-    Job,
     Output,
     Phase,
     Result,
@@ -37,7 +37,7 @@ _LAST_WORDS_SECONDS = 2  # between SIGTERM and SIGKILL
 _BURST, _CHECKPOINTS_A_SECOND = 50, 10  # recording more would hold the program up, at its cost
 
 
-def run(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
+def run(job: CommandJob, stopwatch: Stopwatch, emit: Emit) -> None:
     if job.folder:  # else it is a worker's warm-up, and this module is all there was to load
         _Leg(job, stopwatch, emit).run()
 
@@ -45,13 +45,13 @@ def run(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
 class _Leg:
     """In a grid each result is a checkpoint. A strategy gets the latest at each of its marks."""
 
-    def __init__(self, job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
-        assert job.program and job.budget.seconds
+    def __init__(self, job: CommandJob, stopwatch: Stopwatch, emit: Emit) -> None:
+        assert job.budget.seconds
         self._job, self._program, self._stopwatch, self._emit = job, job.program, stopwatch, emit
         self._saved = job.snapshot if job.snapshot and job.snapshot.bookmark.iterations else None
         self._start = self._saved.bookmark if self._saved else Bookmark()
         self._marks = marks = [0.0, *job.evaluation.marks()]
-        self._stop = min(job.stop or len(marks), len(marks) - 1)
+        self._stop = min(job.pause_at_checkpoint or len(marks), len(marks) - 1)
         self._done = min(self._start.iterations, len(marks) - 2)  # stages that have their result
         self._since = marks[self._done] if job.program.can_resume else 0
         self._share, self._budget = marks[self._stop] - self._since, job.budget.seconds
@@ -120,7 +120,7 @@ class _Leg:
             raise ValueError(f"it printed no result, which is a line on stdout like {EXAMPLE}")
         self._stopwatch.pulse(round(WHOLE * self._share))
         if self._held:
-            self._release(self._stop if job.stop else self._stopwatch.checkpoint)
+            self._release(self._stop if job.pause_at_checkpoint else self._stopwatch.checkpoint)
 
     def _watch(self, tree: Tree, usual: float) -> bool:
         """Until it has ended. Returns whether it had to be stopped."""
@@ -149,11 +149,11 @@ class _Leg:
             self._emit(replace(found, train_seconds=0))
             return
         before, now = self._stage(self._heard or 0), self._stage(self._seconds)
-        if self._job.stop and self._held and self._done < before < now:
+        if self._job.pause_at_checkpoint and self._held and self._done < before < now:
             self._release(before)
         self._held, self._heard = found, self._seconds
         has_room = stopwatch.checkpoint <= _BURST + _CHECKPOINTS_A_SECOND * self._seconds
-        if not self._job.stop and now > self._done and has_room:
+        if not self._job.pause_at_checkpoint and now > self._done and has_room:
             self._release(stopwatch.checkpoint)
 
     def _stage(self, seconds: float) -> int:

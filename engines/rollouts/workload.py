@@ -1,6 +1,6 @@
 """Counts the work in a rollout player's thinking, and prices it on the reference core."""
 
-from engines.events import Job
+from engines.events import TrialSpec
 from engines.games import spec_of
 from engines.rollouts.settings import BackendSettings, RolloutSettings
 from engines.searchers import workload
@@ -12,7 +12,7 @@ _SECONDS_PER_TENSOR_STEP, _SECONDS_PER_TENSOR_GAME = 350e-6, 0.3e-6  # of a batc
 _UNFORCED_SHARE = 0.8  # of moves
 
 
-def loads(job: Job) -> list[Load]:
+def loads(job: TrialSpec) -> list[Load]:
     spec, test, plies = spec_of(job.game), job.evaluation, workload.moves_a_game(job)
     rolling, chosen = pick(RolloutSettings, job.parameters), pick(BackendSettings, job.parameters)
     games = _UNFORCED_SHARE * rolling.simulated_games

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from engines.contenders import Classic
-from engines.events import Job
+from engines.events import TrialSpec
 from engines.games import spec_of
 from engines.games.spec import GameSpec
 from engines.protocol import Evaluation
@@ -55,7 +55,7 @@ def load(spec: GameSpec, parameters: Values, weights: bytes) -> "Loaded":
     return player
 
 
-def loads(job: Job) -> list[Load]:
+def loads(job: TrialSpec) -> list[Load]:
     spec = spec_of(job.game)
     classic = _classic(spec, job.parameters)
     steps = classic.steps_a_move(spec.typical_moves, workload.moves_a_game(job))

@@ -8,7 +8,7 @@ import numpy as np
 
 from engines.agents import AGENTS
 from engines.arena import scattered
-from engines.events import Emit, Job, Lap, Phase
+from engines.events import Emit, Lap, Phase, ProbeJob
 from engines.games import spec_of
 from engines.stopwatch import Stopwatch
 
@@ -20,8 +20,7 @@ class _LapOver(Exception):
     pass
 
 
-def run(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
-    assert job.probing
+def run(job: ProbeJob, stopwatch: Stopwatch, emit: Emit) -> None:
     spec, test, rng = spec_of(job.game), job.evaluation, np.random.default_rng(job.seed)
     started, work, lap_ends = time.monotonic(), 0, 0.0
 
@@ -48,6 +47,6 @@ def run(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
     states = scattered(game, min(test.games, _MOST_POSITIONS), spec.typical_plies(test.rules), rng)
     rng.shuffle(states)  # the clock may stop before the last, and early ones take longest
     emit(Lap(Phase.SETUP, time.monotonic() - started, 1))
-    seconds = job.probing.seconds
+    seconds = job.seconds
     lap(Phase.THINK, started + _THINKING_SHARE * seconds, lambda: player(states))
     lap(Phase.EVALUATE, started + seconds, lambda: pulse(sum(len(o(states)) for o in opponents)))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from engines.events import Job, Phase
+from engines.events import Phase, TrialSpec
 from engines.games import spec_of
 from engines.settings import Values
 from engines.workload import Load
@@ -22,13 +22,13 @@ class Thinking(NamedTuple):
     work_traits: Values
 
 
-def moves_a_game(job: Job) -> float:
+def moves_a_game(job: TrialSpec) -> float:
     """Of each side. It is also the number of plies left, on average."""
     test = job.evaluation
     return max(1, spec_of(job.game).typical_plies(test.rules) - test.opening_plies) / 2
 
 
-def loads(job: Job, thinking: Thinking) -> list[Load]:
+def loads(job: TrialSpec, thinking: Thinking) -> list[Load]:
     spec, test = spec_of(job.game), job.evaluation
     moves = len(test.opponents) * test.games * moves_a_game(job)
     replying = {

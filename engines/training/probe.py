@@ -15,7 +15,7 @@ import numpy as np
 from engines import ragged
 from engines.arena import scattered
 from engines.arrays import States
-from engines.events import Emit, Job, Lap, Phase
+from engines.events import Emit, Lap, Phase, ProbeJob
 from engines.games import spec_of
 from engines.games.game import Game
 from engines.nets.device import without_subnormals
@@ -34,7 +34,7 @@ _BATCHES_A_PASS = 8
 
 
 @without_subnormals()
-def run(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
+def run(job: ProbeJob, stopwatch: Stopwatch, emit: Emit) -> None:
     """Emits a Lap for each phase of which there was time for two batches."""
     _Probe(job, stopwatch, emit).run()
 
@@ -44,14 +44,13 @@ class _LapOver(Exception):
 
 
 class _Probe:
-    def __init__(self, job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
-        assert job.probing
+    def __init__(self, job: ProbeJob, stopwatch: Stopwatch, emit: Emit) -> None:
         self._job, self._stopwatch, self._emit = job, stopwatch, emit
         self._spec, self._rng = spec_of(job.game), np.random.default_rng(job.seed)
         self._loads = {Phase(load.phase): load for load in loads(job)}
         started = time.monotonic()
-        self._ends = self._lap_ends = started + job.probing.seconds
-        self._deadline = started + job.probing.at_most
+        self._ends = self._lap_ends = started + job.seconds
+        self._deadline = started + job.max_seconds
         self._batches: list[tuple[float, int]] = []  # when each of this lap's ended, and its size
         self._batch_size = math.ceil(float(self._loads[Phase.TRAIN].rate_traits["batch"]))
         self._learner = Learner(

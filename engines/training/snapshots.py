@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable
 
-from engines.events import Bookmark, Emit, Job, Phase, Snapshot, UnusableSnapshot
+from engines.events import Bookmark, Emit, Phase, Snapshot, TrialJob, UnusableSnapshot
 from engines.stopwatch import Stopwatch
 from engines.training.packing import Parcel, unpack
 from engines.training.trainer import Trainer
@@ -17,14 +17,15 @@ _DRIVERS_A_SECOND, _DRIVERS_BYTES_A_SECOND = 8, 16e6  # the most that it takes, 
 class Snapshots:
     def __init__(
         self,
-        job: Job,
+        job: TrialJob,
         learner: Trainer,
         stopwatch: Stopwatch,
         emit: Emit,
         tested_steps: Callable[[], int],
     ) -> None:
         self._learner, self._stopwatch, self._emit = learner, stopwatch, emit
-        self._every, self._crowd, self._tested_steps = job.snapshot_seconds, job.crowd, tested_steps
+        self._every, self._num_workers = job.snapshot_seconds, job.num_workers
+        self._tested_steps = tested_steps
         self._saved_seconds, self._size = 0.0, 0
 
     def restore(self, snapshot: Snapshot) -> int:
@@ -50,10 +51,10 @@ class Snapshots:
         if self._every:
             if at_risk >= self._every:
                 self.take()
-        elif at_risk >= spacing(seconds, self._size, self._crowd):
+        elif at_risk >= spacing(seconds, self._size, self._num_workers):
             parcel = self._parcel()
             self._size = parcel.size
-            if at_risk >= spacing(seconds, self._size, self._crowd):
+            if at_risk >= spacing(seconds, self._size, self._num_workers):
                 self._send(parcel)
 
     def take(self) -> None:
@@ -70,11 +71,11 @@ class Snapshots:
         self._emit(Snapshot(bookmark, state, _digest(state)))
 
 
-def spacing(train_seconds: float, size: int, crowd: int) -> float:
+def spacing(train_seconds: float, size: int, num_workers: int) -> float:
     """The training between two snapshots of this size, in seconds."""
     usual = min(max(_LEAST_SECONDS, _SHARE * train_seconds), _MOST_SECONDS)
-    pace = min(_BYTES_A_SECOND, _DRIVERS_BYTES_A_SECOND / crowd)
-    return max(usual, size / pace, crowd / _DRIVERS_A_SECOND)
+    pace = min(_BYTES_A_SECOND, _DRIVERS_BYTES_A_SECOND / num_workers)
+    return max(usual, size / pace, num_workers / _DRIVERS_A_SECOND)
 
 
 def _digest(state: bytes) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from engines.agent_spec import Loaded
 from engines.arena import Examination
-from engines.events import Checkpoint, Emit, Job, LeaseOver, Phase
+from engines.events import Checkpoint, Emit, LeaseOver, Phase, TrialJob
 from engines.games import spec_of
 from engines.games.game import Game
 from engines.games.spec import GameSpec
@@ -34,7 +34,7 @@ _SLOWEST = 1.5  # the next iteration, as a multiple of the last
 
 
 @without_subnormals()
-def run(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
+def run(job: TrialJob, stopwatch: Stopwatch, emit: Emit) -> None:
     trial = _Trial(job, stopwatch, emit)
     with contextlib.closing(trial.learner):
         trial.run()
@@ -64,11 +64,11 @@ class _BudgetSpent(Exception):
 
 
 class _Trial:
-    def __init__(self, job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
+    def __init__(self, job: TrialJob, stopwatch: Stopwatch, emit: Emit) -> None:
         self._job, self._stopwatch, self._emit = job, stopwatch, emit
         spec, evaluation = spec_of(job.game), job.evaluation
         stopwatch.checkpoint = job.snapshot.bookmark.checkpoint if job.snapshot else 0
-        self._lease_ends = time.monotonic() + job.lease
+        self._lease_ends = time.monotonic() + job.deadline_seconds
         terms: dict[str, Any] = {"seed": job.seed, "enter": stopwatch.enter, "pulse": self._pulse}
         self.learner: Trainer = (
             Pipeline(job.game, job.parameters, stopwatch, **terms)
@@ -118,7 +118,7 @@ class _Trial:
             interrupted = stopwatch.phase
             if self.learner.model.train_steps > self._tested_steps:  # else there is nothing new
                 self._checkpoint(due)
-                self._is_at_stop = due >= (self._job.stop or math.inf)
+                self._is_at_stop = due >= (self._job.pause_at_checkpoint or math.inf)
             stopwatch.enter(interrupted)
             stopwatch.checkpoint = due + 1
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from engines.events import Job, Phase
+from engines.events import Phase, TrialSpec
 from engines.games import spec_of
 from engines.nets.settings import GAMES_AT_ONCE, NetworkSettings
 from engines.search.settings import SearchSettings
@@ -47,12 +47,12 @@ _UNSEARCHED_PLIES = 1.5  # a game's last leaves are finished games, which need n
 _SETUP_SECONDS, _SETUP_SECONDS_PER_WEIGHT = 0.007, 10e-9
 
 
-def loads(job: Job) -> list[Load]:
+def loads(job: TrialSpec) -> list[Load]:
     alone = list(_Counter(job).loads())
     return list(_in_a_pipeline(job, alone)) if processes(job.parameters) > 1 else alone
 
 
-def _in_a_pipeline(job: Job, alone: list[Load]) -> Iterator[Load]:
+def _in_a_pipeline(job: TrialSpec, alone: list[Load]) -> Iterator[Load]:
     """Each stage holds its cores for as long as the slowest takes, and the rest holds them all."""
     actors = pick(PipelineSettings, job.parameters).actors
     stages = {x.phase: actors if x.phase == Phase.SELF_PLAY else 1 for x in alone if x.is_budgeted}
@@ -69,7 +69,7 @@ def _in_a_pipeline(job: Job, alone: list[Load]) -> Iterator[Load]:
 
 
 class _Counter:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: TrialSpec) -> None:
         self._job, self._spec, values = job, spec_of(job.game), job.parameters
         self._iterations = job.budget.iterations or _ITERATIONS_IF_UNLIMITED
         self._network = network = pick(NetworkSettings, values)

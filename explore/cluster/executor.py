@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from engines.events import Ended, Event, Job, Work
+from engines.events import Ended, Event, Job, TrialJob
 from explore.cluster.books import ClusterBooks, reporting_interval
 from explore.cluster.garrison import Garrison
 from explore.cluster.link import Arrived, Died, Failed, Greeted, JobEnded, Left, Link, News
@@ -54,10 +54,11 @@ class ClusterExecutor:
         seat = self._seated.get(worker)
         return bool(seat and worker in seat.post.workers and seat.post.is_open)
 
-    def submit(self, worker: int, job: Work) -> None:
+    def submit(self, worker: int, job: Job) -> None:
         post = (seat := self._seated[worker]).post
-        if isinstance(job, Job):
-            job = replace(job, lease=post.lease_end - time.monotonic(), crowd=len(self._seated))
+        if isinstance(job, TrialJob):
+            seconds_left = post.lease_end - time.monotonic()
+            job = replace(job, deadline_seconds=seconds_left, num_workers=len(self._seated))
         if self._recruiter.supply:
             self._recruiter.supply.employ(post.name)
         seat.is_busy = True

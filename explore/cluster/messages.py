@@ -6,7 +6,7 @@ An outpost is a long task on a Dask worker, which runs our own workers there.
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from engines.events import Event, Work
+from engines.events import Event, Job
 from explore.sweep.executor import Lost
 from explore.sweep.safeguards import Vitals
 from measure.meter import Reading
@@ -46,7 +46,7 @@ class Report(NamedTuple):
 class Welcome(NamedTuple):
     node: Node
     seats: int
-    warm_up: Sequence[Work]
+    warm_up: Sequence[Job]
     clock_offset: float  # to add to its own times
     interval: float  # between its reports, if nothing is urgent
 
@@ -61,7 +61,7 @@ class Start(NamedTuple):
 
 class Submit(NamedTuple):
     worker: int
-    job: Work
+    job: Job
 
 
 class Stop(NamedTuple):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from engines.agents import agent_of, cores_for
-from engines.events import Job
+from engines.events import TrialSpec
 from explore.errors import InputError
 from explore.space.space import Run, Space
 from explore.store.database import Database, Study
@@ -117,7 +117,7 @@ class Evidence:
         return list(found.values())
 
 
-def workload_of(job: Job, node: Node) -> Workload:
+def workload_of(job: TrialSpec, node: Node) -> Workload:
     """A time budget holds all of the job's cores, as far as the node has them."""
     agent = agent_of(job)
     costly = {k: v for k, v in job.parameters.items() if k not in agent.free_parameters}

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Container, Iterator
 
 from engines.agents import AGENTS
-from engines.events import Job
+from engines.events import TrialSpec
 from engines.games import spec_of
 from engines.games.shape import GridShape
 from engines.settings import declared
@@ -45,7 +45,7 @@ def conflicts(space: Space, tested: Container[str]) -> Iterator[tuple[tuple[str,
         yield ("parameters", INIT_FROM), fault
 
 
-def mismatch(source: Job, job: Job) -> str | None:
+def mismatch(source: TrialSpec, job: TrialSpec) -> str | None:
     """Why a job cannot start from the weights that another made, if it cannot."""
     if (source.game, source.agent) != (job.game, job.agent):
         return f"it is {source.agent} in {source.game}"

@@ -10,7 +10,7 @@ from engines.agent_spec import AgentSpec
 from engines.agents import AGENTS, assigned
 from engines.command.program import Program
 from engines.contenders import RANDOM
-from engines.events import Job
+from engines.events import RunJob, TrialJob
 from engines.games.spec import GameSpec
 from engines.protocol import Budget, Evaluation
 from engines.rehearsal import rehearsal, warm_up_jobs
@@ -151,10 +151,10 @@ class Space:
         objective = {**self.objective, "opponent": RANDOM}
         return replace(self, is_rehearsal=True, repeats=1, objective=objective, strategy=GRID)
 
-    def job(self, run: Run) -> Job:
+    def job(self, run: Run) -> RunJob:
         """The run's seed depends on what it is, and not on its place in the sweep."""
         digest = hashlib.sha256(f"{self.seed} {run.key}".encode()).digest()
-        job = Job(
+        job: RunJob = TrialJob(
             game=self.game,
             agent=self.agent,
             parameters={**run.design, **self.grid.fixed},
@@ -162,14 +162,15 @@ class Space:
             budget=self.budget,
             evaluation=self.evaluation,
             opening_seed=self.seed,
-            program=self.program,
         )
+        if self.program:
+            job = job.as_command(self.program)
         return rehearsal(assigned(job)) if self.is_rehearsal else assigned(job)
 
     def values_of(self, parameter: str) -> list[Value]:
         return self.grid.values_of(parameter, self.declarations)
 
-    def warm_up_jobs(self) -> list[Job]:
+    def warm_up_jobs(self) -> list[RunJob]:
         if self.program:  # with no folder, it is not run
             return [self.job(next(iter(self)))]
         parameters = self.declarations

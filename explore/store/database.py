@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from engines.agent_spec import AgentSpec
 from engines.agents import AGENTS, assigned
 from engines.command.program import Program, ProgramNeeds
-from engines.events import Job
+from engines.events import RunJob, TrialJob
 from engines.games.spec import GameSpec
 from engines.protocol import Budget, Evaluation
 from engines.settings import Value, Values, pick
@@ -126,12 +126,12 @@ class Study:
         """Only a file's label is stored among other values."""
         return {name: self.tables.get(value, value) for name, value in values.items()}
 
-    def job(self, design: Values) -> Job:
+    def job(self, design: Values) -> RunJob:
         """What a trial of this design was given, but for its seed."""
         agent, seed = self.fingerprint["agent"], self.fingerprint["seed"]
         budget = Budget(self.fingerprint["budget.time"], self.fingerprint["budget.iterations"])
-        job = Job(self.game, agent, self.parameters(design), 0, budget, self.evaluation, seed)
-        return assigned(replace(job, program=self.program))
+        job = TrialJob(self.game, agent, self.parameters(design), 0, budget, self.evaluation, seed)
+        return assigned(job.as_command(self.program) if self.program else job)
 
     def explores(self, space: Space) -> bool:
         """Whether it has the space's game and agent, and any command."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from engines.events import Job, Origin
+from engines.events import Origin, TrialSpec
 from engines.games import spec_of
 from engines.settings import Values, pick
 from engines.training.settings import INIT_FROM, NOTHING
@@ -116,7 +116,7 @@ class Origins:
         return next((trial for trial in trials.values() if trial.number == pointer.trial), None)
 
 
-def _old_rules(source: Job, job: Job) -> Values:
+def _old_rules(source: TrialSpec, job: TrialSpec) -> Values:
     """The source's evaluation rules, unless only its training rules tell the two games apart."""
     kind = spec_of(job.game).rule_settings
     theirs, ours = (vars(pick(kind, each.parameters)) for each in (source, job))

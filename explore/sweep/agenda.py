@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Protocol
 
-from engines.events import Bookmark, Job
+from engines.events import Bookmark, RunJob
 from explore.pace import Pace
 from explore.space.space import Run, Space
 from explore.store.schema import FAILED
@@ -44,7 +44,7 @@ class Agenda(Protocol):
     def fits(self, saved: Callable[[Run], Bookmark]) -> bool:
         """Whether there is time for the next."""
 
-    def job(self, run: Run) -> Job:
+    def job(self, run: Run) -> RunJob:
         """For the next, before it is taken."""
 
     def take(self) -> Run: ...
@@ -106,7 +106,7 @@ class GridAgenda:
                 return run
         return None
 
-    def job(self, run: Run) -> Job:
+    def job(self, run: Run) -> RunJob:
         return self._space.job(run)
 
     def take(self) -> Run:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from engines.events import Bout, Ended, Finding, Phase, Played, Span, Tally, Trained
+from engines.events import Ended, Finding, MatchJob, Phase, Played, Span, Tally, Trained
 from engines.rehearsal import rehearsed_bout
 from engines.settings import Values, declared
 from explore.errors import InputError
@@ -95,11 +95,13 @@ class Bouts:
         for place in (name for name in names if isinstance(name, Place)):
             self._scorebook.weights(*place, self._out)
 
-    def warm_up(self) -> list[Bout]:
+    def warm_up(self) -> list[MatchJob]:
         """Moments of each opponent, and of the first to play, so that no bout waits for code."""
         first = self._entrant(self._waiting[0].player) if self._waiting else self._opponents[0]
         game, evaluation = self.study.game, self.study.evaluation
-        bouts = (Bout(game, evaluation, first, name, 0, Phase.LADDER) for name in self._opponents)
+        bouts = (
+            MatchJob(game, evaluation, first, name, 0, Phase.LADDER) for name in self._opponents
+        )
         return list(map(rehearsed_bout, bouts))
 
     @property
@@ -153,11 +155,11 @@ class Bouts:
             self.failures.append(failure)
             self._display.say(f"{fixture.player} could not play {fixture.opponent}: {failure}")
 
-    def _bout(self, fixture: Fixture) -> Bout:
+    def _bout(self, fixture: Fixture) -> MatchJob:
         """Its seed depends on the games that the pair has played, so that each bout is fresh."""
         terms, played = self.study.fingerprint, self._played[fixture.key]
         digest = hashlib.sha256(f"{terms['seed']} {tuple(fixture.key)} {played}".encode())
-        return Bout(
+        return MatchJob(
             game=self.study.game,
             evaluation=replace(
                 self.study.evaluation, games=fixture.games, rules=self._rules(fixture)

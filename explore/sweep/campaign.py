@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from engines.events import Bookmark, Job, Retest
+from engines.events import Bookmark, EvaluationJob, RunJob, TrialJob
 from explore.space.space import Run, Space
 from explore.store.recorder import Recorder
 from explore.store.schema import FAILED, PAUSED, PRUNED
@@ -91,17 +91,23 @@ class Campaign:
         self._prune(self._strategy.prune(self._workers))
         return step.run
 
-    def job(self, run: Run) -> Job:
-        """Raises InputError if it needs weights that are gone."""
-        step, looks = self.step, (0, *self._history.domain.looks)
+    def job(self, run: Run) -> RunJob:
+        step = self.step
         assert step
-        job = replace(self._space.job(run), games=range(*looks[step.look : step.look + 2]))
-        if not step.look:
-            return replace(job, stop=step.stage)
+        job = replace(self._space.job(run), pause_at_checkpoint=step.stage)
+        return replace(job, games=self._games(step)) if isinstance(job, TrialJob) else job
+
+    def evaluation_job(self, step: Step) -> EvaluationJob:
+        """Returns the job of a later look. Raises InputError if its weights are gone."""
+        run = step.run
         recorder, checkpoint = self._recorder, self._history.latest[self._history.entry(run)]
         scorebook, trial = Scorebook(recorder.database, recorder.study), recorder.trials[run.key]
         weights = scorebook.trained(trial.number, checkpoint, recorder.out).weights
-        return replace(job, retest=Retest(checkpoint, weights))
+        return self._space.job(run).as_evaluation(checkpoint, weights, self._games(step))
+
+    def _games(self, step: Step) -> range:
+        looks = (0, *self._history.domain.looks)
+        return range(*looks[step.look : step.look + 2])
 
     def put_back(self, run: Run) -> None:
         """Whether it is taken up again is for the strategy to say."""

@@ -16,7 +16,7 @@ from typing import Protocol
 import psutil
 
 from engines.command.tree import OWN_PYTHONPATH
-from engines.events import Event, Job, Work
+from engines.events import CommandJob, Event, Job
 from explore.sweep.safeguards import Vitals
 from measure.node import Node
 
@@ -49,7 +49,7 @@ class Executor(Protocol):
     def is_open(self, worker: int) -> bool:
         """Whether it takes another job. If not, it will be Lost."""
 
-    def submit(self, worker: int, job: Work) -> None: ...
+    def submit(self, worker: int, job: Job) -> None: ...
 
     def receive(self, timeout: float) -> tuple[int, Event | Lost] | None:
         """The next event and its worker, or None if none comes in time."""
@@ -67,9 +67,9 @@ class Executor(Protocol):
 class LocalExecutor:
     """Each worker sees one of the node's GPUs: whichever has the fewest living workers."""
 
-    def __init__(self, warm_up: Sequence[Work], node: Node, seats: int) -> None:
+    def __init__(self, warm_up: Sequence[Job], node: Node, seats: int) -> None:
         self._warm_up, self._gpus, self.seats = warm_up, node.usable_gpus[:seats], seats
-        runs_programs = any(isinstance(job, Job) and job.program for job in warm_up)
+        runs_programs = any(isinstance(job, CommandJob) for job in warm_up)
         self._has_helpers = node.worker_cores > 1 or runs_programs  # which are slow to look for
         self._held: list[str] = []  # each worker's GPU, or ""
         # With -P and our own path, a worker imports what we did, whatever its folder holds.
@@ -105,7 +105,7 @@ class LocalExecutor:
     def is_open(self, worker: int) -> bool:
         return True
 
-    def submit(self, worker: int, job: Work | Sequence[Work]) -> None:
+    def submit(self, worker: int, job: Job | Sequence[Job]) -> None:
         """From a thread: weights do not fit in the pipe, and the worker may have hung."""
         threading.Thread(target=self._send, args=[worker, job], daemon=True).start()
 

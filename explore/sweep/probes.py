@@ -3,9 +3,9 @@
 import time
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from engines.events import Ended, Finding, Lap, Probing, Span
+from engines.events import Ended, Finding, Lap, Span
 from engines.settings import Values
 from explore.space.space import Run, Space
 from explore.sweep.caps import Spend
@@ -52,7 +52,7 @@ class Probes:
         self._first_started = self._first_started or time.monotonic()
         design, left = self._designs.popleft(), self._seconds_left()
         job = self._space.job(Run(design, repeat=len(self._designs)))  # for a seed of its own
-        submit(replace(job, probing=Probing(min(self._seconds_each, left), at_most=left)))
+        submit(job.as_probe(min(self._seconds_each, left), max_seconds=left))
         return _Probe(self, design)
 
     def show(self, spend: Spend, seconds_left: float) -> None:

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Protocol, TypeAlias
 
-from engines.events import Ended, Finding, Span, Work
+from engines.events import Ended, Finding, Job, Span
 from explore.sweep.caps import Spend
 from measure.ledger import Account
 
-Submit: TypeAlias = Callable[[Work], None]
+Submit: TypeAlias = Callable[[Job], None]
 
 
 class Errand(Protocol):

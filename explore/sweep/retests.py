@@ -22,7 +22,7 @@ class Retests:
     def has_more(self) -> bool:
         while (step := self.campaign.step) and step.look:
             try:
-                self._next = self.campaign.job(step.run)
+                self._next = self.campaign.evaluation_job(step)
                 return True
             except InputError as error:  # weights may be deleted to save room
                 self.fail(self.recorder.trials[self.campaign.take().key], str(error))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
-from engines.events import Work
+from engines.events import Job
 from engines.settings import Value
 from explore.store.journal import Journal
 from explore.store.meters import Meter
@@ -25,7 +25,7 @@ class Terms(NamedTuple):
     """What a sitting gives its site."""
 
     workers: int
-    warm_up: Sequence[Work]
+    warm_up: Sequence[Job]
     before: Callable[[], Spend]  # the study's spend, until the site's books are open
     journal: Callable[[Node, int, Mapping[str, str]], Journal]  # for a host, its workers and meter
     say: Callable[[str], None]

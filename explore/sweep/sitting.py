@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
-from engines.events import Work
+from engines.events import Job
 from explore.errors import InputError
 from explore.store.database import Database, Study
 from explore.store.frames import Frames
@@ -56,7 +56,7 @@ class Sitting:
         return Spend(total.node_seconds or 0, total.joules, time.monotonic() - self.called, nodes)
 
     def run(
-        self, programmes: Sequence[Programme], warm_up: Sequence[Work], workers: int
+        self, programmes: Sequence[Programme], warm_up: Sequence[Job], workers: int
     ) -> str | None:
         """Returns what ended the work early, as `Driver.run` does."""
         self._need_energy(is_known=self._spent_before.joules is not None)

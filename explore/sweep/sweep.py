@@ -2,7 +2,7 @@
 
 import math
 
-from engines.events import Work
+from engines.events import Job
 from explore.errors import InputError
 from explore.pace import Pace
 from explore.space.space import Space
@@ -81,7 +81,7 @@ def sweep(
         return ending(cap, sitting.spend(workers))
     display.say(_opening(space, agenda, workers))
     programmes.append(trials)
-    warm_up: list[Work] = [*space.warm_up_jobs()]
+    warm_up: list[Job] = [*space.warm_up_jobs()]
     if rating_share:
         programmes.append(Epilogue(trials, bouts, reserve))
         warm_up += bouts.warm_up()

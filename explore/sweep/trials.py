@@ -7,13 +7,15 @@ from dataclasses import dataclass, field, replace
 from engines.events import (
     Bookmark,
     Checkpoint,
+    CommandJob,
     Ended,
     Finding,
     Iteration,
-    Job,
     Output,
+    RunJob,
     Snapshot,
     Span,
+    TrialJob,
 )
 from engines.settings import Values
 from explore.errors import InputError
@@ -48,7 +50,7 @@ class Trials:
         self._agenda, self._display, self._workers = agenda, display, workers
         self.recorder, self._usable, self.completed = recorder, usable, 0
         self._origins, self._snapshot_seconds = origins, snapshot_seconds
-        self._next: tuple[Job, Source | None]  # with what it starts from
+        self._next: tuple[RunJob, Source | None]  # with what it starts from
         self.running: list[_Attempt] = []
         self._omens: dict[int, bool] = {}  # the first trials, and whether each has failed
         self.spend, self._seconds_left = Spend(0, None), 0.0
@@ -69,7 +71,9 @@ class Trials:
             try:
                 is_under_way = self.recorder.bookmark(run).iterations
                 found = None if is_under_way else self._origins.find(run)
-                job = replace(self._agenda.job(run), origin=found.origin() if found else None)
+                job = self._agenda.job(run)
+                if found and isinstance(job, TrialJob):
+                    job = replace(job, origin=found.origin())
                 self._next = job, found.source if found else None
                 return True
             except InputError as error:
@@ -86,12 +90,16 @@ class Trials:
     def start(self, submit: Submit) -> "_Attempt":
         run, (job, source) = self._agenda.take(), self._next
         snapshot = self.recorder.snapshot(run)
-        if job.program:
+        if isinstance(job, CommandJob):
             make_folder(folder := self.recorder.folder(run).resolve())
             job = replace(job, folder=str(folder))
+            old_rules = None
+        else:
+            job = replace(job, snapshot_seconds=self._snapshot_seconds)
+            old_rules = job.origin.rules if job.origin else None
         # First, so that the worker does not wait for our writes.
-        submit(replace(job, snapshot=snapshot, snapshot_seconds=self._snapshot_seconds))
-        attempt = self._begin(run, job.origin.rules if job.origin else None)
+        submit(replace(job, snapshot=snapshot))
+        attempt = self._begin(run, old_rules)
         if source:
             self.recorder.add_origin(attempt.trial, source)
         return attempt

@@ -15,17 +15,17 @@ from typing import BinaryIO
 
 from engines.agents import AGENTS
 from engines.events import (
-    Bout,
     Emit,
     Ended,
     Event,
     Failure,
     Iteration,
+    Job,
     LeaseOver,
+    MatchJob,
     Phase,
     Span,
     UnusableSnapshot,
-    Work,
 )
 from engines.stopwatch import REPORT_SECONDS, Stopwatch
 
@@ -52,9 +52,9 @@ def serve(jobs: BinaryIO, emit: Emit) -> None:
         emit(ending)
 
 
-def _attempt(job: Work, stopwatch: Stopwatch, emit: Emit) -> Ended:
+def _attempt(job: Job, stopwatch: Stopwatch, emit: Emit) -> Ended:
     try:
-        if isinstance(job, Bout):
+        if isinstance(job, MatchJob):
             from engines import bouts  # here, so that the stopwatch counts its imports
 
             bouts.play(job, stopwatch, emit)

@@ -86,6 +86,6 @@ def test_a_helper_that_dies_fails_the_trial_and_leaves_no_other():
 def test_a_trial_leaves_a_snapshot_when_its_lease_is_over(actors):
     events = []
     with pytest.raises(LeaseOver):
-        run_watched({"actors": actors}, events.append, lease=0)
+        run_watched({"actors": actors}, events.append, deadline_seconds=0)
     assert isinstance(events[-1], Snapshot)
     assert run({"actors": actors}, snapshot=events[-1]).weights == run({"actors": actors}).weights

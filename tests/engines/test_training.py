@@ -14,10 +14,10 @@ from engines.events import (
     BUDGETED,
     Checkpoint,
     Iteration,
-    Job,
     Phase,
     Snapshot,
     Span,
+    TrialJob,
     UnusableSnapshot,
 )
 from engines.games import GAMES
@@ -43,7 +43,7 @@ MODERN = {
     "at_limit": "graded",
 }
 both_trainers = pytest.mark.parametrize("trainer", [{}, MODERN], ids=["published", "modern"])
-JOB = Job(
+JOB = TrialJob(
     "hive",
     "alphazero",
     SMALL,
@@ -285,7 +285,7 @@ def test_a_trial_goes_on_from_any_snapshot_as_if_it_had_never_stopped(game, para
         events = []
         rules = vars(pick(GAMES[game].rule_settings, parameters))
         test = replace(JOB.evaluation, checkpoints=3, rules=rules)
-        job = Job(
+        job = TrialJob(
             game, "alphazero", SHORT | parameters, 1, Budget(iterations=6), test, 0, **changes
         )
         AGENTS["alphazero"].run(job, Stopwatch(events.append, Phase.SETUP), events.append)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from engines.agents import AGENTS
-from engines.events import BUDGETED, Iteration, Job, Lap, Phase, Probing, Span
+from engines.events import BUDGETED, Iteration, Lap, Phase, Span, TrialJob
 from engines.games.hive import HIVE
 from engines.nets.device import CPU
 from engines.nets.model import untrained_model
@@ -21,7 +21,7 @@ SMALL = RULES | {"depth": 1, "filters": 4, "window": 6, "episodes": 8, "simulati
 TEST = Evaluation(
     games=8, simulations=3, checkpoints=3, rules=RULES, opponents=("random", "minimax")
 )
-JOB = Job("hive", "alphazero", SMALL, 1, Budget(iterations=3), TEST, 0)
+JOB = TrialJob("hive", "alphazero", SMALL, 1, Budget(iterations=3), TEST, 0)
 
 
 def events_of(job):
@@ -70,11 +70,11 @@ def test_free_parameters_change_no_load():
 
 def test_a_probe_times_a_whole_batch_of_every_phase_however_short_it_is():
     design = {"gate_threshold": 0.5, "gate_games": 40, "episodes": 100, "simulations": 1000}
-    job = replace(JOB, parameters=SMALL | design, probing=Probing(1e-6, at_most=600))
+    job = replace(JOB, parameters=SMALL | design).as_probe(1e-6, max_seconds=600)
     laps = {lap.phase: lap.work for lap in events_of(job) if isinstance(lap, Lap)}
     batches = {"setup": 1, "self_play": 100, "train": 64, "gate": 40, "evaluate": 8}
     assert laps == pytest.approx(batches, rel=0.15)  # some leaves are finished games
-    late = events_of(replace(job, probing=Probing(1e-6, at_most=1e-6)))
+    late = events_of(replace(job, max_seconds=1e-6))
     assert [lap.phase for lap in late if isinstance(lap, Lap)] == [Phase.SETUP]
 
 
