@@ -1,14 +1,24 @@
-"""How Python becomes machine code here. Every use of Numba's low-level API is in this file."""
+"""Compiles Python to machine code with Numba, and caches the result on disk.
 
+A `kernel` is a compiled function that Python calls. A `helper` is inlined into the kernels that
+call it. Every use of Numba's low-level and private API is in this file, which is why
+pyproject.toml pins Numba's version closely.
+"""
+
+import contextlib
 import functools
 import hashlib
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba import types
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, register_jitable
 from numba.np.arrayobj import populate_array
 
@@ -21,30 +31,17 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 
 def kernel(function: F) -> F:
     """Compiles an entry point, which Python calls, and caches it on disk."""
-    return _cached(function)
+    return _compile(function)
 
 
 def summing_kernel(function: F) -> F:
-    """A kernel that may add floats in any order, so that its sums become vector instructions."""
-    return _cached(function, fastmath={"reassoc", "contract", "nsz"})
+    """Compiles a kernel that may add floats in any order, so that its sums are vectorised."""
+    return _compile(function, fastmath={"reassoc", "contract", "nsz"})
 
 
 def calling_kernel(function: F) -> F:
-    """A kernel that may call Python, in a `numba.objmode` block."""
-    return _cached(function, _nrt=True)
-
-
-def _cached(function: F, **options: Any) -> F:
-    dispatcher = numba.njit(**_OPTIONS | options)(function)
-    try:
-        dispatcher.enable_caching()  # beside the source, or else in the user's cache folder
-    except RuntimeError:  # neither can be written
-        return cast(F, dispatcher)
-    # Numba only notices edits to a kernel's own file, though helpers and constants from other
-    # files are compiled into it.
-    index = dispatcher._cache._cache_file
-    index._source_stamp = (index._source_stamp, _engine_digest())
-    return cast(F, dispatcher)
+    """Compiles a kernel that may call Python, in a `numba.objmode` block."""
+    return _compile(function, _nrt=True)
 
 
 def helper(function: F) -> F:
@@ -52,10 +49,73 @@ def helper(function: F) -> F:
     return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
+def _compile(function: F, **options: Any) -> F:
+    dispatcher = numba.njit(**_OPTIONS | options)(function)
+    # The cache lies beside the source, or else in the user's cache folder. If neither can be
+    # written, each process compiles for itself.
+    with contextlib.suppress(RuntimeError):
+        dispatcher._cache = _KernelCache(function)
+    return cast(F, dispatcher)
+
+
+class _KernelCache(FunctionCache):  # type: ignore[misc]
+    """Numba's disk cache, keyed on everything that is compiled into a kernel.
+
+    Numba only notices edits to a kernel's own file, though helpers and constants from other files
+    are compiled into it.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Set here and not at decoration, when the module has not yet defined all its constants.
+        self._cache_file._source_stamp = _cache_key(self._py_func.__module__)
+        return super().load_overload(signature, context)
+
+
 @functools.cache
-def _engine_digest() -> str:
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+def _cache_key(module_name: str) -> str:
+    """Hashes all the compiled code, and the constants that this module's kernels can reach.
+
+    A file with no compiled code counts only by the values that compiled code imports from it, so
+    any other edit to such a file recompiles nothing.
+    """
+    digest = hashlib.sha256(b"".join(_compiled_sources().values()))
+    modules = [sys.modules[module_name]]
+    for module in modules:  # the list grows, with the compiled modules that these ones import
+        for name, value in sorted(vars(module).items()):
+            if name.startswith("__"):
+                continue
+            digest.update(b"".join(_constant_bytes(value)))
+            is_module = isinstance(value, ModuleType)
+            origin = value if is_module else sys.modules.get(getattr(value, "__module__", ""))
+            path = getattr(origin, "__file__", None)
+            if origin and origin not in modules and path in _compiled_sources():
+                modules.append(origin)
+    return digest.hexdigest()
+
+
+@functools.cache
+def _compiled_sources() -> dict[str, bytes]:
+    """Returns the text of this file and of each file in the package that imports it, by path."""
+    sources = {str(path): path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))}
+    marker = f"from {__name__} import".encode()
+    return {path: text for path, text in sources.items() if marker in text or path == __file__}
+
+
+def _constant_bytes(value: object) -> Iterator[bytes]:
+    """Yields what Numba would freeze of a global: a number, text, array or a tuple's layout."""
+    if isinstance(value, int | float | str | np.generic):
+        yield f"{value!r},".encode()
+    elif isinstance(value, np.ndarray):
+        yield f"{value.dtype}{value.shape}".encode() + value.tobytes()
+    elif isinstance(value, tuple):
+        for item in value:
+            yield from _constant_bytes(item)
+    elif isinstance(value, type) and issubclass(value, tuple):
+        yield from _constant_bytes(getattr(value, "_fields", ()))
+    elif isinstance(value, ModuleType) and value.__name__.startswith(f"{__package__}."):
+        for name, item in sorted(vars(value).items()):  # it may be read as `module.CONSTANT`
+            if name.isupper():
+                yield from _constant_bytes(item)
 
 
 def address_of(function: Any, signature: Any) -> int:
@@ -98,6 +158,7 @@ def caller(signature: Any) -> Callable[..., Any]:
 
 
 def _scratch(typing_context: Any, size: Any, dtype: Any) -> Any:
+    """Types and generates the code of `scratch`."""
     if not isinstance(size, types.IntegerLiteral):
         return None
     array_type = types.Array(dtype.dtype, 1, "C")
@@ -118,6 +179,8 @@ def _scratch(typing_context: Any, size: Any, dtype: Any) -> Any:
 
 
 def _bit_count(operation: str) -> Callable[[Any], int]:
+    """Returns an intrinsic for LLVM's `cttz` or `ctpop` on a 64-bit integer."""
+
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
         if operation == "cttz":
             return builder.cttz(operands[0], cgutils.false_bit)

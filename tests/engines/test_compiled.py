@@ -16,22 +16,35 @@ from engines.inner import answer
 def ask():
     return answer()
 """
+HELPER = """
+from engines.compiled import helper
+from engines.plain import OFFSET
+
+@helper
+def answer():
+    return {} + OFFSET
+"""
 ASK = "from engines.outer import ask; print(ask(), sum(ask.stats.cache_hits.values()))"
 
 
-def test_kernels_are_cached_until_a_helper_in_another_file_changes(tmp_path):
+def test_a_kernel_is_recompiled_only_when_something_compiled_into_it_changes(tmp_path):
     package = tmp_path / "engines"
     package.mkdir()
     for name in ("__init__.py", "compiled.py"):
         shutil.copy(ROOT / "engines" / name, package)
     (package / "outer.py").write_text(CALLER)
 
-    def ask(answer):
-        helper = f"from engines.compiled import helper\n@helper\ndef answer(): return {answer}\n"
-        (package / "inner.py").write_text(helper)
-        return subprocess.check_output([sys.executable, "-c", ASK], cwd=tmp_path, text=True).split()
+    def answer_and_cache_hits(answer, plain_file):
+        (package / "inner.py").write_text(HELPER.format(answer))
+        (package / "plain.py").write_text(plain_file)
+        python = [sys.executable, "-B", "-c", ASK]
+        return subprocess.check_output(python, cwd=tmp_path, text=True).split()
 
-    assert [ask(1), ask(1), ask(22)] == [["1", "0"], ["1", "1"], ["22", "0"]]
+    assert answer_and_cache_hits(1, "OFFSET = 0") == ["1", "0"]
+    assert answer_and_cache_hits(1, "OFFSET = 0") == ["1", "1"]
+    assert answer_and_cache_hits(1, "OFFSET = 0  # a comment\nUNUSED = 5") == ["1", "1"]
+    assert answer_and_cache_hits(22, "OFFSET = 0") == ["22", "0"]
+    assert answer_and_cache_hits(22, "OFFSET = 300") == ["322", "0"]
 
 
 def test_a_kernel_that_returns_the_wrong_type_is_refused():
