@@ -1,15 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest
+PARALLEL := -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: run test lint faults slurm bench slides heads regret install docs
+.PHONY: run test test-all lint faults slurm bench slides heads regret install docs
 
 run: $(INSTALLED)  ## three minutes of the Hive sweep; run it again to go on
 	$(BIN)/python -m explore run spaces/hive.yaml --max-time 3m
 
-test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -m 'not alone' -n auto --maxprocesses 4 --dist loadfile
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -m alone
+test: $(INSTALLED)  ## the quick tier
+	$(PYTEST) $(PARALLEL) -m 'not slow'
+
+test-all: test  ## adds processes, faults, Dask, PostgreSQL, the browser and learning
+	$(PYTEST) $(PARALLEL) -m 'slow and not alone'
+	$(PYTEST) -m alone
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -18,7 +23,7 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 faults: $(INSTALLED)  ## kills workers and drivers at 50 random moments
-	KILLS=50 OMP_NUM_THREADS=1 $(BIN)/python -m pytest --capture=no tests/explore/sweep/test_faults.py
+	KILLS=50 $(PYTEST) --timeout 0 --capture=no tests/explore/sweep/test_faults.py
 
 slurm: $(INSTALLED)  ## runs the Slurm tests on a real one; needs root, and Debian's slurm-wlm
 	OMP_NUM_THREADS=1 .ci/with-slurm $(BIN)/python -m pytest tests/explore/cluster/test_slurm.py

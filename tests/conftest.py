@@ -7,21 +7,33 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from filelock import FileLock
 from hypothesis import settings
-from playwright.sync_api import sync_playwright
 
 import explore
+from explore.sweep.executor import LocalExecutor
 from measure.neighbours import FOLDER_VARIABLE
+from tests import forks
 from tests.dask import Dask
-from tests.helpers import EXPLORE, TINY_SPACE, command
+from tests.helpers import EXPLORE, TINY_SPACE, command_process
 
 NAMES = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
 CHROMIUM = next(filter(None, map(shutil.which, NAMES)), None)
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+SLOW_FIXTURES = {"browser", "dask", "server"}
+SPAWN = LocalExecutor._spawn
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Leaves the tests that need a browser, Dask, PostgreSQL or an idle machine to `test-all`."""
+    for item in items:
+        if SLOW_FIXTURES & set(item.fixturenames) or item.get_closest_marker("alone"):
+            item.add_marker("slow")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -30,6 +42,20 @@ def _a_host_of_our_own(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv(FOLDER_VARIABLE, str(tmp_path_factory.mktemp("host")))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _forked_workers():
+    with pytest.MonkeyPatch.context() as patch:
+        if forks.IS_SAFE:
+            patch.setattr(LocalExecutor, "_spawn", forks.fork_worker)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _spawned_workers(request, monkeypatch):
+    if request.node.get_closest_marker("spawns"):
+        monkeypatch.setattr(LocalExecutor, "_spawn", SPAWN)
 
 
 @pytest.fixture
@@ -46,12 +72,22 @@ def load(tmp_path):
 
 @pytest.fixture(scope="session")
 def swept(tmp_path_factory):
-    """A folder in which the tiny space was run to its end, by the command line. Only read it."""
-    folder = tmp_path_factory.mktemp("swept")
-    (folder / "tiny.yaml").write_text(TINY_SPACE)
-    done = command("run", "tiny.yaml", "--workers", 2, "--json", cwd=folder)
+    """A folder in which `python -m explore` ran the tiny space to its end. Only read it.
+
+    The sweep is run once, by the first of pytest's processes that needs it.
+    """
+    shared = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        shared = shared.parent
+    folder, output = shared / "swept", shared / "swept.json"
+    with FileLock(shared / "swept.lock"):
+        if not output.exists():
+            folder.mkdir(exist_ok=True)
+            (folder / "tiny.yaml").write_text(TINY_SPACE)
+            done = command_process("run", "tiny.yaml", "--workers", 2, "--json", cwd=folder)
+            output.write_text(json.dumps({"summary": json.loads(done.stdout), "log": done.stderr}))
     return SimpleNamespace(
-        folder=folder, db=folder / "studies.db", summary=json.loads(done.stdout), log=done.stderr
+        folder=folder, db=folder / "studies.db", **json.loads(output.read_text())
     )
 
 
@@ -65,6 +101,8 @@ def browser():
     if CHROMIUM is None and "CHROMIUM" not in os.environ:
         pytest.skip("install Chromium, or name it in CHROMIUM")
     assert CHROMIUM, "CHROMIUM names no program"
+    from playwright.sync_api import sync_playwright  # slow to import
+
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
 

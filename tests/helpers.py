@@ -1,6 +1,7 @@
 """What several test modules share."""
 
 import contextlib
+import io
 import json
 import subprocess
 import sys
@@ -15,7 +16,7 @@ import sqlalchemy as sa
 import explore
 from engines.buffers import Buffers
 from engines.games import contract
-from explore import InputError
+from explore import InputError, cli
 
 PATIENCE_SECONDS = 180
 ROOT = Path(__file__).parent.parent
@@ -60,8 +61,30 @@ def random_game(game, seed, plies):
 
 
 def command(*arguments, cwd, status=0):
-    """Runs the command line, and checks its exit status and that it shows no traceback."""
+    """Runs the command line in this process, and checks its exit status and for a traceback."""
+    stdout, stderr = (io.TextIOWrapper(io.BytesIO(), encoding="utf-8") for _ in range(2))
+    returncode = 0
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(cwd)
+        patch.setattr(sys, "argv", ["explore", *map(str, arguments)])
+        patch.setattr(sys, "stdout", stdout)
+        patch.setattr(sys, "stderr", stderr)
+        try:
+            cli.main()
+        except SystemExit as ending:
+            returncode = ending.code or 0
+    stdout.seek(0), stderr.seek(0)
+    done = subprocess.CompletedProcess(arguments, returncode, stdout.read(), stderr.read())
+    return _checked(done, status)
+
+
+def command_process(*arguments, cwd, status=0):
+    """Does what `command` does in a new interpreter, for tests of the process itself."""
     done = subprocess.run([*EXPLORE, *map(str, arguments)], cwd=cwd, capture_output=True, text=True)
+    return _checked(done, status)
+
+
+def _checked(done, status):
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done

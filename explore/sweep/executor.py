@@ -89,18 +89,22 @@ class LocalExecutor:
         pairs = zip(self._held, self._processes, strict=True)
         in_use = [gpu for gpu, process in pairs if process.poll() is None]
         self._held.append(min(self._gpus, key=in_use.count, default=""))
-        process = subprocess.Popen(
-            self._command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=self._environment | {"CUDA_VISIBLE_DEVICES": self._held[worker]},
-            start_new_session=True,  # Ctrl-C is for the driver, which then stops its workers
-        )
-        self._processes.append(process)
+        environment = self._environment | {"CUDA_VISIBLE_DEVICES": self._held[worker]}
+        self._processes.append(self._spawn(environment))
         self._listeners.append(threading.Thread(target=self._listen, args=[worker], daemon=True))
         self._listeners[-1].start()
         self.submit(worker, self._warm_up)
         return worker
+
+    def _spawn(self, environment: dict[str, str]) -> subprocess.Popen[bytes]:
+        """Starts a worker process, with pipes for its jobs and its events."""
+        return subprocess.Popen(
+            self._command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=environment,
+            start_new_session=True,  # Ctrl-C is for the driver, which then stops its workers
+        )
 
     def is_open(self, worker: int) -> bool:
         return True

@@ -10,7 +10,7 @@ import pytest
 import explore
 from explore.printing.studies import print_run
 from measure.node import this_node
-from tests.helpers import HIVE_SPACE, TINY_SPACE, command, labelled_positions
+from tests.helpers import HIVE_SPACE, TINY_SPACE, command, command_process, labelled_positions
 
 COSTS = "node_hours energy_mwh energy_method"
 RESULTS = f"wins draws losses win_rate win_rate_low win_rate_high train_seconds {COSTS}"
@@ -146,7 +146,9 @@ def test_csv_and_json_hold_the_same_table_with_its_promised_columns(swept, table
 
 def test_results_are_utf_8_in_any_locale(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "ascii")
-    assert "240 configurations × 1 repeat" in command("plan", HIVE_SPACE, cwd=tmp_path).stdout
+    assert (
+        "240 configurations × 1 repeat" in command_process("plan", HIVE_SPACE, cwd=tmp_path).stdout
+    )
 
 
 def test_status_shows_progress_and_spend(swept, tmp_path):

@@ -12,6 +12,8 @@ import pytest
 from explore import forecast, load_space
 from tests.helpers import TINY_SPACE
 
+pytestmark = pytest.mark.slow
+
 NOWHERE = "http://127.0.0.1:9/"
 HOSTILE = {
     **dict.fromkeys(["api_endpoint", "emissions_endpoint", "prometheus_url"], NOWHERE),

@@ -25,6 +25,8 @@ from tests.helpers import (
     wait_for_phase,
 )
 
+pytestmark = pytest.mark.slow
+
 LOCAL = ROOT / "configs" / "dask-local.yaml"
 ENDLESS = ["--budget", "1h", "--snapshot-every", "0.2s", "--no-report"]
 

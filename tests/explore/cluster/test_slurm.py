@@ -13,6 +13,8 @@ from explore.cluster.profile import load_cluster
 from explore.cluster.scheduler import LOOPBACK, started
 from tests.helpers import ROOT, TINY_SPACE, command, last_weights, table, wait_for
 
+pytestmark = pytest.mark.slow
+
 PROFILE = f"kind: slurm\nhost: {LOOPBACK}\ncores: 1\nmemory: 2GB\n"
 STAND_IN = Path(__file__).with_name("stand_in_slurm.py")
 

@@ -11,12 +11,16 @@ import sqlalchemy as sa
 from tests.helpers import TINY_SPACE, command, execute
 
 VARIABLE = "AZ_EXPLORE_TEST_POSTGRES"
+DATABASES = [
+    pytest.param("file", id="sqlite"),
+    pytest.param("url", id="postgres", marks=pytest.mark.slow),
+]
 
 
 @pytest.fixture(scope="session")
 def server():
     if not (url := os.environ.get(VARIABLE)):
-        pytest.skip(f"{VARIABLE} names no server; try `.ci/with-postgres make test`")
+        pytest.skip(f"{VARIABLE} names no server; try `.ci/with-postgres make test-all`")
     return url
 
 
@@ -59,12 +63,12 @@ def empty_file(tmp_path):
     return tmp_path / "100% new?.db"
 
 
-@pytest.fixture(params=["file", "url"], ids=["sqlite", "postgres"])
+@pytest.fixture(params=DATABASES)
 def db(request):
     """The test's own copy of the tiny study."""
     return request.getfixturevalue(f"swept_{request.param}")
 
 
-@pytest.fixture(params=["file", "url"], ids=["sqlite", "postgres"])
+@pytest.fixture(params=DATABASES)
 def empty_db(request):
     return request.getfixturevalue(f"empty_{request.param}")

@@ -21,6 +21,8 @@ from tests.helpers import (
     workers_of,
 )
 
+pytestmark = pytest.mark.slow
+
 SECRET = "hunter2"
 
 

@@ -19,6 +19,8 @@ from tests.helpers import (
     workers_of,
 )
 
+pytestmark = pytest.mark.slow
+
 TWO_TRIALS = ["--set", "depth=[1]", "--snapshot-every", "0.2s", "--workers", 2, "--no-report"]
 SECONDS_LONG = [
     *TWO_TRIALS,

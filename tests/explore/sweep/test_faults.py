@@ -24,6 +24,8 @@ from tests.helpers import (
     workers_of,
 )
 
+pytestmark = pytest.mark.slow
+
 KILLS = int(os.environ.get("KILLS", 4))
 ITERATIONS = 300
 FLAGS = ["--workers", "2", "--snapshot-every", "0.3s", "--no-report"]

@@ -26,6 +26,8 @@ from tests.helpers import (
     workers_of,
 )
 
+pytestmark = pytest.mark.slow
+
 HOUR_LONG = ("--budget", "1h")
 OFTEN = ("--snapshot-every", "0.2s")
 

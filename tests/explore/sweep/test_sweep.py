@@ -257,6 +257,8 @@ def test_a_sweep_whose_trials_all_fail_stops_early_and_says_why(tmp_path):
     )
 
 
+@pytest.mark.slow
+@pytest.mark.spawns
 def test_a_trial_past_the_memory_limit_fails_and_can_be_retried(load, tmp_path):
     """The wide network has 100 million weights, and a worker starts with about 400 MB."""
     changes = {"board": "simple", "depth": 1, "heads": "dense", "head_width": [8, 14_000]}
