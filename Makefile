@@ -44,7 +44,7 @@ regret: $(INSTALLED)  ## replays each strategy on the recorded studies, and draw
 install: $(INSTALLED)
 
 docs: $(INSTALLED)  ## rewrites the reference page from the declarations
-	$(BIN)/python -m explore.space.reference > docs/parameters.md
+	$(BIN)/python -m explore.space.schema > docs/parameters.md
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -9,12 +9,15 @@ import numpy as np
 
 from benchmarks.comparison import Comparison
 from benchmarks.recordings import recording
-from explore.replaying.player import Player
-from explore.replaying.recording import Frame, Recording, Tape
 from explore.space.space import Run
-from explore.space.strategies import GRID, STRATEGIES
-from explore.strategies import strategy_named
+from explore.strategies import GRID, STRATEGIES, create_strategy
 from explore.strategies.history import Step
+from explore.strategies.replay import (
+    RecordedCheckpoint,
+    RecordedTrial,
+    ReplaySimulator,
+    TabularBenchmark,
+)
 
 _TRIALS, _CHOICES = 5000, 20
 _CORE_SECONDS = 2 * 3600  # in one of the recording's node-hours
@@ -23,7 +26,7 @@ _CORE_SECONDS = 2 * 3600  # in one of the recording's node-hours
 def compare() -> Iterator[Comparison]:
     hive, large = recording("hive"), _large_study()
     for name in (name for name in STRATEGIES if name != GRID):
-        player = Player(hive, name, 0, np.random.default_rng(0))
+        player = ReplaySimulator(hive, name, 0, np.random.default_rng(0))
         started = time.perf_counter()
         spent = _CORE_SECONDS * player.play(0.1 * hive.cost)
         what = f"{name}: seconds for all choices in a tenth of the Hive study"
@@ -34,26 +37,29 @@ def compare() -> Iterator[Comparison]:
         yield Comparison(f"{name}: seconds for the first on resuming", first, "a second", 1, most=1)
 
 
-def _large_study() -> Recording:
+def _large_study() -> TabularBenchmark:
     rng = np.random.default_rng(0)
 
-    def tape(rate: float) -> Tape:
+    def tape(rate: float) -> RecordedTrial:
         shares = enumerate([0, 0.25, 0.5, 1])
-        frames = {k: Frame(rng.binomial(100, rate * s**0.3), 100, 0, 10 * s, 1) for k, s in shares}
-        return Tape(frames, 14, False, 0)
+        frames = {
+            k: RecordedCheckpoint(rng.binomial(100, rate * s**0.3), 100, 0, 10 * s, 1)
+            for k, s in shares
+        }
+        return RecordedTrial(frames, 14, False, 0)
 
     levels = list(itertools.product(range(5), repeat=6))
     designs = [dict(zip("abcdef", each, strict=True)) for each in levels]
-    return Recording(designs, [[tape(0.3 + sum(each[:3]) / 24)] for each in levels])
+    return TabularBenchmark(designs, [[tape(0.3 + sum(each[:3]) / 24)] for each in levels])
 
 
-def _choices_after_many(study: Recording, name: str) -> Iterator[float]:
+def _choices_after_many(study: TabularBenchmark, name: str) -> Iterator[float]:
     """The trials so far are complete, with all their games."""
-    player = Player(study, name, 0, rng := np.random.default_rng(0))
+    player = ReplaySimulator(study, name, 0, rng := np.random.default_rng(0))
     for design in rng.permutation(len(study.designs))[:_TRIALS]:
         for look in range(len(study.looks)):
             player.take(Step(Run(study.designs[design], 0), len(study.marks), look))
-    strategy = strategy_named(name, player.history, 0)
+    strategy = create_strategy(name, player.history, 0)
     for _ in range(_CHOICES):
         started = time.perf_counter()
         step = strategy.choose(math.inf)

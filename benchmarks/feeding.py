@@ -19,14 +19,19 @@ import explore
 from benchmarks.comparison import SPACES, Comparison
 from benchmarks.mimics import SEATS, Mimic, Sample
 from benchmarks.workers import events, ready_workers
-from engines.events import Checkpoint, Iteration, Snapshot
+from engines.events import Checkpoint, IterationStats, Snapshot
 from engines.settings import Value
-from explore.cluster.link import Arrived, Left, Link
-from explore.cluster.messages import orders_for
-from explore.cluster.scheduler import LOOPBACK, started
-from explore.cluster.site import Cluster
+from explore.cluster.backend import ClusterBackend
+from explore.cluster.client import (
+    LOOPBACK,
+    DaskConnection,
+    DaskWorkerJoined,
+    DaskWorkerLeft,
+    start_scheduler,
+)
+from explore.cluster.protocol import command_queue_name
 from explore.space.space import Space
-from explore.sweep.site import Needs
+from explore.sweep.backend import WorkerRequirements
 
 _LOADS = [(1000, 600), (1000, 120), (200, 15)]  # workers, and the seconds of a trial
 _SETTLING_SECONDS, _TIMED_SECONDS = 20, 60
@@ -58,8 +63,8 @@ def _sample() -> Sample:
     with ready_workers(space, 1) as executor:
         executor.submit(0, space.job(next(iter(space))))
         last = {type(event): event for event in events(executor, 1)}
-    iteration, checkpoint, snapshot = last[Iteration], last[Checkpoint], last[Snapshot]
-    assert isinstance(iteration, Iteration) and isinstance(checkpoint, Checkpoint)
+    iteration, checkpoint, snapshot = last[IterationStats], last[Checkpoint], last[Snapshot]
+    assert isinstance(iteration, IterationStats) and isinstance(checkpoint, Checkpoint)
     assert isinstance(snapshot, Snapshot)
     return Sample(iteration, checkpoint.train_seconds / iteration.iteration, checkpoint, snapshot)
 
@@ -77,19 +82,21 @@ def _feed(sample: Sample, workers: int, seconds: int) -> _Figures:
         driver.join()
 
 
-class _LinkToMimics(Link):
+class _LinkToMimics(DaskConnection):
     """No Dask worker has to be there."""
 
     def __init__(self, client: Client, hosts: int) -> None:
         super().__init__(client)
-        self._arrivals: list[Arrived | Left] = [Arrived(str(n), SEATS, None) for n in range(hosts)]
+        self._arrivals: list[DaskWorkerJoined | DaskWorkerLeft] = [
+            DaskWorkerJoined(str(n), SEATS, None) for n in range(hosts)
+        ]
         self._invitations = Queue(_INVITATIONS, client)
 
-    def call_roll(self) -> list[Arrived | Left]:
+    def poll_workers(self) -> list[DaskWorkerJoined | DaskWorkerLeft]:
         arrivals, self._arrivals = self._arrivals, []
         return arrivals
 
-    def invite(self, address: str, devices: Iterable[Value]) -> str:
+    def launch_manager(self, address: str, devices: Iterable[Value]) -> str:
         self._invitations.put([address, self._name])
         return address
 
@@ -97,13 +104,13 @@ class _LinkToMimics(Link):
 def _drive(pipe: Connection, workers: int, seconds: int) -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
-        started(LOOPBACK) as client,
+        start_scheduler(LOOPBACK) as client,
         closing(_LinkToMimics(client, workers // SEATS)) as link,
     ):
         pipe.send((link.address, client.security))
-        site = nullcontext(Cluster(link, None, Needs({"cpu"}, 1, workers)))
+        site = nullcontext(ClusterBackend(link, None, WorkerRequirements({"cpu"}, 1, workers)))
         db = Path(folder, "studies.db")
-        with mock.patch("explore.running.reach", return_value=site):
+        with mock.patch("explore.api.run.connect", return_value=site):
             explore.run(_space(seconds), db=db, out=folder, rating=0, report=False, quiet=True)
 
 
@@ -113,8 +120,8 @@ async def _mimic(
     async with Client(address, security=security, asynchronous=True) as client:
         invitations, mimics, tasks = await Queue(_INVITATIONS, client), [], []
         for _ in range(workers // SEATS):
-            ticket, reports = await invitations.get()
-            mimics.append(Mimic(ticket, sample))
+            token, reports = await invitations.get()
+            mimics.append(Mimic(token, sample))
             tasks.append(asyncio.create_task(_serve(mimics[-1], client, reports)))
 
         def totals() -> list[float]:
@@ -134,7 +141,7 @@ async def _mimic(
 
 
 async def _serve(mimic: Mimic, client: Client, reports: str) -> None:
-    up, down = await Queue(reports, client), await Queue(orders_for(mimic.ticket), client)
+    up, down = await Queue(reports, client), await Queue(command_queue_name(mimic.token), client)
 
     async def listen() -> None:
         while True:

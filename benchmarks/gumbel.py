@@ -19,7 +19,7 @@ from engines.arrays import Array, Floats, Moves, Rules, State
 from engines.games.game import Game, Positions
 from engines.games.hive import HIVE
 from engines.games.kernels import UNFINISHED, link
-from engines.search.gumbel import Gumbel
+from engines.search.gumbel import GumbelSearch
 from engines.search.settings import SearchSettings
 
 _POSITIONS, _MOVES, _GAMES, _SIMULATIONS = 4096, 57, 128, 32
@@ -49,7 +49,7 @@ def compare() -> Iterator[Comparison]:
 
 def _ours(successors: Array, logits: Floats, values: Floats) -> Any:
     priors = softmax(logits, axis=1)
-    search = Gumbel(_game(successors), SearchSettings(simulations=_SIMULATIONS), trees=_GAMES)
+    search = GumbelSearch(_game(successors), SearchSettings(simulations=_SIMULATIONS), trees=_GAMES)
     roots = np.array([[number, 0] for number in range(_GAMES)], np.int32)
 
     def evaluate(positions: Positions) -> tuple[Floats, Floats]:

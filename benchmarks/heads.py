@@ -17,11 +17,11 @@ import numpy as np
 
 import explore
 from benchmarks.comparison import SPACES, as_a_worker
-from engines.events import Tally
-from measure.elo import Pairing, fit_elo
-from measure.intervals import Z, student, wilson
+from engines.events import GameCounts
+from measure.elo import PairResult, fit_elo
+from measure.intervals import Z, t_quantile, wilson_interval
 from measure.node import this_node
-from measure.recovery import over_seeds
+from measure.ranking import mean_over_seeds
 
 HEADS = ("relevance", "flat")
 PRIOR_DRAWS = 2
@@ -41,17 +41,17 @@ class Match(NamedTuple):
     options: Mapping[str, Any] = {}
 
 
-def play(match: Match, seed: int) -> tuple[Tally, Tally]:
+def play(match: Match, seed: int) -> tuple[GameCounts, GameCounts]:
     """The player's games as First, and as Second."""
     found = explore.match("draft", *match[:2], games=match.games, seed=seed, **match.options)
     first, second = found["by_side"]
-    return Tally(**first), Tally(**second)
+    return GameCounts(**first), GameCounts(**second)
 
 
-def totals(pool: Executor, matches: Sequence[Match]) -> list[Tally]:
+def totals(pool: Executor, matches: Sequence[Match]) -> list[GameCounts]:
     """Each match has its own decks."""
     played = pool.map(play, matches, itertools.count())
-    return [Tally(*map(sum, zip(*sides, strict=True))) for sides in played]
+    return [GameCounts(*map(sum, zip(*sides, strict=True))) for sides in played]
 
 
 def table(*rows: Sequence[str]) -> str:
@@ -60,7 +60,7 @@ def table(*rows: Sequence[str]) -> str:
 
 
 def _rate(wins: int, games: int) -> str:
-    low, high = wilson(wins, games)
+    low, high = wilson_interval(wins, games)
     return f"{wins / games:.1%} ({100 * low:.1f}–{100 * high:.1f})"
 
 
@@ -102,7 +102,7 @@ class Study:
         pairs = list(itertools.combinations([*trained, _ANCHOR, "random"], 2))
         matches = [Match(*pair, _ELO_GAMES, self._options()) for pair in pairs]
         pairings = (
-            Pairing(*pair, *t) for pair, t in zip(pairs, totals(pool, matches), strict=True)
+            PairResult(*pair, *t) for pair, t in zip(pairs, totals(pool, matches), strict=True)
         )
         elos, covariance = fit_elo(pairings, _ANCHOR, prior_draws=PRIOR_DRAWS).above(
             _ANCHOR, trained
@@ -114,7 +114,7 @@ class Study:
             weights = np.repeat(signs, seeds) / seeds
             variances = np.square(signs) * by_head.var(1, ddof=1) / seeds
             freedom = (seeds - 1) * variances.sum() ** 2 / np.square(variances).sum()  # Welch's
-            of_seeds = student(freedom) * math.sqrt(variances.sum())
+            of_seeds = t_quantile(freedom) * math.sqrt(variances.sum())
             radius = math.hypot(of_seeds, Z * math.sqrt(weights @ covariance @ weights))
             return f"{weights @ elos:+.0f} ± {radius:.0f}".replace("-", "−")
 
@@ -133,7 +133,7 @@ class Study:
             for agents in self._agents.values():
                 matches = [Match(agent + checkpoint, opponent, _GAMES, options) for agent in agents]
                 rates = np.array([[tally.wins / _GAMES] for tally in totals(pool, matches)])
-                (mean,), (radius,) = over_seeds(rates, rates * (1 - rates) / _GAMES)
+                (mean,), (radius,) = mean_over_seeds(rates, rates * (1 - rates) / _GAMES)
                 cells.append(f"{mean:.1%} ± {100 * radius:.1f} (worst {rates.min():.1%})")
             rows.append((f"`{opponent}`{', untrained' * bool(checkpoint)}", str(newcomers), *cells))
         return table(*rows)
@@ -141,7 +141,7 @@ class Study:
 
 def tables(folder: Path) -> Iterator[str]:
     studies = [Study(name, folder) for name in _STUDIES]
-    with ProcessPoolExecutor(this_node().usual_workers, get_context("spawn")) as pool:
+    with ProcessPoolExecutor(this_node().default_workers, get_context("spawn")) as pool:
         yield depth(pool)
         heading = "study", "head", "training (s)", "self-play games", "Elo", "each seed"
         yield table(heading, *(row for study in studies for row in study.elo(pool)))

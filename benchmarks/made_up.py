@@ -13,8 +13,8 @@ from benchmarks.comparison import SPACES
 from explore import load_space
 from explore.store import schema
 from explore.store.database import Database
-from explore.store.recorder import recording
-from measure.hardware import this_hardware
+from explore.store.writer import open_writer
+from measure.node import this_hardware
 
 _ITERATIONS, _GAMES_A_SIDE = 16, 50
 _SECONDS = {"self_play": 2.5, "train": 1.0, "evaluate": 1.0}  # up to the first checkpoint
@@ -77,7 +77,7 @@ def make_study(folder: Path, trials: int) -> None:
             work = {"self_play_work": 3000, "train_work": 1200}
             add(schema.iterations, **key, **losses, **games, **work, iteration=number)
 
-    with recording(database, space, folder), database.transaction(write=True) as connection:
+    with open_writer(database, space, folder), database.transaction(write=True) as connection:
         for table, own in rows.items():
             connection.execute(table.insert(), own)
 

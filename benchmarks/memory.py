@@ -8,8 +8,8 @@ import psutil
 
 from benchmarks.comparison import SPACES, Comparison
 from benchmarks.workers import events, ready_workers
-from engines.events import Iteration
-from engines.protocol import Budget
+from engines.events import IterationStats
+from engines.jobs import Budget
 from explore import load_space
 
 _MEGABYTE = 1e6
@@ -28,7 +28,7 @@ def compare() -> Iterator[Comparison]:
         with ready_workers(space, 1) as executor:
             (worker,) = set(psutil.Process().children()) - others
             executor.submit(0, replace(job, budget=Budget(10 * job.budget.seconds)))
-            ended = (event for event in events(executor, 1) if isinstance(event, Iteration))
+            ended = (event for event in events(executor, 1) if isinstance(event, IterationStats))
             sizes = [worker.memory_info().rss / _MEGABYTE for _ in ended]
             peak = _peak_bytes(worker) / _MEGABYTE
         yield Comparison(f"Peak MB of a {name} worker", peak, "the limit", 1000, most=1)

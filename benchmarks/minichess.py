@@ -20,14 +20,14 @@ from jax import numpy as jnp
 from pgx.experimental import auto_reset
 
 from benchmarks.comparison import Comparison, rates
+from engines.alphazero.self_play import SelfPlay
+from engines.alphazero.settings import SelfPlaySettings
 from engines.games.minichess import MINICHESS
-from engines.nets.device import CPU
 from engines.nets.model import untrained_model
+from engines.nets.network import CPU
 from engines.nets.settings import NetworkSettings
 from engines.search.settings import SearchSettings
-from engines.stopwatch import no_pulse
-from engines.training.self_play import SelfPlay
-from engines.training.settings import SelfPlaySettings
+from engines.stopwatch import no_progress
 
 _GAMES, _SIMULATIONS = 256, 16
 _NETWORK = NetworkSettings(depth=4, filters=32)
@@ -53,7 +53,7 @@ def _measure() -> list[float]:
 
 def _ours() -> Callable[[], int]:
     torch.manual_seed(0)
-    evaluate = untrained_model(MINICHESS.encoding({}), _NETWORK, CPU).evaluator(no_pulse)
+    evaluate = untrained_model(MINICHESS.encoding({}), _NETWORK, CPU).evaluator(no_progress)
     games = SelfPlay(
         MINICHESS.game({}),
         SelfPlaySettings(episodes=_GAMES, train_every=1),

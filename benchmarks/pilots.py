@@ -10,13 +10,12 @@ import numpy as np
 
 from benchmarks.comparison import Comparison
 from explore import load_space, run
-from explore.forecasting.bill import intervals
-from explore.forecasting.evidence import Evidence, Record, gather
-from explore.forecasting.measured import measured_bill
-from explore.forecasting.projection import Projection
+from explore.forecasting.measurements import MeasuredJob, MeasurementSet, load_measurements
+from explore.forecasting.projection import SpaceProjection
+from explore.forecasting.totals import forecast_cost, summarize_draws
 from explore.space.space import Space
 from explore.store.database import Database
-from measure.hardware import this_hardware
+from measure.node import this_hardware
 
 _PILOTS, _PILOT_SHARE = 50, 0.1
 
@@ -39,7 +38,9 @@ def compare() -> Iterator[Comparison]:
 
 
 def judge(space: Space, database: Database) -> Iterator[Comparison]:
-    records = gather(database, [database.study(space.name)], space, this_hardware()).records
+    records = load_measurements(
+        database, [database.study(space.name)], space, this_hardware()
+    ).records
     costs = [record.seconds for record in records]
     yield Comparison("Seconds of the dearest trial", max(costs), "the cheapest", min(costs), 20)
     outcomes = [_outcome(space, pilot, sum(costs)) for pilot in _pilots(records)]
@@ -66,10 +67,10 @@ def judge(space: Space, database: Database) -> Iterator[Comparison]:
     )
 
 
-def _pilots(records: list[Record]) -> list[list[Record]]:
+def _pilots(records: list[MeasuredJob]) -> list[list[MeasuredJob]]:
     """Each takes trials in a random order, passing over those that would break its cap."""
     rng, cap = np.random.default_rng(0), _PILOT_SHARE * sum(record.seconds for record in records)
-    pilots: dict[frozenset[int], list[Record]] = {}
+    pilots: dict[frozenset[int], list[MeasuredJob]] = {}
     while len(pilots) < _PILOTS:
         chosen, spent = [], 0.0
         for index in rng.permutation(len(records)).tolist():
@@ -81,9 +82,11 @@ def _pilots(records: list[Record]) -> list[list[Record]]:
     return list(pilots.values())
 
 
-def _outcome(space: Space, pilot: list[Record], total: float) -> Outcome:
-    evidence = Evidence(pilot)
-    bill = measured_bill(Projection(space, evidence, pilot[0].meter.node), evidence.runs_of(space))
-    middle, low, high = intervals(share=bill.node_seconds * bill.seats / total).values()
+def _outcome(space: Space, pilot: list[MeasuredJob], total: float) -> Outcome:
+    evidence = MeasurementSet(pilot)
+    bill = forecast_cost(
+        SpaceProjection(space, evidence, pilot[0].meter.node), evidence.runs_of(space)
+    )
+    middle, low, high = summarize_draws(share=bill.node_seconds * bill.slots / total).values()
     naive = fmean(record.seconds for record in pilot) * space.runs / total
     return Outcome(middle, low, high, naive, len(pilot))

@@ -7,7 +7,7 @@ from statistics import median
 
 import explore
 from benchmarks.comparison import SPACES, Comparison
-from engines.events import BUDGETED
+from engines.events import BUDGETED_PHASES
 
 _SEEDS = 3
 _TERMS = {"evaluate.games": 2, "evaluate.checkpoints": 1, "evaluate.opponents": "[random]"}
@@ -34,5 +34,5 @@ def _costs(name: str, terms: dict[str, object]) -> tuple[float, float]:
             explore.export(table, db=db) for table in ("trials", "iterations", "ledger")
         )
     samples = iterations.groupby("trial").samples.sum().to_numpy()
-    mwh = ledger[ledger.phase.isin(BUDGETED)].groupby("trial").energy_mwh.sum().to_numpy()
+    mwh = ledger[ledger.phase.isin(BUDGETED_PHASES)].groupby("trial").energy_mwh.sum().to_numpy()
     return median(samples / trials.train_seconds), median(3.6e12 * mwh / samples)

@@ -11,7 +11,7 @@ import pyspiel
 
 from benchmarks.comparison import Comparison, rates
 from engines.games import GAMES
-from engines.search.playouts import play_out
+from engines.search.uct import play_out
 
 # Its default Hive board is its fastest. A game that leaves the board ends there.
 _BASE_HIVE = {"uses_mosquito": False, "uses_ladybug": False, "uses_pillbug": False}

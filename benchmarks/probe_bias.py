@@ -12,14 +12,13 @@ from dataclasses import replace
 from benchmarks.comparison import SPACES, Comparison
 from benchmarks.probes import DESIGNS
 from benchmarks.workers import events, ready_workers
-from engines.events import Ended, Event, Lap, RunJob, Span
-from engines.protocol import Budget
+from engines.events import Event, JobEnded, PhaseSpan, PhaseTiming
+from engines.jobs import Budget, RunJob
 from explore import load_space
-from explore.forecasting.evidence import workload_of
-from explore.sweep.executor import LocalExecutor, Lost
-from measure.cost_model import CostModel
+from explore.forecasting.measurements import workload_of
+from explore.sweep.executor import LocalExecutor, WorkerLost
+from measure.cost_model import CostModel, Measurement, TimedWork
 from measure.node import this_node
-from measure.work import Measurement, Timing
 
 _PROBE_SECONDS, _MAX_PROBE_SECONDS = 4, 20
 _TRIAL_SECONDS, _SIZING_ITERATIONS = 30, 10
@@ -54,16 +53,16 @@ def _side_by_side(executor: LocalExecutor, job: RunJob) -> tuple[float, float]:
     reports: list[list[Event]] = [[]]
     seconds = 0.0
     for worker, event in filter(None, map(executor.receive, itertools.repeat(1))):
-        if isinstance(event, Lost) or (isinstance(event, Ended) and event.failure):
+        if isinstance(event, WorkerLost) or (isinstance(event, JobEnded) and event.failure):
             raise RuntimeError(event)
         if worker == _PROBES:
             reports[-1].append(event)
-            if isinstance(event, Ended):
+            if isinstance(event, JobEnded):
                 executor.submit(_PROBES, next(probes))
                 reports.append([])
-        elif isinstance(event, Span):
+        elif isinstance(event, PhaseSpan):
             seconds += event.end - event.start
-        elif isinstance(event, Ended):
+        elif isinstance(event, JobEnded):
             break
     return _foreseen(job, reports[:-1]), seconds
 
@@ -72,7 +71,11 @@ def _foreseen(job: RunJob, reports: list[list[Event]]) -> float:
     workload = workload_of(job, this_node())
     loads = {load.phase: load for load in workload.loads}
     probes = [
-        [Timing(loads[e.phase], e.work, e.seconds, None) for e in report if isinstance(e, Lap)]
+        [
+            TimedWork(loads[e.phase], e.work, e.seconds, None)
+            for e in report
+            if isinstance(e, PhaseTiming)
+        ]
         for report in reports
     ]
     model = CostModel([Measurement(laps, [], sitting=0, is_probe=True) for laps in probes])

@@ -29,7 +29,7 @@ DESIGNS = {name: _FIXED | change for name, change in _CHANGES.items()}
 def compare() -> Iterator[Comparison]:
     errors = []
     for name, design in DESIGNS.items():
-        settings = design | {"repeats": this_node().usual_workers}
+        settings = design | {"repeats": this_node().default_workers}
         with tempfile.TemporaryDirectory() as folder:
             foreseen, measured, probed = _trial(settings, Path(folder))
         errors.append(100 * abs(foreseen / measured - 1))

@@ -10,11 +10,11 @@ from pathlib import Path
 import pandas as pd
 
 from explore import load_space
-from explore.replaying.recording import Recording, recording_of
+from explore.api.status import frames_of
 from explore.space.space import Space
 from explore.store.database import Database
-from explore.studies import frames_of
-from reports.results import with_rates
+from explore.strategies.replay import TabularBenchmark, benchmark_from_tables
+from measure.results import with_rates
 
 FOLDER = Path(__file__).parent / "studies"
 GAMES = ("hive", "minichess")  # thrifty was tuned on the first alone
@@ -31,10 +31,10 @@ def checkpoints(game: str) -> pd.DataFrame:
 
 
 @cache
-def recording(game: str) -> Recording:
+def recording(game: str) -> TabularBenchmark:
     space, rows = space_of(game), checkpoints(game)
     trials = rows.drop_duplicates("trial", keep="last")
-    return recording_of([*space.axes], trials, rows, space.objective["metric"])
+    return benchmark_from_tables([*space.axes], trials, rows, space.objective["metric"])
 
 
 def save(database: Database, game: str) -> None:

@@ -11,11 +11,10 @@ from matplotlib.axes import Axes
 
 from benchmarks.comparison import as_a_worker
 from benchmarks.recordings import GAMES, recording
-from explore.replaying.player import replayed, strength
-from explore.replaying.recording import Recording
-from explore.space.strategies import GRID, STRATEGIES
+from explore.strategies import GRID, STRATEGIES
+from explore.strategies.replay import TabularBenchmark, mean_final_rate, replay_strategy
 from measure.intervals import Z
-from reports import drawing
+from reports import plotting
 
 _SEEDS, _SPENDS = 50, (0.05, 0.1, 0.2, 0.4)
 _PICTURE = Path(__file__).parent.parent / "docs" / "regret.png"
@@ -32,13 +31,20 @@ class Regret(NamedTuple):
         return f"{self.mean:.1f} ± {self.margin:.1f}"
 
 
-def regret(study: Recording, strategy: str, spend: float) -> Regret:
+def regret(study: TabularBenchmark, strategy: str, spend: float) -> Regret:
     """By held-out seeds. A trial that judges many replays brings its luck to them all."""
-    outcomes = [replayed(study, strategy, spend, seed, hold_out=True) for seed in range(_SEEDS)]
-    worst, best = min(map(strength, study.tapes)), max(map(strength, study.tapes))
+    outcomes = [
+        replay_strategy(study, strategy, spend, seed, hold_out=True) for seed in range(_SEEDS)
+    ]
+    worst, best = (
+        min(map(mean_final_rate, study.trials_by_design)),
+        max(map(mean_final_rate, study.trials_by_design)),
+    )
     found = [worst if outcome.strength is None else outcome.strength for outcome in outcomes]
     judges = Counter((str(outcome.pick), outcome.strength) for outcome in outcomes)
-    luck = fmean(variance(strength([tape]) for tape in seeds) for seeds in study.tapes)
+    luck = fmean(
+        variance(mean_final_rate([tape]) for tape in seeds) for seeds in study.trials_by_design
+    )
     shared = sum(count * (count - 1) for count in judges.values()) / _SEEDS**2
     error = (variance(found) / _SEEDS + luck * shared) ** 0.5
     return Regret(100 * (best - fmean(found)), 100 * Z * error)
@@ -48,11 +54,11 @@ def _panel(axes: Axes, game: str) -> None:
     study, names = recording(game), [name for name in STRATEGIES if name != GRID]
     whole = regret(study, GRID, 1)
     print(f"{game}: the whole grid, {whole}", flush=True)
-    axes.axhline(whole.mean, color=drawing.GREY, label="the whole grid")
+    axes.axhline(whole.mean, color=plotting.GREY, label="the whole grid")
     axes.axhspan(
-        whole.mean - whole.margin, whole.mean + whole.margin, color=drawing.PALE, alpha=0.5
+        whole.mean - whole.margin, whole.mean + whole.margin, color=plotting.PALE, alpha=0.5
     )
-    for place, (name, (colour, marker)) in enumerate(zip(names, drawing.SERIES, strict=False)):
+    for place, (name, (colour, marker)) in enumerate(zip(names, plotting.SERIES, strict=False)):
         found = [regret(study, name, spend) for spend in _SPENDS]
         print(f"| `{name}` | {' | '.join(map(str, found))} |", flush=True)
         spends = 100 * np.array(_SPENDS) * 1.04 ** (place - len(names) // 2)  # side by side

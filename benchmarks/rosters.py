@@ -12,17 +12,15 @@ import numpy as np
 import explore
 from benchmarks.comparison import SPACES, Comparison, rates
 from engines import ragged
-from engines.arena import scattered
-from engines.games.draft import DRAFT
-from engines.games.draft.characters import STANDARD, characters_of
-from engines.games.draft.settings import PLIES
-from engines.nets.device import without_subnormals
-from engines.players import SearchPlayer
-from engines.search.guided import guided_search
-from engines.stopwatch import no_pulse
-from engines.tables import Table
-from engines.training.learner import Learner
-from engines.training.replay import Samples
+from engines.alphazero.replay import TrainingSamples
+from engines.alphazero.trainer import SequentialTrainer
+from engines.arena import sample_positions
+from engines.games.draft import DRAFT, PLIES
+from engines.games.draft.roster import STANDARD, load_characters
+from engines.nets.network import without_subnormals
+from engines.players import SearchPlayer, make_search
+from engines.stopwatch import no_progress
+from engines.tables import RecordTable
 
 SIZES = (15, 150, 1500)
 _GAMES, _SAMPLES = 128, 1024
@@ -35,25 +33,27 @@ class _Engine(NamedTuple):
 
 
 def _engine(head: str, size: int) -> _Engine:
-    copies = zip(range(size), itertools.cycle(characters_of(STANDARD)))
-    roster = Table.of("copies", [{**character, "name": str(n)} for n, character in copies])
+    copies = zip(range(size), itertools.cycle(load_characters(STANDARD)))
+    roster = RecordTable.of("copies", [{**character, "name": str(n)} for n, character in copies])
     space, rng = explore.load_space(SPACES / "draft-heads.yaml"), np.random.default_rng(0)
     values = {**space.grid.fixed, "head": head, "roster": roster, "roster_size": 0}
     values["replay_history"] = 1
-    learner = Learner(DRAFT, values, seed=0, enter=lambda phase: None, pulse=no_pulse)
+    learner = SequentialTrainer(
+        DRAFT, values, seed=0, enter=lambda phase: None, on_progress=no_progress
+    )
     game = DRAFT.game(values)
-    states, moves, offsets = game.positions(scattered(game, _SAMPLES, PLIES, rng))
+    states, moves, offsets = game.positions(sample_positions(game, _SAMPLES, PLIES, rng))
     policies = ragged.normalised(rng.random(len(moves), np.float32), offsets)
-    samples = Samples(states, np.diff(offsets), policies, np.zeros(_SAMPLES, np.float32))
-    search = guided_search(game, space.evaluation.search_settings(), trees=_GAMES)
+    samples = TrainingSamples(states, np.diff(offsets), policies, np.zeros(_SAMPLES, np.float32))
+    search = make_search(game, space.evaluation.search_settings(), trees=_GAMES)
 
     def move() -> int:
-        player = SearchPlayer(search, learner.model.evaluator(no_pulse))
+        player = SearchPlayer(search, learner.model.evaluator(no_progress))
         return len(player(states[:: _SAMPLES // _GAMES]))
 
     @without_subnormals()
     def train() -> int:
-        learner.practise(samples, 1)
+        learner.train_on(samples, 1)
         return _SAMPLES
 
     return _Engine(sum(each.numel() for each in learner.model.network.parameters()), move, train)

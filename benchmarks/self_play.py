@@ -6,18 +6,18 @@ import numpy as np
 import torch
 
 from benchmarks.comparison import SPACES, Comparison, rates
-from engines.buffers import Buffers
+from engines.alphazero.self_play import SelfPlay
+from engines.alphazero.settings import SelfPlaySettings
+from engines.arrays import Buffers
 from engines.games.game import Positions
 from engines.games.hive import HIVE
-from engines.nets.device import CPU
 from engines.nets.model import untrained_model
+from engines.nets.network import CPU
 from engines.nets.settings import NetworkSettings
-from engines.search.search import Opinion
 from engines.search.settings import SearchSettings
-from engines.settings import Values, pick
-from engines.stopwatch import no_pulse
-from engines.training.self_play import SelfPlay
-from engines.training.settings import SelfPlaySettings
+from engines.search.tree import NetworkOutput
+from engines.settings import Values, settings_from
+from engines.stopwatch import no_progress
 from explore import load_space
 
 _GRID: Values = {"depth": 4, "filters": 32, "episodes": 64, "max_plies": 29, "train_every": 2}
@@ -32,9 +32,12 @@ def compare() -> Iterator[Comparison]:
 
 def _compare(name: str, values: Values) -> Comparison:
     torch.manual_seed(0)
-    playing, searching = pick(SelfPlaySettings, values), pick(SearchSettings, values)
-    model = untrained_model(HIVE.encoding(values), pick(NetworkSettings, values), CPU)
-    evaluate, forward = model.evaluator(no_pulse), model.network.for_play()
+    playing, searching = (
+        settings_from(SelfPlaySettings, values),
+        settings_from(SearchSettings, values),
+    )
+    model = untrained_model(HIVE.encoding(values), settings_from(NetworkSettings, values), CPU)
+    evaluate, forward = model.evaluator(no_progress), model.network.for_play()
     plies = HIVE.typical_plies(values)
     games = SelfPlay(
         HIVE.game(values),
@@ -46,7 +49,7 @@ def _compare(name: str, values: Values) -> Comparison:
     )
     batches = []
 
-    def keeping_batches(positions: Positions) -> Opinion:
+    def keeping_batches(positions: Positions) -> NetworkOutput:
         batches.append(model.encoding.encode(positions, Buffers()))
         return evaluate(positions)
 
@@ -61,7 +64,7 @@ def _compare(name: str, values: Values) -> Comparison:
 
     @torch.inference_mode()
     def bare() -> int:
-        return sum(len(forward(batch, no_pulse)[1]) for batch in full_batches)
+        return sum(len(forward(batch, no_progress)[1]) for batch in full_batches)
 
     ours, theirs = rates(self_play, bare, rounds=_ROUNDS)
     return Comparison(f"Self-play simulations a CPU second, {name}", ours, "bare forward", theirs)

@@ -13,8 +13,8 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
 import explore
-from engines.events import Tally
-from measure.intervals import Z, wilson
+from engines.events import GameCounts
+from measure.intervals import Z, wilson_interval
 from measure.node import this_node
 
 GAMES = 200
@@ -59,17 +59,17 @@ CLAIMS = (
 )
 
 
-def play(match: Match) -> tuple[Tally, Tally]:
+def play(match: Match) -> tuple[GameCounts, GameCounts]:
     """The player's games as Red, and as Blue."""
     player, opponent, games, komi = match
     played = explore.match("voronoi", player, opponent, games=games, rules={"komi": komi})
     red, blue = played["by_side"]
-    return Tally(**red), Tally(**blue)
+    return GameCounts(**red), GameCounts(**blue)
 
 
 def beside(wins: int, games: int, percent: float, sigma: float) -> str:
     """Ours with its 95% interval. It is bold if the gap is more than both our errors explain."""
-    (low, high), rate = wilson(wins, games), wins / games
+    (low, high), rate = wilson_interval(wins, games), wins / games
     ours = (high - rate if percent / 100 > rate else rate - low) / Z
     differs = abs(rate - percent / 100) > Z * math.hypot(ours, sigma / 100)
     shown = f"**{rate:.0%}**" if differs else f"{rate:.0%}"
@@ -90,7 +90,7 @@ def lines(games: int) -> Iterator[str]:
         claim: [Match(*pair, 2 * games, komi) for pair in _readings(claim) for komi in _KOMIS]
         for claim in CLAIMS
     }
-    with ProcessPoolExecutor(this_node().usual_workers) as pool:
+    with ProcessPoolExecutor(this_node().default_workers) as pool:
         results = pool.map(play, itertools.chain(table, *rest.values()))
         red_wins = Counter[tuple[str, str]]()
         for first, second in pairs:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from explore.replaying.recording import Recording, Tape
+from explore.strategies.replay import RecordedTrial, TabularBenchmark
+from measure.intervals import arcsine, arcsine_variances
 from measure.regression import Vector
-from measure.strength import angle, game_variances
 
 _MAIN, _PAIRS, _QUIRKS = 0.75, 0.15, 0.1  # the shares of the variance between designs
 _SLOW_START = -0.5  # the correlation of a design's first trained stage with its last
@@ -37,7 +37,7 @@ class Likeness(NamedTuple):
         return self._replace(designs=self.designs[-1, -1] * np.cos(turns[:, None] - turns))
 
 
-def likeness_of(recording: Recording) -> Likeness:
+def likeness_of(recording: TabularBenchmark) -> Likeness:
     """What two seeds of a design have in common is the design's. A skipped stage is as the last."""
     stages = range(len(recording.marks) + 1)
     frames = [
@@ -45,28 +45,28 @@ def likeness_of(recording: Recording) -> Likeness:
             [tape.frames[max(k for k in tape.frames if k <= stage)] for stage in stages]
             for tape in own
         ]
-        for own in recording.tapes
+        for own in recording.trials_by_design
     ]
     points, games, halves, *_ = np.moveaxis(np.array(frames), -1, 0)  # [designs, seeds, stages]
-    angles = angle(points / games)
+    angles = arcsine(points / games)
     gaps = angles - angles.mean(0)
     products = np.einsum("dsk,dtl->stkl", gaps, gaps) / (len(gaps) - 1)
     is_same = np.eye(len(products), dtype=bool)
-    shared, luck = products[~is_same].mean(0), game_variances(points / games, games, halves)
+    shared, luck = products[~is_same].mean(0), arcsine_variances(points / games, games, halves)
     own = products[is_same].mean(0) - shared - np.diag(luck.mean((0, 1)))
     return Likeness(angles.mean((0, 1)), _possible(shared), _possible(own))
 
 
 def synthetic(
-    model: Recording, likeness: Likeness, seed_points: float, seed: int
-) -> tuple[Recording, Vector]:
+    model: TabularBenchmark, likeness: Likeness, seed_points: float, seed: int
+) -> tuple[TabularBenchmark, Vector]:
     """A study whose seeds differ by so much at the end, and each design's true strength."""
     rng = np.random.default_rng([seed, 2])
     parts = np.column_stack([_landscape(model, rng) for _ in likeness.means])
     rates = np.sin((likeness.means + parts @ _root(likeness.designs)).clip(0, np.pi / 2)) ** 2
     seeds = _root(likeness.seeds) * seed_points / likeness.seeds[-1, -1] ** 0.5
 
-    def played(tape: Tape, usual: Vector) -> Tape:
+    def played(tape: RecordedTrial, usual: Vector) -> RecordedTrial:
         own = (usual + rng.standard_normal(len(usual)) @ seeds).clip(0, 1)
         frames = {
             stage: frame._replace(points=rng.binomial(frame.games, own[stage]), halves=0)
@@ -74,12 +74,12 @@ def synthetic(
         }
         return tape._replace(frames=frames)
 
-    pairs = zip(model.tapes, rates, strict=True)
-    tapes = [[played(tape, usual) for tape in own] for own, usual in pairs]
-    return Recording(model.designs, tapes), rates[:, -1]
+    pairs = zip(model.trials_by_design, rates, strict=True)
+    trials_by_design = [[played(tape, usual) for tape in own] for own, usual in pairs]
+    return TabularBenchmark(model.designs, trials_by_design), rates[:, -1]
 
 
-def _landscape(model: Recording, rng: np.random.Generator) -> Vector:
+def _landscape(model: TabularBenchmark, rng: np.random.Generator) -> Vector:
     """A standard score for each design. Some axes matter much more than others."""
     table = pd.DataFrame(model.designs)
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from benchmarks.comparison import Comparison, rates
+from engines.baselines.players import make_simulator
 from engines.games.checkers import CHECKERS
-from engines.rollouts.loader import simulator
 from engines.settings import Values
-from engines.stopwatch import no_pulse
+from engines.stopwatch import no_progress
 
 
 def compare() -> Iterator[Comparison]:
@@ -25,7 +25,7 @@ def compare() -> Iterator[Comparison]:
 def _games(backend: str, batch_size: int, games: int) -> Callable[[], int]:
     game, rng = CHECKERS.game({}), np.random.default_rng(0)
     chosen: Values = {"backend": backend, "batch_size": batch_size}
-    simulate = simulator(CHECKERS, game, chosen, rng, no_pulse)
+    simulate = make_simulator(CHECKERS, game, chosen, rng, no_progress)
 
     def play() -> int:
         simulate(game.start(1, rng), np.array([games]))

@@ -8,8 +8,7 @@ import numpy as np
 from benchmarks.comparison import Comparison
 from benchmarks.recordings import GAMES, recording
 from benchmarks.synthetic import likeness_of, synthetic
-from explore.replaying.player import replayed
-from explore.replaying.recording import Recording
+from explore.strategies.replay import TabularBenchmark, replay_strategy
 from measure.regression import Vector
 
 SEEDS, _MORE_SEEDS = range(50), range(50, 300)
@@ -50,14 +49,14 @@ def regrets(game: str, family: str, strategy: str, spend: float, seeds: range) -
 
     def regret(seed: int) -> float:
         study, truths = _study(game, family, seed)
-        pick = replayed(study, strategy, spend, seed).pick
+        pick = replay_strategy(study, strategy, spend, seed).pick
         return float(truths.max() - (truths.min() if pick is None else truths[study.number(pick)]))
 
     return np.array([regret(seed) for seed in seeds])
 
 
 @cache
-def _study(game: str, family: str, seed: int) -> tuple[Recording, Vector]:
+def _study(game: str, family: str, seed: int) -> tuple[TabularBenchmark, Vector]:
     likeness = likeness_of(model := recording(game))
     spread = likeness.seed_points if family == MEASURED else 0.02
     return synthetic(

@@ -11,7 +11,7 @@ from scipy.spatial import Voronoi
 from benchmarks.comparison import Comparison, rates
 from engines.arrays import Array
 from engines.games.voronoi import VORONOI
-from engines.stopwatch import no_pulse
+from engines.stopwatch import no_progress
 
 _WIDTH, _SITES, _SIMULATIONS = 20, 10, 4000
 _SEARCHES, _PLAYOUTS = 8, 400
@@ -38,7 +38,9 @@ def compare() -> Iterator[Comparison]:
         return _PLAYOUTS
 
     def searches(kind: str) -> Callable[[], int]:
-        player = VORONOI.classic(f"{kind}:simulations={_SIMULATIONS}").player(game, rng, no_pulse)
+        player = VORONOI.baseline(f"{kind}:simulations={_SIMULATIONS}").player(
+            game, rng, no_progress
+        )
         return lambda: _SIMULATIONS * len(player(game.start(_SEARCHES, rng)))
 
     ours, theirs = rates(searches("uct"), bare_playouts)

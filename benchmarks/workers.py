@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from engines.events import Ended, Event
+from engines.events import Event, JobEnded
 from explore.space.space import Space
-from explore.sweep.executor import LocalExecutor, Lost
+from explore.sweep.executor import LocalExecutor, WorkerLost
 from measure.node import this_node
 
 
@@ -24,7 +24,7 @@ def events(executor: LocalExecutor, jobs: int) -> Iterator[Event]:
     while jobs:
         if received := executor.receive(1):
             _, event = received
-            if isinstance(event, Lost) or (isinstance(event, Ended) and event.failure):
+            if isinstance(event, WorkerLost) or (isinstance(event, JobEnded) and event.failure):
                 raise RuntimeError(event)
-            jobs -= isinstance(event, Ended)
+            jobs -= isinstance(event, JobEnded)
             yield event

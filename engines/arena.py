@@ -4,18 +4,20 @@ import time
 
 import numpy as np
 
-from engines.arrays import Array, States
-from engines.events import Result
+from engines.agents import AGENTS
+from engines.arrays import Array, Moves, States
+from engines.events import Checkpoint, Emit, MatchResult, Phase, SideResult
+from engines.games import spec_of
 from engines.games.game import Game
 from engines.games.spec import GameSpec
+from engines.jobs import Evaluation, EvaluationJob, MatchJob, TrainedAgent, TrialJob
 from engines.players import Player, random_player
-from engines.protocol import Evaluation
-from engines.stopwatch import Pulse
+from engines.stopwatch import ProgressFn, Stopwatch
 
 _MAX_STAGE = 400  # plies; it takes time to get there, and later positions look no different
 
 
-def openings(game: Game, count: int, plies: int, rng: np.random.Generator) -> States:
+def random_openings(game: Game, count: int, plies: int, rng: np.random.Generator) -> States:
     """Distinct positions after `plies` random moves, so that no game can be played twice.
 
     A position that repeats an earlier one gets two more moves, until it differs or its game ends.
@@ -30,7 +32,7 @@ def openings(game: Game, count: int, plies: int, rng: np.random.Generator) -> St
             states[rows] = game.play(states[rows], choose(states[rows]))
 
     advance(np.ones(count, bool), plies)
-    while game.can_spare_plies:
+    while game.can_extend_openings:
         repeated = np.isnan(game.status(states)[1])
         repeated[np.unique(states, axis=0, return_index=True)[1]] = False
         if not repeated.any():
@@ -39,7 +41,7 @@ def openings(game: Game, count: int, plies: int, rng: np.random.Generator) -> St
     return states
 
 
-def scattered(game: Game, count: int, plies: int, rng: np.random.Generator) -> States:
+def sample_positions(game: Game, count: int, plies: int, rng: np.random.Generator) -> States:
     """Unfinished random games, at even steps from the start to this many plies."""
     states, choose = game.start(count, rng), random_player(game, rng)
     stages = ((np.arange(count) + 0.5) * min(plies, _MAX_STAGE) / count).astype(int)
@@ -51,7 +53,7 @@ def scattered(game: Game, count: int, plies: int, rng: np.random.Generator) -> S
     return states
 
 
-class Examination:
+class EvaluationSuite:
     """A study's test of a player: a match with each opponent, from the study's own openings."""
 
     def __init__(
@@ -59,24 +61,24 @@ class Examination:
     ) -> None:
         """A part of its games must start at an even one, to keep each opening's side."""
         self.game = game = spec.game(evaluation.rules)
-        self._opponents = {name: spec.classic(name) for name in evaluation.opponents}
+        self._opponents = {name: spec.baseline(name) for name in evaluation.opponents}
         rng = np.random.default_rng(opening_seed)
-        starts = openings(game, evaluation.games, evaluation.opening_plies, rng)
+        starts = random_openings(game, evaluation.games, evaluation.opening_plies, rng)
         self._starts = starts[games.start : games.stop] if games else starts
 
     def results(
-        self, player: Player, rng: np.random.Generator, pulse: Pulse
-    ) -> dict[str, tuple[Result, Result]]:
+        self, player: Player, rng: np.random.Generator, on_progress: ProgressFn
+    ) -> dict[str, tuple[SideResult, SideResult]]:
         game, starts = self.game, self._starts
         return {
-            name: play_match(game, starts, player, opponent.player(game, rng, pulse))
+            name: play_games(game, starts, player, opponent.player(game, rng, on_progress))
             for name, opponent in self._opponents.items()
         }
 
 
-def play_match(
+def play_games(
     game: Game, starts: States, player: Player, opponent: Player, *, alternate: bool = True
-) -> tuple[Result, Result]:
+) -> tuple[SideResult, SideResult]:
     """Plays a game from each start, with `player` on side 0 and side 1 by turns, or else on 0.
 
     Returns `player`'s results on each side. Its thinking time is shared out by moves made.
@@ -100,11 +102,58 @@ def play_match(
             sides, outcomes = game.status(states)
         is_own_turn = not is_own_turn
 
-    def result(side: int) -> Result:
+    def result(side: int) -> SideResult:
         values = outcomes[own_sides == side] * (1 - 2 * side)
         moves = int(moves_made[own_sides == side].sum())
         wins, draws, losses = (int(games.sum()) for games in (values > 0, values == 0, values < 0))
         share = moves / max(1, int(moves_made.sum()))
-        return Result(side, wins, draws, losses, moves, think_seconds * share)
+        return SideResult(side, wins, draws, losses, moves, think_seconds * share)
 
     return result(0), result(1)
+
+
+# Plays a bout: games between checkpoints and classic opponents, outside any trial.
+
+
+def run_match_job(bout: MatchJob, stopwatch: Stopwatch, emit: Emit) -> None:
+    spec, evaluation, rng = spec_of(bout.game), bout.evaluation, np.random.default_rng(bout.seed)
+    game = spec.game(evaluation.rules)
+
+    def player(entrant: TrainedAgent | str) -> Player:
+        if isinstance(entrant, str):
+            return spec.baseline(entrant).player(game, rng, stopwatch.on_progress)
+        loaded = AGENTS[entrant.agent].load(spec, entrant.parameters, entrant.weights)
+        return loaded(game, evaluation, rng, stopwatch.on_progress)
+
+    starts = random_openings(game, evaluation.games, evaluation.opening_plies, rng)
+    emit(MatchResult(play_games(game, starts, player(bout.player), player(bout.opponent))))
+
+
+# A job with nothing to train: a search player's trial, or more games of any checkpoint.
+
+_SEARCH_PLAYER_CHECKPOINT = 1  # 0 would mean untrained
+
+
+def run(job: TrialJob | EvaluationJob, stopwatch: Stopwatch, emit: Emit) -> None:
+    spec, agent = spec_of(job.game), AGENTS[job.agent]
+    if isinstance(job, EvaluationJob):
+        stopwatch.checkpoint, weights = job.checkpoint, job.weights
+        rng = np.random.default_rng([job.seed, 3, job.checkpoint, job.games.start])
+    else:
+        stopwatch.checkpoint, weights = _SEARCH_PLAYER_CHECKPOINT, b""
+        rng = np.random.default_rng([job.seed])
+    test = EvaluationSuite(spec, job.evaluation, job.opening_seed, job.games)
+    player = agent.load(spec, job.parameters, weights)(
+        test.game, job.evaluation, rng, stopwatch.on_progress
+    )
+
+    def timed_player(states: States) -> Moves:
+        stopwatch.enter(Phase.THINK)
+        moves = player(states)
+        stopwatch.enter(Phase.EVALUATE)
+        stopwatch.on_progress(len(moves))
+        return moves
+
+    stopwatch.enter(Phase.EVALUATE)
+    results = test.results(player if agent.learns else timed_player, rng, stopwatch.on_progress)
+    emit(Checkpoint(stopwatch.checkpoint, 0, 0, train_seconds=0, results=results, weights=b""))

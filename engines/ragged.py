@@ -3,25 +3,25 @@
 import numpy as np
 
 from engines.arrays import Array, Indices
-from engines.compiled import kernel
+from engines.jit import kernel
 
 
-def spread(per_row: Array, offsets: Indices) -> Array:
+def repeat_rows(per_row: Array, offsets: Indices) -> Array:
     """Repeats each row's number for every entry of that row."""
     return np.repeat(per_row, offsets[1:] - offsets[:-1])
 
 
-def maxima(values: Array, offsets: Indices) -> Array:
+def row_maxima(values: Array, offsets: Indices) -> Array:
     """For each entry, the maximum of its row."""
-    return spread(np.maximum.reduceat(values, offsets[:-1]), offsets)
+    return repeat_rows(np.maximum.reduceat(values, offsets[:-1]), offsets)
 
 
-def sums(values: Array, offsets: Indices) -> Array:
+def row_sums(values: Array, offsets: Indices) -> Array:
     return np.add.reduceat(values, offsets[:-1])
 
 
 def normalised(weights: Array, offsets: Indices) -> Array:
-    shares: Array = weights / spread(sums(weights, offsets), offsets)
+    shares: Array = weights / repeat_rows(row_sums(weights, offsets), offsets)
     return shares
 
 
@@ -57,13 +57,13 @@ def _normalise(weights: Array, offsets: Indices) -> None:
 
 def argmax(values: Array, offsets: Indices) -> Indices:
     """The flat index of each row's first maximum."""
-    peaks = np.flatnonzero(values == maxima(values, offsets))
+    peaks = np.flatnonzero(values == row_maxima(values, offsets))
     return peaks[np.searchsorted(peaks, offsets[:-1])]
 
 
-def any_argmax(values: Array, offsets: Indices, rng: np.random.Generator) -> Indices:
+def random_argmax(values: Array, offsets: Indices, rng: np.random.Generator) -> Indices:
     """The flat index of each row's maximum. Equal ones are equally likely."""
-    return sample(values == maxima(values, offsets), offsets, rng)
+    return sample(values == row_maxima(values, offsets), offsets, rng)
 
 
 def sample(weights: Array, offsets: Indices, rng: np.random.Generator) -> Indices:
@@ -71,7 +71,7 @@ def sample(weights: Array, offsets: Indices, rng: np.random.Generator) -> Indice
     return argmax(weights / rng.standard_exponential(len(weights)), offsets)
 
 
-def gather(offsets: Indices, rows: Indices) -> Indices:
+def entry_indices(offsets: Indices, rows: Indices) -> Indices:
     """The flat indices of the entries of these rows, in order."""
     lengths = offsets[rows + 1] - offsets[rows]
     shifts = offsets[rows] - (np.cumsum(lengths) - lengths)

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
-from engines.tables import Layout
+from engines.tables import TableSchema
 
 Value: TypeAlias = bool | int | float | str
 Values: TypeAlias = Mapping[str, Value]
@@ -32,8 +32,8 @@ class Setting:
     low: float | None = None
     high: float | None = None
     choices: tuple[str, ...] = ()
-    rehearsal: int | None = None  # the most that a smoke run uses
-    layout: Layout | None = None  # if it names a file, and its value is a Table
+    smoke_limit: int | None = None  # the most that a smoke run uses
+    layout: TableSchema | None = None  # if it names a file, and its value is a Table
     is_verbatim: bool = False  # a program's: its choices are only those of one space
 
 
@@ -49,15 +49,15 @@ def setting(
     low: float | None = None,
     high: float | None = None,
     choices: tuple[str, ...] = (),
-    rehearsal: int | None = None,
-    layout: Layout | None = None,
+    smoke_limit: int | None = None,
+    layout: TableSchema | None = None,
 ) -> V:
     """A dataclass field that carries its declaration."""
-    declaration = Setting(default, help, low, high, choices, rehearsal, layout)
+    declaration = Setting(default, help, low, high, choices, smoke_limit, layout)
     return dataclasses.field(default=default, metadata={"setting": declaration})
 
 
-def declared(*groups: Any) -> dict[str, Setting]:
+def declared_settings(*groups: Any) -> dict[str, Setting]:
     """The settings of these groups, by name. One that is made at run time is such a dict."""
     found: dict[str, Setting] = {}
     for group in groups:
@@ -72,7 +72,7 @@ def _declared(group: Any) -> list[tuple[str, Setting]]:
     return [(field.name, field.metadata["setting"]) for field in fields]
 
 
-def pick(group: type[Group], values: Values) -> Group:
+def settings_from(group: type[Group], values: Values) -> Group:
     """Builds a group from the values that belong to it. The rest of it takes its defaults."""
     kind: Any = group
     return group(**{name: values[name] for name, _ in _declared(kind) if name in values})

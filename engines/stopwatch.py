@@ -5,26 +5,26 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Protocol, TypeAlias
 
-from engines.events import BUDGETED, Emit, Phase, Span
+from engines.events import BUDGETED_PHASES, Emit, Phase, PhaseSpan
 
 # Called after each small piece of work, with its size. Budgets are enforced by raising from it.
-Pulse: TypeAlias = Callable[[int], None]
+ProgressFn: TypeAlias = Callable[[int], None]
 
 REPORT_SECONDS = 0.5  # what a killed process can lose, if its pieces of work are shorter
 _STALL_SECONDS, _STALL_CPU_SHARE = 5, 0.1  # so long a span with so little CPU time was downtime
 
 
-def no_pulse(work: int) -> None:
+def no_progress(work: int) -> None:
     """For work that nobody times."""
 
 
-class Crew(Protocol):
+class ChildProcesses(Protocol):
     """The other processes of a job."""
 
     def follow(self, phase: Phase) -> None:
         """Is told each change of this process's phase."""
 
-    def joined(self, span: Span) -> Span:
+    def joined(self, span: PhaseSpan) -> PhaseSpan:
         """This process's span, with what they did meanwhile."""
 
 
@@ -34,7 +34,7 @@ class Stopwatch:
         self.checkpoint = 0
         self.earlier_seconds = 0.0  # of the budget, which other processes used
         self.synchronise: Callable[[], None] = lambda: None  # waits for work that a GPU has queued
-        self.crew: Crew | None = None
+        self.crew: ChildProcesses | None = None
         self._emit = emit
         self._seconds: dict[Phase, float] = defaultdict(float)
         self._start, self._start_cpu, self._work = time.monotonic(), time.process_time(), 0
@@ -45,7 +45,7 @@ class Stopwatch:
         if self.crew:
             self.crew.follow(phase)
 
-    def pulse(self, work: int) -> None:
+    def on_progress(self, work: int) -> None:
         self._work += work
         if time.monotonic() - self._start >= REPORT_SECONDS:
             self.report()
@@ -56,17 +56,21 @@ class Stopwatch:
         now, cpu = time.monotonic(), time.process_time()
         seconds, cpu_seconds = now - self._start, cpu - self._start_cpu
         if seconds > _STALL_SECONDS and cpu_seconds < _STALL_CPU_SHARE * seconds:
-            self._send(Span(Phase.STALLED, self.checkpoint, self._start, now - cpu_seconds, 0, 0))
+            self._send(
+                PhaseSpan(Phase.STALLED, self.checkpoint, self._start, now - cpu_seconds, 0, 0)
+            )
             self._start = now - cpu_seconds
-        span = Span(self.phase, self.checkpoint, self._start, now, cpu_seconds, self._work)
+        span = PhaseSpan(self.phase, self.checkpoint, self._start, now, cpu_seconds, self._work)
         self._seconds[self.phase] += now - self._start
         self._start, self._start_cpu, self._work = now, cpu, 0
         self._send(span)
 
     def train_seconds(self) -> float:
         """The time so far that counts against the budget."""
-        running = time.monotonic() - self._start if self.phase in BUDGETED else 0.0
-        return self.earlier_seconds + running + sum(self._seconds[phase] for phase in BUDGETED)
+        running = time.monotonic() - self._start if self.phase in BUDGETED_PHASES else 0.0
+        return (
+            self.earlier_seconds + running + sum(self._seconds[phase] for phase in BUDGETED_PHASES)
+        )
 
-    def _send(self, span: Span) -> None:
+    def _send(self, span: PhaseSpan) -> None:
         self._emit(self.crew.joined(span) if self.crew else span)

@@ -8,23 +8,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from explore.checking import check
-    from explore.checkup import doctor
-    from explore.counting import perft
+    from explore.api.check import check, perft
+    from explore.api.doctor import doctor
+    from explore.api.forecast import forecast
+    from explore.api.import_csv import import_csv
+    from explore.api.init import init
+    from explore.api.match import komi, match, tournament, uhp
+    from explore.api.plan import plan
+    from explore.api.play import play
+    from explore.api.rate import rate
+    from explore.api.replay import replay
+    from explore.api.report import figures, front, report
+    from explore.api.run import run
+    from explore.api.status import export, status
     from explore.errors import InputError, SweepError
-    from explore.forecasting.command import forecast
-    from explore.handicap import komi
-    from explore.importing.command import import_csv
-    from explore.parlour.command import play
-    from explore.planning import plan
-    from explore.playing import match, tournament, uhp
-    from explore.rating import rate
-    from explore.replaying.command import replay
-    from explore.reporting import figures, front, report
-    from explore.running import run
     from explore.space.reader import load_space
-    from explore.starting import init
-    from explore.studies import export, status
 
 __all__ = [
     "InputError",
@@ -55,27 +53,27 @@ __all__ = [
 _MODULES = {
     "InputError": "errors",
     "SweepError": "errors",
-    "check": "checking",
-    "doctor": "checkup",
-    "export": "studies",
-    "figures": "reporting",
-    "forecast": "forecasting.command",
-    "front": "reporting",
-    "import_csv": "importing.command",
-    "init": "starting",
-    "komi": "handicap",
+    "check": "api.check",
+    "doctor": "api.doctor",
+    "export": "api.status",
+    "figures": "api.report",
+    "forecast": "api.forecast",
+    "front": "api.report",
+    "import_csv": "api.import_csv",
+    "init": "api.init",
+    "komi": "api.match",
     "load_space": "space.reader",
-    "match": "playing",
-    "perft": "counting",
-    "plan": "planning",
-    "play": "parlour.command",
-    "rate": "rating",
-    "replay": "replaying.command",
-    "report": "reporting",
-    "run": "running",
-    "status": "studies",
-    "tournament": "playing",
-    "uhp": "playing",
+    "match": "api.match",
+    "perft": "api.check",
+    "plan": "api.plan",
+    "play": "api.play",
+    "rate": "api.rate",
+    "replay": "api.replay",
+    "report": "api.report",
+    "run": "api.run",
+    "status": "api.status",
+    "tournament": "api.match",
+    "uhp": "api.match",
 }
 
 

@@ -1,7 +1,8 @@
 """The errors that reach users, and the help that goes with them."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(ValueError):
@@ -18,3 +19,18 @@ def suggestion(word: str, known: Iterable[str], otherwise: str | None = None) ->
     if close := difflib.get_close_matches(word, known, n=1):
         return f"did you mean '{close[0]}'?"
     return otherwise or f"use one of: {', '.join(known)}"
+
+
+# The parts of the product whose libraries are installed only on request.
+
+
+@contextmanager
+def requires_extra(extra: str, purpose: str) -> Iterator[None]:
+    """For the imports that only this extra makes possible."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"{purpose} needs the extra '{extra}' ({str(error).splitlines()[0]}). Install "
+            f"az-explore again with it. In a clone, that is: pip install '.[{extra}]'"
+        ) from None

@@ -6,21 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
-from scipy.special import expit
+from scipy.special import expit, rel_entr
 
 from measure.intervals import Z
-
-_ELO_PER_LOGIT = 400 / math.log(10)
-_TOLERANCE = 1e-10  # logits
-_MAX_STEPS = 10_000
-
-
-class Pairing(NamedTuple):
-    player: str
-    opponent: str
-    wins: float
-    draws: float
-    losses: float
 
 
 class Rating(NamedTuple):
@@ -32,7 +20,7 @@ class Rating(NamedTuple):
     rests_on_sweep: bool  # the games alone would put it infinitely far from the anchor
 
 
-class Ratings(NamedTuple):
+class EloFit(NamedTuple):
     """One entry for each player, the anchor first."""
 
     names: list[str]
@@ -55,6 +43,36 @@ class Ratings(NamedTuple):
         return picks @ self.elos, picks @ self.covariance @ picks.T
 
 
+class PairResult(NamedTuple):
+    player: str
+    opponent: str
+    wins: float
+    draws: float
+    losses: float
+
+
+def overdispersion(ratings: EloFit, pairings: Sequence[PairResult]) -> float:
+    """How far the results stray from the ratings, as a multiple of the variance that luck gives.
+
+    It is the deviance for each degree of freedom, and at least 1. It rises if strength is not
+    transitive. A pair so unequal that the weaker expects under half a point can hardly stray, and
+    counts for less than one degree. Each pair must come once.
+    """
+    elos = dict(zip(ratings.names, ratings.elos, strict=True))
+    deviance, freedom = 0.0, 1.0 - len(elos)
+    for player, opponent, wins, draws, losses in pairings:
+        lead, games = elos[player] - elos[opponent], wins + draws + losses
+        deviance += 2 * rel_entr(wins + draws / 2, games * score_of(lead))
+        deviance += 2 * rel_entr(losses + draws / 2, games * score_of(-lead))
+        freedom += min(1, 2 * games * score_of(-abs(lead))) ** 0.5
+    return max(1.0, deviance / freedom) if freedom >= 1 else 1.0
+
+
+_ELO_PER_LOGIT = 400 / math.log(10)
+_TOLERANCE = 1e-10  # logits
+_MAX_STEPS = 10_000
+
+
 def elo_of(score: float) -> float:
     """The lead that is expected to score this."""
     return _ELO_PER_LOGIT * math.log(score / (1 - score))
@@ -65,14 +83,14 @@ def score_of(lead: float) -> float:
     return float(expit(lead / _ELO_PER_LOGIT))
 
 
-def linked(pairings: Sequence[Pairing], anchor: str) -> list[Pairing]:
+def connected_to(pairings: Sequence[PairResult], anchor: str) -> list[PairResult]:
     """Those that a chain of games links to the anchor."""
     names, points = _points(pairings, anchor)
     islands = dict(zip(names, connected_components(points + points.T > 0)[1], strict=True))
     return [pairing for pairing in pairings if islands[pairing.player] == islands[anchor]]
 
 
-def fit_elo(pairings: Iterable[Pairing], anchor: str, *, prior_draws: float = 0) -> Ratings:
+def fit_elo(pairings: Iterable[PairResult], anchor: str, *, prior_draws: float = 0) -> EloFit:
     """The maximum-likelihood ratings. A draw is half a win for each side.
 
     No maximum exists if some players took every point from the rest. Each such group is given
@@ -94,12 +112,12 @@ def fit_elo(pairings: Iterable[Pairing], anchor: str, *, prior_draws: float = 0)
     logits, covariance = _maximise(
         points + 0.5 * is_across / np.maximum.outer(crossings, crossings)
     )
-    return Ratings(
+    return EloFit(
         names, _ELO_PER_LOGIT * logits, _ELO_PER_LOGIT**2 * covariance, classes != classes[0]
     )
 
 
-def _points(pairings: Sequence[Pairing], anchor: str) -> tuple[list[str], Any]:
+def _points(pairings: Sequence[PairResult], anchor: str) -> tuple[list[str], Any]:
     """The players, the anchor first, and what each took from each."""
     names = list(dict.fromkeys([anchor, *(name for pairing in pairings for name in pairing[:2])]))
     numbers = {name: number for number, name in enumerate(names)}

@@ -18,7 +18,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from measure.meter import Reading
+from measure.meter import MeterReading
 
 # A shorter interval is too coarse a sample of power to lower the idle level.
 MIN_POWER_SAMPLE_SECONDS = 0.1
@@ -37,7 +37,7 @@ class Account(NamedTuple):
 IDLE = Account("idle")
 
 
-class Usage(NamedTuple):
+class WorkerUsage(NamedTuple):
     """One worker's report of a stretch of its time."""
 
     account: Account
@@ -50,7 +50,7 @@ class Usage(NamedTuple):
 
 
 @dataclass
-class Tenure:
+class Reservation:
     """Some workers' hold on a share of the node."""
 
     workers: int
@@ -63,7 +63,7 @@ class Tenure:
 
 
 @dataclass
-class Cost:
+class AccountCost:
     wall_seconds: float = 0.0  # summed over workers
     cpu_seconds: float = 0.0
     node_seconds: float = 0.0
@@ -72,11 +72,11 @@ class Cost:
 
 
 @dataclass
-class Settlement:
+class IntervalCosts:
     """The costs of one or more whole intervals."""
 
     wall_seconds: float = 0.0
-    costs: dict[Account, Cost] = field(default_factory=lambda: defaultdict(Cost))
+    costs: dict[Account, AccountCost] = field(default_factory=lambda: defaultdict(AccountCost))
     other_joules: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     meter_joules: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
@@ -87,11 +87,13 @@ class Settlement:
 
 @dataclass
 class _Interval:
-    before: Reading
-    after: Reading
-    used: dict[Account, Cost] = field(default_factory=lambda: defaultdict(Cost))  # with no price
+    before: MeterReading
+    after: MeterReading
+    used: dict[Account, AccountCost] = field(
+        default_factory=lambda: defaultdict(AccountCost)
+    )  # with no price
 
-    def add(self, usage: Usage) -> None:
+    def add(self, usage: WorkerUsage) -> None:
         cost = self.used[usage.account]
         cost.wall_seconds += (seconds := usage.share * (usage.end - usage.start))
         cost.node_seconds += usage.nodes * seconds
@@ -99,26 +101,28 @@ class _Interval:
         cost.work += usage.work
 
 
-class Accountant:
+class CostAttributor:
     """Keeps one host's readings and usage reports until their interval can be settled."""
 
-    def __init__(self, first: Reading, *, holds_gpus: bool = False) -> None:
+    def __init__(self, first: MeterReading, *, holds_gpus: bool = False) -> None:
         self._holds_gpus, self.latest = holds_gpus, first
-        self.tenures: list[Tenure] = []
+        self.tenures: list[Reservation] = []
         self._intervals: list[_Interval] = []
-        self._usages: list[Usage] = []  # that are in no interval yet
+        self._usages: list[WorkerUsage] = []  # that are in no interval yet
         self._idle_watts: dict[str, float] = {}
 
-    def add_reading(self, reading: Reading) -> None:
+    def add_reading(self, reading: MeterReading) -> None:
         self._intervals.append(_Interval(self.latest, reading))
         self.latest = reading
 
-    def add_usage(self, usage: Usage) -> None:
+    def add_usage(self, usage: WorkerUsage) -> None:
         self._usages.append(usage)
 
-    def settle(self, reported_until: float, settlement: Settlement | None = None) -> Settlement:
+    def settle(
+        self, reported_until: float, settlement: IntervalCosts | None = None
+    ) -> IntervalCosts:
         """Settles the intervals that end by this time, up to which every worker has reported."""
-        settlement = settlement or Settlement()
+        settlement = settlement or IntervalCosts()
         self._file_usages()
         count = self._ended_by(reported_until)
         for interval in self._intervals[:count]:
@@ -126,9 +130,9 @@ class Accountant:
         del self._intervals[:count]
         return settlement
 
-    def foresee(self) -> Settlement:
+    def foresee(self) -> IntervalCosts:
         """How the intervals that still wait will settle, if the silent workers were busy."""
-        settlement, idle_watts = Settlement(), self._idle_watts.copy()
+        settlement, idle_watts = IntervalCosts(), self._idle_watts.copy()
         self._file_usages()
         for interval in self._intervals:
             self._price(interval, idle_watts, settlement, unreported_load=1)
@@ -156,12 +160,12 @@ class Accountant:
         self,
         interval: _Interval,
         idle_watts: dict[str, float],
-        settlement: Settlement,
+        settlement: IntervalCosts,
         unreported_load: float,
     ) -> None:
         before, after = interval.before, interval.after
         seconds = after.time - before.time
-        spare = Cost()
+        spare = AccountCost()
         for tenure in self.tenures:
             spare.wall_seconds += tenure.workers * tenure.seconds(before.time, after.time)
             spare.node_seconds += tenure.nodes * tenure.seconds(before.time, after.time)
@@ -192,7 +196,7 @@ class Accountant:
     def _charges(
         self,
         interval: _Interval,
-        used: Mapping[Account, Cost],
+        used: Mapping[Account, AccountCost],
         component: str,
         idle_watts: dict[str, float],
     ) -> dict[Account, float]:

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 Vector: TypeAlias = Any  # an array of float64; NumPy's own types lose track of it in arithmetic
 
-DRAWS = 1000
+POSTERIOR_DRAWS = 1000
 # Each scale's prior is log-normal, with a spread of one doubling. The lattice has these steps, in
 # doublings, and is searched as far as the odds are within so many factors of e of the best, but
 # no further than so many doublings.
@@ -28,7 +28,7 @@ _STEPS = np.array([0.5, 1.0, 1.0])  # noise, effects, drift
 _NEGLIGIBLE, _FURTHEST = 2.5, 6
 
 
-class Scale(Enum):
+class PriorScale(Enum):
     """What a term's spread is a multiple of."""
 
     ONE = auto()
@@ -37,16 +37,16 @@ class Scale(Enum):
     DRIFT = auto()  # usually that of the noise
 
 
-class Term(NamedTuple):
+class RegressionTerm(NamedTuple):
     name: tuple[Hashable, ...]
     spread: float
-    scale: Scale = Scale.ONE
+    scale: PriorScale = PriorScale.ONE
 
 
-Columns: TypeAlias = Mapping[Term, Vector]
+Columns: TypeAlias = Mapping[RegressionTerm, Vector]
 
 
-class Noise(NamedTuple):
+class NoiseStructure(NamedTuple):
     """By row, in units of the noise's scale."""
 
     own: Vector
@@ -55,8 +55,10 @@ class Noise(NamedTuple):
     usual_scale: float  # the prior's median
 
 
-class Posterior:
-    def __init__(self, columns: Columns, targets: Vector, noise: Noise, *, quick: bool) -> None:
+class RegressionPosterior:
+    def __init__(
+        self, columns: Columns, targets: Vector, noise: NoiseStructure, *, quick: bool
+    ) -> None:
         """A quick one looks only for the likeliest scales: enough for means, but not for draws."""
         terms = [term for term, column in columns.items() if column.any()]
         products = _products(np.column_stack([*(columns[t] for t in terms), targets]), noise)
@@ -65,19 +67,23 @@ class Posterior:
         )
         log_odds = np.array([point.log_odds for point in lattice])
         odds = np.cumsum(np.exp(log_odds - log_odds.max()))
-        chosen = np.searchsorted(odds, (np.arange(DRAWS) + 0.5) / DRAWS * odds[-1])
+        chosen = np.searchsorted(
+            odds, (np.arange(POSTERIOR_DRAWS) + 0.5) / POSTERIOR_DRAWS * odds[-1]
+        )
         chosen = np.random.default_rng(0).permutation(chosen)
-        draws = np.array([_normals(term) for term in terms]).reshape(len(terms), DRAWS)
+        draws = np.array([_normals(term) for term in terms]).reshape(len(terms), POSTERIOR_DRAWS)
         for number in np.unique(chosen):
             draws[:, chosen == number] = lattice[number].coefficients(draws[:, chosen == number])
         self._draws = dict(zip(terms, draws, strict=True))
         self._means = dict(zip(terms, draws.mean(1).tolist(), strict=True))
-        self._scales = {s: np.array([point.scales[s] for point in lattice])[chosen] for s in Scale}
+        self._scales = {
+            s: np.array([point.scales[s] for point in lattice])[chosen] for s in PriorScale
+        }
 
     @property
     def noise(self) -> Vector:
         """The noise's scale in each draw."""
-        return self._scales[Scale.NOISE]
+        return self._scales[PriorScale.NOISE]
 
     def mean(self, columns: Columns) -> Vector:
         """By row."""
@@ -96,7 +102,9 @@ class Posterior:
         return drawn
 
 
-def mode(columns: Columns, targets: Vector, noise: Noise) -> dict[Term, float]:
+def posterior_mode(
+    columns: Columns, targets: Vector, noise: NoiseStructure
+) -> dict[RegressionTerm, float]:
     """The likeliest coefficients if all scales are as usual: far quicker than a Posterior."""
     products = _products(np.column_stack([*columns.values(), targets]), noise)
     point = _Point(list(columns), products, len(targets), noise.usual_scale, np.zeros(len(_STEPS)))
@@ -107,11 +115,16 @@ class _Point:
     """The regression with its scales fixed, at so many doublings from the usual."""
 
     def __init__(
-        self, terms: list[Term], products: Vector, rows: int, usual_noise: float, doublings: Vector
+        self,
+        terms: list[RegressionTerm],
+        products: Vector,
+        rows: int,
+        usual_noise: float,
+        doublings: Vector,
     ) -> None:
         noise, effects, drift = (2**doublings * [usual_noise, 1, 1]).tolist()
-        self.scales = {Scale.ONE: 1.0, Scale.EFFECTS: effects}
-        self.scales |= {Scale.NOISE: noise, Scale.DRIFT: noise * drift}
+        self.scales = {PriorScale.ONE: 1.0, PriorScale.EFFECTS: effects}
+        self.scales |= {PriorScale.NOISE: noise, PriorScale.DRIFT: noise * drift}
         self._spreads = np.array([term.spread * self.scales[term.scale] for term in terms])
         # LLᵀ is the precision of the coefficients, in units of their spreads. The targets ride
         # along as a last row, which comes out as Lᵀ × the mean, and then the misfit.
@@ -128,7 +141,7 @@ class _Point:
 
 
 def _search(
-    terms: list[Term], products: Vector, rows: int, usual_noise: float, negligible: float
+    terms: list[RegressionTerm], products: Vector, rows: int, usual_noise: float, negligible: float
 ) -> list[_Point]:
     """Spreads out from the usual scales, the likeliest point first."""
     found: dict[tuple[int, ...], _Point] = {}
@@ -145,7 +158,7 @@ def _search(
     return list(found.values())
 
 
-def _products(table: Vector, noise: Noise) -> Vector:
+def _products(table: Vector, noise: NoiseStructure) -> Vector:
     """Tᵀ Σ⁻¹ T. A group's Σ is a diagonal plus rank one, which Sherman–Morrison inverts."""
     whitened, shared = table / noise.own[:, None], noise.shared / noise.own
     strengths = 1 + np.bincount(noise.groups, shared**2)
@@ -155,7 +168,48 @@ def _products(table: Vector, noise: Noise) -> Vector:
     return products
 
 
-def _normals(term: Term) -> Vector:
+def _normals(term: RegressionTerm) -> Vector:
     """They come in opposite pairs, so that their mean is exact."""
-    half = np.random.default_rng(zlib.crc32(repr(term.name).encode())).normal(size=DRAWS // 2)
+    half = np.random.default_rng(zlib.crc32(repr(term.name).encode())).normal(
+        size=POSTERIOR_DRAWS // 2
+    )
     return np.concatenate([half, -half])
+
+
+# The cost of a whole grid from some of its runs, where nothing is known of them but their levels.
+#
+# Each level multiplies a run's cost by a factor, so the grid's total is a product of sums.
+
+
+def missing_runs_cost(levels: Mapping[str, Vector], costs: Vector, repeats: int) -> Vector:
+    """Draws of what it would take to bring each combination of the levels up to so many runs.
+
+    No combination has more already. Levels are numbered from 0, and costs are above 0.
+    """
+    logs, ones = np.log(costs), np.ones(len(costs))
+    base = RegressionTerm(("base",), 10.0)
+    terms = {
+        axis: [
+            RegressionTerm((axis, level), 0.3, PriorScale.EFFECTS)
+            for level in range(codes.max() + 1)
+        ]
+        for axis, codes in levels.items()
+    }
+    columns = {base: ones} | {
+        term: (levels[axis] == level) * ones
+        for axis, own in terms.items()
+        for level, term in enumerate(own)
+    }
+    rows = np.column_stack([ones, *levels.values()])
+    _, firsts, designs, counts = np.unique(
+        rows, axis=0, return_index=True, return_inverse=True, return_counts=True
+    )
+    noise = NoiseStructure(own=ones, shared=ones, groups=designs.ravel(), usual_scale=0.05)
+    posterior = RegressionPosterior(columns, logs - logs.mean(), noise, quick=False)
+
+    whole = repeats * np.exp(posterior.draw({base: np.ones(1)})[0])
+    for own in terms.values():
+        whole *= np.exp(posterior.draw(dict(zip(own, np.eye(len(own)), strict=True)))).sum(0)
+    done = counts @ np.exp(posterior.draw({term: each[firsts] for term, each in columns.items()}))
+    # The noise has two parts, and a log-normal's mean lies above its median.
+    return np.exp(logs.mean() + posterior.noise**2) * (whole - done).clip(0)

@@ -5,14 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from measure.strength import Basis
+from measure.ranking import VarianceBasis
+from measure.results import is_untrained
+from measure.text import format_list, join_words, pluralize
 from measure.units import format_energy, format_mass, format_number
 from reports import league_answer, regaining_answer, thrift
 from reports.blocks import Format, Statement, chance, percent
 from reports.effects import in_words
 from reports.findings import Findings
-from reports.results import is_untrained
-from reports.words import counted, listed, show_some
 
 _RIVALS_NAMED = 5
 _GREEDY = 1.1  # of the reserved CPU time
@@ -42,7 +42,7 @@ def _self_reported(findings: Findings) -> Iterator[Statement]:
     )
     if greedy := int((study.trials.cpu_share > _GREEDY).sum()):
         text += (
-            f" {counted(greedy, 'trial')} used more cores than were reserved, and so cost more "
+            f" {pluralize(greedy, 'trial')} used more cores than were reserved, and so cost more "
             "node-hours than are shown. Raise needs.cores."
         )
     yield Statement("Self-reported", text)
@@ -59,7 +59,7 @@ def best_design(findings: Findings) -> Statement:
     best, ties = designs.iloc[0], int((designs.strength == designs.strength.iloc[0]).sum())
     result = (
         f"{study.metric_words} against {study.opponent} is {with_interval(best)}, from "
-        f"{counted(best.seeds, 'seed')} and {counted(best.games, 'game')} ({_trials(best)})."
+        f"{pluralize(best.seeds, 'seed')} and {pluralize(best.games, 'game')} ({_trials(best)})."
     )
     text = (
         f"{findings.label(best.name)}. Its {result}"
@@ -69,13 +69,11 @@ def best_design(findings: Findings) -> Statement:
     if ties == len(designs) > 1:
         text = f"None: all {ties:,} designs have the same result. The first is {text}"
     elif ties > 1:
-        text += f" It ties with {counted(ties - 1, 'other')}."
+        text += f" It ties with {pluralize(ties - 1, 'other')}."
     if pd.notna(best.untrained):
         text += f" Untrained, it had {percent(best.untrained)}."
     if best.lost_seeds:
-        text += (
-            f" It is flattered by leaving out {counted(best.lost_seeds, 'failed or pruned seed')}."
-        )
+        text += f" It is flattered by leaving out {pluralize(best.lost_seeds, 'failed or pruned seed')}."
     return Statement("Best design", text)
 
 
@@ -117,7 +115,7 @@ def _on_fresh_games(findings: Findings) -> Statement:
     part = f", with {best.fresh_seeds} of its {best.seeds} seeds" if is_partial else ""
     text = (
         f"Played again{part}, it had {percent(best.fresh)} ({percent(best.fresh_low)} to "
-        f"{percent(best.fresh_high)}) in {counted(best.fresh_games, 'new game')}."
+        f"{percent(best.fresh_high)}) in {pluralize(best.fresh_games, 'new game')}."
     )
     if len(designs) > 1:
         text += (
@@ -147,7 +145,9 @@ def _verdict(findings: Findings) -> str:
         why = "it has only one seed" if best.seeds == 1 else "too few designs were repeated"
         why = "some of its seeds did not finish" if best.lost_seeds else why
         return f"No sure winner: it leads by more than chance seems to explain, but {why}."
-    if findings.pools.spread.basis is Basis.NONE:  # a chance from the games alone would mislead
+    if (
+        findings.pools.spread.basis is VarianceBasis.NONE
+    ):  # a chance from the games alone would mislead
         return "No sure winner."
     return f"No sure winner. Its chance of being the best is {chance(best.chance_best)}."
 
@@ -174,12 +174,12 @@ def _spread(findings: Findings) -> str:
         size = "no more than the luck of the games explains"
     few = "With one seed a design" if findings.designs.seeds.max() == 1 else "With so few repeats"
     return {
-        Basis.REPEATS: (
+        VarianceBasis.REPEATS: (
             f"The intervals include the spread between seeds, as measured on repeats: {size}."
         ),
-        Basis.MODEL: f"{few}, the spread between seeds is estimated from the model of the axes' "
+        VarianceBasis.MODEL: f"{few}, the spread between seeds is estimated from the model of the axes' "
         f"effects, as what that leaves unexplained: {size}. The intervals include it.",
-        Basis.NONE: (
+        VarianceBasis.NONE: (
             f"{few}, the spread between seeds is unknown. The intervals cover only the luck "
             "of the games, and are too narrow."
         ),
@@ -218,7 +218,7 @@ def _point(findings: Findings, point: Any) -> str:
     if len(own) > point.seeds:
         text += f" That is {point.seeds} of the design's {len(own)} trials."
     if failed := (own.state == "failed").sum():
-        text += f" {counted(failed, 'trial')} of this design failed."
+        text += f" {pluralize(failed, 'trial')} of this design failed."
     return text
 
 
@@ -242,7 +242,7 @@ def spend(findings: Findings) -> Statement:
         parts.append(
             f"a cost of {format_number(status['money'])} {status['currency'] or ''}".rstrip()
         )
-    text = listed(parts)
+    text = join_words(parts)
     return Statement("Spent", f"{text[0].upper()}{text[1:]}.")
 
 
@@ -256,18 +256,18 @@ def full_space(findings: Findings) -> Statement:
     large = [f"{format_number(price['node_years'])} node-years"]
     if price["energy_mwh"] is not None and price["energy_mwh"] < 1:
         large.append(f"{format_number(price['energy_mwh'])} MWh")
-    runs = counted(price["runs"], "run")
-    text = f"It has been run whole: {runs} for {cost}. That is {listed(large)}."
+    runs = pluralize(price["runs"], "run")
+    text = f"It has been run whole: {runs} for {cost}. That is {join_words(large)}."
     if not price["is_complete"]:
         text = (
-            f"All its {runs} would cost {cost}. That is {listed(large)}, as estimated from "
-            f"{counted(price['trials'], 'complete trial')}."
+            f"All its {runs} would cost {cost}. That is {join_words(large)}, as estimated from "
+            f"{pluralize(price['trials'], 'complete trial')}."
         )
     return Statement(topic, " ".join([text, *study.caveats]))
 
 
 def _trials(pool: Any) -> str:
-    return f"trial{'s' * (len(pool.trials) > 1)} {show_some(pool.trials)}"
+    return f"trial{'s' * (len(pool.trials) > 1)} {format_list(pool.trials)}"
 
 
 def _hours(hours: float | None) -> str:

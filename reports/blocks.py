@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import pandas as pd
 
+from measure.text import format_value
 from measure.units import format_number
-from reports.words import show
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -55,7 +55,7 @@ class Column(NamedTuple):
     numbers: Sequence[float | None] | None = None  # to sort by
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     """The page shows the columns that are not blank. The CSV file has the data, in full."""
 
     name: str
@@ -78,7 +78,7 @@ class Attachment(NamedTuple):
     text: str
 
 
-Block: TypeAlias = Text | Code | Statements | Plots | Table | Attachment
+Block: TypeAlias = Text | Code | Statements | Plots | ReportTable | Attachment
 
 
 class Section(NamedTuple):
@@ -108,7 +108,7 @@ def whole(number: float) -> str:
 
 
 def texts(heading: str, values: Iterable[Any], missing: str = "") -> Column:
-    return Column(heading, [missing if pd.isna(value) else show(value) for value in values])
+    return Column(heading, [missing if pd.isna(value) else format_value(value) for value in values])
 
 
 def numbers(
@@ -130,7 +130,7 @@ def ranges(
 def parameters(frame: pd.DataFrame) -> list[Column]:
     """An axis that does not apply is left empty."""
     return [
-        numbers(name, column.tolist(), show, "")
+        numbers(name, column.tolist(), format_value, "")
         if pd.api.types.is_any_real_numeric_dtype(column)
         else texts(name, column.tolist())
         for name, column in frame.items()

@@ -8,17 +8,26 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from measure.intervals import student
-from measure.strength import angle
+from measure.intervals import arcsine, t_quantile
+from measure.text import join_words, pluralize
 from measure.units import format_energy
-from reports import answer, blocks, drawing
-from reports.blocks import Block, Plot, Plots, Section, Statement, Statements, Table, Text, percent
+from reports import answer, blocks, plotting
+from reports.blocks import (
+    Block,
+    Plot,
+    Plots,
+    ReportTable,
+    Section,
+    Statement,
+    Statements,
+    Text,
+    percent,
+)
 from reports.effects import axis_rows
 from reports.findings import Findings
 from reports.sections import effects, fronts, method
-from reports.words import counted, listed
 
-MOST_STUDIES = len(drawing.SERIES)
+MAX_COMPARED_STUDIES = len(plotting.SERIES)
 _TEST_TERMS = ("game", "rules_version", "objective.", "evaluate.")
 _ONLY_IN_COST = [f"evaluate.{key}" for key in ("games", "checkpoints", "opponents", "league_games")]
 
@@ -54,7 +63,7 @@ def _comparison(studies: Sequence[Findings]) -> Iterator[str]:
     )
     if unlike:
         yield (
-            f"These studies were tested on different terms ({listed(unlike)}), so their strengths "
+            f"These studies were tested on different terms ({join_words(unlike)}), so their strengths "
             "do not compare."
         )
     elif len(ranked) < 2:
@@ -70,7 +79,7 @@ def _comparison(studies: Sequence[Findings]) -> Iterator[str]:
                 "tested alike."
             )
     if dearer := [key for key in differing if key in _ONLY_IN_COST]:
-        yield f"Costs include evaluation, which differs in {listed(dearer)}."
+        yield f"Costs include evaluation, which differs in {join_words(dearer)}."
     if len({tuple(each.study.status["node_kinds"]) for each in studies}) > 1:
         yield "They are not known to have run on like nodes, so their costs may not compare."
 
@@ -79,8 +88,8 @@ def _lead(first: Findings, second: Findings, comparisons: int) -> Iterator[str]:
     """The margin allows for the leader's having been picked from many designs."""
     ours, theirs = first.designs.iloc[0], second.designs.iloc[0]
     names = first.study.name, second.study.name
-    gap = angle(ours.strength) - angle(theirs.strength)
-    quantile = student(min(ours.freedom, theirs.freedom), comparisons * len(first.designs))
+    gap = arcsine(ours.strength) - arcsine(theirs.strength)
+    quantile = t_quantile(min(ours.freedom, theirs.freedom), comparisons * len(first.designs))
     yield (
         f"The best design of {names[0]} has {percent(ours.strength)}, and that of {names[1]} "
         f"{percent(theirs.strength)}."
@@ -98,7 +107,7 @@ def _lead(first: Findings, second: Findings, comparisons: int) -> Iterator[str]:
 
 def _differing(studies: Sequence[Findings]) -> dict[str, list[str | None]]:
     """The settings on which the studies are known to differ."""
-    settings = [{**each.study.terms, **each.study.fixed, **each.study.axes} for each in studies]
+    settings = [{**each.study.settings, **each.study.fixed, **each.study.axes} for each in studies]
     keys = dict.fromkeys(key for own in settings for key in own)
     values = {
         key: [method.written(own[key]) if key in own else None for own in settings] for key in keys
@@ -108,12 +117,12 @@ def _differing(studies: Sequence[Findings]) -> dict[str, list[str | None]]:
 
 def _across(
     name: str, caption: str, studies: Sequence[Findings], rows: dict[str, list[Any]]
-) -> Table:
+) -> ReportTable:
     """A column for each study."""
     frame = pd.DataFrame(
         [[key, *row] for key, row in rows.items()], columns=["", *(e.study.name for e in studies)]
     )
-    return Table(
+    return ReportTable(
         name,
         caption,
         frame,
@@ -121,7 +130,7 @@ def _across(
     )
 
 
-def _overview(studies: Sequence[Findings]) -> Table:
+def _overview(studies: Sequence[Findings]) -> ReportTable:
     rows = []
     for each in studies:
         status, price = each.study.status, each.study.full_space or {}
@@ -152,7 +161,7 @@ def _overview(studies: Sequence[Findings]) -> Table:
         blocks.numbers("Energy spent", frame.energy_mwh, format_energy),
         blocks.numbers("Full space, node-hours", frame.full_space_node_hours),
     ]
-    return Table(
+    return ReportTable(
         "studies", "Each study's own report has the intervals and the methods.", frame, columns
     )
 
@@ -161,7 +170,7 @@ def _differences(studies: Sequence[Findings]) -> Iterator[Block]:
     if differing := _differing(studies):
         yield _across(
             "differences",
-            f"They differ in {counted(len(differing), 'setting')}.",
+            f"They differ in {pluralize(len(differing), 'setting')}.",
             studies,
             differing,
         )
@@ -191,13 +200,13 @@ def _front_plots(studies: Sequence[Findings]) -> list[Plot]:
 
 def _draw(studies: Sequence[Findings], cost: str, axes: Axes) -> None:
     handles, labels, amounts = [], [], []
-    for each, look in zip(studies, drawing.SERIES, strict=False):
+    for each, look in zip(studies, plotting.SERIES, strict=False):
         if (points := each.fronts.get(cost)) is not None:
             handles.append(fronts.draw_front(axes, points[points.on_front], cost, *look))
             labels.append(each.study.name)
             amounts.append(points[cost][points.on_front])
     fronts.finish(axes, studies[0], cost, pd.concat(amounts))
-    if len({drawing.strength_words(each.study) for each in studies}) > 1:
+    if len({plotting.strength_words(each.study) for each in studies}) > 1:
         axes.set_ylabel("Each study's own objective (%)")
-    drawing.title(axes, f"Strength against {fronts.COSTS[cost].words}")
-    drawing.legend(axes, handles, labels)
+    plotting.title(axes, f"Strength against {fronts.COSTS[cost].words}")
+    plotting.legend(axes, handles, labels)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from measure.factorial import Effect
+from measure.anova import Effect
+from measure.text import join_words
 from reports.findings import Findings
-from reports.words import listed
 
 
 def by_size(findings: Findings) -> dict[str, Effect]:
@@ -69,7 +69,7 @@ def in_words(findings: Findings) -> Iterator[str]:
     elif mattering:
         yield (
             f"The {'axes that matter are' if mattering[1:] else 'axis that matters is'} "
-            f"{listed(mattering)}."
+            f"{join_words(mattering)}."
         )
     else:
         yield "No axis has an effect that stands out from the noise."

@@ -7,32 +7,37 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from measure.factorial import Factorial, Results, factorial
-from measure.pareto import chances_on_front, front
-from measure.strength import NO_SPREAD, Basis, pooled, spread_of_repeats
+from measure.anova import Anova, DesignResults, fit_anova
+from measure.ranking import (
+    NO_SPREAD,
+    VarianceBasis,
+    chances_on_front,
+    pareto_front,
+    pool_seeds,
+    spread_of_repeats,
+)
+from measure.results import to_records
+from measure.text import format_params
 from reports import portrait, readings
+from reports.data import StudyData
 from reports.ladder import Ladder
 from reports.league import League
-from reports.levels import Axis
-from reports.pooling import COSTS, Pools, strengths_of
+from reports.pooling import FRONT_COSTS, AxisLevels, PooledResults, strengths_of
 from reports.regaining import Regaining
-from reports.results import records
-from reports.study import Study
 from reports.symptoms import symptoms
-from reports.words import show_values
 
-TARGET = 0.9
+DEFAULT_TARGET = 0.9
 
 
 class Goals(NamedTuple):
-    target: float = TARGET  # of the study's metric
+    target: float = DEFAULT_TARGET  # of the study's metric
     elo: float | None = None  # above the ladder's anchor
 
 
 class Findings:
-    def __init__(self, study: Study, goals: Goals, *, by_objective: bool = False) -> None:
+    def __init__(self, study: StudyData, goals: Goals, *, by_objective: bool = False) -> None:
         """`by_objective` ignores a league, whose ratings mean nothing beside another study's."""
-        self.study, self.goals, self.pools = study, goals, Pools(study)
+        self.study, self.goals, self.pools = study, goals, PooledResults(study)
         self._has_league = study.has_league and not by_objective
 
     @cached_property
@@ -50,7 +55,7 @@ class Findings:
     @property
     def best_is_repeated(self) -> bool:
         """Whether the best design's seeds are evidence enough for a sure claim about it."""
-        best, is_measured = self.designs.iloc[0], self.pools.spread.basis is Basis.REPEATS
+        best, is_measured = self.designs.iloc[0], self.pools.spread.basis is VarianceBasis.REPEATS
         return bool(is_measured and best.seeds > 1 and not best.lost_seeds)
 
     @property
@@ -65,7 +70,7 @@ class Findings:
     def fronts(self) -> dict[str, pd.DataFrame]:
         """By cost: the points where it is known, cheapest first, with `on_front` and `chance`."""
         fronts = {}
-        for cost in COSTS:
+        for cost in FRONT_COSTS:
             points = self.pools.points.dropna(subset=cost)
             points = points.sort_values(
                 [cost, "strength"], ascending=[True, False], ignore_index=True
@@ -73,7 +78,7 @@ class Findings:
             if len(points):
                 costs, errors = points[cost].to_numpy(), points[f"{cost}_error"].to_numpy()
                 fronts[cost] = points.assign(
-                    on_front=points.index.isin(front(costs, points.strength)),
+                    on_front=points.index.isin(pareto_front(costs, points.strength)),
                     chance=chances_on_front(costs, errors, strengths_of(points)),
                 )
         return fronts
@@ -87,7 +92,7 @@ class Findings:
     @property
     def caution(self) -> list[str]:
         """For any section that shows intervals or chances."""
-        if self.pools.spread.basis is not Basis.NONE:
+        if self.pools.spread.basis is not VarianceBasis.NONE:
             return []
         return [
             "The spread between seeds is unknown here, so all of this is surer than it should be."
@@ -134,50 +139,52 @@ class Findings:
         return readings.features(self.pools)
 
     @cached_property
-    def levels(self) -> dict[str, Axis]:
+    def levels(self) -> dict[str, AxisLevels]:
         """Of the designs that have a complete trial, in the order of their numbers."""
         return self.pools.levels(self.designs.index.sort_values())
 
     @cached_property
-    def effects(self) -> Factorial | None:
+    def effects(self) -> Anova | None:
         if not self.levels:
             return None
         codes = {name: axis.codes for name, axis in self.levels.items()}
-        return factorial(codes, self.results(self.pools.finals))
+        return fit_anova(codes, self.results(self.pools.finals))
 
     def predicted(self, design: int) -> float | None:
         """Its strength by the fit of the effects, in which its own luck counts for little."""
         place = self.designs.index.sort_values().get_loc(design)
         return float(np.clip(self.effects.fit.fitted[place], 0, 1)) if self.effects else None
 
-    def results(self, rows: pd.DataFrame) -> Results:
+    def results(self, to_json_rows: pd.DataFrame) -> DesignResults:
         """The designs of these rows, to fit effects to.
 
         If repeats do not give the spread between seeds, the fit finds it in its own residuals.
         """
-        samples = self.pools.samples(rows, rows.groupby("design").ngroup())
+        samples = self.pools.samples(to_json_rows, to_json_rows.groupby("design").ngroup())
         spread = NO_SPREAD
-        if self.pools.spread.basis is Basis.REPEATS:
-            spread = spread_of_repeats(samples, rows.trial.to_numpy(int))
-        strengths = pooled(samples, spread)
+        if self.pools.spread.basis is VarianceBasis.REPEATS:
+            spread = spread_of_repeats(samples, to_json_rows.trial.to_numpy(int))
+        strengths = pool_seeds(samples, spread)
         games = 1 / (4 * strengths.errors**2)
         eased = (strengths.rates * games + 0.5) / (games + 1)  # or a clean sweep would seem exact
         grid = math.prod(len(values) for values in self.study.axes.values())
         coverage = 0 if self.study.spans else min(1, len(games) / max(1, grid))
-        is_here = self.designs.index.sort_values().isin(rows.design)
+        is_here = self.designs.index.sort_values().isin(to_json_rows.design)
         trends = tuple(trend[is_here] for axis in self.levels.values() for trend in axis.trends)
         variances = eased * (1 - eased) / games
-        return Results(strengths.rates, variances, spread.freedom, coverage, trends)
+        return DesignResults(strengths.rates, variances, spread.freedom, coverage, trends)
 
     def label(self, design: int) -> str:
         values = self._values[design]
-        return show_values({k: v for k, v in values.items() if v is not None}) or "the only design"
+        return (
+            format_params({k: v for k, v in values.items() if v is not None}) or "the only design"
+        )
 
     @cached_property
     def _values(self) -> list[dict[str, Any]]:
-        return records(self.pools.parameters)
+        return to_records(self.pools.parameters)
 
-    def published(self, pools: pd.DataFrame, *, fixed: bool = False) -> pd.DataFrame:
+    def to_export(self, pools: pd.DataFrame, *, fixed: bool = False) -> pd.DataFrame:
         """Designs or points under the names that JSON and CSV give them, parameters first."""
         metric, designs = self.study.metric, pools.get("design", pools.index)
         names = {"low": f"{metric}_low", "high": f"{metric}_high", "chance": "chance_on_front"}
@@ -192,7 +199,7 @@ class Findings:
             "strength",
             "error",
             "freedom",
-            *(f"{cost}_error" for cost in COSTS),
+            *(f"{cost}_error" for cost in FRONT_COSTS),
         ]
         results = pools.drop(columns=inner, errors="ignore").rename(columns=names)
         parameters = self.pools.parameters.iloc[np.asarray(designs, int)].reset_index(drop=True)
@@ -201,5 +208,5 @@ class Findings:
         parameters = parameters.rename(columns={name: f"{name}_parameter" for name in results})
         return pd.concat([parameters, results.reset_index(drop=True)], axis=1)
 
-    def rows(self, pools: pd.DataFrame) -> list[dict[str, Any]]:
-        return records(self.published(pools, fixed=True))
+    def to_json_rows(self, pools: pd.DataFrame) -> list[dict[str, Any]]:
+        return to_records(self.to_export(pools, fixed=True))

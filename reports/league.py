@@ -5,16 +5,21 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from measure.elo import Pairing, fit_elo
+from measure.elo import PairResult, fit_elo, overdispersion
 from measure.intervals import Z
-from measure.pareto import front
-from measure.standings import Standings, misfit
+from measure.league import league_pairs
+from measure.ranking import Standings, pareto_front
+from measure.results import (
+    COUNT_COLUMNS,
+    TRANSFER,
+    final_matches,
+    league_order,
+    player_name,
+    to_rows,
+    with_rates,
+)
 from measure.units import JOULES_PER_MWH
-from reports.pooling import Pools
-from reports.results import COUNTS, final_games, plain_rows, with_rates
-from reports.schedule import pairs_of
-from reports.seeding import seeding
-from reports.study import TRANSFER, player_name
+from reports.pooling import PooledResults
 
 MOVE_COSTS = ["think_seconds_per_move", "joules_per_move"]
 _PLAYING = ["think", "evaluate"]  # the ledger's phases
@@ -26,12 +31,14 @@ class League:
     Every design is rated, so no game is left out for having chosen a leader.
     """
 
-    def __init__(self, pools: Pools) -> None:
+    def __init__(self, pools: PooledResults) -> None:
         self._pools, self._study, self.anchor = pools, pools.study, pools.study.opponent
         self._names = pools.designs.trials.map(lambda trials: player_name(trials[0], None))
-        pairings = [Pairing(*row) for row in self.pairings[[*Pairing._fields]].to_numpy().tolist()]
+        pairings = [
+            PairResult(*row) for row in self.pairings[[*PairResult._fields]].to_numpy().tolist()
+        ]
         fitted = fit_elo(pairings, self.anchor)
-        self.misfit = misfit(fitted, pairings)
+        self.misfit = overdispersion(fitted, pairings)
         self._ratings = fitted._replace(covariance=self.misfit * fitted.covariance)
 
     @cached_property
@@ -40,7 +47,7 @@ class League:
         study, finals = self._study, self._pools.finals
         places = map(player_name, finals.trial, finals.checkpoint)
         names = dict(zip(places, finals.design.map(self._names), strict=True))
-        games = final_games(study.trials, study.checkpoints, study.matches)
+        games = final_matches(study.trials, study.checkpoints, study.matches)
         is_fixed = ~games.opponent.str.startswith("trial:")
         games = games.assign(
             player=games.trial.map(self._pools.design_of).map(self._names),
@@ -49,7 +56,9 @@ class League:
         is_turned = games.opponent.str.startswith("trial:") & (games.opponent < games.player)
         games = pd.concat([games[~is_turned], _turned(games[is_turned])])
         games = games[games.player != games.opponent]
-        return with_rates(games.groupby(["player", "opponent"], as_index=False)[COUNTS].sum())
+        return with_rates(
+            games.groupby(["player", "opponent"], as_index=False)[COUNT_COLUMNS].sum()
+        )
 
     @cached_property
     def ratings(self) -> pd.DataFrame:
@@ -70,14 +79,14 @@ class League:
             joules_per_move=self._joules_per_move(),
             may_be_best=standings.may_be_best(),
             chance_best=standings.chances_of_best(),
-            on_front=np.isin(np.arange(len(table)), front(costs, table.elo.to_numpy())),
+            on_front=np.isin(np.arange(len(table)), pareto_front(costs, table.elo.to_numpy())),
             chance_on_front=standings.chances_on_front(costs),
         ).sort_values("elo", ascending=False, kind="stable")
 
     @cached_property
     def families(self) -> pd.Series:
         """By design: its value of the first axis."""
-        rows = plain_rows(self._pools.parameters.iloc[:, :1].iloc[self.table.index])
+        rows = to_rows(self._pools.parameters.iloc[:, :1].iloc[self.table.index])
         values, name = [next(iter(row), None) for row in rows], next(iter(self._study.axes), None)
         return pd.Series(values, self.table.index, object, name)
 
@@ -111,7 +120,7 @@ class League:
     def shortfall(self) -> str | None:
         """What to say if some of the first round is still to be played."""
         (order, ranks), games = self._seeding, self._both_ways
-        due = {(order[one], order[other]) for one, other in pairs_of(len(order), ranks)}
+        due = {(order[one], order[other]) for one, other in league_pairs(len(order), ranks)}
         missing = due - set(zip(games.player, games.opponent, strict=True))
         text = f"{len(missing):,} of the league's {len(due):,} pairings have not been played yet."
         return f"{text} `explore run` goes on with them." if missing else None
@@ -119,7 +128,7 @@ class League:
     @cached_property
     def _seeding(self) -> tuple[list[str], list[int]]:
         study = self._study
-        designs, ranks = seeding(study.trials, study.checkpoints, study.matches, [*study.axes])
+        designs, ranks = league_order(study.trials, study.checkpoints, study.matches, [*study.axes])
         return [player_name(trials[0], None) for trials in designs], ranks
 
     @cached_property
@@ -130,7 +139,7 @@ class League:
 
     @cached_property
     def _both_ways(self) -> pd.DataFrame:
-        games = self.pairings[["player", "opponent", *COUNTS]]
+        games = self.pairings[["player", "opponent", *COUNT_COLUMNS]]
         return with_rates(pd.concat([games, _turned(games)], ignore_index=True))
 
     def _joules_per_move(self) -> pd.Series:

@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
+from measure.text import pluralize
 from measure.units import format_number
 from reports.blocks import Statement, chance, whole
 from reports.findings import Findings
 from reports.league import League
-from reports.words import counted
 
 _NAMED = 8
 
@@ -28,11 +28,11 @@ def statements(findings: Findings, league: League) -> Iterator[Statement]:
         "Best design",
         f"{findings.label(best.name)} ({best['name']}). It is rated {whole(best.elo)} Elo, with "
         f"{league.anchor} at 0 (95% interval {whole(best.elo_low)} to {whole(best.elo_high)}), "
-        f"from {counted(best.games, 'game')}. It takes {_cost(best)}.",
+        f"from {pluralize(best.games, 'game')}. It takes {_cost(best)}.",
     )
     yield Statement("How sure", " ".join(_sureness(findings, league)))
     if len(rivals):
-        count = f"{len(rivals):,} of the {counted(len(table) - 1, 'other design')}"
+        count = f"{len(rivals):,} of the {pluralize(len(table) - 1, 'other design')}"
         more = ", among them" * (len(rivals) > _NAMED)
         yield Statement(
             "Cannot be told apart",

@@ -11,11 +11,11 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup
 
-from reports import fonts
-from reports.blocks import Attachment, Plots, Section, Table
-from reports.rendering import INCHES_WIDE, render
-from reports.results import plain_rows
-from reports.spreadsheet import write_csv
+from measure.results import to_rows
+from measure.text import write_csv
+from reports import plotting
+from reports.blocks import Attachment, Plots, ReportTable, Section
+from reports.plotting import INCHES_WIDE, render
 from reports.workers import mapped
 
 PAGE = "report.html"
@@ -28,11 +28,13 @@ def write_page(folder: Path, title: str, subtitle: str, sections: Sequence[Secti
     blocks = [block for section in sections for block in section.blocks]
     plots = [plot for block in blocks if isinstance(block, Plots) for plot in block.plots]
     if plots:
-        fonts.register()  # once, for all who draw
+        plotting.register()  # once, for all who draw
     with mapped(render, plots) as drawings:
         files = {each.name: each.text.encode() for each in blocks if isinstance(each, Attachment)}
         files |= {
-            f"tables/{each.name}.csv": _csv(each) for each in blocks if isinstance(each, Table)
+            f"tables/{each.name}.csv": _csv(each)
+            for each in blocks
+            if isinstance(each, ReportTable)
         }
         drawn = dict(zip((plot.name for plot in plots), drawings, strict=True))
     for name, formats in drawn.items():
@@ -50,8 +52,8 @@ def write_page(folder: Path, title: str, subtitle: str, sections: Sequence[Secti
     return folder / PAGE
 
 
-def _csv(table: Table) -> bytes:
-    write_csv(text := io.StringIO(), table.data.columns, plain_rows(table.data))
+def _csv(table: ReportTable) -> bytes:
+    write_csv(text := io.StringIO(), table.data.columns, to_rows(table.data))
     return text.getvalue().encode()
 
 

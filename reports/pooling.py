@@ -1,46 +1,108 @@
-"""Pools a design's repeats: at its end, for the ranking, and at each checkpoint, for the fronts.
+"""Each axis's values as a few numbered levels, for fitting effects."""
 
-Parameters are kept in a frame of their own, as an imported one may have any name.
-"""
-
+from collections.abc import Mapping
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from pandas.api.typing import DataFrameGroupBy
 
-from measure.strength import (
-    Samples,
-    Spread,
+from measure.anova import NOT_APPLICABLE
+from measure.intervals import arcsine_variances
+from measure.ranking import (
+    SeedResults,
+    SeedVariance,
     Strengths,
     chances_of_best,
-    game_variances,
     may_be_best,
-    pooled,
+    pool_seeds,
     seed_spread,
 )
-from reports.levels import MOST_WORDS, Axis, leveled
-from reports.results import (
-    COUNTS,
+from measure.results import (
+    CONFIRMATION,
+    COUNT_COLUMNS,
     INHERITED_COSTS,
-    RATES,
-    SPEEDS,
+    RATE_COLUMNS,
+    SPEED_COLUMNS,
     design_numbers,
-    finals,
+    final_checkpoints,
     is_untrained,
     pooled_rates,
-    ranked,
+    rank_designs,
 )
-from reports.study import CONFIRMATION, Study
+from measure.text import format_value
+from reports.data import StudyData
 
-COSTS = ["node_hours", "energy_mwh", "think_seconds_per_move"]
-_KEPT = ["trial", "checkpoint", "state", *COUNTS, "games", *RATES, *COSTS]
+MOST_NUMBERS, MAX_LEVELS = 10, 24  # an axis with more numbers is cut into ranges
+_RANGES = 5
+
+
+class AxisLevels(NamedTuple):
+    codes: Any  # by design
+    labels: list[str]  # by code
+    # Where in its range each design lies. Left out of a fit, that would be credited to any axis
+    # that goes with this one.
+    trends: tuple[Any, ...] = ()
+
+
+def leveled(designs: pd.DataFrame, listed: Mapping[str, list[Any]]) -> dict[str, AxisLevels]:
+    """Leaves out the axes with one level among these designs, or too many."""
+    found = {name: _axis(designs[name], values) for name, values in listed.items()}
+    for name, (codes, labels, trends) in found.items():
+        is_unset = pd.Series(codes == NOT_APPLICABLE)
+        # If another axis says when this one applies, the difference that it makes is the other's.
+        others = (other.codes for key, other in found.items() if key != name)
+        if is_unset.any() and not any(
+            is_unset.groupby(each).nunique().max() == 1 for each in others
+        ):
+            found[name] = AxisLevels(
+                np.where(is_unset, len(labels), codes), [*labels, format_value(None)], trends
+            )
+    return {name: axis for name, axis in found.items() if 1 < len(axis.labels) <= MAX_LEVELS}
+
+
+def _axis(column: pd.Series, listed: list[Any]) -> AxisLevels:
+    seen = column.dropna().unique().tolist()
+    if pd.api.types.is_numeric_dtype(column) and len(seen) > MOST_NUMBERS:
+        return _in_ranges(column.astype(float))
+    order = {value: place for place, value in enumerate(listed)}
+    seen.sort(key=lambda value: order.get(value, len(order)))
+    codes = {value: code for code, value in enumerate(seen)}
+    return AxisLevels(
+        np.array([codes.get(value, NOT_APPLICABLE) for value in column.tolist()], int),
+        [*map(format_value, seen)],
+    )
+
+
+def _in_ranges(values: pd.Series) -> AxisLevels:
+    values = values.reset_index(drop=True)
+    ranks = values.rank(method="dense")
+    ranges = (ranks - 1) * _RANGES // ranks.max()  # each has about as many of the values
+    ends = values.groupby(ranges).agg(["min", "max"]).to_numpy()
+    digits = next(
+        (n for n in range(3, 17) if len({f"{x:.{n}g}" for x in ends.flat}) == ends.size), 17
+    )
+    offsets = (each - each.groupby(ranges).transform("mean") for each in (values, ranks))
+    return AxisLevels(
+        ranges.fillna(NOT_APPLICABLE).to_numpy(int),
+        [" to ".join(f"{float(f'{x:.{digits}g}'):.12g}" for x in pair) for pair in ends],
+        tuple((each / each.abs().max()).fillna(0).to_numpy() for each in offsets),
+    )
+
+
+# Pools a design's repeats: at its end, for the ranking, and at each checkpoint, for the fronts.
+#
+# Parameters are kept in a frame of their own, as an imported one may have any name.
+
+FRONT_COSTS = ["node_hours", "energy_mwh", "think_seconds_per_move"]
+_KEPT = ["trial", "checkpoint", "state", *COUNT_COLUMNS, "games", *RATE_COLUMNS, *FRONT_COSTS]
 _KEPT += ["train_seconds", "train_node_hours"]
 _DESIGNS_FOR_A_SPREAD = 300
 
 
-class Pools:
-    def __init__(self, study: Study) -> None:
+class PooledResults:
+    def __init__(self, study: StudyData) -> None:
         self.study, axes = study, list(study.axes)
         numbers = pd.Series(design_numbers(study.trials, axes), index=study.trials.trial)
         firsts = study.trials[~numbers.duplicated().to_numpy()]
@@ -59,10 +121,10 @@ class Pools:
 
     @cached_property
     def finals(self) -> pd.DataFrame:
-        return finals(self.rows)
+        return final_checkpoints(self.rows)
 
     @cached_property
-    def spread(self) -> Spread:
+    def spread(self) -> SeedVariance:
         """Between the seeds of a design, at the end of training."""
         return self._spread(self.finals, ["design"])
 
@@ -72,7 +134,7 @@ class Pools:
         rows = self.finals
         designs = self._pool(rows, ["design"], self.spread).set_index("design")
         if len(designs):
-            designs = ranked(designs, self.study.metric)
+            designs = rank_designs(designs, self.study.metric)
         strengths, states = strengths_of(designs), self.study.trials.state
         untrained = self.rows[is_untrained(self.rows) & self.rows.trial.isin(rows.trial)]
         lost = self.design_of[states.isin(["failed", "pruned"]).to_numpy()].value_counts()
@@ -88,8 +150,12 @@ class Pools:
     @cached_property
     def speeds(self) -> DataFrameGroupBy:
         """Those of the complete trials that simulate games, by design."""
-        trials = self.study.trials.set_index("trial").loc[self.finals.trial].reindex(columns=SPEEDS)
-        return trials.dropna(subset=SPEEDS[0]).groupby(self.design_of)
+        trials = (
+            self.study.trials.set_index("trial")
+            .loc[self.finals.trial]
+            .reindex(columns=SPEED_COLUMNS)
+        )
+        return trials.dropna(subset=SPEED_COLUMNS[0]).groupby(self.design_of)
 
     @cached_property
     def points(self) -> pd.DataFrame:
@@ -105,35 +171,37 @@ class Pools:
         ]
         return pd.concat(parts, ignore_index=True)
 
-    def levels(self, designs: pd.Series) -> dict[str, Axis]:
+    def levels(self, designs: pd.Series) -> dict[str, AxisLevels]:
         return leveled(self.parameters.iloc[designs], self.study.axes)
 
-    def samples(self, rows: pd.DataFrame, groups: pd.Series) -> Samples:
+    def samples(self, rows: pd.DataFrame, groups: pd.Series) -> SeedResults:
         rates, games = rows.strength.to_numpy(float), rows.games.to_numpy(float)
         halves = rows.draws.fillna(0).to_numpy(float) * (self.study.metric == "score")
-        return Samples(groups.to_numpy(int), rates, games, game_variances(rates, games, halves))
+        return SeedResults(
+            groups.to_numpy(int), rates, games, arcsine_variances(rates, games, halves)
+        )
 
-    def _spread(self, rows: pd.DataFrame, keys: list[str]) -> Spread:
+    def _spread(self, rows: pd.DataFrame, keys: list[str]) -> SeedVariance:
         axes = self.levels(rows.design)
         levels = {name: axis.codes for name, axis in axes.items()}
         trends = tuple(trend for axis in axes.values() for trend in axis.trends)
-        if "checkpoint" in keys and 1 < rows.checkpoint.nunique() <= MOST_WORDS:
+        if "checkpoint" in keys and 1 < rows.checkpoint.nunique() <= MAX_LEVELS:
             levels["checkpoint"] = pd.factorize(rows.checkpoint)[0]
         groups = rows.groupby(keys, dropna=False).ngroup()
         return seed_spread(self.samples(rows, groups), levels, rows.trial.to_numpy(int), trends)
 
-    def _pool(self, rows: pd.DataFrame, keys: list[str], spread: Spread) -> pd.DataFrame:
+    def _pool(self, rows: pd.DataFrame, keys: list[str], spread: SeedVariance) -> pd.DataFrame:
         """A cost is the mean over the seeds, and its error that of its logarithm."""
         groups = rows.groupby(keys, dropna=False).ngroup()
-        strengths, by_group = pooled(self.samples(rows, groups), spread), rows.groupby(groups)
+        strengths, by_group = pool_seeds(self.samples(rows, groups), spread), rows.groupby(groups)
         low, high = strengths.interval()
-        logs = np.log(rows[COSTS].where(rows[COSTS] > 0)).groupby(groups)
+        logs = np.log(rows[FRONT_COSTS].where(rows[FRONT_COSTS] > 0)).groupby(groups)
         scatter = (logs.var().mean() ** 0.5).fillna(0)
         return (
             by_group[[*keys, "has_origin"]]
             .first()
             .join(pooled_rates(rows, groups))
-            .join(by_group[COSTS].mean())
+            .join(by_group[FRONT_COSTS].mean())
             .assign(
                 seeds=by_group.size(),
                 strength=lambda frame: frame[self.study.metric],
@@ -141,7 +209,7 @@ class Pools:
                 high=high,
                 error=strengths.errors,
                 freedom=strengths.freedom,
-                **{f"{cost}_error": scatter[cost] / by_group.size() ** 0.5 for cost in COSTS},
+                **{f"{cost}_error": scatter[cost] / by_group.size() ** 0.5 for cost in FRONT_COSTS},
             )
         )
 
@@ -152,12 +220,12 @@ class Pools:
             (matches.purpose == CONFIRMATION) & (matches.opponent == self.study.opponent)
         ]
         rows = self.finals[["trial", "checkpoint", "design"]].merge(
-            fresh[["trial", "checkpoint", *COUNTS]]
+            fresh[["trial", "checkpoint", *COUNT_COLUMNS]]
         )
-        sums = rows.groupby("design")[COUNTS].sum().astype(float)
+        sums = rows.groupby("design")[COUNT_COLUMNS].sum().astype(float)
         games, halves = sums.sum(axis=1), sums.draws * (self.study.metric == "score")
         rates = (sums.wins + halves / 2) / games
-        errors = np.sqrt(game_variances(rates, games, halves))
+        errors = np.sqrt(arcsine_variances(rates, games, halves))
         low, high = Strengths(rates.to_numpy(), errors.to_numpy(), np.zeros(len(sums))).interval()
         counts = {"fresh_games": games, "fresh_seeds": rows.groupby("design").trial.nunique()}
         found = pd.DataFrame({"fresh": rates, "fresh_low": low, "fresh_high": high})

@@ -4,16 +4,23 @@ import re
 
 import pandas as pd
 
-from reports.pooling import Pools
-from reports.results import COUNTS, final_games, with_rates
-from reports.study import SELECTION, TRANSFER
+from measure.results import COUNT_COLUMNS, SELECTION, TRANSFER, final_matches, with_rates
+from reports.pooling import PooledResults
 
 _OWN_CHECKPOINT = "its checkpoint "
-_COLUMNS = ["opponent", "side", *COUNTS, "games", "win_rate", "win_rate_low", "win_rate_high"]
+_COLUMNS = [
+    "opponent",
+    "side",
+    *COUNT_COLUMNS,
+    "games",
+    "win_rate",
+    "win_rate_low",
+    "win_rate_high",
+]
 _COLUMNS += ["score", "seeds"]
 
 
-def by_side(pools: Pools, best: pd.Index) -> pd.DataFrame:
+def by_side(pools: PooledResults, best: pd.Index) -> pd.DataFrame:
     """Fresh games if an opponent has played any, and else those of the evaluation."""
     games = _games_of_best(pools, best)
     games = games[games.purpose != TRANSFER].assign(is_fresh=games.purpose != SELECTION)
@@ -21,7 +28,7 @@ def by_side(pools: Pools, best: pd.Index) -> pd.DataFrame:
     return _pooled(pools, games, ["is_fresh"])[[*_COLUMNS, "is_fresh"]]
 
 
-def transfer(pools: Pools, best: pd.Index) -> pd.DataFrame:
+def transfer(pools: PooledResults, best: pd.Index) -> pd.DataFrame:
     """Under each value of the study's transfer setting that the design was not trained with."""
     games, setting = _games_of_best(pools, best), pools.study.transfer_setting or "setting"
     games = games[games.purpose == TRANSFER]
@@ -30,10 +37,10 @@ def transfer(pools: Pools, best: pd.Index) -> pd.DataFrame:
     return found.sort_values(setting, kind="stable")[[setting, *_COLUMNS]]
 
 
-def _games_of_best(pools: Pools, best: pd.Index) -> pd.DataFrame:
+def _games_of_best(pools: PooledResults, best: pd.Index) -> pd.DataFrame:
     """Those of its trials' last checkpoints, but for the games against other trials."""
     study = pools.study
-    games = final_games(study.trials, study.checkpoints, study.matches)
+    games = final_matches(study.trials, study.checkpoints, study.matches)
     games = games[games.trial.map(pools.design_of).isin(best)]
     names = [
         opponent.replace(f"trial:{trial}@", _OWN_CHECKPOINT)
@@ -43,12 +50,12 @@ def _games_of_best(pools: Pools, best: pd.Index) -> pd.DataFrame:
     return games.assign(opponent=names).loc[is_kept]
 
 
-def _pooled(pools: Pools, games: pd.DataFrame, more_keys: list[str]) -> pd.DataFrame:
+def _pooled(pools: PooledResults, games: pd.DataFrame, more_keys: list[str]) -> pd.DataFrame:
     """The study's opponents first, then the ladder's, and then its own checkpoints in order."""
     groups = games.groupby(["opponent", "side", *more_keys])
-    sums = groups[COUNTS].sum().assign(seeds=groups.trial.nunique()).reset_index()
-    sums = with_rates(sums[sums[COUNTS].sum(axis=1) > 0])
-    listed = list(pools.study.terms.get("evaluate.opponents", []))
+    sums = groups[COUNT_COLUMNS].sum().assign(seeds=groups.trial.nunique()).reset_index()
+    sums = with_rates(sums[sums[COUNT_COLUMNS].sum(axis=1) > 0])
+    listed = list(pools.study.settings.get("evaluate.opponents", []))
 
     def place(name: str) -> float:
         if name.startswith(_OWN_CHECKPOINT):

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from measure.factorial import NOT_APPLICABLE
-from measure.recovery import over_seeds
-from reports.pooling import Pools
-from reports.words import show
+from measure.anova import NOT_APPLICABLE
+from measure.ranking import mean_over_seeds
+from measure.text import format_value
+from reports.pooling import PooledResults
 
 _HABIT_COLUMNS = ["habit", "group", "checkpoint", "train_seconds", "trials"]
 _HABIT_COLUMNS += ["share", "share_low", "share_high", "by_chance"]
@@ -15,7 +15,7 @@ _FEATURE_COLUMNS += ["weight", "weight_low", "weight_high"]
 ALL = "all trials"
 
 
-def habits(pools: Pools) -> pd.DataFrame:
+def habits(pools: PooledResults) -> pd.DataFrame:
     """At each checkpoint, for each value of the first axis.
 
     Trials that start from a checkpoint are at another stage, and count only if all do.
@@ -27,7 +27,7 @@ def habits(pools: Pools) -> pd.DataFrame:
         return pd.DataFrame(columns=_HABIT_COLUMNS)
     groups = np.full(len(pools.parameters), ALL, object)
     for name, axis in list(pools.levels(pools.parameters.index).items())[:1]:
-        labels = dict(enumerate(axis.labels)) | {NOT_APPLICABLE: show(None)}
+        labels = dict(enumerate(axis.labels)) | {NOT_APPLICABLE: format_value(None)}
         groups = np.array([f"{name}={labels[code]}" for code in axis.codes])
     rows = rows[["trial", "checkpoint", "train_seconds"]].assign(group=groups[rows.design])
     keys = ["trial", "checkpoint", "name"]
@@ -42,14 +42,14 @@ def habits(pools: Pools) -> pd.DataFrame:
         )
         eased = (shares * times + 2) / (times + 4)
         # How much the seeds differ changes greatly as they train.
-        means, radii = over_seeds(shares, eased * (1 - eased) / times, pooled=False)
+        means, radii = mean_over_seeds(shares, eased * (1 - eased) / times, pooled=False)
         ends = np.clip([means, means - radii, means + radii], 0, 1)
         points = zip(grid["mean"].columns, seconds.mean(0), *ends, chance.mean(0), strict=True)
         found += [(habit, group, at, time, len(grid), *rest) for at, time, *rest in points]
     return pd.DataFrame(found, columns=_HABIT_COLUMNS)
 
 
-def features(pools: Pools) -> pd.DataFrame:
+def features(pools: PooledResults) -> pd.DataFrame:
     """At the end of the complete trials, the most favoured first. One trial gives no interval."""
     readings = pools.study.readings
     if not (readings.kind == "feature_effect").any():
@@ -60,7 +60,7 @@ def features(pools: Pools) -> pd.DataFrame:
         row = [name, own.trial.nunique()]
         for kind in ("feature_effect", "feature_weight"):
             values = own.loc[own.kind == kind, ["mean"]].to_numpy(float)
-            ((mean,), (radius,)) = over_seeds(values, np.zeros_like(values))
+            ((mean,), (radius,)) = mean_over_seeds(values, np.zeros_like(values))
             row += [mean, *(mean + np.array([-1, 1]) * (radius if len(values) > 1 else np.nan))]
         found.append(row)
     table = pd.DataFrame(found, columns=_FEATURE_COLUMNS)

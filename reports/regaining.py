@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from measure.recovery import Means, cost_to_reach, over_seeds
-from reports.pooling import Pools
-from reports.results import COUNTS, records, with_rates
-from reports.study import ORIGIN
+from measure.cost_to_target import cost_to_reach
+from measure.ranking import MeanEstimates, mean_over_seeds
+from measure.results import COUNT_COLUMNS, ORIGIN, to_records, with_rates
+from reports.pooling import PooledResults
 
 INHERITED, AFRESH = "checkpoint", "nothing"  # the two starts
 ENDS = ("", "_low", "_high")
@@ -25,7 +25,7 @@ _COLUMNS += ["trained_node_hours", "trained_energy_mwh"]
 class Regaining:
     """Costs are those of a trial's own training. What its origin cost was spent before."""
 
-    def __init__(self, pools: Pools) -> None:
+    def __init__(self, pools: PooledResults) -> None:
         self._pools, self._study = pools, pools.study
         self._rows = pools.own_rows[pools.own_rows.trial.isin(pools.finals.trial)]
 
@@ -40,7 +40,7 @@ class Regaining:
         ]
         return pd.DataFrame(rows, columns=_COLUMNS)
 
-    def curve(self, trials: list[int]) -> tuple[Any, Means]:
+    def curve(self, trials: list[int]) -> tuple[Any, MeanEstimates]:
         """Mean training costs, and strengths. A skipped checkpoint is as the one before it."""
         rows = self._rows[self._rows.trial.isin(trials)]
         grid = _with_variances(rows, self._study.metric).pivot(index="trial", columns="checkpoint")
@@ -48,29 +48,29 @@ class Regaining:
             grid[name].astype(float).ffill(axis=1).to_numpy()
             for name in ("train_node_hours", self._study.metric, "variance")
         )
-        return np.nan_to_num(costs).mean(0), over_seeds(strengths, variances)
+        return np.nan_to_num(costs).mean(0), mean_over_seeds(strengths, variances)
 
-    def _starts(self) -> Iterator[tuple[int, str, list[int], Means]]:
+    def _starts(self) -> Iterator[tuple[int, str, list[int], MeanEstimates]]:
         study, pools, metric = self._study, self._pools, self._study.metric
         games = study.matches[study.matches.purpose == ORIGIN]
         games = games[(games.opponent == study.opponent) & games.trial.isin(self._rows.trial)]
         if games.empty:
             return
         games = games.merge(study.trials[["trial", "attempt"]])
-        olds = _with_variances(with_rates(games.groupby("trial")[COUNTS].sum()), metric)
-        values = records(pools.parameters)
+        olds = _with_variances(with_rates(games.groupby("trial")[COUNT_COLUMNS].sum()), metric)
+        values = to_records(pools.parameters)
         afresh = {
             _but_for_start(values[design]): trials
             for design, trials in pools.designs.trials.items()
             if (values[design].get(_AXIS) or _NOTHING) == _NOTHING and _AXIS in values[design]
         }
         for design, rows in olds.groupby(pools.design_of):
-            old = over_seeds(rows[[metric]].to_numpy(), rows[["variance"]].to_numpy())
+            old = mean_over_seeds(rows[[metric]].to_numpy(), rows[["variance"]].to_numpy())
             yield design, INHERITED, rows.index.tolist(), old
             if twins := afresh.get(_but_for_start(values[design])):
                 yield design, AFRESH, twins, old
 
-    def _row(self, design: int, start: str, trials: list[int], old: Means) -> list[Any]:
+    def _row(self, design: int, start: str, trials: list[int], old: MeanEstimates) -> list[Any]:
         costs, curve = self.curve(trials)
         ledger = self._study.ledger
         spent = ledger[ledger.trial.isin(trials) & ledger.phase.isin(_TRAINING)]

@@ -2,21 +2,20 @@
 
 import pandas as pd
 
-from measure.intervals import Z
-from measure.strength import angle
-from reports.pooling import Pools
-from reports.results import is_untrained
+from measure.intervals import Z, arcsine
+from measure.results import is_untrained
+from reports.pooling import PooledResults
 
 _NEARLY_ALL, _OVERFLOWING = 0.9, 0.1
 
 
-def symptoms(pools: Pools) -> pd.DataFrame:
+def symptoms(pools: PooledResults) -> pd.DataFrame:
     """Whether each trial shows each. The columns' names are for people to read."""
     trials, finals = pools.study.trials.set_index("trial"), pools.finals.set_index("trial")
     rows, by_trial = pools.rows, pools.study.iterations.groupby("trial")
     untrained = rows[is_untrained(rows)].set_index("trial").strength
     peaks = rows.strength.groupby(rows.trial).max().reindex(finals.index)
-    fall = angle(peaks) - angle(finals.strength)
+    fall = arcsine(peaks) - arcsine(finals.strength)
     signs = {
         "no better than untrained": ~is_untrained(finals)
         & (finals.strength <= untrained.reindex(finals.index)),

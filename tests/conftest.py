@@ -12,7 +12,7 @@ from hypothesis import settings
 
 import explore
 from explore.sweep.executor import LocalExecutor
-from measure.neighbours import FOLDER_VARIABLE
+from measure.meter import HOST_DIR_VARIABLE
 from tests import forks
 from tests.dask import Dask
 from tests.helpers import EXPLORE, TINY_SPACE, command_process
@@ -40,7 +40,7 @@ def pytest_collection_modifyitems(items):
 def _a_host_of_our_own(tmp_path_factory):
     """A real sweep on this machine and the tests' own must not share out their energy."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv(FOLDER_VARIABLE, str(tmp_path_factory.mktemp("host")))
+        patch.setenv(HOST_DIR_VARIABLE, str(tmp_path_factory.mktemp("host")))
         yield
 
 

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 
-from explore.sweep.counters import codecarbon_counter
+from measure.meter import codecarbon_counter
 from tests.helpers import ROOT, wait_for, workers_of
 
 _ON_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]

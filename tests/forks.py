@@ -14,7 +14,8 @@ import traceback
 
 import torch
 
-from engines.events import CommandJob, Phase
+from engines.events import Phase
+from engines.jobs import CommandJob
 from engines.stopwatch import Stopwatch
 from explore.sweep import worker
 
@@ -27,7 +28,7 @@ def fork_worker(executor, environment):
     for job in executor._warm_up:  # once here, so that no fork has to import or load anything
         if not isinstance(job, CommandJob) and repr(job) not in _warmed_up:
             _warmed_up.add(repr(job))
-            worker._attempt(job, Stopwatch(_ignore, Phase.SETUP), _ignore)
+            worker.run_job(job, Stopwatch(_ignore, Phase.SETUP), _ignore)
     # Popen forks and connects the pipes. The worker then runs in place of the command.
     return subprocess.Popen(
         ["false"],

@@ -14,8 +14,8 @@ import pytest
 import sqlalchemy as sa
 
 import explore
-from engines.buffers import Buffers
-from engines.games import contract
+from engines.arrays import Buffers
+from engines.games import checks
 from explore import InputError, cli
 
 PATIENCE_SECONDS = 180
@@ -57,7 +57,7 @@ def labelled_positions(game):
 
 
 def random_game(game, seed, plies):
-    return contract.random_game(game, np.random.default_rng(seed), plies)
+    return checks.random_game(game, np.random.default_rng(seed), plies)
 
 
 def command(*arguments, cwd, status=0):

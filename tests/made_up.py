@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import explore
-from explore.reporting import gather
+from explore.api.study_data import load_study_data
 from explore.store.database import Database
 from reports.findings import Findings, Goals
 
@@ -51,4 +51,4 @@ def imported(folder, frame, name="made-up"):
 
 def findings(db, name=None, **goals):
     database = Database(db)
-    return Findings(gather(database, database.study(name)), Goals(**goals))
+    return Findings(load_study_data(database, database.study(name)), Goals(**goals))

@@ -1,14 +1,23 @@
 """A trainer's command line, and what it needs."""
 
+import io
 import re
+import shutil
+import tarfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from engines.settings import Setting, Values, setting
-from engines.words import identifier
+from engines.tables import identifier
 
-FILLED_IN = SEED, BUDGET_SECONDS, DIR, RESUME_DIR = "seed", "budget_seconds", "dir", "resume_dir"
+BUILT_IN_PLACEHOLDERS = SEED, BUDGET_SECONDS, DIR, RESUME_DIR = (
+    "seed",
+    "budget_seconds",
+    "dir",
+    "resume_dir",
+)
 GRACE_SECONDS = 10.0
 
 _PLACEHOLDER = re.compile(r"\{\{(\w[\w-]*)\}\}|\{(\w[\w-]*)\}")  # the first is a literal one
@@ -26,7 +35,7 @@ class Program:
     needs: ProgramNeeds = field(default_factory=ProgramNeeds)
     grace_seconds: float = GRACE_SECONDS
     patience_seconds: float = 0  # to wait for a first result, if that is longer
-    home: str = "."  # where it runs
+    cwd: str = "."  # where it runs
     parameters: Mapping[str, Setting] = field(default_factory=dict)
 
     @property
@@ -57,3 +66,40 @@ class Program:
             return str(value).lower() if isinstance(value, bool) else str(value)
 
         return [_PLACEHOLDER.sub(text, word) for word in self.words]
+
+
+# A program's folder as one piece, so that it can travel where no disk is shared.
+
+FILES_FOLDER = "files"  # within its trial's folder
+MAX_FOLDER_BYTES = 2**30
+
+
+def pack_folder(folder: Path) -> bytes:
+    """Raises ValueError if it is too large."""
+    size = sum(path.lstat().st_size for path in folder.rglob("*"))
+    if size > MAX_FOLDER_BYTES:
+        raise ValueError(
+            f"{folder} has {size >> 20:,} MiB, past the limit of {MAX_FOLDER_BYTES >> 20:,}"
+        )
+    with tarfile.open(fileobj=(archive := io.BytesIO()), mode="w") as writer:
+        writer.add(folder, ".")
+    return archive.getvalue()
+
+
+def unpack_folder(archive: bytes, folder: Path) -> None:
+    """In place of what is there. Whatever would lead outside the folder is left out."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True, exist_ok=True)
+    if archive:
+        with tarfile.open(fileobj=io.BytesIO(archive)) as reader:
+            reader.extractall(folder, filter=_if_safe)
+
+
+def _if_safe(member: tarfile.TarInfo, folder: str) -> tarfile.TarInfo | None:
+    try:
+        return tarfile.data_filter(member, folder)
+    except tarfile.FilterError:
+        return None
+
+
+USER_PYTHONPATH = "AZ_EXPLORE_USERS_PYTHONPATH"  # where a worker keeps what it was started under

@@ -11,26 +11,24 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from engines.command import folders, keeper
-from engines.command.agent import WHOLE
-from engines.command.log import Log
+from engines.agents import WHOLE
+from engines.command import program, supervisor
+from engines.command.process import EXAMPLE, OutputLog, PrintedResult, ProcessTree, ResultParser
 from engines.command.program import BUDGET_SECONDS, DIR, RESUME_DIR, SEED
-from engines.command.results import EXAMPLE, Report, Results
-from engines.command.tree import Tree
-from engines.contenders import RANDOM
 from engines.events import (
     EITHER_SIDE,
-    Bookmark,
     Checkpoint,
-    CommandJob,
     Emit,
-    Failure,
-    Output,
+    JobFailure,
     Phase,
-    Result,
+    ProgramOutput,
+    ResumePoint,
+    SideResult,
     Snapshot,
     UnusableSnapshot,
 )
+from engines.jobs import CommandJob
+from engines.player_specs import RANDOM
 from engines.stopwatch import REPORT_SECONDS, Stopwatch
 
 _LAST_WORDS_SECONDS = 2  # between SIGTERM and SIGKILL
@@ -48,14 +46,16 @@ class _Leg:
     def __init__(self, job: CommandJob, stopwatch: Stopwatch, emit: Emit) -> None:
         assert job.budget.seconds
         self._job, self._program, self._stopwatch, self._emit = job, job.program, stopwatch, emit
-        self._saved = job.snapshot if job.snapshot and job.snapshot.bookmark.iterations else None
-        self._start = self._saved.bookmark if self._saved else Bookmark()
+        self._saved = (
+            job.snapshot if job.snapshot and job.snapshot.resume_point.iterations else None
+        )
+        self._start = self._saved.resume_point if self._saved else ResumePoint()
         self._marks = marks = [0.0, *job.evaluation.marks()]
         self._stop = min(job.pause_at_checkpoint or len(marks), len(marks) - 1)
         self._done = min(self._start.iterations, len(marks) - 2)  # stages that have their result
         self._since = marks[self._done] if job.program.can_resume else 0
         self._share, self._budget = marks[self._stop] - self._since, job.budget.seconds
-        self._log, self._results = Log(emit), Results()
+        self._log, self._results = OutputLog(emit), ResultParser()
         self._held: Checkpoint | None = None
         self._heard: float | None = None  # when its latest result came
         stopwatch.earlier_seconds = self._start.train_seconds
@@ -68,7 +68,7 @@ class _Leg:
                 is_pausing = self._stop < len(self._marks) - 1
                 snapshot = self._snapshot(folder) if is_pausing else None
         except ValueError as error:
-            raise Failure(f"{error}. {self._log.end}") from None
+            raise JobFailure(f"{error}. {self._log.end}") from None
         finally:
             self._log.send(now=True)
         if snapshot:
@@ -81,8 +81,8 @@ class _Leg:
         if (saved := self._saved) and hashlib.sha256(saved.state).hexdigest() != saved.digest:
             raise UnusableSnapshot("it is damaged or missing")
         is_here = os.access(self._job.folder, os.W_OK)
-        folder = Path(self._job.folder if is_here else tempfile.mkdtemp(), folders.NAME)
-        folders.unpack(saved.state if saved else b"", folder)
+        folder = Path(self._job.folder if is_here else tempfile.mkdtemp(), program.FILES_FOLDER)
+        program.unpack_folder(saved.state if saved else b"", folder)
         try:
             yield folder
         finally:
@@ -91,10 +91,12 @@ class _Leg:
 
     def _send_home(self, folder: Path) -> None:
         try:
-            self._emit(Output(files=folders.packed(folder)))
+            self._emit(ProgramOutput(files=program.pack_folder(folder)))
             shutil.rmtree(folder.parent, ignore_errors=True)
         except (ValueError, OSError) as error:
-            self._emit(Output(f"Its files stay on {os.uname().nodename}: {error}\n".encode()))
+            self._emit(
+                ProgramOutput(f"Its files stay on {os.uname().nodename}: {error}\n".encode())
+            )
 
     def _train(self, folder: Path) -> None:
         job, program, seconds = self._job, self._program, self._share * self._budget
@@ -103,8 +105,8 @@ class _Leg:
             {**job.parameters, **given, DIR: str(folder), RESUME_DIR: str(folder)}
         )
         self._stopwatch.enter(Phase.TRAIN)
-        home = Path(program.home) if Path(program.home).is_dir() else None
-        self._stopwatch.crew = tree = Tree(words, home, program.needs.cores)
+        cwd = Path(program.cwd) if Path(program.cwd).is_dir() else None
+        self._stopwatch.crew = tree = ProcessTree(words, cwd, program.needs.cores)
         self._stopwatch.checkpoint = self._start.checkpoint or 1
         try:
             is_stopped = self._watch(tree, seconds + program.grace_seconds)
@@ -118,11 +120,11 @@ class _Leg:
             raise ValueError(_death(status, words[0]))
         if self._heard is None:
             raise ValueError(f"it printed no result, which is a line on stdout like {EXAMPLE}")
-        self._stopwatch.pulse(round(WHOLE * self._share))
+        self._stopwatch.on_progress(round(WHOLE * self._share))
         if self._held:
             self._release(self._stop if job.pause_at_checkpoint else self._stopwatch.checkpoint)
 
-    def _watch(self, tree: Tree, usual: float) -> bool:
+    def _watch(self, tree: ProcessTree, usual: float) -> bool:
         """Until it has ended. Returns whether it had to be stopped."""
         asked: float | None = None
         while tree.is_running:
@@ -138,12 +140,12 @@ class _Leg:
                 for report in self._results.read(piece) if is_stdout else ():
                     self._take(report)
             self._log.send()
-            self._stopwatch.pulse(0)
+            self._stopwatch.on_progress(0)
         return asked is not None
 
-    def _take(self, report: Report) -> None:
+    def _take(self, report: PrintedResult) -> None:
         stopwatch, is_first = self._stopwatch, self._stopwatch.checkpoint == 1
-        result = Result(EITHER_SIDE, *report.tally, moves=0, think_seconds=0)
+        result = SideResult(EITHER_SIDE, *report.tally, moves=0, think_seconds=0)
         found = Checkpoint(0, 0, 0, stopwatch.train_seconds(), {RANDOM: (result,)}, weights=b"")
         if report.is_untrained and is_first and self._heard is None:
             self._emit(replace(found, train_seconds=0))
@@ -171,10 +173,10 @@ class _Leg:
     def _snapshot(self, folder: Path) -> Snapshot:
         """One that cannot resume hands on its results, but none of its training."""
         self._stopwatch.enter(Phase.SNAPSHOT)
-        state = folders.packed(folder) if self._program.can_resume else b""
+        state = program.pack_folder(folder) if self._program.can_resume else b""
         seconds = self._stopwatch.train_seconds() if self._program.can_resume else 0
-        bookmark = Bookmark(self._stop + 1, self._stop, seconds)
-        return Snapshot(bookmark, state, hashlib.sha256(state).hexdigest())
+        resume_point = ResumePoint(self._stop + 1, self._stop, seconds)
+        return Snapshot(resume_point, state, hashlib.sha256(state).hexdigest())
 
     @property
     def _seconds(self) -> float:
@@ -182,8 +184,8 @@ class _Leg:
 
 
 def _death(status: int, name: str) -> str:
-    if status == keeper.NOT_STARTED:
+    if status == supervisor.NOT_STARTED:
         return f"{name} could not be started, or could not start another"
     with suppress(ValueError):
-        return f"it was killed by {signal.Signals(status - keeper.SIGNALLED).name}"
+        return f"it was killed by {signal.Signals(status - supervisor.SIGNALLED).name}"
     return f"it exited with status {status}"

@@ -2,12 +2,12 @@
 
 from engines.games.checkers import CHECKERS
 from engines.games.draft import DRAFT
-from engines.games.foreign.passport import foreign_spec
+from engines.games.external.manifest import external_spec
 from engines.games.hive import HIVE
 from engines.games.minichess import MINICHESS
 from engines.games.spec import GameSpec
 from engines.games.voronoi import VORONOI
-from engines.tables import Table
+from engines.tables import RecordTable
 
 GAMES: dict[str, GameSpec] = {
     "hive": HIVE,
@@ -20,4 +20,4 @@ GAMES: dict[str, GameSpec] = {
 
 def spec_of(game: str) -> GameSpec:
     """Of one of ours by its name, or of a foreign one by its passport."""
-    return foreign_spec(game) if isinstance(game, Table) else GAMES[game]
+    return external_spec(game) if isinstance(game, RecordTable) else GAMES[game]

@@ -4,10 +4,9 @@ from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from engines.arrays import Floats, Indices
-from engines.buffers import Buffers
+from engines.arrays import Buffers, Floats, Indices
 from engines.games.game import Positions
-from engines.games.shape import GridShape, Shape
+from engines.games.spec import EncodingShape, GridShape
 
 
 class EncodedGrids(NamedTuple):
@@ -62,7 +61,7 @@ class Encoding(Protocol):
     """A board representation with an action encoding."""
 
     @property
-    def shape(self) -> Shape: ...
+    def shape(self) -> EncodingShape: ...
 
     def encode(self, positions: Positions, buffers: Buffers) -> Encoded:
         """The result lives in `buffers`."""

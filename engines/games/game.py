@@ -7,10 +7,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from engines.arrays import Array, Floats, Indices, Moves, Rules, State, States
-from engines.compiled import kernel
-from engines.events import Reading
+from engines.events import CheckpointReading
 from engines.games import kernels
 from engines.games.kernels import Kernels
+from engines.jit import kernel
 from engines.settings import Values
 
 
@@ -44,12 +44,16 @@ class Game:
     max_moves: int  # no position has more legal moves
     symmetries: int
     longest_turn: int = 1  # the most moves that a side can make in a row
-    spoils: Callable[[Positions], Floats] | None = None  # the worth of what each move captures
+    capture_values: Callable[[Positions], Floats] | None = (
+        None  # the worth of what each move captures
+    )
     relisted: Callable[["Game", Values], "Game"] | None = None  # see `seen_by`
-    can_spare_plies: bool = True  # whether more random moves may set like openings apart
-    habits: Callable[[States, Moves], Iterable[Reading]] | None = None  # of whoever made the moves
+    can_extend_openings: bool = True  # whether more random moves may set like openings apart
+    habits: Callable[[States, Moves], Iterable[CheckpointReading]] | None = (
+        None  # of whoever made the moves
+    )
 
-    def seen_by(self, settings: Values) -> "Game":
+    def for_player(self, settings: Values) -> "Game":
         """This game, with the moves that a player of these settings chooses from.
 
         Where moves are too many to list, each player has a list of its own. States are the same.
@@ -125,3 +129,54 @@ def _transform_all(game: Kernels, positions: Positions, symmetries: Indices) -> 
     for row in range(len(states)):
         own_moves = moves[offsets[row] : offsets[row + 1]]
         kernels.transform(game, states[row], own_moves, symmetries[row])
+
+
+# Counts the sequences of turns of a given length: the standard check of a move generator.
+#
+# A turn is all the moves that a side makes in a row, such as the hops of a multi-jump.
+
+# Compiled code cannot be interrupted, so Python walks the top of a deep tree.
+_COMPILED_DEPTH = 4
+_FRAME = np.dtype([("untried", np.int64), ("turns_left", np.int64)])
+
+
+def perft(game: Game, state: State, depth: int) -> int:
+    """The number of ways to take `depth` turns from `state`."""
+    if depth == 0:
+        return 1
+    if depth > _COMPILED_DEPTH:
+        moves = game.positions(state[None]).moves
+        children = game.play(np.tile(state, (len(moves), 1)), moves)
+        depths = depth - (game.status(children)[0] != game.status(state[None])[0])
+        return sum(perft(game, *pair) for pair in zip(children, depths.tolist(), strict=True))
+    levels = depth * game.longest_turn + 1
+    frames, move_lists = np.zeros(levels, _FRAME), np.empty((levels, game.max_moves), np.int64)
+    frames["turns_left"][0] = depth
+    path = np.tile(state, (levels, 1))
+    return _count(game.kernels, path, move_lists, frames, game.longest_turn == 1)
+
+
+@kernel
+def _count(game: Kernels, path: States, move_lists: Array, frames: Array, alternates: bool) -> int:
+    """A depth-first walk. If the sides alternate, it counts the last moves without playing them."""
+    total = level = 0
+    while True:
+        if frames[level]["turns_left"] == 0:
+            total += 1
+        elif np.isnan(kernels.outcome(game, path[level])):
+            count = kernels.legal_moves(game, path[level], move_lists[level])
+            if alternates and frames[level]["turns_left"] == 1:
+                total += count
+            else:
+                frames[level]["untried"] = count
+        while frames[level]["untried"] == 0:
+            if level == 0:
+                return total
+            level -= 1
+        frame, state, child = frames[level], path[level], path[level + 1]
+        frame["untried"] -= 1
+        kernels.copy_state(state, child)
+        kernels.play(game, child, move_lists[level, frame["untried"]])
+        ends_turn = kernels.side_to_move(game, child) != kernels.side_to_move(game, state)
+        level += 1
+        frames[level]["turns_left"] = frame["turns_left"] - ends_turn

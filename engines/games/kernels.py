@@ -20,7 +20,7 @@ import numpy as np
 from numba import float64, int32, int64, void
 
 from engines.arrays import Moves, Rules, State
-from engines.compiled import address_of, caller, helper
+from engines.jit import address_of, caller, helper
 
 UNFINISHED = np.nan
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from engines.arrays import States
 
 
-class Legal(NamedTuple):
+class LegalMoves(NamedTuple):
     moves: tuple[Tensor, ...]  # in a form that only the game knows
     counts: Tensor  # [games]
     outcomes: Tensor  # [games]: for side 0, or NaN while the game goes on
@@ -17,9 +17,9 @@ class TensorGame(Protocol):
     """A batch is one tensor, with a column for each game."""
 
     def load(self, states: States) -> Tensor: ...
-    def legal(self, games: Tensor) -> Legal: ...
+    def legal(self, games: Tensor) -> LegalMoves: ...
 
-    def play(self, games: Tensor, legal: Legal, choices: Tensor) -> Tensor:
+    def play(self, games: Tensor, legal: LegalMoves, choices: Tensor) -> Tensor:
         """Makes each game's move of that number, in the compiled engine's order.
 
         A finished game takes move 0 without harm, and means nothing afterwards.

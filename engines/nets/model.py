@@ -9,23 +9,22 @@ import safetensors.torch
 import torch
 
 from engines import ragged
-from engines.buffers import Buffers
-from engines.events import Reading
+from engines.arrays import Buffers
+from engines.events import CheckpointReading
 from engines.games.encoding import Encoding
 from engines.games.game import Positions
-from engines.games.shape import CellShape, GridShape, HandShape
-from engines.nets.cells import CellNetwork
-from engines.nets.device import Device, without_subnormals
-from engines.nets.grid import GridNetwork
+from engines.games.spec import CellShape, GridShape, HandShape
+from engines.nets.conv import GridNetwork
+from engines.nets.graph import GraphNetwork
 from engines.nets.hands import HandNetwork
-from engines.nets.network import Network
+from engines.nets.network import Device, Network, without_subnormals
 from engines.nets.settings import NetworkSettings
-from engines.search.search import Evaluator, Opinion
-from engines.stopwatch import Pulse
+from engines.search.tree import Evaluator, NetworkOutput
+from engines.stopwatch import ProgressFn
 
 _NETWORKS: dict[type, Callable[[Any, NetworkSettings], Network]] = {
     GridShape: GridNetwork,
-    CellShape: CellNetwork,
+    CellShape: GraphNetwork,
     HandShape: HandNetwork,
 }
 
@@ -37,22 +36,22 @@ class Model:
     device: Device
     train_steps: int = 0
 
-    def evaluator(self, pulse: Pulse) -> Evaluator:
+    def evaluator(self, on_progress: ProgressFn) -> Evaluator:
         """Good until the weights next change."""
         forward, buffers = self.network.for_play(), Buffers()
 
-        def evaluate(positions: Positions) -> Opinion:
+        def evaluate(positions: Positions) -> NetworkOutput:
             with torch.inference_mode(), self.device.precision(), without_subnormals():
-                outputs = forward(self.encoding.encode(positions, buffers), pulse)
+                outputs = forward(self.encoding.encode(positions, buffers), on_progress)
             logits, values = outputs[0].cpu().numpy(), outputs[1].cpu().numpy()
             if not math.isfinite(logits.sum() + values.sum()):
                 raise FloatingPointError("the network's output is NaN or infinite")
-            pulse(len(values))
+            on_progress(len(values))
             return ragged.softmax(logits, positions.offsets), values
 
         return evaluate
 
-    def readings(self, positions: Positions) -> list[Reading]:
+    def readings(self, positions: Positions) -> list[CheckpointReading]:
         return list(self.network.readings(self.encoding.encode(positions, Buffers())))
 
     def weights(self) -> bytes:

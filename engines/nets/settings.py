@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from engines.games.shape import CellShape, HandShape, Shape
+from engines.games.spec import CellShape, EncodingShape, HandShape
 from engines.settings import setting
 
 KERNEL_SIZE = 3
 GAMES_AT_ONCE = {"cpu": 256, "cuda": 4096}  # the largest batch that a search makes
 
 
-class Size(NamedTuple):
+class NetworkSize(NamedTuple):
     flops: int  # for one position, less those done for each move
     activations: int  # the trunk's outputs for one position
     weights: int  # less biases and norms
@@ -44,7 +44,7 @@ class NetworkSettings:
         choices=("cpu", "cuda", "auto"),
     )
 
-    def size(self, shape: Shape) -> Size:
+    def size(self, shape: EncodingShape) -> NetworkSize:
         filters, width = self.filters, self.head_width
         if isinstance(shape, CellShape):
             cells, inputs = shape.typical_cells, shape.features + (self.depth - 1) * filters
@@ -61,15 +61,17 @@ class NetworkSettings:
         size = self._trunk(cells, shared, dense + listed)
         return size._replace(weights=size.weights + sparse)
 
-    def _trunk(self, cells: int, shared: int, dense: int) -> Size:
+    def _trunk(self, cells: int, shared: int, dense: int) -> NetworkSize:
         """Given the weights that each cell uses, and those that a position uses once."""
-        return Size(2 * (cells * shared + dense), cells * self.depth * self.filters, shared + dense)
+        return NetworkSize(
+            2 * (cells * shared + dense), cells * self.depth * self.filters, shared + dense
+        )
 
-    def _with_hand(self, trunk: Size, shape: HandShape) -> Size:
+    def _with_hand(self, trunk: NetworkSize, shape: HandShape) -> NetworkSize:
         board, pieces = shape.height * shape.width * self.filters, shape.typical_pieces
         film = self.head_width * (len(shape.piece_features) + 2 * self.filters)
         film, placements = (0, board * len(known)) if (known := shape.known_pieces) else (film, 0)
-        return Size(
+        return NetworkSize(
             flops=trunk.flops + 2 * pieces * (film + board),
             activations=trunk.activations + pieces * board // 4,  # which only training writes
             weights=trunk.weights + film + placements,

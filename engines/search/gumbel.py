@@ -12,12 +12,22 @@ import numpy as np
 
 from engines import ragged
 from engines.arrays import Array, Floats, Indices
-from engines.compiled import helper, kernel
 from engines.games.game import Game, Positions
 from engines.games.kernels import Kernels
-from engines.search.forest import NO_NODE, ROOT, Forest, Leaves, child_statistics, descend
-from engines.search.search import Evaluator, Opinion, Search, Searched
+from engines.jit import helper, kernel
 from engines.search.settings import SearchSettings
+from engines.search.tree import (
+    NO_NODE,
+    ROOT,
+    Evaluator,
+    Leaves,
+    NetworkOutput,
+    Search,
+    SearchResult,
+    Trees,
+    child_statistics,
+    descend,
+)
 
 _C_VISIT = 50
 _TINY_PRIOR = np.finfo(np.float32).tiny
@@ -31,7 +41,7 @@ class _Terms(NamedTuple):
     value_scale: float
 
 
-class Gumbel(Search):
+class GumbelSearch(Search):
     def __init__(self, game: Game, settings: SearchSettings, *, trees: int) -> None:
         super().__init__(game, trees=trees, simulations=settings.simulations)
         counts = range(1, settings.considered_moves + 1)
@@ -41,10 +51,10 @@ class Gumbel(Search):
     def _search(
         self,
         roots: Positions,
-        opinion: Opinion,
+        opinion: NetworkOutput,
         evaluate: Evaluator,
         rng: np.random.Generator | None,
-    ) -> Searched:
+    ) -> SearchResult:
         scores = logits = np.log(np.maximum(opinion[0], _TINY_PRIOR))
         if rng:
             scores = logits + rng.gumbel(size=len(logits)).astype(np.float32)
@@ -52,10 +62,10 @@ class Gumbel(Search):
         visits, values = self._grow(roots, opinion, evaluate, _descend, terms)
         bonuses = np.empty_like(values)
         _complete_roots(self._forest, terms, values, bonuses)
-        is_finalist = visits == ragged.maxima(visits, roots.offsets)
+        is_finalist = visits == ragged.row_maxima(visits, roots.offsets)
         choices = ragged.argmax(np.where(is_finalist, scores + bonuses, -np.inf), roots.offsets)
         policies = ragged.softmax(logits + bonuses, roots.offsets)
-        return Searched(roots, visits, values, policies, choices)
+        return SearchResult(roots, visits, values, policies, choices)
 
 
 def halving_schedule(moves: int, simulations: int) -> list[int]:
@@ -114,7 +124,7 @@ def _bonus(completion: _Completion, value: float) -> float:
 
 
 @kernel
-def _descend(game: Kernels, forest: Forest, trees: int, leaves: Leaves, terms: _Terms) -> int:
+def _descend(game: Kernels, forest: Trees, trees: int, leaves: Leaves, terms: _Terms) -> int:
     return descend(game, forest, trees, leaves, _best_edge, terms)
 
 
@@ -170,7 +180,7 @@ def _weight(
 
 
 @kernel
-def _complete_roots(forest: Forest, terms: _Terms, values: Floats, bonuses: Floats) -> None:
+def _complete_roots(forest: Trees, terms: _Terms, values: Floats, bonuses: Floats) -> None:
     """Writes each root move's completed Q, and its σ(Q)."""
     for tree in range(len(terms.offsets) - 1):
         nodes, edges = forest.nodes[tree], forest.edges[tree]

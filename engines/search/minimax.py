@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from engines.arrays import Array, Moves, State, States
-from engines.compiled import helper, kernel
 from engines.games import kernels
 from engines.games.game import Game
 from engines.games.kernels import Kernels
-from engines.stopwatch import Pulse
+from engines.jit import helper, kernel
+from engines.stopwatch import ProgressFn
 
 _FRAME = np.dtype(
     [
@@ -37,7 +37,7 @@ class _Stack(NamedTuple):
 
 
 def minimax(
-    game: Game, states: States, depth: int, rng: np.random.Generator, pulse: Pulse
+    game: Game, states: States, depth: int, rng: np.random.Generator, on_progress: ProgressFn
 ) -> Moves:
     """The best move in each unfinished game. Equally good moves are equally likely."""
     stack = _Stack(
@@ -51,7 +51,7 @@ def minimax(
         level = 0
         while level != _DONE:
             level = _walk(game.kernels, stack, level)
-            pulse(0)
+            on_progress(0)
         chosen[row] = stack.frames["best"][0]
     return chosen
 

@@ -4,15 +4,24 @@ import numpy as np
 
 from engines import ragged
 from engines.arrays import Array, Floats, Indices
-from engines.compiled import helper, kernel
 from engines.games.game import Game, Positions
 from engines.games.kernels import Kernels
-from engines.search.forest import Forest, Leaves, child_statistics, descend
-from engines.search.search import Evaluator, Opinion, Search, Searched, most_visited
+from engines.jit import helper, kernel
 from engines.search.settings import SearchSettings
+from engines.search.tree import (
+    Evaluator,
+    Leaves,
+    NetworkOutput,
+    Search,
+    SearchResult,
+    Trees,
+    child_statistics,
+    descend,
+    most_visited,
+)
 
 
-class Puct(Search):
+class PuctSearch(Search):
     """Explores by noise in the root's priors, and by drawing its move from the visits."""
 
     def __init__(self, game: Game, settings: SearchSettings, *, trees: int) -> None:
@@ -22,10 +31,10 @@ class Puct(Search):
     def _search(
         self,
         roots: Positions,
-        opinion: Opinion,
+        opinion: NetworkOutput,
         evaluate: Evaluator,
         rng: np.random.Generator | None,
-    ) -> Searched:
+    ) -> SearchResult:
         (priors, estimates), settings = opinion, self._settings
         if rng:
             priors = with_noise(priors, roots.offsets, settings, rng)
@@ -35,7 +44,7 @@ class Puct(Search):
             return most_visited(roots, visits, values, priors)
         policies = _tempered(visits, roots.offsets, settings.temperature)
         choices = ragged.sample(policies, roots.offsets, rng)
-        return Searched(roots, visits, values, policies, choices)
+        return SearchResult(roots, visits, values, policies, choices)
 
 
 def with_noise(
@@ -50,12 +59,12 @@ def with_noise(
 def _tempered(visits: Floats, offsets: Indices, temperature: float) -> Floats:
     """π ∝ N^(1/τ). Dividing by the largest count first keeps the power finite."""
     exponent = 1 / temperature if temperature else np.inf
-    weights = (visits / ragged.maxima(visits, offsets)).astype(float) ** exponent
+    weights = (visits / ragged.row_maxima(visits, offsets)).astype(float) ** exponent
     return ragged.normalised(weights, offsets).astype(np.float32)
 
 
 @kernel
-def _descend(game: Kernels, forest: Forest, trees: int, leaves: Leaves, c_puct: float) -> int:
+def _descend(game: Kernels, forest: Trees, trees: int, leaves: Leaves, c_puct: float) -> int:
     return descend(game, forest, trees, leaves, _best_edge, c_puct)
 
 

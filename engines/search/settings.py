@@ -15,7 +15,7 @@ class SearchSettings:
         choices=SEARCHES,
     )
     simulations: int = setting(
-        16, "Simulations a move in training (AZ-Hive: 25).", low=1, high=10_000, rehearsal=4
+        16, "Simulations a move in training (AZ-Hive: 25).", low=1, high=10_000, smoke_limit=4
     )
     c_puct: float = setting(
         0.8, "PUCT: the weight of the prior against the value.", low=0, high=100

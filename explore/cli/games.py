@@ -5,8 +5,19 @@ from typing import Annotated
 import typer
 
 import explore
-from explore.cli.options import Db, GameName, Json, Out, Rules, Seed, StudyName, option, pairs, show
-from explore.printing.games import print_check, print_komi, print_match, print_tournament
+from explore.cli.options import (
+    Db,
+    GameName,
+    Json,
+    Out,
+    Rules,
+    Seed,
+    StudyName,
+    option,
+    pairs,
+    print_result,
+)
+from explore.cli.output import print_check, print_komi, print_match, print_tournament
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT
 
 app = typer.Typer()
@@ -38,7 +49,7 @@ def play(
 @app.command()
 def check(game: GameName, as_json: Json = False) -> None:
     """Holds a game to the contract, and says which rule it breaks."""
-    show(explore.check(game), as_json, print_check)
+    print_result(explore.check(game), as_json, print_check)
 
 
 @app.command()
@@ -66,7 +77,7 @@ def match(
         study=study,
         out=out,
     )
-    show(result, as_json, print_match)
+    print_result(result, as_json, print_match)
 
 
 @app.command()
@@ -93,7 +104,7 @@ def tournament(
     result = explore.tournament(
         game, agents or (), games=games, rules=pairs(rules), seed=seed, db=db, study=study, out=out
     )
-    show(result, as_json, print_tournament)
+    print_result(result, as_json, print_tournament)
 
 
 @app.command()
@@ -113,7 +124,7 @@ def komi(
     result = explore.komi(
         game, first, second, games=games, rules=pairs(rules), seed=seed, db=db, study=study, out=out
     )
-    show(result, as_json, print_komi)
+    print_result(result, as_json, print_komi)
 
 
 @app.command()
@@ -140,4 +151,4 @@ def perft(
 ) -> None:
     """Counts the move sequences of a given length, with no ply limit."""
     counts = explore.perft(game, depth, positions=positions, rules=pairs(rules))
-    show(counts, as_json, lambda counts: print(*counts, sep="\n"))
+    print_result(counts, as_json, lambda counts: print(*counts, sep="\n"))

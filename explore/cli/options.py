@@ -9,9 +9,8 @@ import typer
 
 import explore
 from explore.errors import InputError
-from explore.flags import optional
-from explore.space.strategies import STRATEGIES
-from explore.values import parse_duration
+from explore.strategies import STRATEGIES
+from explore.units import parse_duration, parse_flag
 
 if TYPE_CHECKING:
     from explore.space.space import Space
@@ -63,7 +62,7 @@ MixNodes = Annotated[
 
 def counting_from_now(max_time: str | None) -> Callable[[], float | None]:
     """What is left of `--max-time` when asked, so that slow imports count against it."""
-    called, seconds = time.monotonic(), optional("--max-time", max_time, parse_duration)
+    called, seconds = time.monotonic(), parse_flag("--max-time", max_time, parse_duration)
     return lambda: seconds and max(1e-3, seconds - (time.monotonic() - called))
 
 
@@ -87,7 +86,7 @@ def load(
     return explore.load_space(path, given | pairs(overrides))
 
 
-def show(result: Any, as_json: bool, print_plainly: Callable[[Any], None]) -> None:
+def print_result(result: Any, as_json: bool, print_plainly: Callable[[Any], None]) -> None:
     if as_json:
         print(json.dumps(result, indent=2, allow_nan=False))
     else:

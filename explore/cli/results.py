@@ -6,21 +6,11 @@ from typing import Annotated
 import typer
 
 import explore
-from explore.cli.options import (
-    STRATEGY_NAMES,
-    Db,
-    Json,
-    Out,
-    StudyName,
-    option,
-    show,
-)
+from explore.cli.options import STRATEGY_NAMES, Db, Json, Out, StudyName, option, print_result
+from explore.cli.output import print_import, print_replay, print_report, print_status
 from explore.errors import InputError
-from explore.printing.replays import print_replay
-from explore.printing.reports import print_import, print_report
-from explore.printing.studies import print_status
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT
-from reports.spreadsheet import write_csv
+from measure.text import write_csv
 
 app = typer.Typer()
 
@@ -54,13 +44,13 @@ def report(
         target_elo=target_elo,
         compare=names if compare else (),
     )
-    show(result, as_json, print_report)
+    print_result(result, as_json, print_report)
 
 
 @app.command()
 def status(db: Db = DEFAULT_DB, study: StudyName = None, as_json: Json = False) -> None:
     """Shows each study's progress and spend. Works during a run."""
-    show(explore.status(db=db, study=study), as_json, print_status)
+    print_result(explore.status(db=db, study=study), as_json, print_status)
 
 
 @app.command()
@@ -78,11 +68,11 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Prints one of a study's tables as CSV."""
-    from reports.results import records
+    from measure.results import to_records
 
     frame = explore.export(table, db=db, study=study)
-    show(
-        records(frame),
+    print_result(
+        to_records(frame),
         as_json,
         lambda rows: write_csv(sys.stdout, frame.columns, map(dict.values, rows)),
     )
@@ -102,7 +92,7 @@ def replay(
 ) -> None:
     """Runs a strategy against a finished study's checkpoints, with no training."""
     rows = explore.replay(strategy, spend=spend, seeds=seeds, hold_out=hold_out, db=db, study=study)
-    show(rows, as_json, print_replay)
+    print_result(rows, as_json, print_replay)
 
 
 @app.command("import")
@@ -123,4 +113,6 @@ def import_csv(
     if lone := [new for old, _, new in parts if not old]:
         raise InputError(f"--column {lone[0]}: write THEIRS=OURS, as in --column Won=wins")
     renames = {old: new for old, _, new in parts}
-    show(explore.import_csv(file, study=study, columns=renames, db=db), as_json, print_import)
+    print_result(
+        explore.import_csv(file, study=study, columns=renames, db=db), as_json, print_import
+    )

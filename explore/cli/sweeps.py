@@ -27,13 +27,18 @@ from explore.cli.options import (
     counting_from_now,
     load,
     option,
-    show,
+    print_result,
+)
+from explore.cli.output import (
+    print_doctor,
+    print_forecast,
+    print_plan,
+    print_rating,
+    print_run,
+    print_shipped,
 )
 from explore.errors import SweepError
-from explore.printing.forecasts import print_checkup, print_forecast
-from explore.printing.reports import print_rating
-from explore.printing.studies import print_plan, print_run, print_shipped
-from explore.shipped import KINDS, shipped
+from explore.shipped import SHIPPED_KINDS, shipped_files
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT
 from measure.units import PERSON_YEAR
 
@@ -50,9 +55,13 @@ def init(
 ) -> None:
     """Copies a shipped space, profile or example, for you to edit."""
     if name is None:
-        show({kind: list(shipped(kind)) for kind in KINDS}, as_json, print_shipped)
+        print_result(
+            {kind: list(shipped_files(kind)) for kind in SHIPPED_KINDS}, as_json, print_shipped
+        )
     else:
-        show(explore.init(name, folder=folder), as_json, lambda paths: print(*paths, sep="\n"))
+        print_result(
+            explore.init(name, folder=folder), as_json, lambda paths: print(*paths, sep="\n")
+        )
 
 
 @app.command()
@@ -76,7 +85,7 @@ def plan(
 ) -> None:
     """Checks a space file, counts it and estimates its time. Starts nothing."""
     loaded = load(space, study, budget, overrides)
-    show(explore.plan(loaded, db=db, workers=workers, node=node), as_json, print_plan)
+    print_result(explore.plan(loaded, db=db, workers=workers, node=node), as_json, print_plan)
 
 
 @app.command()
@@ -145,7 +154,7 @@ def run(
         report=not no_report,
         smoke=smoke,
     )
-    show(result, as_json, print_run)
+    print_result(result, as_json, print_run)
     if result["stopped_by"] == "interrupted":
         raise typer.Exit(INTERRUPTED)
     if result["failed"] and (smoke or not result["complete"] or result["stopped_by"] == "failures"):
@@ -188,7 +197,7 @@ def rate(
         cluster=cluster,
         mix_nodes=mix_nodes,
     )
-    show(result, as_json, print_rating)
+    print_result(result, as_json, print_rating)
     if result["stopped_by"] == "interrupted":
         raise typer.Exit(INTERRUPTED)
 
@@ -225,10 +234,10 @@ def forecast(
         nodes=nodes,
         person_year=person_year,
     )
-    show(result, as_json, print_forecast)
+    print_result(result, as_json, print_forecast)
 
 
 @app.command()
 def doctor(node: NodeFile = None, as_json: Json = False) -> None:
     """Says what is measured on this machine, what is guessed, and how to get real counters."""
-    show(explore.doctor(node=node), as_json, print_checkup)
+    print_result(explore.doctor(node=node), as_json, print_doctor)

@@ -1,26 +1,78 @@
-"""Turns a column's cells into values. The whole column decides what a doubtful cell means."""
+"""Reads numbers with decimal points or commas. A file's clear cells settle its doubtful ones."""
 
 import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from functools import cache, partial
 from typing import Any
 
 from engines.agents import AGENTS
 from engines.games import GAMES
-from engines.words import identifier
+from engines.tables import identifier
 from explore.errors import suggestion
-from explore.importing.columns import ENERGY, Column
-from explore.importing.numerals import is_number, mark_of_column, parse_number
+from explore.importing.columns import ENERGY, CsvColumn
 from explore.store.imported import FACTS
 from explore.store.schema import COMPLETE, FAILED, STATES
-from explore.values import FLAGS, JOULES, parse_name, refuse_milli
+from explore.units import BOOLEANS, JOULES_PER_UNIT, parse_name, reject_milli_prefix
 from measure.meter import ESTIMATED, MEASURED, MIXED
+from measure.results import RATE_COLUMNS
 from measure.units import JOULES_PER_MWH
-from reports.results import RATES
+
+_SPACES = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")  # between thousands
+_DOUBTFUL = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+_BY_MARK = {
+    mark: re.compile(
+        rf"[-+]?(?:(?:\d{{1,30}}|[1-9]\d{{0,2}}(?:[{other}]\d{{3}}){{1,9}})(?:[{mark}]\d{{0,40}})?"
+        rf"|[{mark}]\d{{1,40}})(?:[eE][-+]?\d{{1,2}})?",
+        re.ASCII,
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+def is_number(text: str) -> bool:
+    return bool(_marks(_tidy(text)))
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The one that these cells show, if they agree."""
+    shown = {marks for cell in set(cells) if len(marks := _marks(_tidy(cell.rstrip("% ")))) == 1}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def mark_of_column(cells: Sequence[str], file_mark: str | None, delimiter: str) -> str | None:
+    """Its own, or else the one that the rest of the file and its delimiter agree on."""
+    usual, other = {",": (".", ","), ";": (",", ".")}.get(delimiter, (file_mark, None))
+    is_settled = file_mark == usual or not (other and any(other in cell for cell in cells))
+    return decimal_mark(cells) or (usual if is_settled else None)
+
+
+def parse_number(text: str, mark: str | None) -> Decimal:
+    """`mark` is the decimal mark, if known. It matters only for a number such as 1,234."""
+    tidy = _tidy(text)
+    if not (marks := _marks(tidy)):
+        raise ValueError(f"{text!r} is not a number")
+    if _DOUBTFUL.fullmatch(tidy) and mark is None:
+        whole = re.sub("[.,]", "", tidy)
+        clear = tidy.rstrip("0").rstrip(".,") if tidy.endswith("0") else f"{tidy}0"
+        raise ValueError(f"{text} may be {whole} or a fraction; write {whole} or {clear}")
+    used = mark if mark and mark in marks else marks[0]
+    return Decimal(tidy.replace("," if used == "." else ".", "").replace(",", "."))
+
+
+def _tidy(text: str) -> str:
+    return _SPACES.sub("", unicodedata.normalize("NFKC", text).replace("\u2212", "-"))
+
+
+def _marks(text: str) -> str:
+    """The decimal marks under which it is a number."""
+    return "".join(mark for mark, pattern in _BY_MARK.items() if pattern.fullmatch(text))
+
+
+# Turns a column's cells into values. The whole column decides what a doubtful cell means.
 
 Parser = Callable[[str], Any]  # raises ValueError with what is wrong
 
@@ -36,7 +88,7 @@ _WORDS = {
 
 
 def parser_for(
-    column: Column, cells: Sequence[str], file_mark: str | None, delimiter: str
+    column: CsvColumn, cells: Sequence[str], file_mark: str | None, delimiter: str
 ) -> Parser:
     """It gives None for a cell that says nothing. A rate keeps the digits that it was given."""
     given = [cell for cell in cells if cell.lower() not in _MISSING]
@@ -46,7 +98,7 @@ def parser_for(
         parse = _parameter(column.name, given, mark)
     elif column.name in _WORDS:
         parse = partial(_word, _WORDS[column.name])
-    elif column.name in RATES:
+    elif column.name in RATE_COLUMNS:
         parse = _rate(column, given)
     elif FACTS[column.name] is float:
         parse = partial(_amount, column, mark)
@@ -72,11 +124,11 @@ def _count(mark: str | None, cell: str) -> int:
     return int(number)
 
 
-def _amount(column: Column, mark: str | None, cell: str) -> float:
+def _amount(column: CsvColumn, mark: str | None, cell: str) -> float:
     per_unit, unit = column.per_unit, re.fullmatch(r"(.*\d)\s*([a-zA-Z]+)", cell)
-    if column.name == ENERGY and unit and unit[2].lower() in JOULES:
-        refuse_milli(cell)
-        cell, per_unit = unit[1], JOULES_PER_MWH / JOULES[unit[2].lower()]
+    if column.name == ENERGY and unit and unit[2].lower() in JOULES_PER_UNIT:
+        reject_milli_prefix(cell)
+        cell, per_unit = unit[1], JOULES_PER_MWH / JOULES_PER_UNIT[unit[2].lower()]
     if per_unit is None:
         raise ValueError(
             f"{cell} has no unit; say which, as in --column '{column.heading}=energy_kwh'"
@@ -86,7 +138,7 @@ def _amount(column: Column, mark: str | None, cell: str) -> float:
     return float(number) / per_unit
 
 
-def _rate(column: Column, given: Sequence[str]) -> Parser:
+def _rate(column: CsvColumn, given: Sequence[str]) -> Parser:
     """Bare numbers are percentages if the heading says so, or if any is above 1."""
 
     def number(cell: str) -> Decimal:  # no rate has thousands
@@ -129,8 +181,8 @@ def _parameter(name: str, given: Sequence[str], mark: str | None) -> Parser:
 
         kind = int if all(map(is_whole, distinct)) else float
         return lambda cell: kind(parse_number(cell, mark))
-    if all(cell.lower() in FLAGS and len(cell) > 1 for cell in distinct):
-        return lambda cell: FLAGS[cell.lower()]
+    if all(cell.lower() in BOOLEANS and len(cell) > 1 for cell in distinct):
+        return lambda cell: BOOLEANS[cell.lower()]
 
     def key(cell: str) -> str:
         return unicodedata.normalize("NFC", cell).casefold()

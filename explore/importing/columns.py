@@ -5,22 +5,21 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from engines.words import identifier
+from engines.tables import identifier
 from explore.errors import InputError, suggestion
-from explore.flags import optional
 from explore.store.imported import FACTS
-from explore.values import JOULES, refuse_milli
+from explore.units import JOULES_PER_UNIT, parse_flag, reject_milli_prefix
+from measure.results import RATE_COLUMNS
 from measure.units import HOURS_PER_YEAR, JOULES_PER_MWH, SECONDS_PER_HOUR
-from reports.results import RATES
 
-RESULTS = ("wins", *RATES)
+RESULTS = ("wins", *RATE_COLUMNS)
 ENERGY = "energy_mwh"
 _DERIVED = ("win_rate_low", "win_rate_high", "starved", "symptoms")
 # Results in our exports and in any table of checkpoints, and parameters elsewhere.
 AMBIGUOUS = ("iterations", "train_steps", "objective", "weights")
 
 
-class Column(NamedTuple):
+class CsvColumn(NamedTuple):
     heading: str  # as written
     name: str  # a key of FACTS, or a parameter's name
     per_unit: float | None  # of ours, in the heading's unit; None if each cell must say
@@ -30,9 +29,9 @@ class Column(NamedTuple):
 _OTHER_UNITS: dict[str, tuple[str, float | None]] = (
     dict.fromkeys(["seconds", "wall_seconds", "node_seconds"], ("node_hours", SECONDS_PER_HOUR))
     | {"node_years": ("node_hours", 1 / HOURS_PER_YEAR), "energy": (ENERGY, None)}
-    | {f"energy_{unit}": (ENERGY, JOULES_PER_MWH / size) for unit, size in JOULES.items()}
+    | {f"energy_{unit}": (ENERGY, JOULES_PER_MWH / size) for unit, size in JOULES_PER_UNIT.items()}
     | {"joules": (ENERGY, JOULES_PER_MWH)}
-    | {f"{rate}_percent": (rate, 100) for rate in RATES}
+    | {f"{rate}_percent": (rate, 100) for rate in RATE_COLUMNS}
 )
 _BY_LETTERS = {name.replace("_", ""): name for name in (*FACTS, *_OTHER_UNITS, *_DERIVED)}
 
@@ -50,7 +49,7 @@ def _meaning(name: str) -> tuple[str, float | None]:
     return _OTHER_UNITS.get(name, (name, 1))
 
 
-class Headings:
+class HeadingMap:
     """`renames` is `--column`: from a heading to our name for it, or to nothing to skip it."""
 
     def __init__(self, renames: Mapping[str, str]) -> None:
@@ -68,9 +67,9 @@ class Headings:
             _meaning(name)[0] in RESULTS for name in self.names(cells)
         )
 
-    def columns(self, cells: Sequence[str], place: str) -> dict[int, Column]:
+    def columns(self, cells: Sequence[str], place: str) -> dict[int, CsvColumn]:
         """By position. Those to skip are left out."""
-        given, found = list(map(name_of, cells)), dict[str, tuple[int, Column]]()
+        given, found = list(map(name_of, cells)), dict[str, tuple[int, CsvColumn]]()
         for old, new in self._renames.items():
             if old not in given and not (new and new in given):
                 fix = suggestion(old, filter(None, given))
@@ -90,11 +89,11 @@ class Headings:
                     "rename or remove one"
                 )
             if name == name_of(heading) and name.startswith("energy_"):
-                optional(place, heading, refuse_milli)
+                parse_flag(place, heading, reject_milli_prefix)
             ours, per_unit = _meaning(name)
             is_set = ours in AMBIGUOUS and position < first_result
-            column = Column(heading, ours, per_unit, is_fact=ours in FACTS and not is_set)
-            if name in RATES and "%" in heading:  # it was renamed
+            column = CsvColumn(heading, ours, per_unit, is_fact=ours in FACTS and not is_set)
+            if name in RATE_COLUMNS and "%" in heading:  # it was renamed
                 column = column._replace(per_unit=100)
             if column.name not in found or column.name == name:  # of two units, ours is taken
                 found[column.name] = position, column

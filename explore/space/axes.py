@@ -8,18 +8,20 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
 from engines.settings import Setting, Value
-from explore.space.document import Checker, Node, items
-from reports.words import show
+from explore.space.document import ErrorCollector, YamlNode, items
+from measure.text import format_value
 
 MAX_AXIS_VALUES = 10_000
-STAND_INS = 5  # the points that stand for a continuous range, where a space is counted or priced
+DEFAULT_POINTS = (
+    5  # the points that stand for a continuous range, where a space is counted or priced
+)
 
 _RANGE_KEYS = ("low", "high", "points", "step", "log")
-_POINTS = Setting(STAND_INS, "", low=1, high=MAX_AXIS_VALUES)
+_POINTS = Setting(DEFAULT_POINTS, "", low=1, high=MAX_AXIS_VALUES)
 _LOG = Setting(False, "")
 
 
-class Span(NamedTuple):
+class ContinuousRange(NamedTuple):
     """A continuous range."""
 
     low: float
@@ -37,7 +39,7 @@ class Span(NamedTuple):
         )
         return min(max(round(value, digits), self.low), self.high)
 
-    def place_of(self, value: float) -> float:
+    def position_of(self, value: float) -> float:
         low, high, at = (math.log(x) if self.log else x for x in (self.low, self.high, value))
         return (at - low) / (high - low)
 
@@ -48,23 +50,31 @@ class Axis:
     values: tuple[Value, ...]  # with a span, a few that stand for it
     # The axis applies only while each of these parameters applies and has one of these values.
     when: Mapping[str, tuple[Value, ...]] = field(default_factory=dict)
-    span: Span | None = None
+    continuous_range: ContinuousRange | None = None
 
     @cached_property
     def is_ordered(self) -> bool:
         return not any(isinstance(value, bool | str) for value in self.values)
 
     def __contains__(self, value: Any) -> bool:
-        return self.span.low <= value <= self.span.high if self.span else value in self._places
+        return (
+            self.continuous_range.low <= value <= self.continuous_range.high
+            if self.continuous_range
+            else value in self._places
+        )
 
-    def place_of(self, value: Any) -> float:
+    def position_of(self, value: Any) -> float:
         """From 0 to 1. Listed values are evenly spaced, numbers in their order."""
-        return self.span.place_of(value) if self.span else self._places[value]
+        return (
+            self.continuous_range.position_of(value)
+            if self.continuous_range
+            else self._places[value]
+        )
 
     def at(self, place: float) -> Value:
         """Each listed value has an equal share of the places."""
-        if self.span:
-            return self.span.at(float(place))
+        if self.continuous_range:
+            return self.continuous_range.at(float(place))
         return self._in_order[min(int(place * len(self.values)), len(self.values) - 1)]
 
     @cached_property
@@ -76,52 +86,58 @@ class Axis:
         return {value: n / max(1, len(self.values) - 1) for n, value in enumerate(self._in_order)}
 
 
-def read_axes(nodes: dict[str, Node], known: dict[str, Setting], checker: Checker) -> list[Axis]:
-    axes = [_read_axis(name, node, known, checker) for name, node in nodes.items()]
+def read_axes(
+    nodes: dict[str, YamlNode], known: dict[str, Setting], errors: ErrorCollector
+) -> list[Axis]:
+    axes = [_read_axis(name, node, known, errors) for name, node in nodes.items()]
     try:
         TopologicalSorter({axis.name: axis.when for axis in axes}).prepare()
     except CycleError as error:
         cycle = error.args[1]
-        checker.note(
+        errors.add(
             nodes[cycle[0]].place,
             f"the conditions go in a circle ({' -> '.join(cycle)}); remove one 'when'",
         )
     return axes
 
 
-def _read_axis(name: str, node: Node, known: dict[str, Setting], checker: Checker) -> Axis:
+def _read_axis(
+    name: str, node: YamlNode, known: dict[str, Setting], errors: ErrorCollector
+) -> Axis:
     if isinstance(node.value, list):
-        return Axis(name, _choices(name, node, known[name], checker))
-    before = len(checker)
-    keys = checker.mapping(node, name, ("choices", *_RANGE_KEYS, "when"))
+        return Axis(name, _choices(name, node, known[name], errors))
+    before = len(errors)
+    keys = errors.mapping(node, name, ("choices", *_RANGE_KEYS, "when"))
     values: tuple[Value, ...] = ()
-    span = None
+    continuous_range = None
     if "choices" in keys:
-        values = _choices(name, keys["choices"], known[name], checker)
+        values = _choices(name, keys["choices"], known[name], errors)
         if extra := [key for key in _RANGE_KEYS if key in keys]:
-            checker.note(node.place, f"{name}: '{extra[0]}' does not go with 'choices'; keep one")
-    elif len(checker) == before:  # else a misspelt key explains what is missing
+            errors.add(node.place, f"{name}: '{extra[0]}' does not go with 'choices'; keep one")
+    elif len(errors) == before:  # else a misspelt key explains what is missing
         try:
-            values, span = _range(name, keys, known[name], checker)
+            values, continuous_range = _range(name, keys, known[name], errors)
         except ValueError as error:
-            checker.note(node.place, f"{name}: {error}")
-    conditions = checker.mapping(keys.get("when"), f"the 'when' of {name}", known)
-    when = {key: _choices(key, value, known[key], checker) for key, value in conditions.items()}
-    return Axis(name, values, when, span)
+            errors.add(node.place, f"{name}: {error}")
+    conditions = errors.mapping(keys.get("when"), f"the 'when' of {name}", known)
+    when = {key: _choices(key, value, known[key], errors) for key, value in conditions.items()}
+    return Axis(name, values, when, continuous_range)
 
 
-def _choices(name: str, node: Node, declaration: Setting, checker: Checker) -> tuple[Value, ...]:
+def _choices(
+    name: str, node: YamlNode, declaration: Setting, errors: ErrorCollector
+) -> tuple[Value, ...]:
     if not items(node):
-        example = show(declaration.default)
-        checker.note(node.place, f"{name}: the axis is empty; list its values, like [{example}]")
+        example = format_value(declaration.default)
+        errors.add(node.place, f"{name}: the axis is empty; list its values, like [{example}]")
     if len(items(node)) > MAX_AXIS_VALUES:
-        checker.note(node.place, f"{name}: more than the limit of {MAX_AXIS_VALUES:,} values")
+        errors.add(node.place, f"{name}: more than the limit of {MAX_AXIS_VALUES:,} values")
     values: dict[Value, None] = {}
     for item in items(node):
-        value = checker.setting(item, name, declaration)
+        value = errors.setting(item, name, declaration)
         if value in values:
-            checker.note(
-                item.place, f"{name}: {show(value)} is listed twice; use 'repeats' instead"
+            errors.add(
+                item.place, f"{name}: {format_value(value)} is listed twice; use 'repeats' instead"
             )
         elif value is not None:
             values[value] = None
@@ -129,30 +145,32 @@ def _choices(name: str, node: Node, declaration: Setting, checker: Checker) -> t
 
 
 def _range(
-    name: str, keys: dict[str, Node], declaration: Setting, checker: Checker
-) -> tuple[tuple[Value, ...], Span | None]:
+    name: str, keys: dict[str, YamlNode], declaration: Setting, errors: ErrorCollector
+) -> tuple[tuple[Value, ...], ContinuousRange | None]:
     kind = type(declaration.default)
     if kind not in (int, float):
         raise ValueError("list its values under 'choices'; only numbers have ranges")
     if not ("low" in keys and "high" in keys):
         raise ValueError("an axis needs 'choices', or both 'low' and 'high'")
-    before = len(checker)
+    before = len(errors)
     step_declaration = Setting(declaration.default, "", low=1 if kind is int else 1e-12)
-    given = checker.settings(
+    given = errors.settings(
         keys,
         {"low": declaration, "high": declaration, "step": step_declaration}
         | {"points": _POINTS, "log": _LOG},
     )
     if "points" in keys and "step" in keys:
         raise ValueError("a range takes either 'points' or 'step'; keep one")
-    if len(checker) > before:
+    if len(errors) > before:
         return (), None
     step, points = given["step"] if "step" in keys else None, given["points"]
     spaced = _spaced(given["low"], given["high"], points, step, given["log"])
     values = tuple(round(number) if kind is int else float(f"{number:.12g}") for number in spaced)
     if not ("points" in keys or "step" in keys):
-        span = Span(given["low"], given["high"], given["log"], kind is int)
-        return tuple(dict.fromkeys(values)), span if span.low < span.high else None
+        continuous_range = ContinuousRange(given["low"], given["high"], given["log"], kind is int)
+        return tuple(
+            dict.fromkeys(values)
+        ), continuous_range if continuous_range.low < continuous_range.high else None
     if len(set(values)) < len(values):
         raise ValueError(f"the range has only {len(set(values))} distinct values; use fewer points")
     return values, None

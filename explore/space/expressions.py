@@ -4,14 +4,17 @@ import ast
 import functools
 import operator
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from simpleeval import SimpleEval
 
-from engines.settings import Setting
+from engines.jobs import Budget
+from engines.settings import Setting, Values
 from explore.errors import suggestion
-from explore.values import parse_setting
+from explore.space.document import ErrorCollector, SourceLocation, YamlNode
+from explore.units import parse_energy, parse_name, parse_power, parse_setting
 
 _OPERATORS = {
     ast.Add: np.add,
@@ -123,3 +126,56 @@ class _ArrayEval(SimpleEval):  # type: ignore[misc]
         return functools.reduce(
             np.logical_and, (self.operators[type(o)](a, b) for o, a, b in links)
         )
+
+
+# A space's `cost` section: what a run is said to cost, with nothing measured.
+
+_TIME_UNITS = {"node_seconds": 1, "node_minutes": 60, "node_hours": 3600}
+_ENERGY_PARSERS = {"energy": parse_energy, "power": parse_power}
+_BUDGET_NAMES = dict.fromkeys(["iterations", "budget_seconds"], Setting(1.0, ""))
+COST_KEYS = (*_TIME_UNITS, *_ENERGY_PARSERS, "source")
+
+
+class TimeFormula(NamedTuple):
+    formula: Formula
+    unit_seconds: float
+    place: SourceLocation
+
+
+@dataclass(frozen=True)
+class DeclaredCost:
+    time: TimeFormula  # of one run
+    joules: float | None  # of any run, however long
+    watts: float | None  # of a node
+    source: str | None
+
+    def missing_limits(self, budget: Budget) -> list[str]:
+        """What its formula needs of a budget, and this one lacks."""
+        return sorted(self.time.formula.names & _BUDGET_NAMES.keys() - budget_values(budget).keys())
+
+
+def budget_values(budget: Budget) -> Values:
+    """What a formula may use beside the parameters."""
+    limits = zip(_BUDGET_NAMES, [budget.iterations, budget.seconds], strict=True)
+    return {name: limit for name, limit in limits if limit}
+
+
+def read_cost(
+    node: YamlNode | None, parameters: dict[str, Setting], errors: ErrorCollector
+) -> DeclaredCost | None:
+    if node is None or node.value == "":
+        return None
+    before, keys = len(errors), errors.mapping(node, "cost", COST_KEYS)
+    known = parameters | _BUDGET_NAMES
+    times = [
+        TimeFormula(formula, unit, keys[key].place)
+        for key, unit in _TIME_UNITS.items()
+        if key in keys and (formula := errors.parsed(keys[key], key, lambda t: Formula(t, known)))
+    ]
+    if len(times) != 1 and len(errors) == before:
+        errors.add(node.place, f"cost: give a run's time as one of {', '.join(_TIME_UNITS)}")
+    if keys.keys() >= _ENERGY_PARSERS.keys():
+        errors.add(node.place, "cost: give 'energy' or 'power', not both")
+    joules, watts = (errors.optional(keys, key, parse) for key, parse in _ENERGY_PARSERS.items())
+    source = errors.optional(keys, "source", parse_name)
+    return DeclaredCost(times[0], joules, watts, source) if times else None

@@ -3,18 +3,20 @@
 It knows only the usual spelling of each key and value.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 from engines.agents import AGENTS
 from engines.command.program import ProgramNeeds
 from engines.games import GAMES
-from engines.protocol import Evaluation
-from engines.settings import Setting, declared
-from explore.space.declared import COST_KEYS
-from explore.space.reader import OBJECTIVE_SETTINGS, STUDY_SETTINGS
+from engines.jobs import Evaluation
+from engines.settings import Setting, declared_settings
+from explore.space.expressions import COST_KEYS
+from explore.space.models import OBJECTIVE_SETTINGS, STUDY_SETTINGS
+from explore.units import describe_range
+from measure.text import format_value, join_words
 
-FILE_NAME = "space.schema.json"
+SCHEMA_FILE_NAME = "space.schema.json"
 Schema: TypeAlias = dict[str, Any]
 
 _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
@@ -34,7 +36,7 @@ def space_schema() -> Schema:
 
     cases = []
     for game, spec in GAMES.items():
-        rules = {"properties": {"rules": _mapping(_values(declared(spec.rule_settings)))}}
+        rules = {"properties": {"rules": _mapping(_values(declared_settings(spec.rule_settings)))}}
         for name, agent in AGENTS.items():
             if agent.can_play:
                 own = {key: parameter(key, each) for key, each in agent.parameters(spec).items()}
@@ -51,7 +53,10 @@ def space_schema() -> Schema:
 
 def _top_level() -> Schema:
     limits = {"time": _AMOUNT, "iterations": {"type": "integer", "minimum": 1}}
-    evaluate = _values(declared(Evaluation)) | {"opponents": _TEXTS, "rules": {"type": "object"}}
+    evaluate = _values(declared_settings(Evaluation)) | {
+        "opponents": _TEXTS,
+        "rules": {"type": "object"},
+    }
     game = STUDY_SETTINGS["game"]
     return _values(STUDY_SETTINGS) | {
         "game": {"type": "string", "examples": list(game.choices), "description": game.help},
@@ -66,7 +71,7 @@ def _top_level() -> Schema:
         "objective": _mapping(_values(OBJECTIVE_SETTINGS) | {"opponent": {"type": "string"}}),
         "cost": _mapping(dict.fromkeys(COST_KEYS, _AMOUNT)),
         "command": {"type": ["array", "string"], "description": "What `agent: command` runs."},
-        "needs": _mapping(_values(declared(ProgramNeeds))),
+        "needs": _mapping(_values(declared_settings(ProgramNeeds))),
         "grace": _AMOUNT | {"description": "From a command's budget until it is stopped."},
     }
 
@@ -106,3 +111,58 @@ def _axis(declaration: Setting) -> Schema:
         keys |= {"low": value, "high": value, "step": {"type": "number"}}
         keys |= {"points": {"type": "integer"}, "log": {"type": "boolean"}}
     return {"anyOf": [value, choices, _mapping(keys)], **_notes(declaration)}
+
+
+# Writes docs/parameters.md from the declarations that space files are checked against.
+
+_INTRODUCTION = """\
+# Parameters
+
+What a [space file](space-files.md) can set. `make docs` writes this page from the code's own
+declarations. Where AZ-Hive's published value differs from our default, the last column gives it.
+The parameters of `players` are also the settings of an [agent](opponents.md) such as `uct`.
+"""
+
+
+def reference_page() -> str:
+    sections = {
+        "The top level": STUDY_SETTINGS,
+        "`objective`": OBJECTIVE_SETTINGS,
+        "`evaluate`": declared_settings(Evaluation),
+        "`needs` of a [command](own-trainer.md)": declared_settings(ProgramNeeds),
+    }
+    for agent_name, agent in AGENTS.items():
+        if not agent.can_play:  # a command's parameters are its own
+            continue
+        by_game = {
+            name: declared_settings(
+                *(group for group in agent.setting_groups(game) if group != game.rule_settings)
+            )
+            for name, game in GAMES.items()
+        }
+        first, *others = by_game.values()
+        shared = {k: s for k, s in first.items() if all(other.get(k) == s for other in others)}
+        sections[f"`parameters` of {agent_name}"] = shared
+        for own in by_game.values():
+            alike = join_words([name for name, other in by_game.items() if other == own])
+            if more := {key: each for key, each in own.items() if key not in shared}:
+                sections[f"More `parameters` of {agent_name} in {alike}"] = more
+    for name, game in GAMES.items():
+        title = f"The rules of {name}, in `evaluate.rules` and a learner's `parameters`"
+        sections[title] = declared_settings(game.rule_settings)
+    return "\n".join(
+        [_INTRODUCTION, *("\n".join(_table(*section)) for section in sections.items())]
+    )
+
+
+def _table(title: str, settings: dict[str, Setting]) -> Iterator[str]:
+    yield f"## {title}\n\n| key | values | default | meaning |\n|---|---|---|---|"
+    for name, declaration in settings.items():
+        whole = ", whole" if type(declaration.default) is int else ""
+        values = f"{describe_range(declaration)}{whole}"
+        yield f"| `{name}` | {values} | {format_value(declaration.default)} | {declaration.help} |"
+    yield ""
+
+
+if __name__ == "__main__":
+    print(reference_page(), end="")

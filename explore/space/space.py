@@ -6,23 +6,23 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
-from engines.agent_spec import AgentSpec
-from engines.agents import AGENTS, assigned
+from engines.agents import AGENTS, AgentSpec, resolve_job
+from engines.alphazero.settings import INIT_FROM, NO_CHECKPOINT
 from engines.command.program import Program
-from engines.contenders import RANDOM
-from engines.events import RunJob, TrialJob
-from engines.games.spec import GameSpec
-from engines.protocol import Budget, Evaluation
-from engines.rehearsal import rehearsal, warm_up_jobs
-from engines.settings import Setting, Value, Values, declared
-from engines.tables import Table
-from engines.training.settings import INIT_FROM, NOTHING
-from explore.space.declared import DeclaredCost
+from engines.games import spec_of
+from engines.games.spec import GameSpec, GridShape
+from engines.jobs import Budget, Evaluation, RunJob, TrialJob, TrialSpec
+from engines.player_specs import RANDOM
+from engines.settings import Setting, Value, Values, declared_settings
+from engines.smoke import smoke_job, warm_up_jobs
+from engines.tables import RecordTable
+from explore.space.expressions import DeclaredCost
 from explore.space.grid import Grid
-from explore.space.pointers import Pointer, pointer_in
-from explore.space.strategies import GRID
+from explore.space.references import CheckpointRef, checkpoint_ref_in
+from explore.strategies import GRID
+from measure.text import format_value, join_words
 
-AN_AXIS = "an axis"  # a fingerprint's value for a parameter that varies
+AXIS_MARKER = "an axis"  # a fingerprint's value for a parameter that varies
 
 
 class Run(NamedTuple):
@@ -58,17 +58,17 @@ class Space:
     path: str
     text: str  # of the file
     overrides: Mapping[str, str]
-    tables: Mapping[str, Table]  # the files that it names, by what was written
+    tables: Mapping[str, RecordTable]  # the files that it names, by what was written
     program: Program | None = None
-    is_rehearsal: bool = False
+    is_smoke_test: bool = False
 
     @property
     def agent_spec(self) -> AgentSpec:
-        return AGENTS[self.agent].given(self.program)
+        return AGENTS[self.agent].with_program(self.program)
 
     @property
     def game_spec(self) -> GameSpec:
-        return self.agent_spec.rules_of(self.game)
+        return self.agent_spec.game_spec_of(self.game)
 
     @property
     def axes(self) -> dict[str, list[Value]]:
@@ -89,14 +89,14 @@ class Space:
     @property
     def devices(self) -> set[Value]:
         """Where its trials may run."""
-        cast = self.agent_spec.cast(self.values_of)
-        return {device for agent in cast for device in agent.devices(self.values_of)}
+        agents_used = self.agent_spec.agents_used(self.values_of)
+        return {device for agent in agents_used for device in agent.devices(self.values_of)}
 
     @property
     def cores(self) -> int:
         """The most that any of its trials needs."""
         largest = {name: max(each) for name in self.declarations if (each := self.values_of(name))}
-        return max(agent.cores(largest) for agent in self.agent_spec.cast(self.values_of))
+        return max(agent.cores(largest) for agent in self.agent_spec.agents_used(self.values_of))
 
     @property
     def defaults(self) -> dict[str, Value]:
@@ -108,8 +108,10 @@ class Space:
         if self.program:
             return False
         known = self.declarations
-        pointers = (pointer_in({INIT_FROM: text}, known) for text in self.values_of(INIT_FROM))
-        return any(pointer and not pointer.study for pointer in pointers)
+        pointers = (
+            checkpoint_ref_in({INIT_FROM: text}, known) for text in self.values_of(INIT_FROM)
+        )
+        return any(checkpoint_ref and not checkpoint_ref.study for checkpoint_ref in pointers)
 
     def __iter__(self) -> Iterator[Run]:
         """Every design gets its first seed before any gets a second.
@@ -123,21 +125,27 @@ class Space:
                 yield from (r for r in runs if not has_followers or self._follows(r) == is_late)
 
     def _follows(self, run: Run) -> bool:
-        return bool((pointer := self.pointer(run)) and not pointer.study)
+        return bool((checkpoint_ref := self.checkpoint_ref(run)) and not checkpoint_ref.study)
 
-    def pointer(self, run: Run) -> Pointer | None:
+    def checkpoint_ref(self, run: Run) -> CheckpointRef | None:
         """To the checkpoint that the run starts from."""
         values = {**self.grid.fixed, **run.design}
-        if values.get(INIT_FROM, NOTHING) == NOTHING or self.program:
+        if values.get(INIT_FROM, NO_CHECKPOINT) == NO_CHECKPOINT or self.program:
             return None
         if not AGENTS[self.job(run).agent].learns:
             return None
-        return pointer_in(values, self.declarations)
+        return checkpoint_ref_in(values, self.declarations)
 
     def twin_values(self, run: Run) -> Values:
         """Every parameter of the twin that the run starts from."""
-        changes = pointer.changes if (pointer := self.pointer(run)) else {}
-        return {**self.defaults, **self.grid.fixed, **run.design, **changes, INIT_FROM: NOTHING}
+        changes = checkpoint_ref.changes if (checkpoint_ref := self.checkpoint_ref(run)) else {}
+        return {
+            **self.defaults,
+            **self.grid.fixed,
+            **run.design,
+            **changes,
+            INIT_FROM: NO_CHECKPOINT,
+        }
 
     def twin(self, run: Run) -> Run:
         """That twin, by this space's axes. It need not be in the space."""
@@ -146,10 +154,10 @@ class Space:
     def __contains__(self, run: Run) -> bool:
         return run.repeat < self.repeats and run.design in self.grid
 
-    def rehearsed(self) -> "Space":
+    def for_smoke_test(self) -> "Space":
         """One seed of each design, shrunk. Random judges it, as other opponents may be eased."""
         objective = {**self.objective, "opponent": RANDOM}
-        return replace(self, is_rehearsal=True, repeats=1, objective=objective, strategy=GRID)
+        return replace(self, is_smoke_test=True, repeats=1, objective=objective, strategy=GRID)
 
     def job(self, run: Run) -> RunJob:
         """The run's seed depends on what it is, and not on its place in the sweep."""
@@ -165,7 +173,7 @@ class Space:
         )
         if self.program:
             job = job.as_command(self.program)
-        return rehearsal(assigned(job)) if self.is_rehearsal else assigned(job)
+        return smoke_job(resolve_job(job)) if self.is_smoke_test else resolve_job(job)
 
     def values_of(self, parameter: str) -> list[Value]:
         return self.grid.values_of(parameter, self.declarations)
@@ -187,7 +195,7 @@ class Space:
         plain = replace(
             self,
             grid=Grid({}, self.defaults),
-            evaluation=Evaluation(rules=_defaults(declared(self.game_spec.rule_settings))),
+            evaluation=Evaluation(rules=_defaults(declared_settings(self.game_spec.rule_settings))),
         )
         theirs, ours = plain.fingerprint() | dict(stored), self.fingerprint()
         return [(k, theirs[k], ours.get(k)) for k in theirs if theirs[k] != ours.get(k)]
@@ -206,7 +214,7 @@ class Space:
             "evaluate.rules": evaluation.pop("rules"),
             "evaluate": evaluation,
             "objective": self.objective,
-            "parameters": {**dict.fromkeys(self.grid.axes, AN_AXIS), **self.grid.fixed},
+            "parameters": {**dict.fromkeys(self.grid.axes, AXIS_MARKER), **self.grid.fixed},
         }
         return {
             "game": self.game,
@@ -223,3 +231,23 @@ class Space:
 
 def _defaults(declarations: Mapping[str, Setting]) -> dict[str, Value]:
     return {name: declaration.default for name, declaration in declarations.items()}
+
+
+def weights_mismatch(source: TrialSpec, job: TrialSpec) -> str | None:
+    """Why a job cannot start from the weights that another made, if it cannot."""
+    if (source.game, source.agent) != (job.game, job.agent):
+        return f"it is {source.agent} in {source.game}"
+    differences = []
+    for name, declaration in AGENTS[job.agent].architecture_parameters(spec_of(job.game)).items():
+        theirs, ours = (each.parameters.get(name, declaration.default) for each in (source, job))
+        differences += [f"its {name} is {format_value(theirs)}, not {format_value(ours)}"] * (
+            theirs != ours
+        )
+    if not differences and job.parameters.get("heads") == "dense":  # whose size is the board's
+        old, new = (spec_of(job.game).shape(each.parameters) for each in (source, job))
+        if isinstance(new, GridShape) and old != new:
+            differences.append("its dense heads are for a board of another size")
+    return f"its network is another: {join_words(differences)}" if differences else None
+
+
+MAX_CHECKED_DESIGNS = 1000  # designs

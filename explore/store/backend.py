@@ -12,7 +12,7 @@ from explore.errors import InputError
 BUSY_SECONDS = 60  # how long to wait for another process
 
 
-class Backend(Protocol):
+class DatabaseBackend(Protocol):
     """Its `str` names it in messages, and holds no password."""
 
     url: sa.URL
@@ -38,11 +38,11 @@ class Backend(Protocol):
 
     def is_locked(self, study: str) -> bool: ...
 
-    def for_a_sweep(self, say: Callable[[str], None]) -> AbstractContextManager[None]:
+    def sweep_mode(self, notify: Callable[[str], None]) -> AbstractContextManager[None]:
         """Makes it ready for a stream of writes."""
 
 
-def unusable(backend: Backend, cause: str) -> InputError:
+def unusable_error(backend: DatabaseBackend, cause: str) -> InputError:
     return InputError(
         f"{backend}: cannot be used as a database: {cause}. Restore a copy, or name another with "
         "--db."

@@ -2,157 +2,23 @@
 
 import unicodedata
 import uuid
-from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy as sa
 
-from engines.agent_spec import AgentSpec
-from engines.agents import AGENTS, assigned
-from engines.command.program import Program, ProgramNeeds
-from engines.events import RunJob, TrialJob
-from engines.games.spec import GameSpec
-from engines.protocol import Budget, Evaluation
-from engines.settings import Value, Values, pick
-from engines.tables import Table
-from explore.errors import InputError, SweepError, suggestion
-from explore.extras import needing
-from explore.space.space import AN_AXIS, Space
-from explore.space.strategies import GRID
+from engines.tables import RecordTable
+from explore.errors import InputError, SweepError, requires_extra, suggestion
 from explore.store import schema
-from explore.store.backend import BUSY_SECONDS, Backend, unusable
-from explore.store.columns import column_of
-from explore.store.location import Location, locate
-from explore.store.sqlite import SqliteFile
-from reports.words import show
+from explore.store.backend import BUSY_SECONDS, DatabaseBackend, unusable_error
+from explore.store.location import StrPath, locate
+from explore.store.sqlite import SqliteBackend
+from explore.store.study import RecordedStudy
 
-T = TypeVar("T")
 _MIGRATIONS = Path(__file__).with_name("migrations")
-
-
-@dataclass(frozen=True)
-class Study:
-    """A row of the studies table."""
-
-    id: int
-    name: str
-    uid: str
-    fingerprint: dict[str, Any]
-    space: dict[str, Any]
-    tables: Mapping[str, Table] = field(default_factory=dict)  # all the database's, by label
-
-    def section(self, name: str) -> dict[str, Any]:
-        """The fingerprint's entries under a dotted key, such as `evaluate.rules`."""
-        prefix, entries = f"{name}.", self.fingerprint.items()
-        return {key.removeprefix(prefix): value for key, value in entries if key.startswith(prefix)}
-
-    @property
-    def is_imported(self) -> bool:
-        return "imported" in self.space
-
-    @property
-    def strategy(self) -> str | None:
-        """The one that last trained in it, unless that was the grid."""
-        name: str = self.space.get("strategy", GRID)
-        return None if name == GRID else name
-
-    @property
-    def is_playable(self) -> bool:
-        return not self.is_imported and self.agent.can_play
-
-    @property
-    def game(self) -> str:
-        """Its name, or its passport."""
-        name: str = self.fingerprint["game"]
-        return self.tables.get(name, name)
-
-    @property
-    def program(self) -> Program | None:
-        if "command" not in self.fingerprint:
-            return None
-        words, needs = tuple(self.fingerprint["command"]), ProgramNeeds(**self.section("needs"))
-        return Program(words, needs, self.fingerprint["grace"])
-
-    @property
-    def axes(self) -> dict[str, list[Value]]:
-        """By their columns in its frames."""
-        return self.by_column(self.space["axes"])
-
-    @property
-    def fixed(self) -> dict[str, Value]:
-        """Likewise."""
-        values = self.parameters({}).items()
-        return self.by_column({k: value for k, value in values if k not in self.space["axes"]})
-
-    def by_column(self, values: Mapping[str, T]) -> dict[str, T]:
-        """An imported parameter displaces our column instead."""
-        return {k if self.is_imported else column_of(k): value for k, value in values.items()}
-
-    @property
-    def spec(self) -> GameSpec:
-        """Its game's. An imported study has none."""
-        return self.agent.rules_of(self.game)
-
-    @property
-    def agent(self) -> AgentSpec:
-        """An imported study has none."""
-        return AGENTS[self.fingerprint["agent"]].given(self.program)
-
-    @property
-    def learns(self) -> bool:
-        """Whether any of its designs may."""
-        values = {name: [value] for name, value in self.parameters({}).items()} | self.space["axes"]
-        return self.agent.may_learn(lambda name: values.get(name, []))
-
-    @property
-    def evaluation(self) -> Evaluation:
-        stored = self.section("evaluate")
-        lists: dict[str, Any] = {
-            "opponents": tuple(stored["opponents"]),
-            "rules": self._with_rows(self.section("evaluate.rules")),
-        }
-        return replace(pick(Evaluation, stored), **lists)
-
-    def parameters(self, design: Values) -> Values:
-        """A design's values with the fixed ones. Axes that do not apply to it are left out."""
-        stored = self.section("parameters").items()
-        return self._with_rows({**design, **{k: value for k, value in stored if value != AN_AXIS}})
-
-    def _with_rows(self, values: Mapping[str, Any]) -> Values:
-        """Only a file's label is stored among other values."""
-        return {name: self.tables.get(value, value) for name, value in values.items()}
-
-    def job(self, design: Values) -> RunJob:
-        """What a trial of this design was given, but for its seed."""
-        agent, seed = self.fingerprint["agent"], self.fingerprint["seed"]
-        budget = Budget(self.fingerprint["budget.time"], self.fingerprint["budget.iterations"])
-        job = TrialJob(self.game, agent, self.parameters(design), 0, budget, self.evaluation, seed)
-        return assigned(job.as_command(self.program) if self.program else job)
-
-    def explores(self, space: Space) -> bool:
-        """Whether it has the space's game and agent, and any command."""
-        theirs = (
-            self.fingerprint["game"],
-            self.fingerprint["agent"],
-            self.program and self.program.words,
-        )
-        return theirs == (space.game, space.agent, space.program and space.program.words)
-
-    def conflict(self, space: Space) -> str | None:
-        """Why the space's trials cannot join the study, if they cannot."""
-        if self.is_imported:
-            return f"Study '{self.name}' was imported, so it cannot be run; use --study NAME."
-        differences = [
-            f"  {key}: {show(stored)} in the study, {show(wanted)} now"
-            for key, stored, wanted in space.differences(self.fingerprint)
-        ]
-        head = f"Study '{self.name}' was run on other terms, so it cannot be resumed:"
-        tail = "Start a new study with --study NAME, or undo the change."
-        return "\n".join([head, *differences, tail]) if differences else None
 
 
 def new_identity(name: str) -> dict[str, Any]:
@@ -163,7 +29,7 @@ def new_identity(name: str) -> dict[str, Any]:
 class Database:
     """Its `str` names it in messages."""
 
-    def __init__(self, location: Location, *, create: bool = False) -> None:
+    def __init__(self, location: StrPath, *, create: bool = False) -> None:
         self.backend = _backend(location, create=create)
         with self.transaction() as connection:
             revision = _revision(connection)
@@ -187,21 +53,25 @@ class Database:
         """Raises if it is damaged, since writing to it could spread the harm."""
         with self.transaction() as connection:
             if flaw := self.backend.flaw(connection):
-                raise unusable(self.backend, flaw)
+                raise unusable_error(self.backend, flaw)
             wanted = schema.metadata.tables if _revision(connection) == schema.REVISION else {}
             if lacking := set(wanted) - set(sa.inspect(connection).get_table_names()):
-                raise unusable(self.backend, f"it is damaged (it has no table {min(lacking)})")
+                raise unusable_error(
+                    self.backend, f"it is damaged (it has no table {min(lacking)})"
+                )
 
-    def studies(self) -> dict[str, Study]:
+    def studies(self) -> dict[str, RecordedStudy]:
         if not self._has_tables:
             return {}
         columns = schema.studies.c["id", "name", "uid", "fingerprint", "space"]
         with self.transaction() as connection:
-            tables = {row.label: Table(*row) for row in connection.execute(schema.tables.select())}
+            tables = {
+                row.label: RecordTable(*row) for row in connection.execute(schema.tables.select())
+            }
             rows = connection.execute(sa.select(*columns).order_by(schema.studies.c.id))
-            return {row.name: Study(**row._asdict(), tables=tables) for row in rows}
+            return {row.name: RecordedStudy(**row._asdict(), tables=tables) for row in rows}
 
-    def keep(self, tables: Iterable[Table]) -> None:
+    def keep(self, tables: Iterable[RecordTable]) -> None:
         """Before any of their labels is stored. A passport's content changes if its game moves."""
         for table in tables:
             with self.backend.exclusive_transaction() as connection:
@@ -209,7 +79,7 @@ class Database:
                 row = {"label": str(table), "content": table.content}
                 connection.execute(schema.tables.insert(), row)
 
-    def study(self, name: str | None) -> Study:
+    def study(self, name: str | None) -> RecordedStudy:
         """The study of this name. With no name, the only one."""
         studies, name = self.studies(), name and unicodedata.normalize("NFC", name.strip())
         if not studies:
@@ -220,7 +90,7 @@ class Database:
             raise InputError(f"{self}: there is no study '{name}'; {suggestion(name, studies)}")
         return studies[name or next(iter(studies))]
 
-    def playable_study(self, name: str | None) -> Study:
+    def playable_study(self, name: str | None) -> RecordedStudy:
         if (study := self.study(name)).is_imported:
             raise InputError(
                 f"study '{study.name}' was imported, so it has no weights to play with"
@@ -248,12 +118,12 @@ class Database:
             raise SweepError(f"{error}. {advice}") from None
 
 
-def _backend(location: Location, *, create: bool) -> Backend:
+def _backend(location: StrPath, *, create: bool) -> DatabaseBackend:
     if isinstance(found := locate(location), Path):
-        return SqliteFile(found, create=create)
-    with needing("postgres", "A PostgreSQL database"):
-        from explore.store.postgres import PostgresServer
-    return PostgresServer(found)
+        return SqliteBackend(found, create=create)
+    with requires_extra("postgres", "A PostgreSQL database"):
+        from explore.store.postgres import PostgresBackend
+    return PostgresBackend(found)
 
 
 def _revision(connection: sa.Connection) -> str | None:
@@ -262,3 +132,19 @@ def _revision(connection: sa.Connection) -> str | None:
     versions = sa.table(schema.VERSION_TABLE, sa.column("version_num"))
     revision: str | None = connection.scalar(sa.select(versions))
     return revision
+
+
+# Keeps a study to one writer.
+
+_GLANCE_SECONDS = 1  # longer than `is_locked` holds a lock
+
+
+@contextmanager
+def study_lock(database: Database, name: str) -> Iterator[None]:
+    """Makes this process the only writer of the study of that name, in a database that is sound."""
+    database.verify()
+    refusal = InputError(
+        f"study '{name}' is being run by another process; wait for it, or use --study NAME"
+    )
+    with database.backend.locking(name, _GLANCE_SECONDS, refusal):
+        yield

@@ -9,20 +9,19 @@ import numpy as np
 import pandas as pd
 import sqlalchemy as sa
 
-from engines.contenders import RANDOM
-from engines.events import BUDGETED, EITHER_SIDE, Phase
+from engines.events import BUDGETED_PHASES, EITHER_SIDE, Phase
+from engines.player_specs import RANDOM
 from explore.store import schema
-from explore.store.columns import column_of
-from explore.store.database import Database, Study
-from explore.store.lineage import Lineage
-from explore.store.meters import meter_of
+from explore.store.costs import RetainedCosts
+from explore.store.database import Database
+from explore.store.ledger import meter_of
+from explore.store.study import RecordedStudy, column_of
 from measure.ledger import STARVED_BELOW
 from measure.meter import COMPONENTS, MIXED, overall_method
 from measure.node import Node
+from measure.results import COUNT_COLUMNS, INHERITED_COSTS, SELECTION, SPEED_COLUMNS, with_rates
+from measure.text import format_params
 from measure.units import JOULES_PER_MWH, SECONDS_PER_HOUR
-from reports.results import COUNTS, INHERITED_COSTS, SPEEDS, with_rates
-from reports.study import SELECTION
-from reports.words import show_values
 
 _ATTEMPT = ["trial", "attempt"]
 _CHECKPOINT = [*_ATTEMPT, "checkpoint"]
@@ -32,13 +31,13 @@ _LOST = "lost_node_hours"
 _DTYPES = {int: "Int64", float: "float64", bool: "boolean"}
 
 
-class Frames:
+class RecordedFrames:
     """One consistent view of a study, even while it runs. Unknown values are null.
 
     Wins and rates are against `opponent`. The column `objective` is always the study's own.
     """
 
-    def __init__(self, database: Database, study: Study, opponent: str = RANDOM) -> None:
+    def __init__(self, database: Database, study: RecordedStudy, opponent: str = RANDOM) -> None:
         self.study, self._opponent, self._database = study, opponent, database
         tables = [table for table in schema.metadata.sorted_tables if "study_id" in table.c]
         with database.transaction() as connection:
@@ -47,9 +46,9 @@ class Frames:
         if (trials.state == schema.RUNNING).any() and not database.backend.is_locked(study.name):
             trials["state"] = trials.state.replace(schema.RUNNING, schema.PAUSED)
             attempts["state"] = attempts.state.replace(schema.RUNNING, schema.LOST)
-        self._lineage = Lineage(attempts)
+        self._lineage = RetainedCosts(attempts)
 
-    def inside(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def in_space(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Leaves out the trials of runs that the space had once, and has no longer."""
         return frame[~frame.trial.isin(self.study.space["outside"])]
 
@@ -60,8 +59,8 @@ class Frames:
         last = self._results.drop_duplicates("trial", keep="last")
         last = last[~last.trial.isin(stored.trial[stored.state == schema.FAILED])]
         current = self._kept
-        training = current[current.phase.isin(BUDGETED)].groupby("trial").wall_seconds.sum()
-        timed = current[current.phase.isin([*BUDGETED, Phase.THINK])].groupby("trial")
+        training = current[current.phase.isin(BUDGETED_PHASES)].groupby("trial").wall_seconds.sum()
+        timed = current[current.phase.isin([*BUDGETED_PHASES, Phase.THINK])].groupby("trial")
         frame = (
             stored[["trial", "state", "repeat"]]
             .join(self._parameters, on="trial")
@@ -101,9 +100,9 @@ class Frames:
         frame = self._stored[schema.matches].copy()
         frame["agent"] = [f"trial:{trial}" for trial in frame.trial]
         frame["side"] = frame.side.mask(frame.side == EITHER_SIDE)
-        frame["rules"] = frame.rules.map(show_values)
+        frame["rules"] = frame.rules.map(format_params)
         terms = ["agent", "opponent", "side", "rules", "purpose"]
-        return frame[[*_CHECKPOINT, *terms, *COUNTS, "moves", "think_seconds"]]
+        return frame[[*_CHECKPOINT, *terms, *COUNT_COLUMNS, "moves", "think_seconds"]]
 
     @cached_property
     def attempts(self) -> pd.DataFrame:
@@ -126,10 +125,10 @@ class Frames:
         studies = self._database.studies() if len(frame) else {}
 
         @cache
-        def frames_of(name: str) -> Frames | None:
+        def frames_of(name: str) -> RecordedFrames | None:
             if name == self.study.name:
                 return self
-            return Frames(self._database, studies[name]) if name in studies else None
+            return RecordedFrames(self._database, studies[name]) if name in studies else None
 
         costs = [_inherited(row, frames_of) for row in frame.itertuples()]
         return frame.join(pd.DataFrame(costs, frame.index, INHERITED_COSTS, float))
@@ -168,7 +167,7 @@ class Frames:
             hardware=[str(node.hardware) for node in nodes],
             profile=[node.profile.name for node in nodes],
             pue=pue,
-            versions=[show_values(versions or {}) for versions in frame.versions],
+            versions=[format_params(versions or {}) for versions in frame.versions],
             rules_version=self.study.fingerprint["rules_version"],
         )
 
@@ -224,7 +223,7 @@ class Frames:
         matches = self._stored[schema.matches]
         chosen = matches[(matches.opponent == opponent) & (matches.purpose == SELECTION)]
         by_checkpoint = chosen.groupby(_CHECKPOINT, as_index=False)
-        sums = by_checkpoint[[*COUNTS, "moves", "think_seconds"]].sum()
+        sums = by_checkpoint[[*COUNT_COLUMNS, "moves", "think_seconds"]].sum()
         think_seconds, moves = sums.pop("think_seconds"), sums.pop("moves").astype(float)
         return with_rates(sums).assign(think_seconds_per_move=think_seconds / moves)
 
@@ -266,13 +265,13 @@ def _scaled(entries: pd.DataFrame, shares: pd.Series) -> pd.DataFrame:
 def _cumulative(entries: pd.DataFrame) -> pd.DataFrame:
     """What each attempt had cost by each of its checkpoints."""
     costs = [*_COSTS, "train_node_hours"]
-    training = entries.node_hours.where(entries.phase.isin(BUDGETED), 0)
+    training = entries.node_hours.where(entries.phase.isin(BUDGETED_PHASES), 0)
     steps = _totals(entries.assign(train_node_hours=training), _CHECKPOINT, costs)
     steps[costs] = steps.groupby(_ATTEMPT)[costs].cumsum(skipna=False)
     return steps
 
 
-def _inherited(origin: Any, frames_of: Callable[[str], Frames | None]) -> Any:
+def _inherited(origin: Any, frames_of: Callable[[str], RecordedFrames | None]) -> Any:
     """The costs up to an origin's checkpoint, with those of its own origin."""
     if (source := frames_of(origin.source_study)) is None:  # a rehearsal's is in another database
         return np.full(len(INHERITED_COSTS), np.nan)
@@ -281,7 +280,7 @@ def _inherited(origin: Any, frames_of: Callable[[str], Frames | None]) -> Any:
     origins = origins[(origins.trial == trial) & (origins.attempt == attempt)]
     entries = entries[(entries.trial == trial) & (entries.checkpoint <= origin.source_checkpoint)]
     entries = _scaled(entries, source._lineage.shares(entries, pd.Series({trial: attempt})))
-    training = entries.node_hours[entries.phase.isin(BUDGETED)].sum()
+    training = entries.node_hours[entries.phase.isin(BUDGETED_PHASES)].sum()
     own = np.array([*entries[_COSTS].sum(skipna=False), training])
     return own + sum(_inherited(earlier, frames_of) for earlier in origins.itertuples())
 
@@ -292,7 +291,7 @@ def _speeds(entries: pd.DataFrame) -> pd.DataFrame:
     sums = amounts[["work", "wall_seconds", "energy_mwh"]].sum(skipna=False).astype(float)
     games = sums.work.where(sums.work > 0)
     speeds = games / sums.wall_seconds, sums.energy_mwh * JOULES_PER_MWH / games
-    return pd.DataFrame(dict(zip(SPEEDS, speeds, strict=True)))
+    return pd.DataFrame(dict(zip(SPEED_COLUMNS, speeds, strict=True)))
 
 
 def with_starved(trials: pd.DataFrame) -> pd.DataFrame:
@@ -301,7 +300,7 @@ def with_starved(trials: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _read(connection: sa.Connection, table: sa.Table, study: Study) -> pd.DataFrame:
+def _read(connection: sa.Connection, table: sa.Table, study: RecordedStudy) -> pd.DataFrame:
     query = table.select().filter_by(study_id=study.id).order_by(*table.primary_key)
     columns = list(zip(*connection.execute(query).all(), strict=True)) or [()] * len(table.c)
     return pd.DataFrame({c.name: _typed(c, each) for c, each in zip(table.c, columns, strict=True)})

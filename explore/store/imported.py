@@ -9,25 +9,26 @@ import pandas as pd
 from engines.settings import Values
 from explore.errors import InputError
 from explore.store import schema
-from explore.store.database import Database, Study, new_identity
-from explore.store.frames import Frames, with_starved
-from reports.results import COUNTS, SPEEDS, with_rates
+from explore.store.database import Database, new_identity
+from explore.store.frames import RecordedFrames, with_starved
+from explore.store.study import RecordedStudy
+from measure.results import COUNT_COLUMNS, SPEED_COLUMNS, with_rates
 
 # What a row may say, beside its parameters. The names are those of our exports.
 FACTS: dict[str, Any] = (
     dict.fromkeys(["trial", "checkpoint", "repeat", "attempt", "seed"], "Int64")
-    | dict.fromkeys([*COUNTS, "games", "iterations", "train_steps"], "Int64")
+    | dict.fromkeys([*COUNT_COLUMNS, "games", "iterations", "train_steps"], "Int64")
     | dict.fromkeys(["win_rate", "score", "objective", "think_seconds_per_move"], float)
     | dict.fromkeys(["train_seconds", "node_hours", "train_node_hours", "energy_mwh"], float)
-    | dict.fromkeys(["cpu_share", *SPEEDS], float)
+    | dict.fromkeys(["cpu_share", *SPEED_COLUMNS], float)
     | dict.fromkeys(["state", "energy_method", "failure", "weights"], object)
 )
-_RESULTS = [*COUNTS, "games", "win_rate", "win_rate_low", "win_rate_high", "score"]
+_RESULTS = [*COUNT_COLUMNS, "games", "win_rate", "win_rate_low", "win_rate_high", "score"]
 _RESULTS += ["think_seconds_per_move", "objective", "iterations", "train_steps"]
 _COSTS = ["node_hours", "energy_mwh", "energy_method"]
 
 
-class Row(NamedTuple):
+class ImportedRow(NamedTuple):
     design: Values
     facts: dict[str, Any]  # those that are known
 
@@ -37,8 +38,8 @@ def save_imported(
     name: str,
     fingerprint: dict[str, Any],
     space: dict[str, Any],
-    rows: Sequence[Row],
-) -> Study:
+    rows: Sequence[ImportedRow],
+) -> RecordedStudy:
     """All or nothing."""
     with database.backend.exclusive_transaction() as connection:
         if connection.execute(schema.studies.select().filter_by(name=name)).first():
@@ -54,7 +55,7 @@ def save_imported(
     return database.study(name)
 
 
-class ImportedFrames(Frames):
+class ImportedFrames(RecordedFrames):
     @cached_property
     def trials(self) -> pd.DataFrame:
         last = self._rows.drop_duplicates("trial", keep="last").reset_index(drop=True)
@@ -62,7 +63,7 @@ class ImportedFrames(Frames):
             last.loc[last.state == schema.FAILED, [c for c in _RESULTS if c not in self._names]] = (
                 None
             )
-        usage = ["train_seconds", *_COSTS, "cpu_share", "starved", *SPEEDS]
+        usage = ["train_seconds", *_COSTS, "cpu_share", "starved", *SPEED_COLUMNS]
         usage += ["attempt", "seed", "failure"]
         return self._laid_out(with_starved(last), ["trial", "state", "repeat"], usage)
 

@@ -1,6 +1,5 @@
 """Where a database is, and what can go wrong there."""
 
-import errno
 import os
 import re
 from dataclasses import dataclass, field
@@ -9,9 +8,9 @@ from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import quote, unquote, unquote_to_bytes
 
-from explore.errors import InputError, SweepError
+from explore.errors import InputError
 
-Location: TypeAlias = str | os.PathLike[str]
+StrPath: TypeAlias = str | os.PathLike[str]
 
 DEFAULT_DB = "studies.db"
 DEFAULT_OUT = "out"
@@ -23,16 +22,10 @@ _PASSWORD = re.compile(
     r"(?P<secret>.*?)@(?=[^@?]*\?\w+=|[^@]*$)"
 )
 _SECRET = re.compile(r"(?i)\w*(password|secret|_key)=(?P<secret>[^&]*)&?")
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-# A FUSE file system may be local, but most that hold a study are not.
-_NETWORKED = re.compile(
-    "nfs|cifs|smb|afs|afp|lustre|gpfs|beegfs|ceph|glusterfs|panfs|wekafs|ocfs2|gfs2|9p|virtiofs"
-    "|vboxsf|webdav|fuse"
-)
 
 
 @dataclass(frozen=True)
-class Server:
+class PostgresUrl:
     """A PostgreSQL URL. Only `url` gives its password away."""
 
     url: str = field(repr=False)
@@ -50,7 +43,7 @@ class Server:
         return reduce(lambda text, secret: text.replace(secret, "***"), filter(None, found), text)
 
 
-def locate(location: Location) -> Path | Server:
+def locate(location: StrPath) -> Path | PostgresUrl:
     """The file or the server that `--db` names."""
     text = os.fspath(location)
     if match := _SERVER.match(text):
@@ -65,45 +58,13 @@ def locate(location: Location) -> Path | Server:
     return path
 
 
-def may_exist(location: Location) -> bool:
-    return isinstance(found := locate(location), Server) or found.exists()
+def may_exist(location: StrPath) -> bool:
+    return isinstance(found := locate(location), PostgresUrl) or found.exists()
 
 
-def _server(url: str) -> Server:
+def _server(url: str) -> PostgresUrl:
     """A bare @ or / in a password would pass the rest of it off as a host, and so be shown."""
     if match := _PASSWORD.match(url):
         escaped = quote(unquote_to_bytes(match["secret"]), safe="")
         url = f"{match['user']}:{escaped}@{url[match.end() :]}"
-    return Server(url)
-
-
-def make_folder(path: Path) -> None:
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        if error.errno in _NO_ROOM:
-            raise unwritable(path, error) from None
-        raise InputError(f"{path}: cannot make this folder: {error.strerror}") from None
-
-
-def unwritable(path: object, error: OSError) -> SweepError:
-    if error.errno in _NO_ROOM:
-        return no_room(path, error.strerror)
-    return SweepError(f"{path}: cannot be written: {error.strerror}")
-
-
-def no_room(path: object, cause: object) -> SweepError:
-    return SweepError(
-        f"{path}: cannot be written: {cause}. The disk is full, or past a quota or a limit on file "
-        "size. Nothing that was finished is lost: make room, and give the same command again."
-    )
-
-
-def network_file_system(path: Path) -> str | None:
-    """Its kind, if the path is on one."""
-    import psutil  # `--help` has no need of it
-
-    place = path.resolve()
-    mounts = [m for m in psutil.disk_partitions(all=True) if place.is_relative_to(m.mountpoint)]
-    nearest = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
-    return str(nearest.fstype) if nearest and _NETWORKED.match(nearest.fstype) else None
+    return PostgresUrl(url)

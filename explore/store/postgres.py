@@ -13,8 +13,8 @@ import sqlalchemy as sa
 from psycopg import errors
 
 from explore.errors import InputError, SweepError
-from explore.store.backend import BUSY_SECONDS, unusable
-from explore.store.location import Server
+from explore.store.backend import BUSY_SECONDS, unusable_error
+from explore.store.location import PostgresUrl
 from explore.store.schema import OPTUNAS_TABLE, VERSION_TABLE
 
 # Unless the URL gives its own. A peer that has gone silent is given up within about a minute.
@@ -31,7 +31,7 @@ _IS_HELD = sa.text(
 )
 
 
-class PostgresServer:
+class PostgresBackend:
     """A Backend. While it holds a lock, its transactions use the lock's own connection.
 
     So a driver whose lock has gone with that connection can write nothing more.
@@ -39,7 +39,7 @@ class PostgresServer:
 
     folder: Path | None = None
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: PostgresUrl) -> None:
         self._server, self._has_connected = server, False
         self.url = sa.URL.create("postgresql+psycopg")  # so that no library sees the password
         self.engine_options: dict[str, Any] = {
@@ -78,7 +78,7 @@ class PostgresServer:
             if cause and not self._has_connected:
                 raise InputError(f"{self}: cannot connect: {text}") from None
             if isinstance(cause, errors.UndefinedTable | errors.UndefinedColumn):
-                raise unusable(self, text) from None
+                raise unusable_error(self, text) from None
             if isinstance(cause, errors.InsufficientPrivilege | errors.ReadOnlySqlTransaction):
                 raise InputError(f"{self}: {text}") from None
             if isinstance(cause, psycopg.OperationalError):
@@ -116,7 +116,7 @@ class PostgresServer:
         with self.transaction(write=False) as connection:
             return bool(connection.scalar(_IS_HELD, {"key": _key(study).value}))
 
-    def for_a_sweep(self, say: Callable[[str], None]) -> AbstractContextManager[None]:
+    def sweep_mode(self, notify: Callable[[str], None]) -> AbstractContextManager[None]:
         return nullcontext()
 
     @contextmanager
@@ -136,7 +136,7 @@ class PostgresServer:
         )
 
 
-def _connect(server: Server) -> psycopg.Connection[Any]:
+def _connect(server: PostgresUrl) -> psycopg.Connection[Any]:
     options: dict[str, Any] = _CONNECTION | psycopg.conninfo.conninfo_to_dict(server.url)
     connection = psycopg.connect(**options)
     with connection.transaction():

@@ -12,8 +12,8 @@ import filelock
 import sqlalchemy as sa
 
 from explore.errors import InputError, SweepError
-from explore.store.backend import BUSY_SECONDS, unusable
-from explore.store.location import make_folder, network_file_system, no_room, unwritable
+from explore.store.backend import BUSY_SECONDS, unusable_error
+from explore.store.filesystem import disk_full_error, make_folder, network_file_system, write_error
 from explore.store.schema import OPTUNAS_TABLE, VERSION_TABLE
 
 _LEAST_BYTES = 512  # one page. SQLite would take a shorter file for empty, and write over it.
@@ -21,7 +21,7 @@ _LEAST_BYTES = 512  # one page. SQLite would take a shorter file for empty, and 
 _NO_ROOM = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "SQLITE_IOERR_SHMOPEN")
 
 
-class SqliteFile:
+class SqliteBackend:
     """A Backend. Outside a sweep no connection stays open, so there is nothing to close."""
 
     def __init__(self, path: Path, *, create: bool) -> None:
@@ -31,7 +31,7 @@ class SqliteFile:
         elif not path.exists():
             raise InputError(f"{path}: no such database; make one with `explore run SPACE`")
         if path.exists() and 0 < path.stat().st_size < _LEAST_BYTES:
-            raise unusable(self, "file is not a database")
+            raise unusable_error(self, "file is not a database")
         self.folder: Path | None = path.resolve().parent
         self.url = sa.URL.create("sqlite", database=str(path.absolute()))
         self.engine_options: dict[str, Any] = {
@@ -68,9 +68,9 @@ class SqliteFile:
                 cause = cause.__cause__
             name, text = getattr(cause, "sqlite_errorname", ""), str(cause)
             if name in _NO_ROOM:
-                raise no_room(self, text) from None
+                raise disk_full_error(self, text) from None
             if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or text.startswith("no such "):
-                raise unusable(self, text) from None
+                raise unusable_error(self, text) from None
             if name.startswith("SQLITE_BUSY"):
                 raise SweepError(
                     f"{self}: another program keeps it locked; close that one"
@@ -95,7 +95,7 @@ class SqliteFile:
         except filelock.Timeout:
             raise refusal from None
         except OSError as error:
-            raise unwritable(path, error) from None
+            raise write_error(path, error) from None
         try:
             yield
         finally:
@@ -111,13 +111,13 @@ class SqliteFile:
             return True
 
     @contextmanager
-    def for_a_sweep(self, say: Callable[[str], None]) -> Iterator[None]:
+    def sweep_mode(self, notify: Callable[[str], None]) -> Iterator[None]:
         """With a write-ahead log, no reader holds up a writer. Afterwards it is one file again.
 
         That log relies on shared memory, so it is safe only on a local disk.
         """
         if kind := network_file_system(self._path):
-            say(
+            notify(
                 f"{self} is on a network file system ({kind}). It is safe there only if locks work "
                 "across hosts, so use it from one host at a time. A reader that holds it for a "
                 "minute stops the sweep."

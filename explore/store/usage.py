@@ -6,47 +6,50 @@ from typing import Any, NamedTuple
 import pandas as pd
 import sqlalchemy as sa
 
-from engines.contenders import RANDOM
-from engines.events import BUDGETED, Phase
+from engines.events import BUDGETED_PHASES, Phase
+from engines.player_specs import RANDOM
 from explore.space.space import Run
 from explore.store import schema
-from explore.store.database import Database, Study
-from explore.store.lineage import Lineage
+from explore.store.costs import RetainedCosts
+from explore.store.database import Database
+from explore.store.study import RecordedStudy
 from measure.meter import COMPONENTS
-from reports.study import SELECTION
+from measure.results import SELECTION
 
 _KEYS = ["trial", "attempt", "meter_id", "phase"]
 _AMOUNTS = ["work", "wall_seconds", "node_seconds", "cpu_seconds"]
 _AMOUNTS += [f"{component}_j" for component in COMPONENTS]
 
 
-class Used(NamedTuple):
+class PhaseUsage(NamedTuple):
     work: int
     node_seconds: float
     cpu_seconds: float
     joules: float | None  # before PUE
 
 
-class Attempt(NamedTuple):
+class AttemptUsage(NamedTuple):
     run: Run
     meter_id: int
     is_complete: bool
-    phases: dict[str, Used]
+    phases: dict[str, PhaseUsage]
     iterations: int  # that it completed
-    iterated: dict[str, int | None]  # the work in those, by phase
+    iteration_work: dict[str, int | None]  # the work in those, by phase
     games: int  # at its trial's mean checkpoint, against each opponent; 0 if it has none
 
 
-class Probe(NamedTuple):
+class ProbeUsage(NamedTuple):
     terms: dict[str, Any]
     meter_id: int
-    phases: dict[str, Used]
+    phases: dict[str, PhaseUsage]
 
 
-def stored_usage(database: Database, study: Study) -> tuple[list[Attempt], list[Probe]]:
+def stored_usage(
+    database: Database, study: RecordedStudy
+) -> tuple[list[AttemptUsage], list[ProbeUsage]]:
     with database.transaction() as connection:
         entries: list[Any] = [*connection.execute(_ledger_sums(study))]
-        iterated = {
+        iteration_work = {
             (row.trial, row.attempt): row for row in connection.execute(_iteration_sums(study))
         }
         games = _mean_games(connection, study)
@@ -59,7 +62,7 @@ def stored_usage(database: Database, study: Study) -> tuple[list[Attempt], list[
         )
     are_joined = {entry.trial for entry in joined}
     entries = [entry for entry in entries if entry.trial not in are_joined] + joined
-    phases: dict[tuple[int, int, int], dict[str, Used]] = defaultdict(dict)
+    phases: dict[tuple[int, int, int], dict[str, PhaseUsage]] = defaultdict(dict)
     for entry in entries:
         if entry.trial is not None and entry.phase != Phase.STALLED:
             work = 1 if entry.phase == Phase.SETUP else entry.work
@@ -68,16 +71,16 @@ def stored_usage(database: Database, study: Study) -> tuple[list[Attempt], list[
 
     attempts, by_number = [], {row.trial: row for row in trials}
     for (trial, attempt, meter_id), used in phases.items():
-        row, sums = by_number[trial], iterated.get((trial, attempt))
+        row, sums = by_number[trial], iteration_work.get((trial, attempt))
         attempts.append(
-            Attempt(
+            AttemptUsage(
                 run=Run(row.design, row.repeat),
                 meter_id=meter_id,
                 is_complete=(row.state, row.attempt) == (schema.COMPLETE, attempt)
                 and trial not in are_parts,
                 phases=used,
                 iterations=sums.iterations if sums else 0,
-                iterated={phase: getattr(sums, phase, None) for phase in BUDGETED},
+                iteration_work={phase: getattr(sums, phase, None) for phase in BUDGETED_PHASES},
                 games=games.get(trial, 0),
             )
         )
@@ -87,7 +90,7 @@ def stored_usage(database: Database, study: Study) -> tuple[list[Attempt], list[
     return attempts, [_probe(row, probing[row.meter_id]) for row in timed]
 
 
-def _joined(connection: sa.Connection, study: Study) -> tuple[list[Any], set[int]]:
+def _joined(connection: sa.Connection, study: RecordedStudy) -> tuple[list[Any], set[int]]:
     """Ledger sums for the complete trials that took several attempts, as if the last did it all.
 
     It also returns those that must stay in parts, since unlike hardware did them.
@@ -101,7 +104,7 @@ def _joined(connection: sa.Connection, study: Study) -> tuple[list[Any], set[int
         return [], set()
     attempts = pd.read_sql(schema.attempts.select().filter_by(study_id=study.id), connection)
     heirs = attempts.groupby("trial").attempt.max()
-    shares = Lineage(attempts).shares(entries, heirs)
+    shares = RetainedCosts(attempts).shares(entries, heirs)
     entries = entries.assign(**entries[_AMOUNTS].astype(float).mul(shares, axis=0))[shares > 0]
     is_mixed = entries.groupby("trial").hardware.transform("nunique") > 1
     entries["meter_id"] = entries.groupby("trial").meter_id.transform("max")
@@ -111,7 +114,7 @@ def _joined(connection: sa.Connection, study: Study) -> tuple[list[Any], set[int
     return list(sums.itertuples()), set(entries.trial[is_mixed])
 
 
-def _mean_games(connection: sa.Connection, study: Study) -> dict[int, int]:
+def _mean_games(connection: sa.Connection, study: RecordedStudy) -> dict[int, int]:
     """By trial, in its latest attempt that has any, since that takes over the earlier ones'."""
     match = schema.matches.c
     games = sa.func.sum(match.wins + match.draws + match.losses)
@@ -121,19 +124,19 @@ def _mean_games(connection: sa.Connection, study: Study) -> dict[int, int]:
     return {trial: round(total / tests) for trial, _, total, tests in rows}
 
 
-def _probe(row: Any, entry: Any) -> Probe:
+def _probe(row: Any, entry: Any) -> ProbeUsage:
     """A lap costs its share of what all its meter's probes did."""
     phases = {
         phase: _used(work, entry, share=seconds / entry.wall_seconds)
         for phase, (seconds, work) in row.laps.items()
     }
-    return Probe(row.terms, row.meter_id, phases)
+    return ProbeUsage(row.terms, row.meter_id, phases)
 
 
-def _used(work: int, entry: Any, share: float = 1) -> Used:
+def _used(work: int, entry: Any, share: float = 1) -> PhaseUsage:
     parts = [getattr(entry, f"{component}_j") for component in COMPONENTS]
     joules = share * sum(filter(None, parts)) if any(part is not None for part in parts) else None
-    return Used(work, share * entry.node_seconds, share * entry.cpu_seconds, joules)
+    return PhaseUsage(work, share * entry.node_seconds, share * entry.cpu_seconds, joules)
 
 
 def _sum(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
@@ -141,16 +144,16 @@ def _sum(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
     return sa.cast(sa.func.sum(column), column.type)
 
 
-def _ledger_sums(study: Study) -> sa.Select[Any]:
+def _ledger_sums(study: RecordedStudy) -> sa.Select[Any]:
     entry = schema.ledger.c
     keys = [entry[name] for name in _KEYS]
     sums = (_sum(entry[name]).label(name) for name in _AMOUNTS)
     return sa.select(*keys, *sums).filter_by(study_id=study.id).group_by(*keys).order_by(*keys)
 
 
-def _iteration_sums(study: Study) -> sa.Select[Any]:
+def _iteration_sums(study: RecordedStudy) -> sa.Select[Any]:
     row = schema.iterations.c
-    sums = (_sum(row[f"{phase}_work"]).label(phase.value) for phase in BUDGETED)
+    sums = (_sum(row[f"{phase}_work"]).label(phase.value) for phase in BUDGETED_PHASES)
     query = sa.select(row.trial, row.attempt, sa.func.count().label("iterations"), *sums)
     query = query.filter_by(study_id=study.id).group_by(row.trial, row.attempt)
     return query.having(sa.func.min(row.iteration) == 1)  # else a later attempt has the first ones

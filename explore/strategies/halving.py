@@ -4,8 +4,8 @@ import math
 from statistics import median
 
 from explore.store.schema import FAILED
-from explore.strategies.history import Entry, Step
-from explore.strategies.strategy import Strategy
+from explore.strategies.base import Strategy
+from explore.strategies.history import RunRecord, Step
 
 _ENOUGH_TO_DROP = 8  # runs on a rung
 _HOPEFUL = 2 / 3  # of a rung: the rest would need a long streak of worse runs to be promoted
@@ -34,7 +34,7 @@ class Halving(Strategy):
         halves = ((rung[: math.ceil(share * len(rung))], k) for k, rung in reversed(rungs.items()))
         return next(filter(None, (self._promotion(*each, allowance) for each in halves)), None)
 
-    def shortlist(self) -> list[Entry]:
+    def shortlist(self) -> list[RunRecord]:
         standings = {entry: 0.0 for entry in self.history.entries if entry.can_train}
         for stage, rung in self._rungs().items():
             for place, entry in enumerate(rung):
@@ -42,7 +42,7 @@ class Halving(Strategy):
                     standings[entry] = place / max(len(rung), _ENOUGH_TO_DROP / _HOPEFUL)
         return sorted((e for e in standings if standings[e] < _HOPEFUL), key=standings.__getitem__)
 
-    def _rungs(self) -> dict[int, list[Entry]]:
+    def _rungs(self) -> dict[int, list[RunRecord]]:
         """By stage, lowest first: all that have a result there and have not failed, best first."""
         rungs, entries = {}, [entry for entry in self.history.entries if entry.state != FAILED]
         for stage in range(1, self.history.last_stage + 1):
@@ -50,7 +50,7 @@ class Halving(Strategy):
                 rungs[stage] = sorted(rung, key=lambda entry: -entry.results[stage].rate)
         return rungs
 
-    def _promotion(self, entries: list[Entry], stage: int, allowance: float) -> Step | None:
+    def _promotion(self, entries: list[RunRecord], stage: int, allowance: float) -> Step | None:
         due = (entry for entry in entries if entry.can_train and entry.stage == stage)
         able = (entry for entry in due if self.can_finish(entry.design, stage, allowance))
         return next((Step(entry.run, stage + 1) for entry in able), None)

@@ -17,8 +17,8 @@ from optuna.trial import TrialState
 
 from explore.space.axes import Axis
 from explore.store.schema import COMPLETE, FAILED
-from explore.strategies.history import Entry, History, Step
-from explore.strategies.strategy import Strategy
+from explore.strategies.base import Strategy
+from explore.strategies.history import History, RunRecord, Step
 
 _ASKS = 4  # for a design that can be run, before one is taken at random
 _POPULATION = 12  # Optuna's 50 would leave a small cap nothing but its first, random generation
@@ -38,12 +38,12 @@ class _Sampling(Strategy):
         sampler = self.sampler(int(self.rng.integers(2**32)))
         self._study = optuna.create_study(sampler=sampler, directions=self.directions)
         self._distributions = {name: _distribution(a) for name, a in history.domain.axes.items()}
-        self._told: set[Entry] = set()
+        self._told: set[RunRecord] = set()
 
     @abstractmethod
     def sampler(self, seed: int) -> BaseSampler: ...
 
-    def values(self, entry: Entry) -> list[float]:
+    def values(self, entry: RunRecord) -> list[float]:
         """A failure counts as no wins, so that its like is avoided."""
         return [entry.results[entry.stage].rate if entry.state == COMPLETE else 0]
 
@@ -109,7 +109,7 @@ class Nsga2(_Sampling):
     def sampler(self, seed: int) -> BaseSampler:
         return NSGAIISampler(seed=seed, population_size=_POPULATION)
 
-    def values(self, entry: Entry) -> list[float]:
+    def values(self, entry: RunRecord) -> list[float]:
         if entry.state != COMPLETE:
             return [0, math.inf]
         games = sum(result.games for result in entry.results.values())
@@ -122,16 +122,16 @@ class Nsga2(_Sampling):
 
 
 def _distribution(axis: Axis) -> BaseDistribution:
-    if axis.span:
+    if axis.continuous_range:
         return FloatDistribution(0, 1)
     last = len(axis.values) - 1
     return IntDistribution(0, last) if axis.is_ordered else CategoricalDistribution(range(last + 1))
 
 
 def _parameter(axis: Axis, value: Any) -> float:
-    place = axis.place_of(value)
-    return place if axis.span else round(place * (len(axis.values) - 1))
+    place = axis.position_of(value)
+    return place if axis.continuous_range else round(place * (len(axis.values) - 1))
 
 
 def _place(axis: Axis, parameter: float) -> float:
-    return parameter if axis.span else parameter / max(1, len(axis.values) - 1)
+    return parameter if axis.continuous_range else parameter / max(1, len(axis.values) - 1)

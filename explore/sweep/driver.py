@@ -1,21 +1,55 @@
-"""Hands out programmes' jobs, and records what comes back. It is the study's only writer."""
+"""What the driver is given to run: a study's trials, its leaders' bouts, or a forecast's probes."""
 
 import contextlib
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Protocol, TypeAlias
 
-from engines.events import Ended, Event, Phase, Span
+from engines.events import Event, JobEnded, Phase, PhaseSpan, ResultEvent
+from engines.jobs import Job
 from explore.errors import InputError, SweepError
-from explore.store.trials import MOST_LOSSES
-from explore.sweep.books import Books
-from explore.sweep.caps import Caps
-from explore.sweep.executor import Executor, Lost
-from explore.sweep.programme import Errand, Programme
-from explore.sweep.watchdog import Watchdog
+from explore.store.queries import MAX_LOST_ATTEMPTS
+from explore.sweep.accounting import CostTracker
+from explore.sweep.executor import Executor, WorkerLost
+from explore.sweep.limits import Caps, Spend, Watchdog
 from measure.ledger import Account
+
+Submit: TypeAlias = Callable[[Job], None]
+
+
+class JobHandle(Protocol):
+    """A job that a worker is doing."""
+
+    def account(self, span: PhaseSpan) -> Account: ...
+    def record(self, event: ResultEvent) -> None: ...
+    def end(self, ending: JobEnded) -> None: ...
+
+    def lose(self, reason: str) -> None:
+        """Its worker died, which may be no fault of the job's."""
+
+    def pause(self) -> None:
+        """It was stopped from outside."""
+
+
+class JobSource(Protocol):
+    def has_more(self) -> bool: ...
+
+    def wants(self, most: int) -> int:
+        """The workers that it could use at once, up to `most`."""
+
+    def fits(self, seconds: float) -> bool:
+        """Whether the next job is worth starting with this long to go."""
+
+    def start(self, submit: Submit) -> JobHandle: ...
+
+    def show(self, spend: Spend, seconds_left: float) -> None:
+        """Is told, several times a second, the spend and the time until a cap."""
+
+
+# Hands out programmes' jobs, and records what comes back. It is the study's only writer.
 
 INTERRUPTED = "interrupted"
 _POLL_SECONDS = 0.2
@@ -26,7 +60,7 @@ _SPELL_SECONDS = 0.05  # of taking events, between looks at the caps and the boo
 class _Task:
     """What a busy worker is doing: an errand, or with none its start-up."""
 
-    errand: Errand | None = None
+    errand: JobHandle | None = None
     reported_until: float = field(default_factory=time.monotonic)
     checkpoint: int = 0  # that its latest span led to
     cores: int = 1
@@ -34,17 +68,17 @@ class _Task:
 
 @dataclass
 class Driver:
-    programmes: Sequence[Programme]  # a free worker goes to the first that has a job for it
+    programmes: Sequence[JobSource]  # a free worker goes to the first that has a job for it
     caps: Caps
     workers: int  # to start with
     executor: Executor
     watchdog: Watchdog
-    books: Books
+    cost_tracker: CostTracker
     interrupt: threading.Event
     _tasks: dict[int, _Task] = field(default_factory=dict, init=False)
     _starting: set[int] = field(default_factory=set, init=False)
     _idle: list[int] = field(default_factory=list, init=False)
-    _capped: set[Programme] = field(default_factory=set, init=False)
+    _capped: set[JobSource] = field(default_factory=set, init=False)
     _stopped_by: str | None = field(default=None, init=False)
     _has_begun: bool = field(default=False, init=False)  # since some worker was ready
     _false_starts: int = field(default=0, init=False)  # in a row
@@ -68,14 +102,14 @@ class Driver:
         return self._stopped_by
 
     def _work(self) -> None:
-        seats, tasks = self.executor.seats, self._tasks.items()
+        slots, tasks = self.executor.slots, self._tasks.items()
         while self._is_busy and (seconds_left := self._seconds_left()) > 0:
-            self._take_events(min(_POLL_SECONDS, seconds_left, self.books.seconds_until_due))
-            if seats != self.executor.seats:
-                seats = self.executor.seats
+            self._take_events(min(_POLL_SECONDS, seconds_left, self.cost_tracker.seconds_until_due))
+            if slots != self.executor.slots:
+                slots = self.executor.slots
                 self._hand_out()
             self.watchdog.patrol((worker, not task.errand) for worker, task in tasks)
-            self.books.update((worker, task.reported_until) for worker, task in tasks)
+            self.cost_tracker.update((worker, task.reported_until) for worker, task in tasks)
 
     @property
     def _is_busy(self) -> bool:
@@ -91,7 +125,7 @@ class Driver:
             received = self.executor.receive(0) if time.monotonic() < until else None
 
     def _seconds_left(self) -> float:
-        spend = self.books.spend()
+        spend = self.cost_tracker.spend()
         seconds_left, cap = (
             (0, INTERRUPTED) if self.interrupt.is_set() else self.caps.nearest(spend)
         )
@@ -101,15 +135,15 @@ class Driver:
             programme.show(spend, seconds_left)
         return seconds_left
 
-    def _handle(self, worker: int, event: Event | Lost) -> None:
-        if isinstance(event, Lost):
+    def _handle(self, worker: int, event: Event | WorkerLost) -> None:
+        if isinstance(event, WorkerLost):
             if self.interrupt.is_set():  # a scheduler signals the workers too, and that is a pause
                 return
             self._bury(worker, event.reason)
         else:
             self.watchdog.hear(worker)
             self._record(worker, event)
-            if not isinstance(event, Ended):
+            if not isinstance(event, JobEnded):
                 return
             if worker not in self.watchdog.verdicts:
                 self._idle.append(worker)
@@ -120,7 +154,7 @@ class Driver:
         while self._idle and (programme := self._next_programme()):
             task = self._tasks[free := self._idle.pop()] = _Task()
             task.errand = programme.start(partial(self.executor.submit, free))
-        if self._idle or (room := self.executor.seats - len(self._tasks)) <= 0:
+        if self._idle or (room := self.executor.slots - len(self._tasks)) <= 0:
             return
         if programme := self._next_programme():
             starting = len(self._starting)
@@ -130,13 +164,13 @@ class Driver:
         task = self._tasks[worker]
         errand = task.errand
         match event:
-            case Span():
+            case PhaseSpan():
                 for part in event.parts:
                     account = errand.account(part) if errand else Account(part.phase.value)
-                    self.books.add(worker, account, part)
+                    self.cost_tracker.add(worker, account, part)
                 task.reported_until, task.checkpoint = event.end, event.checkpoint
                 task.cores = event.cores
-            case Ended(failure):
+            case JobEnded(failure):
                 self._end_task(worker)
                 if errand:
                     errand.end(event)
@@ -155,22 +189,22 @@ class Driver:
             return
         if verdict := self.watchdog.verdicts.get(worker):
             silence = task.reported_until, time.monotonic(), verdict.silent_cpu_seconds
-            self._record(worker, Span(Phase.STALLED, task.checkpoint, *silence, 0, task.cores))
-            self._record(worker, Ended(verdict.reason))
+            self._record(worker, PhaseSpan(Phase.STALLED, task.checkpoint, *silence, 0, task.cores))
+            self._record(worker, JobEnded(verdict.reason))
             return
         self._end_task(worker)
         if task.errand:
             task.errand.lose(reason)
             return
         self._false_starts += 1
-        if self._false_starts >= MOST_LOSSES + self.executor.seats:
+        if self._false_starts >= MAX_LOST_ATTEMPTS + self.executor.slots:
             raise SweepError(f"a worker could not start: {reason}")
 
-    def _next_programme(self) -> Programme | None:
+    def _next_programme(self) -> JobSource | None:
         """A job that a cap would cut short is not started: its cost might be wasted."""
         for programme in self.programmes:
             if programme not in self._capped and programme.has_more():
-                seconds_left, cap = self.caps.nearest(self.books.spend())
+                seconds_left, cap = self.caps.nearest(self.cost_tracker.spend())
                 if programme.fits(seconds_left):
                     return programme
                 self._capped.add(programme)
@@ -191,9 +225,9 @@ class Driver:
         """Keeps what the stopped workers had reported."""
         while received := self.executor.receive(0):
             worker, event = received
-            if worker not in self._tasks or isinstance(event, Lost):
+            if worker not in self._tasks or isinstance(event, WorkerLost):
                 continue
-            if isinstance(event, Span) or not only_spans:
+            if isinstance(event, PhaseSpan) or not only_spans:
                 self._record(worker, event)
 
     def _close(self) -> None:
@@ -201,4 +235,4 @@ class Driver:
             for task in self._tasks.values():
                 if task.errand:
                     steps.callback(task.errand.pause)
-            self.books.close()
+            self.cost_tracker.close()

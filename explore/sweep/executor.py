@@ -11,13 +11,13 @@ import tempfile
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import psutil
 
-from engines.command.tree import OWN_PYTHONPATH
-from engines.events import CommandJob, Event, Job
-from explore.sweep.safeguards import Vitals
+from engines.command.program import USER_PYTHONPATH
+from engines.events import Event
+from engines.jobs import CommandJob, Job
 from measure.node import Node
 
 WORKER_ENVIRONMENT = {
@@ -30,17 +30,22 @@ WORKER_ENVIRONMENT = {
 
 
 @dataclass(frozen=True)
-class Lost:
+class WorkerLost:
     """The worker is gone."""
 
     reason: str
+
+
+class ProcessStats(NamedTuple):
+    memory: int  # resident bytes
+    cpu_seconds: float
 
 
 class Executor(Protocol):
     """Workers that take one job at a time. Each sends Ended when ready, and after each job."""
 
     @property
-    def seats(self) -> int:
+    def slots(self) -> int:
         """The most workers that it is worth asking for."""
 
     def start(self) -> int:
@@ -51,10 +56,10 @@ class Executor(Protocol):
 
     def submit(self, worker: int, job: Job) -> None: ...
 
-    def receive(self, timeout: float) -> tuple[int, Event | Lost] | None:
+    def receive(self, timeout: float) -> tuple[int, Event | WorkerLost] | None:
         """The next event and its worker, or None if none comes in time."""
 
-    def vitals(self, worker: int) -> Vitals | None:
+    def process_stats(self, worker: int) -> ProcessStats | None:
         """None if it is gone."""
 
     def stop(self, worker: int) -> None:
@@ -67,20 +72,20 @@ class Executor(Protocol):
 class LocalExecutor:
     """Each worker sees one of the node's GPUs: whichever has the fewest living workers."""
 
-    def __init__(self, warm_up: Sequence[Job], node: Node, seats: int) -> None:
-        self._warm_up, self._gpus, self.seats = warm_up, node.usable_gpus[:seats], seats
+    def __init__(self, warm_up: Sequence[Job], node: Node, slots: int) -> None:
+        self._warm_up, self._gpus, self.slots = warm_up, node.usable_gpus[:slots], slots
         runs_programs = any(isinstance(job, CommandJob) for job in warm_up)
         self._has_helpers = node.worker_cores > 1 or runs_programs  # which are slow to look for
         self._held: list[str] = []  # each worker's GPU, or ""
         # With -P and our own path, a worker imports what we did, whatever its folder holds.
         self._command = [sys.executable, "-P", "-m", "explore.sweep.worker", str(os.getpid())]
         path = {"PYTHONPATH": os.pathsep.join(folder or "." for folder in sys.path)}
-        path[OWN_PYTHONPATH] = os.environ.get("PYTHONPATH", "")
+        path[USER_PYTHONPATH] = os.environ.get("PYTHONPATH", "")
         self._environment = dict(os.environ) | WORKER_ENVIRONMENT | path
         self._scratch = contextlib.ExitStack()
         if self._has_helpers:  # their server leaves a folder when it is killed
             self._environment["TMPDIR"] = self._scratch.enter_context(tempfile.TemporaryDirectory())
-        self._events: queue.SimpleQueue[tuple[int, Event | Lost]] = queue.SimpleQueue()
+        self._events: queue.SimpleQueue[tuple[int, Event | WorkerLost]] = queue.SimpleQueue()
         self._processes: list[subprocess.Popen[bytes]] = []
         self._listeners: list[threading.Thread] = []
 
@@ -120,20 +125,20 @@ class LocalExecutor:
             pickle.dump(message, pipe)
             pipe.flush()
 
-    def receive(self, timeout: float) -> tuple[int, Event | Lost] | None:
+    def receive(self, timeout: float) -> tuple[int, Event | WorkerLost] | None:
         try:
             return self._events.get(timeout=timeout)
         except queue.Empty:
             return None
 
-    def vitals(self, worker: int) -> Vitals | None:
+    def process_stats(self, worker: int) -> ProcessStats | None:
         try:
             process = psutil.Process(self._processes[worker].pid)
             memory = process.memory_info().rss
             for helper in process.children(recursive=True) if self._has_helpers else ():
                 with contextlib.suppress(psutil.Error):
                     memory += helper.memory_info().rss
-            return Vitals(memory, sum(process.cpu_times()[:2]))
+            return ProcessStats(memory, sum(process.cpu_times()[:2]))
         except psutil.Error:
             return None
 
@@ -162,4 +167,4 @@ class LocalExecutor:
                 os.killpg(process.pid, signal.SIGKILL)
         cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         hint = ", perhaps for lack of memory" if status == -9 else ""
-        self._events.put((worker, Lost(f"the worker {cause}{hint}")))
+        self._events.put((worker, WorkerLost(f"the worker {cause}{hint}")))

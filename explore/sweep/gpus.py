@@ -8,8 +8,7 @@ from itertools import takewhile
 
 from engines.settings import Value
 from explore.errors import InputError
-from measure.hardware import installed_gpus
-from measure.node import Node
+from measure.node import Node, installed_gpus
 
 _COUNT_USABLE = "import torch; print(torch.cuda.is_available() and torch.cuda.device_count() or 0)"
 

@@ -5,29 +5,29 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from engines.events import Ended, Finding, Lap, Span
+from engines.events import JobEnded, PhaseSpan, PhaseTiming, ResultEvent
 from engines.settings import Values
 from explore.space.space import Run, Space
-from explore.sweep.caps import Spend
-from explore.sweep.host import Host
-from explore.sweep.programme import Submit
-from explore.sweep.progress import Display
+from explore.sweep.backend import LocalBackend
+from explore.sweep.driver import Submit
+from explore.sweep.limits import Spend
+from explore.sweep.progress import ProgressDisplay
 from measure.ledger import Account
+from measure.text import format_params
 from measure.units import format_duration
-from reports.words import show_values
 
 _LEAST_SHARE = 0.5  # of the quickest probe's time: with less left, another is not started
 
 
-class Probes:
+class ProbeSource:
     """Takes the designs in order. The time counts from the first probe, like a trial's budget."""
 
     def __init__(
         self,
         space: Space,
         designs: Sequence[Values],
-        host: Host,
-        display: Display,
+        host: LocalBackend,
+        display: ProgressDisplay,
         *,
         seconds: float,
         workers: int,
@@ -60,10 +60,12 @@ class Probes:
 
     def finish(self, probe: "_Probe", failure: str | None, *, was_stopped: bool = False) -> None:
         self._durations.append(time.monotonic() - probe.started)
-        self._host.journal.add_probe(self._space.terms(probe.design), probe.laps, failure)
+        self._host.ledger_writer.add_probe(self._space.terms(probe.design), probe.laps, failure)
         outcome = f"{'stopped after ' * was_stopped}{format_duration(self._durations[-1])}"
         outcome = f"failed: {failure}" if failure else outcome
-        self._display.say(f"probe {len(self._durations)}: {outcome}  {show_values(probe.design)}")
+        self._display.notify(
+            f"probe {len(self._durations)}: {outcome}  {format_params(probe.design)}"
+        )
 
     def _seconds_left(self) -> float:
         now = time.monotonic()
@@ -72,19 +74,19 @@ class Probes:
 
 @dataclass
 class _Probe:
-    programme: Probes
+    programme: ProbeSource
     design: Values
     started: float = field(default_factory=time.monotonic)
-    laps: list[Lap] = field(default_factory=list)
+    laps: list[PhaseTiming] = field(default_factory=list)
 
-    def account(self, span: Span) -> Account:
+    def account(self, span: PhaseSpan) -> Account:
         return Account(span.phase.value)
 
-    def record(self, event: Finding) -> None:
-        if isinstance(event, Lap):
+    def record(self, event: ResultEvent) -> None:
+        if isinstance(event, PhaseTiming):
             self.laps.append(event)
 
-    def end(self, ending: Ended) -> None:
+    def end(self, ending: JobEnded) -> None:
         self.programme.finish(self, ending.failure)
 
     def lose(self, reason: str) -> None:

@@ -11,10 +11,11 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from engines.events import Bookmark, Checkpoint, Tally
-from explore.store.trials import Trial
-from explore.sweep.caps import Spend
-from measure.intervals import wilson
+from engines.events import Checkpoint, GameCounts, ResumePoint
+from explore.store.queries import StoredTrial
+from explore.sweep.limits import Spend
+from measure.intervals import wilson_interval
+from measure.text import format_params
 from measure.units import (
     JOULES_PER_MWH,
     SECONDS_PER_HOUR,
@@ -22,19 +23,18 @@ from measure.units import (
     format_energy,
     format_number,
 )
-from reports.words import show_values
 
 _REDRAW_SECONDS = 0.5
 _SILENCE_SECONDS = 60  # the longest that a log goes without a line
 _MAX_RUNNING_SHOWN = 8
 
 
-class Progress(NamedTuple):
+class SweepProgress(NamedTuple):
     finished: int
     total: int
     spend: Spend
     seconds_left: float
-    running: Sequence[tuple[Trial, float]]  # with the seconds that each has had
+    running: Sequence[tuple[StoredTrial, float]]  # with the seconds that each has had
 
     def __str__(self) -> str:
         joules, left = self.spend.joules, self.seconds_left
@@ -45,7 +45,7 @@ class Progress(NamedTuple):
         ) + (f", about {format_duration(left)} left" if math.isfinite(left) else "")
 
 
-class Display:
+class ProgressDisplay:
     def __init__(self, opponent: str, *, quiet: bool) -> None:
         self._opponent = opponent
         self._console = Console(
@@ -62,55 +62,55 @@ class Display:
         with Live(console=self._console, auto_refresh=False, transient=True) as self._live:
             yield
 
-    def say(self, line: str) -> None:
+    def notify(self, line: str) -> None:
         with suppress(OSError):  # a closed terminal or a full log is no reason to stop
             self._console.print(line, soft_wrap=True)
         self._shown = time.monotonic()
 
-    def update(self, progress: Callable[[], Progress]) -> None:
+    def update(self, progress: Callable[[], SweepProgress]) -> None:
         waited = time.monotonic() - self._shown
         if self._live and waited >= _REDRAW_SECONDS:
             self._live.update(_panel(progress()), refresh=True)
             self._shown = time.monotonic()
         elif waited >= _SILENCE_SECONDS:
-            self.say(f"[{progress()}]")
+            self.notify(f"[{progress()}]")
 
     def trial_ended(
         self,
-        trial: Trial,
+        trial: StoredTrial,
         checkpoints: Sequence[Checkpoint],
         failure: str | None,
-        progress: Progress,
+        progress: SweepProgress,
     ) -> None:
         result = f"failed: {failure}" if failure else self._result(checkpoints[0], checkpoints[-1])
         self._tell(trial, result, progress)
 
     def trial_paused(
-        self, trial: Trial, checkpoints: Sequence[Checkpoint], progress: Progress
+        self, trial: StoredTrial, checkpoints: Sequence[Checkpoint], progress: SweepProgress
     ) -> None:
         first, last = checkpoints[0], checkpoints[-1]
         self._tell(trial, f"at checkpoint {last.checkpoint}, {self._result(first, last)}", progress)
 
-    def _tell(self, trial: Trial, result: str, progress: Progress) -> None:
-        line = f"trial {trial.number}: {result}  {show_values(trial.run.design)}".rstrip()
-        self.say(line if self._live else f"{line}  [{progress}]")
+    def _tell(self, trial: StoredTrial, result: str, progress: SweepProgress) -> None:
+        line = f"trial {trial.number}: {result}  {format_params(trial.run.design)}".rstrip()
+        self.notify(line if self._live else f"{line}  [{progress}]")
 
-    def trial_lost(self, trial: Trial, reason: str, saved: Bookmark) -> None:
+    def trial_lost(self, trial: StoredTrial, reason: str, saved: ResumePoint) -> None:
         kept = f"goes on from {format_duration(saved.train_seconds)} of training"
         sequel = kept if saved.iterations else "starts again"
-        self.say(f"trial {trial.number}: {reason}. It {sequel}.")
+        self.notify(f"trial {trial.number}: {reason}. It {sequel}.")
 
     def _result(self, first: Checkpoint, last: Checkpoint) -> str:
-        before, after = (Tally.of(*each.results[self._opponent]) for each in (first, last))
-        low, high = wilson(after.wins, after.games)
+        before, after = (GameCounts.of(*each.results[self._opponent]) for each in (first, last))
+        low, high = wilson_interval(after.wins, after.games)
         start = "at first" if first.old_results else "untrained"
         untrained = f", {start} {before.wins / before.games:.0%}" * (first.checkpoint == 0)
         return f"win rate {after.wins / after.games:.0%} ({low:.0%}-{high:.0%}){untrained}"
 
 
-def _panel(progress: Progress) -> Group:
+def _panel(progress: SweepProgress) -> Group:
     lines = [
-        f"  trial {trial.number}, {format_duration(int(seconds))}: {show_values(trial.run.design)}"
+        f"  trial {trial.number}, {format_duration(int(seconds))}: {format_params(trial.run.design)}"
         for trial, seconds in progress.running[:_MAX_RUNNING_SHOWN]
     ] or ["  starting the workers; the first start also compiles the game"]
     bar = ProgressBar(total=1, completed=progress.finished / max(1, progress.total), width=40)

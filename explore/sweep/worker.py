@@ -15,18 +15,17 @@ from typing import BinaryIO
 
 from engines.agents import AGENTS
 from engines.events import (
+    DeadlineReached,
     Emit,
-    Ended,
     Event,
-    Failure,
-    Iteration,
-    Job,
-    LeaseOver,
-    MatchJob,
+    IterationStats,
+    JobEnded,
+    JobFailure,
     Phase,
-    Span,
+    PhaseSpan,
     UnusableSnapshot,
 )
+from engines.jobs import Job, MatchJob
 from engines.stopwatch import REPORT_SECONDS, Stopwatch
 
 _PR_SET_PDEATHSIG = 1
@@ -35,9 +34,9 @@ _PR_SET_PDEATHSIG = 1
 def serve(jobs: BinaryIO, emit: Emit) -> None:
     """The first message is a list of jobs to warm up with, and each later one is a job."""
     startup = Stopwatch(emit, Phase.STARTUP)
-    unheard = Stopwatch(lambda event: startup.pulse(0), Phase.SETUP)
-    endings = (_attempt(job, unheard, lambda event: None) for job in pickle.load(jobs))
-    ending = next((each for each in endings if each.failure), Ended())
+    unheard = Stopwatch(lambda event: startup.on_progress(0), Phase.SETUP)
+    endings = (run_job(job, unheard, lambda event: None) for job in pickle.load(jobs))
+    ending = next((each for each in endings if each.failure), JobEnded())
     gc.collect()
     gc.freeze()  # what is left stays for good, and need not be searched again
     startup.report()
@@ -45,31 +44,31 @@ def serve(jobs: BinaryIO, emit: Emit) -> None:
     while True:
         job = pickle.load(jobs)
         stopwatch = Stopwatch(emit, job.phase)
-        ending = _attempt(job, stopwatch, emit)
+        ending = run_job(job, stopwatch, emit)
         del job  # with its snapshot
         gc.collect()  # a trial and its learner refer to each other, and may hold gigabytes
         stopwatch.report()
         emit(ending)
 
 
-def _attempt(job: Job, stopwatch: Stopwatch, emit: Emit) -> Ended:
+def run_job(job: Job, stopwatch: Stopwatch, emit: Emit) -> JobEnded:
     try:
         if isinstance(job, MatchJob):
-            from engines import bouts  # here, so that the stopwatch counts its imports
+            from engines import arena as bouts  # here, so that the stopwatch counts its imports
 
-            bouts.play(job, stopwatch, emit)
+            bouts.run_match_job(job, stopwatch, emit)
         else:
             AGENTS[job.agent].run(job, stopwatch, emit)
     except Exception as error:
-        if isinstance(error, LeaseOver):
-            return Ended(is_lease_over=True)
-        if isinstance(error, Failure):
-            return Ended(str(error))
+        if isinstance(error, DeadlineReached):
+            return JobEnded(is_deadline_reached=True)
+        if isinstance(error, JobFailure):
+            return JobEnded(str(error))
         told = " ".join(str(error).split())
         if isinstance(error, UnusableSnapshot):
-            return Ended(f"its snapshot cannot be used: {told}", blames_snapshot=True)
-        return Ended(f"{type(error).__name__}: {told}")
-    return Ended()
+            return JobEnded(f"its snapshot cannot be used: {told}", is_snapshot_unusable=True)
+        return JobEnded(f"{type(error).__name__}: {told}")
+    return JobEnded()
 
 
 class _Outbox:
@@ -85,7 +84,10 @@ class _Outbox:
     def send(self, event: Event) -> None:
         self._waiting.append(event)
         now = time.monotonic()
-        if not isinstance(event, Span | Iteration) or now - self._sent >= REPORT_SECONDS / 2:
+        if (
+            not isinstance(event, PhaseSpan | IterationStats)
+            or now - self._sent >= REPORT_SECONDS / 2
+        ):
             pickle.dump(self._waiting, self._pipe)
             self._pipe.flush()
             self._waiting, self._sent = [], now

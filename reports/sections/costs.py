@@ -6,10 +6,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from measure.units import format_energy, format_number
-from reports import answer, blocks, drawing
-from reports.blocks import Block, Plot, Plots, Section, Table, Text, percent
+from reports import answer, blocks, plotting
+from reports.blocks import Block, Plot, Plots, ReportTable, Section, Text, percent
+from reports.data import StudyData
 from reports.findings import Findings
-from reports.study import Study
 
 _OVERHEAD, _REDONE = "no trial (overhead)", "stopped, then redone"
 _WASTED = ["failed", "pruned", _REDONE]
@@ -39,7 +39,7 @@ def section(findings: Findings) -> Section | None:
     return Section("Cost", content)
 
 
-def _with_outcomes(study: Study) -> pd.DataFrame:
+def _with_outcomes(study: StudyData) -> pd.DataFrame:
     """An entry is split in two if a snapshot saved part of its work."""
     ledger, trials = study.ledger, study.trials.set_index("trial")
     outcomes = ledger.trial.map(trials.state).astype(object).fillna("no longer in the space")
@@ -73,7 +73,7 @@ def _waste(outcomes: pd.DataFrame) -> str:
     )
 
 
-def _table(name: str, caption: str, sums: pd.DataFrame) -> Table:
+def _table(name: str, caption: str, sums: pd.DataFrame) -> ReportTable:
     key = sums.columns[0]
     columns = [
         blocks.texts(key.capitalize(), sums[key]),
@@ -82,10 +82,10 @@ def _table(name: str, caption: str, sums: pd.DataFrame) -> Table:
         blocks.numbers("Share", sums.share, percent),
         blocks.numbers("Energy", sums.energy_mwh, format_energy),
     ]
-    return Table(name, caption, sums, columns)
+    return ReportTable(name, caption, sums, columns)
 
 
-def _forecast(study: Study) -> Table:
+def _forecast(study: StudyData) -> ReportTable:
     assert study.full_space
     units = {"node_hours": "node-hours", "node_years": "node-years", "energy_mwh": "MWh"}
     frame = pd.DataFrame(
@@ -98,20 +98,20 @@ def _forecast(study: Study) -> Table:
     columns = [blocks.texts("Unit", frame.unit), blocks.numbers("Amount", frame.amount)]
     if not study.full_space["is_complete"]:
         columns.append(blocks.ranges("90% interval", frame.low, frame.high, format_number))
-    return Table("forecast", "The cost of the full space.", frame, columns)
+    return ReportTable("forecast", "The cost of the full space.", frame, columns)
 
 
 def _draw(phases: pd.DataFrame, axes: Axes) -> None:
     handles, labels = [], []
     for rows, label, colour in [
-        (phases[phases.trials > 0], "trials", drawing.BLUE),
-        (phases[phases.trials == 0], "overhead", drawing.ORANGE),
+        (phases[phases.trials > 0], "trials", plotting.BLUE),
+        (phases[phases.trials == 0], "overhead", plotting.ORANGE),
     ]:
         if len(rows):
             handles.append(axes.barh(rows.index, rows.node_hours, 0.7, color=colour))
             axes.bar_label(handles[-1], list(map(percent, rows.share)), padding=3, size=8.5)
             labels.append(label)
-    drawing.cost_axis(axes, "node_hours", phases.node_hours, log=False)
+    plotting.cost_axis(axes, "node_hours", phases.node_hours, log=False)
     axes.set_yticks(phases.index, phases.phase)
     axes.set(
         xlabel="Cost (node-hours)",
@@ -119,5 +119,5 @@ def _draw(phases: pd.DataFrame, axes: Axes) -> None:
         ylim=(len(phases) - 0.4, -0.6),
     )
     axes.tick_params(axis="y", length=0)
-    drawing.title(axes, "Cost by phase")
-    drawing.legend(axes, handles, labels)
+    plotting.title(axes, "Cost by phase")
+    plotting.legend(axes, handles, labels)

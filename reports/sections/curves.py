@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from measure.factorial import additive
-from reports import blocks, drawing
-from reports.blocks import Plot, Plots, Section, Table, Text, percent
+from measure.anova import fit_main_effects
+from measure.results import subsample
+from measure.text import join_words
+from reports import blocks, plotting
+from reports.blocks import Plot, Plots, ReportTable, Section, Text, percent
 from reports.effects import by_size
 from reports.findings import Findings
-from reports.results import thinned
-from reports.words import listed
 
 _MOST_AXES, _MOST_CHECKPOINTS = 6, 12
 _ALL = "all trials"
@@ -44,7 +44,7 @@ def section(findings: Findings) -> Section | None:
         "bands are 95% intervals."
     )
     if names[_MOST_AXES:]:
-        text += f" Only the table has {listed(names[_MOST_AXES:])}."
+        text += f" Only the table has {join_words(names[_MOST_AXES:])}."
     columns = [
         blocks.texts("Axis", curves.axis),
         blocks.texts("Value", curves.value),
@@ -53,7 +53,7 @@ def section(findings: Findings) -> Section | None:
         blocks.ranges("95% interval", curves.low, curves.high, percent),
     ]
     data = curves.drop(columns="x") if across is None else curves.rename(columns={"x": across})
-    table = Table("curves", "The curves' points.", data, columns, is_folded=True)
+    table = ReportTable("curves", "The curves' points.", data, columns, is_folded=True)
     return Section("Learning curves", [Text(text), Plots(plots), table])
 
 
@@ -61,20 +61,23 @@ def _points(findings: Findings, latest: pd.DataFrame, across: str) -> Iterator[t
     """At one checkpoint: each axis and value, and its x, its mean and the radius of that."""
     order, results = findings.designs.index.sort_values(), findings.results(latest)
     levels = {name: axis.codes[order.isin(latest.design)] for name, axis in findings.levels.items()}
-    fit, xs = additive(levels, results), latest[across].astype(float).groupby(latest.design).mean()
+    fit, xs = (
+        fit_main_effects(levels, results),
+        latest[across].astype(float).groupby(latest.design).mean(),
+    )
     for name in by_size(findings):
         if effect := fit.effect((name,)):
             for code, mean, radius in zip(effect.cells[:, 0], *fit.level_means(name), strict=True):
                 label, x = findings.levels[name].labels[code], xs[levels[name] == code].mean()
                 yield name, label, x, mean, radius
     if not by_size(findings):
-        yield "", _ALL, xs.mean(), *additive({}, results).mean_and_radius()
+        yield "", _ALL, xs.mean(), *fit_main_effects({}, results).mean_and_radius()
 
 
 def _curves(findings: Findings, rows: pd.DataFrame, across: str) -> pd.DataFrame:
     """A trial that skipped a checkpoint had nothing new to test, so its last result stands."""
     found = []
-    for number in thinned(np.sort(rows.checkpoint.unique()), _MOST_CHECKPOINTS):
+    for number in subsample(np.sort(rows.checkpoint.unique()), _MOST_CHECKPOINTS):
         latest = rows[rows.checkpoint <= number].drop_duplicates("trial", keep="last")
         found += [(number, *point) for point in _points(findings, latest, across)]
     curves = pd.DataFrame(found, columns=["checkpoint", "axis", "value", "x", "mean", "radius"])
@@ -93,19 +96,19 @@ def _draw(
     axes.update_datalim([(curves.x.min(), curves.low.min()), (curves.x.max(), curves.high.max())])
     curves = curves[curves.axis == name]  # after that, so that all panels have one scale
     ends = curves.groupby("value", sort=False)["mean"].last()
-    values = [value for value in ends.index if value in ends.nlargest(len(drawing.SERIES)).index]
+    values = [value for value in ends.index if value in ends.nlargest(len(plotting.SERIES)).index]
     handles = []
-    for value, (colour, marker) in zip(values, drawing.SERIES, strict=False):
+    for value, (colour, marker) in zip(values, plotting.SERIES, strict=False):
         line = curves[curves.value == value]
         axes.fill_between(line.x, line.low, line.high, color=colour, alpha=0.13, linewidth=0)
         handles += axes.plot(line.x, line["mean"], f"{marker}-", color=colour, markersize=4)
     if across:
-        drawing.cost_axis(axes, across, curves.x, log=False)
+        plotting.cost_axis(axes, across, curves.x, log=False)
     else:
         axes.set_xlabel("Checkpoint (number)")
-    axes.set_ylabel(drawing.strength_words(findings.study))
+    axes.set_ylabel(plotting.strength_words(findings.study))
     axes.grid()
-    drawing.as_percentages(axes.yaxis)
+    plotting.as_percentages(axes.yaxis)
     best = f" (the best {len(values)})" * (len(values) < len(ends))
-    drawing.title(axes, f"{name or 'Learning curve'}{best}")
-    drawing.legend(axes, handles, values)
+    plotting.title(axes, f"{name or 'Learning curve'}{best}")
+    plotting.legend(axes, handles, values)

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import MaxNLocator
 
-from reports import blocks, drawing
-from reports.blocks import Block, Plot, Plots, Section, Table, Text, percent, whole
+from measure.text import format_list
+from reports import blocks, plotting
+from reports.blocks import Block, Plot, Plots, ReportTable, Section, Text, percent, whole
 from reports.findings import Findings
-from reports.words import show_some
 
 LOSSES = {"policy_loss": "Policy loss (nats)", "value_loss": "Value loss (squared error)"}
 _MOST_LINES, _MOST_FAILURES = 240, 50
@@ -41,13 +41,17 @@ def section(findings: Findings) -> Section | None:
             mean=[finals.reindex(each).mean() for each in shown.values()]
         )
         mean = blocks.numbers(f"Their mean {study.metric_words}", frame["mean"], percent)
-        content.append(Table("symptoms", "Signs of trouble.", frame, [*_columns(frame), mean]))
+        content.append(
+            ReportTable("symptoms", "Signs of trouble.", frame, [*_columns(frame), mean])
+        )
     if len(failed := study.trials[study.trials.state == "failed"]):
         reasons = failed.trial.groupby(failed.failure.fillna(blocks.UNKNOWN))
         frame = _groups("failure", {reason: trials.tolist() for reason, trials in reasons})
         frame = frame.sort_values("count", ascending=False)
         content.append(
-            Table("failures", "Why trials failed.", frame, _columns(frame.head(_MOST_FAILURES)))
+            ReportTable(
+                "failures", "Why trials failed.", frame, _columns(frame.head(_MOST_FAILURES))
+            )
         )
     return Section("Diagnostics", content) if content else None
 
@@ -61,7 +65,7 @@ def _columns(groups: pd.DataFrame) -> list[blocks.Column]:
     return [
         blocks.texts(groups.columns[0].capitalize(), groups.iloc[:, 0]),
         blocks.numbers("Count", groups["count"], whole),
-        blocks.texts("Trials", groups.trials.map(show_some)),
+        blocks.texts("Trials", groups.trials.map(format_list)),
     ]
 
 
@@ -80,12 +84,12 @@ def _draw(findings: Findings, loss: str, axes: Axes) -> None:
     is_worst = (ends <= finals.quantile(0.1)) & (ends < finals.max())
     handles, labels = [], []
     for chosen, label, colour, dashes in [
-        (~is_best & ~is_worst, "other trials", drawing.PALE, "solid"),
-        (is_worst, "weakest tenth", drawing.RED, "dashed"),
-        (is_best, "strongest tenth", drawing.BLUE, "solid"),
+        (~is_best & ~is_worst, "other trials", plotting.PALE, "solid"),
+        (is_worst, "weakest tenth", plotting.RED, "dashed"),
+        (is_best, "strongest tenth", plotting.BLUE, "solid"),
     ]:
         if paths := [values[members[trial]] for trial in trials[chosen]]:
-            is_many = sum(map(len, paths)) > 10 * drawing.MANY
+            is_many = sum(map(len, paths)) > 10 * plotting.MANY
             handles.append(
                 axes.add_collection(
                     LineCollection(
@@ -97,5 +101,5 @@ def _draw(findings: Findings, loss: str, axes: Axes) -> None:
     axes.autoscale()
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.set(xlabel="Training so far (iterations)", ylabel=LOSSES[loss])
-    drawing.title(axes, LOSSES[loss].partition(" (")[0])
-    drawing.legend(axes, handles, labels)
+    plotting.title(axes, LOSSES[loss].partition(" (")[0])
+    plotting.legend(axes, handles, labels)

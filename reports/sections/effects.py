@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from measure.factorial import Effect, Name
-from reports import blocks, drawing
-from reports.blocks import Block, Plot, Plots, Section, Table, Text, points
+from measure.anova import Effect, Name
+from measure.text import join_words
+from reports import blocks, plotting
+from reports.blocks import Block, Plot, Plots, ReportTable, Section, Text, points
 from reports.effects import axis_rows, by_size, in_words, pair_rows
 from reports.findings import Findings
-from reports.words import listed
 
 _PAIRS_LISTED, _PAIRS_DRAWN = 5, 2
 _MOST_ROWS = 44  # in the figure
@@ -52,11 +52,11 @@ def _summary(findings: Findings, effects: dict[str, Effect]) -> Iterator[str]:
     yield from in_words(findings)
     if tangled := [name for name in findings.levels if name not in effects]:
         yield (
-            f"These designs cannot separate the effect of {listed(tangled, 'or')} from the others'."
+            f"These designs cannot separate the effect of {join_words(tangled, 'or')} from the others'."
         )
     if others := [name for name in findings.study.axes if name not in findings.levels]:
         yield (
-            f"Left out, for having one value in the complete trials, or too many: {listed(others)}."
+            f"Left out, for having one value in the complete trials, or too many: {join_words(others)}."
         )
     if any(effect.freedom for effect in effects.values()):
         yield (
@@ -78,14 +78,16 @@ def _verdicts(frame: pd.DataFrame) -> list[blocks.Column]:
     ]
 
 
-def axes_table(frame: pd.DataFrame, labels: Sequence[str] = ("axis", "best", "worst")) -> Table:
+def axes_table(
+    frame: pd.DataFrame, labels: Sequence[str] = ("axis", "best", "worst")
+) -> ReportTable:
     """Of `axis_rows`."""
     names = [blocks.texts(name.capitalize(), frame[name]) for name in labels]
     caption = "Each axis's best value against its worst."
-    return Table("effects", caption, frame, [*names, *_verdicts(frame)])
+    return ReportTable("effects", caption, frame, [*names, *_verdicts(frame)])
 
 
-def _levels_table(findings: Findings, effects: dict[str, Effect]) -> Table:
+def _levels_table(findings: Findings, effects: dict[str, Effect]) -> ReportTable:
     assert findings.effects
     mean = findings.effects.fit.mean
     frame = pd.DataFrame(
@@ -122,16 +124,16 @@ def _levels_table(findings: Findings, effects: dict[str, Effect]) -> Table:
         blocks.numbers("Points", frame.effect, points),
         blocks.ranges("95% interval", frame.effect_low, frame.effect_high, points),
     ]
-    return Table(
+    return ReportTable(
         "effects-by-value", "Each value against its axis's mean.", frame, columns, is_folded=True
     )
 
 
-def _pairs_table(findings: Findings) -> Table:
+def _pairs_table(findings: Findings) -> ReportTable:
     frame = pd.DataFrame(pair_rows(findings))
     frame[["axes", "values"]] = frame[["axes", "values"]].map(" with ".join)
     top = frame.head(max(_PAIRS_LISTED, frame.matters.sum()))
-    return Table(
+    return ReportTable(
         "interactions",
         "The clearest interactions, and the pair of values that departs most from the sum of its "
         "two effects.",
@@ -152,14 +154,14 @@ def _draw_effects(findings: Findings, effects: dict[str, Effect], axes: Axes) ->
         places = len(labels) + 1 + np.arange(len(effect.shifts))
         labels += [name, *findings.levels[name].labels]
         verdict, colour, marker = (
-            ("matters", drawing.BLUE, "o")
+            ("matters", plotting.BLUE, "o")
             if effect.matters
-            else ("not shown to matter", drawing.GREY, "s")
+            else ("not shown to matter", plotting.GREY, "s")
         )
         axes.hlines(places, effect.shifts - effect.radii, effect.shifts + effect.radii, colour)
         (handles[verdict],) = axes.plot(effect.shifts, places, marker, color=colour, markersize=4.5)
-    axes.axvline(0, color=drawing.INK, linewidth=0.8, zorder=1)
-    axes.set_yticks(range(len(labels)), [drawing.shortened(label, 20) for label in labels])
+    axes.axvline(0, color=plotting.INK, linewidth=0.8, zorder=1)
+    axes.set_yticks(range(len(labels)), [plotting.shortened(label, 20) for label in labels])
     for place in headings:
         axes.get_yticklabels()[place].set_fontweight("bold")
     axes.set(
@@ -168,9 +170,9 @@ def _draw_effects(findings: Findings, effects: dict[str, Effect], axes: Axes) ->
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
-    drawing.as_percentages(axes.xaxis)
-    drawing.title(axes, "Effect of each value")
-    drawing.legend(axes, list(handles.values()), list(handles))
+    plotting.as_percentages(axes.xaxis)
+    plotting.title(axes, "Effect of each value")
+    plotting.legend(axes, list(handles.values()), list(handles))
 
 
 def _pair_plot(findings: Findings, number: int, name: Name, effect: Effect) -> Plot:
@@ -200,15 +202,15 @@ def _draw_pair(findings: Findings, name: Name, effect: Effect, axes: Axes) -> No
     letters = 10 if is_crowded else 40 // len(across)
     axes.set_xticks(
         np.arange(len(across)) + 0.5,
-        [drawing.shortened(v, letters) for v in across],
+        [plotting.shortened(v, letters) for v in across],
         rotation=90 * is_crowded,
     )
-    axes.set_yticks(np.arange(len(down)) + 0.5, [drawing.shortened(value, 16) for value in down])
+    axes.set_yticks(np.arange(len(down)) + 0.5, [plotting.shortened(value, 16) for value in down])
     axes.set(
-        xlabel=drawing.shortened(name[1], 30),
-        ylabel=drawing.shortened(name[0], 16),
+        xlabel=plotting.shortened(name[1], 30),
+        ylabel=plotting.shortened(name[0], 16),
         ylim=(len(down), 0),
         frame_on=False,
     )
     axes.tick_params(length=0)
-    drawing.title(axes, f"Interaction (points of {findings.study.metric_words})")
+    plotting.title(axes, f"Interaction (points of {findings.study.metric_words})")

@@ -8,13 +8,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from measure.scaling import Line
+from measure.cost_to_target import EloLine
+from measure.text import pluralize
 from measure.units import format_number
-from reports import blocks, drawing
-from reports.blocks import Block, Plot, Plots, Section, Table, Text, signed, whole
+from reports import blocks, plotting
+from reports.blocks import Block, Plot, Plots, ReportTable, Section, Text, signed, whole
 from reports.findings import Findings
 from reports.goals import goal_rows
-from reports.words import counted
 
 _FEW = 40  # with more checkpoints, bars and joining lines would hide the points
 
@@ -35,7 +35,7 @@ def section(findings: Findings) -> Section | None:
     return Section("Elo and compute", [*content, _ratings_table(findings)])
 
 
-def _summary(findings: Findings, line: Line | None) -> Iterator[str]:
+def _summary(findings: Findings, line: EloLine | None) -> Iterator[str]:
     ladder = findings.ladder
     if not findings.study.learns:
         yield "These players do not train, so there is no Elo per tenfold training to give."
@@ -50,8 +50,8 @@ def _summary(findings: Findings, line: Line | None) -> Iterator[str]:
         yield (
             f"Ten times the compute is worth {signed(line.slope)} Elo (95% interval {signed(low)} "
             f"to {signed(high)}). That is a line through "
-            f"{counted(len(ladder.trained), 'trained checkpoint')} of "
-            f"{counted(trials, 'leading trial' if ladder.is_played else 'trial')}, from "
+            f"{pluralize(len(ladder.trained), 'trained checkpoint')} of "
+            f"{pluralize(trials, 'leading trial' if ladder.is_played else 'trial')}, from "
             f"{format_number(line.cheapest)} to {format_number(line.dearest)} node-hours."
         )
         if not line.is_along_trials:
@@ -74,7 +74,7 @@ def _summary(findings: Findings, line: Line | None) -> Iterator[str]:
             yield "`explore rate` plays one."
 
 
-def _goals_table(findings: Findings, goals: pd.DataFrame) -> Table:
+def _goals_table(findings: Findings, goals: pd.DataFrame) -> ReportTable:
     kinds = goals.is_extrapolation.map({True: "extrapolation", False: "within the costs seen"})
     columns = [
         blocks.texts("Goal", goals.goal),
@@ -88,10 +88,10 @@ def _goals_table(findings: Findings, goals: pd.DataFrame) -> Table:
         "The forecast cost of one trial, by that line. Learning levels off, so an extrapolation "
         "is likely to be too cheap."
     )
-    return Table("elo-goals", caption, goals, columns)
+    return ReportTable("elo-goals", caption, goals, columns)
 
 
-def _ratings_table(findings: Findings) -> Table:
+def _ratings_table(findings: Findings) -> ReportTable:
     ladder, table = findings.ladder, findings.ladder.table
     free = table.where(table.name != ladder.anchor)
     columns = [
@@ -108,34 +108,38 @@ def _ratings_table(findings: Findings) -> Table:
     caption = "The ratings. trial:7@2 is trial 7 at checkpoint 2. The intervals cover the games."
     if table.rests_on_sweep.any():
         caption += " Where one rests on a clean sweep, the true gap may be far larger."
-    return Table(
+    return ReportTable(
         "elo", caption, table.drop(columns="design"), columns, is_folded=not ladder.is_played
     )
 
 
-def _draw(findings: Findings, line: Line, axes: Axes) -> None:
+def _draw(findings: Findings, line: EloLine, axes: Axes) -> None:
     ladder, cost = findings.ladder, findings.ladder.cost
     rows = ladder.trained.sort_values(cost)
     if len(rows) <= _FEW:
         paths = [own[[cost, "elo"]].to_numpy() for _, own in rows.groupby("trial")]
-        axes.add_collection(LineCollection(paths, color=drawing.BLUE, linewidth=0.7, alpha=0.5))
-        axes.vlines(rows[cost], rows.elo_low, rows.elo_high, drawing.BLUE, linewidth=0.7, alpha=0.3)
+        axes.add_collection(LineCollection(paths, color=plotting.BLUE, linewidth=0.7, alpha=0.5))
+        axes.vlines(
+            rows[cost], rows.elo_low, rows.elo_high, plotting.BLUE, linewidth=0.7, alpha=0.3
+        )
     dots = axes.plot(
-        rows[cost], rows.elo, "o", color=drawing.BLUE, markersize=4, alpha=0.7, markeredgewidth=0
+        rows[cost], rows.elo, "o", color=plotting.BLUE, markersize=4, alpha=0.7, markeredgewidth=0
     )
     costs = np.geomspace(line.cheapest, line.dearest, 30)
     elos, radii = line.at(costs)
-    axes.fill_between(costs, elos - radii, elos + radii, color=drawing.RED, alpha=0.15, linewidth=0)
-    fitted = axes.plot(costs, elos, color=drawing.RED, linewidth=2)
+    axes.fill_between(
+        costs, elos - radii, elos + radii, color=plotting.RED, alpha=0.15, linewidth=0
+    )
+    fitted = axes.plot(costs, elos, color=plotting.RED, linewidth=2)
     opponents = ladder.opponents[::-1]
     for elo in opponents.elo:
-        axes.axhline(elo, color=drawing.GREY, linestyle="--", linewidth=0.8, zorder=1)
-    drawing.cost_axis(axes, cost, rows[cost])
+        axes.axhline(elo, color=plotting.GREY, linestyle="--", linewidth=0.8, zorder=1)
+    plotting.cost_axis(axes, cost, rows[cost])
     low, high = axes.get_ylim()
-    heights = drawing.spaced(list(opponents.elo), (high - low) / 20, low, high)
+    heights = plotting.spaced(list(opponents.elo), (high - low) / 20, low, high)
     beside = axes.get_yaxis_transform()
     for name, height in zip(opponents.name, heights, strict=True):
-        axes.text(1.01, height, drawing.shortened(name, 19), size=8, va="center", transform=beside)
-    axes.set_ylabel(f"Rating (Elo above {drawing.shortened(ladder.anchor, 20)})")
-    drawing.title(axes, f"{signed(line.slope)} Elo per tenfold compute")
-    drawing.legend(axes, [*dots, *fitted], ["trained checkpoint", "fitted line"])
+        axes.text(1.01, height, plotting.shortened(name, 19), size=8, va="center", transform=beside)
+    axes.set_ylabel(f"Rating (Elo above {plotting.shortened(ladder.anchor, 20)})")
+    plotting.title(axes, f"{signed(line.slope)} Elo per tenfold compute")
+    plotting.legend(axes, [*dots, *fitted], ["trained checkpoint", "fitted line"])

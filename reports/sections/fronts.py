@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from measure.results import is_untrained
+from measure.text import format_list, join_words
 from measure.units import format_energy, format_number
-from reports import blocks, drawing
-from reports.blocks import Column, Format, Plot, Plots, Section, Table, Text, chance, percent
+from reports import blocks, plotting
+from reports.blocks import Column, Format, Plot, Plots, ReportTable, Section, Text, chance, percent
 from reports.findings import Findings
-from reports.results import is_untrained
-from reports.words import listed, show_some
 
 
 class Cost(NamedTuple):
@@ -55,7 +55,7 @@ def _words(findings: Findings) -> Iterator[str]:
         if np.ptp(points[cost]) == 0 and len(points) > 1:
             yield f"All points took the same {COSTS[cost].words}, so that front is just the best."
     if unknown := [each.words for cost, each in COSTS.items() if cost not in findings.fronts]:
-        yield f"There is no front against {listed(unknown, 'or')}: that is unknown here."
+        yield f"There is no front against {join_words(unknown, 'or')}: that is unknown here."
     if findings.study.status["energy_method"] == "estimated":
         yield "Energy is an estimate here, so its front says little more than that of node-hours."
 
@@ -79,16 +79,16 @@ def _plot(findings: Findings, cost: str, points: pd.DataFrame) -> Plot:
     return Plot(file, caption, draw, inches_high=4.3, key=list(zip(*key, strict=True)))
 
 
-def _table(findings: Findings, cost: str, points: pd.DataFrame) -> Table:
+def _table(findings: Findings, cost: str, points: pd.DataFrame) -> ReportTable:
     near = points[~points.on_front & (points.chance >= _LIKELY)].nlargest(_MOST_LIKELY, "chance")
     shown = pd.concat([points[points.on_front][::-1], near])
     caption = f"The front against {COSTS[cost].words}, strongest first"
     if len(near):
         caption += ", and then the points likeliest to belong on it"
-    data = findings.published(
+    data = findings.to_export(
         points[points.on_front | (points.chance > 0)].rename(columns={"number": "point"})
     )
-    return Table(
+    return ReportTable(
         COSTS[cost].file,
         f"{caption}. The file has all that have a chance.",
         data,
@@ -106,7 +106,7 @@ def _columns(findings: Findings, cost: str, points: pd.DataFrame) -> list[Column
         blocks.numbers("Chance on front", points.chance, chance),
         blocks.numbers("Checkpoint", points.checkpoint, str, "last"),
         *blocks.parameters(findings.pools.parameters.iloc[points.design]),
-        blocks.texts("Trials", points.trials.map(show_some)),
+        blocks.texts("Trials", points.trials.map(format_list)),
     ]
 
 
@@ -118,27 +118,29 @@ def draw_front(axes: Axes, front: pd.DataFrame, cost: str, colour: str, marker: 
 
 
 def finish(axes: Axes, findings: Findings, cost: str, amounts: pd.Series) -> None:
-    drawing.cost_axis(axes, cost, amounts)
-    drawing.as_percentages(axes.yaxis)
+    plotting.cost_axis(axes, cost, amounts)
+    plotting.as_percentages(axes.yaxis)
     low, high = axes.get_ylim()
-    axes.set(ylim=(max(-0.02, low), min(1.02, high)), ylabel=drawing.strength_words(findings.study))
+    axes.set(
+        ylim=(max(-0.02, low), min(1.02, high)), ylabel=plotting.strength_words(findings.study)
+    )
     axes.grid()
 
 
 def _draw(findings: Findings, cost: str, points: pd.DataFrame, axes: Axes) -> None:
     front = points[points.on_front]
-    handles, labels = [draw_front(axes, front, cost, drawing.RED, "o")], ["front"]
+    handles, labels = [draw_front(axes, front, cost, plotting.RED, "o")], ["front"]
     for rows, label, colour, marker in [
         (
             points[~is_untrained(points)],
             "trained" if findings.study.learns else "design",
-            drawing.BLUE,
+            plotting.BLUE,
             "o",
         ),
-        (points[is_untrained(points)], "untrained", drawing.GREY, "x"),
+        (points[is_untrained(points)], "untrained", plotting.GREY, "x"),
     ]:
         if len(rows):
-            is_many = len(points) > drawing.MANY
+            is_many = len(points) > plotting.MANY
             look: dict[str, Any] = {
                 "color": colour,
                 "alpha": 0.25 if is_many else 0.5,
@@ -150,19 +152,19 @@ def _draw(findings: Findings, cost: str, points: pd.DataFrame, axes: Axes) -> No
             )
             labels.append(label)
     finish(axes, findings, cost, points[cost])
-    drawing.title(
+    plotting.title(
         axes,
-        f"{drawing.shortened(findings.study.name, 14)}: strength against {COSTS[cost].words}",
+        f"{plotting.shortened(findings.study.name, 14)}: strength against {COSTS[cost].words}",
         pad=26,
     )
-    drawing.legend(axes, handles, labels)
+    plotting.legend(axes, handles, labels)
 
     # The numbers stand in a row above the panel, where they cannot hide each other or a point.
     named = front.tail(_NUMBERED)
     low, high = axes.xaxis.get_transform().transform(axes.get_xlim())
     places = (axes.xaxis.get_transform().transform(named[cost].to_numpy()) - low) / (high - low)
     rows = zip(
-        drawing.spaced(places, 0.055, 0.02, 0.98),
+        plotting.spaced(places, 0.055, 0.02, 0.98),
         named.number,
         named[cost],
         named.strength,
@@ -178,7 +180,7 @@ def _draw(findings: Findings, cost: str, points: pd.DataFrame, axes: Axes) -> No
             size=9,
             arrowprops={
                 "arrowstyle": "-",
-                "color": drawing.GREY,
+                "color": plotting.GREY,
                 "linewidth": 0.5,
                 "linestyle": ":",
                 "patchA": None,

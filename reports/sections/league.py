@@ -7,13 +7,24 @@ from functools import partial
 import pandas as pd
 from matplotlib.axes import Axes
 
-from measure.pareto import front
-from reports import blocks, drawing
-from reports.blocks import Block, Column, Plot, Plots, Section, Table, Text, chance, signed, whole
+from measure.league import MAX_FINALISTS
+from measure.ranking import pareto_front
+from measure.text import format_value, pluralize
+from reports import blocks, plotting
+from reports.blocks import (
+    Block,
+    Column,
+    Plot,
+    Plots,
+    ReportTable,
+    Section,
+    Text,
+    chance,
+    signed,
+    whole,
+)
 from reports.findings import Findings
 from reports.league import League
-from reports.schedule import MOST_FINALISTS
-from reports.words import counted, show
 
 _LISTED = 300
 _PLOTS = {
@@ -38,7 +49,7 @@ def section(findings: Findings) -> Section | None:
         if (league.table[cost] > 0).any()
     ]
     content: list[Block] = [*map(Text, _words(findings, league)), Plots(plots)]
-    if 1 < len(league.champions) <= MOST_FINALISTS:
+    if 1 < len(league.champions) <= MAX_FINALISTS:
         content.append(_champions(findings, league))
     if len(league.cross_table):
         content.append(_cross_table(findings, league))
@@ -74,9 +85,9 @@ def _strength_and_cost(rows: pd.DataFrame) -> list[Column]:
     ]
 
 
-def _champions(findings: Findings, league: League) -> Table:
+def _champions(findings: Findings, league: League) -> ReportTable:
     rows, axis = league.champions, league.families.name
-    base, others = show(league.families[rows.is_base.idxmax()]), rows.where(~rows.is_base)
+    base, others = format_value(league.families[rows.is_base.idxmax()]), rows.where(~rows.is_base)
     columns = [
         blocks.texts(str(axis), league.families[rows.index]),
         *_strength_and_cost(rows),
@@ -89,10 +100,10 @@ def _champions(findings: Findings, league: League) -> Table:
         f"What each {axis} buys: its best design beside the best with {base}. The best of many is "
         "flattered."
     )
-    return Table("league-best", caption, findings.published(rows), columns)
+    return ReportTable("league-best", caption, findings.to_export(rows), columns)
 
 
-def _cross_table(findings: Findings, league: League) -> Table:
+def _cross_table(findings: Findings, league: League) -> ReportTable:
     rows, games = league.finalists, league.cross_table
     scores = games.pivot(index="player", columns="opponent", values="score")
     scores = scores.reindex(index=rows.name, columns=rows.name)
@@ -110,14 +121,16 @@ def _cross_table(findings: Findings, league: League) -> Table:
     fewest = int(games.games.min())
     caption = (
         "The cross table: each row's score against each column, in percent, with colours by "
-        f"turns. A score is from at least {counted(fewest, 'game')}, which leave an even one "
+        f"turns. A score is from at least {pluralize(fewest, 'game')}, which leave an even one "
         f"±{98 / fewest**0.5:.0f} points. The finalists were chosen by their evaluations, for each "
         f"{families.name} if there was room."
     )
-    return Table("cross-table", caption, scores.rename_axis(index="player").reset_index(), columns)
+    return ReportTable(
+        "cross-table", caption, scores.rename_axis(index="player").reset_index(), columns
+    )
 
 
-def _ranking(findings: Findings, league: League) -> Table:
+def _ranking(findings: Findings, league: League) -> ReportTable:
     table, top = league.table, league.table.head(_LISTED)
     columns = [
         blocks.numbers("Rank", range(1, len(top) + 1), whole),
@@ -135,10 +148,10 @@ def _ranking(findings: Findings, league: League) -> Table:
         if len(table) > _LISTED
         else "All designs."
     )
-    return Table("league", caption, findings.published(table), columns, has_filter=True)
+    return ReportTable("league", caption, findings.to_export(table), columns, has_filter=True)
 
 
-def _pairings(league: League) -> Table:
+def _pairings(league: League) -> ReportTable:
     rows = league.pairings.head(3 * _LISTED)
     columns = [
         blocks.texts("Agent", rows.player),
@@ -151,25 +164,25 @@ def _pairings(league: League) -> Table:
         ),
     ]
     caption = "The pairings." + " The file has all." * (len(rows) < len(league.pairings))
-    return Table("league-pairings", caption, league.pairings, columns, True, is_folded=True)
+    return ReportTable("league-pairings", caption, league.pairings, columns, True, is_folded=True)
 
 
 def _draw(findings: Findings, league: League, cost: str, axes: Axes) -> None:
     table = league.table[league.table[cost] > 0]
     families = league.families[table.index].map(
-        lambda each: "design" if pd.isna(each) else show(each)
+        lambda each: "design" if pd.isna(each) else format_value(each)
     )
     if families.nunique() > len(_MARKERS):
         families[:] = "design"
-    colours = itertools.cycle(colour for colour, _ in drawing.SERIES)
+    colours = itertools.cycle(colour for colour, _ in plotting.SERIES)
     groups, handles = table.groupby(families, sort=False), []
     for (_, rows), colour, marker in zip(groups, colours, _MARKERS, strict=False):
         axes.vlines(rows[cost], rows.elo_low, rows.elo_high, colour, linewidth=0.8, alpha=0.35)
         handles += axes.plot(rows[cost], rows.elo, marker, color=colour, markersize=4.5)
-    best = table.iloc[front(table[cost].to_numpy(), table.elo.to_numpy())].sort_values(cost)
-    axes.step(best[cost], best.elo, where="post", color=drawing.GREY, linewidth=1, zorder=1)
-    drawing.cost_axis(axes, cost, table[cost])
-    axes.set_ylabel(f"Rating (Elo above {drawing.shortened(league.anchor, 20)})")
+    best = table.iloc[pareto_front(table[cost].to_numpy(), table.elo.to_numpy())].sort_values(cost)
+    axes.step(best[cost], best.elo, where="post", color=plotting.GREY, linewidth=1, zorder=1)
+    plotting.cost_axis(axes, cost, table[cost])
+    axes.set_ylabel(f"Rating (Elo above {plotting.shortened(league.anchor, 20)})")
     axes.grid()
-    drawing.title(axes, f"Elo against {_PLOTS[cost][1]}")
-    drawing.legend(axes, handles, list(families.unique()))
+    plotting.title(axes, f"Elo against {_PLOTS[cost][1]}")
+    plotting.legend(axes, handles, list(families.unique()))

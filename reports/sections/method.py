@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from measure.text import format_value, join_words
 from reports import blocks
-from reports.blocks import Attachment, Block, Code, Section, Table, Text
+from reports.blocks import Attachment, Block, Code, ReportTable, Section, Text
+from reports.data import SPACE_FILE, StudyData
 from reports.findings import Findings
-from reports.study import SPACE_FILE, Study
-from reports.words import listed, show
 
 _PARTS = {"cpu": "the processor", "ram": "the memory", "gpu": "the GPUs"}
 _WAYS = {"measured": "was read from a hardware counter", "estimated": "is an estimate"}
@@ -19,7 +19,7 @@ def section(findings: Findings) -> Section:
     return Section("Method", [Text(_energy(study)), *_nodes(study), _terms(study), *_again(study)])
 
 
-def _nodes(study: Study) -> Iterator[Table]:
+def _nodes(study: StudyData) -> Iterator[ReportTable]:
     if study.meters.empty:
         return
     hours = study.meters.groupby(["hardware", "versions"], sort=False).wall_seconds.sum() / 3600
@@ -34,17 +34,19 @@ def _nodes(study: Study) -> Iterator[Table]:
     )
     if len(study.status["node_kinds"]) > 1:
         caption += " These nodes are unlike, so their costs do not compare."
-    yield Table("meters", caption, study.meters, columns)
+    yield ReportTable("meters", caption, study.meters, columns)
 
 
-def _terms(study: Study) -> Table:
-    terms = {**study.terms, **study.fixed}
-    frame = pd.DataFrame({"setting": list(terms), "value": map(written, terms.values())})
+def _terms(study: StudyData) -> ReportTable:
+    settings = {**study.settings, **study.fixed}
+    frame = pd.DataFrame({"setting": list(settings), "value": map(written, settings.values())})
     columns = [blocks.texts("Setting", frame.setting), blocks.texts("Value", frame.value)]
-    return Table("terms", "What all its trials have in common.", frame, columns, is_folded=True)
+    return ReportTable(
+        "terms", "What all its trials have in common.", frame, columns, is_folded=True
+    )
 
 
-def _again(study: Study) -> list[Block]:
+def _again(study: StudyData) -> list[Block]:
     commands, space_file = Code("\n".join(study.source.commands)), study.source.space_file
     if space_file is None:
         text = (
@@ -54,8 +56,8 @@ def _again(study: Study) -> list[Block]:
         return [Text(text), commands]
     text = f"To reproduce the study, save the file below as {SPACE_FILE} and run this."
     if study.source.files:
-        text += f" It also needs {listed(study.source.files)}, so publish that with this page."
-    if "budget.time" in study.terms:
+        text += f" It also needs {join_words(study.source.files)}, so publish that with this page."
+    if "budget.time" in study.settings:
         text += (
             " A time budget buys more training on a faster machine, so there the results will "
             "differ."
@@ -64,10 +66,10 @@ def _again(study: Study) -> list[Block]:
 
 
 def written(value: object) -> str:
-    return ", ".join(map(show, value)) if isinstance(value, list) else show(value)
+    return ", ".join(map(format_value, value)) if isinstance(value, list) else format_value(value)
 
 
-def _energy(study: Study) -> str:
+def _energy(study: StudyData) -> str:
     ledger, meters = study.ledger, study.meters
     if ledger.energy_mwh.isna().all():
         why = "the file did not give it" if study.is_imported else "no meter has been read"
@@ -75,7 +77,7 @@ def _energy(study: Study) -> str:
     has_gaps = ledger.energy_mwh.isna().any()
     gap = " Some of it is unknown, and no total counts that as zero." if has_gaps else ""
     if study.is_imported:
-        named = listed(sorted(ledger.energy_method.dropna().unique()))
+        named = join_words(sorted(ledger.energy_method.dropna().unique()))
         said = f"which calls it {named}" if named else "which does not say how it was obtained"
         return f"Energy is as the file gave it, {said}.{gap}"
     parts = {
@@ -83,7 +85,7 @@ def _energy(study: Study) -> str:
         for way, words in _WAYS.items()
     }
     text = " ".join(
-        f"The energy of {listed(names)} {words}." for words, names in parts.items() if names
+        f"The energy of {join_words(names)} {words}." for words, names in parts.items() if names
     )
     if set.intersection(*map(set, parts.values())):
         text += " That differs from call to call, as the table's file shows."
@@ -92,7 +94,7 @@ def _energy(study: Study) -> str:
             " An estimate comes from a profile's stated power or else from CodeCarbon's guess, "
             "and is nearly time × a constant."
         )
-    pues = listed([f"{pue:g}" for pue in sorted(meters.pue.unique())], "or")
+    pues = join_words([f"{pue:g}" for pue in sorted(meters.pue.unique())], "or")
     cooling = (
         "Cooling is not counted." if pues == "1" else f"Cooling is counted by a PUE of {pues}."
     )

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from reports import blocks
-from reports.blocks import Block, Column, Section, Table, Text, percent, whole
+from reports.blocks import Block, Column, ReportTable, Section, Text, percent, whole
 from reports.findings import Findings
 
 
@@ -19,16 +19,16 @@ def section(findings: Findings) -> Section | None:
         "any pairing that the run had no time for."
     )
     kinds = games.is_fresh.map({True: "fresh", False: "evaluation"})
-    where = f", on the {setting} {study.terms[f'evaluate.rules.{setting}']}" if setting else ""
+    where = f", on the {setting} {study.settings[f'evaluate.rules.{setting}']}" if setting else ""
     caption = f"Against each opponent, as each colour{where}."
     if not games.is_fresh.all():
         caption += " The evaluation's games chose this design, and so flatter it."
     columns = [*_columns(games), blocks.texts("Games", kinds)]
-    content: list[Block] = [Text(text), Table("by-side", caption, games, columns)]
+    content: list[Block] = [Text(text), ReportTable("by-side", caption, games, columns)]
     if setting and len(moved):
         columns = [blocks.texts(setting.capitalize(), moved[setting]), *_columns(moved)]
         caption = f"On another {setting}{', which it was not trained on' * study.learns}."
-        content.append(Table("transfer", caption, moved, columns))
+        content.append(ReportTable("transfer", caption, moved, columns))
     elif setting:
         content.append(Text(f"It has played on no other {setting} yet."))
     return Section("The best design by colour", content)

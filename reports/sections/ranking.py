@@ -5,11 +5,11 @@ from functools import partial
 import pandas as pd
 from matplotlib.axes import Axes
 
-from reports import blocks, drawing
-from reports.blocks import Plot, Plots, Section, Table, Text, chance, percent, whole
+from measure.results import to_rows
+from measure.text import format_list, format_value, join_words
+from reports import blocks, plotting
+from reports.blocks import Plot, Plots, ReportTable, Section, Text, chance, percent, whole
 from reports.findings import Findings
-from reports.results import plain_rows
-from reports.words import listed, show, show_some
 
 _DRAWN, _LISTED = 10, 300
 
@@ -31,12 +31,12 @@ def section(findings: Findings) -> Section | None:
         blocks.numbers("Seeds", top.seeds, whole),
         blocks.numbers("Failed or pruned", top.lost_seeds.where(top.lost_seeds > 0), whole, ""),
         blocks.numbers("Node-hours", top.node_hours),
-        blocks.texts("Trials", top.trials.map(show_some)),
+        blocks.texts("Trials", top.trials.map(format_list)),
     ]
     words = f"The first {len(drawn)} of {len(designs):,}, with 95% intervals."
     key = [["Named by:", *study.axes]] if study.axes else []
     if key:
-        words += f" Each is named by its {listed(list(study.axes))}."
+        words += f" Each is named by its {join_words(list(study.axes))}."
     plot = Plot("ranking", words, partial(_draw, findings, drawn), 1.5 + 0.38 * len(drawn), key)
     intro = Text(
         "Designs are ranked by the last checkpoints of their complete trials, with repeats pooled. "
@@ -48,7 +48,7 @@ def section(findings: Findings) -> Section | None:
         if designs[_LISTED:].size
         else "All designs."
     )
-    table = Table("ranking", caption, findings.published(designs), columns, len(top) > _DRAWN)
+    table = ReportTable("ranking", caption, findings.to_export(designs), columns, len(top) > _DRAWN)
     return Section("Ranking", [intro, *map(Text, findings.caution), Plots([plot]), table])
 
 
@@ -56,32 +56,32 @@ def _draw(findings: Findings, designs: pd.DataFrame, axes: Axes) -> None:
     designs = designs.assign(place=range(len(designs)))
     handles, labels = [], []
     for rows, label, colour, marker in [
-        (designs[designs.may_be_best], "may be best", drawing.BLUE, "o"),
-        (designs[~designs.may_be_best], "is not", drawing.GREY, "s"),
+        (designs[designs.may_be_best], "may be best", plotting.BLUE, "o"),
+        (designs[~designs.may_be_best], "is not", plotting.GREY, "s"),
     ]:
         if len(rows):
             axes.hlines(rows.place, rows.low, rows.high, colour, linewidth=1.5)
             handles += axes.plot(rows.strength, rows.place, marker, color=colour, clip_on=False)
             labels.append(label)
     for column, label, colour, marker in [
-        ("fresh", "on fresh games", drawing.RED, "D"),
-        ("untrained", "untrained", drawing.INK, "x"),
+        ("fresh", "on fresh games", plotting.RED, "D"),
+        ("untrained", "untrained", plotting.INK, "x"),
     ]:
         if designs[column].notna().any():
             handles += axes.plot(
                 designs[column], designs.place, marker, color=colour, markersize=4.5, clip_on=False
             )
             labels.append(label)
-    values = plain_rows(findings.pools.parameters.iloc[designs.index])
+    values = to_rows(findings.pools.parameters.iloc[designs.index])
     for place, row in enumerate(values):
-        name = ", ".join(show(value) for value in row if value is not None)
-        text = drawing.shortened(f"{place + 1}. {name or 'the only design'}", 66)
+        name = ", ".join(format_value(value) for value in row if value is not None)
+        text = plotting.shortened(f"{place + 1}. {name or 'the only design'}", 66)
         axes.text(0, place - 0.2, text, size=8.5, transform=axes.get_yaxis_transform())
     low, high = axes.get_xlim()
     axes.set(xlim=(max(0, low), min(1, high)), ylim=(len(designs) - 0.5, -0.8), yticks=[])
-    axes.set_xlabel(drawing.strength_words(findings.study))
+    axes.set_xlabel(plotting.strength_words(findings.study))
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
-    drawing.as_percentages(axes.xaxis)
-    drawing.title(axes, "The best designs")
-    drawing.legend(axes, handles, labels)
+    plotting.as_percentages(axes.xaxis)
+    plotting.title(axes, "The best designs")
+    plotting.legend(axes, handles, labels)

@@ -5,11 +5,11 @@ from functools import partial
 import pandas as pd
 from matplotlib.axes import Axes
 
+from measure.text import format_value
 from measure.units import format_number
-from reports import blocks, drawing
-from reports.blocks import Plot, Plots, Section, Table, Text, percent, whole
+from reports import blocks, plotting
+from reports.blocks import Plot, Plots, ReportTable, Section, Text, percent, whole
 from reports.findings import Findings
-from reports.words import show
 
 _LISTED = 300
 
@@ -42,7 +42,7 @@ def section(findings: Findings) -> Section | None:
         text += " Energy is not wholly read from a counter here, so joules follow from the time."
     caption = "Strength against simulated games a second, with 95% intervals."
     plot = Plot("throughput", caption, partial(_draw, findings, designs))
-    table = Table("throughput", "The fastest first.", findings.published(designs), columns)
+    table = ReportTable("throughput", "The fastest first.", findings.to_export(designs), columns)
     return Section("Simulated games", [Text(text), Plots([plot]), table])
 
 
@@ -54,16 +54,16 @@ def _rounded(speed: float) -> str:
 def _draw(findings: Findings, designs: pd.DataFrame, axes: Axes) -> None:
     """The colours follow the first axis that has few enough values."""
     values = findings.pools.parameters.iloc[designs.index]
-    name = next((n for n in values if 1 < values[n].nunique() <= len(drawing.SERIES)), None)
-    labels = [f"{name}={show(value)}" for value in values[name]] if name else "design"
+    name = next((n for n in values if 1 < values[n].nunique() <= len(plotting.SERIES)), None)
+    labels = [f"{name}={format_value(value)}" for value in values[name]] if name else "design"
     groups = designs.assign(label=labels).groupby("label")
     handles = []
-    for (_, rows), (colour, marker) in zip(groups, drawing.SERIES, strict=False):
+    for (_, rows), (colour, marker) in zip(groups, plotting.SERIES, strict=False):
         axes.vlines(rows.games_per_second, rows.low, rows.high, colour, linewidth=1, alpha=0.5)
         handles += axes.plot(rows.games_per_second, rows.strength, marker, color=colour, ms=4.5)
-    drawing.cost_axis(axes, "games_per_second", designs.games_per_second)
-    drawing.as_percentages(axes.yaxis)
-    axes.set_ylabel(drawing.strength_words(findings.study))
+    plotting.cost_axis(axes, "games_per_second", designs.games_per_second)
+    plotting.as_percentages(axes.yaxis)
+    axes.set_ylabel(plotting.strength_words(findings.study))
     axes.grid()
-    drawing.title(axes, "Strength against speed")
-    drawing.legend(axes, handles, list(groups.groups))
+    plotting.title(axes, "Strength against speed")
+    plotting.legend(axes, handles, list(groups.groups))

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from measure.results import subsample
 from measure.units import format_energy
 from reports import blocks
-from reports.blocks import Section, Table, percent
+from reports.blocks import ReportTable, Section, percent
 from reports.findings import Findings
-from reports.results import thinned
 from reports.sections.diagnostics import LOSSES
 
 _DIAGNOSTICS = LOSSES | {
@@ -49,7 +49,7 @@ def section(findings: Findings) -> Section | None:
         caption += " A trial's number opens its diagnostics."
     data = trials.assign(symptoms=found)
     return Section(
-        "Trials", [Table("trials", caption, data, columns, has_filter=True, charts=charts)]
+        "Trials", [ReportTable("trials", caption, data, columns, has_filter=True, charts=charts)]
     )
 
 
@@ -76,6 +76,6 @@ def _series(frame: pd.DataFrame, columns: list[str], most: int) -> dict[int, lis
     values = frame[columns].to_numpy(float, na_value=np.nan).round(3)
     cells = np.where(np.isfinite(values), values, None)
     return {
-        int(trial): cells[thinned(rows, most)].T.tolist()
+        int(trial): cells[subsample(rows, most)].T.tolist()
         for trial, rows in frame.groupby("trial").indices.items()
     }

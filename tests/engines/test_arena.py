@@ -1,6 +1,6 @@
 import numpy as np
 
-from engines.arena import openings, play_match
+from engines.arena import play_games, random_openings
 from engines.games.hive import HIVE
 from engines.players import random_player
 from tests.engines.toy_game import piles, sticks
@@ -8,7 +8,9 @@ from tests.engines.toy_game import piles, sticks
 
 def test_openings_are_distinct_and_follow_their_seed():
     game = HIVE.game({})
-    first, again, other = (openings(game, 500, 2, np.random.default_rng(s)) for s in (0, 0, 1))
+    first, again, other = (
+        random_openings(game, 500, 2, np.random.default_rng(s)) for s in (0, 0, 1)
+    )
     assert len(np.unique(first, axis=0)) == 500  # though two plies make only 96 positions
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
@@ -17,7 +19,7 @@ def test_openings_are_distinct_and_follow_their_seed():
 def test_a_game_too_short_for_distinct_openings_still_ends():
     game, rng = HIVE.game({"max_plies": 1}), np.random.default_rng(0)
     player = random_player(game, rng)
-    results = play_match(game, openings(game, 9, 2, rng), player, player)
+    results = play_games(game, random_openings(game, 9, 2, rng), player, player)
     assert [result.draws for result in results] == [5, 4]
 
 
@@ -29,8 +31,8 @@ def test_results_belong_to_the_first_player_on_each_side():
         return np.maximum(1, states[:, 0] % 3).astype(np.int64)
 
     game = sticks(again=False)
-    first, second = play_match(game, piles(3, 3, 3, 3, 3), take_one, perfect)
+    first, second = play_games(game, piles(3, 3, 3, 3, 3), take_one, perfect)
     assert (first.side, first.wins, first.losses, first.moves) == (0, 0, 3, 3)
     assert (second.side, second.wins, second.losses, second.moves) == (1, 0, 2, 2)
-    first, second = play_match(game, piles(4, 5), perfect, take_one)
+    first, second = play_games(game, piles(4, 5), perfect, take_one)
     assert (first.wins, second.wins) == (1, 1)

@@ -6,7 +6,7 @@ from scipy.special import softmax
 
 from engines import ragged
 from engines.games.hive import HIVE
-from engines.search.gumbel import Gumbel, halving_schedule
+from engines.search.gumbel import GumbelSearch, halving_schedule
 from engines.search.settings import SearchSettings
 from tests.engines.toy_game import know_nothing, piles, sticks
 from tests.helpers import children, random_game
@@ -70,7 +70,7 @@ def test_the_search_is_the_papers(name, considered, simulations):
     )
     states = random_game(game, 1, 21)[::3] if name == "hive" else piles(1, 4, 9, 30)
     settings = SearchSettings(simulations=simulations, considered_moves=considered)
-    search = Gumbel(game, settings, trees=len(states))
+    search = GumbelSearch(game, settings, trees=len(states))
     found = search.search(states, opinionated, np.random.default_rng(0))
     noises = np.random.default_rng(0).gumbel(size=len(found.visits))
     for row, state in enumerate(states):
@@ -92,7 +92,9 @@ def test_with_equal_values_moves_are_drawn_from_the_prior():
     def biased(positions):
         return np.tile(np.float32([0.8, 0.2]), len(positions.states)), know_nothing(positions)[1]
 
-    search = Gumbel(sticks(again=False), SearchSettings(simulations=2), trees=5000)
+    search = GumbelSearch(sticks(again=False), SearchSettings(simulations=2), trees=5000)
     found = search.search(piles(*[100] * 5000), biased, np.random.default_rng(0))
     assert np.mean(found.moves == 1) == pytest.approx(0.8, abs=0.02)
-    np.testing.assert_allclose(ragged.maxima(found.policies, found.roots.offsets), 0.8, atol=1e-6)
+    np.testing.assert_allclose(
+        ragged.row_maxima(found.policies, found.roots.offsets), 0.8, atol=1e-6
+    )

@@ -6,15 +6,15 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from engines import ragged
+from engines.alphazero.replay import Batch
+from engines.alphazero.trainer import loss
 from engines.games.hive import HIVE
-from engines.nets import cells
-from engines.nets.device import CPU, Device, find_device
+from engines.nets import graph as cells
 from engines.nets.model import untrained_model
+from engines.nets.network import CPU, Device, find_device
 from engines.nets.settings import NetworkSettings
-from engines.settings import pick
-from engines.stopwatch import no_pulse
-from engines.training.loss import loss
-from engines.training.replay import Batch
+from engines.settings import settings_from
+from engines.stopwatch import no_progress
 from tests.helpers import encode, random_game
 
 DESIGNS = {
@@ -42,7 +42,7 @@ def batch(positions):
 def build(design, device=CPU):
     torch.manual_seed(0)
     return untrained_model(
-        HIVE.encoding(design), pick(NetworkSettings, {"depth": 2} | design), device
+        HIVE.encoding(design), settings_from(NetworkSettings, {"depth": 2} | design), device
     )
 
 
@@ -98,7 +98,7 @@ def test_sums_over_cells_have_the_gradient_that_pytorch_finds(monkeypatch, batch
 
 @pytest.mark.parametrize("symmetry", range(1, 12))
 def test_cells_are_scored_alike_in_every_symmetry(positions, symmetry):
-    evaluate = build(DESIGNS["cells"]).evaluator(no_pulse)
+    evaluate = build(DESIGNS["cells"]).evaluator(no_progress)
     mapped = GAME.transform(positions, np.full(len(positions.states), symmetry))
     for plain, turned in zip(evaluate(positions), evaluate(mapped), strict=True):
         assert np.ptp(plain) > 0.01
@@ -130,7 +130,7 @@ def test_declared_flops_match_pytorchs_count(positions, design):
         model.network(encoded)
     if design.get("board") == "cells":
         shape = shape._replace(typical_cells=len(encoded.features) / len(positions.states))
-    declared = pick(NetworkSettings, {"depth": 2} | design).size(shape).flops
+    declared = settings_from(NetworkSettings, {"depth": 2} | design).size(shape).flops
     assert declared == pytest.approx(counter.get_total_flops() / len(positions.states), rel=0.002)
 
 
@@ -139,7 +139,7 @@ def test_declared_flops_match_pytorchs_count(positions, design):
 
 def assert_close_to_the_cpu(device, design, batch):
     exact, other = build(design), build(design, device)
-    found, expected = (model.evaluator(no_pulse)(batch.positions) for model in (other, exact))
+    found, expected = (model.evaluator(no_progress)(batch.positions) for model in (other, exact))
     for part, expected_part in zip(found, expected, strict=True):
         assert part.dtype == np.float32
         np.testing.assert_allclose(part, expected_part, atol=0.02)

@@ -5,18 +5,24 @@ import functools
 import numpy as np
 import pytest
 
-from engines.contenders import Minimax, Random, Rave, Uct, name_of
 from engines.games.hive import HIVE
+from engines.player_specs import (
+    MinimaxBaseline,
+    RandomBaseline,
+    RaveBaseline,
+    UctBaseline,
+    baseline_name,
+)
 from engines.search import minimax, uct
-from engines.search.playouts import MAX_PLAYOUT_PLIES, play_out
-from engines.stopwatch import no_pulse
+from engines.search.uct import MAX_PLAYOUT_PLIES, play_out
+from engines.stopwatch import no_progress
 from tests.engines.heuristics import heuristic
 from tests.engines.toy_game import piles, sticks
 from tests.helpers import children, random_game
 
 
-def choose(classic, game, states, pulse=no_pulse):
-    return classic.player(game, np.random.default_rng(0), pulse)(states)
+def choose(baseline, game, states, on_progress=no_progress):
+    return baseline.player(game, np.random.default_rng(0), on_progress)(states)
 
 
 def plain_minimax(game, state, depth):
@@ -39,25 +45,25 @@ def assert_optimal(game, states, moves, depth):
 def test_pruning_changes_no_value(again, depth):
     game = sticks(again=again)
     states = np.concatenate([piles(*range(1, 20), side=side) for side in (0, 1)])
-    assert_optimal(game, states, choose(Minimax(depth), game, states), depth)
+    assert_optimal(game, states, choose(MinimaxBaseline(depth), game, states), depth)
 
 
 def test_minimax_is_exact_in_hive():
     game = HIVE.game({"max_plies": 31, "at_limit": "graded"})
     states = random_game(game, 3, 30)[[9, 16, 23, 29, 30]]
-    assert_optimal(game, states, choose(Minimax(2), game, states), 2)
+    assert_optimal(game, states, choose(MinimaxBaseline(2), game, states), 2)
 
 
 def test_a_long_search_pauses_and_goes_on_where_it_was():
     game, pulses = HIVE.game({}), []
     states = random_game(game, 3, 30)[-1:]
-    (move,) = choose(Minimax(5), game, states, pulses.append)
+    (move,) = choose(MinimaxBaseline(5), game, states, pulses.append)
     assert len(pulses) > 2
 
     def value(state, depth):  # of a line that both sides play by the compiled search
         if depth == 0 or not np.isnan(game.status(state)[1][0]):
             return plain_minimax(game, state[0], 0)
-        best = minimax.minimax(game, state, depth, rng, no_pulse)
+        best = minimax.minimax(game, state, depth, rng, no_progress)
         return value(game.play(state, best), depth - 1)
 
     rng = np.random.default_rng(1)
@@ -66,25 +72,29 @@ def test_a_long_search_pauses_and_goes_on_where_it_was():
 
 
 def test_minimax_takes_the_quickest_win_and_draws_lots_among_equals():
-    assert set(choose(Minimax(6), sticks(again=True), piles(*[2] * 30))) == {2}
+    assert set(choose(MinimaxBaseline(6), sticks(again=True), piles(*[2] * 30))) == {2}
     game = HIVE.game({})
-    moves = choose(Minimax(2), game, game.start(400, np.random.default_rng(0)))
+    moves = choose(MinimaxBaseline(2), game, game.start(400, np.random.default_rng(0)))
     assert np.unique(moves, return_counts=True)[1] == pytest.approx([100] * 4, abs=30)
 
 
 @pytest.mark.parametrize("side", [0, 1])
 @pytest.mark.parametrize("again", [False, True])
-@pytest.mark.parametrize("classic", [Uct(2000), Rave(2000, rave_k=10)], ids=name_of)
-def test_uct_plays_a_solved_game_perfectly(classic, again, side):
+@pytest.mark.parametrize(
+    "classic", [UctBaseline(2000), RaveBaseline(2000, rave_k=10)], ids=baseline_name
+)
+def test_uct_plays_a_solved_game_perfectly(baseline, again, side):
     game, states = sticks(again=again), piles(*range(1, 10), side=side)
-    assert_optimal(game, states, choose(classic, game, states), 10)
+    assert_optimal(game, states, choose(baseline, game, states), 10)
 
 
 def test_rave_credits_each_move_that_the_side_made_once_a_playout():
     game, (state,), k = sticks(again=True), piles(9), 30.0
     credits = {1: [], 2: []}
     for simulations in range(1, 40):  # the same seed, so each search is the last and one more
-        search = Rave(simulations, rave_k=k).player(game, np.random.default_rng(0), no_pulse)
+        search = RaveBaseline(simulations, rave_k=k).player(
+            game, np.random.default_rng(0), no_progress
+        )
         search.best_move(state)
         steps = search.tree.trail[
             : np.searchsorted(search.tree.trail["move"][:9].clip(1, 2).cumsum(), 9) + 1
@@ -101,14 +111,14 @@ def test_rave_credits_each_move_that_the_side_made_once_a_playout():
 def test_a_tree_that_is_full_stops_growing_and_goes_on_searching(monkeypatch):
     monkeypatch.setattr(uct, "_MOST_EDGES", 7)
     game = sticks(again=False)
-    search = Uct(500).player(game, np.random.default_rng(0), no_pulse)
+    search = UctBaseline(500).player(game, np.random.default_rng(0), no_progress)
     assert search.best_move(piles(5)[0]) == 2
     assert search.tree.size[0] == 3 and search.tree.nodes[0]["visits"] == 500
 
 
 def test_uct_with_few_playouts_favours_no_part_of_the_move_list():
     game = HIVE.game({"max_plies": 3})
-    moves = choose(Uct(2), game, game.start(400, np.random.default_rng(0)))
+    moves = choose(UctBaseline(2), game, game.start(400, np.random.default_rng(0)))
     assert np.unique(moves, return_counts=True)[1] == pytest.approx([100] * 4, abs=30)
 
 
@@ -133,6 +143,15 @@ def test_a_playout_that_will_not_end_is_a_draw():
     assert (values.tolist(), moves) == ([0], MAX_PLAYOUT_PLIES)
 
 
-@pytest.mark.parametrize("classic", [Random(), Uct(), Uct(5, 1e-7), Rave(rave_k=2.5), Minimax(3)])
-def test_a_name_gives_its_opponent_back(classic):
-    assert HIVE.classic(name_of(classic)) == classic
+@pytest.mark.parametrize(
+    "classic",
+    [
+        RandomBaseline(),
+        UctBaseline(),
+        UctBaseline(5, 1e-7),
+        RaveBaseline(rave_k=2.5),
+        MinimaxBaseline(3),
+    ],
+)
+def test_a_name_gives_its_opponent_back(baseline):
+    assert HIVE.baseline(baseline_name(baseline)) == baseline

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import psutil
 import pytest
+from tests.engines.test_training import JOB, MODERN, SMALL, run
 
 from engines.agents import AGENTS
-from engines.events import BUDGETED, Iteration, LeaseOver, Phase, Snapshot
-from engines.protocol import Budget
+from engines.events import BUDGETED_PHASES, DeadlineReached, IterationStats, Phase, Snapshot
+from engines.jobs import Budget
 from engines.stopwatch import Stopwatch
-from tests.engines.test_training import JOB, MODERN, SMALL, run
 
 GATED = {"actors": 2, "gate_threshold": 0.01, "gate_games": 4}
 
@@ -67,14 +67,14 @@ def test_every_process_is_charged_to_the_trial():
     def core_seconds(phase):
         return sum(p.cores * p.share * (p.end - p.start) for p in parts if p.phase == phase)
 
-    whole = sum(span.end - span.start for span in spans if span.phase in BUDGETED)
+    whole = sum(span.end - span.start for span in spans if span.phase in BUDGETED_PHASES)
     by_phase = [core_seconds(phase) / whole for phase in (Phase.SELF_PLAY, Phase.TRAIN, Phase.GATE)]
     assert by_phase == pytest.approx([2, 1, 1], rel=0.01) and whole >= 3
 
 
 def test_a_helper_that_dies_fails_the_trial_and_leaves_no_other():
     def kill_one(event):
-        if isinstance(event, Iteration) and event.iteration == 1:
+        if isinstance(event, IterationStats) and event.iteration == 1:
             multiprocessing.active_children()[0].kill()
 
     with pytest.raises(ChildProcessError, match="died"):
@@ -85,7 +85,7 @@ def test_a_helper_that_dies_fails_the_trial_and_leaves_no_other():
 @pytest.mark.parametrize("actors", [0, 1])
 def test_a_trial_leaves_a_snapshot_when_its_lease_is_over(actors):
     events = []
-    with pytest.raises(LeaseOver):
+    with pytest.raises(DeadlineReached):
         run_watched({"actors": actors}, events.append, deadline_seconds=0)
     assert isinstance(events[-1], Snapshot)
     assert run({"actors": actors}, snapshot=events[-1]).weights == run({"actors": actors}).weights

@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from engines.arena import openings, play_match
-from engines.events import Tally
+from engines.arena import play_games, random_openings
+from engines.baselines.players import compiled_simulator, make_simulator, rollout_player
+from engines.events import GameCounts
 from engines.games.checkers import CHECKERS
 from engines.players import random_player
-from engines.rollouts.loader import simulator
-from engines.rollouts.player import compiled_simulator, rollout_player
-from engines.stopwatch import no_pulse
+from engines.stopwatch import no_progress
 from tests.engines.toy_game import piles, sticks
 from tests.helpers import children
 
@@ -38,7 +37,7 @@ def test_simulated_games_have_the_mean_that_enumeration_gives(engine, batch_size
     fens = ["B:W18:B9,10", "W:W18,19:BK10", "W:W22,23:B14", "B:W5:B", "B:W15:BK6"]
     states = np.array([game.notation.parse_position(game, fen) for fen in fens])
     counts, rng = np.array([4000, 4000, 4000, 7, 0]), np.random.default_rng(0)
-    simulate = simulator(CHECKERS, game, engine | {"batch_size": batch_size}, rng, done.append)
+    simulate = make_simulator(CHECKERS, game, engine | {"batch_size": batch_size}, rng, done.append)
     totals, exact = simulate(states, counts), [exact_mean(game, state) for state in states[:3]]
     assert totals[:3] / counts[:3] == pytest.approx(exact, abs=4 / 4000**0.5)
     assert min(exact) < -0.2 and max(exact) > 0.2
@@ -52,7 +51,7 @@ def test_it_takes_the_move_that_random_games_favour(side, again, pile, best):
     game, rng = sticks(again=again), np.random.default_rng(0)
     states = piles(*[pile] * 10, side=side)
     means = [(1 - 2 * side) * exact_mean(game, child) for child in children(game, states[0])]
-    player = rollout_player(game, compiled_simulator(game, 64, rng, no_pulse), 400, rng)
+    player = rollout_player(game, compiled_simulator(game, 64, rng, no_progress), 400, rng)
     assert np.argmax(means) + 1 == best
     assert set(player(states)) == {best}
 
@@ -76,6 +75,6 @@ def test_a_decision_gets_just_its_games_evenly_and_a_forced_move_none(games):
 
 def test_it_beats_random_at_checkers_on_both_sides():
     game, rng = CHECKERS.game({}), np.random.default_rng(0)
-    player = rollout_player(game, compiled_simulator(game, 500, rng, no_pulse), 64, rng)
-    sides = play_match(game, openings(game, 60, 2, rng), player, random_player(game, rng))
-    assert min(Tally.of(side).score for side in sides) > 0.85
+    player = rollout_player(game, compiled_simulator(game, 500, rng, no_progress), 64, rng)
+    sides = play_games(game, random_openings(game, 60, 2, rng), player, random_player(game, rng))
+    assert min(GameCounts.of(side).score for side in sides) > 0.85

@@ -3,8 +3,7 @@ import pytest
 
 from engines import ragged
 from engines.games.hive import HIVE
-from engines.players import SearchPlayer
-from engines.search.guided import guided_search
+from engines.players import SearchPlayer, make_search
 from engines.search.puct import with_noise
 from engines.search.settings import SEARCHES, SearchSettings
 from tests.engines.toy_game import know_nothing, piles, sticks
@@ -14,7 +13,7 @@ both_searches = pytest.mark.parametrize("kind", SEARCHES)
 
 
 def build(kind, game, trees, **settings):
-    return guided_search(game, SearchSettings(search=kind, **settings), trees=trees)
+    return make_search(game, SearchSettings(search=kind, **settings), trees=trees)
 
 
 def solve(game, state, depth):
@@ -110,4 +109,10 @@ def test_ragged_rows_are_sampled_by_weight_and_gathered_in_order():
     weights, offsets = np.tile([0.0, 1, 3], 10_000), np.arange(0, 30_001, 3)
     drawn = ragged.sample(weights, offsets, np.random.default_rng(0)) % 3
     np.testing.assert_allclose(np.bincount(drawn) / 10_000, [0, 0.25, 0.75], atol=0.015)
-    assert ragged.gather(np.array([0, 2, 3, 6]), np.array([2, 0])).tolist() == [3, 4, 5, 0, 1]
+    assert ragged.entry_indices(np.array([0, 2, 3, 6]), np.array([2, 0])).tolist() == [
+        3,
+        4,
+        5,
+        0,
+        1,
+    ]

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from engines import ragged
+from engines.alphazero.replay import ReplayBuffer, TrainingSamples
+from engines.alphazero.self_play import SelfPlay
+from engines.alphazero.settings import SelfPlaySettings
 from engines.games.hive import HIVE
-from engines.search.search import Search
 from engines.search.settings import SEARCHES, SearchSettings
-from engines.settings import pick
-from engines.training.replay import ReplayBuffer, Samples
-from engines.training.self_play import SelfPlay
-from engines.training.settings import SelfPlaySettings
+from engines.search.tree import Search
+from engines.settings import settings_from
 from tests.engines.toy_game import know_nothing, sticks
 from tests.helpers import random_game
 
@@ -16,7 +16,7 @@ PLY = -1
 
 
 def pool(game, *, at_once=256, plies=10, **values):
-    settings = pick(SelfPlaySettings, values), pick(SearchSettings, values)
+    settings = settings_from(SelfPlaySettings, values), settings_from(SearchSettings, values)
     rng = np.random.default_rng(0)
     return SelfPlay(game, *settings, rng, games_at_once=at_once, typical_plies=plies)
 
@@ -79,7 +79,7 @@ def test_a_kept_opinion_is_the_one_that_the_evaluator_would_give(search, monkeyp
     def by_position(positions):
         hashes = np.sin(positions.states.sum(1)).astype(np.float32)
         logits = np.sin(
-            positions.moves * ragged.spread(hashes, positions.offsets), dtype=np.float32
+            positions.moves * ragged.repeat_rows(hashes, positions.offsets), dtype=np.float32
         )
         return ragged.softmax(logits, positions.offsets), hashes
 
@@ -102,7 +102,9 @@ def test_interleaved_games_end_at_an_even_pace():
 
 def lot(game, number, size=20):
     states, moves, offsets = game.positions(random_game(game, number, size - 1))
-    return Samples(states, np.diff(offsets), moves.astype(np.float32), np.full(len(states), number))
+    return TrainingSamples(
+        states, np.diff(offsets), moves.astype(np.float32), np.full(len(states), number)
+    )
 
 
 def test_the_replay_buffer_keeps_its_history_and_each_samples_policy():

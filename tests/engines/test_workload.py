@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 
 from engines.agents import AGENTS
-from engines.events import BUDGETED, Iteration, Lap, Phase, Span, TrialJob
+from engines.arena import sample_positions
+from engines.events import BUDGETED_PHASES, IterationStats, Phase, PhaseSpan, PhaseTiming
 from engines.games.hive import HIVE
-from engines.nets.device import CPU
+from engines.jobs import Budget, Evaluation, TrialJob
 from engines.nets.model import untrained_model
+from engines.nets.network import CPU
 from engines.nets.settings import NetworkSettings
-from engines.protocol import Budget, Evaluation
-from engines.settings import pick
+from engines.settings import settings_from
 from engines.stopwatch import Stopwatch
-from engines.training.probe import scattered
 
 AGENT = AGENTS["alphazero"]
 RULES = {"max_plies": 24, "at_limit": "queen_pressure"}
@@ -43,19 +43,19 @@ def events_of(job):
 def test_the_work_is_counted_beforehand_as_the_ledger_counts_it(design):
     job, spans = replace(JOB, parameters=SMALL | design), Counter()
     events = events_of(job)
-    for span in (event for event in events if isinstance(event, Span)):
+    for span in (event for event in events if isinstance(event, PhaseSpan)):
         spans[span.phase] += span.work
     counted = {load.phase: load.units for load in AGENT.loads(job) if load.phase != Phase.SETUP}
     assert counted == pytest.approx(+spans, rel=0.15)
-    iterations = [event for event in events if isinstance(event, Iteration)]
-    for phase in BUDGETED:
+    iterations = [event for event in events if isinstance(event, IterationStats)]
+    for phase in BUDGETED_PHASES:
         assert sum(getattr(each, f"{phase}_work") for each in iterations) == spans[phase]
 
 
 @pytest.mark.parametrize("design", [{}, {"heads": "dense"}, {"board": "cells"}])
 def test_the_weights_are_counted_beforehand(design):
     values = {"filters": 64} | design
-    settings = pick(NetworkSettings, values)
+    settings = settings_from(NetworkSettings, values)
     network = untrained_model(HIVE.encoding(values), settings, CPU).network
     real = sum(weights.numel() for weights in network.parameters())
     assert settings.size(HIVE.shape(values)).weights == pytest.approx(real, rel=0.02)
@@ -63,7 +63,7 @@ def test_the_weights_are_counted_beforehand(design):
 
 def test_free_parameters_change_no_load():
     declared = AGENT.parameters(HIVE)
-    changed = {name: declared[name].default * 2 for name in AGENT.free_parameters}
+    changed = {name: declared[name].default * 2 for name in AGENT.cost_neutral_parameters}
     ours, theirs = (AGENT.loads(replace(JOB, parameters=SMALL | each)) for each in ({}, changed))
     assert [load.reference_seconds for load in ours] == [load.reference_seconds for load in theirs]
 
@@ -71,16 +71,16 @@ def test_free_parameters_change_no_load():
 def test_a_probe_times_a_whole_batch_of_every_phase_however_short_it_is():
     design = {"gate_threshold": 0.5, "gate_games": 40, "episodes": 100, "simulations": 1000}
     job = replace(JOB, parameters=SMALL | design).as_probe(1e-6, max_seconds=600)
-    laps = {lap.phase: lap.work for lap in events_of(job) if isinstance(lap, Lap)}
+    laps = {lap.phase: lap.work for lap in events_of(job) if isinstance(lap, PhaseTiming)}
     batches = {"setup": 1, "self_play": 100, "train": 64, "gate": 40, "evaluate": 8}
     assert laps == pytest.approx(batches, rel=0.15)  # some leaves are finished games
     late = events_of(replace(job, max_seconds=1e-6))
-    assert [lap.phase for lap in late if isinstance(lap, Lap)] == [Phase.SETUP]
+    assert [lap.phase for lap in late if isinstance(lap, PhaseTiming)] == [Phase.SETUP]
 
 
 def test_a_probes_positions_are_unfinished_and_from_every_stage():
     game = HIVE.game({"max_plies": 40, "surround": 3})
-    states = scattered(game, 80, 40, np.random.default_rng(0))
+    states = sample_positions(game, 80, 40, np.random.default_rng(0))
     moves = np.diff(game.positions(states).offsets)
     assert moves[0] == 4 < 10 < moves[40:].mean()
     assert moves.min() > 0

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import explore
-from explore.printing.studies import print_run
+from explore.cli.output import print_run
 from measure.node import this_node
 from tests.helpers import HIVE_SPACE, TINY_SPACE, command, command_process, labelled_positions
 

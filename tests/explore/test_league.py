@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 import explore
-from measure.elo import Pairing, fit_elo
-from reports.schedule import pairs_in_a_round, pairs_of
+from measure.elo import PairResult, fit_elo
+from measure.league import league_pairs, max_league_pairs
 from tests.helpers import command
 
 SPACE = """\
@@ -97,7 +97,7 @@ def test_a_later_run_plays_the_league_once(home, tmp_path):
     )
     assert "The best designs by Elo" in (home / "after").read_text()
     met = matches[matches.purpose == "ladder"].groupby(["trial", "opponent"])[COUNTS].sum()
-    assert set(met.sum(axis=1)) == {6} and 28 < len(met) <= pairs_in_a_round(10, 4)
+    assert set(met.sum(axis=1)) == {6} and 28 < len(met) <= max_league_pairs(10, 4)
     folder = shutil.copytree(home, tmp_path / "copy")
     command("run", "league.yaml", "--no-report", cwd=folder)
     assert len(table(folder, "matches")) == len(matches)
@@ -109,7 +109,9 @@ def test_a_later_run_plays_the_league_once(home, tmp_path):
 def test_designs_are_ranked_by_a_fit_to_all_their_games(home, report):
     matches = table(home, "matches").query("checkpoint == 1")
     rows = matches.assign(opponent=matches.opponent.str.removesuffix("@1"))
-    pairings = [Pairing(*row) for row in rows[["agent", "opponent", *COUNTS]].to_numpy().tolist()]
+    pairings = [
+        PairResult(*row) for row in rows[["agent", "opponent", *COUNTS]].to_numpy().tolist()
+    ]
     fit = fit_elo(pairings, "uct:simulations=20").best_first()
     elos = [row["elo"] for row in report["best"]]
     assert elos == sorted(elos, reverse=True)
@@ -176,8 +178,8 @@ def test_the_study_can_be_played_forecast_and_probed(home, tmp_path):
 @pytest.mark.parametrize(("designs", "families"), [(1, 1), (5, 2), (30, 12), (200, 50)])
 def test_plan_counts_nearly_the_pairs_that_meet(designs, families):
     finalists = range(0, designs, max(1, designs // 12))[: min(max(families, 8), 14)]
-    pairs = pairs_of(designs, finalists)
-    assert len(pairs) <= pairs_in_a_round(designs, families) <= 1.25 * len(pairs)
+    pairs = league_pairs(designs, finalists)
+    assert len(pairs) <= max_league_pairs(designs, families) <= 1.25 * len(pairs)
 
 
 def test_komi_finds_the_lead_of_players_that_ignore_it(tmp_path):

@@ -10,17 +10,17 @@ import optuna
 import pytest
 
 import explore
-from engines.arena import Examination
+from engines.alphazero.trial import load as load_network
+from engines.arena import EvaluationSuite
 from engines.games.draft import DRAFT
-from engines.games.draft.characters import ROSTER
-from engines.stopwatch import no_pulse
-from engines.training.trial import load as load_network
+from engines.games.draft.roster import ROSTER_SCHEMA
+from engines.stopwatch import no_progress
 from explore import InputError
-from explore.reporting import gather
+from explore.api.study_data import load_study_data
 from explore.store.database import Database
+from measure.results import is_untrained
 from reports.findings import Findings, Goals
-from reports.results import is_untrained
-from reports.sections import readings, regaining
+from reports.sections import learning
 from tests.helpers import TINY_SPACE, command
 from tests.reports.test_figures import check, plots_of
 
@@ -54,7 +54,7 @@ def home(tmp_path_factory):
     """The study was run in two calls, and its roster's file has since gone."""
     folder = tmp_path_factory.mktemp("update")
     (folder / "update.yaml").write_text(SPACE)
-    shutil.copy(ROSTER.shipped, folder / "ours.yaml")
+    shutil.copy(ROSTER_SCHEMA.shipped, folder / "ours.yaml")
     command("run", "update.yaml", "--max-trials", 3, "--rating", 0, "--no-report", cwd=folder)
     command("run", "update.yaml", "--workers", 2, "--no-report", cwd=folder)
     (folder / "ours.yaml").unlink()
@@ -64,7 +64,7 @@ def home(tmp_path_factory):
 @pytest.fixture
 def copy(home, tmp_path):
     shutil.copytree(home, tmp_path, dirs_exist_ok=True)
-    shutil.copy(ROSTER.shipped, tmp_path / "ours.yaml")
+    shutil.copy(ROSTER_SCHEMA.shipped, tmp_path / "ours.yaml")
     return tmp_path
 
 
@@ -110,14 +110,14 @@ def test_the_old_strength_is_measured_under_the_old_rules(home):
 
 def test_the_fronts_charge_a_follower_for_its_origin_and_do_not_call_it_untrained(home):
     database = Database(home / "studies.db")
-    findings = Findings(gather(database, database.study(None)), Goals())
+    findings = Findings(load_study_data(database, database.study(None)), Goals())
     rows, own = findings.pools.rows, table(home, "checkpoints")
     inherited = own.trial.map(table(home, "origins").set_index("trial").node_hours)
     assert rows.node_hours.tolist() == pytest.approx(
         (own.node_hours + inherited.fillna(0)).tolist()
     )
     assert is_untrained(rows).sum() == 8 and findings.designs.untrained.isna().sum() == 2
-    parts = regaining.section, readings.habits_section, readings.features_section
+    parts = learning.regaining_section, learning.habits_section, learning.features_section
     plots = plots_of(section(findings) for section in parts)
     assert len(plots) == 2 + 3 + 2
     for plot in plots:
@@ -143,7 +143,9 @@ def test_the_report_sets_the_two_starts_side_by_side_and_has_the_posters_analyse
 
 
 def test_the_study_keeps_its_roster(copy, load):
-    (copy / "ours.yaml").write_text(ROSTER.shipped.read_text().replace("attack: 38", "attack: 39"))
+    (copy / "ours.yaml").write_text(
+        ROSTER_SCHEMA.shipped.read_text().replace("attack: 38", "attack: 39")
+    )
     places = {"db": copy / "studies.db", "out": copy / "out"}
     played = explore.match("draft", "trial:0", "greedy", games=2, rules={"newcomers": 15}, **places)
     assert (
@@ -201,9 +203,9 @@ def test_the_old_game_is_the_twins_whole_and_is_played_with_all_that_the_twin_kn
     loaded = load_network(DRAFT, source.parameters, weights(copy, origin.source_trial, 2, "next"))
     found = []
     for weighed in (loaded, load_network(DRAFT, job.parameters, weights(copy, 2, 0, "next"))):
-        test = Examination(DRAFT, replace(job.evaluation, rules=rules), job.seed)
+        test = EvaluationSuite(DRAFT, replace(job.evaluation, rules=rules), job.seed)
         rng = np.random.default_rng([job.seed, 2])
-        sides = test.results(weighed(test.game, job.evaluation, rng, no_pulse), rng, no_pulse)
+        sides = test.results(weighed(test.game, job.evaluation, rng, no_progress), rng, no_progress)
         found.append([(side.wins, side.draws) for side in sides["random"]])
     assert found[0] == list(zip(old.wins, old.draws, strict=True)) != found[1]
 
@@ -211,7 +213,7 @@ def test_the_old_game_is_the_twins_whole_and_is_played_with_all_that_the_twin_kn
 def test_the_cost_of_regaining_is_read_from_the_followers_own_training(home):
     """The old game is given a score of a half, which followers pass between checkpoints 1 and 2."""
     database = Database(home / "studies.db")
-    study = gather(database, database.study(None))
+    study = load_study_data(database, database.study(None))
     wins = study.checkpoints.checkpoint.map({0: 0, 1: 250, 2: 750})
     hours = study.checkpoints.checkpoint.map({0: 0.0, 1: 1.0, 2: 4.0})
     counts = {"wins": wins, "draws": 0, "losses": 1000 - wins, "games": 1000}

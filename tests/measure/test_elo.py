@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from measure.elo import Pairing, fit_elo
+from measure.elo import PairResult, fit_elo
 from tests.helpers import ROOT
 
 PUBLISHED = ROOT.parent / "shared" / "data" / "az-hive-tournament.csv"
@@ -15,7 +15,7 @@ PUBLISHED = ROOT.parent / "shared" / "data" / "az-hive-tournament.csv"
 def test_az_hives_round_robin():
     rows = csv.DictReader(PUBLISHED.read_text().splitlines())
     pairings = [
-        Pairing(r["player"], r["opponent"], int(r["wins"]), 0, int(r["losses"])) for r in rows
+        PairResult(r["player"], r["opponent"], int(r["wins"]), 0, int(r["losses"])) for r in rows
     ]
     ratings = [
         (name, round(r.elo, 1)) for name, r in fit_elo(pairings, "random").best_first().items()
@@ -31,7 +31,7 @@ def test_az_hives_round_robin():
 
 
 def test_two_players_have_a_closed_form():
-    ratings = fit_elo([Pairing("random", "a", 10, 30, 60)], "random").best_first()
+    ratings = fit_elo([PairResult("random", "a", 10, 30, 60)], "random").best_first()
     radius = 1.959964 * 400 / math.log(10) * math.sqrt(1 / 75 + 1 / 25)
     elo = 400 * math.log10(75 / 25)
     assert ratings["a"] == pytest.approx((elo, elo - radius, elo + radius, False))
@@ -44,7 +44,7 @@ def test_the_intervals_hold_the_truth_nineteen_times_in_twenty():
         pairings = []
         for first, second in itertools.combinations(truth, 2):
             wins = rng.binomial(40, 1 / (1 + 10 ** ((truth[second] - truth[first]) / 400)))
-            pairings.append(Pairing(first, second, wins, 0, 40 - wins))
+            pairings.append(PairResult(first, second, wins, 0, 40 - wins))
         ratings = fit_elo(pairings, "random").best_first()
         held += [ratings[name].low < truth[name] < ratings[name].high for name in "abc"]
     assert np.mean(held) == pytest.approx(0.95, abs=0.02)
@@ -53,7 +53,7 @@ def test_the_intervals_hold_the_truth_nineteen_times_in_twenty():
 @pytest.mark.parametrize("games", [1, 100, 1_000_000])
 def test_clean_sweeps_give_finite_ratings_in_order_and_say_so(games):
     names = ["a", "b", "c", "random", "d"]
-    sweeps = [Pairing(*pair, games, 0, 0) for pair in itertools.combinations(names, 2)]
+    sweeps = [PairResult(*pair, games, 0, 0) for pair in itertools.combinations(names, 2)]
     ratings = fit_elo(sweeps, "random").best_first()
     assert list(ratings) == names
     assert np.isfinite([rating[:3] for rating in ratings.values()]).all()
@@ -62,12 +62,14 @@ def test_clean_sweeps_give_finite_ratings_in_order_and_say_so(games):
 
 @pytest.mark.parametrize("others", [[], ["b", "c"], list("bcdefgh")])
 def test_a_sweep_rates_above_a_near_sweep(others):
-    level = [Pairing(*pair, 50, 0, 50) for pair in itertools.combinations(["random", *others], 2)]
-    swept = [Pairing("a", other, 100, 0, 0) for other in others]
+    level = [
+        PairResult(*pair, 50, 0, 50) for pair in itertools.combinations(["random", *others], 2)
+    ]
+    swept = [PairResult("a", other, 100, 0, 0) for other in others]
 
     def rate(*counts):
         return (
-            fit_elo([Pairing("a", "random", *counts), *swept, *level], "random")
+            fit_elo([PairResult("a", "random", *counts), *swept, *level], "random")
             .best_first()["a"]
             .elo
         )
@@ -77,7 +79,7 @@ def test_a_sweep_rates_above_a_near_sweep(others):
 
 def test_a_sweep_that_other_games_bridge_needs_no_help():
     pairings = [("a", "random", 50, 0, 0), ("a", "b", 40, 0, 10), ("b", "random", 40, 0, 10)]
-    ratings = fit_elo(map(Pairing._make, pairings), "random").best_first()
+    ratings = fit_elo(map(PairResult._make, pairings), "random").best_first()
     assert not ratings["a"].rests_on_sweep
     expected = sum(
         50 / (1 + 10 ** ((ratings[n].elo - ratings["a"].elo) / 400)) for n in ("b", "random")
@@ -88,12 +90,16 @@ def test_a_sweep_that_other_games_bridge_needs_no_help():
 def test_players_who_never_met_the_rest_are_refused():
     with pytest.raises(ValueError, match="no chain of games"):
         fit_elo(
-            [Pairing("a", "random", 1, 0, 1), Pairing("b", "c", 1, 0, 1)], "random"
+            [PairResult("a", "random", 1, 0, 1), PairResult("b", "c", 1, 0, 1)], "random"
         ).best_first()
 
 
 def test_a_prior_is_so_many_drawn_games_for_each_player():
-    games = [Pairing("a", "b", 10, 0, 0), Pairing("a", "c", 7, 0, 3), Pairing("b", "c", 2, 1, 7)]
+    games = [
+        PairResult("a", "b", 10, 0, 0),
+        PairResult("a", "c", 7, 0, 3),
+        PairResult("b", "c", 2, 1, 7),
+    ]
     drawn = [pairing._replace(draws=pairing.draws + 1) for pairing in games]
     with_prior, expected = fit_elo(games, "b", prior_draws=2), fit_elo(drawn, "b")
     assert with_prior.elos == pytest.approx(expected.elos)

@@ -3,16 +3,16 @@ import os
 
 import pytest
 
-from measure.neighbours import FOLDER_VARIABLE, Neighbourhood
+from measure.meter import HOST_DIR_VARIABLE, HostRegistry
 
 
 @pytest.fixture(autouse=True)
 def _an_empty_host(monkeypatch, tmp_path):
-    monkeypatch.setenv(FOLDER_VARIABLE, str(tmp_path))
+    monkeypatch.setenv(HOST_DIR_VARIABLE, str(tmp_path))
 
 
 def test_sweeps_share_the_processor_by_cores_and_a_gpu_by_holders(tmp_path):
-    sweeps = [Neighbourhood(1, ["0"]), Neighbourhood(2, ["0", "1"]), Neighbourhood(5, ["2"])]
+    sweeps = [HostRegistry(1, ["0"]), HostRegistry(2, ["0", "1"]), HostRegistry(5, ["2"])]
     for sweep in sweeps:
         sweep.join()
     claims = [(sweep.claims()["cpu"], sweep.claims()["gpu"]) for sweep in sweeps]
@@ -29,5 +29,5 @@ def test_the_card_of_a_dead_sweep_is_removed_and_rubbish_is_ignored(tmp_path):
         (tmp_path / f"az-explore-{number}.sweep").write_text(text)
     dead = tmp_path / "az-explore-dead.sweep"
     dead.write_text(json.dumps([os.getpid(), 0, 8, []]))  # an earlier process with our number
-    assert Neighbourhood(1, []).claims()["cpu"] == 1
+    assert HostRegistry(1, []).claims()["cpu"] == 1
     assert not dead.exists()

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from measure.recovery import Means, cost_to_reach, over_seeds
+from measure.cost_to_target import cost_to_reach
+from measure.ranking import MeanEstimates, mean_over_seeds
 
 COSTS = np.array([0, 1, 2, 4, 8, 16.0])
 
 
 def exact(*values):
-    return Means(np.array(values), np.zeros(len(values)))
+    return MeanEstimates(np.array(values), np.zeros(len(values)))
 
 
 @pytest.mark.parametrize(
@@ -27,7 +28,7 @@ def test_one_lucky_point_is_not_an_arrival():
 
 def test_with_no_noise_from_games_the_interval_is_students():
     values = np.array([0.3, 0.5, 0.45, 0.38])
-    (mean,), (radius,) = over_seeds(values[:, None], np.zeros((4, 1)))
+    (mean,), (radius,) = mean_over_seeds(values[:, None], np.zeros((4, 1)))
     assert (mean - radius, mean + radius) == pytest.approx(
         stats.ttest_1samp(values, 0).confidence_interval()
     )
@@ -39,7 +40,7 @@ def test_the_interval_holds_the_true_cost(spread):
 
     def measured(rates):
         seen = rng.binomial(games, rates + rng.normal(0, spread, (4, 1))) / games
-        return over_seeds(seen, seen * (1 - seen) / games)
+        return mean_over_seeds(seen, seen * (1 - seen) / games)
 
     found = [cost_to_reach(COSTS, measured(truth), measured(np.array([0.5]))) for _ in range(500)]
     assert 0.93 < np.mean([low <= 4 <= high for _, low, high in found]) < 0.995
@@ -48,5 +49,5 @@ def test_the_interval_holds_the_true_cost(spread):
 
 def test_unpooled_each_point_has_students_interval_for_its_own_scatter():
     values = np.random.default_rng(0).normal(0.5, [0.3, 0.01], (8, 2))
-    means, radii = over_seeds(values, np.zeros_like(values), pooled=False)
+    means, radii = mean_over_seeds(values, np.zeros_like(values), pooled=False)
     assert means + radii == pytest.approx(stats.ttest_1samp(values, 0).confidence_interval().high)

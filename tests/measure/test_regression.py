@@ -1,17 +1,28 @@
 import numpy as np
 import pytest
 
-from measure.regression import Noise, Posterior, Scale, Term, mode
+from measure.regression import (
+    NoiseStructure,
+    PriorScale,
+    RegressionPosterior,
+    RegressionTerm,
+    posterior_mode,
+)
 
 GROUPS = np.repeat(np.arange(8), 3)
 
 
 def problem(rng, noise_scale=0.1, effect_scale=1.0):
     """A draw from the model's own prior, with a ninth column that no row has."""
-    terms = [Term(("level",), 2.0), *(Term(("x", n), 0.3, Scale.EFFECTS) for n in range(8))]
+    terms = [
+        RegressionTerm(("level",), 2.0),
+        *(RegressionTerm(("x", n), 0.3, PriorScale.EFFECTS) for n in range(8)),
+    ]
     table = rng.normal(size=(len(GROUPS), len(terms))) * ([1] * 8 + [0])
     truth = rng.normal(size=len(terms)) * [2, *[0.3 * effect_scale] * 8]
-    noise = Noise(rng.uniform(0.5, 2, len(GROUPS)), rng.uniform(0.5, 2, len(GROUPS)), GROUPS, 0.1)
+    noise = NoiseStructure(
+        rng.uniform(0.5, 2, len(GROUPS)), rng.uniform(0.5, 2, len(GROUPS)), GROUPS, 0.1
+    )
     errors = noise.own * rng.normal(size=len(GROUPS)) + noise.shared * rng.normal(size=8)[GROUPS]
     return (
         dict(zip(terms, table.T, strict=True)),
@@ -27,7 +38,7 @@ def test_the_mode_is_that_of_the_dense_equations():
     shared = np.outer(noise.shared, noise.shared) * (GROUPS[:, None] == GROUPS)
     covariance = table @ prior @ table.T + 0.1**2 * (np.diag(noise.own**2) + shared)
     expected = prior @ table.T @ np.linalg.solve(covariance, targets)
-    assert list(mode(columns, targets, noise).values()) == pytest.approx(expected)
+    assert list(posterior_mode(columns, targets, noise).values()) == pytest.approx(expected)
 
 
 def test_intervals_hold_the_truth_as_often_as_they_claim():
@@ -35,7 +46,7 @@ def test_intervals_hold_the_truth_as_often_as_they_claim():
     for _ in range(150):
         columns, targets, noise, truth = problem(rng, 0.1 * 2 ** rng.normal(), 2 ** rng.normal())
         each_term = dict(zip(columns, np.eye(len(columns)), strict=True))
-        draws = Posterior(columns, targets, noise, quick=False).draw(each_term)
+        draws = RegressionPosterior(columns, targets, noise, quick=False).draw(each_term)
         low, high = np.quantile(draws, [0.05, 0.95], axis=1)
         held.append((low < truth) & (truth < high))
     assert np.mean(held) == pytest.approx(0.9, abs=0.03)
@@ -46,5 +57,5 @@ def test_intervals_hold_the_truth_as_often_as_they_claim():
 def test_the_noise_is_learned(scale):
     columns, targets, noise, _ = problem(np.random.default_rng(2), scale)
     for quick in (False, True):
-        found = Posterior(columns, targets, noise, quick=quick).noise
+        found = RegressionPosterior(columns, targets, noise, quick=quick).noise
         assert scale / 2 < np.median(found) < scale * 2

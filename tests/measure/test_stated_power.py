@@ -1,10 +1,11 @@
 from types import SimpleNamespace
 
-from measure import stated_power
-from measure.meter import NoCounter
-from measure.profile import Profile
+from measure import meter
+from measure import meter as stated_power
+from measure.meter import NullCounter
+from measure.node import NodeProfile
 
-PROFILE = Profile(idle_watts=100, busy_watts=300, gpu_watts=250)
+PROFILE = NodeProfile(idle_watts=100, busy_watts=300, gpu_watts=250)
 
 
 def counter(**methods):
@@ -14,7 +15,7 @@ def counter(**methods):
 def ten_seconds_at_quarter_load(monkeypatch, found, gpus):
     monkeypatch.setattr(stated_power, "time", SimpleNamespace(monotonic=iter([5, 15]).__next__))
     monkeypatch.setattr(stated_power, "host_cpu_seconds", iter([3, 23]).__next__)
-    stated = stated_power.with_stated_power(found, PROFILE, cores=8, gpus_held=gpus)
+    stated = meter.with_profile_power(found, PROFILE, cores=8, gpus_held=gpus)
     return stated.read(), stated.methods
 
 
@@ -24,7 +25,10 @@ def test_stated_power_replaces_guesses_and_never_a_counter(monkeypatch):
         {"cpu": 1500, "gpu": 7},
         {"cpu": "estimated", "gpu": "measured"},
     )
-    assert ten_seconds_at_quarter_load(monkeypatch, NoCounter(), 2)[0] == {"cpu": 1500, "gpu": 5000}
+    assert ten_seconds_at_quarter_load(monkeypatch, NullCounter(), 2)[0] == {
+        "cpu": 1500,
+        "gpu": 5000,
+    }
     counting = counter(cpu="measured", ram="estimated")
-    assert stated_power.with_stated_power(counting, PROFILE, 8, 0) is counting
-    assert stated_power.with_stated_power(guessing, Profile(), 8, 0) is guessing
+    assert meter.with_profile_power(counting, PROFILE, 8, 0) is counting
+    assert meter.with_profile_power(guessing, NodeProfile(), 8, 0) is guessing

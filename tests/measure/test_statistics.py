@@ -3,15 +3,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from measure.intervals import wilson
-from measure.pareto import front
+from measure.intervals import wilson_interval
+from measure.ranking import pareto_front
 from measure.units import format_duration, format_energy
 
 
 @given(wins=st.integers(0, 500), others=st.integers(0, 500))
 def test_wilson_matches_scipy(wins, others):
     games = max(1, wins + others)
-    low, high = wilson(wins, games)
+    low, high = wilson_interval(wins, games)
     assert (low, high) == pytest.approx(binomtest(wins, games).proportion_ci(method="wilson"))
     assert 0 <= low <= wins / games <= high <= 1
 
@@ -23,7 +23,7 @@ def test_the_front_is_what_nothing_dominates(points):
         for cost, strength in points
         if not any(c <= cost and s >= strength and (c, s) != (cost, strength) for c, s in points)
     }
-    found = front([cost for cost, _ in points], [strength for _, strength in points])
+    found = pareto_front([cost for cost, _ in points], [strength for _, strength in points])
     assert [points[index] for index in found] == sorted(undominated)
 
 

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from scipy.special import ndtr
 
-from measure.threshold import Threshold
+from measure.sequential import KomiSearch
 
 
 def search(chance_at, rng):
-    threshold = Threshold(-1, 1)
+    threshold = KomiSearch(-1, 1)
     for _ in range(30):
-        tried = threshold.next_try()
+        tried = threshold.next_komi()
         won = rng.binomial(10, chance_at(tried))
         threshold.add(tried, won, 10 - won)
     return [threshold.quantile(share) for share in (0.025, 0.5, 0.975)]

@@ -7,7 +7,7 @@ import matplotlib
 import pytest
 from matplotlib.text import Annotation, Text
 
-from reports import comparison, rendering
+from reports import comparison, plotting
 from reports.blocks import Plots
 from reports.sections import SECTIONS
 from tests.made_up import HOSTILE, findings, hostile_runs, imported, learner, runs
@@ -43,8 +43,8 @@ def visible_texts(figure):
 
 
 def check(plot):
-    with rendering.styled():
-        figure = rendering.laid_out(plot)
+    with plotting.styled():
+        figure = plotting.laid_out(plot)
         figure.draw_without_rendering()
         boxes = [
             (
@@ -93,7 +93,7 @@ def test_names_stay_text_in_a_figure_whatever_the_users_settings(tmp_path):
     study = findings(imported(tmp_path, hostile_runs()))
     (plot,) = (p for p in plots_of(build(study) for build in SECTIONS) if p.name == "effects")
     with matplotlib.rc_context({"text.usetex": True}):
-        files = rendering.render(plot)
+        files = plotting.render(plot)
     assert all(
         text in files["svg"].decode() for text in (r">$\frac{1$ &amp; &lt;b&gt;<", ">=SUM(A1)<")
     )

@@ -9,7 +9,7 @@ import pytest
 
 import explore
 from reports import comparison
-from reports.report import summary
+from reports.report import report_json
 from tests.helpers import ROOT, command
 from tests.made_up import findings, imported, learner, runs
 
@@ -17,7 +17,7 @@ AZ_HIVE = ROOT.parent / "shared" / "data" / "az-hive-runs.csv"
 
 
 def found(folder, frame, name="made-up", **goals):
-    result = summary(findings(imported(folder, frame, name), name, **goals))
+    result = report_json(findings(imported(folder, frame, name), name, **goals))
     json.dumps(result, allow_nan=False)
     return result | {"said": {each["topic"]: each["text"] for each in result["answer"]}}
 

@@ -2,10 +2,9 @@ import io
 
 import pandas as pd
 
-from reports.drawing import shortened, spaced
-from reports.results import leading_trials, with_rates
-from reports.spreadsheet import unescaped, write_csv
-from reports.summary import spent
+from measure.results import leading_trials, total_cost, with_rates
+from measure.text import unescape_cell, write_csv
+from reports.plotting import shortened, spaced
 
 CHECKPOINTS = with_rates(
     pd.DataFrame(
@@ -31,14 +30,14 @@ def test_repeats_are_pooled_and_unfinished_trials_left_out():
 
 def test_what_is_unknown_is_never_counted_as_zero():
     ledger = pd.DataFrame({"node_hours": [1, 1], "energy_mwh": [2, None], "energy_method": "mixed"})
-    assert spent(ledger) == (2, None, None)
-    assert spent(ledger.assign(node_hours=[1, None], energy_mwh=2)) == (None, 4, "mixed")
+    assert total_cost(ledger) == (2, None, None)
+    assert total_cost(ledger.assign(node_hours=[1, None], energy_mwh=2)) == (None, 4, "mixed")
 
 
 def test_text_stays_text_in_a_spreadsheet():
     write_csv(file := io.StringIO(), ["@name", "loss", "flag", "gap"], [["=1+1", -1.5, True, None]])
     assert file.getvalue() == "'@name,loss,flag,gap\n'=1+1,-1.5,true,\n"
-    assert [unescaped(cell) for cell in ("'=1+1", "'tis")] == ["=1+1", "'tis"]
+    assert [unescape_cell(cell) for cell in ("'=1+1", "'tis")] == ["=1+1", "'tis"]
 
 
 def test_labels_are_moved_apart_and_shortened_in_the_middle():

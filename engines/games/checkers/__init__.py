@@ -1,13 +1,70 @@
-"""Checkers: English draughts."""
+"""The rule settings and encoding choices of checkers."""
 
-from engines.games.checkers.settings import (
-    CheckersEncodingSettings,
-    CheckersRules,
-    ply_range,
-    shape,
-    typical_plies,
-)
-from engines.games.spec import GameSpec
+from dataclasses import dataclass
+
+from engines.games.spec import GameSpec, GridShape
+from engines.settings import Values, setting, settings_from
+
+ROWS, COLUMNS = 8, 4  # of dark squares
+SQUARES = ROWS * COLUMNS
+PIECES_PER_SIDE = 12
+BOARD_PLANES = 4
+PIECE_FEATURES = 4  # in play, crowned, row, column
+OFFSETS = 5 * 3  # rows from -2 to 2, by columns from -1 to 1
+HOPS = 8  # a step or a jump, in four directions
+
+
+@dataclass(frozen=True)
+class CheckersRules:
+    quiet_plies: int = setting(
+        80,
+        "The game is a draw after this many plies in which only kings moved, and took nothing.",
+        low=1,
+        high=10_000,
+    )
+    max_plies: int = setting(
+        400,
+        "The game is a draw after this many plies. A multi-jump is one.",
+        low=1,
+        high=10_000,
+        smoke_limit=30,
+    )
+
+
+@dataclass(frozen=True)
+class CheckersEncodingSettings:
+    action_encoding: str = setting(
+        "source_square",
+        "Names a hop by its square and offset, (8, 4, 5, 3), or by its piece and one of 8 ways.",
+        choices=("source_square", "piece_direction"),
+    )
+    board: str = setting(
+        "squares",
+        "The (4, 8, 4) board alone, or with a list of each piece's state and place.",
+        choices=("squares", "squares_and_pieces"),
+    )
+
+
+def shape(values: Values) -> GridShape:
+    chosen = settings_from(CheckersEncodingSettings, values)
+    is_by_square = chosen.action_encoding == "source_square"
+    anchors, per_cell = (SQUARES, OFFSETS) if is_by_square else (1, PIECES_PER_SIDE * HOPS)
+    listed = 2 * PIECES_PER_SIDE * PIECE_FEATURES * (chosen.board == "squares_and_pieces")
+    grid = GridShape.without_overflow(ROWS, COLUMNS, BOARD_PLANES, anchors, per_cell)
+    return grid._replace(features=listed)
+
+
+def typical_plies(values: Values) -> int:
+    return min(settings_from(CheckersRules, values).max_plies, 80)
+
+
+def ply_range(values: Values) -> tuple[int, int]:
+    """From a strong player against a weak one, to two whose kings wander until a draw."""
+    rules = settings_from(CheckersRules, values)
+    return min(rules.max_plies, 40), min(rules.max_plies, 100 + rules.quiet_plies)
+
+
+# Checkers: English draughts.
 
 CHECKERS = GameSpec(
     package=__name__,

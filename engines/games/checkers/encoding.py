@@ -10,10 +10,8 @@ the mover's men and kings, and then the opponent's.
 
 from dataclasses import dataclass
 
-from engines.arrays import Floats, State
-from engines.buffers import Buffers
-from engines.compiled import helper, kernel, lowest_bit
-from engines.games.checkers.settings import (
+from engines.arrays import Buffers, Floats, State
+from engines.games.checkers import (
     COLUMNS,
     HOPS,
     OFFSETS,
@@ -38,8 +36,9 @@ from engines.games.checkers.state import (
 )
 from engines.games.encoding import EncodedGrids, blank_grids
 from engines.games.game import Positions
-from engines.games.shape import GridShape
-from engines.settings import Values, pick
+from engines.games.spec import GridShape
+from engines.jit import helper, kernel, lowest_bit
+from engines.settings import Values, settings_from
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class CheckersEncoding:
 
 
 def build_encoding(values: Values) -> CheckersEncoding:
-    naming = pick(CheckersEncodingSettings, values).action_encoding
+    naming = settings_from(CheckersEncodingSettings, values).action_encoding
     return CheckersEncoding(shape(values), naming == "source_square")
 
 

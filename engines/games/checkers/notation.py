@@ -8,8 +8,7 @@ import re
 import numpy as np
 
 from engines.arrays import State
-from engines.compiled import kernel
-from engines.games.checkers.settings import PIECES_PER_SIDE, SQUARES
+from engines.games.checkers import PIECES_PER_SIDE, SQUARES
 from engines.games.checkers.state import (
     BLACK,
     CROWNING_ROWS,
@@ -32,6 +31,7 @@ from engines.games.notation import (
     quoted,
     whole_number,
 )
+from engines.jit import kernel
 
 _SIDES = {"B": BLACK, "W": WHITE}
 _NAMES = ("Black", "White")

@@ -3,9 +3,8 @@
 import numpy as np
 
 from engines.arrays import Moves, Rules, State
-from engines.compiled import count_bits, kernel, lowest_bit
+from engines.games.checkers import PIECES_PER_SIDE, SQUARES, CheckersRules
 from engines.games.checkers.notation import PdnNotation
-from engines.games.checkers.settings import PIECES_PER_SIDE, SQUARES, CheckersRules
 from engines.games.checkers.state import (
     BLACK,
     CROWNING_ROWS,
@@ -32,7 +31,8 @@ from engines.games.checkers.state import (
 )
 from engines.games.game import Game
 from engines.games.kernels import UNFINISHED, link
-from engines.settings import Values, pick
+from engines.jit import count_bits, kernel, lowest_bit
+from engines.settings import Values, settings_from
 
 _BLACK_START, _WHITE_START = 0x00000FFF, 0xFFF00000
 _CROWN_WORTH = 0.5  # in men
@@ -40,7 +40,7 @@ _MORE_THAN_ANY_LEAD = 20
 
 
 def build_game(values: Values) -> Game:
-    chosen = pick(CheckersRules, values)
+    chosen = settings_from(CheckersRules, values)
     return Game(
         kernels=link(
             np.array([chosen.max_plies, chosen.quiet_plies], float),

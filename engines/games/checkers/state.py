@@ -16,8 +16,8 @@ can go that way. So they are found once, though both the outcome and the move li
 import numpy as np
 
 from engines.arrays import State
-from engines.compiled import helper
-from engines.games.checkers.settings import COLUMNS, SQUARES
+from engines.games.checkers import COLUMNS, SQUARES
+from engines.jit import helper
 
 BLACK, WHITE, KINGS, SIDE, PLY, QUIET_PLIES, MUST_JUMP, MOVERS = range(8)
 DOWN_LEFT, DOWN_RIGHT, UP_LEFT, UP_RIGHT = range(DIRECTIONS := 4)

@@ -16,8 +16,8 @@ import torch
 from torch import Tensor
 
 from engines.arrays import Array, Rules, States
-from engines.games.checkers import state as compiled
-from engines.games.tensor import Legal
+from engines.games.checkers import state
+from engines.games.tensor import LegalMoves
 
 _ALL = 0b11111111_0_11111111_0_11111111_0_11111111
 _FAR_ROWS = 0b1111 << 31 | 0b1111  # a man only ever arrives at its own
@@ -35,8 +35,8 @@ class TensorRules:
 
     def __init__(self, rules: Rules, place: torch.device) -> None:
         self._place = place
-        self._max_plies = float(rules[compiled.MAX_PLIES])
-        self._max_quiet_plies = float(rules[compiled.MAX_QUIET_PLIES])
+        self._max_plies = float(rules[state.MAX_PLIES])
+        self._max_quiet_plies = float(rules[state.MAX_QUIET_PLIES])
         self._steps = torch.tensor(_STEPS, device=place)
         self._shifts = [(_MARGIN + far * self._steps)[:, None] for far in (1, 2)]
         self._is_down = (self._steps > 0).long()[:, None]
@@ -48,15 +48,15 @@ class TensorRules:
 
     def load(self, states: States) -> Tensor:
         columns = states.T.astype(np.int64)
-        black, white, kings = map(_with_gaps, columns[: compiled.KINGS + 1])
-        sides = columns[compiled.SIDE]
-        movers = _with_gaps(np.bitwise_or.reduce(columns[compiled.MOVERS : compiled.NUMBERS]))
+        black, white, kings = map(_with_gaps, columns[: state.KINGS + 1])
+        sides = columns[state.SIDE]
+        movers = _with_gaps(np.bitwise_or.reduce(columns[state.MOVERS : state.NUMBERS]))
         own, other = np.where(sides, [white, black], [black, white])
-        counters = columns[[compiled.PLY, compiled.QUIET_PLIES]]
+        counters = columns[[state.PLY, state.QUIET_PLIES]]
         rows = np.stack([own, other, kings, movers, sides, *counters])
         return torch.from_numpy(rows).to(self._place)
 
-    def legal(self, games: Tensor) -> Legal:
+    def legal(self, games: Tensor) -> LegalMoves:
         """Its moves are [directions × words, games]: the words of the boards of who can hop."""
         own, other, kings, free, sides, plies, quiet_plies = games
         empty, able = _ALL & ~(own | other), self._able(free, kings, sides)
@@ -67,9 +67,9 @@ class TensorRules:
         counts = tallies.sum(0, dtype=torch.int8)
         is_drawn = (plies >= self._max_plies) | (quiet_plies >= self._max_quiet_plies)
         outcomes = torch.where(counts == 0, 2.0 * sides - 1, torch.where(is_drawn, 0, torch.nan))
-        return Legal((words, tallies), counts, outcomes)
+        return LegalMoves((words, tallies), counts, outcomes)
 
-    def play(self, games: Tensor, legal: Legal, choices: Tensor) -> Tensor:
+    def play(self, games: Tensor, legal: LegalMoves, choices: Tensor) -> Tensor:
         own, other, kings, _, sides, plies, quiet_plies = games
         square, step = self._hop(legal, choices)
         source = 1 << square
@@ -96,7 +96,7 @@ class TensorRules:
             ]
         )
 
-    def _hop(self, legal: Legal, choices: Tensor) -> tuple[Tensor, Tensor]:
+    def _hop(self, legal: LegalMoves, choices: Tensor) -> tuple[Tensor, Tensor]:
         """The source and the step of each game's hop of that number."""
         words, tallies = legal.moves
         is_earlier = tallies[:-1].cumsum(0, dtype=torch.int8) <= choices

@@ -14,11 +14,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engines.arrays import Floats, State
-from engines.buffers import Buffers
-from engines.compiled import count_bits, helper, kernel, scratch
-from engines.games.draft.characters import CLASSES, DECK, TARGETS
-from engines.games.draft.settings import FEATURES, LANE_LENGTH, LANES, PLIES, SIDE_PLANES, shape
+from engines.arrays import Buffers, Floats, State
+from engines.games.draft import FEATURES, LANE_LENGTH, LANES, PLIES, SIDE_PLANES, shape
+from engines.games.draft.roster import CLASSES, DECK_SIZE, TARGETS
 from engines.games.draft.state import (
     AREA,
     ATTACK,
@@ -43,7 +41,8 @@ from engines.games.draft.state import (
 )
 from engines.games.encoding import EncodedHands
 from engines.games.game import Positions
-from engines.games.shape import HandShape
+from engines.games.spec import HandShape
+from engines.jit import count_bits, helper, kernel, scratch
 from engines.settings import Values
 
 _WIDTH = len(FEATURES)
@@ -58,7 +57,7 @@ class DraftEncoding:
 
     def encode(self, positions: Positions, buffers: Buffers) -> EncodedHands:
         count, shape = len(positions.states), self.shape
-        pieces = DECK * count - int((positions.states[:, COUNT] >> 1).sum())
+        pieces = DECK_SIZE * count - int((positions.states[:, COUNT] >> 1).sum())
         encoded = EncodedHands(
             buffers.take("planes", np.float32, count, shape.height, shape.width, shape.planes),
             buffers.take("features", np.float32, count, shape.features),
@@ -78,14 +77,14 @@ def build_encoding(values: Values) -> DraftEncoding:
 
 @kernel
 def _encode(positions: Positions, encoded: EncodedHands) -> None:
-    piece, pieces = 0, scratch(DECK, np.int64)  # by slot
+    piece, pieces = 0, scratch(DECK_SIZE, np.int64)  # by slot
     for row in range(len(positions.states)):
         state = positions.states[row]
         mover, scale = state[COUNT] & 1, 1 / _mean_health(state)
         _draw_boards(state, scale, encoded.planes[row])
         for side in range(2):
             deck = encoded.features[row, (side ^ mover) * _WIDTH :]
-            for slot in range(DECK):
+            for slot in range(DECK_SIZE):
                 if state[USED + side] >> slot & 1:
                     continue
                 unit = character(side, slot)
@@ -102,9 +101,9 @@ def _encode(positions: Positions, encoded: EncodedHands) -> None:
 @helper
 def _mean_health(state: State) -> float:
     total = 0
-    for slot in range(DECK):
+    for slot in range(DECK_SIZE):
         total += state[character(0, slot) + HEALTH] + state[character(1, slot) + HEALTH]
-    return total / (2 * DECK)
+    return total / (2 * DECK_SIZE)
 
 
 @helper

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from engines.arrays import State
-from engines.games.draft.characters import DECK, key_of
-from engines.games.draft.settings import LANE_LENGTH, PLIES
+from engines.games.draft import LANE_LENGTH, PLIES
+from engines.games.draft.roster import DECK_SIZE, key_of
 from engines.games.draft.state import (
     CELLS,
     COUNT,
@@ -23,7 +23,7 @@ from engines.games.draft.state import (
 from engines.games.game import Game
 from engines.games.notation import NotationError, at_move, quoted
 from engines.settings import Values
-from engines.words import identifier
+from engines.tables import identifier
 
 _LANES = "abc"
 _MOVE = re.compile(r"(.+?)\s*@\s*([a-c])([1-6])", re.IGNORECASE)
@@ -52,7 +52,7 @@ class DraftNotation:
             raise NotationError(f"{quoted(text)} is not a move; write a name, @, and a1 to c6")
         side, name = state[COUNT] & 1, found[1]
         cell = _LANES.index(found[2].lower()) * LANE_LENGTH + int(found[3]) - 1
-        deck = [key(state, character(side, slot)) for slot in range(DECK)]
+        deck = [key(state, character(side, slot)) for slot in range(DECK_SIZE)]
         if key_of(name) not in deck:
             raise NotationError(f"{quoted(name)} is not in the deck of the side to move")
         if state[USED + side] >> (slot := deck.index(key_of(name))) & 1:
@@ -78,8 +78,8 @@ class DraftNotation:
             if key_of(name) in deck:
                 raise NotationError(f"{quoted(name)} is twice in one deck")
             deck[key_of(name)] = self._by_key[key_of(name)]
-        if len(deck) != DECK:
-            raise NotationError(f"a deck has {len(deck)} characters, but needs {DECK}")
+        if len(deck) != DECK_SIZE:
+            raise NotationError(f"a deck has {len(deck)} characters, but needs {DECK_SIZE}")
         return list(deck.values())
 
     @cached_property

@@ -13,9 +13,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from engines.arrays import State, States
-from engines.compiled import helper
-from engines.games.draft.characters import CLASSES, COLUMNS, DECK, TARGETS, key_of
-from engines.games.draft.settings import LANE_LENGTH, LANES, PLIES
+from engines.games.draft import LANE_LENGTH, LANES, PLIES
+from engines.games.draft.roster import CLASSES, COLUMNS, DECK_SIZE, TARGETS, key_of
+from engines.jit import helper
 from engines.settings import Values
 
 CELLS = LANES * LANE_LENGTH
@@ -32,7 +32,7 @@ SKIP, BACK = TARGETS.index("skip"), TARGETS.index("back")
 # A state. USED and OCCUPIED have a word for each side, with a bit for each slot or cell.
 COUNT, USED, OCCUPIED, MOVES = 0, 1, 3, 5
 DECKS = MOVES + PLIES
-STATE_SIZE = DECKS + 2 * DECK * FIGURES
+STATE_SIZE = DECKS + 2 * DECK_SIZE * FIGURES
 
 # The rules. The roster's figures follow.
 ROUNDS, REGULARS, NEWCOMERS, ROSTER = range(4)
@@ -57,7 +57,7 @@ def figures_of(characters: Sequence[Values]) -> States:
 @helper
 def character(side: int, slot: int) -> int:
     """Where its figures start."""
-    return DECKS + (side * DECK + slot) * FIGURES
+    return DECKS + (side * DECK_SIZE + slot) * FIGURES
 
 
 @helper

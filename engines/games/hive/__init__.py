@@ -1,13 +1,88 @@
-"""Hive, the base game."""
+"""Hive's rule settings and encoding choices."""
 
-from engines.games.hive.settings import (
-    HiveEncodingSettings,
-    HiveRules,
-    ply_range,
-    shape,
-    typical_plies,
-)
-from engines.games.spec import GameSpec
+from dataclasses import dataclass
+
+from engines.games.spec import CellShape, EncodingShape, GameSpec, GridShape
+from engines.settings import Values, setting, settings_from
+
+PIECES_PER_SIDE = 11
+PIECES = 2 * PIECES_PER_SIDE
+PLACES_BY_A_PIECE = 7  # its six sides, and on top
+SPECIAL_ACTIONS = 2  # the pass, then the overflow
+BOARD_PLANES = {"original": 1, "symmetric": 1, "simple": 1, "binary_planes": 10, "hybrid": 4}
+CELL_SHAPE = CellShape(features=16, action_planes=16, pools=3, typical_cells=36)
+
+
+@dataclass(frozen=True)
+class HiveRules:
+    max_plies: int = setting(
+        200,
+        "The game ends after this many plies (AZ-Hive: 29).",
+        low=1,
+        high=10_000,
+        smoke_limit=30,
+    )
+    at_limit: str = setting(
+        "draw",
+        "The result at the ply limit. With queen_pressure, the queen with fewer neighbours wins. "
+        "With graded, its win is worth `grade` for each neighbour fewer.",
+        choices=("draw", "queen_pressure", "graded"),
+    )
+    grade: float = setting(
+        0.2, "What one neighbour is worth in a graded result. A surround is 1.", low=0.001, high=1
+    )
+    surround: int = setting(6, "A queen with this many neighbours is surrounded.", low=2, high=6)
+
+
+@dataclass(frozen=True)
+class HiveEncodingSettings:
+    action_encoding: str = setting(
+        "absolute",
+        "Names a move by its destination cell, or by a piece beside that cell.",
+        choices=("absolute", "tile_relative"),
+    )
+    board: str = setting(
+        "binary_planes",
+        "How the pieces become input planes. `cells` is no grid, but only the occupied and "
+        "adjacent hexagons; it has no use for `action_encoding`, `window` or `heads`.",
+        choices=(*BOARD_PLANES, "cells"),
+    )
+    window: int = setting(
+        10, "The side of the square of cells that the network sees (AZ-Hive: 14).", low=3, high=26
+    )
+
+
+def shape(values: Values) -> EncodingShape:
+    chosen = settings_from(HiveEncodingSettings, values)
+    return CELL_SHAPE if chosen.board == "cells" else grid_shape(chosen)
+
+
+def grid_shape(chosen: HiveEncodingSettings) -> GridShape:
+    if chosen.action_encoding == "absolute":
+        per_cell, anchors = PIECES_PER_SIDE, chosen.window**2
+    else:
+        per_cell, anchors = PIECES_PER_SIDE * PLACES_BY_A_PIECE, PIECES
+    return GridShape(
+        height=chosen.window,
+        width=chosen.window,
+        planes=BOARD_PLANES[chosen.board],
+        actions=per_cell * anchors + SPECIAL_ACTIONS,
+        action_planes=per_cell + SPECIAL_ACTIONS,
+    )
+
+
+def typical_plies(values: Values) -> int:
+    """Weak players seldom surround a queen, so most games reach the limit."""
+    return settings_from(HiveRules, values).max_plies
+
+
+def ply_range(values: Values) -> tuple[int, int]:
+    """A strong player takes about two turns to bring each piece to a weak one's queen."""
+    rules = settings_from(HiveRules, values)
+    return min(rules.max_plies, 4 * rules.surround), rules.max_plies
+
+
+# Hive, the base game.
 
 HIVE = GameSpec(
     package=__name__,

@@ -15,9 +15,20 @@ import numpy as np
 
 from engines.arrays import State
 from engines.games.game import Game
-from engines.games.hive.grid import ORIGIN, opposite, step
-from engines.games.hive.settings import PIECES
-from engines.games.hive.state import IN_HAND, NAMES, PASS, PLY, cell_of, level_of, pack, piece_of
+from engines.games.hive import PIECES
+from engines.games.hive.state import (
+    IN_HAND,
+    NAMES,
+    ORIGIN,
+    PASS,
+    PLY,
+    cell_of,
+    level_of,
+    opposite,
+    pack,
+    piece_of,
+    step,
+)
 from engines.games.notation import NotationError, at_move
 
 _PIECE_NAMES = [colour + name for colour in "wb" for name in NAMES]

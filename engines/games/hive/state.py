@@ -1,10 +1,17 @@
-"""How a Hive position and a move are laid out.
+r"""The hexagonal grid: axial coordinates (q, r) on a 32 × 32 torus.
 
-    state[piece]   IN_HAND, or level << 11 | cell, where level 0 is the ground
-    state[PLY]     the number of plies played
-    move           piece << 11 | destination cell, or PASS
+A hive is at most 22 cells across, so it can wander for ever and never meet itself.
 
-White's pieces are 0 to 10 and Black's 11 to 21, each in the order of NAMES.
+      4   5        direction  0 east   1 south-east   2 south-west
+       \ /                    3 west   4 north-west   5 north-east
+    3 - . - 0
+       / \         q grows eastward, r south-eastward
+      2   1
+
+A cell packs both coordinates, with a spare bit to catch q's carry. One addition and one mask then
+make a step, wrapping included:
+
+    r r r r r 0 q q q q q
 """
 
 from typing import NamedTuple
@@ -12,9 +19,85 @@ from typing import NamedTuple
 import numpy as np
 
 from engines.arrays import Array, State
-from engines.compiled import helper
-from engines.games.hive.grid import CELL_MASK, DIRECTIONS, opposite, step
-from engines.games.hive.settings import PIECES, PIECES_PER_SIDE
+from engines.games.hive import PIECES, PIECES_PER_SIDE
+from engines.jit import helper
+
+SIDE = 32
+WRAP = SIDE - 1
+ROW_SHIFT = 6
+CELL_MASK = WRAP << ROW_SHIFT | WRAP
+CELLS = CELL_MASK + 1
+ORIGIN = 0
+DIRECTIONS = 6
+ALL_DIRECTIONS = (1 << DIRECTIONS) - 1
+SYMMETRIES = 12
+
+
+@helper
+def cell_at(q: int, r: int) -> int:
+    return (r & WRAP) << ROW_SHIFT | (q & WRAP)
+
+
+@helper
+def coordinates(cell: int) -> tuple[int, int]:
+    return cell & WRAP, cell >> ROW_SHIFT
+
+
+_STEPS = np.array([cell_at(q, r) for q, r in [(1, 0), (0, 1), (-1, 1), (-1, 0), (0, -1), (1, -1)]])
+
+
+@helper
+def step(cell: int, direction: int) -> int:
+    offset: int = _STEPS[direction]
+    return (cell + offset) & CELL_MASK
+
+
+_IS_STEP = np.isin(np.arange(CELLS), _STEPS)
+
+
+@helper
+def are_adjacent(cell: int, other: int) -> bool:
+    is_step: bool = _IS_STEP[((cell | SIDE) - other) & CELL_MASK]  # the spare bit lends to q
+    return is_step
+
+
+@helper
+def opposite(direction: int) -> int:
+    return (direction + 3) % DIRECTIONS
+
+
+@helper
+def mapped(cell: int, symmetry: int) -> int:
+    """Symmetries 0 to 5 turn clockwise about the origin in steps of 60°; 6 to 11 mirror first."""
+    q, r = coordinates(cell)
+    if symmetry >= DIRECTIONS:
+        q, r = r, q
+    for _ in range(symmetry % DIRECTIONS):
+        q, r = -r, q + r
+    return cell_at(q, r)
+
+
+# A ring is the set of a cell's occupied neighbours, a bit for each direction. The tables below are
+# indexed by it.
+_RINGS = np.arange(ALL_DIRECTIONS + 1)
+_BEFORE = (_RINGS << 1 | _RINGS >> 5) & ALL_DIRECTIONS
+_AFTER = (_RINGS >> 1 | _RINGS << 5) & ALL_DIRECTIONS
+
+# The directions in which a piece can slide: to an empty cell, with just one of the two cells that
+# flank the way occupied. Two make a gate, and with none it would lose contact with the hive.
+SLIDES = ~_RINGS & (_BEFORE ^ _AFTER)
+
+# Whether the neighbours form one unbroken arc, and so hold together without the centre.
+ONE_ARC = np.bitwise_count(_RINGS & ~_BEFORE) <= 1
+
+
+# How a Hive position and a move are laid out.
+#
+#     state[piece]   IN_HAND, or level << 11 | cell, where level 0 is the ground
+#     state[PLY]     the number of plies played
+#     move           piece << 11 | destination cell, or PASS
+#
+# White's pieces are 0 to 10 and Black's 11 to 21, each in the order of NAMES.
 
 NAMES = ("Q", "S1", "S2", "B1", "B2", "G1", "G2", "G3", "A1", "A2", "A3")
 ANT, GRASSHOPPER, BEETLE, SPIDER, QUEEN = range(5)

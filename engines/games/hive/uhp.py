@@ -11,11 +11,11 @@ from typing import BinaryIO, TextIO
 import numpy as np
 
 from engines.arrays import State
-from engines.contenders import Contender
 from engines.games.hive.notation import UniversalHiveNotation, tidied
 from engines.games.hive.rules import build_game
 from engines.games.notation import NotationError
-from engines.thinking import best_move, move_at_depth, move_in_time
+from engines.player_specs import PlayerSpec
+from engines.players import best_move, move_at_depth, move_in_time
 
 MAX_LINE_BYTES = 256 * 1024
 _MAX_REFUSAL = 300  # characters: a refusal may quote what it was sent
@@ -28,16 +28,16 @@ class _InvalidMove(ValueError):
     pass
 
 
-class Engine:
+class UhpEngine:
     """Plays the base game with no ply limit: ending a long game is the referee's business."""
 
-    def __init__(self, name: str, contender: Contender, rng: np.random.Generator) -> None:
-        self._name, self._contender, self._rng = name, contender, rng
+    def __init__(self, name: str, player_spec: PlayerSpec, rng: np.random.Generator) -> None:
+        self._name, self._player_spec, self._rng = name, player_spec, rng
         self._game, self._notation = build_game({}).endless(), UniversalHiveNotation()
         self._states: list[State] = []  # one more than the moves, once a game has begun
         self._moves: list[str] = []
         start = self._notation.parse_position(self._game, "Base")
-        move_in_time(contender, self._game, start, 0, rng)  # loads its code, off any game's clock
+        move_in_time(player_spec, self._game, start, 0, rng)  # loads its code, off any game's clock
 
     def serve(self, commands: BinaryIO, replies: TextIO) -> None:
         print(*self.reply("info"), sep="\n", file=replies, flush=True)
@@ -112,16 +112,16 @@ class Engine:
         del self._states[-int(count) :], self._moves[-int(count) :]
 
     def _think(self, state: State, words: list[str]) -> int:
-        contender, game, rng = self._contender, self._game, self._rng
+        player_spec, game, rng = self._player_spec, self._game, self._rng
         match [word.lower() for word in words]:
             case []:
-                return best_move(contender, game, state, rng)
+                return best_move(player_spec, game, state, rng)
             case ["depth", depth] if _COUNT.fullmatch(depth):
-                return move_at_depth(contender, game, state, int(depth), rng)
+                return move_at_depth(player_spec, game, state, int(depth), rng)
             case ["time", limit] if clock := _CLOCK.fullmatch(limit):
                 hours, minutes, seconds = map(float, clock.groups())
                 return move_in_time(
-                    contender, game, state, (hours * 60 + minutes) * 60 + seconds, rng
+                    player_spec, game, state, (hours * 60 + minutes) * 60 + seconds, rng
                 )
         raise ValueError("write 'bestmove depth 2' or 'bestmove time 00:00:05'")
 

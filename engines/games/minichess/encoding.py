@@ -12,13 +12,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engines.arrays import Indices
-from engines.buffers import Buffers
-from engines.compiled import kernel, lowest_bit
+from engines.arrays import Buffers, Indices
 from engines.games.encoding import EncodedGrids, blank_grids
 from engines.games.game import Positions
-from engines.games.minichess.moves import DIAGONALS, LEAPS, STRAIGHTS
-from engines.games.minichess.settings import (
+from engines.games.minichess import (
     SQUARES,
     UNDERPROMOTIONS,
     WIDTH,
@@ -27,17 +24,21 @@ from engines.games.minichess.settings import (
 )
 from engines.games.minichess.state import (
     BOARDS,
+    DIAGONALS,
     KNIGHT,
+    LEAPS,
     PAWN,
     QUEEN,
+    STRAIGHTS,
     mover,
     promotion_of,
     seen_by,
     source_of,
     target_of,
 )
-from engines.games.shape import GridShape
-from engines.settings import Values, pick
+from engines.games.spec import GridShape
+from engines.jit import kernel, lowest_bit
+from engines.settings import Values, settings_from
 
 _KINDS = BOARDS - PAWN
 
@@ -55,7 +56,7 @@ class MinichessEncoding:
 
 
 def build_encoding(values: Values) -> MinichessEncoding:
-    if pick(MinichessEncodingSettings, values).action_encoding == "from_to":
+    if settings_from(MinichessEncodingSettings, values).action_encoding == "from_to":
         return MinichessEncoding(shape(values), np.tile(np.arange(SQUARES), (SQUARES, 1)))
     return MinichessEncoding(shape(values), _move_types())
 

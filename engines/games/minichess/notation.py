@@ -5,19 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from engines.arrays import State
-from engines.compiled import count_bits, kernel
 from engines.games.game import Game
-from engines.games.minichess.moves import END_RANKS, checks_on
-from engines.games.minichess.settings import LAYOUTS, SQUARES, WIDTH
+from engines.games.minichess import LAYOUTS, SQUARES, WIDTH
 from engines.games.minichess.state import (
     BLACK,
     BOARDS,
+    END_RANKS,
     MAX_QUIET_PLIES,
     PAWN,
     PLY,
     QUIET_PLIES,
     STATE_SIZE,
     WHITE,
+    checks_on,
     mover,
     promotion_of,
     source_of,
@@ -31,6 +31,7 @@ from engines.games.notation import (
     quoted,
     whole_number,
 )
+from engines.jit import count_bits, kernel
 
 _KINDS = dict(zip("pnbrqk", range(PAWN, BOARDS), strict=True))
 _LETTERS = {kind: letter for letter, kind in _KINDS.items()}

@@ -3,12 +3,10 @@
 import numpy as np
 
 from engines.arrays import Floats, Moves, Rules, State
-from engines.compiled import count_bits, helper, kernel, scratch
 from engines.games.game import Game, Positions
 from engines.games.kernels import UNFINISHED, link
-from engines.games.minichess.moves import MAX_MOVES, checks_on, list_moves
+from engines.games.minichess import LAYOUTS, SQUARES, MinichessRules
 from engines.games.minichess.notation import FenNotation, read_boards
-from engines.games.minichess.settings import LAYOUTS, SQUARES, MinichessRules
 from engines.games.minichess.state import (
     BISHOP,
     BLACK,
@@ -16,6 +14,7 @@ from engines.games.minichess.state import (
     HISTORY,
     KING,
     KNIGHT,
+    MAX_MOVES,
     MAX_QUIET_PLIES,
     NO_MOVE,
     PAWN,
@@ -23,7 +22,9 @@ from engines.games.minichess.state import (
     QUIET_PLIES,
     STATE_SIZE,
     WHITE,
+    checks_on,
     kind_at,
+    list_moves,
     mirrored,
     mover,
     pack,
@@ -33,7 +34,8 @@ from engines.games.minichess.state import (
     source_of,
     target_of,
 )
-from engines.settings import Values, pick
+from engines.jit import count_bits, helper, kernel, scratch
+from engines.settings import Values, settings_from
 
 MAX_PLIES, HAS_DRAWS, HAS_CHECK, START = range(4)  # the slots of `rules`; START begins the boards
 _WORTH = np.array([0, 0, 1, 3, 3, 5, 9, 100])  # in pawns, by kind
@@ -42,7 +44,7 @@ _DARK_SQUARES = sum(1 << square for square in range(0, SQUARES, 2))
 
 
 def build_game(values: Values) -> Game:
-    chosen = pick(MinichessRules, values)
+    chosen = settings_from(MinichessRules, values)
     has_check, start = chosen.goal == "checkmate", read_boards(LAYOUTS[chosen.layout])
     return Game(
         kernels=link(
@@ -60,7 +62,7 @@ def build_game(values: Values) -> Game:
         state_size=STATE_SIZE,
         max_moves=MAX_MOVES,
         symmetries=2,
-        spoils=spoils,
+        capture_values=capture_values,
     )
 
 
@@ -160,7 +162,7 @@ def heuristic(rules: Rules, state: State) -> float:
     return lead / _MORE_THAN_ANY_LEAD
 
 
-def spoils(positions: Positions) -> Floats:
+def capture_values(positions: Positions) -> Floats:
     """The worth of the piece that each move captures."""
     worths = np.empty(len(positions.moves), np.float32)
     _write_spoils(positions, worths)

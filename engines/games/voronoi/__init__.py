@@ -1,14 +1,54 @@
-"""The Voronoi game: each side places sites in a square, and owns what lies nearest to them."""
+"""The rule settings and encoding choices of the Voronoi game."""
 
-from engines.games.spec import GameSpec
-from engines.games.voronoi.contenders import CLASSICS, RUNGS
-from engines.games.voronoi.settings import (
-    VoronoiEncodingSettings,
-    VoronoiRules,
-    ply_range,
-    shape,
-    typical_plies,
-)
+from dataclasses import dataclass
+
+from engines.games.spec import GameSpec, GridShape
+from engines.games.voronoi.baselines import MAX_DISCRETISATION, VORONOI_BASELINES, VORONOI_OPPONENTS
+from engines.settings import Values, setting, settings_from
+
+MAX_SITES = 60
+SITE_PLANES, TERRITORY_PLANES = 4, 3
+
+
+@dataclass(frozen=True)
+class VoronoiRules:
+    komi: float = setting(-0.08, "Red wins if its area less Blue's is above this.", low=-1, high=1)
+    game_length: int = setting(10, "Sites of both sides together.", low=2, high=MAX_SITES)
+    one_round: bool = setting(False, "Red places all its sites, and then Blue does.")
+    discretisation: int = setting(
+        20,
+        "Points along a side of the grid that a player chooses from, unless it has its own.",
+        low=2,
+        high=MAX_DISCRETISATION,
+    )
+
+
+@dataclass(frozen=True)
+class VoronoiEncodingSettings:
+    board: str = setting(
+        "territory",
+        "Each side's sites, the colour and the moves left; or those with each point's owner and "
+        "its distances to the nearest sites.",
+        choices=("sites", "territory"),
+    )
+
+
+def shape(values: Values) -> GridShape:
+    width = settings_from(VoronoiRules, values).discretisation
+    has_territory = settings_from(VoronoiEncodingSettings, values).board == "territory"
+    planes = SITE_PLANES + TERRITORY_PLANES * has_territory
+    return GridShape.without_overflow(width, width, planes, width**2, 1)
+
+
+def typical_plies(values: Values) -> int:
+    return settings_from(VoronoiRules, values).game_length
+
+
+def ply_range(values: Values) -> tuple[int, int]:
+    return typical_plies(values), typical_plies(values)
+
+
+# The Voronoi game: each side places sites in a square, and owns what lies nearest to them.
 
 VORONOI = GameSpec(
     package=__name__,
@@ -21,8 +61,8 @@ VORONOI = GameSpec(
     ply_range=ply_range,
     typical_moves=400,
     step_seconds=0.4e-6,
-    classics=CLASSICS,
-    rungs=RUNGS,
+    baselines=VORONOI_BASELINES,
+    default_opponents=VORONOI_OPPONENTS,
     opening_plies=0,
     komi_setting="komi",
 )

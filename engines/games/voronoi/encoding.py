@@ -8,13 +8,11 @@
 
 from dataclasses import dataclass
 
-from engines.arrays import Floats, Moves, State
-from engines.buffers import Buffers
-from engines.compiled import helper, kernel
+from engines.arrays import Buffers, Floats, Moves, State
 from engines.games.encoding import EncodedGrids, blank_grids
 from engines.games.game import Positions
-from engines.games.shape import GridShape
-from engines.games.voronoi.settings import SITE_PLANES, shape
+from engines.games.spec import GridShape
+from engines.games.voronoi import SITE_PLANES, shape
 from engines.games.voronoi.state import (
     COUNT,
     MOVER,
@@ -26,6 +24,7 @@ from engines.games.voronoi.state import (
     tile_of,
     unpack,
 )
+from engines.jit import helper, kernel
 from engines.settings import Values
 
 _SITES, _COLOUR, _STAGE, _OWNER, _NEARNESS = 0, 2, 3, 4, 5

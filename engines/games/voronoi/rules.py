@@ -6,12 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from engines.arrays import Moves, Rules, State
-from engines.compiled import helper, kernel
 from engines.games.game import Game
 from engines.games.kernels import UNFINISHED, Kernels, link
-from engines.games.voronoi.diagram import score
+from engines.games.voronoi import VoronoiRules
 from engines.games.voronoi.notation import VoronoiNotation
-from engines.games.voronoi.settings import VoronoiRules
 from engines.games.voronoi.state import (
     COUNT,
     GAME_LENGTH,
@@ -32,16 +30,18 @@ from engines.games.voronoi.state import (
     pack,
     point_of,
     reflected,
+    score,
     sites_due,
     tile_of,
 )
-from engines.settings import Values, pick
+from engines.jit import helper, kernel
+from engines.settings import Values, settings_from
 
 EVEN = 1e-8  # a lead that is no greater is a draw: rounding a grid's points can give as much
 
 
 def build_game(values: Values) -> Game:
-    chosen = pick(VoronoiRules, values)
+    chosen = settings_from(VoronoiRules, values)
 
     def relisted(game: Game, settings: Values) -> Game:
         width = settings.get("discretisation")
@@ -55,7 +55,7 @@ def build_game(values: Values) -> Game:
         max_moves=chosen.discretisation**2,
         symmetries=SYMMETRIES,
         relisted=relisted,
-        can_spare_plies=False,
+        can_extend_openings=False,
     )
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from unittest import mock
 
 import explore
+from explore.api.status import EXPORTED_TABLES
 from explore.store import schema
-from explore.store.snapshots import Snapshots
-from explore.studies import TABLES
-from reports.results import records
+from explore.store.artifacts import SnapshotStore
+from measure.results import to_records
 
 SPACES = {
     "hive": """\
@@ -55,14 +55,14 @@ def make():
     hive, draft = (explore.load_space(f"{name}.yaml") for name in SPACES)
     options = {"workers": 1, "report": False, "quiet": True}
     explore.run(hive, max_trials=3, rating=0, **options)
-    save = Snapshots.save
+    save = SnapshotStore.save
 
     def save_and_stop(*arguments):
         save(*arguments)
         raise KeyboardInterrupt
 
     with (
-        mock.patch.object(Snapshots, "save", save_and_stop),
+        mock.patch.object(SnapshotStore, "save", save_and_stop),
         contextlib.suppress(KeyboardInterrupt),
     ):
         explore.run(hive, snapshot_every="1ms", rating=0, **options)
@@ -76,7 +76,7 @@ def make():
             "UPDATE az_meters SET host = 'host'; PRAGMA page_size = 512; VACUUM"
         )
     exports = {
-        study: {table: records(explore.export(table, study=study)) for table in TABLES}
+        study: {table: to_records(explore.export(table, study=study)) for table in EXPORTED_TABLES}
         for study in (*SPACES, "imported")
     }
     Path("exports.json").write_text(json.dumps(exports))

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engines import ragged
-from engines.buffers import Buffers
+from engines.arrays import Buffers
 from engines.games import GAMES
-from engines.games.contract import RULES
-from engines.games.shape import CellShape, GridShape, Shape
-from engines.settings import declared
+from engines.games.checks import CONTRACT_CHECKS
+from engines.games.spec import CellShape, EncodingShape, GridShape
+from engines.settings import declared_settings
 from tests.engines.heuristics import heuristic
 from tests.helpers import random_game
 
@@ -21,7 +21,9 @@ seeds = st.integers(0, 2**32)
 
 def encodings(kind):
     for name, spec in GAMES.items():
-        axes = {k: s.choices for k, s in declared(spec.encoding_settings).items() if s.choices}
+        axes = {
+            k: s.choices for k, s in declared_settings(spec.encoding_settings).items() if s.choices
+        }
         for values in itertools.product(*axes.values()):
             chosen = dict(zip(axes, values, strict=True))
             if isinstance(spec.shape(chosen), kind):
@@ -31,15 +33,15 @@ def encodings(kind):
 every_game = pytest.mark.parametrize("spec", GAMES.values(), ids=GAMES)
 every_encoding, every_grid, every_cell_list = (
     pytest.mark.parametrize(("spec", "values"), list(encodings(kind)))
-    for kind in (Shape, GridShape, CellShape)
+    for kind in (EncodingShape, GridShape, CellShape)
 )
 
 
 @every_game
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", CONTRACT_CHECKS)
 @given(seed=seeds)
 def test_what_check_holds_any_game_to(spec, rule, seed):
-    assert RULES[rule](spec, spec.game({}), np.random.default_rng(seed))
+    assert CONTRACT_CHECKS[rule](spec, spec.game({}), np.random.default_rng(seed))
 
 
 @every_game
@@ -71,7 +73,7 @@ def test_moves_that_do_not_overflow_have_distinct_actions(spec, values, seed):
     assert encoded.planes.shape[1:] == (shape.height, shape.width, shape.planes)
     assert encoded.features.shape == (len(positions.states), shape.features)
     assert np.array_equal(
-        encoded.rows, ragged.spread(np.arange(len(positions.states)), positions.offsets)
+        encoded.rows, ragged.repeat_rows(np.arange(len(positions.states)), positions.offsets)
     )
     assert 0 <= encoded.cells.min() <= encoded.cells.max() < shape.height * shape.width
     for cells, columns, size in [
@@ -129,8 +131,11 @@ def test_cells_are_linked_both_ways_and_moves_read_their_own_position(spec, valu
     encoded, shape = encoding.encode(positions, Buffers()), encoding.shape
     cells = np.arange(len(encoded.features))
     pools = np.arange(len(positions.states) * shape.pools)
-    assert np.array_equal(encoded.cell_pools, ragged.spread(pools, encoded.pool_offsets))
-    owners, sources = encoded.cell_pools // shape.pools, ragged.spread(cells, encoded.link_offsets)
+    assert np.array_equal(encoded.cell_pools, ragged.repeat_rows(pools, encoded.pool_offsets))
+    owners, sources = (
+        encoded.cell_pools // shape.pools,
+        ragged.repeat_rows(cells, encoded.link_offsets),
+    )
     links = list(zip(sources.tolist(), encoded.neighbours.tolist(), strict=True))
     assert sorted(links) == sorted((end, start) for start, end in set(links))
     assert np.array_equal(owners[sources], owners[encoded.neighbours])

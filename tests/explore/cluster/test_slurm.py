@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from explore.cluster.jobs import SlurmJobs
-from explore.cluster.profile import load_cluster
-from explore.cluster.scheduler import LOOPBACK, started
+from explore.cluster.batch import SlurmBatchSystem
+from explore.cluster.client import LOOPBACK, start_scheduler
+from explore.space.profiles import load_cluster_profile
 from tests.helpers import ROOT, TINY_SPACE, command, last_weights, table, wait_for
 
 pytestmark = pytest.mark.slow
@@ -75,7 +75,9 @@ def test_jobs_that_cannot_work_end_the_call(sweep, lines, status, cause):
 
 
 def test_the_shipped_profile_asks_for_what_it_says():
-    with started(LOOPBACK) as client:
-        script = SlurmJobs(client, load_cluster(ROOT / "configs" / "slurm.yaml")).script("name")
+    with start_scheduler(LOOPBACK) as client:
+        script = SlurmBatchSystem(
+            client, load_cluster_profile(ROOT / "configs" / "slurm.yaml")
+        ).script("name")
     wanted = {"--gres=gpu:4", "--cpus-per-task=8", "-t 240", "--mem=60G", "--no-requeue"}
     assert wanted <= {line.removeprefix("#SBATCH ") for line in script.splitlines()}

@@ -6,12 +6,16 @@ import numpy as np
 import pytest
 
 from explore import load_space
-from explore.forecasting.evidence import workload_of
-from measure.cost_model import CostModel
-from measure.held_out import held_out
+from explore.forecasting.measurements import workload_of
+from measure.cost_model import (
+    CostModel,
+    Measurement,
+    TimedWork,
+    WorkCount,
+    choose_probes,
+    cross_validate,
+)
 from measure.node import this_node
-from measure.probe_choice import most_telling
-from measure.work import Count, Measurement, Timing
 from tests.helpers import ROOT
 
 SPACE = ROOT / "benchmarks" / "hive-costs.yaml"
@@ -33,8 +37,8 @@ def measure(workload, rng, share=1.0, speed=1.0, sitting=1):
         rate *= 1.1 if load.rate_traits.get("board") == "hybrid" else 1
         work = share * load.units * (0.93 if load.is_budgeted else 1)
         seconds = work * rate * mood * rng.lognormal(0, 0.03)
-        timings.append(Timing(load, work, seconds, seconds * WATTS.get(load.phase, 10)))
-    counts = [Count(timing.load, timing.work) for timing in timings] * (share == 1)
+        timings.append(TimedWork(load, work, seconds, seconds * WATTS.get(load.phase, 10)))
+    counts = [WorkCount(timing.load, timing.work) for timing in timings] * (share == 1)
     return Measurement(timings, counts, sitting, completed=workload if share == 1 else None)
 
 
@@ -113,16 +117,16 @@ def test_each_phase_has_its_own_power_and_unknown_power_stays_unknown(study):
 
 
 def test_the_held_out_error_is_of_trials_that_the_fit_has_not_seen(study):
-    usual = held_out(study[:20])
+    usual = cross_validate(study[:20])
     assert (usual.of, usual.tested) == ("trials", 20)
     assert 0.01 < usual.median_error < 0.08
     slow = measure(study[0].completed, np.random.default_rng(5), speed=0.5)
-    assert held_out([study[0], slow]).largest_error == pytest.approx(1, abs=0.3)
-    assert held_out(study[:1]) is None
+    assert cross_validate([study[0], slow]).largest_error == pytest.approx(1, abs=0.3)
+    assert cross_validate(study[:1]) is None
 
 
 def test_probes_go_where_the_bill_is_uncertain(study):
     wanted = workloads(filters=[8, 256], depth=4, simulations=8, episodes=12)
-    chosen = most_telling(CostModel(study).predict(wanted).total, np.ones(len(wanted)), 2)
+    chosen = choose_probes(CostModel(study).predict(wanted).total, np.ones(len(wanted)), 2)
     assert [wanted[row].loads[1].rate_traits["filters"] for row in chosen] == [256, 256]
     assert chosen[0] != chosen[1]

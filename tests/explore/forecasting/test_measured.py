@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from explore import InputError, export, forecast, run, status
-from explore.printing.forecasts import print_forecast
+from explore.cli.output import print_forecast
 from measure.node import this_node
 from tests.helpers import ROOT, TINY_SPACE, command
 

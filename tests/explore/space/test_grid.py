@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from explore import load_space, plan
-from explore.space.walk import walk
+from explore.space.grid import balanced_order
 from tests.helpers import HIVE_SPACE
 
 HEAD = "game: hive\nbudget: 1s\nparameters:\n"
@@ -17,7 +17,7 @@ TRILLION = HEAD + "".join(f"  {name}: {{low: 1, high: 100, step: 1}}\n" for name
 
 @given(st.lists(st.integers(1, 6), min_size=1, max_size=4))
 def test_the_walk_visits_every_point_once_and_keeps_every_axis_even(sizes):
-    points = list(map(tuple, walk(sizes)))
+    points = list(map(tuple, balanced_order(sizes)))
     assert sorted(points) == list(itertools.product(*map(range, sizes)))
     for axis, size in enumerate(sizes):
         counts = [0] * size
@@ -28,7 +28,7 @@ def test_the_walk_visits_every_point_once_and_keeps_every_axis_even(sizes):
 
 @given(size=st.integers(20, 10_000), seen=st.integers(10, 20))
 def test_a_prefix_of_a_long_axis_is_spread_over_its_range(size, seen):
-    indices = [index for (index,) in itertools.islice(walk([size]), seen)]
+    indices = [index for (index,) in itertools.islice(balanced_order([size]), seen)]
     assert sum(indices) / seen / (size - 1) == pytest.approx(0.5, abs=0.12)
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from engines.protocol import Budget
+from engines.jobs import Budget
 from explore import InputError, load_space
-from explore.space.reference import reference_page
+from explore.space.schema import reference_page
 from tests.helpers import HIVE_SPACE, ROOT
 
 CLEAN = """\

@@ -5,9 +5,9 @@ import pickle
 import pytest
 
 import explore
-from engines.games.draft.characters import ROSTER, characters_of
+from engines.games.draft.roster import ROSTER_SCHEMA, load_characters
 from explore import InputError
-from explore.space.tables import read_rows
+from explore.space.games import read_rows
 from tests.helpers import command
 
 SPACE = "game: draft\nbudget: 1s\nparameters:\n  roster: mine.yaml\n"
@@ -20,7 +20,7 @@ def save(folder, text, encoding="utf-8"):
 
 
 def test_the_shipped_roster_passes_its_checks_and_reads_the_same_without_them():
-    assert read_rows(ROSTER.shipped, ROSTER) == characters_of("standard")
+    assert read_rows(ROSTER_SCHEMA.shipped, ROSTER_SCHEMA) == load_characters("standard")
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,9 @@ from alembic.migration import MigrationContext
 import explore
 from explore import InputError, export, forecast, import_csv, run, status
 from explore.store import schema
+from explore.store.artifacts import folder_name
 from explore.store.database import Database
-from explore.store.files import folder_name
-from explore.store.recorder import recording
+from explore.store.writer import open_writer
 from tests.helpers import TINY_SPACE, execute, url_of
 
 TABLES = ("trials", "checkpoints", "matches", "ledger", "iterations", "meters", "attempts")
@@ -69,7 +69,7 @@ def test_someone_elses_optuna_study_is_left_alone(empty_db, tmp_path, load):
 
 def test_a_study_has_one_writer_at_a_time(db, tmp_path, load):
     space = load(TINY_SPACE)
-    with recording(Database(db), space, tmp_path):
+    with open_writer(Database(db), space, tmp_path):
         assert Database(db).backend.is_locked("tiny")
         with pytest.raises(InputError, match="another process"):
             run(space, db=db, out=tmp_path)

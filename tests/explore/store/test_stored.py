@@ -9,7 +9,7 @@ import pytest
 
 import explore
 from explore.store import schema
-from reports.results import records
+from measure.results import to_records
 from tests.helpers import ROOT
 
 STORED = ROOT / "tests" / "data" / "stored"
@@ -34,7 +34,7 @@ def test_this_version_has_left_its_own():
 def test_every_row_and_column_is_as_it_was(exports):
     for study, tables in exports.items():
         for table, then in tables.items():
-            now = records(explore.export(table, study=study))
+            now = to_records(explore.export(table, study=study))
             for old, new in zip(then, now, strict=True):
                 assert {key: new[key] for key in old} == {k: near(v) for k, v in old.items()}
         assert explore.report(study=study)["best"]

@@ -8,13 +8,17 @@ from statistics import fmean
 import numpy as np
 import pytest
 
-from explore.replaying.player import Player, replayed
-from explore.replaying.recording import Frame, Recording, Tape
-from explore.space.strategies import STRATEGIES
 from explore.store.schema import COMPLETE, PAUSED
-from explore.strategies import strategy_named
-from explore.strategies.domain import Price
-from explore.strategies.strategy import most_paused
+from explore.strategies import STRATEGIES, create_strategy
+from explore.strategies.base import max_paused
+from explore.strategies.history import DesignCost
+from explore.strategies.replay import (
+    RecordedCheckpoint,
+    RecordedTrial,
+    ReplaySimulator,
+    TabularBenchmark,
+    replay_strategy,
+)
 
 AXES = {"size": [1, 2, 4, 8], "kind": ["a", "b", "c"], "flag": [False, True]}
 SHARES = [0, 0.25, 0.5, 1]
@@ -31,13 +35,15 @@ def recording(axes=AXES, seeds=2, fails=lambda design: False, hours=lambda desig
     def tape(design):
         rates = [0.4 + share**0.5 * (truth(design) - 0.4) for share in SHARES]
         frames = {
-            stage: Frame(rng.binomial(100, rate), 100, 0, hours(design) * SHARES[stage], 0.5)
+            stage: RecordedCheckpoint(
+                rng.binomial(100, rate), 100, 0, hours(design) * SHARES[stage], 0.5
+            )
             for stage, rate in enumerate(rates[: 1 if fails(design) else None])
         }
-        return Tape(frames, 1 if fails(design) else hours(design) + 2, fails(design), 0)
+        return RecordedTrial(frames, 1 if fails(design) else hours(design) + 2, fails(design), 0)
 
     designs = [dict(zip(axes, each, strict=True)) for each in itertools.product(*axes.values())]
-    return Recording(designs, [[tape(d) for _ in range(seeds)] for d in designs])
+    return TabularBenchmark(designs, [[tape(d) for _ in range(seeds)] for d in designs])
 
 
 def steps(player, cap):
@@ -48,13 +54,13 @@ def steps(player, cap):
 
 
 def player_of(name, study, seed=0):
-    return Player(study, name, seed, np.random.default_rng(seed))
+    return ReplaySimulator(study, name, seed, np.random.default_rng(seed))
 
 
 @pytest.mark.parametrize("name", ADAPTIVE)
 def test_a_third_of_the_cost_finds_a_good_design(name):
     study = recording()
-    outcomes = [replayed(study, name, 1 / 3, seed) for seed in range(5)]
+    outcomes = [replay_strategy(study, name, 1 / 3, seed) for seed in range(5)]
     assert all(0.1 < outcome.spent <= 1 / 3 for outcome in outcomes)
     assert fmean(truth(outcome.pick) for outcome in outcomes) > 0.82  # of 0.89; the mean is 0.64
 
@@ -62,14 +68,14 @@ def test_a_third_of_the_cost_finds_a_good_design(name):
 def test_thrifty_does_better_than_chance_on_a_tenth():
     study = recording()
     thrifty, random = (
-        fmean(truth(replayed(study, name, 0.1, seed).pick) for seed in range(12))
+        fmean(truth(replay_strategy(study, name, 0.1, seed).pick) for seed in range(12))
         for name in ("thrifty", "random")
     )
     assert thrifty > random + 0.03
 
 
 def test_the_grid_costs_exactly_the_study():
-    outcome = replayed(recording(), "grid", 1, 0)
+    outcome = replay_strategy(recording(), "grid", 1, 0)
     assert (outcome.spent, outcome.complete) == (pytest.approx(1), 48)
 
 
@@ -83,11 +89,14 @@ def test_a_strategy_sees_nothing_that_it_has_not_paid_for(name):
         frames = {k: f if k in seen else f._replace(points=0) for k, f in tape.frames.items()}
         return tape._replace(frames=frames)
 
-    tapes = [
+    trials_by_design = [
         [hidden(tape, paid.get((design, repeat), {})) for repeat, tape in enumerate(own)]
-        for design, own in enumerate(study.tapes)
+        for design, own in enumerate(study.trials_by_design)
     ]
-    assert list(steps(player_of(name, Recording(study.designs, tapes)), 100)) == taken
+    assert (
+        list(steps(player_of(name, TabularBenchmark(study.designs, trials_by_design)), 100))
+        == taken
+    )
 
 
 @pytest.mark.parametrize("name", STRATEGIES)
@@ -96,7 +105,7 @@ def test_a_new_strategy_goes_on_from_a_history_and_comes_to_an_end(name):
     player, taken = player_of(name, study), []
     while some := list(itertools.islice(steps(player, math.inf), 3)):
         taken += [(step.run.key, step.stage, step.look) for step in some]
-        player.strategy = strategy_named(name, player.history, 0)
+        player.strategy = create_strategy(name, player.history, 0)
     assert len(set(taken)) == len(taken)
     assert player.history.designs[player.strategy.pick().design] == {"size": 8, "kind": "b"}
 
@@ -113,7 +122,7 @@ def test_the_pick_has_all_its_games_and_settled_losers_do_not(name):
 @pytest.mark.parametrize("name", ADAPTIVE)
 def test_designs_that_fail_are_never_picked(name):
     study = recording(fails=lambda design: design["size"] == 8)
-    assert replayed(study, name, 0.5, 0).pick["size"] in (2, 4)
+    assert replay_strategy(study, name, 0.5, 0).pick["size"] in (2, 4)
 
 
 @pytest.mark.parametrize("name", ADAPTIVE)
@@ -122,7 +131,7 @@ def test_a_design_that_is_too_dear_holds_up_no_other(name, monkeypatch):
         return 1000 if design["kind"] != "c" else 10
 
     study = recording(hours=hours)
-    monkeypatch.setattr(study, "guess", lambda design: Price(hours(design), 0.005))
+    monkeypatch.setattr(study, "guess", lambda design: DesignCost(hours(design), 0.005))
     for seed in range(4):
         (player := player_of(name, study, seed)).play(60)
         assert sum(entry.state == COMPLETE for entry in player.history.entries) >= 2
@@ -130,10 +139,10 @@ def test_a_design_that_is_too_dear_holds_up_no_other(name, monkeypatch):
 
 def test_halving_falls_back_on_the_rest_if_the_leader_fails_late():
     study = recording({"size": [1, 8], "kind": ["b"]}, seeds=1)
-    (leader,) = study.tapes[1]
+    (leader,) = study.trials_by_design[1]
     failing = leader._replace(frames={k: leader.frames[k] for k in (0, 1)}, has_failed=True)
-    study = Recording(study.designs, [study.tapes[0], [failing]])
-    assert {replayed(study, "halving", 1, seed).pick["size"] for seed in range(5)} == {1}
+    study = TabularBenchmark(study.designs, [study.trials_by_design[0], [failing]])
+    assert {replay_strategy(study, "halving", 1, seed).pick["size"] for seed in range(5)} == {1}
 
 
 def test_a_recording_draws_each_value_as_often():
@@ -145,7 +154,7 @@ def test_a_recording_draws_each_value_as_often():
 def test_the_paused_runs_are_bounded(name):
     player = player_of(name, recording({**AXES, "idle": list("uvwxyz")}))
     counts = [sum(e.state == PAUSED for e in player.history.entries) for _ in steps(player, 700)]
-    assert 5 < max(counts) <= most_paused(1)
+    assert 5 < max(counts) <= max_paused(1)
 
 
 def test_halving_gives_twice_the_training_to_the_better_half():

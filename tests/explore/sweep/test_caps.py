@@ -6,14 +6,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from explore.sweep import epilogue, host
-from explore.sweep.caps import Caps, Spend
-from measure.hardware import Hardware
-from measure.meter import Reading
-from measure.node import Node
-from measure.profile import Profile
+from explore.sweep import accounting, matches
+from explore.sweep import backend as host
+from explore.sweep import matches as epilogue
+from explore.sweep.limits import Caps, Spend
+from measure.meter import MeterReading
+from measure.node import Hardware, Node, NodeProfile
 
-PRICES = Profile(node_hour_price=3600, kwh_price=3.6e6, pue=2)  # 1 a node-second, and 1 a joule
+PRICES = NodeProfile(node_hour_price=3600, kwh_price=3.6e6, pue=2)  # 1 a node-second, and 1 a joule
 
 
 @pytest.mark.parametrize(
@@ -37,16 +37,16 @@ def test_energy_is_counted_against_a_cap_while_the_workers_are_silent(monkeypatc
 
     def read():
         busy = max(0, now - 1)
-        return Reading(now, {"cpu": 10 * now + 90 * busy}, 2 * busy, 0)
+        return MeterReading(now, {"cpu": 10 * now + 90 * busy}, 2 * busy, 0)
 
     def sleep(seconds):
         nonlocal now
         now = 1.0
 
     monkeypatch.setattr(host, "time", SimpleNamespace(monotonic=lambda: now, sleep=sleep))
-    journal = SimpleNamespace(post=lambda settled, foreseen: None, workers=2)
+    ledger_writer = SimpleNamespace(post=lambda settled, foreseen: None, workers=2)
     node = Node("host", Hardware("a processor", 2), 2, profile=PRICES)
-    kept = host.OwnBooks(journal, read, Spend(0, 0), node, workers=2)
+    kept = accounting.LocalCostTracker(ledger_writer, read, Spend(0, 0), node, workers=2)
     for now in itertools.count(1.25, 0.25):  # noqa: B007
         kept.update([(0, 1)])
         if Caps(joules=2 * 1010).nearest(kept.spend())[0] <= 0:
@@ -56,7 +56,7 @@ def test_energy_is_counted_against_a_cap_while_the_workers_are_silent(monkeypatc
 
 @pytest.mark.parametrize(("nodes", "kept"), [(0, 50), (1, 1850)])
 def test_ten_hours_in_a_queue_keep_nothing_more_for_fresh_games(monkeypatch, nodes, kept):
-    reserve, later = epilogue.Reserve(0.05), time.monotonic() + 36_000
+    reserve, later = matches.EvalTimeBudget(0.05), time.monotonic() + 36_000
     monkeypatch.setattr(epilogue, "time", SimpleNamespace(monotonic=lambda: later))
     reserve.follow(Spend(0, 0, nodes=nodes))
     assert reserve.seconds(1000) == pytest.approx(kept, abs=0.1)

@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from explore import InputError, export, forecast, load_space
-from explore.store.trials import MOST_LOSSES
-from explore.sweep.books import READING_SECONDS
+from explore.store.queries import MAX_LOST_ATTEMPTS
+from explore.sweep.accounting import METER_INTERVAL_SECONDS
 from tests.helpers import (
     EXPLORE,
     PATIENCE_SECONDS,
@@ -132,7 +132,7 @@ def check(folder, unbroken):
     training = ledger[ledger.phase.isin(["self_play", "train"])]
     useful = training.wall_seconds * (1 - training.lost_node_hours / training.node_hours)
     short = trials.train_seconds - useful.groupby(training.trial).sum().to_numpy()
-    assert short.between(-1e-6, 2 * READING_SECONDS * (trials.attempt - 1) + 1e-6).all()
+    assert short.between(-1e-6, 2 * METER_INTERVAL_SECONDS * (trials.attempt - 1) + 1e-6).all()
     found = forecast(load_space(folder / "tiny.yaml", OVERRIDES), db=db)
     own = ledger.dropna(subset="trial")
     assert found["measured"]["runs_counted"] == 4
@@ -149,11 +149,11 @@ def test_every_run_is_done_once_and_the_books_hold_whatever_is_killed_and_when(t
     victims, errors, resumed, studies = [], [], 0, 0
     while len(victims) < KILLS:
         studies += 1
-        kills = min(MOST_LOSSES - 1, KILLS - len(victims))
+        kills = min(MAX_LOST_ATTEMPTS - 1, KILLS - len(victims))
         killed, found = finish_despite_kills(tmp_path / str(studies), kills, longest_wait, rng)
         victims, errors = victims + killed, errors + found
         resumed += check(tmp_path / str(studies), unbroken)
-        assert max(map(abs, found)) <= READING_SECONDS
+        assert max(map(abs, found)) <= METER_INTERVAL_SECONDS
     assert resumed or KILLS < 20  # a few kills may all fall before any snapshot
     print(
         f"\n{victims.count('driver')} drivers and {victims.count('worker')} workers were killed in "

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from explore import report, status
-from explore.store.trials import MOST_LOSSES
+from explore.store.queries import MAX_LOST_ATTEMPTS
 from measure.node import this_node
 from tests.helpers import (
     PATIENCE_SECONDS,
@@ -87,13 +87,13 @@ def test_a_killed_driver_takes_even_a_stopped_worker_along_and_its_trial_goes_on
 
 def test_a_trial_whose_workers_keep_dying_fails_in_the_end(start, tmp_path):
     driver, _ = start("--snapshot-every", "1h")
-    for attempt in range(1, MOST_LOSSES + 1):
+    for attempt in range(1, MAX_LOST_ATTEMPTS + 1):
         wait_for_phase(tmp_path, "train", attempt)
         (worker,) = workers_of(driver)
         worker.kill()
     wait_for(lambda: states(tmp_path) == ["failed", "running"])
     attempts = table(tmp_path, "attempts").query("trial == 0")
-    assert attempts.state.tolist() == ["lost"] * (MOST_LOSSES - 1) + ["failed"]
+    assert attempts.state.tolist() == ["lost"] * (MAX_LOST_ATTEMPTS - 1) + ["failed"]
     assert attempts.reason.str.contains("killed by signal 9").all()
     assert (attempts.node_hours > 0).all()
 

@@ -9,18 +9,15 @@ import pytest
 import explore
 from explore import InputError, export
 from explore.store.database import Database
-from explore.store.origins import Origins
-from explore.store.recorder import recording
-from explore.sweep.caps import Caps
-from explore.sweep.host import Host
-from explore.sweep.progress import Display
-from explore.sweep.sitting import Sitting
-from explore.sweep.sweep import sweep
-from explore.sweep.trials import OMENS
-from measure.hardware import Hardware
-from measure.meter import NoCounter
-from measure.node import Node, this_node
-from measure.profile import Profile
+from explore.store.origins import OriginResolver
+from explore.store.writer import open_writer
+from explore.sweep.backend import LocalBackend
+from explore.sweep.limits import Caps
+from explore.sweep.progress import ProgressDisplay
+from explore.sweep.runner import Session, run_sweep
+from explore.sweep.trials import MAX_INITIAL_FAILURES
+from measure.meter import NullCounter
+from measure.node import Hardware, Node, NodeProfile, this_node
 from tests.helpers import TINY_SPACE, command, states
 
 OUTCOME = ["board", "depth", "repeat", "seed", "wins", "draws", "losses"]
@@ -47,12 +44,12 @@ class FakeCounter:
 
 
 def sweep_with(open_counter, space, folder, workers=1, node=None, **caps):
-    node, display = node or this_node(), Display("random", quiet=True)
-    with recording(Database(folder / "studies.db", create=True), space, folder) as recorder:
-        host, limits = Host(node, workers, open_counter), Caps(**caps, prices=node.profile)
-        sitting = Sitting(recorder.database, recorder.study, host, display, limits)
-        origins = Origins(space, recorder, folder / "studies.db", folder)
-        return sweep(space, recorder, sitting, origins)
+    node, display = node or this_node(), ProgressDisplay("random", quiet=True)
+    with open_writer(Database(folder / "studies.db", create=True), space, folder) as writer:
+        host, limits = LocalBackend(node, workers, open_counter), Caps(**caps, prices=node.profile)
+        session = Session(writer.database, writer.study, host, display, limits)
+        origins = OriginResolver(space, writer, folder / "studies.db", folder)
+        return run_sweep(space, writer, session, origins)
 
 
 def test_trials_overhead_and_other_add_up_to_the_meter(load, tmp_path):
@@ -182,9 +179,9 @@ def test_a_cap_on_energy_stops_a_sweep_in_mid_course(load, tmp_path):
 
 def test_a_profile_gives_power_and_prices_and_stays_with_its_study(load, tmp_path):
     space, db = load(TINY_SPACE, {"repeats": 1000}), tmp_path / "studies.db"
-    profile = Profile("rack", 1, busy_watts=100, pue=1.5, grid_intensity=3.6e6, kwh_price=3.6e6)
+    profile = NodeProfile("rack", 1, busy_watts=100, pue=1.5, grid_intensity=3.6e6, kwh_price=3.6e6)
     node = this_node().with_profile(profile)  # so a joule costs 1, and emits a gram
-    priced = partial(sweep_with, lambda gpus: NoCounter(), space, tmp_path, node=node)
+    priced = partial(sweep_with, lambda gpus: NullCounter(), space, tmp_path, node=node)
     assert priced(trials=1) == "max-trials"  # so that no cap is too small for the study
     spent = export("meters", db=db).meter_energy_mwh.sum() * 3.6e9
     assert priced(money=spent + 300) == "max-money"
@@ -250,10 +247,14 @@ def test_a_sweep_whose_trials_all_fail_stops_early_and_says_why(tmp_path):
     flags = ["--set", "learning_rate=1e30", "--set", "repeats=10", "--workers", 1, "--no-report"]
     done = command("run", "tiny.yaml", *flags, cwd=tmp_path, status=1)
     assert "first trials all failed" in done.stdout and "FloatingPointError" in done.stderr
-    assert export("trials", db=tmp_path / "studies.db").state.tolist() == ["failed"] * OMENS
+    assert (
+        export("trials", db=tmp_path / "studies.db").state.tolist()
+        == ["failed"] * MAX_INITIAL_FAILURES
+    )
     command("run", "tiny.yaml", *flags, "--retry-failed", cwd=tmp_path, status=1)
     assert (
-        export("trials", db=tmp_path / "studies.db").attempt.tolist() == [2] * OMENS + [1] * OMENS
+        export("trials", db=tmp_path / "studies.db").attempt.tolist()
+        == [2] * MAX_INITIAL_FAILURES + [1] * MAX_INITIAL_FAILURES
     )
 
 

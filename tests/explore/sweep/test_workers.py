@@ -8,11 +8,12 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from explore import InputError, planning, run
+from explore import InputError, run
+from explore.api import plan
+from explore.api import plan as planning
 from explore.sweep import gpus
-from explore.sweep.executor import LocalExecutor, Lost
-from measure.hardware import Hardware
-from measure.node import Node
+from explore.sweep.executor import LocalExecutor, WorkerLost
+from measure.node import Hardware, Node
 from tests.helpers import ROOT, TINY_SPACE
 
 NODE = Node("host", Hardware("a processor", cores=8), allowed_cores=8)
@@ -31,7 +32,7 @@ def test_workers_are_spread_over_the_gpus_and_a_lost_one_frees_its_own():
         first, second = start(executor), start(executor)
         held = [process.environ()["CUDA_VISIBLE_DEVICES"] for process in (first, second)]
         second.kill()
-        while not isinstance(executor.receive(60)[1], Lost):
+        while not isinstance(executor.receive(60)[1], WorkerLost):
             pass
         held += [start(executor).environ()["CUDA_VISIBLE_DEVICES"] for _ in range(2)]
     assert held == ["4", "6", "6", "4"]
@@ -47,7 +48,7 @@ def test_the_gpus_are_those_that_pytorch_can_use(monkeypatch, load, visible, usa
     if visible:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     node = gpus.with_gpus(NODE, load(TINY_SPACE, {"device": "auto"}).devices)
-    assert (node.usable_gpus, node.usual_workers) == (usable, 2)
+    assert (node.usable_gpus, node.default_workers) == (usable, 2)
     assert [node.worker_share(workers) for workers in (2, 3, 8)] == [1 / 4, 1 / 6, 1 / 8]
     assert gpus.with_gpus(NODE, load(TINY_SPACE).devices) == NODE
     with pytest.raises(InputError, match="give each device its own study"):
@@ -58,7 +59,7 @@ def test_a_plan_prices_a_worker_for_each_gpu(monkeypatch, load, tmp_path):
     monkeypatch.setattr(gpus, "installed_gpus", lambda: ("a GPU",) * 2)
     monkeypatch.setattr(planning, "this_node", lambda: NODE)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,-1")
-    planned = planning.plan(load(TINY_SPACE, {"device": "cuda"}), db=tmp_path / "studies.db")
+    planned = plan.plan(load(TINY_SPACE, {"device": "cuda"}), db=tmp_path / "studies.db")
     estimate = planned["estimate"]
     assert planned["workers"] == 1
     assert estimate["node_hours"] == pytest.approx(estimate["wall_seconds"] / 3600 / 2)
@@ -67,7 +68,7 @@ def test_a_plan_prices_a_worker_for_each_gpu(monkeypatch, load, tmp_path):
 def test_cuda_with_no_gpu_is_refused_before_anything_is_stored(monkeypatch, load, tmp_path):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert gpus._count_usable() == 0
-    assert gpus.with_gpus(NODE, load(TINY_SPACE, {"device": "auto"}).devices).usual_workers == 8
+    assert gpus.with_gpus(NODE, load(TINY_SPACE, {"device": "auto"}).devices).default_workers == 8
     with pytest.raises(InputError, match="use auto or cpu"):
         run(load(TINY_SPACE, {"device": "cuda"}), db=tmp_path / "studies.db", out=tmp_path)
     assert not (tmp_path / "studies.db").exists()
@@ -78,7 +79,7 @@ import gc, itertools, sys
 import numba
 from engines.agents import AGENTS
 from engines.events import Phase
-from engines.rehearsal import rehearsal
+from engines.smoke import rehearsal
 from engines.stopwatch import Stopwatch
 from explore import load_space
 

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from engines.games.checkers import CHECKERS
-from engines.nets.device import CPU
 from engines.nets.model import untrained_model
+from engines.nets.network import CPU
 from engines.nets.settings import NetworkSettings
-from engines.stopwatch import no_pulse
+from engines.stopwatch import no_progress
 from tests.helpers import encode, labelled_positions
 
 
@@ -69,7 +69,7 @@ def test_a_network_reads_the_list_in_training_and_in_play_and_its_cost_is_counte
     networks = [untrained_model(each, settings, CPU).network.eval() for each in (plain, listed)]
     renumbered = found._replace(features=np.roll(found.features, 4))
     for forward in (networks[1], networks[1].for_play()):
-        logits, other_logits = (forward(each, no_pulse)[0] for each in (found, renumbered))
+        logits, other_logits = (forward(each, no_progress)[0] for each in (found, renumbered))
         assert not torch.allclose(logits, other_logits)
         assert torch.allclose(logits, networks[1](found)[0], atol=1e-5)
     weights = [sum(each.numel() for each in network.parameters()) for network in networks]

@@ -7,9 +7,9 @@ import numba
 import numpy as np
 
 from engines.games.draft import DRAFT
-from engines.games.draft.battle import SQUARES, fight
-from engines.games.draft.characters import COLUMNS, DECK
-from engines.tables import Table
+from engines.games.draft.roster import COLUMNS, DECK_SIZE
+from engines.games.draft.rules import SQUARES, fight
+from engines.tables import RecordTable
 
 DEFAULTS = {name: column.default for name, column in COLUMNS.items()}
 REACH = {
@@ -24,7 +24,7 @@ REACH = {
 
 
 def roster(characters):
-    return Table.of("test", [DEFAULTS | character for character in characters])
+    return RecordTable.of("test", [DEFAULTS | character for character in characters])
 
 
 @numba.njit
@@ -46,9 +46,9 @@ def battle(first, second, rounds=1):
     characters = [
         {"name": f"{side}.{slot}", "health": 100} | (units[slot][1] if slot < len(units) else {})
         for side, units in enumerate(sides)
-        for slot in range(DECK)
+        for slot in range(DECK_SIZE)
     ]
-    decks = [" ".join(f"{side}.{slot}" for slot in range(DECK)) for side in range(2)]
+    decks = [" ".join(f"{side}.{slot}" for slot in range(DECK_SIZE)) for side in range(2)]
     plies = range(len(first) + len(second))
     moves = " ".join(f"{n % 2}.{n // 2}@{sides[n % 2][n // 2][0]}" for n in plies)
     game = DRAFT.game({"roster": roster(characters)})

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engines.games.draft import DRAFT
-from engines.games.draft.characters import characters_of
+from engines.games.draft.roster import load_characters
 from engines.players import random_player
-from engines.search.playouts import play_out
-from engines.words import identifier
+from engines.search.uct import play_out
+from engines.tables import identifier
 from tests.engines.games.draft.oracles import (
     Unit,
     battle,
@@ -176,7 +176,7 @@ def test_the_largest_figures_do_not_overflow():
 @given(seed=st.integers(0, 2**32), rounds=st.integers(1, 6))
 def test_whole_games_go_as_the_rules_are_told(seed, rounds):
     game, rng = DRAFT.game({"rounds": rounds}), np.random.default_rng(seed)
-    named = {identifier(each["name"]): each for each in characters_of("standard")}
+    named = {identifier(each["name"]): each for each in load_characters("standard")}
     states, choose = game.start(10, rng), random_player(game, rng)
     armies = [([], []) for _ in states]
     for ply in range(18):

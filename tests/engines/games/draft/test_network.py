@@ -4,19 +4,18 @@ import numpy as np
 import pytest
 import torch
 
-from engines.arena import scattered
-from engines.games.draft import DRAFT
-from engines.games.draft.characters import characters_of
-from engines.games.draft.settings import FEATURES, SIDE_PLANES
-from engines.nets.device import CPU, Device
+from engines.arena import sample_positions
+from engines.games.draft import DRAFT, FEATURES, SIDE_PLANES
+from engines.games.draft.roster import load_characters
 from engines.nets.model import untrained_model
+from engines.nets.network import CPU, Device
 from engines.nets.settings import NetworkSettings
-from engines.stopwatch import no_pulse
-from engines.words import identifier
+from engines.stopwatch import no_progress
+from engines.tables import identifier
 from tests.engines.games.draft.oracles import roster
 from tests.helpers import encode
 
-CHARACTERS = characters_of("standard")
+CHARACTERS = load_characters("standard")
 NAMES = [identifier(each["name"]) for each in CHARACTERS]
 SETTINGS = NetworkSettings(depth=2, filters=12, head_width=16)
 both_heads = pytest.mark.parametrize("head", ["relevance", "flat"])
@@ -34,11 +33,11 @@ def build(device=CPU, **values):
 
 def some_positions(**rules):
     game = DRAFT.game(rules)
-    return game.positions(scattered(game, 36, 18, np.random.default_rng(0)))
+    return game.positions(sample_positions(game, 36, 18, np.random.default_rng(0)))
 
 
 def opinion(model, positions):
-    return np.concatenate(model.evaluator(no_pulse)(positions))
+    return np.concatenate(model.evaluator(no_progress)(positions))
 
 
 def copies(count):

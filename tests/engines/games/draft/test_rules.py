@@ -6,20 +6,20 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from engines.arena import play_match
-from engines.events import Tally
+from engines.arena import play_games
+from engines.events import GameCounts
 from engines.games.draft import DRAFT
-from engines.games.draft.characters import AREAS, CLASSES, TARGETS, characters_of
-from engines.games.draft.habits import early_classes
+from engines.games.draft.roster import AREAS, CLASSES, TARGETS, load_characters
+from engines.games.draft.rules import early_classes
+from engines.games.game import perft
 from engines.games.notation import NotationError
-from engines.games.perft import perft
-from engines.search.playouts import play_out
-from engines.stopwatch import no_pulse
-from engines.words import identifier
-from measure.intervals import wilson
+from engines.search.uct import play_out
+from engines.stopwatch import no_progress
+from engines.tables import identifier
+from measure.intervals import wilson_interval
 
 GAME = DRAFT.game({})
-CHARACTERS = characters_of("standard")
+CHARACTERS = load_characters("standard")
 NAMES = [identifier(each["name"]) for each in CHARACTERS]
 DECKS = f"{' '.join(NAMES[:15])} / {' '.join(NAMES[15:30])}"
 
@@ -116,6 +116,6 @@ def test_random_games_favour_neither_side(size):
 )
 def test_more_thought_wins(player, opponent, games):
     rng = np.random.default_rng(0)
-    players = (DRAFT.classic(name).player(GAME, rng, no_pulse) for name in (player, opponent))
-    tally = Tally.of(*play_match(GAME, GAME.start(games, rng), *players))
-    assert wilson(tally.wins, tally.games)[0] > 0.5
+    players = (DRAFT.baseline(name).player(GAME, rng, no_progress) for name in (player, opponent))
+    tally = GameCounts.of(*play_games(GAME, GAME.start(games, rng), *players))
+    assert wilson_interval(tally.wins, tally.games)[0] > 0.5

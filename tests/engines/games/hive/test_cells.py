@@ -7,15 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engines.games.hive import HIVE
-from engines.games.hive.cells import (
+from engines.games.hive.encoding import (
     EMPTY,
     ENEMY_QUEEN_BELOW,
     OWN_QUEEN_BELOW,
     PIECES_BELOW,
     PINNED,
 )
-from engines.games.hive.grid import step
-from engines.games.hive.state import IN_HAND, KIND, PLY, cell_of
+from engines.games.hive.state import IN_HAND, KIND, PLY, cell_of, step
 from tests.helpers import encode, random_game
 
 GAME, CELLS = HIVE.game({}), HIVE.encoding({"board": "cells"})

@@ -3,9 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engines.buffers import Buffers
-from engines.games.hive import HIVE
-from engines.games.hive.settings import BOARD_PLANES
+from engines.arrays import Buffers
+from engines.games.hive import BOARD_PLANES, HIVE
 from engines.games.hive.state import PASS, cell_of, piece_of
 from tests.helpers import labelled_positions, random_game
 

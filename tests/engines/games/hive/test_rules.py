@@ -4,12 +4,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from engines.buffers import Buffers
+from engines.arrays import Buffers
+from engines.games.game import perft
 from engines.games.hive import HIVE
-from engines.games.hive.grid import cell_at, coordinates, step
-from engines.games.hive.state import IN_HAND, PLY, cell_of, level_of, pack
+from engines.games.hive.state import (
+    IN_HAND,
+    PLY,
+    cell_at,
+    cell_of,
+    coordinates,
+    level_of,
+    pack,
+    step,
+)
 from engines.games.notation import NotationError
-from engines.games.perft import perft
 from tests.engines.heuristics import heuristic
 from tests.helpers import ROOT, labelled_positions, random_game, read_jsonl
 

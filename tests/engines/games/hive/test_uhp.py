@@ -5,23 +5,25 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pytest
 
-from engines import thinking
-from engines.contenders import Minimax, Random, Uct
-from engines.games.hive.uhp import MAX_LINE_BYTES, Engine
+from engines import players as thinking
+from engines.games.hive.uhp import MAX_LINE_BYTES, UhpEngine
+from engines.player_specs import MinimaxBaseline, RandomBaseline, UctBaseline
 from tests.helpers import labelled_positions
 
 OPENING = "Base;InProgress;White[2];wS1;bS1 wS1-"
 
 
-def engine(contender=None, position=OPENING):
-    started = Engine("test v1", contender or Random(), np.random.default_rng(0))
+def engine(player_spec=None, position=OPENING):
+    started = UhpEngine("test v1", player_spec or RandomBaseline(), np.random.default_rng(0))
     assert started.reply(f"newgame {position}") == [position, "ok"]
     return started
 
 
 def converse(sent):
     replies = io.StringIO()
-    Engine("test v1", Random(), np.random.default_rng(0)).serve(io.BytesIO(sent), replies)
+    UhpEngine("test v1", RandomBaseline(), np.random.default_rng(0)).serve(
+        io.BytesIO(sent), replies
+    )
     return replies.getvalue().splitlines()
 
 
@@ -108,10 +110,10 @@ def test_no_ply_limit_ends_a_game():
     assert position.startswith("Base;InProgress;White[107]")
 
 
-@pytest.mark.parametrize("contender", [Minimax(), Uct(3)])
+@pytest.mark.parametrize("contender", [MinimaxBaseline(), UctBaseline(3)])
 @pytest.mark.parametrize("limit", ["", "depth 2", "time 00:00:00", "time 0:0:0.2"])
-def test_the_best_move_is_legal_and_is_not_played(contender, limit):
-    playing = engine(contender)
+def test_the_best_move_is_legal_and_is_not_played(player_spec, limit):
+    playing = engine(player_spec)
     assert playing.reply(f"bestmove {limit}")[0] in playing.reply("validmoves")[0].split(";")
 
 
@@ -127,12 +129,12 @@ class Slow:
     def with_effort(self, effort):
         return replace(self, effort=effort)
 
-    def player(self, game, rng, pulse):
+    def player(self, game, rng, on_progress):
         for _ in range(3**self.effort if self.counts_plies else self.effort):
             self.now[0] += 0.01
-            pulse(0)
+            on_progress(0)
         self.finished.append(self.effort)
-        return Random().player(game, rng, pulse)
+        return RandomBaseline().player(game, rng, on_progress)
 
 
 @pytest.mark.parametrize(("counts_plies", "effort"), [(False, 48), (True, 3)])

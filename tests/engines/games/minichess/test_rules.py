@@ -4,12 +4,12 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from engines.contenders import Greedy
+from engines.games.game import perft
 from engines.games.minichess import MINICHESS
 from engines.games.minichess.state import BOARDS, PAWN, PLY
 from engines.games.notation import NotationError
-from engines.games.perft import perft
-from engines.stopwatch import no_pulse
+from engines.player_specs import GreedyBaseline
+from engines.stopwatch import no_progress
 from tests.helpers import children, labelled_positions, random_game
 
 GARDNER = "rnbqk/ppppp/5/PPPPP/RNBQK"
@@ -139,7 +139,7 @@ def test_legal_moves_are_those_after_which_the_king_cannot_be_taken(chess, poste
 )
 def test_greedy_makes_the_best_capture(poster, fen, best):
     states = np.tile(read(poster, fen), (40, 1))
-    moves = Greedy().player(poster, np.random.default_rng(0), no_pulse)(states)
+    moves = GreedyBaseline().player(poster, np.random.default_rng(0), no_progress)(states)
     assert {poster.notation.format_move(states[0], move) for move in moves} == best
 
 

@@ -8,8 +8,7 @@ import numpy as np
 from scipy.spatial import ConvexHull, Voronoi
 
 from engines.games.voronoi import VORONOI
-from engines.games.voronoi.diagram import cell
-from engines.games.voronoi.state import COUNT, SCALE, pack, point_of, side_of, unpack
+from engines.games.voronoi.state import COUNT, SCALE, cell, pack, point_of, side_of, unpack
 
 _cell = numba.njit(lambda state, site: cell(state, site))
 

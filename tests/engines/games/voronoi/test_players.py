@@ -3,15 +3,14 @@
 import numpy as np
 import pytest
 
-from engines.arena import play_match
-from engines.contenders import name_of
-from engines.dice import seeded
-from engines.events import Tally
-from engines.games.voronoi import VORONOI
-from engines.games.voronoi.players import plans
+from engines.arena import play_games
+from engines.events import GameCounts
+from engines.games.voronoi import VORONOI, plans
 from engines.games.voronoi.state import SCALE, is_occupied
-from engines.settings import declared, pick
-from engines.stopwatch import no_pulse
+from engines.player_specs import baseline_name
+from engines.rng import new_rng_state
+from engines.settings import declared_settings, settings_from
+from engines.stopwatch import no_progress
 from tests.engines.games.voronoi.oracles import scipy_cells, scipy_score, sites_of, state_of, xy
 from tests.helpers import children
 
@@ -20,8 +19,8 @@ SLIDES += ["b_uct", "attack_b_uct", "aggressive_b_uct"]
 
 
 def player(kind, game, seed=0, **settings):
-    classic = pick(VORONOI.classics[kind], settings)
-    return classic.player(game, np.random.default_rng(seed), no_pulse)
+    baseline = settings_from(VORONOI.baselines[kind], settings)
+    return baseline.player(game, np.random.default_rng(seed), no_progress)
 
 
 def scattered(count, seed, **rules):
@@ -32,7 +31,7 @@ def scattered(count, seed, **rules):
 
 def score(game, first, second, games):
     starts = game.start(games, np.random.default_rng(0))
-    return Tally.of(*play_match(game, starts, first, second)).score
+    return GameCounts.of(*play_games(game, starts, first, second)).score
 
 
 @pytest.mark.parametrize("kind", SLIDES)
@@ -66,12 +65,15 @@ def test_every_player_beats_random(kind):
     assert score(game, player(kind, game, simulations=400), player("random", game), 60) > 0.75
 
 
-@pytest.mark.parametrize("kind", VORONOI.classics)
+@pytest.mark.parametrize("kind", VORONOI.baselines)
 def test_a_name_gives_its_player_back(kind):
     changed = {"last_move": False, "before_last_move": True, "noise": 1e-7, "discretisation": 7}
-    classic = pick(VORONOI.classics[kind], changed)
-    assert VORONOI.classic(name_of(classic)) == classic
-    assert all(f"{key}=" in name_of(classic) for key in changed.keys() & declared(classic).keys())
+    baseline = settings_from(VORONOI.baselines[kind], changed)
+    assert VORONOI.baseline(baseline_name(baseline)) == baseline
+    assert all(
+        f"{key}=" in baseline_name(baseline)
+        for key in changed.keys() & declared_settings(baseline).keys()
+    )
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -85,7 +87,7 @@ def test_bca_plays_the_centroid_of_the_other_sides_biggest_cell(seed):
 @pytest.mark.parametrize("made", [3, 4])
 def test_depth_one_takes_the_most_that_its_own_grid_offers(made):
     game, state = scattered(made, made)
-    own = game.seen_by({"discretisation": 6})
+    own = game.for_player({"discretisation": 6})
     gains = [(-1) ** made * scipy_score(child) for child in children(own, state)]
     (move,) = player("depth_one", game, discretisation=6)(state[None])
     assert move == own.positions(state[None]).moves[np.argmax(gains)]
@@ -124,7 +126,7 @@ def test_lloyds_algorithm_balances_the_free_sites_around_fixed_ones():
     game, state = scattered(4, 5)
     rules, plan = game.kernels.rules, np.empty(5, np.int64)
     left = plans.defend(
-        rules, state, 0, plans.key_points(rules), seeded(np.random.default_rng(0)), plan
+        rules, state, 0, plans.key_points(rules), new_rng_state(np.random.default_rng(0)), plan
     )
     sites = np.array([*sites_of(state, 0), *map(xy, plan[:left])])
     misses = np.linalg.norm(scipy_cells(sites)[1] - sites, axis=1)
@@ -158,10 +160,10 @@ def test_lgp_next_tries_the_point_that_the_formula_rates_highest(kind, simulatio
     g, a, b = 0.7, 30.0, 50.0
 
     def root_after(count):
-        classic = pick(
-            VORONOI.classics[kind], {"simulations": count, "lgp_g": g, "lgp_a": a, "lgp_b": b}
+        baseline = settings_from(
+            VORONOI.baselines[kind], {"simulations": count, "lgp_g": g, "lgp_a": a, "lgp_b": b}
         )
-        search = classic._usual(game, np.random.default_rng(0), no_pulse)
+        search = baseline._usual(game, np.random.default_rng(0), no_progress)
         search.best_move(state)
         return search.tree.edges[:81]
 
@@ -181,8 +183,8 @@ def test_lgp_next_tries_the_point_that_the_formula_rates_highest(kind, simulatio
 def playouts(kind, count, **settings):
     """The final states of searches of one simulation, from the start."""
     game = VORONOI.game({})
-    classic = pick(VORONOI.classics[kind], {"simulations": 1, **settings})
-    search = classic._usual(game, np.random.default_rng(0), no_pulse)
+    baseline = settings_from(VORONOI.baselines[kind], {"simulations": 1, **settings})
+    search = baseline._usual(game, np.random.default_rng(0), no_progress)
     for state in game.start(count, np.random.default_rng(0)):
         search.best_move(state)
         yield search.tree.state.copy()

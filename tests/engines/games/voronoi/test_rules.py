@@ -3,9 +3,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engines.buffers import Buffers
+from engines.arrays import Buffers
+from engines.games.game import perft
 from engines.games.notation import NotationError
-from engines.games.perft import perft
 from engines.games.voronoi import VORONOI
 from engines.games.voronoi.state import SCALE, grid_points
 from tests.engines.games.voronoi.oracles import (
@@ -104,7 +104,7 @@ def test_the_order_of_play(one_round, sides):
 def test_the_moves_are_the_free_points_of_the_players_own_grid(seed, width):
     game, rng = VORONOI.game({"game_length": 60, "discretisation": 3}), np.random.default_rng(seed)
     views, states, taken = (
-        [game, game.seen_by({"discretisation": width})],
+        [game, game.for_player({"discretisation": width})],
         game.start(1, rng),
         set(),
     )

@@ -1,0 +1,78 @@
+"""Gives one of OpenSpiel's games the functions that a game file has."""
+
+import difflib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyspiel
+
+from engines.arrays import Array
+from engines.games.external.loader import GameContractError
+
+_MOST_PLIES = 1000  # every state has room for so many
+_MOVERS_VIEW = "egocentric_obs_tensor"  # a parameter that some games have
+
+
+class OpenSpiel:
+    def __init__(self, name: str) -> None:
+        """The name may have parameters, as in `hex(board_size=7)`."""
+        known, short = pyspiel.registered_names(), name.partition("(")[0]
+        if short not in known:
+            near = "".join(
+                f"; did you mean '{n}'?" for n in difflib.get_close_matches(short, known, 1)
+            )
+            raise GameContractError(f"OpenSpiel has no such game{near}")
+        game = pyspiel.load_game(name)
+        if _MOVERS_VIEW in (parameters := game.get_parameters()) and _MOVERS_VIEW not in name:
+            game = pyspiel.load_game(short, parameters | {_MOVERS_VIEW: True})
+        self._game = game
+        if unmet := list(_unmet(game)):
+            raise GameContractError(f"a game must {' and '.join(unmet)}")
+        self.ACTIONS = game.num_distinct_actions()
+        self.MAX_PLIES = min(game.max_game_length(), _MOST_PLIES)
+        shape = game.observation_tensor_shape()
+        self._shape = shape if len(shape) == 3 else (int(np.prod(shape)), 1, 1)
+        second = self.play(first := self.start(), first.legal_actions()[0])
+        self._views = 1 + (second.observation_tensor(0) == second.observation_tensor(1))
+        _, height, width = self._shape
+        if self.ACTIONS - height * width in (0, 1):  # a move for each square, and perhaps a pass
+            self.square = lambda move: divmod(move % (height * width), width)
+
+    def start(self) -> Any:
+        return self._game.new_initial_state()
+
+    def legal_moves(self, state: Any) -> Any:
+        return state.legal_actions()
+
+    def play(self, state: Any, move: int) -> Any:
+        return state.child(move)
+
+    def side_to_move(self, state: Any) -> Any:
+        return state.current_player()
+
+    def outcome(self, state: Any) -> float | None:
+        return state.player_return(0) / self._game.max_utility() if state.is_terminal() else None
+
+    def observe(self, state: Any) -> Array:
+        """Most of its games draw the board alike for both sides. Each then gets its own planes."""
+        side, (planes, height, width) = state.current_player(), self._shape
+        seen = np.zeros((self._views, planes * height * width), np.float32)
+        seen[side % self._views] = state.observation_tensor(side)
+        return seen.reshape(-1, height, width).transpose(1, 2, 0)
+
+    def move_name(self, state: Any, move: int) -> Any:
+        return state.action_to_string(move)
+
+
+def _unmet(game: Any) -> Iterator[str]:
+    kind, kinds = game.get_type(), pyspiel.GameType
+    needs = {
+        "have two players": game.num_players() == 2,
+        "be played in turns": kind.dynamics == kinds.Dynamics.SEQUENTIAL,
+        "have no chance": kind.chance_mode == kinds.ChanceMode.DETERMINISTIC,
+        "hide nothing": kind.information == kinds.Information.PERFECT_INFORMATION,
+        "be zero-sum": kind.utility == kinds.Utility.ZERO_SUM,
+        "have an observation tensor": kind.provides_observation_tensor,
+    }
+    return (need for need, is_met in needs.items() if not is_met)

@@ -1,1 +1,0 @@
-"""The compiled halves of the players that know the Voronoi game."""

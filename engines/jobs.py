@@ -1,0 +1,218 @@
+"""The terms that a study sets for all its trials: how long they train, and how they are tested."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, NamedTuple, TypeAlias
+
+from engines.command.program import Program
+from engines.events import Phase, Snapshot
+from engines.search.settings import SEARCHES, SearchSettings
+from engines.settings import Values, setting
+
+
+class Origin(NamedTuple):
+    """Another trial's checkpoint, which a trial starts from."""
+
+    parameters: Values  # that trial's
+    weights: bytes
+    rules: Values  # those under which it had its old strength
+
+
+class TrainedAgent(NamedTuple):
+    agent: str
+    parameters: Values
+    weights: bytes
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Training ends at whichever limit comes first. An agent that learns has at least one."""
+
+    seconds: float | None = None
+    iterations: int | None = None
+
+    @property
+    def fills_time(self) -> bool:
+        """Whether only the clock ends training."""
+        return bool(self.seconds and not self.iterations)
+
+    def fraction_used(self, seconds: float, iterations: int) -> float:
+        return max(
+            seconds / self.seconds if self.seconds else 0.0,
+            iterations / self.iterations if self.iterations else 0.0,
+        )
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    games: int = setting(
+        100,
+        "Games against each opponent at each checkpoint, half on each side.",
+        low=1,
+        high=1_000_000,
+        smoke_limit=2,
+    )
+    search: str = setting("puct", "The search, whatever the trial trained with.", choices=SEARCHES)
+    simulations: int = setting(
+        16,
+        "Simulations a move, whatever the trial trained with.",
+        low=1,
+        high=10_000,
+        smoke_limit=4,
+    )
+    c_puct: float = setting(0.8, "PUCT's exploration constant.", low=0, high=100)
+    opening_plies: int = setting(
+        2,
+        "Random plies that start each game. An opening that repeats another gets more. In voronoi "
+        "the default is 0, and none gets more.",
+        low=0,
+        high=100,
+    )
+    checkpoints: int = setting(
+        3,
+        "Checkpoints after the untrained one. Each has twice the training of the one before.",
+        low=1,
+        high=20,
+        smoke_limit=1,
+    )
+    league_games: int = setting(
+        0,
+        "Games in each pairing of a league of all designs, which are then ranked by Elo. 0 is no "
+        "league.",
+        low=0,
+        high=100_000,
+    )
+    opponents: tuple[str, ...] = ("random",)  # as `contenders.name_of` writes them
+    rules: Values = field(default_factory=dict)
+
+    def search_settings(self) -> SearchSettings:
+        return SearchSettings(self.search, self.simulations, self.c_puct)
+
+    def marks(self) -> list[float]:
+        """The shares of the budget at which trained checkpoints fall: ..., 1/4, 1/2, 1."""
+        return [0.5**halvings for halvings in reversed(range(self.checkpoints))]
+
+
+@dataclass(frozen=True)
+class TrialSpec:
+    """The design and seed of one trial, which every job but a match is about."""
+
+    game: str
+    agent: str
+    parameters: Values
+    seed: int  # the trial's own
+    budget: Budget
+    evaluation: Evaluation
+    opening_seed: int  # the study's, so that all its trials are tested on the same openings
+
+    phase: ClassVar[Phase] = Phase.SETUP  # the phase that the job starts in
+
+    def as_command(self, program: Program) -> "CommandJob":
+        """Returns a job that runs this trial with an external `program`."""
+        return CommandJob(**self._spec_fields(), program=program)
+
+    def as_probe(self, seconds: float, max_seconds: float) -> "ProbeJob":
+        """Returns a job that times this trial for `seconds`, or at most `max_seconds`."""
+        return ProbeJob(**self._spec_fields(), seconds=seconds, max_seconds=max_seconds)
+
+    def as_evaluation(self, checkpoint: int, weights: bytes, games: range) -> "EvaluationJob":
+        """Returns a job that plays `games` of the evaluation with a checkpoint's `weights`."""
+        spec = self._spec_fields()
+        return EvaluationJob(**spec, checkpoint=checkpoint, weights=weights, games=games)
+
+    def _spec_fields(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(TrialSpec)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ResumableJob(TrialSpec):
+    snapshot: Snapshot | None = None  # to resume from; None starts the trial afresh
+    # Once this checkpoint or a later one is evaluated, the job ends with a snapshot.
+    pause_at_checkpoint: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialJob(_ResumableJob):
+    """A job that trains a built-in agent, if it learns, and evaluates its checkpoints."""
+
+    origin: Origin | None = None  # another trial's checkpoint to start from
+    games: range | None = None  # the evaluation games to play; None plays them all
+    snapshot_seconds: float | None = None  # of training between snapshots; None lets it choose
+    deadline_seconds: float = math.inf  # that the worker has left; the job pauses before then
+    num_workers: int = 1  # that send their snapshots to the same driver
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommandJob(_ResumableJob):
+    """A job that runs a trial with an external program."""
+
+    program: Program
+    folder: str | None = None  # for the program's files, on the driver's host; None in a warm-up
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeJob(TrialSpec):
+    """A job that times a moment of each phase of a trial, without running the trial."""
+
+    seconds: float  # that the probe aims to take
+    max_seconds: float  # that it may take, to time a whole batch of each phase
+
+    phase: ClassVar[Phase] = Phase.PROBE
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluationJob(TrialSpec):
+    """A job that plays more evaluation games with one of a trial's checkpoints."""
+
+    checkpoint: int
+    weights: bytes  # safetensors; empty if the agent does not learn
+    games: range  # the evaluation games to play
+
+
+@dataclass(frozen=True)
+class MatchJob:
+    """A job that plays a match outside any trial. A classic opponent is given by its name."""
+
+    game: str
+    evaluation: Evaluation
+    player: TrainedAgent | str
+    opponent: TrainedAgent | str
+    seed: int
+    phase: Phase
+
+
+RunJob: TypeAlias = TrialJob | CommandJob  # what a space makes of one of its runs
+Job: TypeAlias = TrialJob | CommandJob | ProbeJob | EvaluationJob | MatchJob
+
+
+# The settings of an Evaluation that mean nothing to an agent that does not learn.
+LEARNER_SETTINGS = ("search", "simulations", "c_puct", "checkpoints")
+
+
+# The work in a trial, as far as it can be counted before the trial runs.
+
+
+@dataclass
+class PhaseLoad:
+    """One phase's work: how much there is, and what a unit of it asks of the machine.
+
+    The cost model corrects both from measurements, and uses the traits to tell which measurements
+    are like which trials.
+    """
+
+    phase: str
+    kind: str  # phases of one kind run the same code, and so have related rates
+    units: float  # as the ledger counts them, if games last as long as is typical
+    demands: Mapping[str, float]  # a unit's seconds on the reference core, by their cause
+    rate_traits: Values = field(default_factory=dict)  # what else a unit's time may depend on
+    length_range: tuple[float, float] = (
+        1.0,
+        1.0,
+    )  # `units` is off by this with short or long games
+    work_traits: Values = field(default_factory=dict)  # what the games' length may depend on
+    is_budgeted: bool = False
+
+    @property
+    def reference_seconds(self) -> float:
+        return self.units * sum(self.demands.values())

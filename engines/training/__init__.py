@@ -1,1 +1,0 @@
-"""AlphaZero: self-play, training and gating."""

@@ -1,0 +1,98 @@
+"""`doctor`: what can be measured on this machine, what is guessed, and how to do better."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from explore.space.profiles import load_node_profile
+from explore.store.ledger import installed_versions
+from explore.store.location import StrPath
+from measure.carbon import CodeCarbonCounter
+from measure.meter import (
+    MEASURED,
+    open_counter_or_warn,
+    overall_method,
+    take_reading,
+    with_profile_power,
+)
+from measure.node import NodeProfile, installed_gpus, this_node
+
+_POWERCAP = Path("/sys/class/powercap")
+_SAMPLE_SECONDS = 1.0
+_SOURCES = {
+    "cpu": "CodeCarbon's guess from the processor's name and load",
+    "ram": "CodeCarbon's guess from its size",
+}
+
+
+def doctor(*, node: StrPath | None = None) -> dict[str, Any]:
+    """Reads the energy meter for a second, and returns what `doctor --json` prints."""
+    here = this_node().with_profile(NodeProfile() if node is None else load_node_profile(node))
+    advice: list[str] = []
+    found = open_counter_or_warn(CodeCarbonCounter, advice.append)
+    with closing(with_profile_power(found, here.profile, here.cores, gpus_held=0)) as counter:
+        before = take_reading(counter, {})
+        time.sleep(_SAMPLE_SECONDS)
+        after = take_reading(counter, {})
+    guessed = _SOURCES if counter is found else {"cpu": "the node profile, memory included"}
+    return {
+        "host": here.host,
+        "processor": here.hardware.processor,
+        "cores": here.cores,
+        "usable_cores": here.usable_cores,
+        "gpus": list(installed_gpus()),
+        "versions": installed_versions(),
+        "energy_method": overall_method(counter.methods.values()),
+        "components": [
+            {
+                "component": part,
+                "method": method,
+                "source": "a hardware counter" if method == MEASURED else guessed.get(part),
+                "watts": (after.joules[part] - before.joules[part]) / (after.time - before.time),
+            }
+            for part, method in counter.methods.items()
+        ],
+        "profile": asdict(here.profile),
+        "advice": [*advice, *_advice(counter.methods, here.profile)],
+    }
+
+
+def _advice(methods: Mapping[str, str], profile: NodeProfile) -> Iterator[str]:
+    if methods.get("cpu") != MEASURED:
+        yield counter_advice(_POWERCAP, sys.platform)
+        if profile.busy_watts is None:
+            yield (
+                "With no counter, read the node's power from a wall meter or its BMC, idle and "
+                "busy, and give it under `power` in a node profile (--node FILE)."
+            )
+    if profile.grid_intensity is None:
+        yield "For CO2, give `country` or `grid_intensity` in a node profile."
+    if not profile.has_prices:
+        yield "For money, give `price` in a node profile."
+    ignored = [name for name in os.environ if name.upper().startswith("CODECARBON_")]
+    files = (folder / ".codecarbon.config" for folder in {Path.cwd(), Path.home()})
+    if ignored := sorted([*ignored, *(str(file) for file in files if file.exists())]):
+        yield f"These have no effect here: {', '.join(ignored)}."
+
+
+def counter_advice(powercap: Path, platform: str) -> str:
+    """How to get the processor's counter."""
+    if platform != "linux":
+        return "The processor's counter is tested only on Linux, where it is read through RAPL."
+    files = sorted(powercap.glob("*rapl*/energy_uj"))
+    if not files:
+        return (
+            f"There is no RAPL counter in {powercap}. On real hardware, `sudo modprobe "
+            "intel_rapl_msr` loads it, for AMD too. A container needs the host's "
+            "/sys/devices/virtual/powercap mounted. A virtual machine seldom has one."
+        )
+    return (
+        f"There is a RAPL counter, but it cannot be read. Until the next boot, `sudo chmod a+r "
+        f"{powercap}/*rapl*/energy_uj` allows that. It is closed by default as a side channel, so "
+        "ask first on a shared machine."
+    )

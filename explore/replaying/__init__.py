@@ -1,1 +1,0 @@
-"""`replay`: a strategy run against a study's recorded checkpoints, with no training."""
