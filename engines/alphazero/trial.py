@@ -107,7 +107,7 @@ class _Trial:
         spec, evaluation = spec_of(job.game), job.evaluation
         stopwatch.checkpoint = job.snapshot.resume_point.checkpoint if job.snapshot else 0
         self._lease_ends = time.monotonic() + job.deadline_seconds
-        terms: dict[str, Any] = {"seed": job.seed, "enter": stopwatch.enter, "pulse": self._pulse}
+        terms: dict[str, Any] = {"seed": job.seed, "enter": stopwatch.enter, "on_progress": self._pulse}
         self.learner: Trainer = (
             PipelineTrainer(job.game, job.parameters, stopwatch, **terms)
             if process_count(job.parameters) > 1

@@ -179,7 +179,7 @@ class DaskConnection:
     def launch_manager(self, address: str, devices: Iterable[Value]) -> str:
         """Sends an outpost to that Dask worker, and returns its ticket."""
         token = uuid.uuid4().hex
-        terms = {"ticket": token, "reports": self._name, "devices": list(devices)}
+        terms = {"token": token, "reports": self._name, "devices": list(devices)}
         options = {"key": f"az-explore-{token}", "workers": [address], "pure": False, "retries": 0}
         self._tasks[token] = task = self._client.submit(exec, _TASK, {"terms": terms}, **options)
         task.add_done_callback(partial(self._note_end, token))

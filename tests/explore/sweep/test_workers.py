@@ -79,7 +79,7 @@ import gc, itertools, sys
 import numba
 from engines.agents import AGENTS
 from engines.events import Phase
-from engines.smoke import rehearsal
+from engines.smoke import smoke_job
 from engines.stopwatch import Stopwatch
 from explore import load_space
 
@@ -93,7 +93,7 @@ gate = {} if "rollouts" in sys.argv[1] else {"gate_threshold": 0.5}
 space = load_space(sys.argv[1], {"evaluate.opponents": "[uct, minimax, greedy]", **gate})
 warm = loaded_after(space.warm_up_jobs())
 runs = itertools.islice(space, 12)  # a prefix takes every value of every axis
-print(sorted(loaded_after(rehearsal(space.job(run)) for run in runs) - warm))
+print(sorted(loaded_after(smoke_job(space.job(run)) for run in runs) - warm))
 """
 
 
