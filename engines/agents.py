@@ -28,7 +28,17 @@ from engines.command.program import BUDGET_SECONDS, Program
 from engines.events import Emit, Phase
 from engines.games import spec_of
 from engines.games.spec import GameSpec, GridShape
-from engines.jobs import Budget, CommandJob, EvaluationJob, PhaseLoad, ProbeJob, RunJob, TrialSpec
+from engines.jobs import (
+    Budget,
+    CommandJob,
+    EvaluationJob,
+    Job,
+    MatchJob,
+    PhaseLoad,
+    ProbeJob,
+    RunJob,
+    TrialSpec,
+)
 from engines.nets.settings import NetworkSettings
 from engines.player_specs import PlayerFactory
 from engines.search.settings import SearchSettings
@@ -295,3 +305,13 @@ def resolve_job(job: RunJob) -> RunJob:
 
 def cores_for(job: TrialSpec) -> int:
     return agent_of(job).cores(job.parameters)
+
+
+def execute_job(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
+    """Does a job of any kind, and passes its events to `emit`."""
+    if isinstance(job, MatchJob):
+        from engines.arena import run_match_job
+
+        run_match_job(job, stopwatch, emit)
+    else:
+        AGENTS[job.agent].run(job, stopwatch, emit)

@@ -11,8 +11,9 @@ from engines.games import spec_of
 from engines.games.game import Game
 from engines.games.spec import GameSpec
 from engines.jobs import Evaluation, EvaluationJob, MatchJob, TrainedAgent, TrialJob
+from engines.player_specs import LoadedCheckpoint, PlayerSpec
 from engines.players import Player, random_player
-from engines.stopwatch import ProgressFn, Stopwatch
+from engines.stopwatch import ProgressFn, Stopwatch, no_progress
 
 _MAX_STAGE = 400  # plies; it takes time to get there, and later positions look no different
 
@@ -112,21 +113,44 @@ def play_games(
     return result(0), result(1)
 
 
-# Plays a bout: games between checkpoints and classic opponents, outside any trial.
+def play_match(
+    game: Game,
+    player: PlayerSpec,
+    opponent: PlayerSpec,
+    *,
+    games: int,
+    opening_plies: int,
+    rng: np.random.Generator,
+    opening_rng: np.random.Generator | None = None,
+    alternate: bool = True,
+    on_progress: ProgressFn = no_progress,
+) -> tuple[SideResult, SideResult]:
+    """Plays a match from fresh random openings, and returns `player`'s results on each side."""
+    starts = random_openings(game, games, opening_plies, opening_rng or rng)
+    players = (spec.player(game, rng, on_progress) for spec in (player, opponent))
+    return play_games(game, starts, *players, alternate=alternate)
 
 
-def run_match_job(bout: MatchJob, stopwatch: Stopwatch, emit: Emit) -> None:
-    spec, evaluation, rng = spec_of(bout.game), bout.evaluation, np.random.default_rng(bout.seed)
-    game = spec.game(evaluation.rules)
+def run_match_job(job: MatchJob, stopwatch: Stopwatch, emit: Emit) -> None:
+    """Plays the job's match, and emits its MatchResult."""
+    spec, evaluation = spec_of(job.game), job.evaluation
 
-    def player(entrant: TrainedAgent | str) -> Player:
-        if isinstance(entrant, str):
-            return spec.baseline(entrant).player(game, rng, stopwatch.on_progress)
-        loaded = AGENTS[entrant.agent].load(spec, entrant.parameters, entrant.weights)
-        return loaded(game, evaluation, rng, stopwatch.on_progress)
+    def player_spec(player: TrainedAgent | str) -> PlayerSpec:
+        if isinstance(player, str):
+            return spec.baseline(player)
+        factory = AGENTS[player.agent].load(spec, player.parameters, player.weights)
+        return LoadedCheckpoint(factory, evaluation)
 
-    starts = random_openings(game, evaluation.games, evaluation.opening_plies, rng)
-    emit(MatchResult(play_games(game, starts, player(bout.player), player(bout.opponent))))
+    results = play_match(
+        spec.game(evaluation.rules),
+        player_spec(job.player),
+        player_spec(job.opponent),
+        games=evaluation.games,
+        opening_plies=evaluation.opening_plies,
+        rng=np.random.default_rng(job.seed),
+        on_progress=stopwatch.on_progress,
+    )
+    emit(MatchResult(results))
 
 
 # A job with nothing to train: a search player's trial, or more games of any checkpoint.

@@ -38,6 +38,25 @@ class PlayerSpec(Protocol):
 
 
 @dataclass(frozen=True)
+class LoadedCheckpoint:
+    """The PlayerSpec of a trial's checkpoint. Its effort is the evaluation's `simulations`."""
+
+    factory: "PlayerFactory"
+    evaluation: Evaluation
+    counts_plies = False
+
+    @property
+    def effort(self) -> int:
+        return self.evaluation.simulations
+
+    def with_effort(self, effort: int) -> Self:
+        return replace(self, evaluation=replace(self.evaluation, simulations=effort))
+
+    def player(self, game: "Game", rng: "Generator", on_progress: ProgressFn) -> "Player":
+        return self.factory(game, self.evaluation, rng, on_progress)
+
+
+@dataclass(frozen=True)
 class Baseline(ABC):
     """A contender that has learned nothing. Its fields are its settings."""
 
