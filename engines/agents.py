@@ -72,6 +72,10 @@ class AgentSpec:
         """If not, its results are its own word."""
         return self.loader is not None
 
+    @property
+    def can_probe(self) -> bool:
+        return self.probe_module is not None
+
     def with_program(self, program: Program | None) -> "AgentSpec":
         """As it is in a space that has this program."""
         return self
