@@ -1,4 +1,14 @@
-"""The registry of games. A new game is a folder here and a line below."""
+"""The registry of games. To add a game, add a package here and a line to `GAMES`.
+
+A game's package has these modules:
+
+    __init__   its settings and its GameSpec, which import neither PyTorch nor Numba
+    state      how a position and a move are laid out in arrays
+    rules      the compiled kernels, and `build_game`
+    encoding   the network's inputs and outputs, and `build_encoding`
+    notation   positions and moves as text
+    render     positions as SVG, and `build_renderer`
+"""
 
 from engines.games.checkers import CHECKERS
 from engines.games.draft import DRAFT
@@ -19,5 +29,5 @@ GAMES: dict[str, GameSpec] = {
 
 
 def spec_of(game: str) -> GameSpec:
-    """Of one of ours by its name, or of a foreign one by its passport."""
+    """Returns the spec of `game`: a built-in game's name, or an external game's manifest."""
     return external_spec(game) if isinstance(game, RecordTable) else GAMES[game]

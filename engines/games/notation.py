@@ -1,20 +1,20 @@
-"""What the games' parsers have in common."""
+"""Errors and parsing helpers that the games' notations share."""
 
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 _FEN_TAG = re.compile(r'\[\s*FEN\s*"([^"]*)"\s*\]|"([^"]*)"', re.IGNORECASE)
-_MOST_QUOTED = 40  # characters
+_MAX_QUOTED_LENGTH = 40  # characters
 
 
 class NotationError(ValueError):
-    """Text that names no legal move or reachable position."""
+    """Raised for text that names no legal move or reachable position."""
 
 
 @contextmanager
 def at_move(number: int) -> Iterator[None]:
-    """Has an error say which move of a game is at fault."""
+    """Prefixes a NotationError raised in the block with the move's `number`."""
     try:
         yield
     except NotationError as error:
@@ -22,6 +22,7 @@ def at_move(number: int) -> Iterator[None]:
 
 
 def not_legal(text: str, legal: Collection[str]) -> NotationError:
+    """Returns the error for the move `text`, which lists the `legal` moves."""
     known = f"the legal ones are {', '.join(legal)}" if legal else "the game is over"
     return NotationError(f"{quoted(text)} is not a legal move; {known}")
 
@@ -34,10 +35,12 @@ def fen_and_moves(text: str) -> tuple[str, list[str]]:
 
 
 def quoted(text: str) -> str:
-    return repr(text if len(text) <= _MOST_QUOTED else f"{text[:_MOST_QUOTED]}...")
+    """Returns `text` in quotes for an error message, shortened if it is long."""
+    return repr(text if len(text) <= _MAX_QUOTED_LENGTH else f"{text[:_MAX_QUOTED_LENGTH]}...")
 
 
 def whole_number(text: str, what: str) -> int:
+    """Parses `text` as a number from 0 to 999999. `what` names the field in the error."""
     if not re.fullmatch(r"[0-9]{1,6}", text):
         raise NotationError(f"{what} is {quoted(text)}, but must be a number from 0 to 999999")
     return int(text)

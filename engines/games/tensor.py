@@ -1,4 +1,4 @@
-"""The interface of rules that are written as tensor operations. A game may have these too."""
+"""The interface of rules written as tensor operations, which a game may have as well."""
 
 from typing import NamedTuple, Protocol
 
@@ -8,19 +8,28 @@ from engines.arrays import States
 
 
 class LegalMoves(NamedTuple):
+    """The legal moves and the outcome of each game in a batch."""
+
     moves: tuple[Tensor, ...]  # in a form that only the game knows
-    counts: Tensor  # [games]
+    counts: Tensor  # [games]: the number of legal moves
     outcomes: Tensor  # [games]: for side 0, or NaN while the game goes on
 
 
 class TensorGame(Protocol):
-    """A batch is one tensor, with a column for each game."""
+    """A game's rules as tensor operations. A batch is a tensor [state rows, games]."""
 
-    def load(self, states: States) -> Tensor: ...
-    def legal(self, games: Tensor) -> LegalMoves: ...
+    def load(self, states: States) -> Tensor:
+        """Converts the compiled engine's `states` to a batch on this game's device."""
+
+    def legal(self, games: Tensor) -> LegalMoves:
+        """Finds the legal moves and the outcomes of the batch `games`."""
 
     def play(self, games: Tensor, legal: LegalMoves, choices: Tensor) -> Tensor:
-        """Makes each game's move of that number, in the compiled engine's order.
+        """Returns the batch after one move in each game.
 
-        A finished game takes move 0 without harm, and means nothing afterwards.
+        Args:
+            games: The batch.
+            legal: The result of `legal(games)`.
+            choices: [games] indices into each game's legal moves, in the compiled engine's order. A
+                finished game takes 0 without harm, and its state means nothing afterwards.
         """

@@ -1,4 +1,7 @@
-"""The draft's rule settings and encoding choices."""
+"""The draft game: its settings and its spec.
+
+Each side places nine characters from its deck, and then the characters fight by themselves.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -26,12 +29,14 @@ FEATURES = (
     *(f"area {area}" for area in AREAS),
     *("grade", "health", "attack", "defence", "taunt", "boost", "guard", "heal"),
 )
-SIDE_PLANES = len(FEATURES) + 4  # with a unit's turn, and three for its cell's place in its lane
+SIDE_PLANES = len(FEATURES) + 4  # adds a unit's turn, and three for its place in the lane
 SHARED_PLANES = 3
 
 
 @dataclass(frozen=True)
 class DraftRules:
+    """The rule settings of the draft."""
+
     roster: str = setting(
         STANDARD, "The [file of characters](draft.md#rosters), or ours.", layout=ROSTER_SCHEMA
     )
@@ -51,15 +56,19 @@ class DraftRules:
 
     @property
     def characters(self) -> Sequence[Values]:
+        """The roster's rows."""
         return load_characters(self.roster)
 
     @property
-    def regulars(self) -> int:
+    def main_pool_size(self) -> int:
+        """The number of characters at the start of the roster that are not newcomers."""
         return self.roster_size or len(self.characters)
 
 
 @dataclass(frozen=True)
 class DraftEncodingSettings:
+    """The choices of how a network sees the draft."""
+
     head: str = setting(
         "relevance",
         "The policy head. A flat one has weights for each character on each cell. A relevance head "
@@ -69,31 +78,30 @@ class DraftEncodingSettings:
 
 
 def conflicts(values: Values) -> Iterator[tuple[str, str]]:
+    """Yields a setting's name and a message if the roster in `values` cannot fill a deck."""
     rules = settings_from(DraftRules, values)
-    listed, size, newcomers = len(rules.characters), rules.regulars, rules.newcomers
-    if size > listed:
-        yield "roster_size", f"{size} is more than the roster's {listed} characters"
+    total, size, newcomers = len(rules.characters), rules.main_pool_size, rules.newcomers
+    if size > total:
+        yield "roster_size", f"{size} is more than the roster's {total} characters"
     elif size < DECK_SIZE - newcomers:
         yield "roster_size", f"{size} characters are too few; a deck takes {DECK_SIZE - newcomers}"
-    elif newcomers > listed - size:
-        left = f"the roster has {listed - size} characters beyond its first {size}"
+    elif newcomers > total - size:
+        left = f"the roster has {total - size} characters beyond its first {size}"
         yield "newcomers", f"a deck takes {newcomers}, but {left}; set a smaller roster_size"
 
 
 def shape(values: Values) -> HandShape:
+    """Returns the sizes of the encoding that `values` choose."""
     rules, known = settings_from(DraftRules, values), None
     if settings_from(DraftEncodingSettings, values).head == "flat":
-        first, end = rules.regulars * (rules.newcomers == DECK_SIZE), rules.regulars
-        dealt = rules.characters[first : None if rules.newcomers else end]
+        first = rules.main_pool_size if rules.newcomers == DECK_SIZE else 0
+        dealt = rules.characters[first : None if rules.newcomers else rules.main_pool_size]
         known = tuple(sorted(key_of(character["name"]) for character in dealt))
     planes, features = 2 * SIDE_PLANES + SHARED_PLANES, 2 * len(FEATURES)
     return HandShape(LANES, LANE_LENGTH, planes, features, FEATURES, DECK_SIZE - PLIES // 4, known)
 
 
-# The draft: each side places nine characters from its deck, and then they fight by themselves.
-
-
-class _Greedy(GreedyBaseline):
+class _DraftGreedy(GreedyBaseline):
     """Makes the placement that would do best if the battle began at once."""
 
     def steps_per_move(self, moves: int, plies_left: float) -> float:
@@ -111,7 +119,7 @@ DRAFT = GameSpec(
     ply_range=lambda values: (PLIES, PLIES),
     typical_moves=160,
     step_seconds=0.25e-6,
-    baselines=BASELINES | by_kind(_Greedy),
+    baselines=BASELINES | by_kind(_DraftGreedy),
     opening_plies=0,
     rule_conflicts=conflicts,
 )

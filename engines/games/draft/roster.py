@@ -1,4 +1,4 @@
-"""What a roster says about a character."""
+"""The format of a roster file, which lists the draft's characters."""
 
 import functools
 import hashlib
@@ -22,31 +22,33 @@ AREAS = {
     "x": [(0, 0), (-1, -1), (-1, 1), (1, -1), (1, 1)],
     "square": [(down, back) for down in (-1, 0, 1) for back in (-1, 0, 1)],
 }
-MOST_PROTECTION = 0.9
-_MOST_POINTS = 1_000_000
-_SUPPORTS = ("boost", "guard", "heal")
+MAX_PROTECTION = 0.9
+_MAX_POINTS = 1_000_000
+
 
 COLUMNS = {
     NAME_COLUMN: Setting("", "Any text."),
     "class": Setting("attacker", "A supporter helps, and the others attack.", choices=CLASSES),
     "grade": Setting(3, "Its stars. They have no effect in battle.", low=3, high=4),
-    "health": Setting(1, "The damage that kills it.", low=1, high=_MOST_POINTS),
-    "attack": Setting(0, "The damage that it deals to each unit.", low=0, high=_MOST_POINTS),
-    "defence": Setting(0.0, "The share of damage that it stops.", low=0, high=MOST_PROTECTION),
+    "health": Setting(1, "The damage that kills it.", low=1, high=_MAX_POINTS),
+    "attack": Setting(0, "The damage that it deals to each unit.", low=0, high=_MAX_POINTS),
+    "defence": Setting(0.0, "The share of damage that it stops.", low=0, high=MAX_PROTECTION),
     "target": Setting("front", "The unit of a lane that it aims at.", choices=TARGETS),
     "area": Setting("single", "The cells that it hits or helps.", choices=tuple(AREAS)),
     "taunt": Setting(False, "A defender's: it draws attacks once it has acted."),
     "boost": Setting(0.0, "A supporter's: the share that it adds to attacks.", low=0, high=10),
-    "guard": Setting(0.0, "A supporter's: what it adds to defence.", low=0, high=MOST_PROTECTION),
-    "heal": Setting(0, "A supporter's: the health that it gives back.", low=0, high=_MOST_POINTS),
+    "guard": Setting(0.0, "A supporter's: what it adds to defence.", low=0, high=MAX_PROTECTION),
+    "heal": Setting(0, "A supporter's: the health that it gives back.", low=0, high=_MAX_POINTS),
 }
 
 
-def _faults(character: Values) -> Iterator[str]:
-    """A figure that its class would never use is a mistake, and not ignored."""
+def _row_errors(character: Values) -> Iterator[str]:
+    """Yields a message for each value that is set, but that the character's class never uses."""
     kind = character["class"]
-    unused = ("attack", "target") if kind == "supporter" else _SUPPORTS
-    for column in (*unused, *["taunt"] * (kind != "defender")):
+    unused = ["attack", "target"] if kind == "supporter" else ["boost", "guard", "heal"]
+    if kind != "defender":
+        unused.append("taunt")
+    for column in unused:
         if character[column] != COLUMNS[column].default:
             yield f"{column} does nothing for the class {kind}; remove it, or change the class"
 
@@ -55,7 +57,7 @@ ROSTER_SCHEMA = TableSchema(
     key="characters",
     columns=COLUMNS,
     required=(NAME_COLUMN, "class", "health"),
-    row_errors=_faults,
+    row_errors=_row_errors,
     min_rows=DECK_SIZE,
     max_rows=2000,
     shipped=Path(__file__).with_name("roster.yaml"),
@@ -64,7 +66,7 @@ ROSTER_SCHEMA = TableSchema(
 
 @functools.lru_cache(maxsize=16)
 def load_characters(roster: str) -> Sequence[Values]:
-    """A study's roster has been checked, and has its rows with it."""
+    """Returns the characters of `roster`, which is a validated RecordTable or `standard`."""
     if isinstance(roster, RecordTable):
         return roster.rows
     if roster != STANDARD:
@@ -79,5 +81,5 @@ def load_characters(roster: str) -> Sequence[Values]:
 
 @functools.lru_cache(maxsize=2 * ROSTER_SCHEMA.max_rows)
 def key_of(name: str) -> int:
-    """56 bits that stand for a character in any roster, wherever it is listed."""
+    """Returns a 56-bit hash of `name`, which identifies a character in any roster."""
     return int.from_bytes(hashlib.sha256(identifier(name).encode()).digest()[:7])

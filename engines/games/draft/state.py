@@ -1,7 +1,8 @@
-"""How a draft is laid out in arrays.
+"""How a draft's position, move and rules are laid out.
 
-A state holds both decks' figures, so it means the same under any roster. A side's cells are
-numbered from its front, which faces the other side:
+A state holds the stats of both decks, so it means the same under any roster. A unit is a character
+in a deck, named by the offset of its stats in the state. A side's cells are numbered from its
+front, which faces the other side:
 
     lane a    0  1  2  3  4  5
     lane b    6  7  8  9 10 11        A move is `slot in the deck * CELLS + cell`.
@@ -11,62 +12,66 @@ numbered from its front, which faces the other side:
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from engines.arrays import State, States
+from engines.arrays import State
 from engines.games.draft import LANE_LENGTH, LANES, PLIES
 from engines.games.draft.roster import CLASSES, COLUMNS, DECK_SIZE, TARGETS, key_of
 from engines.jit import helper
 from engines.settings import Values
 
 CELLS = LANES * LANE_LENGTH
-WHOLE = 1000  # shares are counted in thousandths
-_KEY_BITS = 28  # in each of two figures
+PER_MILLE = 1000  # fractions are stored in thousandths
+_KEY_BITS = 28  # in each of KEY_HIGH and KEY_LOW
 
-# A character's figures.
-FIGURES = 13
+# The slots of a character's stats.
+STATS = 13
 KEY_HIGH, KEY_LOW, CLASS, TARGET, AREA, GRADE, HEALTH, ATTACK = range(8)
-DEFENCE, TAUNT, BOOST, GUARD, HEAL = range(8, FIGURES)
+DEFENCE, TAUNT, BOOST, GUARD, HEAL = range(8, STATS)
 MAGICIAN, SUPPORTER = CLASSES.index("magician"), CLASSES.index("supporter")
 SKIP, BACK = TARGETS.index("skip"), TARGETS.index("back")
 
-# A state. USED and OCCUPIED have a word for each side, with a bit for each slot or cell.
-COUNT, USED, OCCUPIED, MOVES = 0, 1, 3, 5
+# The slots of a state. USED and OCCUPIED are bit masks of deck slots and of cells, one a side.
+PLY, USED, OCCUPIED, MOVES = 0, 1, 3, 5
 DECKS = MOVES + PLIES
-STATE_SIZE = DECKS + 2 * DECK_SIZE * FIGURES
+STATE_SIZE = DECKS + 2 * DECK_SIZE * STATS
 
-# The rules. The roster's figures follow.
-ROUNDS, REGULARS, NEWCOMERS, ROSTER = range(4)
+# The slots of `rules`. The stats of all the roster's characters start at ROSTER.
+ROUNDS, MAIN_POOL_SIZE, NEWCOMERS, ROSTER = range(4)
 
 
-def figures_of(characters: Sequence[Values]) -> States:
-    """[characters, FIGURES]"""
+def stats_of(characters: Sequence[Values]) -> NDArray[np.int32]:
+    """Converts roster rows to integer stats [characters, STATS]."""
 
-    def figures(of: Values) -> list[int]:
-        kinds = (COLUMNS[name].choices.index(of[name]) for name in ("class", "target", "area"))
-        defence, boost, guard = (round(WHOLE * float(of[n])) for n in ("defence", "boost", "guard"))
+    def stats(row: Values) -> list[int]:
+        kinds = (COLUMNS[name].choices.index(row[name]) for name in ("class", "target", "area"))
+        defence, boost, guard = (
+            round(PER_MILLE * float(row[n])) for n in ("defence", "boost", "guard")
+        )
         return [
-            *divmod(key_of(of["name"]), 1 << _KEY_BITS),
+            *divmod(key_of(row["name"]), 1 << _KEY_BITS),
             *kinds,
-            *(int(of[name]) for name in ("grade", "health", "attack")),
-            *(defence, int(of["taunt"]), boost, guard, int(of["heal"])),
+            *(int(row[name]) for name in ("grade", "health", "attack")),
+            *(defence, int(row["taunt"]), boost, guard, int(row["heal"])),
         ]
 
-    return np.array(list(map(figures, characters)), np.int32)
+    return np.array(list(map(stats, characters)), np.int32)
 
 
 @helper
-def character(side: int, slot: int) -> int:
-    """Where its figures start."""
-    return DECKS + (side * DECK_SIZE + slot) * FIGURES
+def unit_offset(side: int, slot: int) -> int:
+    """Returns the offset in a state of the stats of one character in a side's deck."""
+    return DECKS + (side * DECK_SIZE + slot) * STATS
 
 
 @helper
-def placed(state: State, ply: int) -> tuple[int, int]:
-    """The character that was placed then, and its cell."""
+def placement(state: State, ply: int) -> tuple[int, int]:
+    """Returns the unit that was placed at this ply, and its cell."""
     slot, cell = divmod(int(state[MOVES + ply]), CELLS)
-    return character(ply & 1, slot), cell
+    return unit_offset(ply & 1, slot), cell
 
 
 @helper
-def key(state: State, unit: int) -> int:
+def unit_key(state: State, unit: int) -> int:
+    """Returns the `key_of` a unit's name."""
     return int(np.int64(state[unit + KEY_HIGH]) << _KEY_BITS | state[unit + KEY_LOW])

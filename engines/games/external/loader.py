@@ -1,4 +1,4 @@
-"""How a foreign game's faults are told."""
+"""Loads an external game's functions, and reports the errors in its code."""
 
 import functools
 import os
@@ -7,46 +7,51 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import MISSING, dataclass, fields
-from importlib import import_module, metadata
+from importlib import metadata
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+ENTRY_POINTS = "az_explore.games"
+FILE, INSTALLED, OPENSPIEL = "file", "installed", "openspiel"
+_STATE_FUNCTIONS = ("legal_moves", "play", "side_to_move", "outcome", "observe")
+
 
 class GameContractError(ValueError):
-    """A game does not keep to the contract."""
+    """Raised when a game does not keep to the contract."""
 
 
 @contextmanager
-def wrap_game_errors(doing: str) -> Iterator[None]:
-    """Turns what a game's code raises into one line, which says where."""
+def wrap_game_errors(action: str) -> Iterator[None]:
+    """Turns whatever a game's code raises into a one-line GameContractError.
+
+    The message starts with `action`, such as "loading it", and ends with the line at fault.
+    """
     try:
         yield
     except GameContractError:
         raise
     except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        theirs = [frame for frame in frames if Path(frame.filename).parent != Path(__file__).parent]
-        where = f" ({Path(theirs[0].filename).name}, line {theirs[0].lineno})" if theirs else ""
-        told = " ".join(str(error).split())[:300]
-        raise GameContractError(f"{doing} raised {type(error).__name__}: {told}{where}") from error
-
-
-# What a foreign game defines. docs/own-game.md says what each must do.
-
-ENTRY_POINTS = "az_explore.games"
-FILE, INSTALLED, OPENSPIEL = "file", "installed", "openspiel"
-_OF_A_STATE = ("legal_moves", "play", "side_to_move", "outcome", "observe")
+        message = f"{action} raised {type(error).__name__}: {' '.join(str(error).split())[:300]}"
+        for frame in traceback.extract_tb(error.__traceback__):
+            if (path := Path(frame.filename)).parent != Path(__file__).parent:
+                message += f" ({path.name}, line {frame.lineno})"
+                break
+        raise GameContractError(message) from error
 
 
 class GameSource(NamedTuple):
-    kind: str
-    name: str  # a file's whole path, or the name that the game has where it comes from
-    text: str | None = None  # a file's, if it is at hand
+    """Where an external game comes from."""
+
+    kind: str  # FILE, INSTALLED or OPENSPIEL
+    name: str  # a file's absolute path, an entry point's name, or an OpenSpiel name
+    text: str | None = None  # a file's source code, if it has been read already
 
 
 @dataclass(frozen=True, eq=False)
 class GameFunctions:
+    """The constants and functions that an external game defines, as the manual describes them."""
+
     ACTIONS: int
     MAX_PLIES: int
     start: Callable[[], Any]
@@ -64,26 +69,25 @@ class GameFunctions:
 
     @property
     def is_compiled(self) -> bool:
-        """Whether all that a search calls is Numba's."""
-        called = [getattr(self, name) for name in (*_OF_A_STATE, "heuristic")]
+        """Whether every function that a search calls is compiled with Numba."""
+        called = [getattr(self, name) for name in (*_STATE_FUNCTIONS, "heuristic")]
         return all(hasattr(function, "py_func") for function in called if function)
 
 
 @functools.cache
 def load_functions(source: GameSource) -> GameFunctions:
-    """Runs the game's code."""
+    """Runs the code at `source`, and returns the game's functions. Raises GameContractError."""
     with wrap_game_errors("loading it"):
-        found = _LOADERS[source.kind](source)
-    given = {
-        f.name: getattr(found, f.name) for f in fields(GameFunctions) if hasattr(found, f.name)
-    }
+        namespace = _LOADERS[source.kind](source)
+    names = (field.name for field in fields(GameFunctions))
+    given = {name: getattr(namespace, name) for name in names if hasattr(namespace, name)}
     required = (field.name for field in fields(GameFunctions) if field.default is MISSING)
     if missing := [name for name in required if name not in given]:
         raise GameContractError(f"a game must define {', '.join(missing)}")
     return GameFunctions(**given)
 
 
-def _file(source: GameSource) -> ModuleType:
+def _load_file(source: GameSource) -> ModuleType:
     module = ModuleType(f"az_explore_game_{os.urandom(4).hex()}")
     module.__file__, sys.modules[module.__name__] = source.name, module
     text = Path(source.name).read_bytes() if source.text is None else source.text
@@ -94,7 +98,10 @@ def _file(source: GameSource) -> ModuleType:
 
 @contextmanager
 def _importing_from(folder: Path) -> Iterator[None]:
-    """Its modules are then forgotten, since another game's folder may have others of the name."""
+    """Lets the block import modules from `folder`, and unloads them afterwards.
+
+    Another game's folder may have different modules of the same names.
+    """
     before = set(sys.modules)
     sys.path.insert(0, str(folder))
     try:
@@ -108,12 +115,14 @@ def _importing_from(folder: Path) -> Iterator[None]:
                 del sys.modules[name]
 
 
-def _installed(source: GameSource) -> Any:
+def _load_installed(source: GameSource) -> Any:
     return metadata.entry_points(group=ENTRY_POINTS)[source.name].load()
 
 
-def _openspiel(source: GameSource) -> Any:
-    return import_module("engines.games.external.openspiel").OpenSpiel(source.name)
+def _load_openspiel(source: GameSource) -> Any:
+    from engines.games.external.openspiel import OpenSpielGame
+
+    return OpenSpielGame(source.name)
 
 
-_LOADERS = {FILE: _file, INSTALLED: _installed, OPENSPIEL: _openspiel}
+_LOADERS = {FILE: _load_file, INSTALLED: _load_installed, OPENSPIEL: _load_openspiel}

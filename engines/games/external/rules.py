@@ -1,4 +1,4 @@
-"""The kernels that all foreign games share, and the Game made of them."""
+"""An external game's kernels, notation, encoding and renderer, all built on its bridge."""
 
 import functools
 from xml.etree.ElementTree import Element
@@ -9,8 +9,8 @@ from engines import ragged
 from engines.arrays import Buffers, Moves, Rules, State
 from engines.games.encoding import EncodedGrids, blank_grids
 from engines.games.external.bridge import (
-    GUESS,
     HANDLE,
+    HEURISTIC,
     LEGAL,
     MAX_PLIES,
     OUTCOME,
@@ -23,10 +23,10 @@ from engines.games.external.bridge import (
     python_bridge,
 )
 from engines.games.external.loader import GameFunctions, wrap_game_errors
-from engines.games.external.validation import places
+from engines.games.external.validation import action_positions
 from engines.games.game import Game, Positions
-from engines.games.kernels import link
-from engines.games.notation import at_move, not_legal
+from engines.games.kernels import link, no_symmetry
+from engines.games.notation import not_legal
 from engines.games.render import Renderer, svg_canvas, svg_text
 from engines.games.spec import GridShape
 from engines.jit import kernel, lowest_bit
@@ -35,15 +35,19 @@ from engines.settings import Values
 _START = HANDLE + 1  # the rules end with the first state
 
 
+_FONT_SIZE, _LETTER_WIDTH, _LINE_HEIGHT = 20, 12.1, 26
+_MAX_LINES, _MAX_COLUMNS = 100, 200
+
+
 @functools.cache
 def bridge_to(game: GameFunctions) -> Bridge:
-    build = compiled_bridge if game.is_compiled else python_bridge
+    """Returns the bridge to `game`, which is built once in each process."""
     with wrap_game_errors("compiling it"):
-        bridge: Bridge = build(game)
-    return bridge
+        return compiled_bridge(game) if game.is_compiled else python_bridge(game)
 
 
 def build_game(game: GameFunctions, values: Values) -> Game:
+    """Returns the Game that plays `game`, under the ply limit in `values`."""
     bridge = bridge_to(game)
 
     def rules(max_plies: int) -> Rules:
@@ -58,12 +62,12 @@ def build_game(game: GameFunctions, values: Values) -> Game:
             side_to_move=_side_to_move,
             outcome=_outcome,
             heuristic=_heuristic,
-            transform=_transform,
+            transform=no_symmetry,
         )
     return Game(
         kernels,
         endless_rules=rules(game.MAX_PLIES),  # a state has room for no more
-        notation=_Notation(),
+        notation=_NumberNotation(),
         state_size=len(bridge.start),
         max_moves=game.ACTIONS,
         symmetries=1,
@@ -71,19 +75,15 @@ def build_game(game: GameFunctions, values: Values) -> Game:
     )
 
 
-class _Notation:
+class _NumberNotation:
     """A move is its number, and a position is its moves in order, or `start`."""
 
     def parse_position(self, game: Game, text: str) -> State:
-        states, words = game.start(1, np.random.default_rng(0)), text.replace(",", " ").split()
-        for number, word in enumerate([] if text.strip().lower() == "start" else words, 1):
-            with at_move(number):
-                states = game.play(states, np.array([self.parse_move(game, states[0], word)]))
-        state: State = states[0]
-        return state
+        is_start = text.strip().lower() == "start"
+        return game.replay([] if is_start else text.replace(",", " ").split())
 
     def parse_move(self, game: Game, state: State, text: str) -> int:
-        legal = list(map(str, game.positions(state[None]).moves))
+        legal = list(map(str, game.legal_moves(state)))
         if text.strip() not in legal:
             raise not_legal(text, legal)
         return int(text)
@@ -123,58 +123,49 @@ def _outcome(rules: Rules, state: State) -> float:
 
 @kernel
 def _heuristic(rules: Rules, state: State) -> float:
-    return np.float64(np.int32(state[GUESS]).view(np.float32))
-
-
-@kernel
-def _transform(state: State, moves: Moves, symmetry: int) -> None:
-    pass
-
-
-# A foreign game's planes are what it observes, and its actions are its moves.
+    return np.float64(np.int32(state[HEURISTIC]).view(np.float32))
 
 
 class ExternalEncoding:
+    """Uses a game's observations as planes, and its move numbers as actions."""
+
     def __init__(self, game: GameFunctions, shape: GridShape) -> None:
         self.shape, self._observe = shape, bridge_to(game).observe
-        self._cells, self._planes = places(game, shape.height, shape.width)
+        self._cells, self._planes = action_positions(game, shape.height, shape.width)
 
     def encode(self, positions: Positions, buffers: Buffers) -> EncodedGrids:
         encoded, (states, moves, offsets) = blank_grids(self.shape, positions, buffers), positions
         self._observe(states, encoded.planes)
-        encoded.rows[:], encoded.actions[:] = (
-            ragged.repeat_rows(np.arange(len(states)), offsets),
-            moves,
-        )
+        encoded.rows[:] = ragged.repeat_rows(np.arange(len(states)), offsets)
+        encoded.actions[:] = moves
         encoded.cells[:], encoded.action_planes[:] = self._cells[moves], self._planes[moves]
         return encoded
 
 
-# Draws a foreign game as the text that it shows. Its moves are chosen by name.
-
-_SIZE, _LETTER, _LINE = 20, 12.1, 26
-_MOST_LINES, _MOST_LETTERS = 100, 200
-
-
 class TextRenderer(Renderer):
-    def __init__(self, game: GameFunctions) -> None:
-        self._game, self._own = game, bridge_to(game).own_state
+    """Draws the text that a game's `show` returns. Moves are chosen by name."""
+
+    def __init__(self, game: Game, functions: GameFunctions) -> None:
+        super().__init__(game)
+        self._functions, self._native_state = functions, bridge_to(functions).native_state
 
     def render(self, state: State) -> Element:
-        shown = str(self._game.show(self._own(state))).expandtabs().splitlines()[:_MOST_LINES]
-        lines = ["".join(map(_drawable, line[:_MOST_LETTERS])) for line in shown]
+        text = str(self._functions.show(self._native_state(state)))
+        shown = text.expandtabs().splitlines()[:_MAX_LINES]
+        lines = ["".join(map(_drawable, line[:_MAX_COLUMNS])) for line in shown]
         style = {"text_anchor": "start", "font_family": "monospace"}
-        texts = (svg_text(x, _SIZE, (n + 1) * _LINE, _SIZE, **style) for n, x in enumerate(lines))
-        width = _LETTER * max(map(len, lines), default=0) + 2 * _SIZE
-        return svg_canvas(width, (len(lines) + 1) * _LINE, texts)
-
-    def click_targets(self, state: State, move: int) -> tuple[str, ...]:
-        return ()
+        texts = (
+            svg_text(x, _FONT_SIZE, (n + 1) * _LINE_HEIGHT, _FONT_SIZE, **style)
+            for n, x in enumerate(lines)
+        )
+        width = _LETTER_WIDTH * max(map(len, lines), default=0) + 2 * _FONT_SIZE
+        return svg_canvas(width, (len(lines) + 1) * _LINE_HEIGHT, texts)
 
     def name(self, state: State, move: int) -> str | None:
-        return self._game.move_name(self._own(state), move) if self._game.move_name else None
+        move_name = self._functions.move_name
+        return move_name(self._native_state(state), move) if move_name else None
 
 
 def _drawable(letter: str) -> str:
-    """SVG would close up spaces, and cannot hold a control character."""
+    """Replaces a space, which SVG would collapse, or a control character, which it cannot hold."""
     return letter if letter.isprintable() and letter != " " else "\N{NO-BREAK SPACE}"

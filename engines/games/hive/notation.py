@@ -15,7 +15,7 @@ import numpy as np
 
 from engines.arrays import State
 from engines.games.game import Game
-from engines.games.hive import PIECES
+from engines.games.hive import HIVE, PIECES
 from engines.games.hive.state import (
     IN_HAND,
     NAMES,
@@ -33,17 +33,22 @@ from engines.games.notation import NotationError, at_move
 
 _PIECE_NAMES = [colour + name for colour in "wb" for name in NAMES]
 _PIECE_NUMBERS = {name.lower(): piece for piece, name in enumerate(_PIECE_NAMES)}
-_SIDES = ("{}-", "{}\\", "/{}", "-{}", "\\{}", "{}/")  # by direction
+_DIRECTION_FORMATS = ("{}-", "{}\\", "/{}", "-{}", "\\{}", "{}/")  # by direction
 _MOVE = re.compile(r"(\w+)(?:\s+([-/\\]?)(\w+)([-/\\]?))?")
 _RESULTS = {1.0: "WhiteWins", 0.0: "Draw", -1.0: "BlackWins"}
 
 
 class UniversalHiveNotation:
+    """Reads and writes MoveStrings and GameStrings."""
+
     def parse_position(self, game: Game, text: str) -> State:
         return self.replay(game, text)[0][-1]
 
     def replay(self, game: Game, text: str) -> tuple[list[State], list[str]]:
-        """A GameString's states from the start, and its moves. Its header must agree with them."""
+        """Returns a GameString's states from the start, and its moves.
+
+        Raises NotationError if its header disagrees with the moves.
+        """
         kind, *fields = (field.strip() for field in text.strip().removesuffix(";").split(";"))
         if kind.lower() != "base":
             raise NotationError(f"a position starts with 'Base' (no expansions), not {kind!r}")
@@ -51,28 +56,23 @@ class UniversalHiveNotation:
         states = list(game.start(1, np.random.default_rng(0)))
         for number, written in enumerate(moves, 1):
             with at_move(number):
-                states.append(self.after(game, states[-1], written))
-        said, found = ";".join(header), self.header(game, states[-1])
+                states.append(game.play_text(states[-1], written))
+        claimed, found = ";".join(header), self.header(game, states[-1])
         accepted = found.lower(), found.lower().replace("notstarted", "inprogress")
-        if header and said.lower() not in accepted:
-            raise NotationError(f"the header says {said!r}, but the moves lead to {found!r}")
+        if header and claimed.lower() not in accepted:
+            raise NotationError(f"the header says {claimed!r}, but the moves lead to {found!r}")
         return states, moves
 
-    def after(self, game: Game, state: State, text: str) -> State:
-        moves = np.array([self.parse_move(game, state, text)])
-        next_state: State = game.play(state[None], moves)[0]
-        return next_state
-
     def header(self, game: Game, state: State) -> str:
-        """A GameString's state and turn, such as `InProgress;White[2]`."""
+        """Returns a GameString's state and turn, such as `InProgress;White[2]`."""
         turn, side = divmod(int(state[PLY]), 2)
         unfinished = "InProgress" if state[PLY] else "NotStarted"
-        progress = _RESULTS.get(game.status(state[None])[1][0], unfinished)
-        return f"{progress};{('White', 'Black')[side]}[{turn + 1}]"
+        progress = _RESULTS.get(game.outcome(state), unfinished)
+        return f"{progress};{HIVE.sides[side]}[{turn + 1}]"
 
     def parse_move(self, game: Game, state: State, text: str) -> int:
-        legal = game.positions(state[None]).moves
-        if len(legal) == 0:
+        legal = game.legal_moves(state)
+        if not legal:
             raise NotationError(f"{text!r} comes after the end of the game")
         move = _read_move(state, text.strip())
         if move not in legal:
@@ -88,20 +88,18 @@ class UniversalHiveNotation:
         top = {cell_of(int(state[other])): _PIECE_NAMES[other] for other in others}
         if cell in top:
             return f"{_PIECE_NAMES[piece]} {top[cell]}"
-        for direction, side in enumerate(_SIDES):
+        for direction, template in enumerate(_DIRECTION_FORMATS):
             if reference := top.get(step(cell, opposite(direction))):
-                return f"{_PIECE_NAMES[piece]} {side.format(reference)}"
+                return f"{_PIECE_NAMES[piece]} {template.format(reference)}"
         return _PIECE_NAMES[piece]
 
 
-def tidied(move: str) -> str:
-    """A well-formed move in the protocol's letter case and spacing, with its reference kept."""
+def normalise_move(move: str) -> str:
+    """Rewrites a well-formed move in the protocol's letter case and spacing."""
     spaced = " ".join(move.lower().split())
-    return (
-        spaced
-        if spaced == "pass"
-        else re.sub(r"\w+", lambda name: _PIECE_NAMES[_piece_named(name[0])], spaced)
-    )
+    if spaced == "pass":
+        return spaced
+    return re.sub(r"\w+", lambda name: _PIECE_NAMES[_piece_named(name[0])], spaced)
 
 
 def _read_move(state: State, text: str) -> int:
@@ -120,7 +118,7 @@ def _read_move(state: State, text: str) -> int:
         raise NotationError(f"{text!r} refers to {reference_name}, which is not on the board")
     cell = cell_of(reference)
     if before or after:
-        cell = step(cell, _SIDES.index(f"{before}{{}}{after}"))
+        cell = step(cell, _DIRECTION_FORMATS.index(f"{before}{{}}{after}"))
     return int(pack(_piece_named(name), cell))
 
 

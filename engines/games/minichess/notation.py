@@ -6,7 +6,7 @@ import numpy as np
 
 from engines.arrays import State
 from engines.games.game import Game
-from engines.games.minichess import LAYOUTS, SQUARES, WIDTH
+from engines.games.minichess import LAYOUTS, MINICHESS, SQUARES, WIDTH
 from engines.games.minichess.state import (
     BLACK,
     BOARDS,
@@ -17,7 +17,7 @@ from engines.games.minichess.state import (
     QUIET_PLIES,
     STATE_SIZE,
     WHITE,
-    checks_on,
+    king_attackers,
     mover,
     promotion_of,
     source_of,
@@ -25,7 +25,6 @@ from engines.games.minichess.state import (
 )
 from engines.games.notation import (
     NotationError,
-    at_move,
     fen_and_moves,
     not_legal,
     quoted,
@@ -35,41 +34,38 @@ from engines.jit import count_bits, kernel
 
 _KINDS = dict(zip("pnbrqk", range(PAWN, BOARDS), strict=True))
 _LETTERS = {kind: letter for letter, kind in _KINDS.items()}
-_SQUARE_NAMES = [f"{'abcde'[square % WIDTH]}{square // WIDTH + 1}" for square in range(SQUARES)]
-_SIDES = ("White", "Black")
-_FIELDS_LEFT_OUT = ["", "w", "-", "-", "0", "1"]
+SQUARE_NAMES = [f"{'abcde'[square % WIDTH]}{square // WIDTH + 1}" for square in range(SQUARES)]
+
+_FIELD_DEFAULTS = ["", "w", "-", "-", "0", "1"]
 
 
 @dataclass(frozen=True)
 class FenNotation:
-    has_check: bool
+    """Reads FEN positions, and reads and writes UCI moves."""
+
+    has_check: bool  # whether the rules have check, which makes some positions illegal
 
     def parse_position(self, game: Game, text: str) -> State:
         fen, moves = fen_and_moves(text)
         state = _read_fen(fen)
-        _check_armies(state, self.has_check)
+        _check_piece_counts(state, self.has_check)
         if self.has_check:
-            _check_checks(state)
-        for number, written in enumerate(moves, 1):
-            with at_move(number):
-                move = self.parse_move(game, state, written)
-            state = game.play(state[None], np.array([move]))[0]
-        return state
+            _check_king_attackers(state)
+        return game.replay(moves, state)
 
     def parse_move(self, game: Game, state: State, text: str) -> int:
-        moves = game.positions(state[None]).moves.tolist()
-        legal: dict[str, int] = {self.format_move(state, move): move for move in moves}
+        legal = {self.format_move(state, move): move for move in game.legal_moves(state)}
         if (move := legal.get(text.strip().lower())) is None:
             raise not_legal(text, legal)
         return move
 
     def format_move(self, state: State, move: int) -> str:
-        path = _SQUARE_NAMES[source_of(move)] + _SQUARE_NAMES[target_of(move)]
+        path = SQUARE_NAMES[source_of(move)] + SQUARE_NAMES[target_of(move)]
         return path + _LETTERS.get(promotion_of(move), "")
 
 
 def read_boards(text: str) -> list[int]:
-    """A state's boards, from the first field of a FEN."""
+    """Returns a state's bitboards, from the first field of a FEN."""
     ranks, boards = text.split("/"), [0] * BOARDS
     if len(ranks) != WIDTH:
         raise NotationError(
@@ -93,9 +89,9 @@ def read_boards(text: str) -> list[int]:
 
 def _read_fen(fen: str) -> State:
     fields = fen.split()
-    if len(fields) > len(_FIELDS_LEFT_OUT):
-        raise NotationError(f"a FEN has up to {len(_FIELDS_LEFT_OUT)} fields, not {len(fields)}")
-    pieces, side, castling, en_passant, clock, turn = fields + _FIELDS_LEFT_OUT[len(fields) :]
+    if len(fields) > len(_FIELD_DEFAULTS):
+        raise NotationError(f"a FEN has up to {len(_FIELD_DEFAULTS)} fields, not {len(fields)}")
+    pieces, side, castling, en_passant, clock, turn = fields + _FIELD_DEFAULTS[len(fields) :]
     state = np.zeros(STATE_SIZE, np.int32)
     state[:BOARDS] = read_boards(pieces)
     if side.lower() not in ("w", "b"):
@@ -108,21 +104,23 @@ def _read_fen(fen: str) -> State:
     return state
 
 
-def _army(boards: list[int], side: int) -> list[int]:
-    """How many it has of each kind, from pawns to kings."""
+def _piece_counts(boards: list[int], side: int) -> list[int]:
+    """Returns how many pieces a side has of each kind, from pawns to kings."""
     return [(boards[kind] & boards[side]).bit_count() for kind in _KINDS.values()]
 
 
-def _check_armies(state: State, has_check: bool) -> None:
+def _check_piece_counts(state: State, has_check: bool) -> None:
     boards = state[:BOARDS].tolist()
     if misplaced := boards[PAWN] & END_RANKS:
-        square = _SQUARE_NAMES[misplaced.bit_length() - 1]
+        square = SQUARE_NAMES[misplaced.bit_length() - 1]
         raise NotationError(f"there is a pawn on {square}, but none can be on rank 1 or {WIDTH}")
-    starts = [_army(read_boards(fen), side) for fen in LAYOUTS.values() for side in (WHITE, BLACK)]
-    for side, name in enumerate(_SIDES):
-        pawns, *officers, kings = _army(boards, side)
-        has_just_lost_it = not has_check and side == mover(state) and not kings
-        if kings != 1 and not has_just_lost_it:
+    starts = [
+        _piece_counts(read_boards(fen), side) for fen in LAYOUTS.values() for side in (WHITE, BLACK)
+    ]
+    for side, name in enumerate(MINICHESS.sides):
+        pawns, *officers, kings = _piece_counts(boards, side)
+        has_just_lost_king = not has_check and side == mover(state) and not kings
+        if kings != 1 and not has_just_lost_king:
             raise NotationError(f"{name} has {kings} kings, but must have one")
         if pawns > WIDTH:
             raise NotationError(f"{name} has {pawns} pawns, but starts with {WIDTH}")
@@ -131,14 +129,18 @@ def _check_armies(state: State, has_check: bool) -> None:
             raise NotationError(f"{name} has more pieces than its missing pawns could have become")
 
 
-def _check_checks(state: State) -> None:
+def _check_king_attackers(state: State) -> None:
     side = int(mover(state))
     if _count_checks(state, 1 - side):
-        raise NotationError(f"{_SIDES[1 - side]} is in check, but it is {_SIDES[side]}'s move")
+        raise NotationError(
+            f"{MINICHESS.sides[1 - side]} is in check, but it is {MINICHESS.sides[side]}'s move"
+        )
     if (checks := _count_checks(state, side)) > 2:
-        raise NotationError(f"{_SIDES[side]} is in check from {checks} pieces; no move does that")
+        raise NotationError(
+            f"{MINICHESS.sides[side]} is in check from {checks} pieces; no move does that"
+        )
 
 
 @kernel
 def _count_checks(state: State, side: int) -> int:
-    return count_bits(checks_on(state, side))
+    return count_bits(king_attackers(state, side))

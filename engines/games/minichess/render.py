@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
 from engines.arrays import State
-from engines.games.game import Game
 from engines.games.minichess import SQUARES, WIDTH
+from engines.games.minichess.notation import SQUARE_NAMES
 from engines.games.minichess.state import (
     BLACK,
     BOARDS,
@@ -25,7 +25,7 @@ from engines.games.render import (
     svg_text,
 )
 
-_SIZE, _MARGIN = 100, 32
+_SQUARE_SIZE, _MARGIN = 100, 32
 _SHADES = ("#b58863", "#f0d9b5")
 _GLYPHS = dict(zip(range(PAWN, BOARDS), "♟♞♝♜♛♚", strict=True))
 _NAMES = dict(zip(_GLYPHS, ("pawn", "knight", "bishop", "rook", "queen", "king"), strict=True))
@@ -33,14 +33,16 @@ _AS_TEXT = "\N{VARIATION SELECTOR-15}"  # or a pawn may come out as an emoji
 
 
 class MinichessRenderer(Renderer):
+    """Draws the board. A move is a click on its source, then on its target."""
+
     def render(self, state: State) -> Element:
-        shapes = [each for square in range(SQUARES) for each in _square(state, square)]
+        shapes = [each for square in range(SQUARES) for each in _draw_square(state, square)]
         for line in range(WIDTH):
-            middle = (line + 0.5) * _SIZE
+            middle = (line + 0.5) * _SQUARE_SIZE
             shapes.append(svg_text(WIDTH - line, _MARGIN / 2, middle, 18, fill=FAINT))
-            below = WIDTH * _SIZE + _MARGIN / 2
+            below = WIDTH * _SQUARE_SIZE + _MARGIN / 2
             shapes.append(svg_text("abcde"[line], _MARGIN + middle, below, 18, fill=FAINT))
-        return svg_canvas(_MARGIN + WIDTH * _SIZE, _MARGIN + WIDTH * _SIZE, shapes)
+        return svg_canvas(_MARGIN + WIDTH * _SQUARE_SIZE, _MARGIN + WIDTH * _SQUARE_SIZE, shapes)
 
     def click_targets(self, state: State, move: int) -> tuple[str, ...]:
         return str(source_of(move)), str(target_of(move))
@@ -48,20 +50,22 @@ class MinichessRenderer(Renderer):
     def name(self, state: State, move: int) -> str | None:
         if not promotion_of(move):
             return None
-        file = "abcde"[target_of(move) % WIDTH]
-        return f"{_NAMES[promotion_of(move)]} on {file}{target_of(move) // WIDTH + 1}"
+        return f"{_NAMES[promotion_of(move)]} on {SQUARE_NAMES[target_of(move)]}"
 
 
-def build_renderer(game: Game) -> Renderer:
-    return MinichessRenderer()
+build_renderer = MinichessRenderer
 
 
-def _square(state: State, square: int) -> Iterator[Element]:
+def _draw_square(state: State, square: int) -> Iterator[Element]:
     rank, file = divmod(square, WIDTH)
-    x, y = _MARGIN + file * _SIZE, (WIDTH - 1 - rank) * _SIZE
-    yield svg_element("rect", x=x, y=y, width=_SIZE, height=_SIZE, fill=_SHADES[square % 2])
+    x, y = _MARGIN + file * _SQUARE_SIZE, (WIDTH - 1 - rank) * _SQUARE_SIZE
+    yield svg_element(
+        "rect", x=x, y=y, width=_SQUARE_SIZE, height=_SQUARE_SIZE, fill=_SHADES[square % 2]
+    )
     if kind := kind_at(state, square):
         fill = INK if state[BLACK] >> square & 1 else "#fff"
         glyph = _GLYPHS[kind] + _AS_TEXT
-        yield svg_text(glyph, x + _SIZE / 2, y + _SIZE / 2, 80, fill=fill, stroke=INK)
-    yield click_target(square, "rect", x=x + 3, y=y + 3, width=_SIZE - 6, height=_SIZE - 6)
+        yield svg_text(glyph, x + _SQUARE_SIZE / 2, y + _SQUARE_SIZE / 2, 80, fill=fill, stroke=INK)
+    yield click_target(
+        square, "rect", x=x + 3, y=y + 3, width=_SQUARE_SIZE - 6, height=_SQUARE_SIZE - 6
+    )

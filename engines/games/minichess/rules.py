@@ -1,4 +1,4 @@
-"""Minichess's kernels, and the Game made of them."""
+"""The kernels of minichess."""
 
 import numpy as np
 
@@ -22,8 +22,8 @@ from engines.games.minichess.state import (
     QUIET_PLIES,
     STATE_SIZE,
     WHITE,
-    checks_on,
     kind_at,
+    king_attackers,
     list_moves,
     mirrored,
     mover,
@@ -38,17 +38,18 @@ from engines.jit import count_bits, helper, kernel, scratch
 from engines.settings import Values, settings_from
 
 MAX_PLIES, HAS_DRAWS, HAS_CHECK, START = range(4)  # the slots of `rules`; START begins the boards
-_WORTH = np.array([0, 0, 1, 3, 3, 5, 9, 100])  # in pawns, by kind
-_MORE_THAN_ANY_LEAD = 100
+_PIECE_VALUES = np.array([0, 0, 1, 3, 3, 5, 9, 100])  # in pawns, by kind
+_HEURISTIC_SCALE = 100  # more than any lead
 _DARK_SQUARES = sum(1 << square for square in range(0, SQUARES, 2))
 
 
 def build_game(values: Values) -> Game:
-    chosen = settings_from(MinichessRules, values)
-    has_check, start = chosen.goal == "checkmate", read_boards(LAYOUTS[chosen.layout])
+    """Compiles minichess under the rule settings in `values`."""
+    settings = settings_from(MinichessRules, values)
+    has_check, start = settings.goal == "checkmate", read_boards(LAYOUTS[settings.layout])
     return Game(
         kernels=link(
-            np.array([chosen.max_plies, True, has_check, *start], float),
+            np.array([settings.max_plies, True, has_check, *start], float),
             reset=reset,
             legal_moves=legal_moves,
             play=play,
@@ -87,7 +88,7 @@ def play(rules: Rules, state: State, move: int) -> None:
     elif state[QUIET_PLIES] < MAX_QUIET_PLIES:
         set_quiet_move(state, state[QUIET_PLIES], move)
         state[QUIET_PLIES] += 1
-    _carry(state, source, target)
+    _move_piece(state, source, target)
     if promotion_of(move):
         state[PAWN] ^= 1 << target
         state[promotion_of(move)] ^= 1 << target
@@ -95,8 +96,8 @@ def play(rules: Rules, state: State, move: int) -> None:
 
 
 @helper
-def _carry(boards: State, source: int, target: int) -> None:
-    """Takes a piece to another square, in place of whatever is there."""
+def _move_piece(boards: State, source: int, target: int) -> None:
+    """Moves a piece to another square, in place of whatever is there."""
     for slot in range(BOARDS):
         arriving = (boards[slot] >> source & 1) << target
         boards[slot] = boards[slot] & ~(1 << source | 1 << target) | arriving
@@ -109,25 +110,25 @@ def side_to_move(state: State) -> int:
 
 @kernel
 def outcome(rules: Rules, state: State) -> float:
-    """A win stands even if its move also meets a draw rule."""
+    """Returns the result. A win stands even if its move also meets a draw rule."""
     side, has_check = mover(state), rules[HAS_CHECK] != 0
     defeat = 2.0 * side - 1
     if not state[KING] & state[side]:
         return defeat
     if not list_moves(state, scratch(1, np.int64), has_check):
-        return defeat if has_check and checks_on(state, side) else 0.0
+        return defeat if has_check and king_attackers(state, side) else 0.0
     is_drawn = rules[HAS_DRAWS] != 0 and (
         state[PLY] >= rules[MAX_PLIES]
         or state[QUIET_PLIES] >= MAX_QUIET_PLIES
-        or (has_check and _cannot_mate(state))
-        or _is_third_time(state)
+        or (has_check and _has_insufficient_material(state))
+        or _is_threefold_repetition(state)
     )
     return 0.0 if is_drawn else UNFINISHED
 
 
 @helper
-def _cannot_mate(state: State) -> bool:
-    """Beside the kings there is one knight, or nothing but bishops on squares of one colour."""
+def _has_insufficient_material(state: State) -> bool:
+    """Returns whether the kings have only one knight, or only bishops on one colour, with them."""
     others = np.int64((state[WHITE] | state[BLACK]) & ~state[KING])
     if others == state[BISHOP]:
         return not (others & _DARK_SQUARES and others & ~_DARK_SQUARES)
@@ -135,7 +136,7 @@ def _cannot_mate(state: State) -> bool:
 
 
 @helper
-def _is_third_time(state: State) -> bool:
+def _is_threefold_repetition(state: State) -> bool:
     past, times = scratch(BOARDS, np.int32), 1
     for slot in range(BOARDS):
         past[slot] = state[slot]
@@ -143,7 +144,7 @@ def _is_third_time(state: State) -> bool:
         move = quiet_move(state, state[QUIET_PLIES] - back)
         if move == NO_MOVE:
             break
-        _carry(past, target_of(move), source_of(move))
+        _move_piece(past, target_of(move), source_of(move))
         differences = back & 1  # the side to move
         for slot in range(BOARDS):
             differences |= past[slot] ^ state[slot]
@@ -153,33 +154,33 @@ def _is_third_time(state: State) -> bool:
 
 @kernel
 def heuristic(rules: Rules, state: State) -> float:
-    """White's lead in material."""
+    """Returns White's lead in material."""
     lead = 0
     for kind in range(PAWN, KING):
         pieces = np.int64(state[kind])
         surplus = count_bits(pieces & state[WHITE]) - count_bits(pieces & state[BLACK])
-        lead += _WORTH[kind] * surplus
-    return lead / _MORE_THAN_ANY_LEAD
+        lead += _PIECE_VALUES[kind] * surplus
+    return lead / _HEURISTIC_SCALE
 
 
 def capture_values(positions: Positions) -> Floats:
-    """The worth of the piece that each move captures."""
-    worths = np.empty(len(positions.moves), np.float32)
-    _write_spoils(positions, worths)
-    return worths
+    """Returns [moves]: the value, in pawns, of the piece that each move captures."""
+    values = np.empty(len(positions.moves), np.float32)
+    _write_capture_values(positions, values)
+    return values
 
 
 @kernel
-def _write_spoils(positions: Positions, worths: Floats) -> None:
+def _write_capture_values(positions: Positions, values: Floats) -> None:
     states, moves, offsets = positions
     for row in range(len(states)):
         for index in range(offsets[row], offsets[row + 1]):
-            worths[index] = _WORTH[kind_at(states[row], target_of(moves[index]))]
+            values[index] = _PIECE_VALUES[kind_at(states[row], target_of(moves[index]))]
 
 
 @kernel
 def transform(state: State, moves: Moves, symmetry: int) -> None:
-    """With no castling, the left-right mirror changes nothing in the rules."""
+    """Mirrors left and right for symmetry 1. With no castling, that changes no rule."""
     if not symmetry:
         return
     for slot in range(BOARDS):

@@ -1,6 +1,6 @@
-"""What a minichess state and move hold.
+"""How a minichess position and a move are laid out, and which moves a position has.
 
-A board is a set of squares, one bit each:
+A bitboard is a set of squares:
 
     5   20 21 22 23 24
     4   15 16 17 18 19
@@ -9,8 +9,9 @@ A board is a set of squares, one bit each:
     1    0  1  2  3  4
          a  b  c  d  e
 
-A state has a board for each side and for each kind of piece, two counters, and the quiet moves
-since the last capture or pawn move. Taking those back finds repetitions exactly, with no hashing.
+A state has a bitboard for each side and for each kind of piece, two counters, and the quiet moves
+since the last capture or pawn move. Taking those moves back finds repetitions exactly, with no
+hashing.
 """
 
 from collections.abc import Sequence
@@ -27,39 +28,45 @@ NO_PIECE = 0  # where a kind is meant
 MAX_QUIET_PLIES = 100
 
 _SQUARE_BITS = 5
-_PATH_BITS, _PATHS_A_SLOT = 2 * _SQUARE_BITS, 3
-STATE_SIZE = HISTORY + MAX_QUIET_PLIES // _PATHS_A_SLOT + 1
+_PATH_BITS, _PATHS_PER_SLOT = 2 * _SQUARE_BITS, 3
+STATE_SIZE = HISTORY + MAX_QUIET_PLIES // _PATHS_PER_SLOT + 1
 NO_MOVE = 0  # from a1 to a1
 
 
 @helper
 def pack(source: int, target: int, promotion: int) -> int:
+    """Packs a move. `promotion` is a kind of piece, or NO_PIECE."""
     return source | target << _SQUARE_BITS | promotion << _PATH_BITS
 
 
 @helper
 def source_of(move: int) -> int:
+    """Returns the square that a move starts from."""
     return move & (1 << _SQUARE_BITS) - 1
 
 
 @helper
 def target_of(move: int) -> int:
+    """Returns the square that a move ends on."""
     return source_of(move >> _SQUARE_BITS)
 
 
 @helper
 def promotion_of(move: int) -> int:
+    """Returns the kind of piece that a move promotes to, or NO_PIECE."""
     return move >> _PATH_BITS
 
 
 @helper
 def mover(state: State) -> int:
+    """Returns the side to move."""
     side: int = state[PLY] & 1
     return side
 
 
 @helper
 def kind_at(state: State, square: int) -> int:
+    """Returns the kind of piece on a square, or NO_PIECE."""
     for kind in range(PAWN, BOARDS):
         if state[kind] >> square & 1:
             return kind
@@ -68,31 +75,32 @@ def kind_at(state: State, square: int) -> int:
 
 @helper
 def quiet_move(state: State, number: int) -> int:
-    """NO_MOVE if it was made before the position was set up."""
-    slot, place = divmod(number, _PATHS_A_SLOT)
+    """Returns a quiet move from the history, or NO_MOVE if it came before the set-up position."""
+    slot, place = divmod(number, _PATHS_PER_SLOT)
     move: int = state[HISTORY + slot] >> place * _PATH_BITS & (1 << _PATH_BITS) - 1
     return move
 
 
 @helper
 def set_quiet_move(state: State, number: int, move: int) -> None:
-    slot, place = divmod(number, _PATHS_A_SLOT)
+    """Stores a quiet move in the history."""
+    slot, place = divmod(number, _PATHS_PER_SLOT)
     state[HISTORY + slot] ^= (quiet_move(state, number) ^ move) << place * _PATH_BITS
 
 
 @helper
 def mirrored(square: int) -> int:
-    """The a-file for the e-file."""
+    """Returns a square's mirror image, with the a-file and the e-file exchanged."""
     return square + WIDTH - 1 - 2 * (square % WIDTH)
 
 
 @helper
-def seen_by(side: int, square: int) -> int:
-    """With that side's first rank at the bottom."""
+def oriented(side: int, square: int) -> int:
+    """Returns a square's number as `side` sees it, with its own first rank at the bottom."""
     return square + side * WIDTH * (WIDTH - 1 - 2 * (square // WIDTH))
 
 
-# Which squares the pieces attack, and the legal moves that follow.
+# Move generation.
 
 MAX_MOVES = 9 * 16 + 8  # nine queens and a king, each with its most
 STRAIGHTS = ((0, 1), (1, 0), (0, -1), (-1, 0))  # files, ranks
@@ -102,7 +110,7 @@ END_RANKS = 0b11111_00000_00000_00000_11111
 
 
 def _reach(offsets: Sequence[tuple[int, int]]) -> Indices:
-    """[offsets, squares]: the board of the one square that each leads to, or the empty board."""
+    """Returns [offsets, squares]: the bitboard of the square that each offset leads to, or 0."""
     ranks, files = np.divmod(np.arange(SQUARES), WIDTH)
     files, ranks = np.array([files, ranks])[:, None] + np.array(offsets).T[..., None]
     is_inside = (files >= 0) & (files < WIDTH) & (ranks >= 0) & (ranks < WIDTH)
@@ -119,7 +127,10 @@ _PAWN_CAPTURES = np.array([_reach([(-1, ahead), (1, ahead)]).sum(0) for ahead in
 
 @helper
 def list_moves(state: State, moves: Moves, has_check: bool) -> int:
-    """Fills `moves`, and stops when it is full. With no check rule, pawns become queens only."""
+    """Fills `moves` until it is full, and returns the count.
+
+    With no check rule, pawns promote to queens only.
+    """
     side, count = mover(state), 0
     pieces = np.int64(state[side])
     while pieces:
@@ -144,8 +155,8 @@ def list_moves(state: State, moves: Moves, has_check: bool) -> int:
 
 
 @helper
-def checks_on(state: State, side: int) -> int:
-    """The board of the pieces that attack that side's king."""
+def king_attackers(state: State, side: int) -> int:
+    """Returns the bitboard of the pieces that attack this side's king."""
     king = lowest_bit(np.int64(state[KING] & state[side]))
     return _attackers(state, side, king, state[WHITE] | state[BLACK])
 
@@ -190,7 +201,7 @@ def _attackers(state: State, defender: int, square: int, occupied: int) -> int:
 
 @helper
 def _slides(first_direction: int, square: int, occupied: int) -> int:
-    """Along four directions, up to and including the first piece."""
+    """Returns the squares along four directions, up to and including the first piece in each."""
     reach = 0
     for direction in range(first_direction, first_direction + 4):
         step = _STEPS[direction, square]

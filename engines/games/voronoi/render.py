@@ -3,7 +3,6 @@
 from xml.etree.ElementTree import Element
 
 from engines.arrays import State
-from engines.games.game import Game
 from engines.games.render import (
     ANYWHERE,
     INK,
@@ -16,12 +15,12 @@ from engines.games.render import (
     svg_text,
 )
 from engines.games.voronoi.state import (
-    COUNT,
     GAME_LENGTH,
     KOMI,
     SCALE,
+    SITE_COUNT,
+    compute_score,
     corners_of,
-    measured,
     point_of,
     side_of,
     unpack,
@@ -32,13 +31,12 @@ _SITES, _CELLS = ("#c43c00", "#0072b2"), ("#f6c9b3", "#bcdcf0")  # by side
 
 
 class VoronoiRenderer(Renderer):
-    def __init__(self, game: Game) -> None:
-        self._rules = game.kernels.rules
+    """Draws the cells and the sites. A move is a click anywhere in the square."""
 
     def render(self, state: State) -> Element:
         square = {"x": 0, "y": 0, "width": _SIZE, "height": _SIZE}
         cells, sites = [svg_element("rect", fill=PAPER, stroke=INK, **square)], []
-        for site in range(state[COUNT]):
+        for site in range(state[SITE_COUNT]):
             side, corners = side_of(state, site), _SIZE * corners_of(state, site)
             x, y = (_SIZE * each / SCALE for each in unpack(point_of(state, site)))
             cells.append(
@@ -52,15 +50,12 @@ class VoronoiRenderer(Renderer):
         shapes = [*cells, *sites, caption, click_target(ANYWHERE, "rect", **square)]
         return svg_canvas(_SIZE, _SIZE + _CAPTION, shapes)
 
-    def click_targets(self, state: State, move: int) -> tuple[str, ...]:
-        return ()
-
     def _caption(self, state: State) -> str:
-        red, needed = (1 + measured(state)) / 2, (1 + self._rules[KOMI]) / 2
-        left = int(self._rules[GAME_LENGTH]) - state[COUNT]
-        held = f"has {red:.1%}, and " * bool(state[COUNT])
+        rules = self.game.kernels.rules
+        red, needed = (1 + compute_score(state)) / 2, (1 + rules[KOMI]) / 2
+        left = int(rules[GAME_LENGTH]) - state[SITE_COUNT]
+        held = f"has {red:.1%}, and " if state[SITE_COUNT] else ""
         return f"Red {held}needs over {needed:.1%}. Sites to come: {left}."
 
 
-def build_renderer(game: Game) -> Renderer:
-    return VoronoiRenderer(game)
+build_renderer = VoronoiRenderer

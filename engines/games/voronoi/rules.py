@@ -1,4 +1,4 @@
-"""The Voronoi game's kernels. Any free point may be played, and a grid's are listed."""
+"""The Voronoi game's kernels. Any free point may be played, but only a grid's points are listed."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,7 +11,6 @@ from engines.games.kernels import UNFINISHED, Kernels, link
 from engines.games.voronoi import VoronoiRules
 from engines.games.voronoi.notation import VoronoiNotation
 from engines.games.voronoi.state import (
-    COUNT,
     GAME_LENGTH,
     GRID,
     KOMI,
@@ -19,6 +18,7 @@ from engines.games.voronoi.state import (
     ONE_ROUND,
     RED,
     SCALE,
+    SITE_COUNT,
     SITE_SIZE,
     SITES,
     SYMMETRIES,
@@ -29,42 +29,43 @@ from engines.games.voronoi.state import (
     move_site,
     pack,
     point_of,
-    reflected,
     score,
-    sites_due,
     tile_of,
+    total_sites,
+    transform_point,
 )
 from engines.jit import helper, kernel
 from engines.settings import Values, settings_from
 
-EVEN = 1e-8  # a lead that is no greater is a draw: rounding a grid's points can give as much
+DRAW_MARGIN = 1e-8  # a lead that is no greater is a draw: rounding a grid's points can give as much
 
 
 def build_game(values: Values) -> Game:
-    chosen = settings_from(VoronoiRules, values)
+    """Compiles the Voronoi game under the rule settings in `values`."""
+    settings = settings_from(VoronoiRules, values)
 
-    def relisted(game: Game, settings: Values) -> Game:
-        width = settings.get("discretisation")
+    def player_view(game: Game, player_settings: Values) -> Game:
+        width = player_settings.get("discretisation")
         return build_game({**values, "discretisation": width}) if width else game
 
     return Game(
-        _linked(_rules(chosen), _outcome),
-        endless_rules=_rules(replace(chosen, one_round=False)),  # so that perft counts sites
+        _link(_rules_array(settings), _outcome),
+        endless_rules=_rules_array(replace(settings, one_round=False)),  # perft counts sites
         notation=VoronoiNotation(),
-        state_size=SITES + SITE_SIZE * chosen.game_length,
-        max_moves=chosen.discretisation**2,
+        state_size=SITES + SITE_SIZE * settings.game_length,
+        max_moves=settings.discretisation**2,
         symmetries=SYMMETRIES,
-        relisted=relisted,
+        player_view=player_view,
         can_extend_openings=False,
     )
 
 
-def graded(game: Game) -> Game:
-    """The same game, but a wider win is worth more, and so is a narrower loss."""
-    return replace(game, kernels=_linked(game.kernels.rules, _graded_outcome))
+def with_graded_outcome(game: Game) -> Game:
+    """Returns `game` with an outcome that is proportional to the final margin."""
+    return replace(game, kernels=_link(game.kernels.rules, _graded_outcome))
 
 
-def _linked(rules: Rules, outcome: Callable[[Rules, State], float]) -> Kernels:
+def _link(rules: Rules, outcome: Callable[[Rules, State], float]) -> Kernels:
     return link(
         rules,
         reset=_reset,
@@ -77,14 +78,14 @@ def _linked(rules: Rules, outcome: Callable[[Rules, State], float]) -> Kernels:
     )
 
 
-def _rules(chosen: VoronoiRules) -> Rules:
-    settings = [chosen.komi, chosen.game_length, chosen.one_round, chosen.discretisation]
-    return np.concatenate([settings, grid_points(chosen.discretisation).view(np.float64)])
+def _rules_array(settings: VoronoiRules) -> Rules:
+    header = [settings.komi, settings.game_length, settings.one_round, settings.discretisation]
+    return np.concatenate([header, grid_points(settings.discretisation).view(np.float64)])
 
 
 @helper
 def lead(rules: Rules, state: State) -> float:
-    """Red's, after komi."""
+    """Returns Red's lead in area, after komi."""
     return float(score(state) - rules[KOMI])
 
 
@@ -95,7 +96,7 @@ def free_points(rules: Rules, state: State, moves: Moves) -> int:
     count = len(grid)
     for tile in range(count):
         moves[tile] = grid[tile]
-    for site in range(state[COUNT]):
+    for site in range(state[SITE_COUNT]):
         at = tile_of(point_of(state, site), width)
         if grid[at] == point_of(state, site):
             # The last point fills the gap, and leaves its new place behind in its old one.
@@ -124,7 +125,9 @@ def _legal_moves(rules: Rules, state: State, moves: Moves) -> int:
 @kernel
 def _play(rules: Rules, state: State, move: int) -> None:
     add_site(state, move, state[MOVER])
-    state[MOVER] = state[COUNT] >= sites_due(rules, RED) if rules[ONE_ROUND] else state[COUNT] & 1
+    state[MOVER] = (
+        state[SITE_COUNT] >= total_sites(rules, RED) if rules[ONE_ROUND] else state[SITE_COUNT] & 1
+    )
 
 
 @kernel
@@ -134,15 +137,15 @@ def _side_to_move(state: State) -> int:
 
 @kernel
 def _outcome(rules: Rules, state: State) -> float:
-    if state[COUNT] < rules[GAME_LENGTH]:
+    if state[SITE_COUNT] < rules[GAME_LENGTH]:
         return UNFINISHED
     margin = lead(rules, state)
-    return float(np.sign(margin)) if abs(margin) > EVEN else 0.0
+    return float(np.sign(margin)) if abs(margin) > DRAW_MARGIN else 0.0
 
 
 @kernel
 def _graded_outcome(rules: Rules, state: State) -> float:
-    return UNFINISHED if state[COUNT] < rules[GAME_LENGTH] else _heuristic(rules, state)
+    return UNFINISHED if state[SITE_COUNT] < rules[GAME_LENGTH] else _heuristic(rules, state)
 
 
 @kernel
@@ -152,7 +155,7 @@ def _heuristic(rules: Rules, state: State) -> float:
 
 @kernel
 def _transform(state: State, moves: Moves, symmetry: int) -> None:
-    for site in range(state[COUNT]):
-        move_site(state, site, reflected(point_of(state, site), symmetry))
+    for site in range(state[SITE_COUNT]):
+        move_site(state, site, transform_point(point_of(state, site), symmetry))
     for index in range(len(moves)):
-        moves[index] = reflected(moves[index], symmetry)
+        moves[index] = transform_point(moves[index], symmetry)
