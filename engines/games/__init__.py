@@ -3,16 +3,14 @@
 A game's package has these modules:
 
     __init__   its settings and its GameSpec, which import neither PyTorch nor Numba
-    state      how a position and a move are laid out in arrays
-    rules      the compiled kernels, and `build_game`
+    rules      the layout of a state and a move, the compiled kernels, and `build_game`
     encoding   the network's inputs and outputs, and `build_encoding`
-    notation   positions and moves as text
-    render     positions as SVG, and `build_renderer`
+    display    positions and moves as text and as SVG: `build_notation` and `build_renderer`
 """
 
 from engines.games.checkers import CHECKERS
 from engines.games.draft import DRAFT
-from engines.games.external.manifest import external_spec
+from engines.games.external import external_spec
 from engines.games.hive import HIVE
 from engines.games.minichess import MINICHESS
 from engines.games.spec import GameSpec

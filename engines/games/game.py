@@ -1,18 +1,21 @@
-"""A game as Python sees it, and perft. Each batch method is one compiled call."""
+"""A game as Python sees it, perft, and the interface of a game's optional tensor rules."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
 from engines.arrays import Doubles, Floats, Indices, Moves, Records, Rules, State, States
 from engines.events import CheckpointReading
 from engines.games import kernels
+from engines.games.display import Notation, at_move
 from engines.games.kernels import Kernels
-from engines.games.notation import at_move
 from engines.jit import kernel
 from engines.settings import Values
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 # Compiled code cannot be interrupted, so perft walks the top of a deep tree in Python.
 _COMPILED_DEPTH = 4
@@ -31,22 +34,9 @@ class Positions(NamedTuple):
     offsets: Indices  # [positions + 1]
 
 
-class Notation(Protocol):
-    """A game's positions and moves as text. The parsers raise NotationError."""
-
-    def parse_position(self, game: "Game", text: str) -> State:
-        """Returns the state of `game` that `text` describes."""
-
-    def parse_move(self, game: "Game", state: State, text: str) -> int:
-        """Returns the move that `text` names, which must be legal in `state` of `game`."""
-
-    def format_move(self, state: State, move: int) -> str:
-        """Returns the text for `move`, which is legal in `state`."""
-
-
 @dataclass(frozen=True)
 class Game:
-    """A game under one set of rule settings."""
+    """A game under one set of rule settings. Each method on a batch is one compiled call."""
 
     kernels: Kernels
     endless_rules: Rules  # the same rules with no ply limit or draw rule
@@ -58,9 +48,8 @@ class Game:
     capture_values: Callable[[Positions], Floats] | None = None  # [moves]: material taken
     player_view: Callable[["Game", Values], "Game"] | None = None  # see `for_player`
     can_extend_openings: bool = True  # whether to add random plies to tell equal openings apart
-    habits: Callable[[States, Moves], Iterable[CheckpointReading]] | None = (
-        None  # of whoever made the moves
-    )
+    # Returns statistics of a player's style, from states and the move that it chose in each.
+    habits: Callable[[States, Moves], Iterable[CheckpointReading]] | None = None
 
     def for_player(self, settings: Values) -> "Game":
         """Returns this game with the move list that a player with these `settings` chooses from.
@@ -218,3 +207,34 @@ def _count_leaves(
         ends_turn = kernels.side_to_move(game, child) != kernels.side_to_move(game, state)
         level += 1
         frames[level]["turns_left"] = frame["turns_left"] - ends_turn
+
+
+class LegalMoves(NamedTuple):
+    """The legal moves and the outcome of each game in a batch."""
+
+    moves: tuple["Tensor", ...]  # in a form that only the game knows
+    counts: "Tensor"  # [games]: the number of legal moves
+    outcomes: "Tensor"  # [games]: for side 0, or NaN while the game goes on
+
+
+class TensorGame(Protocol):
+    """A game's rules as tensor operations, which it may have beside its kernels.
+
+    A batch is one tensor [state rows, games].
+    """
+
+    def load(self, states: States) -> "Tensor":
+        """Converts the compiled engine's `states` to a batch on this game's device."""
+
+    def legal(self, games: "Tensor") -> LegalMoves:
+        """Finds the legal moves and the outcomes of the batch `games`."""
+
+    def play(self, games: "Tensor", legal: LegalMoves, choices: "Tensor") -> "Tensor":
+        """Returns the batch after one move in each game.
+
+        Args:
+            games: The batch.
+            legal: The result of `legal(games)`.
+            choices: [games] indices into each game's legal moves, in the compiled engine's order. A
+                finished game takes 0 without harm, and its state means nothing afterwards.
+        """

@@ -14,10 +14,9 @@ from engines.settings import Values
 if TYPE_CHECKING:
     import torch
 
+    from engines.games.display import Renderer
     from engines.games.encoding import Encoding
-    from engines.games.game import Game
-    from engines.games.render import Renderer
-    from engines.games.tensor import TensorGame
+    from engines.games.game import Game, TensorGame
 
 
 class GridShape(NamedTuple):
@@ -70,7 +69,7 @@ EncodingShape: TypeAlias = GridShape | CellShape | HandShape
 class GameSpec:
     """A game's declarations, with methods that import and build its compiled parts."""
 
-    package: str  # has rules.build_game, encoding.build_encoding and render.build_renderer
+    package: str  # holds the modules `rules`, `encoding` and `display`
     rules_version: int  # raise it when a change to the rules makes results incomparable
     sides: tuple[str, str]  # the names of sides 0 and 1
     rule_settings: type  # a dataclass of settings
@@ -112,7 +111,8 @@ class GameSpec:
 
     def game(self, values: Values) -> "Game":
         """Compiles the game under the rule settings in `values`."""
-        game: Game = import_module(f"{self.package}.rules").build_game(values)
+        notation = import_module(f"{self.package}.display").build_notation(values)
+        game: Game = import_module(f"{self.package}.rules").build_game(values, notation)
         return game
 
     def encoding(self, values: Values) -> "Encoding":
@@ -122,7 +122,7 @@ class GameSpec:
 
     def renderer(self, game: "Game") -> "Renderer":
         """Builds the renderer that draws the positions of `game`."""
-        renderer: Renderer = import_module(f"{self.package}.render").build_renderer(game)
+        renderer: Renderer = import_module(f"{self.package}.display").build_renderer(game)
         return renderer
 
     def tensor_game(self, game: "Game", device: "torch.device") -> "TensorGame":

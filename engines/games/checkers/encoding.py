@@ -22,7 +22,7 @@ from engines.games.checkers import (
     CheckersEncodingSettings,
     shape,
 )
-from engines.games.checkers.state import (
+from engines.games.checkers.rules import (
     BLACK,
     DIRECTIONS,
     KINGS,

@@ -17,8 +17,17 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from engines.arrays import Rules, States
-from engines.games.checkers import state
-from engines.games.tensor import LegalMoves
+from engines.games.checkers.rules import (
+    KINGS,
+    MAX_PLIES,
+    MAX_QUIET_PLIES,
+    MOVERS,
+    PIECE_NUMBERS,
+    PLY,
+    QUIET_PLIES,
+    SIDE,
+)
+from engines.games.game import LegalMoves
 
 _ALL = 0b11111111_0_11111111_0_11111111_0_11111111
 _FAR_ROWS = 0b1111 << 31 | 0b1111  # a man only ever arrives at its own
@@ -36,8 +45,8 @@ class TensorRules:
 
     def __init__(self, rules: Rules, device: torch.device) -> None:
         self._device = device
-        self._max_plies = float(rules[state.MAX_PLIES])
-        self._max_quiet_plies = float(rules[state.MAX_QUIET_PLIES])
+        self._max_plies = float(rules[MAX_PLIES])
+        self._max_quiet_plies = float(rules[MAX_QUIET_PLIES])
         self._steps = torch.tensor(_STEPS, device=device)
         self._shifts = [(_MARGIN + distance * self._steps)[:, None] for distance in (1, 2)]
         self._is_down = (self._steps > 0).long()[:, None]
@@ -49,11 +58,11 @@ class TensorRules:
 
     def load(self, states: States) -> Tensor:
         columns = states.T.astype(np.int64)
-        black, white, kings = map(_with_gaps, columns[: state.KINGS + 1])
-        sides = columns[state.SIDE]
-        movers = _with_gaps(np.bitwise_or.reduce(columns[state.MOVERS : state.PIECE_NUMBERS]))
+        black, white, kings = map(_with_gaps, columns[: KINGS + 1])
+        sides = columns[SIDE]
+        movers = _with_gaps(np.bitwise_or.reduce(columns[MOVERS:PIECE_NUMBERS]))
         own, other = np.where(sides, [white, black], [black, white])
-        counters = columns[[state.PLY, state.QUIET_PLIES]]
+        counters = columns[[PLY, QUIET_PLIES]]
         rows = np.stack([own, other, kings, movers, sides, *counters])
         return torch.from_numpy(rows).to(self._device)
 

@@ -15,9 +15,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from engines.arrays import Buffers, Floats, State
-from engines.games.draft import FEATURES, LANE_LENGTH, LANES, PLIES, SIDE_PLANES, shape
-from engines.games.draft.roster import CLASSES, DECK_SIZE, TARGETS
-from engines.games.draft.state import (
+from engines.games.draft import (
+    CLASSES,
+    DECK_SIZE,
+    FEATURES,
+    LANE_LENGTH,
+    LANES,
+    PLIES,
+    SIDE_PLANES,
+    TARGETS,
+    shape,
+)
+from engines.games.draft.rules import (
     AREA,
     ATTACK,
     BOOST,

@@ -1,51 +1,61 @@
-"""The draft's kernels: the deal, the placements, and the battle that decides the result."""
+"""The rules of the draft: the layout of a position, the deal, the placements and the battle.
 
-from collections.abc import Iterator
+A state holds the stats of both decks, so it means the same under any roster. A unit is a character
+in a deck, named by the offset of its stats in the state. A side's cells are numbered from its
+front, which faces the other side:
+
+    lane a    0  1  2  3  4  5
+    lane b    6  7  8  9 10 11        A move is `slot in the deck * CELLS + cell`.
+    lane c   12 13 14 15 16 17
+"""
+
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from engines.arrays import Indices, Moves, Rules, State, States
 from engines.events import CheckpointReading
-from engines.games.draft import LANE_LENGTH, LANES, PLIES, DraftRules, conflicts
-from engines.games.draft.notation import DraftNotation
-from engines.games.draft.roster import AREAS, DECK_SIZE, MAX_PROTECTION
-from engines.games.draft.state import (
-    AREA,
-    ATTACK,
-    BACK,
-    BOOST,
-    CELLS,
-    CLASS,
-    DECKS,
-    DEFENCE,
-    GUARD,
-    HEAL,
-    HEALTH,
-    MAGICIAN,
-    MAIN_POOL_SIZE,
-    MOVES,
-    NEWCOMERS,
-    OCCUPIED,
-    PER_MILLE,
-    PLY,
-    ROSTER,
-    ROUNDS,
-    SKIP,
-    STATE_SIZE,
-    STATS,
-    SUPPORTER,
-    TARGET,
-    TAUNT,
-    USED,
-    placement,
-    stats_of,
-    unit_offset,
+from engines.games.display import Notation
+from engines.games.draft import (
+    AREAS,
+    CLASSES,
+    COLUMNS,
+    DECK_SIZE,
+    LANE_LENGTH,
+    LANES,
+    MAX_PROTECTION,
+    PLIES,
+    TARGETS,
+    DraftRules,
+    conflicts,
+    key_of,
 )
 from engines.games.game import Game
 from engines.games.kernels import UNFINISHED, link, no_symmetry
 from engines.jit import count_bits, helper, kernel, lowest_bit, scratch
 from engines.rng import RngState, random_below
 from engines.settings import Values, settings_from
+
+CELLS = LANES * LANE_LENGTH
+PER_MILLE = 1000  # fractions are stored in thousandths
+_KEY_BITS = 28  # in each of KEY_HIGH and KEY_LOW
+
+# The slots of a character's stats.
+STATS = 13
+KEY_HIGH, KEY_LOW, CLASS, TARGET, AREA, GRADE, HEALTH, ATTACK = range(8)
+DEFENCE, TAUNT, BOOST, GUARD, HEAL = range(8, STATS)
+MAGICIAN, SUPPORTER = CLASSES.index("magician"), CLASSES.index("supporter")
+SKIP, BACK = TARGETS.index("skip"), TARGETS.index("back")
+
+# The slots of a state. USED and OCCUPIED are bit masks of deck slots and of cells, one a side.
+PLY, USED, OCCUPIED, MOVES = 0, 1, 3, 5
+DECKS = MOVES + PLIES
+STATE_SIZE = DECKS + 2 * DECK_SIZE * STATS
+
+# The slots of `rules`. The stats of all the roster's characters start at ROSTER.
+ROUNDS, MAIN_POOL_SIZE, NEWCOMERS, ROSTER = range(4)
+
 
 _EARLY_PLIES = 6  # three of each side's nine
 _HABITS = {
@@ -55,7 +65,44 @@ _HABITS = {
 }
 
 
-def build_game(values: Values) -> Game:
+def stats_of(characters: Sequence[Values]) -> NDArray[np.int32]:
+    """Converts roster rows to integer stats [characters, STATS]."""
+
+    def stats(row: Values) -> list[int]:
+        kinds = (COLUMNS[name].choices.index(row[name]) for name in ("class", "target", "area"))
+        defence, boost, guard = (
+            round(PER_MILLE * float(row[n])) for n in ("defence", "boost", "guard")
+        )
+        return [
+            *divmod(key_of(row["name"]), 1 << _KEY_BITS),
+            *kinds,
+            *(int(row[name]) for name in ("grade", "health", "attack")),
+            *(defence, int(row["taunt"]), boost, guard, int(row["heal"])),
+        ]
+
+    return np.array(list(map(stats, characters)), np.int32)
+
+
+@helper
+def unit_offset(side: int, slot: int) -> int:
+    """Returns the offset in a state of the stats of one character in a side's deck."""
+    return DECKS + (side * DECK_SIZE + slot) * STATS
+
+
+@helper
+def placement(state: State, ply: int) -> tuple[int, int]:
+    """Returns the unit that was placed at this ply, and its cell."""
+    slot, cell = divmod(int(state[MOVES + ply]), CELLS)
+    return unit_offset(ply & 1, slot), cell
+
+
+@helper
+def unit_key(state: State, unit: int) -> int:
+    """Returns the `key_of` a unit's name."""
+    return int(np.int64(state[unit + KEY_HIGH]) << _KEY_BITS | state[unit + KEY_LOW])
+
+
+def build_game(values: Values, notation: Notation) -> Game:
     """Compiles the draft under the rule settings in `values`."""
     for name, conflict in conflicts(values):
         raise ValueError(f"{name}: {conflict}")
@@ -75,7 +122,7 @@ def build_game(values: Values) -> Game:
     return Game(
         kernels,
         endless_rules=rules,
-        notation=DraftNotation(settings.characters),
+        notation=notation,
         state_size=STATE_SIZE,
         max_moves=DECK_SIZE * CELLS,
         symmetries=1,  # an empty lane passes attacks down, and areas do not wrap round
@@ -247,7 +294,9 @@ def _fight(state: State, rounds: int, health: Indices) -> None:
 def fight(state: State, rounds: int, health: Indices) -> None:
     """Runs the battle, and leaves each unit's health in `health` [SQUARES].
 
-    The board need not be full.
+    In a round each living unit acts once, a side's units in the order of their placement. Side 0
+    opens the even rounds, counted from 0. An attack passes the turn, and support keeps it. Boosts
+    and guards end with the round. The board need not be full.
     """
     units, squares = scratch(SQUARES, np.int64), scratch(PLIES, np.int64)
     boosts, protection = scratch(SQUARES, np.int64), scratch(SQUARES, np.int64)

@@ -8,7 +8,7 @@ import numpy as np
 import pyspiel
 
 from engines.arrays import Floats
-from engines.games.external.loader import GameContractError
+from engines.games.external import GameContractError
 
 _MAX_PLIES = 1000  # every state reserves a slot for each ply
 _EGOCENTRIC = "egocentric_obs_tensor"  # a parameter that some games have

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from engines.arrays import Floats, Indices
-from engines.games.external.loader import GameContractError, GameFunctions, wrap_game_errors
+from engines.games.external import GameContractError, GameFunctions, wrap_game_errors
 from engines.games.spec import GridShape
 
 _CONSTANT_LIMITS = {"ACTIONS": 100_000, "MAX_PLIES": 10_000, "VERSION": 10**9}

@@ -162,7 +162,7 @@ def _reference(state: State, board: Board, move: int) -> tuple[int, int, int]:
 
 @helper
 def _rank(state: State, piece: int) -> int:
-    """Returns a piece's rank: the opponent's pieces come first, queen foremost, then the mover's."""
+    """Returns a piece's rank: the opponent's pieces, queen first, and then the mover's."""
     return (piece + PIECES_PER_SIDE * (1 - mover(state))) % PIECES
 
 

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engines.arrays import Bytes, Indices, Moves, Rules, State
+from engines.games.display import Notation
 from engines.games.game import Game
 from engines.games.hive import PIECES, PIECES_PER_SIDE, HiveRules
-from engines.games.hive.notation import UniversalHiveNotation
 from engines.games.hive.state import (
     ALL_DIRECTIONS,
     ANT,
@@ -54,7 +54,7 @@ _QUEEN_DUE_TURN = 3  # counted from 0
 _PLACEMENT_MARK = PIECES + 1
 
 
-def build_game(values: Values) -> Game:
+def build_game(values: Values, notation: Notation) -> Game:
     """Compiles Hive under the rule settings in `values`."""
     settings = settings_from(HiveRules, values)
     neighbour_value = {"draw": 0, "queen_pressure": 1, "graded": settings.grade}[settings.at_limit]
@@ -73,7 +73,7 @@ def build_game(values: Values) -> Game:
             transform=transform,
         ),
         endless_rules=endless_rules,
-        notation=UniversalHiveNotation(),
+        notation=notation,
         state_size=STATE_SIZE,
         max_moves=MAX_MOVES,
         symmetries=SYMMETRIES,

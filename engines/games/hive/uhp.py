@@ -12,9 +12,9 @@ from typing import BinaryIO, TextIO
 import numpy as np
 
 from engines.arrays import State
-from engines.games.hive.notation import UniversalHiveNotation, normalise_move
-from engines.games.hive.rules import build_game
-from engines.games.notation import NotationError
+from engines.games.display import NotationError
+from engines.games.hive import HIVE
+from engines.games.hive.display import UniversalHiveNotation, normalise_move
 from engines.player_specs import PlayerSpec
 from engines.players import best_move, move_at_depth, move_in_time
 
@@ -44,7 +44,7 @@ class UhpEngine:
             rng: The player's source of randomness.
         """
         self._name, self._player_spec, self._rng = name, player_spec, rng
-        self._game, self._notation = build_game({}).endless(), UniversalHiveNotation()
+        self._game, self._notation = HIVE.game({}).endless(), UniversalHiveNotation()
         self._states: list[State] = []  # one more than the moves, once a game has begun
         self._moves: list[str] = []
         start = self._notation.parse_position(self._game, "Base")

@@ -32,6 +32,10 @@ class MinichessRules:
         256, "The game is a draw after this many plies.", low=1, high=10_000, smoke_limit=30
     )
 
+    @property
+    def has_check(self) -> bool:
+        return self.goal == "checkmate"
+
 
 @dataclass(frozen=True)
 class MinichessEncodingSettings:

@@ -22,7 +22,7 @@ from engines.games.minichess import (
     MinichessEncodingSettings,
     shape,
 )
-from engines.games.minichess.state import (
+from engines.games.minichess.rules import (
     BOARDS,
     DIAGONALS,
     KNIGHT,

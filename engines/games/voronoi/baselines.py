@@ -1,7 +1,8 @@
 """The players of Bouzy, Métivier and Pellier's "MCTS Experiments on the Voronoi Game" (2011).
 
-The defaults are the paper's constants, where it gives one. This module only declares the players.
-Their compiled code is in `plans` and `search`.
+The defaults are the constants in their slides, where those give one; `noise` was calibrated with
+spaces/voronoi-calibrate.yaml. This module only declares the players, and their compiled code is in
+`plans` and `search`.
 """
 
 from dataclasses import dataclass
@@ -101,7 +102,7 @@ class DefensiveBalanced(_VoronoiBaseline):
 
 @dataclass(frozen=True)
 class OneRound(_VoronoiBaseline):
-    """Attacks the opponent's sites as if no more were to come."""
+    """1R2P: attacks the opponent's sites as if no more were to come."""
 
     kind = "one_round"
 
@@ -219,7 +220,7 @@ class AttackBalancedUct(BalancedUct):
 
 @dataclass(frozen=True)
 class AggressiveBalancedUct(BalancedUct):
-    """B-UCT whose playouts follow an aggressive plan half of the time."""
+    """AB-UCT: B-UCT whose playouts follow an aggressive plan half of the time."""
 
     kind = "aggressive_b_uct"
 

@@ -15,7 +15,7 @@ from engines.games.encoding import EncodedGrids, blank_grids
 from engines.games.game import Positions
 from engines.games.spec import GridShape
 from engines.games.voronoi import SITE_PLANES, shape
-from engines.games.voronoi.state import (
+from engines.games.voronoi.rules import (
     MOVER,
     SCALE,
     SITE_COUNT,

@@ -2,6 +2,10 @@
 
 A plan is an array of the points that a side has still to play, passed with their number. The
 players at the end of the module follow this knowledge directly, with no tree.
+
+The slides leave these details open, so they are our reading: which of Lloyd's diagrams is the
+balanced one, how a diagram is finished around fixed sites, where a site goes if its point is taken,
+what to do with no site to attack, and that a one-round plan succeeds if it wins under the komi.
 """
 
 import functools
@@ -13,9 +17,9 @@ from engines.arrays import Moves, Rules, State, States
 from engines.games.game import Game
 from engines.games.kernels import copy_state
 from engines.games.voronoi import MAX_SITES
-from engines.games.voronoi.rules import DRAW_MARGIN, free_points, lead, with_graded_outcome
-from engines.games.voronoi.state import (
+from engines.games.voronoi.rules import (
     BLUE,
+    DRAW_MARGIN,
     GAME_LENGTH,
     MAX_STATE_SIZE,
     MOVER,
@@ -26,7 +30,9 @@ from engines.games.voronoi.state import (
     add_site,
     cell,
     distance,
+    free_points,
     is_occupied,
+    lead,
     move_site,
     pack,
     point_of,
@@ -34,6 +40,7 @@ from engines.games.voronoi.state import (
     total_sites,
     transform_point,
     unpack,
+    with_graded_outcome,
 )
 from engines.jit import helper, kernel, scratch
 from engines.players import Player

@@ -8,7 +8,7 @@ from engines.arrays import Doubles, Indices, Moves, Records, Rules, State
 from engines.games.game import Game
 from engines.games.kernels import Kernels, copy_state
 from engines.games.voronoi import MAX_SITES, plans
-from engines.games.voronoi.state import (
+from engines.games.voronoi.rules import (
     GAME_LENGTH,
     GRID,
     MAX_STATE_SIZE,
@@ -171,7 +171,11 @@ class _PlayoutPlans(NamedTuple):
 
 
 class BalancedUctSearch(UctSearch):
-    """UCT whose playouts follow plans that are made at the root."""
+    """UCT whose playouts follow plans that are made once a move, at the root.
+
+    The slides do not say which moves the tree tries. With `plans_in_tree` it tries only the grid
+    points that its playouts would, and otherwise every point once, as UCT does.
+    """
 
     def __init__(
         self,

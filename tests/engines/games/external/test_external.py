@@ -60,7 +60,7 @@ def test_the_example_agrees_with_openspiel_move_by_move():
 
 def test_a_position_that_was_forgotten_is_played_up_to_again(monkeypatch):
     spec, game = spec_of(parse_game(CONNECT_FOUR)), game_of(CONNECT_FOUR)
-    monkeypatch.setattr("engines.games.external.bridge._MAX_CACHED_STATES", 0)
+    monkeypatch.setattr("engines.games.external.rules._MAX_CACHED_STATES", 0)
     states = random_game(game, np.random.default_rng(1), 12)[::-1].copy()
     planes = spec.encoding({}).encode(game.positions(states), Buffers()).planes
     assert planes.sum((1, 2, 3)).tolist() == list(range(len(states)))[::-1]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import ConvexHull, Voronoi
 
 from engines.games.voronoi import VORONOI
-from engines.games.voronoi.state import SCALE, SITE_COUNT, cell, pack, point_of, side_of, unpack
+from engines.games.voronoi.rules import SCALE, SITE_COUNT, cell, pack, point_of, side_of, unpack
 
 _cell = numba.njit(lambda state, site: cell(state, site))
 

@@ -6,7 +6,7 @@ import pytest
 from engines.arena import play_games
 from engines.events import GameCounts
 from engines.games.voronoi import VORONOI, plans
-from engines.games.voronoi.state import SCALE, is_occupied
+from engines.games.voronoi.rules import SCALE, is_occupied
 from engines.player_specs import baseline_name
 from engines.rng import new_rng_state
 from engines.settings import declared_settings, settings_from

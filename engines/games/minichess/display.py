@@ -1,40 +1,54 @@
-"""Positions as FEN, and moves as UCI: `rnbqk/ppppp/5/PPPPP/RNBQK w - - 0 1 moves b1c3 d4c3`."""
+"""Minichess as text and as SVG.
 
+Positions are FEN, and moves are UCI: `rnbqk/ppppp/5/PPPPP/RNBQK w - - 0 1 moves b1c3 d4c3`.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from engines.arrays import State
+from engines.games.display import (
+    FAINT,
+    INK,
+    NotationError,
+    Renderer,
+    click_target,
+    fen_and_moves,
+    not_legal,
+    quoted,
+    svg_canvas,
+    svg_element,
+    svg_text,
+    whole_number,
+)
 from engines.games.game import Game
-from engines.games.minichess import LAYOUTS, MINICHESS, SQUARES, WIDTH
-from engines.games.minichess.state import (
+from engines.games.minichess import LAYOUTS, MINICHESS, SQUARES, WIDTH, MinichessRules
+from engines.games.minichess.rules import (
     BLACK,
     BOARDS,
     END_RANKS,
+    LETTER_KINDS,
     MAX_QUIET_PLIES,
     PAWN,
     PLY,
     QUIET_PLIES,
     STATE_SIZE,
     WHITE,
-    king_attackers,
+    count_checks,
+    kind_at,
     mover,
     promotion_of,
+    read_boards,
     source_of,
     target_of,
 )
-from engines.games.notation import (
-    NotationError,
-    fen_and_moves,
-    not_legal,
-    quoted,
-    whole_number,
-)
-from engines.jit import count_bits, kernel
+from engines.settings import Values, settings_from
 
-_KINDS = dict(zip("pnbrqk", range(PAWN, BOARDS), strict=True))
-_LETTERS = {kind: letter for letter, kind in _KINDS.items()}
-SQUARE_NAMES = [f"{'abcde'[square % WIDTH]}{square // WIDTH + 1}" for square in range(SQUARES)]
+_LETTERS = {kind: letter for letter, kind in LETTER_KINDS.items()}
+_SQUARE_NAMES = [f"{'abcde'[square % WIDTH]}{square // WIDTH + 1}" for square in range(SQUARES)]
 
 _FIELD_DEFAULTS = ["", "w", "-", "-", "0", "1"]
 
@@ -60,31 +74,13 @@ class FenNotation:
         return move
 
     def format_move(self, state: State, move: int) -> str:
-        path = SQUARE_NAMES[source_of(move)] + SQUARE_NAMES[target_of(move)]
+        path = _SQUARE_NAMES[source_of(move)] + _SQUARE_NAMES[target_of(move)]
         return path + _LETTERS.get(promotion_of(move), "")
 
 
-def read_boards(text: str) -> list[int]:
-    """Returns a state's bitboards, from the first field of a FEN."""
-    ranks, boards = text.split("/"), [0] * BOARDS
-    if len(ranks) != WIDTH:
-        raise NotationError(
-            f"a position has {WIDTH} ranks, as in {LAYOUTS['gardner']}, not {len(ranks)}"
-        )
-    for rank, written in zip(reversed(range(WIDTH)), ranks, strict=True):
-        file = 0
-        for letter in written:
-            if letter in "123456789":
-                file += int(letter)
-            elif letter.isascii() and letter.lower() in _KINDS:
-                for board in (BLACK if letter.islower() else WHITE, _KINDS[letter.lower()]):
-                    boards[board] |= 1 << rank * WIDTH + min(file, WIDTH)
-                file += 1
-            else:
-                raise NotationError(f"rank {rank + 1} has {letter!r}, which is no piece or gap")
-        if file != WIDTH:
-            raise NotationError(f"rank {rank + 1} has {file} squares, not {WIDTH}")
-    return boards
+def build_notation(values: Values) -> FenNotation:
+    """Returns the notation for the rule settings in `values`."""
+    return FenNotation(settings_from(MinichessRules, values).has_check)
 
 
 def _read_fen(fen: str) -> State:
@@ -106,13 +102,13 @@ def _read_fen(fen: str) -> State:
 
 def _piece_counts(boards: list[int], side: int) -> list[int]:
     """Returns how many pieces a side has of each kind, from pawns to kings."""
-    return [(boards[kind] & boards[side]).bit_count() for kind in _KINDS.values()]
+    return [(boards[kind] & boards[side]).bit_count() for kind in LETTER_KINDS.values()]
 
 
 def _check_piece_counts(state: State, has_check: bool) -> None:
     boards = state[:BOARDS].tolist()
     if misplaced := boards[PAWN] & END_RANKS:
-        square = SQUARE_NAMES[misplaced.bit_length() - 1]
+        square = _SQUARE_NAMES[misplaced.bit_length() - 1]
         raise NotationError(f"there is a pawn on {square}, but none can be on rank 1 or {WIDTH}")
     starts = [
         _piece_counts(read_boards(fen), side) for fen in LAYOUTS.values() for side in (WHITE, BLACK)
@@ -131,16 +127,62 @@ def _check_piece_counts(state: State, has_check: bool) -> None:
 
 def _check_king_attackers(state: State) -> None:
     side = int(mover(state))
-    if _count_checks(state, 1 - side):
+    if count_checks(state, 1 - side):
         raise NotationError(
             f"{MINICHESS.sides[1 - side]} is in check, but it is {MINICHESS.sides[side]}'s move"
         )
-    if (checks := _count_checks(state, side)) > 2:
+    if (checks := count_checks(state, side)) > 2:
         raise NotationError(
             f"{MINICHESS.sides[side]} is in check from {checks} pieces; no move does that"
         )
 
 
-@kernel
-def _count_checks(state: State, side: int) -> int:
-    return count_bits(king_attackers(state, side))
+# The position as SVG.
+
+_SQUARE_SIZE, _MARGIN = 100, 32
+_SHADES = ("#b58863", "#f0d9b5")
+_GLYPHS = dict(zip(range(PAWN, BOARDS), "♟♞♝♜♛♚", strict=True))
+_NAMES = dict(zip(_GLYPHS, ("pawn", "knight", "bishop", "rook", "queen", "king"), strict=True))
+_AS_TEXT = "\N{VARIATION SELECTOR-15}"  # or a pawn may come out as an emoji
+
+
+class MinichessRenderer(Renderer):
+    """Draws the board with White at the bottom.
+
+    A move is a click on its source, then its target.
+    """
+
+    def render(self, state: State) -> Element:
+        shapes = [each for square in range(SQUARES) for each in _draw_square(state, square)]
+        for line in range(WIDTH):
+            middle = (line + 0.5) * _SQUARE_SIZE
+            shapes.append(svg_text(WIDTH - line, _MARGIN / 2, middle, 18, fill=FAINT))
+            below = WIDTH * _SQUARE_SIZE + _MARGIN / 2
+            shapes.append(svg_text("abcde"[line], _MARGIN + middle, below, 18, fill=FAINT))
+        return svg_canvas(_MARGIN + WIDTH * _SQUARE_SIZE, _MARGIN + WIDTH * _SQUARE_SIZE, shapes)
+
+    def click_targets(self, state: State, move: int) -> tuple[str, ...]:
+        return str(source_of(move)), str(target_of(move))
+
+    def name(self, state: State, move: int) -> str | None:
+        if not promotion_of(move):
+            return None
+        return f"{_NAMES[promotion_of(move)]} on {_SQUARE_NAMES[target_of(move)]}"
+
+
+build_renderer = MinichessRenderer
+
+
+def _draw_square(state: State, square: int) -> Iterator[Element]:
+    rank, file = divmod(square, WIDTH)
+    x, y = _MARGIN + file * _SQUARE_SIZE, (WIDTH - 1 - rank) * _SQUARE_SIZE
+    yield svg_element(
+        "rect", x=x, y=y, width=_SQUARE_SIZE, height=_SQUARE_SIZE, fill=_SHADES[square % 2]
+    )
+    if kind := kind_at(state, square):
+        fill = INK if state[BLACK] >> square & 1 else "#fff"
+        glyph = _GLYPHS[kind] + _AS_TEXT
+        yield svg_text(glyph, x + _SQUARE_SIZE / 2, y + _SQUARE_SIZE / 2, 80, fill=fill, stroke=INK)
+    yield click_target(
+        square, "rect", x=x + 3, y=y + 3, width=_SQUARE_SIZE - 6, height=_SQUARE_SIZE - 6
+    )

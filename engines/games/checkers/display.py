@@ -1,37 +1,48 @@
-"""Positions as PDN FEN, and moves by their squares: `B:W21,K22:B1-4 moves 1-5 22-17`.
+"""Checkers as text and as SVG.
 
-`parse_move` and `format_move` deal in hops. `whole_moves` joins those into what people write.
+Positions are PDN FEN, and moves are named by their squares: `B:W21,K22:B1-4 moves 1-5 22-17`.
+`parse_move` and `format_move` deal in hops, and `whole_moves` joins those into what people write.
 """
 
 import re
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from engines.arrays import State
-from engines.games.checkers import CHECKERS, PIECES_PER_SIDE, SQUARES
-from engines.games.checkers.state import (
+from engines.games.checkers import CHECKERS, COLUMNS, PIECES_PER_SIDE, SQUARES
+from engines.games.checkers.rules import (
     BLACK,
     CROWNING_ROWS,
     JUMP,
+    KINGS,
     PLY,
     QUIET_PLIES,
     SIDE,
     STATE_SIZE,
     WHITE,
-    set_up,
     source_of,
     target_of,
+    write_position,
 )
-from engines.games.game import Game
-from engines.games.notation import (
+from engines.games.display import (
+    INK,
+    PAPER,
     NotationError,
+    Renderer,
     at_move,
+    click_target,
     fen_and_moves,
     not_legal,
     quoted,
+    svg_canvas,
+    svg_element,
+    svg_text,
     whole_number,
 )
-from engines.jit import kernel
+from engines.games.game import Game
+from engines.settings import Values
 
 _SIDES = {"B": BLACK, "W": WHITE}
 
@@ -58,6 +69,11 @@ class PdnNotation:
 
     def format_move(self, state: State, move: int) -> str:
         return _format_hop(move)
+
+
+def build_notation(values: Values) -> PdnNotation:
+    """Returns the notation of checkers, which is the same under all rules."""
+    return PdnNotation()
 
 
 def whole_moves(game: Game, state: State) -> dict[str, State]:
@@ -115,7 +131,7 @@ def _read_fen(fen: str) -> State:
         raise NotationError(
             f"{CHECKERS.sides[1 - side]} has no pieces, so it cannot have just moved"
         )
-    _set_up(state, black, white, black_kings | white_kings, side)
+    write_position(state, black, white, black_kings | white_kings, side)
     state[QUIET_PLIES] = whole_number(fields.get("H", "0"), "the H field")
     state[PLY] = 2 * max(0, whole_number(fields.get("F", "1"), "the F field") - 1) + side
     return state
@@ -148,6 +164,39 @@ def _read_pieces(fields: dict[str, str], letter: str) -> tuple[int, int]:
     return pieces, kings
 
 
-@kernel
-def _set_up(state: State, black: int, white: int, kings: int, side: int) -> None:
-    set_up(state, black, white, kings, side)
+# The position as SVG.
+
+_SQUARE_SIZE = 70
+_BOARD_SIZE = 2 * COLUMNS * _SQUARE_SIZE
+_LIGHT, _DARK, _GOLD = "#efe6cf", "#6f8f68", "#d99a00"
+
+
+class CheckersRenderer(Renderer):
+    """Draws the board with Black at the top. A hop is a click on its source, then its target."""
+
+    def render(self, state: State) -> Element:
+        shapes = (each for square in range(SQUARES) for each in _draw_square(state, square))
+        board = svg_element("rect", width=_BOARD_SIZE, height=_BOARD_SIZE, fill=_LIGHT)
+        return svg_canvas(_BOARD_SIZE, _BOARD_SIZE, [board, *shapes])
+
+    def click_targets(self, state: State, move: int) -> tuple[str, ...]:
+        return str(source_of(move) + 1), str(target_of(move) + 1)
+
+
+build_renderer = CheckersRenderer
+
+
+def _draw_square(state: State, square: int) -> Iterator[Element]:
+    row, column = divmod(square, COLUMNS)
+    x, y = (2 * column + 1 - row % 2) * _SQUARE_SIZE, row * _SQUARE_SIZE
+    middle = x + _SQUARE_SIZE / 2, y + _SQUARE_SIZE / 2
+    yield svg_element("rect", x=x, y=y, width=_SQUARE_SIZE, height=_SQUARE_SIZE, fill=_DARK)
+    yield svg_text(square + 1, x + 11, y + 11, 11, fill=PAPER)
+    for side, fill in ((BLACK, INK), (WHITE, PAPER)):
+        if state[side] >> square & 1:
+            yield svg_element("circle", cx=middle[0], cy=middle[1], r=25, fill=fill, stroke=INK)
+    if state[KINGS] >> square & 1:
+        yield svg_text("♛", *middle, 34, fill=_GOLD)
+    yield click_target(
+        square + 1, "rect", x=x + 2, y=y + 2, width=_SQUARE_SIZE - 4, height=_SQUARE_SIZE - 4
+    )
