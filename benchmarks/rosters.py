@@ -15,7 +15,8 @@ from engines import ragged
 from engines.alphazero.replay import TrainingSamples
 from engines.alphazero.trainer import SequentialTrainer
 from engines.arena import sample_positions
-from engines.games.draft import DRAFT, PLIES, STANDARD, load_characters
+from engines.games.draft import DRAFT, PLIES
+from engines.games.draft.roster import STANDARD, load_characters
 from engines.nets.network import without_subnormals
 from engines.players import SearchPlayer, make_search
 from engines.stopwatch import no_progress

@@ -1,41 +1,71 @@
-"""How sure a figure is."""
+"""Confidence intervals and variances of win rates, and the array types of the statistics.
+
+The progress display and `match` import this module, so it imports SciPy only when that is needed.
+"""
 
 from statistics import NormalDist
-from typing import Any
+from typing import TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from measure.regression import Vector
+FloatArray: TypeAlias = NDArray[np.float64]
+IntArray: TypeAlias = NDArray[np.intp]
+BoolArray: TypeAlias = NDArray[np.bool_]
+Numbers = TypeVar("Numbers", float, FloatArray)
 
-CONFIDENCE = 0.95
-Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+INTERVAL_LEVEL = 0.95  # of every interval of a strength, a rating or an effect
+Z = NormalDist().inv_cdf((1 + INTERVAL_LEVEL) / 2)
 
 
-def wilson_interval(wins: Any, games: Any, quantile: Any = Z) -> tuple[Any, Any]:
-    """The Wilson interval of a win rate, for numbers or arrays of them."""
+def wilson_interval(
+    wins: Numbers, games: Numbers, quantile: Numbers | float = Z
+) -> tuple[Numbers, Numbers]:
+    """Returns the ends of Wilson's interval for `wins` in `games`, `quantile` errors wide."""
     square = quantile**2
     centre = (wins + square / 2) / (games + square)
-    radius = quantile * np.sqrt(wins * (games - wins) / games + square / 4) / (games + square)
-    rate = wins / games  # rounding must not leave it outside, at 0 or 1
-    return np.clip(centre - radius, 0, rate), np.clip(centre + radius, rate, 1)
+    half_width = quantile * np.sqrt(wins * (games - wins) / games + square / 4) / (games + square)
+    rate = wins / games  # at 0 or 1, rounding must not leave it outside the interval
+    return np.clip(centre - half_width, 0, rate), np.clip(centre + half_width, rate, 1)
 
 
-def t_quantile(freedom: Any, comparisons: int = 1) -> Any:
-    """What replaces Z when a variance is estimated. With 0 degrees of freedom it is taken as known.
+def t_quantile(dof: Numbers, comparisons: int = 1) -> Numbers:
+    """Returns the half-width of a 95% interval in standard errors, by Student's t.
 
-    So many comparisons then hold all together, by Bonferroni's rule.
+    Args:
+        dof: The degrees of freedom of the variance. 0 means that it is known, and gives Z.
+        comparisons: How many intervals must hold together, by Bonferroni's rule.
     """
-    from scipy.special import stdtrit  # slow to import
+    from scipy.special import stdtrit
 
-    share = 1 - (1 - CONFIDENCE) / 2 / comparisons
-    return stdtrit(np.where(np.greater(freedom, 0), freedom, np.inf), share)
+    probability = 1 - (1 - INTERVAL_LEVEL) / 2 / comparisons
+    quantile: Numbers = stdtrit(np.where(np.greater(dof, 0), dof, np.inf), probability)
+    return quantile
 
 
-def arcsine(rates: Vector) -> Vector:
+def rate_variances(rates: FloatArray, games: FloatArray) -> FloatArray:
+    """Returns the binomial variances of `rates` that were measured in `games`.
+
+    Two more wins and losses, as in Agresti and Coull's interval, keep a clean sweep's above 0.
+    """
+    smoothed = (rates * games + 2) / (games + 4)
+    return smoothed * (1 - smoothed) / games
+
+
+def arcsine(rates: FloatArray) -> FloatArray:
+    """Returns arcsin √`rates`. On that scale n games have a variance of 1 / 4n at any rate."""
     return np.arcsin(np.sqrt(rates))
 
 
-def arcsine_variances(rates: Vector, games: Vector, half_points: Vector) -> Vector:
-    """Games that score a half are steadier. An extra win and loss keep this above 0."""
-    eased = (rates * games + 1) / (games + 2)
-    return (1 - half_points / (games + 2) / (4 * eased * (1 - eased))) / (4 * games)
+def arcsine_variances(
+    rates: FloatArray, games: FloatArray, draws: FloatArray | float
+) -> FloatArray:
+    """Returns the variances of `arcsine(rates)` that the luck of the games explains.
+
+    Args:
+        rates: Win rates or scores.
+        games: The games behind each rate.
+        draws: How many of those scored a half, which makes a rate steadier. 0 for a win rate.
+    """
+    smoothed = (rates * games + 1) / (games + 2)  # keeps the variance above 0 if all were drawn
+    return (1 - draws / (games + 2) / (4 * smoothed * (1 - smoothed))) / (4 * games)

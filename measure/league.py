@@ -1,29 +1,42 @@
-"""Who meets whom in a league. `plan` prices this, so it imports nothing heavy."""
+"""Chooses the pairs of designs that play each other in a league.
+
+`plan` prices a league, so this module imports nothing slow. `results.league_order` gives the ranks.
+"""
 
 import itertools
 from collections.abc import Sequence
 
 MAX_FINALISTS = 14
-_FEWEST_FINALISTS = 8
-_GAPS = (1, 2, 4, 8)
+_MIN_FINALISTS = 8
+_RANK_GAPS = (1, 2, 4, 8)
 
 
 def finalist_count(families: int) -> int:
-    """Given how many values the first axis has."""
-    return min(max(families, _FEWEST_FINALISTS), MAX_FINALISTS)
+    """Returns how many designs play a round robin, if the first axis has `families` values."""
+    return min(max(families, _MIN_FINALISTS), MAX_FINALISTS)
 
 
 def league_pairs(designs: int, finalists: Sequence[int]) -> list[tuple[int, int]]:
-    """A round, by rank. The finalists all meet, and each design meets a few just below it.
+    """Returns the pairs of ranks that play in one round.
 
-    Close games tell the most, and the wider gaps keep errors from adding up along the chain.
+    The finalists play a round robin, and each design plays a few that are just below it. Close
+    games tell the most, and the wider gaps keep errors from adding up along the chain.
+
+    Args:
+        designs: The number of designs.
+        finalists: The finalists' ranks, where 0 is the best.
     """
-    near = ((rank, rank + gap) for gap in _GAPS for rank in range(designs - gap))
+    near = ((rank, rank + gap) for gap in _RANK_GAPS for rank in range(designs - gap))
     return list(dict.fromkeys([*itertools.combinations(finalists, 2), *near]))
 
 
 def max_league_pairs(designs: int, families: int) -> int:
-    """A close upper bound, for any number of designs."""
+    """Returns a close upper bound on the pairs in one round, without listing them.
+
+    Args:
+        designs: The number of designs.
+        families: The number of values of the first axis.
+    """
     finalists = min(designs, finalist_count(families))
-    pairs = finalists * (finalists - 1) // 2 + sum(max(0, designs - gap) for gap in _GAPS)
+    pairs = finalists * (finalists - 1) // 2 + sum(max(0, designs - gap) for gap in _RANK_GAPS)
     return min(pairs, designs * (designs - 1) // 2)

@@ -1,261 +1,310 @@
-"""The strength of designs, when both games and seeds are a matter of luck.
+"""Ranks designs whose strengths are uncertain: which may be best, and which are on a Pareto front.
 
-The arithmetic is on the *angle* of a rate, arcsin √rate. There the luck of n games has a variance
-of 1 / 4n whatever the rate, so one spread between seeds can serve weak and strong designs alike.
+A result depends on the luck of its games and of its training seed. The first half of this module
+estimates the variance between seeds, and pools a design's seeds. It does so on the arcsine scale,
+where one variance can serve weak and strong designs alike.
+
+The second half ranks any `Strengths`: pooled win rates, or a league's Elo ratings.
 """
 
 from collections.abc import Iterator
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from measure.anova import DesignResults, Levels, fit_anova
-from measure.intervals import CONFIDENCE, Z, arcsine, t_quantile, wilson_interval
-from measure.regression import Vector
+from measure.intervals import (
+    INTERVAL_LEVEL,
+    BoolArray,
+    FloatArray,
+    IntArray,
+    Z,
+    arcsine,
+    t_quantile,
+    wilson_interval,
+)
 
-DRAWS = 1000
-_LEAST_FREEDOM, _AMPLE_FREEDOM = 4, 10
-_POOL_WEIGHT = 4  # in degrees of freedom, against a design's own spread
-_NUMBERS_AT_ONCE = 2_000_000
+_AMPLE_REPEAT_DOF = 10  # with so many, the variance between seeds comes from repeats alone
+_MIN_MODEL_DOF = 4
+_POOLED_PRIOR_DOF = 4  # the weight of the variance over all designs, against a design's own
+
+_RATE_DRAWS, _ELO_DRAWS, _GUPTA_DRAWS = 1000, 2000, 40_000
+_MAX_BATCH_NUMBERS = 2_000_000
+_OVERLAP_HALF_WIDTHS = 1.5  # points whose ranges this wide do not overlap hardly ever swap places
 
 
 class VarianceBasis(StrEnum):
-    """Where a spread between seeds comes from."""
+    """Where an estimate of the variance between seeds comes from. JSON has it as `seed_spread`."""
 
     REPEATS = "measured"
     MODEL = "estimated"  # from what the axes leave unexplained, which is likely to overstate it
     NONE = "unknown"
 
 
-class SeedResults(NamedTuple):
-    """One entry for each seed's result."""
-
-    groups: Vector  # the design, or point, that it is a repeat of; numbered from 0
-    rates: Vector
-    games: Vector
-    variances: Vector  # of its angle, from the luck of its games
-
-
 class SeedVariance(NamedTuple):
-    variance: float  # of a design's angle from seed to seed
-    freedom: float
+    """How much a design's result varies from seed to seed, beyond the luck of its games."""
+
+    variance: float  # on the arcsine scale
+    dof: float
     basis: VarianceBasis
 
 
-NO_SPREAD = SeedVariance(0.0, 0, VarianceBasis.NONE)
+NO_SEED_VARIANCE = SeedVariance(0.0, 0, VarianceBasis.NONE)
 
 
-class Strengths(NamedTuple):
-    """One entry for each group."""
+class SeedResults(NamedTuple):
+    """The results of single seeds. Each array is [results]."""
 
-    rates: Vector
-    errors: Vector  # the standard errors of their angles
-    freedom: Vector  # 0 if those are for the games alone
-
-    def interval(self) -> tuple[Vector, Vector]:
-        """Wilson's, for the number of games that would be as noisy if seeds were all alike."""
-        games = 1 / (4 * self.errors**2)
-        return wilson_interval(self.rates * games, games, t_quantile(self.freedom))
-
-    def draws(self) -> Iterator[Vector]:
-        """What the true angles may be, in lots of [draws, groups]."""
-        rng, angles = np.random.default_rng(0), arcsine(self.rates).astype(np.float32)
-        freedoms, which = np.unique(self.freedom, return_inverse=True)
-        lot = max(1, _NUMBERS_AT_ONCE // len(angles))
-        for done in range(0, DRAWS, lot):
-            count = min(lot, DRAWS - done)
-            errors = (self.errors * _stretches(rng, freedoms, count)[:, which]).astype(np.float32)
-            yield angles + errors * rng.standard_normal(errors.shape, np.float32)
-
-
-def seed_spread(
-    samples: SeedResults, levels: Levels, trials: Vector, trends: tuple[Vector, ...] = ()
-) -> SeedVariance:
-    """From repeats, unless they are few and a fit to the samples' `levels` says far more."""
-    measured = spread_of_repeats(samples, trials)
-    if measured.freedom < _AMPLE_FREEDOM and levels:
-        fit = fit_anova(
-            levels, DesignResults(arcsine(samples.rates), samples.variances, trends=trends)
-        ).fit
-        freedom = fit.spare * _independent(trials)
-        if freedom >= max(_LEAST_FREEDOM, 4 * measured.freedom):
-            return SeedVariance(fit.misfit, freedom, VarianceBasis.MODEL)
-    return measured
-
-
-def spread_of_repeats(samples: SeedResults, trials: Vector) -> SeedVariance:
-    excess, freedom = (part.sum() for part in _excess(samples))
-    if not freedom:
-        return NO_SPREAD
-    return SeedVariance(
-        max(0.0, excess / freedom), max(1, freedom * _independent(trials)), VarianceBasis.REPEATS
-    )
-
-
-def pool_seeds(samples: SeedResults, spread: SeedVariance) -> Strengths:
-    """All of a group's games count alike. Seeds that differ more than most widen its interval."""
-    groups, (excess, freedom) = samples.groups, _excess(samples)
-    own = (_POOL_WEIGHT * spread.variance + excess) / (_POOL_WEIGHT + freedom)
-    games = np.bincount(groups, samples.games)
-    variances = samples.variances + np.maximum(own, spread.variance)[groups]
-    return Strengths(
-        rates=(np.bincount(groups, samples.rates * samples.games) / games).round(14).clip(0, 1),
-        errors=np.sqrt(np.bincount(groups, samples.games**2 * variances)) / games,
-        freedom=np.full(len(games), float(spread.freedom)),
-    )
-
-
-def may_be_best(strengths: Strengths) -> Vector:
-    """Gupta's subset: it holds the truly best design 95 times in 100, however many there are."""
-    count, rng, draws = len(strengths.rates), np.random.default_rng(0), 40 * DRAWS
-    if count == 1:
-        return np.ones(1, bool)
-    luckiest = ndtri(rng.random(draws) ** (1 / (count - 1)))  # the largest of so many normals
-    leads = (luckiest - rng.standard_normal(draws)) / np.sqrt(2)
-    margin = np.quantile(leads * _stretches(rng, strengths.freedom[:1], draws)[:, 0], CONFIDENCE)
-    angles, variances, best = (
-        arcsine(strengths.rates),
-        strengths.errors**2,
-        strengths.rates.argmax(),
-    )
-    return angles[best] - angles <= margin * np.sqrt(variances[best] + variances)
-
-
-def chances_of_best(strengths: Strengths) -> Vector:
-    winners = np.concatenate([lot.argmax(1) for lot in strengths.draws()])
-    return np.bincount(winners, minlength=len(strengths.rates)) / len(winners)
-
-
-def _independent(trials: Vector) -> float:
-    """The share of the samples that count towards degrees of freedom: one for each trial."""
-    return len(np.unique(trials)) / len(trials)
-
-
-def _excess(samples: SeedResults) -> tuple[Vector, Vector]:
-    """By group: the sum of squares that the games do not explain, and its degrees of freedom."""
-    groups, angles = samples.groups, arcsine(samples.rates)
-    sizes = np.bincount(groups)
-    squares = (angles - (np.bincount(groups, angles) / sizes)[groups]) ** 2
-    return np.bincount(groups, squares - (1 - 1 / sizes[groups]) * samples.variances), sizes - 1
-
-
-def _stretches(rng: np.random.Generator, freedoms: Vector, count: int) -> Vector:
-    """[count, freedoms]: how much larger a true error may be than its estimate."""
-    known = np.where(freedoms > 0, freedoms, 1e9)
-    return np.sqrt(known / rng.chisquare(known, (count, len(known))))
-
-
-# Pareto fronts of strength against cost.
-
-_FAR = 1.5  # intervals' radii: two points this far apart on both sides hardly ever change places
-
-
-def pareto_front(costs: ArrayLike, strengths: ArrayLike) -> NDArray[np.intp]:
-    """The indices, cheapest first, of the points that are stronger than all that cost no more.
-
-    Of points equal in both, the first stands for all.
-    """
-    strengths = np.asarray(strengths, float)
-    order = np.lexsort((-strengths, np.asarray(costs, float)))
-    return order[_is_record(strengths[order])]
-
-
-def chances_on_front(costs: Vector, cost_errors: Vector, strengths: Strengths) -> Vector:
-    """How often each point is on the front, when all are drawn anew within their errors.
-
-    `cost_errors` are those of the costs' logarithms.
-    """
-    near = _contenders(costs, cost_errors, strengths)
-    near = near[np.argsort(costs[near], kind="stable")]
-    costs_near, errors = costs[near], cost_errors[near]
-    rng, hits = np.random.default_rng(1), np.zeros(len(costs))
-    is_last_at_cost = np.append(np.diff(costs_near) > 0, True)
-    for lot in Strengths(*(column[near] for column in strengths)).draws():
-        if errors.any():
-            order = np.argsort(costs_near * np.exp(errors * rng.standard_normal(lot.shape)))
-            found = order[_is_record(np.take_along_axis(lot, order, 1))]
-        else:
-            found = np.nonzero(_is_best_at_its_cost(lot, is_last_at_cost))[1]
-        hits[near] += np.bincount(found, minlength=len(near))
-    return hits / DRAWS
-
-
-def _contenders(costs: Vector, cost_errors: Vector, strengths: Strengths) -> NDArray[np.intp]:
-    """Leaves out the points that some other is sure to beat."""
-    angles, reach = (
-        arcsine(strengths.rates),
-        _FAR * t_quantile(strengths.freedom) * strengths.errors,
-    )
-    dearest, cheapest = (costs * np.exp(side * 3 * cost_errors) for side in (1, -1))
-    order = np.argsort(dearest)
-    sure = np.append(-np.inf, np.maximum.accumulate((angles - reach)[order]))
-    return np.flatnonzero(
-        angles + reach >= sure[np.searchsorted(dearest[order], cheapest, "right")]
-    )
-
-
-def _is_record(strengths: Vector) -> Vector:
-    """Whether each is above all before it, along the last axis."""
-    records = np.ones(strengths.shape, bool)
-    records[..., 1:] = strengths[..., 1:] > np.maximum.accumulate(strengths, -1)[..., :-1]
-    return records
-
-
-def _is_best_at_its_cost(lot: Vector, is_last_at_cost: Vector) -> Vector:
-    """A record that a later point of the same cost breaks is not on the front."""
-    ends = np.flatnonzero(is_last_at_cost)
-    own_ends = ends[np.searchsorted(ends, np.arange(lot.shape[1]))]
-    return _is_record(lot) & (lot >= np.maximum.accumulate(lot, 1)[:, own_ends])
-
-
-# What a league's ratings say about who is best, and who is best for the cost.
-
-_DRAWS = 2000
-_RISK = 0.05
-
-
-class Standings(NamedTuple):
-    elos: Any
-    covariance: Any
-
-    def may_be_best(self) -> Any:
-        """A set that holds the truly best player 95 times in 100, by Bonferroni's bound."""
-        variances = self.covariance.diagonal()
-        errors = np.sqrt(np.maximum(0, variances[:, None] + variances - 2 * self.covariance))
-        sure = ndtri(1 - _RISK / max(1, len(self.elos) - 1))
-        return (self.elos - self.elos[:, None] <= sure * errors).all(axis=1)
-
-    def chances_of_best(self) -> Any:
-        return np.bincount(self._drawn().argmax(axis=1), minlength=len(self.elos)) / _DRAWS
-
-    def chances_on_front(self, costs: Any) -> Any:
-        """Of being stronger than all that cost less. The costs are taken as exact."""
-        order = np.argsort(costs, kind="stable")
-        drawn = self._drawn()[:, order]
-        return (drawn == np.maximum.accumulate(drawn, axis=1)).mean(axis=0)[np.argsort(order)]
-
-    def _drawn(self) -> Any:
-        rng = np.random.default_rng(0)
-        return rng.multivariate_normal(self.elos, self.covariance, _DRAWS, method="cholesky")
+    groups: IntArray  # the design, or design at a checkpoint, that it repeats; numbered from 0
+    trials: IntArray  # several checkpoints of one trial are not independent
+    rates: FloatArray
+    games: FloatArray
+    variances: FloatArray  # of the rate's arcsine, from the luck of the games
 
 
 class MeanEstimates(NamedTuple):
-    """Over seeds, with the radii of their 95% intervals."""
+    """Means over seeds, with their 95% intervals. Each array is [points]."""
 
-    means: Vector
-    radii: Vector
+    means: FloatArray
+    half_widths: FloatArray
+
+    def clipped(self) -> FloatArray:
+        """Returns [3, points]: the means, the low ends and the high ends, kept within 0 and 1."""
+        means, half_widths = self
+        return np.clip([means, means - half_widths, means + half_widths], 0, 1)
 
 
-def mean_over_seeds(values: Vector, variances: Vector, *, pooled: bool = True) -> MeanEstimates:
-    """Both are [seeds, points], and `variances` are those that the luck of the games explains.
+def estimate_seed_variance(
+    results: SeedResults, levels: Levels, covariates: tuple[FloatArray, ...] = ()
+) -> SeedVariance:
+    """Estimates the variance between seeds, from repeats unless a fit of the axes says far more.
 
-    What is left of the seeds' scatter gets Student's quantile. Pool it if the points scatter alike.
+    Args:
+        results: Each seed's result.
+        levels: Each result's level on each axis. With none, only repeats are used.
+        covariates: What else the fit adjusts for.
     """
-    seeds, known = len(values), variances.mean(0)
-    excess = values.var(0, ddof=1) - known if seeds > 1 else np.zeros_like(known)
-    excess = np.maximum(0, excess.mean() if pooled else excess)
-    radii = np.sqrt((Z**2 * known + t_quantile(seeds - 1) ** 2 * excess) / seeds)
-    return MeanEstimates(values.mean(0), radii)
+    estimate = NO_SEED_VARIANCE
+    squares, dofs = _excess_squares(results.groups, arcsine(results.rates), results.variances)
+    independent_share = len(np.unique(results.trials)) / max(1, len(results.trials))
+    if dof := dofs.sum():
+        variance = max(0.0, squares.sum() / dof)
+        estimate = SeedVariance(variance, max(1, dof * independent_share), VarianceBasis.REPEATS)
+    if estimate.dof < _AMPLE_REPEAT_DOF and levels:
+        observed = DesignResults(arcsine(results.rates), results.variances, covariates=covariates)
+        fit = fit_anova(levels, observed).fit
+        if (dof := fit.residual_dof * independent_share) >= max(_MIN_MODEL_DOF, 4 * estimate.dof):
+            return SeedVariance(fit.residual_variance, dof, VarianceBasis.MODEL)
+    return estimate
+
+
+def pool_seeds(results: SeedResults, seed_variance: SeedVariance) -> "RateStrengths":
+    """Returns each group's rate over all its games in `results`, and the error of that.
+
+    The error allows for `seed_variance`, and is larger for a group whose own seeds differ more.
+    """
+    groups, usual = results.groups, seed_variance.variance
+    squares, dofs = _excess_squares(groups, arcsine(results.rates), results.variances)
+    own = (_POOLED_PRIOR_DOF * usual + squares) / (_POOLED_PRIOR_DOF + dofs)
+    variances = results.variances + np.maximum(own, usual)[groups]
+    games = np.bincount(groups, results.games)
+    return RateStrengths(
+        rates=(np.bincount(groups, results.rates * results.games) / games).round(14).clip(0, 1),
+        errors=np.sqrt(np.bincount(groups, results.games**2 * variances)) / games,
+        dofs=np.full(len(games), float(seed_variance.dof)),
+    )
+
+
+def mean_over_seeds(
+    values: FloatArray, variances: FloatArray, *, pooled: bool = True
+) -> MeanEstimates:
+    """Returns the mean of each point of a curve over its seeds, with a 95% interval.
+
+    The games' part of the variance is known and gets Z. The seeds' part gets Student's quantile.
+
+    Args:
+        values: [seeds, points], on any scale.
+        variances: [seeds, points], from the luck of the games.
+        pooled: Whether the seeds differ as much at every point, so that one variance serves all.
+    """
+    seeds, points = values.shape
+    groups = np.tile(np.arange(points), seeds)
+    squares, dofs = _excess_squares(groups, values.ravel(), variances.ravel())
+    between = squares / dofs if seeds > 1 else np.zeros(points)
+    between = np.maximum(0, between.mean() if pooled else between)
+    squared_widths = (Z**2 * variances.mean(0) + t_quantile(seeds - 1) ** 2 * between) / seeds
+    return MeanEstimates(values.mean(0), np.sqrt(squared_widths))
+
+
+def _excess_squares(
+    groups: IntArray, values: FloatArray, variances: FloatArray
+) -> tuple[FloatArray, IntArray]:
+    """Returns each group's sum of squares beyond what `variances` explain, and its dof.
+
+    Their ratio is the moment estimator of the variance between seeds.
+    """
+    sizes = np.bincount(groups)
+    squares = (values - (np.bincount(groups, values) / sizes)[groups]) ** 2
+    excess = np.bincount(groups, squares - (1 - 1 / sizes[groups]) * variances)
+    return excess.astype(float), sizes - 1
+
+
+class Strengths(Protocol):
+    """Uncertain estimates of the strengths of some designs, on any scale."""
+
+    @property
+    def means(self) -> FloatArray:
+        """[designs], the estimates."""
+
+    def draws(self, designs: IntArray) -> Iterator[FloatArray]:
+        """Yields batches [draws, designs] of what the strengths of these `designs` may be."""
+
+    def margins(self) -> tuple[IntArray, FloatArray]:
+        """Returns the rivals, and [designs, rivals]: the lead by which one rules a design out."""
+
+    def plausible_range(self) -> tuple[FloatArray, FloatArray]:
+        """Returns bounds [designs] that a draw is hardly ever outside."""
+
+
+class RateStrengths(NamedTuple):
+    """Pooled win rates or scores, whose errors are independent. Each array is [designs]."""
+
+    rates: FloatArray
+    errors: FloatArray  # the standard errors of their arcsines
+    dofs: FloatArray  # of those errors; 0 if they are for the games alone
+
+    @property
+    def means(self) -> FloatArray:
+        return arcsine(self.rates)
+
+    @property
+    def effective_games(self) -> FloatArray:
+        """How many games would be as noisy, if all seeds were alike."""
+        return 1 / (4 * self.errors**2)
+
+    def interval(self) -> tuple[FloatArray, FloatArray]:
+        """Returns the ends of each rate's 95% interval: Wilson's, for its effective games."""
+        games = self.effective_games
+        return wilson_interval(self.rates * games, games, t_quantile(self.dofs))
+
+    def draws(self, designs: IntArray) -> Iterator[FloatArray]:
+        rng, means = np.random.default_rng(0), self.means[designs].astype(np.float32)
+        dofs, which = np.unique(self.dofs[designs], return_inverse=True)
+        batch = max(1, _MAX_BATCH_NUMBERS // len(means))
+        for done in range(0, _RATE_DRAWS, batch):
+            ratios = _draw_error_ratios(rng, dofs, min(batch, _RATE_DRAWS - done))
+            errors = (self.errors[designs] * ratios[:, which]).astype(np.float32)
+            yield means + errors * rng.standard_normal(errors.shape, np.float32)
+
+    def margins(self) -> tuple[IntArray, FloatArray]:
+        """Follows Gupta's rule, in which the only rival is the leader."""
+        rng, others = np.random.default_rng(0), max(1, len(self.rates) - 1)
+        luckiest = ndtri(rng.random(_GUPTA_DRAWS) ** (1 / others))  # the largest of so many normals
+        leads = (luckiest - rng.standard_normal(_GUPTA_DRAWS)) / np.sqrt(2)
+        leads *= _draw_error_ratios(rng, self.dofs[:1], _GUPTA_DRAWS)[:, 0]
+        leader, variances = np.array([self.rates.argmax()]), self.errors**2
+        errors = np.sqrt(variances[leader] + variances[:, None])
+        return leader, np.quantile(leads, INTERVAL_LEVEL) * errors
+
+    def plausible_range(self) -> tuple[FloatArray, FloatArray]:
+        reach = _OVERLAP_HALF_WIDTHS * t_quantile(self.dofs) * self.errors
+        return self.means - reach, self.means + reach
+
+
+class EloStrengths(NamedTuple):
+    """Elo ratings from one fit, whose errors are correlated."""
+
+    means: FloatArray  # [designs]
+    covariance: FloatArray  # [designs, designs]
+
+    def draws(self, designs: IntArray) -> Iterator[FloatArray]:
+        rng = np.random.default_rng(0)
+        draws = rng.multivariate_normal(self.means, self.covariance, _ELO_DRAWS, method="cholesky")
+        yield draws[:, designs]
+
+    def margins(self) -> tuple[IntArray, FloatArray]:
+        """Uses Bonferroni's bound, since Gupta's needs independent errors. All are rivals."""
+        count, variances = len(self.means), self.covariance.diagonal()
+        errors = np.sqrt(np.maximum(0, variances[:, None] + variances - 2 * self.covariance))
+        return np.arange(count), ndtri(1 - (1 - INTERVAL_LEVEL) / max(1, count - 1)) * errors
+
+    def plausible_range(self) -> tuple[FloatArray, FloatArray]:
+        """Gives no bounds, since all the ratings are drawn together anyway."""
+        return self.means - np.inf, self.means + np.inf
+
+
+def may_be_best(strengths: Strengths) -> BoolArray:
+    """Returns whether each of `strengths` is in a set that holds the best 95 times in 100."""
+    rivals, margins = strengths.margins()
+    leads = strengths.means[rivals] - strengths.means[:, None]
+    return np.asarray((leads <= margins).all(axis=1))
+
+
+def chances_of_best(strengths: Strengths) -> FloatArray:
+    """Returns how often each design is the best, when all `strengths` are drawn anew."""
+    count = len(strengths.means)
+    winners = np.concatenate([batch.argmax(1) for batch in strengths.draws(np.arange(count))])
+    return np.bincount(winners, minlength=count) / len(winners)
+
+
+def pareto_front(costs: ArrayLike, strengths: ArrayLike) -> IntArray:
+    """Returns the indices of the points that are stronger than all that cost no more.
+
+    They come cheapest first. Of points equal in `costs` and `strengths`, the first stands for all.
+    """
+    strengths = np.asarray(strengths, float)
+    order: IntArray = np.lexsort((-strengths, np.asarray(costs, float)))
+    return order[_is_running_best(strengths[order])]
+
+
+def chances_on_front(
+    strengths: Strengths, costs: FloatArray, cost_errors: FloatArray | None = None
+) -> FloatArray:
+    """Returns how often each point is on the Pareto front, when all are drawn anew.
+
+    Args:
+        strengths: The points' strengths.
+        costs: [points], their costs.
+        cost_errors: [points], the standard errors of the costs' logarithms. None if they are exact.
+    """
+    cost_errors = np.zeros(len(costs)) if cost_errors is None else cost_errors
+    points = _undominated(strengths, costs, cost_errors)
+    points = points[np.argsort(costs[points], kind="stable")]
+    rng, hits, total = np.random.default_rng(1), np.zeros(len(costs)), 0
+    costs, cost_errors = costs[points], cost_errors[points]
+    last_at_cost = np.searchsorted(costs, costs, "right") - 1
+    for batch in strengths.draws(points):
+        if cost_errors.any():
+            order = np.argsort(costs * np.exp(cost_errors * rng.standard_normal(batch.shape)))
+            on_front = order[_is_running_best(np.take_along_axis(batch, order, 1))]
+        else:  # a point must also beat the later points of the same cost
+            is_unbeaten = batch >= np.maximum.accumulate(batch, 1)[:, last_at_cost]
+            on_front = np.nonzero(_is_running_best(batch) & is_unbeaten)[1]
+        hits[points] += np.bincount(on_front, minlength=len(points))
+        total += len(batch)
+    return hits / total
+
+
+def _undominated(strengths: Strengths, costs: FloatArray, cost_errors: FloatArray) -> IntArray:
+    """Returns the points that no other is sure to beat in both strength and cost."""
+    weakest, strongest = strengths.plausible_range()
+    dearest, cheapest = (costs * np.exp(side * 3 * cost_errors) for side in (1, -1))
+    order = np.argsort(dearest)
+    assured = np.append(-np.inf, np.maximum.accumulate(weakest[order]))
+    return np.flatnonzero(strongest >= assured[np.searchsorted(dearest[order], cheapest, "right")])
+
+
+def _is_running_best(strengths: FloatArray) -> BoolArray:
+    """Returns whether each strength is above all before it, along the last axis."""
+    is_best = np.ones(strengths.shape, bool)
+    is_best[..., 1:] = strengths[..., 1:] > np.maximum.accumulate(strengths, -1)[..., :-1]
+    return is_best
+
+
+def _draw_error_ratios(rng: np.random.Generator, dofs: FloatArray, count: int) -> FloatArray:
+    """Draws [count, dofs]: the ratio of a true standard error to its estimate."""
+    dofs = np.where(dofs > 0, dofs, 1e9)
+    return np.sqrt(dofs / rng.chisquare(dofs, (count, len(dofs))))

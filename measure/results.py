@@ -1,26 +1,46 @@
-"""Rates and rankings, from counts of games."""
+"""Derives rates, rankings and totals from a study's data frames.
+
+The frames are those that `export` gives: `trials`, `checkpoints`, `matches` and `ledger`. The
+store, the sweep and the report all use these functions, so they agree on which design leads.
+"""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from measure.intervals import wilson_interval
+from measure.intervals import IntArray, wilson_interval
 from measure.league import finalist_count
 from measure.meter import overall_method
 from measure.units import JOULES_PER_MWH, SECONDS_PER_HOUR
 
 COUNT_COLUMNS = ["wins", "draws", "losses"]
-INHERITED_COSTS = ["node_hours", "energy_mwh", "train_node_hours"]  # from a trial's origin
 RATE_COLUMNS = ["win_rate", "score"]
-SPEED_COLUMNS = [
-    "games_per_second",
-    "joules_per_game",
-]  # of the games that a search player simulates
+SPEED_COLUMNS = ["games_per_second", "joules_per_game"]  # of the games that a player simulates
+INHERITED_COSTS = ["node_hours", "energy_mwh", "train_node_hours"]  # from a trial's origin
+
+# The values of a match's `purpose`.
+SELECTION = "selection"  # a trial's own evaluation, by which designs are ranked
+CONFIRMATION = "confirmation"  # a leader's evaluation again, on new openings
+LADDER = "ladder"  # games for Elo ratings
+TRANSFER = "transfer"  # games under rules that the design was not trained on
+ORIGIN = "origin"  # the checkpoint that a trial starts from, under its old rules
+
+ANCHOR = "random"  # the player that a ladder rates at 0 Elo
+TRIAL_PREFIX = "trial:"
+
+
+def player_name(trial: int, checkpoint: int | None) -> str:
+    """Returns the name of `trial` in a match: "trial:7@2", or with no `checkpoint` "trial:7"."""
+    name = f"{TRIAL_PREFIX}{trial}"
+    return name if pd.isna(checkpoint) else f"{name}@{checkpoint}"
 
 
 def with_rates(frame: pd.DataFrame) -> pd.DataFrame:
-    """Adds what follows from the counts. Where they are unknown, games and rates stay as given."""
+    """Returns `frame` with the games, win rate, its interval and score that its counts give.
+
+    A row whose counts are unknown keeps the games and rates that it already has.
+    """
 
     def or_given(name: str, derived: pd.Series) -> pd.Series:
         return derived.fillna(frame[name].astype(float)) if name in frame else derived
@@ -38,41 +58,41 @@ def with_rates(frame: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def design_numbers(rows: pd.DataFrame, axes: list[str]) -> Any:
-    """From 0, in order of first appearance."""
+def design_numbers(rows: pd.DataFrame, axes: list[str]) -> IntArray:
+    """Numbers the distinct values of `axes` in `rows` from 0, in order of first appearance."""
     if not axes:
         return np.zeros(len(rows), np.intp)
-    return rows[axes].groupby(axes, dropna=False, sort=False).ngroup().to_numpy()
+    return np.asarray(rows[axes].groupby(axes, dropna=False, sort=False).ngroup())
 
 
 def is_untrained(checkpoints: pd.DataFrame) -> pd.Series:
-    """A first checkpoint is, unless its trial started from another's."""
+    """Returns whether each of `checkpoints` is untrained: the first of a trial with no origin."""
     is_first = (checkpoints.checkpoint == 0).fillna(False).astype(bool)
     return is_first & ~checkpoints.has_origin if "has_origin" in checkpoints else is_first
 
 
 def final_checkpoints(checkpoints: pd.DataFrame) -> pd.DataFrame:
-    """The last checkpoint of each complete trial."""
+    """Returns the last of `checkpoints` for each complete trial."""
     return checkpoints[checkpoints.state == "complete"].drop_duplicates("trial", keep="last")
 
 
 def final_matches(
-    trials: pd.DataFrame, checkpoints: pd.DataFrame, games: pd.DataFrame
+    trials: pd.DataFrame, checkpoints: pd.DataFrame, matches: pd.DataFrame
 ) -> pd.DataFrame:
-    """The matches in which a complete trial's last checkpoint is the agent."""
+    """Returns the `matches` that complete `trials` played at the last of their `checkpoints`."""
     last = final_checkpoints(checkpoints)[["trial", "checkpoint"]]
-    return games.merge(trials[["trial", "attempt"]].merge(last))
+    return matches.merge(trials[["trial", "attempt"]].merge(last))
 
 
-def pooled_rates(rows: pd.DataFrame, groups: Any) -> pd.DataFrame:
-    """Counts and rates over all of each group's games, and the trials that played them."""
-    games = rows.games.astype(float)
-    sums = (
-        rows[[*COUNT_COLUMNS, "games"]]
-        .join(rows[RATE_COLUMNS].mul(games, axis=0))
-        .groupby(groups)
-        .sum(skipna=False)
-    )
+def pooled_rates(rows: pd.DataFrame, groups: pd.Series | IntArray) -> pd.DataFrame:
+    """Returns each group's counts and rates over all its games, and a list of its `trials`.
+
+    Args:
+        rows: Checkpoints.
+        groups: The group of each row. The result is indexed by group.
+    """
+    weighted = rows[RATE_COLUMNS].mul(rows.games.astype(float), axis=0)
+    sums = rows[[*COUNT_COLUMNS, "games"]].join(weighted).groupby(groups).sum(skipna=False)
     sums[RATE_COLUMNS] = sums[RATE_COLUMNS].div(sums.games.astype(float), axis=0)
     members, trials = rows.groupby(groups).indices, rows.trial.to_numpy(int)
     pooled = with_rates(sums).drop(columns=["win_rate_low", "win_rate_high"])
@@ -80,59 +100,43 @@ def pooled_rates(rows: pd.DataFrame, groups: Any) -> pd.DataFrame:
 
 
 def rank_designs(designs: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """Best first. The other rate breaks a tie."""
-    return designs.sort_values(
-        sorted(RATE_COLUMNS, key=metric.__ne__), ascending=False, kind="stable"
-    )
+    """Returns `designs` sorted by `metric`, best first. The other rate breaks a tie."""
+    keys = [metric, *(rate for rate in RATE_COLUMNS if rate != metric)]
+    return designs.sort_values(keys, ascending=False, kind="stable")
 
 
 def leading_trials(checkpoints: pd.DataFrame, axes: list[str], metric: str) -> list[list[int]]:
-    """Each design's complete trials, the best design first."""
+    """Returns the complete trials of each design, the best design first.
+
+    Args:
+        checkpoints: The study's checkpoints, with their results against one opponent.
+        axes: The columns that tell designs apart.
+        metric: "win_rate" or "score".
+    """
     last = final_checkpoints(checkpoints)
     return list(rank_designs(pooled_rates(last, design_numbers(last, axes)), metric).trials)
 
 
-def subsample(values: Any, most: int) -> Any:
-    """Evenly, with the first and the last."""
-    return (
-        values if len(values) <= most else values[np.linspace(0, len(values) - 1, most).astype(int)]
-    )
-
-
-def to_records(frame: pd.DataFrame) -> list[dict[str, Any]]:
-    """Rows of plain values, with None for what is unknown."""
-    return [dict(zip(frame.columns, row, strict=True)) for row in to_rows(frame)]
-
-
-def to_rows(frame: pd.DataFrame) -> list[list[Any]]:
-    rows: list[list[Any]] = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
-    return rows
-
-
-# A match's purposes.
-SELECTION, CONFIRMATION, LADDER, TRANSFER = "selection", "confirmation", "ladder", "transfer"
-ORIGIN = "origin"  # the checkpoint that a trial starts from, under its old rules
-ANCHOR = "random"
-
-
-def player_name(trial: int, checkpoint: int | None) -> str:
-    return f"trial:{trial}" if pd.isna(checkpoint) else f"trial:{trial}@{checkpoint}"
-
-
-# The order in which a league's designs enter it, from their evaluations alone.
-#
-# The fixtures follow from this, so it must not change as they are played.
-
-
 class LeagueOrder(NamedTuple):
-    designs: list[list[int]]  # each one's complete trials, the best design first
-    finalists: list[int]  # the ranks of those that all meet each other
+    """The order in which designs enter a league."""
+
+    designs: list[list[int]]  # each design's complete trials, the best design first
+    finalists: list[int]  # the ranks of the designs that play a round robin
 
 
 def league_order(
     trials: pd.DataFrame, checkpoints: pd.DataFrame, matches: pd.DataFrame, axes: list[str]
 ) -> LeagueOrder:
-    """The finalists are the best design for each value of the first axis, then the next best."""
+    """Ranks the designs for a league by their evaluations alone, so its games never reorder them.
+
+    The finalists are the best design for each value of the first axis, and then the next best.
+
+    Args:
+        trials: The study's trials.
+        checkpoints: Their checkpoints.
+        matches: Their matches against all opponents.
+        axes: The columns that tell designs apart.
+    """
     games = final_matches(trials, checkpoints, matches[matches.purpose == SELECTION])
     played = trials[trials.trial.isin(games.trial)]
     designs = pd.Series(design_numbers(played, axes), played.trial)
@@ -144,13 +148,12 @@ def league_order(
     return LeagueOrder(members, sorted(ranks[: finalist_count(families.nunique())]))
 
 
-# What a study has cost.
-
-
 class TotalCost(NamedTuple):
-    node_hours: float | None  # None if any part is unknown, like the next
-    energy_mwh: float | None
-    energy_method: str | None
+    """The sum of a ledger's entries."""
+
+    node_hours: float | None  # None if any entry's is unknown
+    energy_mwh: float | None  # None if any entry's is unknown
+    energy_method: str | None  # "measured", "estimated" or "mixed"
 
     @property
     def node_seconds(self) -> float | None:
@@ -162,9 +165,26 @@ class TotalCost(NamedTuple):
 
 
 def total_cost(ledger: pd.DataFrame) -> TotalCost:
+    """Returns the node time and the energy of all the entries of `ledger`."""
     node_hours = None if ledger.node_hours.isna().any() else float(ledger.node_hours.sum())
     if ledger.energy_mwh.isna().any():
         return TotalCost(node_hours, None, None)
-    return TotalCost(
-        node_hours, float(ledger.energy_mwh.sum()), overall_method(ledger.energy_method)
-    )
+    method = overall_method(ledger.energy_method)
+    return TotalCost(node_hours, float(ledger.energy_mwh.sum()), method)
+
+
+def subsample(values: IntArray, limit: int) -> IntArray:
+    """Returns at most `limit` evenly spaced `values`, including the first and the last."""
+    if len(values) <= limit:
+        return values
+    return values[np.linspace(0, len(values) - 1, limit).astype(int)]
+
+
+def to_rows(frame: pd.DataFrame) -> list[list[Any]]:
+    """Returns the rows of `frame` as lists of plain values, with None for what is unknown."""
+    return list(frame.astype(object).where(frame.notna(), None).to_numpy().tolist())
+
+
+def to_records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """Returns the rows of `frame` as dicts of plain values, with None for what is unknown."""
+    return [dict(zip(frame.columns, row, strict=True)) for row in to_rows(frame)]

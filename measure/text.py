@@ -1,56 +1,63 @@
-"""How values and lists are written for people. It imports nothing slow."""
+"""Formats values and lists for messages, and writes CSV that is safe to open in a spreadsheet.
+
+`--help` and `plan` import this module, so it imports nothing slow.
+"""
 
 import csv
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TextIO
 
-MAX_LISTED = 8
+MAX_LISTED = 8  # a message abridges a longer list
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def format_value(value: object) -> str:
-    """A value as a space file would have it."""
+    """Returns `value` as a space file would spell it, and None as "not set"."""
     if value is None:
         return "not set"
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def format_list(values: Sequence[object]) -> str:
+    """Returns `values` separated by commas, or the ends and the length of a long list."""
     if len(values) <= MAX_LISTED:
         return ", ".join(map(format_value, values))
-    return f"{', '.join(map(format_value, values[:3]))}, ..., {format_value(values[-1])} ({len(values):,} in all)"
+    first = ", ".join(map(format_value, values[:3]))
+    return f"{first}, ..., {format_value(values[-1])} ({len(values):,} in all)"
 
 
 def format_params(values: Mapping[str, object]) -> str:
+    """Returns `values` in the form "depth=4 symmetry=true"."""
     return " ".join(f"{name}={format_value(value)}" for name, value in values.items())
 
 
 def pluralize(number: int, noun: str, plural: str | None = None) -> str:
+    """Returns `number` and `noun`, as in "1 trial" or "2 trials". `plural` is an irregular form."""
     return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"
 
 
-def join_words(parts: Sequence[str], joint: str = "and") -> str:
-    return f" {joint} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
-
-
-# CSV that a spreadsheet cannot mistake for formulas. It imports nothing slow.
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+def join_words(parts: Sequence[str], conjunction: str = "and") -> str:
+    """Returns `parts` in the form "a, b and c", with `conjunction` before the last."""
+    return f" {conjunction} ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def write_csv(file: TextIO, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    """None is unknown, and is left empty."""
+    """Writes `header` and `rows` to `file` as CSV, with None as an empty cell.
+
+    Text that a spreadsheet would run as a formula is escaped with a leading apostrophe.
+    """
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(map(_cell, header))
-    writer.writerows(map(_cell, row) for row in rows)
+    writer.writerow(map(_format_cell, header))
+    writer.writerows(map(_format_cell, row) for row in rows)
 
 
 def unescape_cell(cell: str) -> str:
-    """The text that a written cell stands for."""
+    """Returns `cell` without the apostrophe that `write_csv` puts before a formula."""
     return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
 
 
-def _cell(value: object) -> str:
-    if type(value) in (int, float):  # most are
+def _format_cell(value: object) -> str:
+    if type(value) in (int, float):  # first, since most cells are numbers
         return repr(value)
     if isinstance(value, str):
         return f"'{value}" if value.startswith(_FORMULA_STARTS) else value

@@ -1,4 +1,8 @@
-"""What a page is made of. Sections build these, and know nothing of HTML or files."""
+"""The blocks that a page is made of, and helpers that build a table's columns.
+
+A section returns blocks, and knows nothing of HTML or files. `templates/page.html` has a macro for
+each kind of block, which it finds by the name of its class.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -12,126 +16,192 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 UNKNOWN = "unknown"
-Format: TypeAlias = Callable[[Any], str]
+MAX_TABLE_ROWS = 300  # of designs, on the page; the CSV file has all
+Formatter: TypeAlias = Callable[[Any], str]
 
 
-class Text(NamedTuple):
+class Paragraph(NamedTuple):
+    """A paragraph of plain text."""
+
     text: str
 
 
-class Code(NamedTuple):
+class CodeBlock(NamedTuple):
+    """Commands or a file's text, shown as written."""
+
     text: str
 
 
 class Statement(NamedTuple):
+    """One entry of the answer. Its fields are the keys of `answer` in JSON."""
+
     topic: str
     text: str
-    items: Sequence[str] = ()
+    items: Sequence[str] = ()  # a list below the text
 
 
 class Statements(NamedTuple):
+    """A list of statements, each under its topic."""
+
     entries: Sequence[Statement]
 
 
 class Plot(NamedTuple):
-    """One panel, narrow enough to read on a phone."""
+    """A figure of one panel, narrow enough to read on a phone."""
 
     name: str  # of its files
     caption: str
     draw: Callable[["Axes"], None]
-    inches_high: float = 3.7
+    height_inches: float = 3.7
     key: Sequence[Sequence[str]] = ()  # a table below it in its files, where no page explains it
 
 
 class Plots(NamedTuple):
-    """Side by side, where there is room."""
+    """Figures that stand side by side where there is room."""
 
     plots: Sequence[Plot]
 
 
-class Column(NamedTuple):
+class TableColumn(NamedTuple):
+    """A column of a table, as the page shows it."""
+
     heading: str
     cells: Sequence[str]
-    numbers: Sequence[float | None] | None = None  # to sort by
+    numbers: Sequence[float | None] | None = None  # to sort and filter by; None if it is text
 
 
 class ReportTable(NamedTuple):
-    """The page shows the columns that are not blank. The CSV file has the data, in full."""
+    """A table on the page, and its CSV file."""
 
-    name: str
+    name: str  # of its file
     caption: str
-    data: pd.DataFrame
-    columns: Sequence[Column]
+    data: pd.DataFrame  # for the file
+    columns: Sequence[TableColumn]  # for the page
     has_filter: bool = False
     is_folded: bool = False  # until its caption is clicked
-    charts: Mapping[str, Any] | None = None  # by a row's first cell: what opens below it
+    charts: Mapping[str, Any] | None = None  # what opens below each row, for `templates/page.js`
 
     @property
-    def shown(self) -> list[Column]:
+    def shown(self) -> list[TableColumn]:
+        """The columns that are not blank."""
         return [column for column in self.columns if any(column.cells)]
 
 
 class Attachment(NamedTuple):
-    """A file beside the page."""
+    """A text file beside the page."""
 
     name: str
     text: str
 
 
-Block: TypeAlias = Text | Code | Statements | Plots | ReportTable | Attachment
+Block: TypeAlias = Paragraph | CodeBlock | Statements | Plots | ReportTable | Attachment
 
 
 class Section(NamedTuple):
+    """A heading of the page, and the blocks under it."""
+
     title: str
     blocks: Sequence[Block]
 
 
-def percent(rate: float) -> str:
+def plots_in(sections: Iterable[Section]) -> list[Plot]:
+    """Returns all the plots of `sections`, in order."""
+    blocks = (block for section in sections for block in section.blocks)
+    return [plot for block in blocks if isinstance(block, Plots) for plot in block.plots]
+
+
+def format_percent(rate: float) -> str:
+    """Returns `rate` as a percentage with one decimal."""
     return f"{rate:.1%}"
 
 
-def chance(share: float) -> str:
-    """A simulated chance is never quite sure."""
-    return "under 1%" if share < 0.01 else "over 99%" if share > 0.99 else f"{share:.0%}"
+def format_chance(chance: float) -> str:
+    """Returns a simulated `chance` as a percentage, but never as 0% or 100%."""
+    return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
 
 
-def signed(number: float, places: int = 0) -> str:
+def format_signed(number: float, places: int = 0) -> str:
+    """Returns `number` with its sign, to so many decimal `places`."""
     return f"{round(number, places) + 0.0:+,.{places}f}".replace("-", "−")
 
 
-def points(rate: float) -> str:
-    return signed(100 * rate, 1)
-
-
-def whole(number: float) -> str:
+def format_whole(number: float) -> str:
+    """Returns `number` rounded to a whole number, with thousands separators."""
     return f"{round(number):,}".replace("-", "−")
 
 
-def texts(heading: str, values: Iterable[Any], missing: str = "") -> Column:
-    return Column(heading, [missing if pd.isna(value) else format_value(value) for value in values])
+def text_column(heading: str, values: Iterable[Any], missing: str = "") -> TableColumn:
+    """Returns a column of `values` as text, with `missing` for those that are null."""
+    return TableColumn(heading, [missing if pd.isna(v) else format_value(v) for v in values])
 
 
-def numbers(
-    heading: str, values: Iterable[Any], write: Format = format_number, missing: str = UNKNOWN
-) -> Column:
+def flag_column(heading: str, flags: pd.Series, no: str = "", missing: str = "") -> TableColumn:
+    """Returns a column that says "yes" where `flags` are true, and `no` where they are false."""
+    return text_column(heading, flags.map({True: "yes", False: no}), missing)
+
+
+def number_column(
+    heading: str,
+    values: Iterable[Any],
+    formatter: Formatter = format_number,
+    missing: str = UNKNOWN,
+) -> TableColumn:
+    """Returns a column that sorts by `values`, and shows `missing` for those that are null."""
     known = [None if pd.isna(value) else value for value in values]
-    cells = [missing if value is None else write(value) for value in known]
-    return Column(heading, cells, [None if value is None else float(value) for value in known])
+    cells = [missing if value is None else formatter(value) for value in known]
+    return TableColumn(heading, cells, [None if value is None else float(value) for value in known])
 
 
-def ranges(
-    heading: str, lows: Iterable[Any], highs: Iterable[Any], write: Format, missing: str = UNKNOWN
-) -> Column:
-    low, high = (numbers(heading, ends, write, missing) for ends in (lows, highs))
+def count_column(heading: str, counts: Iterable[Any], missing: str = UNKNOWN) -> TableColumn:
+    """Returns a column of `counts` as whole numbers."""
+    return number_column(heading, counts, format_whole, missing)
+
+
+def interval_column(
+    lows: Iterable[Any],
+    highs: Iterable[Any],
+    formatter: Formatter = format_percent,
+    missing: str = UNKNOWN,
+    heading: str = "95% interval",
+) -> TableColumn:
+    """Returns a column of intervals from `lows` to `highs`, which sorts by the low end."""
+    low, high = (number_column(heading, ends, formatter, missing) for ends in (lows, highs))
     pairs = zip(low.cells, high.cells, strict=True)
     return low._replace(cells=[a if a == b == missing else f"{a} to {b}" for a, b in pairs])
 
 
-def parameters(frame: pd.DataFrame) -> list[Column]:
-    """An axis that does not apply is left empty."""
+def estimate_columns(
+    heading: str, frame: pd.DataFrame, name: str, formatter: Formatter = format_percent
+) -> list[TableColumn]:
+    """Returns the column `name` of `frame`, and its interval from `name`_low and `name`_high."""
+    interval = interval_column(frame[f"{name}_low"], frame[f"{name}_high"], formatter)
+    return [number_column(heading, frame[name], formatter), interval]
+
+
+def strength_columns(metric_label: str, frame: pd.DataFrame) -> list[TableColumn]:
+    """Returns the column `strength` of `frame`, and its interval from `low` to `high`."""
+    strength = number_column(metric_label.capitalize(), frame.strength, format_percent)
+    return [strength, interval_column(frame.low, frame.high)]
+
+
+def outcome_columns(frame: pd.DataFrame) -> list[TableColumn]:
+    """Returns the columns of the games that each row of `frame` won, drew and lost."""
+    headings = {"wins": "Won", "draws": "Drawn", "losses": "Lost"}
+    return [count_column(heading, frame[name]) for name, heading in headings.items()]
+
+
+def parameter_columns(parameters: pd.DataFrame) -> list[TableColumn]:
+    """Returns a column for each axis of `parameters`, empty where the axis does not apply."""
     return [
-        numbers(name, column.tolist(), format_value, "")
+        number_column(name, column.tolist(), format_value, "")
         if pd.api.types.is_any_real_numeric_dtype(column)
-        else texts(name, column.tolist())
-        for name, column in frame.items()
+        else text_column(name, column.tolist())
+        for name, column in parameters.items()
     ]
+
+
+def designs_caption(designs: int) -> str:
+    """Returns the caption of a table of so many `designs`, which says whether all are shown."""
+    if designs > MAX_TABLE_ROWS:
+        return f"The first {MAX_TABLE_ROWS} designs; the file has all."
+    return "All designs."

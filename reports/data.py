@@ -1,4 +1,4 @@
-"""All that a report is told about a study."""
+"""The input of a report: one study, recorded or imported, as data frames and plain values."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,42 +8,45 @@ import pandas as pd
 
 from measure.results import INHERITED_COSTS
 
-SPACE_FILE = "space.yaml"  # as it is saved beside the page
-
-
-def _empty(*columns: str) -> pd.DataFrame:
-    return pd.DataFrame(columns=columns, dtype=float)
+SPACE_FILE = "space.yaml"  # the name under which the space file is saved beside the page
 
 
 class Provenance(NamedTuple):
-    commands: list[str]  # that make the study again
+    """What is needed to reproduce a study."""
+
+    commands: list[str]  # the shell commands that make it again
     space_file: str | None  # its text; None if the study was imported
-    files: Sequence[str] = ()  # the user's own that it names, as written
+    files: Sequence[str] = ()  # the user's own files that it needs, as the space names them
 
 
 class StrategyPick(NamedTuple):
-    """A design, and its strength as the strategy sees it."""
+    """The design that a study's strategy recommends."""
 
-    design: Mapping[str, Any]
-    strength: float
-    interval: tuple[float, float] | None
+    design: Mapping[str, Any]  # its value of each axis
+    strength: float  # as the strategy sees it
+    interval: tuple[float, float] | None  # None unless the strength comes from a model
+
+
+def _empty_frame(*columns: str) -> pd.DataFrame:
+    return pd.DataFrame(columns=columns, dtype=float)
 
 
 @dataclass(frozen=True)
 class StudyData:
-    """The frames are as exported, but their results are against the objective's opponent.
+    """Everything that a report knows about a study.
 
+    The frames are as `export` gives them, but their results are against the objective's opponent.
     `trials`, `checkpoints`, `iterations`, `origins` and `readings` hold only what is inside the
     space, and only each trial's latest attempt.
     """
 
     name: str
-    axes: Mapping[str, list[Any]]
-    fixed: Mapping[str, Any]
-    settings: Mapping[str, Any]  # the rest of its fingerprint: game, budget, evaluation
-    metric: str
-    opponent: str
-    status: Mapping[str, Any]  # as the command gives it
+    axes: Mapping[str, list[Any]]  # the parameters that vary, and their values
+    fixed: Mapping[str, Any]  # the parameters that do not
+    settings: Mapping[str, Any]  # the rest of its fingerprint: game, budget and evaluation
+    metric: str  # of the objective: "win_rate" or "score"
+    opponent: str  # of the objective
+    status: Mapping[str, Any]  # as `status --json` gives it
     source: Provenance
     trials: pd.DataFrame
     checkpoints: pd.DataFrame
@@ -51,18 +54,20 @@ class StudyData:
     iterations: pd.DataFrame
     ledger: pd.DataFrame
     meters: pd.DataFrame
-    origins: pd.DataFrame = field(default_factory=lambda: _empty("trial", *INHERITED_COSTS))
-    readings: pd.DataFrame = field(default_factory=lambda: _empty("trial", "kind"))
-    # By trial and checkpoint, the study's spend when that was tested.
-    timeline: pd.DataFrame = field(default_factory=lambda: _empty("trial", "study_node_hours"))
+    origins: pd.DataFrame = field(default_factory=lambda: _empty_frame("trial", *INHERITED_COSTS))
+    readings: pd.DataFrame = field(default_factory=lambda: _empty_frame("trial", "kind"))
+    # For each trial and checkpoint, what the study had spent when it was evaluated.
+    timeline: pd.DataFrame = field(
+        default_factory=lambda: _empty_frame("trial", "study_node_hours")
+    )
     strategy: str | None = None  # None for a grid, or if it is unknown
     pick: StrategyPick | None = None
     spans: Sequence[str] = ()  # the axes that are continuous ranges
-    full_space: Mapping[str, Any] | None = None  # None if it cannot be priced
-    caveats: list[str] = field(default_factory=list)  # about that price
+    full_space: Mapping[str, Any] | None = None  # its forecast cost; None if it cannot be priced
+    caveats: list[str] = field(default_factory=list)  # about that cost
     learns: bool = True  # if not, its trials have no training, budget or weights
-    is_self_reported: bool = False  # whether its results are a program's own word
-    sides: tuple[str, str] = ("First", "Second")
+    is_self_reported: bool = False  # whether its results are a user's program's own word
+    sides: tuple[str, str] = ("First", "Second")  # the game's names for its colours
     transfer_setting: str | None = None  # the rule in which transfer games differ
 
     @property
@@ -71,6 +76,7 @@ class StudyData:
 
     @property
     def is_adaptive(self) -> bool:
+        """Whether a strategy chose its trials by their results."""
         return self.strategy is not None
 
     @property
@@ -78,5 +84,6 @@ class StudyData:
         return bool(self.settings.get("evaluate.league_games"))
 
     @property
-    def metric_words(self) -> str:
+    def metric_label(self) -> str:
+        """The metric as it is written in a sentence."""
         return self.metric.replace("_", " ")

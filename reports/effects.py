@@ -1,77 +1,146 @@
-"""The fit of the axes' effects, as rows and in words."""
+"""Fits the effects of a study's axes: on the final strength, and at each checkpoint."""
 
+import math
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
-from measure.anova import Effect
-from measure.text import join_words
-from reports.findings import Findings
+import numpy as np
+import pandas as pd
+
+from measure.anova import Anova, DesignResults, TermEffect, fit_anova, fit_main_effects
+from measure.ranking import NO_SEED_VARIANCE, VarianceBasis, estimate_seed_variance, pool_seeds
+from measure.results import subsample
+from reports.pooling import PooledResults
+
+ALL_TRIALS = "all trials"  # the name of a curve that no axis divides
+_MAX_CURVE_CHECKPOINTS = 12
 
 
-def by_size(findings: Findings) -> dict[str, Effect]:
-    """The axes whose effects can be separated: those that matter first, and then the largest."""
-    found = findings.effects.axes.items() if findings.effects else ()
-    known = [(name, effect) for name, effect in found if effect]
-    return dict(sorted(known, key=lambda entry: (not entry[1].matters, -entry[1].span[0])))
+class AxisEffects:
+    """The analysis of variance of the designs that have a complete trial.
 
+    Attributes:
+        levels: By axis, the levels of those designs, in the order of their numbers. An axis with
+            one level among them, or too many, is left out.
+    """
 
-def axis_rows(findings: Findings) -> list[dict[str, Any]]:
-    """`effect` is the best value's lead over the worst. `matters` is None if untestable."""
-    rows = []
-    for name, effect in by_size(findings).items():
-        (size, radius), labels = effect.span, findings.levels[name].labels
-        rows.append(
-            {
-                "axis": name,
-                "best": labels[effect.shifts.argmax()],
-                "worst": labels[effect.shifts.argmin()],
-            }
-            | {"effect": size, "effect_low": size - radius, "effect_high": size + radius}
-            | _verdict(effect)
+    def __init__(self, pooled: PooledResults) -> None:
+        self._pooled, self._designs = pooled, pooled.designs.index.sort_values()
+        self.levels = pooled.levels(self._designs)
+
+    @cached_property
+    def anova(self) -> Anova | None:
+        """The fit of the final strengths, or None if no axis has levels."""
+        if not self.levels:
+            return None
+        codes = {name: axis.codes for name, axis in self.levels.items()}
+        return fit_anova(codes, self._design_results(self._pooled.finals))
+
+    @cached_property
+    def by_axis(self) -> dict[str, TermEffect]:
+        """The effects that are not confounded: those that matter first, and then the largest."""
+        effects = self.anova.axes.items() if self.anova else ()
+        known = [(name, effect) for name, effect in effects if effect]
+        known.sort(key=lambda entry: (not entry[1].matters, -entry[1].best_minus_worst[0]))
+        return dict(known)
+
+    def predicted(self, design: int) -> float | None:
+        """Returns the strength of `design` by the fit, in which its own luck counts for little."""
+        if self.anova is None:
+            return None
+        return float(np.clip(self.anova.fit.fitted[self._designs.get_loc(design)], 0, 1))
+
+    def axis_rows(self) -> list[dict[str, Any]]:
+        """Returns `effects` for JSON. An `effect` is the best value's lead over the worst."""
+        rows = []
+        for name, effect in self.by_axis.items():
+            labels, estimates = self.levels[name].labels, effect.estimates
+            ends = {"best": labels[estimates.argmax()], "worst": labels[estimates.argmin()]}
+            rows.append({"axis": name} | ends | _effect_row(effect, *effect.best_minus_worst))
+        return rows
+
+    def pair_rows(self) -> list[dict[str, Any]]:
+        """Returns `interactions` for JSON.
+
+        A pair's `effect` is the furthest that two of its values depart from the sum of their own.
+        """
+        rows = []
+        for axes, effect in self.anova.pairs.items() if self.anova else ():
+            cell, half_width = effect.largest_cell
+            codes = zip(axes, effect.cells[cell], strict=True)
+            values = [self.levels[axis].labels[code] for axis, code in codes]
+            size = _effect_row(effect, float(effect.estimates[cell]), half_width)
+            rows.append({"axes": list(axes), "values": values} | size)
+        return rows
+
+    def curves(self, rows: pd.DataFrame, x_column: str) -> pd.DataFrame:
+        """Returns the learning curve of each value of each axis, adjusted for the other axes.
+
+        A trial that skipped a checkpoint had nothing new to evaluate, so its last result stands.
+
+        Args:
+            rows: The checkpoints of the complete trials.
+            x_column: Their column whose mean is a point's `x`.
+        """
+        points = []
+        for number in subsample(np.sort(rows.checkpoint.unique()), _MAX_CURVE_CHECKPOINTS):
+            latest = rows[rows.checkpoint <= number].drop_duplicates("trial", keep="last")
+            points += [(number, *point) for point in self._curve_points(latest, x_column)]
+        curves = pd.DataFrame(points, columns=["checkpoint", "axis", "value", "x", "mean", "half"])
+        mean, half = curves["mean"], curves.pop("half").astype(float)
+        curves = curves.assign(
+            mean=mean.clip(0, 1), low=(mean - half).clip(0, 1), high=(mean + half).clip(0, 1)
         )
-    return rows
+        lines = curves.groupby(["axis", "value"], sort=False).ngroup()
+        return curves.iloc[np.argsort(lines, kind="stable")]
 
+    def _curve_points(self, rows: pd.DataFrame, x_column: str) -> Iterator[tuple[Any, ...]]:
+        """Yields each axis and value, with its x, its mean and a half-width, at one checkpoint."""
+        results, is_present = self._design_results(rows), self._designs.isin(rows.design)
+        xs = rows[x_column].astype(float).groupby(rows.design).mean()
+        if not self.by_axis:
+            fit = fit_main_effects({}, results)
+            yield "", ALL_TRIALS, xs.mean(), fit.mean, fit.mean_half_width
+            return
+        codes = {name: axis.codes[is_present] for name, axis in self.levels.items()}
+        fit = fit_main_effects(codes, results)
+        for name in self.by_axis:
+            if effect := fit.effect((name,)):
+                for code, *estimate in zip(effect.cells[:, 0], *fit.level_means(name), strict=True):
+                    x = xs[codes[name] == code].mean()
+                    yield name, self.levels[name].labels[code], x, *estimate
 
-def pair_rows(findings: Findings) -> list[dict[str, Any]]:
-    """`effect` is the furthest that a pair of values departs from the sum of their effects."""
-    rows = []
-    for name, effect in findings.effects.pairs.items() if findings.effects else ():
-        cell, radius = effect.furthest
-        values = [
-            findings.levels[a].labels[code]
-            for a, code in zip(name, effect.cells[cell], strict=True)
-        ]
-        size = float(effect.shifts[cell])
-        rows.append(
-            {"axes": list(name), "values": values}
-            | {"effect": size, "effect_low": size - radius, "effect_high": size + radius}
-            | _verdict(effect)
+    def _design_results(self, rows: pd.DataFrame) -> DesignResults:
+        """Pools `rows`, which hold one checkpoint of each trial, into one result for each design.
+
+        If repeats do not give the variance between seeds, the fit finds it in its own residuals.
+        """
+        study, results = self._pooled.study, self._pooled.seed_results(rows, ["design"])
+        is_repeated = self._pooled.seed_variance.basis is VarianceBasis.REPEATS
+        seed_variance = estimate_seed_variance(results, {}) if is_repeated else NO_SEED_VARIANCE
+        strengths = pool_seeds(results, seed_variance)
+        games = strengths.effective_games
+        smoothed = (strengths.rates * games + 0.5) / (games + 1)  # or a sweep would seem exact
+        grid_size = math.prod(len(values) for values in study.axes.values())
+        is_present = self._designs.isin(rows.design)
+        return DesignResults(
+            means=strengths.rates,
+            variances=smoothed * (1 - smoothed) / games,
+            seed_dof=seed_variance.dof,
+            coverage=0 if study.spans else min(1, len(games) / max(1, grid_size)),
+            covariates=tuple(
+                column[is_present] for axis in self.levels.values() for column in axis.covariates
+            ),
         )
-    return rows
 
 
-def _verdict(effect: Effect) -> dict[str, Any]:
-    if not effect.freedom:
-        return {"p_value": None, "matters": None}
-    return {"p_value": effect.p_value, "matters": effect.matters}
-
-
-def in_words(findings: Findings) -> Iterator[str]:
-    if (found := findings.effects) is None or not by_size(findings):
-        return
-    mattering = [
-        f"{row['axis']} ({row['best']} leads {row['worst']} by {100 * row['effect']:.1f} points)"
-        for row in axis_rows(findings)
-        if row["matters"]
-    ]
-    if not found.fit.freedom:
-        yield "There are too few results to tell an axis's effect from the luck of the seeds."
-    elif mattering:
-        yield (
-            f"The {'axes that matter are' if mattering[1:] else 'axis that matters is'} "
-            f"{join_words(mattering)}."
-        )
-    else:
-        yield "No axis has an effect that stands out from the noise."
-    if pairs := [" with ".join(name) for name, each in found.pairs.items() if each.matters]:
-        yield f"These interact, so their values should be chosen together: {'; '.join(pairs)}."
+def _effect_row(effect: TermEffect, size: float, half_width: float) -> dict[str, Any]:
+    """Returns an effect's size and test for JSON. An effect that cannot be tested has nulls."""
+    return {
+        "effect": size,
+        "effect_low": size - half_width,
+        "effect_high": size + half_width,
+        "p_value": effect.p_value if effect.dof else None,
+        "matters": effect.matters if effect.dof else None,
+    }

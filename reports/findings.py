@@ -1,212 +1,250 @@
-"""What a study shows, as numbers. Each part is worked out once, when it is first asked for."""
+"""What a study shows, as numbers. The answer, the sections and the JSON all read these."""
 
-import math
+import re
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from measure.anova import Anova, DesignResults, fit_anova
-from measure.ranking import (
-    NO_SPREAD,
-    VarianceBasis,
-    chances_on_front,
-    pareto_front,
-    pool_seeds,
-    spread_of_repeats,
+from measure.intervals import Z, arcsine
+from measure.ranking import VarianceBasis, chances_on_front, pareto_front
+from measure.results import (
+    COUNT_COLUMNS,
+    SELECTION,
+    TRANSFER,
+    TRIAL_PREFIX,
+    final_matches,
+    is_untrained,
+    to_records,
+    with_rates,
 )
-from measure.results import to_records
 from measure.text import format_params
-from reports import portrait, readings
 from reports.data import StudyData
-from reports.ladder import Ladder
-from reports.league import League
-from reports.pooling import FRONT_COSTS, AxisLevels, PooledResults, strengths_of
-from reports.regaining import Regaining
-from reports.symptoms import symptoms
+from reports.effects import AxisEffects
+from reports.learning import Regaining, features, habits
+from reports.pooling import FRONT_COSTS, PooledResults, strengths_of
+from reports.ratings import Ladder, League
 
 DEFAULT_TARGET = 0.9
+_MAX_DRAW_SHARE, _MAX_OVERFLOW_SHARE = 0.9, 0.1  # more is a symptom
+_OWN_CHECKPOINT = "its checkpoint "
+_BY_SIDE_COLUMNS = [
+    *("opponent", "side", *COUNT_COLUMNS, "games"),
+    *("win_rate", "win_rate_low", "win_rate_high", "score", "seeds"),
+]
+_UNEXPORTED_COLUMNS = [
+    *("design", "has_origin", "strength", "error", "dof"),
+    *(f"{cost}_error" for cost in FRONT_COSTS),
+]
 
 
 class Goals(NamedTuple):
+    """The strengths whose cost a report gives."""
+
     target: float = DEFAULT_TARGET  # of the study's metric
     elo: float | None = None  # above the ladder's anchor
 
 
 class Findings:
+    """The results of one study. Each is worked out once, when it is first asked for."""
+
     def __init__(self, study: StudyData, goals: Goals, *, by_objective: bool = False) -> None:
-        """`by_objective` ignores a league, whose ratings mean nothing beside another study's."""
-        self.study, self.goals, self.pools = study, goals, PooledResults(study)
+        """Pools the study's seeds.
+
+        Args:
+            study: The study.
+            goals: The strengths whose cost is wanted.
+            by_objective: Whether to ignore a league, whose ratings mean nothing beside another's.
+        """
+        self.study, self.goals, self.pooled = study, goals, PooledResults(study)
         self._has_league = study.has_league and not by_objective
+
+    @property
+    def pools(self) -> PooledResults:
+        return self.pooled
 
     @cached_property
     def league(self) -> League | None:
-        return League(self.pools) if self._has_league and len(self.pools.designs) else None
+        return League(self.pooled) if self._has_league and len(self.pooled.designs) else None
+
+    @cached_property
+    def ladder(self) -> Ladder:
+        return Ladder(self.pooled)
+
+    @cached_property
+    def effects(self) -> AxisEffects:
+        return AxisEffects(self.pooled)
+
+    @cached_property
+    def regaining(self) -> Regaining:
+        return Regaining(self.pooled)
+
+    @cached_property
+    def habits(self) -> pd.DataFrame:
+        return habits(self.pooled)
+
+    @cached_property
+    def features(self) -> pd.DataFrame:
+        return features(self.pooled)
 
     @cached_property
     def designs(self) -> pd.DataFrame:
-        """Best first: by Elo if there is a league, and else by the objective."""
+        """The ranking, best first: by Elo if there is a league, and else by the objective."""
         if self.league is None:
-            return self.pools.designs
+            return self.pooled.designs
         rated = self.league.table.drop(columns=["name", "games", "think_seconds_per_move"])
-        return self.pools.designs.loc[rated.index].assign(**rated)
+        return self.pooled.designs.loc[rated.index].assign(**rated)
+
+    @property
+    def variance_basis(self) -> VarianceBasis:
+        """Where the estimate of the variance between seeds comes from."""
+        return self.pooled.seed_variance.basis
 
     @property
     def best_is_repeated(self) -> bool:
         """Whether the best design's seeds are evidence enough for a sure claim about it."""
-        best, is_measured = self.designs.iloc[0], self.pools.spread.basis is VarianceBasis.REPEATS
+        best, is_measured = self.designs.iloc[0], self.variance_basis is VarianceBasis.REPEATS
         return bool(is_measured and best.seeds > 1 and not best.lost_seeds)
 
     @property
     def is_sure(self) -> bool:
+        """Whether the best design beats every other with 95% confidence."""
         stands_alone = len(self.designs) > 1 and self.designs.may_be_best.sum() == 1
-        if stands_alone and self.league:  # whose ratings allow for no luck in training
+        if stands_alone and self.league:  # its ratings allow for no luck in training
             best = self.designs.iloc[0]
-            return not self.league.shortfall and pd.isna(best.untrained) and not best.has_origin
+            is_trained = pd.notna(best.untrained) or best.has_origin
+            return not (self.league.unplayed_warning or is_trained)
         return bool(stands_alone and self.best_is_repeated)
 
     @cached_property
     def fronts(self) -> dict[str, pd.DataFrame]:
-        """By cost: the points where it is known, cheapest first, with `on_front` and `chance`."""
+        """By cost, the points where it is known, cheapest first, with `on_front` and `chance`."""
         fronts = {}
         for cost in FRONT_COSTS:
-            points = self.pools.points.dropna(subset=cost)
-            points = points.sort_values(
-                [cost, "strength"], ascending=[True, False], ignore_index=True
-            )
-            if len(points):
+            if len(points := _cheapest_first(self.pooled.points.dropna(subset=cost), cost)):
+                points = points.reset_index(drop=True)
                 costs, errors = points[cost].to_numpy(), points[f"{cost}_error"].to_numpy()
                 fronts[cost] = points.assign(
                     on_front=points.index.isin(pareto_front(costs, points.strength)),
-                    chance=chances_on_front(costs, errors, strengths_of(points)),
+                    chance=chances_on_front(strengths_of(points), costs, errors),
                 )
         return fronts
 
     def front(self, cost: str) -> pd.DataFrame:
-        """Empty where that cost is unknown."""
+        """Returns the Pareto front against `cost`, which is empty if that cost is unknown."""
         if (points := self.fronts.get(cost)) is None:
-            return self.pools.points.iloc[:0]
+            return self.pooled.points.iloc[:0]
         return points[points.on_front].drop(columns="on_front")
 
-    @property
-    def caution(self) -> list[str]:
-        """For any section that shows intervals or chances."""
-        if self.pools.spread.basis is not VarianceBasis.NONE:
-            return []
-        return [
-            "The spread between seeds is unknown here, so all of this is surer than it should be."
-        ]
-
-    @property
-    def selection(self) -> list[str]:
-        """For whatever shows the effects of axes."""
-        chosen = f"Only the trials that {self.study.strategy} chose to complete count here"
-        return [f"{chosen}, so an effect may seem smaller than it is."] * self.study.is_adaptive
-
     def cheapest(self, column: str) -> pd.DataFrame:
-        """The cheapest point, if any, whose `strength` or `low` meets the target."""
-        points = self.pools.points
+        """Returns the cheapest point whose `column`, "strength" or "low", meets the target."""
+        points = self.pooled.points
         reaching = points[points[column] >= self.goals.target - 1e-12]
-        return reaching.sort_values(["node_hours", "strength"], ascending=[True, False]).head(1)
-
-    @cached_property
-    def symptoms(self) -> pd.DataFrame:
-        return symptoms(self.pools)
-
-    @cached_property
-    def ladder(self) -> Ladder:
-        return Ladder(self.pools)
+        return _cheapest_first(reaching, "node_hours").head(1)
 
     @cached_property
     def by_side(self) -> pd.DataFrame:
-        return portrait.by_side(self.pools, self.designs.index[:1])
+        """The best design's games against each opponent, as each colour.
+
+        They are fresh games if that opponent has played any, and else those of the evaluation.
+        """
+        games = self._matches_of_best
+        games = games[games.purpose != TRANSFER].assign(is_fresh=games.purpose != SELECTION)
+        games = games[games.is_fresh == games.groupby("opponent").is_fresh.transform("any")]
+        return self._sum_by_side(games, "is_fresh")[[*_BY_SIDE_COLUMNS, "is_fresh"]]
 
     @cached_property
     def transfer(self) -> pd.DataFrame:
-        return portrait.transfer(self.pools, self.designs.index[:1])
+        """The best design's games under each value of a rule that it was not trained with."""
+        games, setting = self._matches_of_best, self.study.transfer_setting or "setting"
+        games = games[games.purpose == TRANSFER]
+        values = games.rules.astype(str).str.extract(rf"\b{re.escape(setting)}=(\S+)")[0]
+        sums = self._sum_by_side(games.assign(**{setting: values}), setting)
+        return sums.sort_values(setting, kind="stable")[[setting, *_BY_SIDE_COLUMNS]]
 
     @cached_property
-    def regaining(self) -> Regaining:
-        return Regaining(self.pools)
-
-    @cached_property
-    def habits(self) -> pd.DataFrame:
-        return readings.habits(self.pools)
-
-    @cached_property
-    def features(self) -> pd.DataFrame:
-        return readings.features(self.pools)
-
-    @cached_property
-    def levels(self) -> dict[str, AxisLevels]:
-        """Of the designs that have a complete trial, in the order of their numbers."""
-        return self.pools.levels(self.designs.index.sort_values())
-
-    @cached_property
-    def effects(self) -> Anova | None:
-        if not self.levels:
-            return None
-        codes = {name: axis.codes for name, axis in self.levels.items()}
-        return fit_anova(codes, self.results(self.pools.finals))
-
-    def predicted(self, design: int) -> float | None:
-        """Its strength by the fit of the effects, in which its own luck counts for little."""
-        place = self.designs.index.sort_values().get_loc(design)
-        return float(np.clip(self.effects.fit.fitted[place], 0, 1)) if self.effects else None
-
-    def results(self, to_json_rows: pd.DataFrame) -> DesignResults:
-        """The designs of these rows, to fit effects to.
-
-        If repeats do not give the spread between seeds, the fit finds it in its own residuals.
-        """
-        samples = self.pools.samples(to_json_rows, to_json_rows.groupby("design").ngroup())
-        spread = NO_SPREAD
-        if self.pools.spread.basis is VarianceBasis.REPEATS:
-            spread = spread_of_repeats(samples, to_json_rows.trial.to_numpy(int))
-        strengths = pool_seeds(samples, spread)
-        games = 1 / (4 * strengths.errors**2)
-        eased = (strengths.rates * games + 0.5) / (games + 1)  # or a clean sweep would seem exact
-        grid = math.prod(len(values) for values in self.study.axes.values())
-        coverage = 0 if self.study.spans else min(1, len(games) / max(1, grid))
-        is_here = self.designs.index.sort_values().isin(to_json_rows.design)
-        trends = tuple(trend[is_here] for axis in self.levels.values() for trend in axis.trends)
-        variances = eased * (1 - eased) / games
-        return DesignResults(strengths.rates, variances, spread.freedom, coverage, trends)
+    def symptoms(self) -> pd.DataFrame:
+        """Whether each trial shows each sign of trouble. A column's name describes its sign."""
+        trials, finals = self.study.trials.set_index("trial"), self.pooled.finals.set_index("trial")
+        rows, iterations = self.pooled.rows, self.study.iterations.groupby("trial")
+        untrained = rows[is_untrained(rows)].set_index("trial").strength.reindex(finals.index)
+        peaks = rows.strength.groupby(rows.trial).max().reindex(finals.index)
+        fall = arcsine(peaks) - arcsine(finals.strength)
+        signs = {
+            "no better than untrained": ~is_untrained(finals) & (finals.strength <= untrained),
+            "fell from its peak": fall > Z * (2 * finals.games.astype(float)) ** -0.5,
+            "never trained": (trials.train_steps == 0) & (trials.state == "complete"),
+            "starved of CPU": trials.starved,
+            "self-play nearly all draws": iterations.draw_share.mean() > _MAX_DRAW_SHARE,
+            "gate accepted nothing": iterations.gate_accepted.mean() == 0,
+            "moves outside the window": iterations.overflow_share.mean() > _MAX_OVERFLOW_SHARE,
+        }
+        table = pd.DataFrame(signs, trials.index)
+        return table.astype("boolean").fillna(False).astype(bool)
 
     def label(self, design: int) -> str:
-        values = self._values[design]
-        return (
-            format_params({k: v for k, v in values.items() if v is not None}) or "the only design"
-        )
+        """Returns the parameters of the design with that number, as in "depth=4 board=hybrid"."""
+        values = {k: v for k, v in self._parameter_records[design].items() if v is not None}
+        return format_params(values) or "the only design"
 
-    @cached_property
-    def _values(self) -> list[dict[str, Any]]:
-        return to_records(self.pools.parameters)
+    def to_export(self, rows: pd.DataFrame, *, fixed: bool = False) -> pd.DataFrame:
+        """Returns `rows` with the columns that JSON and CSV give them, parameters first.
 
-    def to_export(self, pools: pd.DataFrame, *, fixed: bool = False) -> pd.DataFrame:
-        """Designs or points under the names that JSON and CSV give them, parameters first."""
-        metric, designs = self.study.metric, pools.get("design", pools.index)
+        Args:
+            rows: Designs or points. The design is the column `design`, or else the index.
+            fixed: Whether to include the parameters that are the same in all designs.
+        """
+        metric, designs = self.study.metric, rows.get("design", rows.index)
         names = {"low": f"{metric}_low", "high": f"{metric}_high", "chance": "chance_on_front"}
-        names |= {
-            name: name.replace("fresh", f"fresh_{metric}")
-            for name in ("fresh", "fresh_low", "fresh_high")
-        }
+        names |= {f"fresh{end}": f"fresh_{metric}{end}" for end in ("", "_low", "_high")}
         names |= {"untrained": f"untrained_{metric}"}
-        inner = [
-            "design",
-            "has_origin",
-            "strength",
-            "error",
-            "freedom",
-            *(f"{cost}_error" for cost in FRONT_COSTS),
-        ]
-        results = pools.drop(columns=inner, errors="ignore").rename(columns=names)
-        parameters = self.pools.parameters.iloc[np.asarray(designs, int)].reset_index(drop=True)
+        results = rows.drop(columns=_UNEXPORTED_COLUMNS, errors="ignore").rename(columns=names)
+        parameters = self.pooled.parameters.iloc[np.asarray(designs, int)].reset_index(drop=True)
         if fixed:
             parameters = parameters.join(pd.DataFrame(dict(self.study.fixed), parameters.index))
         parameters = parameters.rename(columns={name: f"{name}_parameter" for name in results})
         return pd.concat([parameters, results.reset_index(drop=True)], axis=1)
 
-    def to_json_rows(self, pools: pd.DataFrame) -> list[dict[str, Any]]:
-        return to_records(self.to_export(pools, fixed=True))
+    def to_json_rows(self, rows: pd.DataFrame) -> list[dict[str, Any]]:
+        """Returns `rows` of designs or points as plain values, with all their parameters."""
+        return to_records(self.to_export(rows, fixed=True))
+
+    @cached_property
+    def _parameter_records(self) -> list[dict[str, Any]]:
+        return to_records(self.pooled.parameters)
+
+    @cached_property
+    def _matches_of_best(self) -> pd.DataFrame:
+        """The matches of the best design's last checkpoints, but not those against other trials."""
+        study = self.study
+        games = final_matches(study.trials, study.checkpoints, study.matches)
+        games = games[games.trial.map(self.pooled.design_of).isin(self.designs.index[:1])]
+        names = [
+            opponent.replace(f"{TRIAL_PREFIX}{trial}@", _OWN_CHECKPOINT)
+            for trial, opponent in zip(games.trial, games.opponent, strict=True)
+        ]
+        is_kept = [not name.startswith(TRIAL_PREFIX) for name in names]
+        return games.assign(opponent=names).loc[is_kept]
+
+    def _sum_by_side(self, games: pd.DataFrame, key: str) -> pd.DataFrame:
+        """Sums `games` by opponent, side and `key`.
+
+        The study's opponents come first, then the ladder's, and then the design's own checkpoints.
+        """
+        groups = games.groupby(["opponent", "side", key])
+        sums = groups[COUNT_COLUMNS].sum().assign(seeds=groups.trial.nunique()).reset_index()
+        sums = with_rates(sums[sums[COUNT_COLUMNS].sum(axis=1) > 0])
+        declared = list(self.study.settings.get("evaluate.opponents", []))
+
+        def position(name: str) -> int:
+            if name.startswith(_OWN_CHECKPOINT):
+                return len(declared) + 1 + int(name.removeprefix(_OWN_CHECKPOINT))
+            return declared.index(name) if name in declared else len(declared)
+
+        sums = sums.sort_values("opponent", key=lambda names: names.map(position), kind="stable")
+        return sums.assign(side=[self.study.sides[side] for side in sums.side])
+
+
+def _cheapest_first(points: pd.DataFrame, cost: str) -> pd.DataFrame:
+    return points.sort_values([cost, "strength"], ascending=[True, False])

@@ -1,11 +1,15 @@
-"""The colours, axes and labels that the figures have in common."""
+"""What all figures share: their colours, axes and labels, and their layout and file formats.
+
+A section's drawing function fills one panel, with the helpers in the first half of this module.
+`draw_figure` and `render` then lay the panel out, whatever the user's own settings for matplotlib.
+"""
 
 import atexit
 import io
 import shutil
 import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -13,141 +17,57 @@ from typing import Any
 
 import matplotlib.style
 import numpy as np
+import pandas as pd
 from fontTools import subset
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from matplotlib.transforms import Bbox
+from numpy.typing import ArrayLike
 
 from measure.units import energy_unit
 from reports.blocks import Plot
 from reports.data import StudyData
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart. Shapes differ as well.
-BLUE, RED, GREEN, ORANGE, PINK, SKY = (
-    "#0072B2",
-    "#D55E00",
-    "#009E73",
-    "#E69F00",
-    "#CC79A7",
-    "#56B4E9",
-)
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+BLUE, RED, GREEN = "#0072B2", "#D55E00", "#009E73"
+ORANGE, PINK, SKY = "#E69F00", "#CC79A7", "#56B4E9"
 INK, GREY, PALE = "#1A1A1A", "#8C8C8C", "#D0D0D0"
+# The colour and the marker of each series.
 SERIES = tuple(zip((BLUE, RED, GREEN, PINK, ORANGE, SKY, INK), "os^DvPX", strict=True))
-MANY = 1500  # marks; more are drawn as pixels, even in SVG and PDF
+MAX_VECTOR_MARKS = 1500  # more are drawn as pixels, even in SVG and PDF
+WIDTH_INCHES = 5.2
 
+# By column: what a cost is called, its unit, and the size of that unit.
+_COST_AXES = {
+    "node_hours": ("Cost of a trial so far", "node-hours", 1),
+    "train_node_hours": ("Cost of training", "node-hours", 1),
+    "train_seconds": ("Training time", "seconds", 1),
+    "games_per_second": ("Speed", "simulated games a second", 1),
+    "joules_per_move": ("Energy", "joules a move", 1),
+    "think_seconds_per_move": ("Thinking time", "ms a move", 1e-3),
+}
 
-def shortened(text: str, most: int) -> str:
-    """Keeps both ends, as names often differ at either."""
-    return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
-
-
-def spaced(places: Sequence[float], gap: float, low: float, high: float) -> list[float]:
-    """Moves labels, which are in rising order, apart until none overlaps."""
-    moved = list(places)
-    for number in range(len(moved)):
-        moved[number] = max(moved[number], moved[number - 1] + gap if number else low)
-    for number in reversed(range(len(moved))):
-        moved[number] = min(moved[number], moved[number + 1] - gap if moved[number + 1 :] else high)
-    return moved
-
-
-def title(axes: Axes, text: str, pad: float = 8) -> None:
-    axes.set_title(shortened(text, 44), pad=pad, y=1)
-
-
-def legend(axes: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
-    """Below the panel, in as many columns as fit."""
-    short = [shortened(label, 26) for label in labels]
-    columns = max(1, min(len(short), 66 // (6 + max(map(len, short)))))
-    axes.figure.legend(handles, short, loc="lower center", ncols=columns)
-
-
-def strength_words(study: StudyData) -> str:
-    return f"{study.metric_words.capitalize()} against {shortened(study.opponent, 20)} (%)"
-
-
-def as_percentages(axis: Any) -> None:
-    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(
-        FuncFormatter(lambda rate, _: f"{round(100 * rate, 6) + 0:g}".replace("-", "−"))
-    )
-
-
-def cost_unit(cost: str, amounts: Any) -> tuple[str, float]:
-    """An axis's label, and the size of its unit."""
-    if cost == "energy_mwh":
-        unit, size = energy_unit(float(np.median(amounts)))
-        return f"Energy of a trial so far ({unit}", size
-    return {
-        "node_hours": ("Cost of a trial so far (node-hours", 1),
-        "train_node_hours": ("Cost of training (node-hours", 1),
-        "train_seconds": ("Training time (seconds", 1),
-        "games_per_second": ("Speed (simulated games a second", 1),
-        "joules_per_move": ("Energy (joules a move", 1),
-        "think_seconds_per_move": ("Thinking time (ms a move", 1e-3),
-    }[cost]
-
-
-def cost_axis(axes: Axes, cost: str, amounts: Any, *, log: bool = True) -> None:
-    """Makes x a cost, on a logarithmic scale if that suits the amounts."""
-    (words, size), low, high = cost_unit(cost, amounts), np.min(amounts), np.max(amounts)
-    if log := log and low > 0 and high > 3.5 * low:
-        axes.set_xscale("log")
-        steps = (1, 2, 5) if high < 30 * low else (1, 3) if high < 300 * low else (1,)
-        axes.xaxis.set_major_locator(LogLocator(subs=steps, numticks=6 if steps == (1,) else 99))
-        axes.xaxis.set_minor_locator(NullLocator())
-    else:
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{round(x / size, 12) + 0:,.6g}"))
-    axes.set_xlabel(f"{words}{', log scale' * bool(log)})")
-
-
-# Small copies of matplotlib's DejaVu fonts, made once in a process.
-#
-# A PDF embeds the letters that it uses, and cutting them from a whole font takes longer than drawing
-# the figure. A letter that a copy lacks falls back to the whole font.
-
-SANS, MONO = (
-    ["Report Sans", "DejaVu Sans", "sans-serif"],
-    ["Report Mono", "DejaVu Sans Mono", "monospace"],
-)
-_LETTERS = "".join(map(chr, range(32, 127))) + "−…×"
-
-
-@cache
-def register() -> None:
-    folder = Path(tempfile.mkdtemp(prefix="az-explore-fonts-"))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    options = subset.Options(hinting=False, notdef_outline=True)
-    options.drop_tables += ["FFTM", "GDEF", "GPOS", "GSUB", "MATH", "kern"]
-    for (name, whole, _), weight in [(SANS, 400), (SANS, 700), (MONO, 400)]:
-        found = font_manager.findfont(font_manager.FontProperties(family=whole, weight=weight))
-        path, cutter = folder / f"{name} {weight}.ttf", subset.Subsetter(options)
-        with subset.load_font(found, options, dontLoadGlyphNames=True) as font:
-            cutter.populate(text=_LETTERS)
-            cutter.subset(font)
-            font.save(path)
-        entry = font_manager.FontEntry(str(path), name=name, weight=weight, size="scalable")
-        font_manager.fontManager.ttflist.append(entry)
-
-
-# Turns a plot into SVG, PDF and PNG.
-
-INCHES_WIDE = 5.2
 _DPI = 180
-_MARGIN, _SLACK = 0.07, 0.2  # inches; the slack is for a label that ends at the panel's edge
-_KEY_POINTS, _LETTER_WIDTH, _LINE_HEIGHT = 7, 0.602, 1.6  # the last two in font sizes
-_FORMATS: dict[str, dict[str, Any]] = {
+_MARGIN_INCHES = 0.07
+_RIGHT_MARGIN_INCHES = 0.2  # for a tick's label that is centred on the panel's edge
+_KEY_FONT_POINTS = 7
+_MONO_WIDTH_EMS, _LINE_HEIGHT_EMS = 0.602, 1.6
+_SANS = ["Report Sans", "DejaVu Sans", "sans-serif"]
+_MONO = ["Report Mono", "DejaVu Sans Mono", "monospace"]
+_SUBSET_LETTERS = "".join(map(chr, range(32, 127))) + "−…×"
+_SAVE_OPTIONS: dict[str, dict[str, Any]] = {
     "png": {"pil_kwargs": {"compress_level": 1}},
     "svg": {"metadata": {"Date": None}},
     "pdf": {"metadata": {"CreationDate": None}},
 }
 _STYLE: dict[str, Any] = {
     "font.size": 9.5,
-    "font.family": SANS,
+    "font.family": _SANS,
     "text.parse_math": False,  # a user's $ is a dollar
     "text.hinting": "none",
     "axes.spines.top": False,
@@ -168,11 +88,84 @@ _STYLE: dict[str, Any] = {
 }
 
 
-class _Figure(Figure):
-    """Keeps its style when it is saved later, and shows itself in a notebook with no pyplot."""
+def shorten(text: str, length: int) -> str:
+    """Returns `text` cut to `length` in the middle, since names often differ at either end."""
+    if len(text) <= length:
+        return text
+    return f"{text[: length // 2]}…{text[-((length - 1) // 2) :]}"
+
+
+def spread_apart(positions: Iterable[float], gap: float, low: float, high: float) -> list[float]:
+    """Returns rising `positions` of labels, moved to be `gap` apart and within `low` and `high`."""
+    moved = list(positions)
+    for number in range(len(moved)):
+        moved[number] = max(moved[number], moved[number - 1] + gap if number else low)
+    for number in reversed(range(len(moved))):
+        moved[number] = min(moved[number], moved[number + 1] - gap if moved[number + 1 :] else high)
+    return moved
+
+
+def label_panel(axes: Axes, title: str, legend: Mapping[str, Any], title_pad: float = 8) -> None:
+    """Puts `title` above a panel, and below it a `legend` of matplotlib's handles by label."""
+    axes.set_title(shorten(title, 44), pad=title_pad, y=1)
+    if labels := [shorten(label, 26) for label in legend]:
+        columns = max(1, min(len(labels), 66 // (6 + max(map(len, labels)))))
+        axes.figure.legend(list(legend.values()), labels, loc="lower center", ncols=columns)
+
+
+def strength_label(study: StudyData) -> str:
+    """Returns the label of an axis that shows the objective of `study`."""
+    return f"{study.metric_label.capitalize()} against {shorten(study.opponent, 20)} (%)"
+
+
+def use_percent_ticks(axis: Axis) -> None:
+    """Labels the ticks of `axis`, which holds rates, in percent."""
+    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(
+        FuncFormatter(lambda rate, _: f"{round(100 * rate, 6) + 0:g}".replace("-", "−"))
+    )
+
+
+def set_rate_axis(axes: Axes, label: str) -> None:
+    """Makes the y axis a rate in percent, with this `label` and a grid."""
+    axes.set_ylabel(label)
+    axes.grid()
+    use_percent_ticks(axes.yaxis)
+
+
+def set_cost_axis(axes: Axes, cost: str, amounts: pd.Series, *, log: bool = True) -> None:
+    """Makes the x axis the column `cost`. It is logarithmic if `log` is set and suits `amounts`."""
+    if cost == "energy_mwh":
+        name, unit, size = "Energy of a trial so far", *energy_unit(float(np.median(amounts)))
+    else:
+        name, unit, size = _COST_AXES[cost]
+    low, high = np.min(amounts), np.max(amounts)
+    if log and low > 0 and high > 3.5 * low:
+        unit += ", log scale"
+        axes.set_xscale("log")
+        steps = (1, 2, 5) if high < 30 * low else (1, 3) if high < 300 * low else (1,)
+        axes.xaxis.set_major_locator(LogLocator(subs=steps, numticks=6 if steps == (1,) else 99))
+        axes.xaxis.set_minor_locator(NullLocator())
+    else:
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{round(x / size, 12) + 0:,.6g}"))
+    axes.set_xlabel(f"{name} ({unit})")
+
+
+def draw_curve(
+    axes: Axes, x: ArrayLike, y: ArrayLike, low: ArrayLike, high: ArrayLike, style: tuple[str, str]
+) -> Line2D:
+    """Draws a line with a band from `low` to `high`, in a `style` of `SERIES`, and returns it."""
+    colour, marker = style
+    axes.fill_between(x, low, high, color=colour, alpha=0.13, linewidth=0)
+    return axes.plot(x, y, f"{marker}-", color=colour, markersize=4)[0]
+
+
+class _StyledFigure(Figure):
+    """A figure that keeps its style when it is saved later, and shows itself in a notebook."""
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
-        with styled():
+        with report_style():
             super().savefig(*arguments, **options)
 
     def _repr_png_(self) -> bytes:
@@ -180,75 +173,93 @@ class _Figure(Figure):
         return file.getvalue()
 
 
+@cache
+def register_fonts() -> None:
+    """Gives matplotlib small copies of its DejaVu fonts, once in a process.
+
+    A PDF embeds the letters that it uses, and cutting them from a whole font takes longer than
+    drawing the figure. A letter that a copy lacks falls back to the whole font.
+    """
+    folder = Path(tempfile.mkdtemp(prefix="az-explore-fonts-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    options = subset.Options(hinting=False, notdef_outline=True)
+    options.drop_tables += ["FFTM", "GDEF", "GPOS", "GSUB", "MATH", "kern"]
+    for (name, family, _), weight in [(_SANS, 400), (_SANS, 700), (_MONO, 400)]:
+        original = font_manager.findfont(font_manager.FontProperties(family=family, weight=weight))
+        path, subsetter = folder / f"{name} {weight}.ttf", subset.Subsetter(options)
+        with subset.load_font(original, options, dontLoadGlyphNames=True) as font:
+            subsetter.populate(text=_SUBSET_LETTERS)
+            subsetter.subset(font)
+            font.save(path)
+        entry = font_manager.FontEntry(str(path), name=name, weight=weight, size="scalable")
+        font_manager.fontManager.ttflist.append(entry)
+
+
 @contextmanager
-def styled() -> Iterator[None]:
-    """Whatever the user's own settings for matplotlib."""
-    register()
+def report_style() -> Iterator[None]:
+    """Replaces the user's settings for matplotlib with the report's, inside a `with` block."""
+    register_fonts()
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a browser has more fonts
         yield
 
 
-def laid_out(plot: Plot) -> Figure:
-    """Measures the labels once, and fits the panel between them. A key goes below all that.
+@report_style()
+def draw_figure(plot: Plot) -> Figure:
+    """Returns `plot` as a figure: from the top, its panel, its legend and its key."""
+    lines, points = _key_lines(plot.key)
+    line_inches = points * _LINE_HEIGHT_EMS / 72
+    key_inches = len(lines) * line_inches + _MARGIN_INCHES if lines else 0
+    figure = _StyledFigure((WIDTH_INCHES, plot.height_inches + key_inches), dpi=_DPI)
+    FigureCanvasAgg(figure)
+    for number, line in enumerate(reversed(lines)):
+        position = _MARGIN_INCHES, _MARGIN_INCHES + number * line_inches
+        figure.text(*position, line, size=points, family=_MONO, transform=figure.dpi_scale_trans)
+    plot.draw(axes := figure.add_axes((0.15, 0.3, 0.8, 0.6)))
+    _lay_out(figure, axes, key_inches)
+    return figure
+
+
+def render(plot: Plot) -> dict[str, bytes]:
+    """Returns `plot` as PNG, SVG and PDF, by suffix. The same plot always gives the same bytes."""
+    figure, files = draw_figure(plot), {}
+    for suffix, options in _SAVE_OPTIONS.items():
+        figure.savefig(file := io.BytesIO(), format=suffix, **options)
+        files[suffix] = file.getvalue()
+    return files
+
+
+def _lay_out(figure: Figure, axes: Axes, bottom_inches: float) -> None:
+    """Measures the labels once, and fits the panel between them, above `bottom_inches`.
 
     matplotlib's layout engines would measure them again for each format.
     """
-    lines, size = _key_lines(plot.key)
-    step = size * _LINE_HEIGHT / 72
-    floor = len(lines) * step + _MARGIN * bool(lines)
-    figure = _Figure((INCHES_WIDE, plot.inches_high + floor), dpi=_DPI)
-    FigureCanvasAgg(figure)
     inches = figure.dpi_scale_trans
-    for number, line in enumerate(reversed(lines)):
-        place = _MARGIN, _MARGIN + number * step
-        figure.text(*place, line, size=size, family=MONO, transform=inches)
-
-    plot.draw(axes := figure.add_axes((0.15, 0.3, 0.8, 0.6)))
-    for axis in (axes.xaxis, axes.yaxis):  # or the ticks might change with the panel's size
+    for axis in (axes.xaxis, axes.yaxis):  # fixes the ticks, which depend on the panel's size
         low, high = sorted(axis.get_view_interval())
-        axis.set_major_locator(
-            FixedLocator([x for x in axis.get_majorticklocs() if low <= x <= high])
-        )
+        ticks = [tick for tick in axis.get_majorticklocs() if low <= tick <= high]
+        axis.set_major_locator(FixedLocator(ticks))
     for legend in figure.legends:
-        legend.set_bbox_to_anchor((0, floor, INCHES_WIDE, 1), inches)
-        floor = legend.get_window_extent().y1 / _DPI
-    whole = axes.get_tightbbox(for_layout_only=True)
-    assert whole
-    left, below, right, above = (
-        np.abs(np.subtract(whole.extents, axes.bbox.extents)) / _DPI + _MARGIN
-    )
-    right = max(right, _SLACK)
-    panel = Bbox.from_extents(
-        left, floor + below, INCHES_WIDE - right, figure.get_figheight() - above
-    )
+        legend.set_bbox_to_anchor((0, bottom_inches, WIDTH_INCHES, 1), inches)
+        bottom_inches = legend.get_window_extent().y1 / _DPI
+    with_labels = axes.get_tightbbox(for_layout_only=True)
+    assert with_labels
+    overhangs = np.abs(np.subtract(with_labels.extents, axes.bbox.extents)) / _DPI
+    left, below, right, above = overhangs + _MARGIN_INCHES
+    right, top = WIDTH_INCHES - max(right, _RIGHT_MARGIN_INCHES), figure.get_figheight() - above
+    panel = Bbox.from_extents(left, bottom_inches + below, right, top)
     # The axes' labels keep their distance from the panel, and are not placed again.
     x_gap = axes.bbox.y0 - axes.xaxis.label.get_position()[1]
     y_gap = axes.bbox.x0 - axes.yaxis.label.get_position()[0]
     axes.set_position(panel.transformed(inches - figure.transFigure))
     axes.xaxis.set_label_coords(0.5, -x_gap / axes.bbox.height)
     axes.yaxis.set_label_coords(-y_gap / axes.bbox.width, 0.5)
-    return figure
-
-
-def draw_figure(plot: Plot) -> Figure:
-    with styled():
-        return laid_out(plot)
-
-
-def render(plot: Plot) -> dict[str, bytes]:
-    """By suffix. None holds a date, so the same plot gives the same bytes."""
-    figure, files = draw_figure(plot), {}
-    for suffix, options in _FORMATS.items():
-        figure.savefig(file := io.BytesIO(), format=suffix, **options)
-        files[suffix] = file.getvalue()
-    return files
 
 
 def _key_lines(rows: Sequence[Sequence[str]]) -> tuple[list[str], float]:
-    """The table as lines of text, and the size in points at which they fit."""
-    cells = [[shortened(cell, 18) for cell in row] for row in rows]
+    """Returns a table as lines of text, and the size in points at which they fit."""
+    cells = [[shorten(cell, 18) for cell in row] for row in rows]
     widths = [1 + max(map(len, column)) for column in zip(*cells, strict=True)]
-    room = 72 * (INCHES_WIDE - 2 * _MARGIN) / _LETTER_WIDTH
+    room = 72 * (WIDTH_INCHES - 2 * _MARGIN_INCHES) / _MONO_WIDTH_EMS
     lines = ["".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-    return lines, min(_KEY_POINTS, room / max(1, sum(widths)))
+    return lines, min(_KEY_FONT_POINTS, room / max(1, sum(widths)))

@@ -1,4 +1,8 @@
-"""Each axis's values as a few numbered levels, for fitting effects."""
+"""Pools each design's seeds: at its end, for the ranking, and at each checkpoint, for the fronts.
+
+A design is known by its number. Its parameters are kept in a frame of their own, because an
+imported parameter may have the same name as a result.
+"""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -9,15 +13,15 @@ import pandas as pd
 from pandas.api.typing import DataFrameGroupBy
 
 from measure.anova import NOT_APPLICABLE
-from measure.intervals import arcsine_variances
+from measure.intervals import FloatArray, IntArray, arcsine_variances
 from measure.ranking import (
+    RateStrengths,
     SeedResults,
     SeedVariance,
-    Strengths,
     chances_of_best,
+    estimate_seed_variance,
     may_be_best,
     pool_seeds,
-    seed_spread,
 )
 from measure.results import (
     CONFIRMATION,
@@ -34,209 +38,221 @@ from measure.results import (
 from measure.text import format_value
 from reports.data import StudyData
 
-MOST_NUMBERS, MAX_LEVELS = 10, 24  # an axis with more numbers is cut into ranges
-_RANGES = 5
+FRONT_COSTS = ["node_hours", "energy_mwh", "think_seconds_per_move"]  # each has a Pareto front
+MAX_LEVELS = 24  # an axis with more is left out of the fit of effects
+_MAX_NUMERIC_LEVELS = 10  # an axis with more numbers is cut into bins
+_BINS = 5
+_MAX_DESIGNS_FOR_VARIANCE = 300  # before the end of training; enough, and far quicker than all
+_CHECKPOINT_COLUMNS = [
+    *("trial", "checkpoint", "state", *COUNT_COLUMNS, "games", *RATE_COLUMNS),
+    *(*FRONT_COSTS, "train_seconds", "train_node_hours"),
+]
 
 
 class AxisLevels(NamedTuple):
-    codes: Any  # by design
-    labels: list[str]  # by code
-    # Where in its range each design lies. Left out of a fit, that would be credited to any axis
-    # that goes with this one.
-    trends: tuple[Any, ...] = ()
+    """An axis's values as a few numbered levels, for fitting effects."""
 
-
-def leveled(designs: pd.DataFrame, listed: Mapping[str, list[Any]]) -> dict[str, AxisLevels]:
-    """Leaves out the axes with one level among these designs, or too many."""
-    found = {name: _axis(designs[name], values) for name, values in listed.items()}
-    for name, (codes, labels, trends) in found.items():
-        is_unset = pd.Series(codes == NOT_APPLICABLE)
-        # If another axis says when this one applies, the difference that it makes is the other's.
-        others = (other.codes for key, other in found.items() if key != name)
-        if is_unset.any() and not any(
-            is_unset.groupby(each).nunique().max() == 1 for each in others
-        ):
-            found[name] = AxisLevels(
-                np.where(is_unset, len(labels), codes), [*labels, format_value(None)], trends
-            )
-    return {name: axis for name, axis in found.items() if 1 < len(axis.labels) <= MAX_LEVELS}
-
-
-def _axis(column: pd.Series, listed: list[Any]) -> AxisLevels:
-    seen = column.dropna().unique().tolist()
-    if pd.api.types.is_numeric_dtype(column) and len(seen) > MOST_NUMBERS:
-        return _in_ranges(column.astype(float))
-    order = {value: place for place, value in enumerate(listed)}
-    seen.sort(key=lambda value: order.get(value, len(order)))
-    codes = {value: code for code, value in enumerate(seen)}
-    return AxisLevels(
-        np.array([codes.get(value, NOT_APPLICABLE) for value in column.tolist()], int),
-        [*map(format_value, seen)],
-    )
-
-
-def _in_ranges(values: pd.Series) -> AxisLevels:
-    values = values.reset_index(drop=True)
-    ranks = values.rank(method="dense")
-    ranges = (ranks - 1) * _RANGES // ranks.max()  # each has about as many of the values
-    ends = values.groupby(ranges).agg(["min", "max"]).to_numpy()
-    digits = next(
-        (n for n in range(3, 17) if len({f"{x:.{n}g}" for x in ends.flat}) == ends.size), 17
-    )
-    offsets = (each - each.groupby(ranges).transform("mean") for each in (values, ranks))
-    return AxisLevels(
-        ranges.fillna(NOT_APPLICABLE).to_numpy(int),
-        [" to ".join(f"{float(f'{x:.{digits}g}'):.12g}" for x in pair) for pair in ends],
-        tuple((each / each.abs().max()).fillna(0).to_numpy() for each in offsets),
-    )
-
-
-# Pools a design's repeats: at its end, for the ranking, and at each checkpoint, for the fronts.
-#
-# Parameters are kept in a frame of their own, as an imported one may have any name.
-
-FRONT_COSTS = ["node_hours", "energy_mwh", "think_seconds_per_move"]
-_KEPT = ["trial", "checkpoint", "state", *COUNT_COLUMNS, "games", *RATE_COLUMNS, *FRONT_COSTS]
-_KEPT += ["train_seconds", "train_node_hours"]
-_DESIGNS_FOR_A_SPREAD = 300
+    codes: IntArray  # [designs], each one's level, or NOT_APPLICABLE
+    labels: list[str]  # by level
+    # For a binned axis, where in its bin each design lies. Left out of a fit, that would be
+    # credited to any axis that goes with this one.
+    covariates: tuple[FloatArray, ...] = ()
 
 
 class PooledResults:
+    """A study's results by design.
+
+    Attributes:
+        study: The study.
+        design_of: Each trial's design number, indexed by trial.
+        parameters: Each design's value of each axis, indexed by design.
+        own_rows: The checkpoints that have a result. Each has its `design`, its `strength` by the
+            objective's metric, `has_origin`, and the costs of its own trial so far.
+        rows: The same, with the costs of the trial's origin added. Without those, a trial that
+            starts from a checkpoint would look cheap.
+    """
+
     def __init__(self, study: StudyData) -> None:
         self.study, axes = study, list(study.axes)
-        numbers = pd.Series(design_numbers(study.trials, axes), index=study.trials.trial)
-        firsts = study.trials[~numbers.duplicated().to_numpy()]
-        self.design_of = numbers
-        self.parameters = firsts[axes].reset_index(drop=True)  # by design
-        rows = study.checkpoints[_KEPT].dropna(subset=study.metric).reset_index(drop=True)
+        self.design_of = pd.Series(design_numbers(study.trials, axes), index=study.trials.trial)
+        is_first = ~self.design_of.duplicated().to_numpy()
+        self.parameters = study.trials[is_first][axes].reset_index(drop=True)
+        rows = study.checkpoints[_CHECKPOINT_COLUMNS].dropna(subset=study.metric)
+        rows = rows.reset_index(drop=True)
         self.own_rows = rows.assign(
-            design=rows.trial.map(numbers),
+            design=rows.trial.map(self.design_of),
             strength=rows[study.metric],
             has_origin=rows.trial.isin(study.origins.trial),
         )
-        # A trial that starts from a checkpoint would look cheap without the cost of that.
         inherited = study.origins.set_index("trial")[INHERITED_COSTS]
         inherited = inherited.reindex(rows.trial, fill_value=0).set_axis(rows.index)
         self.rows = self.own_rows.assign(**rows[INHERITED_COSTS] + inherited)
 
     @cached_property
     def finals(self) -> pd.DataFrame:
+        """The last of `rows` for each complete trial."""
         return final_checkpoints(self.rows)
 
+    def of_complete_trials(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Returns the `rows` whose trial is complete and has a result."""
+        return rows[rows.trial.isin(self.finals.trial)]
+
     @cached_property
-    def spread(self) -> SeedVariance:
-        """Between the seeds of a design, at the end of training."""
-        return self._spread(self.finals, ["design"])
+    def seed_variance(self) -> SeedVariance:
+        """The variance between the seeds of a design, at the end of training."""
+        return self._estimate_variance(self.finals, ["design"])
 
     @cached_property
     def designs(self) -> pd.DataFrame:
-        """Those with a complete trial, best first, indexed by design."""
-        rows = self.finals
-        designs = self._pool(rows, ["design"], self.spread).set_index("design")
+        """The designs that have a complete trial, by number, best first by the objective."""
+        metric, states = self.study.metric, self.study.trials.state
+        designs = self._pool(self.finals, ["design"], self.seed_variance).set_index("design")
         if len(designs):
-            designs = rank_designs(designs, self.study.metric)
-        strengths, states = strengths_of(designs), self.study.trials.state
-        untrained = self.rows[is_untrained(self.rows) & self.rows.trial.isin(rows.trial)]
-        lost = self.design_of[states.isin(["failed", "pruned"]).to_numpy()].value_counts()
+            designs = rank_designs(designs, metric)
         if len(speeds := self.speeds.mean()):
             designs = designs.join(speeds)
+        strengths = strengths_of(designs)
+        untrained = self.of_complete_trials(self.rows[is_untrained(self.rows)])
+        lost = self.design_of[states.isin(["failed", "pruned"]).to_numpy()].value_counts()
         return designs.assign(
-            untrained=pooled_rates(untrained, untrained.design)[self.study.metric],
+            untrained=pooled_rates(untrained, untrained.design)[metric],
             lost_seeds=lost.reindex(designs.index, fill_value=0),
             may_be_best=may_be_best(strengths) if len(designs) else False,
             chance_best=chances_of_best(strengths) if len(designs) else 0.0,
-        ).join(self._fresh())
+        ).join(self._confirmation_results())
 
     @cached_property
     def speeds(self) -> DataFrameGroupBy:
-        """Those of the complete trials that simulate games, by design."""
-        trials = (
-            self.study.trials.set_index("trial")
-            .loc[self.finals.trial]
-            .reindex(columns=SPEED_COLUMNS)
-        )
-        return trials.dropna(subset=SPEED_COLUMNS[0]).groupby(self.design_of)
+        """The speeds of the complete trials that simulate games, grouped by design."""
+        trials = self.study.trials.set_index("trial").loc[self.finals.trial]
+        speeds = trials.reindex(columns=SPEED_COLUMNS).dropna(subset="games_per_second")
+        return speeds.groupby(self.design_of)
 
     @cached_property
     def points(self) -> pd.DataFrame:
-        """Each design at each checkpoint. Seeds differ more at some stages than at others."""
+        """Each design at each checkpoint: the candidates for a Pareto front.
+
+        Untrained, partly trained and final checkpoints each have their own variance between seeds.
+        """
         rows, keys = self.rows, ["design", "checkpoint"]
         points = rows.groupby(keys, dropna=False).ngroup()
         is_final = points.isin(points[self.finals.index])
         early = [rows[is_untrained(rows) & ~is_final], rows[~is_untrained(rows) & ~is_final]]
-        stages = [(each, self._spread(_some_designs(each), keys)) for each in early if len(each)]
         parts = [
-            self._pool(stage, keys, spread)
-            for stage, spread in [*stages, (rows[is_final], self.spread)]
+            self._pool(stage, keys, self._estimate_variance(_sample_designs(stage), keys))
+            for stage in early
+            if len(stage)
         ]
+        parts.append(self._pool(rows[is_final], keys, self.seed_variance))
         return pd.concat(parts, ignore_index=True)
 
-    def levels(self, designs: pd.Series) -> dict[str, AxisLevels]:
-        return leveled(self.parameters.iloc[designs], self.study.axes)
+    def levels(self, designs: pd.Series | pd.Index) -> dict[str, AxisLevels]:
+        """Returns the levels of these `designs` on each axis that has a few among them."""
+        return _encode_axes(self.parameters.iloc[designs], self.study.axes)
 
-    def samples(self, rows: pd.DataFrame, groups: pd.Series) -> SeedResults:
+    def seed_results(self, rows: pd.DataFrame, keys: list[str]) -> SeedResults:
+        """Returns the results of `rows`, in groups that are equal in the columns `keys`."""
+        groups = rows.groupby(keys, dropna=False).ngroup().to_numpy(int)
         rates, games = rows.strength.to_numpy(float), rows.games.to_numpy(float)
-        halves = rows.draws.fillna(0).to_numpy(float) * (self.study.metric == "score")
-        return SeedResults(
-            groups.to_numpy(int), rates, games, arcsine_variances(rates, games, halves)
-        )
+        variances = arcsine_variances(rates, games, self._half_point_games(rows))
+        return SeedResults(groups, rows.trial.to_numpy(int), rates, games, variances)
 
-    def _spread(self, rows: pd.DataFrame, keys: list[str]) -> SeedVariance:
+    def _half_point_games(self, rows: pd.DataFrame) -> FloatArray:
+        if self.study.metric != "score":
+            return np.zeros(len(rows))
+        return np.asarray(rows.draws.fillna(0).to_numpy(float))
+
+    def _estimate_variance(self, rows: pd.DataFrame, keys: list[str]) -> SeedVariance:
         axes = self.levels(rows.design)
         levels = {name: axis.codes for name, axis in axes.items()}
-        trends = tuple(trend for axis in axes.values() for trend in axis.trends)
+        covariates = tuple(column for axis in axes.values() for column in axis.covariates)
         if "checkpoint" in keys and 1 < rows.checkpoint.nunique() <= MAX_LEVELS:
             levels["checkpoint"] = pd.factorize(rows.checkpoint)[0]
-        groups = rows.groupby(keys, dropna=False).ngroup()
-        return seed_spread(self.samples(rows, groups), levels, rows.trial.to_numpy(int), trends)
+        return estimate_seed_variance(self.seed_results(rows, keys), levels, covariates)
 
-    def _pool(self, rows: pd.DataFrame, keys: list[str], spread: SeedVariance) -> pd.DataFrame:
-        """A cost is the mean over the seeds, and its error that of its logarithm."""
-        groups = rows.groupby(keys, dropna=False).ngroup()
-        strengths, by_group = pool_seeds(self.samples(rows, groups), spread), rows.groupby(groups)
+    def _pool(self, rows: pd.DataFrame, keys: list[str], variance: SeedVariance) -> pd.DataFrame:
+        """Returns a row for each value of `keys`, with its counts, strength, interval and costs.
+
+        A cost is the mean over the seeds, and its `_error` is the standard error of its logarithm.
+        """
+        results = self.seed_results(rows, keys)
+        strengths, groups = pool_seeds(results, variance), rows.groupby(results.groups)
         low, high = strengths.interval()
-        logs = np.log(rows[FRONT_COSTS].where(rows[FRONT_COSTS] > 0)).groupby(groups)
-        scatter = (logs.var().mean() ** 0.5).fillna(0)
-        return (
-            by_group[[*keys, "has_origin"]]
-            .first()
-            .join(pooled_rates(rows, groups))
-            .join(by_group[FRONT_COSTS].mean())
-            .assign(
-                seeds=by_group.size(),
-                strength=lambda frame: frame[self.study.metric],
-                low=low,
-                high=high,
-                error=strengths.errors,
-                freedom=strengths.freedom,
-                **{f"{cost}_error": scatter[cost] / by_group.size() ** 0.5 for cost in FRONT_COSTS},
-            )
+        log_costs = np.log(rows[FRONT_COSTS].where(rows[FRONT_COSTS] > 0)).groupby(results.groups)
+        log_stds, seeds = (log_costs.var().mean() ** 0.5).fillna(0), groups.size()
+        pooled = groups[[*keys, "has_origin"]].first().join(pooled_rates(rows, results.groups))
+        return pooled.join(groups[FRONT_COSTS].mean()).assign(
+            seeds=seeds,
+            strength=pooled[self.study.metric],
+            low=low,
+            high=high,
+            error=strengths.errors,
+            dof=strengths.dofs,
+            **{f"{cost}_error": log_stds[cost] / seeds**0.5 for cost in FRONT_COSTS},
         )
 
-    def _fresh(self) -> pd.DataFrame:
-        """By design: its confirmation games. Their interval is for these networks alone."""
-        matches = self.study.matches
-        fresh = matches[
-            (matches.purpose == CONFIRMATION) & (matches.opponent == self.study.opponent)
-        ]
-        rows = self.finals[["trial", "checkpoint", "design"]].merge(
-            fresh[["trial", "checkpoint", *COUNT_COLUMNS]]
-        )
+    def _confirmation_results(self) -> pd.DataFrame:
+        """Returns each design's result on fresh games. Its interval is for these networks alone."""
+        matches, keys = self.study.matches, ["trial", "checkpoint"]
+        is_fresh = (matches.purpose == CONFIRMATION) & (matches.opponent == self.study.opponent)
+        rows = self.finals[[*keys, "design"]].merge(matches.loc[is_fresh, [*keys, *COUNT_COLUMNS]])
         sums = rows.groupby("design")[COUNT_COLUMNS].sum().astype(float)
-        games, halves = sums.sum(axis=1), sums.draws * (self.study.metric == "score")
-        rates = (sums.wins + halves / 2) / games
+        games, halves = sums.sum(axis=1).to_numpy(), self._half_point_games(sums)
+        rates = (sums.wins.to_numpy() + halves / 2) / games
         errors = np.sqrt(arcsine_variances(rates, games, halves))
-        low, high = Strengths(rates.to_numpy(), errors.to_numpy(), np.zeros(len(sums))).interval()
+        low, high = RateStrengths(rates, errors, np.zeros(len(sums))).interval()
         counts = {"fresh_games": games, "fresh_seeds": rows.groupby("design").trial.nunique()}
-        found = pd.DataFrame({"fresh": rates, "fresh_low": low, "fresh_high": high})
-        return found.join(pd.DataFrame(counts).astype("Int64"))
+        fresh = pd.DataFrame({"fresh": rates, "fresh_low": low, "fresh_high": high}, sums.index)
+        return fresh.join(pd.DataFrame(counts).astype("Int64"))
 
 
-def _some_designs(rows: pd.DataFrame) -> pd.DataFrame:
-    """Enough to know a spread well, which is far quicker than fitting them all."""
-    chosen = np.random.default_rng(0).permutation(rows.design.unique())[:_DESIGNS_FOR_A_SPREAD]
-    return rows[rows.design.isin(chosen)]
+def strengths_of(pooled: pd.DataFrame) -> RateStrengths:
+    """Returns the strengths of `pooled` designs or points, for `measure.ranking`."""
+    return RateStrengths(*(pooled[name].to_numpy(float) for name in ("strength", "error", "dof")))
 
 
-def strengths_of(pools: pd.DataFrame) -> Strengths:
-    return Strengths(*(pools[name].to_numpy(float) for name in ("strength", "error", "freedom")))
+def _sample_designs(rows: pd.DataFrame) -> pd.DataFrame:
+    designs = np.random.default_rng(0).permutation(rows.design.unique())
+    return rows[rows.design.isin(designs[:_MAX_DESIGNS_FOR_VARIANCE])]
+
+
+def _encode_axes(designs: pd.DataFrame, axes: Mapping[str, list[Any]]) -> dict[str, AxisLevels]:
+    """Returns each axis's levels, leaving out the axes with one level, or too many."""
+    encoded = {name: _encode_axis(designs[name], values) for name, values in axes.items()}
+    for name, (codes, labels, covariates) in encoded.items():
+        # Being unset is a level of its own, unless another axis says when this one applies. Then
+        # the difference that it makes is the other's.
+        is_unset = pd.Series(codes == NOT_APPLICABLE)
+        others = (other.codes for key, other in encoded.items() if key != name)
+        if is_unset.any() and all(is_unset.groupby(each).nunique().max() > 1 for each in others):
+            codes = np.where(is_unset, len(labels), codes)
+            encoded[name] = AxisLevels(codes, [*labels, format_value(None)], covariates)
+    return {name: axis for name, axis in encoded.items() if 1 < len(axis.labels) <= MAX_LEVELS}
+
+
+def _encode_axis(column: pd.Series, declared: list[Any]) -> AxisLevels:
+    """Numbers the values in `column` in their `declared` order, or bins many numbers."""
+    seen = column.dropna().unique().tolist()
+    if pd.api.types.is_numeric_dtype(column) and len(seen) > _MAX_NUMERIC_LEVELS:
+        return _bin_axis(column.astype(float).reset_index(drop=True))
+    order = {value: position for position, value in enumerate(declared)}
+    seen.sort(key=lambda value: order.get(value, len(order)))
+    code_of = {value: code for code, value in enumerate(seen)}
+    codes = np.array([code_of.get(value, NOT_APPLICABLE) for value in column.tolist()], int)
+    return AxisLevels(codes, [*map(format_value, seen)])
+
+
+def _bin_axis(values: pd.Series) -> AxisLevels:
+    """Cuts an axis into bins that each hold about as many of its distinct values."""
+    ranks = values.rank(method="dense")
+    bins = (ranks - 1) * _BINS // ranks.max()
+    ends = values.groupby(bins).agg(["min", "max"]).to_numpy()
+    digits = next(  # the fewest that tell all the ends apart
+        (n for n in range(3, 17) if len({f"{x:.{n}g}" for x in ends.flat}) == ends.size), 17
+    )
+    offsets = (each - each.groupby(bins).transform("mean") for each in (values, ranks))
+    return AxisLevels(
+        bins.fillna(NOT_APPLICABLE).to_numpy(int),
+        [" to ".join(f"{float(f'{x:.{digits}g}'):.12g}" for x in pair) for pair in ends],
+        tuple((each / each.abs().max()).fillna(0).to_numpy() for each in offsets),
+    )

@@ -1,31 +1,29 @@
-"""A study's report: its page, and the same findings as plain values."""
+"""A study's report: its page, its figures, and the same findings as JSON."""
 
 from pathlib import Path
 from typing import Any
 
 from measure.results import to_records
 from measure.text import join_words, pluralize
-from reports import effects, thrift
 from reports.answer import answer
-from reports.blocks import Plot, Plots, Section
+from reports.blocks import Plot, Section, plots_in
 from reports.data import StudyData
 from reports.findings import Findings
-from reports.goals import scaling
 from reports.page import write_page
 from reports.sections import SECTIONS
 
-_STATES = ("complete", "failed", "pruned", "paused", "running")
+_TRIAL_STATES = ("complete", "failed", "pruned", "paused", "running")
 
 
 def write_report(findings: Findings, folder: Path) -> Path:
-    return write_page(
-        folder, findings.study.name, progress_text(findings.study), _sections(findings)
-    )
+    """Writes the page of `findings` with its files into `folder`, and returns the page's path."""
+    study = findings.study
+    return write_page(folder, study.name, progress_text(study), _sections(findings))
 
 
 def report_plots(findings: Findings) -> list[Plot]:
-    blocks = (block for section in _sections(findings) for block in section.blocks)
-    return [plot for block in blocks if isinstance(block, Plots) for plot in block.plots]
+    """Returns the plots of the page of `findings`, which are not drawn yet."""
+    return plots_in(_sections(findings))
 
 
 def _sections(findings: Findings) -> list[Section]:
@@ -33,55 +31,74 @@ def _sections(findings: Findings) -> list[Section]:
 
 
 def progress_text(study: StudyData) -> str:
+    """Returns the page's subtitle, which says what `study` is and how far it has got."""
     status = study.status
-    states = join_words([f"{status[state]:,} {state}" for state in _STATES if status[state]])
-    kind = "An imported study" if study.is_imported else f"A study of {status['game']}"
+    states = [f"{status[state]:,} {state}" for state in _TRIAL_STATES if status[state]]
+    counts = join_words(states) or "none started"
+    subject = "An imported study" if study.is_imported else f"A study of {status['game']}"
     if study.is_adaptive:
-        return f"{kind}, explored by {study.strategy}. Its runs: {states or 'none started'}."
-    text = f"{kind}, with {pluralize(status['runs'], 'run')}: {states or 'none started'}."
-    is_over = status["complete"] + status["failed"] + status["pruned"] >= status["runs"]
-    return text + " It is not finished, so these findings may change." * (not is_over)
+        return f"{subject}, explored by {study.strategy}. Its runs: {counts}."
+    text = f"{subject}, with {pluralize(status['runs'], 'run')}: {counts}."
+    if status["complete"] + status["failed"] + status["pruned"] < status["runs"]:
+        text += " It is not finished, so these findings may change."
+    return text
 
 
 def report_json(findings: Findings) -> dict[str, Any]:
-    """What `report --json` prints."""
-    study = findings.study
-    to_json_rows = {cost: findings.to_json_rows(findings.front(cost)) for cost in findings.fronts}
+    """Returns `findings` as `report --json` prints them."""
+    study, rows = findings.study, findings.to_json_rows
+    fronts = {cost: rows(findings.front(cost)) for cost in findings.fronts}
     cheapest = findings.cheapest("strength").dropna(subset="node_hours")
     return {
         **study.status,
         "objective": {"metric": study.metric, "opponent": study.opponent},
         "axes": list(study.axes),
-        "answer": [
-            {"topic": topic, "text": text, "items": list(items)}
-            for topic, text, items in answer(findings)
-        ],
-        "best": findings.to_json_rows(findings.designs),
-        "pick": thrift.pick_row(study),
+        "answer": [each._asdict() | {"items": list(each.items)} for each in answer(findings)],
+        "best": rows(findings.designs),
+        "pick": _pick_json(study),
         "is_self_reported": study.is_self_reported,
         "is_sure": findings.is_sure,
-        "seed_spread": findings.pools.spread.basis.value,
+        "seed_spread": findings.variance_basis.value,
         "target": findings.goals.target,
-        "cheapest": next(iter(findings.to_json_rows(cheapest)), None),
-        "pareto": to_json_rows.get("node_hours", []),
-        "pareto_energy": to_json_rows.get("energy_mwh", []),
-        "pareto_thinking": to_json_rows.get("think_seconds_per_move", []),
-        "effects": effects.axis_rows(findings),
-        "interactions": effects.pair_rows(findings),
+        "cheapest": next(iter(rows(cheapest)), None),
+        "pareto": fronts.get("node_hours", []),
+        "pareto_energy": fronts.get("energy_mwh", []),
+        "pareto_thinking": fronts.get("think_seconds_per_move", []),
+        "effects": findings.effects.axis_rows(),
+        "interactions": findings.effects.pair_rows(),
         "by_side": to_records(findings.by_side),
         "transfer": to_records(findings.transfer),
-        "regaining": findings.to_json_rows(findings.regaining.table),
+        "regaining": rows(findings.regaining.table),
         "habits": to_records(findings.habits),
         "features": to_records(findings.features),
         "ratings": ratings_json(findings),
         "cross_table": to_records(findings.league.cross_table) if findings.league else [],
-        "scaling": scaling(findings),
+        "scaling": _scaling_json(findings),
         "full_space": study.full_space,
     }
 
 
 def ratings_json(findings: Findings) -> list[dict[str, Any]]:
-    rated = findings.league.ratings if findings.league else findings.ladder.table
-    table = rated.rename(columns={"name": "agent"})
-    columns = ["agent", "elo", "elo_low", "elo_high", "rests_on_sweep", "games"]
-    return to_records(table[columns]) if len(table) > 1 else []
+    """Returns the ratings of the league of `findings`, or else of its ladder, best first."""
+    ratings = (findings.league or findings.ladder).ratings
+    return to_records(ratings.rename(columns={"name": "agent"})) if len(ratings) > 1 else []
+
+
+def _pick_json(study: StudyData) -> dict[str, Any] | None:
+    if not (pick := study.pick):
+        return None
+    low, high = pick.interval or (None, None)
+    strength = {"strength": pick.strength, "strength_low": low, "strength_high": high}
+    return {"strategy": study.strategy, "parameters": dict(pick.design), **strength}
+
+
+def _scaling_json(findings: Findings) -> dict[str, Any] | None:
+    if findings.league or (line := findings.ladder.line) is None:
+        return None
+    return {
+        "elo_per_tenfold": line.slope,
+        "elo_per_tenfold_low": line.slope - line.slope_half_width,
+        "elo_per_tenfold_high": line.slope + line.slope_half_width,
+        "cost": findings.ladder.cost,
+        "goals": findings.ladder.goal_costs(*findings.goals),
+    }

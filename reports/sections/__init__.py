@@ -1,43 +1,32 @@
-"""The sections of a study's page, in order. Each gives None if it has nothing to show."""
+"""The sections of a study's page, in order.
+
+A section is a function from `Findings` to a `Section`, or to None if it has nothing to show. To add
+one, write it in a module of this package and list it in `SECTIONS`.
+"""
 
 from collections.abc import Callable
 
 from reports.answer import answer
 from reports.blocks import Section, Statements
 from reports.findings import Findings
-from reports.sections import (
-    costs,
-    curves,
-    diagnostics,
-    effects,
-    elo,
-    fronts,
-    league,
-    learning,
-    method,
-    portrait,
-    ranking,
-    thrift,
-    throughput,
-    trials,
-)
+from reports.sections import costs, effects, learning, method, pareto, ranking, ratings, trials
 
 SECTIONS: tuple[Callable[[Findings], Section | None], ...] = (
     lambda findings: Section("The answer", [Statements(answer(findings))]),
     learning.regaining_section,
-    league.section,
-    ranking.section,
-    throughput.section,
-    portrait.section,
-    fronts.section,
-    effects.section,
-    curves.section,
+    ratings.league_section,
+    ranking.ranking_section,
+    ranking.throughput_section,
+    ranking.by_side_section,
+    pareto.pareto_section,
+    effects.effects_section,
+    learning.curves_section,
     learning.habits_section,
     learning.features_section,
-    elo.section,
-    thrift.section,
-    costs.section,
-    diagnostics.section,
-    trials.section,
-    method.section,
+    ratings.ladder_section,
+    costs.best_so_far_section,
+    costs.cost_section,
+    trials.diagnostics_section,
+    trials.trials_section,
+    method.method_section,
 )

@@ -1,123 +1,167 @@
-"""Where the study's spend went, and the forecast for its whole space."""
+"""Sections on the study's spend: what it had found as it spent, and where the cost went."""
 
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
 
+from measure.intervals import wilson_interval
 from measure.units import format_energy, format_number
 from reports import answer, blocks, plotting
-from reports.blocks import Block, Plot, Plots, ReportTable, Section, Text, percent
+from reports.blocks import Block, Paragraph, Plot, Plots, ReportTable, Section
 from reports.data import StudyData
 from reports.findings import Findings
+from reports.learning import INTERVAL_SUFFIXES
 
+_MAX_GRID_COST_DRAWN = 12  # times the spend; the full grid's cost is not drawn further off
 _OVERHEAD, _REDONE = "no trial (overhead)", "stopped, then redone"
-_WASTED = ["failed", "pruned", _REDONE]
+_WASTED_OUTCOMES = ["failed", "pruned", _REDONE]
 
 
-def section(findings: Findings) -> Section | None:
+def best_so_far_section(findings: Findings) -> Section | None:
+    """Returns the best strength found against the study's spend, and what its strategy saved."""
+    study = findings.study
+    if study.timeline.trial.nunique() < 2 or (leaders := _successive_leaders(study)).empty:
+        return None
+    text = (
+        "The leader is the checkpoint whose interval has the highest low end. It is the best of "
+        "many noisy results, so luck flatters it, and the intervals cover only its games. It is "
+        "placed where its first games were played, with the overhead spread evenly."
+    )
+    paragraphs = map(Paragraph, [*(statement.text for statement in answer.saving(study)), text])
+    caption = "The best strength found, against all that the study had spent."
+    plot = Plot("best-so-far", caption, partial(_draw_best_so_far, study, leaders))
+    columns = [
+        blocks.number_column("Node-hours spent", leaders.study_node_hours),
+        blocks.number_column("Trial", leaders.trial, str),
+        blocks.number_column("Checkpoint", leaders.checkpoint, str),
+        blocks.count_column("Games", leaders.games),
+        *blocks.strength_columns(study.metric_label, leaders),
+    ]
+    table = ReportTable("best-so-far", "Each change of leader.", leaders, columns, is_folded=True)
+    return Section("What the spend bought", [*paragraphs, Plots([plot]), table])
+
+
+def _successive_leaders(study: StudyData) -> pd.DataFrame:
+    """Returns each checkpoint that took the lead, in order, with the study's spend by then.
+
+    The lead goes by the low end of the interval, so that a lucky few games do not take it.
+    """
+    rows = study.checkpoints.merge(study.timeline).sort_values("study_node_hours")
+    games, strength = rows.games.astype(float), rows[study.metric].astype(float)
+    low, high = wilson_interval(strength * games, games)
+    rows = rows.assign(strength=strength, low=low, high=high)
+    columns = ["study_node_hours", "trial", "checkpoint", "games", "strength", "low", "high"]
+    return rows[rows.low > rows.low.cummax().shift(fill_value=-1)][columns].reset_index(drop=True)
+
+
+def _draw_best_so_far(study: StudyData, leaders: pd.DataFrame, axes: Axes) -> None:
+    end = max(study.status["node_hours"], leaders.study_node_hours.max())
+    steps = pd.concat([leaders, leaders.tail(1).assign(study_node_hours=end)])
+    hours, colour = steps.study_node_hours, plotting.BLUE
+    band = axes.fill_between(hours, steps.low, steps.high, step="post", color=colour, alpha=0.15)
+    [line] = axes.step(hours, steps.strength, where="post", color=colour)
+    legend = {"the leader": line, "its 95% interval": band}
+    grid = study.full_space["node_hours"] if study.is_adaptive and study.full_space else None
+    if grid and grid < _MAX_GRID_COST_DRAWN * end:
+        legend["full grid, forecast"] = axes.axvline(grid, color=plotting.RED, linestyle="--")
+        end = max(end, grid)
+    plotting.set_cost_axis(axes, "node_hours", hours, log=False)
+    axes.set(xlabel="Spent by the study (node-hours)", xlim=(0, 1.03 * end))
+    axes.set_ylabel(plotting.strength_label(study))
+    plotting.use_percent_ticks(axes.yaxis)
+    plotting.label_panel(axes, "Best strength found", legend)
+
+
+def cost_section(findings: Findings) -> Section | None:
+    """Returns the study's spend by phase and by outcome, and the forecast for its whole space."""
     study = findings.study
     if study.ledger.empty:
         return None
-    ledger = _with_outcomes(study)
-    outcomes, phases = _sums(ledger, "outcome"), _sums(ledger.dropna(subset="phase"), "phase")
-    content: list[Block] = [Text(f"Spent: {answer.spend(findings).text} {_waste(outcomes)}")]
+    ledger = _ledger_with_outcomes(study)
+    outcomes, phases = _sum_by(ledger, "outcome"), _sum_by(ledger.dropna(subset="phase"), "phase")
+    content: list[Block] = [Paragraph(f"Spent: {answer.spend(study).text} {_waste(outcomes)}")]
     if phases.node_hours.sum() > 0:
         caption = (
             "Node time by phase. Start-up, idle cores, probes and rating games belong to no trial."
         )
-        content.append(
-            Plots([Plot("phases", caption, partial(_draw, phases), 1.2 + 0.28 * len(phases))])
-        )
-        content.append(_table("phases", "By phase.", phases))
+        plot = Plot("phases", caption, partial(_draw_phases, phases), 1.2 + 0.28 * len(phases))
+        content += [Plots([plot]), _sums_table("phases", "By phase.", phases)]
     else:
-        content.append(Text("How the cost divides into phases is unknown."))
-    content.append(_table("outcomes", "By how each trial ended.", outcomes))
-    content.append(Text(f"The full space: {answer.full_space(findings).text}"))
+        content.append(Paragraph("How the cost divides into phases is unknown."))
+    content.append(_sums_table("outcomes", "By how each trial ended.", outcomes))
+    content.append(Paragraph(f"The full space: {answer.full_space(study).text}"))
     if study.full_space:
-        content.append(_forecast(study))
+        content.append(_forecast_table(study.full_space))
     return Section("Cost", content)
 
 
-def _with_outcomes(study: StudyData) -> pd.DataFrame:
-    """An entry is split in two if a snapshot saved part of its work."""
+def _ledger_with_outcomes(study: StudyData) -> pd.DataFrame:
+    """Returns the ledger with each entry's `outcome`, split where a snapshot saved only part."""
     ledger, trials = study.ledger, study.trials.set_index("trial")
-    outcomes = ledger.trial.map(trials.state).astype(object).fillna("no longer in the space")
-    ledger = ledger.assign(outcome=outcomes.mask(ledger.trial.isna(), _OVERHEAD))
-    lost = (ledger.lost_node_hours / ledger.node_hours).fillna(0).mask(outcomes == "failed", 0)
-    parts = [(ledger, 1 - lost), (ledger.assign(outcome=_REDONE), lost)]
+    states = ledger.trial.map(trials.state).astype(object).fillna("no longer in the space")
+    ledger = ledger.assign(outcome=states.mask(ledger.trial.isna(), _OVERHEAD))
+    lost = (ledger.lost_node_hours / ledger.node_hours).fillna(0).mask(states == "failed", 0)
     return pd.concat(
         rows.assign(**rows[["node_hours", "energy_mwh"]].mul(share, axis=0))[share > 0]
-        for rows, share in parts
+        for rows, share in [(ledger, 1 - lost), (ledger.assign(outcome=_REDONE), lost)]
     )
 
 
-def _sums(ledger: pd.DataFrame, key: str) -> pd.DataFrame:
+def _sum_by(ledger: pd.DataFrame, key: str) -> pd.DataFrame:
     groups = ledger.groupby(key)
     sums = groups[["node_hours", "energy_mwh"]].sum(skipna=False)
-    sums = sums.assign(
-        share=sums.node_hours / sums.node_hours.sum(skipna=False), trials=groups.trial.nunique()
-    )
+    shares = sums.node_hours / sums.node_hours.sum(skipna=False)
+    sums = sums.assign(share=shares, trials=groups.trial.nunique())
     return sums.sort_values("node_hours", ascending=False).reset_index()
 
 
 def _waste(outcomes: pd.DataFrame) -> str:
-    wasted = outcomes[outcomes.outcome.isin(_WASTED)]
-    if wasted.empty:
+    if (wasted := outcomes[outcomes.outcome.isin(_WASTED_OUTCOMES)]).empty:
         return "No trial failed, was pruned or had to be redone."
     hours, share = wasted[["node_hours", "share"]].sum(skipna=False)
     amount = "an unknown time" if pd.isna(hours) else f"{format_number(hours)} node-hours"
-    return (
-        "Attempts that failed, were pruned or were redone took "
-        f"{amount}{f', or {percent(share)}' * pd.notna(share)}."
-    )
+    if pd.notna(share):
+        amount += f", or {share:.1%}"
+    return f"Attempts that failed, were pruned or were redone took {amount}."
 
 
-def _table(name: str, caption: str, sums: pd.DataFrame) -> ReportTable:
-    key = sums.columns[0]
+def _sums_table(name: str, caption: str, sums: pd.DataFrame) -> ReportTable:
     columns = [
-        blocks.texts(key.capitalize(), sums[key]),
-        blocks.numbers("Trials", sums.trials.where(sums.trials > 0), blocks.whole, ""),
-        blocks.numbers("Node-hours", sums.node_hours),
-        blocks.numbers("Share", sums.share, percent),
-        blocks.numbers("Energy", sums.energy_mwh, format_energy),
+        blocks.text_column(sums.columns[0].capitalize(), sums.iloc[:, 0]),
+        blocks.count_column("Trials", sums.trials.where(sums.trials > 0), ""),
+        blocks.number_column("Node-hours", sums.node_hours),
+        blocks.number_column("Share", sums.share, blocks.format_percent),
+        blocks.number_column("Energy", sums.energy_mwh, format_energy),
     ]
     return ReportTable(name, caption, sums, columns)
 
 
-def _forecast(study: StudyData) -> ReportTable:
-    assert study.full_space
+def _forecast_table(price: Mapping[str, Any]) -> ReportTable:
     units = {"node_hours": "node-hours", "node_years": "node-years", "energy_mwh": "MWh"}
-    frame = pd.DataFrame(
-        [
-            (unit, *(study.full_space[f"{key}{end}"] for end in ("", "_low", "_high")))
-            for key, unit in units.items()
-        ],
-        columns=["unit", "amount", "low", "high"],
-    )
-    columns = [blocks.texts("Unit", frame.unit), blocks.numbers("Amount", frame.amount)]
-    if not study.full_space["is_complete"]:
-        columns.append(blocks.ranges("90% interval", frame.low, frame.high, format_number))
+    rows = [(unit, *(price[key + end] for end in INTERVAL_SUFFIXES)) for key, unit in units.items()]
+    frame = pd.DataFrame(rows, columns=["unit", "amount", "low", "high"])
+    columns = [blocks.text_column("Unit", frame.unit), blocks.number_column("Amount", frame.amount)]
+    if not price["is_complete"]:
+        ends = frame.low, frame.high
+        columns.append(blocks.interval_column(*ends, format_number, heading="90% interval"))
     return ReportTable("forecast", "The cost of the full space.", frame, columns)
 
 
-def _draw(phases: pd.DataFrame, axes: Axes) -> None:
-    handles, labels = [], []
+def _draw_phases(phases: pd.DataFrame, axes: Axes) -> None:
+    legend = {}
     for rows, label, colour in [
         (phases[phases.trials > 0], "trials", plotting.BLUE),
         (phases[phases.trials == 0], "overhead", plotting.ORANGE),
     ]:
         if len(rows):
-            handles.append(axes.barh(rows.index, rows.node_hours, 0.7, color=colour))
-            axes.bar_label(handles[-1], list(map(percent, rows.share)), padding=3, size=8.5)
-            labels.append(label)
-    plotting.cost_axis(axes, "node_hours", phases.node_hours, log=False)
+            legend[label] = bars = axes.barh(rows.index, rows.node_hours, 0.7, color=colour)
+            axes.bar_label(bars, [f"{share:.1%}" for share in rows.share], padding=3, size=8.5)
+    plotting.set_cost_axis(axes, "node_hours", phases.node_hours, log=False)
     axes.set_yticks(phases.index, phases.phase)
-    axes.set(
-        xlabel="Cost (node-hours)",
-        xlim=(0, 1.18 * phases.node_hours.max()),
-        ylim=(len(phases) - 0.4, -0.6),
-    )
+    axes.set(xlabel="Cost (node-hours)", xlim=(0, 1.18 * phases.node_hours.max()))
+    axes.set_ylim(len(phases) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
-    plotting.title(axes, "Cost by phase")
-    plotting.legend(axes, handles, labels)
+    plotting.label_panel(axes, "Cost by phase", legend)

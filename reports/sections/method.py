@@ -1,32 +1,83 @@
-"""How the figures were obtained, and how to obtain them again."""
+"""The section on how the figures were obtained, and how to obtain them again."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 
 from measure.text import format_value, join_words
+from measure.units import SECONDS_PER_HOUR
 from reports import blocks
-from reports.blocks import Attachment, Block, Code, ReportTable, Section, Text
+from reports.blocks import Attachment, Block, CodeBlock, Paragraph, ReportTable, Section
 from reports.data import SPACE_FILE, StudyData
 from reports.findings import Findings
 
-_PARTS = {"cpu": "the processor", "ram": "the memory", "gpu": "the GPUs"}
-_WAYS = {"measured": "was read from a hardware counter", "estimated": "is an estimate"}
+_COMPONENTS = {"cpu": "the processor", "ram": "the memory", "gpu": "the GPUs"}
+_METHODS = {"measured": "was read from a hardware counter", "estimated": "is an estimate"}
 
 
-def section(findings: Findings) -> Section:
+def method_section(findings: Findings) -> Section:
+    """Returns how energy was obtained, the hardware, the settings and the command to run again."""
     study = findings.study
-    return Section("Method", [Text(_energy(study)), *_nodes(study), _terms(study), *_again(study)])
+    energy = Paragraph(" ".join(_energy_sentences(study)))
+    return Section("Method", [energy, *_nodes(study), _settings_table(study), *_reproduce(study)])
+
+
+def energy_warnings(study: StudyData) -> Iterator[str]:
+    """Yields a warning for a section that shows joules, unless `study` measured all its energy."""
+    if study.status["energy_method"] != "measured":
+        yield "Energy is not wholly read from a counter here, so joules follow from the time."
+
+
+def format_setting(value: object) -> str:
+    """Returns a setting's `value` as text, with all the entries of a list."""
+    return ", ".join(map(format_value, value)) if isinstance(value, list) else format_value(value)
+
+
+def _energy_sentences(study: StudyData) -> Iterator[str]:
+    ledger = study.ledger
+    if ledger.energy_mwh.isna().all():
+        reason = "the file did not give it" if study.is_imported else "no meter has been read"
+        yield f"Energy is unknown: {reason}."
+        return
+    if not study.is_imported:
+        yield from _meter_sentences(study.meters)
+    elif methods := join_words(sorted(ledger.energy_method.dropna().unique())):
+        yield f"Energy is as the file gave it, which calls it {methods}."
+    else:
+        yield "Energy is as the file gave it, which does not say how it was obtained."
+    if ledger.energy_mwh.isna().any():
+        yield "Some of it is unknown, and no total counts that as zero."
+
+
+def _meter_sentences(meters: pd.DataFrame) -> Iterator[str]:
+    named = []
+    for method, verb in _METHODS.items():
+        if names := [
+            n for key, n in _COMPONENTS.items() if (meters[f"{key}_method"] == method).any()
+        ]:
+            yield f"The energy of {join_words(names)} {verb}."
+            named += names
+    if len(set(named)) < len(named):
+        yield "That differs from call to call, as the table's file shows."
+    if (meters.cpu_method == "estimated").any():
+        yield (
+            "An estimate comes from a profile's stated power or else from CodeCarbon's guess, and "
+            "is nearly time × a constant."
+        )
+    yield "One meter on the host is shared out by reserved cores and CPU time."
+    pues = join_words([f"{pue:g}" for pue in sorted(meters.pue.unique())], "or")
+    yield "Cooling is not counted." if pues == "1" else f"Cooling is counted by a PUE of {pues}."
 
 
 def _nodes(study: StudyData) -> Iterator[ReportTable]:
     if study.meters.empty:
         return
-    hours = study.meters.groupby(["hardware", "versions"], sort=False).wall_seconds.sum() / 3600
+    nodes = study.meters.groupby(["hardware", "versions"], sort=False).wall_seconds.sum()
+    nodes = nodes.reset_index()
     columns = [
-        blocks.texts("Hardware", hours.index.get_level_values("hardware")),
-        blocks.numbers("Hours", hours),
-        blocks.texts("Versions", hours.index.get_level_values("versions")),
+        blocks.text_column("Hardware", nodes.hardware),
+        blocks.number_column("Hours", nodes.wall_seconds / SECONDS_PER_HOUR),
+        blocks.text_column("Versions", nodes.versions),
     ]
     caption = (
         "Where it ran. A node-hour is all of one such machine for an hour, unless a profile gave "
@@ -37,23 +88,21 @@ def _nodes(study: StudyData) -> Iterator[ReportTable]:
     yield ReportTable("meters", caption, study.meters, columns)
 
 
-def _terms(study: StudyData) -> ReportTable:
+def _settings_table(study: StudyData) -> ReportTable:
     settings = {**study.settings, **study.fixed}
-    frame = pd.DataFrame({"setting": list(settings), "value": map(written, settings.values())})
-    columns = [blocks.texts("Setting", frame.setting), blocks.texts("Value", frame.value)]
-    return ReportTable(
-        "terms", "What all its trials have in common.", frame, columns, is_folded=True
+    frame = pd.DataFrame(
+        {"setting": list(settings), "value": map(format_setting, settings.values())}
     )
+    columns = [blocks.text_column(name.capitalize(), cells) for name, cells in frame.items()]
+    caption = "What all its trials have in common."
+    return ReportTable("terms", caption, frame, columns, is_folded=True)
 
 
-def _again(study: StudyData) -> list[Block]:
-    commands, space_file = Code("\n".join(study.source.commands)), study.source.space_file
+def _reproduce(study: StudyData) -> list[Block]:
+    commands, space_file = CodeBlock("\n".join(study.source.commands)), study.source.space_file
     if space_file is None:
-        text = (
-            f"The runs were made elsewhere, and are taken to be against {study.opponent}. This "
-            "imported them:"
-        )
-        return [Text(text), commands]
+        text = f"The runs were made elsewhere, and are taken to be against {study.opponent}."
+        return [Paragraph(f"{text} This imported them:"), commands]
     text = f"To reproduce the study, save the file below as {SPACE_FILE} and run this."
     if study.source.files:
         text += f" It also needs {join_words(study.source.files)}, so publish that with this page."
@@ -62,42 +111,4 @@ def _again(study: StudyData) -> list[Block]:
             " A time budget buys more training on a faster machine, so there the results will "
             "differ."
         )
-    return [Text(text), commands, Code(space_file), Attachment(SPACE_FILE, space_file)]
-
-
-def written(value: object) -> str:
-    return ", ".join(map(format_value, value)) if isinstance(value, list) else format_value(value)
-
-
-def _energy(study: StudyData) -> str:
-    ledger, meters = study.ledger, study.meters
-    if ledger.energy_mwh.isna().all():
-        why = "the file did not give it" if study.is_imported else "no meter has been read"
-        return f"Energy is unknown: {why}."
-    has_gaps = ledger.energy_mwh.isna().any()
-    gap = " Some of it is unknown, and no total counts that as zero." if has_gaps else ""
-    if study.is_imported:
-        named = join_words(sorted(ledger.energy_method.dropna().unique()))
-        said = f"which calls it {named}" if named else "which does not say how it was obtained"
-        return f"Energy is as the file gave it, {said}.{gap}"
-    parts = {
-        words: [name for part, name in _PARTS.items() if (meters[f"{part}_method"] == way).any()]
-        for way, words in _WAYS.items()
-    }
-    text = " ".join(
-        f"The energy of {join_words(names)} {words}." for words, names in parts.items() if names
-    )
-    if set.intersection(*map(set, parts.values())):
-        text += " That differs from call to call, as the table's file shows."
-    if (meters.cpu_method == "estimated").any():
-        text += (
-            " An estimate comes from a profile's stated power or else from CodeCarbon's guess, "
-            "and is nearly time × a constant."
-        )
-    pues = join_words([f"{pue:g}" for pue in sorted(meters.pue.unique())], "or")
-    cooling = (
-        "Cooling is not counted." if pues == "1" else f"Cooling is counted by a PUE of {pues}."
-    )
-    return (
-        f"{text} One meter on the host is shared out by reserved cores and CPU time. {cooling}{gap}"
-    )
+    return [Paragraph(text), commands, CodeBlock(space_file), Attachment(SPACE_FILE, space_file)]

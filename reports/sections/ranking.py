@@ -1,4 +1,4 @@
-"""The designs in order of strength."""
+"""Sections on the designs' results: their ranking, their speeds, and the best one's games."""
 
 from functools import partial
 
@@ -7,81 +7,162 @@ from matplotlib.axes import Axes
 
 from measure.results import to_rows
 from measure.text import format_list, format_value, join_words
-from reports import blocks, plotting
-from reports.blocks import Plot, Plots, ReportTable, Section, Text, chance, percent, whole
+from measure.units import format_number
+from reports import answer, blocks, plotting
+from reports.blocks import Block, Paragraph, Plot, Plots, ReportTable, Section, TableColumn
 from reports.findings import Findings
+from reports.sections.method import energy_warnings
 
-_DRAWN, _LISTED = 10, 300
+_MAX_DESIGNS_DRAWN = 10
 
 
-def section(findings: Findings) -> Section | None:
+def ranking_section(findings: Findings) -> Section | None:
+    """Returns the designs in order of strength, unless a league ranks them."""
     study, designs = findings.study, findings.designs
     if designs.empty or findings.league:
         return None
-    top, drawn = designs.head(_LISTED), designs.head(_DRAWN)
-    columns = [
-        blocks.numbers("Rank", range(1, len(top) + 1), whole),
-        blocks.numbers(study.metric_words.capitalize(), top.strength, percent),
-        blocks.ranges("95% interval", top.low, top.high, percent),
-        *blocks.parameters(findings.pools.parameters.iloc[top.index]),
-        blocks.texts("May be best", top.may_be_best.map({True: "yes", False: "no"})),
-        blocks.numbers("Chance of being best", top.chance_best, chance),
-        blocks.numbers("Fresh games", top.fresh, percent, ""),
-        blocks.numbers("Untrained", top.untrained, percent, ""),
-        blocks.numbers("Seeds", top.seeds, whole),
-        blocks.numbers("Failed or pruned", top.lost_seeds.where(top.lost_seeds > 0), whole, ""),
-        blocks.numbers("Node-hours", top.node_hours),
-        blocks.texts("Trials", top.trials.map(format_list)),
-    ]
-    words = f"The first {len(drawn)} of {len(designs):,}, with 95% intervals."
-    key = [["Named by:", *study.axes]] if study.axes else []
-    if key:
-        words += f" Each is named by its {join_words(list(study.axes))}."
-    plot = Plot("ranking", words, partial(_draw, findings, drawn), 1.5 + 0.38 * len(drawn), key)
-    intro = Text(
+    top, drawn = designs.head(blocks.MAX_TABLE_ROWS), designs.head(_MAX_DESIGNS_DRAWN)
+    text = (
         "Designs are ranked by the last checkpoints of their complete trials, with repeats pooled. "
         "Those that may be best form a set that holds the truly best design 95 times in 100, "
         "however many were tried."
     )
-    caption = (
-        f"The first {_LISTED} designs; the file has all."
-        if designs[_LISTED:].size
-        else "All designs."
-    )
-    table = ReportTable("ranking", caption, findings.to_export(designs), columns, len(top) > _DRAWN)
-    return Section("Ranking", [intro, *map(Text, findings.caution), Plots([plot]), table])
+    caption, key = f"The first {len(drawn)} of {len(designs):,}, with 95% intervals.", []
+    if study.axes:
+        caption += f" Each is named by its {join_words(list(study.axes))}."
+        key = [["Named by:", *study.axes]]
+    draw = partial(_draw_ranking, findings, drawn)
+    plot = Plot("ranking", caption, draw, 1.5 + 0.38 * len(drawn), key)
+    columns = [
+        blocks.count_column("Rank", range(1, len(top) + 1)),
+        *blocks.strength_columns(study.metric_label, top),
+        *blocks.parameter_columns(findings.pooled.parameters.iloc[top.index]),
+        blocks.flag_column("May be best", top.may_be_best, "no"),
+        blocks.number_column("Chance of being best", top.chance_best, blocks.format_chance),
+        blocks.number_column("Fresh games", top.fresh, blocks.format_percent, ""),
+        blocks.number_column("Untrained", top.untrained, blocks.format_percent, ""),
+        blocks.count_column("Seeds", top.seeds),
+        blocks.count_column("Failed or pruned", top.lost_seeds.where(top.lost_seeds > 0), ""),
+        blocks.number_column("Node-hours", top.node_hours),
+        blocks.text_column("Trials", top.trials.map(format_list)),
+    ]
+    caption, data = blocks.designs_caption(len(designs)), findings.to_export(designs)
+    table = ReportTable("ranking", caption, data, columns, has_filter=len(top) > len(drawn))
+    paragraphs = map(Paragraph, [text, *answer.variance_warnings(findings)])
+    return Section("Ranking", [*paragraphs, Plots([plot]), table])
 
 
-def _draw(findings: Findings, designs: pd.DataFrame, axes: Axes) -> None:
-    designs = designs.assign(place=range(len(designs)))
-    handles, labels = [], []
+def _draw_ranking(findings: Findings, designs: pd.DataFrame, axes: Axes) -> None:
+    designs, legend = designs.assign(y=range(len(designs))), {}
     for rows, label, colour, marker in [
         (designs[designs.may_be_best], "may be best", plotting.BLUE, "o"),
         (designs[~designs.may_be_best], "is not", plotting.GREY, "s"),
     ]:
         if len(rows):
-            axes.hlines(rows.place, rows.low, rows.high, colour, linewidth=1.5)
-            handles += axes.plot(rows.strength, rows.place, marker, color=colour, clip_on=False)
-            labels.append(label)
-    for column, label, colour, marker in [
-        ("fresh", "on fresh games", plotting.RED, "D"),
-        ("untrained", "untrained", plotting.INK, "x"),
+            axes.hlines(rows.y, rows.low, rows.high, colour, linewidth=1.5)
+            [legend[label]] = axes.plot(rows.strength, rows.y, marker, color=colour, clip_on=False)
+    for rates, label, colour, marker in [
+        (designs.fresh, "on fresh games", plotting.RED, "D"),
+        (designs.untrained, "untrained", plotting.INK, "x"),
     ]:
-        if designs[column].notna().any():
-            handles += axes.plot(
-                designs[column], designs.place, marker, color=colour, markersize=4.5, clip_on=False
-            )
-            labels.append(label)
-    values = to_rows(findings.pools.parameters.iloc[designs.index])
-    for place, row in enumerate(values):
-        name = ", ".join(format_value(value) for value in row if value is not None)
-        text = plotting.shortened(f"{place + 1}. {name or 'the only design'}", 66)
-        axes.text(0, place - 0.2, text, size=8.5, transform=axes.get_yaxis_transform())
+        if rates.notna().any():
+            [legend[label]] = axes.plot(rates, designs.y, marker, c=colour, ms=4.5, clip_on=False)
+    for y, values in enumerate(to_rows(findings.pooled.parameters.iloc[designs.index])):
+        name = ", ".join(format_value(value) for value in values if value is not None)
+        text = plotting.shorten(f"{y + 1}. {name or 'the only design'}", 66)
+        axes.text(0, y - 0.2, text, size=8.5, transform=axes.get_yaxis_transform())
     low, high = axes.get_xlim()
     axes.set(xlim=(max(0, low), min(1, high)), ylim=(len(designs) - 0.5, -0.8), yticks=[])
-    axes.set_xlabel(plotting.strength_words(findings.study))
+    axes.set_xlabel(plotting.strength_label(findings.study))
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
-    plotting.as_percentages(axes.xaxis)
-    plotting.title(axes, "The best designs")
-    plotting.legend(axes, handles, labels)
+    plotting.use_percent_ticks(axes.xaxis)
+    plotting.label_panel(axes, "The best designs", legend)
+
+
+def throughput_section(findings: Findings) -> Section | None:
+    """Returns how fast each design simulates games, if the study's players simulate any."""
+    study, designs = findings.study, findings.designs
+    if "games_per_second" not in designs:
+        return None
+    designs = designs.dropna(subset="games_per_second")
+    designs = designs.sort_values("games_per_second", ascending=False)
+    top = designs.head(blocks.MAX_TABLE_ROWS)
+    speeds = findings.pooled.speeds.games_per_second.agg(["min", "max"]).reindex(top.index)
+    slowest, fastest = (speeds[end].where(top.seeds > 1) for end in ("min", "max"))
+    columns = [
+        *blocks.parameter_columns(findings.pooled.parameters.iloc[top.index]),
+        blocks.number_column("Games a second", top.games_per_second, _format_speed),
+        blocks.interval_column(slowest, fastest, _format_speed, "", "Slowest to fastest seed"),
+        blocks.number_column("Joules a game", top.joules_per_game),
+        blocks.number_column("Ms a move", 1000 * top.think_seconds_per_move),
+        *blocks.strength_columns(study.metric_label, top),
+    ]
+    text = (
+        "A game here is one simulated game, from the position at hand to its end. The time and "
+        "the energy are those of the player's own thinking, on one worker. A batch is filled from "
+        "the decisions of one evaluation, so with few simulated games it stays below its size."
+    )
+    paragraph = Paragraph(" ".join([text, *energy_warnings(study)]))
+    caption = "Strength against simulated games a second, with 95% intervals."
+    plot = Plot("throughput", caption, partial(_draw_throughput, findings, designs))
+    table = ReportTable("throughput", "The fastest first.", findings.to_export(designs), columns)
+    return Section("Simulated games", [paragraph, Plots([plot]), table])
+
+
+def _format_speed(speed: float) -> str:
+    """Returns a speed to three significant figures, since a timing is good for no more."""
+    return blocks.format_whole(float(f"{speed:.3g}")) if speed >= 100 else format_number(speed)
+
+
+def _draw_throughput(findings: Findings, designs: pd.DataFrame, axes: Axes) -> None:
+    """Draws strength against speed, coloured by the first axis that has few enough values."""
+    values, legend = findings.pooled.parameters.iloc[designs.index], {}
+    axis = next((a for a in values if 1 < values[a].nunique() <= len(plotting.SERIES)), None)
+    labels = [f"{axis}={format_value(value)}" for value in values[axis]] if axis else "design"
+    groups = designs.assign(label=labels).groupby("label")
+    for (label, rows), (colour, marker) in zip(groups, plotting.SERIES, strict=False):
+        axes.vlines(rows.games_per_second, rows.low, rows.high, colour, linewidth=1, alpha=0.5)
+        [legend[label]] = axes.plot(rows.games_per_second, rows.strength, marker, c=colour, ms=4.5)
+    plotting.set_cost_axis(axes, "games_per_second", designs.games_per_second)
+    plotting.set_rate_axis(axes, plotting.strength_label(findings.study))
+    plotting.label_panel(axes, "Strength against speed", legend)
+
+
+def by_side_section(findings: Findings) -> Section | None:
+    """Returns the best design's games as each colour, and under rules new to it."""
+    study, games, transfer = findings.study, findings.by_side, findings.transfer
+    if games.empty:
+        return None
+    setting, stage = study.transfer_setting, ", at its last checkpoint" if study.learns else ""
+    text = (
+        f"These are the games of {findings.label(findings.designs.index[0])}{stage}. "
+        f"{study.sides[0]} moves first. The intervals cover the luck of the games, and not that of "
+        "the seeds. `explore rate` plays more, and any pairing that the run had no time for."
+    )
+    rules = f", on the {setting} {study.settings[f'evaluate.rules.{setting}']}" if setting else ""
+    caption = f"Against each opponent, as each colour{rules}."
+    if not games.is_fresh.all():
+        caption += " The evaluation's games chose this design, and so flatter it."
+    kinds = games.is_fresh.map({True: "fresh", False: "evaluation"})
+    columns = [*_by_side_columns(games), blocks.text_column("Games", kinds)]
+    content: list[Block] = [Paragraph(text), ReportTable("by-side", caption, games, columns)]
+    if setting and len(transfer):
+        values = blocks.text_column(setting.capitalize(), transfer[setting])
+        caption = f"On another {setting}{', which it was not trained on' if study.learns else ''}."
+        columns = [values, *_by_side_columns(transfer)]
+        content.append(ReportTable("transfer", caption, transfer, columns))
+    elif setting:
+        content.append(Paragraph(f"It has played on no other {setting} yet."))
+    return Section("The best design by colour", content)
+
+
+def _by_side_columns(rows: pd.DataFrame) -> list[TableColumn]:
+    return [
+        blocks.text_column("Opponent", rows.opponent),
+        blocks.text_column("Colour", rows.side),
+        *blocks.outcome_columns(rows),
+        *blocks.estimate_columns("Win rate", rows, "win_rate"),
+        blocks.number_column("Score", rows.score, blocks.format_percent),
+        blocks.count_column("Seeds", rows.seeds),
+    ]

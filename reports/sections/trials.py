@@ -1,81 +1,161 @@
-"""The table of trials, and the diagnostics that open from each of its rows."""
+"""Sections on single trials: why some failed or learned little, and the table of them all."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.ticker import MaxNLocator
 
 from measure.results import subsample
+from measure.text import format_list
 from measure.units import format_energy
-from reports import blocks
-from reports.blocks import ReportTable, Section, percent
+from reports import blocks, plotting
+from reports.blocks import Block, Paragraph, Plot, Plots, ReportTable, Section, TableColumn
 from reports.findings import Findings
-from reports.sections.diagnostics import LOSSES
 
-_DIAGNOSTICS = LOSSES | {
+# The labels of the columns of `iterations`. Losses have a figure, and all have a chart for a trial.
+_LOSSES = {"policy_loss": "Policy loss (nats)", "value_loss": "Value loss (squared error)"}
+_DIAGNOSTICS = _LOSSES | {
     "policy_entropy": "Policy entropy (nats)",
     "game_plies": "Length of a game (plies)",
     "draw_share": "Drawn games (share)",
     "overflow_share": "Moves outside the window (share)",
     "gate_score": "Score at the gate (share)",
 }
-_POINTS_IN_ALL, _FEWEST_EACH, _MOST_EACH = 60_000, 6, 60  # of a chart; the page must stay small
+_MAX_TRIALS_DRAWN, _MAX_FAILURES_LISTED = 240, 50
+# A chart's points over all the trials, and for each. They are limited to keep the page small.
+_TOTAL_CHART_POINTS, _MIN_CHART_POINTS, _MAX_CHART_POINTS = 60_000, 6, 60
 
 
-def section(findings: Findings) -> Section | None:
+def diagnostics_section(findings: Findings) -> Section | None:
+    """Returns the trials' losses, their signs of trouble, and why any failed."""
+    study, content = findings.study, list[Block]()
+    strengths = findings.pooled.finals.set_index("trial").strength
+    if (study.iterations.trial.value_counts() > 1).any():
+        text = (
+            "A loss is measured on the trial's own games, so a low one need not mean a strong "
+            "player. The table of trials opens each one's diagnostics."
+        )
+        plots = []
+        for loss in _LOSSES:
+            caption = (
+                f"Each trial's {loss.replace('_', ' ')}, for up to {_MAX_TRIALS_DRAWN} trials."
+            )
+            draw = partial(_draw_losses, study.iterations, strengths, loss)
+            plots.append(Plot(loss.replace("_", "-"), caption, draw, 3.5))
+        content += [Paragraph(text), Plots(plots)]
+    if symptoms := {name: has[has].index for name, has in findings.symptoms.items() if has.any()}:
+        frame = _count_trials("symptom", symptoms)
+        frame["mean"] = [strengths.reindex(trials).mean() for trials in symptoms.values()]
+        heading = f"Their mean {study.metric_label}"
+        means = blocks.number_column(heading, frame["mean"], blocks.format_percent)
+        columns = [*_count_columns(frame), means]
+        content.append(ReportTable("symptoms", "Signs of trouble.", frame, columns))
+    if len(failed := study.trials[study.trials.state == "failed"].set_index("trial")):
+        frame = _count_trials(
+            "failure", failed.groupby(failed.failure.fillna(blocks.UNKNOWN)).groups
+        )
+        frame = frame.sort_values("count", ascending=False)
+        columns = _count_columns(frame.head(_MAX_FAILURES_LISTED))
+        content.append(ReportTable("failures", "Why trials failed.", frame, columns))
+    return Section("Diagnostics", content) if content else None
+
+
+def _count_trials(key: str, trials: dict[str, pd.Index]) -> pd.DataFrame:
+    rows = [(name, len(numbers), numbers.tolist()) for name, numbers in trials.items()]
+    return pd.DataFrame(rows, columns=[key, "count", "trials"])
+
+
+def _count_columns(counts: pd.DataFrame) -> list[TableColumn]:
+    return [
+        blocks.text_column(counts.columns[0].capitalize(), counts.iloc[:, 0]),
+        blocks.count_column("Count", counts["count"]),
+        blocks.text_column("Trials", counts.trials.map(format_list)),
+    ]
+
+
+def _draw_losses(iterations: pd.DataFrame, strengths: pd.Series, loss: str, axes: Axes) -> None:
+    """Draws a loss for a sample of trials, and marks those whose final `strengths` are extreme."""
+    rows_of, legend = iterations.groupby("trial").indices, {}
+    values = iterations[["iteration", loss]].to_numpy(float)
+    trials = np.random.default_rng(0).permutation(list(rows_of))[:_MAX_TRIALS_DRAWN]
+    sampled = strengths.reindex(trials)
+    is_best = (sampled >= strengths.quantile(0.9)) & (sampled > strengths.min())
+    is_worst = (sampled <= strengths.quantile(0.1)) & (sampled < strengths.max())
+    for is_chosen, label, colour, dashes in [
+        (~is_best & ~is_worst, "other trials", plotting.PALE, "solid"),
+        (is_worst, "weakest tenth", plotting.RED, "dashed"),
+        (is_best, "strongest tenth", plotting.BLUE, "solid"),
+    ]:
+        if paths := [values[rows_of[trial]] for trial in trials[is_chosen]]:
+            is_many = sum(map(len, paths)) > 10 * plotting.MAX_VECTOR_MARKS
+            lines = LineCollection(
+                paths, lw=0.8, rasterized=is_many, color=colour, linestyle=dashes
+            )
+            legend[label] = axes.add_collection(lines)
+    axes.autoscale()
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.set(xlabel="Training so far (iterations)", ylabel=_LOSSES[loss])
+    plotting.label_panel(axes, _LOSSES[loss].partition(" (")[0], legend)
+
+
+def trials_section(findings: Findings) -> Section | None:
+    """Returns the table of all trials, in which a trial's number opens its charts."""
     study, trials = findings.study, findings.study.trials
     if trials.empty:
         return None
-    signs = findings.symptoms
-    found = ["; ".join(signs.columns[row]) for row in signs.to_numpy()]
+    symptoms = ["; ".join(findings.symptoms.columns[row]) for row in findings.symptoms.to_numpy()]
     notes = [
-        failure if isinstance(failure, str) else text
-        for failure, text in zip(trials.failure, found, strict=True)
+        failure if isinstance(failure, str) else signs
+        for failure, signs in zip(trials.failure, symptoms, strict=True)
     ]
+    metric = study.metric_label.capitalize()
     columns = [
-        blocks.numbers("Trial", trials.trial, str),
-        blocks.texts("State", trials.state),
-        blocks.numbers(study.metric_words.capitalize(), trials[study.metric], percent),
-        *blocks.parameters(trials[list(study.axes)]),
-        blocks.numbers("Repeat", trials.repeat, str),
-        blocks.numbers("Games", trials.games, blocks.whole),
-        blocks.numbers("Node-hours", trials.node_hours),
-        blocks.numbers("Energy", trials.energy_mwh, format_energy),
-        blocks.texts("Notes", notes),
+        blocks.number_column("Trial", trials.trial, str),
+        blocks.text_column("State", trials.state),
+        blocks.number_column(metric, trials[study.metric], blocks.format_percent),
+        *blocks.parameter_columns(trials[list(study.axes)]),
+        blocks.number_column("Repeat", trials.repeat, str),
+        blocks.count_column("Games", trials.games),
+        blocks.number_column("Node-hours", trials.node_hours),
+        blocks.number_column("Energy", trials.energy_mwh, format_energy),
+        blocks.text_column("Notes", notes),
     ]
-    charts = _charts(findings)
     caption = f"Each trial's latest result against {study.opponent}. A heading sorts by its column."
-    if charts:
+    if charts := _charts(findings):
         caption += " A trial's number opens its diagnostics."
-    data = trials.assign(symptoms=found)
-    return Section(
-        "Trials", [ReportTable("trials", caption, data, columns, has_filter=True, charts=charts)]
-    )
+    data = trials.assign(symptoms=symptoms)
+    table = ReportTable("trials", caption, data, columns, has_filter=True, charts=charts)
+    return Section("Trials", [table])
 
 
 def _charts(findings: Findings) -> dict[str, Any] | None:
-    """For each trial and group of charts: the x values, and then each chart's y values."""
-    study, rows = findings.study, findings.pools.rows.dropna(subset="checkpoint")
-    most = int(np.clip(_POINTS_IN_ALL // len(study.trials), _FEWEST_EACH, _MOST_EACH))
-    kept = [name for name in _DIAGNOSTICS if study.iterations[name].fillna(0).any()]
-    curves = _series(rows.assign(strength=100 * rows.strength), ["checkpoint", "strength"], most)
-    losses = _series(study.iterations, ["iteration", *kept], most)
+    """Returns, for each trial and group of charts, the x values and then each chart's y values."""
+    study, rows = findings.study, findings.pooled.rows.dropna(subset="checkpoint")
+    limit = min(max(_TOTAL_CHART_POINTS // len(study.trials), _MIN_CHART_POINTS), _MAX_CHART_POINTS)
+    names = [name for name in _DIAGNOSTICS if study.iterations[name].fillna(0).any()]
+    rows = rows.assign(percent=100 * rows.strength)
+    curves = _series_by_trial(rows, ["checkpoint", "percent"], limit)
+    losses = _series_by_trial(study.iterations, ["iteration", *names], limit)
     groups = [
-        {"across": "checkpoint", "titles": [f"{study.metric_words.capitalize()} (%)"]},
-        {"across": "iteration", "titles": [_DIAGNOSTICS[name] for name in kept]},
+        {"across": "checkpoint", "titles": [f"{study.metric_label.capitalize()} (%)"]},
+        {"across": "iteration", "titles": [_DIAGNOSTICS[name] for name in names]},
     ]
     trials = {
-        str(t): [curves.get(t, [[]]), losses.get(t, [[]])]
-        for t in sorted(curves.keys() | losses.keys())
+        str(trial): [curves.get(trial, [[]]), losses.get(trial, [[]])]
+        for trial in sorted(curves.keys() | losses.keys())
     }
     return {"groups": groups, "trials": trials} if trials else None
 
 
-def _series(frame: pd.DataFrame, columns: list[str], most: int) -> dict[int, list[list[Any]]]:
-    """By trial, evenly thinned, to three decimals."""
-    values = frame[columns].to_numpy(float, na_value=np.nan).round(3)
+def _series_by_trial(rows: pd.DataFrame, columns: list[str], limit: int) -> dict[int, list[Any]]:
+    """Returns each trial's values of each column: at most `limit` of them, to three decimals."""
+    values = rows[columns].to_numpy(float, na_value=np.nan).round(3)
     cells = np.where(np.isfinite(values), values, None)
     return {
-        int(trial): cells[subsample(rows, most)].T.tolist()
-        for trial, rows in frame.groupby("trial").indices.items()
+        int(trial): cells[subsample(own, limit)].T.tolist()
+        for trial, own in rows.groupby("trial").indices.items()
     }

@@ -33,9 +33,9 @@ def test_one_axis_gives_the_textbook_tests():
     effect = fit_anova({"a": codes}, results._replace(variances=0 * results.variances)).axes["a"]
     assert effect.p_value == pytest.approx(f_oneway(*groups).pvalue)
     two = DesignResults(results.means[:11], np.zeros(11))
-    size, radius = fit_anova({"a": codes[:11]}, two).axes["a"].span
+    size, half_width = fit_anova({"a": codes[:11]}, two).axes["a"].best_minus_worst
     low, high = ttest_ind(groups[1], groups[0]).confidence_interval()
-    assert (size, radius) == pytest.approx((abs(low + high) / 2, (high - low) / 2))
+    assert (size, half_width) == pytest.approx((abs(low + high) / 2, (high - low) / 2))
 
 
 def test_planted_effects_are_recovered_on_an_unbalanced_part_of_the_grid():
@@ -46,8 +46,8 @@ def test_planted_effects_are_recovered_on_an_unbalanced_part_of_the_grid():
         results = noisy(rng, 0.5 + 0.15 * codes[0] + planted[codes[1]])
         axes = fit_anova(named(codes), results).axes
         assert axes["a"].matters and axes["b"].matters
-        held += [*(np.abs(axes["b"].shifts - planted) <= axes["b"].radii)]
-        held += [abs(axes["a"].span[0] - 0.15) <= axes["a"].span[1]]
+        held += [*(np.abs(axes["b"].estimates - planted) <= axes["b"].half_widths)]
+        held += [abs(axes["a"].best_minus_worst[0] - 0.15) <= axes["a"].best_minus_worst[1]]
         wrong += [axes[name].matters for name in "cdef"]
         raw.append(results.means[codes[3] == 1].mean() - results.means[codes[3] == 0].mean())
     assert 0.92 < np.mean(held) < 0.98
@@ -74,7 +74,7 @@ def test_an_interaction_is_found_and_kept_out_of_the_main_effects():
     crossed = 0.1 * (2 * codes[0] - 1) * (2 * codes[3] - 1)  # averages to 0 for either axis
     found = fit_anova(named(codes), noisy(rng, 0.5 + crossed, spread=0.03))
     assert [name for name, effect in found.pairs.items() if effect.matters] == [("a", "d")]
-    assert found.pairs["a", "d"].shifts == pytest.approx([0.1, -0.1, -0.1, 0.1], abs=0.01)
+    assert found.pairs["a", "d"].estimates == pytest.approx([0.1, -0.1, -0.1, 0.1], abs=0.01)
     assert found.fit.mean == pytest.approx(0.5, abs=0.01)
     assert not any(effect.matters for effect in found.axes.values())
 
@@ -91,13 +91,15 @@ def test_an_axis_counts_only_where_it_applies():
     fit = fit_main_effects(
         {"a": GRID[0], "inner": inner}, DesignResults(means, np.full(len(means), 1e-4))
     )
-    assert [fit.effect((name,)).span[0] for name in ("a", "inner")] == pytest.approx([0.2, 0.2])
+    assert [fit.effect((name,)).best_minus_worst[0] for name in ("a", "inner")] == pytest.approx(
+        [0.2, 0.2]
+    )
 
 
 def test_two_designs_are_compared_by_their_repeats_or_not_at_all():
     results, levels = DesignResults(np.array([0.5, 0.8]), np.full(2, 1e-3)), {"a": np.arange(2)}
     assert not fit_anova(levels, results).axes["a"].matters
-    assert fit_anova(levels, results._replace(freedom=8, coverage=1)).axes["a"].matters
+    assert fit_anova(levels, results._replace(seed_dof=8, coverage=1)).axes["a"].matters
 
 
 def test_a_grids_cost_is_not_taken_from_its_cheap_corner():

@@ -8,7 +8,7 @@ import pytest
 from matplotlib.text import Annotation, Text
 
 from reports import comparison, plotting
-from reports.blocks import Plots
+from reports.blocks import plots_in
 from reports.sections import SECTIONS
 from tests.made_up import HOSTILE, findings, hostile_runs, imported, learner, runs
 
@@ -26,8 +26,7 @@ def crowded():
 
 
 def plots_of(sections):
-    blocks = (block for section in sections if section for block in section.blocks)
-    return [plot for block in blocks if isinstance(block, Plots) for plot in block.plots]
+    return plots_in(filter(None, sections))
 
 
 def visible_texts(figure):
@@ -43,8 +42,8 @@ def visible_texts(figure):
 
 
 def check(plot):
-    with plotting.styled():
-        figure = plotting.laid_out(plot)
+    with plotting.report_style():
+        figure = plotting.draw_figure(plot)
         figure.draw_without_rendering()
         boxes = [
             (
@@ -54,15 +53,15 @@ def check(plot):
             for text in visible_texts(figure)
         ]
     for text, box in boxes:
-        assert figure.bbox.padded(1).contains(*box.min) and figure.bbox.padded(1).contains(
-            *box.max
-        ), (plot.name, text)
+        assert all(figure.bbox.padded(1).contains(*at) for at in (box.min, box.max)), (
+            plot.name,
+            text,
+        )
     for (first, one), (second, other) in itertools.combinations(boxes, 2):
         assert not one.padded(-1).overlaps(other.padded(-1)), (plot.name, first, second)
     (axes,) = figure.axes
-    if not plot.name.startswith(
-        "interaction"
-    ):  # its axes are the parameters, and its title has the unit
+    # An interaction's axes are parameters, and its title has the unit.
+    if not plot.name.startswith("interaction"):
         labels = [axes.get_xlabel(), *filter(None, [axes.get_ylabel()])]
         assert all(re.search(r"\(.+\)$", label) for label in labels), labels
 
@@ -99,3 +98,9 @@ def test_names_stay_text_in_a_figure_whatever_the_users_settings(tmp_path):
     )
     assert files["png"].startswith(b"\x89PNG")
     assert files["pdf"].startswith(b"%PDF") and b"/Type3" not in files["pdf"]
+
+
+def test_labels_are_moved_apart_and_shortened_in_the_middle():
+    assert plotting.spread_apart([0, 1, 50, 99, 100], 10, 0, 100) == [0, 10, 50, 90, 100]
+    assert plotting.shorten("residual-net-large", 10) == "resid…arge"
+    assert plotting.shorten("small", 10) == "small"

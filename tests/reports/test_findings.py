@@ -81,7 +81,7 @@ def test_with_nothing_planted_few_axes_matter_and_no_winner_is_sure(tmp_path):
         study = findings(
             imported(tmp_path, frame.sample(frac=0.8, random_state=seed), f"s{seed}"), f"s{seed}"
         )
-        verdicts += [effect.matters for effect in study.effects.axes.values()]
+        verdicts += [effect.matters for effect in study.effects.anova.axes.values()]
         assert not study.is_sure
     assert np.mean(verdicts) <= 0.05
 

@@ -6,7 +6,8 @@ from fractions import Fraction
 import numba
 import numpy as np
 
-from engines.games.draft import COLUMNS, DECK_SIZE, DRAFT
+from engines.games.draft import DRAFT
+from engines.games.draft.roster import COLUMNS, DECK_SIZE
 from engines.games.draft.rules import SQUARES, fight
 from engines.tables import RecordTable
 

@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engines.games.draft import DRAFT, load_characters
+from engines.games.draft import DRAFT
+from engines.games.draft.roster import load_characters
 from engines.players import random_player
 from engines.search.uct import play_out
 from engines.tables import identifier

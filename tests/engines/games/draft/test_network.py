@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from engines.arena import sample_positions
-from engines.games.draft import DRAFT, FEATURES, SIDE_PLANES, load_characters
+from engines.games.draft import DRAFT, FEATURES, SIDE_PLANES
+from engines.games.draft.roster import load_characters
 from engines.nets.model import untrained_model
 from engines.nets.network import CPU, Device
 from engines.nets.settings import NetworkSettings

@@ -8,10 +8,11 @@ from scipy.stats import chisquare
 
 from engines.arena import play_games
 from engines.events import GameCounts
-from engines.games.display import NotationError
-from engines.games.draft import AREAS, CLASSES, DRAFT, TARGETS, load_characters
+from engines.games.draft import DRAFT
+from engines.games.draft.roster import AREAS, CLASSES, TARGETS, load_characters
 from engines.games.draft.rules import early_classes
 from engines.games.game import perft
+from engines.games.notation import NotationError
 from engines.search.uct import play_out
 from engines.stopwatch import no_progress
 from engines.tables import identifier

@@ -35,8 +35,8 @@ def edited(folder, more, source=CONNECT_FOUR):
 
 def test_the_example_is_short_and_keeps_to_the_contract(tmp_path):
     assert len(CONNECT_FOUR.read_text().splitlines()) < 100
-    output = command("check", CONNECT_FOUR, cwd=tmp_path).stdout
-    assert "keeps to the contract" in output and "slower" in output
+    told = command("check", CONNECT_FOUR, cwd=tmp_path).stdout
+    assert "keeps to the contract" in told and "slower" in told
 
 
 @pytest.mark.parametrize("name", [str(CONNECT_FOUR), "openspiel:connect_four"])
@@ -60,7 +60,7 @@ def test_the_example_agrees_with_openspiel_move_by_move():
 
 def test_a_position_that_was_forgotten_is_played_up_to_again(monkeypatch):
     spec, game = spec_of(parse_game(CONNECT_FOUR)), game_of(CONNECT_FOUR)
-    monkeypatch.setattr("engines.games.external.rules._MAX_CACHED_STATES", 0)
+    monkeypatch.setattr("engines.games.external.bridge._MOST_KEPT", 0)
     states = random_game(game, np.random.default_rng(1), 12)[::-1].copy()
     planes = spec.encoding({}).encode(game.positions(states), Buffers()).planes
     assert planes.sum((1, 2, 3)).tolist() == list(range(len(states)))[::-1]
@@ -174,15 +174,9 @@ def test_an_installed_game_is_swept_by_its_name(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("game", [str(CONNECT_FOUR), "openspiel:connect_four"])
 def test_connect_four_learns_to_beat_random(tmp_path, game):
-    overrides = {
-        "game": game,
-        "depth": 2,
-        "filters": 32,
-        "repeats": 1,
-        "budget": "{iterations: 12}",
-    }
-    overrides |= {"evaluate.games": 300, "evaluate.checkpoints": 1}
-    space = explore.load_space(EXAMPLE, overrides)
+    terms = {"game": game, "depth": 2, "filters": 32, "repeats": 1, "budget": "{iterations: 12}"}
+    terms |= {"evaluate.games": 300, "evaluate.checkpoints": 1}
+    space = explore.load_space(EXAMPLE, terms)
     explore.run(space, db=tmp_path / "studies.db", out=tmp_path, rating=0, report=False, quiet=True)
     untrained, trained = table(tmp_path, "checkpoints").itertuples()
     assert trained.win_rate_low > max(0.85, untrained.win_rate_high)

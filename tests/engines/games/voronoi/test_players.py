@@ -6,7 +6,7 @@ import pytest
 from engines.arena import play_games
 from engines.events import GameCounts
 from engines.games.voronoi import VORONOI, plans
-from engines.games.voronoi.rules import SCALE, is_occupied
+from engines.games.voronoi.state import SCALE, is_occupied
 from engines.player_specs import baseline_name
 from engines.rng import new_rng_state
 from engines.settings import declared_settings, settings_from
@@ -125,7 +125,7 @@ def test_db_ends_with_each_site_on_its_centroid_whatever_the_other_side_does(len
 def test_lloyds_algorithm_balances_the_free_sites_around_fixed_ones():
     game, state = scattered(4, 5)
     rules, plan = game.kernels.rules, np.empty(5, np.int64)
-    left = plans.plan_defence(
+    left = plans.defend(
         rules, state, 0, plans.key_points(rules), new_rng_state(np.random.default_rng(0)), plan
     )
     sites = np.array([*sites_of(state, 0), *map(xy, plan[:left])])

@@ -1,0 +1,160 @@
+"""The section on the Pareto fronts of strength against node-hours, energy and thinking time."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from measure.results import is_untrained
+from measure.text import format_list, join_words
+from measure.units import format_energy, format_number
+from reports import answer, blocks, plotting
+from reports.blocks import Formatter, Paragraph, Plot, Plots, ReportTable, Section, TableColumn
+from reports.findings import Findings
+
+
+class FrontFormat(NamedTuple):
+    """How the front against one cost is shown."""
+
+    name: str  # of its figure's and its table's files
+    label: str  # what the cost is called
+    formatter: Formatter
+
+
+FRONTS = {
+    "node_hours": FrontFormat("pareto", "node-hours", format_number),
+    "energy_mwh": FrontFormat("pareto-energy", "energy", format_energy),
+    "think_seconds_per_move": FrontFormat(
+        "pareto-thinking", "thinking time", lambda seconds: f"{format_number(1000 * seconds)} ms"
+    ),
+}
+_MAX_POINTS_NUMBERED = 10  # the strongest of a front
+_MIN_CHANCE_LISTED, _MAX_OFF_FRONT_LISTED = 0.1, 20
+_KEY_HEADINGS = {"Point": "", "Chance on front": "Chance", "Checkpoint": "Ckpt"}
+_LEADER_LINE = {
+    **{"arrowstyle": "-", "color": plotting.GREY, "linewidth": 0.5, "linestyle": ":"},
+    **{"patchA": None, "relpos": (0.5, 0), "shrinkA": 0, "shrinkB": 0},
+}
+
+
+def pareto_section(findings: Findings) -> Section | None:
+    """Returns a figure and a table for each cost that is known."""
+    if findings.pooled.rows.empty:
+        return None
+    plots, tables = [], []
+    for cost, points in findings.fronts.items():
+        front = points.index[points.on_front]  # numbered from the strongest
+        points = points.assign(point=pd.Series(range(len(front), 0, -1), front, "Int64"))
+        plots.append(_plot(findings, cost, points))
+        tables.append(_table(findings, cost, points))
+    paragraphs = map(Paragraph, _paragraphs(findings))
+    return Section("Strength for the cost", [*paragraphs, Plots(plots), *tables])
+
+
+def _paragraphs(findings: Findings) -> Iterator[str]:
+    yield (
+        "A point is a design at one checkpoint, with its repeats pooled. It is on a Pareto front "
+        "if it is stronger than all that cost no more. Luck puts some there: a point's chance is "
+        "how often it is on the front when all results are drawn anew within their errors."
+    )
+    yield from answer.variance_warnings(findings)
+    for cost, points in findings.fronts.items():
+        if np.ptp(points[cost]) == 0 and len(points) > 1:
+            yield f"All points took the same {FRONTS[cost].label}, so that front is just the best."
+    if unknown := [each.label for cost, each in FRONTS.items() if cost not in findings.fronts]:
+        yield f"There is no front against {join_words(unknown, 'or')}: that is unknown here."
+    if findings.study.status["energy_method"] == "estimated":
+        yield "Energy is an estimate here, so its front says little more than that of node-hours."
+
+
+def _plot(findings: Findings, cost: str, points: pd.DataFrame) -> Plot:
+    name, label, _ = FRONTS[cost]
+    numbered = points[points.on_front].tail(_MAX_POINTS_NUMBERED)
+    key = [
+        [_KEY_HEADINGS.get(heading, heading), *cells]
+        for heading, cells, _ in _columns(findings, cost, numbered[::-1])
+        if heading not in ("Trials", "95% interval")
+    ]
+    caption = f"Strength against {label}, with 95% intervals. The numbers are those of its table."
+    draw = partial(_draw, findings, cost, points)
+    return Plot(name, caption, draw, height_inches=4.3, key=list(zip(*key, strict=True)))
+
+
+def _table(findings: Findings, cost: str, points: pd.DataFrame) -> ReportTable:
+    near = points[~points.on_front & (points.chance >= _MIN_CHANCE_LISTED)]
+    near = near.nlargest(_MAX_OFF_FRONT_LISTED, "chance")
+    caption = f"The front against {FRONTS[cost].label}, strongest first"
+    if len(near):
+        caption += ", and then the points likeliest to belong on it"
+    return ReportTable(
+        FRONTS[cost].name,
+        f"{caption}. The file has all that have a chance.",
+        findings.to_export(points[points.on_front | (points.chance > 0)]),
+        _columns(findings, cost, pd.concat([points[points.on_front][::-1], near])),
+        is_folded=cost != "node_hours",
+    )
+
+
+def _columns(findings: Findings, cost: str, points: pd.DataFrame) -> list[TableColumn]:
+    return [
+        blocks.number_column("Point", points.point, str, ""),
+        *blocks.strength_columns(findings.study.metric_label, points),
+        blocks.number_column(FRONTS[cost].label.capitalize(), points[cost], FRONTS[cost].formatter),
+        blocks.number_column("Chance on front", points.chance, blocks.format_chance),
+        blocks.number_column("Checkpoint", points.checkpoint, str, "last"),
+        *blocks.parameter_columns(findings.pooled.parameters.iloc[points.design]),
+        blocks.text_column("Trials", points.trials.map(format_list)),
+    ]
+
+
+def draw_front(axes: Axes, front: pd.DataFrame, cost: str, style: tuple[str, str]) -> Line2D:
+    """Draws `front` against `cost` as steps, in a colour and marker `style`, and returns them."""
+    (colour, marker), x = style, front[cost]
+    axes.vlines(x, front.low, front.high, colour, linewidth=1, alpha=0.6, zorder=3)
+    return axes.step(x, front.strength, f"{marker}-", where="post", c=colour, ms=4.5, zorder=4)[0]
+
+
+def set_front_axes(axes: Axes, cost: str, amounts: pd.Series, label: str) -> None:
+    """Makes x the `cost`, scaled for these `amounts`, and y a strength with this `label`."""
+    plotting.set_cost_axis(axes, cost, amounts)
+    plotting.set_rate_axis(axes, label)
+    low, high = axes.get_ylim()
+    axes.set_ylim(max(-0.02, low), min(1.02, high))
+
+
+def _draw(findings: Findings, cost: str, points: pd.DataFrame, axes: Axes) -> None:
+    study, front, untrained = findings.study, points[points.on_front], is_untrained(points)
+    legend = {"front": draw_front(axes, front, cost, (plotting.RED, "o"))}
+    is_many = len(points) > plotting.MAX_VECTOR_MARKS
+    look: dict[str, Any] = {"ms": 3.5, "alpha": 0.25 if is_many else 0.5, "rasterized": is_many}
+    for rows, label, colour, marker, edge in [
+        (points[~untrained], "trained" if study.learns else "design", plotting.BLUE, "o", 0),
+        (points[untrained], "untrained", plotting.GREY, "x", 0.8),
+    ]:
+        if len(rows):
+            [legend[label]] = axes.plot(
+                rows[cost], rows.strength, marker, c=colour, mew=edge, **look
+            )
+    set_front_axes(axes, cost, points[cost], plotting.strength_label(study))
+    title = f"{plotting.shorten(study.name, 14)}: strength against {FRONTS[cost].label}"
+    plotting.label_panel(axes, title, legend, title_pad=26)
+
+    # The numbers stand in a row above the panel, where they cannot hide each other or a point.
+    numbered, scale = front.tail(_MAX_POINTS_NUMBERED), axes.xaxis.get_transform().transform
+    low, high = scale(axes.get_xlim())
+    shares = (scale(numbered[cost].to_numpy()) - low) / (high - low)
+    xs = plotting.spread_apart(shares, 0.055, 0.02, 0.98)
+    for x, row in zip(xs, numbered.itertuples(), strict=True):
+        axes.annotate(
+            str(row.point),
+            (getattr(row, cost), row.strength),
+            (x, 1.035),
+            textcoords="axes fraction",
+            ha="center",
+            size=9,
+            arrowprops=dict(_LEADER_LINE),
+        )
