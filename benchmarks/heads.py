@@ -1,7 +1,7 @@
-"""The draft's figures in docs/draft.md: its depth, and the flat head beside the relevance head.
+"""Measures the draft's depth, and its flat head beside its relevance head.
 
-`python -m benchmarks.heads [FOLDER]` prints their tables. The two studies that it trains are kept
-in that folder, so a second call only plays their games again.
+`python -m benchmarks.heads [FOLDER]` prints the tables. The two studies that it trains are kept in
+that folder, so a second call only plays their games again.
 """
 
 import itertools
@@ -34,27 +34,30 @@ _ANCHOR, _UCT = "greedy", "uct:simulations=1000"
 _ELO_GAMES, _GAMES = 400, 1000
 
 
-class Match(NamedTuple):
+class DraftMatch(NamedTuple):
+    """A match to play. `options` are further arguments of `explore.match`."""
+
     player: str
     opponent: str
     games: int
     options: Mapping[str, Any] = {}
 
 
-def play(match: Match, seed: int) -> tuple[GameCounts, GameCounts]:
-    """The player's games as First, and as Second."""
+def play(match: DraftMatch, seed: int) -> tuple[GameCounts, GameCounts]:
+    """Plays `match`, and returns the player's results as First and as Second."""
     found = explore.match("draft", *match[:2], games=match.games, seed=seed, **match.options)
     first, second = found["by_side"]
     return GameCounts(**first), GameCounts(**second)
 
 
-def totals(pool: Executor, matches: Sequence[Match]) -> list[GameCounts]:
-    """Each match has its own decks."""
+def totals(pool: Executor, matches: Sequence[DraftMatch]) -> list[GameCounts]:
+    """Plays `matches`, each with its own decks, and returns each one's counts over both sides."""
     played = pool.map(play, matches, itertools.count())
     return [GameCounts(*map(sum, zip(*sides, strict=True))) for sides in played]
 
 
-def table(*rows: Sequence[str]) -> str:
+def markdown_table(*rows: Sequence[str]) -> str:
+    """Formats `rows` as a table whose heading is the first row."""
     lines = [f"| {' | '.join(row)} |" for row in rows]
     return "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:], ""])
 
@@ -64,20 +67,21 @@ def _rate(wins: int, games: int) -> str:
     return f"{wins / games:.1%} ({100 * low:.1f}–{100 * high:.1f})"
 
 
-def depth(pool: Executor) -> str:
+def depth_table(pool: Executor) -> str:
+    """Returns a table of how baselines of rising strength fare against each other."""
     pairs = [("random", "random", 40_000), (_ANCHOR, "random", 2000)]
     pairs += [(_UCT, "uct:simulations=100", 2000), (_UCT, _ANCHOR, 2000)]
     rows: list[Sequence[str]] = [("player", "opponent", "games", "wins", "as First", "as Second")]
-    played = pool.map(play, [Match(*pair) for pair in pairs], itertools.count())
+    played = pool.map(play, [DraftMatch(*pair) for pair in pairs], itertools.count())
     for (player, opponent, games), (first, second) in zip(pairs, played, strict=True):
         both = _rate(first.wins + second.wins, games)
         sides = (_rate(side.wins, side.games) for side in (first, second))
         rows.append((f"`{player}`", f"`{opponent}`", f"{games:,}", both, *sides))
-    return table(*rows)
+    return markdown_table(*rows)
 
 
-class Study:
-    """One of the two, run as far as it has not been."""
+class HeadStudy:
+    """A study that trains both heads. Creating it runs whatever trials are still missing."""
 
     def __init__(self, name: str, folder: Path) -> None:
         self.name, db = name, folder / "studies.db"
@@ -97,10 +101,13 @@ class Study:
         return self._where | {"rules": {"roster_size": self._roster_size, **changes}}
 
     def elo(self, pool: Executor) -> Iterator[tuple[str, ...]]:
-        """An interval has Student's for the seeds, and the posterior's for the games."""
+        """Yields a table row with each head's Elo, and one with their difference.
+
+        An interval combines Student's interval for the seeds with the posterior's for the games.
+        """
         trained = [agent for head in HEADS for agent in self._agents[head]]
         pairs = list(itertools.combinations([*trained, _ANCHOR, "random"], 2))
-        matches = [Match(*pair, _ELO_GAMES, self._options()) for pair in pairs]
+        matches = [DraftMatch(*pair, _ELO_GAMES, self._options()) for pair in pairs]
         pairings = (
             PairResult(*pair, *t) for pair, t in zip(pairs, totals(pool, matches), strict=True)
         )
@@ -113,10 +120,10 @@ class Study:
         def rating(*signs: int) -> str:
             weights = np.repeat(signs, seeds) / seeds
             variances = np.square(signs) * by_head.var(1, ddof=1) / seeds
-            freedom = (seeds - 1) * variances.sum() ** 2 / np.square(variances).sum()  # Welch's
-            of_seeds = t_quantile(freedom) * math.sqrt(variances.sum())
-            radius = math.hypot(of_seeds, Z * math.sqrt(weights @ covariance @ weights))
-            return f"{weights @ elos:+.0f} ± {radius:.0f}".replace("-", "−")
+            dof = (seeds - 1) * variances.sum() ** 2 / np.square(variances).sum()  # Welch's
+            of_seeds = t_quantile(dof) * math.sqrt(variances.sum())
+            half_width = math.hypot(of_seeds, Z * math.sqrt(weights @ covariance @ weights))
+            return f"{weights @ elos:+.0f} ± {half_width:.0f}".replace("-", "−")
 
         for head, signs, own in zip(HEADS, [(1, 0), (0, 1)], by_head, strict=True):
             cost = self._trials[head][["train_seconds", "played"]].astype(float).mean()
@@ -125,26 +132,31 @@ class Study:
         yield self.name, "the difference", "", "", rating(1, -1), ""
 
     def unseen(self, pool: Executor) -> str:
+        """Returns a table of each head's win rates as unseen characters enter the decks."""
         columns = [("random", "@0", 0), *itertools.product(["random", _ANCHOR], [""], [0, 5, 15])]
         rows: list[Sequence[str]] = [("wins against", "unseen in a deck", *HEADS)]
         for opponent, checkpoint, newcomers in columns:
             options = self._options(newcomers=newcomers)
             cells = []
             for agents in self._agents.values():
-                matches = [Match(agent + checkpoint, opponent, _GAMES, options) for agent in agents]
-                rates = np.array([[tally.wins / _GAMES] for tally in totals(pool, matches)])
-                (mean,), (radius,) = mean_over_seeds(rates, rates * (1 - rates) / _GAMES)
-                cells.append(f"{mean:.1%} ± {100 * radius:.1f} (worst {rates.min():.1%})")
-            rows.append((f"`{opponent}`{', untrained' * bool(checkpoint)}", str(newcomers), *cells))
-        return table(*rows)
+                matches = [
+                    DraftMatch(agent + checkpoint, opponent, _GAMES, options) for agent in agents
+                ]
+                rates = np.array([[counts.wins / _GAMES] for counts in totals(pool, matches)])
+                (mean,), (half_width,) = mean_over_seeds(rates, rates * (1 - rates) / _GAMES)
+                cells.append(f"{mean:.1%} ± {100 * half_width:.1f} (worst {rates.min():.1%})")
+            label = f"`{opponent}`, untrained" if checkpoint else f"`{opponent}`"
+            rows.append((label, str(newcomers), *cells))
+        return markdown_table(*rows)
 
 
 def tables(folder: Path) -> Iterator[str]:
-    studies = [Study(name, folder) for name in _STUDIES]
+    """Trains the studies in `folder`, plays all the matches, and yields the tables."""
+    studies = [HeadStudy(name, folder) for name in _STUDIES]
     with ProcessPoolExecutor(this_node().default_workers, get_context("spawn")) as pool:
-        yield depth(pool)
+        yield depth_table(pool)
         heading = "study", "head", "training (s)", "self-play games", "Elo", "each seed"
-        yield table(heading, *(row for study in studies for row in study.elo(pool)))
+        yield markdown_table(heading, *(row for study in studies for row in study.elo(pool)))
         yield studies[0].unseen(pool)
 
 

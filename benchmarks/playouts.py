@@ -1,4 +1,4 @@
-"""Random playouts from the start, beside OpenSpiel's, whose rollouts run wholly in C++.
+"""Times random playouts from the start, beside OpenSpiel's, whose rollouts run wholly in C++.
 
 In checkers both count each hop of a multi-jump as a move.
 """
@@ -13,12 +13,13 @@ from benchmarks.comparison import Comparison, rates
 from engines.games import GAMES
 from engines.search.uct import play_out
 
-# Its default Hive board is its fastest. A game that leaves the board ends there.
+# OpenSpiel's default Hive board is its fastest. A game that leaves the board ends there.
 _BASE_HIVE = {"uses_mosquito": False, "uses_ladybug": False, "uses_pillbug": False}
 _SAMPLED_GAMES = 2000
 
 
 def compare() -> Iterator[Comparison]:
+    """Yields the moves a CPU second in Hive and in checkers, each beside OpenSpiel's."""
     yield _compare("hive", _BASE_HIVE, our_games=1000, their_games=200)
     yield _compare("checkers", {}, our_games=50_000, their_games=2000)
 
@@ -30,7 +31,7 @@ def _compare(name: str, options: dict[str, bool], our_games: int, their_games: i
     games = [peer.new_initial_state() for _ in range(_SAMPLED_GAMES)]
     for state in games:
         pyspiel.evaluate_bots(state, bots, 0)
-    plies = fmean(state.move_number() for state in games)  # its rollouts do not say
+    plies = fmean(state.move_number() for state in games)  # its rollouts report no length
 
     rollouts = pyspiel.RandomRolloutEvaluator(their_games, 0)
     search = pyspiel.MCTSBot(peer, rollouts, 1.4, 1, 100, False, 0, False)  # one simulation

@@ -1,6 +1,6 @@
-"""The draft's two heads as the roster grows: parameters, and the time of a move and of training.
+"""Measures the draft's two heads as the roster grows: parameters, move time and training time.
 
-The larger rosters are the standard one's characters again and again, under new names.
+The larger rosters repeat the standard one's characters under new names.
 """
 
 import itertools
@@ -15,8 +15,7 @@ from engines import ragged
 from engines.alphazero.replay import TrainingSamples
 from engines.alphazero.trainer import SequentialTrainer
 from engines.arena import sample_positions
-from engines.games.draft import DRAFT, PLIES
-from engines.games.draft.roster import STANDARD, load_characters
+from engines.games.draft import DRAFT, PLIES, STANDARD, load_characters
 from engines.nets.network import without_subnormals
 from engines.players import SearchPlayer, make_search
 from engines.stopwatch import no_progress
@@ -38,7 +37,7 @@ def _engine(head: str, size: int) -> _Engine:
     space, rng = explore.load_space(SPACES / "draft-heads.yaml"), np.random.default_rng(0)
     values = {**space.grid.fixed, "head": head, "roster": roster, "roster_size": 0}
     values["replay_history"] = 1
-    learner = SequentialTrainer(
+    trainer = SequentialTrainer(
         DRAFT, values, seed=0, enter=lambda phase: None, on_progress=no_progress
     )
     game = DRAFT.game(values)
@@ -48,18 +47,19 @@ def _engine(head: str, size: int) -> _Engine:
     search = make_search(game, space.evaluation.search_settings(), trees=_GAMES)
 
     def move() -> int:
-        player = SearchPlayer(search, learner.model.evaluator(no_progress))
+        player = SearchPlayer(search, trainer.model.evaluator(no_progress))
         return len(player(states[:: _SAMPLES // _GAMES]))
 
     @without_subnormals()
     def train() -> int:
-        learner.train_on(samples, 1)
+        trainer.train_on(samples, 1)
         return _SAMPLES
 
-    return _Engine(sum(each.numel() for each in learner.model.network.parameters()), move, train)
+    return _Engine(sum(each.numel() for each in trainer.model.network.parameters()), move, train)
 
 
 def compare() -> Iterator[Comparison]:
+    """Yields the relevance head's figures beside the flat head's, at each roster size."""
     engines = {size: (_engine("relevance", size), _engine("flat", size)) for size in SIZES}
     for size, (ours, flat) in engines.items():
         what = f"with {size:,} characters"

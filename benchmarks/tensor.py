@@ -1,4 +1,4 @@
-"""Random checkers games from the start on the tensor engine, at batch 5,000 and at batch 1."""
+"""Times random checkers games on the tensor engine, at batch 5,000 and at batch 1."""
 
 from collections.abc import Callable, Iterator
 
@@ -12,6 +12,7 @@ from engines.stopwatch import no_progress
 
 
 def compare() -> Iterator[Comparison]:
+    """Yields the batched rate beside the unbatched one, and beside the compiled engine's."""
     batched, alone, compiled = rates(
         _games("tensor", batch_size=5000, games=25_000),
         _games("tensor", batch_size=1, games=25),
@@ -24,8 +25,8 @@ def compare() -> Iterator[Comparison]:
 
 def _games(backend: str, batch_size: int, games: int) -> Callable[[], int]:
     game, rng = CHECKERS.game({}), np.random.default_rng(0)
-    chosen: Values = {"backend": backend, "batch_size": batch_size}
-    simulate = make_simulator(CHECKERS, game, chosen, rng, no_progress)
+    values: Values = {"backend": backend, "batch_size": batch_size}
+    simulate = make_simulator(CHECKERS, game, values, rng, no_progress)
 
     def play() -> int:
         simulate(game.start(1, rng), np.array([games]))

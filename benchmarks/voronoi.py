@@ -1,4 +1,4 @@
-"""UCT on a 20 × 20 Voronoi board, beside bare playouts that SciPy scores, and beside LGP.
+"""Times UCT on a 20 × 20 Voronoi board, beside playouts that SciPy scores, and beside LGP.
 
 The searches have the slides' 4,000 simulations, from the empty board, where playouts are longest.
 """
@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial import Voronoi
 
 from benchmarks.comparison import Comparison, rates
-from engines.arrays import Array
+from engines.arrays import Doubles
 from engines.games.voronoi import VORONOI
 from engines.stopwatch import no_progress
 
@@ -19,8 +19,11 @@ _MIRRORS = np.array([[1, 1], [-1, 1], [1, -1], [-1, 1], [1, -1]])[:, None]
 _SHIFTS = np.array([[0, 0], [0, 0], [0, 0], [2, 0], [0, 2]])[:, None]
 
 
-def scipy_score(sites: Array) -> float:
-    """Mirror images close the cells at the edges. A ridge and its site make a triangle."""
+def scipy_score(sites: Doubles) -> float:
+    """Returns Red's area less Blue's for `sites` [_SITES, 2], of which the even ones are Red's.
+
+    Mirror images close the cells at the edges. A ridge and its site make a triangle.
+    """
     diagram = Voronoi((sites * _MIRRORS + _SHIFTS).reshape(-1, 2))
     ridges, ends = np.nonzero((diagram.ridge_points < _SITES) & (diagram.ridge_points % 2 == 0))
     corners = diagram.vertices[np.array(diagram.ridge_vertices)[ridges]]
@@ -29,6 +32,7 @@ def scipy_score(sites: Array) -> float:
 
 
 def compare() -> Iterator[Comparison]:
+    """Yields UCT's rate beside SciPy's playouts, and LGP's beside UCT's."""
     game, rng = VORONOI.game({"discretisation": _WIDTH}), np.random.default_rng(0)
     grid = (np.indices((_WIDTH, _WIDTH)).reshape(2, -1).T + 0.5) / _WIDTH
 

@@ -1,31 +1,39 @@
-"""Names for the array types that cross module boundaries."""
+"""The array types that the engines share, and reusable memory for batches."""
 
 import math
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-State: TypeAlias = NDArray[np.int32]  # [state_size]
+State: TypeAlias = NDArray[np.int32]  # [state_size]: one position
 States: TypeAlias = NDArray[np.int32]  # [games, state_size]
-Moves: TypeAlias = NDArray[np.int64]
-Rules: TypeAlias = NDArray[np.float64]
+Moves: TypeAlias = NDArray[np.int64]  # [moves]
+Rules: TypeAlias = NDArray[np.float64]  # flat: a game's rule settings and data
+
+# These name only an element type, so each use states its shape.
 Indices: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float32]
-Array: TypeAlias = NDArray[Any]
+Doubles: TypeAlias = NDArray[np.float64]
+Bytes: TypeAlias = NDArray[np.uint8]
+Records: TypeAlias = NDArray[np.void]  # has a structured dtype
+Array: TypeAlias = NDArray[Any]  # for code that takes any element type
 
-
-# Memory that one batch hands on to the next.
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 
 class Buffers:
-    """Arrays by name. Each holds stale values, and is good until its name is taken again."""
+    """A pool of named arrays, so that each batch reuses the memory of the one before."""
 
     def __init__(self) -> None:
-        self._held: dict[str, Array] = {}
+        self._arrays: dict[str, Array] = {}
 
-    def take(self, name: str, dtype: Any, *shape: int) -> Array:
+    def take(self, name: str, dtype: type[Scalar], *shape: int) -> NDArray[Scalar]:
+        """Returns an uninitialised array of this `dtype` and `shape`.
+
+        The array is valid until `name` is taken again. A name must always have the same `dtype`.
+        """
         size = math.prod(shape)
-        if name not in self._held or len(self._held[name]) < size:
-            self._held[name] = np.empty(2 * size, dtype)  # room to grow; unused pages cost nothing
-        return self._held[name][:size].reshape(shape)
+        if name not in self._arrays or len(self._arrays[name]) < size:
+            self._arrays[name] = np.empty(2 * size, dtype)  # unused pages cost nothing
+        return self._arrays[name][:size].reshape(shape)

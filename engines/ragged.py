@@ -1,40 +1,55 @@
-"""Row-wise arithmetic on flat arrays. Row i is `values[offsets[i]:offsets[i + 1]]`, never empty."""
+"""Row-wise arithmetic on ragged arrays, such as a value for each legal move of each position.
+
+Every function takes a flat array [entries] and `offsets` [rows + 1]. Row i is
+`values[offsets[i]:offsets[i + 1]]`, and is never empty.
+"""
+
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from engines.arrays import Array, Indices
+from engines.arrays import Indices, Scalar
 from engines.jit import kernel
 
+Float = TypeVar("Float", np.float32, np.float64)
 
-def repeat_rows(per_row: Array, offsets: Indices) -> Array:
-    """Repeats each row's number for every entry of that row."""
+
+def repeat_rows(per_row: NDArray[Scalar], offsets: Indices) -> NDArray[Scalar]:
+    """Repeats each value of `per_row` [rows] for every entry of its row, giving [entries]."""
     return np.repeat(per_row, offsets[1:] - offsets[:-1])
 
 
-def row_maxima(values: Array, offsets: Indices) -> Array:
-    """For each entry, the maximum of its row."""
+def row_maxima(values: NDArray[Scalar], offsets: Indices) -> NDArray[Scalar]:
+    """Returns [entries]: for each entry of `values`, the maximum of its row."""
     return repeat_rows(np.maximum.reduceat(values, offsets[:-1]), offsets)
 
 
-def row_sums(values: Array, offsets: Indices) -> Array:
+def row_sums(values: NDArray[Scalar], offsets: Indices) -> NDArray[Scalar]:
+    """Returns [rows]: the sum of each row of `values`."""
     return np.add.reduceat(values, offsets[:-1])
 
 
-def normalised(weights: Array, offsets: Indices) -> Array:
-    shares: Array = weights / repeat_rows(row_sums(weights, offsets), offsets)
+def normalised(weights: NDArray[Float], offsets: Indices) -> NDArray[Float]:
+    """Returns `weights` scaled so that each row sums to 1."""
+    shares: NDArray[Float] = weights / repeat_rows(row_sums(weights, offsets), offsets)
     return shares
 
 
-def softmax(logits: Array, offsets: Indices) -> Array:
-    """Runs after every forward pass, so only the exponential is left to NumPy, which is faster."""
+def softmax(logits: NDArray[Float], offsets: Indices) -> NDArray[Float]:
+    """Returns the softmax of each row of `logits`.
+
+    This runs after every forward pass, so it is compiled, except for the exponential, at which
+    NumPy is faster.
+    """
     weights = logits.copy()
-    _lower_to_zero(weights, offsets)
+    _subtract_maxima(weights, offsets)
     _normalise(np.exp(weights, out=weights), offsets)
     return weights
 
 
 @kernel
-def _lower_to_zero(values: Array, offsets: Indices) -> None:
+def _subtract_maxima(values: NDArray[Float], offsets: Indices) -> None:
     for row in range(len(offsets) - 1):
         entries = values[offsets[row] : offsets[row + 1]]
         peak = entries[0]
@@ -45,7 +60,7 @@ def _lower_to_zero(values: Array, offsets: Indices) -> None:
 
 
 @kernel
-def _normalise(weights: Array, offsets: Indices) -> None:
+def _normalise(weights: NDArray[Float], offsets: Indices) -> None:
     for row in range(len(offsets) - 1):
         entries = weights[offsets[row] : offsets[row + 1]]
         total = 0.0
@@ -55,24 +70,28 @@ def _normalise(weights: Array, offsets: Indices) -> None:
             entries[index] *= 1 / total
 
 
-def argmax(values: Array, offsets: Indices) -> Indices:
-    """The flat index of each row's first maximum."""
+def argmax(values: NDArray[np.generic], offsets: Indices) -> Indices:
+    """Returns [rows]: the flat index of each row's first maximum."""
     peaks = np.flatnonzero(values == row_maxima(values, offsets))
     return peaks[np.searchsorted(peaks, offsets[:-1])]
 
 
-def random_argmax(values: Array, offsets: Indices, rng: np.random.Generator) -> Indices:
-    """The flat index of each row's maximum. Equal ones are equally likely."""
+def random_argmax(
+    values: NDArray[np.generic], offsets: Indices, rng: np.random.Generator
+) -> Indices:
+    """Returns [rows]: the flat index of each row's maximum, with ties broken at random."""
     return sample(values == row_maxima(values, offsets), offsets, rng)
 
 
-def sample(weights: Array, offsets: Indices, rng: np.random.Generator) -> Indices:
-    """Draws a flat index from each row in proportion to its weight, by an exponential race."""
+def sample(
+    weights: NDArray[np.floating] | NDArray[np.bool], offsets: Indices, rng: np.random.Generator
+) -> Indices:
+    """Draws a flat index from each row in proportion to `weights`, by an exponential race."""
     return argmax(weights / rng.standard_exponential(len(weights)), offsets)
 
 
 def entry_indices(offsets: Indices, rows: Indices) -> Indices:
-    """The flat indices of the entries of these rows, in order."""
+    """Returns the flat indices of all entries of these `rows`, in order."""
     lengths = offsets[rows + 1] - offsets[rows]
     shifts = offsets[rows] - (np.cumsum(lengths) - lengths)
     indices: Indices = np.arange(lengths.sum()) + np.repeat(shifts, lengths)

@@ -1,4 +1,4 @@
-"""A setting whose value is a file of records, such as a game's characters."""
+"""Settings whose value is a file of records, such as a game's roster of characters."""
 
 import hashlib
 import json
@@ -18,22 +18,22 @@ NAME_COLUMN = "name"  # the column that every table has, and in which no two row
 
 @dataclass(frozen=True, eq=False)
 class TableSchema:
-    """What such a file holds: a list of mappings under one key."""
+    """The format of a file of records: a YAML list of mappings under one key."""
 
-    key: str
-    columns: Mapping[str, "Setting"]
-    required: tuple[str, ...]
-    row_errors: Callable[["Values"], Iterator[str]]  # of a row whose values are each good
+    key: str  # the top-level key that holds the list
+    columns: Mapping[str, "Setting"]  # by name
+    required: tuple[str, ...]  # the columns that every row must give
+    row_errors: Callable[["Values"], Iterator[str]]  # checks a row whose values are each valid
     min_rows: int
     max_rows: int
     shipped: Path  # the file that the setting's default stands for
 
 
 class RecordTable(str):
-    """As text it is a label, `standard#1f0c93ab`, which changes whenever the rows do.
+    """A table of records whose string value is a label, such as `standard#1f0c93ab`.
 
-    So it is stored, compared and shown like any other value. The rows travel with it, and a worker
-    needs no file.
+    The label ends with a hash of the rows, so the table is stored, compared and shown like any
+    other value. The rows are pickled with it, and a worker needs no file.
     """
 
     content: str  # the rows as JSON
@@ -48,6 +48,7 @@ class RecordTable(str):
 
     @classmethod
     def of(cls, name: str, rows: Sequence["Values"]) -> Self:
+        """Returns a table of `rows`, labelled with `name` and their hash."""
         content = json.dumps(rows, sort_keys=True, separators=(",", ":"))
         return cls(f"{name}#{hashlib.sha256(content.encode()).hexdigest()[:8]}", content)
 
@@ -57,9 +58,9 @@ class RecordTable(str):
         return rows
 
 
-# The one spelling of a word that people type.
-
-
 def identifier(text: str) -> str:
-    """`Binary Planes` and `binary-planes` are both `binary_planes`."""
+    """Returns the canonical spelling of a name that a person typed.
+
+    `Binary Planes` and `binary-planes` both become `binary_planes`.
+    """
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", text).strip().lower())

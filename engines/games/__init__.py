@@ -1,8 +1,16 @@
-"""The registry of games. A new game is a folder here and a line below."""
+"""The registry of games. To add a game, add a package here and a line to `GAMES`.
+
+A game's package has these modules:
+
+    __init__   its settings and its GameSpec, which import neither PyTorch nor Numba
+    rules      the layout of a state and a move, the compiled kernels, and `build_game`
+    encoding   the network's inputs and outputs, and `build_encoding`
+    display    positions and moves as text and as SVG: `build_notation` and `build_renderer`
+"""
 
 from engines.games.checkers import CHECKERS
 from engines.games.draft import DRAFT
-from engines.games.external.manifest import external_spec
+from engines.games.external import external_spec
 from engines.games.hive import HIVE
 from engines.games.minichess import MINICHESS
 from engines.games.spec import GameSpec
@@ -19,5 +27,5 @@ GAMES: dict[str, GameSpec] = {
 
 
 def spec_of(game: str) -> GameSpec:
-    """Of one of ours by its name, or of a foreign one by its passport."""
+    """Returns the spec of `game`: a built-in game's name, or an external game's manifest."""
     return external_spec(game) if isinstance(game, RecordTable) else GAMES[game]

@@ -1,4 +1,4 @@
-"""What search and training rely on in any game, as rules that are tried on random positions."""
+"""The contract that search and training rely on in any game, checked on random positions."""
 
 from collections.abc import Callable
 
@@ -13,11 +13,11 @@ Rng = np.random.Generator
 
 
 def random_game(game: Game, rng: Rng, plies: int) -> States:
-    """Its states from the start, as far as it goes unfinished."""
+    """Plays up to `plies` random moves, and returns the unfinished states from the start on."""
     choose, states = random_player(game, rng), [game.start(1, rng)]
     for _ in range(plies):
         after = game.play(states[-1], choose(states[-1]))
-        if not np.isnan(game.status(after)[1][0]):
+        if not np.isnan(game.outcome(after[0])):
             break
         states.append(after)
     return np.concatenate(states)
@@ -29,7 +29,7 @@ def _has_distinct_moves(spec: GameSpec, game: Game, rng: Rng) -> bool:
     return sides <= {0, 1} and all(1 <= len(m) == len(set(m)) <= game.max_moves for m in lists)
 
 
-def _ends(spec: GameSpec, game: Game, rng: Rng) -> bool:
+def _always_ends(spec: GameSpec, game: Game, rng: Rng) -> bool:
     states, choose = game.start(4, rng), random_player(game, rng)
     for _ in range(10_000):  # the highest limit that a game may have
         if not (live := np.isnan(game.status(states)[1])).any():
@@ -38,11 +38,11 @@ def _ends(spec: GameSpec, game: Game, rng: Rng) -> bool:
     return bool((np.abs(game.status(states)[1]) <= 1).all())
 
 
-def _reads_back(spec: GameSpec, game: Game, rng: Rng) -> bool:
+def _notation_round_trips(spec: GameSpec, game: Game, rng: Rng) -> bool:
     state, notation = rng.choice(random_game(game, rng, 120)), game.notation
     return all(
         notation.parse_move(game, state, notation.format_move(state, move)) == move
-        for move in game.positions(state[None]).moves.tolist()
+        for move in game.legal_moves(state)
     )
 
 
@@ -60,7 +60,7 @@ def _symmetries_commute(spec: GameSpec, game: Game, rng: Rng) -> bool:
     )
 
 
-def _encodes_alike(spec: GameSpec, game: Game, rng: Rng) -> bool:
+def _encoding_is_repeatable(spec: GameSpec, game: Game, rng: Rng) -> bool:
     encoding, used = spec.encoding({}), Buffers()
     first, second = (game.positions(random_game(game, rng, plies)) for plies in (90, 40))
     encoding.encode(first, used)
@@ -72,10 +72,11 @@ def _move_sets(positions: Positions) -> list[list[int]]:
     return [sorted(moves) for moves in np.split(positions.moves, positions.offsets[1:-1])]
 
 
+# Each rule of the contract, with a function that tests it once and returns whether it held.
 CONTRACT_CHECKS: dict[str, Callable[[GameSpec, Game, Rng], bool]] = {
     "an unfinished game has distinct moves and a side to move": _has_distinct_moves,
-    "every game ends, with an outcome from -1 to 1": _ends,
-    "every move reads back from its notation": _reads_back,
+    "every game ends, with an outcome from -1 to 1": _always_ends,
+    "every move reads back from its notation": _notation_round_trips,
     "a symmetry commutes with the rules": _symmetries_commute,
-    "a position is always encoded alike": _encodes_alike,
+    "a position is always encoded alike": _encoding_is_repeatable,
 }

@@ -10,31 +10,31 @@ from engines.games.spec import EncodingShape, GridShape
 
 
 class EncodedGrids(NamedTuple):
-    """The last four have one entry for each legal move, and say where its logit is found.
+    """A batch of positions as planes, with the place of each legal move's logit.
 
-    The last action and the last action plane are the overflow: the logit shared by the moves
-    that the encoding has no place for. All other moves of a position have a logit each.
+    The last action and the last action plane are the overflow: one logit shared by the moves that
+    the encoding has no place for. All other moves of a position have a logit each.
     """
 
     planes: Floats  # [positions, height, width, planes]
     features: Floats  # [positions, features]
-    rows: Indices  # the position that the move belongs to
-    actions: Indices  # a dense head's output
-    cells: Indices  # a convolutional head's cell, y * width + x ...
-    action_planes: Indices  # ... and its plane
+    rows: Indices  # [moves]: the position that the move belongs to
+    actions: Indices  # [moves]: a dense head's output
+    cells: Indices  # [moves]: a convolutional head's cell, y * width + x
+    action_planes: Indices  # [moves]: a convolutional head's plane
 
 
 class EncodedCells(NamedTuple):
-    """The cells of all positions in one list. Being a neighbour is mutual.
+    """A batch of positions as one graph of cells. Every link goes both ways.
 
-    A move's logit is the sum of two of the policy's outputs, each named by
-    `cell * action_planes + plane`.
+    A move's logit is the sum of two of the policy's outputs, its departure and its arrival. Each is
+    an index `cell * action_planes + plane`.
     """
 
     features: Floats  # [cells, features]
-    cell_pools: Indices  # [cells]: the pool that each is in, position * pools + its number there
-    pool_offsets: Indices  # [positions * pools + 1]: a pool's cells lie together, and may be none
-    neighbours: Indices  # flat: cell i's are neighbours[link_offsets[i]:link_offsets[i + 1]]
+    cell_pools: Indices  # [cells]: position * pools + the cell's pool in that position
+    pool_offsets: Indices  # [positions * pools + 1]: a pool's cells are contiguous; may be empty
+    neighbours: Indices  # [links]: cell i's are neighbours[link_offsets[i]:link_offsets[i + 1]]
     link_offsets: Indices  # [cells + 1]
     rows: Indices  # [moves]: the position that the move belongs to
     departures: Indices  # [moves]
@@ -42,15 +42,15 @@ class EncodedCells(NamedTuple):
 
 
 class EncodedHands(NamedTuple):
-    """Grids, with the pieces in all their movers' hands in one list."""
+    """A batch of positions as planes, with the pieces in the movers' hands in one list."""
 
     planes: Floats  # [positions, height, width, planes]
     features: Floats  # [positions, features]
     pieces: Floats  # [pieces, piece features]
     piece_rows: Indices  # [pieces]: the position that each belongs to
-    piece_keys: Indices  # [pieces]: which it is, by a number that holds in every roster
+    piece_keys: Indices  # [pieces]: an identifier that is the same in every roster
     rows: Indices  # [moves]: the position that the move belongs to
-    move_pieces: Indices  # [moves]
+    move_pieces: Indices  # [moves]: an index into `pieces`
     cells: Indices  # [moves]: y * width + x
 
 
@@ -61,14 +61,15 @@ class Encoding(Protocol):
     """A board representation with an action encoding."""
 
     @property
-    def shape(self) -> EncodingShape: ...
+    def shape(self) -> EncodingShape:
+        """The sizes that this encoding imposes on a network."""
 
     def encode(self, positions: Positions, buffers: Buffers) -> Encoded:
-        """The result lives in `buffers`."""
+        """Encodes `positions` for a network. The result is valid until `buffers` is reused."""
 
 
 def blank_grids(shape: GridShape, positions: Positions, buffers: Buffers) -> EncodedGrids:
-    """Room for the encoding of `positions`, with empty planes and features."""
+    """Returns arrays from `buffers` to encode `positions` in, with zero planes and features."""
     count = len(positions.states)
     planes = buffers.take("planes", np.float32, count, shape.height, shape.width, shape.planes)
     features = buffers.take("features", np.float32, count, shape.features)

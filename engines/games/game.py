@@ -1,98 +1,126 @@
-"""A game as Python sees it: each method advances a whole batch of states in one compiled call."""
+"""A game as Python sees it, perft, and the interface of a game's optional tensor rules."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
-from engines.arrays import Array, Floats, Indices, Moves, Rules, State, States
+from engines.arrays import Doubles, Floats, Indices, Moves, Records, Rules, State, States
 from engines.events import CheckpointReading
 from engines.games import kernels
+from engines.games.display import Notation, at_move
 from engines.games.kernels import Kernels
 from engines.jit import kernel
 from engines.settings import Values
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+# Compiled code cannot be interrupted, so perft walks the top of a deep tree in Python.
+_COMPILED_DEPTH = 4
+_FRAME = np.dtype([("untried", np.int64), ("turns_left", np.int64)])
+
 
 class Positions(NamedTuple):
-    """States with their legal moves. Those of state i are `moves[offsets[i]:offsets[i + 1]]`.
+    """A batch of states with their legal moves.
 
-    Priors, visit counts and policy targets are flat arrays that line up with `moves`.
+    The moves of state i are `moves[offsets[i]:offsets[i + 1]]`. Priors, visit counts and policy
+    targets are flat arrays that line up with `moves`.
     """
 
-    states: States
-    moves: Moves
-    offsets: Indices
-
-
-class Notation(Protocol):
-    """A game's text forms. The parsers raise NotationError."""
-
-    def parse_position(self, game: "Game", text: str) -> State: ...
-    def parse_move(self, game: "Game", state: State, text: str) -> int: ...
-    def format_move(self, state: State, move: int) -> str: ...
+    states: States  # [positions, state_size]
+    moves: Moves  # [moves]
+    offsets: Indices  # [positions + 1]
 
 
 @dataclass(frozen=True)
 class Game:
-    """A game under one set of rule settings."""
+    """A game under one set of rule settings. Each method on a batch is one compiled call."""
 
     kernels: Kernels
     endless_rules: Rules  # the same rules with no ply limit or draw rule
     notation: Notation
-    state_size: int
+    state_size: int  # int32 slots in a state
     max_moves: int  # no position has more legal moves
-    symmetries: int
+    symmetries: int  # including the identity
     longest_turn: int = 1  # the most moves that a side can make in a row
-    capture_values: Callable[[Positions], Floats] | None = (
-        None  # the worth of what each move captures
-    )
-    relisted: Callable[["Game", Values], "Game"] | None = None  # see `seen_by`
-    can_extend_openings: bool = True  # whether more random moves may set like openings apart
-    habits: Callable[[States, Moves], Iterable[CheckpointReading]] | None = (
-        None  # of whoever made the moves
-    )
+    capture_values: Callable[[Positions], Floats] | None = None  # [moves]: material taken
+    player_view: Callable[["Game", Values], "Game"] | None = None  # see `for_player`
+    can_extend_openings: bool = True  # whether to add random plies to tell equal openings apart
+    # Returns statistics of a player's style, from states and the move that it chose in each.
+    habits: Callable[[States, Moves], Iterable[CheckpointReading]] | None = None
 
     def for_player(self, settings: Values) -> "Game":
-        """This game, with the moves that a player of these settings chooses from.
+        """Returns this game with the move list that a player with these `settings` chooses from.
 
         Where moves are too many to list, each player has a list of its own. States are the same.
         """
-        return self.relisted(self, settings) if self.relisted else self
+        return self.player_view(self, settings) if self.player_view else self
 
     def endless(self) -> "Game":
-        """This game with no ply limit or draw rule."""
+        """Returns this game with no ply limit or draw rule."""
         return replace(self, kernels=self.kernels._replace(rules=self.endless_rules))
 
     def start(self, count: int, rng: np.random.Generator) -> States:
+        """Returns `count` start positions. `rng` seeds whatever is random in them."""
         states = np.empty((count, self.state_size), np.int32)
         _reset_all(self.kernels, states, rng.integers(2**63, size=count))
         return states
 
     def positions(self, states: States) -> Positions:
-        """Lists each state's legal moves. A finished game has none."""
+        """Lists the legal moves of each of `states`. A finished game has none."""
         moves = np.empty(len(states) * self.max_moves, np.int64)
         offsets = np.zeros(len(states) + 1, np.int64)
         _list_all(self.kernels, states, moves, offsets)
         return Positions(states, moves[: offsets[-1]], offsets)
 
     def play(self, states: States, moves: Moves) -> States:
-        """The states after one legal move in each. Legality is not checked."""
+        """Returns new states after one of `moves` in each of `states`. Legality is not checked."""
         after = states.copy()
         _play_all(self.kernels, after, moves)
         return after
 
-    def status(self, states: States) -> tuple[Indices, Array]:
-        """Each state's side to move, and its outcome for side 0 (NaN while unfinished)."""
+    def status(self, states: States) -> tuple[Indices, Doubles]:
+        """Returns each state's side to move, and its outcome for side 0 (NaN while unfinished)."""
         sides, outcomes = np.empty(len(states), np.int64), np.empty(len(states))
         _status_all(self.kernels, states, sides, outcomes)
         return sides, outcomes
 
     def transform(self, positions: Positions, symmetries: Indices) -> Positions:
-        """Applies one symmetry to each position. Moves keep their order, so policies still fit."""
+        """Returns `positions` with one of `symmetries` [positions] applied to each.
+
+        Moves keep their order, so policies still line up with them.
+        """
         mapped = Positions(positions.states.copy(), positions.moves.copy(), positions.offsets)
         _transform_all(self.kernels, mapped, symmetries)
         return mapped
+
+    def legal_moves(self, state: State) -> list[int]:
+        """Lists the legal moves of one `state`. A finished game has none."""
+        moves: list[int] = self.positions(state[None]).moves.tolist()
+        return moves
+
+    def outcome(self, state: State) -> float:
+        """Returns the outcome of one `state` for side 0, or NaN while it is unfinished."""
+        return float(self.status(state[None])[1][0])
+
+    def play_text(self, state: State, move: str) -> State:
+        """Returns the state after `move`, given in notation. Raises NotationError if illegal."""
+        parsed = self.notation.parse_move(self, state, move)
+        after: State = self.play(state[None], np.array([parsed]))[0]
+        return after
+
+    def replay(self, moves: Iterable[str], state: State | None = None) -> State:
+        """Returns the state after `moves`, given in notation, from `state` or else the start.
+
+        Raises NotationError with the number of the first illegal move.
+        """
+        current: State = self.start(1, np.random.default_rng(0))[0] if state is None else state
+        for number, move in enumerate(moves, 1):
+            with at_move(number):
+                current = self.play_text(current, move)
+        return current
 
 
 @kernel
@@ -117,7 +145,7 @@ def _play_all(game: Kernels, states: States, moves: Moves) -> None:
 
 
 @kernel
-def _status_all(game: Kernels, states: States, sides: Indices, outcomes: Array) -> None:
+def _status_all(game: Kernels, states: States, sides: Indices, outcomes: Doubles) -> None:
     for row in range(len(states)):
         sides[row] = kernels.side_to_move(game, states[row])
         outcomes[row] = kernels.outcome(game, states[row])
@@ -131,17 +159,11 @@ def _transform_all(game: Kernels, positions: Positions, symmetries: Indices) -> 
         kernels.transform(game, states[row], own_moves, symmetries[row])
 
 
-# Counts the sequences of turns of a given length: the standard check of a move generator.
-#
-# A turn is all the moves that a side makes in a row, such as the hops of a multi-jump.
-
-# Compiled code cannot be interrupted, so Python walks the top of a deep tree.
-_COMPILED_DEPTH = 4
-_FRAME = np.dtype([("untried", np.int64), ("turns_left", np.int64)])
-
-
 def perft(game: Game, state: State, depth: int) -> int:
-    """The number of ways to take `depth` turns from `state`."""
+    """Counts the ways to take `depth` turns from `state`: the usual check of a move generator.
+
+    A turn is all the moves that a side makes in a row, such as the hops of a multi-jump.
+    """
     if depth == 0:
         return 1
     if depth > _COMPILED_DEPTH:
@@ -153,12 +175,17 @@ def perft(game: Game, state: State, depth: int) -> int:
     frames, move_lists = np.zeros(levels, _FRAME), np.empty((levels, game.max_moves), np.int64)
     frames["turns_left"][0] = depth
     path = np.tile(state, (levels, 1))
-    return _count(game.kernels, path, move_lists, frames, game.longest_turn == 1)
+    return _count_leaves(game.kernels, path, move_lists, frames, game.longest_turn == 1)
 
 
 @kernel
-def _count(game: Kernels, path: States, move_lists: Array, frames: Array, alternates: bool) -> int:
-    """A depth-first walk. If the sides alternate, it counts the last moves without playing them."""
+def _count_leaves(
+    game: Kernels, path: States, move_lists: Moves, frames: Records, alternates: bool
+) -> int:
+    """Runs perft depth first. If the sides alternate, it counts last moves without playing them.
+
+    Its stack is `path` [levels, state_size], `move_lists` [levels, max_moves] and `frames`.
+    """
     total = level = 0
     while True:
         if frames[level]["turns_left"] == 0:
@@ -180,3 +207,34 @@ def _count(game: Kernels, path: States, move_lists: Array, frames: Array, altern
         ends_turn = kernels.side_to_move(game, child) != kernels.side_to_move(game, state)
         level += 1
         frames[level]["turns_left"] = frame["turns_left"] - ends_turn
+
+
+class LegalMoves(NamedTuple):
+    """The legal moves and the outcome of each game in a batch."""
+
+    moves: tuple["Tensor", ...]  # in a form that only the game knows
+    counts: "Tensor"  # [games]: the number of legal moves
+    outcomes: "Tensor"  # [games]: for side 0, or NaN while the game goes on
+
+
+class TensorGame(Protocol):
+    """A game's rules as tensor operations, which it may have beside its kernels.
+
+    A batch is one tensor [state rows, games].
+    """
+
+    def load(self, states: States) -> "Tensor":
+        """Converts the compiled engine's `states` to a batch on this game's device."""
+
+    def legal(self, games: "Tensor") -> LegalMoves:
+        """Finds the legal moves and the outcomes of the batch `games`."""
+
+    def play(self, games: "Tensor", legal: LegalMoves, choices: "Tensor") -> "Tensor":
+        """Returns the batch after one move in each game.
+
+        Args:
+            games: The batch.
+            legal: The result of `legal(games)`.
+            choices: [games] indices into each game's legal moves, in the compiled engine's order. A
+                finished game takes 0 without harm, and its state means nothing afterwards.
+        """

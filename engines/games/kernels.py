@@ -20,7 +20,7 @@ import numpy as np
 from numba import float64, int32, int64, void
 
 from engines.arrays import Moves, Rules, State
-from engines.jit import address_of, caller, helper
+from engines.jit import address_of, caller, helper, kernel
 
 UNFINISHED = np.nan
 
@@ -40,7 +40,7 @@ _reset, _legal_moves, _play, _side_to_move, _outcome, _heuristic, _transform = m
 
 
 class Kernels(NamedTuple):
-    """A game as compiled code sees it: its rules, and the address of each kernel."""
+    """A game as compiled code sees it: its rules array, and the address of each kernel."""
 
     rules: Rules
     reset: int
@@ -52,10 +52,18 @@ class Kernels(NamedTuple):
     transform: int
 
 
+@kernel
+def no_symmetry(state: State, moves: Moves, symmetry: int) -> None:
+    """Does nothing. This is the `transform` of a game whose only symmetry is the identity."""
+
+
 def link(rules: Rules, **kernels: Callable[..., Any]) -> Kernels:
-    """Compiles a game's kernels, given by the names above."""
-    addresses = {name: address_of(kernels[name], shape) for name, shape in _SIGNATURES.items()}
+    """Compiles a game's `kernels`, named as in this module's docstring, and binds `rules`."""
+    addresses = {name: address_of(kernels[name], types) for name, types in _SIGNATURES.items()}
     return Kernels(rules, **addresses)
+
+
+# Compiled code calls a game through the helpers below.
 
 
 @helper
@@ -94,7 +102,10 @@ def heuristic(game: Kernels, state: State) -> float:
 
 @helper
 def sign(game: Kernels, state: State) -> int:
-    """Turns side 0's value into the side to move's, and back."""
+    """Returns 1 if side 0 is to move, else -1.
+
+    This factor turns side 0's value into the mover's.
+    """
     return 1 - 2 * side_to_move(game, state)
 
 
@@ -105,5 +116,6 @@ def transform(game: Kernels, state: State, moves: Moves, symmetry: int) -> None:
 
 @helper
 def copy_state(source: State, target: State) -> None:
+    """Copies `source` into the start of `target`."""
     for slot in range(len(source)):
         target[slot] = source[slot]

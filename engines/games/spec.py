@@ -1,4 +1,7 @@
-"""The sizes that an encoding imposes on a network."""
+"""What is known about a game without compiling it: enough to validate and price a space.
+
+The class names of the shapes are stored with measured costs, so they must not change.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -11,14 +14,13 @@ from engines.settings import Values
 if TYPE_CHECKING:
     import torch
 
+    from engines.games.display import Renderer
     from engines.games.encoding import Encoding
-    from engines.games.game import Game
-    from engines.games.render import Renderer
-    from engines.games.tensor import TensorGame
+    from engines.games.game import Game, TensorGame
 
 
 class GridShape(NamedTuple):
-    """A board drawn on a rectangle of planes."""
+    """The sizes of an encoding that draws the board on a rectangle of planes."""
 
     height: int
     width: int
@@ -31,12 +33,16 @@ class GridShape(NamedTuple):
     def without_overflow(
         cls, height: int, width: int, planes: int, anchors: int, per_anchor: int
     ) -> "GridShape":
-        """For an encoding that has a place for every move, and leaves the overflow unused."""
+        """Returns the shape of an encoding in which every move has its own logit.
+
+        A move is one of `per_anchor` actions at one of `anchors` places. Each head still has the
+        overflow output, which stays unused.
+        """
         return cls(height, width, planes, anchors * per_anchor + 1, per_anchor + 1)
 
 
 class CellShape(NamedTuple):
-    """A board as a list of the cells that matter, each with its neighbours."""
+    """The sizes of an encoding that lists the board's cells, each with its neighbours."""
 
     features: int  # inputs for each cell
     action_planes: int  # policy outputs for each cell
@@ -45,80 +51,82 @@ class CellShape(NamedTuple):
 
 
 class HandShape(NamedTuple):
-    """A grid, and a hand of pieces that have features. A move puts a piece on a cell."""
+    """The sizes of an encoding with a grid and a hand of pieces. A move puts a piece on a cell."""
 
     height: int
     width: int
-    planes: int
-    features: int
+    planes: int  # input planes
+    features: int  # inputs that have no place on the board
     piece_features: tuple[str, ...]  # their names
     typical_pieces: int  # in a hand, for estimates of cost
-    known_pieces: tuple[int, ...] | None  # the keys, in order, of those that a flat head is for
+    known_pieces: tuple[int, ...] | None  # a flat head's piece keys, sorted; None for relevance
 
 
 EncodingShape: TypeAlias = GridShape | CellShape | HandShape
 
 
-# What can be known about a game without compiling it: enough to check and price a space.
-
-
 @dataclass(frozen=True)
 class GameSpec:
-    """A game's declarations, and where its compiled half is."""
+    """A game's declarations, with methods that import and build its compiled parts."""
 
-    package: str  # holds rules.build_game, encoding.build_encoding and picture.artist
+    package: str  # holds the modules `rules`, `encoding` and `display`
     rules_version: int  # raise it when a change to the rules makes results incomparable
     sides: tuple[str, str]  # the names of sides 0 and 1
-    rule_settings: type
-    encoding_settings: type
-    shape: Callable[[Values], EncodingShape]
-    typical_plies: Callable[[Values], int]
-    ply_range: Callable[[Values], tuple[int, int]]  # what the mean game may last, at the extremes
-    typical_moves: int  # legal in a position
+    rule_settings: type  # a dataclass of settings
+    encoding_settings: type  # a dataclass of settings
+    shape: Callable[[Values], EncodingShape]  # the encoding's sizes under these settings
+    typical_plies: Callable[[Values], int]  # a game's usual length under these rules
+    ply_range: Callable[[Values], tuple[int, int]]  # bounds on the mean length of a game
+    typical_moves: int  # legal moves in a typical position
     step_seconds: float  # to list the moves and make one, on the reference core
     transfer_setting: str | None = None  # a rule whose other choices the best design is tried on
-    has_tensor_rules: bool = False  # in the package's tensor.TensorRules
-    baselines: Baselines = field(
-        default_factory=BASELINES.copy
-    )  # the players that need no training
-    default_opponents: tuple[str, ...] = DEFAULT_OPPONENTS  # the fixed part of a ladder
-    opening_plies: int = 2  # random ones that start a match's games, unless a study says otherwise
+    has_tensor_rules: bool = False  # whether the package has tensor.TensorRules
+    baselines: Baselines = field(default_factory=BASELINES.copy)  # untrained players, by kind
+    default_opponents: tuple[str, ...] = DEFAULT_OPPONENTS  # the baselines in every ladder
+    opening_plies: int = 2  # the default number of random plies that open a match's games
     komi_setting: str | None = None  # a rule that makes it harder for side 0 as it rises
-    # Rule settings that are each in range but do not go together: the one to change, and why.
+    # Finds rule settings that are each in range but conflict. Yields (setting to change, why).
     rule_conflicts: Callable[[Values], Iterable[tuple[str, str]]] | None = None
-    defaults: Values = field(default_factory=dict)  # that suit it better than an agent's own
-    is_compiled: bool = True
+    defaults: Values = field(default_factory=dict)  # overrides of an agent's defaults
+    is_compiled: bool = True  # False for an external game in plain Python
 
     def baseline(self, name: str) -> Baseline:
-        """The player that `contenders.name_of` writes so."""
+        """Returns the baseline player called `name`, such as `uct:simulations=500`."""
         return parse_baseline(name, self.baselines)
 
     def reply_seconds(self, opponents: Sequence[str], plies_left: float) -> float:
-        """For a move by each of these classic players, on the reference core."""
+        """Estimates the time for one move by each of `opponents`, on the reference core.
+
+        Args:
+            opponents: Names of baseline players.
+            plies_left: The plies from the position to the end of the game.
+        """
         steps = (self.baseline(n).steps_per_move(self.typical_moves, plies_left) for n in opponents)
         return self.step_seconds * sum(steps)
 
     def length_range(self, rules: Values) -> tuple[float, float]:
-        """The shortest and the longest mean game, as multiples of the typical one."""
-        plies, (quickest, longest) = self.typical_plies(rules), self.ply_range(rules)
-        return quickest / plies, longest / plies
+        """Returns the shortest and longest mean game under `rules`, in typical games."""
+        plies, (shortest, longest) = self.typical_plies(rules), self.ply_range(rules)
+        return shortest / plies, longest / plies
 
     def game(self, values: Values) -> "Game":
-        """The game under the rule settings in `values`."""
-        game: Game = import_module(f"{self.package}.rules").build_game(values)
+        """Compiles the game under the rule settings in `values`."""
+        notation = import_module(f"{self.package}.display").build_notation(values)
+        game: Game = import_module(f"{self.package}.rules").build_game(values, notation)
         return game
 
     def encoding(self, values: Values) -> "Encoding":
-        """The encoding that the settings in `values` choose."""
+        """Builds the encoding that the settings in `values` choose."""
         encoding: Encoding = import_module(f"{self.package}.encoding").build_encoding(values)
         return encoding
 
     def renderer(self, game: "Game") -> "Renderer":
-        renderer: Renderer = import_module(f"{self.package}.render").build_renderer(game)
+        """Builds the renderer that draws the positions of `game`."""
+        renderer: Renderer = import_module(f"{self.package}.display").build_renderer(game)
         return renderer
 
-    def tensor_game(self, game: "Game", place: "torch.device") -> "TensorGame":
-        """The same game under the same rules, on that device."""
+    def tensor_game(self, game: "Game", device: "torch.device") -> "TensorGame":
+        """Builds the rules of `game` as tensor operations on `device`."""
         module = import_module(f"{self.package}.tensor")
-        tensor_game: TensorGame = module.TensorRules(game.kernels.rules, place)
+        tensor_game: TensorGame = module.TensorRules(game.kernels.rules, device)
         return tensor_game

@@ -1,4 +1,4 @@
-"""The rule settings and encoding choices of checkers."""
+"""Checkers (English draughts): its settings and its spec."""
 
 from dataclasses import dataclass
 
@@ -16,6 +16,8 @@ HOPS = 8  # a step or a jump, in four directions
 
 @dataclass(frozen=True)
 class CheckersRules:
+    """The rule settings of checkers."""
+
     quiet_plies: int = setting(
         80,
         "The game is a draw after this many plies in which only kings moved, and took nothing.",
@@ -33,6 +35,8 @@ class CheckersRules:
 
 @dataclass(frozen=True)
 class CheckersEncodingSettings:
+    """The choices of how a network sees checkers."""
+
     action_encoding: str = setting(
         "source_square",
         "Names a hop by its square and offset, (8, 4, 5, 3), or by its piece and one of 8 ways.",
@@ -46,25 +50,29 @@ class CheckersEncodingSettings:
 
 
 def shape(values: Values) -> GridShape:
-    chosen = settings_from(CheckersEncodingSettings, values)
-    is_by_square = chosen.action_encoding == "source_square"
+    """Returns the sizes of the encoding that `values` choose."""
+    settings = settings_from(CheckersEncodingSettings, values)
+    is_by_square = settings.action_encoding == "source_square"
     anchors, per_cell = (SQUARES, OFFSETS) if is_by_square else (1, PIECES_PER_SIDE * HOPS)
-    listed = 2 * PIECES_PER_SIDE * PIECE_FEATURES * (chosen.board == "squares_and_pieces")
+    features = 2 * PIECES_PER_SIDE * PIECE_FEATURES if settings.board == "squares_and_pieces" else 0
     grid = GridShape.without_overflow(ROWS, COLUMNS, BOARD_PLANES, anchors, per_cell)
-    return grid._replace(features=listed)
+    return grid._replace(features=features)
 
 
 def typical_plies(values: Values) -> int:
+    """Returns the usual length of a game under the rules in `values`."""
     return min(settings_from(CheckersRules, values).max_plies, 80)
 
 
 def ply_range(values: Values) -> tuple[int, int]:
-    """From a strong player against a weak one, to two whose kings wander until a draw."""
+    """Returns bounds on the mean length of a game.
+
+    The shortest is a strong player's against a weak one, and the longest has kings wandering until
+    a draw.
+    """
     rules = settings_from(CheckersRules, values)
     return min(rules.max_plies, 40), min(rules.max_plies, 100 + rules.quiet_plies)
 
-
-# Checkers: English draughts.
 
 CHECKERS = GameSpec(
     package=__name__,

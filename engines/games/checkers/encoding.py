@@ -22,15 +22,15 @@ from engines.games.checkers import (
     CheckersEncodingSettings,
     shape,
 )
-from engines.games.checkers.state import (
+from engines.games.checkers.rules import (
     BLACK,
     DIRECTIONS,
     KINGS,
-    NUMBERS,
+    PIECE_NUMBERS,
     SIDE,
     WHITE,
-    board,
-    seen_by,
+    bitboard,
+    oriented,
     source_of,
     target_of,
 )
@@ -43,8 +43,10 @@ from engines.settings import Values, settings_from
 
 @dataclass(frozen=True)
 class CheckersEncoding:
+    """Draws a position on four planes, with an optional list of pieces."""
+
     shape: GridShape
-    is_by_square: bool
+    is_by_square: bool  # whether actions are source_square
 
     def encode(self, positions: Positions, buffers: Buffers) -> EncodedGrids:
         encoded = blank_grids(self.shape, positions, buffers)
@@ -53,8 +55,9 @@ class CheckersEncoding:
 
 
 def build_encoding(values: Values) -> CheckersEncoding:
-    naming = settings_from(CheckersEncodingSettings, values).action_encoding
-    return CheckersEncoding(shape(values), naming == "source_square")
+    """Returns the encoding that the settings in `values` choose."""
+    action_encoding = settings_from(CheckersEncodingSettings, values).action_encoding
+    return CheckersEncoding(shape(values), action_encoding == "source_square")
 
 
 @kernel
@@ -65,14 +68,16 @@ def _encode(positions: Positions, is_by_square: bool, encoded: EncodedGrids) -> 
         _draw_pieces(state, encoded.planes[row], encoded.features[row])
         for index in range(positions.offsets[row], positions.offsets[row + 1]):
             hop = positions.moves[index]
-            source, target = seen_by(side, source_of(hop)), seen_by(side, target_of(hop))
+            source, target = oriented(side, source_of(hop)), oriented(side, target_of(hop))
             if is_by_square:
                 down = target // COLUMNS - source // COLUMNS
                 plane = 3 * (down + 2) + target % COLUMNS - source % COLUMNS + 1
                 action = source * OFFSETS + plane
             else:
-                way = hop // SQUARES ^ side * (DIRECTIONS - 1)  # turning round reverses directions
-                action = plane = state[NUMBERS + source_of(hop)] * HOPS + way
+                hop_kind = hop // SQUARES ^ side * (
+                    DIRECTIONS - 1
+                )  # turning round reverses directions
+                action = plane = state[PIECE_NUMBERS + source_of(hop)] * HOPS + hop_kind
             encoded.rows[index] = row
             encoded.actions[index] = action
             encoded.cells[index] = source
@@ -81,15 +86,18 @@ def _encode(positions: Positions, is_by_square: bool, encoded: EncodedGrids) -> 
 
 @helper
 def _draw_pieces(state: State, planes: Floats, features: Floats) -> None:
-    """The list, if there is one, has the mover's pieces first, and zeros for those taken."""
-    pieces = board(state, BLACK) | board(state, WHITE)
+    """Fills the planes, and the piece list if there is one.
+
+    The list has the mover's pieces first, and zeros for captured ones.
+    """
+    pieces = bitboard(state, BLACK) | bitboard(state, WHITE)
     while pieces:
         square = lowest_bit(pieces)
         pieces &= pieces - 1
         is_theirs, is_king = state[1 - state[SIDE]] >> square & 1, state[KINGS] >> square & 1
-        row, column = divmod(seen_by(state[SIDE], square), COLUMNS)
+        row, column = divmod(oriented(state[SIDE], square), COLUMNS)
         planes[row, column, 2 * is_theirs + is_king] = 1
         if len(features):
-            at = (is_theirs * PIECES_PER_SIDE + state[NUMBERS + square]) * PIECE_FEATURES
+            at = (is_theirs * PIECES_PER_SIDE + state[PIECE_NUMBERS + square]) * PIECE_FEATURES
             features[at], features[at + 1] = 1, is_king
             features[at + 2], features[at + 3] = row / (ROWS - 1), column / (COLUMNS - 1)

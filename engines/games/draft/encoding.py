@@ -7,7 +7,9 @@ The two boards lie on top of each other, each with its front in column 0. The pl
     shared:                               the column, the plies played, and whether Second moves
 
 Off the board are the summed features of what is left of each deck. Health, attack and healing are
-measured against the mean health of the decks, so a roster may use any scale.
+measured against the mean health of the decks, so a roster may use any scale. No name reaches the
+trunk. The policy heads also get each character in the mover's hand: a relevance head reads its
+features, and a flat head its key.
 """
 
 from dataclasses import dataclass
@@ -15,29 +17,38 @@ from dataclasses import dataclass
 import numpy as np
 
 from engines.arrays import Buffers, Floats, State
-from engines.games.draft import FEATURES, LANE_LENGTH, LANES, PLIES, SIDE_PLANES, shape
-from engines.games.draft.roster import CLASSES, DECK_SIZE, TARGETS
-from engines.games.draft.state import (
+from engines.games.draft import (
+    CLASSES,
+    DECK_SIZE,
+    FEATURES,
+    LANE_LENGTH,
+    LANES,
+    PLIES,
+    SIDE_PLANES,
+    TARGETS,
+    shape,
+)
+from engines.games.draft.rules import (
     AREA,
     ATTACK,
     BOOST,
     CELLS,
     CLASS,
-    COUNT,
     DEFENCE,
     GRADE,
     GUARD,
     HEAL,
     HEALTH,
     OCCUPIED,
+    PER_MILLE,
+    PLY,
     SUPPORTER,
     TARGET,
     TAUNT,
     USED,
-    WHOLE,
-    character,
-    key,
-    placed,
+    placement,
+    unit_key,
+    unit_offset,
 )
 from engines.games.encoding import EncodedHands
 from engines.games.game import Positions
@@ -46,18 +57,20 @@ from engines.jit import count_bits, helper, kernel, scratch
 from engines.settings import Values
 
 _WIDTH = len(FEATURES)
-_TARGETS, _AREAS, _FIGURES = len(CLASSES), len(CLASSES) + len(TARGETS), FEATURES.index("grade")
+_TARGETS, _AREAS, _STATS = len(CLASSES), len(CLASSES) + len(TARGETS), FEATURES.index("grade")
 _EARLINESS, _PLACE_IN_LANE, _SHARED = _WIDTH, _WIDTH + 1, 2 * SIDE_PLANES
 _DECK_SCALE = 1 / 8
 
 
 @dataclass(frozen=True)
 class DraftEncoding:
+    """Describes the boards, the decks and the mover's hand by character features."""
+
     shape: HandShape
 
     def encode(self, positions: Positions, buffers: Buffers) -> EncodedHands:
         count, shape = len(positions.states), self.shape
-        pieces = DECK_SIZE * count - int((positions.states[:, COUNT] >> 1).sum())
+        pieces = DECK_SIZE * count - int((positions.states[:, PLY] >> 1).sum())
         encoded = EncodedHands(
             buffers.take("planes", np.float32, count, shape.height, shape.width, shape.planes),
             buffers.take("features", np.float32, count, shape.features),
@@ -72,6 +85,7 @@ class DraftEncoding:
 
 
 def build_encoding(values: Values) -> DraftEncoding:
+    """Returns the encoding that the settings in `values` choose."""
     return DraftEncoding(shape(values))
 
 
@@ -80,18 +94,19 @@ def _encode(positions: Positions, encoded: EncodedHands) -> None:
     piece, pieces = 0, scratch(DECK_SIZE, np.int64)  # by slot
     for row in range(len(positions.states)):
         state = positions.states[row]
-        mover, scale = state[COUNT] & 1, 1 / _mean_health(state)
+        mover, scale = state[PLY] & 1, 1 / _mean_health(state)
         _draw_boards(state, scale, encoded.planes[row])
         for side in range(2):
             deck = encoded.features[row, (side ^ mover) * _WIDTH :]
             for slot in range(DECK_SIZE):
                 if state[USED + side] >> slot & 1:
                     continue
-                unit = character(side, slot)
-                _describe(state, unit, scale, _DECK_SCALE, deck)
+                unit = unit_offset(side, slot)
+                _add_features(state, unit, scale, _DECK_SCALE, deck)
                 if side == mover:
-                    _describe(state, unit, scale, 1.0, encoded.pieces[piece])
-                    encoded.piece_rows[piece], encoded.piece_keys[piece] = row, key(state, unit)
+                    _add_features(state, unit, scale, 1.0, encoded.pieces[piece])
+                    encoded.piece_rows[piece] = row
+                    encoded.piece_keys[piece] = unit_key(state, unit)
                     pieces[slot], piece = piece, piece + 1
         for index in range(positions.offsets[row], positions.offsets[row + 1]):
             slot, encoded.cells[index] = divmod(positions.moves[index], CELLS)
@@ -102,42 +117,42 @@ def _encode(positions: Positions, encoded: EncodedHands) -> None:
 def _mean_health(state: State) -> float:
     total = 0
     for slot in range(DECK_SIZE):
-        total += state[character(0, slot) + HEALTH] + state[character(1, slot) + HEALTH]
+        total += state[unit_offset(0, slot) + HEALTH] + state[unit_offset(1, slot) + HEALTH]
     return total / (2 * DECK_SIZE)
 
 
 @helper
-def _describe(state: State, unit: int, scale: float, weight: float, features: Floats) -> None:
-    """Adds its features, each at about the size of 1."""
+def _add_features(state: State, unit: int, scale: float, weight: float, features: Floats) -> None:
+    """Adds `weight` times a unit's features, each scaled to about 1, to `features`."""
     features[state[unit + CLASS]] += weight
     features[_TARGETS + state[unit + TARGET]] += weight * (state[unit + CLASS] != SUPPORTER)
     features[_AREAS + state[unit + AREA]] += weight
-    figures = (
+    stats = (
         state[unit + GRADE] - 3.0,
         state[unit + HEALTH] * scale,
         state[unit + ATTACK] * scale * 3,
-        state[unit + DEFENCE] * 3 / WHOLE,
+        state[unit + DEFENCE] * 3 / PER_MILLE,
         state[unit + TAUNT] * 1.0,
-        state[unit + BOOST] * 2 / WHOLE,
-        state[unit + GUARD] * 3 / WHOLE,
+        state[unit + BOOST] * 2 / PER_MILLE,
+        state[unit + GUARD] * 3 / PER_MILLE,
         state[unit + HEAL] * scale * 3,
     )
-    for number, figure in enumerate(figures):
-        features[_FIGURES + number] += weight * figure
+    for number, stat in enumerate(stats):
+        features[_STATS + number] += weight * stat
 
 
 @helper
 def _draw_boards(state: State, scale: float, planes: Floats) -> None:
-    mover = state[COUNT] & 1
-    for ply in range(state[COUNT]):
-        unit, cell = placed(state, ply)
+    mover = state[PLY] & 1
+    for ply in range(state[PLY]):
+        unit, cell = placement(state, ply)
         own = planes[cell // LANE_LENGTH, cell % LANE_LENGTH, (ply & 1 ^ mover) * SIDE_PLANES :]
-        _describe(state, unit, scale, 1.0, own)
+        _add_features(state, unit, scale, 1.0, own)
         own[_EARLINESS] = 1 - ply / PLIES
     for lane in range(LANES):
         for depth in range(LANE_LENGTH):
             here = planes[lane, depth]
-            here[_SHARED], here[_SHARED + 1] = depth / LANE_LENGTH, state[COUNT] / PLIES
+            here[_SHARED], here[_SHARED + 1] = depth / LANE_LENGTH, state[PLY] / PLIES
             here[_SHARED + 2] = mover
             for side in range(2):
                 units = state[OCCUPIED + side] >> lane * LANE_LENGTH & (1 << LANE_LENGTH) - 1

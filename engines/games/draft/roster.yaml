@@ -1,4 +1,4 @@
-# The standard roster. docs/draft.md explains the figures. To add a character, add a line.
+# The standard roster. docs/games.md#rosters explains the keys. To add a character, add a line.
 #
 # It comes in three waves of fifteen, so `roster_size` is 15, 30 or 45 in the shipped spaces.
 

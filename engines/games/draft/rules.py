@@ -1,59 +1,114 @@
-"""The draft's kernels: the deal, the placements, and the result of their battle."""
+"""The rules of the draft: the layout of a position, the deal, the placements and the battle.
 
-from collections.abc import Iterator
+A state holds the stats of both decks, so it means the same under any roster. A unit is a character
+in a deck, named by the offset of its stats in the state. A side's cells are numbered from its
+front, which faces the other side:
+
+    lane a    0  1  2  3  4  5
+    lane b    6  7  8  9 10 11        A move is `slot in the deck * CELLS + cell`.
+    lane c   12 13 14 15 16 17
+"""
+
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from engines.arrays import Indices, Moves, Rules, State, States
 from engines.events import CheckpointReading
-from engines.games.draft import LANE_LENGTH, LANES, PLIES, DraftRules, conflicts
-from engines.games.draft.notation import DraftNotation
-from engines.games.draft.roster import AREAS, DECK_SIZE, MOST_PROTECTION
-from engines.games.draft.state import (
-    AREA,
-    ATTACK,
-    BACK,
-    BOOST,
-    CELLS,
-    CLASS,
-    COUNT,
-    DECKS,
-    DEFENCE,
-    FIGURES,
-    GUARD,
-    HEAL,
-    HEALTH,
-    MAGICIAN,
-    MOVES,
-    NEWCOMERS,
-    OCCUPIED,
-    REGULARS,
-    ROSTER,
-    ROUNDS,
-    SKIP,
-    STATE_SIZE,
-    SUPPORTER,
-    TARGET,
-    TAUNT,
-    USED,
-    WHOLE,
-    character,
-    figures_of,
-    placed,
+from engines.games.display import Notation
+from engines.games.draft import (
+    AREAS,
+    CLASSES,
+    COLUMNS,
+    DECK_SIZE,
+    LANE_LENGTH,
+    LANES,
+    MAX_PROTECTION,
+    PLIES,
+    TARGETS,
+    DraftRules,
+    conflicts,
+    key_of,
 )
 from engines.games.game import Game
-from engines.games.kernels import UNFINISHED, link
+from engines.games.kernels import UNFINISHED, link, no_symmetry
 from engines.jit import count_bits, helper, kernel, lowest_bit, scratch
 from engines.rng import RngState, random_below
 from engines.settings import Values, settings_from
 
+CELLS = LANES * LANE_LENGTH
+PER_MILLE = 1000  # fractions are stored in thousandths
+_KEY_BITS = 28  # in each of KEY_HIGH and KEY_LOW
 
-def build_game(values: Values) -> Game:
+# The slots of a character's stats.
+STATS = 13
+KEY_HIGH, KEY_LOW, CLASS, TARGET, AREA, GRADE, HEALTH, ATTACK = range(8)
+DEFENCE, TAUNT, BOOST, GUARD, HEAL = range(8, STATS)
+MAGICIAN, SUPPORTER = CLASSES.index("magician"), CLASSES.index("supporter")
+SKIP, BACK = TARGETS.index("skip"), TARGETS.index("back")
+
+# The slots of a state. USED and OCCUPIED are bit masks of deck slots and of cells, one a side.
+PLY, USED, OCCUPIED, MOVES = 0, 1, 3, 5
+DECKS = MOVES + PLIES
+STATE_SIZE = DECKS + 2 * DECK_SIZE * STATS
+
+# The slots of `rules`. The stats of all the roster's characters start at ROSTER.
+ROUNDS, MAIN_POOL_SIZE, NEWCOMERS, ROSTER = range(4)
+
+
+_EARLY_PLIES = 6  # three of each side's nine
+_HABITS = {
+    "magicians and supporters placed early": [MAGICIAN, SUPPORTER],
+    "magicians placed early": [MAGICIAN],
+    "supporters placed early": [SUPPORTER],
+}
+
+
+def stats_of(characters: Sequence[Values]) -> NDArray[np.int32]:
+    """Converts roster rows to integer stats [characters, STATS]."""
+
+    def stats(row: Values) -> list[int]:
+        kinds = (COLUMNS[name].choices.index(row[name]) for name in ("class", "target", "area"))
+        defence, boost, guard = (
+            round(PER_MILLE * float(row[n])) for n in ("defence", "boost", "guard")
+        )
+        return [
+            *divmod(key_of(row["name"]), 1 << _KEY_BITS),
+            *kinds,
+            *(int(row[name]) for name in ("grade", "health", "attack")),
+            *(defence, int(row["taunt"]), boost, guard, int(row["heal"])),
+        ]
+
+    return np.array(list(map(stats, characters)), np.int32)
+
+
+@helper
+def unit_offset(side: int, slot: int) -> int:
+    """Returns the offset in a state of the stats of one character in a side's deck."""
+    return DECKS + (side * DECK_SIZE + slot) * STATS
+
+
+@helper
+def placement(state: State, ply: int) -> tuple[int, int]:
+    """Returns the unit that was placed at this ply, and its cell."""
+    slot, cell = divmod(int(state[MOVES + ply]), CELLS)
+    return unit_offset(ply & 1, slot), cell
+
+
+@helper
+def unit_key(state: State, unit: int) -> int:
+    """Returns the `key_of` a unit's name."""
+    return int(np.int64(state[unit + KEY_HIGH]) << _KEY_BITS | state[unit + KEY_LOW])
+
+
+def build_game(values: Values, notation: Notation) -> Game:
+    """Compiles the draft under the rule settings in `values`."""
     for name, conflict in conflicts(values):
         raise ValueError(f"{name}: {conflict}")
-    chosen = settings_from(DraftRules, values)
-    settings = [chosen.rounds, chosen.regulars, chosen.newcomers]
-    rules = np.concatenate([settings, figures_of(chosen.characters).ravel()], dtype=np.float64)
+    settings = settings_from(DraftRules, values)
+    header = [settings.rounds, settings.main_pool_size, settings.newcomers]
+    rules = np.concatenate([header, stats_of(settings.characters).ravel()], dtype=np.float64)
     kernels = link(
         rules,
         reset=_reset,
@@ -62,12 +117,12 @@ def build_game(values: Values) -> Game:
         side_to_move=_side_to_move,
         outcome=_outcome,
         heuristic=_heuristic,
-        transform=_transform,
+        transform=no_symmetry,
     )
     return Game(
         kernels,
         endless_rules=rules,
-        notation=DraftNotation(chosen.characters),
+        notation=notation,
         state_size=STATE_SIZE,
         max_moves=DECK_SIZE * CELLS,
         symmetries=1,  # an empty lane passes attacks down, and areas do not wrap round
@@ -79,22 +134,22 @@ def build_game(values: Values) -> Game:
 def _reset(rules: Rules, state: State, seed: int) -> None:
     rng_state, drawn = scratch(1, np.uint64), scratch(DECK_SIZE, np.int64)
     rng_state[0] = seed
-    regulars, listed = int(rules[REGULARS]), (len(rules) - ROSTER) // FIGURES
+    main_pool_size, characters = int(rules[MAIN_POOL_SIZE]), (len(rules) - ROSTER) // STATS
     split = DECK_SIZE - int(rules[NEWCOMERS])
     for slot in range(DECKS):
         state[slot] = 0
     for side in range(2):
-        _draw(rng_state, 0, regulars, drawn[:split])
-        _draw(rng_state, regulars, listed, drawn[split:])
+        _sample_sorted(rng_state, 0, main_pool_size, drawn[:split])
+        _sample_sorted(rng_state, main_pool_size, characters, drawn[split:])
         for slot in range(DECK_SIZE):
-            for figure in range(FIGURES):
-                source = ROSTER + drawn[slot] * FIGURES + figure
-                state[character(side, slot) + figure] = rules[source]
+            for stat in range(STATS):
+                source = ROSTER + drawn[slot] * STATS + stat
+                state[unit_offset(side, slot) + stat] = rules[source]
 
 
 @helper
-def _draw(rng_state: RngState, first: int, end: int, drawn: Moves) -> None:
-    """Distinct numbers of that range, in order, with every choice as likely."""
+def _sample_sorted(rng_state: RngState, first: int, end: int, drawn: Indices) -> None:
+    """Fills `drawn` with a sorted, uniform sample without replacement from [first, end)."""
     for count in range(len(drawn)):
         number, place = first + random_below(rng_state, end - first - count), 0
         while place < count and drawn[place] <= number:
@@ -106,7 +161,7 @@ def _draw(rng_state: RngState, first: int, end: int, drawn: Moves) -> None:
 
 @kernel
 def _legal_moves(rules: Rules, state: State, moves: Moves) -> int:
-    side, count = state[COUNT] & 1, 0
+    side, count = state[PLY] & 1, 0
     cells, free = scratch(CELLS, np.int64), 0
     for cell in range(CELLS):
         cells[free] = cell
@@ -121,69 +176,59 @@ def _legal_moves(rules: Rules, state: State, moves: Moves) -> int:
 
 @kernel
 def _play(rules: Rules, state: State, move: int) -> None:
-    side, (slot, cell) = state[COUNT] & 1, divmod(move, CELLS)
+    side, (slot, cell) = state[PLY] & 1, divmod(move, CELLS)
     state[USED + side] |= 1 << slot
     state[OCCUPIED + side] |= 1 << cell
-    state[MOVES + state[COUNT]] = move
-    state[COUNT] += 1
+    state[MOVES + state[PLY]] = move
+    state[PLY] += 1
 
 
 @kernel
 def _side_to_move(state: State) -> int:
-    return int(state[COUNT] & 1)
+    return int(state[PLY] & 1)
 
 
 @kernel
 def _outcome(rules: Rules, state: State) -> float:
-    return UNFINISHED if state[COUNT] < PLIES else float(np.sign(lead(state, int(rules[ROUNDS]))))
+    if state[PLY] < PLIES:
+        return UNFINISHED
+    return float(np.sign(health_lead(state, int(rules[ROUNDS]))))
 
 
 @kernel
 def _heuristic(rules: Rules, state: State) -> float:
-    """By the battle of those placed so far."""
-    return lead(state, int(rules[ROUNDS])) / (FULL_STRENGTH + 1)
-
-
-@kernel
-def _transform(state: State, moves: Moves, symmetry: int) -> None:
-    pass
-
-
-# Which classes a player places early, as in the ArlaZero poster.
-
-_EARLY_PLIES = 6  # three of each side's nine
-_KINDS = {
-    "magicians and supporters placed early": [MAGICIAN, SUPPORTER],
-    "magicians placed early": [MAGICIAN],
-    "supporters placed early": [SUPPORTER],
-}
+    """Returns the scaled lead after a battle between the units placed so far."""
+    return health_lead(state, int(rules[ROUNDS])) / (FULL_STRENGTH + 1)
 
 
 def early_classes(states: States, moves: Moves) -> Iterator[CheckpointReading]:
-    is_early = states[:, COUNT] < _EARLY_PLIES
+    """Yields how often these `moves` placed each class early, as in the ArlaZero poster.
+
+    Each count comes with the count that random choices in the same `states` would give.
+    """
+    is_early = states[:, PLY] < _EARLY_PLIES
     states, slots = states[is_early], moves[is_early] // CELLS
-    rows, sides = np.arange(len(states)), states[:, COUNT] & 1
-    classes = states[:, DECKS + CLASS :: FIGURES].reshape(-1, 2, DECK_SIZE)[rows, sides]
+    rows, sides = np.arange(len(states)), states[:, PLY] & 1
+    classes = states[:, DECKS + CLASS :: STATS].reshape(-1, 2, DECK_SIZE)[rows, sides]
     in_hand = states[rows, USED + sides, None] >> np.arange(DECK_SIZE) & 1 == 0
-    for name, kinds in _KINDS.items():
+    for name, kinds in _HABITS.items():
         is_one = np.isin(classes, kinds)
         offered = (is_one & in_hand).sum(1) / in_hand.sum(1)
         yield CheckpointReading("habit", name, float(is_one[rows, slots].sum()), len(states))
         yield CheckpointReading("habit_by_chance", name, float(offered.sum()), len(states))
 
 
-# The battle that follows the last placement. It has no choices and no chance.
-#
-# A square is `side * CELLS + cell`, and a set of squares is the bits of one integer.
+# The battle follows the last placement, and has no choices and no chance. A square is
+# `side * CELLS + cell`, and a set of squares is a bit mask.
 
 SQUARES = 2 * CELLS
-FULL_STRENGTH = WHOLE * PLIES // 2
+FULL_STRENGTH = PER_MILLE * PLIES // 2
 _BOARD, _LANE = (1 << CELLS) - 1, (1 << LANE_LENGTH) - 1
 _EVEN_PLIES = sum(1 << ply for ply in range(0, PLIES, 2))
-_MOST_PROTECTION = round(WHOLE * MOST_PROTECTION)
+_MAX_PROTECTION = round(PER_MILLE * MAX_PROTECTION)
 
 
-def _covered(steps: list[tuple[int, int]], cell: int) -> int:
+def _area_mask(steps: list[tuple[int, int]], cell: int) -> int:
     lane, depth = divmod(cell, LANE_LENGTH)
     inside = (
         (lane + down) * LANE_LENGTH + depth + back
@@ -193,12 +238,14 @@ def _covered(steps: list[tuple[int, int]], cell: int) -> int:
     return sum(1 << each for each in inside)
 
 
-COVERED = np.array([[_covered(steps, cell) for cell in range(CELLS)] for steps in AREAS.values()])
+_AREA_MASKS = np.array(
+    [[_area_mask(steps, cell) for cell in range(CELLS)] for steps in AREAS.values()]
+)
 
 
 @helper
 def aim(rule: int, cell: int, enemies: int) -> int:
-    """The cell that a unit on `cell` aims at, among some enemies' cells."""
+    """Returns the cell in the set `enemies` that a unit on `cell` aims at, by its target rule."""
     lane = cell // LANE_LENGTH
     while not enemies & _LANE << lane * LANE_LENGTH:
         lane = (lane + 1) % LANES
@@ -211,23 +258,29 @@ def aim(rule: int, cell: int, enemies: int) -> int:
 
 @helper
 def damage(attack: int, boost: int, protection: int) -> int:
-    return attack * (WHOLE + boost) * (WHOLE - min(protection, _MOST_PROTECTION)) // WHOLE**2
+    """Returns the damage of one hit, rounded down. `boost` and `protection` are in thousandths."""
+    unblocked = PER_MILLE - min(protection, _MAX_PROTECTION)
+    return attack * (PER_MILLE + boost) * unblocked // PER_MILLE**2
 
 
 @helper
-def lead(state: State, rounds: int) -> int:
-    """Side 0's after the battle: a unit counts WHOLE, times the share of its health that's left."""
+def health_lead(state: State, rounds: int) -> int:
+    """Returns side 0's lead after the battle.
+
+    Each unit counts its remaining share of health, in thousandths.
+    """
     health, total = scratch(SQUARES, np.int64), 0
     fight(state, rounds, health)
-    for ply in range(state[COUNT]):
-        unit, cell = placed(state, ply)
-        share = -(-WHOLE * health[(ply & 1) * CELLS + cell] // state[unit + HEALTH])  # rounded up
+    for ply in range(state[PLY]):
+        unit, cell = placement(state, ply)
+        left = health[(ply & 1) * CELLS + cell]
+        share = -(-PER_MILLE * left // state[unit + HEALTH])  # rounded up
         total += -share if ply & 1 else share
     return total
 
 
-def survivors(state: State, rounds: int) -> Indices:
-    """The health that is left on each square."""
+def final_health(state: State, rounds: int) -> Indices:
+    """Returns [SQUARES]: the health that is left on each square after the battle."""
     _fight(state, rounds, health := np.zeros(SQUARES, np.int64))
     return health
 
@@ -239,19 +292,24 @@ def _fight(state: State, rounds: int, health: Indices) -> None:
 
 @helper
 def fight(state: State, rounds: int, health: Indices) -> None:
-    """Leaves each unit's health on its square. The board need not be full."""
+    """Runs the battle, and leaves each unit's health in `health` [SQUARES].
+
+    In a round each living unit acts once, a side's units in the order of their placement. Side 0
+    opens the even rounds, counted from 0. An attack passes the turn, and support keeps it. Boosts
+    and guards end with the round. The board need not be full.
+    """
     units, squares = scratch(SQUARES, np.int64), scratch(PLIES, np.int64)
     boosts, protection = scratch(SQUARES, np.int64), scratch(SQUARES, np.int64)
     living = taunting = 0  # `taunting` and `waiting` have a bit for each ply
-    for ply in range(state[COUNT]):
-        unit, cell = placed(state, ply)
+    for ply in range(state[PLY]):
+        unit, cell = placement(state, ply)
         square = squares[ply] = (ply & 1) * CELLS + cell
         units[square], health[square] = unit, state[unit + HEALTH]
         living |= 1 << square
     for number in range(rounds):
-        for square in squares[: state[COUNT]]:
+        for square in squares[: state[PLY]]:
             boosts[square], protection[square] = 0, state[units[square] + DEFENCE]
-        side, waiting = number & 1, (1 << state[COUNT]) - 1
+        side, waiting = number & 1, (1 << state[PLY]) - 1
         while waiting and living & _BOARD and living >> CELLS:
             side ^= not waiting & _EVEN_PLIES << side
             ply = lowest_bit(waiting & _EVEN_PLIES << side)
@@ -261,21 +319,21 @@ def fight(state: State, rounds: int, health: Indices) -> None:
                 continue
             unit, cell = units[square], square - side * CELLS
             if state[unit + CLASS] == SUPPORTER:
-                helped = COVERED[state[unit + AREA], cell] << side * CELLS & living
+                helped = _AREA_MASKS[state[unit + AREA], cell] << side * CELLS & living
                 _support(state, unit, helped, units, health, boosts, protection)
                 continue
             taunting |= state[unit + TAUNT] << ply
             side ^= 1
-            aimed = _taunter(taunting & _EVEN_PLIES << side, squares, health) - side * CELLS
+            aimed = _first_taunter(taunting & _EVEN_PLIES << side, squares, health) - side * CELLS
             if aimed < 0 or state[unit + CLASS] == MAGICIAN:
                 aimed = aim(state[unit + TARGET], cell, living >> side * CELLS & _BOARD)
-            hit = COVERED[state[unit + AREA], aimed] << side * CELLS & living
+            hit = _AREA_MASKS[state[unit + AREA], aimed] << side * CELLS & living
             living ^= _strike(state[unit + ATTACK], boosts[square], hit, health, protection)
 
 
 @helper
-def _taunter(plies: int, squares: Indices, health: Indices) -> int:
-    """The square of the first of them that lives, or -1."""
+def _first_taunter(plies: int, squares: Indices, health: Indices) -> int:
+    """Returns the square of the first living unit among those placed at `plies`, or -1."""
     while plies:
         square: int = squares[lowest_bit(plies)]
         if health[square]:
@@ -286,7 +344,7 @@ def _taunter(plies: int, squares: Indices, health: Indices) -> int:
 
 @helper
 def _strike(attack: int, boost: int, hit: int, health: Indices, protection: Indices) -> int:
-    """Returns the squares of those that it kills."""
+    """Damages the units on the squares `hit`, and returns the squares of those that die."""
     killed = 0
     while hit:
         square = lowest_bit(hit)
@@ -306,6 +364,7 @@ def _support(
     boosts: Indices,
     protection: Indices,
 ) -> None:
+    """Gives a supporter's boost, guard and healing to the units on the squares `helped`."""
     while helped:
         square = lowest_bit(helped)
         boosts[square] += state[unit + BOOST]

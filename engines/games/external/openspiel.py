@@ -7,34 +7,36 @@ from typing import Any
 import numpy as np
 import pyspiel
 
-from engines.arrays import Array
-from engines.games.external.loader import GameContractError
+from engines.arrays import Floats
+from engines.games.external import GameContractError
 
-_MOST_PLIES = 1000  # every state has room for so many
-_MOVERS_VIEW = "egocentric_obs_tensor"  # a parameter that some games have
+_MAX_PLIES = 1000  # every state reserves a slot for each ply
+_EGOCENTRIC = "egocentric_obs_tensor"  # a parameter that some games have
 
 
-class OpenSpiel:
+class OpenSpielGame:
+    """An OpenSpiel game with the attributes of `GameFunctions`."""
+
     def __init__(self, name: str) -> None:
-        """The name may have parameters, as in `hex(board_size=7)`."""
+        """Loads the game called `name`, which may have parameters, as in `hex(board_size=7)`."""
         known, short = pyspiel.registered_names(), name.partition("(")[0]
         if short not in known:
-            near = "".join(
+            hint = "".join(
                 f"; did you mean '{n}'?" for n in difflib.get_close_matches(short, known, 1)
             )
-            raise GameContractError(f"OpenSpiel has no such game{near}")
+            raise GameContractError(f"OpenSpiel has no such game{hint}")
         game = pyspiel.load_game(name)
-        if _MOVERS_VIEW in (parameters := game.get_parameters()) and _MOVERS_VIEW not in name:
-            game = pyspiel.load_game(short, parameters | {_MOVERS_VIEW: True})
+        if _EGOCENTRIC in (parameters := game.get_parameters()) and _EGOCENTRIC not in name:
+            game = pyspiel.load_game(short, parameters | {_EGOCENTRIC: True})
         self._game = game
-        if unmet := list(_unmet(game)):
+        if unmet := list(_unmet_requirements(game)):
             raise GameContractError(f"a game must {' and '.join(unmet)}")
         self.ACTIONS = game.num_distinct_actions()
-        self.MAX_PLIES = min(game.max_game_length(), _MOST_PLIES)
+        self.MAX_PLIES = min(game.max_game_length(), _MAX_PLIES)
         shape = game.observation_tensor_shape()
         self._shape = shape if len(shape) == 3 else (int(np.prod(shape)), 1, 1)
         second = self.play(first := self.start(), first.legal_actions()[0])
-        self._views = 1 + (second.observation_tensor(0) == second.observation_tensor(1))
+        self._views = 2 if second.observation_tensor(0) == second.observation_tensor(1) else 1
         _, height, width = self._shape
         if self.ACTIONS - height * width in (0, 1):  # a move for each square, and perhaps a pass
             self.square = lambda move: divmod(move % (height * width), width)
@@ -54,18 +56,22 @@ class OpenSpiel:
     def outcome(self, state: Any) -> float | None:
         return state.player_return(0) / self._game.max_utility() if state.is_terminal() else None
 
-    def observe(self, state: Any) -> Array:
-        """Most of its games draw the board alike for both sides. Each then gets its own planes."""
+    def observe(self, state: Any) -> Floats:
+        """Returns the observation as [height, width, planes].
+
+        Most games give both sides the same observation. Each side then gets its own planes, so that
+        a network can tell whose move it is.
+        """
         side, (planes, height, width) = state.current_player(), self._shape
-        seen = np.zeros((self._views, planes * height * width), np.float32)
-        seen[side % self._views] = state.observation_tensor(side)
-        return seen.reshape(-1, height, width).transpose(1, 2, 0)
+        observation = np.zeros((self._views, planes * height * width), np.float32)
+        observation[side % self._views] = state.observation_tensor(side)
+        return observation.reshape(-1, height, width).transpose(1, 2, 0)
 
     def move_name(self, state: Any, move: int) -> Any:
         return state.action_to_string(move)
 
 
-def _unmet(game: Any) -> Iterator[str]:
+def _unmet_requirements(game: Any) -> Iterator[str]:
     kind, kinds = game.get_type(), pyspiel.GameType
     needs = {
         "have two players": game.num_players() == 2,

@@ -1,4 +1,4 @@
-"""Hive's rule settings and encoding choices."""
+"""Hive, the base game: its settings and its spec."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from engines.settings import Values, setting, settings_from
 
 PIECES_PER_SIDE = 11
 PIECES = 2 * PIECES_PER_SIDE
-PLACES_BY_A_PIECE = 7  # its six sides, and on top
+RELATIVE_POSITIONS = 7  # beside a piece's six sides, and on top of it
 SPECIAL_ACTIONS = 2  # the pass, then the overflow
 BOARD_PLANES = {"original": 1, "symmetric": 1, "simple": 1, "binary_planes": 10, "hybrid": 4}
 CELL_SHAPE = CellShape(features=16, action_planes=16, pools=3, typical_cells=36)
@@ -15,6 +15,8 @@ CELL_SHAPE = CellShape(features=16, action_planes=16, pools=3, typical_cells=36)
 
 @dataclass(frozen=True)
 class HiveRules:
+    """Hive's rule settings."""
+
     max_plies: int = setting(
         200,
         "The game ends after this many plies (AZ-Hive: 29).",
@@ -36,6 +38,8 @@ class HiveRules:
 
 @dataclass(frozen=True)
 class HiveEncodingSettings:
+    """The choices of how a network sees Hive."""
+
     action_encoding: str = setting(
         "absolute",
         "Names a move by its destination cell, or by a piece beside that cell.",
@@ -53,36 +57,39 @@ class HiveEncodingSettings:
 
 
 def shape(values: Values) -> EncodingShape:
-    chosen = settings_from(HiveEncodingSettings, values)
-    return CELL_SHAPE if chosen.board == "cells" else grid_shape(chosen)
+    """Returns the sizes of the encoding that `values` choose."""
+    settings = settings_from(HiveEncodingSettings, values)
+    return CELL_SHAPE if settings.board == "cells" else grid_shape(settings)
 
 
-def grid_shape(chosen: HiveEncodingSettings) -> GridShape:
-    if chosen.action_encoding == "absolute":
-        per_cell, anchors = PIECES_PER_SIDE, chosen.window**2
+def grid_shape(settings: HiveEncodingSettings) -> GridShape:
+    """Returns the sizes of a grid encoding with these `settings`."""
+    if settings.action_encoding == "absolute":
+        per_cell, anchors = PIECES_PER_SIDE, settings.window**2
     else:
-        per_cell, anchors = PIECES_PER_SIDE * PLACES_BY_A_PIECE, PIECES
+        per_cell, anchors = PIECES_PER_SIDE * RELATIVE_POSITIONS, PIECES
     return GridShape(
-        height=chosen.window,
-        width=chosen.window,
-        planes=BOARD_PLANES[chosen.board],
+        height=settings.window,
+        width=settings.window,
+        planes=BOARD_PLANES[settings.board],
         actions=per_cell * anchors + SPECIAL_ACTIONS,
         action_planes=per_cell + SPECIAL_ACTIONS,
     )
 
 
 def typical_plies(values: Values) -> int:
-    """Weak players seldom surround a queen, so most games reach the limit."""
+    """Returns the ply limit, since weak players seldom surround a queen."""
     return settings_from(HiveRules, values).max_plies
 
 
 def ply_range(values: Values) -> tuple[int, int]:
-    """A strong player takes about two turns to bring each piece to a weak one's queen."""
+    """Returns bounds on the mean length of a game.
+
+    A strong player takes about two turns to bring each piece to a weak player's queen.
+    """
     rules = settings_from(HiveRules, values)
     return min(rules.max_plies, 4 * rules.surround), rules.max_plies
 
-
-# Hive, the base game.
 
 HIVE = GameSpec(
     package=__name__,

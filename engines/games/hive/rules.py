@@ -1,11 +1,17 @@
-"""The one-hive rule: a piece is pinned if its leaving would split the hive. Sets are bits."""
+"""Hive's kernels, its move generator and the one-hive rule. A set of pieces is a bit mask.
+
+Moves are counted as in Mzinga's perft table. The queen may not enter on a side's first turn, must
+be down by its fourth, and nothing moves before it is. The first piece has one cell and the second
+has six. A forced pass is one move. Repetition is no draw: only the ply limit ends such a game.
+"""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from engines.arrays import Array, Moves, Rules, State
+from engines.arrays import Bytes, Indices, Moves, Rules, State
+from engines.games.display import Notation
 from engines.games.game import Game
 from engines.games.hive import PIECES, PIECES_PER_SIDE, HiveRules
-from engines.games.hive.notation import UniversalHiveNotation
 from engines.games.hive.state import (
     ALL_DIRECTIONS,
     ANT,
@@ -14,9 +20,9 @@ from engines.games.hive.state import (
     DIRECTIONS,
     GRASSHOPPER,
     IN_HAND,
+    IS_ONE_ARC,
     KIND,
     MAX_BORDER,
-    ONE_ARC,
     ORIGIN,
     PASS,
     PLY,
@@ -27,255 +33,37 @@ from engines.games.hive.state import (
     Board,
     are_adjacent,
     cell_of,
+    fill_board,
     is_on_top,
-    lay_out,
     level_of,
-    mapped,
     mover,
     owner,
     pack,
     piece_of,
     queen_of,
     step,
-    toggle_rings,
+    toggle_neighbours,
+    transform_cell,
 )
 from engines.games.kernels import UNFINISHED, link
 from engines.jit import helper, kernel, lowest_bit, scratch
 from engines.settings import Values, settings_from
 
-
-@helper
-def free_pieces(state: State, board: Board, among: int) -> int:
-    """Those of these pieces that are on the board, and neither covered nor pinned."""
-    touching = scratch(PIECES, np.int64)
-    hive = _link_stacks(state, board, touching)
-    free = unchecked = hive & among
-    while unchecked:
-        piece = lowest_bit(unchecked)
-        unchecked &= unchecked - 1
-        place = state[piece]
-        may_split_hive = level_of(place) == 0 and not ONE_ARC[board.ring[cell_of(place)]]
-        if may_split_hive and not _is_connected(hive & ~(1 << piece), touching):
-            free ^= 1 << piece
-    return free
-
-
-@helper
-def _link_stacks(state: State, board: Board, touching: Array) -> int:
-    """Returns the set of top pieces, and fills in the set that each of them touches."""
-    hive = 0
-    for piece in range(PIECES):
-        if not is_on_top(state, board, piece):
-            continue
-        hive |= 1 << piece
-        cell = cell_of(state[piece])
-        for direction in range(DIRECTIONS):
-            is_occupied = board.ring[cell] >> direction & 1
-            touching[piece] |= is_occupied << board.top[step(cell, direction)]
-    return hive
-
-
-@helper
-def _is_connected(pieces: int, touching: Array) -> bool:
-    frontier = pieces & -pieces
-    unreached = pieces ^ frontier
-    while frontier:
-        found = touching[lowest_bit(frontier)] & unreached
-        unreached ^= found
-        frontier = frontier & (frontier - 1) | found
-    return unreached == 0
-
-
-# Hive's move generator. Each `_add_*` function appends to `moves` and returns the new count.
-
+MAX_PLIES, NEIGHBOUR_VALUE, SURROUND = range(3)  # the slots of `rules`
 # Three ants may reach all the cells that border a hive, three more kinds may be placed on them
 # all, and the other pieces have fewer than 50 moves between them.
 MAX_MOVES = 384
 _ONE_SIDE = (1 << PIECES_PER_SIDE) - 1  # White's pieces, as bits
 _QUEEN_DUE_TURN = 3  # counted from 0
-
-# `marks` says who last dealt with a cell, so it never needs clearing: piece + 1, or this.
+# `marks` [CELLS] records what last visited a cell, so it never needs clearing: piece + 1, or this.
 _PLACEMENT_MARK = PIECES + 1
 
 
-@kernel
-def legal_moves(rules: Rules, state: State, moves: Moves) -> int:
-    board = Board(scratch(CELLS, np.uint8), scratch(CELLS, np.uint8), scratch(CELLS, np.uint8))
-    marks = scratch(CELLS, np.uint8)
-    lay_out(state, board)
-    count = _add_placements(state, board, marks, moves)
-    if state[queen_of(mover(state))] != IN_HAND:
-        count = _add_movements(state, board, marks, moves, count)
-    if count == 0:
-        moves[0] = PASS
-        return 1
-    return count
-
-
-@helper
-def _add_placements(state: State, board: Board, marks: Array, moves: Moves) -> int:
-    queen, turn = queen_of(mover(state)), state[PLY] // 2
-    first = queen + 1 if turn == 0 else queen
-    queen_is_due = turn >= _QUEEN_DUE_TURN and state[queen] == IN_HAND
-    end = queen + 1 if queen_is_due else queen + PIECES_PER_SIDE
-    cells = scratch(MAX_BORDER, np.int16)
-    cell_count = -1  # found when the first piece needs it
-    count = 0
-    for piece in range(first, end):
-        waits_for_twin = KIND[piece] == KIND[piece - 1] and state[piece - 1] == IN_HAND
-        if state[piece] != IN_HAND or waits_for_twin:
-            continue
-        if cell_count < 0:
-            cell_count = _find_placement_cells(state, board, marks, cells)
-        for index in range(cell_count):
-            moves[count + index] = pack(piece, cells[index])
-        count += cell_count
-    return count
-
-
-@helper
-def _find_placement_cells(state: State, board: Board, marks: Array, cells: Array) -> int:
-    """The empty cells that touch a friend and no enemy. A stack has the colour of its top."""
-    if state[PLY] == 0:
-        cells[0] = ORIGIN
-        return 1
-    if state[PLY] == 1:
-        for direction in range(DIRECTIONS):
-            cells[direction] = step(ORIGIN, direction)
-        return DIRECTIONS
-    side = mover(state)
-    for piece in range(PIECES):
-        if owner(piece) != side and is_on_top(state, board, piece):
-            for direction in range(DIRECTIONS):
-                marks[step(cell_of(state[piece]), direction)] = _PLACEMENT_MARK
-    count = 0
-    for piece in range(queen_of(side), queen_of(side) + PIECES_PER_SIDE):
-        if not is_on_top(state, board, piece):
-            continue
-        cell = cell_of(state[piece])
-        empty = ~board.ring[cell] & ALL_DIRECTIONS
-        while empty:
-            beside = step(cell, lowest_bit(empty))
-            empty &= empty - 1
-            if marks[beside] != _PLACEMENT_MARK:
-                marks[beside] = _PLACEMENT_MARK
-                cells[count] = beside
-                count += 1
-    return count
-
-
-@helper
-def _add_movements(state: State, board: Board, marks: Array, moves: Moves, count: int) -> int:
-    free = free_pieces(state, board, _ONE_SIDE << queen_of(mover(state)))
-    while free:
-        piece = lowest_bit(free)
-        free &= free - 1
-        cell = cell_of(state[piece])
-        if KIND[piece] == QUEEN:
-            count = _add_steps(piece, cell, SLIDES[board.ring[cell]], moves, count)
-        elif KIND[piece] == BEETLE:
-            count = _add_steps(piece, cell, _beetle_directions(board, cell), moves, count)
-        elif KIND[piece] == GRASSHOPPER:
-            count = _add_jumps(board, piece, cell, moves, count)
-        else:
-            toggle_rings(board, cell)  # a walker cannot lean on itself
-            if KIND[piece] == ANT:
-                count = _add_ant_walks(board, marks, piece, cell, moves, count)
-            else:
-                count = _add_spider_walks(board, marks, piece, cell, moves, count)
-            toggle_rings(board, cell)
-    return count
-
-
-@helper
-def _add_steps(piece: int, cell: int, directions: int, moves: Moves, count: int) -> int:
-    while directions:
-        moves[count] = pack(piece, step(cell, lowest_bit(directions)))
-        count += 1
-        directions &= directions - 1
-    return count
-
-
-@helper
-def _beetle_directions(board: Board, cell: int) -> int:
-    """A beetle crosses at the higher of its two levels. Two stacks above that make a gate."""
-    directions = 0
-    for direction in range(DIRECTIONS):
-        left = board.height[step(cell, (direction + 5) % DIRECTIONS)]
-        right = board.height[step(cell, (direction + 1) % DIRECTIONS)]
-        level = max(board.height[cell] - 1, np.int64(board.height[step(cell, direction)]))
-        keeps_contact = level > 0 or left > 0 or right > 0
-        if keeps_contact and min(left, right) <= level:
-            directions |= 1 << direction
-    return directions
-
-
-@helper
-def _add_jumps(board: Board, piece: int, cell: int, moves: Moves, count: int) -> int:
-    for direction in range(DIRECTIONS):
-        if board.ring[cell] >> direction & 1:
-            landing = step(cell, direction)
-            while board.height[landing]:
-                landing = step(landing, direction)
-            moves[count] = pack(piece, landing)
-            count += 1
-    return count
-
-
-@helper
-def _add_ant_walks(
-    board: Board, marks: Array, piece: int, cell: int, moves: Moves, count: int
-) -> int:
-    """A breadth-first search whose queue is the list of moves found."""
-    marks[cell] = piece + 1
-    expanded = count
-    while True:
-        slides = SLIDES[board.ring[cell]]
-        while slides:
-            reached = step(cell, lowest_bit(slides))
-            slides &= slides - 1
-            moves[count] = pack(piece, reached)  # kept only if new: cheaper than a branch
-            count += marks[reached] != piece + 1
-            marks[reached] = piece + 1
-        if expanded == count:
-            return count
-        cell = cell_of(moves[expanded])
-        expanded += 1
-
-
-@helper
-def _add_spider_walks(
-    board: Board, marks: Array, piece: int, cell: int, moves: Moves, count: int
-) -> int:
-    """Exactly three slides, never to a cell of the same walk."""
-    firsts = SLIDES[board.ring[cell]]
-    while firsts:
-        first = step(cell, lowest_bit(firsts))
-        firsts &= firsts - 1
-        seconds = SLIDES[board.ring[first]]
-        while seconds:
-            second = step(first, lowest_bit(seconds))
-            seconds &= seconds - 1
-            thirds = SLIDES[board.ring[second]] if second != cell else 0
-            while thirds:
-                third = step(second, lowest_bit(thirds))
-                thirds &= thirds - 1
-                if third != cell and third != first and marks[third] != piece + 1:
-                    marks[third] = piece + 1
-                    moves[count] = pack(piece, third)
-                    count += 1
-    return count
-
-
-# Hive's kernels, other than the move generator, and the Game made of them.
-
-MAX_PLIES, NEIGHBOUR_VALUE, SURROUND = range(3)  # the slots of `rules`
-
-
-def build_game(values: Values) -> Game:
-    chosen = settings_from(HiveRules, values)
-    neighbour_value = {"draw": 0, "queen_pressure": 1, "graded": chosen.grade}[chosen.at_limit]
-    rules = np.array([chosen.max_plies, neighbour_value, chosen.surround], float)
+def build_game(values: Values, notation: Notation) -> Game:
+    """Compiles Hive under the rule settings in `values`."""
+    settings = settings_from(HiveRules, values)
+    neighbour_value = {"draw": 0, "queen_pressure": 1, "graded": settings.grade}[settings.at_limit]
+    rules = np.array([settings.max_plies, neighbour_value, settings.surround], float)
     endless_rules = rules.copy()
     endless_rules[MAX_PLIES] = np.inf
     return Game(
@@ -290,7 +78,7 @@ def build_game(values: Values) -> Game:
             transform=transform,
         ),
         endless_rules=endless_rules,
-        notation=UniversalHiveNotation(),
+        notation=notation,
         state_size=STATE_SIZE,
         max_moves=MAX_MOVES,
         symmetries=SYMMETRIES,
@@ -322,6 +110,10 @@ def side_to_move(state: State) -> int:
 
 @kernel
 def outcome(rules: Rules, state: State) -> float:
+    """Returns the result.
+
+    Both queens surrounded at once is a draw, and so is a tie at the limit.
+    """
     white, black = _queen_neighbours(state, 0), _queen_neighbours(state, 1)
     white_lost, black_lost = white >= rules[SURROUND], black >= rules[SURROUND]
     if white_lost or black_lost:
@@ -334,7 +126,7 @@ def outcome(rules: Rules, state: State) -> float:
 
 @kernel
 def heuristic(rules: Rules, state: State) -> float:
-    """How much nearer Black's queen is to being surrounded than White's."""
+    """Returns how much nearer Black's queen is to being surrounded than White's."""
     value: float = (_queen_neighbours(state, 1) - _queen_neighbours(state, 0)) / rules[SURROUND]
     return value
 
@@ -355,7 +147,236 @@ def _queen_neighbours(state: State, side: int) -> int:
 def transform(state: State, moves: Moves, symmetry: int) -> None:
     for piece in range(PIECES):
         if state[piece] != IN_HAND:
-            state[piece] = pack(level_of(state[piece]), mapped(cell_of(state[piece]), symmetry))
+            cell = transform_cell(cell_of(state[piece]), symmetry)
+            state[piece] = pack(level_of(state[piece]), cell)
     for index in range(len(moves)):
         if moves[index] != PASS:
-            moves[index] = pack(piece_of(moves[index]), mapped(cell_of(moves[index]), symmetry))
+            cell = transform_cell(cell_of(moves[index]), symmetry)
+            moves[index] = pack(piece_of(moves[index]), cell)
+
+
+@kernel
+def legal_moves(rules: Rules, state: State, moves: Moves) -> int:
+    """Lists the placements and then the movements, or else the pass.
+
+    Each `_add_*` function appends to `moves` and returns the new count.
+    """
+    board = Board(scratch(CELLS, np.uint8), scratch(CELLS, np.uint8), scratch(CELLS, np.uint8))
+    marks = scratch(CELLS, np.uint8)
+    fill_board(state, board)
+    count = _add_placements(state, board, marks, moves)
+    if state[queen_of(mover(state))] != IN_HAND:
+        count = _add_movements(state, board, marks, moves, count)
+    if count == 0:
+        moves[0] = PASS
+        return 1
+    return count
+
+
+@helper
+def _add_placements(state: State, board: Board, marks: Bytes, moves: Moves) -> int:
+    """Adds the placements. Identical pieces enter in the order of their numbers."""
+    queen, turn = queen_of(mover(state)), state[PLY] // 2
+    first = queen + 1 if turn == 0 else queen
+    queen_is_due = turn >= _QUEEN_DUE_TURN and state[queen] == IN_HAND
+    end = queen + 1 if queen_is_due else queen + PIECES_PER_SIDE
+    cells = scratch(MAX_BORDER, np.int16)
+    cell_count = -1  # found when the first piece needs it
+    count = 0
+    for piece in range(first, end):
+        is_out_of_order = KIND[piece] == KIND[piece - 1] and state[piece - 1] == IN_HAND
+        if state[piece] != IN_HAND or is_out_of_order:
+            continue
+        if cell_count < 0:
+            cell_count = _find_placement_cells(state, board, marks, cells)
+        for index in range(cell_count):
+            moves[count + index] = pack(piece, cells[index])
+        count += cell_count
+    return count
+
+
+@helper
+def _find_placement_cells(
+    state: State, board: Board, marks: Bytes, cells: NDArray[np.int16]
+) -> int:
+    """Lists in `cells` the empty cells that touch a friend and no enemy, and returns how many.
+
+    A stack has the colour of its top piece.
+    """
+    if state[PLY] == 0:
+        cells[0] = ORIGIN
+        return 1
+    if state[PLY] == 1:
+        for direction in range(DIRECTIONS):
+            cells[direction] = step(ORIGIN, direction)
+        return DIRECTIONS
+    side = mover(state)
+    for piece in range(PIECES):
+        if owner(piece) != side and is_on_top(state, board, piece):
+            for direction in range(DIRECTIONS):
+                marks[step(cell_of(state[piece]), direction)] = _PLACEMENT_MARK
+    count = 0
+    for piece in range(queen_of(side), queen_of(side) + PIECES_PER_SIDE):
+        if not is_on_top(state, board, piece):
+            continue
+        cell = cell_of(state[piece])
+        empty = ~board.neighbour_mask[cell] & ALL_DIRECTIONS
+        while empty:
+            adjacent = step(cell, lowest_bit(empty))
+            empty &= empty - 1
+            if marks[adjacent] != _PLACEMENT_MARK:
+                marks[adjacent] = _PLACEMENT_MARK
+                cells[count] = adjacent
+                count += 1
+    return count
+
+
+@helper
+def _add_movements(state: State, board: Board, marks: Bytes, moves: Moves, count: int) -> int:
+    free = free_pieces(state, board, _ONE_SIDE << queen_of(mover(state)))
+    while free:
+        piece = lowest_bit(free)
+        free &= free - 1
+        cell = cell_of(state[piece])
+        if KIND[piece] == QUEEN:
+            count = _add_steps(piece, cell, SLIDES[board.neighbour_mask[cell]], moves, count)
+        elif KIND[piece] == BEETLE:
+            count = _add_steps(piece, cell, _beetle_directions(board, cell), moves, count)
+        elif KIND[piece] == GRASSHOPPER:
+            count = _add_jumps(board, piece, cell, moves, count)
+        else:
+            toggle_neighbours(board, cell)  # a walker cannot lean on itself
+            if KIND[piece] == ANT:
+                count = _add_ant_walks(board, marks, piece, cell, moves, count)
+            else:
+                count = _add_spider_walks(board, marks, piece, cell, moves, count)
+            toggle_neighbours(board, cell)
+    return count
+
+
+@helper
+def _add_steps(piece: int, cell: int, directions: int, moves: Moves, count: int) -> int:
+    while directions:
+        moves[count] = pack(piece, step(cell, lowest_bit(directions)))
+        count += 1
+        directions &= directions - 1
+    return count
+
+
+@helper
+def _beetle_directions(board: Board, cell: int) -> int:
+    """Returns the mask of directions in which the beetle on top of `cell` can move.
+
+    A beetle crosses at the higher of its two levels. Two stacks above that level make a gate.
+    """
+    directions = 0
+    for direction in range(DIRECTIONS):
+        left = board.height[step(cell, (direction + 5) % DIRECTIONS)]
+        right = board.height[step(cell, (direction + 1) % DIRECTIONS)]
+        level = max(board.height[cell] - 1, np.int64(board.height[step(cell, direction)]))
+        keeps_contact = level > 0 or left > 0 or right > 0
+        if keeps_contact and min(left, right) <= level:
+            directions |= 1 << direction
+    return directions
+
+
+@helper
+def _add_jumps(board: Board, piece: int, cell: int, moves: Moves, count: int) -> int:
+    for direction in range(DIRECTIONS):
+        if board.neighbour_mask[cell] >> direction & 1:
+            landing = step(cell, direction)
+            while board.height[landing]:
+                landing = step(landing, direction)
+            moves[count] = pack(piece, landing)
+            count += 1
+    return count
+
+
+@helper
+def _add_ant_walks(
+    board: Board, marks: Bytes, piece: int, cell: int, moves: Moves, count: int
+) -> int:
+    """Adds an ant's moves, by a breadth-first search whose queue is the list of moves found."""
+    marks[cell] = piece + 1
+    expanded = count
+    while True:
+        slides = SLIDES[board.neighbour_mask[cell]]
+        while slides:
+            reached = step(cell, lowest_bit(slides))
+            slides &= slides - 1
+            moves[count] = pack(piece, reached)  # kept only if new: cheaper than a branch
+            count += marks[reached] != piece + 1
+            marks[reached] = piece + 1
+        if expanded == count:
+            return count
+        cell = cell_of(moves[expanded])
+        expanded += 1
+
+
+@helper
+def _add_spider_walks(
+    board: Board, marks: Bytes, piece: int, cell: int, moves: Moves, count: int
+) -> int:
+    """Adds a spider's moves: exactly three slides that never revisit a cell."""
+    firsts = SLIDES[board.neighbour_mask[cell]]
+    while firsts:
+        first = step(cell, lowest_bit(firsts))
+        firsts &= firsts - 1
+        seconds = SLIDES[board.neighbour_mask[first]]
+        while seconds:
+            second = step(first, lowest_bit(seconds))
+            seconds &= seconds - 1
+            thirds = SLIDES[board.neighbour_mask[second]] if second != cell else 0
+            while thirds:
+                third = step(second, lowest_bit(thirds))
+                thirds &= thirds - 1
+                if third != cell and third != first and marks[third] != piece + 1:
+                    marks[third] = piece + 1
+                    moves[count] = pack(piece, third)
+                    count += 1
+    return count
+
+
+@helper
+def free_pieces(state: State, board: Board, among: int) -> int:
+    """Returns the pieces of the set `among` that are on the board, uncovered and not pinned.
+
+    A piece is pinned if its leaving would split the hive.
+    """
+    touching = scratch(PIECES, np.int64)
+    hive = _link_stacks(state, board, touching)
+    free = unchecked = hive & among
+    while unchecked:
+        piece = lowest_bit(unchecked)
+        unchecked &= unchecked - 1
+        cell, level = cell_of(state[piece]), level_of(state[piece])
+        may_split_hive = level == 0 and not IS_ONE_ARC[board.neighbour_mask[cell]]
+        if may_split_hive and not _is_connected(hive & ~(1 << piece), touching):
+            free ^= 1 << piece
+    return free
+
+
+@helper
+def _link_stacks(state: State, board: Board, touching: Indices) -> int:
+    """Returns the set of top pieces. Fills `touching` [PIECES] with the set that each touches."""
+    hive = 0
+    for piece in range(PIECES):
+        if not is_on_top(state, board, piece):
+            continue
+        hive |= 1 << piece
+        cell = cell_of(state[piece])
+        for direction in range(DIRECTIONS):
+            is_occupied = board.neighbour_mask[cell] >> direction & 1
+            touching[piece] |= is_occupied << board.top[step(cell, direction)]
+    return hive
+
+
+@helper
+def _is_connected(pieces: int, touching: Indices) -> bool:
+    frontier = pieces & -pieces
+    unreached = pieces ^ frontier
+    while frontier:
+        found = touching[lowest_bit(frontier)] & unreached
+        unreached ^= found
+        frontier = frontier & (frontier - 1) | found
+    return unreached == 0

@@ -1,6 +1,13 @@
-r"""The hexagonal grid: axial coordinates (q, r) on a 32 × 32 torus.
+r"""Hive's grid, and how a position and a move are laid out.
 
-A hive is at most 22 cells across, so it can wander for ever and never meet itself.
+    state[piece]   IN_HAND, or its location: level << 11 | cell, where level 0 is the ground
+    state[PLY]     the number of plies played
+    move           piece << 11 | destination cell, or PASS
+
+White's pieces are 0 to 10 and Black's 11 to 21, each in the order of NAMES.
+
+The grid has axial coordinates (q, r) on a 32 × 32 torus. A hive is at most 22 cells across, so it
+can wander for ever and never meet itself.
 
       4   5        direction  0 east   1 south-east   2 south-west
        \ /                    3 west   4 north-west   5 north-east
@@ -18,12 +25,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engines.arrays import Array, State
+from engines.arrays import Bytes, State
 from engines.games.hive import PIECES, PIECES_PER_SIDE
 from engines.jit import helper
 
-SIDE = 32
-WRAP = SIDE - 1
+GRID_WIDTH = 32
+WRAP = GRID_WIDTH - 1
 ROW_SHIFT = 6
 CELL_MASK = WRAP << ROW_SHIFT | WRAP
 CELLS = CELL_MASK + 1
@@ -35,11 +42,13 @@ SYMMETRIES = 12
 
 @helper
 def cell_at(q: int, r: int) -> int:
+    """Returns the cell at axial coordinates (q, r)."""
     return (r & WRAP) << ROW_SHIFT | (q & WRAP)
 
 
 @helper
 def coordinates(cell: int) -> tuple[int, int]:
+    """Returns a cell's axial coordinates (q, r)."""
     return cell & WRAP, cell >> ROW_SHIFT
 
 
@@ -48,6 +57,7 @@ _STEPS = np.array([cell_at(q, r) for q, r in [(1, 0), (0, 1), (-1, 1), (-1, 0), 
 
 @helper
 def step(cell: int, direction: int) -> int:
+    """Returns the cell next to `cell` in this direction."""
     offset: int = _STEPS[direction]
     return (cell + offset) & CELL_MASK
 
@@ -57,18 +67,23 @@ _IS_STEP = np.isin(np.arange(CELLS), _STEPS)
 
 @helper
 def are_adjacent(cell: int, other: int) -> bool:
-    is_step: bool = _IS_STEP[((cell | SIDE) - other) & CELL_MASK]  # the spare bit lends to q
+    """Returns whether two cells are neighbours."""
+    is_step: bool = _IS_STEP[((cell | GRID_WIDTH) - other) & CELL_MASK]  # the spare bit lends to q
     return is_step
 
 
 @helper
 def opposite(direction: int) -> int:
+    """Returns the opposite direction."""
     return (direction + 3) % DIRECTIONS
 
 
 @helper
-def mapped(cell: int, symmetry: int) -> int:
-    """Symmetries 0 to 5 turn clockwise about the origin in steps of 60°; 6 to 11 mirror first."""
+def transform_cell(cell: int, symmetry: int) -> int:
+    """Returns the image of `cell` under a symmetry.
+
+    Symmetries 0 to 5 turn clockwise about the origin in steps of 60°, and 6 to 11 mirror first.
+    """
     q, r = coordinates(cell)
     if symmetry >= DIRECTIONS:
         q, r = r, q
@@ -77,27 +92,21 @@ def mapped(cell: int, symmetry: int) -> int:
     return cell_at(q, r)
 
 
-# A ring is the set of a cell's occupied neighbours, a bit for each direction. The tables below are
-# indexed by it.
-_RINGS = np.arange(ALL_DIRECTIONS + 1)
-_BEFORE = (_RINGS << 1 | _RINGS >> 5) & ALL_DIRECTIONS
-_AFTER = (_RINGS >> 1 | _RINGS << 5) & ALL_DIRECTIONS
+# A neighbour mask has a bit for each direction in which a cell has an occupied neighbour. The
+# tables below are indexed by it.
+_MASKS = np.arange(ALL_DIRECTIONS + 1)
+_BEFORE = (_MASKS << 1 | _MASKS >> 5) & ALL_DIRECTIONS
+_AFTER = (_MASKS >> 1 | _MASKS << 5) & ALL_DIRECTIONS
 
 # The directions in which a piece can slide: to an empty cell, with just one of the two cells that
 # flank the way occupied. Two make a gate, and with none it would lose contact with the hive.
-SLIDES = ~_RINGS & (_BEFORE ^ _AFTER)
+SLIDES = ~_MASKS & (_BEFORE ^ _AFTER)
 
 # Whether the neighbours form one unbroken arc, and so hold together without the centre.
-ONE_ARC = np.bitwise_count(_RINGS & ~_BEFORE) <= 1
+IS_ONE_ARC = np.bitwise_count(_MASKS & ~_BEFORE) <= 1
 
 
-# How a Hive position and a move are laid out.
-#
-#     state[piece]   IN_HAND, or level << 11 | cell, where level 0 is the ground
-#     state[PLY]     the number of plies played
-#     move           piece << 11 | destination cell, or PASS
-#
-# White's pieces are 0 to 10 and Black's 11 to 21, each in the order of NAMES.
+# The layout of a state and a move.
 
 NAMES = ("Q", "S1", "S2", "B1", "B2", "G1", "G2", "G3", "A1", "A2", "A3")
 ANT, GRASSHOPPER, BEETLE, SPIDER, QUEEN = range(5)
@@ -109,68 +118,73 @@ STATE_SIZE = PIECES + 1
 IN_HAND = -1
 PASS = -1
 CELL_BITS = CELL_MASK.bit_length()
-NOBODY = -1
+NO_PIECE = -1
 MAX_BORDER = 2 * PIECES + 4  # the empty cells around a hive that is one straight line
 
 
 @helper
 def pack(upper: int, cell: int) -> int:
-    """A piece's place from its level and cell, or a move from its piece and destination."""
+    """Packs a level and a cell into a location, or a piece and a destination into a move."""
     return upper << CELL_BITS | cell
 
 
 @helper
 def cell_of(packed: int) -> int:
+    """Returns the cell of a location, or the destination of a move."""
     return packed & CELL_MASK
 
 
 @helper
-def level_of(place: int) -> int:
-    return place >> CELL_BITS
+def level_of(location: int) -> int:
+    """Returns the number of pieces below a location."""
+    return location >> CELL_BITS
 
 
 @helper
 def piece_of(move: int) -> int:
+    """Returns the piece that a move places or moves."""
     return move >> CELL_BITS
 
 
 @helper
 def mover(state: State) -> int:
+    """Returns the side to move."""
     ply: int = state[PLY]
     return ply & 1
 
 
 @helper
 def owner(piece: int) -> int:
+    """Returns the side that a piece belongs to."""
     return 1 if piece >= PIECES_PER_SIDE else 0
 
 
 @helper
 def queen_of(side: int) -> int:
-    """The side's queen, which is also its first piece."""
+    """Returns a side's queen, which is also its first piece."""
     return side * PIECES_PER_SIDE
 
 
 @helper
 def piece_at(state: State, cell: int, level: int) -> int:
-    """The piece at this level of a cell, or NOBODY."""
+    """Returns the piece at this level of a cell, or NO_PIECE."""
     for piece in range(PIECES):
         if state[piece] == pack(level, cell):
             return piece
-    return NOBODY
+    return NO_PIECE
 
 
 class Board(NamedTuple):
     """A position indexed by cell. It lives on the stack, so that states can stay small."""
 
-    height: Array  # uint8 [CELLS]: the number of pieces
-    top: Array  # uint8 [CELLS]: the uppermost piece, where height > 0
-    ring: Array  # uint8 [CELLS]: a bit for each direction with an occupied neighbour
+    height: Bytes  # [CELLS]: the number of pieces
+    top: Bytes  # [CELLS]: the uppermost piece, where height > 0
+    neighbour_mask: Bytes  # [CELLS]: a bit for each direction with an occupied neighbour
 
 
 @helper
-def lay_out(state: State, board: Board) -> None:
-    """Fills an empty board."""
+def fill_board(state: State, board: Board) -> None:
+    """Writes the position in `state` to an empty `board`."""
     for piece in range(PIECES):
         if state[piece] == IN_HAND:
             continue
@@ -179,16 +193,17 @@ def lay_out(state: State, board: Board) -> None:
             board.height[cell] = level + 1
             board.top[cell] = piece
         if level == 0:
-            toggle_rings(board, cell)
+            toggle_neighbours(board, cell)
 
 
 @helper
 def is_on_top(state: State, board: Board, piece: int) -> bool:
+    """Returns whether a piece is on the board with nothing above it."""
     return bool(state[piece] != IN_HAND and board.top[cell_of(state[piece])] == piece)
 
 
 @helper
-def toggle_rings(board: Board, cell: int) -> None:
-    """Tells a cell's neighbours that it has been filled or emptied."""
+def toggle_neighbours(board: Board, cell: int) -> None:
+    """Updates the masks of a cell's neighbours after the cell is filled or emptied."""
     for direction in range(DIRECTIONS):
-        board.ring[step(cell, direction)] ^= 1 << opposite(direction)
+        board.neighbour_mask[step(cell, direction)] ^= 1 << opposite(direction)

@@ -1,9 +1,10 @@
 """An engine for the Universal Hive Protocol, which Hive's viewers and referees speak.
 
-Each command is a line. Its reply is any number of lines and then `ok`. A refusal is one line that
-starts with `err` or `invalidmove`, and changes nothing.
+Each command is a line. Its reply is any number of lines and then `ok`. A rejected command gets one
+line that starts with `err` or `invalidmove`, and changes nothing.
 """
 
+import io
 import re
 from collections.abc import Iterator
 from typing import BinaryIO, TextIO
@@ -11,51 +12,67 @@ from typing import BinaryIO, TextIO
 import numpy as np
 
 from engines.arrays import State
-from engines.games.hive.notation import UniversalHiveNotation, tidied
-from engines.games.hive.rules import build_game
-from engines.games.notation import NotationError
+from engines.games.display import NotationError
+from engines.games.hive import HIVE
+from engines.games.hive.display import UniversalHiveNotation, normalise_move
 from engines.player_specs import PlayerSpec
 from engines.players import best_move, move_at_depth, move_in_time
 
-MAX_LINE_BYTES = 256 * 1024
-_MAX_REFUSAL = 300  # characters: a refusal may quote what it was sent
+MAX_LINE_BYTES = 256 * 1024  # counted in characters, since the protocol is ASCII
+_MAX_ERROR_LENGTH = 300  # characters: an error may quote what it was sent
 _COUNT = re.compile(r"[0-9]{1,9}")
 _CLOCK = re.compile(r"([0-9]{1,2}):([0-9]{1,2}):([0-9]{1,2}(?:\.[0-9]+)?)")
 _COMMANDS = "info, newgame, play, pass, validmoves, bestmove, undo, options and exit"
 
 
 class _InvalidMove(ValueError):
-    pass
+    """Raised for a move that the protocol answers with `invalidmove`, and not `err`."""
 
 
 class UhpEngine:
-    """Plays the base game with no ply limit: ending a long game is the referee's business."""
+    """Answers the protocol's commands with one player's moves.
+
+    It plays the base game with no ply limit, since ending a long game is up to the referee.
+    """
 
     def __init__(self, name: str, player_spec: PlayerSpec, rng: np.random.Generator) -> None:
+        """Prepares the player.
+
+        Args:
+            name: What `info` reports.
+            player_spec: The player that answers `bestmove`.
+            rng: The player's source of randomness.
+        """
         self._name, self._player_spec, self._rng = name, player_spec, rng
-        self._game, self._notation = build_game({}).endless(), UniversalHiveNotation()
+        self._game, self._notation = HIVE.game({}).endless(), UniversalHiveNotation()
         self._states: list[State] = []  # one more than the moves, once a game has begun
         self._moves: list[str] = []
         start = self._notation.parse_position(self._game, "Base")
         move_in_time(player_spec, self._game, start, 0, rng)  # loads its code, off any game's clock
 
     def serve(self, commands: BinaryIO, replies: TextIO) -> None:
+        """Writes the reply to each line of `commands` to `replies`, until the end or `exit`."""
         print(*self.reply("info"), sep="\n", file=replies, flush=True)
-        for line in _lines(commands):
-            if line.lower() == "exit":
-                return
-            if line:
-                print(*self.reply(line), sep="\n", file=replies, flush=True)
+        text = io.TextIOWrapper(commands, "utf-8-sig", "replace", newline="\n")
+        try:
+            for line in _read_lines(text):
+                if line.lower() == "exit":
+                    return
+                if line:
+                    print(*self.reply(line), sep="\n", file=replies, flush=True)
+        finally:
+            text.detach()  # leaves `commands` open
 
     def reply(self, line: str) -> list[str]:
+        """Executes the command in `line`, and returns the lines of its reply."""
         try:
-            return [*self._obey(line), "ok"]
+            return [*self._execute(line), "ok"]
         except ValueError as error:
             kind = "invalidmove" if isinstance(error, _InvalidMove) else "err"
             reason = str(error).encode("ascii", "backslashreplace").decode()
-            return [f"{kind} {reason[:_MAX_REFUSAL]}", "ok"]
+            return [f"{kind} {reason[:_MAX_ERROR_LENGTH]}", "ok"]
 
-    def _obey(self, line: str) -> list[str]:
+    def _execute(self, line: str) -> list[str]:
         if len(line) > MAX_LINE_BYTES:
             raise ValueError(f"the line is longer than the limit of {MAX_LINE_BYTES} bytes")
         command, *words = line.split()
@@ -64,7 +81,7 @@ class UhpEngine:
                 return [f"id {self._name}"]
             case "newgame", _:
                 self._states, moves = self._notation.replay(self._game, " ".join(words) or "Base")
-                self._moves = list(map(tidied, moves))
+                self._moves = list(map(normalise_move, moves))
             case "play", [_, *_]:
                 self._play(" ".join(words))
             case "pass", []:
@@ -72,12 +89,12 @@ class UhpEngine:
             case "undo", [] | [_]:
                 self._undo(*words)
             case "validmoves", []:
-                state = self._unfinished()
-                legal = self._game.positions(state[None]).moves.tolist()
+                state = self._unfinished_state()
+                legal = self._game.legal_moves(state)
                 return [";".join(self._notation.format_move(state, move) for move in legal)]
             case "bestmove", _:
-                state = self._unfinished()
-                return [self._notation.format_move(state, self._think(state, words))]
+                state = self._unfinished_state()
+                return [self._notation.format_move(state, self._best_move(state, words))]
             case "options", []:
                 return []
             case "options", _:
@@ -93,17 +110,17 @@ class UhpEngine:
             raise ValueError("no game has begun; send newgame")
         return self._states[-1]
 
-    def _unfinished(self) -> State:
-        if not np.isnan(self._game.status(self._state()[None])[1][0]):
+    def _unfinished_state(self) -> State:
+        if not np.isnan(self._game.outcome(self._state())):
             raise ValueError("the game is over; send newgame or undo")
         return self._state()
 
     def _play(self, move: str) -> None:
         try:
-            self._states.append(self._notation.after(self._game, self._unfinished(), move))
+            self._states.append(self._game.play_text(self._unfinished_state(), move))
         except NotationError as error:
             raise _InvalidMove(error) from None
-        self._moves.append(tidied(move))
+        self._moves.append(normalise_move(move))
 
     def _undo(self, count: str = "1") -> None:
         self._state()
@@ -111,7 +128,7 @@ class UhpEngine:
             raise ValueError(f"cannot undo {count!r} of the {len(self._moves)} moves made")
         del self._states[-int(count) :], self._moves[-int(count) :]
 
-    def _think(self, state: State, words: list[str]) -> int:
+    def _best_move(self, state: State, words: list[str]) -> int:
         player_spec, game, rng = self._player_spec, self._game, self._rng
         match [word.lower() for word in words]:
             case []:
@@ -126,13 +143,13 @@ class UhpEngine:
         raise ValueError("write 'bestmove depth 2' or 'bestmove time 00:00:05'")
 
 
-def _lines(stream: BinaryIO) -> Iterator[str]:
-    """A line past the limit is read to its end, but only enough is kept to refuse it."""
+def _read_lines(stream: TextIO) -> Iterator[str]:
+    """Yields stripped lines. Of a line past the limit, only enough is kept to reject it."""
     while line := stream.readline(MAX_LINE_BYTES + 1):
         if len(line) <= MAX_LINE_BYTES:
-            yield line.decode("utf-8-sig", "replace").strip()
+            yield line.strip()
             continue
         rest = line
-        while rest and not rest.endswith(b"\n"):
+        while rest and not rest.endswith("\n"):
             rest = stream.readline(MAX_LINE_BYTES)
-        yield line.decode("latin-1")
+        yield line

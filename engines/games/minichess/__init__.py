@@ -1,4 +1,4 @@
-"""Minichess's rule settings and encoding choices."""
+"""Minichess, which is chess on five files and five ranks: its settings and its spec."""
 
 from dataclasses import dataclass
 
@@ -20,6 +20,8 @@ _TYPICAL_PLIES = {"checkmate": 50, "capture_king": 30}
 
 @dataclass(frozen=True)
 class MinichessRules:
+    """The rule settings of minichess."""
+
     layout: str = setting("gardner", "Where the pieces start.", choices=tuple(LAYOUTS))
     goal: str = setting(
         "checkmate",
@@ -30,9 +32,15 @@ class MinichessRules:
         256, "The game is a draw after this many plies.", low=1, high=10_000, smoke_limit=30
     )
 
+    @property
+    def has_check(self) -> bool:
+        return self.goal == "checkmate"
+
 
 @dataclass(frozen=True)
 class MinichessEncodingSettings:
+    """The choices of how a network sees minichess."""
+
     action_encoding: str = setting(
         "move_types",
         "Names a piece's move by its destination, or by its direction and distance.",
@@ -46,23 +54,29 @@ class MinichessEncodingSettings:
 
 
 def shape(values: Values) -> GridShape:
-    chosen = settings_from(MinichessEncodingSettings, values)
-    per_square = MOVE_PLANES[chosen.action_encoding] + UNDERPROMOTIONS
-    return GridShape.without_overflow(WIDTH, WIDTH, BOARD_PLANES[chosen.board], SQUARES, per_square)
+    """Returns the sizes of the encoding that `values` choose."""
+    settings = settings_from(MinichessEncodingSettings, values)
+    per_square = MOVE_PLANES[settings.action_encoding] + UNDERPROMOTIONS
+    return GridShape.without_overflow(
+        WIDTH, WIDTH, BOARD_PLANES[settings.board], SQUARES, per_square
+    )
 
 
 def typical_plies(values: Values) -> int:
+    """Returns the usual length of a game under the rules in `values`."""
     rules = settings_from(MinichessRules, values)
     return min(rules.max_plies, _TYPICAL_PLIES[rules.goal])
 
 
 def ply_range(values: Values) -> tuple[int, int]:
-    """From a strong player against a weak one, to two who cannot mate."""
+    """Returns bounds on the mean length of a game.
+
+    The shortest is a strong player's against a weak one, and the longest is between two that cannot
+    mate.
+    """
     limit = settings_from(MinichessRules, values).max_plies
     return min(limit, 10), min(limit, 130)
 
-
-# Minichess: chess on five files and five ranks.
 
 MINICHESS = GameSpec(
     package=__name__,

@@ -22,7 +22,7 @@ from engines.games.minichess import (
     MinichessEncodingSettings,
     shape,
 )
-from engines.games.minichess.state import (
+from engines.games.minichess.rules import (
     BOARDS,
     DIAGONALS,
     KNIGHT,
@@ -31,8 +31,8 @@ from engines.games.minichess.state import (
     QUEEN,
     STRAIGHTS,
     mover,
+    oriented,
     promotion_of,
-    seen_by,
     source_of,
     target_of,
 )
@@ -45,24 +45,32 @@ _KINDS = BOARDS - PAWN
 
 @dataclass(frozen=True)
 class MinichessEncoding:
+    """Draws a position on planes, and reads each move's logit at its source square."""
+
     shape: GridShape
-    move_planes: Indices  # [source, target]
+    move_planes: Indices  # [source, target]: a move's action plane
 
     def encode(self, positions: Positions, buffers: Buffers) -> EncodedGrids:
         encoded = blank_grids(self.shape, positions, buffers)
         _draw_pieces(positions, encoded)
-        _name_moves(positions, self.move_planes, self.shape.action_planes - 1, encoded)
+        _write_actions(positions, self.move_planes, self.shape.action_planes - 1, encoded)
         return encoded
 
 
 def build_encoding(values: Values) -> MinichessEncoding:
+    """Returns the encoding that the settings in `values` choose."""
     if settings_from(MinichessEncodingSettings, values).action_encoding == "from_to":
         return MinichessEncoding(shape(values), np.tile(np.arange(SQUARES), (SQUARES, 1)))
     return MinichessEncoding(shape(values), _move_types())
 
 
 def _move_types() -> Indices:
-    slides = [(x * far, y * far) for x, y in STRAIGHTS + DIAGONALS for far in range(1, WIDTH)]
+    """Returns [source, target]: the plane of each slide or leap, or -1 if there is no such move."""
+    slides = [
+        (x * distance, y * distance)
+        for x, y in STRAIGHTS + DIAGONALS
+        for distance in range(1, WIDTH)
+    ]
     types = {offset: number for number, offset in enumerate([*slides, *LEAPS])}
     places = [(square % WIDTH, square // WIDTH) for square in range(SQUARES)]
     return np.array([[types.get((x - a, y - b), -1) for x, y in places] for a, b in places])
@@ -70,7 +78,10 @@ def _move_types() -> Indices:
 
 @kernel
 def _draw_pieces(positions: Positions, encoded: EncodedGrids) -> None:
-    """A lone plane has 1 to 6 for the mover's pawn to king, and their negatives for the other's."""
+    """Fills the planes.
+
+    A lone plane has 1 to 6 for the mover's pawn to king, and -1 to -6 for the opponent's.
+    """
     is_signed = encoded.planes.shape[3] == 1
     for row in range(len(positions.states)):
         state, planes = positions.states[row], encoded.planes[row]
@@ -80,7 +91,7 @@ def _draw_pieces(positions: Positions, encoded: EncodedGrids) -> None:
                 square = lowest_bit(pieces)
                 pieces &= pieces - 1
                 is_theirs = state[1 - mover(state)] >> square & 1
-                rank, file = divmod(seen_by(mover(state), square), WIDTH)
+                rank, file = divmod(oriented(mover(state), square), WIDTH)
                 if is_signed:
                     planes[rank, file, 0] = (1 - 2 * is_theirs) * (kind + 1)
                 else:
@@ -88,14 +99,14 @@ def _draw_pieces(positions: Positions, encoded: EncodedGrids) -> None:
 
 
 @kernel
-def _name_moves(
+def _write_actions(
     positions: Positions, move_planes: Indices, per_square: int, encoded: EncodedGrids
 ) -> None:
     for row in range(len(positions.states)):
         side = mover(positions.states[row])
         for index in range(positions.offsets[row], positions.offsets[row + 1]):
             move = positions.moves[index]
-            source, target = seen_by(side, source_of(move)), seen_by(side, target_of(move))
+            source, target = oriented(side, source_of(move)), oriented(side, target_of(move))
             plane = move_planes[source, target]
             if KNIGHT <= promotion_of(move) < QUEEN:
                 file = target - source - (WIDTH - 1)  # 0 to the left, 1 ahead, 2 to the right

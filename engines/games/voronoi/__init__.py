@@ -1,4 +1,7 @@
-"""The rule settings and encoding choices of the Voronoi game."""
+"""The Voronoi game: its settings and its spec.
+
+Each side places sites in a square, and owns the area that lies nearest to them.
+"""
 
 from dataclasses import dataclass
 
@@ -12,6 +15,8 @@ SITE_PLANES, TERRITORY_PLANES = 4, 3
 
 @dataclass(frozen=True)
 class VoronoiRules:
+    """The rule settings of the Voronoi game."""
+
     komi: float = setting(-0.08, "Red wins if its area less Blue's is above this.", low=-1, high=1)
     game_length: int = setting(10, "Sites of both sides together.", low=2, high=MAX_SITES)
     one_round: bool = setting(False, "Red places all its sites, and then Blue does.")
@@ -25,6 +30,8 @@ class VoronoiRules:
 
 @dataclass(frozen=True)
 class VoronoiEncodingSettings:
+    """The choices of how a network sees the Voronoi game."""
+
     board: str = setting(
         "territory",
         "Each side's sites, the colour and the moves left; or those with each point's owner and "
@@ -34,21 +41,17 @@ class VoronoiEncodingSettings:
 
 
 def shape(values: Values) -> GridShape:
+    """Returns the sizes of the encoding that `values` choose."""
     width = settings_from(VoronoiRules, values).discretisation
     has_territory = settings_from(VoronoiEncodingSettings, values).board == "territory"
-    planes = SITE_PLANES + TERRITORY_PLANES * has_territory
+    planes = SITE_PLANES + TERRITORY_PLANES if has_territory else SITE_PLANES
     return GridShape.without_overflow(width, width, planes, width**2, 1)
 
 
 def typical_plies(values: Values) -> int:
+    """Returns the length of every game under the rules in `values`."""
     return settings_from(VoronoiRules, values).game_length
 
-
-def ply_range(values: Values) -> tuple[int, int]:
-    return typical_plies(values), typical_plies(values)
-
-
-# The Voronoi game: each side places sites in a square, and owns what lies nearest to them.
 
 VORONOI = GameSpec(
     package=__name__,
@@ -58,7 +61,7 @@ VORONOI = GameSpec(
     encoding_settings=VoronoiEncodingSettings,
     shape=shape,
     typical_plies=typical_plies,
-    ply_range=ply_range,
+    ply_range=lambda values: (typical_plies(values), typical_plies(values)),
     typical_moves=400,
     step_seconds=0.4e-6,
     baselines=VORONOI_BASELINES,

@@ -1,9 +1,11 @@
-"""Draws a Voronoi position on the grid that the network plays on. A move is its tile.
+"""Draws a Voronoi position on the grid that the network plays on. A move's action is its tile.
 
-0, 1    the mover's sites, and the other side's; one off the grid is shared among four points
-2, 3    1 if the mover is Blue; the moves made, in tens
-4       1 where the mover's site is the nearest, and -1 where the other's is, with a soft edge
-5, 6    how near the mover's nearest site is, and the other side's
+The planes are:
+
+    0, 1    the mover's sites, and the other side's; a site off the grid is shared among four points
+    2, 3    1 if the mover is Blue; the moves made, in tens
+    4       1 where the mover's site is the nearest, and -1 where the other's is, with a soft edge
+    5, 6    how near the mover's nearest site is, and the other side's
 """
 
 from dataclasses import dataclass
@@ -13,10 +15,10 @@ from engines.games.encoding import EncodedGrids, blank_grids
 from engines.games.game import Positions
 from engines.games.spec import GridShape
 from engines.games.voronoi import SITE_PLANES, shape
-from engines.games.voronoi.state import (
-    COUNT,
+from engines.games.voronoi.rules import (
     MOVER,
     SCALE,
+    SITE_COUNT,
     distance,
     grid_points,
     point_of,
@@ -33,8 +35,10 @@ _FAR = 2.0  # for a side that has no site
 
 @dataclass(frozen=True)
 class VoronoiEncoding:
+    """Draws the sites, and optionally the territory, on a grid."""
+
     shape: GridShape
-    grid: Moves
+    grid: Moves  # [width²]: the grid's points
 
     def encode(self, positions: Positions, buffers: Buffers) -> EncodedGrids:
         encoded = blank_grids(self.shape, positions, buffers)
@@ -43,6 +47,7 @@ class VoronoiEncoding:
 
 
 def build_encoding(values: Values) -> VoronoiEncoding:
+    """Returns the encoding that the settings in `values` choose."""
     return VoronoiEncoding(shape(values), grid_points(shape(values).width))
 
 
@@ -51,13 +56,13 @@ def _encode(positions: Positions, grid: Moves, encoded: EncodedGrids) -> None:
     width = encoded.planes.shape[1]
     for row in range(len(positions.states)):
         state, planes = positions.states[row], encoded.planes[row]
-        for site in range(state[COUNT]):
+        for site in range(state[SITE_COUNT]):
             _draw_site(
                 planes, point_of(state, site), _SITES + (side_of(state, site) ^ state[MOVER])
             )
         for y in range(width):
             for x in range(width):
-                planes[y, x, _COLOUR], planes[y, x, _STAGE] = state[MOVER], state[COUNT] / 10
+                planes[y, x, _COLOUR], planes[y, x, _STAGE] = state[MOVER], state[SITE_COUNT] / 10
                 if planes.shape[2] > SITE_PLANES:
                     _draw_territory(state, grid[y * width + x], width, planes[y, x])
         for index in range(positions.offsets[row], positions.offsets[row + 1]):
@@ -78,7 +83,7 @@ def _draw_site(planes: Floats, point: int, plane: int) -> None:
 
 @helper
 def _between(coordinate: int, width: int) -> tuple[int, float]:
-    """The grid's line before it, and how far it is towards the next."""
+    """Returns the grid line before a coordinate, and the fraction of the way to the next line."""
     place = min(max(coordinate * width / SCALE - 0.5, 0.0), width - 1.0)
     line = min(int(place), width - 2)
     return line, place - line
@@ -87,7 +92,7 @@ def _between(coordinate: int, width: int) -> tuple[int, float]:
 @helper
 def _draw_territory(state: State, point: int, width: int, planes: Floats) -> None:
     own = other = _FAR
-    for site in range(state[COUNT]):
+    for site in range(state[SITE_COUNT]):
         away = distance(point, point_of(state, site))
         if side_of(state, site) == state[MOVER]:
             own = min(own, away)

@@ -1,26 +1,19 @@
-"""Light Gaussian processes: UCT that guesses at an untried point from the tried ones around it.
-
-    tried x_i     its value + the usual bonus
-    untried x     Σ value_i e^(−a d_i²) / Σ e^(−a d_i²)  +  G Π (1 − e^(−b d_i²))
-
-A node keeps both sums and the product for every point of the grid, and corrects them when a value
-has changed. A visit thus costs a pass over the grid, however many points have been tried.
-"""
+"""The Voronoi game's variants of UCT: light Gaussian processes (LGP) and balanced UCT (B-UCT)."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from engines.arrays import Array, Rules, State
+from engines.arrays import Doubles, Indices, Moves, Records, Rules, State
 from engines.games.game import Game
 from engines.games.kernels import Kernels, copy_state
 from engines.games.voronoi import MAX_SITES, plans
-from engines.games.voronoi.state import (
-    COUNT,
+from engines.games.voronoi.rules import (
     GAME_LENGTH,
     GRID,
     MAX_STATE_SIZE,
     MOVER,
+    SITE_COUNT,
     WIDTH,
     add_site,
     point_of,
@@ -43,21 +36,38 @@ from engines.search.uct import (
 from engines.stopwatch import ProgressFn
 
 _VALUES, _WEIGHTS, _NOVELTY = range(3)
-_LEAST_EXPONENT = -600  # so that no weight is 0
-_NOTE = np.dtype([("tile", np.int32), ("counted", np.float32)])  # its value in the sums, or NaN
+_MIN_EXPONENT = -600  # so that no weight is 0
+# An edge's tile, and the value that is counted for it in the sums, or NaN.
+_EDGE_INFO = np.dtype([("tile", np.int32), ("counted", np.float32)])
 
 
-class _Process(NamedTuple):
-    """The two tables are laid out so that a tile's entries for a whole row lie side by side."""
-
-    fields: Array  # [node, 3, tile]
-    notes: Array  # _NOTE [edge]
-    weights: Array  # [rows apart, columns apart + width − 1]
-    novelties: Array  # the same
-    bonus: float
+_DEFENSIVE, _AGGRESSIVE = 0, 1
 
 
-class LightGaussianProcess(UctSearch):
+class _LgpTables(NamedTuple):
+    """LGP's running sums, and its two kernels by the offset between tiles.
+
+    A kernel is laid out so that a tile's entries for a whole row of the grid are contiguous.
+    """
+
+    sums: Doubles  # [node, 3, tile]: at _VALUES, _WEIGHTS and _NOVELTY
+    infos: Records  # _EDGE_INFO [edge]
+    weights: Doubles  # [rows apart, columns apart + width − 1]: e^(−a d²)
+    novelties: Doubles  # the same shape: 1 − e^(−b d²)
+    bonus: float  # G, on the scale of values
+
+
+class LgpSearch(UctSearch):
+    """UCT that estimates an untried point's value from the tried points around it.
+
+        tried x_i     its value + the usual bonus
+        untried x     Σ value_i e^(−a d_i²) / Σ e^(−a d_i²)  +  G Π (1 − e^(−b d_i²))
+
+    A node keeps both sums and the product for every point of the grid, and corrects them when a
+    value has changed. A visit thus costs one pass over the grid, however many points have been
+    tried.
+    """
+
     def __init__(
         self,
         game: Game,
@@ -67,102 +77,106 @@ class LightGaussianProcess(UctSearch):
         g: float,
         a: float,
         b: float,
-        **terms: Any,
+        **search_arguments: Any,
     ) -> None:
-        super().__init__(game, rng, on_progress, **terms)
+        super().__init__(game, rng, on_progress, **search_arguments)
         width = int(game.kernels.rules[WIDTH])
         squares = (np.arange(width)[:, None] ** 2 + np.arange(1 - width, width) ** 2) / width**2
-        fewest_edges = max(1, width**2 - game.state_size)  # of a node
-        nodes = min(len(self.tree.nodes), len(self.tree.edges) // fewest_edges)
-        self._process = _Process(
+        min_edges = max(1, width**2 - game.state_size)  # of a node
+        nodes = min(len(self.tree.nodes), len(self.tree.edges) // min_edges)
+        self._tables = _LgpTables(
             np.empty((nodes, 3, width**2)),
-            np.empty(len(self.tree.edges), _NOTE),
-            np.exp(np.maximum(-a * squares, _LEAST_EXPONENT)),
+            np.empty(len(self.tree.edges), _EDGE_INFO),
+            np.exp(np.maximum(-a * squares, _MIN_EXPONENT)),
             -np.expm1(-b * squares),
             2.0 * g,  # values run from -1 to 1
         )
 
-    def _simulate(self, root: State, most: int) -> int:
-        return _simulate_lgp(self.game.kernels, self.tree, root, most, self._process)
+    def _simulate(self, root: State, max_simulations: int) -> int:
+        return _simulate_lgp(self.game.kernels, self.tree, root, max_simulations, self._tables)
 
 
 @kernel
-def _simulate_lgp(game: Kernels, tree: UctTree, root: State, most: int, process: _Process) -> int:
-    return simulate(game, tree, root, most, _best_edge, random_move, process)
+def _simulate_lgp(
+    game: Kernels, tree: UctTree, root: State, max_simulations: int, tables: _LgpTables
+) -> int:
+    return simulate(game, tree, root, max_simulations, _best_lgp_edge, random_move, tables)
 
 
 @helper
-def _best_edge(game: Kernels, tree: UctTree, index: int, process: _Process) -> int:
-    node, field = tree.nodes[index], process.fields[index]
+def _best_lgp_edge(game: Kernels, tree: UctTree, index: int, tables: _LgpTables) -> int:
+    node, node_sums = tree.nodes[index], tables.sums[index]
     first: int = node["first_edge"]
-    edges, notes = tree.edges[first : node["end_edge"]], process.notes[first : node["end_edge"]]
+    edges, infos = tree.edges[first : node["end_edge"]], tables.infos[first : node["end_edge"]]
     if node["visits"] == 0:
-        _clear(field, edges, notes, len(process.weights))
+        _clear(node_sums, edges, infos, len(tables.weights))
         return first
-    best, highest, reach = 0, -np.inf, exploration_weight(tree, node)
+    best, highest, weight = 0, -np.inf, exploration_weight(tree, node)
     for number in range(len(edges)):
-        edge, note = edges[number], notes[number]
+        edge, info = edges[number], infos[number]
         if edge["visits"]:
-            if edge["value"] != note["counted"]:
-                _count(process, field, note, edge["value"])
-            if edge["value"] + reach * edge["spread"] > highest:
-                best, highest = number, edge["value"] + reach * edge["spread"]
-    values, weights, novelty = field[_VALUES], field[_WEIGHTS], field[_NOVELTY]
+            if edge["value"] != info["counted"]:
+                _update_sums(tables, node_sums, info, edge["value"])
+            if edge["value"] + weight * edge["spread"] > highest:
+                best, highest = number, edge["value"] + weight * edge["spread"]
+    values, weights, novelty = node_sums[_VALUES], node_sums[_WEIGHTS], node_sums[_NOVELTY]
     for number in range(len(edges)):
-        tile = np.uint32(notes[number]["tile"])
-        bonus = process.bonus * novelty[tile]
+        tile = np.uint32(infos[number]["tile"])
+        bonus = tables.bonus * novelty[tile]
         if values[tile] > (highest - bonus) * weights[tile] and not edges[number]["visits"]:
             best, highest = number, values[tile] / weights[tile] + bonus
     return first + best
 
 
 @helper
-def _clear(field: Array, edges: Array, notes: Array, width: int) -> None:
+def _clear(node_sums: Doubles, edges: Records, infos: Records, width: int) -> None:
     for tile in range(width * width):
-        field[_VALUES, tile], field[_WEIGHTS, tile], field[_NOVELTY, tile] = 0, 0, 1
+        node_sums[_VALUES, tile], node_sums[_WEIGHTS, tile], node_sums[_NOVELTY, tile] = 0, 0, 1
     for number in range(len(edges)):
-        notes[number]["tile"], notes[number]["counted"] = (
-            tile_of(edges[number]["move"], width),
-            np.nan,
-        )
+        infos[number]["tile"] = tile_of(edges[number]["move"], width)
+        infos[number]["counted"] = np.nan
 
 
 @helper
-def _count(process: _Process, field: Array, note: Any, value: float) -> None:
-    """Brings the sums up to date with a tried point's value."""
-    width, is_new = len(process.weights), np.isnan(note["counted"])
-    change = np.float64(value) - (0.0 if is_new else note["counted"])
-    note["counted"] = value
-    y, x = divmod(note["tile"], width)
+def _update_sums(tables: _LgpTables, node_sums: Doubles, info: np.void, value: float) -> None:
+    """Brings a node's sums up to date with a tried point's value."""
+    width, is_new = len(tables.weights), np.isnan(info["counted"])
+    change = np.float64(value) - (0.0 if is_new else info["counted"])
+    info["counted"] = value
+    y, x = divmod(info["tile"], width)
     for row in range(width):
-        weights = process.weights[abs(row - y), width - 1 - x :]
-        values = field[_VALUES, row * width :]
+        weights = tables.weights[abs(row - y), width - 1 - x :]
+        values = node_sums[_VALUES, row * width :]
         for column in range(width):
             values[column] += change * weights[column]
         if is_new:
-            novelties = process.novelties[abs(row - y), width - 1 - x :]
-            sums, products = field[_WEIGHTS, row * width :], field[_NOVELTY, row * width :]
+            novelties = tables.novelties[abs(row - y), width - 1 - x :]
+            totals = node_sums[_WEIGHTS, row * width :]
+            products = node_sums[_NOVELTY, row * width :]
             for column in range(width):
-                sums[column] += weights[column]
+                totals[column] += weights[column]
                 products[column] *= novelties[column]
 
 
-# B-UCT and its kin: UCT whose playouts follow plans that are made at the root.
+class _PlayoutPlans(NamedTuple):
+    """The plans that B-UCT makes at the root, and how far the current playout has used them."""
 
-_DEFENSIVE, _AGGRESSIVE = 0, 1
-
-
-class _Playbook(NamedTuple):
-    plans: Array  # [styles, side, point]
-    sizes: Array  # [side]
-    following: Array  # [side, point]: what is left of the plans in this playout
-    left: Array  # [side]
-    noise: float
-    guides_tree: bool
-    attack_chances: Array  # by the number of moves left
+    plans: Moves  # [styles, side, point]
+    sizes: Indices  # [side]: the points in a plan
+    remaining: Moves  # [side, point]: what is left of the plans in this playout
+    remaining_sizes: Indices  # [side]
+    noise: float  # how far a site may lie from its plan
+    guides_tree: bool  # whether the tree tries only planned points
+    attack_chances: Doubles  # [MAX_SITES + 1]: by the number of moves left
 
 
-class PlannedUct(UctSearch):
+class BalancedUctSearch(UctSearch):
+    """UCT whose playouts follow plans that are made once a move, at the root.
+
+    The slides do not say which moves the tree tries. With `plans_in_tree` it tries only the grid
+    points that its playouts would, and otherwise every point once, as UCT does.
+    """
+
     def __init__(
         self,
         game: Game,
@@ -173,13 +187,13 @@ class PlannedUct(UctSearch):
         plans_in_tree: bool,
         attack_base: float | None = None,
         is_aggressive: bool = False,
-        **terms: Any,
+        **search_arguments: Any,
     ) -> None:
-        super().__init__(game, rng, on_progress, **terms)
+        super().__init__(game, rng, on_progress, **search_arguments)
         self._keys = plans.key_points(game.kernels.rules)
         exponents = 1.0 - np.arange(MAX_SITES + 1)
-        self._playbook = _Playbook(
-            np.empty((1 + is_aggressive, 2, MAX_SITES), np.int64),
+        self._playout_plans = _PlayoutPlans(
+            np.empty((2 if is_aggressive else 1, 2, MAX_SITES), np.int64),
             np.empty(2, np.int64),
             np.empty((2, MAX_SITES), np.int64),
             np.empty(2, np.int64),
@@ -189,46 +203,51 @@ class PlannedUct(UctSearch):
         )
 
     def best_move(self, state: State) -> int:
-        _make_plans(self.game.kernels.rules, state, self._keys, self.tree, self._playbook)
+        _make_plans(self.game.kernels.rules, state, self._keys, self.tree, self._playout_plans)
         return super().best_move(state)
 
-    def _simulate(self, root: State, most: int) -> int:
-        return _simulate_balanced(self.game.kernels, self.tree, root, most, self._playbook)
+    def _simulate(self, root: State, max_simulations: int) -> int:
+        return _simulate_balanced(
+            self.game.kernels, self.tree, root, max_simulations, self._playout_plans
+        )
 
 
 @kernel
-def _make_plans(rules: Rules, root: State, keys: Array, tree: UctTree, book: _Playbook) -> None:
-    """An aggressive plan attacks the diagram that the other side's defensive plan would finish."""
-    defences, target = book.plans[_DEFENSIVE], scratch(MAX_STATE_SIZE, np.int32)
+def _make_plans(
+    rules: Rules, root: State, keys: Moves, tree: UctTree, playout: _PlayoutPlans
+) -> None:
+    """Makes each side's defensive plan, and its aggressive plan if there is room for one.
+
+    An aggressive plan attacks the diagram that the other side's defensive plan would finish.
+    """
+    defences, sizes, rng_state = playout.plans[_DEFENSIVE], playout.sizes, tree.rng_state
+    target = scratch(MAX_STATE_SIZE, np.int32)
     for side in range(2):
-        book.sizes[side] = plans.defend(rules, root, side, keys, tree.rng_state, defences[side])
-    if len(book.plans) > _AGGRESSIVE:
+        sizes[side] = plans.plan_defence(rules, root, side, keys, rng_state, defences[side])
+    if len(playout.plans) > _AGGRESSIVE:
         for side in range(2):
             copy_state(root, target)
-            for number in range(book.sizes[1 - side]):
-                add_site(
-                    target,
-                    plans.vacant(target, defences[1 - side, number], tree.rng_state),
-                    1 - side,
-                )
-            plan = book.plans[_AGGRESSIVE, side]
-            plans.attack(rules, target, side, book.sizes[side], tree.rng_state, tree.moves, plan)
+            for number in range(sizes[1 - side]):
+                point = plans.free_point_near(target, defences[1 - side, number], rng_state)
+                add_site(target, point, 1 - side)
+            plan = playout.plans[_AGGRESSIVE, side]
+            plans.plan_attack(rules, target, side, sizes[side], rng_state, tree.moves, plan)
 
 
 @kernel
 def _simulate_balanced(
-    game: Kernels, tree: UctTree, root: State, most: int, book: _Playbook
+    game: Kernels, tree: UctTree, root: State, max_simulations: int, playout: _PlayoutPlans
 ) -> int:
-    return simulate(game, tree, root, most, _planned_edge, _planned_move, book)
+    return simulate(game, tree, root, max_simulations, _planned_edge, _planned_move, playout)
 
 
 @helper
-def _planned_edge(game: Kernels, tree: UctTree, index: int, book: _Playbook) -> int:
-    """The grid's point for what a playout would do here, if that is new. Else the best so far."""
+def _planned_edge(game: Kernels, tree: UctTree, index: int, playout: _PlayoutPlans) -> int:
+    """Returns the edge nearest to a playout's move here if it is untried, else the best tried."""
     node = tree.nodes[index]
-    if not book.guides_tree:
-        return best_edge(game, tree, index, book)
-    tile = tile_of(_planned_move(game, tree, 0, book), int(game.rules[WIDTH]))
+    if not playout.guides_tree:
+        return best_edge(game, tree, index, playout)
+    tile = tile_of(_planned_move(game, tree, 0, playout), int(game.rules[WIDTH]))
     edge = find_edge(tree, node, game.rules[GRID:].view(np.int64)[tile])
     if edge != NO_EDGE and not tree.edges[edge]["visits"]:
         return edge
@@ -236,28 +255,30 @@ def _planned_edge(game: Kernels, tree: UctTree, index: int, book: _Playbook) -> 
 
 
 @helper
-def _planned_move(game: Kernels, tree: UctTree, ply: int, book: _Playbook) -> int:
+def _planned_move(game: Kernels, tree: UctTree, ply: int, playout: _PlayoutPlans) -> int:
     state, rng_state, length = tree.state, tree.rng_state, int(game.rules[GAME_LENGTH])
     if ply == 0:
-        _take_up_plans(tree, length - book.sizes[0] - book.sizes[1], book)
+        _start_playout(tree, length - playout.sizes[0] - playout.sizes[1], playout)
     side = state[MOVER]
-    if random_uniform(rng_state) < book.attack_chances[length - state[COUNT]]:
+    if random_uniform(rng_state) < playout.attack_chances[length - state[SITE_COUNT]]:
         return plans.biggest_cell_attack(state, side, rng_state)
-    plan, drawn = book.following[side], random_below(rng_state, book.left[side])
-    book.left[side] -= 1
-    point, plan[drawn] = plan[drawn], plan[book.left[side]]
-    return plans.vacant(state, plans.strayed(point, book.noise, rng_state), rng_state)
+    plan, drawn = playout.remaining[side], random_below(rng_state, playout.remaining_sizes[side])
+    playout.remaining_sizes[side] -= 1
+    point, plan[drawn] = plan[drawn], plan[playout.remaining_sizes[side]]
+    return plans.free_point_near(state, plans.jittered(point, playout.noise, rng_state), rng_state)
 
 
 @helper
-def _take_up_plans(tree: UctTree, sites_at_root: int, book: _Playbook) -> None:
-    """Each side draws a style. A move that it made in the tree stands for its nearest point."""
+def _start_playout(tree: UctTree, sites_at_root: int, playout: _PlayoutPlans) -> None:
+    """Draws each side's plan. Each move made in the tree uses up the plan's nearest point."""
     for side in range(2):
-        plan = book.plans[random_below(tree.rng_state, len(book.plans)), side]
-        book.left[side] = book.sizes[side]
-        for number in range(book.sizes[side]):
-            book.following[side, number] = plan[number]
-    for site in range(sites_at_root, tree.state[COUNT]):
+        plan = playout.plans[random_below(tree.rng_state, len(playout.plans)), side]
+        playout.remaining_sizes[side] = playout.sizes[side]
+        for number in range(playout.sizes[side]):
+            playout.remaining[side, number] = plan[number]
+    for site in range(sites_at_root, tree.state[SITE_COUNT]):
         side = side_of(tree.state, site)
-        plans.cross_off(book.following[side], book.left[side], point_of(tree.state, site))
-        book.left[side] -= 1
+        plans.remove_nearest(
+            playout.remaining[side], playout.remaining_sizes[side], point_of(tree.state, site)
+        )
+        playout.remaining_sizes[side] -= 1

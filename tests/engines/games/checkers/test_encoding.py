@@ -51,12 +51,14 @@ def test_a_piece_keeps_its_number_and_its_row_of_the_list():
     assert found.features.reshape(2, 12, 4)[1, 1].any() and not listed[1, 1].any()
 
 
-@pytest.mark.parametrize("naming", ["source_square", "piece_direction"])
-def test_with_the_colours_exchanged_and_the_board_turned_a_network_sees_the_same(naming):
+@pytest.mark.parametrize("action_encoding", ["source_square", "piece_direction"])
+def test_with_the_colours_exchanged_and_the_board_turned_a_network_sees_the_same(action_encoding):
     for row in labelled_positions("checkers"):
         turned = re.sub(r"\d+", lambda square: str(33 - int(square[0])), row["fen"])
         exchanged = turned.translate(str.maketrans("BW", "WB"))
-        ours, theirs = (encoded(fen, action_encoding=naming)[0] for fen in (row["fen"], exchanged))
+        ours, theirs = (
+            encoded(fen, action_encoding=action_encoding)[0] for fen in (row["fen"], exchanged)
+        )
         assert np.array_equal(ours.planes, theirs.planes)
         assert np.array_equal(ours.features, theirs.features)
         assert sorted(ours.actions) == sorted(theirs.actions)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from engines.games.checkers import CHECKERS
-from engines.games.checkers.notation import whole_moves
+from engines.games.checkers.display import whole_moves
+from engines.games.display import NotationError
 from engines.games.game import perft
-from engines.games.notation import NotationError
 from tests.helpers import children, labelled_positions
 
 PERFT = [7, 49, 302, 1469, 7361, 36768, 179740, 845931, 3963680, 18391564]  # OEIS A133046

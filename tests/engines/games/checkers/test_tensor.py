@@ -12,8 +12,8 @@ FREE = 3  # the row of the pieces that may move; loading narrows it to those tha
 
 def assert_agree_to_the_end(game, states, device):
     """At each step, every legal move of every game must lead to the same position in both."""
-    rng, place = np.random.default_rng(0), torch.device(device)
-    rules, outcomes, steps = CHECKERS.tensor_game(game, place), [], 0
+    rng, device = np.random.default_rng(0), torch.device(device)
+    rules, outcomes, steps = CHECKERS.tensor_game(game, device), [], 0
     games = rules.load(states)
     while len(states):
         legal, expected = rules.legal(games), game.status(states)[1]
@@ -25,7 +25,7 @@ def assert_agree_to_the_end(game, states, device):
         assert np.array_equal(legal.counts.cpu()[is_live], counts[is_live])
 
         owners = np.repeat(np.arange(len(states)), counts)
-        numbers = torch.from_numpy(np.arange(len(moves)) - offsets[owners]).to(place)
+        numbers = torch.from_numpy(np.arange(len(moves)) - offsets[owners]).to(device)
         parents = games[:, owners]
         theirs = rules.play(parents, rules.legal(parents), numbers)
         ours = game.play(states[owners], moves)

@@ -1,4 +1,4 @@
-"""Made-up rosters, and the battle as docs/draft.md tells it, in plain Python with fractions."""
+"""Made-up rosters, and a reference battle in plain Python with exact fractions."""
 
 import math
 from fractions import Fraction
@@ -6,8 +6,7 @@ from fractions import Fraction
 import numba
 import numpy as np
 
-from engines.games.draft import DRAFT
-from engines.games.draft.roster import COLUMNS, DECK_SIZE
+from engines.games.draft import COLUMNS, DECK_SIZE, DRAFT
 from engines.games.draft.rules import SQUARES, fight
 from engines.tables import RecordTable
 
@@ -79,7 +78,7 @@ class Unit:
         return {"front": lane[0], "skip": lane[:2][-1], "back": lane[-1]}[self.of["target"]]
 
 
-def told_battle(armies, rounds):
+def reference_battle(armies, rounds):
     def living(side):
         return [unit for unit in armies[side] if unit.health]
 
@@ -105,7 +104,7 @@ def told_battle(armies, rounds):
                 enemy.health = max(0, enemy.health - dealt)
 
 
-def told_lead(armies):
+def reference_lead(armies):
     first, second = (
         sum(math.ceil(Fraction(1000 * unit.health, unit.of["health"])) for unit in army)
         for army in armies

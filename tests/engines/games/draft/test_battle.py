@@ -1,4 +1,4 @@
-"""Battles worked out on paper, and whole games against a plain retelling of the rules.
+"""Battles worked out on paper, and whole games against a reference implementation.
 
 Unless it says otherwise, a unit has 100 health, no attack and no defence.
 """
@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engines.games.draft import DRAFT
-from engines.games.draft.roster import load_characters
+from engines.games.draft import DRAFT, load_characters
 from engines.players import random_player
 from engines.search.uct import play_out
 from engines.tables import identifier
@@ -17,9 +16,9 @@ from tests.engines.games.draft.oracles import (
     Unit,
     battle,
     health_after,
+    reference_battle,
+    reference_lead,
     roster,
-    told_battle,
-    told_lead,
 )
 
 IDLE = {}
@@ -27,8 +26,8 @@ TAUNTER = {"class": "defender", "taunt": True}
 CELLS = [f"{lane}{depth}" for lane in "abc" for depth in range(1, 7)]
 
 
-def supporter(**figures):
-    return {"class": "supporter", "area": "square"} | figures
+def supporter(**stats):
+    return {"class": "supporter", "area": "square"} | stats
 
 
 def hurt_by(attacker, cell, enemies):
@@ -166,15 +165,15 @@ def test_a_battle_in_which_nobody_can_be_hurt_ends_in_a_draw(character):
     assert plies == 50 * 18 and not values.any()
 
 
-def test_the_largest_figures_do_not_overflow():
-    most = {"health": 1_000_000, "attack": 1_000_000}
+def test_the_largest_stats_do_not_overflow():
+    strongest = {"health": 1_000_000, "attack": 1_000_000}
     helpers = dict.fromkeys(["a1", "a2", "a3", "b1", "b3", "c1", "c2", "c3"], supporter(boost=10))
     second = {cell: {"health": 1_000_000, "defence": 0.9} for cell in CELLS[6:15]}
-    assert battle(helpers | {"b2": most}, second)[1]["b1"] == 0
+    assert battle(helpers | {"b2": strongest}, second)[1]["b1"] == 0
 
 
 @given(seed=st.integers(0, 2**32), rounds=st.integers(1, 6))
-def test_whole_games_go_as_the_rules_are_told(seed, rounds):
+def test_whole_games_match_the_reference_battle(seed, rounds):
     game, rng = DRAFT.game({"rounds": rounds}), np.random.default_rng(seed)
     named = {identifier(each["name"]): each for each in load_characters("standard")}
     states, choose = game.start(10, rng), random_player(game, rng)
@@ -186,8 +185,8 @@ def test_whole_games_go_as_the_rules_are_told(seed, rounds):
             sides[ply % 2].append(Unit(named[name], "abc".index(lane), int(depth) - 1))
         states = game.play(states, moves)
     for state, outcome, sides in zip(states, game.status(states)[1], armies, strict=True):
-        told_battle(sides, rounds)
+        reference_battle(sides, rounds)
         health = health_after(state, rounds)
         for side, army in enumerate(sides):
             assert [health[side, u.lane, u.depth] for u in army] == [u.health for u in army]
-        assert outcome == np.sign(told_lead(sides))
+        assert outcome == np.sign(reference_lead(sides))

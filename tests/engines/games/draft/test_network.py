@@ -5,8 +5,7 @@ import pytest
 import torch
 
 from engines.arena import sample_positions
-from engines.games.draft import DRAFT, FEATURES, SIDE_PLANES
-from engines.games.draft.roster import load_characters
+from engines.games.draft import DRAFT, FEATURES, SIDE_PLANES, load_characters
 from engines.nets.model import untrained_model
 from engines.nets.network import CPU, Device
 from engines.nets.settings import NetworkSettings
@@ -36,7 +35,7 @@ def some_positions(**rules):
     return game.positions(sample_positions(game, 36, 18, np.random.default_rng(0)))
 
 
-def opinion(model, positions):
+def network_output(model, positions):
     return np.concatenate(model.evaluator(no_progress)(positions))
 
 
@@ -90,7 +89,7 @@ def test_the_compiled_heads_agree_with_the_ones_that_train(head):
 @both_heads
 def test_mixed_precision_gives_nearly_the_same(head):
     positions, mixed = some_positions(), Device(CPU.place, is_mixed=True, games_at_once=8)
-    exact, rough = (opinion(build(device, head=head), positions) for device in (CPU, mixed))
+    exact, rough = (network_output(build(device, head=head), positions) for device in (CPU, mixed))
     np.testing.assert_allclose(rough, exact, atol=0.03)
 
 
@@ -110,8 +109,8 @@ def test_only_the_flat_head_grows_with_the_roster():
 def test_the_relevance_head_knows_a_character_by_its_features_and_the_flat_one_by_its_name():
     ours, renamed = some_positions(), some_positions(roster=copies(45))
     relevance, flat = build(head="relevance"), build(head="flat")
-    assert np.array_equal(opinion(relevance, ours), opinion(relevance, renamed))
-    assert not np.allclose(opinion(flat, ours), opinion(flat, renamed), atol=1e-3)
+    assert np.array_equal(network_output(relevance, ours), network_output(relevance, renamed))
+    assert not np.allclose(network_output(flat, ours), network_output(flat, renamed), atol=1e-3)
     overflows = [flat.network.overflows(encode(flat.encoding, each)) for each in (ours, renamed)]
     assert overflows == [0, len(renamed.moves)]
 
@@ -121,7 +120,7 @@ def test_a_roster_may_use_any_scale():
         c | {name: 10 * c[name] for name in ("health", "attack", "heal")} for c in CHARACTERS
     ]
     ours, scaled = (
-        opinion(build(), some_positions(**r)) for r in ({}, {"roster": roster(tenfold)})
+        network_output(build(), some_positions(**r)) for r in ({}, {"roster": roster(tenfold)})
     )
     np.testing.assert_allclose(scaled, ours, atol=1e-6)
 
@@ -132,7 +131,7 @@ def test_weights_play_the_same_after_the_roster_has_changed(head, characters):
     old, new = build(head=head, roster_size=30), build(head=head, roster=roster(characters))
     new.load(old.weights())
     positions = some_positions(roster=roster(characters))
-    assert np.array_equal(opinion(new, positions), opinion(old, positions))
+    assert np.array_equal(network_output(new, positions), network_output(old, positions))
 
 
 def test_the_feature_that_a_head_was_built_to_weigh_is_the_one_that_it_reports():

@@ -8,11 +8,10 @@ from scipy.stats import chisquare
 
 from engines.arena import play_games
 from engines.events import GameCounts
-from engines.games.draft import DRAFT
-from engines.games.draft.roster import AREAS, CLASSES, TARGETS, load_characters
+from engines.games.display import NotationError
+from engines.games.draft import AREAS, CLASSES, DRAFT, TARGETS, load_characters
 from engines.games.draft.rules import early_classes
 from engines.games.game import perft
-from engines.games.notation import NotationError
 from engines.search.uct import play_out
 from engines.stopwatch import no_progress
 from engines.tables import identifier
@@ -114,8 +113,8 @@ def test_random_games_favour_neither_side(size):
     ("player", "opponent", "games"),
     [("uct:simulations=1000", "uct:simulations=100", 100), ("greedy", "random", 40)],
 )
-def test_more_thought_wins(player, opponent, games):
+def test_more_search_wins(player, opponent, games):
     rng = np.random.default_rng(0)
     players = (DRAFT.baseline(name).player(GAME, rng, no_progress) for name in (player, opponent))
-    tally = GameCounts.of(*play_games(GAME, GAME.start(games, rng), *players))
-    assert wilson_interval(tally.wins, tally.games)[0] > 0.5
+    counts = GameCounts.of(*play_games(GAME, GAME.start(games, rng), *players))
+    assert wilson_interval(counts.wins, counts.games)[0] > 0.5

@@ -14,6 +14,7 @@ import explore
 from engines.arrays import Buffers
 from engines.games import spec_of
 from engines.games.checks import random_game
+from engines.games.external import FILE, GameManifest, GameSource
 from explore import InputError
 from explore.space.games import MAX_GAME_BYTES, parse_game
 from tests.helpers import ROOT, command, table
@@ -35,8 +36,13 @@ def edited(folder, more, source=CONNECT_FOUR):
 
 def test_the_example_is_short_and_keeps_to_the_contract(tmp_path):
     assert len(CONNECT_FOUR.read_text().splitlines()) < 100
-    told = command("check", CONNECT_FOUR, cwd=tmp_path).stdout
-    assert "keeps to the contract" in told and "slower" in told
+    output = command("check", CONNECT_FOUR, cwd=tmp_path).stdout
+    assert "keeps to the contract" in output and "slower" in output
+
+
+def test_the_digests_that_stored_studies_hold_do_not_change():
+    for path, label in [(CONNECT_FOUR, "connect_four#9f1759bb"), (NIM, "compiled_nim#75abe473")]:
+        assert GameManifest.from_source(GameSource(FILE, str(path))) == label
 
 
 @pytest.mark.parametrize("name", [str(CONNECT_FOUR), "openspiel:connect_four"])
@@ -60,7 +66,7 @@ def test_the_example_agrees_with_openspiel_move_by_move():
 
 def test_a_position_that_was_forgotten_is_played_up_to_again(monkeypatch):
     spec, game = spec_of(parse_game(CONNECT_FOUR)), game_of(CONNECT_FOUR)
-    monkeypatch.setattr("engines.games.external.bridge._MOST_KEPT", 0)
+    monkeypatch.setattr("engines.games.external.rules._MAX_CACHED_STATES", 0)
     states = random_game(game, np.random.default_rng(1), 12)[::-1].copy()
     planes = spec.encoding({}).encode(game.positions(states), Buffers()).planes
     assert planes.sum((1, 2, 3)).tolist() == list(range(len(states)))[::-1]
@@ -159,6 +165,7 @@ def test_each_game_imports_the_modules_beside_itself(tmp_path):
         assert spec.ply_range({})[1] == plies
 
 
+@pytest.mark.slow
 def test_an_installed_game_is_swept_by_its_name(tmp_path, monkeypatch):
     (record := tmp_path / "site" / "mine-1.0.dist-info").mkdir(parents=True)
     (record / "METADATA").write_text("Metadata-Version: 2.1\nName: mine\nVersion: 1.0\n")
@@ -172,16 +179,18 @@ def test_an_installed_game_is_swept_by_its_name(tmp_path, monkeypatch):
     assert json.loads(done.stdout)["complete"] == 1 and "slower" not in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("game", [str(CONNECT_FOUR), "openspiel:connect_four"])
 def test_connect_four_learns_to_beat_random(tmp_path, game):
-    terms = {"game": game, "depth": 2, "filters": 32, "repeats": 1, "budget": "{iterations: 12}"}
-    terms |= {"evaluate.games": 300, "evaluate.checkpoints": 1}
-    space = explore.load_space(EXAMPLE, terms)
+    changes = {"game": game, "depth": 2, "filters": 32, "repeats": 1, "budget": "{iterations: 12}"}
+    changes |= {"evaluate.games": 300, "evaluate.checkpoints": 1}
+    space = explore.load_space(EXAMPLE, changes)
     explore.run(space, db=tmp_path / "studies.db", out=tmp_path, rating=0, report=False, quiet=True)
     untrained, trained = table(tmp_path, "checkpoints").itertuples()
     assert trained.win_rate_low > max(0.85, untrained.win_rate_high)
 
 
+@pytest.mark.slow
 def test_a_study_outlives_its_game_file_and_notices_new_rules(tmp_path, load):
     path, places = Path(edited(tmp_path, "")), {"db": tmp_path / "studies.db", "out": tmp_path}
     explore.run(load("game: mine.py", QUICK), rating=0, report=False, quiet=True, **places)

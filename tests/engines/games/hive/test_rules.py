@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from engines.arrays import Buffers
+from engines.games.display import NotationError
 from engines.games.game import perft
 from engines.games.hive import HIVE
 from engines.games.hive.state import (
@@ -17,7 +18,6 @@ from engines.games.hive.state import (
     pack,
     step,
 )
-from engines.games.notation import NotationError
 from tests.engines.heuristics import heuristic
 from tests.helpers import ROOT, labelled_positions, random_game, read_jsonl
 

@@ -27,19 +27,21 @@ def test_the_boards_show_the_movers_pieces_from_its_own_side():
     assert np.array_equal(planes @ [1, 2, 3, 4, 5, 6, -1, -2, -3, -4, -5, -6], signed)
 
 
-@pytest.mark.parametrize("naming", ["from_to", "move_types"])
-def test_with_the_colours_exchanged_a_network_sees_the_same(naming):
+@pytest.mark.parametrize("action_encoding", ["from_to", "move_types"])
+def test_with_the_colours_exchanged_a_network_sees_the_same(action_encoding):
     for row in labelled_positions("minichess"):
         pieces, side, *_ = row["fen"].split()
         exchanged = f"{'/'.join(pieces.swapcase().split('/')[::-1])} {'b' if side == 'w' else 'w'}"
-        ours, theirs = (encoded(fen, action_encoding=naming)[0] for fen in (row["fen"], exchanged))
+        ours, theirs = (
+            encoded(fen, action_encoding=action_encoding)[0] for fen in (row["fen"], exchanged)
+        )
         assert np.array_equal(ours.planes, theirs.planes)
         assert sorted(ours.actions) == sorted(theirs.actions)
 
 
 def test_a_plane_is_a_destination_or_a_way_of_moving():
-    def planes(naming):
-        found, names = encoded("4k/5/5/1P1P1/K1R2", action_encoding=naming)
+    def planes(action_encoding):
+        found, names = encoded("4k/5/5/1P1P1/K1R2", action_encoding=action_encoding)
         return dict(zip(names, found.action_planes, strict=True))
 
     types, destinations = planes("move_types"), planes("from_to")

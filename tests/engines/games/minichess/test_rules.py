@@ -4,10 +4,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from engines.games.display import NotationError
 from engines.games.game import perft
 from engines.games.minichess import MINICHESS
-from engines.games.minichess.state import BOARDS, PAWN, PLY
-from engines.games.notation import NotationError
+from engines.games.minichess.rules import BOARDS, PAWN, PLY
 from engines.player_specs import GreedyBaseline
 from engines.stopwatch import no_progress
 from tests.helpers import children, labelled_positions, random_game

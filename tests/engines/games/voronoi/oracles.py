@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import ConvexHull, Voronoi
 
 from engines.games.voronoi import VORONOI
-from engines.games.voronoi.state import COUNT, SCALE, cell, pack, point_of, side_of, unpack
+from engines.games.voronoi.rules import SCALE, SITE_COUNT, cell, pack, point_of, side_of, unpack
 
 _cell = numba.njit(lambda state, site: cell(state, site))
 
@@ -27,13 +27,13 @@ def xy(point):
 
 
 def sites_of(state, side=None):
-    chosen = [s for s in range(state[COUNT]) if side in (None, side_of(state, s))]
+    chosen = [s for s in range(state[SITE_COUNT]) if side in (None, side_of(state, s))]
     return np.array([xy(point_of(state, site)) for site in chosen]).reshape(-1, 2)
 
 
 def cells_of(state):
     """The engine's areas and centroids."""
-    cells = [_cell(state, site) for site in range(state[COUNT])]
+    cells = [_cell(state, site) for site in range(state[SITE_COUNT])]
     return np.array([each.area for each in cells]), np.array([xy(each.centroid) for each in cells])
 
 
@@ -51,7 +51,7 @@ def scipy_cells(sites):
 
 
 def scipy_score(state):
-    signs = [1 - 2 * side_of(state, site) for site in range(state[COUNT])]
+    signs = [1 - 2 * side_of(state, site) for site in range(state[SITE_COUNT])]
     return scipy_cells(sites_of(state))[0] @ signs
 
 

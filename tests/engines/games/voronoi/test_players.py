@@ -6,7 +6,7 @@ import pytest
 from engines.arena import play_games
 from engines.events import GameCounts
 from engines.games.voronoi import VORONOI, plans
-from engines.games.voronoi.state import SCALE, is_occupied
+from engines.games.voronoi.rules import SCALE, is_occupied
 from engines.player_specs import baseline_name
 from engines.rng import new_rng_state
 from engines.settings import declared_settings, settings_from
@@ -23,7 +23,7 @@ def player(kind, game, seed=0, **settings):
     return baseline.player(game, np.random.default_rng(seed), no_progress)
 
 
-def scattered(count, seed, **rules):
+def random_position(count, seed, **rules):
     rules = {"game_length": 10, **rules}
     points = np.random.default_rng(seed).integers(1, SCALE, (count, 2))
     return VORONOI.game(rules), state_of(points, **rules)
@@ -78,7 +78,7 @@ def test_a_name_gives_its_player_back(kind):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_bca_plays_the_centroid_of_the_other_sides_biggest_cell(seed):
-    game, state = scattered(3 + seed, seed)
+    game, state = random_position(3 + seed, seed)
     areas, centroids = (each[seed % 2 :: 2] for each in scipy_cells(sites_of(state)))
     (move,) = player("bca", game)(state[None])
     assert xy(move) == pytest.approx(centroids[areas.argmax()], abs=1e-8)
@@ -86,7 +86,7 @@ def test_bca_plays_the_centroid_of_the_other_sides_biggest_cell(seed):
 
 @pytest.mark.parametrize("made", [3, 4])
 def test_depth_one_takes_the_most_that_its_own_grid_offers(made):
-    game, state = scattered(made, made)
+    game, state = random_position(made, made)
     own = game.for_player({"discretisation": 6})
     gains = [(-1) ** made * scipy_score(child) for child in children(own, state)]
     (move,) = player("depth_one", game, discretisation=6)(state[None])
@@ -95,7 +95,7 @@ def test_depth_one_takes_the_most_that_its_own_grid_offers(made):
 
 @pytest.mark.parametrize("komi", [-1, 1], ids=["all lose", "all win"])
 def test_the_last_move_takes_the_most(komi):
-    game, state = scattered(9, 1, discretisation=8, komi=komi)
+    game, state = random_position(9, 1, discretisation=8, komi=komi)
     scores = [scipy_score(child) for child in children(game, state)]
     best = game.positions(state[None]).moves[np.argmin(scores)]
     states = np.tile(state, (5, 1))
@@ -105,7 +105,7 @@ def test_the_last_move_takes_the_most(komi):
 
 @pytest.mark.parametrize("komi", [-1, 1], ids=["all win", "all lose"])
 def test_the_move_before_it_keeps_the_most_against_the_best_reply(komi):
-    game, state = scattered(2, 3, game_length=4, discretisation=4, komi=komi)
+    game, state = random_position(2, 3, game_length=4, discretisation=4, komi=komi)
     worst = [min(map(scipy_score, children(game, child))) for child in children(game, state)]
     best = game.positions(state[None]).moves[np.argmax(worst)]
     assert player("db", game, before_last_move=True)(state[None]) == [best]
@@ -123,9 +123,9 @@ def test_db_ends_with_each_site_on_its_centroid_whatever_the_other_side_does(len
 
 
 def test_lloyds_algorithm_balances_the_free_sites_around_fixed_ones():
-    game, state = scattered(4, 5)
+    game, state = random_position(4, 5)
     rules, plan = game.kernels.rules, np.empty(5, np.int64)
-    left = plans.defend(
+    left = plans.plan_defence(
         rules, state, 0, plans.key_points(rules), new_rng_state(np.random.default_rng(0)), plan
     )
     sites = np.array([*sites_of(state, 0), *map(xy, plan[:left])])
@@ -135,7 +135,7 @@ def test_lloyds_algorithm_balances_the_free_sites_around_fixed_ones():
 
 def test_one_round_searches_as_seldom_as_will_win():
     rules = {"game_length": 10, "one_round": True}
-    _, state = scattered(5, 4, **rules)
+    _, state = random_position(5, 4, **rules)
 
     def ending(kinds, komi=0):
         game, states = VORONOI.game({**rules, "komi": komi}), state[None]
@@ -156,14 +156,14 @@ def test_one_round_searches_as_seldom_as_will_win():
 @pytest.mark.parametrize("simulations", [1, 5, 12, 40, 90, 300])
 def test_lgp_next_tries_the_point_that_the_formula_rates_highest(kind, simulations):
     """It keeps sums up to date, and this works them out afresh."""
-    game, state = scattered(3, 0, discretisation=9, komi=0.2)
+    game, state = random_position(3, 0, discretisation=9, komi=0.2)
     g, a, b = 0.7, 30.0, 50.0
 
     def root_after(count):
         baseline = settings_from(
             VORONOI.baselines[kind], {"simulations": count, "lgp_g": g, "lgp_a": a, "lgp_b": b}
         )
-        search = baseline._usual(game, np.random.default_rng(0), no_progress)
+        search = baseline._main_player(game, np.random.default_rng(0), no_progress)
         search.best_move(state)
         return search.tree.edges[:81]
 
@@ -184,20 +184,20 @@ def playouts(kind, count, **settings):
     """The final states of searches of one simulation, from the start."""
     game = VORONOI.game({})
     baseline = settings_from(VORONOI.baselines[kind], {"simulations": 1, **settings})
-    search = baseline._usual(game, np.random.default_rng(0), no_progress)
+    search = baseline._main_player(game, np.random.default_rng(0), no_progress)
     for state in game.start(count, np.random.default_rng(0)):
         search.best_move(state)
         yield search.tree.state.copy()
 
 
-def strays(sites):
+def key_point_offsets(sites):
     keys = np.array([xy(point) for point in plans.key_points(VORONOI.game({}).kernels.rules)[0, 0]])
     apart = np.abs(sites[:, None] - keys).max(2)
     return apart.min(1), apart.argmin(1)
 
 
 def test_balanced_playouts_put_one_site_within_the_noise_of_each_key_point():
-    found = [strays(sites_of(state, 1)) for state in playouts("b_uct", 50, noise=0.04)]
+    found = [key_point_offsets(sites_of(state, 1)) for state in playouts("b_uct", 50, noise=0.04)]
     assert all(sorted(nearest) == [0, 1, 2, 3, 4] for _, nearest in found)
     assert 0.038 < max(apart.max() for apart, _ in found) <= 0.0401
 
@@ -214,7 +214,7 @@ def test_attacking_playouts_attack_with_the_chance_that_halves_for_each_move_lef
 
 def test_aggressive_playouts_leave_the_key_points_half_the_time():
     ends = playouts("aggressive_b_uct", 200, noise=0)
-    has_left = [strays(sites_of(state, 1))[0].max() > 1e-3 for state in ends]
+    has_left = [key_point_offsets(sites_of(state, 1))[0].max() > 1e-3 for state in ends]
     assert np.mean(has_left) == pytest.approx(0.5, abs=0.1)
 
 
@@ -226,6 +226,6 @@ def test_plans_in_the_tree_keep_its_moves_near_the_key_points():
         moves = player("b_uct", game, simulations=50, noise=0.02, plans_in_tree=plans_in_tree)(
             starts
         )
-        return strays(np.array([xy(move) for move in moves]))[0].max()
+        return key_point_offsets(np.array([xy(move) for move in moves]))[0].max()
 
     assert furthest(True) <= 0.02 + 0.025 < 0.1 < furthest(False)

@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engines.arrays import Buffers
+from engines.games.display import NotationError
 from engines.games.game import perft
-from engines.games.notation import NotationError
 from engines.games.voronoi import VORONOI
-from engines.games.voronoi.state import SCALE, grid_points
+from engines.games.voronoi.rules import SCALE, grid_points
 from tests.engines.games.voronoi.oracles import (
     cells_of,
     exact_areas,

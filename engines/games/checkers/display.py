@@ -1,0 +1,204 @@
+"""Checkers as text and as SVG.
+
+Positions are PDN FEN, and moves are named by their squares: `B:W21,K22:B1-4 moves 1-5 22-17`.
+`parse_move` and `format_move` deal in hops, and `whole_moves` joins those into what people write.
+"""
+
+import re
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from engines.arrays import State
+from engines.games.checkers import CHECKERS, COLUMNS, PIECES_PER_SIDE, SQUARES
+from engines.games.checkers.rules import (
+    BLACK,
+    CROWNING_ROWS,
+    JUMP,
+    KINGS,
+    PLY,
+    QUIET_PLIES,
+    SIDE,
+    STATE_SIZE,
+    WHITE,
+    source_of,
+    target_of,
+    write_position,
+)
+from engines.games.display import (
+    INK,
+    PAPER,
+    NotationError,
+    Renderer,
+    at_move,
+    click_target,
+    fen_and_moves,
+    not_legal,
+    quoted,
+    svg_canvas,
+    svg_element,
+    svg_text,
+    whole_number,
+)
+from engines.games.game import Game
+from engines.settings import Values
+
+_SIDES = {"B": BLACK, "W": WHITE}
+
+_EXAMPLE = "B:W21,K22:B1,2"
+_PIECES = re.compile(r"(K?)([0-9]{1,6})(?:-([0-9]{1,6}))?")
+
+
+class PdnNotation:
+    """Reads and writes Portable Draughts Notation."""
+
+    def parse_position(self, game: Game, text: str) -> State:
+        fen, moves = fen_and_moves(text)
+        state = _read_fen(fen)
+        for number, written in enumerate(moves, 1):
+            legal = whole_moves(game, state)
+            with at_move(number):
+                state = legal[_match_move(written, list(legal))]
+        return state
+
+    def parse_move(self, game: Game, state: State, text: str) -> int:
+        legal = {_format_hop(hop): hop for hop in game.legal_moves(state)}
+        return legal[_match_move(text, list(legal))]
+
+    def format_move(self, state: State, move: int) -> str:
+        return _format_hop(move)
+
+
+def build_notation(values: Values) -> PdnNotation:
+    """Returns the notation of checkers, which is the same under all rules."""
+    return PdnNotation()
+
+
+def whole_moves(game: Game, state: State) -> dict[str, State]:
+    """Maps each whole legal move in `state`, such as `14x21x30`, to the state that it leads to."""
+    hops, found = game.positions(state[None]).moves, {}
+    for hop, after in zip(hops, game.play(np.tile(state, (len(hops), 1)), hops), strict=True):
+        if after[SIDE] != state[SIDE]:
+            found[_format_hop(hop)] = after
+        else:
+            rests = whole_moves(game, after).items()
+            found |= {f"{source_of(hop) + 1}x{rest}": end for rest, end in rests}
+    return found
+
+
+def _format_hop(hop: int) -> str:
+    return f"{source_of(hop) + 1}{'x' if hop & JUMP else '-'}{target_of(hop) + 1}"
+
+
+def _match_move(text: str, legal: list[str]) -> str:
+    """Returns the legal move that `text` means.
+
+    A multi-jump may be given by its ends alone, if no other has the same ends.
+    """
+    squares = re.split(r"[-x×]", text.strip().lower())
+    paths = {move: re.split(r"[-x]", move) for move in legal}
+    matches = [move for move, path in paths.items() if path == squares] or [
+        move for move, path in paths.items() if [path[0], path[-1]] == squares
+    ]
+    if len(matches) > 1:
+        raise NotationError(f"{quoted(text)} could be {' or '.join(matches)}")
+    if not matches:
+        raise not_legal(text, legal)
+    return matches[0]
+
+
+def _read_fen(fen: str) -> State:
+    """Parses a FEN. PDN's optional fields are H, the quiet plies, and F, the move number.
+
+    A position is refused if a square is used twice or does not exist, a side has over 12 pieces, a
+    man is on its crowning row, or the side that has just moved has no pieces. Nothing else is done
+    to prove that a game could reach it.
+    """
+    turn, *rest = (field.strip() for field in fen.upper().rstrip(". ").split(":"))
+    if turn not in _SIDES:
+        raise NotationError(
+            f"a position starts with the side to move, as in {_EXAMPLE}, not {quoted(turn)}"
+        )
+    fields: dict[str, str] = {}
+    for field in filter(None, rest):
+        if field[0] not in "BWHF":
+            raise NotationError(f"{quoted(field)} must start with B or W, as in {_EXAMPLE}")
+        if field[0] in fields:
+            raise NotationError(f"two fields start with {field[0]}")
+        fields[field[0]] = field[1:].strip()
+    side, state = _SIDES[turn], np.empty(STATE_SIZE, np.int32)
+    (black, black_kings), (white, white_kings) = (_read_pieces(fields, each) for each in _SIDES)
+    if both := black & white:
+        raise NotationError(f"both sides have a piece on square {both.bit_length()}")
+    if not (white, black)[side]:
+        raise NotationError(
+            f"{CHECKERS.sides[1 - side]} has no pieces, so it cannot have just moved"
+        )
+    write_position(state, black, white, black_kings | white_kings, side)
+    state[QUIET_PLIES] = whole_number(fields.get("H", "0"), "the H field")
+    state[PLY] = 2 * max(0, whole_number(fields.get("F", "1"), "the F field") - 1) + side
+    return state
+
+
+def _read_pieces(fields: dict[str, str], letter: str) -> tuple[int, int]:
+    """Returns the bitboards of one side's pieces and of its kings."""
+    side, pieces, kings = _SIDES[letter], 0, 0
+    name = CHECKERS.sides[side]
+    if letter not in fields:
+        raise NotationError(f"{name}'s pieces are missing; if it has none, write :{letter}")
+    for item in filter(None, map(str.strip, fields[letter].split(","))):
+        if not (match := _PIECES.fullmatch(item)):
+            raise NotationError(f"{quoted(item)} is not a piece; write one like 21, K22 or 1-12")
+        first, last = int(match[2]), int(match[3] or match[2])
+        if not 1 <= first <= last <= SQUARES:
+            raise NotationError(f"{quoted(item)} is not among the squares, which run 1-{SQUARES}")
+        squares = (1 << last) - (1 << first - 1)
+        if twice := pieces & squares:
+            raise NotationError(f"{name} has two pieces on square {twice.bit_length()}")
+        pieces |= squares
+        if match[1]:
+            kings |= squares
+    if pieces.bit_count() > PIECES_PER_SIDE:
+        raise NotationError(
+            f"{name} has {pieces.bit_count()} pieces, but starts with {PIECES_PER_SIDE}"
+        )
+    if square := (pieces & ~kings & CROWNING_ROWS[side]).bit_length():
+        raise NotationError(f"{name}'s man on {square} would have been crowned; write K{square}")
+    return pieces, kings
+
+
+# The position as SVG.
+
+_SQUARE = 70  # a square's side
+_BOARD_SIZE = 2 * COLUMNS * _SQUARE
+_LIGHT, _DARK, _GOLD = "#efe6cf", "#6f8f68", "#d99a00"
+
+
+class CheckersRenderer(Renderer):
+    """Draws the board with Black at the top. A hop is a click on its source, then its target."""
+
+    def render(self, state: State) -> Element:
+        shapes = (each for square in range(SQUARES) for each in _draw_square(state, square))
+        board = svg_element("rect", width=_BOARD_SIZE, height=_BOARD_SIZE, fill=_LIGHT)
+        return svg_canvas(_BOARD_SIZE, _BOARD_SIZE, [board, *shapes])
+
+    def click_targets(self, state: State, move: int) -> tuple[str, ...]:
+        return str(source_of(move) + 1), str(target_of(move) + 1)
+
+
+build_renderer = CheckersRenderer
+
+
+def _draw_square(state: State, square: int) -> Iterator[Element]:
+    row, column = divmod(square, COLUMNS)
+    x, y = (2 * column + 1 - row % 2) * _SQUARE, row * _SQUARE
+    middle = x + _SQUARE / 2, y + _SQUARE / 2
+    yield svg_element("rect", x=x, y=y, width=_SQUARE, height=_SQUARE, fill=_DARK)
+    yield svg_text(square + 1, x + 11, y + 11, 11, fill=PAPER)
+    for side, fill in ((BLACK, INK), (WHITE, PAPER)):
+        if state[side] >> square & 1:
+            yield svg_element("circle", cx=middle[0], cy=middle[1], r=25, fill=fill, stroke=INK)
+    if state[KINGS] >> square & 1:
+        yield svg_text("♛", *middle, 34, fill=_GOLD)
+    yield click_target(square + 1, "rect", x=x + 2, y=y + 2, width=_SQUARE - 4, height=_SQUARE - 4)

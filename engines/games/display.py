@@ -1,0 +1,130 @@
+"""How people see a game: the interfaces of its notation and its SVG renderer, with helpers.
+
+A click target is a named shape that the page can highlight. A person makes a move by clicking its
+targets in order.
+"""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Protocol
+from xml.etree.ElementTree import Element
+
+from engines.arrays import State
+
+if TYPE_CHECKING:
+    from engines.games.game import Game
+
+ANYWHERE = "anywhere"  # a click on this target is the move `x,y`, in fractions of its size
+INK, PAPER, FAINT = "#1a1a1a", "#fbf8f1", "#6b6b6b"
+_FEN_TAG = re.compile(r'\[\s*FEN\s*"([^"]*)"\s*\]|"([^"]*)"', re.IGNORECASE)
+_MAX_QUOTED_LENGTH = 40  # characters
+
+
+class NotationError(ValueError):
+    """Raised for text that names no legal move or reachable position."""
+
+
+class Notation(Protocol):
+    """A game's positions and moves as text. The parsers raise NotationError."""
+
+    def parse_position(self, game: "Game", text: str) -> State:
+        """Returns the state of `game` that `text` describes."""
+
+    def parse_move(self, game: "Game", state: State, text: str) -> int:
+        """Returns the move that `text` names, which must be legal in `state` of `game`."""
+
+    def format_move(self, state: State, move: int) -> str:
+        """Returns the text for `move`, which is legal in `state`."""
+
+
+class Renderer(ABC):
+    """Draws the positions of one game, and says where to click for each move."""
+
+    def __init__(self, game: "Game") -> None:
+        self.game = game
+
+    @abstractmethod
+    def render(self, state: State) -> Element:
+        """Returns an SVG drawing of `state`."""
+
+    def click_targets(self, state: State, move: int) -> tuple[str, ...]:
+        """Returns the names of the targets to click, in order, to make `move` in `state`.
+
+        A move that has no targets, or shares them with another, is chosen by its name.
+        """
+        return ()
+
+    def name(self, state: State, move: int) -> str | None:
+        """Returns a readable name for `move` in `state`, or None if its notation will do."""
+        return None
+
+
+@contextmanager
+def at_move(number: int) -> Iterator[None]:
+    """Prefixes a NotationError raised in the block with the move's `number`."""
+    try:
+        yield
+    except NotationError as error:
+        raise NotationError(f"move {number}: {error}") from None
+
+
+def not_legal(text: str, legal: Collection[str]) -> NotationError:
+    """Returns the error for the move `text`, which lists the `legal` moves."""
+    known = f"the legal ones are {', '.join(legal)}" if legal else "the game is over"
+    return NotationError(f"{quoted(text)} is not a legal move; {known}")
+
+
+def fen_and_moves(text: str) -> tuple[str, list[str]]:
+    """Splits `FEN moves A B`. The moves are optional, and the FEN may be quoted or a [FEN] tag."""
+    fen, *moves = re.split(r"\bmoves\b", text, maxsplit=1, flags=re.IGNORECASE)
+    tag = _FEN_TAG.fullmatch(fen.strip())
+    return (tag[1] or tag[2] or "" if tag else fen).strip(), "".join(moves).split()
+
+
+def quoted(text: str) -> str:
+    """Returns `text` in quotes for an error message, shortened if it is long."""
+    return repr(text if len(text) <= _MAX_QUOTED_LENGTH else f"{text[:_MAX_QUOTED_LENGTH]}...")
+
+
+def whole_number(text: str, what: str) -> int:
+    """Parses `text` as a number from 0 to 999999. `what` names the field in the error."""
+    if not re.fullmatch(r"[0-9]{1,6}", text):
+        raise NotationError(f"{what} is {quoted(text)}, but must be a number from 0 to 999999")
+    return int(text)
+
+
+def svg_element(tag: str, *children: Element, **attributes: object) -> Element:
+    """Returns an SVG element. An attribute such as `font_size` is written as `font-size`."""
+    formatted = {
+        key.replace("_", "-"): f"{value:.5g}" if isinstance(value, float) else str(value)
+        for key, value in attributes.items()
+    }
+    element = Element(tag, formatted)
+    element.extend(children)
+    return element
+
+
+def click_target(name: object, tag: str, **geometry: object) -> Element:
+    """Returns a shape that is transparent until it is highlighted. Draw it on top."""
+    return svg_element(tag, data_spot=name, fill="transparent", **geometry)
+
+
+def svg_text(text: object, x: float, y: float, size: float, **attributes: object) -> Element:
+    """Returns `text` centred on (`x`, `y`), in a font of this `size`."""
+    defaults = {"text_anchor": "middle", "dominant_baseline": "central", "fill": INK}
+    element = svg_element("text", x=x, y=y, font_size=size, **defaults | attributes)
+    element.text = str(text)
+    return element
+
+
+def polygon_points(corners: Iterable[Iterable[float]]) -> str:
+    """Formats (x, y) `corners` as a polygon's `points` attribute."""
+    return " ".join(",".join(f"{each:.1f}" for each in corner) for corner in corners)
+
+
+def svg_canvas(width: float, height: float, shapes: Iterable[Element]) -> Element:
+    """Returns the root element of a drawing of `shapes`."""
+    box = f"0 0 {width:g} {height:g}"
+    return svg_element("svg", *shapes, xmlns="http://www.w3.org/2000/svg", viewBox=box)

@@ -1,0 +1,183 @@
+"""Minichess as text and as SVG.
+
+Positions are FEN, and moves are UCI: `rnbqk/ppppp/5/PPPPP/RNBQK w - - 0 1 moves b1c3 d4c3`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from engines.arrays import State
+from engines.games.display import (
+    FAINT,
+    INK,
+    NotationError,
+    Renderer,
+    click_target,
+    fen_and_moves,
+    not_legal,
+    quoted,
+    svg_canvas,
+    svg_element,
+    svg_text,
+    whole_number,
+)
+from engines.games.game import Game
+from engines.games.minichess import LAYOUTS, MINICHESS, SQUARES, WIDTH, MinichessRules
+from engines.games.minichess.rules import (
+    BLACK,
+    BOARDS,
+    END_RANKS,
+    LETTER_KINDS,
+    MAX_QUIET_PLIES,
+    PAWN,
+    PLY,
+    QUIET_PLIES,
+    STATE_SIZE,
+    WHITE,
+    count_checks,
+    kind_at,
+    mover,
+    promotion_of,
+    read_boards,
+    source_of,
+    target_of,
+)
+from engines.settings import Values, settings_from
+
+_LETTERS = {kind: letter for letter, kind in LETTER_KINDS.items()}
+_SQUARE_NAMES = [f"{'abcde'[square % WIDTH]}{square // WIDTH + 1}" for square in range(SQUARES)]
+
+_FIELD_DEFAULTS = ["", "w", "-", "-", "0", "1"]
+
+
+@dataclass(frozen=True)
+class FenNotation:
+    """Reads FEN positions, and reads and writes UCI moves.
+
+    A position is refused if a side has no king or two, a pawn is on an end rank, a side has more
+    pieces than its missing pawns could have become, the side that has just moved is in check, or
+    three pieces give check. Nothing else is done to prove that a game could reach it.
+    """
+
+    has_check: bool  # whether the rules have check, which makes some positions illegal
+
+    def parse_position(self, game: Game, text: str) -> State:
+        fen, moves = fen_and_moves(text)
+        state = _read_fen(fen)
+        _check_piece_counts(state, self.has_check)
+        if self.has_check:
+            _check_king_attackers(state)
+        return game.replay(moves, state)
+
+    def parse_move(self, game: Game, state: State, text: str) -> int:
+        legal = {self.format_move(state, move): move for move in game.legal_moves(state)}
+        if (move := legal.get(text.strip().lower())) is None:
+            raise not_legal(text, legal)
+        return move
+
+    def format_move(self, state: State, move: int) -> str:
+        path = _SQUARE_NAMES[source_of(move)] + _SQUARE_NAMES[target_of(move)]
+        return path + _LETTERS.get(promotion_of(move), "")
+
+
+def build_notation(values: Values) -> FenNotation:
+    """Returns the notation for the rule settings in `values`."""
+    return FenNotation(settings_from(MinichessRules, values).has_check)
+
+
+def _read_fen(fen: str) -> State:
+    fields = fen.split()
+    if len(fields) > len(_FIELD_DEFAULTS):
+        raise NotationError(f"a FEN has up to {len(_FIELD_DEFAULTS)} fields, not {len(fields)}")
+    pieces, side, castling, en_passant, clock, turn = fields + _FIELD_DEFAULTS[len(fields) :]
+    state = np.zeros(STATE_SIZE, np.int32)
+    state[:BOARDS] = read_boards(pieces)
+    if side.lower() not in ("w", "b"):
+        raise NotationError(f"the side to move is {quoted(side)}, but must be w or b")
+    for rule, field in (("castling", castling), ("en passant", en_passant)):
+        if field != "-":
+            raise NotationError(f"minichess has no {rule}; write - in place of {quoted(field)}")
+    state[QUIET_PLIES] = min(whole_number(clock, "the halfmove clock"), MAX_QUIET_PLIES)
+    state[PLY] = 2 * max(0, whole_number(turn, "the move number") - 1) + (side.lower() == "b")
+    return state
+
+
+def _piece_counts(boards: list[int], side: int) -> list[int]:
+    """Returns how many pieces a side has of each kind, from pawns to kings."""
+    return [(boards[kind] & boards[side]).bit_count() for kind in LETTER_KINDS.values()]
+
+
+def _check_piece_counts(state: State, has_check: bool) -> None:
+    boards = state[:BOARDS].tolist()
+    if misplaced := boards[PAWN] & END_RANKS:
+        square = _SQUARE_NAMES[misplaced.bit_length() - 1]
+        raise NotationError(f"there is a pawn on {square}, but none can be on rank 1 or {WIDTH}")
+    starts = [
+        _piece_counts(read_boards(fen), side) for fen in LAYOUTS.values() for side in (WHITE, BLACK)
+    ]
+    for side, name in enumerate(MINICHESS.sides):
+        pawns, *officers, kings = _piece_counts(boards, side)
+        has_just_lost_king = not has_check and side == mover(state) and not kings
+        if kings != 1 and not has_just_lost_king:
+            raise NotationError(f"{name} has {kings} kings, but must have one")
+        if pawns > WIDTH:
+            raise NotationError(f"{name} has {pawns} pawns, but starts with {WIDTH}")
+        promoted = np.maximum(0, officers - np.array(starts)[:, 1:-1]).sum(1).min()
+        if pawns + promoted > WIDTH:
+            raise NotationError(f"{name} has more pieces than its missing pawns could have become")
+
+
+def _check_king_attackers(state: State) -> None:
+    side = int(mover(state))
+    name, other = MINICHESS.sides[side], MINICHESS.sides[1 - side]
+    if count_checks(state, 1 - side):
+        raise NotationError(f"{other} is in check, but it is {name}'s move")
+    if (checks := count_checks(state, side)) > 2:
+        raise NotationError(f"{name} is in check from {checks} pieces; no move does that")
+
+
+# The position as SVG.
+
+_SQUARE, _MARGIN = 100, 32  # a square's side, and the room for coordinates
+_SHADES = ("#b58863", "#f0d9b5")
+_GLYPHS = dict(zip(range(PAWN, BOARDS), "♟♞♝♜♛♚", strict=True))
+_NAMES = dict(zip(_GLYPHS, ("pawn", "knight", "bishop", "rook", "queen", "king"), strict=True))
+_AS_TEXT = "\N{VARIATION SELECTOR-15}"  # or a pawn may come out as an emoji
+
+
+class MinichessRenderer(Renderer):
+    """Draws the board with White at the bottom. A move is a click on its source, then target."""
+
+    def render(self, state: State) -> Element:
+        shapes = [each for square in range(SQUARES) for each in _draw_square(state, square)]
+        for line in range(WIDTH):
+            middle = (line + 0.5) * _SQUARE
+            shapes.append(svg_text(WIDTH - line, _MARGIN / 2, middle, 18, fill=FAINT))
+            below = WIDTH * _SQUARE + _MARGIN / 2
+            shapes.append(svg_text("abcde"[line], _MARGIN + middle, below, 18, fill=FAINT))
+        return svg_canvas(_MARGIN + WIDTH * _SQUARE, _MARGIN + WIDTH * _SQUARE, shapes)
+
+    def click_targets(self, state: State, move: int) -> tuple[str, ...]:
+        return str(source_of(move)), str(target_of(move))
+
+    def name(self, state: State, move: int) -> str | None:
+        if not promotion_of(move):
+            return None
+        return f"{_NAMES[promotion_of(move)]} on {_SQUARE_NAMES[target_of(move)]}"
+
+
+build_renderer = MinichessRenderer
+
+
+def _draw_square(state: State, square: int) -> Iterator[Element]:
+    rank, file = divmod(square, WIDTH)
+    x, y = _MARGIN + file * _SQUARE, (WIDTH - 1 - rank) * _SQUARE
+    yield svg_element("rect", x=x, y=y, width=_SQUARE, height=_SQUARE, fill=_SHADES[square % 2])
+    if kind := kind_at(state, square):
+        fill = INK if state[BLACK] >> square & 1 else "#fff"
+        glyph = _GLYPHS[kind] + _AS_TEXT
+        yield svg_text(glyph, x + _SQUARE / 2, y + _SQUARE / 2, 80, fill=fill, stroke=INK)
+    yield click_target(square, "rect", x=x + 3, y=y + 3, width=_SQUARE - 6, height=_SQUARE - 6)
