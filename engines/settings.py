@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeVar
 from engines.tables import TableSchema
 
 Value: TypeAlias = bool | int | float | str
-Values: TypeAlias = Mapping[str, Value]
+Values: TypeAlias = Mapping[str, Value]  # by the name of the setting
 
 V = TypeVar("V", bool, int, float, str)
 Group = TypeVar("Group")
@@ -22,24 +22,34 @@ Group = TypeVar("Group")
 
 @dataclass(frozen=True)
 class Setting:
-    """One declaration. Its type is its default's, and both ends of its range are allowed.
+    """The declaration of one setting.
 
-    Text that has no choices is free.
+    Attributes:
+        default: The value where none is given. Its type is the setting's type.
+        help: What the setting means, for the reference page and for editors.
+        low: The smallest number that is allowed.
+        high: The largest number that is allowed.
+        choices: The words that are allowed. Text that has no choices is free.
+        smoke_limit: The largest value that a smoke test uses.
+        layout: If the setting names a file of records, what the file holds. The value is then a
+            `RecordTable`.
+        is_verbatim: Whether this is a command's parameter, whose values are passed on as written
+            and whose choices are only those of one space.
     """
 
     default: Value
-    help: str
+    help: str = ""
     low: float | None = None
     high: float | None = None
     choices: tuple[str, ...] = ()
-    smoke_limit: int | None = None  # the most that a smoke run uses
-    layout: TableSchema | None = None  # if it names a file, and its value is a Table
-    is_verbatim: bool = False  # a program's: its choices are only those of one space
+    smoke_limit: int | None = None
+    layout: TableSchema | None = None
+    is_verbatim: bool = False
 
 
 @dataclass(frozen=True)
 class NoSettings:
-    """An empty group."""
+    """A group with no settings."""
 
 
 def setting(
@@ -52,27 +62,35 @@ def setting(
     smoke_limit: int | None = None,
     layout: TableSchema | None = None,
 ) -> V:
-    """A dataclass field that carries its declaration."""
+    """Returns a dataclass field that carries a `Setting` with these attributes."""
     declaration = Setting(default, help, low, high, choices, smoke_limit, layout)
     return dataclasses.field(default=default, metadata={"setting": declaration})
 
 
 def declared_settings(*groups: Any) -> dict[str, Setting]:
-    """The settings of these groups, by name. One that is made at run time is such a dict."""
-    found: dict[str, Setting] = {}
+    """Returns the declarations of `groups`, by name.
+
+    Each group is a dataclass, an instance of one, or a dict of declarations.
+    """
+    declarations: dict[str, Setting] = {}
     for group in groups:
         kind = group if isinstance(group, type) else type(group)
-        found.update(group if isinstance(group, dict) else _declared(kind))
-    return found
+        declarations.update(group if isinstance(group, dict) else _declarations(kind))
+    return declarations
 
 
 @functools.cache
-def _declared(group: Any) -> list[tuple[str, Setting]]:
+def _declarations(group: Any) -> list[tuple[str, Setting]]:
     fields = (field for field in dataclasses.fields(group) if "setting" in field.metadata)
     return [(field.name, field.metadata["setting"]) for field in fields]
 
 
+def default_values(declarations: Mapping[str, Setting]) -> dict[str, Value]:
+    """Returns the default of each of `declarations`, by name."""
+    return {name: declaration.default for name, declaration in declarations.items()}
+
+
 def settings_from(group: type[Group], values: Values) -> Group:
-    """Builds a group from the values that belong to it. The rest of it takes its defaults."""
+    """Builds `group` from those of `values` that belong to it, with defaults for the rest."""
     kind: Any = group
-    return group(**{name: values[name] for name, _ in _declared(kind) if name in values})
+    return group(**{name: values[name] for name, _ in _declarations(kind) if name in values})

@@ -1,1 +1,5 @@
-"""Design spaces: reading their files, counting them and walking through them."""
+"""Design spaces and profiles: reading and validating their files, and enumerating designs.
+
+A file goes through `document` (YAML with line numbers) and `models` (pydantic). `reader` then
+builds a `Space`, whose designs are in a `Grid`.
+"""

@@ -1,175 +1,152 @@
-"""Reads a text file as people really save it."""
+"""Reads YAML as a tree of text with line numbers, and collects the mistakes that are found in it.
 
-import codecs
+Scalars stay text until a declaration gives them a type. So `[1,000]` is not read as 1 and 0, and
+`no` can be a flag in one place and Norway in another.
+"""
+
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import unicodedata
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
-from ruamel.yaml import YAML, events
+from ruamel.yaml import YAML, events, nodes
+from ruamel.yaml.composer import Composer
 from ruamel.yaml.error import MarkedYAMLError
-from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.reader import Reader, ReaderError
 
-from engines.settings import Setting, Value
 from engines.tables import identifier
 from explore.errors import InputError, suggestion
-from explore.units import parse_setting
-
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark it starts with
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
-# What word processors and web pages put in place of plain characters.
-_PLAIN = str.maketrans(
-    dict.fromkeys("\u00a0\u2007\u2009\u202f\u3000", " ")
-    | dict.fromkeys("\ufeff\u200b\u2060\x1a", "")
-    | dict.fromkeys("\u201c\u201d\u201e", '"')
-    | dict.fromkeys("\u2018\u2019", "'")
-    | dict.fromkeys("\u2212\u2013", "-")
-)
-
-
-def read_text(path: Path, max_bytes: int) -> str:
-    """For a file that is typed, where all punctuation is meant to be plain."""
-    return read_verbatim(path, max_bytes).translate(_PLAIN)
-
-
-def read_verbatim(path: Path, max_bytes: int) -> str:
-    """The file's text, whatever its encoding, with line feeds."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(max_bytes + 1)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
-    if len(data) > max_bytes:
-        raise InputError(f"{path}: the file is larger than the limit of {max_bytes // 1024:,} KiB")
-    try:
-        text = _decode(data)
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: this is not a text file; save it as UTF-8") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _decode(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding)
-    if 0 in data[:2]:  # UTF-16 with no mark
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le")
-    try:
-        return data.decode("utf-8")
-    except UnicodeDecodeError:
-        return data.decode("cp1252")
-
-
-# YAML as a tree of text with line numbers. A value's declaration gives it a type later.
+from explore.units import parse_argument as parse_argument
 
 MAX_BYTES = 128 * 1024
 MAX_ALIASES = 100
 MAX_VALUES = 50_000  # with every alias expanded
 MAX_DEPTH = 20
 MAX_VALUE_LENGTH = 500
+WORD_START = r"(?<![^\s\[{,=])"
 
 T = TypeVar("T")
 
+_CONTROL_CHARACTER = "this is not plain text; remove the control character"
+# What word processors put in place of a quote, a dash or a space. YAML takes these for ordinary
+# text, so where they stand for punctuation they are refused, and not misread.
+_TYPESET_PUNCTUATION = "[\u201c\u201d\u201e\u2018\u2019]|[\u2013\u2212](?![\\d.])"
+_TYPESET_SPACE = "[\u00a0\u2007\u2009\u202f\u3000\ufeff\u200b\u2060]"
+
 
 class SourceLocation(NamedTuple):
+    """Where a value was written: a file and its line, or a flag, whose line is 0."""
+
     source: str
-    line: int = 0  # 0 if the source has no lines
+    line: int = 0
 
     def __str__(self) -> str:
         return f"{self.source}:{self.line}" if self.line else self.source
 
 
-Reader: TypeAlias = Callable[[SourceLocation, str], Value]  # raises ValueError with what is wrong
-
-
 @dataclass(frozen=True)
 class YamlNode:
-    place: SourceLocation  # for a mapping's value, that of its key
+    """A scalar, a list or a mapping, and where it was written.
+
+    Attributes:
+        location: Where it starts. A mapping's value has the location of its key.
+        value: A scalar's text, which is empty for null, or the children. Keys are identifiers.
+        size: The number of nodes in this tree, with aliases expanded.
+        is_quoted: Whether a scalar is in quotes or is a block of text.
+    """
+
+    location: SourceLocation
     value: "str | list[YamlNode] | dict[str, YamlNode]"
-    size: int = 1  # of the tree below, with aliases expanded
+    size: int = 1
     is_quoted: bool = False
+
+    @property
+    def entries(self) -> dict[str, "YamlNode"]:
+        """A mapping's entries. Any other node has none."""
+        return self.value if isinstance(self.value, dict) else {}
+
+    @property
+    def items(self) -> list["YamlNode"]:
+        """A list's items. A lone value stands for a list of one."""
+        if isinstance(self.value, list):
+            return self.value
+        return [self] if self.value else []
+
+    def child(self, *keys: str) -> "YamlNode":
+        """Returns the node under these keys, or an empty one where the nearest above it is."""
+        node = self
+        for key in keys:
+            node = node.entries.get(key) or YamlNode(node.location, "")
+        return node
+
+    def text(self) -> str:
+        """Returns a scalar's text. Raises ValueError if it is empty, too long or no scalar."""
+        if not isinstance(self.value, str):
+            raise ValueError("expected a single value; remove the brackets or nesting")
+        if not self.value.strip():
+            raise ValueError("the value is missing; give one or remove the key")
+        if len(self.value) > MAX_VALUE_LENGTH:
+            raise ValueError(f"longer than the limit of {MAX_VALUE_LENGTH} characters")
+        return self.value
 
 
 class ErrorCollector:
-    """Reads nodes as what they should be, and collects every mistake on the way."""
+    """Collects the mistakes in an input, so that all of them are reported at once.
+
+    Attributes:
+        expected_sections: Where each key belongs, in words, for when it turns up elsewhere.
+    """
 
     def __init__(self) -> None:
         self._mistakes: list[tuple[SourceLocation, str]] = []
-        self.homes: dict[str, str] = {}  # where a key belongs, for when it turns up elsewhere
-        self.readers: dict[str, Reader] = {}  # for settings whose text has a meaning of its own
+        self.expected_sections: dict[str, str] = {}
 
     def __len__(self) -> int:
         return len(self._mistakes)
 
-    def add(self, place: SourceLocation, message: str) -> None:
-        self._mistakes.append((place, message))
-
-    def error(self) -> InputError:
-        ordered = sorted(dict.fromkeys(self._mistakes), key=lambda mistake: mistake[0])
-        lines = (f"{place}: {message}" if place.source else message for place, message in ordered)
-        return InputError("\n".join(lines))
+    def add(self, location: SourceLocation, message: str) -> None:
+        """Records a mistake at `location`. The `message` says what is wrong and the likely fix."""
+        self._mistakes.append((location, message))
 
     def raise_if_any(self) -> None:
-        if self._mistakes:
-            raise self.error()
+        """Raises InputError with a line for each mistake, in the order of the file."""
+        ordered = sorted(dict.fromkeys(self._mistakes), key=lambda mistake: mistake[0])
+        if lines := [f"{at}: {message}" if at.source else message for at, message in ordered]:
+            raise InputError("\n".join(lines)) from None
 
-    def mapping(
-        self, node: YamlNode | None, what: str, known: Iterable[str]
-    ) -> dict[str, YamlNode]:
-        """The node's entries that have known keys. An absent or empty node has none."""
-        known = list(known)
-        if node is None or node.value == "":
-            return {}
-        if not isinstance(node.value, dict):
-            like = next(iter(known), "name")
-            self.add(node.place, f"{what} must be 'key: value' pairs, with keys like '{like}'")
-            return {}
-        for key, child in node.value.items():
-            if key not in known:
-                self.add(child.place, f"unknown key '{key}' in {what}; {self._fix(key, known)}")
-        return {key: child for key, child in node.value.items() if key in known}
+    def abort(self, location: SourceLocation, message: str) -> NoReturn:
+        """Records a mistake after which nothing more can be read, and raises InputError."""
+        self.add(location, message)
+        self.raise_if_any()
+        raise AssertionError
 
-    def parsed(self, node: YamlNode, name: str, parse: Callable[[str], T]) -> T | None:
-        """The single value in the node, or None after a mistake."""
+    def parse(self, node: YamlNode, name: str, parse: Callable[[str], T]) -> T | None:
+        """Returns a scalar as `parse` reads it, or records a mistake in `name` and returns None."""
         try:
-            if not isinstance(node.value, str):
-                raise ValueError("expected a single value; remove the brackets or nesting")
-            if not node.value.strip():
-                raise ValueError("the value is missing; give one or remove the key")
-            if len(node.value) > MAX_VALUE_LENGTH:
-                raise ValueError(f"longer than the limit of {MAX_VALUE_LENGTH} characters")
-            return parse(node.value)
+            return parse(node.text())
         except ValueError as error:
-            self.add(node.place, f"{name}: {error}")
+            self.add(node.location, f"{name}: {error}")
             return None
 
-    def optional(self, nodes: dict[str, YamlNode], key: str, parse: Callable[[str], T]) -> T | None:
-        return self.parsed(nodes[key], key, parse) if key in nodes else None
+    def known_entries(self, node: YamlNode, label: str, keys: Iterable[str]) -> dict[str, YamlNode]:
+        """Returns a mapping's entries that have one of `keys`, and records any other as a mistake.
 
-    def setting(self, node: YamlNode, name: str, declaration: Setting) -> Value | None:
-        if name in self.readers:
-            return self.parsed(node, name, partial(self.readers[name], node.place))
-        return self.parsed(node, name, lambda text: parse_setting(text, declaration))
-
-    def settings(
-        self, nodes: dict[str, YamlNode], declarations: Mapping[str, Setting]
-    ) -> dict[str, Any]:
-        """A value for each declaration: the node's if there is a good one, else the default."""
-        values = {}
-        for name, declaration in declarations.items():
-            value = self.setting(nodes[name], name, declaration) if name in nodes else None
-            values[name] = declaration.default if value is None else value
-        return values
+        `label` is what messages call the mapping. An empty node has no entries.
+        """
+        known = list(keys)
+        if node.value != "" and not isinstance(node.value, dict):
+            like = next(iter(known), "name")
+            self.add(node.location, f"{label} must be 'key: value' pairs, with keys like '{like}'")
+        for key, child in node.entries.items():
+            if key not in known:
+                self.add(child.location, f"unknown key '{key}' in {label}; {self._fix(key, known)}")
+        return {key: child for key, child in node.entries.items() if key in known}
 
     def _fix(self, key: str, known: list[str]) -> str:
-        if key in self.homes:
-            return f"it belongs {self.homes[key]}"
+        if key in self.expected_sections:
+            return f"it belongs {self.expected_sections[key]}"
         if ":" in key or "=" in key:
             return "write a colon and a space between a key and its value"
         if key[:1].isdigit():
@@ -179,148 +156,230 @@ class ErrorCollector:
         return suggestion(key, known)
 
 
-def entries(node: YamlNode | None) -> dict[str, YamlNode]:
-    """A mapping's, unchecked."""
-    return node.value if node and isinstance(node.value, dict) else {}
-
-
-def items(node: YamlNode) -> list[YamlNode]:
-    """A list's items. A lone value stands for a list of one."""
-    if isinstance(node.value, list):
-        return node.value
-    return [node] if node.value else []
-
-
-def resolve_path(path: Path, place: SourceLocation) -> Path:
-    """Beside the file that names it, or else from the working folder."""
+def resolve_path(path: Path, location: SourceLocation) -> Path:
+    """Returns `path` beside the file that names it if it is there, else from the working folder."""
     try:
-        beside = Path(place.source).parent / path.expanduser()
-        return beside if (place.line and beside.exists()) else path.expanduser()
-    except (OSError, RuntimeError):  # too long a name, or nobody's home
+        beside = Path(location.source).parent / path.expanduser()
+        return beside if (location.line and beside.exists()) else path.expanduser()
+    except (OSError, RuntimeError):  # too long a name, or an unknown user's home
         return path
+
+
+def read_bytes(path: Path, max_bytes: int) -> bytes:
+    """Returns the file at `path`. Raises InputError if it is unreadable or over `max_bytes`."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(max_bytes + 1)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from None
+    if len(data) > max_bytes:
+        raise InputError(f"{path}: the file is larger than the limit of {max_bytes // 1024:,} KiB")
+    return data
+
+
+def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
+    """Returns the text of the file at `path`, with line feeds, as ruamel.yaml decodes it.
+
+    That is UTF-8, or UTF-16 with a byte order mark. Raises InputError for anything else, and as
+    `read_bytes` does.
+    """
+    data, reader = read_bytes(path, max_bytes), Reader(None)
+    try:
+        reader.stream = data
+    except ReaderError as error:
+        encoding = str(reader.encoding)
+        if error.encoding == "unicode":  # it was decoded, and the position counts characters
+            before, cause = data.decode(encoding)[: error.position], _CONTROL_CHARACTER
+        else:
+            before, cause = data[: error.position].decode(encoding), "this is not a text file"
+            cause += " in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8"
+        if error.character == 0:
+            cause += ", or if this is UTF-32, or UTF-16 with no byte order mark, save it as UTF-8"
+        line = len(re.split("\r\n?|\n", before))
+        raise InputError(f"{path}:{line}: {cause}") from None
+    return re.sub("\r\n?", "\n", reader.buffer.removeprefix("\ufeff").removesuffix("\0"))
+
+
+def typeset_mistake(text: str, start: str = "^") -> str | None:
+    """Returns a message if `text` has a typeset space, or a typeset quote or dash after `start`.
+
+    `start` is a regular expression. By default, only the first character is taken for punctuation,
+    so an apostrophe inside a name is no mistake.
+    """
+    if not (match := re.search(f"{start}(?:{_TYPESET_PUNCTUATION})|{_TYPESET_SPACE}", text)):
+        return None
+    name = unicodedata.name(match[0]).lower()
+    plain = "quote" if "quot" in name else "dash" if match[0] in "\u2013\u2212" else "space"
+    return (
+        f"the {name} (U+{ord(match[0]):04X}) is not a plain {plain}; type a plain one, or if it "
+        "is part of a value, put that value in straight quotes"
+    )
 
 
 def parse_document(
     text: str, path: Path, errors: ErrorCollector, kind: str, example: str
 ) -> YamlNode:
-    """The tree of a file that should be a mapping."""
+    """Parses a file that must be a mapping: `kind` of file, with a line like `example`."""
     root = parse_yaml(text, str(path), errors)
     if not isinstance(root.value, dict):
-        errors.add(root.place, f"this is not {kind}; start it with a line like '{example}'")
-        raise errors.error()
+        errors.abort(root.location, f"this is not {kind}; start it with a line like '{example}'")
     return root
 
 
-def parse_yaml(
-    text: str, source: str, errors: ErrorCollector, *, numbered: bool = True
-) -> YamlNode:
-    """Notes tabs and repeated keys. Raises at broken syntax or a limit, as no tree can be had."""
-    return _Parser(source, errors, numbered).parse(text)
+def parse_yaml(text: str, source: str, errors: ErrorCollector, *, is_file: bool = True) -> YamlNode:
+    """Returns the tree of one YAML document.
+
+    Args:
+        text: The document.
+        source: The file or the flag that it came from, for messages.
+        errors: Gets the tabs, repeated keys and further documents.
+        is_file: Whether the source has lines, and may have been through a word processor.
+
+    Raises:
+        InputError: The syntax is broken or a limit is passed, so there is no tree to go on with.
+    """
+    return _TreeBuilder(source, errors, is_file).build(text)
 
 
-class _Parser:
-    def __init__(self, source: str, errors: ErrorCollector, numbered: bool) -> None:
-        self._source, self._checker, self._numbered = source, errors, numbered
-        self._anchors: dict[str, YamlNode] = {}
-        self._aliases = 0
-        self._events: Iterator[Any] = iter(())
+class _LimitError(MarkedYAMLError):
+    """A document that is valid YAML is too large or too deep, or contains itself."""
 
-    def parse(self, text: str) -> YamlNode:
-        text = "\n".join(self._without_tabs(text))
-        self._events = iter(YAML(typ="safe", pure=True).parse(text))
-        documents = []
+
+class _LimitedComposer(Composer):
+    """Stops at the first alias or level of nesting that is beyond the limits."""
+
+    def __init__(self, loader: Any) -> None:
+        super().__init__(loader)
+        self.warn_double_anchors = False
+        self._num_aliases = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event, problem = self.parser.peek_event(), None
+        if isinstance(event, events.AliasEvent):
+            self._num_aliases += 1
+            name = event.anchor
+            if self._num_aliases > MAX_ALIASES:
+                problem = f"more than the limit of {MAX_ALIASES} aliases"
+            elif name not in self.anchors or self.anchors[name].end_mark is None:
+                problem = f"the alias *{name} has no complete anchor &{name} above it"
+        elif self.depth > MAX_DEPTH:
+            problem = f"nested deeper than the limit of {MAX_DEPTH} levels"
+        if problem:
+            raise _LimitError(problem=problem, problem_mark=event.start_mark)
+        return super().compose_node(parent, index)
+
+
+class _TreeBuilder:
+    """Turns ruamel.yaml's nodes into ours, and its exceptions into messages."""
+
+    def __init__(self, source: str, errors: ErrorCollector, is_file: bool) -> None:
+        self._source, self._errors, self._is_file = source, errors, is_file
+        self._converted: dict[nodes.Node, YamlNode] = {}  # so that an alias is never expanded
+        self._is_typeset = False
+
+    def build(self, text: str) -> YamlNode:
+        lines = text.split("\n")
+        for index, line in enumerate(lines):
+            if "\t" in _without_comment(line).rstrip():
+                self._errors.add(self._at(index), "a tab is not allowed here; use spaces")
+        yaml: Any = YAML(typ="safe", pure=True)
+        yaml.Composer = _LimitedComposer
+        text = text.replace("\t", "  ")  # so that the other mistakes are found in the same pass
         try:
-            for event in self._events:
-                if isinstance(event, events.NodeEvent):
-                    documents.append(self._node(event, depth=0))
+            documents = [self._convert(root) for root in yaml.compose_all(text)]
+        except _LimitError as error:
+            self._errors.abort(self._at(error.problem_mark.line), error.problem)
         except MarkedYAMLError as error:
-            marks = [mark for mark in (error.context_mark, error.problem_mark) if mark]
-            lines = [mark.line for mark in marks] or [0]
-            opened = f" (in what starts on line {lines[0] + 1})" if lines[0] != lines[-1] else ""
-            fix = "check the indentation, brackets, quotes and the space after each colon"
-            raise self._fatal(
-                lines[-1], f"not valid YAML: {error.problem}{opened}; {fix}"
-            ) from None
+            self._abort_at_syntax_error(error, lines)
         except ReaderError as error:
-            line = text.count("\n", 0, error.position)
-            raise self._fatal(
-                line, "this is not plain text; remove the control character"
-            ) from None
+            self._errors.abort(self._at(text.count("\n", 0, error.position)), _CONTROL_CHARACTER)
         except AssertionError:  # how ruamel.yaml refuses a version
-            raise self._fatal(0, "unknown YAML version; remove the %YAML line") from None
+            self._errors.abort(self._at(0), "unknown YAML version; remove the %YAML line")
+        if self._is_typeset:  # the tree is not what was meant, so further messages would mislead
+            self._errors.raise_if_any()
         documents = [document for document in documents if document.value != ""]
         for extra in documents[1:]:
-            self._checker.add(extra.place, "a second document starts here; remove the '---'")
-        return documents[0] if documents else YamlNode(self._place(0), "")
+            self._errors.add(extra.location, "a second document starts here; remove the '---'")
+        return documents[0] if documents else YamlNode(self._at(0), "")
 
-    def _without_tabs(self, text: str) -> Iterator[str]:
-        """Spaces take their place, so that the other mistakes are found in the same pass."""
-        for index, line in enumerate(text.split("\n")):
-            if "\t" in re.split(r"(?:^|\s)#", line)[0].rstrip():
-                self._checker.add(self._place(index), "a tab is not allowed here; use spaces")
-            yield line.replace("\t", "  ")
+    def _abort_at_syntax_error(self, error: MarkedYAMLError, lines: list[str]) -> NoReturn:
+        marked = [mark.line for mark in (error.context_mark, error.problem_mark) if mark] or [0]
+        first, last = marked[0], marked[-1]
+        for index in range(max(0, last - 1), min(last + 1, len(lines))):
+            self._check_typeset(_without_comment(lines[index]), index, WORD_START)
+        opened = f" (in what starts on line {first + 1})" if first != last else ""
+        fix = "check the indentation, brackets, quotes and the space after each colon"
+        self._errors.abort(self._at(last), f"not valid YAML: {error.problem}{opened}; {fix}")
 
-    def _node(self, event: Any, depth: int) -> YamlNode:
-        line = event.start_mark.line
-        if isinstance(event, events.AliasEvent):
-            return self._alias(event.anchor, line)
-        if depth > MAX_DEPTH:
-            raise self._fatal(line, f"nested deeper than the limit of {MAX_DEPTH} levels")
-        if isinstance(event, events.ScalarEvent):
-            is_null = event.style is None and event.value.lower() in ("~", "null")
-            node = YamlNode(self._place(line), "" if is_null else event.value, 1, bool(event.style))
+    def _check_typeset(self, text: str, index: int, start: str = "^") -> None:
+        if self._is_file and (mistake := typeset_mistake(text, start)):
+            self._errors.add(self._at(index), mistake)
+            self._is_typeset = True
+
+    def _convert(self, node: nodes.Node) -> YamlNode:
+        if node in self._converted:
+            return self._converted[node]
+        location = self._at(node.start_mark.line)
+        if isinstance(node, nodes.ScalarNode):
+            if not node.style:
+                self._check_typeset(node.value, node.start_mark.line)
+            is_null = not node.style and node.value.lower() in ("~", "null")
+            converted = YamlNode(location, "" if is_null else node.value, 1, bool(node.style))
         else:
-            children = []
-            while not isinstance(child := next(self._events), events.CollectionEndEvent):
-                children.append(self._node(child, depth + 1))
+            is_list = isinstance(node, nodes.SequenceNode)
+            parts = node.value if is_list else [part for pair in node.value for part in pair]
+            children = [self._convert(part) for part in parts]
             size = 1 + sum(child.size for child in children)
             if size > MAX_VALUES:
-                raise self._fatal(
-                    line, f"more than the limit of {MAX_VALUES:,} values, aliases included"
-                )
-            is_list = isinstance(event, events.SequenceStartEvent)
-            node = YamlNode(
-                self._place(line), children if is_list else self._entries(children), size
-            )
-        if event.anchor:
-            self._anchors[event.anchor] = node
-        return node
-
-    def _alias(self, name: str, line: int) -> YamlNode:
-        self._aliases += 1
-        if self._aliases > MAX_ALIASES:
-            raise self._fatal(line, f"more than the limit of {MAX_ALIASES} aliases")
-        if name not in self._anchors:
-            raise self._fatal(line, f"the alias *{name} has no complete anchor &{name} above it")
-        return self._anchors[name]
+                message = f"more than the limit of {MAX_VALUES:,} values, aliases included"
+                self._errors.abort(location, message)
+            converted = YamlNode(location, children if is_list else self._entries(children), size)
+        if node.anchor:
+            self._converted[node] = converted
+        return converted
 
     def _entries(self, children: list[YamlNode]) -> dict[str, YamlNode]:
+        """Pairs alternating keys and values. A mapping's own keys win over those of `<<`."""
         own: dict[str, YamlNode] = {}
         merged: dict[str, YamlNode] = {}
         for key, value in zip(children[::2], children[1::2], strict=True):
             if not isinstance(key.value, str):
-                self._checker.add(key.place, "a key must be a word; remove the extra brackets")
-            elif key.value == "<<" and all(isinstance(v.value, dict) for v in items(value)):
-                for base in items(value):
-                    assert isinstance(base.value, dict)
-                    merged = base.value | merged
+                self._errors.add(key.location, "a key must be a word; remove the extra brackets")
+            elif key.value == "<<" and all(isinstance(base.value, dict) for base in value.items):
+                for base in value.items:
+                    merged = base.entries | merged
             elif (name := identifier(key.value)) in own:
-                first = f" on line {own[name].place.line}" if self._numbered else ""
-                self._checker.add(key.place, f"'{name}' is already set{first}; keep only one")
+                first = f" on line {own[name].location.line}" if self._is_file else ""
+                self._errors.add(key.location, f"'{name}' is already set{first}; keep only one")
             else:
-                own[name] = replace(value, place=key.place)
+                own[name] = replace(value, location=key.location)
         return merged | own
 
-    def _place(self, index: int) -> SourceLocation:
-        return SourceLocation(self._source, index + 1 if self._numbered else 0)
-
-    def _fatal(self, index: int, message: str) -> InputError:
-        self._checker.add(self._place(index), message)
-        return self._checker.error()
+    def _at(self, index: int) -> SourceLocation:
+        return SourceLocation(self._source, index + 1 if self._is_file else 0)
 
 
-def parse_argument(name: str, value: object, declaration: Setting) -> Any:
-    errors = ErrorCollector()
-    parsed = errors.setting(YamlNode(SourceLocation(""), str(value)), name, declaration)
-    errors.raise_if_any()
-    return parsed
+def _without_comment(line: str) -> str:
+    return re.split(r"(?:^|[ \t])#", line)[0]
+
+
+def read_verbatim(path: Path, max_bytes: int) -> str:
+    data = read_bytes(path, max_bytes)
+    try:
+        text = _decode(data)
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: this is not a text file; save it as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decode(data: bytes) -> str:
+    if data.startswith((b"\xff\xfe\0\0", b"\0\0\xfe\xff")):
+        return data.decode("utf-32")
+    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return data.decode("utf-16")
+    if 0 in data[:2]:
+        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le")
+    try:
+        return data.decode("utf-8")
+    except UnicodeDecodeError:
+        return data.decode("cp1252")

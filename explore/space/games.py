@@ -1,4 +1,4 @@
-"""Finds the game that a space or a command names."""
+"""Finds the game that a space or a command names, and reads its rules and their files."""
 
 import re
 import sys
@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from contextlib import redirect_stdout
 from functools import partial
 from importlib import metadata
+from importlib.util import decode_source
 from pathlib import Path
 
 from engines.games import GAMES, spec_of
@@ -17,49 +18,61 @@ from engines.tables import NAME_COLUMN, RecordTable, TableSchema, identifier
 from explore.errors import InputError, requires_extra, suggestion
 from explore.space.document import (
     ErrorCollector,
-    Reader,
     SourceLocation,
     YamlNode,
-    entries,
     parse_yaml,
+    read_bytes,
     read_text,
-    read_verbatim,
     resolve_path,
 )
-from explore.units import parse_name
+from explore.space.models import Parsers, settings_model
 
 MAX_GAME_BYTES = 1024 * 1024
-_UNNAMED, _STAND_IN = "an unnamed game", "hive"  # the second lets other mistakes be found too
+MAX_TABLE_BYTES = 512 * 1024
+
+_NO_FILE = SourceLocation("")
 
 
-def game_of_space(
-    root: YamlNode, is_played: bool, kept: Mapping[str, RecordTable], errors: ErrorCollector
-) -> tuple[str, dict[str, RecordTable]]:
-    """The game, and its passport by what was written. A program's is only a name."""
-    node = entries(root).get("game")
-    if not is_played:
-        return (node and errors.parsed(node, "game", parse_name)) or _UNNAMED, {}
-    if node is None:
-        errors.add(root.place, "the game is missing; add a line like 'game: hive'")
-        return _STAND_IN, {}
-    game = errors.parsed(node, "game", lambda text: kept.get(text) or read_game(node.place, text))
-    return game or _STAND_IN, {str(node.value): game} if isinstance(game, RecordTable) else {}
+def read_game(location: SourceLocation, text: str) -> str:
+    """Returns a built-in game's name, or the manifest of the external game that `text` names.
 
-
-def read_game(place: SourceLocation, text: str) -> str:
-    """One of ours by its name, or another's passport. Raises ValueError."""
+    A path is looked for beside the file at `location`. Raises ValueError.
+    """
     if identifier(text) in GAMES:
         return identifier(text)
-    source = _source(place, text := text.strip())
+    source = _find_source(location, text := text.strip())
     try:
-        with redirect_stdout(sys.stderr):  # its prints are not our result
+        with redirect_stdout(sys.stderr):  # the game's prints are not our result
             return GameManifest.from_source(source)
     except GameContractError as error:
         raise ValueError(f"{text}: {error}") from None
 
 
+def _find_source(location: SourceLocation, text: str) -> GameSource:
+    kind, colon, name = text.partition(":")
+    if colon and identifier(kind) in ("openspiel", "open_spiel"):
+        with requires_extra("openspiel", "An OpenSpiel game"):
+            import pyspiel  # noqa: F401
+        return GameSource(loader.OPENSPIEL, name.replace(" ", ""))
+    if text.lower().endswith(".py"):
+        path = resolve_path(Path(text), location)
+        try:
+            code = decode_source(read_bytes(path, MAX_GAME_BYTES))
+        except (SyntaxError, UnicodeDecodeError) as error:
+            cause = f"Python cannot decode this file ({error})"
+            raise ValueError(f"{path}: {cause}; save it as UTF-8") from None
+        return GameSource(loader.FILE, str(path.resolve()), code)
+    names = metadata.entry_points(group=loader.ENTRY_POINTS).names
+    installed = {identifier(name): name for name in names}
+    if identifier(text) in installed:
+        return GameSource(loader.INSTALLED, installed[identifier(text)])
+    known = [*GAMES, *installed]
+    others = f"use one of: {', '.join(known)}, a path/to/game.py, or openspiel:NAME"
+    raise ValueError(f"unknown value {text!r}; {suggestion(identifier(text), known, others)}")
+
+
 def require_playable(game: str) -> str:
-    """A study's game. Raises InputError if it is foreign, and has since gone or changed."""
+    """Returns a study's `game`. Raises InputError if it is external, and has gone or changed."""
     if isinstance(spec := spec_of(game), ExternalGameSpec):
         try:
             with redirect_stdout(sys.stderr):
@@ -70,134 +83,124 @@ def require_playable(game: str) -> str:
     return game
 
 
-def _source(place: SourceLocation, text: str) -> GameSource:
-    kind, colon, name = text.partition(":")
-    if colon and identifier(kind) in ("openspiel", "open_spiel"):
-        with requires_extra("openspiel", "An OpenSpiel game"):
-            import pyspiel  # noqa: F401
-        return GameSource(loader.OPENSPIEL, name.replace(" ", ""))
-    if text.lower().endswith(".py"):
-        path = resolve_path(Path(text), place)
-        code = read_verbatim(path, MAX_GAME_BYTES).removeprefix("\ufeff")
-        return GameSource(loader.FILE, str(path.resolve()), code)
-    installed = {identifier(n): n for n in metadata.entry_points(group=loader.ENTRY_POINTS).names}
-    if identifier(text) in installed:
-        return GameSource(loader.INSTALLED, installed[identifier(text)])
-    known = [*GAMES, *installed]
-    others = f"use one of: {', '.join(known)}, a path/to/game.py, or openspiel:NAME"
-    raise ValueError(f"unknown value {text!r}; {suggestion(identifier(text), known, others)}")
+def parse_game(game: object) -> str:
+    """Returns the game that a command's argument names, as `read_game` does. Raises InputError.
+
+    A study's manifest is returned as it is, once its game has been found unchanged.
+    """
+    if isinstance(game, RecordTable):
+        return require_playable(game)
+    errors = ErrorCollector()
+    name = errors.parse(YamlNode(_NO_FILE, str(game)), "GAME", partial(read_game, _NO_FILE))
+    errors.raise_if_any()
+    return name or ""
 
 
-# Reads the files of records that settings name, such as a roster.
+def parse_rules(game: str, given: Mapping[str, object], usual: Values | None = None) -> Values:
+    """Returns a value for every rule of a game. Raises InputError with a line for each mistake.
 
-MAX_TABLE_BYTES = 512 * 1024
+    Args:
+        game: What `parse_game` returned.
+        given: The rules that `--set` gave.
+        usual: Checked rules, such as a study's, which replace the defaults.
+    """
+    errors, spec, flag = ErrorCollector(), spec_of(game), SourceLocation("--set")
+    declarations = declared_settings(spec.rule_settings)
+    tables = TableLoader(declarations)
+    nodes = {identifier(key): YamlNode(flag, str(value)) for key, value in given.items()}
+    model = settings_model(declarations, tables.parsers)
+    rules = dict(model.read(YamlNode(flag, nodes), "the rules", errors))
+    errors.raise_if_any()
+    rules |= {name: value for name, value in (usual or {}).items() if name not in nodes}
+    rules = tables.with_tables(rules, {})
+    for name, conflict in spec.rule_conflicts(rules) if spec.rule_conflicts else ():
+        errors.add(flag, f"{name}: {conflict}")
+    errors.raise_if_any()
+    return rules
 
 
 class TableLoader:
-    """Reads each file once. A study keeps what it read, so its files may go."""
+    """Reads the files of records that settings name, such as a roster, once each.
+
+    Attributes:
+        loaded: The tables so far, by the text that named them. A study stores these, and gives
+            them back in place of files that may have gone.
+    """
 
     def __init__(
-        self, declarations: Mapping[str, Setting], kept: Mapping[str, RecordTable] | None = None
+        self, declarations: Mapping[str, Setting], stored: Mapping[str, RecordTable] | None = None
     ) -> None:
         self._declarations = {name: each for name, each in declarations.items() if each.layout}
-        self.found = dict(kept or {})  # by what was written
+        self.loaded = dict(stored or {})
 
     @property
-    def readers(self) -> dict[str, Reader]:
-        return {name: partial(self._read, each) for name, each in self._declarations.items()}
+    def parsers(self) -> Parsers:
+        """A parser for each setting that names a file."""
+        return {name: partial(self._load, each) for name, each in self._declarations.items()}
 
-    def filled(self, values: Values, others: Values) -> dict[str, Value]:
-        """Where `values` names no file it takes the one in `others`, or else the shipped one."""
+    def with_tables(self, values: Values, fallback: Values) -> dict[str, Value]:
+        """Returns `values` with a table where they name no file: `fallback`'s, else the default."""
         filled = dict(values)
         for name, declaration in self._declarations.items():
-            if name in values and not isinstance(values[name], RecordTable):
-                other = others.get(name)
-                is_named = isinstance(other, RecordTable)
-                default = str(declaration.default)
-                filled[name] = (
-                    others[name]
-                    if is_named
-                    else self._read(declaration, SourceLocation(""), default)
-                )
+            if name not in values or isinstance(values[name], RecordTable):
+                continue
+            if isinstance(fallback.get(name), RecordTable):
+                filled[name] = fallback[name]
+            else:
+                filled[name] = self._load(declaration, _NO_FILE, str(declaration.default))
         return filled
 
-    def _read(self, declaration: Setting, place: SourceLocation, text: str) -> RecordTable:
+    def _load(self, declaration: Setting, location: SourceLocation, text: str) -> RecordTable:
         assert declaration.layout
         if identifier(text := text.strip()) == (default := str(declaration.default)):
             text, path, name = default, declaration.layout.shipped, default
         else:
-            path = resolve_path(Path(text), place)
+            path = resolve_path(Path(text), location)
             name = re.sub(r"[^\w.-]+", "-", path.stem)[:40]
-        if text not in self.found:
-            self.found[text] = RecordTable.of(name, read_rows(path, declaration.layout))
-        return self.found[text]
+        if text not in self.loaded:
+            self.loaded[text] = RecordTable.of(name, read_rows(path, declaration.layout))
+        return self.loaded[text]
 
 
-def read_rows(path: Path, layout: TableSchema) -> list[Values]:
-    """Raises InputError with a line for each mistake."""
-    errors, key = ErrorCollector(), layout.key
-    listed = parse_yaml(read_text(path, MAX_TABLE_BYTES), str(path), errors)
-    if isinstance(listed.value, str):
-        errors.add(listed.place, f"this is not a list of {key}; start it with a line '{key}:'")
-    elif isinstance(listed.value, dict):  # else the list stands alone
-        listed = errors.mapping(listed, "the file", [key]).get(key, YamlNode(listed.place, []))
-    errors.raise_if_any()
-    if not isinstance(nodes := listed.value or [], list):
-        errors.add(listed.place, f"{key} must be a list; start each one with '- '")
-        raise errors.error()
-    if not layout.min_rows <= len(nodes) <= layout.max_rows:
-        extent = "few" if len(nodes) < layout.min_rows else "many"
-        limits = f"list {layout.min_rows} to {layout.max_rows:,}"
-        errors.add(listed.place, f"too {extent} {key}: {len(nodes):,}; {limits}")
-    rows, lines = list[Values](), dict[str, int]()
-    for node in nodes[: layout.max_rows]:
+def read_rows(path: Path, schema: TableSchema) -> list[Values]:
+    """Returns the records of a file. Raises InputError with a line for each mistake."""
+    errors, model = ErrorCollector(), settings_model(schema.columns)
+    rows: list[Values] = []
+    line_of_name: dict[str, int] = {}
+    for node in _row_nodes(path, schema, errors):
         before = len(errors)
-        cells = errors.mapping(node, "an entry", layout.columns)
-        for column in layout.required if len(errors) == before else ():
-            if column not in cells:
-                errors.add(node.place, f"{column} is missing; each entry needs one")
-        rows.append(row := errors.settings(cells, layout.columns))
-        for fault in layout.row_errors(row) if len(errors) == before else ():
-            errors.add(node.place, fault)
-        if (name := identifier(str(row[NAME_COLUMN]))) in lines:
-            taken = f"the name {row[NAME_COLUMN]!r} is already taken on line {lines[name]}"
-            errors.add(cells[NAME_COLUMN].place, f"{taken}; give each its own")
+        rows.append(row := dict(model.read(node, "an entry", errors)))
+        is_mapping = node.value == "" or isinstance(node.value, dict)
+        if is_mapping and node.entries.keys() <= row.keys():  # else a key may be misspelt
+            for column in schema.required:
+                if column not in node.entries:
+                    errors.add(node.location, f"{column} is missing; each entry needs one")
+        if len(errors) == before:
+            for message in schema.row_errors(row):
+                errors.add(node.location, message)
+        location = node.child(NAME_COLUMN).location
+        if (name := identifier(str(row[NAME_COLUMN]))) in line_of_name:
+            taken = f"the name {row[NAME_COLUMN]!r} is already taken on line {line_of_name[name]}"
+            errors.add(location, f"{taken}; give each its own")
         elif name:
-            lines[name] = cells[NAME_COLUMN].place.line
+            line_of_name[name] = location.line
     errors.raise_if_any()
     return rows
 
 
-# Checks the arguments of the commands that play games, and finds the agents that they name.
-
-
-def parse_game(text: object) -> str:
-    """A study's passport is taken as it is, once its game has been found unchanged."""
-    errors = ErrorCollector()
-    if isinstance(text, RecordTable):
-        return require_playable(text)
-    game = errors.parsed(
-        YamlNode(SourceLocation(""), str(text)), "GAME", partial(read_game, SourceLocation(""))
-    )
+def _row_nodes(path: Path, schema: TableSchema, errors: ErrorCollector) -> list[YamlNode]:
+    """Returns the items of a file's list, which is under the schema's key or stands alone."""
+    node, key = parse_yaml(read_text(path, MAX_TABLE_BYTES), str(path), errors), schema.key
+    if isinstance(node.value, str):
+        errors.add(node.location, f"this is not a list of {key}; start it with a line '{key}:'")
+    elif isinstance(node.value, dict):
+        errors.known_entries(node, "the file", [key])
+        node = node.child(key)
     errors.raise_if_any()
-    return game or ""
-
-
-def parse_rules(game: str, given: Mapping[str, object], usual: Values | None = None) -> Values:
-    """The `usual` ones have been checked, and stand where none is given."""
-    errors, spec = ErrorCollector(), spec_of(game)
-    tables = TableLoader(known := declared_settings(spec.rule_settings))
-    errors.readers = tables.readers
-    nodes = {
-        identifier(key): YamlNode(SourceLocation("--set"), str(value))
-        for key, value in given.items()
-    }
-    rules = errors.settings(
-        errors.mapping(YamlNode(SourceLocation(""), nodes), "the rules", known), known
-    )
-    errors.raise_if_any()
-    rules = tables.filled(rules | {k: v for k, v in (usual or {}).items() if k not in nodes}, {})
-    for name, conflict in spec.rule_conflicts(rules) if spec.rule_conflicts else ():
-        errors.add(SourceLocation("--set"), f"{name}: {conflict}")
-    errors.raise_if_any()
-    return rules
+    if not isinstance(items := node.value or [], list):
+        errors.abort(node.location, f"{key} must be a list; start each one with '- '")
+    if not schema.min_rows <= len(items) <= schema.max_rows:
+        extent = "few" if len(items) < schema.min_rows else "many"
+        limits = f"list {schema.min_rows} to {schema.max_rows:,}"
+        errors.add(node.location, f"too {extent} {key}: {len(items):,}; {limits}")
+    return items[: schema.max_rows]

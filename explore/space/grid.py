@@ -1,21 +1,360 @@
-"""An order for a grid's points in which any prefix is a fair sample of the whole."""
+"""The designs of a space, which are counted, put in order and summed over, but never listed.
+
+Conditions and constraints tie axes into groups. The groups are independent, so a grid is their
+product, and only one group's combinations are ever held in memory.
+"""
 
 import functools
 import math
 import random
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from engines.settings import Setting, Value, Values
 from explore.space.axes import Axis
 from explore.space.expressions import Constraint
 
+ABSENT = -1  # the index along an axis that does not apply
+MAX_EXACT_COMBINATIONS = 10_000_000
+_SAMPLE_SIZE = 1_000_000
+
+# The index of a value on each axis: of one design, or arrays of them that broadcast together.
+Indices: TypeAlias = Mapping[str, int | NDArray[np.int64]]
+Mask: TypeAlias = np.bool_ | NDArray[np.bool_]
+
+
+class DesignCount(NamedTuple):
+    """The number of designs, and whether it was counted or estimated from a sample."""
+
+    designs: int
+    is_exact: bool
+
+
+@dataclass(frozen=True)
+class WeightedDesigns:
+    """Rows that stand for a grid's designs in a sum: all that differ in some axes, or a sample.
+
+    Iterating gives each row's values on those of the axes that apply to it.
+
+    Attributes:
+        axes: All the axes of the grid.
+        indices: For each axis that the rows vary, [rows] indices of its values, or `ABSENT`.
+        weights: [rows] The number of designs that each row stands for.
+        is_exact: Whether no sampling was needed.
+    """
+
+    axes: Mapping[str, Axis]
+    indices: Mapping[str, NDArray[np.int64]]
+    weights: NDArray[np.float64]
+    is_exact: bool
+
+    def __iter__(self) -> Iterator[Values]:
+        columns = [(name, self.axes[name].values, c.tolist()) for name, c in self.indices.items()]
+        for row in range(len(self.weights)):
+            yield {name: values[c[row]] for name, values, c in columns if c[row] != ABSENT}
+
+    def with_value(self, axis: str, index: int) -> "WeightedDesigns":
+        """Returns the rows with the value of this `index` wherever `axis` applies.
+
+        Constraints may rule the new rows out.
+        """
+        column = np.where(self.indices[axis] == ABSENT, ABSENT, index)
+        return replace(self, indices={**self.indices, axis: column})
+
+    def column(self, axis: str, default: Value) -> NDArray[Any]:
+        """Returns the [rows] values of `axis`, with `default` where it does not apply."""
+        return np.array([*self.axes[axis].values, default])[self.indices[axis]]
+
+    def where(self, axis: str, index: int) -> "WeightedDesigns":
+        """Returns the rows in which `axis` has the value of this `index`, or does not apply."""
+        kept = np.isin(self.indices[axis], [index, ABSENT])
+        indices = {name: column[kept] for name, column in self.indices.items()}
+        return replace(self, indices=indices, weights=self.weights[kept])
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The designs of a space. A design has a value for each axis that applies to it.
+
+    Attributes:
+        axes: The parameters that vary, in the order of the file.
+        fixed: The value of every other parameter.
+        constraints: What each design must meet. A constraint is ignored for a design to which one
+            of its parameters does not apply.
+    """
+
+    axes: Mapping[str, Axis]
+    fixed: Values
+    constraints: Sequence[Constraint] = ()
+
+    @property
+    def count(self) -> DesignCount:
+        """The number of designs."""
+        groups = self._groups
+        return DesignCount(math.prod(g.designs for g in groups), all(g.is_exact for g in groups))
+
+    def __iter__(self) -> Iterator[Values]:
+        """Yields every design once, so ordered that any prefix covers each group evenly."""
+        for slots in balanced_order([group.slots for group in self._groups]):
+            parts = [group.design(slot) for group, slot in zip(self._groups, slots, strict=True)]
+            if None not in parts:
+                values = {name: value for part in parts if part for name, value in part.items()}
+                yield {name: values[name] for name in self.axes if name in values}
+
+    def __contains__(self, design: Values) -> bool:
+        values = {**self.fixed, **design}
+        return (
+            design.keys() == {name for name in self.axes if self._applies(name, values)}
+            and all(value in self.axes[name] for name, value in design.items())
+            and all(c.value(values) for c in self.constraints if c.names <= values.keys())
+        )
+
+    @property
+    def continuous_axes(self) -> list[str]:
+        """The names of the axes that are continuous ranges."""
+        return [name for name, axis in self.axes.items() if axis.continuous_range]
+
+    @property
+    def range_caveats(self) -> list[str]:
+        """A sentence for each continuous range, to go with any count or price of the grid."""
+        counts = ((name, len(self.axes[name].values)) for name in self.continuous_axes)
+        return [f"{name} is a continuous range, counted as {n} points." for name, n in counts]
+
+    def design_with(self, values: Values) -> Values:
+        """Returns the design that has `values`, which hold a value for every parameter."""
+        design = {}
+        for name, axis in self.axes.items():
+            if self._applies(name, values):
+                # The axis's own value is preferred to an equal label, since a table has its rows.
+                design[name] = next((v for v in axis.values if v == values[name]), values[name])
+        return design
+
+    def values_of(self, parameter: str, declarations: Mapping[str, Setting]) -> list[Value]:
+        """Returns every value that a design may have for `parameter`.
+
+        That includes its default in `declarations`, if it is an axis that does not always apply.
+        """
+        axis = self.axes.get(parameter)
+        if axis is None:
+            return [self.fixed[parameter]] if parameter in self.fixed else []
+        default = declarations[parameter].default
+        return list(dict.fromkeys([*axis.values, *([default] if axis.when else [])]))
+
+    def weighted_designs(
+        self, names: Collection[str], limit: int, only: tuple[str, int] | None = None
+    ) -> WeightedDesigns:
+        """Returns rows that stand for all designs, in a sum of a function of some axes.
+
+        Args:
+            names: The axes that the function depends on.
+            limit: The most rows. If more are needed to be exact, this many are sampled.
+            only: An axis and the index of a value, to leave out designs with its other values.
+        """
+        parts = [group.counts({*names, only[0]} if only else names) for group in self._groups]
+        if only:
+            parts = [part.where(*only) if only[0] in part.indices else part for part in parts]
+        return _product(self.axes, parts, limit)
+
+    def allowed_indices(self, axis: str) -> list[int]:
+        """Returns the indices of the values of `axis` that some design has."""
+        (group,) = (group for group in self._groups if axis in group)
+        return [i for i in np.unique(group.counts([axis]).indices[axis]).tolist() if i != ABSENT]
+
+    def _applies(self, name: str, values: Values) -> bool:
+        when = self.axes[name].when.items() if name in self.axes else ()
+        return all(values.get(k) in wanted and self._applies(k, values) for k, wanted in when)
+
+    @functools.cached_property
+    def _groups(self) -> list["_AxisGroup"]:
+        """The connected components of the axes, and a last group for constraints on no axis."""
+        links = [{name, *axis.when} for name, axis in self.axes.items()]
+        links += [constraint.names for constraint in self.constraints]
+        components: list[set[str]] = []
+        for link in filter(None, (link & set(self.axes) for link in links)):
+            joined = link.union(*(names for names in components if names & link))
+            components = [*(names for names in components if not names & link), joined]
+        groups = [
+            _AxisGroup(
+                [axis for name, axis in self.axes.items() if name in names],
+                self.fixed,
+                [constraint for constraint in self.constraints if constraint.names & names],
+            )
+            for names in components
+        ]
+        on_fixed_values = [c for c in self.constraints if c.names.isdisjoint(self.axes)]
+        return [*groups, _AxisGroup([], self.fixed, on_fixed_values)]
+
+
+class _AxisGroup:
+    """Numbers the designs of axes that are tied together, as slots from 0, without listing them.
+
+    Only the axes that a condition or constraint reads are enumerated. Each combination of those
+    owns a run of slots, one for each way to set the other axes that apply to it.
+
+    With too many combinations, the designs are counted from a sample instead. Every point of the
+    group is then a slot, and those that are ruled out are empty.
+
+    Inside, a design is an index along every axis, with 0 along those that do not apply.
+    """
+
+    def __init__(
+        self, axes: Sequence[Axis], fixed: Values, constraints: Sequence[Constraint]
+    ) -> None:
+        self._axes = {axis.name: axis for axis in axes}
+        self._sizes = {axis.name: len(axis.values) for axis in axes}
+        self._columns = {axis.name: np.asarray(axis.values) for axis in axes}
+        self._fixed, self._constraints = fixed, constraints
+        read = set[str]().union(*(axis.when for axis in axes), *(c.names for c in constraints))
+        self._read = [name for name in self._axes if name in read]
+        self._unread = [name for name in self._axes if name not in read]
+        self._counts: dict[tuple[str, ...], WeightedDesigns] = {}
+
+        _, counts, self.is_exact = self._combinations(self._read)
+        if self.is_exact:
+            self._ends = np.cumsum(counts)
+            self.slots = self.designs = int(self._ends[-1])
+        else:
+            points = math.prod(self._sizes[name] for name in self._read)
+            self.designs = sum(counts.tolist()) * points // _SAMPLE_SIZE
+            self.slots = math.prod(self._sizes.values())
+
+    def __contains__(self, axis: str) -> bool:
+        return axis in self._axes
+
+    def counts(self, names: Collection[str]) -> WeightedDesigns:
+        """Counts the designs by these axes, and by any that a condition or constraint reads."""
+        varied = tuple(name for name in self._axes if name in names or name in self._read)
+        if varied not in self._counts:
+            columns, counts, is_exact = self._combinations(varied)
+            (rows,), shape = np.nonzero(counts), np.broadcast_shapes(*map(np.shape, columns))
+            indices = {
+                name: np.broadcast_to(column, shape).flat[rows]
+                for name, column in zip(varied, columns, strict=True)
+            }
+            shown = {n: np.where(self._applies(n, indices), i, ABSENT) for n, i in indices.items()}
+            weights = counts[rows].astype(float)
+            scale = 1 if is_exact else self.designs / weights.sum()
+            self._counts[varied] = WeightedDesigns(self._axes, shown, scale * weights, is_exact)
+        return self._counts[varied]
+
+    def design(self, slot: int) -> Values | None:
+        """Returns the values of the axes that apply, or None for an empty slot."""
+        if not self.is_exact:
+            indices = self._unravel(slot, list(self._axes))
+            return self._design(indices) if self._allows(indices) else None
+        combination = int(np.searchsorted(self._ends, slot, side="right"))
+        indices = self._unravel(combination, self._read)
+        applying = [name for name in self._unread if self._applies(name, indices)]
+        first = int(self._ends[combination - 1]) if combination else 0
+        return self._design(indices | self._unravel(slot - first, applying))
+
+    def _combinations(
+        self, names: Sequence[str]
+    ) -> tuple[Sequence[NDArray[np.int64]], NDArray[Any], bool]:
+        """Enumerates the combinations of these axes, or samples them if they are too many.
+
+        Returns:
+            The indices along each axis, which broadcast together; the [combinations] numbers of
+            designs, as Python integers if they may pass 64 bits; and whether none was left out.
+        """
+        shape = [self._sizes[name] for name in names]
+        columns: Sequence[NDArray[np.int64]]
+        if is_exact := math.prod(shape) <= MAX_EXACT_COMBINATIONS:
+            columns = np.indices(shape, sparse=True)
+        else:
+            rng = np.random.default_rng(0)
+            columns, shape = [rng.integers(n, size=_SAMPLE_SIZE) for n in shape], [_SAMPLE_SIZE]
+        indices = dict(zip(names, columns, strict=True))
+        dtype = np.int64 if math.prod(self._sizes.values()) < 2**63 else object
+        is_allowed = np.broadcast_to(self._allows(indices), shape).ravel()
+        counts = is_allowed.astype(np.int64).astype(dtype)
+        for name in self._axes.keys() - names:
+            applies = np.broadcast_to(self._applies(name, indices), shape).ravel()
+            counts[applies] *= self._sizes[name]
+        return columns, counts, is_exact
+
+    def _unravel(self, number: int, names: list[str]) -> dict[str, int]:
+        """Does what `np.unravel_index` does, for numbers of any size."""
+        indices = {}
+        for name in reversed(names):
+            number, indices[name] = divmod(number, self._sizes[name])
+        return indices
+
+    def _allows(self, indices: Indices) -> Mask:
+        allowed: Mask = np.True_
+        for name, index in indices.items():
+            if self._axes[name].when:
+                allowed = allowed & (self._applies(name, indices) | (index == 0))
+        for constraint in self._constraints:
+            values = {name: self._value(name, indices) for name in constraint.names}
+            holds = constraint.value(values)
+            for name in constraint.names:
+                holds = holds | ~self._applies(name, indices)
+            allowed = allowed & holds
+        return allowed
+
+    def _applies(self, name: str, indices: Indices) -> Mask:
+        applies: Mask = np.True_
+        for parent, wanted in self._axes[name].when.items() if name in self._axes else ():
+            is_wanted = np.isin(self._value(parent, indices), np.asarray(wanted))
+            applies = applies & is_wanted & self._applies(parent, indices)
+        return applies
+
+    def _value(self, name: str, indices: Indices) -> Value | NDArray[Any]:
+        return self._fixed[name] if name in self._fixed else self._columns[name][indices[name]]
+
+    def _design(self, indices: Mapping[str, int]) -> Values:
+        return {
+            name: axis.values[indices[name]]
+            for name, axis in self._axes.items()
+            if self._applies(name, indices)
+        }
+
+
+def _product(
+    axes: Mapping[str, Axis], parts: Sequence[WeightedDesigns], limit: int
+) -> WeightedDesigns:
+    """Returns every combination of the groups' rows, or a sample if there are more than `limit`.
+
+    A sample is a Latin hypercube, and a group's part in it does not depend on the other groups. So
+    two grids that differ in one group are compared on the same designs of the rest.
+    """
+    sizes = [len(part.weights) for part in parts]
+    if is_complete := math.prod(sizes) <= limit:
+        numbers = np.arange(math.prod(sizes))
+        strides = np.cumprod([1, *sizes[:-1]]).clip(1)
+        rows = [numbers // stride % max(1, n) for stride, n in zip(strides, sizes, strict=True)]
+        factors = (part.weights[own] for part, own in zip(parts, rows, strict=True))
+        weights = np.asarray(math.prod(factors))
+    else:
+        rows = [_stratified_rows(part.weights, limit, seed) for seed, part in enumerate(parts)]
+        weights = np.full(limit, math.prod(part.weights.sum() for part in parts) / limit)
+    indices = {
+        name: column[own]
+        for part, own in zip(parts, rows, strict=True)
+        for name, column in part.indices.items()
+    }
+    is_exact = is_complete and all(part.is_exact for part in parts)
+    return WeightedDesigns(axes, indices, weights, is_exact)
+
+
+def _stratified_rows(weights: NDArray[np.float64], count: int, seed: int) -> NDArray[np.intp]:
+    """Samples [count] rows in proportion to their weights, one from each of equal strata."""
+    rng, ends = np.random.default_rng(seed), np.cumsum(weights)
+    quantiles = (rng.permutation(count) + rng.random(count)) / count
+    return np.asarray(np.searchsorted(ends, quantiles * ends[-1]))
+
 
 def balanced_order(sizes: Sequence[int]) -> Iterator[list[int]]:
-    """Every point once, as an index along each dimension."""
+    """Yields every point of a grid of these `sizes` once, as an index along each dimension.
+
+    Any prefix is a fair sample: each dimension's indices have been used equally often, to within
+    one, and a long dimension is visited in scattered order.
+    """
     order = sorted(range(len(sizes)), key=lambda dimension: -sizes[dimension])
     descending, strides = [sizes[dimension] for dimension in order], [_stride(n) for n in sizes]
     for position in range(math.prod(sizes)):
@@ -24,7 +363,7 @@ def balanced_order(sizes: Sequence[int]) -> Iterator[list[int]]:
 
 
 def _diagonal(position: int, sizes: Sequence[int]) -> list[int]:
-    """The point at this position of a walk along the grid's diagonals.
+    """Returns the point at this position of a walk along the grid's diagonals.
 
     Every dimension steps at every position, so in any prefix its values' counts differ by at most
     one. When it comes back into step with those before it, it slips by one, to a new diagonal:
@@ -49,316 +388,8 @@ def _diagonal(position: int, sizes: Sequence[int]) -> list[int]:
 
 
 def _stride(size: int) -> int:
-    """Steps of about size / φ reach every value, and spread out: no end of a range comes first."""
+    """Returns a step of about size / φ, which reaches every index and spreads them out."""
     stride = (math.isqrt(5 * size * size) - size + 1) // 2
     while math.gcd(stride, size) != 1:
         stride += 1
     return stride
-
-
-# A grid's designs for summing over: all that differ in the axes that matter, or a fair sample.
-
-ABSENT = -1  # the index along an axis that does not apply
-
-
-class GroupCounts(NamedTuple):
-    """A group's designs, by their indices along some of its axes."""
-
-    indices: Mapping[str, Any]  # an array for each axis
-    designs: Any  # how many each row stands for
-    is_exact: bool
-
-    def where(self, axis: str, index: int) -> "GroupCounts":
-        """Without the designs that have another value on this axis."""
-        kept = np.isin(self.indices[axis], [index, ABSENT])
-        indices = {name: column[kept] for name, column in self.indices.items()}
-        return GroupCounts(indices, self.designs[kept], self.is_exact)
-
-
-@dataclass(frozen=True)
-class WeightedDesigns:
-    axes: Mapping[str, Axis]
-    indices: Mapping[str, Any]
-    weights: Any  # the designs that each row stands for
-    is_exact: bool
-
-    def __iter__(self) -> Iterator[Values]:
-        columns = [(name, self.axes[name].values, c.tolist()) for name, c in self.indices.items()]
-        for row in range(len(self.weights)):
-            yield {name: values[c[row]] for name, values, c in columns if c[row] != ABSENT}
-
-    def with_value(self, axis: str, index: int) -> "WeightedDesigns":
-        """The same designs with this value wherever the axis applies, be they allowed or not."""
-        column = np.where(self.indices[axis] == ABSENT, ABSENT, index)
-        return replace(self, indices={**self.indices, axis: column})
-
-    def column(self, axis: str, default: Value) -> Any:
-        return np.array([*self.axes[axis].values, default])[self.indices[axis]]
-
-
-def cross(axes: Mapping[str, Axis], tallies: Sequence[GroupCounts], limit: int) -> WeightedDesigns:
-    """Every combination of the groups' rows, or if there are more than `limit`, that many.
-
-    A sample is a Latin hypercube, and a group's part in it does not depend on the other groups. So
-    two grids that differ in one group are compared on the same designs of the rest.
-    """
-    sizes = [len(tally.designs) for tally in tallies]
-    if is_whole := math.prod(sizes) <= limit:
-        places = np.arange(math.prod(sizes))
-        strides = np.cumprod([1, *sizes[:-1]]).clip(1)
-        rows = [
-            places // stride % max(1, size) for stride, size in zip(strides, sizes, strict=True)
-        ]
-        weights = math.prod(tally.designs[own] for tally, own in zip(tallies, rows, strict=True))
-    else:
-        rows = [_sample(tally, limit, seed) for seed, tally in enumerate(tallies)]
-        weights = np.full(limit, math.prod(tally.designs.sum() for tally in tallies) / limit)
-    indices = {
-        name: column[own]
-        for tally, own in zip(tallies, rows, strict=True)
-        for name, column in tally.indices.items()
-    }
-    return WeightedDesigns(
-        axes, indices, weights, is_whole and all(tally.is_exact for tally in tallies)
-    )
-
-
-def _sample(tally: GroupCounts, count: int, seed: int) -> Any:
-    rng, ends = np.random.default_rng(seed), np.cumsum(tally.designs)
-    return np.searchsorted(ends, (rng.permutation(count) + rng.random(count)) / count * ends[-1])
-
-
-# Axes that conditions or constraints tie together. A free axis is a group of one.
-
-MAX_EXACT_COMBINATIONS = 10_000_000
-_SAMPLE_SIZE = 1_000_000
-
-
-class AxisGroup:
-    """Numbers the group's designs, as slots from 0, without listing them.
-
-    Only the axes that a condition or constraint reads are enumerated. Each combination of those
-    owns a run of slots, one for each way to set the other axes that apply to it.
-
-    With too many combinations, the designs are counted from a sample instead. Every point of the
-    group is then a slot, and those that are ruled out are empty.
-
-    Inside, a design is an index along every axis, with 0 along those that do not apply. The
-    private methods take such indices singly or as arrays.
-    """
-
-    def __init__(
-        self, axes: Sequence[Axis], fixed: Values, constraints: Sequence[Constraint]
-    ) -> None:
-        self._axes = {axis.name: axis for axis in axes}
-        self._sizes = {axis.name: len(axis.values) for axis in axes}
-        self._columns = {axis.name: np.asarray(axis.values) for axis in axes}
-        self._fixed, self._constraints = fixed, constraints
-        readers = [set(axis.when) for axis in axes] + [
-            constraint.names for constraint in constraints
-        ]
-        self._read = [name for name in self._axes if any(name in names for names in readers)]
-        self._unread = [name for name in self._axes if name not in self._read]
-
-        self._tallies: dict[tuple[str, ...], GroupCounts] = {}
-
-        _, counts, self.is_exact = self._combinations(self._read)
-        if self.is_exact:
-            self._ends = np.cumsum(counts)
-            self.slots = self.designs = int(self._ends[-1])
-        else:
-            points = math.prod(self._sizes[name] for name in self._read)
-            self.designs = sum(counts.tolist()) * points // _SAMPLE_SIZE
-            self.slots = math.prod(self._sizes.values())
-
-    def __contains__(self, axis: str) -> bool:
-        return axis in self._axes
-
-    def tally(self, names: Collection[str]) -> GroupCounts:
-        """The designs by these axes, and by any that a condition or constraint reads."""
-        read = tuple(name for name in self._axes if name in names or name in self._read)
-        if read not in self._tallies:
-            columns, counts, is_exact = self._combinations(read)
-            (rows,), shape = np.nonzero(counts), np.broadcast_shapes(*map(np.shape, columns))
-            indices = {
-                name: np.broadcast_to(column, shape).flat[rows]
-                for name, column in zip(read, columns, strict=True)
-            }
-            shown = {n: np.where(self._applies(n, indices), i, ABSENT) for n, i in indices.items()}
-            designs = counts[rows].astype(float)
-            scale = 1 if is_exact else self.designs / designs.sum()
-            self._tallies[read] = GroupCounts(shown, scale * designs, is_exact)
-        return self._tallies[read]
-
-    def design(self, slot: int) -> Values | None:
-        """The values of the axes that apply, or None for an empty slot."""
-        if not self.is_exact:
-            indices = self._digits(slot, list(self._axes))
-            return self._design(indices) if self._allows(indices) else None
-        combination = int(np.searchsorted(self._ends, slot, side="right"))
-        indices = self._digits(combination, self._read)
-        applying = [name for name in self._unread if self._applies(name, indices)]
-        first = int(self._ends[combination - 1]) if combination else 0
-        return self._design(indices | self._digits(slot - first, applying))
-
-    def _combinations(self, read: Sequence[str]) -> tuple[Sequence[Any], Any, bool]:
-        """Indices along these axes, the designs that each has, and whether that is all of them."""
-        shape = [self._sizes[name] for name in read]
-        columns: Sequence[Any]
-        if is_exact := math.prod(shape) <= MAX_EXACT_COMBINATIONS:
-            columns = np.indices(shape, sparse=True)
-        else:
-            rng = np.random.default_rng(0)
-            columns, shape = [rng.integers(n, size=_SAMPLE_SIZE) for n in shape], [_SAMPLE_SIZE]
-        indices = dict(zip(read, columns, strict=True))
-        kind = np.int64 if math.prod(self._sizes.values()) < 2**63 else object
-        counts = np.broadcast_to(self._allows(indices), shape).ravel().astype(np.int64).astype(kind)
-        for name in self._axes.keys() - read:
-            applies = np.broadcast_to(self._applies(name, indices), shape).ravel()
-            counts[applies] *= self._sizes[name]
-        return columns, counts, is_exact
-
-    def _digits(self, number: int, names: list[str]) -> dict[str, int]:
-        indices = {}
-        for name in reversed(names):
-            number, indices[name] = divmod(number, self._sizes[name])
-        return indices
-
-    def _allows(self, indices: Mapping[str, Any]) -> Any:
-        allowed = np.True_
-        for name, index in indices.items():
-            if self._axes[name].when:
-                allowed = allowed & (self._applies(name, indices) | (index == 0))
-        for constraint in self._constraints:
-            holds = constraint.value(
-                {name: self._value(name, indices) for name in constraint.names}
-            )
-            for name in constraint.names:  # it is silent about a parameter that does not apply
-                holds = holds | ~self._applies(name, indices)
-            allowed = allowed & holds
-        return allowed
-
-    def _applies(self, name: str, indices: Mapping[str, Any]) -> Any:
-        applies = np.True_
-        for parent, wanted in self._axes[name].when.items() if name in self._axes else ():
-            is_wanted = np.isin(self._value(parent, indices), wanted)
-            applies = applies & is_wanted & self._applies(parent, indices)
-        return applies
-
-    def _value(self, name: str, indices: Mapping[str, Any]) -> Any:
-        return self._fixed[name] if name in self._fixed else self._columns[name][indices[name]]
-
-    def _design(self, indices: Mapping[str, int]) -> Values:
-        return {
-            name: axis.values[indices[name]]
-            for name, axis in self._axes.items()
-            if self._applies(name, indices)
-        }
-
-
-# The designs of a space: counted and put in order, but never listed.
-
-
-class DesignCount(NamedTuple):
-    designs: int
-    is_exact: bool
-
-
-@dataclass(frozen=True)
-class Grid:
-    """A product of independent groups of axes. A design has a value for each axis that applies."""
-
-    axes: Mapping[str, Axis]
-    fixed: Values
-    constraints: Sequence[Constraint] = ()
-
-    @property
-    def count(self) -> DesignCount:
-        groups = self._groups
-        return DesignCount(math.prod(g.designs for g in groups), all(g.is_exact for g in groups))
-
-    def __iter__(self) -> Iterator[Values]:
-        """Every design once, so ordered that any prefix covers each group evenly."""
-        for slots in balanced_order([group.slots for group in self._groups]):
-            parts = [group.design(slot) for group, slot in zip(self._groups, slots, strict=True)]
-            if None not in parts:
-                values = {name: value for part in parts if part for name, value in part.items()}
-                yield {name: values[name] for name in self.axes if name in values}
-
-    def __contains__(self, design: Values) -> bool:
-        values = {**self.fixed, **design}
-        return (
-            design.keys() == {name for name in self.axes if self._applies(name, values)}
-            and all(value in self.axes[name] for name, value in design.items())
-            # A constraint is silent about a parameter that does not apply.
-            and all(c.value(values) for c in self.constraints if c.names <= values.keys())
-        )
-
-    @property
-    def continuous_axes(self) -> list[str]:
-        """The axes that are continuous ranges."""
-        return [name for name, axis in self.axes.items() if axis.continuous_range]
-
-    @property
-    def range_caveats(self) -> list[str]:
-        """What to tell a reader of any count or price."""
-        counts = ((name, len(self.axes[name].values)) for name in self.continuous_axes)
-        return [f"{name} is a continuous range, counted as {n} points." for name, n in counts]
-
-    def design_with(self, values: Values) -> Values:
-        """Of a value for every parameter, those of the axes that apply."""
-        axes = self.axes.items()
-        return {name: _listed(a, values[name]) for name, a in axes if self._applies(name, values)}
-
-    def _applies(self, name: str, values: Values) -> bool:
-        when = self.axes[name].when.items() if name in self.axes else ()
-        return all(values.get(k) in wanted and self._applies(k, values) for k, wanted in when)
-
-    def values_of(self, parameter: str, declarations: Mapping[str, Setting]) -> list[Value]:
-        """Every value that a design may have. An axis that does not apply leaves the default."""
-        axis = self.axes.get(parameter)
-        if axis is None:
-            return [self.fixed[parameter]] if parameter in self.fixed else []
-        default = declarations[parameter].default
-        return list(dict.fromkeys([*axis.values, *([default] if axis.when else [])]))
-
-    def weighted_designs(
-        self, names: Collection[str], limit: int, only: tuple[str, int] | None = None
-    ) -> WeightedDesigns:
-        """For a sum of something that depends on these axes alone, in at most `limit` rows.
-
-        With `only`, that axis is cut down to its value of that index.
-        """
-        tallies = [group.tally({*names, only[0]} if only else names) for group in self._groups]
-        if only:
-            tallies = [t.where(*only) if only[0] in t.indices else t for t in tallies]
-        return cross(self.axes, tallies, limit)
-
-    def allowed_indices(self, axis: str) -> list[int]:
-        """The indices of the values that some design has."""
-        (group,) = (group for group in self._groups if axis in group)
-        return [i for i in np.unique(group.tally([axis]).indices[axis]).tolist() if i != ABSENT]
-
-    @functools.cached_property
-    def _groups(self) -> list[AxisGroup]:
-        ties = [{name, *axis.when} for name, axis in self.axes.items()]
-        ties += [constraint.names for constraint in self.constraints]
-        tied: list[set[str]] = []
-        for tie in filter(None, (tie & set(self.axes) for tie in ties)):
-            joined = tie.union(*(names for names in tied if names & tie))
-            tied = [*(names for names in tied if not names & tie), joined]
-        groups = [
-            AxisGroup(
-                [axis for name, axis in self.axes.items() if name in names],
-                self.fixed,
-                [constraint for constraint in self.constraints if constraint.names & names],
-            )
-            for names in tied
-        ]
-        on_fixed_values = [c for c in self.constraints if c.names.isdisjoint(self.axes)]
-        return [*groups, AxisGroup([], self.fixed, on_fixed_values)]
-
-
-def _listed(axis: Axis, value: Value) -> Value:
-    """The axis's own, if it has an equal one: a file's label then has its rows."""
-    return next((each for each in axis.values if each == value), value)

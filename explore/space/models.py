@@ -1,9 +1,40 @@
-"""Moved definitions."""
+"""The pydantic models that validate space files, and the base that profiles and rosters share.
+
+A model is given the nodes of a YAML mapping, and each field parses its own node's text. So a
+mistake has a line, and a value may be typed in any way that `explore.units` reads. The JSON Schema
+comes from the same models.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    ValidationInfo,
+    create_model,
+)
 
 from engines.agents import AGENTS
+from engines.command.program import GRACE_SECONDS, ProgramNeeds
 from engines.games import GAMES
-from engines.settings import Setting
+from engines.jobs import Evaluation
+from engines.player_specs import RANDOM
+from engines.settings import Setting, Value, declared_settings
+from explore.space.axes import DEFAULT_POINTS, MAX_AXIS_VALUES
+from explore.space.document import ErrorCollector, SourceLocation, YamlNode
+from explore.space.expressions import BUDGET_VARIABLES, Constraint, Formula
+from explore.space.references import parse_opponent
 from explore.strategies import GRID, STRATEGIES
+from explore.units import parse_duration, parse_energy, parse_name, parse_power, parse_setting
 
 STUDY_SETTINGS = {
     "game": Setting(
@@ -32,3 +63,263 @@ OBJECTIVE_SETTINGS = {
         choices=("win_rate", "score"),
     ),
 }
+SECONDS_PER_COST_UNIT = {"node_seconds": 1, "node_minutes": 60, "node_hours": 3600}
+AT_TOP_LEVEL = "at the top level, with no indentation"
+
+# Parsers for the settings whose text has a meaning of its own, such as a file's name, by setting.
+Parsers: TypeAlias = Mapping[str, Callable[[SourceLocation, str], Value]]
+# A mistake that involves several keys: the key to point at, or None for the section, and a message.
+Conflict: TypeAlias = tuple[str | None, str]
+
+
+class Section(BaseModel):
+    """A mapping in a file. Use `read` to make one."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, defer_build=True, arbitrary_types_allowed=True
+    )
+    message_names: ClassVar[Mapping[str, str]] = {}  # for keys that messages call something else
+
+    @classmethod
+    def read(cls, node: YamlNode, label: str, errors: ErrorCollector, **context: Any) -> Self:
+        """Validates a mapping. A field with a mistake takes its default, so reading can go on.
+
+        Args:
+            node: The mapping, or an empty node.
+            label: What messages call the mapping.
+            errors: Gets every mistake, with its line.
+            **context: What the validators of fields need to know, such as the `game`.
+        """
+        before, context = len(errors), context | {"errors": errors}
+        nodes = errors.known_entries(node, label, cls.model_fields)
+        try:
+            section = cls.model_validate(nodes, context=context)
+        except ValidationError as error:
+            for detail in error.errors():
+                key = str(detail["loc"][0])
+                if detail["type"] == "missing":
+                    errors.add(node.location, cls.missing_message(key))
+                else:
+                    name = cls.message_names.get(key, key)
+                    errors.add(detail["input"].location, f"{name}: {detail['ctx']['error']}")
+                    nodes.pop(key, None)
+            with suppress(ValidationError):  # a required field has no default
+                return cls.model_validate(nodes, context=context)
+            return cls.model_construct()
+        if len(errors) == before and node.value != "":
+            for culprit, message in section.conflicts():
+                errors.add((node.child(culprit) if culprit else node).location, message)
+        return section
+
+    @classmethod
+    def missing_message(cls, key: str) -> str:
+        """Returns the message for a required key that is not there."""
+        return f"'{key}' is missing"
+
+    def conflicts(self) -> Iterator[Conflict]:
+        """Yields the mistakes between fields, each of which is valid alone."""
+        return iter(())
+
+
+def parsed_by(parse: Callable[[str], Any], json_type: Any = str | float) -> PlainValidator:
+    """Returns a validator that reads a scalar with `parse`. Editors expect `json_type`."""
+    return PlainValidator(lambda node: parse(node.text()), json_schema_input_type=json_type)
+
+
+def declared_as(declaration: Setting) -> PlainValidator:
+    """Returns a validator that reads a scalar as `declaration` says."""
+    return parsed_by(lambda text: parse_setting(text, declaration), json_type(declaration))
+
+
+def json_type(declaration: Setting) -> Any:
+    """Returns the type, with its range or choices, of a setting's usual spelling."""
+    if declaration.choices:
+        return Literal[declaration.choices]
+    return Annotated[type(declaration.default), Field(ge=declaration.low, le=declaration.high)]
+
+
+def unparsed(json_type: Any) -> PlainValidator:
+    """Returns a validator that keeps the node, for a value whose type depends on other keys."""
+    return PlainValidator(lambda node: node, json_schema_input_type=json_type)
+
+
+def nested(model: type[Section]) -> PlainValidator:
+    """Returns a validator that reads a mapping as `model`."""
+
+    def read(node: YamlNode, info: ValidationInfo) -> Section:
+        return model.read(node, str(info.field_name), **info.context or {})
+
+    return PlainValidator(read, json_schema_input_type=model)
+
+
+def setting_parser(
+    name: str, declaration: Setting, parsers: Parsers, location: SourceLocation
+) -> Callable[[str], Value]:
+    """Returns the parser for a setting that is written at `location`: its own, or the usual one."""
+    if name in parsers:
+        return partial(parsers[name], location)
+    return partial(parse_setting, declaration=declaration)
+
+
+def settings_model(declarations: Mapping[str, Setting], parsers: Parsers | None = None) -> Any:
+    """Returns a Section class with a field for each of `declarations`."""
+
+    def field(name: str, declaration: Setting) -> Any:
+        def read(node: YamlNode) -> Value:
+            return setting_parser(name, declaration, parsers or {}, node.location)(node.text())
+
+        validator = PlainValidator(read, json_schema_input_type=json_type(declaration))
+        return Annotated[Any, validator], Field(declaration.default, description=declaration.help)
+
+    fields = {name: field(name, declaration) for name, declaration in declarations.items()}
+    return create_model("Settings", __base__=Section, **fields)
+
+
+def _parsed_in_context(parse: Callable[[str, dict[str, Any]], Any], json: Any) -> PlainValidator:
+    return PlainValidator(
+        lambda node, info: parse(node.text(), info.context), json_schema_input_type=json
+    )
+
+
+def _opponent_items(node: YamlNode) -> list[YamlNode]:
+    """Joins what YAML has cut at the comma of `[uct:simulations=5, exploration=1]`."""
+    names: list[YamlNode] = []
+    for item in node.items:
+        is_setting = isinstance(item.value, str) and re.match(r"[\w-]+\s*=", item.value)
+        if is_setting and names and isinstance(names[-1].value, str):
+            item = YamlNode(names[-1].location, f"{names.pop().value},{item.value}")
+        names.append(item)
+    if not names:
+        raise ValueError("the list is empty; write [random]")
+    return names
+
+
+def budget_limits(node: YamlNode) -> YamlNode:
+    """Returns a budget as a mapping: `budget: 10s` is short for `budget: {time: 10s}`."""
+    return replace(node, value={"time": node}) if isinstance(node.value, str) else node
+
+
+def _without_empty_limits(node: YamlNode) -> YamlNode:
+    """An empty limit is no limit, which is how `--set` takes one away."""
+    limits = budget_limits(node).entries.items()
+    kept = {k: n for k, n in limits if n.value != "" or k not in BudgetSection.model_fields}
+    return node if isinstance(node.value, list) else replace(node, value=kept)
+
+
+_EMPTY = YamlNode(SourceLocation(""), "")
+_TEXTS = str | list[str]
+Name = Annotated[str | None, parsed_by(parse_name)]
+Seconds = Annotated[float, parsed_by(parse_duration)]
+Watts = Annotated[float | None, parsed_by(parse_power)]
+_Opponent = Annotated[
+    str, _parsed_in_context(lambda text, context: parse_opponent(context["game"], text), str)
+]
+_Constraint = Annotated[
+    Constraint,
+    _parsed_in_context(lambda text, context: Constraint(text, context["parameters"]), str),
+]
+_Formula = Annotated[
+    Formula | None,
+    _parsed_in_context(
+        lambda text, context: Formula(text, context["parameters"] | BUDGET_VARIABLES), str | float
+    ),
+]
+_Mapping = Annotated[YamlNode, unparsed(dict)]
+
+
+class AxisSection(Section):
+    """An axis that is written as a mapping: a list of choices, or a range of numbers."""
+
+    choices: Annotated[YamlNode | None, unparsed(list)] = None
+    low: Annotated[YamlNode | None, unparsed(float)] = None
+    high: Annotated[YamlNode | None, unparsed(float)] = None
+    points: Annotated[int, declared_as(Setting(1, low=1, high=MAX_AXIS_VALUES))] = DEFAULT_POINTS
+    step: Annotated[YamlNode | None, unparsed(float)] = None
+    log: Annotated[bool, declared_as(Setting(False))] = False
+    when: _Mapping = Field(default_factory=lambda: _EMPTY)
+
+
+class BudgetSection(Section):
+    """How long each trial trains: until whichever limit comes first."""
+
+    message_names: ClassVar = {"time": "budget"}
+
+    time: Annotated[float | None, parsed_by(parse_duration)] = None
+    iterations: Annotated[int | None, declared_as(Setting(1, low=1, high=1_000_000_000))] = None
+
+
+class EvaluateSection(settings_model(declared_settings(Evaluation))):  # type: ignore[misc]
+    """How every checkpoint is tested."""
+
+    opponents: Annotated[
+        list[_Opponent], BeforeValidator(_opponent_items, json_schema_input_type=_TEXTS)
+    ] = Field(default_factory=list)
+    rules: _Mapping = Field(default_factory=lambda: _EMPTY)
+
+
+class ObjectiveSection(settings_model(OBJECTIVE_SETTINGS)):  # type: ignore[misc]
+    """What designs are ranked by."""
+
+    opponent: _Opponent = RANDOM
+
+
+class CostSection(Section):
+    """What a run is said to cost, with nothing measured."""
+
+    node_seconds: _Formula = None
+    node_minutes: _Formula = None
+    node_hours: _Formula = None
+    energy: Annotated[float | None, parsed_by(parse_energy)] = None
+    power: Watts = None
+    source: Name = None
+
+    def conflicts(self) -> Iterator[Conflict]:
+        if len(self.model_fields_set & SECONDS_PER_COST_UNIT.keys()) != 1:
+            yield None, f"cost: give a run's time as one of {', '.join(SECONDS_PER_COST_UNIT)}"
+        if self.energy and self.power:
+            yield None, "cost: give 'energy' or 'power', not both"
+
+
+class NeedsSection(settings_model(declared_settings(ProgramNeeds))):  # type: ignore[misc]
+    """What is reserved for each run of a command."""
+
+
+class SpaceFile(settings_model(STUDY_SETTINGS)):  # type: ignore[misc]
+    """A space file. Its validators need the `game` and the declarations of the `parameters`."""
+
+    message_names: ClassVar = {"constraints": "constraint"}
+
+    game: Annotated[YamlNode | None, unparsed(str)] = Field(
+        None, description=STUDY_SETTINGS["game"].help, examples=list(GAMES)
+    )
+    name: Name = Field(None, description="The study's. Default: the file's.")
+    parameters: _Mapping = Field(
+        default_factory=lambda: _EMPTY, description="One value is fixed, and more are an axis."
+    )
+    constraints: Annotated[
+        list[_Constraint], BeforeValidator(lambda node: node.items, json_schema_input_type=_TEXTS)
+    ] = Field(default_factory=list)
+    budget: Annotated[
+        BudgetSection,
+        nested(BudgetSection),
+        BeforeValidator(_without_empty_limits, json_schema_input_type=str | float | BudgetSection),
+    ] = Field(default_factory=BudgetSection, description="Of each trial.")
+    evaluate: Annotated[EvaluateSection, nested(EvaluateSection)] = Field(
+        default_factory=EvaluateSection
+    )
+    objective: Annotated[ObjectiveSection, nested(ObjectiveSection)] = Field(
+        default_factory=ObjectiveSection
+    )
+    cost: Annotated[CostSection | None, nested(CostSection)] = None
+
+
+class CommandSpaceFile(SpaceFile):
+    """A space file whose agent is `command`, which has three more keys."""
+
+    command: Annotated[YamlNode | None, unparsed(str | list[Any])] = Field(
+        None, description="What `agent: command` runs."
+    )
+    needs: Annotated[NeedsSection, nested(NeedsSection)] = Field(default_factory=NeedsSection)
+    grace: Seconds = Field(
+        GRACE_SECONDS, description="From a command's budget until it is stopped."
+    )

@@ -1,235 +1,142 @@
-"""Reads a node profile, and names all its mistakes at once."""
+"""Reads node profiles and cluster profiles, and names all their mistakes at once."""
 
+import os
 import re
 import socket
 import sys
-from collections.abc import Callable
-from dataclasses import MISSING, dataclass, field, fields
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Annotated, ClassVar, TypeAlias
+
+from pydantic import BeforeValidator, Field, PlainValidator
 
 from engines.settings import Setting
 from engines.tables import identifier
 from explore.errors import suggestion
 from explore.shipped import PROFILES, find_file
-from explore.space.document import (
-    MAX_BYTES,
-    ErrorCollector,
-    YamlNode,
-    items,
-    parse_document,
-    read_text,
+from explore.space.document import ErrorCollector, YamlNode, parse_document, read_text
+from explore.space.models import (
+    AT_TOP_LEVEL,
+    Conflict,
+    Name,
+    Seconds,
+    Section,
+    Watts,
+    declared_as,
+    nested,
+    parsed_by,
 )
-from explore.store.location import StrPath
-from explore.units import parse_duration, parse_name, parse_power, parse_setting, parse_size
+from explore.units import parse_duration, parse_setting, parse_size
 from measure.node import Country, NodeProfile, countries
 
-_KEYS = ("name", "cores", "gpus", "power", "pue", "country", "grid_intensity", "price")
-_POWER_KEYS = ("idle", "busy", "gpu")
-_PRICE_KEYS = ("node_hour", "kwh", "currency")
-_CORES, _GPUS = Setting(1, "", low=1, high=100_000), Setting(0, "", low=0, high=1000)
-_PUE, _INTENSITY = Setting(1.0, "", low=1, high=10), Setting(0.0, "", low=0, high=2000)
-_PRICE = Setting(0.0, "", low=0, high=1e12)
-
-
-def load_node_profile(location: StrPath) -> NodeProfile:
-    path, errors = find_file(location, PROFILES), ErrorCollector()
-    root = parse_document(read_text(path, MAX_BYTES), path, errors, "a node profile", "pue: 1.2")
-    errors.homes = dict.fromkeys(_KEYS, "at the top level, with no indentation")
-    errors.homes |= dict.fromkeys(_POWER_KEYS, "under 'power'")
-    errors.homes |= dict.fromkeys(_PRICE_KEYS, "under 'price'")
-    keys = errors.mapping(root, "a node profile", _KEYS)
-    power = errors.mapping(keys.get("power"), "power", _POWER_KEYS)
-    price = errors.mapping(keys.get("price"), "price", _PRICE_KEYS)
-
-    def number(nodes: dict[str, YamlNode], key: str, declaration: Setting) -> float | None:
-        return errors.optional(nodes, key, lambda text: float(parse_setting(text, declaration)))
-
-    idle, busy, gpu = (errors.optional(power, key, parse_power) for key in _POWER_KEYS)
-    if power and "busy" not in power:
-        errors.add(keys["power"].place, "power: 'busy' is missing; add one like 'busy: 300W'")
-    if idle and busy and idle > busy:
-        errors.add(power["idle"].place, "idle: it is above 'busy'; swap them")
-    country = errors.optional(keys, "country", _parse_country)
-    intensity = errors.optional(keys, "grid_intensity", _parse_intensity)
-    profile = NodeProfile(
-        name=errors.optional(keys, "name", parse_name) or path.stem,
-        cores=int(number(keys, "cores", _CORES) or 0) or None,
-        gpus=int(number(keys, "gpus", _GPUS) or 0) or None,
-        idle_watts=idle,
-        busy_watts=busy,
-        gpu_watts=gpu,
-        pue=number(keys, "pue", _PUE) or 1.0,
-        country=country.name if country and intensity is None else None,
-        grid_intensity=country.grid_intensity if country and intensity is None else intensity,
-        node_hour_price=number(price, "node_hour", _PRICE),
-        kwh_price=number(price, "kwh", _PRICE),
-        currency=errors.optional(price, "currency", parse_name),
-    )
-    errors.raise_if_any()
-    return profile
+_MIN_WALL_SECONDS = 60
 
 
 def _parse_country(text: str) -> Country:
     known = countries()
     by_key = {identifier(name): country for name, country in known.items()}
-    if found := by_key.get(identifier(text).removeprefix("the_")):
-        return found
+    if country := by_key.get(identifier(text).removeprefix("the_")):
+        return country
     names = [country.name for country in known.values()]
     fix = suggestion(text.strip().title(), names, "write its English name or its ISO code")
     raise ValueError(f"unknown country {text!r}; {fix} (or give grid_intensity instead)")
 
 
 def _parse_intensity(text: str) -> float:
-    """`270`, `270 g/kWh` or `270 gCO2e/kWh`."""
-    bare = re.sub(r"(?i)\s*g\s*(co[2₂][-\s]?(e|eq)?)?\s*(/|per)\s*kwh\s*$", "", text)
-    return float(parse_setting(bare, _INTENSITY))
+    """Returns grams for a kWh, from `270`, `270 g/kWh` or `270 gCO2e/kWh`."""
+    number = re.sub(r"(?i)\s*g\s*(co[2₂][-\s]?(e|eq)?)?\s*(/|per)\s*kwh\s*$", "", text)
+    return float(parse_setting(number, Setting(0.0, low=0, high=2000)))
 
 
-# Reads a cluster profile, and names all its mistakes at once.
-
-_LEAST_WALL_SECONDS = 60
-
-
-@dataclass(frozen=True)
-class LocalProfile:
-    """A scheduler and its Dask workers, started on loopback."""
-
-    dask_workers: int = 2  # which share this machine's cores and GPUs
+_Price = Annotated[float | None, declared_as(Setting(0.0, low=0, high=1e12))]
+_Gpus = Annotated[int, declared_as(Setting(0, low=0, high=1000))]
 
 
-@dataclass(frozen=True)
-class SchedulerProfile:
-    """A scheduler that somebody has started."""
+class PowerSection(Section):
+    """A node's watts: `idle` and `busy` without its GPUs, and one `gpu` at work."""
 
-    address: str
-    ca_file: Path | None = None
-    cert: Path | None = None
-    key: Path | None = None  # unless `cert` holds it
-    timeout: float = 10
+    idle: Watts = None
+    busy: Watts = None
+    gpu: Watts = None
 
-
-@dataclass(frozen=True)
-class SlurmProfile:
-    """A scheduler that is started here, and batch jobs that each bring it one Dask worker."""
-
-    jobs: int
-    cores: int
-    memory: float
-    walltime: float
-    gpus: int = 0
-    partition: str | None = None
-    account: str | None = None
-    host: str = field(default_factory=socket.gethostname)
-    interface: str | None = None
-    python: str = sys.executable
-    logs: str = "slurm-logs"
-    directives: tuple[str, ...] = ()
-    prologue: tuple[str, ...] = ()
+    def conflicts(self) -> Iterator[Conflict]:
+        if self.model_fields_set and not self.busy:
+            yield None, "power: 'busy' is missing; add one like 'busy: 300W'"
+        if self.idle and self.busy and self.idle > self.busy:
+            yield "idle", "idle: it is above 'busy'; swap them"
 
 
-ClusterProfile: TypeAlias = LocalProfile | SchedulerProfile | SlurmProfile
-_KINDS: dict[str, type[ClusterProfile]] = {
-    "local": LocalProfile,
-    "scheduler": SchedulerProfile,
-    "slurm": SlurmProfile,
-}
-_KIND = Setting("local", "", choices=tuple(_KINDS))
-_LISTS = ("directives", "prologue")
+class PriceSection(Section):
+    """What a node costs to rent for an hour, and what its electricity costs."""
+
+    node_hour: _Price = None
+    kwh: _Price = None
+    currency: Name = None
 
 
-def load_cluster_profile(location: StrPath) -> ClusterProfile:
+class NodeFile(Section):
+    """The file of a node profile. `NodeProfile` says what the fields mean."""
+
+    name: Name = None
+    cores: Annotated[int | None, declared_as(Setting(1, low=1, high=100_000))] = None
+    gpus: _Gpus = 0
+    power: Annotated[PowerSection, nested(PowerSection)] = Field(default_factory=PowerSection)
+    pue: Annotated[float, declared_as(Setting(1.0, low=1, high=10))] = 1.0
+    country: Annotated[Country | None, parsed_by(_parse_country)] = None
+    grid_intensity: Annotated[float | None, parsed_by(_parse_intensity)] = None
+    price: Annotated[PriceSection, nested(PriceSection)] = Field(default_factory=PriceSection)
+
+
+def load_node_profile(location: str | os.PathLike[str]) -> NodeProfile:
+    """Reads the node profile at `location`, or the shipped one of that name. Raises InputError."""
     path, errors = find_file(location, PROFILES), ErrorCollector()
-    text = read_text(path, MAX_BYTES)
-    root = parse_document(text, path, errors, "a cluster profile", "kind: local")
-    assert isinstance(root.value, dict)
-    if "kind" not in root.value:
-        errors.add(root.place, f"'kind' is missing; add one of: {', '.join(_KINDS)}")
-        raise errors.error()
-    if (name := errors.setting(root.value["kind"], "kind", _KIND)) is None:
-        raise errors.error()
-    kind = _KINDS[str(name)]
-    known = {each.name: each for each in fields(kind)}
-    errors.homes = {
-        each.name: f"in a profile with 'kind: {other}'"
-        for other, group in _KINDS.items()
-        for each in fields(group)
-    }
-    nodes = errors.mapping(root, "a cluster profile", ["kind", *known])
-    for key, each in known.items():
-        if key not in nodes and each.default is MISSING and each.default_factory is MISSING:
-            errors.add(root.place, f"'{key}' is missing, and 'kind: {name}' needs it")
-    parsers = _parsers(path.parent)
-    values: dict[str, Any] = {
-        key: _lines(errors, key, node) if key in _LISTS else errors.parsed(node, key, parsers[key])
-        for key, node in nodes.items()
-        if key != "kind"
-    }
-    if kind is SchedulerProfile and not len(errors):
-        values["address"] = _with_protocol(errors, nodes, values["address"])
+    root = parse_document(read_text(path), path, errors, "a node profile", "pue: 1.2")
+    errors.expected_sections = (
+        dict.fromkeys(NodeFile.model_fields, AT_TOP_LEVEL)
+        | dict.fromkeys(PowerSection.model_fields, "under 'power'")
+        | dict.fromkeys(PriceSection.model_fields, "under 'price'")
+    )
+    file = NodeFile.read(root, "a node profile", errors)
     errors.raise_if_any()
-    return kind(**values)
+    country = file.country if file.grid_intensity is None else None
+    return NodeProfile(
+        name=file.name or path.stem,
+        cores=file.cores,
+        gpus=file.gpus or None,
+        idle_watts=file.power.idle,
+        busy_watts=file.power.busy,
+        gpu_watts=file.power.gpu,
+        pue=file.pue,
+        country=country.name if country else None,
+        grid_intensity=country.grid_intensity if country else file.grid_intensity,
+        node_hour_price=file.price.node_hour,
+        kwh_price=file.price.kwh,
+        currency=file.price.currency,
+    )
 
 
-def _parsers(folder: Path) -> dict[str, Callable[[str], Any]]:
-    def count(low: int, high: int) -> Callable[[str], Any]:
-        return partial(parse_setting, declaration=Setting(1, "", low=low, high=high))
-
-    def file(text: str) -> Path:
-        if not (path := folder / Path(text.strip()).expanduser()).is_file():
-            raise ValueError(f"there is no file {path}")
-        return path
-
-    return {
-        **dict.fromkeys(["dask_workers", "jobs", "cores"], count(1, 10_000)),
-        **dict.fromkeys(["ca_file", "cert", "key"], file),
-        **dict.fromkeys(["partition", "account", "host", "interface"], _word),
-        **dict.fromkeys(["python", "logs"], lambda text: str(Path(_line(text)).expanduser())),
-        "gpus": count(0, 1000),
-        "address": _address,
-        "timeout": parse_duration,
-        "memory": parse_size,
-        "walltime": _wall_time,
-    }
-
-
-def _lines(errors: ErrorCollector, key: str, node: YamlNode) -> tuple[str | None, ...]:
-    return tuple(errors.parsed(item, key, _line) for item in items(node))
-
-
-def _line(text: str) -> str:
+def _parse_line(text: str) -> str:
     if not text.strip().isprintable():
         raise ValueError("keep it to one line")
     return text.strip()
 
 
-def _word(text: str) -> str:
-    """It goes into a job's script."""
+def _parse_word(text: str) -> str:
+    """Returns a word that is safe in a job's script."""
     if not re.fullmatch(r"\w[\w.,:@+-]*", text.strip()):
         raise ValueError("use one word, of letters, digits and . , : @ + - _")
     return text.strip()
 
 
-def _address(text: str) -> str:
+def _parse_address(text: str) -> str:
     if not re.fullmatch(r"(?i)((tcp|tls)://)?([\w.-]+|\[[\da-f:]+\]):\d{1,5}/?", text.strip()):
         raise ValueError("write it like tls://HOST:8786 or tcp://HOST:8786")
     return text.strip().lower().removesuffix("/")
 
 
-def _with_protocol(errors: ErrorCollector, nodes: dict[str, YamlNode], address: str) -> str:
-    place, has_tls = nodes["address"].place, bool({"ca_file", "cert", "key"} & nodes.keys())
-    if has_tls and address.startswith("tcp://"):
-        errors.add(place, "address: tcp:// would not use the certificates; write tls://")
-    elif has_tls or address.startswith("tls://"):
-        for key in ("ca_file", "cert"):
-            if key not in nodes:
-                errors.add(place, f"'{key}' is missing, and TLS needs it")
-    return address if "://" in address else f"{'tls' if has_tls else 'tcp'}://{address}"
-
-
-def _wall_time(text: str) -> float:
-    """As `4h`, or as Slurm writes it: `04:00:00` or `2-00:00:00`. It rounds up to a minute."""
+def _parse_wall_time(text: str) -> float:
+    """Returns seconds, rounded up to a minute, from `4h`, `04:00:00` or `2-00:00:00`."""
     if match := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", text.strip()):
         parts = zip(match.groups("0"), (86_400, 3600, 60, 1), strict=True)
         seconds: float = sum(int(count) * unit for count, unit in parts)
@@ -237,6 +144,140 @@ def _wall_time(text: str) -> float:
         raise ValueError("that could mean hours, minutes or seconds; write it like 4h or 04:00:00")
     else:
         seconds = parse_duration(text)
-    if seconds < _LEAST_WALL_SECONDS:
+    if seconds < _MIN_WALL_SECONDS:
         raise ValueError("Slurm counts in minutes, so use 1m or more")
     return -(-seconds // 60) * 60
+
+
+def _existing_file(node: YamlNode) -> Path:
+    """Returns a path from the profile's folder."""
+    path = Path(node.location.source).parent / Path(node.text().strip()).expanduser()
+    if not path.is_file():
+        raise ValueError(f"there is no file {path}")
+    return path
+
+
+_Count = Annotated[int, declared_as(Setting(1, low=1, high=10_000))]
+_File = Annotated[Path | None, PlainValidator(_existing_file)]
+_Word = Annotated[str | None, parsed_by(_parse_word)]
+_Path = Annotated[str, parsed_by(lambda text: str(Path(_parse_line(text)).expanduser()))]
+_Lines = Annotated[
+    tuple[Annotated[str, parsed_by(_parse_line)], ...], BeforeValidator(lambda node: node.items)
+]
+
+
+class _ClusterFile(Section):
+    """What all cluster profiles share: `kind`, which says which model reads the rest."""
+
+    kind_name: ClassVar[str]
+
+    kind: Annotated[str, parsed_by(identifier)]
+
+    @classmethod
+    def missing_message(cls, key: str) -> str:
+        return f"'{key}' is missing, and 'kind: {cls.kind_name}' needs it"
+
+
+class LocalProfile(_ClusterFile):
+    """A scheduler on loopback, with `dask_workers` that share this machine's cores and GPUs."""
+
+    kind_name: ClassVar = "local"
+    __match_args__ = ("dask_workers",)
+
+    dask_workers: _Count = 2
+
+
+class SchedulerProfile(_ClusterFile):
+    """A scheduler that is already running.
+
+    Attributes:
+        address: Where it listens. Once loaded, it starts with `tcp://` or `tls://`.
+        ca_file: The certificate of the authority, for TLS.
+        cert: The client's certificate.
+        key: The client's key, unless `cert` holds it.
+        timeout: The seconds to wait for a connection.
+    """
+
+    kind_name: ClassVar = "scheduler"
+
+    address: Annotated[str, parsed_by(_parse_address)]
+    ca_file: _File = None
+    cert: _File = None
+    key: _File = None
+    timeout: Seconds = 10
+
+    @property
+    def has_certificates(self) -> bool:
+        return bool(self.ca_file or self.cert or self.key)
+
+    def conflicts(self) -> Iterator[Conflict]:
+        if self.has_certificates and self.address.startswith("tcp://"):
+            yield "address", "address: tcp:// would not use the certificates; write tls://"
+        elif self.has_certificates or self.address.startswith("tls://"):
+            for key in ("ca_file", "cert"):
+                if key not in self.model_fields_set:
+                    yield "address", f"'{key}' is missing, and TLS needs it"
+
+
+class SlurmProfile(_ClusterFile):
+    """A scheduler that is started here, and batch jobs that each bring it one Dask worker.
+
+    Attributes:
+        jobs: How many are kept queued or running.
+        cores: For each job.
+        memory: Bytes for each job.
+        walltime: Seconds for each job, in whole minutes.
+        gpus: For each job.
+        partition: Where jobs are queued.
+        account: What they are charged to.
+        host: The name by which compute nodes reach this machine.
+        interface: The network interface that the jobs use.
+        python: The interpreter on the compute nodes.
+        logs: The folder for the jobs' output.
+        directives: Further options for `#SBATCH`.
+        prologue: Shell lines that run before the worker.
+    """
+
+    kind_name: ClassVar = "slurm"
+
+    jobs: _Count
+    cores: _Count
+    memory: Annotated[float, parsed_by(parse_size)]
+    walltime: Annotated[float, parsed_by(_parse_wall_time)]
+    gpus: _Gpus = 0
+    partition: _Word = None
+    account: _Word = None
+    host: Annotated[str, parsed_by(_parse_word)] = Field(default_factory=socket.gethostname)
+    interface: _Word = None
+    python: _Path = sys.executable
+    logs: _Path = "slurm-logs"
+    directives: _Lines = ()
+    prologue: _Lines = ()
+
+
+ClusterProfile: TypeAlias = LocalProfile | SchedulerProfile | SlurmProfile
+_CLUSTER_MODELS: dict[str, type[ClusterProfile]] = {
+    model.kind_name: model for model in (LocalProfile, SchedulerProfile, SlurmProfile)
+}
+
+
+def load_cluster_profile(location: str | os.PathLike[str]) -> ClusterProfile:
+    """Reads the cluster profile at `location`, or the shipped one so named. Raises InputError."""
+    path, errors = find_file(location, PROFILES), ErrorCollector()
+    root = parse_document(read_text(path), path, errors, "a cluster profile", "kind: local")
+    if "kind" not in root.entries:
+        errors.abort(root.location, f"'kind' is missing; add one of: {', '.join(_CLUSTER_MODELS)}")
+    parse_kind = partial(parse_setting, declaration=Setting("", choices=tuple(_CLUSTER_MODELS)))
+    if not (kind := errors.parse(root.child("kind"), "kind", parse_kind)):
+        errors.raise_if_any()
+    errors.expected_sections = {
+        key: f"in a profile with 'kind: {name}'"
+        for name, model in _CLUSTER_MODELS.items()
+        for key in model.model_fields
+    }
+    profile = _CLUSTER_MODELS[str(kind)].read(root, "a cluster profile", errors)
+    errors.raise_if_any()
+    if isinstance(profile, SchedulerProfile) and "://" not in profile.address:
+        protocol = "tls" if profile.has_certificates else "tcp"
+        return profile.model_copy(update={"address": f"{protocol}://{profile.address}"})
+    return profile

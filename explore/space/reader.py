@@ -1,269 +1,283 @@
-"""Reads a space file, and names all its mistakes at once."""
+"""Reads a space file into a `Space`, and names all its mistakes at once."""
 
 import itertools
 import json
 import os
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from engines.agents import AGENTS
+from engines.agents import AGENTS, AgentSpec
 from engines.alphazero.settings import INIT_FROM, NO_CHECKPOINT
+from engines.command.program import Program
 from engines.games.spec import GameSpec
 from engines.jobs import LEARNER_SETTINGS, Budget, Evaluation
 from engines.player_specs import RANDOM
-from engines.settings import Setting, declared_settings
+from engines.settings import Setting, declared_settings, settings_from
 from engines.tables import RecordTable, identifier
 from explore.shipped import SPACES, find_file
-from explore.space.axes import read_axes
 from explore.space.document import (
-    MAX_BYTES,
     ErrorCollector,
     SourceLocation,
     YamlNode,
-    entries,
-    items,
     parse_document,
     parse_yaml,
     read_text,
 )
-from explore.space.expressions import COST_KEYS, Constraint, read_cost
-from explore.space.games import TableLoader, game_of_space
+from explore.space.expressions import DeclaredCost, TimeFormula
+from explore.space.games import TableLoader, read_game
 from explore.space.grid import Grid
-from explore.space.models import OBJECTIVE_SETTINGS, STUDY_SETTINGS
-from explore.space.parameters import PROGRAM_KEYS, read_program, refuse_unheard
-from explore.space.references import is_lone_setting, parse_opponent, pointer_reader
+from explore.space.models import (
+    AT_TOP_LEVEL,
+    SECONDS_PER_COST_UNIT,
+    STUDY_SETTINGS,
+    BudgetSection,
+    CommandSpaceFile,
+    CostSection,
+    EvaluateSection,
+    Parsers,
+    SpaceFile,
+    budget_limits,
+    settings_model,
+)
+from explore.space.parameters import GridReader, infer_declarations, read_program
+from explore.space.references import parse_checkpoint_ref
 from explore.space.space import MAX_CHECKED_DESIGNS, Run, Space, weights_mismatch
 from explore.strategies import GRID, STRATEGIES
-from explore.units import parse_duration, parse_name
+from explore.units import parse_name, parse_setting
 from measure.text import format_params
 
-_SECTIONS = ("name", "parameters", "constraints", "budget", "evaluate", "objective", "cost")
-_ITERATIONS = Setting(1, "", low=1, high=1_000_000_000)
+_UNNAMED_GAME = "an unnamed game"
+_FALLBACK_GAME = "hive"  # stands in for a bad one, so that the other mistakes are found too
 
 
 def load_space(
     path: str | os.PathLike[str], overrides: Mapping[str, object] | None = None
 ) -> Space:
-    """Reads and checks a space file, or a shipped one by its name, such as `hive`.
+    """Reads and checks a space file.
 
-    It raises InputError with a line for each mistake.
-    `overrides` does what `--set` does: each key is a parameter or a dotted key such as
-    `evaluate.games`, and each value is YAML text, or a number, flag, list or dict.
+    Args:
+        path: The file, or the name of a shipped space, such as `hive`.
+        overrides: What `--set` gives. Each key is a parameter or a dotted key such as
+            `evaluate.games`, and each value is YAML text, or a number, flag, list or dict.
+
+    Returns:
+        The space, with its `name`, the values of its `axes`, and its numbers of `configurations`
+        and `runs`.
+
+    Raises:
+        InputError: With a line for each mistake.
     """
-    found = find_file(path, SPACES)
-    return parse_space(read_text(found, MAX_BYTES), found, overrides)
+    file = find_file(path, SPACES)
+    return parse_space(read_text(file), file, overrides)
 
 
 def parse_space(
     text: str,
     path: Path,
     overrides: Mapping[str, object] | None,
-    kept: Mapping[str, RecordTable] | None = None,
+    stored_tables: Mapping[str, RecordTable] | None = None,
 ) -> Space:
-    """`kept` stands in for the files that it names."""
-    errors = ErrorCollector()
+    """Parses and checks the text of a space file. Raises InputError.
+
+    Args:
+        text: The file's YAML.
+        path: Where the file is, for messages and for the files beside it.
+        overrides: As for `load_space`.
+        stored_tables: A study's rosters and game manifest, which stand in for their files.
+    """
+    errors, stored = ErrorCollector(), dict(stored_tables or {})
     root = parse_document(text, path, errors, "a space file", "game: hive")
-    written = {
+    override_texts = {
         key: value if isinstance(value, str) else json.dumps(value)
         for key, value in (overrides or {}).items()
     }
-    for key, value in written.items():
-        node = parse_yaml(value, f"--set {key}", errors, numbered=False)
+    for key, value in override_texts.items():
+        node = parse_yaml(value, f"--set {key}", errors, is_file=False)
         root = _with_override(root, _key_path(key), node)
 
-    plain = {key: each for key, each in STUDY_SETTINGS.items() if key != "game"}
-    study = errors.settings(entries(root), plain)
-    agent = AGENTS[study["agent"]]
-    game_name, passports = game_of_space(root, agent.can_play, kept or {}, errors)
-    program = None if agent.can_play else read_program(root, path, errors)
-    agent, game = agent.with_program(program), agent.game_spec_of(game_name)
-    parameters = agent.parameters(game)
-    errors.homes = _homes(parameters, game)
-    tables = TableLoader(
-        parameters | declared_settings(game.rule_settings), {**(kept or {}), **passports}
-    )
-    if not program:
-        errors.readers = tables.readers | {INIT_FROM: pointer_reader(parameters, tables.readers)}
-    sections = (*STUDY_SETTINGS, *_SECTIONS, *(PROGRAM_KEYS if program else ()))
-    keys = errors.mapping(root, "the file", sections)
-    grid = _read_grid(keys, parameters, errors)
-    if program:
-        errors.readers = {}  # its parameters may have the names of other keys
-        refuse_unheard(program, keys, grid, errors)
-    objective = errors.mapping(
-        keys.get("objective"), "objective", (*OBJECTIVE_SETTINGS, "opponent")
-    )
-    named = objective.get("opponent", YamlNode(root.place, RANDOM))
-    opponent = errors.parsed(named, "opponent", partial(parse_opponent, game)) or RANDOM
-    evaluation = _read_evaluation(keys.get("evaluate"), game, opponent, errors)
-    tested = {name for name, value in evaluation.rules.items() if isinstance(value, RecordTable)}
-    grid = replace(grid, fixed=tables.filled(grid.fixed, evaluation.rules))
-    evaluation = replace(evaluation, rules=tables.filled(evaluation.rules, grid.fixed))
-    values_of = partial(grid.values_of, declarations=parameters)
-    if not len(errors):
-        _refuse_idle(keys.get("parameters"), grid, agent.unused_parameters(game, values_of), errors)
-    learns = agent.may_learn(values_of)
-    if not learns:
-        evaluation = replace(
-            evaluation, **{key: getattr(Evaluation, key) for key in LEARNER_SETTINGS}
-        )
+    # The agent and the game decide what the rest of the file may hold.
+    agent = _read_agent(root, errors)
+    game_name = _read_game(root, agent, stored, errors)
+    if isinstance(game_name, RecordTable):
+        stored[root.child("game").text()] = game_name
+    game = agent.game_spec_of(game_name)
+    parsers: Parsers
+    if agent.can_play:
+        declarations = agent.parameters(game)
+        tables = TableLoader(declarations | declared_settings(game.rule_settings), stored)
+        parsers = {**tables.parsers, INIT_FROM: partial(_parse_init_from, declarations, tables)}
+    else:
+        declarations, parsers = infer_declarations(root.child("parameters"), errors)
+        tables = TableLoader({}, stored)
+    errors.expected_sections = _expected_sections(declarations, game)
+
+    model = SpaceFile if agent.can_play else CommandSpaceFile
+    file = model.read(root, "the file", errors, game=game, parameters=declarations)
+    program = None
+    if isinstance(file, CommandSpaceFile):
+        program = read_program(file, root, path, declarations, errors)
+        agent = agent.with_program(program)
+    grid = GridReader(declarations, parsers, errors).read(file.parameters, file.constraints)
+    if not errors:  # else a parameter may only seem to be unused
+        for name, message in _unused_parameters(agent, game, program, grid, file.parameters):
+            errors.add(file.parameters.child(name).location, f"{name}: {message}")
+
+    learns = agent.may_learn(partial(grid.values_of, declarations=declarations))
+    evaluation = _read_evaluation(file, game, learns, tables, errors)
+    named_files = {rule for rule, each in evaluation.rules.items() if isinstance(each, RecordTable)}
+    grid = replace(grid, fixed=tables.with_tables(grid.fixed, evaluation.rules))
+    evaluation = replace(evaluation, rules=tables.with_tables(evaluation.rules, grid.fixed))
     space = Space(
-        name=errors.parsed(keys.get("name", YamlNode(root.place, path.stem)), "name", parse_name)
+        name=file.name
+        or errors.parse(YamlNode(root.location, path.stem), "name", parse_name)
         or "",
         game=game_name,
-        agent=study["agent"],
+        agent=file.agent,
         grid=grid,
-        budget=_read_budget(keys.get("budget", YamlNode(root.place, "")), learns, errors),
+        budget=_read_budget(file.budget, root.child("budget"), errors) if learns else Budget(),
         evaluation=evaluation,
-        objective=errors.settings(objective, OBJECTIVE_SETTINGS) | {"opponent": opponent},
-        strategy=study["strategy"],
-        repeats=study["repeats"],
-        seed=study["seed"],
-        multiplier=study["multiplier"],
-        cost=read_cost(keys.get("cost"), parameters, errors),
+        objective=dict(file.objective),
+        strategy=file.strategy,
+        repeats=file.repeats,
+        seed=file.seed,
+        multiplier=file.multiplier,
+        cost=_declared_cost(file.cost, root.child("cost")),
         path=str(path),
         text=text,
-        overrides=written,
-        tables=tables.found,
+        overrides=override_texts,
+        tables=tables.loaded,
         program=program,
     )
     errors.raise_if_any()
     if space.configurations == 0:
-        place = keys.get("constraints", root).place
-        errors.add(place, "no configuration meets the constraints; loosen one")
-    errors.raise_if_any()
-    for key_path, conflict in conflicts(space, tested):
-        errors.add(_place_of(root, key_path), f"{key_path[-1]}: {conflict}")
+        location = root.child("constraints").location
+        errors.abort(location, "no configuration meets the constraints; loosen one")
+    for keys, conflict in _conflicts(space, named_files):
+        errors.add(root.child(*keys).location, f"{keys[-1]}: {conflict}")
     errors.raise_if_any()
     return space
 
 
-def _place_of(node: YamlNode, path: Sequence[str]) -> SourceLocation:
-    """Of a key, or of the nearest above it that is written."""
-    child = entries(node).get(path[0]) if path else None
-    return _place_of(child, path[1:]) if child else node.place
-
-
-def _homes(parameters: dict[str, Setting], game: GameSpec) -> dict[str, str]:
-    return (
-        dict.fromkeys([*STUDY_SETTINGS, *_SECTIONS], "at the top level, with no indentation")
-        | dict.fromkeys([*declared_settings(Evaluation), "opponents", "rules"], "under 'evaluate'")
-        | dict.fromkeys(["time", "iterations"], "under 'budget'")
-        | dict.fromkeys(PROGRAM_KEYS, "at the top level, beside 'agent: command'")
-        | dict.fromkeys(COST_KEYS, "under 'cost'")
-        | dict.fromkeys(parameters, "under 'parameters'")
-        | {
-            rule: "under 'parameters' or 'evaluate.rules'"
-            if rule in parameters
-            else "under 'evaluate.rules'"
-            for rule in declared_settings(game.rule_settings)
-        }
-    )
-
-
 def _key_path(key: str) -> list[str]:
+    """Returns the keys from the root to what `--set` names. A bare name may be a parameter."""
     path = [identifier(part) for part in key.split(".")]
-    is_parameter = len(path) == 1 and path[0] not in (*STUDY_SETTINGS, *_SECTIONS, *PROGRAM_KEYS)
+    is_parameter = len(path) == 1 and path[0] not in CommandSpaceFile.model_fields
     return ["parameters", *path] if is_parameter else path
 
 
 def _with_override(node: YamlNode, path: list[str], value: YamlNode) -> YamlNode:
     if not path:
         return value
-    own = entries(node)
-    child = own.get(path[0], YamlNode(SourceLocation(value.place.source), ""))
-    if path[0] == "budget":
-        child = _full_budget(child)
-    return replace(node, value=own | {path[0]: _with_override(child, path[1:], value)})
+    key, *rest = path
+    child = node.entries.get(key, YamlNode(SourceLocation(value.location.source), ""))
+    if key == "budget":
+        child = budget_limits(child)
+    return replace(node, value=node.entries | {key: _with_override(child, rest, value)})
 
 
-def _read_grid(
-    keys: dict[str, YamlNode], known: dict[str, Setting], errors: ErrorCollector
-) -> Grid:
-    nodes = errors.mapping(keys.get("parameters"), "parameters", known)
-    varied = {name: node for name, node in nodes.items() if not isinstance(node.value, str)}
-    constraints = [
-        errors.parsed(node, "constraint", lambda text: Constraint(text, known))
-        for node in (items(keys["constraints"]) if "constraints" in keys else [])
-    ]
-    return Grid(
-        axes={axis.name: axis for axis in read_axes(varied, known, errors)},
-        fixed=errors.settings(nodes, {name: known[name] for name in known if name not in varied}),
-        constraints=[constraint for constraint in constraints if constraint],
+def _read_agent(root: YamlNode, errors: ErrorCollector) -> AgentSpec:
+    declaration = STUDY_SETTINGS["agent"]
+    node = root.entries.get("agent")
+    name = node and errors.parse(node, "agent", partial(parse_setting, declaration=declaration))
+    return AGENTS[str(name or declaration.default)]
+
+
+def _read_game(
+    root: YamlNode, agent: AgentSpec, stored: Mapping[str, RecordTable], errors: ErrorCollector
+) -> str:
+    """Returns the game's name or manifest. A command's game is only a name, and is optional."""
+    node = root.entries.get("game")
+    if not agent.can_play:
+        return (node and errors.parse(node, "game", parse_name)) or _UNNAMED_GAME
+    if node is None:
+        errors.add(root.location, "the game is missing; add a line like 'game: hive'")
+        return _FALLBACK_GAME
+    game = errors.parse(node, "game", lambda t: stored.get(t) or read_game(node.location, t))
+    return game or _FALLBACK_GAME
+
+
+def _parse_init_from(
+    declarations: Mapping[str, Setting], tables: TableLoader, location: SourceLocation, text: str
+) -> str:
+    parsers = {name: partial(parse, location) for name, parse in tables.parsers.items()}
+    return str(parse_checkpoint_ref(text, declarations, parsers) or NO_CHECKPOINT)
+
+
+def _expected_sections(parameters: Mapping[str, Setting], game: GameSpec) -> dict[str, str]:
+    command_keys = CommandSpaceFile.model_fields.keys() - SpaceFile.model_fields.keys()
+    rules = declared_settings(game.rule_settings).keys()
+    return (
+        dict.fromkeys(SpaceFile.model_fields, AT_TOP_LEVEL)
+        | dict.fromkeys(EvaluateSection.model_fields, "under 'evaluate'")
+        | dict.fromkeys(BudgetSection.model_fields, "under 'budget'")
+        | dict.fromkeys(command_keys, "at the top level, beside 'agent: command'")
+        | dict.fromkeys(CostSection.model_fields, "under 'cost'")
+        | dict.fromkeys(parameters, "under 'parameters'")
+        | dict.fromkeys(rules, "under 'evaluate.rules'")
+        | dict.fromkeys(rules & parameters.keys(), "under 'parameters' or 'evaluate.rules'")
     )
 
 
-def _refuse_idle(
-    node: YamlNode | None, grid: Grid, idle: dict[str, str | None], errors: ErrorCollector
-) -> None:
-    """Those that would repeat designs under false names, or that were meant for their twins."""
-    for name, entry in entries(node).items():
+def _unused_parameters(
+    agent: AgentSpec, game: GameSpec, program: Program | None, grid: Grid, parameters: YamlNode
+) -> Iterator[tuple[str, str]]:
+    """Yields each parameter that is written but never read, and a message.
+
+    As an axis, it would repeat one design under several names.
+    """
+    if program:
+        used = program.placeholders | {name for axis in grid.axes.values() for name in axis.when}
+        used = used.union(*(constraint.names for constraint in grid.constraints))
+        for name in parameters.entries.keys() - used:
+            yield name, f'the command does not take it; add "{{{name}}}" to it'
+    values_of = partial(grid.values_of, declarations=agent.parameters(game))
+    for name, intended in agent.unused_parameters(game, values_of).items():
         axis = grid.axes.get(name)
-        if name in idle and (not axis.when if axis else idle[name]):
-            fix = f"AlphaZero's is '{idle[name]}'" if idle[name] else "remove it, or add a 'when'"
-            errors.add(entry.place, f"{name}: none of the listed players reads it; {fix}")
-
-
-def _full_budget(node: YamlNode) -> YamlNode:
-    """`budget: 10s` is short for `budget: {time: 10s}`."""
-    return replace(node, value={"time": node}) if isinstance(node.value, str) else node
-
-
-def _read_budget(node: YamlNode, is_needed: bool, errors: ErrorCollector) -> Budget:
-    """An empty limit is no limit. A budget that is not needed is checked, and then dropped."""
-    before = len(errors)
-    keys = errors.mapping(_full_budget(node), "budget", ("time", "iterations"))
-    with_program = {key: child for key, child in keys.items() if child.value != ""}
-    if is_needed and not with_program and len(errors) == before:
-        errors.add(node.place, "the budget is missing; add a line like 'budget: {time: 10s}'")
-    limits: dict[str, Any] = {}
-    if "time" in with_program:
-        limits["seconds"] = errors.parsed(with_program["time"], "budget", parse_duration)
-    if "iterations" in with_program:
-        limits["iterations"] = errors.setting(with_program["iterations"], "iterations", _ITERATIONS)
-    return Budget(**limits) if is_needed else Budget()
+        # A fixed value does no harm, unless it was meant for AlphaZero's parameter.
+        if name in parameters.entries and (not axis.when if axis else intended):
+            fix = f"AlphaZero's is '{intended}'" if intended else "remove it, or add a 'when'"
+            yield name, f"none of the listed players reads it; {fix}"
 
 
 def _read_evaluation(
-    node: YamlNode | None, game: GameSpec, objective_opponent: str, errors: ErrorCollector
+    file: SpaceFile, game: GameSpec, learns: bool, tables: TableLoader, errors: ErrorCollector
 ) -> Evaluation:
-    """Random and the objective's opponent are played whether they are listed or not."""
-    settings, rules = declared_settings(Evaluation), declared_settings(game.rule_settings)
-    settings["opening_plies"] = replace(settings["opening_plies"], default=game.opening_plies)
-    keys = errors.mapping(node, "evaluate", (*settings, "opponents", "rules"))
-    listed = _read_opponents(keys["opponents"], game, errors) if "opponents" in keys else []
-    return Evaluation(
-        **errors.settings(keys, settings),
-        opponents=tuple(dict.fromkeys([RANDOM, *listed, objective_opponent])),
-        rules=errors.settings(errors.mapping(keys.get("rules"), "evaluate.rules", rules), rules),
+    """Returns the evaluation, which always plays random and the objective's opponent."""
+    section = file.evaluate
+    rules_model = settings_model(declared_settings(game.rule_settings), tables.parsers)
+    keys = section.model_fields_set - set(() if learns else LEARNER_SETTINGS)
+    values = {"opening_plies": game.opening_plies} | {key: getattr(section, key) for key in keys}
+    return replace(
+        settings_from(Evaluation, values),
+        opponents=tuple(dict.fromkeys([RANDOM, *section.opponents, file.objective.opponent])),
+        rules=dict(rules_model.read(section.rules, "evaluate.rules", errors)),
     )
 
 
-def _read_opponents(node: YamlNode, game: GameSpec, errors: ErrorCollector) -> list[str]:
-    """YAML cuts `[uct:simulations=5, exploration=1]` at the comma, and this joins it again."""
-    names: list[YamlNode] = []
-    for item in items(node):
-        if names and is_lone_setting(str(item.value)) and isinstance(names[-1].value, str):
-            item = YamlNode(names[-1].place, f"{names.pop().value},{item.value}")
-        names.append(item)
-    if not names:
-        errors.add(node.place, "opponents: the list is empty; write [random]")
-    read = partial(parse_opponent, game)
-    return list(filter(None, (errors.parsed(name, "opponents", read) for name in names)))
+def _read_budget(section: BudgetSection, node: YamlNode, errors: ErrorCollector) -> Budget:
+    limits = budget_limits(node).entries.values()
+    if not isinstance(node.value, list) and all(limit.value == "" for limit in limits):
+        errors.add(node.location, "the budget is missing; add a line like 'budget: {time: 10s}'")
+    return Budget(section.time, section.iterations)
 
 
-# Finds the values of a space that are each allowed, but do not go together.
+def _declared_cost(section: CostSection | None, node: YamlNode) -> DeclaredCost | None:
+    for key, unit_seconds in SECONDS_PER_COST_UNIT.items():
+        if section and (formula := getattr(section, key)):
+            time = TimeFormula(formula, unit_seconds, node.child(key).location)
+            return DeclaredCost(time, section.energy, section.power, section.source)
+    return None
 
 
-def conflicts(space: Space, tested: Container[str]) -> Iterator[tuple[tuple[str, ...], str]]:
-    """The path of a key to change, and what is wrong with it.
+def _conflicts(space: Space, named_files: Container[str]) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Yields the values that are each allowed but do not go together: a key's path and a message.
 
-    `tested` has the evaluation's rules for which the space names a file.
+    `named_files` has the evaluation's rules for which the space names a file.
     """
-    spec = space.game_spec
+    game = space.game_spec
+    rules = declared_settings(game.rule_settings)
     if space.strategy == GRID:
         others = ", ".join(name for name in STRATEGIES if name != GRID)
         fix = f"add 'points: 3', or choose a strategy that takes any value in it: {others}"
@@ -272,36 +286,35 @@ def conflicts(space: Space, tested: Container[str]) -> Iterator[tuple[tuple[str,
     elif space.has_local_origins:
         fix = "use the strategy grid, or start from another study's trials, written STUDY/"
         yield ("parameters", INIT_FROM), f"{space.strategy} might never run the origin; {fix}"
-    for name, declaration in declared_settings(spec.rule_settings).items():
-        if declaration.layout and name in space.axes and name not in tested:
+    for name, declaration in rules.items():
+        if declaration.layout and name in space.axes and name not in named_files:
             fix = f"name the one that all designs are tested on, in evaluate.rules.{name}"
             yield ("parameters", name), f"it is an axis, so {fix}"
-    if spec.rule_conflicts:
-        for name, conflict in spec.rule_conflicts(space.evaluation.rules):
+    if game.rule_conflicts:
+        for name, conflict in game.rule_conflicts(space.evaluation.rules):
             yield ("evaluate", "rules", name), conflict
-        for design in space.grid.weighted_designs(
-            declared_settings(spec.rule_settings), MAX_CHECKED_DESIGNS
-        ):
-            for name, conflict in spec.rule_conflicts({**space.grid.fixed, **design}):
+        for design in space.grid.weighted_designs(rules, MAX_CHECKED_DESIGNS):
+            for name, conflict in game.rule_conflicts({**space.grid.fixed, **design}):
                 yield ("parameters", name), conflict
-    designs = itertools.islice(space.grid, MAX_CHECKED_DESIGNS if space.has_local_origins else 0)
-    if fault := next(filter(None, (_twin_fault(space, Run(each, 0)) for each in designs)), None):
-        yield ("parameters", INIT_FROM), fault
+    if space.has_local_origins:
+        for design in itertools.islice(space.grid, MAX_CHECKED_DESIGNS):
+            if mistake := _twin_mistake(space, Run(design, 0)):
+                yield ("parameters", INIT_FROM), mistake
+                break
 
 
-def _twin_fault(space: Space, run: Run) -> str | None:
-    checkpoint_ref = space.checkpoint_ref(run)
-    if checkpoint_ref is None or checkpoint_ref.study or checkpoint_ref.trial is not None:
+def _twin_mistake(space: Space, run: Run) -> str | None:
+    """Returns why a run cannot start from its twin in this space, or None if it can or has none."""
+    ref = space.checkpoint_ref(run)
+    if ref is None or ref.study or ref.trial is not None:
         return None
     twin, last = space.twin(run), space.evaluation.checkpoints
-    held = {**space.defaults, **space.grid.fixed, **twin.design}
-    changes = {**checkpoint_ref.changes, INIT_FROM: NO_CHECKPOINT}
-    if checkpoint_ref.checkpoint and checkpoint_ref.checkpoint > last:
-        return f"{checkpoint_ref}: the last checkpoint is {last}; raise evaluate.checkpoints"
-    if twin not in space or not changes.items() <= held.items():
+    values = {**space.defaults, **space.grid.fixed, **twin.design}
+    changes = {**ref.changes, INIT_FROM: NO_CHECKPOINT}
+    if ref.checkpoint and ref.checkpoint > last:
+        return f"{ref}: the last checkpoint is {last}; raise evaluate.checkpoints"
+    if twin not in space or not changes.items() <= values.items():
         wanted = format_params({**twin.design, **changes})
-        return (
-            f"{checkpoint_ref}: the space has no design with {wanted}; add it, or name its STUDY/"
-        )
+        return f"{ref}: the space has no design with {wanted}; add it, or name its STUDY/"
     reason = weights_mismatch(space.job(twin), space.job(run))
-    return reason and f"{checkpoint_ref}: {reason}"
+    return reason and f"{ref}: {reason}"

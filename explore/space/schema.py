@@ -1,119 +1,33 @@
-"""A JSON Schema of space files, from the declarations. It is for editors, and `plan` is the judge.
+"""Describes space files from the models and declarations that check them.
 
-It knows only the usual spelling of each key and value.
+The JSON Schema is for editors. It knows only the usual spelling of each key and value, and `plan`
+has the last word. The reference page is for people.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from engines.agents import AGENTS
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema, NoDefault
+
+from engines.agents import AGENTS, AgentSpec
 from engines.command.program import ProgramNeeds
 from engines.games import GAMES
 from engines.jobs import Evaluation
 from engines.settings import Setting, declared_settings
-from explore.space.expressions import COST_KEYS
-from explore.space.models import OBJECTIVE_SETTINGS, STUDY_SETTINGS
+from explore.space.models import (
+    OBJECTIVE_SETTINGS,
+    STUDY_SETTINGS,
+    AxisSection,
+    CommandSpaceFile,
+    json_type,
+    settings_model,
+)
 from explore.units import describe_range
 from measure.text import format_value, join_words
 
 SCHEMA_FILE_NAME = "space.schema.json"
 Schema: TypeAlias = dict[str, Any]
-
-_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
-_AMOUNT = {"type": ["string", "number"]}
-_TEXTS = {"type": ["string", "array"], "items": {"type": "string"}}
-
-
-def space_schema() -> Schema:
-    definitions: dict[str, Schema] = {}
-
-    def parameter(name: str, declaration: Setting) -> Schema:
-        """Games and agents have most of theirs in common."""
-        axis, key = _axis(declaration), name
-        while definitions.setdefault(key, axis) != axis:
-            key += "_"
-        return {"$ref": f"#/definitions/{key}"}
-
-    cases = []
-    for game, spec in GAMES.items():
-        rules = {"properties": {"rules": _mapping(_values(declared_settings(spec.rule_settings)))}}
-        for name, agent in AGENTS.items():
-            if agent.can_play:
-                own = {key: parameter(key, each) for key, each in agent.parameters(spec).items()}
-                then = {"properties": {"parameters": _mapping(own), "evaluate": rules}}
-                cases.append({"if": _is(game, name), "then": then})
-    return {
-        "$schema": "http://json-schema.org/draft-07/schema#",
-        "title": "An az-explore space file",
-        **_mapping(_top_level()),
-        "allOf": cases,
-        "definitions": definitions,
-    }
-
-
-def _top_level() -> Schema:
-    limits = {"time": _AMOUNT, "iterations": {"type": "integer", "minimum": 1}}
-    evaluate = _values(declared_settings(Evaluation)) | {
-        "opponents": _TEXTS,
-        "rules": {"type": "object"},
-    }
-    game = STUDY_SETTINGS["game"]
-    return _values(STUDY_SETTINGS) | {
-        "game": {"type": "string", "examples": list(game.choices), "description": game.help},
-        "name": _AMOUNT | {"description": "The study's. Default: the file's."},
-        "parameters": {
-            "type": "object",
-            "description": "One value is fixed, and more are an axis.",
-        },
-        "constraints": _TEXTS,
-        "budget": {"anyOf": [_AMOUNT, _mapping(limits)], "description": "Of each trial."},
-        "evaluate": _mapping(evaluate),
-        "objective": _mapping(_values(OBJECTIVE_SETTINGS) | {"opponent": {"type": "string"}}),
-        "cost": _mapping(dict.fromkeys(COST_KEYS, _AMOUNT)),
-        "command": {"type": ["array", "string"], "description": "What `agent: command` runs."},
-        "needs": _mapping(_values(declared_settings(ProgramNeeds))),
-        "grace": _AMOUNT | {"description": "From a command's budget until it is stopped."},
-    }
-
-
-def _is(game: str, agent: str) -> Schema:
-    required = ["game"] if agent == STUDY_SETTINGS["agent"].default else ["game", "agent"]
-    return {
-        "properties": {"game": {"const": game}, "agent": {"const": agent}},
-        "required": required,
-    }
-
-
-def _mapping(properties: Schema) -> Schema:
-    return {"type": "object", "properties": properties, "additionalProperties": False}
-
-
-def _values(declarations: Mapping[str, Setting]) -> Schema:
-    return {name: _value(each) | _notes(each) for name, each in declarations.items()}
-
-
-def _value(declaration: Setting) -> Schema:
-    if declaration.choices:
-        return {"enum": list(declaration.choices)}
-    bounds = {"minimum": declaration.low, "maximum": declaration.high}.items()
-    return {"type": _TYPES[type(declaration.default)]} | {k: x for k, x in bounds if x is not None}
-
-
-def _notes(declaration: Setting) -> Schema:
-    return {"description": declaration.help, "default": declaration.default}
-
-
-def _axis(declaration: Setting) -> Schema:
-    value = _value(declaration)
-    choices = {"type": "array", "items": value}
-    keys: Schema = {"choices": choices, "when": {"type": "object"}}
-    if type(declaration.default) in (int, float):
-        keys |= {"low": value, "high": value, "step": {"type": "number"}}
-        keys |= {"points": {"type": "integer"}, "log": {"type": "boolean"}}
-    return {"anyOf": [value, choices, _mapping(keys)], **_notes(declaration)}
-
-
-# Writes docs/parameters.md from the declarations that space files are checked against.
 
 _INTRODUCTION = """\
 # Parameters
@@ -124,44 +38,124 @@ The parameters of `players` are also the settings of an [agent](opponents.md) su
 """
 
 
-def reference_page() -> str:
-    sections = {
+class _SchemaGenerator(GenerateJsonSchema):
+    """Leaves out titles, which would only repeat the keys, and defaults of None."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def get_default_value(self, schema: Any) -> Any:
+        default = super().get_default_value(schema)
+        return NoDefault if default is None else default
+
+
+def space_schema() -> Schema:
+    """Returns the JSON Schema of space files, with a case for each built-in game and agent."""
+    schema = _schema_of(CommandSpaceFile)
+    definitions, axis = schema.pop("$defs"), _schema_of(AxisSection)
+    references: dict[tuple[str, Setting], Schema] = {}  # most are shared by games and agents
+
+    def reference(name: str, declaration: Setting) -> Schema:
+        if (name, declaration) not in references:
+            key = name + "_" * sum(other == name for other, _ in references)
+            definitions[key] = _parameter_schema(declaration, axis)
+            references[name, declaration] = {"$ref": f"#/definitions/{key}"}
+        return references[name, declaration]
+
+    cases = []
+    for game_name, game in GAMES.items():
+        rules = _schema_of(settings_model(declared_settings(game.rule_settings)))
+        for agent_name, agent in AGENTS.items():
+            if not agent.can_play:  # a command's parameters are its own
+                continue
+            parameters = {key: reference(key, each) for key, each in agent.parameters(game).items()}
+            sections = {
+                "parameters": {"properties": parameters, "additionalProperties": False},
+                "evaluate": {"properties": {"rules": rules}},
+            }
+            cases.append({"if": _is_case(game_name, agent_name), "then": {"properties": sections}})
+    return {"$schema": "http://json-schema.org/draft-07/schema#", **schema} | {
+        "title": "An az-explore space file",
+        "description": "What to try, how long each try may train, and how all are tested.",
+        "allOf": cases,
+        "definitions": definitions,
+    }
+
+
+def _schema_of(model: Any) -> Schema:
+    return TypeAdapter(model).json_schema(
+        ref_template="#/definitions/{model}", schema_generator=_SchemaGenerator
+    )
+
+
+def _is_case(game: str, agent: str) -> Schema:
+    required = ["game"] if agent == STUDY_SETTINGS["agent"].default else ["game", "agent"]
+    properties = {"game": {"const": game}, "agent": {"const": agent}}
+    return {"properties": properties, "required": required}
+
+
+def _parameter_schema(declaration: Setting, axis: Schema) -> Schema:
+    """Returns the schema of one value, a list of values, or an `axis` mapping of such values."""
+    value = _schema_of(json_type(declaration))
+    choices = {"type": "array", "items": value}
+    keys = axis["properties"] | {"choices": choices, "low": value, "high": value}
+    if type(declaration.default) not in (int, float):
+        keys = {key: keys[key] for key in ("choices", "when")}
+    mapping = {"type": "object", "properties": keys, "additionalProperties": False}
+    notes = {"description": declaration.help, "default": declaration.default}
+    return {"anyOf": [value, choices, mapping], **notes}
+
+
+def reference_sections() -> dict[str, Mapping[str, Setting]]:
+    """Returns every setting of a space file, grouped under the titles of the reference page."""
+    sections: dict[str, Mapping[str, Setting]] = {
         "The top level": STUDY_SETTINGS,
         "`objective`": OBJECTIVE_SETTINGS,
         "`evaluate`": declared_settings(Evaluation),
         "`needs` of a [command](own-trainer.md)": declared_settings(ProgramNeeds),
     }
-    for agent_name, agent in AGENTS.items():
-        if not agent.can_play:  # a command's parameters are its own
-            continue
-        by_game = {
-            name: declared_settings(
-                *(group for group in agent.setting_groups(game) if group != game.rule_settings)
-            )
-            for name, game in GAMES.items()
-        }
-        first, *others = by_game.values()
-        shared = {k: s for k, s in first.items() if all(other.get(k) == s for other in others)}
-        sections[f"`parameters` of {agent_name}"] = shared
-        for own in by_game.values():
-            alike = join_words([name for name, other in by_game.items() if other == own])
-            if more := {key: each for key, each in own.items() if key not in shared}:
-                sections[f"More `parameters` of {agent_name} in {alike}"] = more
+    for name, agent in AGENTS.items():
+        if agent.can_play:
+            sections |= _agent_sections(name, agent)
     for name, game in GAMES.items():
         title = f"The rules of {name}, in `evaluate.rules` and a learner's `parameters`"
         sections[title] = declared_settings(game.rule_settings)
-    return "\n".join(
-        [_INTRODUCTION, *("\n".join(_table(*section)) for section in sections.items())]
-    )
+    return sections
 
 
-def _table(title: str, settings: dict[str, Setting]) -> Iterator[str]:
-    yield f"## {title}\n\n| key | values | default | meaning |\n|---|---|---|---|"
+def _agent_sections(name: str, agent: AgentSpec) -> dict[str, Mapping[str, Setting]]:
+    """Returns the parameters that an agent has in all games, and then those of some games."""
+    by_game = {
+        game_name: declared_settings(
+            *(group for group in agent.setting_groups(game) if group != game.rule_settings)
+        )
+        for game_name, game in GAMES.items()
+    }
+    first, *others = by_game.values()
+    shared = {key: each for key, each in first.items() if all(o.get(key) == each for o in others)}
+    sections: dict[str, Mapping[str, Setting]] = {f"`parameters` of {name}": shared}
+    for own in by_game.values():
+        games = join_words([game_name for game_name, other in by_game.items() if other == own])
+        if more := {key: each for key, each in own.items() if key not in shared}:
+            sections[f"More `parameters` of {name} in {games}"] = more
+    return sections
+
+
+def settings_table(settings: Mapping[str, Setting]) -> str:
+    """Returns a Markdown table with a row for each of `settings`."""
+    rows = ["| key | values | default | meaning |", "|---|---|---|---|"]
     for name, declaration in settings.items():
-        whole = ", whole" if type(declaration.default) is int else ""
-        values = f"{describe_range(declaration)}{whole}"
-        yield f"| `{name}` | {values} | {format_value(declaration.default)} | {declaration.help} |"
-    yield ""
+        values, default = describe_range(declaration), format_value(declaration.default)
+        if type(declaration.default) is int:
+            values += ", whole"
+        rows.append(f"| `{name}` | {values} | {default} | {declaration.help} |")
+    return "\n".join(rows)
+
+
+def reference_page() -> str:
+    """Returns the Markdown page that lists every setting."""
+    sections = reference_sections().items()
+    return "\n".join([_INTRODUCTION, *(f"## {t}\n\n{settings_table(s)}\n" for t, s in sections)])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A design space: what to try, and the terms that make its trials comparable."""
+"""A design space: what to try, and the settings that make its trials comparable."""
 
 import hashlib
 import json
@@ -13,26 +13,33 @@ from engines.games import spec_of
 from engines.games.spec import GameSpec, GridShape
 from engines.jobs import Budget, Evaluation, RunJob, TrialJob, TrialSpec
 from engines.player_specs import RANDOM
-from engines.settings import Setting, Value, Values, declared_settings
+from engines.settings import Setting, Value, Values, declared_settings, default_values
 from engines.smoke import smoke_job, warm_up_jobs
 from engines.tables import RecordTable
 from explore.space.expressions import DeclaredCost
 from explore.space.grid import Grid
-from explore.space.references import CheckpointRef, checkpoint_ref_in
+from explore.space.references import CheckpointRef, parse_checkpoint_ref
 from explore.strategies import GRID
 from measure.text import format_value, join_words
 
 AXIS_MARKER = "an axis"  # a fingerprint's value for a parameter that varies
+MAX_CHECKED_DESIGNS = 1000  # whose rules and origins are checked before anything is spent
 
 
 class Run(NamedTuple):
-    """One design under one seed."""
+    """One design under one seed. A trial is a run that has been started.
 
-    design: Values  # the values of the axes
+    Attributes:
+        design: The values of the axes that apply.
+        repeat: Which of the design's seeds it has, from 0.
+    """
+
+    design: Values
     repeat: int
 
     @property
     def key(self) -> str:
+        """The text that identifies the run in a study, and from which its seed is made."""
         return json.dumps([self.design, self.repeat], sort_keys=True)
 
 
@@ -41,6 +48,26 @@ class Space:
     """A checked space file. Make one with `load_space`.
 
     Its public attributes are `name`, `axes`, `configurations` and `runs`.
+
+    Attributes:
+        name: The study's name.
+        game: A built-in game's name, an external game's manifest, or a command's label.
+        agent: A key of `AGENTS`.
+        grid: The designs.
+        budget: How long each trial trains. It is empty if no design learns.
+        evaluation: How each checkpoint is tested.
+        objective: The `metric` and the `opponent` that designs are ranked by.
+        strategy: A key of `STRATEGIES`.
+        repeats: The seeds for each design.
+        seed: The study's seed.
+        multiplier: How many times a forecast counts each run.
+        cost: What a run is said to cost, if the file says.
+        path: Where the file was read from.
+        text: The file's text.
+        overrides: The YAML text that `--set` gave each key.
+        tables: The rosters and the game manifest that it names, by the text that names them.
+        program: What is run, if the agent is `command`.
+        is_smoke_test: Whether its jobs are shrunk to take seconds.
     """
 
     name: str
@@ -49,16 +76,16 @@ class Space:
     grid: Grid
     budget: Budget
     evaluation: Evaluation
-    objective: Mapping[str, str]  # metric and opponent
+    objective: Mapping[str, str]
     strategy: str
     repeats: int
     seed: int
     multiplier: int
     cost: DeclaredCost | None
     path: str
-    text: str  # of the file
+    text: str
     overrides: Mapping[str, str]
-    tables: Mapping[str, RecordTable]  # the files that it names, by what was written
+    tables: Mapping[str, RecordTable]
     program: Program | None = None
     is_smoke_test: bool = False
 
@@ -72,95 +99,64 @@ class Space:
 
     @property
     def axes(self) -> dict[str, list[Value]]:
+        """The values of each axis."""
         return {name: list(axis.values) for name, axis in self.grid.axes.items()}
 
     @property
     def configurations(self) -> int:
+        """The number of designs."""
         return self.grid.count.designs
 
     @property
     def runs(self) -> int:
+        """The number of designs, times the seeds for each."""
         return self.configurations * self.repeats
 
     @property
     def declarations(self) -> dict[str, Setting]:
+        """Every parameter that the agent has in this game."""
         return self.agent_spec.parameters(self.game_spec)
 
     @property
+    def defaults(self) -> dict[str, Value]:
+        """The default of every parameter."""
+        return default_values(self.declarations)
+
+    @property
     def devices(self) -> set[Value]:
-        """Where its trials may run."""
-        agents_used = self.agent_spec.agents_used(self.values_of)
-        return {device for agent in agents_used for device in agent.devices(self.values_of)}
+        """The devices that its trials may run on."""
+        agents = self.agent_spec.agents_used(self.values_of)
+        return {device for agent in agents for device in agent.devices(self.values_of)}
 
     @property
     def cores(self) -> int:
-        """The most that any of its trials needs."""
+        """The most cores that any of its trials needs."""
         largest = {name: max(each) for name in self.declarations if (each := self.values_of(name))}
         return max(agent.cores(largest) for agent in self.agent_spec.agents_used(self.values_of))
 
-    @property
-    def defaults(self) -> dict[str, Value]:
-        return _defaults(self.declarations)
-
-    @property
-    def has_local_origins(self) -> bool:
-        """Whether any of its trials may start from another of its own."""
-        if self.program:
-            return False
-        known = self.declarations
-        pointers = (
-            checkpoint_ref_in({INIT_FROM: text}, known) for text in self.values_of(INIT_FROM)
-        )
-        return any(checkpoint_ref and not checkpoint_ref.study for checkpoint_ref in pointers)
+    def values_of(self, parameter: str) -> list[Value]:
+        """Returns every value that a design may have for `parameter`."""
+        return self.grid.values_of(parameter, self.declarations)
 
     def __iter__(self) -> Iterator[Run]:
-        """Every design gets its first seed before any gets a second.
+        """Yields every run. Every design gets its first seed before any gets a second.
 
-        Of one seed, those that start from another of this space's trials come last.
+        Within a seed, the runs that start from another trial of this space come last.
         """
-        has_followers = self.has_local_origins
+        has_local_origins = self.has_local_origins
         for repeat in range(self.repeats):
-            for is_late in (False, True)[: 1 + has_followers]:
+            if not has_local_origins:
+                yield from (Run(design, repeat) for design in self.grid)
+                continue
+            for is_local in (False, True):
                 runs = (Run(design, repeat) for design in self.grid)
-                yield from (r for r in runs if not has_followers or self._follows(r) == is_late)
-
-    def _follows(self, run: Run) -> bool:
-        return bool((checkpoint_ref := self.checkpoint_ref(run)) and not checkpoint_ref.study)
-
-    def checkpoint_ref(self, run: Run) -> CheckpointRef | None:
-        """To the checkpoint that the run starts from."""
-        values = {**self.grid.fixed, **run.design}
-        if values.get(INIT_FROM, NO_CHECKPOINT) == NO_CHECKPOINT or self.program:
-            return None
-        if not AGENTS[self.job(run).agent].learns:
-            return None
-        return checkpoint_ref_in(values, self.declarations)
-
-    def twin_values(self, run: Run) -> Values:
-        """Every parameter of the twin that the run starts from."""
-        changes = checkpoint_ref.changes if (checkpoint_ref := self.checkpoint_ref(run)) else {}
-        return {
-            **self.defaults,
-            **self.grid.fixed,
-            **run.design,
-            **changes,
-            INIT_FROM: NO_CHECKPOINT,
-        }
-
-    def twin(self, run: Run) -> Run:
-        """That twin, by this space's axes. It need not be in the space."""
-        return Run(self.grid.design_with(self.twin_values(run)), run.repeat)
+                yield from (run for run in runs if self._has_local_origin(run) == is_local)
 
     def __contains__(self, run: Run) -> bool:
         return run.repeat < self.repeats and run.design in self.grid
 
-    def for_smoke_test(self) -> "Space":
-        """One seed of each design, shrunk. Random judges it, as other opponents may be eased."""
-        objective = {**self.objective, "opponent": RANDOM}
-        return replace(self, is_smoke_test=True, repeats=1, objective=objective, strategy=GRID)
-
     def job(self, run: Run) -> RunJob:
-        """The run's seed depends on what it is, and not on its place in the sweep."""
+        """Returns the job that does `run`. Its seed depends on the run, and not on its order."""
         digest = hashlib.sha256(f"{self.seed} {run.key}".encode()).digest()
         job: RunJob = TrialJob(
             game=self.game,
@@ -175,38 +171,56 @@ class Space:
             job = job.as_command(self.program)
         return smoke_job(resolve_job(job)) if self.is_smoke_test else resolve_job(job)
 
-    def values_of(self, parameter: str) -> list[Value]:
-        return self.grid.values_of(parameter, self.declarations)
-
     def warm_up_jobs(self) -> list[RunJob]:
+        """Returns tiny jobs that make a worker import and compile all that the space needs."""
         if self.program:  # with no folder, it is not run
             return [self.job(next(iter(self)))]
         parameters = self.declarations
         choices = {name: self.values_of(name) for name, each in parameters.items() if each.choices}
         jobs = warm_up_jobs(self.game, self.agent, choices, self.evaluation)
-        piped = replace(jobs[-1], parameters={**jobs[-1].parameters, "actors": 1})
-        return jobs + [piped] * (self.cores > 1)
+        if self.cores > 1:  # some design uses the pipeline
+            return [*jobs, replace(jobs[-1], parameters={**jobs[-1].parameters, "actors": 1})]
+        return jobs
 
-    def differences(self, stored: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
-        """Each key on which a stored fingerprint differs from ours, with its value and ours.
+    def for_smoke_test(self) -> "Space":
+        """Returns the space with one shrunken run of each design.
 
-        A setting that is newer than the stored fingerprint counts as having had its default.
+        It is ranked against random, since a smoke test may weaken the other opponents.
         """
-        plain = replace(
-            self,
-            grid=Grid({}, self.defaults),
-            evaluation=Evaluation(rules=_defaults(declared_settings(self.game_spec.rule_settings))),
-        )
-        theirs, ours = plain.fingerprint() | dict(stored), self.fingerprint()
-        return [(k, theirs[k], ours.get(k)) for k in theirs if theirs[k] != ours.get(k)]
+        objective = {**self.objective, "opponent": RANDOM}
+        return replace(self, is_smoke_test=True, repeats=1, objective=objective, strategy=GRID)
 
-    def terms(self, design: Values) -> dict[str, Any]:
-        """The fingerprint of a space that has this design alone."""
-        values = {**self.defaults, **self.grid.fixed, **design}
-        return replace(self, grid=Grid({}, values)).fingerprint()
+    @property
+    def has_local_origins(self) -> bool:
+        """Whether any of its trials may start from another of its own."""
+        if self.program:
+            return False
+        declarations = self.declarations
+        refs = (parse_checkpoint_ref(str(text), declarations) for text in self.values_of(INIT_FROM))
+        return any(ref and not ref.study for ref in refs)
+
+    def _has_local_origin(self, run: Run) -> bool:
+        return bool((ref := self.checkpoint_ref(run)) and not ref.study)
+
+    def checkpoint_ref(self, run: Run) -> CheckpointRef | None:
+        """Returns the checkpoint that `run` starts from, or None if it starts from none."""
+        text = {**self.grid.fixed, **run.design}.get(INIT_FROM, NO_CHECKPOINT)
+        if text == NO_CHECKPOINT or self.program or not AGENTS[self.job(run).agent].learns:
+            return None
+        return parse_checkpoint_ref(str(text), self.declarations)
+
+    def twin_values(self, run: Run) -> Values:
+        """Returns every parameter of the twin that `run` starts from."""
+        changes = ref.changes if (ref := self.checkpoint_ref(run)) else {}
+        values = {**self.defaults, **self.grid.fixed, **run.design, **changes}
+        return values | {INIT_FROM: NO_CHECKPOINT}
+
+    def twin(self, run: Run) -> Run:
+        """Returns the twin of `run`, by this space's axes. The space need not contain it."""
+        return Run(self.grid.design_with(self.twin_values(run)), run.repeat)
 
     def fingerprint(self) -> dict[str, Any]:
-        """What all trials of a study must have in common, by the keys that `--set` takes."""
+        """Returns what all trials of a study must share, by the keys that `--set` takes."""
         evaluation = asdict(self.evaluation)
         evaluation["opponents"] = list(self.evaluation.opponents)  # as JSON gives it back
         sections: dict[str, Mapping[str, Any]] = {
@@ -228,26 +242,35 @@ class Space:
             for key, value in values.items()
         }
 
+    def design_fingerprint(self, design: Values) -> dict[str, Any]:
+        """Returns the fingerprint of a space that has `design` alone."""
+        values = {**self.defaults, **self.grid.fixed, **design}
+        return replace(self, grid=Grid({}, values)).fingerprint()
 
-def _defaults(declarations: Mapping[str, Setting]) -> dict[str, Value]:
-    return {name: declaration.default for name, declaration in declarations.items()}
+    terms = design_fingerprint
+
+    def differences(self, stored: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
+        """Returns each key on which a `stored` fingerprint differs, with its value and ours.
+
+        A setting that is newer than the stored fingerprint counts as having had its default.
+        """
+        rules = default_values(declared_settings(self.game_spec.rule_settings))
+        by_default = replace(self, grid=Grid({}, self.defaults), evaluation=Evaluation(rules=rules))
+        theirs, ours = by_default.fingerprint() | dict(stored), self.fingerprint()
+        return [(k, theirs[k], ours.get(k)) for k in theirs if theirs[k] != ours.get(k)]
 
 
 def weights_mismatch(source: TrialSpec, job: TrialSpec) -> str | None:
-    """Why a job cannot start from the weights that another made, if it cannot."""
+    """Returns why `job` cannot start from the weights that `source` made, or None if it can."""
     if (source.game, source.agent) != (job.game, job.agent):
         return f"it is {source.agent} in {source.game}"
-    differences = []
-    for name, declaration in AGENTS[job.agent].architecture_parameters(spec_of(job.game)).items():
+    game, differences = spec_of(job.game), []
+    for name, declaration in AGENTS[job.agent].architecture_parameters(game).items():
         theirs, ours = (each.parameters.get(name, declaration.default) for each in (source, job))
-        differences += [f"its {name} is {format_value(theirs)}, not {format_value(ours)}"] * (
-            theirs != ours
-        )
+        if theirs != ours:
+            differences.append(f"its {name} is {format_value(theirs)}, not {format_value(ours)}")
     if not differences and job.parameters.get("heads") == "dense":  # whose size is the board's
-        old, new = (spec_of(job.game).shape(each.parameters) for each in (source, job))
+        old, new = game.shape(source.parameters), game.shape(job.parameters)
         if isinstance(new, GridShape) and old != new:
             differences.append("its dense heads are for a board of another size")
     return f"its network is another: {join_words(differences)}" if differences else None
-
-
-MAX_CHECKED_DESIGNS = 1000  # designs

@@ -27,8 +27,11 @@ def test_a_shipped_profile_reads_the_same_as_windows_saves_it(read, path, encodi
 
 
 def test_what_is_left_out_has_a_default(read):
-    assert read("kind: local") == LocalProfile(dask_workers=2)
-    assert read("kind: scheduler\naddress: Head:8786/") == SchedulerProfile("tcp://head:8786")
+    local, scheduler = read("kind: local"), read("kind: scheduler\naddress: Head:8786/")
+    assert (type(local), local.dask_workers) == (LocalProfile, 2)
+    assert (type(scheduler), scheduler.address) == (SchedulerProfile, "tcp://head:8786")
+    assert (scheduler.ca_file, scheduler.cert, scheduler.key) == (None, None, None)
+    assert scheduler.timeout == 10
 
 
 @pytest.mark.parametrize(

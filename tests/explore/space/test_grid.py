@@ -16,7 +16,7 @@ TRILLION = HEAD + "".join(f"  {name}: {{low: 1, high: 100, step: 1}}\n" for name
 
 
 @given(st.lists(st.integers(1, 6), min_size=1, max_size=4))
-def test_the_walk_visits_every_point_once_and_keeps_every_axis_even(sizes):
+def test_the_order_visits_every_point_once_and_keeps_every_axis_even(sizes):
     points = list(map(tuple, balanced_order(sizes)))
     assert sorted(points) == list(itertools.product(*map(range, sizes)))
     for axis, size in enumerate(sizes):

@@ -1,3 +1,6 @@
+import itertools
+import zlib
+
 import pytest
 
 from engines.jobs import Budget
@@ -15,6 +18,25 @@ parameters:
 budget: {time: 90s}
 """
 HEAD = "game: hive\nbudget: 1s\n"
+BOM = "\ufeff"
+# The runs of each, and a checksum of the first keys and seeds, on which stored studies rely.
+SHIPPED_RUNS = {
+    "checkers-fast": (3, 1819780129),
+    "checkers-rollouts": (18, 3803973144),
+    "checkers": (32, 2325605660),
+    "draft-heads": (8, 28096120),
+    "draft-update": (24, 3858185801),
+    "draft": (48, 1249814838),
+    "hive-fast": (5, 1516945013),
+    "hive-modern": (128, 3414862516),
+    "hive-paper": (3240, 1402697853),
+    "hive": (240, 1039523798),
+    "minichess-fast": (3, 1819780129),
+    "minichess-poster": (1, 2571141102),
+    "minichess": (64, 875036183),
+    "voronoi-calibrate": (75, 1246621060),
+    "voronoi": (52, 1184592819),
+}
 
 
 def meaning(space):
@@ -37,10 +59,60 @@ def test_a_clean_file_has_its_values(load):
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+    ("mark", "encoding"),
+    [("", "utf-8"), (BOM, "utf-8"), (BOM, "utf-16-le"), (BOM, "utf-16-be")],
+    ids=["utf-8", "utf-8-sig", "utf-16-le", "utf-16-be"],
 )
-def test_a_file_reads_the_same_however_it_was_saved(load, encoding, newline):
-    assert meaning(load(CLEAN.replace("\n", newline).encode(encoding))) == meaning(load(CLEAN))
+def test_a_file_reads_the_same_however_it_was_saved(load, mark, encoding, newline):
+    space = load((mark + CLEAN.replace("\n", newline)).encode(encoding))
+    assert (meaning(space), space.text) == (meaning(load(CLEAN)), CLEAN)
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+def test_another_encoding_is_refused_with_the_fix(load, encoding, newline):
+    (mistake,) = mistakes(load, f"\n{CLEAN}".replace("\n", newline).encode(encoding))
+    assert mistake.endswith("save it as UTF-8")
+    if encoding == "cp1252":
+        assert mistake.startswith("2: this is not a text file in UTF-8")
+
+
+def test_curly_quotes_and_dashes_inside_a_value_are_kept(load, tmp_path):
+    name = "Bob\u2019s run"
+    assert load(f"{HEAD}name: '{name}'").name == load(f"{HEAD}name: {name}").name == name
+    quoted = "\u201cbig\u201d\u00a0run"
+    assert load(f'{HEAD}name: "{quoted}"').name == quoted
+
+    path = "runs\u20132024/Bob\u2019s.py"
+    (tmp_path / path).parent.mkdir()
+    (tmp_path / path).write_bytes((ROOT / "examples" / "connect_four" / "game.py").read_bytes())
+    assert list(load(f"game: {path}\nbudget: 1s").tables) == [path]
+    for command in (f"python {path}", f"[python, {path}]"):
+        space = load(f"agent: command\nbudget: 1s\ncommand: {command}")
+        assert space.program.words == ("python", path)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("parameters: {board: \u201cbinary-planes\u201d}", "left double quotation mark"),
+        ("name: \u2018my run\u2019", "left single quotation mark"),
+        ("name: \u201crun: two\u201d", "left double quotation mark"),
+        ("constraints: [board == \u2018hybrid\u2019]", "left single quotation mark"),
+        ("constraints: [depth \u2013 1 > 0]", "en dash"),
+        ("\u00a0\u00a0seed: 3", "no-break space"),
+        ("seed:\u00a03", "no-break space"),
+        ("name: x\u00a0# a comment", "no-break space"),
+        ("name: a\u200bb", "zero width space"),
+        ("command: train \u2013lr 3\nagent: command", "en dash"),
+        ("command: [train, \u2013lr]\nagent: command", "en dash"),
+        ("command: train --tag=\u201ca b\u201d\nagent: command", "left double quotation mark"),
+    ],
+)
+def test_typeset_punctuation_is_refused_and_never_misread(load, line, cause):
+    mistake, *_ = mistakes(load, f"{HEAD}{line}\n")
+    assert mistake.startswith("3: ")
+    assert cause in mistake and "type a plain one" in mistake
 
 
 @pytest.mark.parametrize(
@@ -52,7 +124,7 @@ def test_a_file_reads_the_same_however_it_was_saved(load, encoding, newline):
         ("[false, true]", "[no, yes]"),
         ("[false, true]", "[Off, ON]"),
         ("binary_planes", "Binary Planes"),
-        ("binary_planes", "\u201cbinary-planes\u201d"),
+        ("binary_planes", '"binary-planes"'),
         ("learning_rate", "Learning Rate"),
         ("90s", "90 s"),
         ("90s", "1.5min"),
@@ -62,7 +134,6 @@ def test_a_file_reads_the_same_however_it_was_saved(load, encoding, newline):
         ("{time: 90s}", "90s"),
         ("16", "16.0\t"),
         ("16", "16 #\ta tab in a comment"),
-        ("  filters", "\u00a0\u00a0filters"),
         ("filters: 16", "<<: {filters: 16}"),
         ("game: hive", "---\ngame: Hive"),
         ("90s}\n", "90s}\nconstraints:\nevaluate:\n---\n"),
@@ -183,6 +254,13 @@ def test_a_name_may_hold_emoji_and_either_form_of_an_accent(load):
     assert load(f"{HEAD}name: cafe\u0301 {emoji}").name == f"caf\u00e9 {emoji}"
 
 
+def test_a_parameter_of_a_command_may_share_its_name_with_a_key_of_a_range(load):
+    parameters = "{step: [a, b], copy: 1, size: {low: 1, high: 3, step: 2}}"
+    command = "train {step} {copy} {size}"
+    space = load(f"agent: command\nbudget: 1s\ncommand: {command}\nparameters: {parameters}")
+    assert space.axes == {"step": ["a", "b"], "size": [1, 3]}
+
+
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"absent\.yaml: cannot be read"):
         load_space(tmp_path / "absent.yaml")
@@ -239,6 +317,13 @@ def test_the_shipped_space_crosses_the_60_designs_with_two_hyperparameters():
     published = [len(axes.pop(name)) for name in ("action_encoding", "board", "depth", "symmetry")]
     assert published == [2, 5, 3, 2]
     assert len(axes) >= 2
+
+
+@pytest.mark.parametrize(("name", "runs"), SHIPPED_RUNS.items())
+def test_a_shipped_space_keeps_its_runs_and_their_seeds(name, runs):
+    space = load_space(name)
+    seeds = [(run.key, space.job(run).seed) for run in itertools.islice(space, 10)]
+    assert (space.runs, zlib.crc32(repr(seeds).encode())) == runs
 
 
 def test_the_reference_page_is_current():

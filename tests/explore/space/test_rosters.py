@@ -72,8 +72,8 @@ def test_every_command_exits_with_2_and_names_all_the_lines(tmp_path):
         ("run", "space.yaml"),
         ("match", "draft", "random", "random", "--set", "roster=mine.yaml"),
     ]:
-        told = command(*words, cwd=tmp_path, status=2).stderr
-        assert "mine.yaml:4: attack" in told and "mine.yaml:11: the name" in told
+        stderr = command(*words, cwd=tmp_path, status=2).stderr
+        assert "mine.yaml:4: attack" in stderr and "mine.yaml:11: the name" in stderr
     assert not (tmp_path / "studies.db").exists()
 
 

@@ -25,7 +25,7 @@ AXES = ["dropout", "head_width", "heads", "depth", "filters", "epochs", "gate_ga
 
 @pytest.fixture(scope="module")
 def grid(tmp_path_factory):
-    path = tmp_path_factory.mktemp("census") / "space.yaml"
+    path = tmp_path_factory.mktemp("tangled") / "space.yaml"
     path.write_text(TANGLED)
     return load_space(path).grid
 
@@ -34,7 +34,7 @@ def grid(tmp_path_factory):
     names=st.lists(st.sampled_from(AXES), unique=True),
     only=st.none() | st.tuples(st.sampled_from(AXES), st.integers(0, 1)),
 )
-def test_a_census_counts_what_a_listing_would(grid, names, only):
+def test_weighted_designs_count_what_a_listing_would(grid, names, only):
     designs = list(grid)
     if only:
         wanted = grid.axes[only[0]].values[only[1]]
