@@ -4,7 +4,8 @@ import zlib
 import pytest
 
 from engines.jobs import Budget
-from explore import InputError, load_space
+from explore import InputError, load_space, plan
+from explore.shipped import SPACES, shipped_files
 from explore.space.schema import reference_page
 from tests.helpers import HIVE_SPACE, ROOT
 
@@ -326,6 +327,18 @@ def test_a_shipped_space_keeps_its_runs_and_their_seeds(name, runs):
     assert (space.runs, zlib.crc32(repr(seeds).encode())) == runs
 
 
+@pytest.mark.parametrize("name", shipped_files(SPACES))
+def test_a_shipped_space_is_planned_with_all_its_runs_and_their_budgets(name, tmp_path):
+    space = load_space(name)
+    planned = plan(space, db=tmp_path / "none.db", workers=2)
+    assert (planned["study"], planned["runs"]) == (name, SHIPPED_RUNS[name][0])
+    estimate = planned["estimate"]
+    trial_seconds = estimate["trial_train_seconds"] + estimate["trial_evaluation_seconds"]
+    assert estimate["wall_seconds"] >= 0.99 * space.runs * trial_seconds / 2 > 0
+    if space.budget.fills_time and space.agent == "alphazero":
+        assert estimate["trial_train_seconds"] == pytest.approx(space.budget.seconds)
+
+
 def test_the_reference_page_is_current():
     page = (ROOT / "docs" / "parameters.md").read_text(encoding="utf-8")
     assert page == reference_page(), "run `make docs`"
@@ -352,3 +365,10 @@ def test_the_reference_page_is_current():
 def test_random_and_the_objectives_opponent_are_always_played(load, lines, opponents, objective):
     space = load(HEAD + lines)
     assert (space.evaluation.opponents, space.objective["opponent"]) == (opponents, objective)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_a_game_that_python_cannot_decode_is_refused_with_the_fix(load, tmp_path, encoding):
+    (tmp_path / "mine.py").write_bytes("\n\n# café\n".encode(encoding))
+    (mistake,) = mistakes(load, "game: mine.py\nbudget: 1s")
+    assert "mine.py: Python cannot decode" in mistake and mistake.endswith("save it as UTF-8")
