@@ -21,7 +21,10 @@ _SECONDS = {"self_play": 2.5, "train": 1.0, "evaluate": 1.0}  # up to the first 
 
 
 def make_study(folder: Path, trials: int) -> None:
-    """Each trial is a design of its own, and the space has more, so all the work is needed."""
+    """Writes a study of so many `trials` to studies.db in `folder`.
+
+    Each trial is a design of its own, and the space has more, so a report must do all its work.
+    """
     axes = {"filters": list(range(8, 48, 4)), "episodes": [8, 16, 24, 32, 48]}
     space, rng = load_space(SPACES / "hive.yaml", axes), np.random.default_rng(0)
     database, rows = Database(folder / "studies.db", create=True), defaultdict(list)
@@ -36,8 +39,8 @@ def make_study(folder: Path, trials: int) -> None:
     for trial, run in enumerate(itertools.islice(space, trials)):
         key = {"trial": trial, "attempt": 1}
         add(schema.trials, **key, **run._asdict(), optuna_number=trial, seed=0, state="complete")
-        afresh = {"from_checkpoint": 0, "from_iterations": 0, "from_train_seconds": 0}
-        add(schema.attempts, **key, **afresh, state="complete")
+        from_start = {"from_checkpoint": 0, "from_iterations": 0, "from_train_seconds": 0}
+        add(schema.attempts, **key, **from_start, state="complete")
         gain = 1 + sum(effects[pair] for pair in run.design.items()) + rng.normal(0, 0.2)
         for number in range(4):
             place, share = key | {"checkpoint": number}, (0, 1, 1, 2)[number]
@@ -46,9 +49,9 @@ def make_study(folder: Path, trials: int) -> None:
             for side in range(2):
                 wins = int(rng.binomial(_GAMES_A_SIDE, 1 / (1 + np.exp(-gain * number / 3))))
                 counts = {"wins": wins, "draws": 0, "losses": _GAMES_A_SIDE - wins, "moves": 700}
-                terms = {"opponent": "random", "purpose": "selection", "rules": {}, "side": side}
+                setup = {"opponent": "random", "purpose": "selection", "rules": {}, "side": side}
                 add(
-                    schema.matches, **place, **counts, **terms, think_seconds=rng.lognormal(-1, 0.4)
+                    schema.matches, **place, **counts, **setup, think_seconds=rng.lognormal(-1, 0.4)
                 )
             for phase, usual in _SECONDS.items():
                 if seconds := usual * (rng.lognormal(0, 0.2) if phase == "evaluate" else share):

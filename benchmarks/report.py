@@ -12,6 +12,7 @@ from benchmarks.comparison import Comparison
 
 
 def compare() -> Iterator[Comparison]:
+    """Yields the seconds for 1,000 and 10,000 trials, and the peak memory for 10,000."""
     (small, _), (large, megabytes) = _report(1000), _report(10_000)
     yield Comparison("Seconds for a report on 1,000 trials", small, "the limit", 15, most=1)
     yield Comparison("Seconds for 10,000", large, "those for 1,000", small, most=10)

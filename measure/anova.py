@@ -166,7 +166,8 @@ def fit_anova(levels: Levels, results: DesignResults) -> Anova:
 
     Pairs join the fit one by one, while the most significant passes a Bonferroni test. An axis
     matters if it passes Benjamini and Hochberg's test. So each is wrongly said to matter at most
-    one time in twenty, and if none matters, so are all together.
+    one time in twenty, and if none matters, so are all together. Near a rate of 100% two good
+    values cannot add up, and that shows as an interaction too.
     """
     fit = fit_main_effects(levels, results)
     paired = sorted(levels, key=lambda axis: fit.p_value((axis,)))[:_MAX_PAIRED_AXES]

@@ -2,6 +2,10 @@
 
 A tournament, a ladder and a league differ only in who plays whom. Each passes its results to
 `fit_elo`, and shows `EloFit.table`.
+
+An interval is Wald's, for the difference from the anchor, and covers the luck of the games. It
+treats a draw as a coin toss, so with many draws it is too wide. One scale assumes that strength is
+transitive, and `overdispersion` measures how far it is not.
 """
 
 import math
@@ -94,7 +98,8 @@ def fit_elo(results: Iterable[PairResult], anchor: str, *, prior_draws: float = 
 
     No maximum exists if some players took every point from the rest. Each such group is given
     at most one more game, a draw, spread over its pairs across the divides. A draw for each pair
-    would rate a sweep of a large field below a near miss. Other results are fitted as they are.
+    would rate a sweep of a large field below a near miss. The ratings beyond a divide are marked
+    `rests_on_sweep`. Such a gap grows with the games, so it means "at least about this much".
 
     Args:
         results: The games. A pair may come more than once.

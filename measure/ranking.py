@@ -4,7 +4,10 @@ A result depends on the luck of its games and of its training seed. The first ha
 estimates the variance between seeds, and pools a design's seeds. It does so on the arcsine scale,
 where one variance can serve weak and strong designs alike.
 
-The second half ranks any `Strengths`: pooled win rates, or a league's Elo ratings.
+The second half ranks any `Strengths`: pooled win rates, or a league's Elo ratings. A design's
+*chance* is the share of random draws of all the strengths in which it is best, or on the front.
+Nothing is shrunk towards a prior, so a lucky result keeps some of its luck. An interval is for a
+design that was named beforehand, so the winner's is too high.
 """
 
 from collections.abc import Iterator
@@ -33,7 +36,7 @@ _POOLED_PRIOR_DOF = 4  # the weight of the variance over all designs, against a 
 
 _RATE_DRAWS, _ELO_DRAWS, _GUPTA_DRAWS = 1000, 2000, 40_000
 _MAX_BATCH_NUMBERS = 2_000_000
-_OVERLAP_HALF_WIDTHS = 1.5  # points whose ranges this wide do not overlap hardly ever swap places
+_PLAUSIBLE_HALF_WIDTHS = 1.5  # a draw is hardly ever further from its mean
 
 
 class VarianceBasis(StrEnum):
@@ -81,6 +84,10 @@ def estimate_seed_variance(
     results: SeedResults, levels: Levels, covariates: tuple[FloatArray, ...] = ()
 ) -> SeedVariance:
     """Estimates the variance between seeds, from repeats unless a fit of the axes says far more.
+
+    The fit's residual variance is used if repeats give under ten degrees of freedom, and the fit
+    gives four times as many, and at least four. It is too large if axes interact in ways that the
+    fit lacks. With neither, the variance is taken as 0, and intervals cover the games alone.
 
     Args:
         results: Each seed's result.
@@ -153,17 +160,17 @@ def _excess_squares(
 
 
 class Strengths(Protocol):
-    """Uncertain estimates of the strengths of some designs, on any scale."""
+    """Uncertain estimates of the strengths of some designs: `RateStrengths` or `EloStrengths`."""
 
     @property
     def means(self) -> FloatArray:
-        """[designs], the estimates."""
+        """The estimates, [designs], on the scale of the draws and the margins."""
 
     def draws(self, designs: IntArray) -> Iterator[FloatArray]:
         """Yields batches [draws, designs] of what the strengths of these `designs` may be."""
 
     def margins(self) -> tuple[IntArray, FloatArray]:
-        """Returns the rivals, and [designs, rivals]: the lead by which one rules a design out."""
+        """Returns some rivals, and [designs, rivals]: the lead that rules out a design as best."""
 
     def plausible_range(self) -> tuple[FloatArray, FloatArray]:
         """Returns bounds [designs] that a draw is hardly ever outside."""
@@ -186,7 +193,7 @@ class RateStrengths(NamedTuple):
         return 1 / (4 * self.errors**2)
 
     def interval(self) -> tuple[FloatArray, FloatArray]:
-        """Returns the ends of each rate's 95% interval: Wilson's, for its effective games."""
+        """Returns each rate's 95% interval: Wilson's for its effective games, with Student's t."""
         games = self.effective_games
         return wilson_interval(self.rates * games, games, t_quantile(self.dofs))
 
@@ -200,7 +207,7 @@ class RateStrengths(NamedTuple):
             yield means + errors * rng.standard_normal(errors.shape, np.float32)
 
     def margins(self) -> tuple[IntArray, FloatArray]:
-        """Follows Gupta's rule, in which the only rival is the leader."""
+        """Returns the margins of Gupta's subset selection, whose only rival is the leader."""
         rng, others = np.random.default_rng(0), max(1, len(self.rates) - 1)
         luckiest = ndtri(rng.random(_GUPTA_DRAWS) ** (1 / others))  # the largest of so many normals
         leads = (luckiest - rng.standard_normal(_GUPTA_DRAWS)) / np.sqrt(2)
@@ -210,7 +217,7 @@ class RateStrengths(NamedTuple):
         return leader, np.quantile(leads, INTERVAL_LEVEL) * errors
 
     def plausible_range(self) -> tuple[FloatArray, FloatArray]:
-        reach = _OVERLAP_HALF_WIDTHS * t_quantile(self.dofs) * self.errors
+        reach = _PLAUSIBLE_HALF_WIDTHS * t_quantile(self.dofs) * self.errors
         return self.means - reach, self.means + reach
 
 
@@ -226,13 +233,13 @@ class EloStrengths(NamedTuple):
         yield draws[:, designs]
 
     def margins(self) -> tuple[IntArray, FloatArray]:
-        """Uses Bonferroni's bound, since Gupta's needs independent errors. All are rivals."""
+        """Returns one-sided Bonferroni margins over all, as Gupta's need independent errors."""
         count, variances = len(self.means), self.covariance.diagonal()
         errors = np.sqrt(np.maximum(0, variances[:, None] + variances - 2 * self.covariance))
         return np.arange(count), ndtri(1 - (1 - INTERVAL_LEVEL) / max(1, count - 1)) * errors
 
     def plausible_range(self) -> tuple[FloatArray, FloatArray]:
-        """Gives no bounds, since all the ratings are drawn together anyway."""
+        """Returns infinite bounds, since all the ratings are drawn together anyway."""
         return self.means - np.inf, self.means + np.inf
 
 

@@ -13,9 +13,9 @@ from measure.results import is_untrained
 from measure.text import format_list, format_params, join_words, pluralize
 from measure.units import format_energy, format_mass, format_number
 from reports.blocks import UNKNOWN, Formatter, Statement, format_chance, format_whole
-from reports.data import StudyData
+from reports.data import StudyData, with_intervals
 from reports.findings import Findings
-from reports.learning import FROM_CHECKPOINT, INTERVAL_SUFFIXES
+from reports.learning import FROM_CHECKPOINT
 from reports.ratings import League
 
 _MAX_RIVALS_NAMED, _MAX_LEAGUE_RIVALS_NAMED = 5, 8
@@ -98,8 +98,8 @@ def _fresh_games(findings: Findings) -> Iterator[str]:
     study, designs = findings.study, findings.designs
     best, tested = designs.iloc[0], designs.dropna(subset="fresh")
     if pd.isna(best.fresh):
-        yield f"The best of {len(designs):,} noisy results is flattered,"
-        yield "and it has played no fresh games."
+        flattered = f"The best of {len(designs):,} noisy results is flattered"
+        yield f"{flattered}, and it has played no fresh games."
         if study.is_imported or study.is_self_reported:
             yield "Play it again before you quote it."
         else:
@@ -145,7 +145,7 @@ def _chance_of_best(row: Any) -> str:
 
 
 def _seed_variance(findings: Findings) -> str:
-    """Says what is known of the variance between seeds.
+    """Returns what is known of the variance between seeds.
 
     On the arcsine scale a deviation is as many points at a rate of 50%, and fewer towards the ends.
     """
@@ -183,6 +183,12 @@ def variance_warnings(findings: Findings) -> Iterator[str]:
     """Yields a warning for a section that shows intervals or chances, if they leave seeds out."""
     if findings.variance_basis is VarianceBasis.NONE:
         yield "The spread between seeds is unknown here, so all of this is surer than it should be."
+
+
+def energy_warnings(study: StudyData) -> Iterator[str]:
+    """Yields a warning for a section that shows joules, unless `study` measured all its energy."""
+    if study.status["energy_method"] != "measured":
+        yield "Energy is not wholly read from a counter here, so joules follow from the time."
 
 
 def _league_ranking(findings: Findings, league: League) -> Iterator[Statement]:
@@ -349,7 +355,7 @@ def format_regaining_cost(row: pd.Series, cost: str, formatter: Formatter, unit:
         return UNKNOWN
     middle, low, high = (
         f"over {formatter(trained)}" if pd.isna(amount) else formatter(amount)
-        for amount in (row[f"{cost}{suffix}"] for suffix in INTERVAL_SUFFIXES)
+        for amount in row[with_intervals(cost)]
     )
     return f"{middle}{unit}" if low == high else f"{middle}{unit} ({low} to {high})"
 
@@ -402,7 +408,7 @@ def saving(study: StudyData) -> Iterator[Statement]:
     price, spent = study.full_space, study.status["node_hours"]
     if not (study.is_adaptive and price and spent):
         return
-    share, high, low = (spent / price[f"node_hours{suffix}"] for suffix in INTERVAL_SUFFIXES)
+    share, high, low = (spent / price[key] for key in with_intervals("node_hours"))
     text = (
         f"With {study.strategy}, the study tried {len(study.trials):,} of the grid's "
         f"{pluralize(price['runs'], 'run')}, for {share:.1%} of its forecast cost (90% interval "
@@ -434,7 +440,7 @@ def _format_node_hours(hours: float) -> str:
 def _format_forecast(price: Mapping[str, Any], cost: str, formatter: Formatter) -> str:
     if price[cost] is None:
         return "unknown energy"
-    middle, low, high = (formatter(price[f"{cost}{suffix}"]) for suffix in INTERVAL_SUFFIXES)
+    middle, low, high = (formatter(price[key]) for key in with_intervals(cost))
     if low == high:
         return middle
     if len({each.split()[-1] for each in (low, middle, high)}) == 1:  # all have one unit

@@ -25,7 +25,7 @@ from reports.findings import Findings
 from reports.sections import effects, method, pareto
 
 MAX_COMPARED_STUDIES = len(plotting.SERIES)
-# Studies that differ in these settings have strengths that do not compare, except for the second.
+# Strengths do not compare if studies differ in such a setting, unless it changes only their cost.
 _EVALUATION_PREFIXES = ("game", "rules_version", "objective.", "evaluate.")
 _COST_ONLY = [f"evaluate.{key}" for key in ("games", "checkpoints", "opponents", "league_games")]
 
@@ -45,10 +45,8 @@ def verdicts(studies: Sequence[Findings]) -> list[Statement]:
     """Returns the answer: how `studies` compare, and then each one's best design and spend."""
     statements = [Statement("Comparison", " ".join(_comparison(studies)))]
     for each in studies:
-        text = (
-            f"Best design: {answer.best_design(each).text} Spent: {answer.spend(each.study).text}"
-        )
-        statements.append(Statement(each.study.name, text))
+        best, spent = answer.best_design(each).text, answer.spend(each.study).text
+        statements.append(Statement(each.study.name, f"Best design: {best} Spent: {spent}"))
     return statements
 
 
@@ -81,7 +79,7 @@ def _comparison(studies: Sequence[Findings]) -> Iterator[str]:
 
 
 def _compare_leaders(first: Findings, second: Findings, comparisons: int) -> Iterator[str]:
-    """Says whether the first's best design is stronger, allowing for its being one of many."""
+    """Yields whether the first's best design is stronger, allowing for its being one of many."""
     leader, rival = first.designs.iloc[0], second.designs.iloc[0]
     gap = arcsine(leader.strength) - arcsine(rival.strength)
     quantile = t_quantile(min(leader.dof, rival.dof), comparisons * len(first.designs))

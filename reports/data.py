@@ -11,6 +11,11 @@ from measure.results import INHERITED_COSTS
 SPACE_FILE = "space.yaml"  # the name under which the space file is saved beside the page
 
 
+def with_intervals(*names: str) -> list[str]:
+    """Returns each of `names` followed by the names of its interval's ends, as JSON has them."""
+    return [f"{name}{suffix}" for name in names for suffix in ("", "_low", "_high")]
+
+
 class Provenance(NamedTuple):
     """What is needed to reproduce a study."""
 

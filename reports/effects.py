@@ -1,4 +1,9 @@
-"""Fits the effects of a study's axes: on the final strength, and at each checkpoint."""
+"""Fits the effects of a study's axes: on the final strength, and at each checkpoint.
+
+Effects are differences of rates, averaged over the grid. An axis counts only where it applies, and
+one with many numbers is binned (see `pooling.AxisLevels`). Failed trials are not in the fit, so a
+value that makes trials fail shows only in the diagnostics.
+"""
 
 import math
 from collections.abc import Iterator

@@ -20,7 +20,7 @@ from measure.results import (
     with_rates,
 )
 from measure.text import format_params
-from reports.data import StudyData
+from reports.data import StudyData, with_intervals
 from reports.effects import AxisEffects
 from reports.learning import Regaining, features, habits
 from reports.pooling import FRONT_COSTS, PooledResults, strengths_of
@@ -29,14 +29,10 @@ from reports.ratings import Ladder, League
 DEFAULT_TARGET = 0.9
 _MAX_DRAW_SHARE, _MAX_OVERFLOW_SHARE = 0.9, 0.1  # more is a symptom
 _OWN_CHECKPOINT = "its checkpoint "
-_BY_SIDE_COLUMNS = [
-    *("opponent", "side", *COUNT_COLUMNS, "games"),
-    *("win_rate", "win_rate_low", "win_rate_high", "score", "seeds"),
-]
-_UNEXPORTED_COLUMNS = [
-    *("design", "has_origin", "strength", "error", "dof"),
-    *(f"{cost}_error" for cost in FRONT_COSTS),
-]
+_BY_SIDE_COLUMNS = ["opponent", "side", *COUNT_COLUMNS, "games"]
+_BY_SIDE_COLUMNS += [*with_intervals("win_rate"), "score", "seeds"]
+_UNEXPORTED_COLUMNS = ["design", "has_origin", "strength", "error", "dof"]
+_UNEXPORTED_COLUMNS += [f"{cost}_error" for cost in FRONT_COSTS]
 
 
 class Goals(NamedTuple):
@@ -66,6 +62,7 @@ class Findings:
 
     @cached_property
     def league(self) -> League | None:
+        """The league's ratings, or None if there is no league or no complete trial."""
         return League(self.pooled) if self._has_league and len(self.pooled.designs) else None
 
     @cached_property
@@ -109,9 +106,13 @@ class Findings:
 
     @property
     def is_sure(self) -> bool:
-        """Whether the best design beats every other with 95% confidence."""
+        """Whether the best design beats every other with 95% confidence.
+
+        It must be alone in `may_be_best`, and be repeated. A league's ratings allow for no luck in
+        training, so there it must not be trained, and the first round must be over.
+        """
         stands_alone = len(self.designs) > 1 and self.designs.may_be_best.sum() == 1
-        if stands_alone and self.league:  # its ratings allow for no luck in training
+        if stands_alone and self.league:
             best = self.designs.iloc[0]
             is_trained = pd.notna(best.untrained) or best.has_origin
             return not (self.league.unplayed_warning or is_trained)
@@ -197,7 +198,7 @@ class Findings:
         """
         metric, designs = self.study.metric, rows.get("design", rows.index)
         names = {"low": f"{metric}_low", "high": f"{metric}_high", "chance": "chance_on_front"}
-        names |= {f"fresh{end}": f"fresh_{metric}{end}" for end in ("", "_low", "_high")}
+        names |= dict(zip(with_intervals("fresh"), with_intervals(f"fresh_{metric}"), strict=True))
         names |= {"untrained": f"untrained_{metric}"}
         results = rows.drop(columns=_UNEXPORTED_COLUMNS, errors="ignore").rename(columns=names)
         parameters = self.pooled.parameters.iloc[np.asarray(designs, int)].reset_index(drop=True)

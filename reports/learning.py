@@ -13,33 +13,25 @@ from measure.intervals import FloatArray, rate_variances
 from measure.ranking import MeanEstimates, mean_over_seeds
 from measure.results import COUNT_COLUMNS, ORIGIN, to_records, with_rates
 from measure.text import format_value
+from reports.data import with_intervals
 from reports.effects import ALL_TRIALS
 from reports.pooling import PooledResults
 
 FROM_CHECKPOINT, FROM_NOTHING = "checkpoint", "nothing"  # the values of `start` in `regaining`
-INTERVAL_SUFFIXES = ("", "_low", "_high")
 _TRAINING_PHASES = ["self_play", "train", "gate"]
-
-
-def _with_intervals(*names: str) -> list[str]:
-    return [f"{name}{suffix}" for name in names for suffix in INTERVAL_SUFFIXES]
-
-
-_HABIT_COLUMNS = [
-    *("habit", "group", "checkpoint", "train_seconds", "trials"),
-    *(*_with_intervals("share"), "by_chance"),
-]
-_FEATURE_COLUMNS = ["feature", "trials", *_with_intervals("effect", "weight")]
-_REGAINING_COLUMNS = [
-    *("design", "start", "seeds", "trials"),
-    *_with_intervals("old", "first", "last", "node_hours", "energy_mwh"),
-    *("trained_node_hours", "trained_energy_mwh"),
-]
+_HABIT_COLUMNS = ["habit", "group", "checkpoint", "train_seconds", "trials"]
+_HABIT_COLUMNS += [*with_intervals("share"), "by_chance"]
+_FEATURE_COLUMNS = ["feature", "trials", *with_intervals("effect", "weight")]
+_REGAINING_COLUMNS = ["design", "start", "seeds", "trials", *with_intervals("old", "first", "last")]
+_REGAINING_COLUMNS += with_intervals("node_hours", "energy_mwh")
+_REGAINING_COLUMNS += ["trained_node_hours", "trained_energy_mwh"]
 
 
 def habits(pooled: PooledResults) -> pd.DataFrame:
     """Returns how often networks showed each habit, by checkpoint and value of the first axis.
 
+    A habit is a kind of move that a game counts in an evaluation, such as the draft's early
+    placements of magicians. `by_chance` is its share for a random choice in the same positions.
     Trials that start from a checkpoint are at another stage, and count only if all do.
     """
     readings, rows = pooled.study.readings, pooled.of_complete_trials(pooled.own_rows)
@@ -69,7 +61,8 @@ def habits(pooled: PooledResults) -> pd.DataFrame:
 def features(pooled: PooledResults) -> pd.DataFrame:
     """Returns each feature's effect and weight at the end of training, the most favoured first.
 
-    One trial gives no interval.
+    The effect is what one standard deviation more of it adds to a move's logit in a relevance head.
+    The weight is the root mean square of its first-layer weights. One trial gives no interval.
     """
     readings = pooled.study.readings
     if not (readings.kind == "feature_effect").any():
@@ -91,7 +84,11 @@ def features(pooled: PooledResults) -> pd.DataFrame:
 class Regaining:
     """The cost of being as strong as before the rules changed, from a checkpoint and from nothing.
 
-    The costs are those of a trial's own training. What its origin cost was spent before.
+    A design's old strength is what its origins score under their own rules. Its curve is the mean
+    over its seeds under this study's rules, as is that of its twin with `init_from: none`.
+
+    The costs are those of a trial's own training, since its origin's were spent before. Energy is
+    that time at the training's mean power.
     """
 
     def __init__(self, pooled: PooledResults) -> None:

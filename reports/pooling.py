@@ -1,5 +1,8 @@
 """Pools each design's seeds: at its end, for the ranking, and at each checkpoint, for the fronts.
 
+A design's rate is over all its seeds' games. A seed that failed or was pruned has no final result,
+so it is counted in `lost_seeds` and not in the rate. Fresh games never change the ranking.
+
 A design is known by its number. Its parameters are kept in a frame of their own, because an
 imported parameter may have the same name as a result.
 """
@@ -43,10 +46,8 @@ MAX_LEVELS = 24  # an axis with more is left out of the fit of effects
 _MAX_NUMERIC_LEVELS = 10  # an axis with more numbers is cut into bins
 _BINS = 5
 _MAX_DESIGNS_FOR_VARIANCE = 300  # before the end of training; enough, and far quicker than all
-_CHECKPOINT_COLUMNS = [
-    *("trial", "checkpoint", "state", *COUNT_COLUMNS, "games", *RATE_COLUMNS),
-    *(*FRONT_COSTS, "train_seconds", "train_node_hours"),
-]
+_CHECKPOINT_COLUMNS = ["trial", "checkpoint", "state", *COUNT_COLUMNS, "games", *RATE_COLUMNS]
+_CHECKPOINT_COLUMNS += [*FRONT_COSTS, "train_seconds", "train_node_hours"]
 
 
 class AxisLevels(NamedTuple):
@@ -104,7 +105,11 @@ class PooledResults:
 
     @cached_property
     def designs(self) -> pd.DataFrame:
-        """The designs that have a complete trial, by number, best first by the objective."""
+        """The designs that have a complete trial, by number, best first by the objective.
+
+        Beside the columns of `points`, each has its `untrained` strength, its `lost_seeds`,
+        `may_be_best`, `chance_best`, and its strength on `fresh` games.
+        """
         metric, states = self.study.metric, self.study.trials.state
         designs = self._pool(self.finals, ["design"], self.seed_variance).set_index("design")
         if len(designs):
@@ -132,7 +137,8 @@ class PooledResults:
     def points(self) -> pd.DataFrame:
         """Each design at each checkpoint: the candidates for a Pareto front.
 
-        Untrained, partly trained and final checkpoints each have their own variance between seeds.
+        Each has its counts, `trials`, mean costs, and `strength` from `low` to `high`. Untrained,
+        partly trained and final checkpoints each have their own variance between seeds.
         """
         rows, keys = self.rows, ["design", "checkpoint"]
         points = rows.groupby(keys, dropna=False).ngroup()

@@ -52,6 +52,7 @@ class Ladder:
 
     They come from fresh games if a ladder was played, and else from the evaluations of a random
     sample of trials. The games that chose the leaders flatter them, so the two are never mixed.
+    The leaders were chosen for ending well, so a typical design gains less than their line says.
 
     Attributes:
         is_played: Whether the study has any ladder games.
@@ -145,6 +146,10 @@ class League:
 
     A design's seeds are one player, which is named after its first trial. Every design is rated,
     so no game is left out for having chosen a leader. A *family* is a value of the first axis.
+
+    One fit covers every game of the designs' last checkpoints, the evaluation's too. Its intervals
+    cover the luck of the games, and not of training. A move's cost is its thinking time in the
+    evaluation, or the energy of that, and leaves out training. `measure.league` has the schedule.
 
     Attributes:
         anchor: The player who is rated 0, which is the objective's opponent.

@@ -15,7 +15,7 @@ HOSTILE = ["<script>document.title='hacked'</script>", "$\\frac{1$ & <b>", "=SUM
 
 
 def runs(strength, *, axes=AXES, seeds=3, spread=0.03, games=200, checkpoints=(3,), seed=0):
-    """`strength` gives the true rate of a design at a checkpoint. Cost doubles with each."""
+    """Returns a grid's results, at the true rate that `strength(design, checkpoint)` gives."""
     rng, rows = np.random.default_rng(seed), []
     for *values, repeat in itertools.product(*axes.values(), range(seeds)):
         design, luck = dict(zip(axes, values, strict=True)), rng.normal(0, spread)
@@ -28,12 +28,13 @@ def runs(strength, *, axes=AXES, seeds=3, spread=0.03, games=200, checkpoints=(3
 
 
 def learner(design, checkpoint):
-    """Depth helps only on cells, and the mirror does nothing."""
+    """Returns a true rate, to which depth adds only on cells, and the mirror adds nothing."""
     gain = 0.1 + 0.1 * (design["board"] == "cells") * np.log2(design["depth"])
     return 0.5 + gain * checkpoint / 3
 
 
 def hostile_runs():
+    """Returns runs whose names and values are HTML, TeX and formulas."""
     axes = {HOSTILE[0]: HOSTILE[1:], HOSTILE[2]: HOSTILE[:2]}
 
     def strength(design, checkpoint):
@@ -43,7 +44,7 @@ def hostile_runs():
 
 
 def imported(folder, frame, name="made-up"):
-    """Returns the database."""
+    """Imports `frame` as a study, and returns the path of its database."""
     frame.to_csv(folder / "runs.csv", index=False)
     explore.import_csv(folder / "runs.csv", study=name, db=folder / "studies.db")
     return folder / "studies.db"

@@ -11,9 +11,8 @@ from measure.intervals import wilson_interval
 from measure.units import format_energy, format_number
 from reports import answer, blocks, plotting
 from reports.blocks import Block, Paragraph, Plot, Plots, ReportTable, Section
-from reports.data import StudyData
+from reports.data import StudyData, with_intervals
 from reports.findings import Findings
-from reports.learning import INTERVAL_SUFFIXES
 
 _MAX_GRID_COST_DRAWN = 12  # times the spend; the full grid's cost is not drawn further off
 _OVERHEAD, _REDONE = "no trial (overhead)", "stopped, then redone"
@@ -141,7 +140,7 @@ def _sums_table(name: str, caption: str, sums: pd.DataFrame) -> ReportTable:
 
 def _forecast_table(price: Mapping[str, Any]) -> ReportTable:
     units = {"node_hours": "node-hours", "node_years": "node-years", "energy_mwh": "MWh"}
-    rows = [(unit, *(price[key + end] for end in INTERVAL_SUFFIXES)) for key, unit in units.items()]
+    rows = [(unit, *(price[key] for key in with_intervals(cost))) for cost, unit in units.items()]
     frame = pd.DataFrame(rows, columns=["unit", "amount", "low", "high"])
     columns = [blocks.text_column("Unit", frame.unit), blocks.number_column("Amount", frame.amount)]
     if not price["is_complete"]:

@@ -9,9 +9,10 @@ from measure.text import join_words, pluralize
 from measure.units import format_energy, format_number
 from reports import answer, blocks, plotting
 from reports.blocks import Paragraph, Plot, Plots, ReportTable, Section
+from reports.data import with_intervals
 from reports.effects import ALL_TRIALS
 from reports.findings import Findings
-from reports.learning import FROM_NOTHING, INTERVAL_SUFFIXES
+from reports.learning import FROM_NOTHING
 
 _MAX_CURVE_PLOTS, _MAX_REGAINING_PLOTS = 6, 4
 
@@ -180,7 +181,7 @@ def regaining_section(findings: Findings) -> Section | None:
         blocks.count_column("Seeds", starts.seeds),
     ]
     for heading, name in [("Old", "old"), ("At once", "first"), ("At the end", "last")]:
-        rates = starts[[f"{name}{suffix}" for suffix in INTERVAL_SUFFIXES]].to_numpy()
+        rates = starts[with_intervals(name)].to_numpy()
         cells = [f"{rate:.1%} ({100 * low:.1f} to {100 * high:.1f})" for rate, low, high in rates]
         columns.append(blocks.number_column(heading, starts[name])._replace(cells=cells))
     for heading, cost, formatter in [

@@ -22,12 +22,6 @@ def method_section(findings: Findings) -> Section:
     return Section("Method", [energy, *_nodes(study), _settings_table(study), *_reproduce(study)])
 
 
-def energy_warnings(study: StudyData) -> Iterator[str]:
-    """Yields a warning for a section that shows joules, unless `study` measured all its energy."""
-    if study.status["energy_method"] != "measured":
-        yield "Energy is not wholly read from a counter here, so joules follow from the time."
-
-
 def format_setting(value: object) -> str:
     """Returns a setting's `value` as text, with all the entries of a list."""
     return ", ".join(map(format_value, value)) if isinstance(value, list) else format_value(value)
@@ -52,9 +46,8 @@ def _energy_sentences(study: StudyData) -> Iterator[str]:
 def _meter_sentences(meters: pd.DataFrame) -> Iterator[str]:
     named = []
     for method, verb in _METHODS.items():
-        if names := [
-            n for key, n in _COMPONENTS.items() if (meters[f"{key}_method"] == method).any()
-        ]:
+        keys = [key for key in _COMPONENTS if (meters[f"{key}_method"] == method).any()]
+        if names := [_COMPONENTS[key] for key in keys]:
             yield f"The energy of {join_words(names)} {verb}."
             named += names
     if len(set(named)) < len(named):

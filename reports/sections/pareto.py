@@ -35,10 +35,9 @@ FRONTS = {
 _MAX_POINTS_NUMBERED = 10  # the strongest of a front
 _MIN_CHANCE_LISTED, _MAX_OFF_FRONT_LISTED = 0.1, 20
 _KEY_HEADINGS = {"Point": "", "Chance on front": "Chance", "Checkpoint": "Ckpt"}
-_LEADER_LINE = {
-    **{"arrowstyle": "-", "color": plotting.GREY, "linewidth": 0.5, "linestyle": ":"},
-    **{"patchA": None, "relpos": (0.5, 0), "shrinkA": 0, "shrinkB": 0},
-}
+# The line from a point's number to the point.
+_POINTER_STYLE = {"arrowstyle": "-", "color": plotting.GREY, "linewidth": 0.5, "linestyle": ":"}
+_POINTER_ENDS = {"patchA": None, "relpos": (0.5, 0), "shrinkA": 0, "shrinkB": 0}
 
 
 def pareto_section(findings: Findings) -> Section | None:
@@ -156,5 +155,5 @@ def _draw(findings: Findings, cost: str, points: pd.DataFrame, axes: Axes) -> No
             textcoords="axes fraction",
             ha="center",
             size=9,
-            arrowprops=dict(_LEADER_LINE),
+            arrowprops={**_POINTER_STYLE, **_POINTER_ENDS},
         )

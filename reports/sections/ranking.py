@@ -11,7 +11,6 @@ from measure.units import format_number
 from reports import answer, blocks, plotting
 from reports.blocks import Block, Paragraph, Plot, Plots, ReportTable, Section, TableColumn
 from reports.findings import Findings
-from reports.sections.method import energy_warnings
 
 _MAX_DESIGNS_DRAWN = 10
 
@@ -103,7 +102,7 @@ def throughput_section(findings: Findings) -> Section | None:
         "the energy are those of the player's own thinking, on one worker. A batch is filled from "
         "the decisions of one evaluation, so with few simulated games it stays below its size."
     )
-    paragraph = Paragraph(" ".join([text, *energy_warnings(study)]))
+    paragraph = Paragraph(" ".join([text, *answer.energy_warnings(study)]))
     caption = "Strength against simulated games a second, with 95% intervals."
     plot = Plot("throughput", caption, partial(_draw_throughput, findings, designs))
     table = ReportTable("throughput", "The fastest first.", findings.to_export(designs), columns)

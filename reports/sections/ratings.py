@@ -14,7 +14,7 @@ from measure.league import MAX_FINALISTS
 from measure.ranking import pareto_front
 from measure.text import format_value, pluralize
 from measure.units import format_number
-from reports import blocks, plotting
+from reports import answer, blocks, plotting
 from reports.blocks import (
     Block,
     Paragraph,
@@ -29,7 +29,6 @@ from reports.blocks import (
 from reports.findings import Findings
 from reports.plotting import BLUE, GREY, RED
 from reports.ratings import Ladder, League
-from reports.sections.method import energy_warnings
 
 _MAX_CHECKPOINTS_WITH_BARS = 40  # with more, bars and joining lines would hide the points
 _MAX_PAIRINGS_LISTED = 900
@@ -200,7 +199,7 @@ def _league_paragraphs(findings: Findings, league: League) -> Iterator[str]:
         )
     if findings.study.learns:
         yield "A move's cost leaves out training, which the next fronts count."
-    yield from energy_warnings(findings.study)
+    yield from answer.energy_warnings(findings.study)
 
 
 def _elo_and_cost_columns(rows: pd.DataFrame) -> list[TableColumn]:

@@ -47,6 +47,7 @@ def find_komi(chance_at, rng):
     return [search.quantile(share) for share in (0.025, 0.5, 0.975)]
 
 
+@pytest.mark.slow
 def test_the_interval_holds_the_even_point_of_a_curve_of_another_shape():
     rng = np.random.default_rng(0)
     truths = rng.uniform(-0.3, 0.3, 24)

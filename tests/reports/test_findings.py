@@ -16,10 +16,10 @@ from tests.made_up import findings, imported, learner, runs
 AZ_HIVE = ROOT.parent / "shared" / "data" / "az-hive-runs.csv"
 
 
-def found(folder, frame, name="made-up", **goals):
+def report_of(folder, frame, name="made-up", **goals):
     result = report_json(findings(imported(folder, frame, name), name, **goals))
     json.dumps(result, allow_nan=False)
-    return result | {"said": {each["topic"]: each["text"] for each in result["answer"]}}
+    return result | {"answers": {each["topic"]: each["text"] for each in result["answer"]}}
 
 
 @pytest.mark.skipif(not AZ_HIVE.exists(), reason="the published runs are not ours to ship")
@@ -41,7 +41,7 @@ def test_the_published_hive_runs_have_no_sure_winner(tmp_path):
 
 
 def test_planted_effects_and_the_best_design_are_recovered(tmp_path):
-    result = found(tmp_path, runs(learner, seeds=6, checkpoints=range(4)), target=0.75)
+    result = report_of(tmp_path, runs(learner, seeds=6, checkpoints=range(4)), target=0.75)
     best = result["best"][0]
     assert (best["board"], best["depth"], best["seeds"]) == ("cells", 8, 6)
     assert best["win_rate_low"] < 0.9 < best["win_rate_high"]
@@ -67,13 +67,14 @@ def test_a_planted_front_is_recovered_with_its_chances(tmp_path):
 
     frame = runs(strength, checkpoints=(1, 2, 3))
     frame = frame.assign(energy_kwh=frame.node_hours / 4, think_seconds_per_move=frame.depth / 1e3)
-    result = found(tmp_path, frame)
+    result = report_of(tmp_path, frame)
     for front in (result["pareto"], result["pareto_energy"]):
         assert [(row["depth"], row["checkpoint"]) for row in front] == list(planted)
         assert all(row["board"] == "cells" and row["chance_on_front"] > 0.9 for row in front)
     assert [(r["depth"], r["checkpoint"]) for r in result["pareto_thinking"]] == list(planted)[1:]
 
 
+@pytest.mark.slow
 def test_with_nothing_planted_few_axes_matter_and_no_winner_is_sure(tmp_path):
     verdicts = []
     for seed in range(30):
@@ -98,10 +99,12 @@ def test_only_repeats_make_a_winner_sure(tmp_path, seeds, values, basis, words):
     def strength(design, _):
         return 0.1 + 0.4 * (design["a"] == 0) + 0.4 * (design["b"] == 0)
 
-    result = found(tmp_path, runs(strength, axes={"a": range(3), "b": range(values)}, seeds=seeds))
+    result = report_of(
+        tmp_path, runs(strength, axes={"a": range(3), "b": range(values)}, seeds=seeds)
+    )
     assert (result["seed_spread"], result["is_sure"]) == (basis, seeds > 1)
-    assert words in result["said"]["How sure"] and basis in result["said"]["How sure"]
-    assert "Cannot be told apart" not in result["said"]
+    assert words in result["answers"]["How sure"] and basis in result["answers"]["How sure"]
+    assert "Cannot be told apart" not in result["answers"]
 
 
 @pytest.mark.parametrize("repeated", [0, 1, 2, 12])
@@ -110,7 +113,7 @@ def test_a_few_repeats_do_not_hide_an_effect(tmp_path, repeated):
         lambda d, _: 0.5 + 0.15 * d["a"], axes={"a": [0, 1], "b": range(5), "c": range(4)}, seeds=2
     )
     frame = frame[(frame.repeat == 0) | (frame.index < 2 * repeated)]
-    effect = found(tmp_path, frame)["effects"][0]
+    effect = report_of(tmp_path, frame)["effects"][0]
     assert (effect["axis"], effect["matters"]) == ("a", True)
     assert effect["effect_low"] < 0.15 < effect["effect_high"] < effect["effect_low"] + 0.1
 
@@ -119,14 +122,14 @@ def test_an_axis_that_only_goes_with_a_numeric_one_does_not_matter(tmp_path):
     rng = np.random.default_rng(0)
     size = rng.uniform(0, 100, 300)
     frame = pd.DataFrame({"size": size, "width": size + rng.normal(0, 5, 300), "games": 400})
-    result = found(tmp_path, frame.assign(wins=rng.binomial(400, 0.1 + 0.008 * size)))
+    result = report_of(tmp_path, frame.assign(wins=rng.binomial(400, 0.1 + 0.008 * size)))
     assert {row["axis"]: row["matters"] for row in result["effects"]} == {
         "size": True,
         "width": False,
     }
 
 
-def test_seeds_that_did_not_finish_are_owned_up_to(tmp_path):
+def test_seeds_that_did_not_finish_are_reported(tmp_path):
     rows = [
         ("x", "complete", 95),
         ("x", "complete", 96),
@@ -135,12 +138,12 @@ def test_seeds_that_did_not_finish_are_owned_up_to(tmp_path):
     ]
     rows += [("y", "complete", 50 + n) for n in range(9)]
     frame = pd.DataFrame(rows, columns=["a", "state", "wins"]).assign(games=100, node_hours=1)
-    result = found(tmp_path, frame, target=0.7)
+    result = report_of(tmp_path, frame, target=0.7)
     assert (result["best"][0]["lost_seeds"], result["is_sure"]) == (2, False)
-    assert "leaving out 2 failed or pruned seeds" in result["said"]["Best design"]
+    assert "leaving out 2 failed or pruned seeds" in result["answers"]["Best design"]
     assert (
         "3 of the design's 4 trials. 1 trial of this design failed"
-        in result["said"]["Cheapest to reach 70%"]
+        in result["answers"]["Cheapest to reach 70%"]
     )
 
 
@@ -149,7 +152,7 @@ def test_elo_for_a_tenfold_and_the_cost_of_a_goal_are_recovered(tmp_path):
         return 1 / (1 + 10 ** (-300 * np.log10(2**checkpoint) / 400))
 
     frame = runs(strength, axes={}, seeds=8, spread=0.01, games=400, checkpoints=(1, 2, 3))
-    scaling = found(tmp_path, frame, target=0.75, elo=900)["scaling"]
+    scaling = report_of(tmp_path, frame, target=0.75, elo=900)["scaling"]
     assert 200 < scaling["elo_per_tenfold_low"] < 300 < scaling["elo_per_tenfold_high"] < 400
     near, far = scaling["goals"]
     assert near["node_hours_low"] < 3 ** (4 / 3) < near["node_hours_high"]
@@ -227,8 +230,10 @@ def test_a_thin_study_still_gets_a_truthful_page(tmp_path, text, topic, words):
 def test_an_unknown_spread_gives_no_chance_and_a_lucky_start_is_named(tmp_path):
     frame = runs(lambda _, n: 0.8 - 0.3 * n, axes={"a": range(3)}, seeds=1, checkpoints=(0, 1))
     result = explore.report(db=imported(tmp_path, frame), out=tmp_path)
-    said = {each["topic"]: each["text"] for each in result["answer"]}
-    assert "%" not in said["How sure"] and said["Cheapest to reach 90%"].endswith(", untrained.")
+    answers = {each["topic"]: each["text"] for each in result["answer"]}
+    assert "%" not in answers["How sure"] and answers["Cheapest to reach 90%"].endswith(
+        ", untrained."
+    )
     assert (tmp_path / "made-up/report.html").read_text().count("surer than it should be") == 2
 
 
@@ -264,5 +269,5 @@ def test_a_best_design_that_lost_a_seed_wins_no_comparison_for_sure(tmp_path):
     imported(tmp_path, runs(lambda *_: 0.5, axes={}, seeds=8), "weak")
     strong = runs(lambda *_: 0.9, axes={}, seeds=8).assign(state=["pruned"] + ["complete"] * 7)
     db = imported(tmp_path, strong, "strong")
-    said, *_ = comparison.verdicts([findings(db, "weak"), findings(db, "strong")])
-    assert "more than chance seems to explain" in said.text and "no sure winner" in said.text
+    verdict, *_ = comparison.verdicts([findings(db, "weak"), findings(db, "strong")])
+    assert "more than chance seems to explain" in verdict.text and "no sure winner" in verdict.text
