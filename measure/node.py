@@ -1,4 +1,4 @@
-"""What a machine is made of, as far as that decides whether its costs compare with another's."""
+"""Describes a machine: its hardware, its user's profile of it, and a worker's share of it."""
 
 import functools
 import json
@@ -15,23 +15,165 @@ from typing import Any, NamedTuple
 from measure.units import JOULES_PER_KWH, SECONDS_PER_HOUR
 
 _CPU_INFO = Path("/proc/cpuinfo")
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 class Hardware(NamedTuple):
-    processor: str
+    """The parts of a machine that decide whether its costs compare with another's.
+
+    The field names are keys in stored studies.
+    """
+
+    processor: str  # its model
     cores: int  # logical
-    gpus: tuple[str, ...] = ()  # their models; none where the work holds none
+    gpus: tuple[str, ...] = ()  # their models; empty if the workers use no GPU
 
     def __str__(self) -> str:
         gpus = (f", {count} × {model}" for model, count in Counter(self.gpus).items())
         return f"{self.cores} × {self.processor}{''.join(gpus)}"
 
 
+@dataclass(frozen=True)
+class NodeProfile:
+    """What a user states about a node that cannot be read from it: size, power and prices.
+
+    A field that is None is unknown. The field names are keys in stored studies.
+    """
+
+    name: str | None = None
+    cores: int | None = None  # overrides the hardware's count
+    gpus: int | None = None  # overrides the hardware's count
+    idle_watts: float | None = None  # of the whole node but its GPUs, with no core busy
+    busy_watts: float | None = None  # of the same, with every core busy
+    gpu_watts: float | None = None  # of one busy GPU
+    pue: float = 1.0  # power usage effectiveness: the building's energy over the node's
+    country: str | None = None
+    grid_intensity: float | None = None  # grams of CO2-equivalent per kWh
+    node_hour_price: float | None = None
+    kwh_price: float | None = None
+    currency: str | None = None  # only a label
+
+    @property
+    def has_prices(self) -> bool:
+        return self.node_hour_price is not None or self.kwh_price is not None
+
+    def watts(self, busy_share: float, gpus: int = 0) -> float | None:
+        """Returns the node's power before PUE, or None if the profile does not give it.
+
+        Args:
+            busy_share: The share of the cores that are busy. Power is linear in it.
+            gpus: The number of busy GPUs.
+        """
+        if self.busy_watts is None or (gpus and self.gpu_watts is None):
+            return None
+        idle = self.busy_watts if self.idle_watts is None else self.idle_watts
+        return idle + (self.busy_watts - idle) * busy_share + gpus * (self.gpu_watts or 0)
+
+    def money(self, node_seconds: Any, joules: Any) -> Any:
+        """Returns the price of some time and energy, or None if it is unknown.
+
+        If the profile has only one of the two prices, the other counts as zero.
+
+        Args:
+            node_seconds: A number, an array or a pandas column; None if unknown.
+            joules: The energy with PUE, in the same form; None if unknown.
+        """
+        if not self.has_prices or node_seconds is None or (self.kwh_price and joules is None):
+            return None
+        rent = (self.node_hour_price or 0) * node_seconds / SECONDS_PER_HOUR
+        return rent + (self.kwh_price * joules / JOULES_PER_KWH if self.kwh_price else 0)
+
+    def co2_kg(self, joules: Any) -> Any:
+        """Returns the CO2-equivalent of `joules`, given as for `money`, or None if unknown."""
+        if joules is None or self.grid_intensity is None:
+            return None
+        return joules / JOULES_PER_KWH * self.grid_intensity / 1000
+
+
+@dataclass(frozen=True)
+class Node:
+    """A machine that runs workers, and the unit of node-hours.
+
+    `cores`, `gpus` and `slots` give its whole size, from its profile or else from its hardware.
+    The `usable_` attributes give the part that this process may use.
+    """
+
+    host: str  # its name
+    hardware: Hardware
+    allowed_cores: int  # under this process's affinity and its container's quota
+    usable_gpus: tuple[str, ...] = ()  # as CUDA_VISIBLE_DEVICES names them
+    profile: NodeProfile = field(default_factory=NodeProfile)
+    worker_cores: int = 1  # that each worker reserves: the most that any of its jobs needs
+
+    @property
+    def cores(self) -> int:
+        return self.profile.cores or self.hardware.cores
+
+    @property
+    def gpus(self) -> int:
+        """Returns the number of GPUs, or 0 if the workers use none."""
+        return (self.profile.gpus or len(self.hardware.gpus)) if self.hardware.gpus else 0
+
+    @property
+    def slots(self) -> int:
+        """Returns the number of single-core workers that fill the node."""
+        return min(self.gpus or self.cores, self.cores)
+
+    @property
+    def usable_cores(self) -> int:
+        return min(self.allowed_cores, self.cores)
+
+    @property
+    def default_workers(self) -> int:
+        """Returns one worker for each usable GPU, or with none as many as the cores allow."""
+        return len(self.usable_gpus) or max(1, self.usable_cores // self.worker_cores)
+
+    def worker_share(self, workers: int, cores: int | None = None) -> float:
+        """Returns the share of the node that one worker reserves.
+
+        That is its share of the cores or of the GPUs, whichever is larger. If there are too few
+        of either to go round, the workers get equal parts.
+
+        Args:
+            workers: The number of workers on the node.
+            cores: The cores that the worker's job needs, if not `worker_cores`.
+        """
+        core_share = min(cores or self.worker_cores, self.usable_cores / workers) / self.cores
+        gpu_share = min(1, len(self.usable_gpus) / workers) / max(1, self.gpus)
+        return max(core_share, gpu_share)
+
+    def oversubscription(self, workers: int) -> float:
+        """Returns the processes per usable core with this many `workers`, and at least 1."""
+        return max(1, workers * self.worker_cores / self.usable_cores)
+
+    def with_profile(self, profile: NodeProfile) -> "Node":
+        """Returns this node with `profile`, and with no more usable GPUs than that states."""
+        return replace(self, profile=profile, usable_gpus=self.usable_gpus[: profile.gpus])
+
+    def is_same_type(self, other: "Node") -> bool:
+        """Returns whether an hour of this node is worth an hour of `other`."""
+        return (self.hardware, self.slots) == (other.hardware, other.slots)
+
+    def __str__(self) -> str:
+        if (self.cores, self.gpus) == (self.hardware.cores, len(self.hardware.gpus)):
+            return str(self.hardware)
+        return f"{self.hardware}, counted as a node for {self.slots} workers"
+
+
+def this_node() -> Node:
+    """Returns the machine that this process runs on, without its GPUs or a profile."""
+    hardware = this_hardware()
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else hardware.cores
+    return Node(socket.gethostname(), hardware, min(cores, _quota_cores() or cores))
+
+
 def this_hardware() -> Hardware:
-    return Hardware(_processor(), os.cpu_count() or 1)
+    """Returns this machine's hardware, without its GPUs."""
+    return Hardware(_processor_model(), os.cpu_count() or 1)
 
 
 def installed_gpus() -> tuple[str, ...]:
+    """Returns the model of each NVIDIA GPU in this machine, whether or not CUDA may use it."""
     import pynvml  # slow to import
 
     try:
@@ -45,130 +187,17 @@ def installed_gpus() -> tuple[str, ...]:
         pynvml.nvmlShutdown()
 
 
-def _processor() -> str:
-    """Virtual machines give one vague name to several generations, so the model is added."""
+def _processor_model() -> str:
+    """Returns the CPU's name and model number. Virtual machines give many models one name."""
     try:
         with _CPU_INFO.open() as file:
             lines = [line.partition(":") for line in file.readlines(4096)]
     except OSError:
         lines = []
-    facts = {key.strip(): " ".join(value.split()) for key, _, value in reversed(lines)}
-    name = facts.get("model name") or platform.processor() or platform.machine()
-    model = [facts[key] for key in ("cpu family", "model", "CPU part") if key in facts]
+    info = {key.strip(): " ".join(value.split()) for key, _, value in reversed(lines)}
+    name = info.get("model name") or platform.processor() or platform.machine()
+    model = [info[key] for key in ("cpu family", "model", "CPU part") if key in info]
     return f"{name} (model {'.'.join(model)})" if model else name
-
-
-# What a user knows of a node that cannot be read from it: its power, its building, its prices.
-
-
-@dataclass(frozen=True)
-class NodeProfile:
-    """None is unknown, or for `cores` and `gpus`, as found."""
-
-    name: str | None = None
-    cores: int | None = None
-    gpus: int | None = None
-    idle_watts: float | None = None  # of the whole node but its GPUs, like the next
-    busy_watts: float | None = None
-    gpu_watts: float | None = None  # of one at work
-    pue: float = 1.0
-    country: str | None = None
-    grid_intensity: float | None = None  # grams of CO2-equivalent for a kWh
-    node_hour_price: float | None = None
-    kwh_price: float | None = None
-    currency: str | None = None
-
-    def watts(self, busy_share: float, gpus: int = 0) -> float | None:
-        """Before PUE, with this share of the cores and this many GPUs at work."""
-        if self.busy_watts is None or (gpus and self.gpu_watts is None):
-            return None
-        idle = self.busy_watts if self.idle_watts is None else self.idle_watts
-        return idle + (self.busy_watts - idle) * busy_share + gpus * (self.gpu_watts or 0)
-
-    @property
-    def has_prices(self) -> bool:
-        return self.node_hour_price is not None or self.kwh_price is not None
-
-    def money(self, node_seconds: Any, joules: Any) -> Any:
-        """Of numbers or arrays, with PUE. A price that is left out is nothing, unless both are."""
-        if not self.has_prices or node_seconds is None or (self.kwh_price and joules is None):
-            return None
-        rent = (self.node_hour_price or 0) * node_seconds / SECONDS_PER_HOUR
-        return rent + (self.kwh_price * joules / JOULES_PER_KWH if self.kwh_price else 0)
-
-    def co2_kg(self, joules: Any) -> Any:
-        if joules is None or self.grid_intensity is None:
-            return None
-        return joules / JOULES_PER_KWH * self.grid_intensity / 1000
-
-
-# The machine that a sweep runs on, and the share of it that a worker reserves.
-
-_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
-
-
-@dataclass(frozen=True)
-class Node:
-    """Its size is its profile's, where that gives one, and else its hardware's."""
-
-    host: str
-    hardware: Hardware
-    allowed_cores: int  # under this process's affinity and its container's quota
-    usable_gpus: tuple[str, ...] = ()  # as CUDA_VISIBLE_DEVICES names them
-    profile: NodeProfile = field(default_factory=NodeProfile)
-    worker_cores: int = 1  # that the widest job needs
-
-    @property
-    def cores(self) -> int:
-        return self.profile.cores or self.hardware.cores
-
-    @property
-    def gpus(self) -> int:
-        """0 where the work wants none."""
-        return (self.profile.gpus or len(self.hardware.gpus)) if self.hardware.gpus else 0
-
-    @property
-    def slots(self) -> int:
-        """The workers that fill it."""
-        return min(self.gpus or self.cores, self.cores)
-
-    @property
-    def usable_cores(self) -> int:
-        return min(self.allowed_cores, self.cores)
-
-    @property
-    def default_workers(self) -> int:
-        """One a GPU, or with none as many as the cores allow."""
-        return len(self.usable_gpus) or max(1, self.usable_cores // self.worker_cores)
-
-    def worker_share(self, workers: int, cores: int | None = None) -> float:
-        """Its cores and one GPU each, or equal parts if there are too few: the larger share.
-
-        With `cores`, it is the share of a job that needs only those.
-        """
-        of_cores = min(cores or self.worker_cores, self.usable_cores / workers) / self.cores
-        return max(of_cores, min(1, len(self.usable_gpus) / workers) / max(1, self.gpus))
-
-    def oversubscription(self, workers: int) -> float:
-        """The processes to a core."""
-        return max(1, workers * self.worker_cores / self.usable_cores)
-
-    def with_profile(self, profile: NodeProfile) -> "Node":
-        return replace(self, profile=profile, usable_gpus=self.usable_gpus[: profile.gpus])
-
-    def is_same_type(self, other: "Node") -> bool:
-        """Whether an hour of one is worth an hour of the other."""
-        return (self.hardware, self.slots) == (other.hardware, other.slots)
-
-    def __str__(self) -> str:
-        is_resized = (self.cores, self.gpus) != (self.hardware.cores, len(self.hardware.gpus))
-        return f"{self.hardware}{f', counted as a node for {self.slots} workers' * is_resized}"
-
-
-def this_node() -> Node:
-    hardware = this_hardware()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else hardware.cores
-    return Node(socket.gethostname(), hardware, min(cores, _quota_cores() or cores))
 
 
 def _quota_cores() -> int | None:
@@ -179,37 +208,36 @@ def _quota_cores() -> int | None:
         return None
 
 
-# The carbon intensity of each country's electricity, from the tables that CodeCarbon ships.
-
-
 class Country(NamedTuple):
+    """A country and the carbon intensity of its electricity."""
+
     name: str
-    grid_intensity: float  # grams of CO2-equivalent for a kWh
+    grid_intensity: float  # grams of CO2-equivalent per kWh
 
 
 def countries() -> dict[str, Country]:
-    """By name, and by ISO code of two letters or of three."""
+    """Returns the countries in CodeCarbon's table, by name and by two- or three-letter ISO code."""
     import pycountry  # slow to import
 
-    known: dict[str, Country] = {}
-    for code, entry in _table("global_energy_mix").items():
+    by_name: dict[str, Country] = {}
+    for code, entry in _codecarbon_table("global_energy_mix").items():
         if entry.get("carbon_intensity") is not None:
-            listed = pycountry.countries.get(alpha_3=code)
-            aliases = [listed.alpha_2, listed.name] if listed else []
+            iso = pycountry.countries.get(alpha_3=code)
+            aliases = [iso.alpha_2, iso.name] if iso else []
             country = Country(entry["country_name"], float(entry["carbon_intensity"]))
-            known |= dict.fromkeys([country.name, code, *aliases], country)
-    return known | {"UK": known["GBR"]}
+            by_name |= dict.fromkeys([country.name, code, *aliases], country)
+    return by_name | {"UK": by_name["GBR"]}
 
 
 def world_intensity() -> float:
-    return float(_table("carbon_intensity_per_source")["world_average"])
+    """Returns the world's average grid intensity, in grams of CO2-equivalent per kWh."""
+    return float(_codecarbon_table("carbon_intensity_per_source")["world_average"])
 
 
 @functools.cache
-def _table(name: str) -> Any:
-    """Finds the file without importing CodeCarbon, which takes a second."""
+def _codecarbon_table(name: str) -> Any:
+    """Reads one of CodeCarbon's data files without importing CodeCarbon, which takes a second."""
     spec = find_spec("codecarbon")
     assert spec and spec.origin
-    return json.loads(
-        Path(spec.origin).with_name("data").joinpath(f"private_infra/{name}.json").read_bytes()
-    )
+    path = Path(spec.origin).parent / "data" / "private_infra" / f"{name}.json"
+    return json.loads(path.read_bytes())

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 
-from measure.meter import codecarbon_counter
+from measure.meter import CodeCarbonCounter
 from tests.helpers import ROOT, wait_for, workers_of
 
 _ON_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -18,7 +18,7 @@ def free_port():
 
 
 class Dask:
-    """Its processes have a folder of their own, so nothing can rely on sharing the driver's."""
+    """A scheduler and its workers, in a folder of their own so that nothing relies on ours."""
 
     def __init__(self, folder, *flags):
         folder.mkdir()
@@ -42,11 +42,11 @@ class Dask:
         wait_for(lambda: joined() >= before + len(ports))
 
     def warm_meters(self):
-        """A process takes seconds to open its first meter, and they are charged but not metered."""
+        """Imports CodeCarbon on each worker. Those seconds would be charged, but not metered."""
         from distributed import Client  # slow to import
 
         with Client(self.address, set_as_default=False) as client:
-            client.run(lambda: codecarbon_counter(()).close())
+            client.run(lambda: CodeCarbonCounter(()).close())
 
     def our_workers(self):
         return [ours for theirs in self.workers.values() for ours in workers_of(theirs)]

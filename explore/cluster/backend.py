@@ -1,4 +1,4 @@
-"""The site that is a Dask cluster."""
+"""The sweep's execution backend for a Dask cluster, and the executor that the driver uses on it."""
 
 import contextlib
 import itertools
@@ -6,15 +6,14 @@ import queue
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from engines.events import Event, JobEnded
+from engines.events import JobEnded
 from engines.jobs import Job, TrialJob
-from explore.cluster.accounting import ClusterCostTracker, reporting_interval
+from explore.cluster.accounting import ClusterCostTracker, report_interval_seconds
 from explore.cluster.batch import (
     Autoscaler,
     BatchSystem,
@@ -35,15 +34,14 @@ from explore.cluster.client import (
     connect_to_scheduler,
     start_scheduler,
 )
-from explore.cluster.pool import ManagerLauncher, ManagerPool
-from explore.cluster.protocol import (
+from explore.cluster.node_manager import (
     ManagerReport,
-    ManagerState,
     StartWorker,
     StopWorker,
     SubmitJob,
-    WorkerSlot,
+    WorkerEvent,
 )
+from explore.cluster.pool import ManagerPool, ManagerState, WorkerSlot
 from explore.errors import InputError
 from explore.space.profiles import ClusterProfile, LocalProfile, SchedulerProfile, SlurmProfile
 from explore.store.ledger import StoredMeter, with_stored_profile
@@ -53,33 +51,47 @@ from explore.sweep.executor import Executor, ProcessStats, WorkerLost
 from explore.sweep.gpus import with_gpus
 from measure.node import Node, NodeProfile, this_node
 
+_SCALE_SECONDS = 0.1  # between two rounds of starting workers and scaling the pool
+_SHUTDOWN_SECONDS = 10  # to wait for the managers' last reports
+_STALE_REPORTS = 3  # that a manager may miss before its workers' process stats count as unknown
 
-@contextmanager
+
+@contextlib.contextmanager
 def connect_cluster(
-    profile: ClusterProfile, needs: WorkerRequirements
+    profile: ClusterProfile, requirements: WorkerRequirements
 ) -> Iterator["ClusterBackend"]:
-    """It submits no job yet."""
-    with ExitStack() as held:
-        jobs: BatchSystem | None = None
+    """Starts or joins a scheduler, and yields its backend. No batch job is submitted yet.
+
+    Args:
+        profile: Says which kind of cluster it is, and how to reach it.
+        requirements: What each worker needs, and the most workers wanted.
+
+    Raises:
+        InputError: If the cluster cannot be reached, or cannot run such workers.
+    """
+    with contextlib.ExitStack() as stack:
+        batch_system: BatchSystem | None = None
         match profile:
-            case LocalProfile(count):
-                node = replace(with_gpus(this_node(), needs.devices), worker_cores=needs.cores)
-                client = held.enter_context(start_scheduler(LOOPBACK))
-                folder = held.enter_context(tempfile.TemporaryDirectory(prefix="az-explore-"))
-                jobs = LocalBatchSystem(client, node, count, Path(folder))
+            case LocalProfile():
+                node = with_gpus(this_node(), requirements.devices)
+                node = replace(node, worker_cores=requirements.cores)
+                client = stack.enter_context(start_scheduler(LOOPBACK))
+                folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="az-explore-"))
+                batch_system = LocalBatchSystem(client, node, profile.dask_workers, Path(folder))
             case SlurmProfile():
-                _check_gpus(profile, needs)
-                client = held.enter_context(start_scheduler(profile.host, profile.interface))
-                jobs = SlurmBatchSystem(client, profile)
+                _check_slurm_gpus(profile, requirements)
+                client = stack.enter_context(start_scheduler(profile.host, profile.interface))
+                batch_system = SlurmBatchSystem(client, profile)
             case SchedulerProfile():
-                client = held.enter_context(connect_to_scheduler(profile))
-        yield ClusterBackend(held.enter_context(closing(DaskConnection(client))), jobs, needs)
+                client = stack.enter_context(connect_to_scheduler(profile))
+        connection = stack.enter_context(contextlib.closing(DaskConnection(client)))
+        yield ClusterBackend(connection, batch_system, requirements)
 
 
-def _check_gpus(profile: SlurmProfile, needs: WorkerRequirements) -> None:
-    if "cuda" in needs.devices and not profile.gpus:
+def _check_slurm_gpus(profile: SlurmProfile, requirements: WorkerRequirements) -> None:
+    if "cuda" in requirements.devices and not profile.gpus:
         raise InputError("device is cuda, but the cluster profile asks for none: add 'gpus: 1'")
-    if profile.gpus and not needs.devices - {"cpu"}:
+    if profile.gpus and not requirements.devices - {"cpu"}:
         raise InputError(
             "the cluster profile asks for GPUs that this space would not use: take 'gpus' out, or "
             "--set device=cuda"
@@ -87,223 +99,260 @@ def _check_gpus(profile: SlurmProfile, needs: WorkerRequirements) -> None:
 
 
 class ClusterBackend:
-    """A Site. Its nodes are known only as they come."""
+    """The `ExecutionBackend` for a cluster. Each node is known only once its manager registers."""
 
     oversubscription = 1.0
 
     def __init__(
-        self, link: DaskConnection, jobs: BatchSystem | None, needs: WorkerRequirements
+        self,
+        connection: DaskConnection,
+        batch_system: BatchSystem | None,
+        requirements: WorkerRequirements,
     ) -> None:
-        self._link, self._jobs, self._needs = link, jobs, needs
-        self._given: NodeProfile | None = None
+        """Checks the Dask workers that are there already, and counts the workers to start with.
+
+        Args:
+            connection: The connection to the scheduler.
+            batch_system: Starts Dask workers, or None if they are the user's own.
+            requirements: What each worker needs, and the most workers wanted.
+        """
+        self._connection, self._batch_system = connection, batch_system
+        self._requirements = requirements
+        self._given_profile: NodeProfile | None = None
         self._meters: Sequence[StoredMeter] = ()
-        self._checks: list[Callable[[Node], None]] = []
-        self._present = [each for each in link.poll_workers() if isinstance(each, DaskWorkerJoined)]
-        if flaws := [each.flaw for each in self._present if each.flaw]:
-            raise InputError("\n".join(flaws[:5]))
-        if jobs:
-            most = jobs.most * slots_per_job(jobs, needs.cores)
-            self.workers = min(most, needs.workers or most)
+        self._node_checks: list[Callable[[Node], None]] = []
+        self._dask_workers = [
+            event for event in connection.poll_workers() if isinstance(event, DaskWorkerJoined)
+        ]
+        if problems := [each.problem for each in self._dask_workers if each.problem]:
+            raise InputError("\n".join(problems[:5]))
+        if batch_system:
+            slots = batch_system.max_jobs * slots_per_job(batch_system, requirements.cores)
+            self.workers = min(slots, requirements.workers or slots)
         else:
-            self.workers = needs.workers or sum(each.slots(needs.cores) for each in self._present)
+            slots = sum(each.slots(requirements.cores) for each in self._dask_workers)
+            self.workers = requirements.workers or slots
         if not self.workers:
             raise InputError(
-                f"the scheduler at {link.address} has no workers; start some, or give --workers N "
-                "to wait for them"
+                f"the scheduler at {connection.address} has no workers; start some, or give "
+                "--workers N to wait for them"
             )
 
     @property
     def profile(self) -> NodeProfile:
-        return self._given or (self._meters[-1].node.profile if self._meters else NodeProfile())
+        stored = self._meters[-1].node.profile if self._meters else NodeProfile()
+        return self._given_profile or stored
 
     def set_profile(self, profile: NodeProfile | None, meters: Sequence[StoredMeter]) -> None:
-        self._given, self._meters = profile, meters
+        self._given_profile, self._meters = profile, meters
 
     def nodes(self, workers: int) -> float:
         return 0
 
     def add_node_check(self, check: Callable[[Node], None]) -> None:
-        self._checks.append(check)
+        self._node_checks.append(check)
 
-    @contextmanager
-    def open(self, terms: SessionContext) -> Iterator[tuple[Executor, CostTracker]]:
-        link, needs = self._link, self._needs
-        with ExitStack() as held:
-            supply = Autoscaler(self._jobs, needs.cores, link.news.put) if self._jobs else None
-            if supply:
-                held.callback(supply.close)
-            link.open()
-            recruiter = ManagerLauncher(link, self._present, supply, needs, terms.notify)
-            executor = ClusterExecutor(link, recruiter, terms, self._admit)
+    @contextlib.contextmanager
+    def open(self, context: SessionContext) -> Iterator[tuple[Executor, CostTracker]]:
+        connection, requirements = self._connection, self._requirements
+        with contextlib.ExitStack() as stack:
+            autoscaler = None
+            if batch_system := self._batch_system:
+                autoscaler = Autoscaler(batch_system, requirements.cores, connection.events.put)
+                stack.callback(autoscaler.close)
+            connection.open()
+            executor = ClusterExecutor(
+                connection, autoscaler, self._dask_workers, requirements, context, self._prepare
+            )
             yield executor, executor.cost_tracker
 
-    def _admit(self, node: Node) -> Node:
-        node = with_stored_profile(
-            replace(node, worker_cores=self._needs.cores), self._given, self._meters
-        )
-        for check in self._checks:
+    def _prepare(self, node: Node) -> Node:
+        """Returns a manager's node with its profile, or raises InputError if a check fails."""
+        node = replace(node, worker_cores=self._requirements.cores)
+        node = with_stored_profile(node, self._given_profile, self._meters)
+        for check in self._node_checks:
             check(node)
         return node
 
 
-# Runs workers in outposts, on Dask workers that come and go.
-
-_ROUND_SECONDS = 0.1
-_FAREWELL_SECONDS = 10
-_STALE_INTERVALS = 3
-
-
 class ClusterExecutor:
-    """An Executor. All of it happens on the driver's thread, and most in `receive`."""
+    """The `Executor` whose workers run under node managers, which may come and go.
+
+    It has no thread of its own: `receive` handles the cluster's events and scales the pool.
+    """
 
     def __init__(
         self,
-        link: DaskConnection,
-        recruiter: ManagerLauncher,
-        terms: SessionContext,
-        admit: Callable[[Node], Node],
+        connection: DaskConnection,
+        autoscaler: Autoscaler | None,
+        dask_workers: Iterable[DaskWorkerJoined],
+        requirements: WorkerRequirements,
+        context: SessionContext,
+        prepare_node: Callable[[Node], Node],
     ) -> None:
-        self._link, self._recruiter, self._terms = link, recruiter, terms
-        self._numbers = itertools.count()
-        self._wanted: deque[int] = deque()  # workers that wait for a seat
-        self._seated: dict[int, WorkerSlot] = {}
-        self._events: deque[tuple[int, Event | WorkerLost]] = deque()
-        self._afterwards: deque[Callable[[], object]] = deque()  # once the driver has had those
-        self._round_due, self._is_closed = 0.0, False
-        self.cost_tracker = ClusterCostTracker(terms, self._seated)
-        self._garrison = ManagerPool(link, recruiter, self.cost_tracker, terms, admit)
+        """Starts with `dask_workers` available. The other arguments are `ManagerPool`'s."""
+        self._connection, self._autoscaler, self._context = connection, autoscaler, context
+        self._worker_numbers = itertools.count()
+        self._waiting_workers: deque[int] = deque()  # that have no slot yet
+        self._manager_of: dict[int, ManagerState] = {}  # by worker
+        self._worker_events: deque[tuple[int, WorkerEvent]] = deque()  # for the driver
+        # Clean-up that must wait until the driver has handled those events, and charged for them.
+        self._deferred: deque[Callable[[], object]] = deque()
+        self._scale_time, self._is_closed = 0.0, False
+        self.cost_tracker = ClusterCostTracker(context, self._manager_of)
+        self._pool = ManagerPool(
+            connection, autoscaler, self.cost_tracker, requirements, context, prepare_node
+        )
+        for dask_worker in dask_workers:
+            self._pool.add_dask_worker(dask_worker)
 
     @property
     def slots(self) -> int:
-        return self._recruiter.slots
+        return self._pool.slots
 
     def start(self) -> int:
-        self._wanted.append(worker := next(self._numbers))
+        worker = next(self._worker_numbers)
+        self._waiting_workers.append(worker)
         return worker
 
     def is_open(self, worker: int) -> bool:
-        seat = self._seated.get(worker)
-        return bool(seat and worker in seat.post.workers and seat.post.is_open)
+        manager = self._manager_of.get(worker)
+        return bool(manager and worker in manager.workers and manager.is_open)
 
     def submit(self, worker: int, job: Job) -> None:
-        post = (seat := self._seated[worker]).post
+        manager = self._manager_of[worker]
         if isinstance(job, TrialJob):
-            seconds_left = post.lease_end - time.monotonic()
-            job = replace(job, deadline_seconds=seconds_left, num_workers=len(self._seated))
-        if self._recruiter.supply:
-            self._recruiter.supply.employ(post.name)
-        seat.is_busy = True
-        self._link.send(post.id, SubmitJob(worker, job))
+            seconds_left = manager.deadline - time.monotonic()
+            job = replace(job, deadline_seconds=seconds_left, num_workers=len(self._manager_of))
+        if self._autoscaler:
+            self._autoscaler.mark_used(manager.dask_worker_name)
+        manager.workers[worker].is_busy = True
+        self._connection.send(manager.id, SubmitJob(worker, job))
 
-    def receive(self, timeout: float) -> tuple[int, Event | WorkerLost] | None:
-        while not self._events:
-            while self._afterwards:
-                self._afterwards.popleft()()
-            if not self._is_closed and time.monotonic() >= self._round_due:
-                self._make_round()
+    def receive(self, timeout: float) -> tuple[int, WorkerEvent] | None:
+        while not self._worker_events:
+            while self._deferred:
+                self._deferred.popleft()()
+            if not self._is_closed and time.monotonic() >= self._scale_time:
+                self._scale()
             try:
-                news, timeout = self._link.news.get(timeout=timeout), 0
+                event, timeout = self._connection.events.get(timeout=timeout), 0
             except queue.Empty:
                 return None
-            if isinstance(news, ManagerReport) or not self._is_closed:
-                self._take(news)
-        return self._events.popleft()
+            if isinstance(event, ManagerReport) or not self._is_closed:
+                self._handle(event)
+        return self._worker_events.popleft()
 
     def process_stats(self, worker: int) -> ProcessStats | None:
-        """The workers of a silent outpost have not hung. Dask will say that it is gone."""
-        if not (seat := self._seated.get(worker)):
+        """Returns a worker's latest process stats, or None if its manager has fallen silent.
+
+        So the watchdog does not take such a worker to have hung. Dask reports the manager's death.
+        """
+        manager = self._manager_of.get(worker)
+        if not manager or worker not in manager.workers:
             return None
-        patience = _STALE_INTERVALS * reporting_interval(self._terms.workers)
-        return seat.process_stats if time.monotonic() - seat.post.heard < patience else None
+        stale_seconds = _STALE_REPORTS * report_interval_seconds(self._context.workers)
+        if time.monotonic() - manager.last_report_time >= stale_seconds:
+            return None
+        return manager.workers[worker].process_stats
 
     def stop(self, worker: int) -> None:
-        self._link.send(self._seated[worker].post.id, StopWorker(worker))
+        self._connection.send(self._manager_of[worker].id, StopWorker(worker))
 
     def close(self) -> None:
-        """It waits a little for each outpost's last report, and leaves that to be received."""
+        """Shuts the managers down, and waits briefly so that `receive` has their last reports."""
         if self._is_closed:
             return
-        self._is_closed, deadline = True, time.monotonic() + _FAREWELL_SECONDS
-        posts = [post for post in self._garrison.posts.values() if post.slots]
-        for post in posts:
-            self._garrison.dismiss(post)
-        awaited, reports = {post.token for post in posts if not post.is_gone}, []
+        self._is_closed, deadline = True, time.monotonic() + _SHUTDOWN_SECONDS
+        managers = [manager for manager in self._pool.managers.values() if manager.slots]
+        for manager in managers:
+            self._pool.shut_down(manager)
+        running = {manager.token for manager in managers if not manager.is_lost}
+        events, reports = self._connection.events, []
         with contextlib.suppress(queue.Empty):
-            while awaited:
-                match news := self._link.news.get(timeout=max(0, deadline - time.monotonic())):
-                    case ManagerReport():
-                        reports.append(news)
-                        awaited -= {news.token} if news.exit_reason else set()
+            while running:
+                match events.get(timeout=max(0, deadline - time.monotonic())):
+                    case ManagerReport() as report:
+                        reports.append(report)
+                        if report.exit_reason:
+                            running.discard(report.token)
                     case DaskWorkerLeft(address):
-                        awaited -= set(self._recruiter.leave(address))
+                        running -= set(self._pool.remove_dask_worker(address))
                     case Exception():
                         break
         for report in reports:
-            self._link.news.put(report)
+            events.put(report)
 
-    def _take(self, news: ClusterEvent) -> None:
-        recruiter, posts = self._recruiter, self._garrison.posts
-        match news:
-            case ManagerReport() if news.token in posts:
-                self._hear(posts[news.token], news)
-            case ManagerRegistered(hello):
-                self._garrison.greet(news)
-                if hello.token in posts and posts[hello.token].id != hello.outpost:
-                    self._take(ManagerDied(hello.token))  # or Dask would not have run it again
+    def _scale(self) -> None:
+        """Starts waiting workers in free slots, and has the pool find slots for the rest."""
+        self._scale_time = time.monotonic() + _SCALE_SECONDS
+        for manager in self._pool.managers.values():
+            while self._waiting_workers and manager.is_metered and manager.free_slots:
+                worker = self._waiting_workers.popleft()
+                self._manager_of[worker], manager.workers[worker] = manager, WorkerSlot()
+                self._connection.send(manager.id, StartWorker(worker))
+        self._pool.scale(len(self._waiting_workers))
+
+    def _handle(self, event: ClusterEvent) -> None:
+        pool, managers = self._pool, self._pool.managers
+        match event:
+            case ManagerReport() if event.token in managers:
+                self._on_report(managers[event.token], event)
+            case ManagerRegistered(message, arrival_time):
+                pool.register(message, arrival_time)
+                # Dask reruns a task only if its first execution has died.
+                if (first := managers.get(message.token)) and first.id != message.manager_id:
+                    self._handle(ManagerDied(message.token))
             case DaskWorkerJoined():
-                recruiter.arrive(news)
+                pool.add_dask_worker(event)
             case DaskWorkerLeft(address):
-                for token in recruiter.leave(address):
-                    self._take(ManagerDied(token))
-            case ManagerDied(token) if token in posts:
-                self._lose(posts[token], "its Dask worker has gone")
-            case ManagerDied(token) if token in recruiter.tickets:
-                recruiter.revoke(token)
-            case ManagerFailed(token, reason) if address := recruiter.tickets.get(token, ""):
-                if post := posts.get(token):
-                    self._lose(post, reason)
-                if not (post and (post.is_metered or post.is_spent)):  # it would only fail again
-                    told = f"On the Dask worker at {address}: {reason}"
-                    self._afterwards.append(partial(recruiter.pass_over, address, told))
-            case BatchJobEnded(name) if recruiter.supply:
-                if all(post.name != name for post in posts.values()):
-                    recruiter.supply.release(name, "it ended before it could start")
+                for token in pool.remove_dask_worker(address):
+                    self._handle(ManagerDied(token))
+            case ManagerDied(token) if token in managers:
+                self._on_manager_lost(managers[token], "its Dask worker has gone")
+            case ManagerDied(token) if token in pool.addresses:
+                pool.revoke(token)
+            case ManagerFailed(token, reason) if token in pool.addresses:
+                self._on_manager_failed(token, reason)
+            case BatchJobEnded(name) if self._autoscaler:
+                if all(manager.dask_worker_name != name for manager in managers.values()):
+                    self._autoscaler.release(name, "it ended before it could start")
             case Exception():
-                raise news
+                raise event
 
-    def _hear(self, post: ManagerState, report: ManagerReport) -> None:
-        post.heard = report.time
+    def _on_report(self, manager: ManagerState, report: ManagerReport) -> None:
+        manager.last_report_time = report.time
         for warning in report.warnings:
-            self._terms.notify(f"{post.node.host}: {warning}")
+            self._context.notify(f"{manager.node.host}: {warning}")
         if report.meter_sample:
-            self._garrison.meter_sample(post, report.meter_sample)
-        for worker in report.process_stats.keys() & post.workers.keys():
-            post.workers[worker].process_stats = report.process_stats[worker]
+            self._pool.add_meter_sample(manager, report.meter_sample)
+        for worker in report.process_stats.keys() & manager.workers.keys():
+            manager.workers[worker].process_stats = report.process_stats[worker]
         for worker, event in report.events:
-            self._pass_on(post, worker, event)
+            self._on_worker_event(manager, worker, event)
         if report.exit_reason:
-            self._lose(post, report.exit_reason)
+            self._on_manager_lost(manager, report.exit_reason)
 
-    def _pass_on(self, post: ManagerState, worker: int, event: Event | WorkerLost) -> None:
-        self._events.append((worker, event))
+    def _on_worker_event(self, manager: ManagerState, worker: int, event: WorkerEvent) -> None:
+        self._worker_events.append((worker, event))
         if isinstance(event, JobEnded):
-            post.workers[worker].is_busy = False
-            post.has_run_out |= event.is_deadline_reached
+            manager.workers[worker].is_busy = False
+            manager.has_paused_trial |= event.is_deadline_reached
         elif isinstance(event, WorkerLost):
-            del post.workers[worker]
-            self._afterwards.append(partial(self._seated.pop, worker))
+            del manager.workers[worker]
+            self._deferred.append(partial(self._manager_of.pop, worker))
 
-    def _lose(self, post: ManagerState, reason: str) -> None:
-        post.is_gone = True
-        for worker in list(post.workers):
-            self._pass_on(post, worker, WorkerLost(reason))
-        self._afterwards.append(partial(self._garrison.remove, post, reason))
+    def _on_manager_lost(self, manager: ManagerState, reason: str) -> None:
+        manager.is_lost = True
+        for worker in list(manager.workers):
+            self._on_worker_event(manager, worker, WorkerLost(reason))
+        self._deferred.append(partial(self._pool.remove, manager, reason))
 
-    def _make_round(self) -> None:
-        self._round_due = time.monotonic() + _ROUND_SECONDS
-        for post in self._garrison.posts.values():
-            while self._wanted and post.is_metered and post.room:
-                worker = self._wanted.popleft()
-                post.workers[worker] = self._seated[worker] = WorkerSlot(post)
-                self._link.send(post.id, StartWorker(worker))
-        self._garrison.adjust(len(self._wanted))
+    def _on_manager_failed(self, token: str, reason: str) -> None:
+        """Handles a task's exception. A manager that failed while starting would fail again."""
+        manager, address = self._pool.managers.get(token), self._pool.addresses[token]
+        if manager:
+            self._on_manager_lost(manager, reason)
+        if not (manager and (manager.is_metered or manager.is_expired)):
+            message = f"On the Dask worker at {address}: {reason}"
+            self._deferred.append(partial(self._pool.exclude_dask_worker, address, message))

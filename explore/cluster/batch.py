@@ -1,4 +1,4 @@
-"""Jobs that each bring a scheduler one Dask worker: on this machine, or through Slurm."""
+"""Starts Dask workers on demand, each in a batch job: a local process or a Slurm job."""
 
 import contextlib
 import math
@@ -10,18 +10,18 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from dask_jobqueue.slurm import SLURMJob
 from distributed import Client
 
 from explore.cluster.client import (
+    DASHBOARD_ADDRESS,
     LOOPBACK,
     LOW_OVERHEAD_CONFIG,
-    NO_DASHBOARD,
     BatchJobEnded,
     ClusterEvent,
 )
@@ -30,72 +30,182 @@ from explore.space.profiles import SlurmProfile
 from explore.store.filesystem import make_folder
 from measure.node import Node
 
-_FLAGS = ["--no-dashboard", "--dashboard-address", NO_DASHBOARD]
-_ORPHAN_SECONDS = "60"  # that a job looks for its scheduler
+_DASK_WORKER_FLAGS = ["--no-dashboard", "--dashboard-address", DASHBOARD_ADDRESS]
+_DEATH_TIMEOUT_SECONDS = "60"  # after which a Dask worker that finds no scheduler exits
+# The sweep fails once so many batch jobs in a row, beyond `max_jobs`, end with no work done.
+_MAX_EXTRA_FAILURES = 2
 
 
 class BatchSystem(Protocol):
-    """A job's name is its Dask worker's. Any of these may be slow."""
+    """Runs batch jobs that each hold one Dask worker of the same name. Any method may be slow."""
 
-    most: int  # at once
-    cores: int  # of each, like the next
-    gpus: int
-    poll_seconds: float
+    max_jobs: int  # at once
+    cores: int  # of each job
+    gpus: int  # of each job
+    poll_seconds: float  # between calls of `poll_ended`
 
-    def submit(self, name: str) -> None: ...
-    def cancel(self, name: str) -> None: ...
+    def submit(self, name: str) -> None:
+        """Starts or queues a job called `name`."""
 
-    def ended(self) -> list[str]:
-        """Those that have ended by themselves since this was last asked."""
+    def cancel(self, name: str) -> None:
+        """Ends the job called `name`, unless it has ended."""
+
+    def poll_ended(self) -> list[str]:
+        """Returns the names of the jobs that have ended by themselves since the previous call."""
 
     def log(self, name: str) -> str:
-        """What it wrote, or where that is."""
+        """Returns the end of the output of the job called `name`, or says where to find it."""
 
 
-def slots_per_job(jobs: BatchSystem, cores_a_worker: int) -> int:
-    return jobs.gpus or max(1, jobs.cores // cores_a_worker)
+def slots_per_job(system: BatchSystem, worker_cores: int) -> int:
+    """Returns how many workers of `worker_cores` cores each fit in one of `system`'s jobs."""
+    return system.gpus or max(1, system.cores // worker_cores)
 
 
-def _environment(client: Client) -> dict[str, str]:
-    """The certificates go with the job, as there may be no disk in common."""
-    tls = client.security.get_tls_config_for_role("worker")
-    settings: Mapping[str, Any] = LOW_OVERHEAD_CONFIG | {
-        "distributed.comm.require-encryption": True,
-        "distributed.comm.tls.ca-file": tls["ca_file"],
-        "distributed.comm.tls.worker.cert": tls["cert"],
-        "distributed.comm.tls.worker.key": tls["key"],
-    }
-    return {
-        f"DASK_{key.upper().replace('.', '__').replace('-', '_')}": str(value)
-        for key, value in settings.items()
-    }
+class Autoscaler:
+    """Keeps as many batch jobs going as the driver needs. A thread makes the slow calls."""
+
+    def __init__(
+        self, system: BatchSystem, worker_cores: int, emit: Callable[[ClusterEvent], None]
+    ) -> None:
+        """Starts the thread, and submits no job yet.
+
+        Args:
+            system: Runs the jobs.
+            worker_cores: The cores that each worker needs.
+            emit: Is called from the thread with each `BatchJobEnded`, and with any exception.
+        """
+        self._system, self._emit, self._max_jobs = system, emit, system.max_jobs
+        self._slots_per_job = slots_per_job(system, worker_cores)
+        self._jobs: dict[str, bool] = {}  # the live jobs, and whether each has been given work
+        self._pending: set[str] = set()  # the live jobs whose managers have no slots yet
+        self._submitted = self._failures_in_a_row = 0
+        self._calls: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    @property
+    def slots(self) -> int:
+        """Returns the slots that there would be with the most jobs running."""
+        return self._max_jobs * self._slots_per_job
+
+    def request(self, slots: int) -> None:
+        """Submits jobs, up to the limit, until the pending ones would bring `slots` more slots."""
+        while len(self._pending) * self._slots_per_job < slots and len(self._jobs) < self._max_jobs:
+            self._submitted += 1
+            name = f"az-explore-{self._submitted}"
+            self._pending.add(name)
+            self._jobs[name] = False
+            self._calls.put(partial(self._submit, name))
+
+    def mark_running(self, name: str) -> None:
+        """Records that the manager in the job called `name` has its slots."""
+        self._pending.discard(name)
+
+    def mark_used(self, name: str) -> None:
+        """Records that a worker in the job called `name` has been given work."""
+        self._jobs[name], self._failures_in_a_row = True, 0
+
+    def release(self, name: str, reason: str | None = None) -> None:
+        """Cancels a job. Raises SweepError if too many in a row have failed with no work done.
+
+        Args:
+            name: The job's name.
+            reason: Why the job is over, or None if it is merely no longer needed.
+        """
+        if name not in self._jobs:
+            return
+        self._pending.discard(name)
+        self._calls.put(partial(self._system.cancel, name))
+        was_used = self._jobs.pop(name)
+        if was_used or reason is None:
+            return
+        self._failures_in_a_row += 1
+        if self._failures_in_a_row >= _MAX_EXTRA_FAILURES + self._max_jobs:
+            raise SweepError(
+                f"{self._failures_in_a_row} jobs in a row did no work. In the last, {reason}: "
+                f"{self._system.log(name)}"
+            )
+
+    def reject(self, name: str) -> None:
+        """Cancels the job called `name`, whose node does not suit the study.
+
+        A replacement might be given the same node, so the limit on jobs is lowered.
+        """
+        self._max_jobs = max(1, self._max_jobs - 1)
+        self.release(name)
+
+    def close(self) -> None:
+        """Cancels every job, and waits until that is done."""
+        for name in list(self._jobs):
+            self._calls.put(partial(self._system.cancel, name))
+        self._jobs.clear()
+        self._calls.put(None)
+        self._thread.join()
+
+    def _submit(self, name: str) -> None:
+        if name in self._jobs:  # else the sweep has ended meanwhile
+            self._system.submit(name)
+
+    def _run(self) -> None:
+        """Makes the queued calls until one is None, and polls for ended jobs in between."""
+        poll_time = 0.0
+        while True:
+            try:
+                if time.monotonic() >= poll_time:
+                    poll_time = time.monotonic() + self._system.poll_seconds
+                    for name in self._system.poll_ended() if self._jobs else ():
+                        self._emit(BatchJobEnded(name))
+                if (call := self._calls.get(timeout=self._system.poll_seconds)) is None:
+                    return
+                call()
+            except queue.Empty:
+                pass
+            except Exception as error:
+                self._emit(error)
 
 
 class LocalBatchSystem:
-    """Each ends when its scheduler does."""
+    """A `BatchSystem` whose jobs are processes on this machine, which exit with the scheduler."""
 
     poll_seconds = 0.5
 
-    def __init__(self, client: Client, node: Node, count: int, folder: Path) -> None:
-        self._client, self._folder, self._gpus = client, folder, node.usable_gpus
-        self.most = min(count, node.default_workers)
-        self.cores = math.ceil(node.usable_cores / self.most)
-        self.gpus = len(self._gpus) // self.most
+    def __init__(self, client: Client, node: Node, max_jobs: int, folder: Path) -> None:
+        """Divides the node's cores and GPUs among the jobs.
+
+        Args:
+            client: A client of the scheduler that the Dask workers join.
+            node: This machine.
+            max_jobs: The most Dask workers. It is lowered if the node has room for fewer workers.
+            folder: Holds the Dask workers' logs and scratch files.
+        """
+        self._client, self._folder, self._all_gpus = client, folder, node.usable_gpus
+        self.max_jobs = min(max_jobs, node.default_workers)
+        self.cores = math.ceil(node.usable_cores / self.max_jobs)
+        self.gpus = len(self._all_gpus) // self.max_jobs
+        # Each job's process and GPUs, by its name.
         self._running: dict[str, tuple[subprocess.Popen[bytes], Sequence[str]]] = {}
 
     def submit(self, name: str) -> None:
         taken = {gpu for _, gpus in self._running.values() for gpu in gpus}
-        gpus = [gpu for gpu in self._gpus if gpu not in taken][: self.gpus]
+        gpus = [gpu for gpu in self._all_gpus if gpu not in taken][: self.gpus]
         command = [sys.executable, "-P", "-m", "distributed.cli.dask_worker"]
-        command += [self._client.scheduler.address, "--name", name, "--host", LOOPBACK, *_FLAGS]
+        command += [self._client.scheduler.address, "--name", name, "--host", LOOPBACK]
         command += ["--nthreads", str(self.cores), "--no-nanny", "--memory-limit", "0"]
-        command += ["--death-timeout", _ORPHAN_SECONDS, "--local-directory", str(self._folder)]
+        command += ["--death-timeout", _DEATH_TIMEOUT_SECONDS, *_DASK_WORKER_FLAGS]
+        command += ["--local-directory", str(self._folder)]
         environment = {k: v for k, v in os.environ.items() if not k.startswith("SLURM_JOB_")}
-        environment |= _environment(self._client) | {"CUDA_VISIBLE_DEVICES": ",".join(gpus)}
+        environment |= _dask_environment(self._client) | {"CUDA_VISIBLE_DEVICES": ",".join(gpus)}
         environment |= {"PYTHONPATH": os.pathsep.join(folder or "." for folder in sys.path)}
         with (self._folder / name).open("wb") as log:
-            streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            process = subprocess.Popen(command, env=environment, start_new_session=True, **streams)
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=environment,
+                start_new_session=True,
+            )
         self._running[name] = process, gpus
 
     def cancel(self, name: str) -> None:
@@ -104,7 +214,7 @@ class LocalBatchSystem:
             process.kill()
             process.wait()
 
-    def ended(self) -> list[str]:
+    def poll_ended(self) -> list[str]:
         names = [name for name, (process, _) in self._running.items() if process.poll() is not None]
         for name in names:
             del self._running[name]
@@ -115,27 +225,32 @@ class LocalBatchSystem:
 
 
 class SlurmBatchSystem:
+    """A `BatchSystem` on Slurm. dask-jobqueue writes the job scripts, but does not submit them."""
+
     poll_seconds = 10.0
 
     def __init__(self, client: Client, profile: SlurmProfile) -> None:
+        """Prepares jobs as `profile` describes them, which will join `client`'s scheduler."""
         if not shutil.which("sbatch"):
             raise InputError("there is no sbatch here; run this where Slurm's jobs are submitted")
         self._client, self._profile, self._logs = client, profile, Path(profile.logs).absolute()
-        self.most, self.cores, self.gpus = profile.jobs, profile.cores, profile.gpus
-        self._ids: dict[str, str] = {}
-        self._queued: dict[str, str] = {}
+        self.max_jobs, self.cores, self.gpus = profile.jobs, profile.cores, profile.gpus
+        self._ids: dict[str, str] = {}  # Slurm's id of every job so far, by name
+        self._live_ids: dict[str, str] = {}  # the same, of the jobs that are queued or running
 
     def script(self, name: str) -> str:
+        """Returns the script of a job called `name`. It holds a private key."""
         profile, minutes = self._profile, round(self._profile.walltime / 60)
-        log = str(self._logs).replace("%", "%%").replace('"', '\\"')
-        directives = [f'--output="{log}/%j.log"', "--no-requeue", "--nodes=1"]
-        directives += [f"--gres=gpu:{profile.gpus}"] * bool(profile.gpus)
-        # Slurm sets these two itself since version 23.02.
+        logs = str(self._logs).replace("%", "%%").replace('"', '\\"')
+        directives = [f'--output="{logs}/%j.log"', "--no-requeue", "--nodes=1"]
+        if profile.gpus:
+            directives.append(f"--gres=gpu:{profile.gpus}")
         prologue = [
+            # Slurm sets these two itself since version 23.02.
             "export SLURM_JOB_START_TIME=${SLURM_JOB_START_TIME:-$(date +%s)}",
             "export SLURM_JOB_END_TIME="
             f"${{SLURM_JOB_END_TIME:-$((SLURM_JOB_START_TIME + {60 * minutes}))}}",
-            *(f"export {k}={shlex.quote(v)}" for k, v in _environment(self._client).items()),
+            *(f"export {k}={shlex.quote(v)}" for k, v in _dask_environment(self._client).items()),
         ]
         job = SLURMJob(
             self._client.scheduler.address,
@@ -150,8 +265,8 @@ class SlurmBatchSystem:
             account=profile.account,
             interface=profile.interface,
             python=f"{shlex.quote(profile.python)} -P",
-            death_timeout=_ORPHAN_SECONDS,
-            worker_extra_args=_FLAGS,
+            death_timeout=_DEATH_TIMEOUT_SECONDS,
+            worker_extra_args=_DASK_WORKER_FLAGS,
             job_extra_directives=[*directives, *profile.directives],
             job_script_prologue=[*prologue, *profile.prologue],
         )
@@ -160,116 +275,58 @@ class SlurmBatchSystem:
     def submit(self, name: str) -> None:
         make_folder(self._logs)
         try:
-            # Its script holds a key, so it is never in a file.
-            answer = _slurm("sbatch", "--parsable", script=self.script(name))
+            # The script goes to stdin, so that its key is never in a file of ours.
+            output = _run_slurm("sbatch", "--parsable", stdin=self.script(name))
         except subprocess.CalledProcessError as error:
             raise InputError(f"Slurm refused the job: {error.stderr.strip()}") from None
-        self._ids[name] = self._queued[name] = answer.split()[-1].partition(";")[0]
+        self._ids[name] = self._live_ids[name] = output.split()[-1].partition(";")[0]
 
     def cancel(self, name: str) -> None:
-        if name in self._queued:
-            with contextlib.suppress(subprocess.SubprocessError):  # it ends when it finds us gone
-                _slurm("scancel", self._queued.pop(name))
+        if name in self._live_ids:
+            # If this fails, the job still exits once it finds the scheduler gone.
+            with contextlib.suppress(subprocess.SubprocessError):
+                _run_slurm("scancel", self._live_ids.pop(name))
 
-    def ended(self) -> list[str]:
+    def poll_ended(self) -> list[str]:
         try:
-            listed = _slurm("squeue", "--me", "--all", "--noheader", "--format=%i").split()
+            listed = _run_slurm("squeue", "--me", "--all", "--noheader", "--format=%i").split()
         except subprocess.SubprocessError:  # a busy controller is asked again later
             return []
-        names = [name for name, number in self._queued.items() if number not in listed]
+        names = [name for name, job_id in self._live_ids.items() if job_id not in listed]
         for name in names:
-            del self._queued[name]
+            del self._live_ids[name]
         return names
 
     def log(self, name: str) -> str:
         return f"see {self._logs / self._ids[name]}.log"
 
 
-def _slurm(*command: str, script: str = "") -> str:
-    """In a session of its own, since Ctrl-C is for the driver, which must still cancel its jobs."""
-    options: dict[str, Any] = {"capture_output": True, "text": True, "start_new_session": True}
-    return str(subprocess.run(command, input=script, check=True, timeout=300, **options).stdout)
+def _run_slurm(*command: str, stdin: str = "") -> str:
+    """Runs one of Slurm's commands, and returns its output."""
+    return subprocess.run(
+        command,
+        input=stdin,
+        capture_output=True,
+        text=True,
+        check=True,
+        timeout=300,
+        start_new_session=True,  # Ctrl-C is for the driver, which must still cancel its jobs
+    ).stdout
 
 
-# Keeps as many jobs going as the driver needs, from a thread of its own.
+def _dask_environment(client: Client) -> dict[str, str]:
+    """Returns the variables that configure a Dask worker for `client`'s scheduler.
 
-_MOST_DUDS = 2  # jobs in a row that end with no work done, beyond one for each that may run
-
-
-class Autoscaler:
-    def __init__(
-        self, jobs: BatchSystem, cores_a_worker: int, tell: Callable[[ClusterEvent], None]
-    ) -> None:
-        self._jobs, self._tell, self._most = jobs, tell, jobs.most
-        self._seats_each = slots_per_job(jobs, cores_a_worker)
-        self._awaited: set[str] = set()  # whose workers have no seats yet
-        self._live: dict[str, bool] = {}  # and whether each has been given any work
-        self._count = self._duds = 0
-        self._chores: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._work, daemon=True)
-        self._thread.start()
-
-    @property
-    def slots(self) -> int:
-        return self._most * self._seats_each
-
-    def want(self, slots: int) -> None:
-        """More than those that are there."""
-        while len(self._awaited) * self._seats_each < slots and len(self._live) < self._most:
-            self._count += 1
-            self._awaited.add(name := f"az-explore-{self._count}")
-            self._live[name] = False
-            self._chores.put(partial(self._submit, name))
-
-    def arrive(self, name: str) -> None:
-        self._awaited.discard(name)
-
-    def employ(self, name: str) -> None:
-        self._live[name], self._duds = True, 0
-
-    def release(self, name: str, reason: str | None = None) -> None:
-        """With no reason, it was not needed."""
-        if name not in self._live:
-            return
-        self._awaited.discard(name)
-        self._chores.put(partial(self._jobs.cancel, name))
-        if self._live.pop(name) or reason is None:
-            return
-        self._duds += 1
-        if self._duds >= _MOST_DUDS + self._most:
-            raise SweepError(
-                f"{self._duds} jobs in a row did no work. In the last, {reason}: "
-                f"{self._jobs.log(name)}"
-            )
-
-    def decline(self, name: str) -> None:
-        """Its node will not do, and the next job might be given the same."""
-        self._most = max(1, self._most - 1)
-        self.release(name)
-
-    def close(self) -> None:
-        for name in list(self._live):
-            self._chores.put(partial(self._jobs.cancel, name))
-        self._live.clear()
-        self._chores.put(None)
-        self._thread.join()
-
-    def _submit(self, name: str) -> None:
-        if name in self._live:  # else the sweep has ended meanwhile
-            self._jobs.submit(name)
-
-    def _work(self) -> None:
-        due = 0.0
-        while True:
-            try:
-                if time.monotonic() >= due:
-                    due = time.monotonic() + self._jobs.poll_seconds
-                    for name in self._jobs.ended() if self._live else ():
-                        self._tell(BatchJobEnded(name))
-                if (chore := self._chores.get(timeout=self._jobs.poll_seconds)) is None:
-                    return
-                chore()
-            except queue.Empty:
-                pass
-            except Exception as error:  # for the driver to raise
-                self._tell(error)
+    They hold the TLS certificates themselves, since there may be no shared file system.
+    """
+    tls = client.security.get_tls_config_for_role("worker")
+    config = LOW_OVERHEAD_CONFIG | {
+        "distributed.comm.require-encryption": True,
+        "distributed.comm.tls.ca-file": tls["ca_file"],
+        "distributed.comm.tls.worker.cert": tls["cert"],
+        "distributed.comm.tls.worker.key": tls["key"],
+    }
+    return {
+        f"DASK_{key.upper().replace('.', '__').replace('-', '_')}": str(value)
+        for key, value in config.items()
+    }

@@ -1,4 +1,15 @@
-"""The task that a driver keeps on a Dask worker: it runs workers there, and reads the meter."""
+"""The node manager, which runs workers on a Dask worker, and the messages that it exchanges.
+
+The messages go in this order:
+
+    manager                                 driver
+    Register ─────────────────────────────▶
+             ◀───────────────────────────── Configure, and ReadMeter to one manager on each host
+             ◀───────────────────────────── StartWorker, SubmitJob, StopWorker
+    ManagerReport, at intervals ──────────▶
+             ◀───────────────────────────── Shutdown
+    ManagerReport with an exit reason ────▶
+"""
 
 import contextlib
 import math
@@ -9,246 +20,361 @@ import threading
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
 from distributed import Queue, get_client, get_worker
 
 from engines.events import Event, JobEnded, Phase, PhaseSpan
+from engines.jobs import Job
 from engines.settings import Value
-from explore.cluster.protocol import (
-    Configure,
-    ManagerCommand,
-    ManagerReport,
-    MeterSample,
-    ReadMeter,
-    Register,
-    Shutdown,
-    StartWorker,
-    StopWorker,
-    SubmitJob,
-    command_queue_name,
-)
-from explore.sweep.executor import LocalExecutor, WorkerLost
+from explore.sweep.executor import LocalExecutor, ProcessStats, WorkerLost
 from explore.sweep.gpus import with_gpus
 from measure.ledger import MIN_POWER_SAMPLE_SECONDS
-from measure.meter import EnergyCounter, HostRegistry, open_node_counter, take_reading
-from measure.node import this_node
+from measure.meter import EnergyCounter, HostRegistry, MeterReading, open_node_counter, take_reading
+from measure.node import Node, this_node
 
-_GLANCE_SECONDS = 0.25
-_LAST_SECONDS = 3  # of a batch job, which are kept for the last report
-_BOOT = Path("/proc/sys/kernel/random/boot_id")
+SHUT_DOWN_BY_DRIVER = "it was dismissed"  # an exit reason
+
+_POLL_SECONDS = 0.25  # between checks that the task may go on
+_FINAL_REPORT_SECONDS = 3  # that a manager exits before its batch job's wall time is over
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+
+WorkerEvent: TypeAlias = Event | WorkerLost
 
 
-def serve(token: str, reports: str, devices: list[Value]) -> None:
-    """Returns when it is dismissed, its batch job ends, or its driver or Dask worker goes."""
-    worker, client, own = get_worker(), get_client(), uuid.uuid4().hex
-    task, node = worker.state.tasks[worker.get_current_task()], this_node()
-    node = replace(node, allowed_cores=min(node.allowed_cores, worker.state.nthreads))
+class Register(NamedTuple):
+    """A manager's first message. It then waits for `Configure` or `Shutdown`."""
+
+    token: str  # identifies the Dask task
+    manager_id: str  # identifies this execution of the task, since Dask may run a task again
+    dask_worker_name: str  # which is also the name of its batch job, if we submitted that
+    host: str  # the same for all managers that share a clock and a meter
+    node: Node  # with the Dask worker's cores and GPUs as the usable ones
+    time: float  # when this was sent, by the host's `time.monotonic`, as are the next two
+    batch_start: float | None  # None outside a Slurm job
+    batch_end: float  # infinite outside a Slurm job
+
+
+class MeterSample(NamedTuple):
+    """A reading of a manager's energy counter, with the counter's method for each component."""
+
+    reading: MeterReading
+    methods: Mapping[str, str]
+
+
+class ManagerReport(NamedTuple):
+    """What has happened since a manager's previous report.
+
+    All times are by the driver's clock, and workers have the driver's numbers.
+    """
+
+    token: str
+    time: float  # when this was sent
+    events: Sequence[tuple[int, WorkerEvent]]  # each with its worker
+    process_stats: Mapping[int, ProcessStats | None]  # by worker; empty in an early report
+    meter_sample: MeterSample | None  # None in an early report, or if it has no counter
+    warnings: Sequence[str]
+    exit_reason: str | None  # None but in its last report
+
+
+class Configure(NamedTuple):
+    """The command that accepts a manager."""
+
+    node: Node  # with its profile, and only the cores that other managers have left
+    slots: int  # the most workers that it will be asked to run at once
+    warm_up: Sequence[Job]  # for each new worker
+    clock_offset: float  # seconds to add to the host's times to get the driver's
+    report_seconds: float  # between regular reports
+
+
+class ReadMeter(NamedTuple):
+    """The command that makes a manager read its host's meter for all the managers there."""
+
+    cores: int  # that those managers hold together
+
+
+class StartWorker(NamedTuple):
+    """The command to start a worker, which the driver knows by this number."""
+
+    worker: int
+
+
+class SubmitJob(NamedTuple):
+    """The command to give a job to an idle worker."""
+
+    worker: int
+    job: Job
+
+
+class StopWorker(NamedTuple):
+    """The command to kill a worker."""
+
+    worker: int
+
+
+class Shutdown(NamedTuple):
+    """The command to kill all workers, send a last report, and exit."""
+
+
+ManagerCommand: TypeAlias = Configure | ReadMeter | StartWorker | SubmitJob | StopWorker | Shutdown
+
+
+def command_queue_name(manager_id: str) -> str:
+    """Returns the name of the Dask queue from which a manager takes its commands."""
+    return f"az-explore-commands-{manager_id}"
+
+
+def serve(token: str, report_queue_name: str, devices: list[Value]) -> None:
+    """Runs a node manager as the current Dask task.
+
+    Returns when it is shut down, its batch job is about to end, or the driver or Dask worker goes.
+
+    Args:
+        token: The driver's name for this task.
+        report_queue_name: The Dask queue that the driver reads.
+        devices: The values that the space gives `device`, which decide whether GPUs are used.
+    """
+    dask_worker, client, manager_id = get_worker(), get_client(), uuid.uuid4().hex
+    task, node = dask_worker.state.tasks[dask_worker.get_current_task()], this_node()
+    node = replace(node, allowed_cores=min(node.allowed_cores, dask_worker.state.nthreads))
     node = with_gpus(node, set(devices))
-    host = f"{node.host} {_BOOT.read_text() if _BOOT.exists() else ''}"
-    start, end = (_job_time(f"SLURM_JOB_{which}_TIME") for which in ("START", "END"))
-    up, down = Queue(reports, client), Queue(command_queue_name(own), client)
+    host = f"{node.host} {_BOOT_ID.read_text() if _BOOT_ID.exists() else ''}"
+    batch_start = _slurm_time("SLURM_JOB_START_TIME")
+    batch_end = _slurm_time("SLURM_JOB_END_TIME") or math.inf
+    reports = Queue(report_queue_name, client)
+    commands = Queue(command_queue_name(manager_id), client)
     inbox: queue.SimpleQueue[ManagerCommand] = queue.SimpleQueue()
+
+    def send(message: Register | ManagerReport) -> None:
+        reports.put(pickle.dumps(message))
 
     def listen() -> None:
         with contextlib.suppress(Exception):  # the scheduler has gone
-            while not isinstance(order := pickle.loads(down.get()), Shutdown):
-                inbox.put(order)
+            while not isinstance(command := pickle.loads(commands.get()), Shutdown):
+                inbox.put(command)
         inbox.put(Shutdown())
 
-    def next_order() -> ManagerCommand:
-        while task.state == "executing" and worker.status.name in ("running", "paused"):
-            if end and time.monotonic() > end - _LAST_SECONDS:
+    def next_command() -> ManagerCommand:
+        while task.state == "executing" and dask_worker.status.name in ("running", "paused"):
+            if time.monotonic() > batch_end - _FINAL_REPORT_SECONDS:
                 raise TimeoutError("its job's wall time ran out")
             with contextlib.suppress(queue.Empty):
-                return inbox.get(timeout=_GLANCE_SECONDS)
+                return inbox.get(timeout=_POLL_SECONDS)
         raise ConnectionError("its Dask worker was told to stop")
 
     threading.Thread(target=listen, daemon=True).start()
-    name, now = str(worker.name), time.monotonic()
-    up.put(pickle.dumps(Register(token, own, name, host, node, now, start, end or math.inf)))
+    name, now = str(dask_worker.name), time.monotonic()
+    send(Register(token, manager_id, name, host, node, now, batch_start, batch_end))
     try:
-        if isinstance(terms := next_order(), Configure):
-            outpost = _NodeManager(token, terms, lambda report: up.put(pickle.dumps(report)))
-            outpost.run(next_order, lambda: inbox.put(Shutdown()))
+        if isinstance(config := next_command(), Configure):
+            _NodeManager(token, config, send).run(next_command, lambda: inbox.put(Shutdown()))
     finally:
         with contextlib.suppress(Exception):
-            down.put(pickle.dumps(Shutdown()))  # frees the listener, if nothing else has
-            down.close()
-            up.close()
+            commands.put(pickle.dumps(Shutdown()))  # ends the listener, if nothing else has
+            commands.close()
+            reports.close()
 
 
-def _job_time(variable: str) -> float | None:
+def _slurm_time(variable: str) -> float | None:
+    """Returns the Unix time in an environment variable as a `time.monotonic`, if it is set."""
     text = os.environ.get(variable, "")
     return int(text) - time.time() + time.monotonic() if text.isdecimal() else None
 
 
 class _NodeManager:
-    """One thread takes orders, and another reports."""
+    """Executes the driver's commands on one thread, and sends reports on another."""
 
-    def __init__(self, token: str, terms: Configure, send: Callable[[ManagerReport], None]) -> None:
-        self._ticket, self._terms, self._send = token, terms, send
-        self._executor = LocalExecutor(terms.warm_up, terms.node, terms.slots)
-        self._ours: dict[int, int] = {}  # each worker's number here, by the driver's
-        self._theirs: dict[int, int] = {}
+    def __init__(
+        self, token: str, config: Configure, send: Callable[[ManagerReport], None]
+    ) -> None:
+        self._token, self._config, self._send = token, config, send
+        self._executor = LocalExecutor(config.warm_up, config.node, config.slots)
+        # The driver and the local executor number the workers differently.
+        self._local_numbers: dict[int, int] = {}
+        self._driver_numbers: dict[int, int] = {}
+        self._numbers_lock = threading.Lock()
         self._counter: EnergyCounter | None = None
-        self._host_registry = HostRegistry(0, terms.node.usable_gpus[: terms.slots])
+        self._registry = HostRegistry(0, config.node.usable_gpus[: config.slots])
         self._warnings: queue.SimpleQueue[str] = queue.SimpleQueue()
-        self._waiting: dict[int, list[Event | WorkerLost]] = defaultdict(list)
-        self._farewell: str | None = None
-        self._lock, self._due, self._is_closing = threading.Lock(), 0.0, False
+        self._unsent: dict[int, list[WorkerEvent]] = defaultdict(list)  # by local number
+        self._due_time = 0.0  # of the next regular report
+        self._is_closing = False
+        self._exit_reason: str | None = None  # set once the workers are dead
 
-    def run(self, next_order: Callable[[], ManagerCommand], give_up: Callable[[], None]) -> None:
-        """If it cannot report, it raises, and the driver hears of that from Dask."""
+    def run(self, next_command: Callable[[], ManagerCommand], stop: Callable[[], None]) -> None:
+        """Executes commands until one is `Shutdown`, or until one fails.
+
+        If reporting fails, its error is raised, and reaches the driver as the Dask task's.
+
+        Args:
+            next_command: Waits for a command, or raises why the manager must exit.
+            stop: Makes `next_command` return `Shutdown`.
+        """
         errors: list[Exception] = []
 
-        def relay() -> None:
+        def report() -> None:
             try:
-                self._relay()
+                self._report_until_exit()
             except Exception as error:
                 errors.append(error)
-                give_up()
+                stop()
 
-        reporter, exit_reason = threading.Thread(target=relay, daemon=True), "it was dismissed"
+        reporter, exit_reason = threading.Thread(target=report, daemon=True), SHUT_DOWN_BY_DRIVER
         reporter.start()
         try:
-            if self._terms.node.usable_gpus:  # no other job may be able to see them
-                self._open_meter()
-            while not isinstance(order := next_order(), Shutdown):
-                self._obey(order)
+            if self._config.node.usable_gpus:  # other batch jobs may be unable to see them
+                self._open_counter()
+            while not isinstance(command := next_command(), Shutdown):
+                self._execute(command)
         except Exception as error:
             exit_reason = str(error) or type(error).__name__
         finally:
             self._is_closing = True
             self._executor.close()
-            self._farewell = exit_reason
+            self._exit_reason = exit_reason
             reporter.join()
-            self._host_registry.leave()
+            self._registry.leave()
             if self._counter:
                 self._counter.close()
         if errors:
             raise errors[0]
 
-    def _obey(self, order: ManagerCommand) -> None:
-        match order:
+    def _execute(self, command: ManagerCommand) -> None:
+        match command:
             case StartWorker(worker):
-                with self._lock:
-                    self._ours[worker] = number = self._executor.start()
-                    self._theirs[number] = worker
+                with self._numbers_lock:
+                    self._local_numbers[worker] = number = self._executor.start()
+                    self._driver_numbers[number] = worker
             case SubmitJob(worker, job):
-                self._executor.submit(self._ours[worker], job)
+                self._executor.submit(self._local_numbers[worker], job)
             case StopWorker(worker):
-                self._executor.stop(self._ours[worker])
+                self._executor.stop(self._local_numbers[worker])
             case ReadMeter(cores):
-                self._host_registry.own = self._host_registry.own._replace(cores=cores)
+                self._registry.own = self._registry.own._replace(cores=cores)
                 try:
-                    self._host_registry.join()
+                    self._registry.join()
                 except OSError as error:
                     self._warnings.put(f"Another sweep might claim the same energy: {error}")
-                self._open_meter()
+                self._open_counter()
 
-    def _open_meter(self) -> None:
+    def _open_counter(self) -> None:
+        """Opens the energy counter unless it is open, and makes a report due at once."""
         if not self._counter:
-            self._counter = open_node_counter(
-                self._terms.node, self._terms.slots, self._warnings.put
-            )
-        self._due = 0.0
+            config = self._config
+            self._counter = open_node_counter(config.node, config.slots, self._warnings.put)
+        self._due_time = 0.0
 
-    def _relay(self) -> None:
-        """A job's end is reported at once, since its worker waits for the answer."""
-        waiting, readings = self._waiting, 0
+    def _report_until_exit(self) -> None:
+        """Sends regular reports, and an early one when a job ends, since its worker is waiting."""
+        readings = 0
         while True:
-            exit_reason, is_urgent = self._farewell, False
+            exit_reason, has_job_ended = self._exit_reason, False
             received = self._executor.receive(0 if exit_reason else MIN_POWER_SAMPLE_SECONDS)
             while received:
                 worker, event = received
-                waiting[worker].append(event)
-                is_urgent |= isinstance(event, JobEnded | WorkerLost)
+                self._unsent[worker].append(event)
+                has_job_ended |= _ends_job(event)
                 received = self._executor.receive(0)
-            if exit_reason or time.monotonic() >= self._due:
-                meter_sample, readings = self._gauge(), readings + bool(self._counter)
-                # The first interval is short, as it shows the power before the workers start.
-                pause = 2 * MIN_POWER_SAMPLE_SECONDS if readings == 1 else self._terms.interval
-                self._due = time.monotonic() + pause
-                self._report(list(waiting), meter_sample, exit_reason, is_whole=True)
-            elif is_urgent:
-                ended = [
-                    w for w, own in waiting.items() if isinstance(own[-1], JobEnded | WorkerLost)
-                ]
-                self._report(ended, None, None, is_whole=False)
+            if exit_reason or time.monotonic() >= self._due_time:
+                sample, seconds = self._read_meter(), self._config.report_seconds
+                readings += sample is not None
+                if readings == 1:  # no worker starts until the second gives the idle power
+                    seconds = 2 * MIN_POWER_SAMPLE_SECONDS
+                self._due_time = time.monotonic() + seconds
+                self._report(list(self._unsent), sample, exit_reason, with_stats=True)
+            elif has_job_ended:
+                ended = [worker for worker, events in self._unsent.items() if _ends_job(events[-1])]
+                self._report(ended, None, None, with_stats=False)
             if exit_reason:
                 return
 
-    def _gauge(self) -> MeterSample | None:
+    def _read_meter(self) -> MeterSample | None:
         if not (counter := self._counter):
             return None
-        claims = self._host_registry.claims() if self._host_registry.own.cores else {}
-        reading = take_reading(counter, claims)
-        reading = reading._replace(time=reading.time + self._terms.clock_offset)
+        reading = take_reading(counter, self._registry.claims() if self._registry.own.cores else {})
+        reading = reading._replace(time=reading.time + self._config.clock_offset)
         return MeterSample(reading, counter.methods)
 
     def _report(
         self,
-        workers: list[int],
-        meter_sample: MeterSample | None,
+        workers: Sequence[int],
+        sample: MeterSample | None,
         exit_reason: str | None,
         *,
-        is_whole: bool,
+        with_stats: bool,
     ) -> None:
-        waiting, offset = self._waiting, self._terms.clock_offset
-        with self._lock:
-            theirs = dict(self._theirs)
+        """Sends a report with the unsent events of `workers`, which are local numbers."""
+        offset = self._config.clock_offset
+        with self._numbers_lock:
+            numbers = dict(self._driver_numbers)
         events = [
-            (theirs[w], event) for w in workers for event in merge_spans(waiting.pop(w), offset)
+            (numbers[worker], event)
+            for worker in workers
+            for event in merge_spans(self._unsent.pop(worker), offset)
         ]
-        if self._is_closing:  # its farewell will tell why
+        if self._is_closing:  # the exit reason says better why the workers are lost
             events = [pair for pair in events if not isinstance(pair[1], WorkerLost)]
-        process_stats = {theirs[w]: self._executor.process_stats(w) for w in theirs if is_whole}
-        with self._lock:
-            for worker in (worker for worker, event in events if isinstance(event, WorkerLost)):
-                del self._theirs[self._ours[worker]]
+        stats = {}
+        if with_stats:
+            stats = {numbers[worker]: self._executor.process_stats(worker) for worker in numbers}
+        with self._numbers_lock:
+            for worker, event in events:
+                if isinstance(event, WorkerLost):
+                    del self._driver_numbers[self._local_numbers[worker]]
         warnings = [self._warnings.get() for _ in range(self._warnings.qsize())]
         now = time.monotonic() + offset
-        self._send(
-            ManagerReport(
-                self._ticket, now, events, process_stats, meter_sample, warnings, exit_reason
+        self._send(ManagerReport(self._token, now, events, stats, sample, warnings, exit_reason))
+
+
+def merge_spans(events: Sequence[WorkerEvent], clock_offset: float) -> Iterator[WorkerEvent]:
+    """Yields one worker's events with each job's spans merged, and ahead of its other events.
+
+    No total changes. Merging is what lets one driver keep up with a thousand workers.
+
+    Args:
+        events: The worker's events, in order.
+        clock_offset: The seconds to add to the spans' times.
+    """
+    job_events: list[WorkerEvent] = []
+    for count, event in enumerate(events, 1):
+        job_events.append(event)
+        if _ends_job(event) or count == len(events):
+            spans = (each for each in job_events if isinstance(each, PhaseSpan))
+            for _, group in groupby(spans, lambda span: span.cores):
+                yield _merged_span(list(group), clock_offset)
+            yield from (each for each in job_events if not isinstance(each, PhaseSpan))
+            job_events = []
+
+
+def _merged_span(spans: Sequence[PhaseSpan], clock_offset: float) -> PhaseSpan:
+    """Returns one span over successive `spans`, with a part for each phase and checkpoint."""
+    start, last = spans[0].start, spans[-1]
+    # The latest phase and checkpoint go first, as the driver takes the job's progress from there.
+    parts: dict[tuple[Phase, int], list[PhaseSpan]] = {(last.phase, last.checkpoint): []}
+    for span in spans:
+        for part in span.parts:
+            parts.setdefault((part.phase, part.checkpoint), []).append(part)
+    merged, total_seconds = [], last.end - start
+    for (phase, checkpoint), group in parts.items():
+        seconds = sum(part.share * (part.end - part.start) for part in group)
+        merged.append(
+            PhaseSpan(
+                phase,
+                checkpoint,
+                start=start + clock_offset,
+                end=last.end + clock_offset,
+                cpu_seconds=sum(part.cpu_seconds for part in group),
+                work=int(sum(part.work for part in group)),
+                cores=last.cores,
+                share=seconds / total_seconds if total_seconds else 0,
             )
         )
+    return replace(merged[0], others=tuple(merged[1:]))
 
 
-# Makes a worker's many spans into one, so that a driver can keep up with a thousand workers.
-
-
-def merge_spans(
-    events: Sequence[Event | WorkerLost], clock_offset: float
-) -> Iterator[Event | WorkerLost]:
-    """Each job's spans become one, which comes before its other events. No total changes."""
-    job: list[Event | WorkerLost] = []
-    for place, event in enumerate(events, 1):
-        job.append(event)
-        if isinstance(event, JobEnded | WorkerLost) or place == len(events):
-            spans = (each for each in job if isinstance(each, PhaseSpan))
-            for _, alike in groupby(spans, lambda span: span.cores):
-                yield _merged(list(alike), clock_offset)
-            yield from (each for each in job if not isinstance(each, PhaseSpan))
-            job = []
-
-
-def _merged(spans: Sequence[PhaseSpan], offset: float) -> PhaseSpan:
-    last, start = spans[-1], spans[0].start
-    sums: dict[tuple[Phase, int], list[float]] = defaultdict(lambda: [0.0, 0.0, 0])
-    sums[last.phase, last.checkpoint] = [0.0, 0.0, 0]  # the first, which says where the job is now
-    for part in (part for span in spans for part in span.parts):
-        own = sums[part.phase, part.checkpoint]
-        own[0] += part.share * (part.end - part.start)
-        own[1] += part.cpu_seconds
-        own[2] += part.work
-    whole, times = last.end - start, (start + offset, last.end + offset)
-    first, *others = (
-        PhaseSpan(*key, *times, cpu, int(work), last.cores, seconds / whole if whole else 0)
-        for key, (seconds, cpu, work) in sums.items()
-    )
-    return replace(first, others=tuple(others))
+def _ends_job(event: WorkerEvent) -> bool:
+    return isinstance(event, JobEnded | WorkerLost)

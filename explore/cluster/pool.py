@@ -1,196 +1,308 @@
-"""Sends outposts to as many Dask workers as the driver needs, and has more of those started."""
+"""Decides which Dask workers get a node manager, how many slots each has, and when it exits.
+
+A manager goes through these states, and may be lost in any of them:
+
+    launched     its task is submitted, under a token
+    registered   its node has passed the study's checks
+    configured   it has slots, and its share of the node is charged
+    metered      its host's idle power is known, so it may start workers
+    shut down    it was idle for too long, its batch job is nearly over, or the sweep has ended
+"""
 
 import math
 import time
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
-from explore.cluster.accounting import ClusterCostTracker, reporting_interval
+from explore.cluster.accounting import Allocation, ClusterCostTracker, report_interval_seconds
 from explore.cluster.batch import Autoscaler
-from explore.cluster.client import DaskConnection, DaskWorkerJoined, ManagerRegistered
-from explore.cluster.protocol import Configure, ManagerState, MeterSample, ReadMeter, Shutdown
+from explore.cluster.client import DaskConnection, DaskWorkerJoined
+from explore.cluster.node_manager import (
+    SHUT_DOWN_BY_DRIVER,
+    Configure,
+    MeterSample,
+    ReadMeter,
+    Register,
+    Shutdown,
+)
 from explore.errors import InputError
 from explore.sweep.backend import SessionContext, WorkerRequirements
+from explore.sweep.executor import ProcessStats
 from measure.node import Node
 
+_MAX_IDLE_SECONDS = 30  # after which a manager with no work is shut down
+# Trials pause before their batch job ends, by this share of its wall time, within these bounds.
+_MARGIN_SHARE, _MIN_MARGIN_SECONDS, _MAX_MARGIN_SECONDS = 0.05, 10, 120
 
-class ManagerLauncher:
-    def __init__(
-        self,
-        link: DaskConnection,
-        present: Sequence[DaskWorkerJoined],
-        supply: Autoscaler | None,
-        needs: WorkerRequirements,
-        notify: Callable[[str], None],
-    ) -> None:
-        self._link, self.supply, self._needs, self._say = link, supply, needs, notify
-        self._usable: dict[str, int] = {}  # the seats of each Dask worker, by its address
-        self.tickets: dict[str, str] = {}  # the address that each went to, while it holds good
-        for each in present:
-            self.arrive(each)
+
+@dataclass
+class WorkerSlot:
+    """The driver's record of one worker of a manager."""
+
+    is_busy: bool = True  # starting up, or running a job
+    process_stats: ProcessStats | None = None  # as last reported
+
+
+@dataclass(eq=False, kw_only=True)
+class ManagerState(Allocation):
+    """The driver's record of a registered manager. Times are by the driver's clock."""
+
+    id: str  # as in its `Register` message, like the next three
+    token: str
+    dask_worker_name: str
+    batch_end: float
+    workers: dict[int, WorkerSlot] = field(default_factory=dict)
+    idle_since: float = math.inf  # infinite while it is in use
+    is_metered: bool = False
+    has_paused_trial: bool = False  # because the trial's next iteration would pass the deadline
+    is_shutting_down: bool = False
+    is_lost: bool = False  # it has exited or died
 
     @property
-    def slots(self) -> int:
-        if self.supply:
-            return min(self.supply.slots, self._needs.workers or self.supply.slots)
-        return self._needs.workers or max(1, sum(self._usable.values()))
+    def deadline(self) -> float:
+        """Returns the time by which its trials must have paused with a snapshot."""
+        margin = _MARGIN_SHARE * (self.batch_end - self.start_time)
+        return self.batch_end - min(max(margin, _MIN_MARGIN_SECONDS), _MAX_MARGIN_SECONDS)
 
-    def arrive(self, arrived: DaskWorkerJoined) -> None:
-        if arrived.flaw:
-            self.pass_over(arrived.address, arrived.flaw)
-        else:
-            self._usable[arrived.address] = arrived.slots(self._needs.cores)
+    @property
+    def is_expired(self) -> bool:
+        """Returns whether its batch job has too little time left for more work."""
+        return self.has_paused_trial or time.monotonic() >= self.deadline
 
-    def leave(self, address: str) -> list[str]:
-        """Returns the tickets that had gone there."""
-        self._usable.pop(address, None)
-        return [token for token, there in self.tickets.items() if there == address]
+    @property
+    def is_open(self) -> bool:
+        """Returns whether it accepts new workers and jobs."""
+        return not (self.is_shutting_down or self.is_lost or self.is_expired)
 
-    def pass_over(self, address: str, reason: str, *, is_its_own: bool = False) -> None:
-        """One bad machine does not stop a sweep that has others. Our jobs are all set up alike."""
-        for token in self.leave(address):
-            self.revoke(token)
-        if not self._usable or (self.supply and not is_its_own):
-            raise InputError(reason)
-        self._say(f"{reason}\nThe Dask worker at {address} is not used.")
+    @property
+    def free_slots(self) -> int:
+        return self.slots - len(self.workers) if self.is_open else 0
 
-    def revoke(self, token: str, *, for_good: bool = False) -> None:
-        address = self.tickets.pop(token)
-        self._link.forget(token)
-        if for_good or self.supply:
-            self._usable.pop(address, None)
-
-    def recruit(self, lacking: int, posts: Collection[ManagerState]) -> None:
-        """`lacking` is the count of workers for which these posts have no room."""
-        invited = set(self.tickets.values())
-        awaited = invited - {self.tickets[post.token] for post in posts if post.slots}
-        expected = sum(self._usable.get(address, 0) for address in awaited)
-        for address, slots in self._usable.items():
-            if address not in invited and (self.supply or expected < lacking):
-                self.tickets[self._link.launch_manager(address, self._needs.devices)] = address
-                expected += slots
-        if self.supply:
-            self.supply.want(lacking)
-
-
-# Takes outposts in and lets them go, and keeps one on each host reading its meter.
-
-IDLE_SECONDS = 30  # after which an outpost with no work is given back
+    @property
+    def cores(self) -> int:
+        """Returns the cores that its slots hold."""
+        return min(self.node.usable_cores, self.slots * self.node.worker_cores)
 
 
 class ManagerPool:
-    """A job that we submitted is held whole, from its start. Elsewhere only the seats are held."""
+    """Keeps as many managers as the driver needs, and one on each host reading its meter.
+
+    Attributes:
+        managers: The registered managers by token, the oldest first.
+        addresses: The address of each launched manager's Dask worker, by token. A token is valid
+            for as long as it is here.
+    """
 
     def __init__(
         self,
-        link: DaskConnection,
-        recruiter: ManagerLauncher,
+        connection: DaskConnection,
+        autoscaler: Autoscaler | None,
         cost_tracker: ClusterCostTracker,
-        terms: SessionContext,
-        admit: Callable[[Node], Node],
+        requirements: WorkerRequirements,
+        context: SessionContext,
+        prepare_node: Callable[[Node], Node],
     ) -> None:
-        """`admit` fits a node for the study, or raises InputError."""
-        self._link, self._recruiter, self._cost_tracker = link, recruiter, cost_tracker
-        self._terms, self._admit, self._supply = terms, admit, recruiter.supply
-        self.posts: dict[str, ManagerState] = {}  # by ticket, the eldest first
-        self._offsets: dict[str, float] = {}  # from each host's clock to ours
-        self._readers: dict[str, ManagerState] = {}
+        """Starts with no Dask workers.
 
-    def greet(self, greeted: ManagerRegistered) -> None:
-        """A ticket is good once, so a task that Dask runs again is sent away."""
-        hello, now = greeted
-        if hello.token not in self._recruiter.tickets or hello.token in self.posts:
-            self._link.send(hello.outpost, Shutdown())
+        Args:
+            connection: The connection to the scheduler.
+            autoscaler: Submits batch jobs, or None if the Dask workers are the user's own.
+            cost_tracker: Is told what each manager holds, and what its meter reads.
+            requirements: What each worker needs, and the most workers wanted.
+            context: The session that the workers belong to.
+            prepare_node: Returns a manager's node with its profile, or raises InputError if the
+                study cannot use it.
+        """
+        self._connection, self._autoscaler = connection, autoscaler
+        self._cost_tracker, self._requirements = cost_tracker, requirements
+        self._context, self._prepare_node = context, prepare_node
+        self.managers: dict[str, ManagerState] = {}
+        self.addresses: dict[str, str] = {}
+        self._usable_slots: dict[str, int] = {}  # of each usable Dask worker, by address
+        self._clock_offsets: dict[str, float] = {}  # by host: seconds from its clock to ours
+        self._readers: dict[str, ManagerState] = {}  # by host: the manager that reads its meter
+
+    @property
+    def slots(self) -> int:
+        """Returns the most workers that are worth asking for."""
+        wanted = self._requirements.workers
+        if self._autoscaler:
+            return min(self._autoscaler.slots, wanted or self._autoscaler.slots)
+        return wanted or max(1, sum(self._usable_slots.values()))
+
+    def add_dask_worker(self, dask_worker: DaskWorkerJoined) -> None:
+        """Makes a `dask_worker` available for a manager, or excludes it if it has other code."""
+        if dask_worker.problem:
+            self.exclude_dask_worker(dask_worker.address, dask_worker.problem)
+        else:
+            self._usable_slots[dask_worker.address] = dask_worker.slots(self._requirements.cores)
+
+    def remove_dask_worker(self, address: str) -> list[str]:
+        """Stops launching managers at `address`, and returns the tokens of those launched there."""
+        self._usable_slots.pop(address, None)
+        return [token for token, each in self.addresses.items() if each == address]
+
+    def exclude_dask_worker(self, address: str, reason: str, *, is_node: bool = False) -> None:
+        """Stops using a Dask worker, with a warning. Raises InputError if no other is usable.
+
+        Args:
+            address: The Dask worker's address.
+            reason: What is wrong, for the user.
+            is_node: Whether the fault lies in its hardware. Any other fault in one of our own
+                batch jobs raises too, since they are all set up alike.
+        """
+        for token in self.remove_dask_worker(address):
+            self.revoke(token)
+        if not self._usable_slots or (self._autoscaler and not is_node):
+            raise InputError(reason)
+        self._context.notify(f"{reason}\nThe Dask worker at {address} is not used.")
+
+    def register(self, message: Register, arrival_time: float) -> None:
+        """Accepts the manager whose `message` came at `arrival_time`, or shuts it down.
+
+        A token is accepted only once, so a task that Dask reruns never starts a worker.
+        """
+        if message.token not in self.addresses or message.token in self.managers:
+            self._connection.send(message.manager_id, Shutdown())
             return
         try:
-            node = self._admit(hello.node)
+            node = self._prepare_node(message.node)
         except InputError as error:
-            self._link.send(hello.outpost, Shutdown())
-            address = self._recruiter.tickets[hello.token]
-            self._recruiter.pass_over(address, str(error), is_its_own=True)
-            if self._supply:
-                self._supply.decline(hello.name)
+            self._connection.send(message.manager_id, Shutdown())
+            self.exclude_dask_worker(self.addresses[message.token], str(error), is_node=True)
+            if self._autoscaler:
+                self._autoscaler.reject(message.dask_worker_name)
             return
-        offset = self._offsets.setdefault(hello.host, now - hello.clock)
-        since = hello.job_start + offset if self._supply and hello.job_start else now
-        names = hello.outpost, hello.token, hello.name, hello.host
-        self.posts[hello.token] = ManagerState(
-            *names, node, since, hello.job_end + offset, heard=now
+        offset = self._clock_offsets.setdefault(message.host, arrival_time - message.time)
+        start_time = arrival_time
+        if self._autoscaler and message.batch_start:
+            start_time = message.batch_start + offset
+        self.managers[message.token] = ManagerState(
+            id=message.manager_id,
+            token=message.token,
+            dask_worker_name=message.dask_worker_name,
+            host=message.host,
+            node=node,
+            start_time=start_time,
+            last_report_time=arrival_time,
+            batch_end=message.batch_end + offset,
         )
 
-    def meter_sample(self, post: ManagerState, meter_sample: MeterSample) -> None:
-        """Workers start from a host's second reading, so that its idle power has been seen."""
-        if self._cost_tracker.meter_sample(
-            post, meter_sample, is_reader=self._readers.get(post.host) is post
-        ):
-            for other in self._on(post.host):
-                if not other.is_metered:
-                    self._cost_tracker.enter(other)
-                    other.is_metered = True
+    def add_meter_sample(self, manager: ManagerState, sample: MeterSample) -> None:
+        """Passes a `manager`'s `sample` on, and marks the managers on its host as metered.
 
-    def adjust(self, wanted: int) -> None:
-        """Gives back what is not needed, and sees to seats for so many more workers."""
+        A host's first sample marks none, as it takes two to give the idle power.
+        """
+        was_metered = self._cost_tracker.is_metered(manager.host)
+        is_reader = self._readers.get(manager.host) is manager
+        self._cost_tracker.add_sample(manager, sample, is_reader=is_reader)
+        for each in self._configured_on(manager.host):
+            if was_metered and not each.is_metered:
+                self._cost_tracker.add_allocation(each)
+                each.is_metered = True
+
+    def scale(self, waiting_workers: int) -> None:
+        """Shuts down unneeded managers, and gets slots for `waiting_workers` more workers."""
         now = time.monotonic()
-        for post in list(self.posts.values()):
-            is_starting = post.slots and not post.is_metered
-            if is_starting or any(seat.is_busy for seat in post.workers.values()):
-                post.idle_since = math.inf
-            elif post.is_spent or now - post.idle_since > IDLE_SECONDS:
-                self.dismiss(post)
+        for manager in list(self.managers.values()):
+            is_starting = manager.slots and not manager.is_metered
+            if is_starting or any(slot.is_busy for slot in manager.workers.values()):
+                manager.idle_since = math.inf
+            elif manager.is_expired or now - manager.idle_since > _MAX_IDLE_SECONDS:
+                self.shut_down(manager)
             else:
-                post.idle_since = min(post.idle_since, now)
-        lacking = wanted - sum(post.room for post in self.posts.values())
-        for post in self.posts.values():
-            if not post.slots and (lacking > 0 or self._supply):
-                self._welcome(post, lacking)
-                lacking -= post.slots
-        self._recruiter.recruit(lacking, self.posts.values())
+                manager.idle_since = min(manager.idle_since, now)
+        missing_slots = waiting_workers - sum(each.free_slots for each in self.managers.values())
+        for manager in self.managers.values():
+            if not manager.slots and (missing_slots > 0 or self._autoscaler):
+                self._configure(manager, missing_slots)
+                missing_slots -= manager.slots
+        self._launch(missing_slots)
 
-    def dismiss(self, post: ManagerState) -> None:
-        """It stays until its farewell, if it has been welcomed."""
-        if not post.is_dismissed:
-            post.is_dismissed = True
-            self._link.send(post.id, Shutdown())
-        if not post.slots:
-            self.remove(post, "it was dismissed")
+    def shut_down(self, manager: ManagerState) -> None:
+        """Tells a `manager` to exit. If it is configured, it stays here until its last report."""
+        if not manager.is_shutting_down:
+            manager.is_shutting_down = True
+            self._connection.send(manager.id, Shutdown())
+        if not manager.slots:
+            self.remove(manager, SHUT_DOWN_BY_DRIVER)
 
-    def remove(self, post: ManagerState, reason: str) -> None:
-        """All that it has reported is in the books."""
-        del self.posts[post.token]
-        self._recruiter.revoke(post.token, for_good=post.is_spent)
-        if not post.is_dismissed:
-            self._link.send(post.id, Shutdown())
-        if self._readers.get(post.host) is post:
-            del self._readers[post.host]
-        if post.slots:
-            self._cost_tracker.leave(post, is_last=not self._on(post.host))
-            self._choose_reader(post.host)
-        if self._supply and post.is_spent:
-            self._supply.release(post.name, "the wall time was too short to start a trial")
-        elif self._supply:
-            self._supply.release(post.name, None if post.is_dismissed else reason)
+    def remove(self, manager: ManagerState, reason: str) -> None:
+        """Forgets a `manager` that has gone for `reason`, and releases its task and batch job.
 
-    def _welcome(self, post: ManagerState, lacking: int) -> None:
-        """Unless other outposts hold all of its host's cores."""
-        if (free := post.node.cores - sum(other.cores for other in self._on(post.host))) <= 0:
+        The cost tracker must already have all the spans of the manager's workers.
+        """
+        del self.managers[manager.token]
+        self.revoke(manager.token, keep_dask_worker=not manager.is_expired)
+        if not manager.is_shutting_down:
+            self._connection.send(manager.id, Shutdown())
+        if self._readers.get(manager.host) is manager:
+            del self._readers[manager.host]
+        if manager.slots:
+            is_last = not self._configured_on(manager.host)
+            self._cost_tracker.end_allocation(manager, is_last=is_last)
+            self._update_reader(manager.host)
+        if self._autoscaler:
+            failure = None if manager.is_shutting_down else reason
+            if manager.is_expired:
+                failure = "the wall time was too short to start a trial"
+            self._autoscaler.release(manager.dask_worker_name, failure)
+
+    def revoke(self, token: str, *, keep_dask_worker: bool = True) -> None:
+        """Invalidates a `token` and releases its task.
+
+        With `keep_dask_worker`, a Dask worker of the user's may get another manager later. One in
+        our own batch job never does.
+        """
+        address = self.addresses.pop(token)
+        self._connection.release_task(token)
+        if self._autoscaler or not keep_dask_worker:
+            self._usable_slots.pop(address, None)
+
+    def _launch(self, missing_slots: int) -> None:
+        """Launches managers, and requests batch jobs, until `missing_slots` are on their way."""
+        taken = set(self.addresses.values())
+        configured = {self.addresses[each.token] for each in self.managers.values() if each.slots}
+        pending_slots = sum(self._usable_slots.get(address, 0) for address in taken - configured)
+        for address, slots in self._usable_slots.items():
+            if address not in taken and (self._autoscaler or pending_slots < missing_slots):
+                token = self._connection.launch_manager(address, self._requirements.devices)
+                self.addresses[token] = address
+                pending_slots += slots
+        if self._autoscaler:
+            self._autoscaler.request(missing_slots)
+
+    def _configure(self, manager: ManagerState, missing_slots: int) -> None:
+        """Gives a manager its slots, unless other managers hold all of its host's cores.
+
+        A batch job of ours is charged whole, from its start. On a Dask worker of the user's, only
+        the slots that are needed are taken, and they are charged from now.
+        """
+        node = manager.node
+        free_cores = node.cores - sum(each.cores for each in self._configured_on(manager.host))
+        if free_cores <= 0:
             return
-        post.node = node = replace(post.node, allowed_cores=min(post.node.allowed_cores, free))
-        post.slots = node.default_workers if self._supply else min(node.default_workers, lacking)
-        post.nodes = post.slots * node.worker_share(post.slots)
-        if self._supply:
-            post.nodes = max(post.nodes, node.usable_cores / node.cores)
-            self._supply.arrive(post.name)
+        manager.node = node = replace(node, allowed_cores=min(node.allowed_cores, free_cores))
+        slots = node.default_workers
+        manager.slots = slots = slots if self._autoscaler else min(slots, missing_slots)
+        manager.node_share = slots * node.worker_share(slots)
+        if self._autoscaler:
+            manager.node_share = max(manager.node_share, node.usable_cores / node.cores)
+            self._autoscaler.mark_running(manager.dask_worker_name)
         else:
-            post.since = time.monotonic()
-        interval, offset = reporting_interval(self._terms.workers), self._offsets[post.host]
-        self._link.send(post.id, Configure(node, post.slots, self._terms.warm_up, offset, interval))
-        self._choose_reader(post.host)
+            manager.start_time = time.monotonic()
+        offset = self._clock_offsets[manager.host]
+        report_seconds = report_interval_seconds(self._context.workers)
+        command = Configure(node, slots, self._context.warm_up, offset, report_seconds)
+        self._connection.send(manager.id, command)
+        self._update_reader(manager.host)
 
-    def _choose_reader(self, host: str) -> None:
-        if posts := self._on(host):
-            reader = self._readers.setdefault(host, posts[0])
-            if not reader.is_dismissed:
-                self._link.send(reader.id, ReadMeter(sum(post.cores for post in posts)))
+    def _update_reader(self, host: str) -> None:
+        """Chooses a reader for the host if it has none, and tells it the cores now held there."""
+        if managers := self._configured_on(host):
+            reader = self._readers.setdefault(host, managers[0])
+            if not reader.is_shutting_down:
+                self._connection.send(reader.id, ReadMeter(sum(each.cores for each in managers)))
 
-    def _on(self, host: str) -> list[ManagerState]:
-        return [post for post in self.posts.values() if post.host == host and post.slots]
+    def _configured_on(self, host: str) -> list[ManagerState]:
+        return [each for each in self.managers.values() if each.host == host and each.slots]

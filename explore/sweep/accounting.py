@@ -1,9 +1,13 @@
-"""The books of a sweep: for each host, they settle its meter's readings and post to the ledger."""
+"""Tracks a running sweep's costs: writes them to the ledger, and totals them for the caps.
+
+The driver sees a `CostTracker`, which is the `LocalCostTracker` here or the cluster's. Both keep a
+`HostCostTracker` for each host. The arithmetic is in `measure.ledger`.
+"""
 
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from engines.events import PhaseSpan
 from explore.store.ledger import LedgerWriter
@@ -20,110 +24,35 @@ from measure.ledger import (
 from measure.meter import MeterReading
 from measure.node import Node
 
-METER_INTERVAL_SECONDS = 1.0  # all that the ledger loses if the driver is killed
+METER_INTERVAL_SECONDS = 1.0  # between writes, and so all that is lost if the driver is killed
 
 
 class CostTracker(Protocol):
-    @property
-    def seconds_until_due(self) -> float: ...
+    """Turns the workers' spans and the meter's readings into rows of the ledger."""
 
-    def add(self, worker: int, account: Account, span: PhaseSpan) -> None: ...
+    @property
+    def seconds_until_due(self) -> float:
+        """Returns how long the driver may wait before it calls `update` again."""
+
+    def add(self, worker: int, account: Account, span: PhaseSpan) -> None:
+        """Charges `account` for a `span` that `worker` has reported."""
 
     def update(self, reported: Iterable[tuple[int, float]]) -> None:
-        """Posts what is due. It is given each busy worker, and the end of its latest span."""
+        """Writes the latest costs to the ledger, if a write is due.
+
+        Args:
+            reported: Each busy worker, with the time at which its latest span ended.
+        """
 
     def spend(self) -> Spend:
-        """The study's, up to this moment."""
+        """Returns what the study has spent up to this moment, earlier sessions included."""
 
-    def close(self) -> None: ...
-
-
-def usage_of(span: PhaseSpan, account: Account, node: Node, workers: int) -> WorkerUsage:
-    nodes = node.worker_share(workers, span.cores)
-    return WorkerUsage(
-        account, span.start, span.end, span.cpu_seconds, span.work, nodes, span.share
-    )
-
-
-class InitialSpend(NamedTuple):
-    """The study's spend when the books were opened."""
-
-    spend: Spend
-    time: float
-
-    def plus(self, hosts: Sequence[Spend], now: float) -> Spend:
-        parts = [self.spend, *hosts]
-        joules = [part.joules for part in parts]
-        return Spend(
-            node_seconds=sum(part.node_seconds for part in parts),
-            joules=None if None in joules else sum(filter(None, joules)),
-            call_seconds=self.spend.call_seconds + now - self.time,
-            nodes=sum(host.nodes for host in hosts),
-            watts=sum(host.watts for host in hosts),
-        )
-
-
-class HostCostTracker:
-    def __init__(self, ledger_writer: LedgerWriter, first: MeterReading, node: Node) -> None:
-        self._ledger_writer, self._pue = ledger_writer, node.profile.pue
-        self._accountant = CostAttributor(first, holds_gpus=bool(node.usable_gpus))
-        self._unposted = IntervalCosts()  # kept for the next try, if a write fails
-        self._posted_joules = self._unmetered_node_seconds = 0.0
-        self._joules = self._watts = 0.0  # at the latest post, settled or not
-        self._posted_at = first.time
-
-    @property
-    def held_until(self) -> float:
-        return max((tenure.end for tenure in self._accountant.tenures), default=-math.inf)
-
-    def reserve(self, workers: int, nodes: float, start: float) -> Reservation:
-        """Whoever ends the tenure sets its end."""
-        tenures = self._accountant.tenures
-        tenures.append(Reservation(workers, nodes, start))
-        at_once = sum(each.workers for each in tenures if each.end == math.inf)
-        self._ledger_writer.workers = max(self._ledger_writer.workers, at_once)
-        return tenures[-1]
-
-    def add_unmetered(self, workers: int, nodes: float, seconds: float) -> None:
-        """Idle time before the meter could be read."""
-        cost = self._unposted.costs[IDLE]
-        cost.wall_seconds += workers * seconds
-        cost.node_seconds += nodes * seconds
-        cost.joules |= {part: cost.joules[part] for part in self._accountant.latest.joules}
-        self._unmetered_node_seconds += nodes * seconds
-
-    def add_reading(self, reading: MeterReading) -> None:
-        self._accountant.add_reading(reading)
-
-    def add_usage(self, usage: WorkerUsage) -> None:
-        self._accountant.add_usage(usage)
-
-    def post(self, reported_until: float) -> None:
-        """Neither a cap nor a kill waits for a silent worker, so the unsettled is foreseen."""
-        settled = self._accountant.settle(reported_until, self._unposted)
-        foreseen = self._accountant.foresee()
-        self._ledger_writer.post(settled, foreseen)
-        self._unposted, self._posted_at = IntervalCosts(), self._accountant.latest.time
-        self._posted_joules += settled.charged_joules
-        self._joules = self._posted_joules + foreseen.charged_joules
-        if (recent := foreseen if foreseen.wall_seconds else settled).wall_seconds:
-            self._watts = recent.charged_joules / recent.wall_seconds
-
-    def spend(self, now: float) -> Spend:
-        """The energy since the latest post is taken at the latest power."""
-        tenures = self._accountant.tenures
-        held = sum(tenure.nodes * tenure.seconds(-math.inf, now) for tenure in tenures)
-        joules = self._pue * (self._joules + self._watts * (now - self._posted_at))
-        return Spend(
-            node_seconds=self._unmetered_node_seconds + held,
-            joules=joules if self._accountant.latest.joules else None,
-            nodes=sum(tenure.nodes for tenure in tenures if tenure.end > now),
-            watts=self._pue * self._watts,
-        )
+    def close(self) -> None:
+        """Writes all remaining costs as final."""
 
 
 class LocalCostTracker:
-    """Books for workers that are reserved from start to end, on a meter that is read here."""
+    """The `CostTracker` for workers on this machine, which are reserved from start to end."""
 
     def __init__(
         self,
@@ -133,34 +62,140 @@ class LocalCostTracker:
         node: Node,
         workers: int,
     ) -> None:
+        """Samples the idle power, so it must be called before any worker starts.
+
+        Args:
+            ledger_writer: Writes this host's rows.
+            read: Reads this host's meter.
+            initial_spend: What the study has spent until now.
+            node: This machine.
+            workers: The number of workers to reserve.
+        """
         self._read, self._node, self._workers = read, node, workers
-        self._host = HostCostTracker(ledger_writer, first := read(), node)
+        first = read()
+        self._initial_spend, self._start_time, self._due_time = initial_spend, first.time, 0.0
+        self._host = HostCostTracker(ledger_writer, first, node)
         self._host.reserve(workers, workers * node.worker_share(workers), first.time)
-        self._opening, self._due = InitialSpend(initial_spend, first.time), 0.0
-        time.sleep(2 * MIN_POWER_SAMPLE_SECONDS)  # to see the power with no worker running
-        self._post(math.inf)
+        time.sleep(2 * MIN_POWER_SAMPLE_SECONDS)
+        self._flush(math.inf)
 
     @property
     def seconds_until_due(self) -> float:
-        return max(0, self._due - time.monotonic())
+        return max(0, self._due_time - time.monotonic())
 
     def add(self, worker: int, account: Account, span: PhaseSpan) -> None:
-        self._host.add_usage(usage_of(span, account, self._node, self._workers))
+        self._host.add_span(account, span, self._node.worker_share(self._workers, span.cores))
 
     def update(self, reported: Iterable[tuple[int, float]]) -> None:
         if not self.seconds_until_due:
-            self._post(min((until for _, until in reported), default=math.inf))
+            self._flush(min((until for _, until in reported), default=math.inf))
 
     def spend(self) -> Spend:
-        return self._opening.plus([self._host.spend(now := time.monotonic())], now)
+        now = time.monotonic()
+        return add_spend(self._initial_spend, [self._host.spend(now)], now - self._start_time)
 
     def close(self) -> None:
-        self._post(math.inf)
+        self._flush(math.inf)
 
-    def _post(self, reported_until: float) -> None:
-        self._host.add_reading(reading := self._read())
-        self._host.post(reported_until)
-        read, now = reading.time, time.monotonic()
-        self._due = max(
-            read + METER_INTERVAL_SECONDS, now + (now - read)
-        )  # a slow disk leaves time over
+    def _flush(self, reported_until: float) -> None:
+        reading = self._read()
+        self._host.add_reading(reading)
+        self._host.flush(reported_until)
+        # However slow the database is, writing to it takes at most half of the driver's time.
+        write_seconds = time.monotonic() - reading.time
+        self._due_time = reading.time + max(METER_INTERVAL_SECONDS, 2 * write_seconds)
+
+
+class HostCostTracker:
+    """Writes one host's costs to the ledger, and keeps their running total."""
+
+    def __init__(self, ledger_writer: LedgerWriter, first: MeterReading, node: Node) -> None:
+        """Starts at the reading `first` of `node`'s meter, whose rows `ledger_writer` writes."""
+        self._ledger_writer, self._pue = ledger_writer, node.profile.pue
+        self._attributor = CostAttributor(first, holds_gpus=bool(node.usable_gpus))
+        self._unwritten = IntervalCosts()  # final costs, kept for the next try if a write fails
+        self._unmetered_node_seconds = 0.0
+        # These four are as of the latest flush, and before PUE.
+        self._final_joules = self._provisional_joules = self._watts = 0.0
+        self._flush_time = first.time
+
+    @property
+    def reserved_until(self) -> float:
+        """Returns the time at which the last reservation ends."""
+        return max((each.end for each in self._attributor.reservations), default=-math.inf)
+
+    def reserve(self, workers: int, node_share: float, start: float) -> Reservation:
+        """Charges for `workers` that hold `node_share` from `start`, until the result is ended."""
+        reservations = self._attributor.reservations
+        reservations.append(Reservation(workers, node_share, start))
+        concurrent = sum(each.workers for each in reservations if each.end == math.inf)
+        self._ledger_writer.workers = max(self._ledger_writer.workers, concurrent)
+        return reservations[-1]
+
+    def add_unmetered(self, workers: int, node_share: float, seconds: float) -> None:
+        """Charges `seconds` for which `workers` held `node_share` before the meter was read.
+
+        The time counts as idle, and its energy as zero.
+        """
+        cost = self._unwritten.costs[IDLE]
+        cost.wall_seconds += workers * seconds
+        cost.node_seconds += node_share * seconds
+        for component in self._attributor.latest.joules:
+            cost.joules.setdefault(component, 0.0)
+        self._unmetered_node_seconds += node_share * seconds
+
+    def add_reading(self, reading: MeterReading) -> None:
+        """Ends the meter's current interval at `reading`."""
+        self._attributor.add_reading(reading)
+
+    def add_span(self, account: Account, span: PhaseSpan, node_share: float) -> None:
+        """Charges `account` for a `span` of a job that holds `node_share` of the node."""
+        self._attributor.add_usage(
+            WorkerUsage(
+                account, span.start, span.end, span.cpu_seconds, span.work, node_share, span.share
+            )
+        )
+
+    def flush(self, reported_until: float) -> None:
+        """Writes final costs up to `reported_until`, and provisional costs after it.
+
+        The provisional costs keep the caps and the ledger current while a worker is silent.
+        """
+        final = self._attributor.finalize(reported_until, self._unwritten)
+        provisional = self._attributor.provisional()
+        self._ledger_writer.post(final, provisional)
+        self._unwritten, self._flush_time = IntervalCosts(), self._attributor.latest.time
+        self._final_joules += final.charged_joules
+        self._provisional_joules = provisional.charged_joules
+        recent = provisional if provisional.wall_seconds else final
+        if recent.wall_seconds:
+            self._watts = recent.charged_joules / recent.wall_seconds
+
+    def spend(self, now: float) -> Spend:
+        """Returns this host's spend until `now`, at the latest power since the latest flush."""
+        reservations = self._attributor.reservations
+        held = sum(each.node_share * each.overlap_seconds(-math.inf, now) for each in reservations)
+        joules = self._final_joules + self._provisional_joules
+        joules += self._watts * (now - self._flush_time)
+        return Spend(
+            node_seconds=self._unmetered_node_seconds + held,
+            joules=self._pue * joules if self._attributor.latest.joules else None,
+            nodes=sum(each.node_share for each in reservations if each.end > now),
+            watts=self._pue * self._watts,
+        )
+
+
+def add_spend(earlier: Spend, hosts: Sequence[Spend], seconds: float) -> Spend:
+    """Returns an `earlier` spend plus that of some `hosts`, `seconds` later.
+
+    The rates are the hosts' alone. The energy is unknown if that of any part is.
+    """
+    parts = [earlier, *hosts]
+    joules = [part.joules for part in parts]
+    return Spend(
+        node_seconds=sum(part.node_seconds for part in parts),
+        joules=None if None in joules else sum(filter(None, joules)),
+        call_seconds=earlier.call_seconds + seconds,
+        nodes=sum(host.nodes for host in hosts),
+        watts=sum(host.watts for host in hosts),
+    )

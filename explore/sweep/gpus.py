@@ -1,4 +1,4 @@
-"""Finds the GPUs that a sweep will hold, without PyTorch in the driver."""
+"""Finds the GPUs that a sweep's workers will hold, without importing PyTorch in the driver."""
 
 import os
 import subprocess
@@ -10,16 +10,22 @@ from engines.settings import Value
 from explore.errors import InputError
 from measure.node import Node, installed_gpus
 
-_COUNT_USABLE = "import torch; print(torch.cuda.is_available() and torch.cuda.device_count() or 0)"
+_COUNT_GPUS = "import torch; print(torch.cuda.is_available() and torch.cuda.device_count() or 0)"
 
 
 def with_gpus(node: Node, devices: set[Value], *, quickly: bool = False) -> Node:
-    """The node with its GPUs, if trials on these devices would take them.
+    """Returns this machine's node with its GPUs, if the trials would use them.
 
-    Asking PyTorch takes seconds. With `quickly`, it is assumed to work with all that are visible.
+    Args:
+        node: This machine.
+        devices: The values that the space gives `device`: "cpu", "cuda" or "auto".
+        quickly: Assumes that PyTorch can use every visible GPU, since asking it takes seconds.
+
+    Raises:
+        InputError: If the trials need a GPU and there is none, or if only some would use one.
     """
     installed = installed_gpus() if devices - {"cpu"} else ()
-    usable = _visible(len(installed) if quickly or not installed else _count_usable())
+    usable = _visible_gpus(len(installed) if quickly or not installed else _count_torch_gpus())
     if "cuda" in devices and not usable and not quickly:
         cause = "PyTorch can use none of this machine's GPUs" if installed else "there is no GPU"
         raise InputError(
@@ -34,14 +40,14 @@ def with_gpus(node: Node, devices: set[Value], *, quickly: bool = False) -> Node
     return replace(node, hardware=hardware, usable_gpus=usable)
 
 
-def _count_usable() -> int:
-    """Only PyTorch knows whether it and the driver agree."""
-    done = subprocess.run([sys.executable, "-P", "-c", _COUNT_USABLE], capture_output=True)
-    return int(done.stdout.split()[-1]) if done.returncode == 0 else 0
+def _count_torch_gpus() -> int:
+    """Asks PyTorch in another process, as only it knows whether it works with the GPU driver."""
+    result = subprocess.run([sys.executable, "-P", "-c", _COUNT_GPUS], capture_output=True)
+    return int(result.stdout.split()[-1]) if result.returncode == 0 else 0
 
 
-def _visible(count: int) -> tuple[str, ...]:
-    """The first GPUs, as CUDA_VISIBLE_DEVICES names them. CUDA stops at a negative number."""
+def _visible_gpus(count: int) -> tuple[str, ...]:
+    """Returns the first `count` names in CUDA_VISIBLE_DEVICES. CUDA stops at a negative one."""
     listed = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
     names = (name.strip() for name in listed.split(",")[:count])
     return tuple(takewhile(lambda name: name and not name.startswith("-"), names))

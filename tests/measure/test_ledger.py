@@ -11,82 +11,84 @@ from measure.node import Hardware, Node
 A, B = Account("train", 0, 1, 1), Account("train", 1, 1, 1)
 
 
-def accountant_for(first, workers, worker_share):
-    accountant = CostAttributor(first)
-    accountant.tenures.append(Reservation(workers, workers * worker_share, first.time))
-    return accountant
+def attributor_for(first, workers, worker_share):
+    attributor = CostAttributor(first)
+    attributor.reservations.append(Reservation(workers, workers * worker_share, first.time))
+    return attributor
 
 
 def test_an_interval_worked_out_on_paper():
     """Two of four cores are reserved. The host idles at 10 W, then draws 50 W for 10 s."""
-    accountant = accountant_for(
+    attributor = attributor_for(
         MeterReading(-1, {"cpu": -10, "gpu": 0}, 0, 0), workers=2, worker_share=0.25
     )
-    accountant.add_reading(MeterReading(0, {"cpu": 0, "gpu": 0}, 0, 0))
-    accountant.settle(0)
-    accountant.add_usage(WorkerUsage(A, 0, 10, cpu_seconds=10, work=7, nodes=0.25))
-    accountant.add_usage(WorkerUsage(B, 0, 6, cpu_seconds=3, work=0, nodes=0.25))
-    accountant.add_reading(MeterReading(10, {"cpu": 500, "gpu": 80}, 20, driver_cpu_seconds=1))
-    settlement = accountant.settle(10)
+    attributor.add_reading(MeterReading(0, {"cpu": 0, "gpu": 0}, 0, 0))
+    attributor.finalize(0)
+    attributor.add_usage(WorkerUsage(A, 0, 10, cpu_seconds=10, work=7, node_share=0.25))
+    attributor.add_usage(WorkerUsage(B, 0, 6, cpu_seconds=3, work=0, node_share=0.25))
+    attributor.add_reading(MeterReading(10, {"cpu": 500, "gpu": 80}, 20, driver_cpu_seconds=1))
+    total = attributor.finalize(10)
 
-    found = {k: (cost.node_seconds, cost.joules["cpu"]) for k, cost in settlement.costs.items()}
+    found = {k: (cost.node_seconds, cost.joules["cpu"]) for k, cost in total.costs.items()}
     # 100 J are idle, at 10 J a node-second. 400 J are work, at 20 J a CPU second.
     assert found == {A: (2.5, 25 + 200), B: (1.5, 15 + 60), IDLE: (1, 10 + 20)}
-    assert settlement.other_joules == {"cpu": 50 + 120, "gpu": 80}
-    assert settlement.costs[A].work == 7
+    assert total.other_joules == {"cpu": 50 + 120, "gpu": 80}
+    assert total.costs[A].work == 7
 
 
 def test_workers_that_come_and_go_are_idle_only_while_they_are_there():
     """One holds a quarter of the node for the first 4 s, and one a half from 3 s on."""
-    accountant = CostAttributor(MeterReading(0, {"cpu": 0}, 0, 0))
-    accountant.tenures += [Reservation(1, 0.25, 0, 4), Reservation(1, 0.5, 3)]
-    accountant.add_usage(WorkerUsage(A, 4, 10, cpu_seconds=0, work=0, nodes=0.5, share=1 / 3))
-    accountant.add_usage(WorkerUsage(B, 4, 10, cpu_seconds=0, work=0, nodes=0.5, share=2 / 3))
-    accountant.add_reading(MeterReading(10, {"cpu": 100}, 0, 0))
-    settlement = accountant.settle(10)
-    found = {
-        k: (c.wall_seconds, c.node_seconds, c.joules["cpu"]) for k, c in settlement.costs.items()
-    }
+    attributor = CostAttributor(MeterReading(0, {"cpu": 0}, 0, 0))
+    attributor.reservations += [Reservation(1, 0.25, 0, 4), Reservation(1, 0.5, 3)]
+    attributor.add_usage(
+        WorkerUsage(A, 4, 10, cpu_seconds=0, work=0, node_share=0.5, time_share=1 / 3)
+    )
+    attributor.add_usage(
+        WorkerUsage(B, 4, 10, cpu_seconds=0, work=0, node_share=0.5, time_share=2 / 3)
+    )
+    attributor.add_reading(MeterReading(10, {"cpu": 100}, 0, 0))
+    total = attributor.finalize(10)
+    found = {k: (c.wall_seconds, c.node_seconds, c.joules["cpu"]) for k, c in total.costs.items()}
     assert found == {A: (2, 1, 10), B: (4, 2, 20), IDLE: (5, 1.5, 15)}
-    assert settlement.other_joules == {"cpu": 55}
+    assert total.other_joules == {"cpu": 55}
 
 
 def test_an_interval_waits_until_every_worker_has_reported():
-    accountant = accountant_for(MeterReading(0, {}, 0, 0), workers=1, worker_share=1)
+    attributor = attributor_for(MeterReading(0, {}, 0, 0), workers=1, worker_share=1)
     for time in (1, 2, 3):
-        accountant.add_reading(MeterReading(time, {}, time, 0))
-    assert accountant.settle(0.5).wall_seconds == 0
-    accountant.add_usage(WorkerUsage(A, 0, 2.5, cpu_seconds=2, work=9, nodes=1))
-    early, late = accountant.settle(2.5).costs[A], accountant.settle(math.inf).costs[A]
+        attributor.add_reading(MeterReading(time, {}, time, 0))
+    assert attributor.finalize(0.5).wall_seconds == 0
+    attributor.add_usage(WorkerUsage(A, 0, 2.5, cpu_seconds=2, work=9, node_share=1))
+    early, late = attributor.finalize(2.5).costs[A], attributor.finalize(math.inf).costs[A]
     assert (early.wall_seconds, late.wall_seconds) == (2, 0.5)
     assert (early.cpu_seconds, late.cpu_seconds) == pytest.approx((1.6, 0.4))
     assert early.work + late.work == 9
     assert not early.joules  # unknown, and not zero
 
 
-def test_what_is_foreseen_keeps_the_reports_at_hand_and_settles_nothing():
-    accountant = accountant_for(MeterReading(0, {"cpu": 0}, 0, 0), workers=2, worker_share=0.5)
-    accountant.add_usage(WorkerUsage(A, 0, 1.5, cpu_seconds=1.5, work=4, nodes=0.5))
-    accountant.add_reading(MeterReading(2, {"cpu": 80}, 4, 0))
+def test_provisional_costs_use_the_reports_at_hand_and_finalize_nothing():
+    attributor = attributor_for(MeterReading(0, {"cpu": 0}, 0, 0), workers=2, worker_share=0.5)
+    attributor.add_usage(WorkerUsage(A, 0, 1.5, cpu_seconds=1.5, work=4, node_share=0.5))
+    attributor.add_reading(MeterReading(2, {"cpu": 80}, 4, 0))
     for _ in range(2):
         found = {
-            k: (c.wall_seconds, c.joules["cpu"]) for k, c in accountant.foresee().costs.items()
+            k: (c.wall_seconds, c.joules["cpu"]) for k, c in attributor.provisional().costs.items()
         }
         assert found == {A: (1.5, 30), IDLE: (2.5, 50)}
-    accountant.add_usage(WorkerUsage(B, 0, 2, cpu_seconds=2, work=0, nodes=0.5))
-    assert accountant.settle(2).costs[IDLE].wall_seconds == 0.5
-    assert accountant.foresee().wall_seconds == 0
+    attributor.add_usage(WorkerUsage(B, 0, 2, cpu_seconds=2, work=0, node_share=0.5))
+    assert attributor.finalize(2).costs[IDLE].wall_seconds == 0.5
+    assert attributor.provisional().wall_seconds == 0
 
 
 @pytest.mark.parametrize(("share", "charged"), [(1, 50), (0.1, 10)])
 def test_a_claim_caps_what_is_charged_and_leaves_less_alone(share, charged):
     """A second sweep of the same size has come by the interval's end."""
-    accountant = accountant_for(MeterReading(0, {"cpu": 0}, 0, 0), workers=1, worker_share=share)
-    accountant.add_usage(WorkerUsage(A, 0, 1, cpu_seconds=0.5, work=0, nodes=share))
-    accountant.add_reading(MeterReading(1, {"cpu": 100}, 1, 0, claims={"cpu": 0.5}))
-    settlement = accountant.settle(1)
-    assert settlement.charged_joules == pytest.approx(charged)
-    assert settlement.other_joules["cpu"] == pytest.approx(100 - charged)
+    attributor = attributor_for(MeterReading(0, {"cpu": 0}, 0, 0), workers=1, worker_share=share)
+    attributor.add_usage(WorkerUsage(A, 0, 1, cpu_seconds=0.5, work=0, node_share=share))
+    attributor.add_reading(MeterReading(1, {"cpu": 100}, 1, 0, claims={"cpu": 0.5}))
+    total = attributor.finalize(1)
+    assert total.charged_joules == pytest.approx(charged)
+    assert total.other_joules["cpu"] == pytest.approx(100 - charged)
 
 
 amounts = st.floats(0.01, 5)
@@ -99,26 +101,26 @@ amounts = st.floats(0.01, 5)
     ),
 )
 def test_accounts_and_other_add_up_to_the_meter(readings, workers):
-    accountant = accountant_for(
+    attributor = attributor_for(
         MeterReading(0, {"cpu": 0}, 0, 0), workers=len(workers), worker_share=0.25
     )
     now = joules = host_cpu = 0
     for seconds, watts, load in readings:
         now, joules, host_cpu = now + seconds, joules + seconds * watts, host_cpu + seconds * load
-        accountant.add_reading(MeterReading(now, {"cpu": joules}, host_cpu, now / 100))
+        attributor.add_reading(MeterReading(now, {"cpu": joules}, host_cpu, now / 100))
     cpu = now / 100
     for worker, spans in enumerate(workers):
         end = 0
         for gap, seconds, load in spans:
             start, end = end + gap / 10, end + gap / 10 + seconds
             if end <= now:
-                accountant.add_usage(
+                attributor.add_usage(
                     WorkerUsage(Account("train", worker), start, end, seconds * load, 0, 0.25)
                 )
                 cpu += seconds * load
-    settlement = accountant.settle(math.inf)
+    total = attributor.finalize(math.inf)
 
-    costs, other = settlement.costs.values(), settlement.other_joules["cpu"]
+    costs, other = total.costs.values(), total.other_joules["cpu"]
     assert sum(cost.joules["cpu"] for cost in costs) + other == pytest.approx(joules)
     assert min(other, *(cost.joules["cpu"] for cost in costs)) > -1e-9
     assert sum(cost.node_seconds for cost in costs) == pytest.approx(now * len(workers) / 4)

@@ -1,4 +1,4 @@
-"""What is done to spans and readings on their way from many outposts to one ledger."""
+"""What is done to spans and readings on their way from many managers to one ledger."""
 
 from collections import Counter
 
@@ -22,7 +22,8 @@ STEP = st.tuples(
 def totals_by_job(events):
     jobs = [Counter()]
     for event in events:
-        jobs += [Counter()] * isinstance(event, JobEnded)
+        if isinstance(event, JobEnded):
+            jobs.append(Counter())
         for part in event.parts if isinstance(event, PhaseSpan) else ():
             amounts = part.cores * part.share * (part.end - part.start), part.cpu_seconds, part.work
             jobs[-1].update({(part.phase, part.checkpoint, k): x for k, x in enumerate(amounts)})
@@ -30,7 +31,7 @@ def totals_by_job(events):
 
 
 @given(st.lists(STEP | st.just(JobEnded()), max_size=30))
-def test_a_digest_changes_no_jobs_totals(steps):
+def test_merging_spans_changes_no_jobs_totals(steps):
     events, now = [], 0
     for step in steps:
         if isinstance(step, JobEnded):
@@ -39,15 +40,15 @@ def test_a_digest_changes_no_jobs_totals(steps):
         phase, checkpoint, seconds, cores = step
         events.append(PhaseSpan(phase, checkpoint, now, now + seconds, seconds / 4, 7, cores))
         now += seconds
-    digested = list(merge_spans(events, clock_offset=100))
-    for ours, theirs in zip(totals_by_job(digested), totals_by_job(events), strict=True):
+    merged = list(merge_spans(events, clock_offset=100))
+    for ours, theirs in zip(totals_by_job(merged), totals_by_job(events), strict=True):
         assert dict(ours) == pytest.approx(dict(theirs))
-    ends = [event.end for event in digested if isinstance(event, PhaseSpan)]
+    ends = [event.end for event in merged if isinstance(event, PhaseSpan)]
     assert ends[-1:] in ([], [now + 100])
 
 
 def test_a_hosts_energy_is_counted_once_while_its_readers_change():
-    """It draws 100 W. Each outpost's counter starts where it likes, and each GPU draws 10 W."""
+    """It draws 100 W. Each manager's counter starts where it likes, and each GPU draws 10 W."""
 
     def read(time, zero):
         return MeterReading(time, {"cpu": zero + 100 * time, "gpu": zero + 10 * time}, time, 0)
@@ -58,4 +59,4 @@ def test_a_hosts_energy_is_counted_once_while_its_readers_change():
     assert meter.add("a", read(2, 0)).joules == {"cpu": 200, "gpu": 40}
     assert meter.add("b", read(5, 5000)).joules["cpu"] == 500
     assert meter.add("b", read(6, 5000)).joules == {"cpu": 600, "gpu": 80}
-    assert meter.carried_to(7).joules == {"cpu": 700, "gpu": 90}
+    assert meter.extrapolate(7).joules == {"cpu": 700, "gpu": 90}

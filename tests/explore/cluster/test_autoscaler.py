@@ -8,25 +8,25 @@ from explore.cluster.batch import Autoscaler
 
 
 @pytest.fixture
-def supply():
-    """It has asked for four jobs, az-explore-1 and so on, and the first is at work."""
-    jobs = Mock(most=4, cores=1, gpus=0, poll_seconds=60, ended=list)
-    with closing(Autoscaler(jobs, 1, print)) as supply:
-        supply.want(4)
-        supply.arrive("az-explore-1")
-        supply.employ("az-explore-1")
-        yield supply
+def autoscaler():
+    """An autoscaler with four jobs, az-explore-1 and so on, of which the first is at work."""
+    system = Mock(max_jobs=4, cores=1, gpus=0, poll_seconds=60, poll_ended=list)
+    with closing(Autoscaler(system, 1, print)) as autoscaler:
+        autoscaler.request(4)
+        autoscaler.mark_running("az-explore-1")
+        autoscaler.mark_used("az-explore-1")
+        yield autoscaler
 
 
-def test_unlike_nodes_are_not_asked_for_again_and_stop_nothing(supply):
+def test_unlike_nodes_are_not_asked_for_again_and_stop_nothing(autoscaler):
     for number in (2, 3, 4):
-        supply.decline(f"az-explore-{number}")
-    assert supply.slots == 1
+        autoscaler.reject(f"az-explore-{number}")
+    assert autoscaler.slots == 1
 
 
-def test_only_a_job_that_did_no_work_is_blamed(supply):
+def test_only_a_job_that_did_no_work_is_blamed(autoscaler):
     with pytest.raises(SweepError, match="6 jobs in a row"):
         for number in range(2, 9):
-            supply.release(f"az-explore-{number}", "it ended")
-            supply.want(4)
-    supply.release("az-explore-1", "it was dismissed")
+            autoscaler.release(f"az-explore-{number}", "it ended")
+            autoscaler.request(4)
+    autoscaler.release("az-explore-1", "it was dismissed")

@@ -46,8 +46,8 @@ def test_the_shipped_local_cluster_keeps_to_loopback_and_leaves_nothing(launch, 
     driver = launch("--cluster", LOCAL, "--workers", 2, "--json", stdout=subprocess.PIPE)
     family, addresses = {psutil.Process(driver.pid)}, set()
     while driver.poll() is None:
-        family.update(child for each in list(family) for child in _looking(each.children))
-        for each in (each for process in family for each in _looking(process.net_connections)):
+        family.update(child for each in list(family) for child in _unless_gone(each.children))
+        for each in (each for process in family for each in _unless_gone(process.net_connections)):
             addresses.update(end.ip for end in (each.laddr, each.raddr) if end)
         time.sleep(0.3)
     summary = json.loads(driver.communicate()[0])
@@ -57,9 +57,9 @@ def test_the_shipped_local_cluster_keeps_to_loopback_and_leaves_nothing(launch, 
     assert len(table(tmp_path, "meters")) == 1
 
 
-def _looking(look):
+def _unless_gone(query):
     try:
-        return look()
+        return query()
     except psutil.NoSuchProcess:
         return []
 
@@ -94,8 +94,8 @@ def test_a_lost_scheduler_pauses_the_sweep(dask, launch, tmp_path):
     wait_for_phase(tmp_path, "train")
     (worker,) = dask.our_workers()
     dask.scheduler.kill()
-    told = driver.communicate(timeout=PATIENCE_SECONDS)[1]
-    assert f"{dask.address} is lost" in told and "Traceback" not in told
+    message = driver.communicate(timeout=PATIENCE_SECONDS)[1]
+    assert f"{dask.address} is lost" in message and "Traceback" not in message
     assert (driver.returncode, states(tmp_path)) == (1, ["paused"])
     wait_for(lambda: is_gone(worker))
 
@@ -109,8 +109,8 @@ def test_a_scheduler_with_no_workers_or_with_another_version_is_refused(dask, re
         file.write("# changed\n")
     dask.add_workers(good := free_port())
     dask.add_workers(bad := free_port(), code=tmp_path / "other")
-    told = refusal(dask.profile)
-    assert f":{bad} has az-explore" in told and f":{good} " not in told
+    message = refusal(dask.profile)
+    assert f":{bad} has az-explore" in message and f":{good} " not in message
 
 
 def test_a_scheduler_that_is_not_there_is_named(refusal, tmp_path):
