@@ -110,7 +110,7 @@ def test_no_ply_limit_ends_a_game():
     assert position.startswith("Base;InProgress;White[107]")
 
 
-@pytest.mark.parametrize("contender", [MinimaxBaseline(), UctBaseline(3)])
+@pytest.mark.parametrize("player_spec", [MinimaxBaseline(), UctBaseline(3)])
 @pytest.mark.parametrize("limit", ["", "depth 2", "time 00:00:00", "time 0:0:0.2"])
 def test_the_best_move_is_legal_and_is_not_played(player_spec, limit):
     playing = engine(player_spec)
