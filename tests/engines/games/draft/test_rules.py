@@ -111,7 +111,10 @@ def test_random_games_favour_neither_side(size):
 
 @pytest.mark.parametrize(
     ("player", "opponent", "games"),
-    [("uct:simulations=1000", "uct:simulations=100", 100), ("greedy", "random", 40)],
+    [
+        pytest.param("uct:simulations=1000", "uct:simulations=100", 100, marks=pytest.mark.slow),
+        ("greedy", "random", 40),
+    ],
 )
 def test_more_search_wins(player, opponent, games):
     rng = np.random.default_rng(0)

@@ -83,7 +83,12 @@ def test_search_solves_a_compiled_game():
     assert functools.reduce(operator.xor, heaps) == 0
 
 
-@pytest.mark.parametrize("name", ["tic_tac_toe", "hex(board_size=4)", "dots_and_boxes", "nim"])
+SLOW_GAMES = ["hex(board_size=4)", "dots_and_boxes", "nim"]
+
+
+@pytest.mark.parametrize(
+    "name", ["tic_tac_toe", *(pytest.param(name, marks=pytest.mark.slow) for name in SLOW_GAMES)]
+)
 def test_openspiels_games_keep_to_the_contract(name):
     found = explore.check(f"openspiel:{name}")
     assert sum(found["wins"]) + found["draws"] == found["games"]
@@ -140,18 +145,23 @@ def test_a_broken_file_is_named_with_its_rule(tmp_path, load, fault, rule):
         load("game: mine.py\nbudget: 1s\n")
 
 
+@pytest.mark.slow
 def test_a_function_that_numba_cannot_compile_is_explained(tmp_path):
     path = edited(tmp_path, "@njit\ndef side_to_move(state): return int(str(state[3]), 10)", NIM)
     with pytest.raises(InputError, match="compiling it raised"):
         explore.check(path)
 
 
-def test_a_file_is_the_same_game_however_it_was_saved_or_commented(tmp_path):
+def test_a_file_is_the_same_game_in_any_encoding_that_python_reads_and_with_any_comments(tmp_path):
     clean = parse_game(edited(tmp_path, ""))
     text = f"# café\nprint('hello')\n{CONNECT_FOUR.read_text()}".replace("\n", "\r\n")
-    for encoding in ("utf-8-sig", "utf-16", "cp1252"):
-        (tmp_path / "mine.py").write_bytes(text.encode(encoding))
+    for saved in (text.encode("utf-8-sig"), f"# coding: cp1252\r\n{text}".encode("cp1252")):
+        (tmp_path / "mine.py").write_bytes(saved)
         assert parse_game(tmp_path / "mine.py") == clean
+    for encoding in ("utf-16", "cp1252"):  # Python itself would not run these
+        (tmp_path / "mine.py").write_bytes(text.encode(encoding))
+        with pytest.raises(InputError, match="save it as UTF-8"):
+            parse_game(tmp_path / "mine.py")
     assert parse_game(edited(tmp_path, "VERSION = 2")) != clean
     with pytest.raises(InputError, match="limit"):
         parse_game(edited(tmp_path, "#" * MAX_GAME_BYTES))

@@ -36,7 +36,11 @@ def hive():
 
 
 @pytest.mark.parametrize(
-    ("depth", "count"), list(enumerate([1, 4, 96, 1440, 21600, 516240, 12219480, 181641900]))
+    ("depth", "count"),
+    [
+        *enumerate([1, 4, 96, 1440, 21600, 516240, 12219480]),
+        pytest.param(7, 181641900, marks=pytest.mark.slow),
+    ],
 )
 def test_perft_matches_mzingas_table(hive, depth, count):
     assert perft(hive, hive.notation.parse_position(hive, "Base"), depth) == count

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pytest
 
-from engines import players as thinking
+from engines import players
 from engines.games.hive.uhp import MAX_LINE_BYTES, UhpEngine
 from engines.player_specs import MinimaxBaseline, RandomBaseline, UctBaseline
 from tests.helpers import labelled_positions
@@ -147,7 +147,7 @@ def test_depth_multiplies_simulations_or_counts_plies(counts_plies, effort):
 @pytest.mark.parametrize(("counts_plies", "least"), [(False, 3000), (True, 7)])
 def test_the_clock_is_used_and_kept_to(monkeypatch, counts_plies, least):
     slow = Slow(counts_plies)
-    monkeypatch.setattr(thinking, "time", types.SimpleNamespace(monotonic=lambda: slow.now[0]))
+    monkeypatch.setattr(players, "time", types.SimpleNamespace(monotonic=lambda: slow.now[0]))
     playing = engine(slow)
     started = slow.now[0]
     playing.reply("bestmove time 00:01:05")
