@@ -25,7 +25,7 @@ MAX_ALIASES = 100
 MAX_VALUES = 50_000  # with every alias expanded
 MAX_DEPTH = 20
 MAX_VALUE_LENGTH = 500
-WORD_START = r"(?<![^\s\[{,=])"
+WORD_START = r"(?<![^\s\[{,=])"  # a `start` for `typeset_mistake`
 
 T = TypeVar("T")
 
@@ -112,15 +112,13 @@ class ErrorCollector:
 
     def raise_if_any(self) -> None:
         """Raises InputError with a line for each mistake, in the order of the file."""
-        ordered = sorted(dict.fromkeys(self._mistakes), key=lambda mistake: mistake[0])
-        if lines := [f"{at}: {message}" if at.source else message for at, message in ordered]:
-            raise InputError("\n".join(lines)) from None
+        if self._mistakes:
+            raise self._error()
 
     def abort(self, location: SourceLocation, message: str) -> NoReturn:
         """Records a mistake after which nothing more can be read, and raises InputError."""
         self.add(location, message)
-        self.raise_if_any()
-        raise AssertionError
+        raise self._error() from None
 
     def parse(self, node: YamlNode, name: str, parse: Callable[[str], T]) -> T | None:
         """Returns a scalar as `parse` reads it, or records a mistake in `name` and returns None."""
@@ -143,6 +141,11 @@ class ErrorCollector:
             if key not in known:
                 self.add(child.location, f"unknown key '{key}' in {label}; {self._fix(key, known)}")
         return {key: child for key, child in node.entries.items() if key in known}
+
+    def _error(self) -> InputError:
+        ordered = sorted(dict.fromkeys(self._mistakes), key=lambda mistake: mistake[0])
+        lines = (f"{at}: {message}" if at.source else message for at, message in ordered)
+        return InputError("\n".join(lines))
 
     def _fix(self, key: str, known: list[str]) -> str:
         if key in self.expected_sections:
@@ -241,40 +244,18 @@ def parse_yaml(text: str, source: str, errors: ErrorCollector, *, is_file: bool 
     return _TreeBuilder(source, errors, is_file).build(text)
 
 
-class _LimitError(MarkedYAMLError):
-    """A document that is valid YAML is too large or too deep, or contains itself."""
+class _TreeBuilder(Composer):
+    """Makes ruamel.yaml compose our nodes, and turns its exceptions into messages.
 
-
-class _LimitedComposer(Composer):
-    """Stops at the first alias or level of nesting that is beyond the limits."""
-
-    def __init__(self, loader: Any) -> None:
-        super().__init__(loader)
-        self.warn_double_anchors = False
-        self._num_aliases = 0
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        event, problem = self.parser.peek_event(), None
-        if isinstance(event, events.AliasEvent):
-            self._num_aliases += 1
-            name = event.anchor
-            if self._num_aliases > MAX_ALIASES:
-                problem = f"more than the limit of {MAX_ALIASES} aliases"
-            elif name not in self.anchors or self.anchors[name].end_mark is None:
-                problem = f"the alias *{name} has no complete anchor &{name} above it"
-        elif self.depth > MAX_DEPTH:
-            problem = f"nested deeper than the limit of {MAX_DEPTH} levels"
-        if problem:
-            raise _LimitError(problem=problem, problem_mark=event.start_mark)
-        return super().compose_node(parent, index)
-
-
-class _TreeBuilder:
-    """Turns ruamel.yaml's nodes into ours, and its exceptions into messages."""
+    The limits are checked as each node is read. An alias shares its anchor's node, so it is never
+    expanded.
+    """
 
     def __init__(self, source: str, errors: ErrorCollector, is_file: bool) -> None:
+        super().__init__(YAML(typ="safe", pure=True))
+        self.warn_double_anchors = False
         self._source, self._errors, self._is_file = source, errors, is_file
-        self._converted: dict[nodes.Node, YamlNode] = {}  # so that an alias is never expanded
+        self._num_aliases = 0
         self._is_typeset = False
 
     def build(self, text: str) -> YamlNode:
@@ -282,13 +263,12 @@ class _TreeBuilder:
         for index, line in enumerate(lines):
             if "\t" in _without_comment(line).rstrip():
                 self._errors.add(self._at(index), "a tab is not allowed here; use spaces")
-        yaml: Any = YAML(typ="safe", pure=True)
-        yaml.Composer = _LimitedComposer
         text = text.replace("\t", "  ")  # so that the other mistakes are found in the same pass
+        documents: list[YamlNode] = []
         try:
-            documents = [self._convert(root) for root in yaml.compose_all(text)]
-        except _LimitError as error:
-            self._errors.abort(self._at(error.problem_mark.line), error.problem)
+            self.loader.reader.stream = text
+            while self.check_node():
+                documents.append(self.get_node())
         except MarkedYAMLError as error:
             self._abort_at_syntax_error(error, lines)
         except ReaderError as error:
@@ -302,11 +282,46 @@ class _TreeBuilder:
             self._errors.add(extra.location, "a second document starts here; remove the '---'")
         return documents[0] if documents else YamlNode(self._at(0), "")
 
+    def compose_node(self, parent: Any, index: Any) -> YamlNode:
+        event = self.parser.peek_event()
+        location = self._at(event.start_mark.line)
+        if isinstance(event, events.AliasEvent):
+            return self._alias(self.parser.get_event().anchor, location)
+        if self.depth > MAX_DEPTH:
+            self._errors.abort(location, f"nested deeper than the limit of {MAX_DEPTH} levels")
+        composed = super().compose_node(parent, index)  # whose children are ours already
+        if isinstance(composed, nodes.ScalarNode):
+            is_quoted = bool(composed.style)
+            if not is_quoted:
+                self._check_typeset(composed.value, event.start_mark.line)
+            is_null = not is_quoted and composed.value.lower() in ("~", "null")
+            node = YamlNode(location, "" if is_null else composed.value, 1, is_quoted)
+        elif isinstance(composed, nodes.SequenceNode):
+            node = YamlNode(location, composed.value, 1 + sum(item.size for item in composed.value))
+        else:
+            size = 1 + sum(key.size + value.size for key, value in composed.value)
+            node = YamlNode(location, self._entries(composed.value), size)
+        if node.size > MAX_VALUES:
+            message = f"more than the limit of {MAX_VALUES:,} values, aliases included"
+            self._errors.abort(location, message)
+        if event.anchor:
+            self.anchors[event.anchor] = node
+        return node
+
+    def _alias(self, name: str, location: SourceLocation) -> YamlNode:
+        self._num_aliases += 1
+        if self._num_aliases > MAX_ALIASES:
+            self._errors.abort(location, f"more than the limit of {MAX_ALIASES} aliases")
+        if not isinstance(node := self.anchors.get(name), YamlNode):
+            message = f"the alias *{name} has no complete anchor &{name} above it"
+            self._errors.abort(location, message)
+        return node
+
     def _abort_at_syntax_error(self, error: MarkedYAMLError, lines: list[str]) -> NoReturn:
         marked = [mark.line for mark in (error.context_mark, error.problem_mark) if mark] or [0]
         first, last = marked[0], marked[-1]
-        for index in range(max(0, last - 1), min(last + 1, len(lines))):
-            self._check_typeset(_without_comment(lines[index]), index, WORD_START)
+        for index, line in enumerate(lines[: last + 1]):  # the cause may be well above the error
+            self._check_typeset(_without_comment(without_quoted(line)), index, WORD_START)
         opened = f" (in what starts on line {first + 1})" if first != last else ""
         fix = "check the indentation, brackets, quotes and the space after each colon"
         self._errors.abort(self._at(last), f"not valid YAML: {error.problem}{opened}; {fix}")
@@ -316,33 +331,11 @@ class _TreeBuilder:
             self._errors.add(self._at(index), mistake)
             self._is_typeset = True
 
-    def _convert(self, node: nodes.Node) -> YamlNode:
-        if node in self._converted:
-            return self._converted[node]
-        location = self._at(node.start_mark.line)
-        if isinstance(node, nodes.ScalarNode):
-            if not node.style:
-                self._check_typeset(node.value, node.start_mark.line)
-            is_null = not node.style and node.value.lower() in ("~", "null")
-            converted = YamlNode(location, "" if is_null else node.value, 1, bool(node.style))
-        else:
-            is_list = isinstance(node, nodes.SequenceNode)
-            parts = node.value if is_list else [part for pair in node.value for part in pair]
-            children = [self._convert(part) for part in parts]
-            size = 1 + sum(child.size for child in children)
-            if size > MAX_VALUES:
-                message = f"more than the limit of {MAX_VALUES:,} values, aliases included"
-                self._errors.abort(location, message)
-            converted = YamlNode(location, children if is_list else self._entries(children), size)
-        if node.anchor:
-            self._converted[node] = converted
-        return converted
-
-    def _entries(self, children: list[YamlNode]) -> dict[str, YamlNode]:
-        """Pairs alternating keys and values. A mapping's own keys win over those of `<<`."""
+    def _entries(self, pairs: list[tuple[YamlNode, YamlNode]]) -> dict[str, YamlNode]:
+        """Returns a mapping's entries. Its own keys win over those of `<<`."""
         own: dict[str, YamlNode] = {}
         merged: dict[str, YamlNode] = {}
-        for key, value in zip(children[::2], children[1::2], strict=True):
+        for key, value in pairs:
             if not isinstance(key.value, str):
                 self._errors.add(key.location, "a key must be a word; remove the extra brackets")
             elif key.value == "<<" and all(isinstance(base.value, dict) for base in value.items):
@@ -357,6 +350,11 @@ class _TreeBuilder:
 
     def _at(self, index: int) -> SourceLocation:
         return SourceLocation(self._source, index + 1 if self._is_file else 0)
+
+
+def without_quoted(line: str) -> str:
+    """Returns `line` with nothing between its pairs of straight quotes."""
+    return re.sub(r"""(['"]).*?\1""", r"\1\1", line)
 
 
 def _without_comment(line: str) -> str:

@@ -17,7 +17,13 @@ from engines.command.program import BUILT_IN_PLACEHOLDERS, Program, ProgramNeeds
 from engines.settings import Setting, Value
 from explore.errors import suggestion
 from explore.space.axes import MAX_AXIS_VALUES, Axis, ContinuousRange, spaced_numbers
-from explore.space.document import WORD_START, ErrorCollector, YamlNode, typeset_mistake
+from explore.space.document import (
+    WORD_START,
+    ErrorCollector,
+    YamlNode,
+    typeset_mistake,
+    without_quoted,
+)
 from explore.space.expressions import Constraint
 from explore.space.grid import Grid
 from explore.space.models import (
@@ -250,8 +256,7 @@ def _command_words(node: YamlNode, errors: ErrorCollector) -> Iterator[str]:
     if not node.value:
         errors.add(node.location, f"the command is missing; add a line like '{_EXAMPLE_COMMAND}'")
     elif isinstance(node.value, str):
-        unquoted = re.sub(r"""'[^']*'|"[^"]*\"""", "x", node.value)
-        if mistake := typeset_mistake(unquoted, WORD_START):
+        if mistake := typeset_mistake(without_quoted(node.value), WORD_START):
             errors.add(node.location, f"command: {mistake}")
         try:
             yield from shlex.split(node.value)

@@ -103,6 +103,7 @@ def test_curly_quotes_and_dashes_inside_a_value_are_kept(load, tmp_path):
         ("constraints: [depth \u2013 1 > 0]", "en dash"),
         ("\u00a0\u00a0seed: 3", "no-break space"),
         ("seed:\u00a03", "no-break space"),
+        ("seed:\u00a03\n\n# a comment\nrepeats: 2", "no-break space"),
         ("name: x\u00a0# a comment", "no-break space"),
         ("name: a\u200bb", "zero width space"),
         ("command: train \u2013lr 3\nagent: command", "en dash"),
