@@ -266,7 +266,7 @@ class _TreeBuilder(Composer):
         text = text.replace("\t", "  ")  # so that the other mistakes are found in the same pass
         documents: list[YamlNode] = []
         try:
-            self.loader.reader.stream = text
+            self.loader.get_constructor_parser(text)  # points the parser at the text
             while self.check_node():
                 documents.append(self.get_node())
         except MarkedYAMLError as error:

@@ -182,7 +182,6 @@ class LocalProfile(_ClusterFile):
     """A scheduler on loopback, with `dask_workers` that share this machine's cores and GPUs."""
 
     kind_name: ClassVar = "local"
-    __match_args__ = ("dask_workers",)
 
     dask_workers: _Count = 2
 
