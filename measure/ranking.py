@@ -298,10 +298,11 @@ def chances_on_front(
 def _undominated(strengths: Strengths, costs: FloatArray, cost_errors: FloatArray) -> IntArray:
     """Returns the points that no other is sure to beat in both strength and cost."""
     weakest, strongest = strengths.plausible_range()
-    dearest, cheapest = (costs * np.exp(side * 3 * cost_errors) for side in (1, -1))
-    order = np.argsort(dearest)
+    max_costs, min_costs = (costs * np.exp(side * 3 * cost_errors) for side in (1, -1))
+    order = np.argsort(max_costs)
     assured = np.append(-np.inf, np.maximum.accumulate(weakest[order]))
-    return np.flatnonzero(strongest >= assured[np.searchsorted(dearest[order], cheapest, "right")])
+    surely_cheaper = np.searchsorted(max_costs[order], min_costs, "right")
+    return np.flatnonzero(strongest >= assured[surely_cheaper])
 
 
 def _is_running_best(strengths: FloatArray) -> BoolArray:

@@ -97,14 +97,14 @@ class Attachment(NamedTuple):
 Block: TypeAlias = Paragraph | CodeBlock | Statements | Plots | ReportTable | Attachment
 
 
-class Section(NamedTuple):
+class PageSection(NamedTuple):
     """A heading of the page, and the blocks under it."""
 
     title: str
     blocks: Sequence[Block]
 
 
-def plots_in(sections: Iterable[Section]) -> list[Plot]:
+def plots_in(sections: Iterable[PageSection]) -> list[Plot]:
     """Returns all the plots of `sections`, in order."""
     blocks = (block for section in sections for block in section.blocks)
     return [plot for block in blocks if isinstance(block, Plots) for plot in block.plots]

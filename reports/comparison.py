@@ -13,11 +13,11 @@ from measure.units import format_energy
 from reports import answer, blocks, plotting
 from reports.blocks import (
     Block,
+    PageSection,
     Paragraph,
     Plot,
     Plots,
     ReportTable,
-    Section,
     Statement,
     Statements,
 )
@@ -30,13 +30,13 @@ _EVALUATION_PREFIXES = ("game", "rules_version", "objective.", "evaluate.")
 _COST_ONLY = [f"evaluate.{key}" for key in ("games", "checkpoints", "opponents", "league_games")]
 
 
-def sections(studies: Sequence[Findings]) -> list[Section]:
+def sections(studies: Sequence[Findings]) -> list[PageSection]:
     """Returns the sections of the page that compares `studies`."""
     candidates = [
-        Section("The answer", [Statements(verdicts(studies))]),
-        Section("Side by side", [_overview_table(studies), _differences_block(studies)]),
-        Section("Strength for the cost", [*_front_plots(studies)]),
-        Section("What matters", [*_effects_table(studies)]),
+        PageSection("The answer", [Statements(verdicts(studies))]),
+        PageSection("Side by side", [_overview_table(studies), _differences_block(studies)]),
+        PageSection("Strength for the cost", [*_front_plots(studies)]),
+        PageSection("What matters", [*_effects_table(studies)]),
     ]
     return [section for section in candidates if section.blocks]
 

@@ -20,7 +20,7 @@ from markupsafe import Markup
 
 from measure.results import to_rows
 from measure.text import write_csv
-from reports.blocks import Attachment, Plot, ReportTable, Section, plots_in
+from reports.blocks import Attachment, PageSection, Plot, ReportTable, plots_in
 from reports.plotting import WIDTH_INCHES, register_fonts, render
 
 _PAGE = "report.html"
@@ -30,7 +30,7 @@ _MAX_RENDER_PROCESSES = 4
 _forked_plots: list[Plot] = []  # in a forked process, so that the plots need not be picklable
 
 
-def write_page(folder: Path, title: str, subtitle: str, sections: Sequence[Section]) -> Path:
+def write_page(folder: Path, title: str, subtitle: str, sections: Sequence[PageSection]) -> Path:
     """Writes a page with its figures, tables and attachments, and returns the page's path.
 
     Each file is replaced whole. Files that only an earlier report wrote are removed.
@@ -67,7 +67,9 @@ def _to_csv(table: ReportTable) -> bytes:
     return text.getvalue().encode()
 
 
-def _to_html(title: str, subtitle: str, sections: Sequence[Section], images: dict[str, str]) -> str:
+def _to_html(
+    title: str, subtitle: str, sections: Sequence[PageSection], images: dict[str, str]
+) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,

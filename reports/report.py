@@ -6,7 +6,7 @@ from typing import Any
 from measure.results import to_records
 from measure.text import join_words, pluralize
 from reports.answer import answer
-from reports.blocks import Plot, Section, plots_in
+from reports.blocks import PageSection, Plot, plots_in
 from reports.data import StudyData
 from reports.findings import Findings
 from reports.page import write_page
@@ -26,7 +26,7 @@ def report_plots(findings: Findings) -> list[Plot]:
     return plots_in(_sections(findings))
 
 
-def _sections(findings: Findings) -> list[Section]:
+def _sections(findings: Findings) -> list[PageSection]:
     return [section for build in SECTIONS if (section := build(findings))]
 
 

@@ -1,18 +1,18 @@
 """The sections of a study's page, in order.
 
-A section is a function from `Findings` to a `Section`, or to None if it has nothing to show. To add
-one, write it in a module of this package and list it in `SECTIONS`.
+A section is a function from `Findings` to a `PageSection`, or to None if it has nothing to show. To
+add one, write it in a module of this package and list it in `SECTIONS`.
 """
 
 from collections.abc import Callable
 
 from reports.answer import answer
-from reports.blocks import Section, Statements
+from reports.blocks import PageSection, Statements
 from reports.findings import Findings
 from reports.sections import costs, effects, learning, method, pareto, ranking, ratings, trials
 
-SECTIONS: tuple[Callable[[Findings], Section | None], ...] = (
-    lambda findings: Section("The answer", [Statements(answer(findings))]),
+SECTIONS: tuple[Callable[[Findings], PageSection | None], ...] = (
+    lambda findings: PageSection("The answer", [Statements(answer(findings))]),
     learning.regaining_section,
     ratings.league_section,
     ranking.ranking_section,

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from measure.intervals import wilson_interval
 from measure.units import format_energy, format_number
 from reports import answer, blocks, plotting
-from reports.blocks import Block, Paragraph, Plot, Plots, ReportTable, Section
+from reports.blocks import Block, PageSection, Paragraph, Plot, Plots, ReportTable
 from reports.data import StudyData, with_intervals
 from reports.findings import Findings
 
@@ -19,7 +19,7 @@ _OVERHEAD, _REDONE = "no trial (overhead)", "stopped, then redone"
 _WASTED_OUTCOMES = ["failed", "pruned", _REDONE]
 
 
-def best_so_far_section(findings: Findings) -> Section | None:
+def best_so_far_section(findings: Findings) -> PageSection | None:
     """Returns the best strength found against the study's spend, and what its strategy saved."""
     study = findings.study
     if study.timeline.trial.nunique() < 2 or (leaders := _successive_leaders(study)).empty:
@@ -40,7 +40,7 @@ def best_so_far_section(findings: Findings) -> Section | None:
         *blocks.strength_columns(study.metric_label, leaders),
     ]
     table = ReportTable("best-so-far", "Each change of leader.", leaders, columns, is_folded=True)
-    return Section("What the spend bought", [*paragraphs, Plots([plot]), table])
+    return PageSection("What the spend bought", [*paragraphs, Plots([plot]), table])
 
 
 def _successive_leaders(study: StudyData) -> pd.DataFrame:
@@ -74,7 +74,7 @@ def _draw_best_so_far(study: StudyData, leaders: pd.DataFrame, axes: Axes) -> No
     plotting.label_panel(axes, "Best strength found", legend)
 
 
-def cost_section(findings: Findings) -> Section | None:
+def cost_section(findings: Findings) -> PageSection | None:
     """Returns the study's spend by phase and by outcome, and the forecast for its whole space."""
     study = findings.study
     if study.ledger.empty:
@@ -94,7 +94,7 @@ def cost_section(findings: Findings) -> Section | None:
     content.append(Paragraph(f"The full space: {answer.full_space(study).text}"))
     if study.full_space:
         content.append(_forecast_table(study.full_space))
-    return Section("Cost", content)
+    return PageSection("Cost", content)
 
 
 def _ledger_with_outcomes(study: StudyData) -> pd.DataFrame:

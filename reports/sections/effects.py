@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from measure.anova import TermEffect, TermName
 from measure.text import join_words
 from reports import answer, blocks, plotting
-from reports.blocks import Block, Paragraph, Plot, Plots, ReportTable, Section, TableColumn
+from reports.blocks import Block, PageSection, Paragraph, Plot, Plots, ReportTable, TableColumn
 from reports.effects import AxisEffects
 from reports.findings import Findings
 
@@ -19,7 +19,7 @@ _MAX_FIGURE_ROWS = 44
 _MAX_UNCROWDED_COLUMNS = 5  # of an interaction's heat map
 
 
-def effects_section(findings: Findings) -> Section | None:
+def effects_section(findings: Findings) -> PageSection | None:
     """Returns the effects of the axes and their interactions, if any axis varies."""
     effects = findings.effects
     if (anova := effects.anova) is None:
@@ -33,7 +33,7 @@ def effects_section(findings: Findings) -> Section | None:
         content.append(_levels_table(effects, anova.fit.mean))
     if anova.pairs:
         content.append(_pairs_table(effects))
-    return Section("What matters", content)
+    return PageSection("What matters", content)
 
 
 def _sentences(findings: Findings) -> Iterator[str]:

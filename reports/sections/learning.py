@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from measure.text import join_words, pluralize
 from measure.units import format_energy, format_number
 from reports import answer, blocks, plotting
-from reports.blocks import Paragraph, Plot, Plots, ReportTable, Section
+from reports.blocks import PageSection, Paragraph, Plot, Plots, ReportTable
 from reports.data import with_intervals
 from reports.effects import ALL_TRIALS
 from reports.findings import Findings
@@ -17,7 +17,7 @@ from reports.learning import FROM_NOTHING
 _MAX_CURVE_PLOTS, _MAX_REGAINING_PLOTS = 6, 4
 
 
-def curves_section(findings: Findings) -> Section | None:
+def curves_section(findings: Findings) -> PageSection | None:
     """Returns a learning curve for each value of each axis, if trials have several checkpoints."""
     rows = findings.pooled.of_complete_trials(findings.pooled.rows).dropna(subset="checkpoint")
     if rows.checkpoint.nunique() < 2:
@@ -46,7 +46,7 @@ def curves_section(findings: Findings) -> Section | None:
     ]
     data = curves.rename(columns={"x": cost}) if cost else curves.drop(columns="x")
     table = ReportTable("curves", "The curves' points.", data, columns, is_folded=True)
-    return Section("Learning curves", [Paragraph(text), Plots(plots), table])
+    return PageSection("Learning curves", [Paragraph(text), Plots(plots), table])
 
 
 def _draw_curves(
@@ -70,7 +70,7 @@ def _draw_curves(
     plotting.label_panel(axes, f"{name or 'Learning curve'}{selection}", legend)
 
 
-def habits_section(findings: Findings) -> Section | None:
+def habits_section(findings: Findings) -> PageSection | None:
     """Returns what the draft's networks place early as they train, as in the ArlaZero poster."""
     if (habits := findings.habits).empty:
         return None
@@ -92,7 +92,7 @@ def habits_section(findings: Findings) -> Section | None:
         blocks.number_column("By chance", habits.by_chance, blocks.format_percent),
     ]
     table = ReportTable("habits", "The curves' points.", habits, columns, is_folded=True)
-    return Section("What is placed early", [Paragraph(text), Plots(plots), table])
+    return PageSection("What is placed early", [Paragraph(text), Plots(plots), table])
 
 
 def _draw_habit(name: str, rows: pd.DataFrame, axes: Axes) -> None:
@@ -107,7 +107,7 @@ def _draw_habit(name: str, rows: pd.DataFrame, axes: Axes) -> None:
     plotting.label_panel(axes, name.capitalize(), legend)
 
 
-def features_section(findings: Findings) -> Section | None:
+def features_section(findings: Findings) -> PageSection | None:
     """Returns how the draft's relevance head weighs each feature, as in the ArlaZero poster."""
     if (features := findings.features).empty:
         return None
@@ -139,7 +139,7 @@ def features_section(findings: Findings) -> Section | None:
         ),
     ]
     table = ReportTable("features", "The figures' points.", features, columns, is_folded=True)
-    return Section("What the relevance head weighs", [Paragraph(text), Plots(plots), table])
+    return PageSection("What the relevance head weighs", [Paragraph(text), Plots(plots), table])
 
 
 def _draw_features(features: pd.DataFrame, name: str, label: str, axes: Axes) -> None:
@@ -153,7 +153,7 @@ def _draw_features(features: pd.DataFrame, name: str, label: str, axes: Axes) ->
     plotting.label_panel(axes, f"Each feature's {name}", {})
 
 
-def regaining_section(findings: Findings) -> Section | None:
+def regaining_section(findings: Findings) -> PageSection | None:
     """Returns training on from an old checkpoint beside training from nothing, if any did so."""
     if (starts := findings.regaining.table).empty:
         return None
@@ -192,7 +192,7 @@ def regaining_section(findings: Findings) -> Section | None:
         columns.append(blocks.number_column(heading, starts[cost])._replace(cells=cells))
     caption = "Strengths and costs, with their 95% intervals."
     table = ReportTable("regaining", caption, findings.to_export(starts), columns)
-    return Section("Regaining the old strength", [Paragraph(text), Plots(plots), table])
+    return PageSection("Regaining the old strength", [Paragraph(text), Plots(plots), table])
 
 
 def _draw_regaining(findings: Findings, rows: pd.DataFrame, axes: Axes) -> None:

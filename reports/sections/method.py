@@ -7,7 +7,7 @@ import pandas as pd
 from measure.text import format_value, join_words
 from measure.units import SECONDS_PER_HOUR
 from reports import blocks
-from reports.blocks import Attachment, Block, CodeBlock, Paragraph, ReportTable, Section
+from reports.blocks import Attachment, Block, CodeBlock, PageSection, Paragraph, ReportTable
 from reports.data import SPACE_FILE, StudyData
 from reports.findings import Findings
 
@@ -15,11 +15,13 @@ _COMPONENTS = {"cpu": "the processor", "ram": "the memory", "gpu": "the GPUs"}
 _METHODS = {"measured": "was read from a hardware counter", "estimated": "is an estimate"}
 
 
-def method_section(findings: Findings) -> Section:
+def method_section(findings: Findings) -> PageSection:
     """Returns how energy was obtained, the hardware, the settings and the command to run again."""
     study = findings.study
     energy = Paragraph(" ".join(_energy_sentences(study)))
-    return Section("Method", [energy, *_nodes(study), _settings_table(study), *_reproduce(study)])
+    return PageSection(
+        "Method", [energy, *_nodes(study), _settings_table(study), *_reproduce(study)]
+    )
 
 
 def format_setting(value: object) -> str:

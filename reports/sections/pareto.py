@@ -13,7 +13,7 @@ from measure.results import is_untrained
 from measure.text import format_list, join_words
 from measure.units import format_energy, format_number
 from reports import answer, blocks, plotting
-from reports.blocks import Formatter, Paragraph, Plot, Plots, ReportTable, Section, TableColumn
+from reports.blocks import Formatter, PageSection, Paragraph, Plot, Plots, ReportTable, TableColumn
 from reports.findings import Findings
 
 
@@ -40,7 +40,7 @@ _POINTER_STYLE = {"arrowstyle": "-", "color": plotting.GREY, "linewidth": 0.5, "
 _POINTER_ENDS = {"patchA": None, "relpos": (0.5, 0), "shrinkA": 0, "shrinkB": 0}
 
 
-def pareto_section(findings: Findings) -> Section | None:
+def pareto_section(findings: Findings) -> PageSection | None:
     """Returns a figure and a table for each cost that is known."""
     if findings.pooled.rows.empty:
         return None
@@ -51,7 +51,7 @@ def pareto_section(findings: Findings) -> Section | None:
         plots.append(_plot(findings, cost, points))
         tables.append(_table(findings, cost, points))
     paragraphs = map(Paragraph, _paragraphs(findings))
-    return Section("Strength for the cost", [*paragraphs, Plots(plots), *tables])
+    return PageSection("Strength for the cost", [*paragraphs, Plots(plots), *tables])
 
 
 def _paragraphs(findings: Findings) -> Iterator[str]:

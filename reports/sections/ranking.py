@@ -9,13 +9,13 @@ from measure.results import to_rows
 from measure.text import format_list, format_value, join_words
 from measure.units import format_number
 from reports import answer, blocks, plotting
-from reports.blocks import Block, Paragraph, Plot, Plots, ReportTable, Section, TableColumn
+from reports.blocks import Block, PageSection, Paragraph, Plot, Plots, ReportTable, TableColumn
 from reports.findings import Findings
 
 _MAX_DESIGNS_DRAWN = 10
 
 
-def ranking_section(findings: Findings) -> Section | None:
+def ranking_section(findings: Findings) -> PageSection | None:
     """Returns the designs in order of strength, unless a league ranks them."""
     study, designs = findings.study, findings.designs
     if designs.empty or findings.league:
@@ -48,7 +48,7 @@ def ranking_section(findings: Findings) -> Section | None:
     caption, data = blocks.designs_caption(len(designs)), findings.to_export(designs)
     table = ReportTable("ranking", caption, data, columns, has_filter=len(top) > len(drawn))
     paragraphs = map(Paragraph, [text, *answer.variance_warnings(findings)])
-    return Section("Ranking", [*paragraphs, Plots([plot]), table])
+    return PageSection("Ranking", [*paragraphs, Plots([plot]), table])
 
 
 def _draw_ranking(findings: Findings, designs: pd.DataFrame, axes: Axes) -> None:
@@ -79,7 +79,7 @@ def _draw_ranking(findings: Findings, designs: pd.DataFrame, axes: Axes) -> None
     plotting.label_panel(axes, "The best designs", legend)
 
 
-def throughput_section(findings: Findings) -> Section | None:
+def throughput_section(findings: Findings) -> PageSection | None:
     """Returns how fast each design simulates games, if the study's players simulate any."""
     study, designs = findings.study, findings.designs
     if "games_per_second" not in designs:
@@ -106,7 +106,7 @@ def throughput_section(findings: Findings) -> Section | None:
     caption = "Strength against simulated games a second, with 95% intervals."
     plot = Plot("throughput", caption, partial(_draw_throughput, findings, designs))
     table = ReportTable("throughput", "The fastest first.", findings.to_export(designs), columns)
-    return Section("Simulated games", [paragraph, Plots([plot]), table])
+    return PageSection("Simulated games", [paragraph, Plots([plot]), table])
 
 
 def _format_speed(speed: float) -> str:
@@ -128,7 +128,7 @@ def _draw_throughput(findings: Findings, designs: pd.DataFrame, axes: Axes) -> N
     plotting.label_panel(axes, "Strength against speed", legend)
 
 
-def by_side_section(findings: Findings) -> Section | None:
+def by_side_section(findings: Findings) -> PageSection | None:
     """Returns the best design's games as each colour, and under rules new to it."""
     study, games, transfer = findings.study, findings.by_side, findings.transfer
     if games.empty:
@@ -153,7 +153,7 @@ def by_side_section(findings: Findings) -> Section | None:
         content.append(ReportTable("transfer", caption, transfer, columns))
     elif setting:
         content.append(Paragraph(f"It has played on no other {setting} yet."))
-    return Section("The best design by colour", content)
+    return PageSection("The best design by colour", content)
 
 
 def _by_side_columns(rows: pd.DataFrame) -> list[TableColumn]:

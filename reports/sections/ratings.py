@@ -17,11 +17,11 @@ from measure.units import format_number
 from reports import answer, blocks, plotting
 from reports.blocks import (
     Block,
+    PageSection,
     Paragraph,
     Plot,
     Plots,
     ReportTable,
-    Section,
     TableColumn,
     format_signed,
     format_whole,
@@ -41,7 +41,7 @@ _LEAGUE_PLOTS = {
 }
 
 
-def ladder_section(findings: Findings) -> Section | None:
+def ladder_section(findings: Findings) -> PageSection | None:
     """Returns the checkpoints' ratings, Elo against cost, and what a stronger player would cost."""
     if findings.league or len((ladder := findings.ladder).table) < 2:
         return None
@@ -55,7 +55,7 @@ def ladder_section(findings: Findings) -> Section | None:
         content.append(Plots([Plot("elo", caption, partial(_draw_ladder, ladder, line), 4.2)]))
         if goals := ladder.goal_costs(*findings.goals):
             content.append(_goals_table(pd.DataFrame(goals)))
-    return Section("Elo and compute", [*content, _ladder_table(findings)])
+    return PageSection("Elo and compute", [*content, _ladder_table(findings)])
 
 
 def _line_sentences(findings: Findings) -> Iterator[str]:
@@ -165,7 +165,7 @@ def _rating_label(anchor: str) -> str:
     return f"Rating (Elo above {plotting.shorten(anchor, 20)})"
 
 
-def league_section(findings: Findings) -> Section | None:
+def league_section(findings: Findings) -> PageSection | None:
     """Returns every design's Elo against the cost of a move, if the study has a league."""
     if (league := findings.league) is None:
         return None
@@ -180,7 +180,7 @@ def league_section(findings: Findings) -> Section | None:
     if len(league.cross_table):
         content.append(_cross_table(findings, league))
     content += [_league_table(findings, league), _pairings_table(league)]
-    return Section("The league", content)
+    return PageSection("The league", content)
 
 
 def _league_paragraphs(findings: Findings, league: League) -> Iterator[str]:

@@ -13,7 +13,7 @@ from measure.results import subsample
 from measure.text import format_list
 from measure.units import format_energy
 from reports import blocks, plotting
-from reports.blocks import Block, Paragraph, Plot, Plots, ReportTable, Section, TableColumn
+from reports.blocks import Block, PageSection, Paragraph, Plot, Plots, ReportTable, TableColumn
 from reports.findings import Findings
 
 # The labels of the columns of `iterations`. Losses have a figure, and all have a chart for a trial.
@@ -30,7 +30,7 @@ _MAX_TRIALS_DRAWN, _MAX_FAILURES_LISTED = 240, 50
 _TOTAL_CHART_POINTS, _MIN_CHART_POINTS, _MAX_CHART_POINTS = 60_000, 6, 60
 
 
-def diagnostics_section(findings: Findings) -> Section | None:
+def diagnostics_section(findings: Findings) -> PageSection | None:
     """Returns the trials' losses, their signs of trouble, and why any failed."""
     study, content = findings.study, list[Block]()
     strengths = findings.pooled.finals.set_index("trial").strength
@@ -61,7 +61,7 @@ def diagnostics_section(findings: Findings) -> Section | None:
         frame = frame.sort_values("count", ascending=False)
         columns = _count_columns(frame.head(_MAX_FAILURES_LISTED))
         content.append(ReportTable("failures", "Why trials failed.", frame, columns))
-    return Section("Diagnostics", content) if content else None
+    return PageSection("Diagnostics", content) if content else None
 
 
 def _count_trials(key: str, trials: dict[str, pd.Index]) -> pd.DataFrame:
@@ -102,7 +102,7 @@ def _draw_losses(iterations: pd.DataFrame, strengths: pd.Series, loss: str, axes
     plotting.label_panel(axes, _LOSSES[loss].partition(" (")[0], legend)
 
 
-def trials_section(findings: Findings) -> Section | None:
+def trials_section(findings: Findings) -> PageSection | None:
     """Returns the table of all trials, in which a trial's number opens its charts."""
     study, trials = findings.study, findings.study.trials
     if trials.empty:
@@ -129,7 +129,7 @@ def trials_section(findings: Findings) -> Section | None:
         caption += " A trial's number opens its diagnostics."
     data = trials.assign(symptoms=symptoms)
     table = ReportTable("trials", caption, data, columns, has_filter=True, charts=charts)
-    return Section("Trials", [table])
+    return PageSection("Trials", [table])
 
 
 def _charts(findings: Findings) -> dict[str, Any] | None:
