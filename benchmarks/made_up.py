@@ -34,6 +34,7 @@ def make_study(folder: Path, trials: int) -> None:
         rows[table].append({"study_id": 1} | row)
 
     meter = {"id": 1, "host": "here", "started": datetime.now(UTC), "cores": 2, "workers": 2}
+    meter |= {"profile": {}, "versions": {}}
     methods = {"cpu_method": "estimated", "hardware": this_hardware()._asdict()}
     add(schema.meters, **meter, **methods, wall_seconds=10.0 * trials, cpu_meter_j=300.0 * trials)
     for trial, run in enumerate(itertools.islice(space, trials)):

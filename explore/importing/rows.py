@@ -4,84 +4,82 @@ import itertools
 import json
 from collections import Counter
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
-from engines.settings import Values
 from explore.errors import InputError
-from explore.importing.cells import decimal_mark, parser_for
-from explore.importing.columns import CsvColumn
-from explore.importing.sheet import CsvRow, CsvSheet
-from explore.store.imported import ImportedRow
+from explore.importing.cells import cell_parser, decimal_mark
+from explore.importing.sheet import CsvSheet, row_location
+from explore.store.database import ImportedRow
 from explore.store.schema import COMPLETE
 from measure.results import COUNT_COLUMNS, RATE_COLUMNS
 from measure.text import MAX_LISTED, pluralize
 from measure.units import SECONDS_PER_HOUR
 
+_Mistakes: TypeAlias = list[tuple[int, str]]  # a row's number, and what is wrong with it
 
-class _Entry(NamedTuple):
-    line: CsvRow
+
+class _ParsedRow(NamedTuple):
+    number: int
     design: dict[str, Any]
     facts: dict[str, Any]
 
 
-def read_rows(sheet: CsvSheet, columns: dict[int, CsvColumn]) -> list[ImportedRow]:
-    """In order of trial and checkpoint."""
-    mistakes: list[tuple[CsvRow, str]] = []
-    entries = _entries(sheet, columns, mistakes)
-    _refuse(sheet, mistakes)
-    names = {column.name for column in columns.values()}
-    for entry in entries:
+def read_rows(sheet: CsvSheet) -> list[ImportedRow]:
+    """Returns the rows of `sheet` in order of trial and checkpoint, or raises for its mistakes."""
+    mistakes: _Mistakes = []
+    rows = _parse_cells(sheet, mistakes)
+    _raise_if_any(sheet, mistakes)
+    column_names = {column.name for column in sheet.columns.values()}
+    for row in rows:
         try:
-            _complete(entry.facts, names)
+            _complete_facts(row.facts, column_names)
         except ValueError as error:
-            mistakes.append((entry.line, str(error)))
-    _refuse(sheet, mistakes)
-    trials = _trials(entries, mistakes)
-    _refuse(sheet, mistakes)
-    return [ImportedRow(entry.design, entry.facts) for trial in trials for entry in trial]
+            mistakes.append((row.number, str(error)))
+    _raise_if_any(sheet, mistakes)
+    trials = _group_into_trials(rows, mistakes)
+    _raise_if_any(sheet, mistakes)
+    return [ImportedRow(row.design, row.facts) for trial in trials for row in trial]
 
 
-def _refuse(sheet: CsvSheet, mistakes: list[tuple[CsvRow, str]]) -> None:
-    if mistakes:
-        mistakes.sort(key=lambda mistake: mistake[0].number)
-        lines = [f"{sheet.place(line)}: {text}" for line, text in mistakes[:MAX_LISTED]]
-        rest = len(mistakes) - len(lines)
-        lines += [f"And {pluralize(rest, 'more mistake')}."] if rest else []
-        raise InputError("\n".join([*lines, "Nothing was imported."]))
+def _raise_if_any(sheet: CsvSheet, mistakes: _Mistakes) -> None:
+    if not mistakes:
+        return
+    listed = sorted(mistakes, key=lambda mistake: mistake[0])[:MAX_LISTED]
+    lines = [f"{row_location(sheet.path, number)}: {text}" for number, text in listed]
+    if unlisted := len(mistakes) - len(listed):
+        lines.append(f"And {pluralize(unlisted, 'more mistake')}.")
+    raise InputError("\n".join([*lines, "Nothing was imported."]))
 
 
-def _entries(
-    sheet: CsvSheet, columns: dict[int, CsvColumn], mistakes: list[tuple[CsvRow, str]]
-) -> list[_Entry]:
-    entries = [_Entry(line, {}, {}) for line in sheet.rows]
-    mark = decimal_mark(line.cells[position] for position in columns for line in sheet.rows)
-    for position, column in columns.items():
-        cells = [line.cells[position] for line in sheet.rows]
-        parse = parser_for(column, cells, mark, sheet.delimiter)
-        for entry, cell in zip(entries, cells, strict=True):
+def _parse_cells(sheet: CsvSheet, mistakes: _Mistakes) -> list[_ParsedRow]:
+    rows = [_ParsedRow(row.number, {}, {}) for row in sheet.rows]
+    file_mark = decimal_mark(row.cells[i] for i in sheet.columns for row in sheet.rows)
+    for position, column in sheet.columns.items():
+        cells = [row.cells[position] for row in sheet.rows]
+        parse = cell_parser(column, cells, file_mark, sheet.delimiter)
+        for row, cell in zip(rows, cells, strict=True):
             try:
                 if (value := parse(cell)) is not None:
-                    (entry.facts if column.is_fact else entry.design)[column.name] = value
+                    (row.facts if column.is_fact else row.design)[column.name] = value
             except ValueError as error:
-                mistakes.append((entry.line, f"{column.heading}: {error}"))
-    return entries
+                mistakes.append((row.number, f"{column.heading}: {error}"))
+    return rows
 
 
-def _complete(facts: dict[str, Any], columns: set[str]) -> None:
-    """Fills in what follows from the rest, and checks that the rest agrees."""
-    if "node_hours" not in columns and "train_seconds" in facts:
+def _complete_facts(facts: dict[str, Any], column_names: set[str]) -> None:
+    """Fills in the facts that follow from the others, and raises ValueError if any disagree."""
+    if "node_hours" not in column_names and "train_seconds" in facts:
         facts["node_hours"] = facts["train_seconds"] / SECONDS_PER_HOUR
     rates = {name: facts.pop(name) for name in RATE_COLUMNS if name in facts}
-    if not rates and not any(facts.get(count) for count in COUNT_COLUMNS):
+    if not rates and not any(facts.get(name) for name in COUNT_COLUMNS):
         for name in (*COUNT_COLUMNS, "games"):  # a run with no result
             facts.pop(name, None)
         return
-    if "draws" not in columns and "games" not in facts and "losses" in facts:
+    if "draws" not in column_names and "games" not in facts and "losses" in facts:
         facts["draws"] = 0
-    missing, total = (
-        [c for c in COUNT_COLUMNS if c not in facts],
-        sum(facts.get(c, 0) for c in COUNT_COLUMNS),
-    )
+
+    missing = [name for name in COUNT_COLUMNS if name not in facts]
+    total = sum(facts.get(name, 0) for name in COUNT_COLUMNS)
     if missing and "games" not in facts:
         raise ValueError("the number of games is unknown; give games, or wins, draws and losses")
     games = facts.setdefault("games", total)
@@ -93,9 +91,10 @@ def _complete(facts: dict[str, Any], columns: set[str]) -> None:
         facts[missing[0]] = games - total
     if "wins" not in facts and not rates:
         raise ValueError("the wins are missing")
+
     if (rate := rates.get("win_rate")) is not None:
         wins = facts.get("wins", round(rate * games))
-        if _rounds_to(Decimal(wins) / games, rate):
+        if _rounds_to(Decimal(wins) / games, rate):  # then the count is kept, which is exact
             facts["wins"] = wins
             del rates["win_rate"]
         elif "wins" in facts:
@@ -108,34 +107,43 @@ def _rounds_to(exact: Decimal, written: Decimal) -> bool:
     return abs(exact - written) <= Decimal(10) ** -places / 2
 
 
-def _trials(entries: list[_Entry], mistakes: list[tuple[CsvRow, str]]) -> list[list[_Entry]]:
-    """Rows are one trial's if they share its number, or else a design and a repeat or seed."""
-    groups: dict[object, list[_Entry]] = {}
-    is_numbered = all("trial" in entry.facts for entry in entries)
-    for entry in entries:
-        facts, key = entry.facts, object()
-        if "checkpoint" in facts:
-            key = (_key(entry.design), facts.get("repeat"), facts.get("seed"))
-        groups.setdefault(facts["trial"] if is_numbered else key, []).append(entry)
+def _group_into_trials(rows: list[_ParsedRow], mistakes: _Mistakes) -> list[list[_ParsedRow]]:
+    """Groups the rows by trial, and gives each row its trial's number, state and repeat.
 
-    repeats, trials = Counter[str](), []
-    for number, (label, trial) in enumerate(groups.items()):
-        trial.sort(key=lambda entry: entry.facts.get("checkpoint", -1))
-        for earlier, entry in itertools.pairwise(trial):
-            if clash := _clash(earlier, entry):
-                mistakes.append(
-                    (entry.line, f"it is of the same trial as row {earlier.line.number}, {clash}")
-                )
-        last, design = trial[-1].facts, _key(trial[-1].design)
-        shared = {"trial": label if is_numbered else number, "state": last.get("state", COMPLETE)}
-        for entry in trial:
-            entry.facts.update(shared, repeat=last.get("repeat", repeats[design]))
+    Without trial numbers, checkpoints are one trial's if they share a design, repeat and seed.
+    """
+    groups: dict[object, list[_ParsedRow]] = {}
+    is_numbered = all("trial" in row.facts for row in rows)
+    for row in rows:
+        if is_numbered:
+            key = row.facts["trial"]
+        elif "checkpoint" in row.facts:
+            key = _design_key(row), row.facts.get("repeat"), row.facts.get("seed")
+        else:
+            key = row.number
+        groups.setdefault(key, []).append(row)
+
+    repeats = Counter[str]()
+    for index, (key, trial) in enumerate(groups.items()):
+        trial.sort(key=lambda row: row.facts.get("checkpoint", -1))
+        for earlier, row in itertools.pairwise(trial):
+            if conflict := _conflict(earlier, row):
+                text = f"it is of the same trial as row {earlier.number}, {conflict}"
+                mistakes.append((row.number, text))
+        last, design = trial[-1].facts, _design_key(trial[-1])
+        shared = {
+            "trial": key if is_numbered else index,
+            "state": last.get("state", COMPLETE),
+            "repeat": last.get("repeat", repeats[design]),
+        }
+        for row in trial:
+            row.facts.update(shared)
         repeats[design] += 1
-        trials.append(trial)
-    return sorted(trials, key=lambda trial: trial[0].facts["trial"])
+    return sorted(groups.values(), key=lambda trial: trial[0].facts["trial"])
 
 
-def _clash(earlier: _Entry, later: _Entry) -> str | None:
+def _conflict(earlier: _ParsedRow, later: _ParsedRow) -> str | None:
+    """Returns why two rows cannot be consecutive checkpoints of a trial, or None if they can."""
     if earlier.design != later.design:
         return (
             "but has other parameters; if trials are numbered by design, add --column trial=repeat"
@@ -150,5 +158,5 @@ def _clash(earlier: _Entry, later: _Entry) -> str | None:
     return None
 
 
-def _key(design: Values) -> str:
-    return json.dumps(design, sort_keys=True)
+def _design_key(row: _ParsedRow) -> str:
+    return json.dumps(row.design, sort_keys=True)

@@ -359,25 +359,3 @@ def without_quoted(line: str) -> str:
 
 def _without_comment(line: str) -> str:
     return re.split(r"(?:^|[ \t])#", line)[0]
-
-
-def read_verbatim(path: Path, max_bytes: int) -> str:
-    data = read_bytes(path, max_bytes)
-    try:
-        text = _decode(data)
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: this is not a text file; save it as UTF-8") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _decode(data: bytes) -> str:
-    if data.startswith((b"\xff\xfe\0\0", b"\0\0\xfe\xff")):
-        return data.decode("utf-32")
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return data.decode("utf-16")
-    if 0 in data[:2]:
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le")
-    try:
-        return data.decode("utf-8")
-    except UnicodeDecodeError:
-        return data.decode("cp1252")

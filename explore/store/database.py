@@ -1,86 +1,103 @@
-"""Opens a database, brings it to this version's schema, and finds its studies."""
+"""Opens a database, creates or migrates its tables, and finds and adds its studies."""
 
 import unicodedata
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from engines.tables import RecordTable
 from explore.errors import InputError, SweepError, requires_extra, suggestion
 from explore.store import schema
-from explore.store.backend import BUSY_SECONDS, DatabaseBackend, unusable_error
+from explore.store.backends import BUSY_SECONDS, DatabaseBackend, SqliteBackend
 from explore.store.location import StrPath, locate
-from explore.store.sqlite import SqliteBackend
-from explore.store.study import RecordedStudy
+from explore.store.study import ImportedStudy, RecordedStudy, StoredStudy
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
+_STUDY_LOCK_SECONDS = 1  # to wait for a study's lock; longer than `is_locked` holds it
 
 
-def new_identity(name: str) -> dict[str, Any]:
-    """The columns of a new study's row that never change."""
-    return {"name": name, "uid": uuid.uuid4().hex[:12], "created": datetime.now(UTC)}
+class ImportedRow(NamedTuple):
+    """A trial or a checkpoint from an imported file. Unknown values are left out."""
+
+    design: dict[str, Any]  # by parameter
+    facts: dict[str, Any]  # by the keys of `schema.IMPORTED_FACTS`
 
 
 class Database:
-    """Its `str` names it in messages."""
+    """An open study database. Its `str` names it in messages.
 
-    def __init__(self, location: StrPath, *, create: bool = False) -> None:
-        self.backend = _backend(location, create=create)
+    Args:
+        db: A path, `sqlite:///PATH` or a PostgreSQL URL.
+        create: Whether to create the file and our tables if they are missing.
+    """
+
+    def __init__(self, db: StrPath, *, create: bool = False) -> None:
+        self.backend = _open_backend(db, create=create)
         with self.transaction() as connection:
             revision = _revision(connection)
-        if revision != schema.REVISION and (create or revision):
-            self._migrate()
         self._has_tables = create or revision is not None
+        if self._has_tables and revision != schema.REVISION:
+            self._migrate()
 
     def __str__(self) -> str:
         return str(self.backend)
 
     def transaction(self, *, write: bool = False) -> AbstractContextManager[sa.Connection]:
-        """All or nothing, and one consistent view."""
+        """Opens a transaction, which may change data only if `write` is set."""
         return self.backend.transaction(write=write)
 
-    def alone(self) -> AbstractContextManager[None]:
-        """For a moment's work on the whole database, which no transaction covers."""
-        refusal = SweepError(f"{self}: another process has been setting it up for a minute")
-        return self.backend.locking(None, BUSY_SECONDS, refusal)
+    def read(self, query: sa.Executable) -> Sequence[Any]:
+        """Runs `query` in a transaction of its own, and returns all its rows."""
+        with self.transaction() as connection:
+            return connection.execute(query).all()
+
+    def write(
+        self, statement: sa.Executable, rows: Mapping[str, Any] | Sequence[Mapping[str, Any]]
+    ) -> None:
+        """Runs an insert or update `statement` with `rows`, in a transaction of its own."""
+        with self.transaction(write=True) as connection:
+            connection.execute(statement, rows)
+
+    def setup_lock(self) -> AbstractContextManager[None]:
+        """Locks the whole database, for a moment's work that no transaction covers."""
+        error = SweepError(f"{self}: another process has been setting it up for a minute")
+        return self.backend.lock(None, BUSY_SECONDS, error)
 
     def verify(self) -> None:
-        """Raises if it is damaged, since writing to it could spread the harm."""
+        """Raises if the database is damaged, since writing to it could spread the harm."""
         with self.transaction() as connection:
-            if flaw := self.backend.flaw(connection):
-                raise unusable_error(self.backend, flaw)
-            wanted = schema.metadata.tables if _revision(connection) == schema.REVISION else {}
-            if lacking := set(wanted) - set(sa.inspect(connection).get_table_names()):
-                raise unusable_error(
-                    self.backend, f"it is damaged (it has no table {min(lacking)})"
-                )
+            self.backend.check_integrity(connection)
+            expected = schema.metadata.tables if _revision(connection) == schema.REVISION else {}
+            if missing := set(expected) - set(sa.inspect(connection).get_table_names()):
+                raise self.backend.unusable_error(f"it is damaged (it has no table {min(missing)})")
 
-    def studies(self) -> dict[str, RecordedStudy]:
+    def studies(self) -> dict[str, StoredStudy]:
+        """Returns all studies by name, oldest first."""
         if not self._has_tables:
             return {}
         columns = schema.studies.c["id", "name", "uid", "fingerprint", "space"]
         with self.transaction() as connection:
-            tables = {
-                row.label: RecordTable(*row) for row in connection.execute(schema.tables.select())
-            }
-            rows = connection.execute(sa.select(*columns).order_by(schema.studies.c.id))
-            return {row.name: RecordedStudy(**row._asdict(), tables=tables) for row in rows}
+            records = connection.execute(schema.tables.select()).all()
+            rows = connection.execute(sa.select(*columns).order_by(schema.studies.c.id)).all()
+        tables = {record.label: RecordTable(*record) for record in records}
+        studies: dict[str, StoredStudy] = {}
+        for row in rows:
+            kind = ImportedStudy if "imported" in row.space else RecordedStudy
+            studies[row.name] = kind(**row._asdict(), tables=tables)
+        return studies
 
-    def keep(self, tables: Iterable[RecordTable]) -> None:
-        """Before any of their labels is stored. A passport's content changes if its game moves."""
-        for table in tables:
-            with self.backend.exclusive_transaction() as connection:
-                connection.execute(schema.tables.delete().filter_by(label=str(table)))
-                row = {"label": str(table), "content": table.content}
-                connection.execute(schema.tables.insert(), row)
+    def recorded_studies(self) -> dict[str, RecordedStudy]:
+        """Returns the studies that were not imported, by name, oldest first."""
+        studies = self.studies().values()
+        return {study.name: study for study in studies if isinstance(study, RecordedStudy)}
 
-    def study(self, name: str | None) -> RecordedStudy:
-        """The study of this name. With no name, the only one."""
+    def study(self, name: str | None) -> StoredStudy:
+        """Returns the study called `name`, or the only study if `name` is None."""
         studies, name = self.studies(), name and unicodedata.normalize("NFC", name.strip())
         if not studies:
             raise InputError(f"{self}: it holds no study; make one with `explore run SPACE`")
@@ -91,13 +108,48 @@ class Database:
         return studies[name or next(iter(studies))]
 
     def playable_study(self, name: str | None) -> RecordedStudy:
-        if (study := self.study(name)).is_imported:
+        """Returns `study(name)`, or raises if that study's checkpoints cannot be played."""
+        study = self.study(name)
+        if not isinstance(study, RecordedStudy):
             raise InputError(
                 f"study '{study.name}' was imported, so it has no weights to play with"
             )
         if not study.agent.can_play:
             raise InputError(f"study '{study.name}' ran a command, whose trials only it can play")
         return study
+
+    def save_tables(self, tables: Iterable[RecordTable]) -> None:
+        """Stores record `tables`, which must come before any row that holds one's label.
+
+        An existing table is replaced, since a game manifest's content changes if its file moves.
+        """
+        for table in tables:
+            with self.backend.exclusive_transaction() as connection:
+                connection.execute(schema.tables.delete().filter_by(label=str(table)))
+                row = {"label": str(table), "content": table.content}
+                connection.execute(schema.tables.insert(), row)
+
+    def add_study(
+        self, name: str, columns: Mapping[str, Any], imported_rows: Sequence[ImportedRow] = ()
+    ) -> None:
+        """Adds a study in one transaction. The caller holds its `study_lock`.
+
+        Args:
+            name: The study's name, which no other may have.
+            columns: Its `fingerprint` and `space`, as `schema.studies` describes them.
+            imported_rows: An imported study's rows, in order of trial and checkpoint.
+        """
+        identity = {"name": name, "uid": uuid.uuid4().hex[:12], "created": datetime.now(UTC)}
+        with self.backend.exclusive_transaction() as connection:
+            if connection.execute(schema.studies.select().filter_by(name=name)).first():
+                raise InputError(f"{self}: it has a study '{name}'; choose another --study")
+            insert = schema.studies.insert().returning(schema.studies.c.id)
+            study_id = connection.scalar(insert, {**identity, **columns})
+            if rows := [
+                {"study_id": study_id, "place": index, **row._asdict()}
+                for index, row in enumerate(imported_rows)
+            ]:
+                connection.execute(schema.imported.insert(), rows)
 
     def _migrate(self) -> None:
         from alembic import command, config, util  # slow to import, and seldom needed
@@ -109,21 +161,28 @@ class Database:
             with self.backend.exclusive_transaction() as connection:
                 settings.attributes["connection"] = connection
                 command.upgrade(settings, "head")
-        except util.CommandError:  # it knows no such revision
+        except util.CommandError:  # no script has the database's revision
             raise InputError(f"{self}: written by a newer az-explore; upgrade to open it") from None
-        except SweepError as error:
-            if "readonly" not in str(error):
-                raise
-            advice = "It needs bringing up to this version's format, so open a writable copy."
-            raise SweepError(f"{error}. {advice}") from None
 
 
-def _backend(location: StrPath, *, create: bool) -> DatabaseBackend:
-    if isinstance(found := locate(location), Path):
-        return SqliteBackend(found, create=create)
+@contextmanager
+def study_lock(database: Database, name: str) -> Iterator[None]:
+    """Verifies `database`, and makes this process the only writer of the study called `name`."""
+    database.verify()
+    error = InputError(
+        f"study '{name}' is being run by another process; wait for it, or use --study NAME"
+    )
+    with database.backend.lock(name, _STUDY_LOCK_SECONDS, error):
+        yield
+
+
+def _open_backend(db: StrPath, *, create: bool) -> DatabaseBackend:
+    location = locate(db)
+    if isinstance(location, Path):
+        return SqliteBackend(location, create=create)
     with requires_extra("postgres", "A PostgreSQL database"):
         from explore.store.postgres import PostgresBackend
-    return PostgresBackend(found)
+    return PostgresBackend(location)
 
 
 def _revision(connection: sa.Connection) -> str | None:
@@ -132,19 +191,3 @@ def _revision(connection: sa.Connection) -> str | None:
     versions = sa.table(schema.VERSION_TABLE, sa.column("version_num"))
     revision: str | None = connection.scalar(sa.select(versions))
     return revision
-
-
-# Keeps a study to one writer.
-
-_GLANCE_SECONDS = 1  # longer than `is_locked` holds a lock
-
-
-@contextmanager
-def study_lock(database: Database, name: str) -> Iterator[None]:
-    """Makes this process the only writer of the study of that name, in a database that is sound."""
-    database.verify()
-    refusal = InputError(
-        f"study '{name}' is being run by another process; wait for it, or use --study NAME"
-    )
-    with database.backend.locking(name, _GLANCE_SECONDS, refusal):
-        yield

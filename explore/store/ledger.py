@@ -1,4 +1,8 @@
-"""The nodes that a study has run on."""
+"""Writes costs to the ledger, and reads the meters that say where they were measured.
+
+Each host has one meter in each call of `run`, `rate` or `forecast --probe`. The meter's ledger
+rows, with the energy that it charged to no study, add up to its readings.
+"""
 
 import platform
 from collections import defaultdict
@@ -13,63 +17,68 @@ import sqlalchemy as sa
 from engines.events import PhaseTiming
 from explore.store import schema
 from explore.store.database import Database
-from explore.store.study import RecordedStudy
+from explore.store.queries import select_rows
+from explore.store.study import StoredStudy
 from measure.ledger import Account, AccountCost, IntervalCosts
 from measure.node import Hardware, Node, NodeProfile
 
 _PACKAGES = ("az-explore", "torch", "numba", "numpy", "codecarbon")
-_TARIFF = ("country", "grid_intensity", "node_hour_price", "kwh_price", "currency")
+_PRICE_FIELDS = ("country", "grid_intensity", "node_hour_price", "kwh_price", "currency")
+_CACHED_ROWS_PER_WORKER = 50  # an account that comes back after more others gets a new row
 
 
 class StoredMeter(NamedTuple):
+    """A row of `schema.meters`."""
+
     id: int
     node: Node
-    workers: int
-    versions: dict[str, str]
-    methods: dict[str, str]  # for the components that its workers were charged for
+    workers: int  # the most that the host had at once
+    versions: dict[str, str]  # of Python and the packages that affect costs
+    methods: dict[str, str]  # measured or estimated, by component that the workers were charged for
 
 
-def stored_meters(database: Database, study: RecordedStudy) -> list[StoredMeter]:
-    """Oldest first."""
-    query = schema.meters.select().filter_by(study_id=study.id).order_by(schema.meters.c.id)
-    with database.transaction() as connection:
-        return [meter_of(row) for row in connection.execute(query)]
+def stored_meters(database: Database, study: StoredStudy) -> list[StoredMeter]:
+    """Returns the meters of `study`, oldest first."""
+    return [meter_from_row(row) for row in database.read(select_rows(schema.meters, study))]
 
 
-def meter_of(row: Any) -> StoredMeter:
-    stored = row.hardware or {"processor": "an unrecorded processor", "cores": row.cores}
-    hardware = Hardware(stored["processor"], stored["cores"], tuple(stored.get("gpus", ())))
+def meter_from_row(row: Any) -> StoredMeter:
+    """Converts a `row` of `schema.meters`, which may come from SQLAlchemy or from pandas."""
+    stored = row.hardware
+    hardware = Hardware(stored["processor"], stored["cores"], tuple(stored["gpus"]))
     methods = {"cpu": row.cpu_method, "ram": row.ram_method}
-    methods |= {"gpu": row.gpu_method} if hardware.gpus else {}
+    if hardware.gpus:
+        methods["gpu"] = row.gpu_method
     return StoredMeter(
         id=row.id,
-        node=Node(row.host, hardware, row.cores, profile=NodeProfile(**row.profile or {})),
+        node=Node(row.host, hardware, row.cores, profile=NodeProfile(**row.profile)),
         workers=row.workers,
-        versions=row.versions or {},
-        methods={part: method for part, method in methods.items() if isinstance(method, str)},
+        versions=row.versions,
+        methods={name: method for name, method in methods.items() if isinstance(method, str)},
     )
 
 
 def with_stored_profile(
     node: Node, profile: NodeProfile | None, meters: Sequence[StoredMeter]
 ) -> Node:
-    """The node with this profile, or else with the one that such hardware was last given."""
+    """Returns `node` with `profile`, or if that is None, with its hardware's last in `meters`."""
     earlier = (m.node.profile for m in reversed(meters) if m.node.hardware == node.hardware)
     return node.with_profile(profile or next(earlier, NodeProfile()))
 
 
-def reprice(database: Database, study: RecordedStudy, profile: NodeProfile) -> None:
-    """Gives the study's latest profile this one's prices and grid. Neither is a measurement."""
+def reprice(database: Database, study: StoredStudy, profile: NodeProfile) -> None:
+    """Copies the prices and carbon intensity of `profile` to the latest meter of `study`.
+
+    Neither is a measurement, so both may be corrected afterwards.
+    """
     if meters := stored_meters(database, study):
-        latest, given = meters[-1], asdict(profile)
-        corrected = asdict(latest.node.profile) | {key: given[key] for key in _TARIFF}
-        with database.transaction(write=True) as connection:
-            connection.execute(
-                schema.meters.update().filter_by(id=latest.id), {"profile": corrected}
-            )
+        prices = {name: getattr(profile, name) for name in _PRICE_FIELDS}
+        corrected = asdict(meters[-1].node.profile) | prices
+        database.write(schema.meters.update().filter_by(id=meters[-1].id), {"profile": corrected})
 
 
 def installed_versions() -> dict[str, str]:
+    """Returns the versions of Python and of the installed packages that affect costs."""
     from importlib import metadata  # slow to import
 
     found = ((name, next(iter(metadata.distributions(name=name)), None)) for name in _PACKAGES)
@@ -77,108 +86,120 @@ def installed_versions() -> dict[str, str]:
     return {"python": platform.python_version(), **versions}
 
 
-# Writes settled costs to the ledger.
-
-_ROWS_A_WORKER = 50  # that are remembered; an account that comes back after more gets a new row
-
-
 class LedgerWriter:
-    """One meter's rows: its own, one in the ledger for each account, and those of its probes."""
+    """Adds a meter to a study, and writes its totals, a ledger row for each account, and probes.
+
+    Args:
+        database: The database, whose study lock the caller holds.
+        study: The study to charge.
+        node: The host that the meter reads.
+        workers: The most workers that the host has had at once. The caller keeps it up to date.
+        methods: Whether each component's energy is measured or estimated.
+    """
 
     def __init__(
         self,
         database: Database,
-        study: RecordedStudy,
+        study: StoredStudy,
         node: Node,
         workers: int,
         methods: Mapping[str, str],
     ) -> None:
-        self._database, self._study_id = database, study.id
-        self._rows: dict[Account, int] = {}  # the least recently used first
-        self.workers = workers  # the most that the host has had at once
-        self._totals: dict[str, float] = {}  # the meter's, as far as they are settled
-        self._last_settled = 0  # a row's id. Those of ours after it are foreseen.
-        row: dict[str, Any] = {
+        self._database, self._study_id, self.workers = database, study.id, workers
+        self._row_ids: dict[Account, int] = {}  # the least recently used first
+        self._final_totals: dict[str, float] = {}  # by column of the meter's row
+        self._last_final_id = 0  # this meter's ledger rows with higher ids are provisional
+        row = {
+            "study_id": study.id,
             "host": node.host,
+            "started": datetime.now(UTC),
             "cores": node.cores,
             "workers": workers,
             "wall_seconds": 0.0,
+            "hardware": node.hardware._asdict(),
+            "profile": asdict(node.profile),
+            "versions": installed_versions(),
+            **_format_keys("{}_method", methods),
         }
-        row |= {"hardware": node.hardware._asdict(), "profile": asdict(node.profile)}
-        row |= {"versions": installed_versions()}
-        row |= {"started": datetime.now(UTC)} | _columns("{}_method", methods)
         with database.transaction(write=True) as connection:
-            self._meter_id = self._insert(connection, schema.meters, row)
+            self._meter_id = _insert(connection, schema.meters, row)
 
-    def post(self, settled: IntervalCosts, foreseen: IntervalCosts) -> None:
-        """In one transaction, so that the books balance whenever they are read.
+    def post(self, final: IntervalCosts, provisional: IntervalCosts) -> None:
+        """Writes costs in one transaction, so that the ledger adds up whenever it is read.
 
-        What is foreseen stands until the next post, or for good if the driver is killed.
+        Args:
+            final: The costs that have become final since the last call.
+            provisional: An estimate of the costs after those. It stands until the next call, or
+                for good if the driver is killed.
         """
-        ledger, rows = schema.ledger, self._rows
-        used = {account: rows[account] for account in settled.costs if account in rows}
-        totals = _with_totals(self._totals, settled)
+        ledger, cached = schema.ledger, self._row_ids
+        row_ids = {account: cached[account] for account in final.costs if account in cached}
+        totals = _add_totals(self._final_totals, final)
         with self._database.transaction(write=True) as connection:
             meter = schema.meters.update().filter_by(id=self._meter_id)
-            connection.execute(meter, _with_totals(totals, foreseen) | {"workers": self.workers})
-            ours = ledger.delete().filter_by(meter_id=self._meter_id)
-            connection.execute(ours.where(ledger.c.id > self._last_settled))
-            _increase(connection, {row: _amounts(settled.costs[a]) for a, row in used.items()})
-            for account, cost in settled.costs.items():
-                if account not in used:
-                    used[account] = self._insert(connection, ledger, self._entry(account, cost))
-            if entries := [self._entry(*each) for each in foreseen.costs.items()]:
-                connection.execute(ledger.insert(), entries)
-        unused = [entry for entry in self._rows.items() if entry[0] not in used]
-        self._rows = dict(unused[-_ROWS_A_WORKER * self.workers :]) | used
-        self._totals, self._last_settled = totals, max([self._last_settled, *used.values()])
+            connection.execute(meter, _add_totals(totals, provisional) | {"workers": self.workers})
+            own_rows = ledger.delete().filter_by(meter_id=self._meter_id)
+            connection.execute(own_rows.where(ledger.c.id > self._last_final_id))
+            _increment(connection, {row: final.costs[account] for account, row in row_ids.items()})
+            for account, cost in final.costs.items():
+                if account not in row_ids:
+                    row_ids[account] = _insert(connection, ledger, self._row(account, cost))
+            if rows := [self._row(account, cost) for account, cost in provisional.costs.items()]:
+                connection.execute(ledger.insert(), rows)
+        unused = [(account, row) for account, row in cached.items() if account not in row_ids]
+        self._row_ids = dict(unused[-_CACHED_ROWS_PER_WORKER * self.workers :]) | row_ids
+        self._final_totals = totals
+        self._last_final_id = max([self._last_final_id, *row_ids.values()])
 
     def add_probe(
-        self, terms: dict[str, Any], laps: Sequence[PhaseTiming], failure: str | None
+        self, fingerprint: dict[str, Any], timings: Sequence[PhaseTiming], failure: str | None
     ) -> None:
-        timed = {lap.phase.value: [lap.seconds, lap.work] for lap in laps}
-        row = {"meter_id": self._meter_id, "terms": terms, "laps": timed, "failure": failure}
-        with self._database.transaction(write=True) as connection:
-            self._insert(connection, schema.probes, row)
+        """Stores the `timings` or the `failure` of a probe of the design in `fingerprint`."""
+        laps = {timing.phase.value: [timing.seconds, timing.work] for timing in timings}
+        row = {"terms": fingerprint, "laps": laps, "failure": failure}
+        self._database.write(schema.probes.insert(), self._key() | row)
 
-    def _entry(self, account: Account, cost: AccountCost) -> dict[str, Any]:
-        owners = {"study_id": self._study_id, "meter_id": self._meter_id}
-        return account._asdict() | _amounts(cost) | owners
+    def _key(self) -> dict[str, Any]:
+        return {"study_id": self._study_id, "meter_id": self._meter_id}
 
-    def _insert(self, connection: sa.Connection, table: sa.Table, row: dict[str, Any]) -> int:
-        statement = table.insert().returning(table.c.id)
-        row_id: int = connection.scalar(statement, row | {"study_id": self._study_id})
-        return row_id
+    def _row(self, account: Account, cost: AccountCost) -> dict[str, Any]:
+        return self._key() | account._asdict() | _cost_columns(cost)
 
 
-def _columns(template: str, by_component: Mapping[str, Any]) -> dict[str, Any]:
-    return {template.format(component): value for component, value in by_component.items()}
+def _insert(connection: sa.Connection, table: sa.Table, row: dict[str, Any]) -> int:
+    row_id: int = connection.scalar(table.insert().returning(table.c.id), row)
+    return row_id
 
 
-def _with_totals(totals: Mapping[str, float], settlement: IntervalCosts) -> dict[str, float]:
-    more = {"wall_seconds": settlement.wall_seconds}
-    more |= _columns("{}_meter_j", settlement.meter_joules)
-    more |= _columns("{}_other_j", settlement.other_joules)
+def _format_keys(template: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {template.format(key): value for key, value in values.items()}
+
+
+def _add_totals(totals: Mapping[str, float], costs: IntervalCosts) -> dict[str, float]:
+    more = {"wall_seconds": costs.wall_seconds}
+    more |= _format_keys("{}_meter_j", costs.meter_joules)
+    more |= _format_keys("{}_other_j", costs.other_joules)
     return {name: totals.get(name, 0) + more.get(name, 0) for name in {*totals, *more}}
 
 
-def _amounts(cost: AccountCost) -> dict[str, float]:
-    amounts = vars(cost) | _columns("{}_j", cost.joules)
-    del amounts["joules"]
-    return amounts
+def _cost_columns(cost: AccountCost) -> dict[str, float]:
+    columns = vars(cost) | _format_keys("{}_j", cost.joules)
+    del columns["joules"]
+    return columns
 
 
-def _increase(connection: sa.Connection, amounts: Mapping[int, Mapping[str, float]]) -> None:
-    """By row. Those that have the same components share a statement."""
-    alike = defaultdict(list)
-    for row_id, own in amounts.items():
-        alike[tuple(own)].append({"row": row_id} | _columns("more_{}", own))
-    for names, rows in alike.items():
-        connection.execute(_increasing(names), rows)
+def _increment(connection: sa.Connection, costs: Mapping[int, AccountCost]) -> None:
+    """Adds `costs` to the ledger rows with those ids, in a statement for each set of columns."""
+    batches = defaultdict(list)
+    for row_id, cost in costs.items():
+        columns = _cost_columns(cost)
+        batches[tuple(columns)].append({"row": row_id} | _format_keys("more_{}", columns))
+    for names, rows in batches.items():
+        connection.execute(_increment_statement(names), rows)
 
 
 @cache
-def _increasing(names: tuple[str, ...]) -> sa.Update:
+def _increment_statement(names: tuple[str, ...]) -> sa.Update:
     row = schema.ledger.c
     sums = {name: sa.func.coalesce(row[name], 0) + sa.bindparam(f"more_{name}") for name in names}
     return schema.ledger.update().where(row.id == sa.bindparam("row")).values(sums)

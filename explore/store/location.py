@@ -1,9 +1,13 @@
-"""Where a database is, and what can go wrong there."""
+"""Parses `--db`, which names an SQLite file or a PostgreSQL server.
+
+The command line imports this module for its defaults, so it does not import SQLAlchemy. Nor could
+`sqlalchemy.make_url` do the job: it shows the rest of a password that holds a bare @, shows
+`?password=`, and rejects libpq's lists of hosts. PostgreSQL URLs go to libpq as they are.
+"""
 
 import os
 import re
 from dataclasses import dataclass, field
-from functools import reduce
 from pathlib import Path
 from typing import TypeAlias
 from urllib.parse import quote, unquote, unquote_to_bytes
@@ -15,42 +19,43 @@ StrPath: TypeAlias = str | os.PathLike[str]
 DEFAULT_DB = "studies.db"
 DEFAULT_OUT = "out"
 
-_SERVER = re.compile(r"(?i)\s*postgres(ql)?(\+\w+)?:/{1,2}")  # a Path keeps only one slash
-# Up to the last @, unless that is in a parameter which follows a host and a database's name.
-_PASSWORD = re.compile(
+_POSTGRES_SCHEME = re.compile(r"(?i)\s*postgres(ql)?(\+\w+)?:/{1,2}")  # a Path keeps one slash
+# The password runs to the last @, unless that is in a parameter after the host and database name.
+_USER_PASSWORD = re.compile(
     r"(?s)^(?!postgresql://([^@/?:]*@)?[^@/?]*/[^@?]*\?\w+=)(?P<user>postgresql://[^:/?]*):"
     r"(?P<secret>.*?)@(?=[^@?]*\?\w+=|[^@]*$)"
 )
-_SECRET = re.compile(r"(?i)\w*(password|secret|_key)=(?P<secret>[^&]*)&?")
+_SECRET_PARAMETER = re.compile(r"(?i)\w*(password|secret|_key)=(?P<secret>[^&]*)&?")
 
 
 @dataclass(frozen=True)
 class PostgresUrl:
-    """A PostgreSQL URL. Only `url` gives its password away."""
+    """A PostgreSQL URL. Only the field `url` holds its password; `str` and `repr` leave it out."""
 
     url: str = field(repr=False)
 
     def __str__(self) -> str:
-        """With no password, and good for a command wherever that is in ~/.pgpass."""
-        return _SECRET.sub("", _PASSWORD.sub(r"\g<user>@", self.url)).rstrip("?&")
+        """Returns the URL without secrets, which still connects if ~/.pgpass has the password."""
+        without_password = _USER_PASSWORD.sub(r"\g<user>@", self.url)
+        return _SECRET_PARAMETER.sub("", without_password).rstrip("?&")
 
-    def hidden(self, text: str) -> str:
-        """The client library and the server quote what they cannot make sense of."""
-        found = [
-            m["secret"] for pattern in (_PASSWORD, _SECRET) for m in pattern.finditer(self.url)
-        ]
-        found += map(unquote, found.copy())
-        return reduce(lambda text, secret: text.replace(secret, "***"), filter(None, found), text)
+    def redact(self, text: str) -> str:
+        """Returns `text` with *** for the URL's secrets, which libpq's errors may quote."""
+        matches = [*_USER_PASSWORD.finditer(self.url), *_SECRET_PARAMETER.finditer(self.url)]
+        secrets = [match["secret"] for match in matches if match["secret"]]
+        for secret in [*secrets, *map(unquote, secrets)]:
+            text = text.replace(secret, "***")
+        return text
 
 
-def locate(location: StrPath) -> Path | PostgresUrl:
-    """The file or the server that `--db` names."""
-    text = os.fspath(location)
-    if match := _SERVER.match(text):
-        return _server(f"postgresql://{text[match.end() :].strip()}")
+def locate(db: StrPath) -> Path | PostgresUrl:
+    """Returns the SQLite file or the PostgreSQL URL that `db`, the value of `--db`, names."""
+    text = os.fspath(db)
+    if scheme := _POSTGRES_SCHEME.match(text):
+        return PostgresUrl(_escape_password(f"postgresql://{text[scheme.end() :].strip()}"))
     if "://" in text or "password=" in text:
-        scheme, _, text = text.partition(":///")
-        if scheme != "sqlite" or text in ("", ":memory:"):
+        dialect, _, text = text.partition(":///")
+        if dialect != "sqlite" or text in ("", ":memory:"):
             raise InputError("--db: give a path, sqlite:///PATH or postgresql://USER@HOST/NAME")
     path = Path(text).expanduser()
     if path.is_dir():
@@ -58,13 +63,15 @@ def locate(location: StrPath) -> Path | PostgresUrl:
     return path
 
 
-def may_exist(location: StrPath) -> bool:
-    return isinstance(found := locate(location), PostgresUrl) or found.exists()
+def may_exist(db: StrPath) -> bool:
+    """Returns whether `db` names an existing file or a server. No server is contacted."""
+    location = locate(db)
+    return isinstance(location, PostgresUrl) or location.exists()
 
 
-def _server(url: str) -> PostgresUrl:
-    """A bare @ or / in a password would pass the rest of it off as a host, and so be shown."""
-    if match := _PASSWORD.match(url):
-        escaped = quote(unquote_to_bytes(match["secret"]), safe="")
-        url = f"{match['user']}:{escaped}@{url[match.end() :]}"
-    return PostgresUrl(url)
+def _escape_password(url: str) -> str:
+    """Percent-encodes the password, since libpq would take what follows a bare @ for the host."""
+    if not (match := _USER_PASSWORD.match(url)):
+        return url
+    escaped = quote(unquote_to_bytes(match["secret"]), safe="")
+    return f"{match['user']}:{escaped}@{url[match.end() :]}"

@@ -1,4 +1,4 @@
-"""The Optuna study that mirrors ours, for its samplers, plots and dashboard."""
+"""Copies a study's trials to an Optuna study in the same database, for its plots and dashboard."""
 
 import weakref
 from contextlib import suppress
@@ -13,18 +13,23 @@ from optuna.distributions import (
 )
 from optuna.trial import TrialState
 
-from engines.settings import Setting, Value, Values
+from engines.settings import Setting, Value
 from explore.errors import InputError
-from explore.space.space import Space
+from explore.space.space import Run, Space
 from explore.store.database import Database
 
 
 class OptunaSync:
+    """Creates or opens the Optuna study that has the name of `space`, and starts and ends trials.
+
+    If our own study `is_new`, an Optuna study that has trials is another program's, and is refused.
+    """
+
     def __init__(self, database: Database, space: Space, *, is_new: bool) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        self._explaining = database.backend.explaining
-        with database.alone(), self._explaining():  # Optuna makes its tables one by one
-            self._storage = _storage(database)
+        self._translate_errors = database.backend.translate_errors
+        with database.setup_lock(), self._translate_errors():  # Optuna makes its tables one by one
+            self._storage = _open_storage(database)
             weakref.finalize(self, self._storage.engine.dispose)
             optuna.create_study(
                 storage=self._storage,
@@ -32,52 +37,57 @@ class OptunaSync:
                 direction="maximize",
                 load_if_exists=True,
             )
-            self._id = self._storage.get_study_id_from_name(space.name)
-            if is_new and self._storage.get_n_trials(self._id):
+            self._study_id = self._storage.get_study_id_from_name(space.name)
+            if is_new and self._storage.get_n_trials(self._study_id):
                 raise InputError(
                     f"{database}: another program's Optuna study is named '{space.name}'; "
                     "choose another name with --study"
                 )
-            running = self._storage.get_all_trials(self._id, False, (TrialState.RUNNING,))
-        self._open = {trial.number: trial._trial_id for trial in running}
-        known = space.declarations
+            running = self._storage.get_all_trials(self._study_id, False, (TrialState.RUNNING,))
+        self._running_ids = {trial.number: trial._trial_id for trial in running}
+        declarations = space.declarations
         self._distributions = {
             name: distribution
             for name, values in space.axes.items()
-            if (distribution := _distribution(known[name], values))
+            if (distribution := _distribution(declarations[name], values))
         }
 
-    def begin(self, ours: int, design: Values, repeat: int) -> int:
-        """Adds a running trial in one step, and returns its number, which may differ from ours."""
-        params = {name: value for name, value in design.items() if name in self._distributions}
-        texts = {name: str(value) for name, value in design.items() if name not in params}
+    def start_trial(self, our_number: int, run: Run) -> int:
+        """Adds a running trial for `run`, and returns its number, which may not be `our_number`."""
+        params = {name: value for name, value in run.design.items() if name in self._distributions}
+        texts = {name: str(value) for name, value in run.design.items() if name not in params}
         trial = optuna.trial.create_trial(
             state=TrialState.RUNNING,
             params=params,
             distributions={name: self._distributions[name] for name in params},
-            user_attrs={"trial": ours, "repeat": repeat, **texts},
+            user_attrs={"trial": our_number, "repeat": run.repeat, **texts},
         )
         trial.datetime_start = datetime.now()
-        with self._explaining():
-            trial_id = self._storage.create_new_trial(self._id, trial)
+        with self._translate_errors():
+            trial_id = self._storage.create_new_trial(self._study_id, trial)
             number = self._storage.get_trial_number_from_id(trial_id)
-        self._open[number] = trial_id
+        self._running_ids[number] = trial_id
         return number
 
-    def end(self, number: int, value: float | None, *, is_pruned: bool = False) -> None:
-        """Tells Optuna the objective's value, or with None that the trial failed or was pruned."""
-        if number not in self._open:  # somebody has ended it from outside
+    def end_trial(self, number: int, value: float | None, *, is_pruned: bool = False) -> None:
+        """Ends Optuna's trial `number` with the objective's `value`, or as failed or pruned."""
+        if number not in self._running_ids:  # somebody has ended it from outside
             return
         unfinished = TrialState.PRUNED if is_pruned else TrialState.FAIL
-        outcome = (unfinished, None) if value is None else (TrialState.COMPLETE, [value])
-        with self._explaining(), suppress(optuna.exceptions.UpdateFinishedTrialError, KeyError):
-            self._storage.set_trial_state_values(self._open.pop(number), *outcome)
+        state, values = (unfinished, None) if value is None else (TrialState.COMPLETE, [value])
+        trial_id = self._running_ids.pop(number)
+        with (
+            self._translate_errors(),
+            suppress(optuna.exceptions.UpdateFinishedTrialError, KeyError),
+        ):
+            self._storage.set_trial_state_values(trial_id, state, values)
 
-    def open_numbers(self) -> list[int]:
-        return list(self._open)
+    def running_numbers(self) -> list[int]:
+        """Returns the numbers of the trials that Optuna takes to be running."""
+        return list(self._running_ids)
 
 
-def _storage(database: Database) -> optuna.storages.RDBStorage:
+def _open_storage(database: Database) -> optuna.storages.RDBStorage:
     url, options = database.backend.url.render_as_string(), dict(database.backend.engine_options)
     try:
         return optuna.storages.RDBStorage(url, engine_kwargs=options)
@@ -86,9 +96,10 @@ def _storage(database: Database) -> optuna.storages.RDBStorage:
 
 
 def _distribution(declaration: Setting, values: list[Value]) -> BaseDistribution | None:
-    """Optuna refuses changed choices, so a choice lists all that the declaration allows.
+    """Returns the distribution of an axis, or None for free text, which becomes an attribute.
 
-    Free text has no such list, nor has a program's, and they are kept as attributes.
+    Optuna refuses a change of choices or of kind, and a resumed study may have other values. So a
+    choice lists all that its declaration allows, and only a declared integer is taken for one.
     """
     if isinstance(declaration.default, bool):
         return CategoricalDistribution([False, True])
@@ -96,6 +107,6 @@ def _distribution(declaration: Setting, values: list[Value]) -> BaseDistribution
         is_listed = declaration.choices and not declaration.is_verbatim
         return CategoricalDistribution(declaration.choices) if is_listed else None
     low, high = min(map(float, values)), max(map(float, values))
-    if isinstance(declaration.default, int) and declaration.low is not None:  # else it may change
+    if isinstance(declaration.default, int) and declaration.low is not None:
         return IntDistribution(int(low), int(high))
     return FloatDistribution(low, high)

@@ -1,36 +1,89 @@
-"""Finds the checkpoints that a space's trials start from."""
+"""Resolves references to stored checkpoints: `trial:3@2` as a player, and `init_from`.
+
+The checkpoint that a trial starts from is its origin.
+"""
 
 import itertools
-from functools import cache
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import sqlalchemy as sa
-
+from engines.agents import AGENTS
 from engines.alphazero.settings import INIT_FROM, NO_CHECKPOINT
 from engines.games import spec_of
 from engines.jobs import Origin, TrialSpec
+from engines.player_specs import LoadedCheckpoint
 from engines.settings import Values, settings_from
 from explore.errors import InputError
-from explore.space.references import CheckpointRef
+from explore.space.references import CheckpointRef, TrialRef
 from explore.space.space import MAX_CHECKED_DESIGNS, Run, Space, weights_mismatch
-from explore.store import schema
 from explore.store.artifacts import find_weights
 from explore.store.database import Database
 from explore.store.location import StrPath
-from explore.store.queries import CheckpointKey, StoredTrial, stored_trials
+from explore.store.queries import (
+    CheckpointKey,
+    StoredCheckpoint,
+    StoredTrial,
+    stored_checkpoints,
+    stored_trials,
+)
+from explore.store.schema import COMPLETE, RUNNING
 from explore.store.study import RecordedStudy
-from explore.store.writer import StudyWriter
 from measure.text import format_params
+
+if TYPE_CHECKING:  # playing a checkpoint has no need of Optuna
+    from explore.store.writer import StudyWriter
+
+
+def load_model(
+    db: StrPath, study_name: str | None, out: Path, game: str, ref: TrialRef
+) -> LoadedCheckpoint:
+    """Loads a checkpoint of a trial's latest attempt, so that it can be played.
+
+    Args:
+        db: The database.
+        study_name: The study, or None for the only one.
+        out: Where to look for weights that have moved.
+        game: The game to play, which must be the study's.
+        ref: The trial, its checkpoint, and any changes to the study's search.
+    """
+    database = Database(db)
+    study = database.playable_study(study_name)
+    if study.fingerprint["game"] != game:
+        raise InputError(f"{ref} plays {study.fingerprint['game']}, not {game}")
+    checkpoints = stored_checkpoints(database, study, ref.trial)
+    if not checkpoints and all(each.number != ref.trial for each in stored_trials(database, study)):
+        raise InputError(
+            f"study '{study.name}' has no trial {ref.trial}; see `explore export trials`"
+        )
+    number = max(checkpoints, default=0) if ref.checkpoint is None else ref.checkpoint
+    if number not in checkpoints:
+        raise _no_checkpoint_error(ref.trial, number, checkpoints)
+    job = study.job(checkpoints[number].design)
+    path, agent = find_weights(database, checkpoints[number].weights, out), AGENTS[job.agent]
+    if ref.search_overrides and not agent.learns:
+        raise InputError(
+            f"{ref}: its thinking is its design, and is fixed; write trial:{ref.trial}"
+        )
+    try:
+        factory = agent.load(spec_of(game), job.parameters, path.read_bytes() if path else b"")
+    except ValueError as error:
+        raise InputError(f"{path}: cannot load these weights: {error}") from None
+    overrides: dict[str, Any] = dict(ref.search_overrides)
+    return LoadedCheckpoint(factory, replace(study.evaluation, **overrides))
 
 
 class ResolvedOrigin(NamedTuple):
+    """A stored checkpoint that a trial can start from."""
+
     source: CheckpointKey
-    parameters: Values
-    path: Path
-    rules: Values
+    parameters: Values  # of the trial that made it
+    path: Path  # of its weights
+    rules: Values  # under which its strength before the change is measured
 
     def origin(self) -> Origin:
+        """Reads the weights, and returns the origin as a job carries it."""
         try:
             return Origin(self.parameters, self.path.read_bytes(), self.rules)
         except OSError as error:
@@ -38,132 +91,123 @@ class ResolvedOrigin(NamedTuple):
 
 
 class OriginResolver:
-    """Other studies are looked for in `db` and `out`, even by a rehearsal that writes elsewhere."""
+    """Finds the checkpoints that the `init_from` values of a space name.
 
-    def __init__(self, space: Space, writer: StudyWriter, db: StrPath, out: Path) -> None:
-        self._space, self._writer, self._out = space, writer, out
+    Args:
+        space: The space that is being run.
+        writer: The writer of its study.
+        db: The database of any other study, even if `writer` writes a smoke test elsewhere.
+        out: The output folder of any other study.
+    """
 
-        @cache
-        def opened(name: str) -> tuple[Database, RecordedStudy, list[StoredTrial]]:
-            study = (database := Database(db)).playable_study(name)
-            return database, study, stored_trials(database, study)
-
-        self._opened = opened
+    def __init__(self, space: Space, writer: "StudyWriter", db: StrPath, out: Path) -> None:
+        self._space, self._writer, self._db, self._out = space, writer, db, out
+        self._other_studies: dict[str, tuple[Database, RecordedStudy, list[StoredTrial]]] = {}
 
     def check(self) -> None:
-        """Raises, before anything is spent, for a checkpoint that no trial to come will make."""
+        """Raises, before anything is spent, for an origin that no trial to come will make."""
         space, trials = self._space, self._writer.trials
         if set(space.values_of(INIT_FROM)) <= {NO_CHECKPOINT}:
             return
         runs = (run for run in space if not (run.key in trials and trials[run.key].is_finished))
-        made = len(trials)  # by the time that the run starts
+        trials_begun = len(trials)  # by the time that the run starts
         for run in itertools.islice(runs, MAX_CHECKED_DESIGNS):
-            checkpoint_ref = space.checkpoint_ref(run)
-            if (
-                checkpoint_ref and (checkpoint_ref.study or (checkpoint_ref.trial or 0) >= made)
-            ) or (
-                checkpoint_ref
-                and (trial := self._local(run, checkpoint_ref))
-                and trial.state == schema.COMPLETE
-            ):
-                self.find(run)
-            made += run.key not in trials
+            if ref := space.checkpoint_ref(run):
+                cannot_come = ref.study or (ref.trial or 0) >= trials_begun
+                if cannot_come or ((own := self._own_trial(run, ref)) and own.state == COMPLETE):
+                    self.find(run)
+            if run.key not in trials:
+                trials_begun += 1
 
     def is_ready(self, run: Run) -> bool:
-        """Whether it need not wait for the trial that it starts from."""
-        if (checkpoint_ref := self._space.checkpoint_ref(run)) is None or checkpoint_ref.study:
+        """Returns whether `run` can start now, or must wait for the trial that it starts from."""
+        ref = self._space.checkpoint_ref(run)
+        if ref is None or ref.study:
             return True
-        trial = self._local(run, checkpoint_ref)
-        # One that is not there yet may itself be waiting for a trial.
-        awaited = [trial] if trial else self._writer.trials.values()
-        return all(each.state != schema.RUNNING for each in awaited)
+        # A source that has not begun may itself be waiting for any running trial.
+        source = self._own_trial(run, ref)
+        awaited = [source] if source else self._writer.trials.values()
+        return all(trial.state != RUNNING for trial in awaited)
 
     def find(self, run: Run) -> ResolvedOrigin | None:
-        if (checkpoint_ref := self._space.checkpoint_ref(run)) is None:
+        """Returns the origin of `run`, or None if it starts from random weights."""
+        if (ref := self._space.checkpoint_ref(run)) is None:
             return None
         try:
-            return self._find(run, checkpoint_ref)
+            return self._resolve(run, ref)
         except InputError as error:
-            raise InputError(f"{INIT_FROM}: {checkpoint_ref}: {error}") from None
+            raise InputError(f"{INIT_FROM}: {ref}: {error}") from None
 
-    def _find(self, run: Run, checkpoint_ref: CheckpointRef) -> ResolvedOrigin:
+    def _resolve(self, run: Run, ref: CheckpointRef) -> ResolvedOrigin:
         space, writer = self._space, self._writer
-        if checkpoint_ref.study:
-            (database, study, trials), out = self._opened(checkpoint_ref.study), self._out
-            trial = _choose(study, trials, checkpoint_ref, space.twin_values(run), run.repeat)
-        elif local := self._local(run, checkpoint_ref):
-            database, study, trial, out = writer.database, writer.study, local, writer.out
+        if ref.study:
+            (database, study, trials), out = self._other_study(ref.study), self._out
+            trial = _find_trial(study, trials, ref, space.twin_values(run), run.repeat)
+        elif own_trial := self._own_trial(run, ref):
+            database, study, trial, out = writer.database, writer.study, own_trial, writer.out
         else:
-            raise InputError(
-                f"this study has no such trial; another's is written STUDY/{checkpoint_ref}"
-            )
-        source, job = study.job(trial.run.design), space.job(run)
-        if reason := weights_mismatch(source, job):
-            raise InputError(reason)
-        if trial.state != schema.COMPLETE and (
-            checkpoint_ref.trial is None or checkpoint_ref.checkpoint is None
-        ):
+            raise InputError(f"this study has no such trial; another's is written STUDY/{ref}")
+        source_job, job = study.job(trial.run.design), space.job(run)
+        if mismatch := weights_mismatch(source_job, job):
+            raise InputError(mismatch)
+        if trial.state != COMPLETE and (ref.trial is None or ref.checkpoint is None):
             raise InputError(f"trial {trial.number} is not complete, but {trial.state}")
-        paths = _checkpoints(database, study, trial)
-        number = (
-            max(paths, default=0)
-            if checkpoint_ref.checkpoint is None
-            else checkpoint_ref.checkpoint
-        )
-        # A checkpoint is skipped if it would be the same as the last, and most are in a rehearsal.
-        if checkpoint_ref.trial is None or (space.is_smoke_test and not checkpoint_ref.study):
-            number = max(each for each in paths if each <= number)
-        if number not in paths or not (path := find_weights(database, paths[number], out)):
-            known = ", ".join(map(str, sorted(paths))) or "none"
-            raise InputError(f"trial {trial.number} has no checkpoint {number}; it has {known}")
-        # A rehearsal's database has no other study, though its own may have that one's name.
-        name = "" if space.is_smoke_test and checkpoint_ref.study else study.name
-        place = CheckpointKey(name, trial.number, trial.attempt, number)
-        return ResolvedOrigin(place, source.parameters, path, _old_rules(source, job))
 
-    def _local(self, run: Run, checkpoint_ref: CheckpointRef) -> StoredTrial | None:
+        checkpoints = stored_checkpoints(database, study, trial.number)
+        number = max(checkpoints, default=0) if ref.checkpoint is None else ref.checkpoint
+        # A trial skips a checkpoint that would be the same as the last, as most in a smoke test.
+        if ref.trial is None or (space.is_smoke_test and not ref.study):
+            number = max(each for each in checkpoints if each <= number)
+        stored = checkpoints.get(number)
+        if not (stored and (path := find_weights(database, stored.weights, out))):
+            raise _no_checkpoint_error(trial.number, number, checkpoints)
+        # A smoke test's database lacks the other study, though its own may have that one's name.
+        study_name = "" if space.is_smoke_test and ref.study else study.name
+        key = CheckpointKey(study_name, trial.number, trial.attempt, number)
+        return ResolvedOrigin(key, source_job.parameters, path, _origin_rules(source_job, job))
+
+    def _own_trial(self, run: Run, ref: CheckpointRef) -> StoredTrial | None:
         trials = self._writer.trials
-        if checkpoint_ref.trial is None:
+        if ref.trial is None:
             return trials.get(self._space.twin(run).key)
-        return next(
-            (trial for trial in trials.values() if trial.number == checkpoint_ref.trial), None
-        )
+        return next((trial for trial in trials.values() if trial.number == ref.trial), None)
+
+    def _other_study(self, name: str) -> tuple[Database, RecordedStudy, list[StoredTrial]]:
+        if name not in self._other_studies:
+            database = Database(self._db)
+            study = database.playable_study(name)
+            self._other_studies[name] = database, study, stored_trials(database, study)
+        return self._other_studies[name]
 
 
-def _old_rules(source: TrialSpec, job: TrialSpec) -> Values:
-    """The source's evaluation rules, unless only its training rules tell the two games apart."""
-    kind = spec_of(job.game).rule_settings
-    theirs, ours = (vars(settings_from(kind, each.parameters)) for each in (source, job))
-    only_training = source.evaluation.rules == job.evaluation.rules and theirs != ours
-    return theirs if only_training else source.evaluation.rules
-
-
-def _choose(
-    study: RecordedStudy,
-    trials: list[StoredTrial],
-    checkpoint_ref: CheckpointRef,
-    twin: Values,
-    repeat: int,
+def _find_trial(
+    study: RecordedStudy, trials: list[StoredTrial], ref: CheckpointRef, twin: Values, repeat: int
 ) -> StoredTrial:
-    """A twin in another study has to match only in that study's axes."""
-    if checkpoint_ref.trial is not None:
-        if found := [trial for trial in trials if trial.number == checkpoint_ref.trial]:
-            return found[0]
-        raise InputError(
-            f"the study has no trial {checkpoint_ref.trial}; see `explore export trials`"
-        )
+    """Returns the trial of another study that `ref` names. A twin need match only in its axes."""
+    if ref.trial is not None:
+        for trial in trials:
+            if trial.number == ref.trial:
+                return trial
+        raise InputError(f"the study has no trial {ref.trial}; see `explore export trials`")
     fixed = study.parameters({})
-    if all(fixed.get(name, value) == value for name, value in checkpoint_ref.changes.items()):
+    if all(fixed.get(name, value) == value for name, value in ref.changes.items()):
         for trial in trials:
             if trial.run.repeat == repeat and trial.run.design.items() <= twin.items():
                 return trial
-    wanted = {name: twin.get(name) for name in (*study.space["axes"], *checkpoint_ref.changes)}
+    wanted = {name: twin.get(name) for name in (*study.space["axes"], *ref.changes)}
     raise InputError(f"the study has no trial with {format_params(wanted | {'repeat': repeat})}")
 
 
-def _checkpoints(database: Database, study: RecordedStudy, trial: StoredTrial) -> dict[int, str]:
-    table = schema.checkpoints
-    key = {"study_id": study.id, "trial": trial.number, "attempt": trial.attempt}
-    with database.transaction() as connection:
-        rows = connection.execute(sa.select(table.c.checkpoint, table.c.weights).filter_by(**key))
-        return {row.checkpoint: row.weights for row in rows}
+def _origin_rules(source: TrialSpec, job: TrialSpec) -> Values:
+    """Returns the source's evaluation rules, or its training rules if only those differ."""
+    kind = spec_of(job.game).rule_settings
+    theirs, ours = (vars(settings_from(kind, each.parameters)) for each in (source, job))
+    only_training_differs = source.evaluation.rules == job.evaluation.rules and theirs != ours
+    return theirs if only_training_differs else source.evaluation.rules
+
+
+def _no_checkpoint_error(
+    trial: int, number: int, checkpoints: Mapping[int, StoredCheckpoint]
+) -> InputError:
+    known = ", ".join(map(str, sorted(checkpoints))) or "none"
+    return InputError(f"trial {trial} has no checkpoint {number}; it has {known}")

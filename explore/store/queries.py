@@ -1,20 +1,42 @@
-"""Reads how far a study has got, without pandas or Optuna, so that `plan` stays quick."""
+"""Reads a study's trials and checkpoints as small records, without pandas or Optuna.
+
+A trial's results are those of its latest attempt, which `schema.trials` names. Every reader gets
+them through `select_latest`.
+"""
 
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from engines.events import BUDGETED_PHASES, GameCounts, Phase
+from engines.settings import Values
 from explore.space.space import Run
 from explore.store import schema
 from explore.store.database import Database
-from explore.store.study import RecordedStudy
+from explore.store.study import StoredStudy
 from measure.results import SELECTION
+
+MAX_LOST_ATTEMPTS = 5  # in a row and with no progress; then a trial or any other job fails
+
+
+class StoredTrial(NamedTuple):
+    """A row of `schema.trials`."""
+
+    number: int
+    optuna_number: int  # differs from `number` once any trial has been retried
+    run: Run
+    attempt: int  # the latest, from 1
+    state: str  # one of `schema.STATES`
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether the trial is complete or has failed."""
+        return self.state in (schema.COMPLETE, schema.FAILED)
 
 
 class CheckpointKey(NamedTuple):
-    """The checkpoint that a trial starts from."""
+    """Identifies a checkpoint in a database. The fields name the columns of `schema.origins`."""
 
     study: str
     trial: int
@@ -22,107 +44,110 @@ class CheckpointKey(NamedTuple):
     checkpoint: int
 
 
-MAX_LOST_ATTEMPTS = 5  # of the processes that try one piece of work, in a row and with no progress
+class StoredCheckpoint(NamedTuple):
+    """What it takes to load a checkpoint of a trial's latest attempt."""
 
-
-class StoredTrial(NamedTuple):
-    number: int
-    optuna_number: int
-    run: Run
     attempt: int
-    state: str
-
-    @property
-    def is_finished(self) -> bool:
-        return self.state in (schema.COMPLETE, schema.FAILED)
-
-
-def stored_trials(database: Database, study: RecordedStudy) -> list[StoredTrial]:
-    with database.transaction() as connection:
-        rows = connection.execute(
-            schema.trials.select().filter_by(study_id=study.id).order_by("trial")
-        )
-        return [
-            StoredTrial(
-                row.trial, row.optuna_number, Run(row.design, row.repeat), row.attempt, row.state
-            )
-            for row in rows
-        ]
-
-
-def trial_durations(database: Database, study: RecordedStudy) -> list[tuple[Run, float]]:
-    """The wall seconds of each attempt that did all of a trial."""
-    trials, ledger = schema.trials, schema.ledger
-    whole = sa.select(*schema.attempts.c["trial", "attempt"]).filter_by(
-        study_id=study.id, state=schema.COMPLETE, from_iterations=0
-    )
-    is_same = sa.and_(*(trials.c[key] == ledger.c[key] for key in ("study_id", "trial")))
-    query = (
-        sa.select(trials.c.design, trials.c.repeat, sa.func.sum(ledger.c.wall_seconds))
-        .join_from(trials, ledger, is_same)
-        .where(trials.c.study_id == study.id, ledger.c.phase != Phase.STALLED)
-        .where(sa.tuple_(ledger.c.trial, ledger.c.attempt).in_(whole))
-        .group_by(trials.c.study_id, trials.c.trial)
-        .order_by(trials.c.trial)
-    )
-    with database.transaction() as connection:
-        rows = connection.execute(query)
-        return [(Run(design, repeat), seconds) for design, repeat, seconds in rows]
-
-
-# Where a study's trials stand: their results so far, and what those cost.
+    design: Values
+    weights: str  # a path as `artifacts.save_file` returns it; empty if the agent does not learn
 
 
 class CheckpointScore(NamedTuple):
-    """At one checkpoint."""
+    """A checkpoint's evaluation results."""
 
     checkpoint: int
     train_seconds: float
     tally: GameCounts  # against the objective's opponent
 
 
+def select_rows(table: sa.Table, study: StoredStudy) -> sa.Select[Any]:
+    """Returns a query for the rows of `study` in `table`, in order of primary key."""
+    return table.select().filter_by(study_id=study.id).order_by(*table.primary_key)
+
+
+def select_latest(table: sa.Table, study: StoredStudy) -> sa.Select[Any]:
+    """Returns `select_rows`, joined to `schema.trials` to keep only each trial's latest attempt."""
+    trials = schema.trials
+    return select_rows(table, study).join(trials, _same_trial(table, trials, "attempt"))
+
+
+def stored_trials(database: Database, study: StoredStudy) -> list[StoredTrial]:
+    """Returns the trials of `study` in order. An imported study has none."""
+    return [
+        StoredTrial(
+            row.trial, row.optuna_number, Run(row.design, row.repeat), row.attempt, row.state
+        )
+        for row in database.read(select_rows(schema.trials, study))
+    ]
+
+
+def stored_checkpoints(
+    database: Database, study: StoredStudy, trial: int
+) -> dict[int, StoredCheckpoint]:
+    """Returns the checkpoints of the latest attempt of trial number `trial`, by their numbers."""
+    query = select_latest(schema.checkpoints, study).where(schema.trials.c.trial == trial)
+    rows = database.read(query.add_columns(schema.trials.c.design))
+    return {row.checkpoint: StoredCheckpoint(row.attempt, row.design, row.weights) for row in rows}
+
+
 def checkpoint_scores(
-    database: Database, study: RecordedStudy, trial: int | None = None
-) -> dict[int, list[CheckpointScore]]:
-    """By trial, for one or all. A paused one has only those that its snapshot has behind it."""
-    trials, marks, games = schema.trials, schema.checkpoints, schema.matches
-    place, opponent = ("study_id", "trial"), study.section("objective")["opponent"]
+    database: Database, study: StoredStudy, trial: int | None = None
+) -> defaultdict[int, list[CheckpointScore]]:
+    """Returns the scores of each trial's checkpoints in order, or only of trial number `trial`.
 
-    def same(this: sa.Table, that: sa.Table, *keys: str) -> sa.ColumnElement[bool]:
-        return sa.and_(*(this.c[key] == that.c[key] for key in (*place, *keys)))
-
-    counts = (sa.func.sum(games.c[count]) for count in GameCounts._fields)
-    keys = marks.c["trial", "checkpoint", "train_seconds"]
+    A paused or running trial has only the checkpoints before its snapshot, since it would make
+    the later ones again.
+    """
+    trials, checkpoints, matches = schema.trials, schema.checkpoints, schema.matches
+    keys = checkpoints.c["trial", "checkpoint", "train_seconds"]
     query = (
-        sa.select(*keys, *counts)
-        .join_from(trials, marks, same(trials, marks, "attempt"))
-        .join(games, same(marks, games, "attempt", "checkpoint"))
-        .outerjoin(schema.snapshots, same(trials, schema.snapshots))
+        select_latest(checkpoints, study)
+        .with_only_columns(*keys, *(sa.func.sum(matches.c[name]) for name in GameCounts._fields))
+        .join(matches, _same_trial(checkpoints, matches, "attempt", "checkpoint"))
+        .outerjoin(schema.snapshots, _same_trial(trials, schema.snapshots))
         .where(
-            trials.c.study_id == study.id, sa.true() if trial is None else trials.c.trial == trial
-        )
-        .where(games.c.purpose == SELECTION, games.c.opponent == opponent)
-        .where(
+            matches.c.purpose == SELECTION,
+            matches.c.opponent == study.section("objective")["opponent"],
             trials.c.state.not_in([schema.PAUSED, schema.RUNNING])
-            | (marks.c.checkpoint < schema.snapshots.c.checkpoint)
+            | (checkpoints.c.checkpoint < schema.snapshots.c.checkpoint),
         )
-        .group_by(*keys)
-        .order_by(*keys)
+        .group_by(*checkpoints.primary_key)
     )
-    found = defaultdict[int, list[CheckpointScore]](list)
-    with database.transaction() as connection:
-        for number, checkpoint, seconds, *tally in connection.execute(query):
-            found[number].append(CheckpointScore(checkpoint, seconds, GameCounts(*tally)))
-    return found
+    if trial is not None:
+        query = query.where(trials.c.trial == trial)
+    scores = defaultdict[int, list[CheckpointScore]](list)
+    for number, checkpoint, train_seconds, *counts in database.read(query):
+        scores[number].append(CheckpointScore(checkpoint, train_seconds, GameCounts(*counts)))
+    return scores
 
 
-def unbudgeted_seconds(database: Database, study: RecordedStudy) -> dict[int, float]:
-    """By trial: all that it took outside its budget."""
+def trial_durations(database: Database, study: StoredStudy) -> list[tuple[Run, float]]:
+    """Returns the run and wall seconds of each trial of `study` that one attempt did whole."""
+    trials, attempts, ledger = schema.trials, schema.attempts, schema.ledger
+    whole_attempts = sa.select(attempts.c.trial, attempts.c.attempt).filter_by(
+        study_id=study.id, state=schema.COMPLETE, from_iterations=0
+    )
+    query = (
+        sa.select(trials.c.design, trials.c.repeat, sa.func.sum(ledger.c.wall_seconds))
+        .join_from(trials, ledger, _same_trial(trials, ledger))
+        .where(trials.c.study_id == study.id, ledger.c.phase != Phase.STALLED)
+        .where(sa.tuple_(ledger.c.trial, ledger.c.attempt).in_(whole_attempts))
+        .group_by(trials.c.study_id, trials.c.trial)
+        .order_by(trials.c.trial)
+    )
+    return [(Run(design, repeat), seconds) for design, repeat, seconds in database.read(query)]
+
+
+def unbudgeted_seconds(database: Database, study: StoredStudy) -> dict[int, float]:
+    """Returns the wall seconds that each trial of `study` took outside its budget, less stalls."""
     entry = schema.ledger.c
     query = (
         sa.select(entry.trial, sa.func.sum(entry.wall_seconds).label("seconds"))
         .where(entry.study_id == study.id, entry.phase.not_in([*BUDGETED_PHASES, Phase.STALLED]))
         .group_by(entry.trial)
     )
-    with database.transaction() as connection:
-        return {row.trial: row.seconds for row in connection.execute(query)}
+    return {row.trial: row.seconds for row in database.read(query)}
+
+
+def _same_trial(left: sa.Table, right: sa.Table, *more_keys: str) -> sa.ColumnElement[bool]:
+    return sa.and_(*(left.c[key] == right.c[key] for key in ("study_id", "trial", *more_keys)))

@@ -1,36 +1,49 @@
-"""The columns that exports have beside the parameters, whose names are therefore taken."""
+"""A stored study: one that a sweep recorded, or one that was imported from a CSV file.
 
+Code that only reads results takes a `StoredStudy`, and need not ask which kind it has. Code that
+trains, plays or times a design needs a game and an agent, and so takes a `RecordedStudy`.
+"""
+
+import json
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 from engines.agents import AGENTS, AgentSpec, resolve_job
 from engines.command.program import Program, ProgramNeeds
 from engines.games.spec import GameSpec
-from engines.jobs import Budget, Evaluation, RunJob, TrialJob
-from engines.settings import Value, Values, settings_from
+from engines.jobs import LEARNER_SETTINGS, Budget, Evaluation, RunJob, TrialJob
+from engines.settings import Value, Values, declared_settings, settings_from
 from engines.tables import RecordTable
 from explore.space.space import AXIS_MARKER, Space
 from explore.strategies import GRID
 from measure.text import format_value
 
-_PLACES = "trial checkpoint state repeat attempt seed failure weights"
-_RESULTS = "wins draws losses games win_rate win_rate_low win_rate_high score objective"
-_WORK = "iterations train_steps train_seconds think_seconds_per_move games_per_second"
-_COSTS = "node_hours train_node_hours energy_mwh energy_method joules_per_game cpu_share starved"
-RESERVED_COLUMNS = frozenset(f"{_PLACES} {_RESULTS} {_WORK} {_COSTS}".split())
-
-
-def column_of(parameter: str) -> str:
-    return f"{parameter}_parameter" if parameter in RESERVED_COLUMNS else parameter
-
-
 T = TypeVar("T")
+
+# The columns that exports have beside the parameters.
+RESERVED_COLUMNS = frozenset(
+    {"trial", "checkpoint", "state", "repeat", "attempt", "seed", "failure", "weights"}
+    | {"wins", "draws", "losses", "games", "win_rate", "win_rate_low", "win_rate_high"}
+    | {"score", "objective", "iterations", "train_steps", "train_seconds"}
+    | {"think_seconds_per_move", "games_per_second", "joules_per_game", "cpu_share", "starved"}
+    | {"node_hours", "train_node_hours", "energy_mwh", "energy_method"}
+)
+
+
+class Reproduction(NamedTuple):
+    """What it takes to make a study again."""
+
+    commands: list[list[str]]  # the arguments of each `explore` command, without --study
+    space_text: str | None  # the space file that the commands read, if any
+    files: list[str]  # the user's own files that the space needs, as it names them
 
 
 @dataclass(frozen=True)
-class RecordedStudy:
-    """A row of the studies table."""
+class StoredStudy(ABC):
+    """A row of `schema.studies`, which describes the fields."""
 
     id: int
     name: str
@@ -40,112 +53,241 @@ class RecordedStudy:
     tables: Mapping[str, RecordTable] = field(default_factory=dict)  # all the database's, by label
 
     def section(self, name: str) -> dict[str, Any]:
-        """The fingerprint's entries under a dotted key, such as `evaluate.rules`."""
+        """Returns the fingerprint's entries under the dotted key `name`, without that prefix."""
         prefix, entries = f"{name}.", self.fingerprint.items()
         return {key.removeprefix(prefix): value for key, value in entries if key.startswith(prefix)}
 
+    def parameters(self, design: Values) -> Values:
+        """Returns the axis values in `design` together with the study's fixed parameters."""
+        stored = self.section("parameters").items()
+        fixed = {name: value for name, value in stored if value != AXIS_MARKER}
+        return self._resolve_labels({**design, **fixed})
+
+    def column_name(self, parameter: str) -> str:
+        """Returns the name of the column that holds `parameter` in the study's frames."""
+        return parameter
+
+    def by_column(self, values: Mapping[str, T]) -> dict[str, T]:
+        """Returns `values` with each parameter's name replaced by the name of its column."""
+        return {self.column_name(name): value for name, value in values.items()}
+
+    @property
+    def axes(self) -> dict[str, list[Value]]:
+        """The values of each axis, by column name."""
+        return self.by_column(self.space["axes"])
+
+    @property
+    def continuous_axes(self) -> list[str]:
+        """The column names of the axes that are continuous ranges."""
+        return [self.column_name(name) for name in self.space.get("spans", ())]
+
+    @property
+    def fixed(self) -> dict[str, Value]:
+        """The parameters that are the same in all trials, by column name."""
+        axes, values = self.space["axes"], self.parameters({})
+        return self.by_column({name: value for name, value in values.items() if name not in axes})
+
+    @property
+    def strategy_name(self) -> str | None:
+        """The strategy that last trained a trial, or None if that is unknown."""
+        return None
+
+    @property
+    def strategy(self) -> str | None:
+        """The adaptive strategy that last trained a trial. None for a grid, or if unknown."""
+        return None if self.strategy_name == GRID else self.strategy_name
+
+    @property
+    def is_self_reported(self) -> bool:
+        """Whether an external program evaluated its own checkpoints."""
+        return False
+
+    @property
+    def sides(self) -> tuple[str, str]:
+        """The names of the game's two sides."""
+        return "First", "Second"
+
+    @property
+    def transfer_setting(self) -> str | None:
+        """The rule in which the game's transfer matches differ, if it has any."""
+        return None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The fingerprint's entries that a report shows: those in use, without the parameters."""
+        unused = self._unused_settings()
+        return {
+            key: f"{value:g}s" if key == "budget.time" else value
+            for key, value in self.fingerprint.items()
+            if value is not None and not key.startswith("parameters.") and key not in unused
+        }
+
+    def parse_space(self, space_file: str) -> Space | None:
+        """Returns the space as last run, if there is one. Errors call its file `space_file`."""
+        return None
+
+    @abstractmethod
+    def reproduction(self, space_file: str) -> Reproduction:
+        """Returns how to make the study again, given its space saved as `space_file`."""
+
+    @abstractmethod
+    def conflict(self, space: Space, *, has_trials: bool = True) -> str | None:
+        """Returns a message that says why `space` cannot be run in this study, or None if it can.
+
+        Args:
+            space: The space to run.
+            has_trials: Whether the study has trials. Until it has, its settings may change.
+        """
+
+    def _unused_settings(self) -> list[str]:
+        return []
+
+    def _resolve_labels(self, values: Mapping[str, Any]) -> Values:
+        """Replaces the label of each record table, which is all that is stored, with the table."""
+        return {name: self.tables.get(value, value) for name, value in values.items()}
+
+    # TRANSITIONAL
     @property
     def is_imported(self) -> bool:
         return "imported" in self.space
 
     @property
-    def strategy(self) -> str | None:
-        """The one that last trained in it, unless that was the grid."""
-        name: str = self.space.get("strategy", GRID)
-        return None if name == GRID else name
+    def is_playable(self) -> bool:
+        return isinstance(self, RecordedStudy) and self.agent.can_play
 
     @property
-    def is_playable(self) -> bool:
-        return not self.is_imported and self.agent.can_play
+    def program(self) -> Program | None:
+        return None
+
+    def has_same_game_and_agent(self, space: Space) -> bool:
+        return False
+
+    # END
+
+
+class ImportedStudy(StoredStudy):
+    """A study whose trials ran elsewhere. It has a file's rows, and no game, agent or weights."""
+
+    def reproduction(self, space_file: str) -> Reproduction:
+        source = self.space["imported"]
+        file = f"./{source['file']}" if source["file"].startswith("-") else source["file"]
+        flags = [f"--column={theirs}={ours}" for theirs, ours in source["columns"].items()]
+        if "encoding" in source:
+            flags.append(f"--encoding={source['encoding']}")
+        return Reproduction([["import", file, *flags], ["report"]], None, [])
+
+    def conflict(self, space: Space, *, has_trials: bool = True) -> str:
+        return f"Study '{self.name}' was imported, so it cannot be run; use --study NAME."
+
+
+class RecordedStudy(StoredStudy):
+    """A study that `run` or `forecast --probe` made."""
 
     @property
     def game(self) -> str:
-        """Its name, or its passport."""
+        """The name of a built-in game, or the manifest of a user's game."""
         name: str = self.fingerprint["game"]
         return self.tables.get(name, name)
 
     @property
+    def spec(self) -> GameSpec:
+        """The specification of the study's game."""
+        return self.agent.game_spec_of(self.game)
+
+    @property
+    def agent(self) -> AgentSpec:
+        """The specification of the study's agent."""
+        return AGENTS[self.fingerprint["agent"]].with_program(self.program)
+
+    @property
     def program(self) -> Program | None:
+        """The external program that ran the trials, if the space gave a command."""
         if "command" not in self.fingerprint:
             return None
         words, needs = tuple(self.fingerprint["command"]), ProgramNeeds(**self.section("needs"))
         return Program(words, needs, self.fingerprint["grace"])
 
     @property
-    def axes(self) -> dict[str, list[Value]]:
-        """By their columns in its frames."""
-        return self.by_column(self.space["axes"])
-
-    @property
-    def fixed(self) -> dict[str, Value]:
-        """Likewise."""
-        values = self.parameters({}).items()
-        return self.by_column({k: value for k, value in values if k not in self.space["axes"]})
-
-    def by_column(self, values: Mapping[str, T]) -> dict[str, T]:
-        """An imported parameter displaces our column instead."""
-        return {k if self.is_imported else column_of(k): value for k, value in values.items()}
-
-    @property
-    def spec(self) -> GameSpec:
-        """Its game's. An imported study has none."""
-        return self.agent.game_spec_of(self.game)
-
-    @property
-    def agent(self) -> AgentSpec:
-        """An imported study has none."""
-        return AGENTS[self.fingerprint["agent"]].with_program(self.program)
-
-    @property
     def learns(self) -> bool:
-        """Whether any of its designs may."""
+        """Whether any of the study's designs may learn."""
         values = {name: [value] for name, value in self.parameters({}).items()} | self.space["axes"]
         return self.agent.may_learn(lambda name: values.get(name, []))
 
     @property
     def evaluation(self) -> Evaluation:
+        """The settings with which every checkpoint was evaluated."""
         stored = self.section("evaluate")
-        lists: dict[str, Any] = {
-            "opponents": tuple(stored["opponents"]),
-            "rules": self._with_rows(self.section("evaluate.rules")),
-        }
-        return replace(settings_from(Evaluation, stored), **lists)
-
-    def parameters(self, design: Values) -> Values:
-        """A design's values with the fixed ones. Axes that do not apply to it are left out."""
-        stored = self.section("parameters").items()
-        return self._with_rows(
-            {**design, **{k: value for k, value in stored if value != AXIS_MARKER}}
+        return replace(
+            settings_from(Evaluation, stored),
+            opponents=tuple(stored["opponents"]),
+            rules=self._resolve_labels(self.section("evaluate.rules")),
         )
 
-    def _with_rows(self, values: Mapping[str, Any]) -> Values:
-        """Only a file's label is stored among other values."""
-        return {name: self.tables.get(value, value) for name, value in values.items()}
-
     def job(self, design: Values) -> RunJob:
-        """What a trial of this design was given, but for its seed."""
+        """Returns the job that a trial of `design` was given, but with the seed 0."""
         agent, seed = self.fingerprint["agent"], self.fingerprint["seed"]
         budget = Budget(self.fingerprint["budget.time"], self.fingerprint["budget.iterations"])
         job = TrialJob(self.game, agent, self.parameters(design), 0, budget, self.evaluation, seed)
         return resolve_job(job.as_command(self.program) if self.program else job)
 
     def has_same_game_and_agent(self, space: Space) -> bool:
-        """Whether it has the space's game and agent, and any command."""
-        theirs = (
-            self.fingerprint["game"],
-            self.fingerprint["agent"],
-            self.program and self.program.words,
-        )
-        return theirs == (space.game, space.agent, space.program and space.program.words)
+        """Returns whether `space` has the study's game and agent, and the same command if any."""
+        game, agent = self.fingerprint["game"], self.fingerprint["agent"]
+        command = self.program and self.program.words
+        space_command = space.program and space.program.words
+        return (game, agent, command) == (space.game, space.agent, space_command)
 
-    def conflict(self, space: Space) -> str | None:
-        """Why the space's trials cannot join the study, if they cannot."""
-        if self.is_imported:
-            return f"Study '{self.name}' was imported, so it cannot be run; use --study NAME."
-        differences = [
+    def column_name(self, parameter: str) -> str:
+        return f"{parameter}_parameter" if parameter in RESERVED_COLUMNS else parameter
+
+    @property
+    def strategy_name(self) -> str:
+        name: str = self.space.get("strategy", GRID)
+        return name
+
+    @property
+    def is_self_reported(self) -> bool:
+        return self.program is not None
+
+    @property
+    def sides(self) -> tuple[str, str]:
+        return self.spec.sides
+
+    @property
+    def transfer_setting(self) -> str | None:
+        return self.spec.transfer_setting
+
+    def parse_space(self, space_file: str) -> Space:
+        from explore.space.reader import parse_space  # slow to import, and `status` has no need
+
+        overrides = self.space["overrides"] | {"name": json.dumps(self.name, ensure_ascii=False)}
+        tables = {path: self.tables[label] for path, label in self.space["tables"].items()}
+        return parse_space(self.space["text"], Path(space_file), overrides, tables)
+
+    def reproduction(self, space_file: str) -> Reproduction:
+        command = ["run", space_file]
+        for key, value in self.space["overrides"].items():
+            if key != "name":
+                command += ["--set", f"{key}={value}"]
+        rules = declared_settings(self.spec.rule_settings).values()
+        shipped = {rule.default for rule in rules if rule.layout}
+        files = [path for path in self.space["tables"] if path not in shipped]
+        if self.program:
+            files.append("the program that its command runs")
+        return Reproduction([command], self.space["text"], files)
+
+    def conflict(self, space: Space, *, has_trials: bool = True) -> str | None:
+        if not (has_trials and (differences := space.differences(self.fingerprint))):
+            return None
+        lines = [f"Study '{self.name}' was run on other terms, so it cannot be resumed:"]
+        lines += [
             f"  {key}: {format_value(stored)} in the study, {format_value(wanted)} now"
-            for key, stored, wanted in space.differences(self.fingerprint)
+            for key, stored, wanted in differences
         ]
-        head = f"Study '{self.name}' was run on other terms, so it cannot be resumed:"
-        tail = "Start a new study with --study NAME, or undo the change."
-        return "\n".join([head, *differences, tail]) if differences else None
+        return "\n".join([*lines, "Start a new study with --study NAME, or undo the change."])
+
+    def _unused_settings(self) -> list[str]:
+        if self.program:
+            ignored = ("evaluate.", "values.")
+            return ["rules_version", *(key for key in self.fingerprint if key.startswith(ignored))]
+        return [] if self.learns else [f"evaluate.{key}" for key in LEARNER_SETTINGS]

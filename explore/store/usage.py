@@ -1,159 +1,330 @@
-"""What each of a study's attempts and probes did and took, for the cost model."""
+"""Works out from the ledger what trials, checkpoints and probes have cost.
+
+The ledger is never rewritten, so it also holds work that was lost. A trial's cost includes that.
+A checkpoint's cost and the cost model count only the retained cost: what went into the results.
+"""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import sqlalchemy as sa
+from numpy.typing import NDArray
 
-from engines.events import BUDGETED_PHASES, Phase
+from engines.events import BUDGETED_PHASES, Phase, ResumePoint
 from engines.player_specs import RANDOM
 from explore.space.space import Run
 from explore.store import schema
-from explore.store.costs import RetainedCosts
 from explore.store.database import Database
-from explore.store.study import RecordedStudy
-from measure.meter import COMPONENTS
+from explore.store.queries import select_latest, select_rows
+from explore.store.study import StoredStudy
+from measure.meter import COMPONENTS, MIXED, overall_method
 from measure.results import SELECTION
+from measure.units import JOULES_PER_MWH, SECONDS_PER_HOUR
 
-_KEYS = ["trial", "attempt", "meter_id", "phase"]
-_AMOUNTS = ["work", "wall_seconds", "node_seconds", "cpu_seconds"]
-_AMOUNTS += [f"{component}_j" for component in COMPONENTS]
+ATTEMPT_KEY = ["trial", "attempt"]
+CHECKPOINT_KEY = [*ATTEMPT_KEY, "checkpoint"]
+COST_COLUMNS = ["node_hours", "energy_mwh"]
+AMOUNT_COLUMNS = ["wall_seconds", "cpu_seconds", "work", *COST_COLUMNS]
+
+_USAGE_KEY = [*ATTEMPT_KEY, "meter_id", "phase"]
+_JOULE_COLUMNS = [f"{component}_j" for component in COMPONENTS]
+_USAGE_COLUMNS = ["work", "wall_seconds", "node_seconds", "cpu_seconds", *_JOULE_COLUMNS]
+
+
+class RetainedCosts:
+    """Finds the ledger entries that went into an attempt's results.
+
+    Those are the attempt's own, and those of earlier attempts up to the snapshots that they
+    handed on. An entry in which a snapshot fell is split by training time. Stalls never count.
+
+    Args:
+        attempts: The study's rows of `schema.attempts`.
+    """
+
+    def __init__(self, attempts: pd.DataFrame) -> None:
+        self._resume_points: dict[int, dict[int, ResumePoint]] = defaultdict(dict)  # trial, attempt
+        columns = [*ATTEMPT_KEY, *(f"from_{name}" for name in ResumePoint._fields)]
+        resumed = attempts[(attempts.from_iterations > 0) & (attempts.from_train_seconds > 0)]
+        for trial, attempt, *resume_point in resumed[columns].to_numpy():
+            self._resume_points[trial][attempt] = ResumePoint(*resume_point)
+
+    def shares(self, entries: pd.DataFrame, attempt_of: pd.Series) -> pd.Series:
+        """Returns the share of each of `entries` that went into attempt `attempt_of[trial]`."""
+        is_own = (entries.attempt == entries.trial.map(attempt_of)).fillna(False)
+        shares, rows_of = is_own.to_numpy(float, copy=True), entries.groupby("trial").indices
+        for trial in self._resume_points.keys() & rows_of.keys():
+            rows = rows_of[trial]
+            shares[rows] = self._trial_shares(entries.iloc[rows], trial, attempt_of[trial])
+        return (entries.phase != Phase.STALLED) * shares
+
+    def retain(
+        self, entries: pd.DataFrame, attempt_of: pd.Series, amounts: list[str]
+    ) -> pd.DataFrame:
+        """Returns `entries` as if attempt `attempt_of[trial]` had done all that went into it.
+
+        The columns `amounts` are scaled by `shares`, and entries with no share are left out.
+        """
+        shares = self.shares(entries, attempt_of)
+        scaled = entries.assign(**entries[amounts].astype(float).mul(shares, axis=0))[shares > 0]
+        return scaled.assign(attempt=scaled.trial.map(attempt_of).astype("Int64"))
+
+    def _trial_shares(self, entries: pd.DataFrame, trial: int, attempt: int) -> NDArray[np.float64]:
+        """Returns `shares` for one trial's entries, following its snapshots back from `attempt`."""
+        resume_points = self._resume_points[trial]
+        attempts, checkpoints, seconds = (
+            entries[name].to_numpy(float) for name in ("attempt", "checkpoint", "wall_seconds")
+        )
+        train_seconds = seconds * entries.phase.isin(BUDGETED_PHASES).to_numpy()
+        shares: NDArray[np.float64] = (attempts == attempt).astype(float)
+        while snapshot := resume_points.get(attempt):
+            attempt -= 1
+            before = (attempts == attempt) & (checkpoints < snapshot.checkpoint)
+            # The snapshot fell somewhere in these, and before their checkpoint's evaluation.
+            around = (attempts == attempt) & (checkpoints == snapshot.checkpoint)
+            around &= (entries.phase != Phase.EVALUATE).to_numpy()
+            start = resume_points.get(attempt, ResumePoint())
+            saved = snapshot.train_seconds - start.train_seconds - train_seconds[before].sum()
+            shares[before] = 1
+            if total := train_seconds[around].sum():
+                shares[around] = np.clip(saved / total, 0, 1)
+        return shares.round(9)  # so that rounding errors do not show as lost work
+
+
+class CostLedger:
+    """A study's ledger in node-hours and MWh, from which its frames take their costs.
+
+    Args:
+        ledger: The study's rows of `schema.ledger`.
+        trials: Its rows of `schema.trials`.
+        attempts: Its rows of `schema.attempts`.
+        meters: Its exported table of meters.
+
+    Attributes:
+        entries: The ledger with `host`, `node_hours`, `energy_mwh` after PUE, `energy_method`,
+            `retained_share` for the trial's latest attempt, and the rest as `lost_node_hours`.
+    """
+
+    def __init__(
+        self,
+        ledger: pd.DataFrame,
+        trials: pd.DataFrame,
+        attempts: pd.DataFrame,
+        meters: pd.DataFrame,
+    ) -> None:
+        self._retained_costs = RetainedCosts(attempts)
+        self._latest_attempt = trials.set_index("trial").attempt
+        meters = meters.set_index("meter")
+        # A GPU's counter says nothing about figures that hold none of its energy.
+        has_gpu = (ledger.gpu_j > 0).groupby(ledger.meter_id).any()
+        gpu_methods = meters.gpu_method.where(has_gpu.reindex(meters.index, fill_value=False))
+        methods = zip(meters.cpu_method, meters.ram_method, gpu_methods, strict=True)
+        method_of = dict(zip(meters.index, map(overall_method, methods), strict=True))
+        shares = self._retained_costs.shares(ledger, self._latest_attempt)
+        hours = ledger.node_seconds / SECONDS_PER_HOUR
+        self.entries = ledger.assign(
+            retained_share=shares,
+            lost_node_hours=hours * (1 - shares) * ledger.trial.notna(),
+            host=ledger.meter_id.map(meters.host),
+            node_hours=hours,
+            energy_mwh=total_mwh(ledger, "{}_j") * ledger.meter_id.map(meters.pue).astype(float),
+            energy_method=ledger.meter_id.map(method_of),
+        )
+
+    @cached_property
+    def retained(self) -> pd.DataFrame:
+        """The part of `entries` that went into each trial's latest attempt, as if all its own."""
+        return self._retained_costs.retain(self.entries, self._latest_attempt, AMOUNT_COLUMNS)
+
+    def cost_of_checkpoint(self, trial: int, attempt: int, checkpoint: int) -> NDArray[np.float64]:
+        """Returns the node-hours, MWh and training node-hours of any attempt's checkpoint."""
+        entries = self.entries
+        entries = entries[(entries.trial == trial) & (entries.checkpoint <= checkpoint)]
+        entries = self._retained_costs.retain(entries, pd.Series({trial: attempt}), COST_COLUMNS)
+        train_node_hours = entries.node_hours[entries.phase.isin(BUDGETED_PHASES)].sum()
+        return np.array([*entries[COST_COLUMNS].sum(skipna=False), train_node_hours])
+
+
+def sum_entries(
+    entries: pd.DataFrame, keys: list[str], amounts: list[str], *, with_overhead: bool = False
+) -> pd.DataFrame:
+    """Sums ledger entries, and gives each sum its energy method.
+
+    Args:
+        entries: Rows of `CostLedger.entries`.
+        keys: The columns to group by.
+        amounts: The columns to sum. A sum that has an unknown part is unknown.
+        with_overhead: Whether to keep the entries that belong to no trial.
+    """
+    groups = entries.groupby(keys, dropna=not with_overhead)
+    totals, methods = groups[amounts].sum(skipna=False), groups.energy_method
+    method = methods.first().astype(object).mask(methods.nunique() > 1, MIXED)
+    return totals.assign(energy_method=method.where(totals.energy_mwh.notna())).reset_index()
+
+
+def cumulative_costs(entries: pd.DataFrame) -> pd.DataFrame:
+    """Returns what each attempt in `entries` had cost by each of its checkpoints."""
+    costs = [*COST_COLUMNS, "train_node_hours"]
+    training = entries.node_hours.where(entries.phase.isin(BUDGETED_PHASES), 0)
+    totals = sum_entries(entries.assign(train_node_hours=training), CHECKPOINT_KEY, costs)
+    totals[costs] = totals.groupby(ATTEMPT_KEY)[costs].cumsum(skipna=False)
+    return totals
+
+
+def total_mwh(frame: pd.DataFrame, template: str) -> pd.Series:
+    """Sums in MWh the columns of joules in `frame` that `template` names for each component."""
+    joules = frame[[template.format(component) for component in COMPONENTS]]
+    return joules.sum(axis=1, min_count=1) / JOULES_PER_MWH
 
 
 class PhaseUsage(NamedTuple):
-    work: int
+    """The work that a phase did, and what that took."""
+
+    work: int  # positions evaluated, samples trained on, or games simulated; 1 for a setup
     node_seconds: float
     cpu_seconds: float
     joules: float | None  # before PUE
 
 
 class AttemptUsage(NamedTuple):
+    """What an attempt did on one meter. A complete trial that was resumed counts as one attempt."""
+
     run: Run
     meter_id: int
-    is_complete: bool
+    is_complete: bool  # whether `phases` holds all of the trial's work
     phases: dict[str, PhaseUsage]
     iterations: int  # that it completed
-    iteration_work: dict[str, int | None]  # the work in those, by phase
-    games: int  # at its trial's mean checkpoint, against each opponent; 0 if it has none
+    iteration_work: dict[str, int | None]  # the work in those iterations, by phase
+    games: int  # against each opponent, as a mean over its checkpoints; 0 if it has none
 
 
 class ProbeUsage(NamedTuple):
-    terms: dict[str, Any]
+    """What a probe timed."""
+
+    fingerprint: dict[str, Any]  # with a value for every parameter
     meter_id: int
     phases: dict[str, PhaseUsage]
 
+    # TRANSITIONAL
+    @property
+    def terms(self) -> dict[str, Any]:
+        return self.fingerprint
+
+    # END
+
 
 def stored_usage(
-    database: Database, study: RecordedStudy
+    database: Database, study: StoredStudy
 ) -> tuple[list[AttemptUsage], list[ProbeUsage]]:
+    """Returns what the attempts and the probes of `study` did and took, for the cost model."""
     with database.transaction() as connection:
-        entries: list[Any] = [*connection.execute(_ledger_sums(study))]
-        iteration_work = {
-            (row.trial, row.attempt): row for row in connection.execute(_iteration_sums(study))
-        }
+        trials = {row.trial: row for row in connection.execute(select_rows(schema.trials, study))}
+        probes = connection.execute(select_rows(schema.probes, study)).all()
+        sums: list[Any] = [*connection.execute(_select_ledger_sums(study))]
+        iteration_rows = connection.execute(_select_iteration_sums(study))
+        iteration_sums = {(row.trial, row.attempt): row for row in iteration_rows}
         games = _mean_games(connection, study)
-        joined, are_parts = _joined(connection, study)
-        trials, probes = (
-            connection.execute(
-                table.select().filter_by(study_id=study.id).order_by(*table.primary_key)
-            ).all()
-            for table in (schema.trials, schema.probes)
-        )
-    are_joined = {entry.trial for entry in joined}
-    entries = [entry for entry in entries if entry.trial not in are_joined] + joined
-    phases: dict[tuple[int, int, int], dict[str, PhaseUsage]] = defaultdict(dict)
-    for entry in entries:
-        if entry.trial is not None and entry.phase != Phase.STALLED:
-            work = 1 if entry.phase == Phase.SETUP else entry.work
-            key = entry.trial, entry.attempt, entry.meter_id
-            phases[key][entry.phase] = _used(work, entry)
+        resumed_sums, mixed_trials = _resumed_trial_sums(connection, study)
+    resumed = {entry.trial for entry in resumed_sums}
+    sums = [entry for entry in sums if entry.trial not in resumed] + resumed_sums
 
-    attempts, by_number = [], {row.trial: row for row in trials}
-    for (trial, attempt, meter_id), used in phases.items():
-        row, sums = by_number[trial], iteration_work.get((trial, attempt))
+    phases: dict[tuple[int, int, int], dict[str, PhaseUsage]] = defaultdict(dict)
+    for entry in sums:
+        if entry.trial is not None and entry.phase != Phase.STALLED:
+            usage = _phase_usage(1 if entry.phase == Phase.SETUP else entry.work, entry)
+            phases[entry.trial, entry.attempt, entry.meter_id][entry.phase] = usage
+    attempts = []
+    for (number, attempt, meter_id), by_phase in phases.items():
+        trial, iterations = trials[number], iteration_sums.get((number, attempt))
+        is_complete = (trial.state, trial.attempt) == (schema.COMPLETE, attempt)
         attempts.append(
             AttemptUsage(
-                run=Run(row.design, row.repeat),
+                run=Run(trial.design, trial.repeat),
                 meter_id=meter_id,
-                is_complete=(row.state, row.attempt) == (schema.COMPLETE, attempt)
-                and trial not in are_parts,
-                phases=used,
-                iterations=sums.iterations if sums else 0,
-                iteration_work={phase: getattr(sums, phase, None) for phase in BUDGETED_PHASES},
-                games=games.get(trial, 0),
+                is_complete=is_complete and number not in mixed_trials,
+                phases=by_phase,
+                iterations=iterations.iterations if iterations else 0,
+                iteration_work={name: getattr(iterations, name, None) for name in BUDGETED_PHASES},
+                games=games.get(number, 0),
             )
         )
-
-    probing = {entry.meter_id: entry for entry in entries if entry.phase == Phase.PROBE}
-    timed = (row for row in probes if row.meter_id in probing)
-    return attempts, [_probe(row, probing[row.meter_id]) for row in timed]
+    return attempts, _probe_usage(probes, sums)
 
 
-def _joined(connection: sa.Connection, study: RecordedStudy) -> tuple[list[Any], set[int]]:
-    """Ledger sums for the complete trials that took several attempts, as if the last did it all.
+def _resumed_trial_sums(
+    connection: sa.Connection, study: StoredStudy
+) -> tuple[list[Any], set[int]]:
+    """Returns the retained ledger sums of the complete trials that went on from a snapshot.
 
-    It also returns those that must stay in parts, since unlike hardware did them.
+    Trials that ran on several kinds of hardware get no sums, and are returned as a set.
     """
-    made, ledger, meters = schema.attempts.c, schema.ledger, schema.meters
-    resumed = sa.select(made.trial).filter_by(study_id=study.id, state=schema.COMPLETE)
-    resumed = resumed.where(made.from_iterations > 0)
-    hardware = sa.cast(meters.c.hardware, sa.Text).label("hardware")
-    query = sa.select(ledger, hardware).join(meters).where(ledger.c.study_id == study.id)
-    if (entries := pd.read_sql(query.where(ledger.c.trial.in_(resumed)), connection)).empty:
+    attempts, ledger, meters = schema.attempts, schema.ledger, schema.meters
+    latest = select_latest(attempts, study).where(
+        attempts.c.state == schema.COMPLETE, attempts.c.from_iterations > 0
+    )
+    if not (attempt_of := {row.trial: row.attempt for row in connection.execute(latest)}):
         return [], set()
-    attempts = pd.read_sql(schema.attempts.select().filter_by(study_id=study.id), connection)
-    heirs = attempts.groupby("trial").attempt.max()
-    shares = RetainedCosts(attempts).shares(entries, heirs)
-    entries = entries.assign(**entries[_AMOUNTS].astype(float).mul(shares, axis=0))[shares > 0]
+    trials = latest.with_only_columns(attempts.c.trial).order_by(None)
+    hardware = sa.cast(meters.c.hardware, sa.Text).label("hardware")
+    query = select_rows(ledger, study).join(meters).add_columns(hardware)
+    if (entries := pd.read_sql(query.where(ledger.c.trial.in_(trials)), connection)).empty:
+        return [], set()
+    retained_costs = RetainedCosts(pd.read_sql(select_rows(attempts, study), connection))
+    entries = retained_costs.retain(entries, pd.Series(attempt_of), _USAGE_COLUMNS)
     is_mixed = entries.groupby("trial").hardware.transform("nunique") > 1
     entries["meter_id"] = entries.groupby("trial").meter_id.transform("max")
-    entries["attempt"] = entries.trial.map(heirs)
-    sums = entries[~is_mixed].groupby(_KEYS)[_AMOUNTS].sum(min_count=1).reset_index()
+    sums = entries[~is_mixed].groupby(_USAGE_KEY)[_USAGE_COLUMNS].sum(min_count=1).reset_index()
     sums = sums.astype({"work": int}).astype(object).where(sums.notna(), None)
     return list(sums.itertuples()), set(entries.trial[is_mixed])
 
 
-def _mean_games(connection: sa.Connection, study: RecordedStudy) -> dict[int, int]:
-    """By trial, in its latest attempt that has any, since that takes over the earlier ones'."""
+def _mean_games(connection: sa.Connection, study: StoredStudy) -> dict[int, int]:
+    """Returns each trial's mean games at a checkpoint, in the last attempt that played any."""
     match = schema.matches.c
     games = sa.func.sum(match.wins + match.draws + match.losses)
-    query = sa.select(match.trial, match.attempt, games, sa.func.count(match.checkpoint.distinct()))
+    query = sa.select(match.trial, games, sa.func.count(match.checkpoint.distinct()))
     query = query.filter_by(study_id=study.id, purpose=SELECTION, opponent=RANDOM)
     rows = connection.execute(query.group_by(match.trial, match.attempt).order_by(match.attempt))
-    return {trial: round(total / tests) for trial, _, total, tests in rows}
+    return {trial: round(total / checkpoints) for trial, total, checkpoints in rows}
 
 
-def _probe(row: Any, entry: Any) -> ProbeUsage:
-    """A lap costs its share of what all its meter's probes did."""
-    phases = {
-        phase: _used(work, entry, share=seconds / entry.wall_seconds)
-        for phase, (seconds, work) in row.laps.items()
-    }
-    return ProbeUsage(row.terms, row.meter_id, phases)
+def _probe_usage(probes: Sequence[Any], sums: Sequence[Any]) -> list[ProbeUsage]:
+    """Shares out what all of a meter's probes cost among their phases, by wall time."""
+    totals = {entry.meter_id: entry for entry in sums if entry.phase == Phase.PROBE}
+    usages = []
+    for probe in probes:
+        if total := totals.get(probe.meter_id):
+            phases = {
+                phase: _phase_usage(work, total, share=seconds / total.wall_seconds)
+                for phase, (seconds, work) in probe.laps.items()
+            }
+            usages.append(ProbeUsage(probe.terms, probe.meter_id, phases))
+    return usages
 
 
-def _used(work: int, entry: Any, share: float = 1) -> PhaseUsage:
-    parts = [getattr(entry, f"{component}_j") for component in COMPONENTS]
-    joules = share * sum(filter(None, parts)) if any(part is not None for part in parts) else None
-    return PhaseUsage(work, share * entry.node_seconds, share * entry.cpu_seconds, joules)
+def _phase_usage(work: int, entry: Any, share: float = 1) -> PhaseUsage:
+    known = [joules for name in _JOULE_COLUMNS if (joules := getattr(entry, name)) is not None]
+    total_joules = share * sum(known) if known else None
+    return PhaseUsage(work, share * entry.node_seconds, share * entry.cpu_seconds, total_joules)
 
 
 def _sum(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
-    """PostgreSQL would make a decimal of large integers."""
+    """Sums a column in its own type, where PostgreSQL would make a decimal of large integers."""
     return sa.cast(sa.func.sum(column), column.type)
 
 
-def _ledger_sums(study: RecordedStudy) -> sa.Select[Any]:
-    entry = schema.ledger.c
-    keys = [entry[name] for name in _KEYS]
-    sums = (_sum(entry[name]).label(name) for name in _AMOUNTS)
+def _select_ledger_sums(study: StoredStudy) -> sa.Select[Any]:
+    keys = [schema.ledger.c[name] for name in _USAGE_KEY]
+    sums = (_sum(schema.ledger.c[name]).label(name) for name in _USAGE_COLUMNS)
     return sa.select(*keys, *sums).filter_by(study_id=study.id).group_by(*keys).order_by(*keys)
 
 
-def _iteration_sums(study: RecordedStudy) -> sa.Select[Any]:
+def _select_iteration_sums(study: StoredStudy) -> sa.Select[Any]:
     row = schema.iterations.c
     sums = (_sum(row[f"{phase}_work"]).label(phase.value) for phase in BUDGETED_PHASES)
     query = sa.select(row.trial, row.attempt, sa.func.count().label("iterations"), *sums)
     query = query.filter_by(study_id=study.id).group_by(row.trial, row.attempt)
-    return query.having(sa.func.min(row.iteration) == 1)  # else a later attempt has the first ones
+    return query.having(sa.func.min(row.iteration) == 1)  # else a later attempt took the first ones

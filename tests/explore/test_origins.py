@@ -10,7 +10,7 @@ import optuna
 import pytest
 
 import explore
-from engines.alphazero.trial import load as load_network
+from engines.agents import AGENTS
 from engines.arena import EvaluationSuite
 from engines.games.draft import DRAFT
 from engines.games.draft.roster import ROSTER_SCHEMA
@@ -111,7 +111,7 @@ def test_the_old_strength_is_measured_under_the_old_rules(home):
 def test_the_fronts_charge_a_follower_for_its_origin_and_do_not_call_it_untrained(home):
     database = Database(home / "studies.db")
     findings = Findings(load_study_data(database, database.study(None)), Goals())
-    rows, own = findings.pools.rows, table(home, "checkpoints")
+    rows, own = findings.pooled.rows, table(home, "checkpoints")
     inherited = own.trial.map(table(home, "origins").set_index("trial").node_hours)
     assert rows.node_hours.tolist() == pytest.approx(
         (own.node_hours + inherited.fillna(0)).tolist()
@@ -164,8 +164,8 @@ def test_the_study_keeps_its_roster(copy, load):
 def test_another_study_may_be_named_and_costs_add_up_along_a_chain(copy, load):
     first = table(copy, "origins").merge(table(copy, "trials")[["trial", "head"]])
     first = first[first["head"] == "flat"].iloc[0]
-    pointers = [f"update/trial:{first.trial}@1", "update / Twin@1: newcomers = 0"]
-    run(copy, load(SPACE, PLAIN | {"init_from": pointers}))
+    references = [f"update/trial:{first.trial}@1", "update / Twin@1: newcomers = 0"]
+    run(copy, load(SPACE, PLAIN | {"init_from": references}))
     found = table(copy, "origins", "next").merge(
         table(copy, "trials", "next")[["trial", "init_from"]]
     )
@@ -178,10 +178,10 @@ def test_another_study_may_be_named_and_costs_add_up_along_a_chain(copy, load):
     old = table(copy, "matches", "next").query("purpose == 'origin'").set_index("trial").rules
     assert old[twin.trial].str.contains("newcomers=0").all()
     assert old[chained.trial].str.contains("newcomers=5").all()
-    assert run(copy, load(SPACE, PLAIN | {"init_from": pointers}), smoke=True)["complete"] == 2
+    assert run(copy, load(SPACE, PLAIN | {"init_from": references}), smoke=True)["complete"] == 2
 
 
-def test_a_rehearsal_tells_its_own_trials_from_those_of_the_study_with_its_name(copy, load):
+def test_a_smoke_test_tells_its_own_trials_from_those_of_the_study_with_its_name(copy, load):
     head = table(copy, "trials")["head"][0]
     changes = {"name": "update", "head": head, "init_from": "update/trial:0"}
     assert run(copy, load(SPACE, PLAIN | changes), smoke=True)["complete"] == 1
@@ -200,12 +200,13 @@ def test_the_old_game_is_the_twins_whole_and_is_played_with_all_that_the_twin_kn
     runs = list(space)
     source, job = space.job(runs[origin.source_trial]), space.job(runs[origin.trial])
     rules = dict(job.evaluation.rules, roster_size=15, newcomers=0)
+    load_network = AGENTS["alphazero"].load
     loaded = load_network(DRAFT, source.parameters, weights(copy, origin.source_trial, 2, "next"))
     found = []
-    for weighed in (loaded, load_network(DRAFT, job.parameters, weights(copy, 2, 0, "next"))):
+    for factory in (loaded, load_network(DRAFT, job.parameters, weights(copy, 2, 0, "next"))):
         test = EvaluationSuite(DRAFT, replace(job.evaluation, rules=rules), job.seed)
         rng = np.random.default_rng([job.seed, 2])
-        sides = test.results(weighed(test.game, job.evaluation, rng, no_progress), rng, no_progress)
+        sides = test.results(factory(test.game, job.evaluation, rng, no_progress), rng, no_progress)
         found.append([(side.wins, side.draws) for side in sides["random"]])
     assert found[0] == list(zip(old.wins, old.draws, strict=True)) != found[1]
 
@@ -258,7 +259,7 @@ def test_missing_weights_are_refused_before_any_trial(copy, load):
 
 
 @pytest.mark.parametrize(
-    ("pointer", "cause"),
+    ("reference", "cause"),
     [
         ("best", "names no checkpoint"),
         ("trial:3:depth=1", "names no checkpoint"),
@@ -270,9 +271,9 @@ def test_missing_weights_are_refused_before_any_trial(copy, load):
         ("twin@3", "the last checkpoint is 2"),
     ],
 )
-def test_a_bad_pointer_is_refused_when_the_space_is_read(load, pointer, cause):
+def test_a_bad_reference_is_refused_when_the_space_is_read(load, reference, cause):
     with pytest.raises(InputError, match=cause):
-        load(TINY_SPACE, {"init_from": ["none", pointer]})
+        load(TINY_SPACE, {"init_from": ["none", reference]})
 
 
 def test_followers_wait_with_their_workers_in_any_game_and_fail_with_their_twin(tmp_path, load):

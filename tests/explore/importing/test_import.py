@@ -1,5 +1,6 @@
 """CSV files as people save them, and our own exports."""
 
+import gzip
 import json
 import re
 
@@ -7,6 +8,8 @@ import pandas as pd
 import pytest
 
 from explore import InputError, export, forecast, import_csv, match, rate, report, run, status
+from explore.importing.sheet import read_sheet
+from explore.store.database import Database
 from tests.helpers import TINY_SPACE, command
 
 CLEAN = """\
@@ -18,11 +21,11 @@ binary_planes,0.004,false,a b,1,0.9,1250,1200.5
 
 
 @pytest.fixture
-def bring(tmp_path):
+def imported(tmp_path):
     """Imports text or bytes, and returns the study's trials."""
     names = iter(range(99))
 
-    def bring(content, table="trials", **columns):
+    def imported(content, table="trials", **columns):
         (path := tmp_path / "runs.csv").write_bytes(
             content if isinstance(content, bytes) else content.encode()
         )
@@ -30,11 +33,11 @@ def bring(tmp_path):
         import_csv(path, study=name, columns=columns, db=tmp_path / "s.db")
         return export(table, db=tmp_path / "s.db", study=name)
 
-    return bring
+    return imported
 
 
-def test_a_clean_file_gives_its_own_values(bring):
-    trials = bring(CLEAN)
+def test_a_clean_file_gives_its_own_values(imported):
+    trials = imported(CLEAN)
     assert trials.iloc[2].dropna().drop(["win_rate_low", "win_rate_high"]).to_dict() == {
         **{"trial": 2, "state": "complete", "repeat": 1, "board": "binary_planes"},
         **{"learning_rate": 0.004, "symmetry": False, "note": "a b", "wins": 1125, "games": 1250},
@@ -81,23 +84,62 @@ SAVED = {
 
 
 @pytest.mark.parametrize("form", SAVED)
-def test_a_file_as_people_save_it_gives_the_clean_result(bring, form):
-    pd.testing.assert_frame_equal(bring(SAVED[form]), bring(CLEAN))
+def test_a_file_as_people_save_it_gives_the_clean_result(imported, form):
+    pd.testing.assert_frame_equal(imported(SAVED[form]), imported(CLEAN))
 
 
-def test_other_names_are_mapped_and_units_converted(bring):
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_a_short_file_is_read_in_each_documented_encoding(tmp_path, encoding):
+    """Statistics mislead on so few bytes: `€5` in UTF-8 looks more like Windows-1252."""
+    for value in ("café", "€5", "ÅÄÖ", "±½°", "Ü", "Bob\u2019s", "œ™"):
+        for text in (f"a,wins,losses\n{value},1,2", f"{value}\r\nwins;losses;a\r\n1;2;{value}\r\n"):
+            (path := tmp_path / "runs.csv").write_bytes(text.encode(encoding))
+            sheet = read_sheet(path, {}, None)
+            assert (sheet.encoding, value in sheet.rows[0].cells) == (encoding, True)
+
+
+def test_the_encoding_is_reported_and_may_be_given(tmp_path):
+    (path := tmp_path / "runs.csv").write_bytes("a,wins,losses\nΨυχή,1,2".encode("cp1253"))
+    db = tmp_path / "s.db"
+    assert import_csv(path, study="guessed", db=db)["encoding"] == "cp1252"
+    result = import_csv(path, study="given", encoding="Windows-1253", db=db)
+    assert (result["encoding"], result["fixed"]) == ("cp1253", {"a": "Ψυχή"})
+    commands = Database(db).study("given").reproduction("space.yaml").commands
+    assert commands[0] == ["import", "runs.csv", "--encoding=cp1253"]
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding", "message"),
+    [
+        (CLEAN.encode("cp1252"), "utf-8", "not a text file in utf-8"),
+        (CLEAN.encode(), "utf-9", "--encoding: 'utf-9' is unknown"),
+        (CLEAN.encode(), "base64", "--encoding: 'base64' is unknown"),
+        (gzip.compress(CLEAN.encode(), mtime=0), None, "not a text file"),
+    ],
+    ids=["wrong", "unknown", "not for text", "binary"],
+)
+def test_a_file_that_cannot_be_decoded_is_refused(tmp_path, content, encoding, message):
+    (path := tmp_path / "runs.csv").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        import_csv(path, encoding=encoding, db=tmp_path / "s.db")
+
+
+def test_other_names_are_mapped_and_units_converted(imported):
     text = "Net,Won,Lost,Run,Power use\nA,7,3,x,2\nB,4,6,y,500\n"
-    trials = bring(text, Won="wins", losses="Lost", Run="", **{"Power use": "Energy (kWh)"})
+    trials = imported(text, Won="wins", losses="Lost", Run="", **{"Power use": "Energy (kWh)"})
     assert trials[["net", "wins", "draws", "losses", "energy_mwh"]].to_numpy().tolist() == [
         ["A", 7, 0, 3, 0.002],
         ["B", 4, 0, 6, 0.5],
     ]
     assert "run" not in trials
-    assert bring("a,wins,losses,energy\n1,1,1,3.6 MJ").energy_mwh[0] == pytest.approx(0.001)
+    assert imported("a,wins,losses,energy\n1,1,1,3.6 MJ").energy_mwh[0] == pytest.approx(0.001)
 
 
-def test_one_columns_commas_do_not_change_anothers_numbers(bring):
-    assert bring('layers,wins,losses,node_hours\n"64,64",3,4,1.250').node_hours[0] == 1.25
+def test_one_columns_commas_do_not_change_anothers_numbers(imported):
+    assert imported('layers,wins,losses,node_hours\n"64,64",3,4,1.250').node_hours[0] == 1.25
 
 
 @pytest.mark.parametrize(
@@ -111,28 +153,28 @@ def test_one_columns_commas_do_not_change_anothers_numbers(bring):
         ("pooling,depth,wins,losses,seconds\nmean,2,3,4,\nmax,2,5,2,\nsum,2,8,6,", 3),
     ],
 )
-def test_totals_are_told_from_runs(bring, text, runs):
-    assert len(bring(text)) == runs
+def test_totals_are_told_from_runs(imported, text, runs):
+    assert len(imported(text)) == runs
 
 
-def test_iterations_may_be_a_parameter_even_through_an_export(bring, tmp_path):
-    trials = bring("iterations,wins,losses\n10,1,4\n100,4,1\n10,2,3")
+def test_iterations_may_be_a_parameter_even_through_an_export(imported, tmp_path):
+    trials = imported("iterations,wins,losses\n10,1,4\n100,4,1\n10,2,3")
     assert trials.repeat.tolist() == [0, 0, 1]
-    pd.testing.assert_frame_equal(bring(trials.to_csv(index=False)), trials)
+    pd.testing.assert_frame_equal(imported(trials.to_csv(index=False)), trials)
     assert (
         report(db=tmp_path / "s.db", study="study 1", out=tmp_path)["best"][0]["iterations"] == 100
     )
 
 
-def test_checkpoints_in_any_order_are_gathered_into_trials(bring):
+def test_checkpoints_in_any_order_are_gathered_into_trials(imported):
     text = "a,repeat,checkpoint,wins,games,node_hours\n"
     text += "x,0,2,9,10,4\ny,0,1,5,10,1\nx,0,0,1,10,0\nx,1,2,8,10,5"
-    assert bring(text)[["a", "repeat", "wins", "node_hours"]].to_numpy().tolist() == [
+    assert imported(text)[["a", "repeat", "wins", "node_hours"]].to_numpy().tolist() == [
         ["x", 0, 9, 4],
         ["y", 0, 5, 1],
         ["x", 1, 8, 5],
     ]
-    assert bring(text, "checkpoints").checkpoint.tolist() == [0, 2, 1, 2]
+    assert imported(text, "checkpoints").checkpoint.tolist() == [0, 2, 1, 2]
 
 
 @pytest.mark.parametrize(
@@ -181,9 +223,9 @@ def test_checkpoints_in_any_order_are_gathered_into_trials(bring):
         pytest.param("a,wins,losses\n" + "1,1,1\n" * 500_000, "limit of 200,000 rows", id="long"),
     ],
 )
-def test_a_doubtful_file_is_refused_by_row_and_cause(bring, tmp_path, text, message):
+def test_a_doubtful_file_is_refused_by_row_and_cause(imported, tmp_path, text, message):
     with pytest.raises(InputError, match=message):
-        bring(text)
+        imported(text)
     assert not (tmp_path / "s.db").exists()
 
 
@@ -200,10 +242,10 @@ def test_our_own_exports_come_back_unchanged(swept, tmp_path, table):
     ]
 
 
-def test_the_reports_table_of_trials_imports_too(swept, bring):
+def test_the_reports_table_of_trials_imports_too(swept, imported):
     ours, theirs = (
         export("trials", db=swept.db),
-        bring((swept.folder / "out/tiny/tables/trials.csv").read_bytes()),
+        imported((swept.folder / "out/tiny/tables/trials.csv").read_bytes()),
     )
     assert list(ours) == list(theirs)
     assert ours.node_hours.equals(theirs.node_hours)

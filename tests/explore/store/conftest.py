@@ -38,7 +38,7 @@ def swept_on_server(server, tmp_path_factory):
     (folder / "tiny.yaml").write_text(TINY_SPACE)
     with database_on(server) as db:
         done = command("run", "tiny.yaml", "--workers", 1, "--db", db, cwd=folder)
-        yield SimpleNamespace(folder=folder, db=db, said=done.stdout + done.stderr)
+        yield SimpleNamespace(folder=folder, db=db, output=done.stdout + done.stderr)
 
 
 @pytest.fixture

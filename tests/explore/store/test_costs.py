@@ -1,6 +1,8 @@
+"""The share of each ledger entry that goes into a resumed attempt."""
+
 import pandas as pd
 
-from explore.store.costs import RetainedCosts
+from explore.store.usage import RetainedCosts
 
 # Attempt 1 left a snapshot at 16 s, 2 left none, 3 left one at 22 s, and 4 went on from that.
 ATTEMPTS = [(1, 0, 0, 0), (2, 2, 8, 16), (3, 2, 8, 16), (4, 3, 11, 22)]
@@ -23,9 +25,9 @@ ENTRIES = [
 
 def test_a_chain_of_attempts_worked_out_on_paper():
     starts = ["from_checkpoint", "from_iterations", "from_train_seconds"]
-    lineage = RetainedCosts(pd.DataFrame(ATTEMPTS, columns=["attempt", *starts]).assign(trial=7))
+    costs = RetainedCosts(pd.DataFrame(ATTEMPTS, columns=["attempt", *starts]).assign(trial=7))
     columns = ["attempt", "checkpoint", "phase", "wall_seconds", 4, 2]
     entries = pd.DataFrame(ENTRIES, columns=columns).assign(trial=7)
-    for heir in (4, 2):
-        assert lineage.shares(entries, pd.Series({7: heir})).tolist() == entries[heir].tolist()
-    assert lineage.shares(entries, pd.Series({7: 5})).sum() == 0  # which started afresh
+    for attempt in (4, 2):
+        assert costs.shares(entries, pd.Series({7: attempt})).tolist() == entries[attempt].tolist()
+    assert costs.shares(entries, pd.Series({7: 5})).sum() == 0  # which started afresh

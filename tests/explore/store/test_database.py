@@ -1,5 +1,6 @@
 """What holds on every kind of database."""
 
+import shutil
 from pathlib import Path
 
 import optuna
@@ -13,7 +14,7 @@ from explore.store import schema
 from explore.store.artifacts import folder_name
 from explore.store.database import Database
 from explore.store.writer import open_writer
-from tests.helpers import TINY_SPACE, execute, url_of
+from tests.helpers import ROOT, TINY_SPACE, execute, url_of
 
 TABLES = ("trials", "checkpoints", "matches", "ledger", "iterations", "meters", "attempts")
 
@@ -27,25 +28,19 @@ def test_the_migrations_make_the_declared_schema(empty_db):
         assert context.get_current_revision() == schema.REVISION
 
 
-def test_a_database_of_the_first_schema_opens_whole(db, load):
-    tables = ("trials", "checkpoints", "matches", "ledger", "attempts")
-    before = {table: export(table, db=db) for table in tables}
-    added = {
-        "meters": "hardware profile versions",
-        "iterations": "self_play_work train_work gate_work",
-    }
-    for table, columns in added.items():
-        for column in columns.split():
-            execute(db, f"ALTER TABLE az_{table} DROP COLUMN {column}")
-    for table in ("probes", "imported", "tables", "origins", "readings", "snapshots", "attempts"):
-        execute(db, f"DROP TABLE az_{table}")
-    execute(db, "DROP INDEX ix_az_matches_trial")
-    execute(db, "UPDATE az_version SET version_num = '0001'")
-    for table in tables:
-        assert export(table, db=db).equals(before[table])
-    found = forecast(load(TINY_SPACE, {"repeats": 2}), db=db)
-    assert "unrecorded processor" in found["measured"]["hardware"]
-    assert found["node_hours"] > export("trials", db=db).node_hours.sum()
+def test_a_new_file_has_the_tables_and_indexes_that_the_release_made(tmp_path):
+    def layout(path):
+        names = execute(path, "SELECT name FROM sqlite_master WHERE tbl_name LIKE 'az%'")
+        pragmas = ("table_info", "foreign_key_list", "index_info")
+        return {
+            (name, pragma): execute(path, f"PRAGMA {pragma}({name})")
+            for (name,) in names
+            for pragma in pragmas
+        }
+
+    released = shutil.copy(ROOT / "tests/data/stored" / schema.REVISION / "studies.db", tmp_path)
+    Database(tmp_path / "new.db", create=True)
+    assert layout(tmp_path / "new.db") == layout(Path(released))
 
 
 def test_optuna_opens_the_study_and_agrees_with_our_tables(db, tmp_path):
@@ -104,6 +99,7 @@ def test_an_empty_study_has_empty_tables_and_any_name(db, tmp_path, load):
         export("trials", db=db)
 
 
+@pytest.mark.slow
 def test_a_study_is_played_from_probed_and_joined_by_an_imported_one(db, tmp_path, load):
     played = explore.match("hive", "trial:0", "random", games=2, db=db)
     assert played["wins"] + played["draws"] + played["losses"] == 2

@@ -1,3 +1,5 @@
+"""What is particular to a PostgreSQL server: URLs, passwords and lost connections."""
+
 import socket
 import subprocess
 import sys
@@ -31,23 +33,33 @@ def test_a_server_holds_what_a_file_does(swept, swept_on_server):
         "trials": ["board", "depth", "seed", "state", "win_rate", "iterations"],
         "checkpoints": ["trial", "checkpoint", "wins", "draws", "losses"],
         "iterations": ["trial", "iteration", "samples", "policy_loss"],
-        "ledger": [],
     }.items():
         ours, theirs = (export(table, db=each.db) for each in (swept_on_server, swept))
         assert ours.dtypes.equals(theirs.dtypes)
-        assert ours[columns].equals(theirs[columns]) or not columns
+        assert ours[columns].equals(theirs[columns])
+
+    ours, theirs = (export("ledger", db=each.db) for each in (swept_on_server, swept))
+    assert ours.dtypes.equals(theirs.dtypes)
+    our_work, their_work = (
+        ledger.query("work > 0").groupby(["trial", "attempt", "phase"]).work.sum()
+        for ledger in (ours, theirs)
+    )
+    assert len(our_work) >= 4 * 3 and our_work.equals(their_work)
+    meters = export("meters", db=swept_on_server.db)
+    charged = meters.meter_energy_mwh.sum() - meters.other_energy_mwh.sum()
+    assert ours.energy_mwh.sum() == pytest.approx(charged) and charged > 0
     assert last_weights(swept_on_server.folder, db=swept_on_server.db) == last_weights(swept.folder)
     assert not list(swept_on_server.folder.glob("*.db*"))
 
 
 def test_the_password_is_in_nothing_that_is_printed_or_written(swept_on_server, tmp_path):
-    db, said = swept_on_server.db, swept_on_server.said
+    db, output = swept_on_server.db, swept_on_server.output
     for arguments in (["status", "--json"], ["report"], ["export", "meters"]):
         done = command(*arguments, "--db", db, cwd=tmp_path)
-        said += done.stdout + done.stderr
-    said += command("report", "--study", "none", "--db", db, cwd=tmp_path, status=2).stderr
+        output += done.stdout + done.stderr
+    output += command("report", "--study", "none", "--db", db, cwd=tmp_path, status=2).stderr
     url = sa.make_url(db)
-    assert url.database in said and url.password not in said
+    assert url.database in output and url.password not in output
     files = [path for top in (swept_on_server.folder, tmp_path) for path in top.rglob("*.*")]
     assert any(path.name == "report.html" for path in files)
     assert not [path for path in files if url.password.encode() in path.read_bytes()]
@@ -89,14 +101,15 @@ def refusal(db, load, folder):
 
 
 @pytest.mark.parametrize(("is_listening", "cause"), [(False, "refused"), (True, "timeout")])
+@pytest.mark.slow
 def test_a_server_that_cannot_be_reached_is_named(load, tmp_path, is_listening, cause):
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         if is_listening:
             silent.listen()
         place = f"127.0.0.1:{silent.getsockname()[1]}/db"
-        told = refusal(f"postgresql://ann:{SECRET}@{place}?connect_timeout=2", load, tmp_path)
-    assert place in told and "cannot connect" in told and cause in told
+        message = refusal(f"postgresql://ann:{SECRET}@{place}?connect_timeout=2", load, tmp_path)
+    assert place in message and "cannot connect" in message and cause in message
 
 
 @pytest.mark.parametrize(
@@ -162,9 +175,9 @@ def test_a_driver_that_loses_its_connection_stops_and_the_study_goes_on(empty_ur
         (worker,) = workers_of(driver)
         ours = "datname = current_database() AND application_name = 'az-explore'"
         execute(empty_url, f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {ours}")
-        told = driver.communicate(timeout=PATIENCE_SECONDS)[1].decode()
+        message = driver.communicate(timeout=PATIENCE_SECONDS)[1].decode()
     assert driver.returncode == 1 and is_gone(worker)
-    assert "give the same command again" in told and "Traceback" not in told
+    assert "give the same command again" in message and "Traceback" not in message
     command(*flags, cwd=tmp_path)
     attempts = export("attempts", db=empty_url)
     assert attempts.state.tolist() == ["lost", "complete", "complete"]

@@ -1,3 +1,5 @@
+"""What only an SQLite file can suffer: damage, and network file systems."""
+
 import sqlite3
 from contextlib import closing
 from types import SimpleNamespace
@@ -11,7 +13,7 @@ from tests.helpers import TINY_SPACE, execute
 
 
 def scribble(path):
-    """Over a page that no command reads before it has written."""
+    """Overwrites a page that no command reads before it has written."""
     with closing(sqlite3.connect(path)) as connection:
         query = "SELECT rootpage FROM sqlite_master WHERE name = 'trial_params'"
         (page,), (size,) = (connection.execute(q).fetchone() for q in (query, "PRAGMA page_size"))
@@ -67,7 +69,7 @@ def test_on_a_network_there_is_no_shared_memory_and_the_user_is_told(
         with closing(sqlite3.connect(db)) as connection:
             return connection.execute("PRAGMA journal_mode").fetchone()[0]
 
-    monkeypatch.setattr(Driver, "_hire", lambda driver, count: seen.append(journal_mode()))
+    monkeypatch.setattr(Driver, "run", lambda driver: seen.append(journal_mode()))
     run(load(TINY_SPACE, {"repeats": 2}), db=db, out=swept_copy, report=False)
     assert (seen, journal_mode()) == ([journal], "delete")
     assert ("network file system (nfs4)" in capsys.readouterr().err) == (kind == "nfs4")

@@ -1,1 +1,0 @@
-"""Alembic's environment, and a script for each version of the schema."""
