@@ -1,4 +1,4 @@
-"""The errors that reach users, and the help that goes with them."""
+"""The errors that reach users, and helpers for wording them."""
 
 import difflib
 from collections.abc import Iterable, Iterator
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 class InputError(ValueError):
-    """Something that the user gave is wrong. Its message has a line for each mistake."""
+    """Something that the user gave is wrong. The message has a line for each mistake."""
 
 
 class SweepError(RuntimeError):
@@ -14,19 +14,27 @@ class SweepError(RuntimeError):
 
 
 def suggestion(word: str, known: Iterable[str], otherwise: str | None = None) -> str:
-    """The likely fix for an unknown word. If none is near, by default it lists them all."""
+    """Returns a "did you mean" for an unknown word.
+
+    Args:
+        word: What the user wrote.
+        known: The words that would have been accepted.
+        otherwise: What to return if none of them is close. By default they are all listed.
+    """
     known = list(known)
     if close := difflib.get_close_matches(word, known, n=1):
         return f"did you mean '{close[0]}'?"
     return otherwise or f"use one of: {', '.join(known)}"
 
 
-# The parts of the product whose libraries are installed only on request.
-
-
 @contextmanager
 def requires_extra(extra: str, purpose: str) -> Iterator[None]:
-    """For the imports that only this extra makes possible."""
+    """Turns an ImportError in the block into an InputError that says what to install.
+
+    Args:
+        extra: The optional dependency group that holds the imported libraries.
+        purpose: What needs it, as the subject of the message.
+    """
     try:
         yield
     except ImportError as error:

@@ -9,7 +9,7 @@ PERSON_YEAR = "6MWh"  # AZ-Hive's slides call 603 MWh a year's energy for about 
 
 
 def format_duration(seconds: float) -> str:
-    """In the largest unit of which there are at least two."""
+    """Formats a time in the largest unit of which there are at least two."""
     units = [
         ("years", HOURS_PER_YEAR * SECONDS_PER_HOUR),
         ("days", SECONDS_PER_DAY),
@@ -21,11 +21,12 @@ def format_duration(seconds: float) -> str:
 
 
 def energy_unit(mwh: float) -> tuple[str, float]:
-    """The one that suits this amount, and its size in MWh."""
+    """Returns the unit that suits an amount of energy, and that unit's size in MWh."""
     return next((unit for unit in [("MWh", 1), ("kWh", 1e-3)] if mwh >= unit[1]), ("Wh", 1e-6))
 
 
 def format_energy(mwh: float | None) -> str:
+    """Formats an energy in Wh, kWh or MWh. None is an unknown energy."""
     if mwh is None:
         return "unknown energy"
     name, size = energy_unit(mwh)
@@ -33,10 +34,11 @@ def format_energy(mwh: float | None) -> str:
 
 
 def format_mass(kg: float) -> str:
+    """Formats a mass in grams, kilograms or tonnes."""
     name, size = next((unit for unit in [("t", 1000), ("kg", 1)] if kg >= unit[1]), ("g", 1e-3))
     return f"{format_number(kg / size)} {name}"
 
 
 def format_number(number: float) -> str:
-    """Three significant figures, or all of a whole part of moderate length."""
+    """Formats three significant figures, or all the digits of a number from 100 to a billion."""
     return f"{number:,.0f}" if 100 <= number < 1e9 else f"{number:.3g}"
