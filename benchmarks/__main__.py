@@ -12,6 +12,7 @@ NAMES += ("waiting", "scaling", "memory", "pilots", "probes", "probe_bias", "cap
 
 
 def main(names: list[str]) -> int:
+    """Runs the benchmarks in `names`, or all of them, and returns the exit status."""
     if unknown := set(names) - set(NAMES):
         print(f"unknown benchmark {min(unknown)!r}; use: {', '.join(NAMES)}", file=sys.stderr)
         return 2
@@ -19,18 +20,18 @@ def main(names: list[str]) -> int:
     misses = 0
     for name in names or NAMES:
         for row in import_module(f"benchmarks.{name}").compare():
-            bounds = [f"at least {row.least}"] * (row.least > 0)
-            bounds += [f"at most {row.most}"] * (row.most < math.inf)
-            verdict = "".join(
-                f" ({bound}: {'met' if row.is_met else 'MISSED'})" for bound in bounds
-            )
-            print(f"{row.what}: {_shown(row.ours)}", flush=True)
-            print(f"    {row.ratio:.2f} × {row.peer}, {_shown(row.theirs)}{verdict}", flush=True)
+            result, verdict = "met" if row.is_met else "MISSED", ""
+            if row.least > 0:
+                verdict += f" (at least {row.least}: {result})"
+            if row.most < math.inf:
+                verdict += f" (at most {row.most}: {result})"
+            print(f"{row.what}: {_format(row.ours)}", flush=True)
+            print(f"    {row.ratio:.2f} × {row.peer}, {_format(row.theirs)}{verdict}", flush=True)
             misses += not row.is_met
     return int(misses > 0)
 
 
-def _shown(number: float) -> str:
+def _format(number: float) -> str:
     return f"{number:,.0f}" if number >= 100 else f"{number:.2f}"
 
 

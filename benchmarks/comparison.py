@@ -15,6 +15,8 @@ _ROUNDS = 9
 
 
 class Comparison(NamedTuple):
+    """One of our figures, beside a peer's figure or a limit."""
+
     what: str
     ours: float
     peer: str
@@ -32,7 +34,7 @@ class Comparison(NamedTuple):
 
 
 def as_a_worker() -> None:
-    """Starts this program again if need be, as some of that environment is read only at start."""
+    """Restarts this program in a worker's environment, some of which is read only at start."""
     if not WORKER_ENVIRONMENT.items() <= os.environ.items():
         os.execve(sys.executable, sys.orig_argv, dict(os.environ) | WORKER_ENVIRONMENT)
 
@@ -42,7 +44,7 @@ def rates(
     rounds: int = _ROUNDS,
     clock: Callable[[], float] = time.process_time,
 ) -> list[float]:
-    """Work a second, in the round where the first two had their median ratio.
+    """Returns each contestant's work a second, in the round with the first two's median ratio.
 
     Each contestant does some work and says how much. They take turns, after one untimed turn each.
     """

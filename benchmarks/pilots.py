@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.comparison import Comparison
 from explore import load_space, run
-from explore.forecasting.measurements import MeasuredJob, MeasurementSet, load_measurements
+from explore.forecasting.measurements import MeasuredJob, MeasurementSet, measurements_for
 from explore.forecasting.projection import SpaceProjection
 from explore.forecasting.totals import forecast_cost, summarize_draws
 from explore.space.space import Space
@@ -20,8 +20,8 @@ from measure.node import this_hardware
 _PILOTS, _PILOT_SHARE = 50, 0.1
 
 
-class Outcome(NamedTuple):
-    """As shares of the measured total."""
+class _Outcome(NamedTuple):
+    """One pilot's forecast, with its interval, as shares of the measured total."""
 
     forecast: float
     low: float
@@ -38,17 +38,16 @@ def compare() -> Iterator[Comparison]:
 
 
 def judge(space: Space, database: Database) -> Iterator[Comparison]:
-    records = load_measurements(
-        database, [database.study(space.name)], space, this_hardware()
-    ).records
-    costs = [record.seconds for record in records]
+    """Compares the forecasts of pilots with the total of `space`, which `database` has whole."""
+    jobs = measurements_for(space, database, space.name, this_hardware()).jobs
+    costs = [job.seconds for job in jobs]
     yield Comparison("Seconds of the dearest trial", max(costs), "the cheapest", min(costs), 20)
-    outcomes = [_outcome(space, pilot, sum(costs)) for pilot in _pilots(records)]
+    outcomes = [_outcome(space, pilot, sum(costs)) for pilot in _pilots(jobs)]
     errors = [100 * abs(each.forecast - 1) for each in outcomes]
     naive = [100 * abs(each.mean_times_count - 1) for each in outcomes]
     widths = [100 * (each.high - each.low) / 2 / each.forecast for each in outcomes]
     sizes = [each.trials for each in outcomes]
-    yield Comparison("Trials in the median pilot", median(sizes), "the space's", len(records))
+    yield Comparison("Trials in the median pilot", median(sizes), "the space's", len(jobs))
     yield Comparison("Median error, %", median(errors), "the limit", 10, most=1)
     yield Comparison("The same", median(errors), "mean × count", median(naive))
     yield Comparison("Largest error, %", max(errors), "mean × count", max(naive))
@@ -60,33 +59,32 @@ def judge(space: Space, database: Database) -> Iterator[Comparison]:
     yield Comparison("Intervals narrower than ±20%", narrow, "all", _PILOTS, least=0.52)
     yield Comparison("Median interval, ±%", median(widths), "the limit", 20, most=1)
 
-    first = records[: np.searchsorted(np.cumsum(costs), _PILOT_SHARE * sum(costs), side="right")]
+    first = jobs[: np.searchsorted(np.cumsum(costs), _PILOT_SHARE * sum(costs), side="right")]
     error = 100 * abs(_outcome(space, first, sum(costs)).forecast - 1)
     yield Comparison(
         f"Error of the sweep's own first {len(first)} trials, %", error, "the limit", 10
     )
 
 
-def _pilots(records: list[MeasuredJob]) -> list[list[MeasuredJob]]:
-    """Each takes trials in a random order, passing over those that would break its cap."""
-    rng, cap = np.random.default_rng(0), _PILOT_SHARE * sum(record.seconds for record in records)
+def _pilots(jobs: list[MeasuredJob]) -> list[list[MeasuredJob]]:
+    """Returns pilots that take trials in a random order, skipping those that break the cap."""
+    rng, cap = np.random.default_rng(0), _PILOT_SHARE * sum(job.seconds for job in jobs)
     pilots: dict[frozenset[int], list[MeasuredJob]] = {}
     while len(pilots) < _PILOTS:
         chosen, spent = [], 0.0
-        for index in rng.permutation(len(records)).tolist():
-            if spent + records[index].seconds <= cap:
+        for index in rng.permutation(len(jobs)).tolist():
+            if spent + jobs[index].seconds <= cap:
                 chosen.append(index)
-                spent += records[index].seconds
+                spent += jobs[index].seconds
         if len(chosen) > 1:
-            pilots[frozenset(chosen)] = [records[index] for index in chosen]
+            pilots[frozenset(chosen)] = [jobs[index] for index in chosen]
     return list(pilots.values())
 
 
-def _outcome(space: Space, pilot: list[MeasuredJob], total: float) -> Outcome:
-    evidence = MeasurementSet(pilot)
-    bill = forecast_cost(
-        SpaceProjection(space, evidence, pilot[0].meter.node), evidence.runs_of(space)
-    )
-    middle, low, high = summarize_draws(share=bill.node_seconds * bill.slots / total).values()
-    naive = fmean(record.seconds for record in pilot) * space.runs / total
-    return Outcome(middle, low, high, naive, len(pilot))
+def _outcome(space: Space, pilot: list[MeasuredJob], total: float) -> _Outcome:
+    measured = MeasurementSet(pilot)
+    projection = SpaceProjection(space, measured, pilot[0].meter.node)
+    cost = forecast_cost(projection, measured.complete_runs(space))
+    middle, low, high = summarize_draws(share=cost.node_seconds * cost.slots / total).values()
+    naive = fmean(job.seconds for job in pilot) * space.runs / total
+    return _Outcome(middle, low, high, naive, len(pilot))

@@ -32,18 +32,19 @@ def compare() -> Iterator[Comparison]:
         for name, design in DESIGNS.items():
             space = load_space(SPACES / "hive.yaml", design)
             with ready_workers(space, 2) as executor:
-                foreseen, measured = _side_by_side(executor, space.job(next(iter(space))))
+                predicted, measured = _side_by_side(executor, space.job(next(iter(space))))
             yield Comparison(
-                f"Seconds foreseen for {name}", foreseen, "its run", measured, 0.85, 1.15
+                f"Seconds predicted for {name}", predicted, "its run", measured, 0.85, 1.15
             )
     finally:
         os.sched_setaffinity(0, allowed)
 
 
 def _side_by_side(executor: LocalExecutor, job: RunJob) -> tuple[float, float]:
+    """Returns the seconds that the probes predict for a trial, and those that it took."""
     job = replace(job, budget=Budget(iterations=_SIZING_ITERATIONS))
     executor.submit(_PROBES, job.as_probe(_PROBE_SECONDS, _MAX_PROBE_SECONDS))
-    each = _foreseen(job, [list(events(executor, 1))]) / _SIZING_ITERATIONS
+    each = _predict(job, [list(events(executor, 1))]) / _SIZING_ITERATIONS
     job = replace(job, budget=Budget(iterations=math.ceil(_TRIAL_SECONDS / each)))
 
     probe = job.as_probe(_PROBE_SECONDS, _MAX_PROBE_SECONDS)
@@ -64,10 +65,10 @@ def _side_by_side(executor: LocalExecutor, job: RunJob) -> tuple[float, float]:
             seconds += event.end - event.start
         elif isinstance(event, JobEnded):
             break
-    return _foreseen(job, reports[:-1]), seconds
+    return _predict(job, reports[:-1]), seconds
 
 
-def _foreseen(job: RunJob, reports: list[list[Event]]) -> float:
+def _predict(job: RunJob, reports: list[list[Event]]) -> float:
     workload = workload_of(job, this_node())
     loads = {load.phase: load for load in workload.loads}
     probes = [
@@ -78,5 +79,5 @@ def _foreseen(job: RunJob, reports: list[list[Event]]) -> float:
         ]
         for report in reports
     ]
-    model = CostModel([Measurement(laps, [], sitting=0, is_probe=True) for laps in probes])
-    return float(model.predict([workload], drawn=False).total.sum())
+    model = CostModel([Measurement(timings, [], session=0, is_probe=True) for timings in probes])
+    return float(model.predict([workload], draw=False).total.sum())

@@ -31,21 +31,24 @@ def compare() -> Iterator[Comparison]:
     for name, design in DESIGNS.items():
         settings = design | {"repeats": this_node().default_workers}
         with tempfile.TemporaryDirectory() as folder:
-            foreseen, measured, probed = _trial(settings, Path(folder))
-        errors.append(100 * abs(foreseen / measured - 1))
-        yield Comparison(f"Node-seconds foreseen for {name}", foreseen, "its run", measured)
+            predicted, measured, probed = _trial(settings, Path(folder))
+        errors.append(100 * abs(predicted / measured - 1))
+        yield Comparison(f"Node-seconds predicted for {name}", predicted, "its run", measured)
         yield Comparison("Its run", measured, "its probes", probed, least=_TIMES_LONGER)
     yield Comparison("Median error, %", median(errors), "the limit", 15, most=1)
 
 
 def _trial(settings: dict[str, Any], folder: Path) -> tuple[float, float, float]:
-    """The iterations are set from the probes, with room to spare for their error."""
+    """Returns the predicted and the measured node-seconds of a run, and those of its probes.
+
+    The iterations are set from the probes, with room to spare for their error.
+    """
     db, path = folder / "studies.db", SPACES / "hive.yaml"
     sizing = load_space(path, settings | {"budget": {"iterations": _SIZING_ITERATIONS}})
     seconds = 3600 * forecast(sizing, db=db, probe=_PROBE_SECONDS, quiet=True)["node_hours"]
     probed = 3600 * export("ledger", db=db).query("phase == 'probe'").node_hours.sum()
     iterations = 1 + int(1.4 * _TIMES_LONGER * probed / seconds * _SIZING_ITERATIONS)
     space = load_space(path, settings | {"budget": {"iterations": iterations}})
-    foreseen = 3600 * forecast(space, db=db)["node_hours"]
+    predicted = 3600 * forecast(space, db=db)["node_hours"]
     run(space, db=db, out=folder, rating=0, report=False, quiet=True)
-    return foreseen, 3600 * export("trials", db=db).node_hours.sum(), probed
+    return predicted, 3600 * export("trials", db=db).node_hours.sum(), probed

@@ -12,7 +12,7 @@ from benchmarks.comparison import SPACES, Comparison
 from benchmarks.workers import ready_workers
 from explore import load_space
 
-_TURNS = 5
+_REPEATS = 5
 
 
 def compare() -> Iterator[Comparison]:
@@ -34,10 +34,10 @@ def compare() -> Iterator[Comparison]:
 
 
 def _seconds(action: Callable[[], object]) -> float:
-    """The median, after a turn that fills the caches."""
+    """Returns the median time of `action`, after one call that fills the caches."""
     action()
     times = []
-    for _ in range(_TURNS):
+    for _ in range(_REPEATS):
         started = time.monotonic()
         action()
         times.append(time.monotonic() - started)

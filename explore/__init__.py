@@ -16,10 +16,9 @@ if TYPE_CHECKING:
     from explore.api.match import komi, match, tournament, uhp
     from explore.api.plan import plan
     from explore.api.play import play
-    from explore.api.rate import rate
     from explore.api.replay import replay
     from explore.api.report import figures, front, report
-    from explore.api.run import run
+    from explore.api.run import rate, run
     from explore.api.status import export, status
     from explore.errors import InputError, SweepError
     from explore.space.reader import load_space
@@ -50,37 +49,29 @@ __all__ = [
     "uhp",
 ]
 
-_MODULES = {
-    "InputError": "errors",
-    "SweepError": "errors",
-    "check": "api.check",
-    "doctor": "api.doctor",
-    "export": "api.status",
-    "figures": "api.report",
-    "forecast": "api.forecast",
-    "front": "api.report",
-    "import_csv": "api.import_csv",
-    "init": "api.init",
-    "komi": "api.match",
-    "load_space": "space.reader",
-    "match": "api.match",
-    "perft": "api.check",
-    "plan": "api.plan",
-    "play": "api.play",
-    "rate": "api.rate",
-    "replay": "api.replay",
-    "report": "api.report",
-    "run": "api.run",
-    "status": "api.status",
-    "tournament": "api.match",
-    "uhp": "api.match",
+_NAMES_BY_MODULE = {
+    "api.check": ["check", "perft"],
+    "api.doctor": ["doctor"],
+    "api.forecast": ["forecast"],
+    "api.import_csv": ["import_csv"],
+    "api.init": ["init"],
+    "api.match": ["komi", "match", "tournament", "uhp"],
+    "api.plan": ["plan"],
+    "api.play": ["play"],
+    "api.replay": ["replay"],
+    "api.report": ["figures", "front", "report"],
+    "api.run": ["rate", "run"],
+    "api.status": ["export", "status"],
+    "errors": ["InputError", "SweepError"],
+    "space.reader": ["load_space"],
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module 'explore' has no attribute '{name}'")
-    return getattr(import_module(f"explore.{_MODULES[name]}"), name)
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(import_module(f"explore.{module}"), name)
+    raise AttributeError(f"module 'explore' has no attribute '{name}'")
 
 
 def __dir__() -> list[str]:

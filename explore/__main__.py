@@ -1,4 +1,4 @@
-"""`python -m explore`."""
+"""Runs the command line for `python -m explore`."""
 
 from explore.cli import main
 

@@ -101,8 +101,11 @@ class RegressionPosterior:
 
     def mean(self, columns: DesignMatrix) -> FloatArray:
         """Returns the posterior mean of each row of `columns`, [rows]."""
-        parts = (c * self._means[term] for term, c in columns.items() if term in self._means)
-        return sum(parts, np.zeros(len(next(iter(columns.values())))))
+        means = np.zeros(len(next(iter(columns.values()))))
+        for term, column in columns.items():
+            if term in self._means:
+                means += column * self._means[term]
+        return means
 
     def draw(self, columns: DesignMatrix) -> FloatArray:
         """Returns draws of each row of `columns` without the noise, [rows, draws].

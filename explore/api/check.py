@@ -1,4 +1,4 @@
-"""`check`: holds a game to the contract, and times it."""
+"""`check` and `perft`: the commands that test a game's rules."""
 
 import sys
 import time
@@ -15,38 +15,51 @@ from engines.games.external.loader import GameContractError, wrap_game_errors
 from engines.games.external.manifest import ExternalGameSpec
 from engines.games.external.validation import validate_game
 from engines.games.game import Game
-from engines.games.game import perft as counting_perft
+from engines.games.game import perft as count_sequences
 from engines.games.notation import NotationError
 from engines.players import random_player
 from engines.settings import Setting
 from explore.errors import InputError
-from explore.space.document import ErrorCollector, SourceLocation, parse_argument, read_text
+from explore.space.document import ErrorCollector, SourceLocation, read_text
 from explore.space.games import parse_game, parse_rules
 from explore.store.location import StrPath
+from explore.units import parse_argument
 
-_SURVEYED_PLIES, _TRIES, _TIMED_GAMES = 10_000, 10, 200
+_VALIDATION_PLIES, _TRIES_PER_CHECK, _TIMED_GAMES = 10_000, 10, 200
+_MAX_POSITIONS_BYTES = 16 * 1024 * 1024
+_DEPTH = Setting(1, "", low=0, high=64)
 
 
 def check(game: str) -> dict[str, Any]:
-    """Returns what `check --json` prints, or raises InputError with the rule that was broken."""
+    """Holds a game to the contract that the engines rely on, and times random games of it.
+
+    A game that breaks the contract raises `InputError`, with the rule that it broke.
+
+    Args:
+        game: A built-in game's name, `path/to/game.py` or `openspiel:NAME`.
+
+    Returns:
+        `game`, `is_compiled` and the names of the `sides`; and of its random `games`, each side's
+        `wins`, the `draws`, `mean_plies` and `moves_per_second`.
+    """
     name = parse_game(game)
     spec, rng = spec_of(name), np.random.default_rng(0)
     try:
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr):  # a user's game may print
             if isinstance(spec, ExternalGameSpec):
-                validate_game(spec.functions, _SURVEYED_PLIES)
-            played = spec.game(parse_rules(name, {}))
+                validate_game(spec.functions, _VALIDATION_PLIES)
+            engine = spec.game(parse_rules(name, {}))
             for rule, holds in CONTRACT_CHECKS.items():
                 with wrap_game_errors(f"trying whether {rule}"):
-                    if not all(holds(spec, played, rng) for _ in range(_TRIES)):
+                    if not all(holds(spec, engine, rng) for _ in range(_TRIES_PER_CHECK)):
                         raise GameContractError(f"it is not so that {rule}")
-            found = _random_games(played, rng)
+            results = _time_random_games(engine, rng)
     except GameContractError as error:
         raise InputError(f"{game}: {error}") from None
-    return {"game": name, "is_compiled": spec.is_compiled, "sides": list(spec.sides), **found}
+    return {"game": name, "is_compiled": spec.is_compiled, "sides": list(spec.sides), **results}
 
 
-def _random_games(game: Game, rng: np.random.Generator) -> dict[str, Any]:
+def _time_random_games(game: Game, rng: np.random.Generator) -> dict[str, Any]:
     states, choose = game.start(_TIMED_GAMES, rng), random_player(game, rng)
     started, moves = time.perf_counter(), 0
     while (live := np.isnan(outcomes := game.status(states)[1])).any():
@@ -61,12 +74,6 @@ def _random_games(game: Game, rng: np.random.Generator) -> dict[str, Any]:
     }
 
 
-# `perft`: counts move sequences, to check a move generator.
-
-MAX_POSITIONS_BYTES = 16 * 1024 * 1024
-_DEPTH = Setting(1, "", low=0, high=64)
-
-
 def perft(
     game: str,
     depth: int,
@@ -74,29 +81,43 @@ def perft(
     positions: StrPath | None = None,
     rules: Mapping[str, object] | None = None,
 ) -> list[int]:
-    """Counts move sequences from the start, or from each position in a file, with no ply limit."""
+    """Counts the move sequences of a given length, with no ply limit or draw rule.
+
+    A multi-jump is one move. Every malformed or impossible position is named in one `InputError`,
+    with its line and its fault.
+
+    Args:
+        game: A built-in game's name, `path/to/game.py` or `openspiel:NAME`.
+        depth: The length of the sequences, in plies.
+        positions: A file of up to 16 MiB, with a position on each line in the game's notation.
+            Blank lines and lines that start with `#` are skipped. By default, the start is counted.
+        rules: Changes to the game's default rules.
+
+    Returns:
+        A count for each position.
+    """
     game = parse_game(game)
     depth = parse_argument("DEPTH", depth, _DEPTH)
     lines = None if positions is None else _position_lines(Path(positions))
-    endless = spec_of(game).game(parse_rules(game, rules or {})).endless()
-    states = list(endless.start(1, np.random.default_rng(0))) if lines is None else []
+    engine = spec_of(game).game(parse_rules(game, rules or {})).endless()
+    states = list(engine.start(1, np.random.default_rng(0))) if lines is None else []
     errors = ErrorCollector()
-    for place, line in lines or []:
+    for location, line in lines or []:
         try:
-            states.append(endless.notation.parse_position(endless, line))
+            states.append(engine.notation.parse_position(engine, line))
         except NotationError as error:
-            errors.add(place, str(error))
+            errors.add(location, str(error))
     errors.raise_if_any()
-    return [counting_perft(endless, state, depth) for state in states]
+    return [count_sequences(engine, state, depth) for state in states]
 
 
 def _position_lines(path: Path) -> list[tuple[SourceLocation, str]]:
-    lines = enumerate(map(str.strip, read_text(path, MAX_POSITIONS_BYTES).split("\n")), 1)
-    found = [
-        (SourceLocation(str(path), n), line)
-        for n, line in lines
+    lines = map(str.strip, read_text(path, _MAX_POSITIONS_BYTES).split("\n"))
+    positions = [
+        (SourceLocation(str(path), number), line)
+        for number, line in enumerate(lines, 1)
         if line and not line.startswith("#")
     ]
-    if not found:
+    if not positions:
         raise InputError(f"{path}: it holds no position; write one on each line")
-    return found
+    return positions

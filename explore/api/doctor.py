@@ -12,9 +12,9 @@ from typing import Any
 from explore.space.profiles import load_node_profile
 from explore.store.ledger import installed_versions
 from explore.store.location import StrPath
-from measure.carbon import CodeCarbonCounter
 from measure.meter import (
     MEASURED,
+    CodeCarbonCounter,
     open_counter_or_warn,
     overall_method,
     take_reading,
@@ -24,22 +24,37 @@ from measure.node import NodeProfile, installed_gpus, this_node
 
 _POWERCAP = Path("/sys/class/powercap")
 _SAMPLE_SECONDS = 1.0
-_SOURCES = {
+_PROFILE_SOURCES = {"cpu": "the node profile, memory included"}
+_CODECARBON_SOURCES = {
     "cpu": "CodeCarbon's guess from the processor's name and load",
     "ram": "CodeCarbon's guess from its size",
 }
 
 
 def doctor(*, node: StrPath | None = None) -> dict[str, Any]:
-    """Reads the energy meter for a second, and returns what `doctor --json` prints."""
+    """Says what is measured on this machine, what is guessed, and how to get real counters.
+
+    It reads the energy meter for a second.
+
+    Args:
+        node: A node profile, to see what that changes.
+
+    Returns:
+        A mapping with these keys:
+
+        - `host`, `processor`, `cores`, `usable_cores`, `gpus`, and the libraries' `versions`.
+        - `energy_method`: how the energy as a whole is known.
+        - `components`: each `component`'s `method`, its `source`, and its `watts` now.
+        - `profile`: the node profile's values. `advice`: what would improve the figures.
+    """
     here = this_node().with_profile(NodeProfile() if node is None else load_node_profile(node))
     advice: list[str] = []
-    found = open_counter_or_warn(CodeCarbonCounter, advice.append)
-    with closing(with_profile_power(found, here.profile, here.cores, gpus_held=0)) as counter:
+    opened = open_counter_or_warn(CodeCarbonCounter, advice.append)
+    with closing(with_profile_power(opened, here.profile, here.cores, gpus_held=0)) as counter:
         before = take_reading(counter, {})
         time.sleep(_SAMPLE_SECONDS)
         after = take_reading(counter, {})
-    guessed = _SOURCES if counter is found else {"cpu": "the node profile, memory included"}
+    sources = _CODECARBON_SOURCES if counter is opened else _PROFILE_SOURCES
     return {
         "host": here.host,
         "processor": here.hardware.processor,
@@ -52,7 +67,7 @@ def doctor(*, node: StrPath | None = None) -> dict[str, Any]:
             {
                 "component": part,
                 "method": method,
-                "source": "a hardware counter" if method == MEASURED else guessed.get(part),
+                "source": "a hardware counter" if method == MEASURED else sources.get(part),
                 "watts": (after.joules[part] - before.joules[part]) / (after.time - before.time),
             }
             for part, method in counter.methods.items()
@@ -81,7 +96,7 @@ def _advice(methods: Mapping[str, str], profile: NodeProfile) -> Iterator[str]:
 
 
 def counter_advice(powercap: Path, platform: str) -> str:
-    """How to get the processor's counter."""
+    """Returns how to get the processor's counter on `platform`, by what is in `powercap`."""
     if platform != "linux":
         return "The processor's counter is tested only on Linux, where it is read through RAPL."
     files = sorted(powercap.glob("*rapl*/energy_uj"))

@@ -1,11 +1,12 @@
-"""`forecast`: what all of a space's runs would cost, and how sure that is."""
+"""`forecast`: what all of a space's runs would cost, and warnings of what that figure assumes."""
 
 import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 from explore.errors import InputError
-from explore.forecasting.caveats import forecast_warnings
 from explore.forecasting.measurements import MeasurementSet, measurements_for
 from explore.forecasting.projection import SpaceProjection
 from explore.forecasting.totals import (
@@ -21,17 +22,16 @@ from explore.store.database import Database
 from explore.store.location import DEFAULT_DB, StrPath, locate, may_exist
 from explore.sweep.gpus import with_gpus
 from explore.units import check_count, parse_duration, parse_energy, parse_flag, parse_name
-from measure.node import NodeProfile, this_node
-from measure.units import JOULES_PER_MWH, PERSON_YEAR
+from measure.ledger import STARVED_BELOW
+from measure.meter import ESTIMATED
+from measure.node import Hardware, NodeProfile, this_node
+from measure.text import format_list, format_value
+from measure.units import JOULES_PER_MWH, PERSON_YEAR, format_number
 
-_FEWEST_MEASUREMENTS = 2  # one cannot be checked against anything
-_ONLY_IF_MEASURED = (
-    "measured",
-    "held_out",
-    "phases",
-    "energy_method",
-    "mean_times_count_node_hours",
-)
+_MIN_MEASUREMENTS = 2  # one cannot be checked against anything
+_MEASURED_KEYS = ("measured", "held_out", "phases", "energy_method", "mean_times_count_node_hours")
+_COMPARED_PREFIXES = ("parameters.", "budget.", "evaluate.")  # of a fingerprint's keys
+_NOTABLE_EXTRAPOLATION = 1.5  # times the dearest unit of work that was measured
 
 
 def forecast(
@@ -46,50 +46,97 @@ def forecast(
     person_year: str = PERSON_YEAR,
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """Prices the space from the measurements in `db`, and returns what `forecast --json` prints.
+    """Prices all of a space's runs, evaluation included, from measured trials and probes.
 
-    The options are the command's flags, and `quiet` hides the progress of probes. Only probes
-    write anything.
+    The space need not be that of the studies that are measured. With fewer than two trials or
+    probes, the forecast is the space's declared `cost`, and if there is none, an `InputError` gives
+    the command that gets them. Only probes write anything.
+
+    Each figure is the median of 1,000 seeded draws, and its 90% interval runs from their 5th to
+    their 95th percentile. A space is summed exactly if at most 2,000 of its designs differ in the
+    axes that bear on cost or that a condition or constraint reads. Otherwise 2,000 are sampled, and
+    the intervals include the sampling error.
+
+    Args:
+        space: The space, from `load_space`.
+        db: The database, which need not exist.
+        study: The study whose measurements are used, and which pays for probes. By default, all
+            studies with the space's game and agent are used, and the space's own study pays.
+        probe: For how long to time some of the space's designs first, in seconds or as in `2m`.
+            Start-up comes on top. The designs are those that tell the most about the total.
+        workers: Probes at once. By default, one for each core or GPU.
+        node: A node profile, for power, CO2 and prices. By default, the measured study's last.
+        nodes: How many nodes the calendar time is for.
+        person_year: The energy that one person uses in a year.
+        quiet: Whether to hide the progress of probes.
+
+    Returns:
+        A mapping with these keys:
+
+        - `space`, `game`, `count_is_exact`, and `runs`, which is `configurations` × `repeats` ×
+          `multiplier`.
+        - `node_hours`, `node_years`, `energy_mwh`, `person_years`, `co2_kg`, `money` and
+          `calendar_days`, each with `_low` and `_high`. They are of trials alone, with a worker on
+          every core or GPU, so start-up, idle cores and lost attempts are extra. A complete run
+          counts at what it cost. The calendar time is whole rounds of the mean run on all workers,
+          and no less than the longest run.
+        - `basis`: whether those figures are `measured` or `declared`.
+        - `axes`: for each `axis`, the number of its `values`, the `cheapest` and the `dearest`.
+          `multiplies_by` is the whole cost over the cost with only the cheapest value. `run_ratio`
+          is the mean run's cost at the dearest value over that at the cheapest, and sets the order.
+          Of over 12 values, only the ends are tried.
+        - `declared`: the same figures and `axes` by the space's `cost`, with its `source`.
+        - `held_out`: the errors when each fifth of the complete trials, or failing those of the
+          probes, is predicted by a fit to the rest: `of`, `tested`, `median_error`,
+          `largest_error` and `error_of_sum`.
+        - `mean_times_count_node_hours`: the mean of the space's complete runs × their number, for
+          comparison.
+        - `measured`, `phases`, `energy_method`, `is_sampled`, `confidence`, `nodes`, `profile` and
+          `person_year_mwh`: what the forecast rests on.
+        - `warnings`: each setting outside the measured range, phases that were never timed, timings
+          from a busy machine, and what else the figures assume.
     """
     check_count("--workers", workers)
     check_count("--nodes", nodes)
-    seconds = parse_flag("--probe", probe, parse_duration)
-    if seconds and not space.agent_spec.probe_module:
+    probe_seconds = parse_flag("--probe", probe, parse_duration)
+    if probe_seconds and not space.agent_spec.can_probe:
         raise InputError(
             "--probe: a command cannot be probed; `run` a few trials with --max-trials"
         )
     study = parse_flag("--study", study, parse_name)
     profile = None if node is None else load_node_profile(node)
     person_joules = parse_flag("--person-year", person_year, parse_energy)
-    terms = ForecastAssumptions(profile or NodeProfile(), nodes, person_joules)
+    assumptions = ForecastAssumptions(profile or NodeProfile(), nodes, person_joules)
     declared, warnings = None, []
-    if space.cost and (missing_limits := space.cost.missing_limits(space.budget)):
-        warnings.append(f"The declared cost is left out: this budget has no {missing_limits[0]}.")
+    if space.cost and (missing := space.cost.missing_limits(space.budget)):
+        warnings.append(f"The declared cost is left out: this budget has no {missing[0]}.")
     elif space.cost:
-        declared = declared_forecast(space, space.cost, terms)
+        declared = declared_forecast(space, space.cost, assumptions)
 
-    here = with_gpus(this_node(), space.devices, quickly=not seconds)
-    if seconds:
+    here = with_gpus(this_node(), space.devices, quickly=not probe_seconds)
+    if probe_seconds:
         from explore.forecasting.probing import run_probes  # Optuna and pandas are slow to import
 
-        options: dict[str, Any] = {"seconds": seconds, "workers": workers, "quiet": quiet}
-        run_probes(space, Database(db, create=True), study, here, profile, **options)
-    evidence = MeasurementSet()
+        database = Database(db, create=True)
+        run_probes(space, database, study, here, profile, probe_seconds, workers, quiet=quiet)
+    measured = MeasurementSet()
     if study or may_exist(db):
-        evidence = measurements_for(space, Database(db), study, here.hardware)
-    warnings += evidence.left_out
-    if len(evidence.records) >= _FEWEST_MEASUREMENTS or len(evidence.runs_of(space)) == space.runs:
-        measured_on = evidence.meters[-1].node
-        priced_on = measured_on.with_profile(profile or evidence.profile_of(study or space.name))
-        projection = SpaceProjection(space, evidence, priced_on)
-        terms = replace(terms, profile=priced_on.profile)
-        result = {"basis": "measured"} | measured_forecast(projection, terms)
-        warnings += forecast_warnings(projection, here.hardware)
+        measured = measurements_for(space, Database(db), study, here.hardware)
+    warnings += measured.exclusions
+
+    if len(measured.jobs) >= _MIN_MEASUREMENTS or len(measured.complete_runs(space)) == space.runs:
+        profile = profile or measured.profile_of(study or space.name)
+        projection = SpaceProjection(space, measured, measured.node.with_profile(profile))
+        assumptions = replace(assumptions, profile=projection.node.profile)
+        result = {"basis": "measured"} | measured_forecast(projection, assumptions)
+        warnings += _setting_warnings(projection)
+        warnings += _work_warnings(projection)
+        warnings += _machine_warnings(projection, here.hardware)
     else:
-        warnings.append(_too_few(space, db, study, len(evidence.records), seconds))
+        warnings.append(_too_few_message(space, db, study, len(measured.jobs), probe_seconds))
         if not declared:
             raise InputError("\n".join(warnings))
-        result = {"basis": "declared"} | dict.fromkeys(_ONLY_IF_MEASURED)
+        result = {"basis": "declared"} | dict.fromkeys(_MEASURED_KEYS)
         result |= {key: value for key, value in declared.items() if key != "source"}
     return {
         "space": space.name,
@@ -103,24 +150,126 @@ def forecast(
         **result,
         "declared": declared,
         "nodes": nodes,
-        "profile": asdict(with_default_intensity(terms.profile)),
+        "profile": asdict(with_default_intensity(assumptions.profile)),
         "person_year_mwh": person_joules / JOULES_PER_MWH,
         "warnings": warnings,
     }
 
 
-def _too_few(space: Space, db: StrPath, study: str | None, count: int, probed: float | None) -> str:
-    can_probe = space.agent_spec.probe_module is not None
+def _too_few_message(
+    space: Space, db: StrPath, study: str | None, count: int, probe_seconds: float | None
+) -> str:
+    """Says that `count` measurements are too few, and gives the command that would get more."""
+    can_probe, location = space.agent_spec.can_probe, str(locate(db))
     words = ["python", "-m", "explore", "forecast" if can_probe else "run", space.path]
-    words += [word for pair in space.overrides.items() for word in ("--set", "=".join(pair))]
-    shown = str(locate(db))
-    words += ["--db", shown] * (shown != DEFAULT_DB) + ["--study", str(study)] * bool(study)
-    minutes = max(2, round(4 * (probed or 0) / 60))
+    for key, value in space.overrides.items():
+        words += ["--set", f"{key}={value}"]
+    if location != DEFAULT_DB:
+        words += ["--db", location]
+    if study:
+        words += ["--study", study]
+    minutes = max(2, round(4 * (probe_seconds or 0) / 60))
     words += ["--probe", f"{minutes}m"] if can_probe else ["--max-trials", "8"]
-    found = f"{shown} has {'only one' if count else 'no'} trial or probe that bears on this space"
-    where = ", on a machine with a GPU" * (space.devices == {"cuda"})
+    some = "only one" if count else "no"
+    cause = f"{location} has {some} trial or probe that bears on this space"
+    where = ", on a machine with a GPU" if space.devices == {"cuda"} else ""
     return (
         "Too few measurements for a measured forecast: "
-        f"{found if may_exist(db) else f'there is no {shown}'}. "
+        f"{cause if may_exist(db) else f'there is no {location}'}. "
         f"This would get them{where}:\n  {shlex.join(words)}"
     )
+
+
+def _setting_warnings(projection: SpaceProjection) -> Iterator[str]:
+    """Names each setting that bears on cost, and has values outside those that were measured."""
+    space, declarations = projection.space, projection.space.declarations
+    measured: dict[str, list[Any]] = defaultdict(list)
+    for job in projection.measured.jobs:
+        for key, value in job.settings.items():
+            measured[key].append(value)
+    neutral = space.agent_spec.cost_neutral_parameters
+    for key, fixed in space.fingerprint().items():
+        name = key.removeprefix("parameters.")
+        if key.startswith(_COMPARED_PREFIXES) and name not in neutral:
+            default = declarations[name].default if name in declarations else None
+            seen = _distinct([default if value is None else value for value in measured[key]])
+            wanted = _distinct(space.values_of(name) or [fixed])
+            if seen and (text := _describe_outside(wanted, seen)):
+                yield f"{name}: {text}."
+
+
+def _distinct(values: Sequence[Any]) -> list[Any]:
+    hashable = (" and ".join(each) if isinstance(each, list) else each for each in values)
+    return [value for value in dict.fromkeys(hashable) if value is not None]
+
+
+def _describe_outside(wanted: list[Any], seen: list[Any]) -> str | None:
+    """Says which wanted values were not seen. A number between two seen ones counts as seen."""
+    if any(isinstance(value, bool | str) for value in [*wanted, *seen]):
+        missing, known = [value for value in wanted if value not in seen], format_list(seen)
+    else:
+        low, high = min(seen), max(seen)
+        missing = [value for value in wanted if not low <= value <= high]
+        known = format_value(low) if low == high else f"{low} to {high}"
+    verb = "lie" if len(missing) > 1 else "lies"
+    return f"{format_list(missing)} {verb} outside what was measured ({known})" if missing else None
+
+
+def _work_warnings(projection: SpaceProjection) -> Iterator[str]:
+    """Names the work that is left out, was never timed, or cannot be counted."""
+    space = projection.space
+    if space.evaluation.league_games:
+        yield "The league's games are left out. `explore plan` has a rough time for them."
+    yield from space.grid.range_caveats
+    dearest: dict[str, float] = defaultdict(float)  # the reference seconds of a unit, by phase
+    for load in (t.load for each in projection.measurements for t in each.timings if t.work):
+        dearest[load.phase] = max(dearest[load.phase], sum(load.demands.values()))
+    loads = [load for workload in projection.workloads for load in workload.loads]
+    if untimed := dict.fromkeys(load.phase for load in loads if load.phase not in dearest):
+        yield f"Never timed, and so priced from the other phases: {', '.join(untimed)}."
+    timed = (load for load in loads if load.phase in dearest and load.units > 1)
+    ratio = max((sum(load.demands.values()) / dearest[load.phase] for load in timed), default=0)
+    if ratio > _NOTABLE_EXTRAPOLATION and space.agent_spec.can_probe:
+        yield (
+            f"A position or sample may take {format_number(ratio)} times as long as any that was "
+            "measured. --probe times the large designs themselves."
+        )
+    if space.program:
+        yield (
+            "A command's work cannot be counted. Its time is regressed on its parameters, and "
+            "taken to grow with the budget, even if it stops by itself."
+        )
+    elif not any(each.counts for each in projection.measurements):
+        yield (
+            "No game was played to its end, so games are taken to last as long as a weak player's. "
+            "If a stronger player's are shorter, the cost is lower."
+        )
+
+
+def _machine_warnings(projection: SpaceProjection, here: Hardware) -> Iterator[str]:
+    """Names the ways in which the measured machine may differ from the one that is priced."""
+    node, meters, jobs = projection.node, projection.measured.meters, projection.measured.jobs
+    if node.hardware != here:
+        yield f"This is the cost on {node.hardware}, and this machine is {here}."
+    if (workers := max(meter.workers for meter in meters)) < node.slots:
+        yield (
+            f"A node takes {node.slots} workers, and no more than {workers} were timed at once. "
+            "Each is assumed to stay as fast, which the intervals do not allow for."
+        )
+    cpu_seconds = sum(phase.cpu_seconds for job in jobs for phase in job.usage.phases.values())
+    if (share := cpu_seconds / sum(job.seconds for job in jobs)) < STARVED_BELOW:
+        yield (
+            f"The measured work got {share:.0%} of the CPU time that it reserved. With the machine "
+            "to itself, it may cost less."
+        )
+    for package in meters[-1].versions:
+        versions = dict.fromkeys(m.versions[package] for m in meters if package in m.versions)
+        if len(versions) > 1:
+            yield f"The measurements were made with {package} {' and '.join(versions)}."
+    if projection.energy_method == ESTIMATED:
+        is_guess = projection.profile_watts is None
+        source = "CodeCarbon's guess at" if is_guess else "the profile's figure for"
+        yield (
+            f"No counter measured the energy. It is the time × {source} the power, and its "
+            "interval covers the time alone. See `explore doctor`."
+        )

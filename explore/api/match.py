@@ -1,4 +1,4 @@
-"""`match`, `tournament` and `uhp`: games outside any sweep. Nothing here is recorded."""
+"""`match`, `tournament`, `komi` and `uhp`: games outside any sweep, which are not recorded."""
 
 import itertools
 import sys
@@ -9,29 +9,26 @@ from typing import Any
 
 import numpy as np
 
-from engines.arena import play_games, random_openings
-from engines.arrays import States
+from engines.arena import play_match
 from engines.events import GameCounts, SideResult
 from engines.games import GAMES, spec_of
-from engines.games.game import Game
 from engines.jobs import Evaluation
 from engines.player_specs import RANDOM, RandomBaseline, baseline_name
-from engines.players import Player
 from engines.settings import Setting, Values, declared_settings
-from engines.stopwatch import no_progress
 from engines.tables import identifier
 from explore.errors import InputError
-from explore.space.document import parse_argument
 from explore.space.games import parse_game, parse_rules
 from explore.space.models import STUDY_SETTINGS
 from explore.space.references import NamedPlayer, TrialRef, parse_player
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, StrPath, may_exist
+from explore.units import parse_argument
 from measure.intervals import wilson_interval
-from measure.sequential import KomiSearch
 
-MAX_ENTRANTS = 64
-_ANCHOR = NamedPlayer(RANDOM, RandomBaseline(), None)
-_LEADERS = 3
+_MAX_PLAYERS, _TOURNAMENT_LEADERS = 64, 3
+_ELO_ANCHOR = NamedPlayer(RANDOM, RandomBaseline(), None)
+_KOMI_GAMES = Setting(400, "", low=40, high=1_000_000)
+_KOMI_ROUNDS = 30
+_KOMI_CHECK_SHARE = 0.25  # of the games
 
 
 def match(
@@ -46,28 +43,43 @@ def match(
     study: str | None = None,
     out: StrPath = DEFAULT_OUT,
 ) -> dict[str, Any]:
-    """Plays two agents on alternating sides, and returns what `match --json` prints.
+    """Plays two agents against each other, on alternating sides. Nothing is recorded or charged.
 
-    An agent is written as in `random`, `uct:simulations=500`, `minimax:depth=2`, `trial:7` (its
-    last checkpoint), `trial:7@0` or `trial:7,simulations=100`. Rules that are not given are the
-    study's evaluation rules if a trial plays, and else the game's defaults.
+    The games start from distinct openings; in Voronoi from the empty square, and in the draft from
+    new decks. An agent is written as in `random`, `uct:simulations=500`, `minimax:depth=2`,
+    `trial:7` (its last checkpoint), `trial:7@0` or `trial:7,simulations=100`.
+
+    Args:
+        game: A built-in game's name, `path/to/game.py` or `openspiel:NAME`.
+        first: The agent whose results are given.
+        second: Its opponent.
+        games: How many games to play.
+        rules: Changes to the rules. These are the study's evaluation rules if a trial plays, and
+            otherwise the game's defaults.
+        seed: Seeds the openings and the agents' random choices.
+        db: The database in which trials are found.
+        study: The trials' study. By default, the database's only one.
+        out: The folder that `run` was given, if the weights have moved.
+
+    Returns:
+        `agent`, `opponent`, `rules` and `games`; the first agent's `wins`, `draws`, `losses` and
+        `score`; its `win_rate`, with a 95% interval from `win_rate_low` to `win_rate_high`; and
+        `by_side`, its counts when moving first and when moving second.
     """
     game = parse_game(game)
-    entrants = [find_player(agent, game, db, study, out) for agent in (first, second)]
-    table = MatchSetup(game, entrants, games, rules, seed)
-    sides = table.play(*entrants)
-    tally = GameCounts.of(*sides)
-    low, high = wilson_interval(tally.wins, tally.games)
+    player, opponent = (find_player(agent, game, db, study, out) for agent in (first, second))
+    setup = _MatchSetup(game, [player, opponent], games, rules, seed)
+    sides = setup.play(player, opponent, setup.games)
+    counts = GameCounts.of(*sides)
     return {
-        "agent": entrants[0].name,
-        "opponent": entrants[1].name,
-        "rules": table.rules,
-        "games": tally.games,
-        **tally._asdict(),
-        "win_rate": tally.wins / tally.games,
-        "win_rate_low": float(low),
-        "win_rate_high": float(high),
-        "score": tally.score,
+        "agent": player.name,
+        "opponent": opponent.name,
+        "rules": setup.rules,
+        "games": counts.games,
+        **counts._asdict(),
+        "win_rate": counts.wins / counts.games,
+        **_win_rate_interval(counts),
+        "score": counts.score,
         "by_side": [GameCounts.of(side)._asdict() for side in sides],
     }
 
@@ -84,113 +96,59 @@ def tournament(
     out: StrPath = DEFAULT_OUT,
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """Plays a match between each pair, and returns what `tournament --json` prints.
+    """Plays a `match` between each pair of agents, and rates them in Elo.
 
-    Agents and rules are as for `match`. The random agent always takes part, and is rated 0. With
-    no agents named, the study's best trials meet a few classic opponents.
+    The random agent always takes part, and is rated 0.
+
+    Args:
+        game: The game. By default, the study's.
+        agents: Up to 64 agents, written as for `match`. By default, the ladder's fixed opponents,
+            and if there is a study, a trial from each of its three best designs.
+        games: How many games each pair plays.
+        rules: Changes to the rules, as for `match`.
+        seed: Seeds the openings and the agents' random choices.
+        db: The database in which trials are found.
+        study: The trials' study. By default, the database's only one.
+        out: The folder that `run` was given, if the weights have moved.
+        quiet: Whether to hide the progress.
+
+    Returns:
+        `rules` and `games`, and:
+
+        - `ratings`, best first: `agent`, `elo`, `elo_low`, `elo_high`, and `rests_on_sweep`, which
+          is true if only clean sweeps link the agent to the random one.
+        - `matches`: `agent`, `opponent`, `wins`, `draws` and `losses`.
     """
-    from measure.elo import (
-        PairResult,
-        fit_elo,  # SciPy is slow to import
-    )
+    from measure.elo import PairResult, fit_elo  # SciPy is slow to import
 
-    trials: list[int] = []
+    trials: list[str] = []
     if not agents and (study or not game or may_exist(db)):
-        from explore.api.status import best_trials  # and so is pandas
+        from explore.store.database import Database  # and so is SQLAlchemy
 
-        studied, trials = best_trials(db, study, _LEADERS)
-        game = game or studied
+        stored = Database(db).playable_study(study)
+        game, trials = game or stored.game, best_trials(db, stored.name, _TOURNAMENT_LEADERS)
     game = parse_game(game)
-    agents = agents or [*(f"trial:{trial}" for trial in trials), *spec_of(game).default_opponents]
-    if len(agents) > MAX_ENTRANTS:
-        raise InputError(f"{len(agents)} agents are too many; the limit is {MAX_ENTRANTS}")
-    found = [find_player(agent, game, db, study, out) for agent in agents]
-    entrants = list({entrant.name: entrant for entrant in [*found, _ANCHOR]}.values())
-    if len(entrants) < 2:
+    agents = agents or [*trials, *spec_of(game).default_opponents]
+    if len(agents) > _MAX_PLAYERS:
+        raise InputError(f"{len(agents)} agents are too many; the limit is {_MAX_PLAYERS}")
+    named = [find_player(agent, game, db, study, out) for agent in agents]
+    players = list({player.name: player for player in [*named, _ELO_ANCHOR]}.values())
+    if len(players) < 2:
         raise InputError("random has nobody to play; add an agent such as minimax:depth=2")
-    table, pairings = MatchSetup(game, entrants, games, rules, seed), []
-    for first, second in itertools.combinations(entrants, 2):
-        tally = GameCounts.of(*table.play(first, second))
-        pairings.append(PairResult(first.name, second.name, *tally))
+
+    setup, results, rows = _MatchSetup(game, players, games, rules, seed), [], []
+    for player, opponent in itertools.combinations(players, 2):
+        counts = GameCounts.of(*setup.play(player, opponent, setup.games))
+        results.append(PairResult(player.name, opponent.name, *counts))
+        rows.append({"agent": player.name, "opponent": opponent.name, **counts._asdict()})
         if not quiet:
-            counts = "+{} ={} -{}".format(*tally)
-            print(f"{first.name} against {second.name}: {counts}", file=sys.stderr)
-    ratings = fit_elo(pairings, _ANCHOR.name).best_first()
+            _log_counts(f"{player.name} against {opponent.name}", counts)
     return {
-        "rules": table.rules,
-        "games": table.games,
-        "ratings": [
-            {"agent": name, "elo": elo, "elo_low": low, "elo_high": high, "rests_on_sweep": swept}
-            for name, (elo, low, high, swept) in ratings.items()
-        ],
-        "matches": [
-            {
-                "agent": agent,
-                "opponent": opponent,
-                **dict(zip(GameCounts._fields, counts, strict=True)),
-            }
-            for agent, opponent, *counts in pairings
-        ],
+        "rules": setup.rules,
+        "games": setup.games,
+        "ratings": [row._asdict() for row in fit_elo(results, _ELO_ANCHOR.name).table()],
+        "matches": rows,
     }
-
-
-def uhp(
-    agent: str,
-    *,
-    seed: int = 0,
-    db: StrPath = DEFAULT_DB,
-    study: str | None = None,
-    out: StrPath = DEFAULT_OUT,
-) -> None:
-    """Speaks the Universal Hive Protocol on stdin and stdout, until stdin ends or says `exit`."""
-    from engines.games.hive.uhp import UhpEngine
-
-    rng = np.random.default_rng(parse_argument("--seed", seed, STUDY_SETTINGS["seed"]))
-    entrant = find_player(agent, "hive", db, study, out)
-    engine = UhpEngine(f"az-explore v{version('az-explore')}", entrant.player_spec, rng)
-    engine.serve(sys.stdin.buffer, sys.stdout)
-
-
-class MatchSetup:
-    """The terms that some entrants meet on. Each match has openings of its own."""
-
-    def __init__(
-        self,
-        game: str,
-        entrants: Sequence[NamedPlayer],
-        games: int,
-        rules: Mapping[str, object] | None,
-        seed: int,
-    ) -> None:
-        usual = Evaluation(opening_plies=spec_of(game).opening_plies)
-        terms = next((each.evaluation for each in entrants if each.evaluation), usual)
-        self.games = parse_argument("--games", games, declared_settings(Evaluation)["games"])
-        self.rules = parse_rules(game, rules or {}, terms.rules)
-        self._rng = np.random.default_rng(parse_argument("--seed", seed, STUDY_SETTINGS["seed"]))
-        self._spec, self._opening_plies = spec_of(game), terms.opening_plies
-
-    def play(self, first: NamedPlayer, second: NamedPlayer) -> tuple[SideResult, SideResult]:
-        return play_games(*self._seated([first, second], self.games, {}))
-
-    def play_first(self, entrants: Sequence[NamedPlayer], games: int, rules: Values) -> GameCounts:
-        """With the first on side 0 in every game, and these rules changed."""
-        return GameCounts.of(*play_games(*self._seated(entrants, games, rules), alternate=False))
-
-    def _seated(
-        self, entrants: Sequence[NamedPlayer], games: int, rules: Values
-    ) -> tuple[Game, States, Player, Player]:
-        game, rng = self._spec.game({**self.rules, **rules}), self._rng
-        # A stream of its own, or these would be the openings on which the study chose its best.
-        starts = random_openings(game, games, self._opening_plies, rng.spawn(1)[0])
-        first, second = (each.player_spec.player(game, rng, no_progress) for each in entrants)
-        return game, starts, first, second
-
-
-# `komi`: finds the komi at which a pairing is even. Nothing is recorded.
-
-_GAMES = Setting(400, "", low=40, high=1_000_000)
-_ROUNDS = 30
-_CHECKED_SHARE = 0.25  # of the games
 
 
 def komi(
@@ -206,46 +164,99 @@ def komi(
     out: StrPath = DEFAULT_OUT,
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """Returns what `komi --json` prints. `first` moves first, against `second` or else itself.
+    """Finds the komi at which the agent that moves first scores half. Nothing is recorded.
 
-    Agents and rules are as for `match`. Players aim at the komi, so it cannot be read off one set
-    of games: each round is played where the earlier ones point, and the last checks the answer.
+    Players aim at the komi, so it cannot be read off one set of scores. Three quarters of the games
+    go into 30 rounds, each at a komi that the earlier ones point to. The answer is the posterior
+    median of a logistic curve's middle, and the last quarter is played there as a check. Players
+    that hardly vary have a step and no even komi, and the check then shows one side winning all.
+
+    Args:
+        game: A game that has a komi: `voronoi`.
+        first: The agent that moves first, written as for `match`.
+        second: Its opponent. By default, the same agent.
+        games: How many games to play in all; at least 40.
+        rules: Changes to the other rules, as for `match`.
+        seed: Seeds the agents' random choices.
+        db: The database in which trials are found.
+        study: The trials' study. By default, the database's only one.
+        out: The folder that `run` was given, if the weights have moved.
+        quiet: Whether to hide the progress.
+
+    Returns:
+        `agent`, `opponent`, `rules` and `games`; the `komi`, with a 95% interval from `komi_low` to
+        `komi_high`; and `check`, with the `wins`, `draws`, `losses`, `win_rate_low` and
+        `win_rate_high` of the last quarter.
     """
+    from measure.sequential import KomiSearch  # SciPy is slow to import
+
     game = parse_game(game)
-    if (name := spec_of(game).komi_setting) is None:
-        known = ", ".join(each for each, spec in GAMES.items() if spec.komi_setting)
+    if (rule := spec_of(game).komi_setting) is None:
+        known = ", ".join(name for name, spec in GAMES.items() if spec.komi_setting)
         raise InputError(f"{game} has no komi; use {known}")
-    if name in map(identifier, rules or {}):
-        raise InputError(f"--set {name}: that is what this command finds; leave it out")
-    entrants = [find_player(agent, game, db, study, out) for agent in (first, second or first)]
-    table = MatchSetup(game, entrants, parse_argument("--games", games, _GAMES), rules, seed)
-    declaration = declared_settings(spec_of(game).rule_settings)[name]
+    if rule in map(identifier, rules or {}):
+        raise InputError(f"--set {rule}: that is what this command finds; leave it out")
+    player, opponent = (find_player(a, game, db, study, out) for a in (first, second or first))
+    games = parse_argument("--games", games, _KOMI_GAMES)
+    setup = _MatchSetup(game, [player, opponent], games, rules, seed)
+
+    def play_at(value: float, count: int) -> GameCounts:
+        return GameCounts.of(*setup.play(player, opponent, count, {rule: value}, alternate=False))
+
+    declaration = declared_settings(spec_of(game).rule_settings)[rule]
     assert declaration.low is not None and declaration.high is not None
-    threshold = KomiSearch(declaration.low, declaration.high)
-    to_check = round(_CHECKED_SHARE * table.games)
-    ends = [(table.games - to_check) * number // _ROUNDS for number in range(_ROUNDS + 1)]
+    search = KomiSearch(declaration.low, declaration.high)
+    check_games = round(_KOMI_CHECK_SHARE * games)
+    ends = [(games - check_games) * n // _KOMI_ROUNDS for n in range(_KOMI_ROUNDS + 1)]
     for start, end in itertools.pairwise(ends):
-        tried = threshold.next_komi()
-        tally = table.play_first(entrants, end - start, {name: tried})
-        threshold.add(tried, tally.wins + tally.draws / 2, tally.losses + tally.draws / 2)
+        value = search.next_komi()
+        counts = play_at(value, end - start)
+        search.add(value, counts.wins + counts.draws / 2, counts.losses + counts.draws / 2)
         if not quiet:
-            print("{} {:+.4f}: +{} ={} -{}".format(name, tried, *tally), file=sys.stderr)
-    found = threshold.quantile(0.5)
-    tally = table.play_first(entrants, to_check, {name: found})
-    low, high = wilson_interval(tally.wins, tally.games)
+            _log_counts(f"{rule} {value:+.4f}", counts)
+    even = search.quantile(0.5)
+    check = play_at(even, check_games)
     return {
-        "agent": entrants[0].name,
-        "opponent": entrants[1].name,
-        "rules": {**table.rules, name: found},
-        "games": table.games,
-        "komi": found,
-        "komi_low": threshold.quantile(0.025),
-        "komi_high": threshold.quantile(0.975),
-        "check": {**tally._asdict(), "win_rate_low": float(low), "win_rate_high": float(high)},
+        "agent": player.name,
+        "opponent": opponent.name,
+        "rules": {**setup.rules, rule: even},
+        "games": games,
+        "komi": even,
+        "komi_low": search.quantile(0.025),
+        "komi_high": search.quantile(0.975),
+        "check": check._asdict() | _win_rate_interval(check),
     }
 
 
+def uhp(
+    agent: str,
+    *,
+    seed: int = 0,
+    db: StrPath = DEFAULT_DB,
+    study: str | None = None,
+    out: StrPath = DEFAULT_OUT,
+) -> None:
+    """Plays Hive on stdin and stdout, for any viewer or referee of the Universal Hive Protocol.
+
+    It returns when stdin ends, or says `exit`.
+
+    Args:
+        agent: The agent that chooses the moves, written as for `match`.
+        seed: Seeds the agent's random choices.
+        db: The database in which a trial is found.
+        study: The trial's study. By default, the database's only one.
+        out: The folder that `run` was given, if the weights have moved.
+    """
+    from engines.games.hive.uhp import UhpEngine  # it compiles Hive's rules
+
+    rng = np.random.default_rng(parse_argument("--seed", seed, STUDY_SETTINGS["seed"]))
+    player = find_player(agent, "hive", db, study, out)
+    engine = UhpEngine(f"az-explore v{version('az-explore')}", player.player_spec, rng)
+    engine.serve(sys.stdin.buffer, sys.stdout)
+
+
 def find_player(text: str, game: str, db: StrPath, study: str | None, out: StrPath) -> NamedPlayer:
+    """Returns the player of `game` that `text` names. A trial is loaded from `study` in `db`."""
     try:
         agent = parse_player(spec_of(game), text)
     except ValueError as error:
@@ -256,3 +267,67 @@ def find_player(text: str, game: str, db: StrPath, study: str | None, out: StrPa
 
     model = load_model(db, study, Path(out), game, agent)
     return NamedPlayer(str(agent), model, model.evaluation)
+
+
+def best_trials(db: StrPath, study: str, count: int) -> list[str]:
+    """Returns a trial, as in `trial:7`, of each of the `count` best designs of `study` in `db`."""
+    from explore.store.database import Database  # SQLAlchemy is slow to import
+    from explore.store.matches import MatchStore
+
+    database = Database(db)
+    designs = MatchStore(database, database.playable_study(study)).leaders(count)
+    return [f"trial:{next(iter(trials))}" for trials in designs]
+
+
+class _MatchSetup:
+    """The checked rules, number of games and random stream that a command's matches share.
+
+    The rules and openings are those of the first trial's evaluation, if a trial plays.
+    """
+
+    def __init__(
+        self,
+        game: str,
+        players: Sequence[NamedPlayer],
+        games: int,
+        rules: Mapping[str, object] | None,
+        seed: int,
+    ) -> None:
+        self._spec = spec_of(game)
+        default = Evaluation(opening_plies=self._spec.opening_plies)
+        evaluation = next((each.evaluation for each in players if each.evaluation), default)
+        self._opening_plies = evaluation.opening_plies
+        self.games: int = parse_argument("--games", games, declared_settings(Evaluation)["games"])
+        self.rules = parse_rules(game, rules or {}, evaluation.rules)
+        self._rng = np.random.default_rng(parse_argument("--seed", seed, STUDY_SETTINGS["seed"]))
+
+    def play(
+        self,
+        player: NamedPlayer,
+        opponent: NamedPlayer,
+        games: int,
+        changed_rules: Values | None = None,
+        *,
+        alternate: bool = True,
+    ) -> tuple[SideResult, SideResult]:
+        """Plays a match from new openings, and returns `player`'s results on each side."""
+        return play_match(
+            self._spec.game({**self.rules, **(changed_rules or {})}),
+            player.player_spec,
+            opponent.player_spec,
+            games=games,
+            opening_plies=self._opening_plies,
+            rng=self._rng,
+            # A stream of its own, or these would be the openings on which the study chose its best.
+            opening_rng=self._rng.spawn(1)[0],
+            alternate=alternate,
+        )
+
+
+def _win_rate_interval(counts: GameCounts) -> dict[str, float]:
+    low, high = wilson_interval(counts.wins, counts.games)
+    return {"win_rate_low": float(low), "win_rate_high": float(high)}
+
+
+def _log_counts(label: str, counts: GameCounts) -> None:
+    print(f"{label}: +{counts.wins} ={counts.draws} -{counts.losses}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""`plan`: counts and prices a space, and starts nothing."""
+"""`plan`: counts a space and estimates its time. It starts nothing, and imports nothing slow."""
 
 import math
 from collections.abc import Sequence
@@ -15,13 +15,13 @@ from measure.node import Node, NodeProfile, this_node
 from measure.units import HOURS_PER_YEAR, SECONDS_PER_HOUR
 
 
-class _Past(NamedTuple):
+class _StudyProgress(NamedTuple):
     """What the space's study has done already."""
 
-    node: Node  # with the study's profile, unless another is given
+    node: Node  # this one, with the study's profile unless another is given
     finished: int = 0
-    timings: Sequence[tuple[Run, float]] = ()
-    conflict: str | None = None
+    durations: Sequence[tuple[Run, float]] = ()  # the seconds of each complete trial
+    conflict: str | None = None  # why the study could not be resumed
 
 
 def plan(
@@ -31,18 +31,44 @@ def plan(
     workers: int | None = None,
     node: StrPath | None = None,
 ) -> dict[str, Any]:
-    """The size of a space, and an estimate of what running it here would take.
+    """Counts a space, and estimates how long it would take on this machine. It writes nothing.
 
-    The result is what `plan --json` prints. Nothing is written, and `db` need not exist.
+    A time budget is taken as it stands. The rest is priced on a reference core, and scaled by the
+    pace of the study's complete trials. With none, the estimate may be well off on another machine.
+    `forecast` is slower, and says how sure it is.
+
+    Args:
+        space: The space, from `load_space`.
+        db: The database, which need not exist.
+        workers: Trials at once. By default, one for each core or GPU.
+        node: A node profile. By default, the study's last.
+
+    Returns:
+        A mapping with these keys:
+
+        - `study`, `game`, `strategy`, `axes`, `fixed` and `evaluation_rules`: what the space says.
+        - `configurations`, `repeats`, `runs` and `multiplier`: its size. `count_is_exact` is false
+          if it was counted by sampling, and `continuous` names the axes that are ranges.
+        - `is_compiled`: whether the game's rules are. `command`: what each trial runs, if any.
+        - `workers`, `worker_cores` and `usable_cores`: what the estimate assumes.
+        - `finished`: the runs that are done. `conflict`: why the study could not be resumed.
+        - `estimate`: `wall_seconds`, `wall_seconds_left`, `league_seconds`, `node_hours`,
+          `node_years`, the mean `trial_train_seconds` and `trial_evaluation_seconds`, and the
+          number of `measured_trials` that set the pace.
     """
     check_count("--workers", workers)
-    past = _past(space, db, None if node is None else load_node_profile(node))
-    workers = min(workers or past.node.default_workers, space.runs)
-    estimator = RuntimeEstimator(space, past.timings, past.node.oversubscription(workers))
-    (training, evaluation), league = estimator.mean, estimator.league_seconds / workers
-    each, runs_left = training + evaluation, space.runs - past.finished
-    seconds = math.ceil(space.runs / workers) * each + league
-    node_hours = seconds * workers * past.node.worker_share(workers) / SECONDS_PER_HOUR
+    progress = _read_progress(space, db, None if node is None else load_node_profile(node))
+    workers = min(workers or progress.node.default_workers, space.runs)
+    estimator = RuntimeEstimator(space, progress.durations, progress.node.oversubscription(workers))
+    train_seconds, evaluation_seconds = estimator.mean
+    league_seconds = estimator.league_seconds / workers
+
+    def wall_seconds(runs: int) -> float:
+        trials = math.ceil(runs / workers) * (train_seconds + evaluation_seconds)
+        return trials + league_seconds if runs else 0.0
+
+    seconds = wall_seconds(space.runs)
+    node_hours = seconds * workers * progress.node.worker_share(workers) / SECONDS_PER_HOUR
     return {
         "study": space.name,
         "game": space.game,
@@ -60,28 +86,27 @@ def plan(
         "evaluation_rules": dict(space.evaluation.rules),
         "workers": workers,
         "worker_cores": space.cores,
-        "usable_cores": past.node.usable_cores,
-        "finished": past.finished,
-        "conflict": past.conflict,
+        "usable_cores": progress.node.usable_cores,
+        "finished": progress.finished,
+        "conflict": progress.conflict,
         "estimate": {
-            "measured_trials": len(past.timings),
-            "trial_train_seconds": training,
-            "trial_evaluation_seconds": evaluation,
+            "measured_trials": len(progress.durations),
+            "trial_train_seconds": train_seconds,
+            "trial_evaluation_seconds": evaluation_seconds,
             "wall_seconds": seconds,
-            "wall_seconds_left": math.ceil(runs_left / workers) * each + league * bool(runs_left),
-            "league_seconds": league,
+            "wall_seconds_left": wall_seconds(space.runs - progress.finished),
+            "league_seconds": league_seconds,
             "node_hours": node_hours,
             "node_years": node_hours / HOURS_PER_YEAR,
         },
     }
 
 
-def _past(space: Space, db: StrPath, profile: NodeProfile | None) -> _Past:
-    here = with_gpus(this_node(), space.devices, quickly=True)
-    here = replace(here, worker_cores=space.cores)
-    nothing = _Past(here.with_profile(profile or NodeProfile()))
+def _read_progress(space: Space, db: StrPath, profile: NodeProfile | None) -> _StudyProgress:
+    here = replace(with_gpus(this_node(), space.devices, quickly=True), worker_cores=space.cores)
+    not_started = _StudyProgress(here.with_profile(profile or NodeProfile()))
     if not may_exist(db):
-        return nothing
+        return not_started
     from explore.store.database import Database  # SQLAlchemy is slow to import
     from explore.store.ledger import stored_meters, with_stored_profile
     from explore.store.queries import stored_trials, trial_durations
@@ -89,12 +114,10 @@ def _past(space: Space, db: StrPath, profile: NodeProfile | None) -> _Past:
     database = Database(db)
     study = database.studies().get(space.name)
     if study is None:
-        return nothing
-    trials, node = (
-        stored_trials(database, study),
-        with_stored_profile(here, profile, stored_meters(database, study)),
-    )
-    if (trials or study.is_imported) and (conflict := study.conflict(space)):
-        return _Past(node, conflict=conflict)
+        return not_started
+    trials = stored_trials(database, study)
+    node = with_stored_profile(here, profile, stored_meters(database, study))
+    if conflict := study.conflict(space, has_trials=bool(trials)):
+        return _StudyProgress(node, conflict=conflict)
     finished = sum(trial.is_finished and trial.run in space for trial in trials)
-    return _Past(node, finished, trial_durations(database, study))
+    return _StudyProgress(node, finished, trial_durations(database, study))

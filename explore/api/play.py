@@ -1,4 +1,4 @@
-"""Lays a table for each game, and opens the page's port."""
+"""`play`: sets up each game for the page, and serves it on loopback."""
 
 import contextlib
 import socket
@@ -9,19 +9,17 @@ from functools import partial
 from engines.games import GAMES, spec_of
 from engines.player_specs import RANDOM, baseline_name
 from engines.settings import Setting
-from explore.api.match import find_player
+from explore.api.match import best_trials, find_player
 from explore.errors import InputError, requires_extra
-from explore.space.document import parse_argument
 from explore.space.games import parse_game, parse_rules
 from explore.space.models import STUDY_SETTINGS
 from explore.store.database import Database
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, StrPath, may_exist
-from explore.store.matches import MatchStore
 from explore.store.study import RecordedStudy
-from explore.web.server import GameService
+from explore.units import parse_argument
 
 _PORT = Setting(0, "", low=0, high=65535)
-_LEADERS = 5
+_SUGGESTED_TRIALS = 5
 
 
 def play(
@@ -37,33 +35,43 @@ def play(
 ) -> None:
     """Prints the address of a page to play on, and serves it until it is interrupted.
 
-    You play the one agent, or watch the two. With none, you play the study's best trial.
+    It needs the extra `play`, and listens only on 127.0.0.1. Games are not recorded or charged.
+
+    Args:
+        game: The game that the page opens with. By default, the study's, or else Hive.
+        agents: One agent to play against, or two to watch, written as for `match`. By default, you
+            play the study's best trial, or else UCT.
+        rules: Changes to that game's rules. These are the study's evaluation rules if there is a
+            study, and otherwise the game's defaults.
+        seed: Seeds the deal and the agents' random choices.
+        port: The port. 0 takes any free one.
+        db: The database in which trials are found. It need not exist.
+        study: The trials' study. By default, the only one that can play the game.
+        out: The folder that `run` was given, if the weights have moved.
     """
     with requires_extra("play", "The page"):
-        from explore.web.server import LOOPBACK, serve
+        from explore.web.server import LOOPBACK, GameService, serve
     if len(agents) > 2:
         raise InputError("--agent: name one to play against, or two to watch")
-    seed, port = (
-        parse_argument("--seed", seed, STUDY_SETTINGS["seed"]),
-        parse_argument("--port", port, _PORT),
-    )
-    found = _study(db, study, named := parse_game(game) if game else None)
-    first = named or (parse_game(found.game) if found else next(iter(GAMES)))
+    seed = parse_argument("--seed", seed, STUDY_SETTINGS["seed"])
+    port = parse_argument("--port", port, _PORT)
+    game = parse_game(game) if game else None
+    stored = _find_study(db, study, game)
+    game = game or (parse_game(stored.game) if stored else next(iter(GAMES)))
 
-    def table(each: str) -> GameService:
-        own = found if found and found.game == each else None
-        best = MatchStore(Database(db), own).leaders(_LEADERS) if own else []
-        trials = [f"trial:{next(iter(design))}" for design in best]
-        given = (rules or {}) if each == first else {}
-        chosen = parse_rules(each, given, own.evaluation.rules if own else None)
-        find = partial(find_player, game=each, db=db, study=own.name if own else study, out=out)
-        baselines = dict.fromkeys(
-            [baseline_name(spec_of(each).baseline("uct")), *spec_of(each).default_opponents]
+    services = {}
+    for name in dict.fromkeys([game, *GAMES]):
+        spec, own = spec_of(name), stored if stored and stored.game == name else None
+        trials = best_trials(db, own.name, _SUGGESTED_TRIALS) if own else []
+        baselines = dict.fromkeys([baseline_name(spec.baseline("uct")), *spec.default_opponents])
+        changes = rules if rules and name == game else {}
+        services[str(name)] = GameService(
+            name,
+            parse_rules(name, changes, own.evaluation.rules if own else None),
+            [*trials, *baselines, RANDOM],
+            partial(find_player, game=name, db=db, study=own.name if own else study, out=out),
         )
-        return GameService(each, chosen, [*trials, *baselines, RANDOM], find)
-
-    tables = {str(each): table(each) for each in dict.fromkeys([first, *GAMES])}
-    seats = [tables[first].entrant(agent).name for agent in agents]
+    players = [services[game].find_player(agent).name for agent in agents]
     try:
         listener = socket.create_server((LOOPBACK, port))
     except OSError as error:
@@ -71,13 +79,13 @@ def play(
     with listener, contextlib.suppress(KeyboardInterrupt):
         print(f"http://{LOOPBACK}:{listener.getsockname()[1]}/", flush=True)
         print("Open that in a browser. Ctrl-C stops it.", file=sys.stderr)
-        serve(listener, tables, {"game": first, "seats": seats, "seed": seed})
+        serve(listener, services, {"game": game, "players": players, "seed": seed})
 
 
-def _study(db: StrPath, name: str | None, game: str | None) -> RecordedStudy | None:
-    """Unless it is named, it is the only one whose trials can play the game."""
+def _find_study(db: StrPath, name: str | None, game: str | None) -> RecordedStudy | None:
+    """Returns the named study, or else the only one whose trials can play `game`, if any."""
     if name is not None:
         return Database(db).playable_study(name)
-    studies = Database(db).studies().values() if may_exist(db) else ()
-    fitting = [each for each in studies if each.is_playable and game in (None, each.game)]
-    return fitting[0] if len(fitting) == 1 else None
+    studies = Database(db).recorded_studies().values() if may_exist(db) else ()
+    candidates = [each for each in studies if each.agent.can_play and game in (None, each.game)]
+    return candidates[0] if len(candidates) == 1 else None

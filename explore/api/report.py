@@ -23,7 +23,7 @@ from reports.report import progress_text, report_json, report_plots, write_repor
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_ELO = Setting(0.0, "", low=-10_000, high=10_000)
+_TARGET_ELO = Setting(0.0, "", low=-10_000, high=10_000)
 
 
 def report(
@@ -35,44 +35,110 @@ def report(
     target_elo: float | None = None,
     compare: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """Writes a study's page, figures and tables, and returns what `report --json` prints.
+    """Writes a study's page, figures and tables. It only reads the database, so a sweep may run.
 
-    With `compare`, it writes one page that puts those studies side by side.
+    Args:
+        db: The database.
+        study: The study. By default, the database's only one.
+        out: The files go to a folder in this one, named for the study.
+        target: The strength that is wanted, as in `0.9` or `90%`.
+        target_elo: A rating whose cost is to be forecast.
+        compare: Studies to put side by side on one page instead.
+
+    Returns:
+        What `status` gives for the study, its `objective` and `axes`, and:
+
+        - `answer`: the statements that the page opens with, each with `topic`, `text` and `items`.
+        - `best`: every design with a complete trial, best first. Each has its parameters, pooled
+          counts and rates, `win_rate_low` and `_high`, mean costs, `trials`, `seeds`, `lost_seeds`
+          (failed or pruned), `may_be_best`, `chance_best`, `untrained_win_rate`, `fresh_win_rate`
+          with its interval, `fresh_games` and `fresh_seeds`. A rollout player also has
+          `games_per_second` and `joules_per_game`.
+        - `is_sure`: whether the winner is sure. `seed_spread`: whether the spread between seeds is
+          `measured`, `estimated` or `unknown`.
+        - `by_side` and `transfer`: the best design's games, with `opponent`, `side` (a colour),
+          counts, rates, `seeds`, and `is_fresh` or the `layout`.
+        - `cross_table`: a league's finalists, with `player`, `opponent`, counts and rates. `best`
+          is then in the order of `elo`, and adds `elo_low`, `elo_high`, `joules_per_move`,
+          `on_front` and `chance_on_front`.
+        - `pick`: a strategy's pick, with `strategy`, `parameters`, `strength`, and from `thrifty`
+          its `_low` and `_high`. It is null for a grid.
+        - `is_self_reported`: whether the results are a trainer's own word.
+        - `pareto`, `pareto_energy` and `pareto_thinking`: each front, cheapest first, with
+          parameters, `checkpoint`, results, costs and `chance_on_front`.
+        - `target`, and `cheapest`: the point with the fewest node-hours that reaches it.
+        - `effects` and `interactions`: each `effect` with its interval, `p_value`, `matters`, and
+          the values that are meant.
+        - `regaining`: for each design with an origin, and for its twin with none, its parameters,
+          `start` (`checkpoint` or `nothing`), `seeds`, the strengths `old`, `first` and `last`, and
+          the `node_hours` and `energy_mwh` to regain the old strength, each with `_low` and
+          `_high`. A cost is null if it is more than `trained_node_hours` or `trained_energy_mwh`.
+        - `habits` and `features`, in the draft: a `habit`'s `share` with its interval and
+          `by_chance`, for each `group` and `checkpoint`, and a `feature`'s `effect` and `weight`
+          with their intervals.
+        - `ratings`: the ladder. `scaling`: `elo_per_tenfold` with its interval, and the cost of
+          the `goals`.
+        - `full_space`: `runs`, `is_complete`, and `node_hours`, `node_years` and `energy_mwh` with
+          90% intervals.
+        - `report`: the page's path.
+
+        Results are against the objective's opponent. If its metric is `score`, that name replaces
+        `win_rate` in the keys of intervals and of fresh and untrained results. A parameter with the
+        name of one of these keys gets `_parameter` added.
+
+        With `compare` there are `answer`, `report`, each study's first `best` and its `pareto` with
+        a `study` column, and all of the above for each of `studies`.
     """
-    elo = parse_flag("--target-elo", target_elo, lambda text: parse_setting(text, _ELO))
+    elo = parse_flag("--target-elo", target_elo, lambda text: parse_setting(text, _TARGET_ELO))
     goals = Goals(parse_flag("--target", target, parse_rate), elo)
-    database, folder = Database(db), Path(out).expanduser()
+    folder = Path(out).expanduser()
     if compare:
-        return _compare(database, [*filter(None, [study]), *compare], goals, folder)
-    findings = Findings(load_study_data(database, database.study(study)), goals)
+        return _compare(Database(db), [*filter(None, [study]), *compare], goals, folder)
+    findings = _load_findings(db, study, goals)
     return report_json(findings) | {"report": str(write_study_report(findings, folder))}
 
 
 def front(
     cost: str = "node_hours", *, db: StrPath = DEFAULT_DB, study: str | None = None
 ) -> pd.DataFrame:
-    """The Pareto front of strength against a cost, cheapest first, as in `report --json`."""
+    """Finds the Pareto front of strength against a cost.
+
+    Args:
+        cost: `node_hours`, `energy_mwh` or `think_seconds_per_move`.
+        db: The database.
+        study: The study. By default, the database's only one.
+
+    Returns:
+        A data frame with the columns of `report`'s `pareto`, cheapest first. It is empty if the
+        cost is unknown.
+    """
     if cost not in FRONT_COSTS:
         raise InputError(f"there is no cost '{cost}'; {suggestion(str(cost), FRONT_COSTS)}")
-    database = Database(db)
-    findings = Findings(
-        load_study_data(database, database.study(study)), Goals(DEFAULT_TARGET, None)
-    )
+    findings = _load_findings(db, study, Goals())
     return findings.to_export(findings.front(cost), fixed=True).reset_index(drop=True)
 
 
 def figures(
     *, db: StrPath = DEFAULT_DB, study: str | None = None, target: float | str = DEFAULT_TARGET
 ) -> dict[str, "Figure"]:
-    """The report's figures, by the names of their files. Nothing is written."""
-    from reports.plotting import draw_figure
+    """Draws the report's figures, and writes nothing.
 
-    database, goals = Database(db), Goals(parse_flag("--target", target, parse_rate), None)
-    findings = Findings(load_study_data(database, database.study(study)), goals)
+    Args:
+        db: The database.
+        study: The study. By default, the database's only one.
+        target: The strength that is wanted, as in `0.9` or `90%`.
+
+    Returns:
+        Matplotlib figures by the names of their files, such as `pareto`. A notebook shows them.
+    """
+    from reports.plotting import draw_figure  # Matplotlib is slow to import
+
+    findings = _load_findings(db, study, Goals(parse_flag("--target", target, parse_rate)))
     return {plot.name: draw_figure(plot) for plot in report_plots(findings)}
 
 
 def write_study_report(findings: Findings, out: Path) -> Path:
+    """Writes the report of `findings` to its study's folder in `out`. Returns the page's path."""
     make_folder(folder := out / folder_name(findings.study.name))
     try:
         return write_report(findings, folder)
@@ -80,23 +146,27 @@ def write_study_report(findings: Findings, out: Path) -> Path:
         raise write_error(error.filename or folder, error) from None
 
 
+def _load_findings(db: StrPath, study: str | None, goals: Goals) -> Findings:
+    database = Database(db)
+    return Findings(load_study_data(database, database.study(study)), goals)
+
+
 def _compare(database: Database, names: Sequence[str], goals: Goals, out: Path) -> dict[str, Any]:
+    """Writes one page for several studies, and returns what `report --compare` prints."""
     studies = {study.name: study for study in map(database.study, names)}
-    if not 2 <= len(studies) <= comparison.MAX_COMPARED_STUDIES:
-        raise InputError(
-            f"--compare: name 2 to {comparison.MAX_COMPARED_STUDIES} different studies"
-        )
-    found = [
+    if not 2 <= len(studies) <= (limit := comparison.MAX_COMPARED_STUDIES):
+        raise InputError(f"--compare: name 2 to {limit} different studies")
+    findings = [
         Findings(load_study_data(database, study), goals, by_objective=True)
         for study in studies.values()
     ]
     # No study's folder has a dot in its name.
     make_folder(folder := out / f"compare.{folder_name('-vs-'.join(studies))}")
-    subtitle = " ".join(f"{each.study.name}: {progress_text(each.study)}" for each in found)
-    page = write_page(folder, " against ".join(studies), subtitle, comparison.sections(found))
-    summaries = list(map(report_json, found))
+    subtitle = " ".join(f"{each.study.name}: {progress_text(each.study)}" for each in findings)
+    page = write_page(folder, " against ".join(studies), subtitle, comparison.sections(findings))
+    summaries = list(map(report_json, findings))
     return {
-        "answer": [statement._asdict() for statement in comparison.verdicts(found)],
+        "answer": [statement._asdict() for statement in comparison.verdicts(findings)],
         "best": [row | {"study": each["study"]} for each in summaries for row in each["best"][:1]],
         "pareto": [row | {"study": each["study"]} for each in summaries for row in each["pareto"]],
         "studies": summaries,

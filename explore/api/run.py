@@ -1,45 +1,44 @@
-"""`run`: runs or resumes a space, and sums up its study."""
+"""`run` and `rate`: the commands that give work to a study's workers, and charge it for that."""
 
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from explore.api.report import write_study_report
 from explore.api.study_data import load_study_data
-from explore.errors import InputError
+from explore.errors import InputError, SweepError
+from explore.space.games import require_playable
 from explore.space.profiles import load_node_profile
+from explore.space.references import parse_opponent
 from explore.space.space import Space
 from explore.store.artifacts import folder_name
-from explore.store.database import Database
+from explore.store.database import Database, study_lock
 from explore.store.filesystem import make_folder
 from explore.store.ledger import reprice, stored_meters
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, StrPath, may_exist
+from explore.store.matches import MatchStore
 from explore.store.origins import OriginResolver
 from explore.store.schema import COMPLETE, FAILED
 from explore.store.writer import open_writer
 from explore.sweep.backend import WorkerRequirements, connect
 from explore.sweep.limits import parse_caps, parse_worker_limits
+from explore.sweep.matches import DEFAULT_LEADERS, MatchSource, RatingOptions
 from explore.sweep.progress import ProgressDisplay
 from explore.sweep.runner import Session, run_sweep
 from explore.units import check_count, parse_flag, parse_share
 from measure.node import NodeProfile
-from measure.results import to_records
+from measure.results import CONFIRMATION, LADDER, TRANSFER, to_records
+from reports.data import SPACE_FILE
 from reports.findings import Findings, Goals
-from reports.report import report_json
+from reports.report import ratings_json, report_json
 
-RATING_SHARE = 0.05
+_MAX_ROUNDS, _MAX_LEADERS = 1000, 100
 _BEST_SHOWN = 5
-_FROM_THE_REPORT = (
-    "objective",
-    "axes",
-    "answer",
-    "pareto",
-    "full_space",
-    "pick",
-    "is_self_reported",
-)
+_REPORT_KEYS = ("objective", "axes", "answer", "pareto", "full_space", "pick", "is_self_reported")
 
 
 def run(
@@ -60,82 +59,231 @@ def run(
     hang_limit: float | str | None = None,
     memory_limit: str | None = None,
     snapshot_every: float | str | None = None,
-    rating: float | str = RATING_SHARE,
+    rating: float | str = 0.05,
     report: bool = True,
     smoke: bool = False,
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """Runs what is left of the space, and returns what `run --json` prints.
+    """Runs or resumes a space, gives its leaders fresh games or plays its league, and reports.
 
-    The options are the command's flags, and `quiet` hides the progress. Ctrl-C ends the sweep
-    cleanly, and the result's `stopped_by` is then "interrupted".
+    A trial that fails keeps its reason and its cost, and the sweep goes on. An interrupt ends the
+    sweep cleanly, and the same call goes on with it. Workers are processes of their own, so a
+    script needs no `__main__` guard.
+
+    Args:
+        space: The space, from `load_space`. Its name is the study's.
+        db: An SQLite file, `sqlite:///PATH` or `postgresql://USER@HOST/NAME`.
+        out: The report and the weights go to a folder in this one, named for the study.
+        workers: Trials at once. By default, as many as the usable cores have room for, or one for
+            each GPU.
+        max_trials: A cap on the trials of the whole study.
+        max_time: A cap on this call's work, in seconds or as in `5m`. The report comes after it.
+        max_node_hours: A cap on the node-hours of the whole study.
+        max_energy: A cap on the energy of the whole study, as in `2kWh`.
+        max_money: A cap on the money of the whole study. It needs a node profile with prices.
+        node: A node profile. By default, the study's last.
+        cluster: A cluster profile, to run the workers on Dask.
+        mix_nodes: Whether to go on with a study that ran on another kind of node.
+        retry_failed: Whether to run the study's failed trials again.
+        hang_limit: Fails a trial that is silent for this long. By default, `10m`.
+        memory_limit: Fails a trial whose worker passes this size, as in `4GB`. `4G` and `4GiB` are
+            powers of 1,024.
+        snapshot_every: The training time between snapshots. By default, `5s`, rising to `1m`.
+        rating: The share of the call that is kept for the leaders' fresh games. 0 plays none.
+        report: Whether to write the report.
+        smoke: Whether to try each design once instead, with one iteration and a few short games,
+            in a temporary study.
+        quiet: Whether to hide the progress.
+
+    Returns:
+        What `status` gives for the study, and:
+
+        - `objective`, `axes`, `answer`, `is_self_reported`, `pick`, `pareto`, `full_space` and the
+          first five of `best`, as `report` gives them.
+        - `stopped_by`: a cap's name, `interrupted`, `failures`, or null if nothing is left to run.
+        - `failures`: the `trial` and `failure` of each failed trial.
+        - `starved`: the timed trials that got under 90% of their CPU time.
+        - `untrained`: the complete trials that ended with their untrained model.
+        - `snapshots` and `snapshot_bytes`: what is kept for paused trials to go on from.
+        - `report` and `plot`: the paths of the page and the Pareto plot, if they were written.
+        - `smoke` and `cluster`: whether the call used those options.
     """
-    called = time.monotonic()
+    started = time.monotonic()
     check_count("--workers", workers)
     caps = parse_caps(max_trials, max_time, max_node_hours, max_energy, max_money)
     worker_limits = parse_worker_limits(hang_limit, memory_limit, snapshot_every)
-    share = parse_flag("--rating", rating, parse_share) * (space.agent_spec.can_play and not smoke)
+    rating_share = parse_flag("--rating", rating, parse_share)
     profile = None if node is None else load_node_profile(node)
     if profile or smoke or not may_exist(db):  # else the study may have prices
         caps.priced(profile or NodeProfile())
-    space = space.for_smoke_test() if smoke else space
-    if space.grid.continuous_axes and caps.is_unlimited and not smoke:
+    if smoke:
+        space = space.for_smoke_test()
+    elif space.grid.continuous_axes and caps.is_unlimited:
         raise InputError(
-            f"{space.grid.continuous_axes[0]} is a continuous range, so {space.strategy} needs a cap, "
-            "such as --max-time 1h or --max-trials 100"
+            f"{space.grid.continuous_axes[0]} is a continuous range, so {space.strategy} needs a "
+            "cap, such as --max-time 1h or --max-trials 100"
         )
-    needs, usual_out = (
-        WorkerRequirements(space.devices, space.cores, workers),
-        Path(out).expanduser(),
-    )
+    requirements = WorkerRequirements(space.devices, space.cores, workers)
     display = ProgressDisplay(space.objective["opponent"], quiet=quiet)
+    out = Path(out).expanduser()
 
-    def run_in(space: Space, own_db: StrPath, out: Path) -> dict[str, Any]:
-        with ExitStack() as held:
-            backend = held.enter_context(
-                connect(cluster, needs)
-            )  # first, so that it leaves no study
-            database = Database(own_db, create=True)
-            make_folder(out / folder_name(space.name))
-            study = (writer := held.enter_context(open_writer(database, space, out))).study
-            backend.set_profile(profile, stored_meters(database, study))
-            limits = caps.priced(backend.profile)
-            session = Session(database, study, backend, display, limits, called, worker_limits)
-            options: dict[str, Any] = {"mix_nodes": mix_nodes}
-            options |= {"rating_share": share, "retry_failed": retry_failed}
-            origins = OriginResolver(space, writer, db, usual_out)
-            stopped_by = run_sweep(space, writer, session, origins, **options)
-            saved = writer.snapshots.sizes()
-            if profile:  # even if there was nothing to run
-                reprice(database, study, profile)
+    with ExitStack() as cleanup:
+        study_db, study_out = db, out
+        if smoke:
+            scratch = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="az-explore-"))
+            study_db, study_out = Path(scratch, DEFAULT_DB), Path(scratch)
+        with connect(cluster, requirements) as backend:  # first, so that a failure leaves no study
+            database = Database(study_db, create=True)
+            make_folder(study_out / folder_name(space.name))
+            with open_writer(database, space, study_out) as writer:
+                study = writer.study
+                backend.set_profile(profile, stored_meters(database, study))
+                caps = caps.priced(backend.profile)
+                stopped_by = run_sweep(
+                    space,
+                    writer,
+                    Session(database, study, backend, display, caps, started, worker_limits),
+                    OriginResolver(space, writer, db, out),
+                    mix_nodes=mix_nodes,
+                    rating_share=rating_share if space.agent_spec.can_play and not smoke else 0,
+                    retry_failed=retry_failed,
+                )
+                snapshot_sizes = writer.snapshots.sizes()
+                if profile:  # even if there was nothing to run
+                    reprice(database, study, profile)
         findings = Findings(load_study_data(database, writer.study, space), Goals())
-        page = write_study_report(findings, out) if report and not smoke else None
-        plot = page and page.with_name("figures") / "pareto.png"
-        files: dict[str, Any] = {
-            "report": page and str(page),
-            "plot": str(plot) if plot and plot.exists() else None,
-        }
-        files |= {"snapshots": len(saved), "snapshot_bytes": sum(saved)}
-        call = {"stopped_by": stopped_by, "smoke": smoke, "cluster": cluster is not None}
-        return _summary(findings, space) | call | files
 
-    if not smoke:
-        return run_in(space, db, usual_out)
-    with tempfile.TemporaryDirectory(prefix="az-explore-") as scratch:
-        found = run_in(space, Path(scratch, DEFAULT_DB), Path(scratch))
-    spend = [each for each in found["answer"] if each["topic"] == "Spent"]  # all that holds good
-    return found | {"answer": spend, "best": [], "pareto": [], "full_space": None}
+    page = write_study_report(findings, out) if report and not smoke else None
+    plot = page and page.with_name("figures") / "pareto.png"
+    return _summarize(findings, space, smoke=smoke) | {
+        "stopped_by": stopped_by,
+        "smoke": smoke,
+        "cluster": cluster is not None,
+        "report": page and str(page),
+        "plot": str(plot) if plot and plot.exists() else None,
+        "snapshots": len(snapshot_sizes),
+        "snapshot_bytes": sum(snapshot_sizes),
+    }
 
 
-def _summary(findings: Findings, space: Space) -> dict[str, Any]:
-    trials, found = findings.study.trials, report_json(findings)
+def _summarize(findings: Findings, space: Space, *, smoke: bool) -> dict[str, Any]:
+    """Returns the part of `run`'s result that describes the study."""
+    trials, report = findings.study.trials, report_json(findings)
     complete, failed = trials[trials.state == COMPLETE], trials[trials.state == FAILED]
     is_timed = space.budget.seconds or not findings.study.learns
-    starved = trials[trials.starved.fillna(False)] if is_timed else trials[:0]
-    return {**findings.study.status, **{key: found[key] for key in _FROM_THE_REPORT}} | {
+    summary = {
+        **findings.study.status,
+        **{key: report[key] for key in _REPORT_KEYS},
         "strategy": space.strategy,
-        "best": found["best"][:_BEST_SHOWN],
+        "best": report["best"][:_BEST_SHOWN],
         "failures": to_records(failed[["trial", "failure"]]),
-        "starved": starved.trial.tolist(),
+        "starved": trials.trial[trials.starved.fillna(False)].tolist() if is_timed else [],
         "untrained": complete.trial[(complete.train_steps == 0).fillna(False)].tolist(),
     }
+    if smoke:  # so few games say nothing, and only the spend holds good
+        spent = [statement for statement in report["answer"] if statement["topic"] == "Spent"]
+        summary |= {"answer": spent, "best": [], "pareto": [], "full_space": None}
+    return summary
+
+
+def rate(
+    *,
+    db: StrPath = DEFAULT_DB,
+    study: str | None = None,
+    out: StrPath = DEFAULT_OUT,
+    rounds: int = 1,
+    leaders: int = DEFAULT_LEADERS,
+    opponents: Sequence[str] = (),
+    workers: int | None = None,
+    max_time: float | str | None = None,
+    max_node_hours: float | None = None,
+    max_energy: str | None = None,
+    max_money: float | None = None,
+    cluster: StrPath | None = None,
+    mix_nodes: bool = False,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Plays more confirmation, ladder and transfer games, and charges them to a study as overhead.
+
+    Pairs that are behind play first, and an interrupt keeps the games so far. It cannot share a
+    study with a running sweep.
+
+    Args:
+        db: The database.
+        study: The study. By default, the database's only one.
+        out: The folder that `run` was given, if the weights have moved.
+        rounds: How many rounds to add, up to 1,000. Each gives every leader the same games.
+        leaders: How many of the best designs play, up to 100.
+        opponents: More fixed opponents for the ladder, as in `minimax:depth=3`.
+        workers: Matches at once. By default, one for each core or GPU.
+        max_time: A cap on this call, in seconds or as in `5m`.
+        max_node_hours: A cap on the node-hours of the whole study.
+        max_energy: A cap on the energy of the whole study, as in `2kWh`.
+        max_money: A cap on the money of the whole study.
+        cluster: A cluster profile, to run the workers on Dask.
+        mix_nodes: Whether to go on with a study that ran on another kind of node.
+        quiet: Whether to hide the progress.
+
+    Returns:
+        What `status` gives for the study, and:
+
+        - `objective`, `axes`, `ratings` and the leaders in `best`, as `report` gives them.
+        - `games`: how many were played, by purpose.
+        - `failures`: the reason for each match that failed.
+        - `stopped_by`: a cap's name, `interrupted`, or null.
+    """
+    started = time.monotonic()
+    check_count("--workers", workers)
+    check_count("--rounds", rounds, _MAX_ROUNDS)
+    check_count("--leaders", leaders, _MAX_LEADERS)
+    caps = parse_caps(None, max_time, max_node_hours, max_energy, max_money)
+    database = Database(db)
+    name = database.playable_study(study).name
+    with study_lock(database, name):
+        stored = database.playable_study(name)  # a sweep may have changed it before the lock
+        require_playable(stored.game)
+        space, parse = stored.parse_space(SPACE_FILE), partial(parse_opponent, stored.spec)
+        opponents = [parse_flag("--opponent", opponent, parse) for opponent in opponents]
+        if stored.fingerprint["rules_version"] != space.fingerprint()["rules_version"]:
+            raise InputError(f"study '{name}' was played under another version of the rules")
+        display = ProgressDisplay(space.objective["opponent"], quiet=quiet)
+        options, out = RatingOptions(leaders, opponents, rounds), Path(out).expanduser()
+        matches = MatchSource(MatchStore(database, stored), options, out, display)
+        _plan_matches(matches, name)
+        with connect(cluster, WorkerRequirements(space.devices, 1, workers)) as backend:
+            backend.set_profile(None, stored_meters(database, stored))
+            caps = caps.priced(backend.profile)
+            session = Session(database, stored, backend, display, caps, started)
+            if not mix_nodes:
+                session.require_same_node_type("Pool them all the same with --mix-nodes.")
+            workers = min(backend.workers, matches.waiting)
+            seconds_left, cap = caps.nearest(session.spend(workers))
+            has_room = seconds_left > 0
+            stopped_by = session.run([matches], matches.warm_up(), workers) if has_room else cap
+    if matches.failures and not matches.games:
+        raise SweepError(f"no game could be played: {matches.failures[0]}")
+
+    findings = Findings(load_study_data(database, stored, space), Goals())
+    purposes = [CONFIRMATION, LADDER]
+    if stored.transfer_setting:
+        purposes.append(TRANSFER)
+    return {
+        **findings.study.status,
+        "objective": dict(space.objective),
+        "axes": list(space.axes),
+        "games": {purpose: matches.games[purpose] for purpose in purposes},
+        "best": findings.to_json_rows(findings.designs.head(leaders)),
+        "ratings": ratings_json(findings),
+        "failures": matches.failures,
+        "stopped_by": stopped_by,
+    }
+
+
+def _plan_matches(matches: MatchSource, study: str) -> None:
+    """Plans the matches, and raises InputError if there are none or their weights are missing."""
+    matches.plan()
+    if not matches.waiting and matches.is_league:
+        raise InputError(f"study '{study}': a league needs two complete designs, or --opponent")
+    if not matches.waiting:
+        raise InputError(f"study '{study}' has no complete trial to rate; `explore run` makes some")
+    matches.check_weights()

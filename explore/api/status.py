@@ -1,79 +1,122 @@
-"""`status` and `export`: they only read, and work while a sweep runs."""
+"""`status` and `export`: what a study holds. They only read, and work while a sweep runs."""
 
 from typing import Any
 
 import pandas as pd
 
-from engines.player_specs import RANDOM
 from engines.tables import identifier
 from explore.errors import InputError, suggestion
 from explore.store import schema
 from explore.store.database import Database
-from explore.store.frames import RecordedFrames
-from explore.store.imported import ImportedFrames
+from explore.store.frames import StudyFrames, read_frames
 from explore.store.location import DEFAULT_DB, StrPath
-from explore.store.matches import MatchStore
-from explore.store.study import RecordedStudy
-from explore.strategies import GRID
 from measure.ledger import IDLE
 from measure.node import NodeProfile
 from measure.results import total_cost
 
-EXPORTED_TABLES: tuple[str, ...] = (
-    "trials",
-    "checkpoints",
-    "matches",
-    "ledger",
-    "iterations",
-    "meters",
+EXPORTED_TABLES = (
+    *("trials", "checkpoints", "matches", "ledger", "iterations"),
+    *("meters", "attempts", "probes", "origins", "readings"),
 )
-EXPORTED_TABLES += ("attempts", "probes", "origins", "readings")
-
-
-def export(table: str, *, db: StrPath = DEFAULT_DB, study: str | None = None) -> pd.DataFrame:
-    """One of a study's tables. `study` may be left out if the database holds only one."""
-    name = identifier(table)
-    if name not in EXPORTED_TABLES:
-        raise InputError(f"there is no table '{table}'; {suggestion(name, EXPORTED_TABLES)}")
-    database = Database(db)
-    return getattr(frames_of(database, database.study(study)), name)
 
 
 def status(*, db: StrPath = DEFAULT_DB, study: str | None = None) -> list[dict[str, Any]]:
-    """The progress and spend of one study or of all: what `status --json` prints."""
+    """Gives each study's progress and spend. It works while a sweep runs.
+
+    Args:
+        db: The database.
+        study: The one study to describe. By default, all are described.
+
+    Returns:
+        A row for each study, with these keys:
+
+        - `study`, `game`, `strategy`, and the `runs` of its space.
+        - `complete`, `failed`, `pruned`, `paused` and `running`: its trials in each state.
+          `outside` counts those that its space, as last run, no longer has.
+        - `node_hours`, `energy_mwh` and `energy_method`: its spend. `used_node_hours` leaves out
+          the time for which a cluster's workers stood idle.
+        - `co2_kg`, `money` and `currency`: for all its spend, by its latest node profile.
+        - `node_kinds`: the kinds of node that it ran on.
+    """
     database = Database(db)
     studies = database.studies().values() if study is None else [database.study(study)]
-    return [study_status(frames_of(database, found)) for found in studies]
+    return [study_status(read_frames(database, each)) for each in studies]
 
 
-def frames_of(database: Database, study: RecordedStudy, opponent: str = RANDOM) -> RecordedFrames:
-    return (ImportedFrames if study.is_imported else RecordedFrames)(database, study, opponent)
-
-
-def best_trials(db: StrPath, study: str | None, count: int) -> tuple[str, list[int]]:
-    """The study's game, and a trial of each of its best designs."""
-    database = Database(db)
-    found = database.playable_study(study)
-    designs = MatchStore(database, found).leaders(count)
-    return found.game, [next(iter(trials)) for trials in designs]
-
-
-def study_status(frames: RecordedFrames) -> dict[str, Any]:
-    """CO2 and money are the whole study's, at the latest profile's intensity and prices."""
-    states, total = frames.in_space(frames.trials).state, total_cost(frames.ledger)
+def study_status(frames: StudyFrames) -> dict[str, Any]:
+    """Returns the row of `status` for the study whose `frames` these are."""
+    study, ledger = frames.study, frames.ledger
+    states, total = frames.in_space(frames.trials).state, total_cost(ledger)
     nodes = list(frames.nodes.values())
     profile = nodes[-1].profile if nodes else NodeProfile()
     return {
-        "study": frames.study.name,
-        "game": frames.study.fingerprint["game"],
-        "strategy": frames.study.strategy or (None if frames.study.is_imported else GRID),
-        "runs": frames.study.space["runs"],
+        "study": study.name,
+        "game": study.fingerprint["game"],
+        "strategy": study.strategy_name,
+        "runs": study.space["runs"],
         **{state: int((states == state).sum()) for state in schema.STATES},
         "outside": len(frames.trials) - len(states),
         **total._asdict(),
-        "used_node_hours": total_cost(frames.ledger[frames.ledger.phase != IDLE.phase]).node_hours,
+        "used_node_hours": total_cost(ledger[ledger.phase != IDLE.phase]).node_hours,
         "co2_kg": profile.co2_kg(total.joules),
         "money": profile.money(total.node_seconds, total.joules),
         "currency": profile.currency,
         "node_kinds": list(dict.fromkeys(map(str, nodes))),
     }
+
+
+def export(table: str, *, db: StrPath = DEFAULT_DB, study: str | None = None) -> pd.DataFrame:
+    """Reads one of a study's tables.
+
+    Args:
+        table: One of the ten tables below.
+        db: The database.
+        study: The study. By default, the database's only one.
+
+    Returns:
+        The table as a data frame:
+
+        - `trials` has a row for each trial: `trial`, `state`, `repeat`, the parameters, the results
+          of its latest checkpoint, the costs of all its attempts, `cpu_share`, `starved`,
+          `games_per_second`, `joules_per_game`, `attempt`, `seed` and `failure`.
+        - `checkpoints` has a row for each checkpoint of a trial's latest attempt: `trial`,
+          `checkpoint`, `state`, `repeat`, the parameters, the results, `weights`, the costs of the
+          work that went into it, and `train_node_hours`, which is their budgeted part.
+        - `matches` has a row for each side of a checkpoint's match: `trial`, `attempt`,
+          `checkpoint`, `agent`, `opponent`, `side` (0 moves first; empty for a command), `rules`,
+          `purpose` (`selection`, `origin`, `confirmation`, `ladder` or `transfer`), `wins`,
+          `draws`, `losses`, `moves` and `think_seconds`.
+        - `iterations` has a row for each completed iteration: `trial`, `attempt`, `iteration`, and
+          the diagnostics of training.
+        - `origins` has a row for each attempt that started from a checkpoint: `trial`, `attempt`,
+          `source_study`, `source_trial`, `source_attempt`, `source_checkpoint`, and all that it had
+          cost to get there, as `node_hours`, `energy_mwh` and `train_node_hours`.
+        - `readings` has a row for each habit or feature at a checkpoint: `trial`, `attempt`,
+          `checkpoint`, `kind`, `name`, `total`, `times` and `mean`.
+        - `ledger` has a row for each `trial`, `attempt`, `phase` and `host`: `wall_seconds`,
+          `cpu_seconds`, `work`, the costs and `lost_node_hours`.
+        - `attempts` has a row for each attempt at a trial: `trial`, `attempt`, `state` (a trial's,
+          or `lost`), `reason`, where it began (`from_checkpoint`, `from_iterations` and
+          `from_train_seconds`), the costs and `lost_node_hours`.
+        - `meters` has a row for each host in each call that ran, rated or probed, and another if
+          the host came back to a cluster: `meter`, `host`, `started`, `cores`, `workers`,
+          `wall_seconds`, `meter_energy_mwh`, `other_energy_mwh`, `energy_method`, the method for
+          each component, `hardware`, `profile`, `pue`, `versions` and `rules_version`.
+        - `probes` has a row for each probe and phase: `probe`, `meter`, `phase`, `wall_seconds`,
+          `work`, `failure` and the parameters.
+
+        The results are against the random agent: `wins`, `draws`, `losses`, `games`, `win_rate`
+        (wins over games), `win_rate_low` and `win_rate_high` (a 95% Wilson interval), `score` (a
+        draw counts half) and `think_seconds_per_move` (with all the games searched as one batch).
+        With them come `objective` (the study's own metric against its own opponent), `iterations`,
+        `train_steps` and `train_seconds`. The costs are `node_hours`, `energy_mwh` and
+        `energy_method`.
+    """
+    name = identifier(table)
+    if name not in EXPORTED_TABLES:
+        raise InputError(f"there is no table '{table}'; {suggestion(name, EXPORTED_TABLES)}")
+    database = Database(db)
+    return getattr(read_frames(database, database.study(study)), name)
+
+
+frames_of = read_frames

@@ -6,25 +6,12 @@ import io
 import os
 import sys
 
-import typer
-
-from explore.cli import games, results, sweeps
-from explore.cli.options import BAD_INPUT, FAILED
+from explore.cli.commands import EXIT_BAD_INPUT, EXIT_FAILED, app
 from explore.errors import InputError, SweepError
-
-app = typer.Typer(
-    help="Explores the design space of a self-play game engine, and accounts for the cost.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for group in (sweeps, results, games):
-    app.add_typer(group.app)
 
 
 def main() -> None:
+    """Runs the command in `sys.argv`, and turns an error into its message and an exit status."""
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # a match may run beside a sweep, or a rival
     # The libraries that a command imports are a great many objects, and none of them is garbage.
     gc.set_threshold(100_000)
@@ -35,4 +22,4 @@ def main() -> None:
         app(prog_name="explore")
     except (InputError, SweepError, OSError) as error:
         print(error, file=sys.stderr)
-        sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
+        sys.exit(EXIT_BAD_INPUT if isinstance(error, InputError) else EXIT_FAILED)

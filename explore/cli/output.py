@@ -1,11 +1,11 @@
-"""Tables and lines of text."""
+"""Prints each command's result as text. `print_X` takes what `explore.X` returns."""
 
 import shlex
 import shutil
 import sys
 import textwrap
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import fmean, stdev
 from typing import Any, TypeAlias
 
@@ -20,246 +20,78 @@ from measure.units import (
 )
 
 JsonObject: TypeAlias = dict[str, Any]
-TableCells: TypeAlias = Sequence[Sequence[str]]  # the header first
 
-_WIDEST = 100
-
-
-def print_table(table: TableCells) -> None:
-    print(*_laid_out(table), "", sep="\n")
+_MAX_PARAGRAPH_WIDTH = 100
+_NOTABLE_COST_RATIO = 1.005
+_NOT_COMPILED = "Its rules are called through Python, which is slower than if they were compiled."
 
 
-def _laid_out(table: TableCells) -> list[str]:
-    """Never wraps or shortens a cell, whatever the terminal's width."""
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, fit: bool = False) -> None:
+    """Prints a table as plain text, and never wraps or shortens a cell.
+
+    With `fit`, a table that is too wide for the terminal is transposed, and keeps the rows that
+    then fit. Piped output is left as it is.
+    """
+    cells = [header, *rows]
+    lines = _render_table(cells)
+    if fit and sys.stdout.isatty():
+        width = shutil.get_terminal_size().columns
+        for kept in range(len(cells), 1, -1):
+            if max(map(len, lines)) <= width:
+                break
+            lines = _render_table(list(zip(*cells[:kept], strict=True)))
+    print(*lines, "", sep="\n")
 
 
-def fitted(table: TableCells) -> TableCells:
-    """A table that is too wide for the terminal is turned, and keeps as many rows as then fit."""
+def _render_table(cells: Sequence[Sequence[str]]) -> list[str]:
+    from rich.console import Console  # slow to import, and --help and --json need no table
+    from rich.table import Table
+    from rich.text import Text
 
-    def fits(candidate: TableCells) -> bool:
-        return max(map(len, _laid_out(candidate))) <= shutil.get_terminal_size().columns
-
-    if not sys.stdout.isatty() or fits(table):
-        return table
-    while len(table) > 2 and not fits(list(zip(*table, strict=True))):
-        table = table[:-1]
-    return list(zip(*table, strict=True))
+    table = Table.grid(padding=(0, 2))
+    for row in cells:
+        table.add_row(*map(Text, row))  # so that brackets in a user's text are no markup
+    lines = Console(width=sys.maxsize).render_lines(table, pad=False)
+    return ["".join(segment.text for segment in line).rstrip() for line in lines]
 
 
 def print_paragraph(text: str, bullet: str = "") -> None:
-    """Later lines are commands to copy, and are left whole."""
+    """Wraps and prints the first line of `text`. Later lines are commands, and are left whole."""
     first, *commands = text.split("\n")
-    width = min(_WIDEST, shutil.get_terminal_size((_WIDEST, 0)).columns)
+    width = min(_MAX_PARAGRAPH_WIDTH, shutil.get_terminal_size((_MAX_PARAGRAPH_WIDTH, 0)).columns)
     wrapper = textwrap.TextWrapper(
         width, bullet, " " * len(bullet), break_long_words=False, break_on_hyphens=False
     )
     print(wrapper.fill(first), *commands, sep="\n")
 
 
-# Checks, matches and tournaments.
-
-PLAIN_PYTHON = "Its rules are called through Python, which is slower than if they were compiled."
-
-
-def print_check(found: JsonObject) -> None:
-    (first, second), (won, lost) = found["sides"], found["wins"]
-    print(f"{found['game']} keeps to the contract.")
-    print(
-        f"In {found['games']} random games of {found['mean_plies']:.0f} moves on average, {first} "
-        f"won {won}, {second} won {lost}, and {found['draws']} were drawn. They ran at "
-        f"{found['moves_per_second']:,.0f} moves a second."
-    )
-    if not found["is_compiled"]:
-        print(PLAIN_PYTHON)
-
-
-def print_match(match: JsonObject) -> None:
-    print(f"{match['agent']} against {match['opponent']}, under {format_params(match['rules'])}\n")
-    counts = ["wins", "draws", "losses"]
-    parts = zip(["moving first", "moving second", "all"], [*match["by_side"], match], strict=True)
-    rows = ([name, *(str(part[count]) for count in counts)] for name, part in parts)
-    print_table([["", *counts], *rows])
-    print(
-        f"Win rate {match['win_rate']:.1%} (95% interval {match['win_rate_low']:.1%} to "
-        f"{match['win_rate_high']:.1%}), score {match['score']:.1%}"
-    )
-
-
-def print_komi(found: JsonObject) -> None:
-    check = found["check"]
-    print(f"{found['agent']} moving first against {found['opponent']}\n")
-    print(
-        f"Even at komi {found['komi']:.4f} (95% interval {found['komi_low']:.4f} to "
-        f"{found['komi_high']:.4f})"
-    )
-    print(
-        f"In fresh games there, it won {check['wins']}, drew {check['draws']} and lost "
-        f"{check['losses']} (win rate {check['win_rate_low']:.0%} to {check['win_rate_high']:.0%})"
-    )
-
-
-def print_tournament(tournament: JsonObject) -> None:
-    games = pluralize(tournament["games"], "game")
-    print(f"{games} for each pair, under {format_params(tournament['rules'])}\n")
-    columns = ["agent", "opponent", "wins", "draws", "losses"]
-    print_table([columns, *([str(row[key]) for key in columns] for row in tournament["matches"])])
-    print_ratings(tournament["ratings"])
-
-
-def print_ratings(ratings: list[JsonObject]) -> None:
-    rows = (
-        [
-            row["agent"],
-            f"{round(row['elo'])}{' *' * row['rests_on_sweep']}",
-            f"{round(row['elo_low'])} to {round(row['elo_high'])}"
-            if row["elo_low"] < row["elo_high"]
-            else "fixed",
-        ]
-        for row in ratings
-    )
-    print_table([["agent", "Elo", "95% interval"], *rows])
-    if any(row["rests_on_sweep"] for row in ratings):
-        print(
-            "* Clean sweeps lie between this agent and random, so an extra draw was counted.\n"
-            "  The true gap may be far larger: add an agent of middling strength."
-        )
-
-
-# What `report`, `rate` and `import` found.
-
-_WORDS = {"node_hours": "node-hours", "energy_mwh": "energy", "checkpoint": "earlier checkpoints"}
-
-
-def print_report(report: JsonObject) -> None:
-    print_answer(report["answer"])
-    print(f"Report: {report['report']}")
-
-
-def print_answer(statements: Sequence[JsonObject]) -> None:
-    for statement in statements:
-        print_paragraph(f"{statement['topic']}: {statement['text']}")
-        for item in statement["items"]:
-            print_paragraph(item, "  - ")
-        print()
-
-
-def print_best(summary: JsonObject) -> None:
-    if any("elo" in row for row in summary["best"]):
-        _print_by_elo(summary)
-    else:
-        _print_by_rate(summary)
-
-
-def _print_by_elo(summary: JsonObject) -> None:
-    print(f"The best designs by Elo, with {summary['objective']['opponent']} at 0:\n")
-    rows = (
-        [
-            format_list(row["trials"]),
-            str(round(row["elo"])),
-            f"{round(row['elo_low'])} to {round(row['elo_high'])}",
-            format_number(1000 * row["think_seconds_per_move"]),
-            *_values(row, summary["axes"]),
-        ]
-        for row in summary["best"]
-    )
-    print_table(fitted([["trial", "Elo", "95% interval", "ms/move", *summary["axes"]], *rows]))
-
-
-def _values(row: JsonObject, axes: Sequence[str]) -> list[str]:
-    return ["" if row[axis] is None else format_value(row[axis]) for axis in axes]
-
-
-def _print_by_rate(summary: JsonObject) -> None:
-    axes, metric, best = summary["axes"], summary["objective"]["metric"], summary["best"]
-    words = metric.replace("_", " ")
-
-    def rate(value: float | None) -> str:
-        return "" if value is None else f"{value:.1%}"
-
-    def figure(value: float | None) -> str:
-        return "" if value is None else format_number(value)
-
-    print(f"The best designs against {summary['objective']['opponent']}, by {words}:\n")
-    rest = {"untrained": (f"untrained_{metric}", rate)}
-    if any("games_per_second" in row for row in best):
-        rest = {"games/s": ("games_per_second", figure), "J/game": ("joules_per_game", figure)}
-    rows = (
-        [
-            format_list(row["trials"]),
-            rate(row[metric]),
-            f"{rate(row[f'{metric}_low'])}-{rate(row[f'{metric}_high'])}",
-            rate(row[f"fresh_{metric}"]),
-            *(write(row[key]) for key, write in rest.values()),
-            *_values(row, axes),
-        ]
-        for row in best
-    )
-    print_table(fitted([["trial", words, "95% interval", "fresh games", *rest, *axes], *rows]))
-
-
-def print_rating(rating: JsonObject) -> None:
-    played = [pluralize(count, f"{why} game") for why, count in rating["games"].items() if count]
-    games = join_words(played) or "no games"
-    stop = {None: "", "interrupted": " Interrupted."}.get(
-        rating["stopped_by"], f" --{rating['stopped_by']} ended it."
-    )
-    print(f"\nStudy {rating['study']}: played {games}.{stop}\n")
-    print_best(rating)
-    print_ratings(rating["ratings"])
-    print(
-        f"The study has now spent {format_number(rating['node_hours'])} node-hours. `explore "
-        "report` brings its page up to date."
-    )
-
-
-def print_import(result: JsonObject) -> None:
-    print(
-        f"Study {result['study']}: imported {pluralize(result['trials'], 'trial')} of "
-        f"{pluralize(result['designs'], 'design')}, from {pluralize(result['rows'], 'row')}.\n"
-    )
-    if result["axes"]:
-        print_table(
-            [
-                ["axis", "values"],
-                *([name, format_list(each)] for name, each in result["axes"].items()),
-            ]
-        )
-    if result["fixed"]:
-        print_paragraph(f"The same in all: {format_params(result['fixed'])}")
-    if result["unknown"]:
-        print(
-            "Not in the file, and so unknown: "
-            f"{join_words([_WORDS[name] for name in result['unknown']])}."
-        )
-    for warning in result["warnings"]:
-        print_paragraph(warning)
-
-
-# Plans, runs and the state of studies.
+def print_lines(values: Sequence[object]) -> None:
+    """Prints a value on each line."""
+    print(*values, sep="\n")
 
 
 def print_shipped(names: JsonObject) -> None:
-    for kind, own in names.items():
-        print_paragraph(", ".join(own), f"{kind + ':':<10}")
+    """Prints the names that `init` can copy, by kind."""
+    for kind, kind_names in names.items():
+        print_paragraph(", ".join(kind_names), f"{kind + ':':<10}")
 
 
 def print_plan(plan: JsonObject) -> None:
+    """Prints a space's size, its axes and its estimated time."""
     estimate = plan["estimate"]
     about = "" if plan["count_is_exact"] else "about (by sampling) "
     print(
         f"Study {plan['study']}: {about}{pluralize(plan['configurations'], 'configuration')} × "
-        f"{pluralize(plan['repeats'], 'repeat')} = {pluralize(plan['runs'], 'run')} of {plan['game']}\n"
+        f"{pluralize(plan['repeats'], 'repeat')} = {pluralize(plan['runs'], 'run')} of "
+        f"{plan['game']}\n"
     )
-    if plan["axes"]:
-        print_table([["axis", "values"], *([n, format_list(v)] for n, v in plan["axes"].items())])
+    _print_axes(plan["axes"])
     if plan["command"]:
         print(f"Each trial runs: {shlex.join(plan['command'])}")
     else:
         print(f"Evaluated under {format_params(plan['evaluation_rules'])}")
     if not plan["is_compiled"]:
-        print(PLAIN_PYTHON)
+        print(_NOT_COMPILED)
     print(
         f"Estimated time: {format_duration(estimate['wall_seconds'])} with "
         f"{pluralize(plan['workers'], 'worker')}, or {format_number(estimate['node_hours'])} "
@@ -267,11 +99,11 @@ def print_plan(plan: JsonObject) -> None:
     )
     if estimate["league_seconds"]:
         print(f"The league takes {format_duration(estimate['league_seconds'])} of that.")
-    if estimate["measured_trials"]:
+    if measured := estimate["measured_trials"]:
         print(
-            f"That is at the pace of the study's {pluralize(estimate['measured_trials'], 'trial')}. "
-            f"With {plan['finished']:,} finished, "
-            f"{format_duration(estimate['wall_seconds_left'])} are left."
+            f"That is at the pace of the study's {pluralize(measured, 'trial')}. With "
+            f"{plan['finished']:,} finished, {format_duration(estimate['wall_seconds_left'])} are "
+            "left."
         )
     elif plan["command"]:
         print("That is a guess from the budget, until trials have run.")
@@ -284,10 +116,8 @@ def print_plan(plan: JsonObject) -> None:
             else f"A trial has no training or budget, and plays for {format_duration(testing)}."
         )
         print("All but a time budget is priced at a reference core's speed, until trials have run.")
-    if plan["continuous"]:
-        print(
-            f"A continuous range is counted by the values shown: {', '.join(plan['continuous'])}."
-        )
+    if ranges := plan["continuous"]:
+        print(f"A continuous range is counted by the values shown: {', '.join(ranges)}.")
     if plan["strategy"] != GRID:
         print(f"That is for the whole grid, of which {plan['strategy']} runs what its cap allows.")
     if plan["multiplier"] > 1:
@@ -298,27 +128,22 @@ def print_plan(plan: JsonObject) -> None:
         print(f"\n{plan['conflict']}")
 
 
+def _print_axes(axes: JsonObject) -> None:
+    if axes:
+        print_table(["axis", "values"], ([name, format_list(axes[name])] for name in axes))
+
+
 def print_run(summary: JsonObject) -> None:
+    """Prints how a sweep ended, its best designs, its answer and its warnings."""
     states = ", ".join(
         f"{summary[s]:,} {s}" for s in ("complete", "failed", "pruned", "paused") if summary[s]
     )
-    kind = "Rehearsal of" if summary["smoke"] else "Study"
-    runs = pluralize(summary["runs"], "run")
-    is_grid = summary["strategy"] == GRID
-    extent = f"of {runs}" if is_grid else f"as {summary['strategy']} chose"
-    print(f"\n{kind} {summary['study']}: {states or 'none started'}, {extent}.")
-    if summary["stopped_by"] == "interrupted":
-        print("Interrupted. The same command goes on, each paused trial from its snapshot, if any.")
-    elif summary["stopped_by"] == "failures":
-        print("Its first trials all failed, so no more were started. The same command goes on.")
-    elif summary["stopped_by"] and not is_grid:
-        print(f"It has used what --{summary['stopped_by']} allows. With more, `run` goes on.")
-    elif summary["stopped_by"] and summary["complete"] + summary["failed"] == summary["runs"]:
-        print(f"--{summary['stopped_by']} cut the league short. With more, `run` goes on.")
-    elif summary["stopped_by"]:
-        print(
-            f"--{summary['stopped_by']} left no room for a whole trial. With more, `run` goes on."
-        )
+    title = "Rehearsal of" if summary["smoke"] else "Study"
+    runs, strategy = pluralize(summary["runs"], "run"), summary["strategy"]
+    extent = f"of {runs}" if strategy == GRID else f"as {strategy} chose"
+    print(f"\n{title} {summary['study']}: {states or 'none started'}, {extent}.")
+    if summary["stopped_by"]:
+        print(_stop_message(summary))
     if summary["cluster"] and summary["node_hours"]:
         allocated, used = (format_number(summary[key]) for key in ("node_hours", "used_node_hours"))
         print(f"Node-hours: {allocated} allocated, of which {used} were used.")
@@ -327,27 +152,38 @@ def print_run(summary: JsonObject) -> None:
         print(f"Kept to go on from: {pluralize(summary['snapshots'], 'snapshot')}, in {size} MB.")
     print()
     if summary["best"]:
-        print_best(summary)
-    print_answer(summary["answer"])
-    _print_warnings(summary)
-    _print_pooling(summary)
+        _print_best(summary)
+    _print_answer(summary["answer"])
+    _print_run_warnings(summary)
+    _print_mixed_nodes(summary)
     if summary["plot"]:
         print(f"Pareto plot: {summary['plot']}")
     if summary["report"]:
         print(f"Report: {summary['report']}")
 
 
-def _print_warnings(summary: JsonObject) -> None:
+def _stop_message(summary: JsonObject) -> str:
+    reason = summary["stopped_by"]
+    if reason == "interrupted":
+        return "Interrupted. The same command goes on, each paused trial from its snapshot, if any."
+    if reason == "failures":
+        return "Its first trials all failed, so no more were started. The same command goes on."
+    if summary["strategy"] != GRID:
+        return f"It has used what --{reason} allows. With more, `run` goes on."
+    if summary["complete"] + summary["failed"] == summary["runs"]:
+        return f"--{reason} cut the league short. With more, `run` goes on."
+    return f"--{reason} left no room for a whole trial. With more, `run` goes on."
+
+
+def _print_run_warnings(summary: JsonObject) -> None:
     for failure in summary["failures"][:MAX_LISTED]:
         print(f"Trial {failure['trial']} failed: {failure['failure']}")
     if len(summary["failures"]) > MAX_LISTED:
         print("`explore export trials` lists the other failures.")
     if summary["failures"] and not summary["smoke"]:
         print("--retry-failed runs failed trials again.")
-    if summary["outside"]:
-        print(
-            f"Left out, as the space no longer has them: {pluralize(summary['outside'], 'trial')}"
-        )
+    if outside := summary["outside"]:
+        print(f"Left out, as the space no longer has them: {pluralize(outside, 'trial')}")
     if summary["starved"] and not summary["smoke"]:
         starved = format_list(summary["starved"])
         print(f"Trials that got under 90% of their CPU time, and so did less in it: {starved}")
@@ -358,96 +194,162 @@ def _print_warnings(summary: JsonObject) -> None:
         )
 
 
-def print_status(studies: list[JsonObject]) -> None:
-    counts = ["runs", "complete", "failed", "paused", "running"]
-    counts += [rare for rare in ("pruned", "outside") if any(study[rare] for study in studies)]
-    hours = "node_hours", "used_node_hours"
-    rows = (
-        [
-            study["study"],
-            study["game"] or "(imported)",
-            *(f"{study[count]:,}" for count in counts),
-            *("unknown" if study[key] is None else format_number(study[key]) for key in hours),
-            format_energy(study["energy_mwh"]),
-            study["energy_method"] or "",
-        ]
-        for study in studies
-    )
-    print_table([["study", "game", *counts, "node-hours", "used", "energy", "method"], *rows])
-    for study in studies:
-        _print_pooling(study)
-
-
-def _print_pooling(study: JsonObject) -> None:
+def _print_mixed_nodes(study: JsonObject) -> None:
     if len(study["node_kinds"]) > 1:
         print(f"Study {study['study']} pools unlike nodes: {'; '.join(study['node_kinds'])}")
 
 
-# Forecasts, and the check-up of a machine.
+def _print_best(summary: JsonObject) -> None:
+    """Prints the table of the best designs: by Elo after a league, and else by the objective."""
+    best, axes = summary["best"], summary["axes"]
+    metric, opponent = summary["objective"]["metric"], summary["objective"]["opponent"]
 
-_NOTABLE_RATIO = 1.005
+    def percent(value: float | None) -> str:
+        return "" if value is None else f"{value:.1%}"
+
+    def number(value: float | None) -> str:
+        return "" if value is None else format_number(value)
+
+    columns: dict[str, Callable[[JsonObject], str]]
+    if any("elo" in row for row in best):
+        print(f"The best designs by Elo, with {opponent} at 0:\n")
+        columns = {
+            "Elo": lambda row: str(round(row["elo"])),
+            "95% interval": _elo_interval,
+            "ms/move": lambda row: format_number(1000 * row["think_seconds_per_move"]),
+        }
+    else:
+        label, low, high = metric.replace("_", " "), f"{metric}_low", f"{metric}_high"
+        print(f"The best designs against {opponent}, by {label}:\n")
+        columns = {
+            label: lambda row: percent(row[metric]),
+            "95% interval": lambda row: f"{percent(row[low])}-{percent(row[high])}",
+            "fresh games": lambda row: percent(row[f"fresh_{metric}"]),
+        }
+        if any("games_per_second" in row for row in best):
+            columns["games/s"] = lambda row: number(row["games_per_second"])
+            columns["J/game"] = lambda row: number(row["joules_per_game"])
+        else:
+            columns["untrained"] = lambda row: percent(row[f"untrained_{metric}"])
+    rows = (
+        [
+            format_list(row["trials"]),
+            *(cell(row) for cell in columns.values()),
+            *("" if row[axis] is None else format_value(row[axis]) for axis in axes),
+        ]
+        for row in best
+    )
+    print_table(["trial", *columns, *axes], rows, fit=True)
+
+
+def _elo_interval(row: JsonObject) -> str:
+    return f"{round(row['elo_low'])} to {round(row['elo_high'])}"
+
+
+def _print_answer(statements: Sequence[JsonObject]) -> None:
+    for statement in statements:
+        print_paragraph(f"{statement['topic']}: {statement['text']}")
+        for item in statement["items"]:
+            print_paragraph(item, "  - ")
+        print()
+
+
+def print_rate(result: JsonObject) -> None:
+    """Prints the games that were played, the best designs and the ratings."""
+    played = [pluralize(count, f"{why} game") for why, count in result["games"].items() if count]
+    reason = result["stopped_by"]
+    stop = {None: "", "interrupted": " Interrupted."}.get(reason, f" --{reason} ended it.")
+    print(f"\nStudy {result['study']}: played {join_words(played) or 'no games'}.{stop}\n")
+    _print_best(result)
+    _print_ratings(result["ratings"])
+    print(
+        f"The study has now spent {format_number(result['node_hours'])} node-hours. `explore "
+        "report` brings its page up to date."
+    )
+
+
+def _print_ratings(ratings: list[JsonObject]) -> None:
+    rows = (
+        [
+            row["agent"],
+            f"{round(row['elo'])} *" if row["rests_on_sweep"] else str(round(row["elo"])),
+            _elo_interval(row) if row["elo_low"] < row["elo_high"] else "fixed",
+        ]
+        for row in ratings
+    )
+    print_table(["agent", "Elo", "95% interval"], rows)
+    if any(row["rests_on_sweep"] for row in ratings):
+        print(
+            "* Clean sweeps lie between this agent and random, so an extra draw was counted.\n"
+            "  The true gap may be far larger: add an agent of middling strength."
+        )
 
 
 def print_forecast(forecast: JsonObject) -> None:
-    factors = [pluralize(forecast["configurations"], "configuration")]
-    factors += [pluralize(forecast["repeats"], "repeat")]
-    factors += [f"{forecast['multiplier']:,} unlisted settings"] * (forecast["multiplier"] > 1)
+    """Prints a space's cost, what that rests on, the effect of each axis, and the warnings."""
+    factors = [pluralize(forecast[f"{noun}s"], noun) for noun in ("configuration", "repeat")]
+    if forecast["multiplier"] > 1:
+        factors.append(f"{forecast['multiplier']:,} unlisted settings")
     about = "" if forecast["count_is_exact"] else "about "
     runs = pluralize(forecast["runs"], "run")
     print(f"Space {forecast['space']}: {about}{' × '.join(factors)} = {runs}\n")
-    _print_figures(forecast)
-    print_paragraph(_assumptions(forecast))
+    _print_forecast_table(forecast)
+    print_paragraph(_forecast_assumptions(forecast))
     if forecast["declared"]:
         source = forecast["declared"]["source"] or "the space file"
         print_paragraph(f"The declared cost is calculated from a formula. Source: {source}.")
     if forecast["measured"]:
-        print_paragraph(" ".join(_grounds(forecast)))
+        print_paragraph(" ".join(_forecast_basis(forecast)))
     if forecast["axes"]:
-        _print_axes(forecast)
+        basis = forecast["basis"]
+        print(f"\nWhat each axis does to the {basis} cost, against its cheapest value:\n")
+        header = ["axis", "values", "multiplies the bill", "a run's cost"]
+        print_table(header, map(_axis_effect_row, forecast["axes"]))
     if forecast["warnings"]:
         print("Warnings:" if forecast["axes"] else "\nWarnings:")
     for warning in forecast["warnings"]:
         print_paragraph(warning, "- ")
 
 
-def _print_figures(forecast: JsonObject) -> None:
-    currency = forecast["profile"]["currency"]
-    lines: dict[str, tuple[str, Callable[[float], str]]] = {
+def _print_forecast_table(forecast: JsonObject) -> None:
+    currency = forecast["profile"]["currency"] or ""
+    formats: dict[str, tuple[str, Callable[[float], str]]] = {
         "node_hours": ("node-hours", _four_figures),
         "node_years": ("node-years", _four_figures),
         "energy_mwh": (
             "energy",
-            lambda x: f"{_four_figures(x)} MWh" if x >= 1 else format_energy(x),
+            lambda mwh: f"{_four_figures(mwh)} MWh" if mwh >= 1 else format_energy(mwh),
         ),
         "person_years": ("in person-years", format_number),
         "co2_kg": ("CO2", format_mass),
-        "money": ("money", lambda amount: f"{_four_figures(amount)} {currency or ''}".rstrip()),
+        "money": ("money", lambda amount: f"{_four_figures(amount)} {currency}".rstrip()),
         "calendar_days": (
             f"time on {pluralize(forecast['nodes'], 'node')}",
             lambda days: format_duration(days * SECONDS_PER_DAY),
         ),
     }
     sources = {"forecast": forecast["measured"] and forecast, "declared": forecast["declared"]}
-    columns = [["", *(label for label, _ in lines.values())]]
+    columns = [["", *(label for label, _ in formats.values())]]
     for title, figures in sources.items():
         if figures:
-            values, ranges = [title], ["90% interval"]
-            for key, (_, shown) in lines.items():
-                value, low, high = (figures[key + end] for end in ("", "_low", "_high"))
-                values.append("unknown" if value is None else shown(value))
-                ranges.append("" if low == high else f"{shown(low)} to {shown(high)}")
-            columns += [values, ranges] if any(ranges[1:]) else [values]
-    print_table(list(zip(*columns, strict=True)))
+            values, intervals = [title], ["90% interval"]
+            for key, (_, as_text) in formats.items():
+                value, low, high = (figures[key + suffix] for suffix in ("", "_low", "_high"))
+                values.append("unknown" if value is None else as_text(value))
+                intervals.append("" if low == high else f"{as_text(low)} to {as_text(high)}")
+            columns += [values, intervals] if any(intervals[1:]) else [values]
+    header, *rows = zip(*columns, strict=True)
+    print_table(header, rows)
 
 
 def _four_figures(number: float) -> str:
-    """Enough to set beside a published figure."""
+    """Formats a number with enough digits to set beside a published figure."""
     if 1000 <= number < 1e15:
         return f"{float(f'{number:.4g}'):,.0f}"
     return f"{number:.1f}" if 100 <= number < 1000 else format_number(number)
 
 
-def _assumptions(forecast: JsonObject) -> str:
+def _forecast_assumptions(forecast: JsonObject) -> str:
     profile = forecast["profile"]
     where = f" ({profile['country']})" if profile["country"] else ""
     has_prices = profile["node_hour_price"] is not None or profile["kwh_price"] is not None
@@ -459,14 +361,13 @@ def _assumptions(forecast: JsonObject) -> str:
     )
 
 
-def _grounds(forecast: JsonObject) -> Iterator[str]:
+def _forecast_basis(forecast: JsonObject) -> Iterator[str]:
     measured = forecast["measured"]
     nouns = {"complete_trials": "trial", "other_attempts": "unfinished trial", "probes": "probe"}
-    found = ", ".join(
-        pluralize(measured[key], noun) for key, noun in nouns.items() if measured[key]
-    )
-    yield f"The forecast rests on {found} (of {', '.join(measured['studies'])})"
-    yield f"on {measured['hardware']}, with {pluralize(measured['workers_a_node'], 'worker')} a node."
+    counts = ", ".join(pluralize(measured[key], nouns[key]) for key in nouns if measured[key])
+    workers = pluralize(measured["workers_a_node"], "worker")
+    yield f"The forecast rests on {counts} (of {', '.join(measured['studies'])})"
+    yield f"on {measured['hardware']}, with {workers} a node."
     if measured["runs_counted"]:
         yield f"Complete runs of this space ({measured['runs_counted']:,}) count at what they cost."
     if forecast["is_sampled"]:
@@ -483,49 +384,69 @@ def _grounds(forecast: JsonObject) -> Iterator[str]:
     yield f"By phase: {', '.join(f'{name} {share:.0%}' for name, share in shares)}."
 
 
-def _print_axes(forecast: JsonObject) -> None:
-    def times(factor: float | None) -> str:
-        return "from nothing" if factor is None else f"× {factor:,.2f}"
-
-    def change(axis: JsonObject) -> str:
-        if axis["run_ratio"] < _NOTABLE_RATIO:
-            return "the same"
-        return f"× {axis['run_ratio']:.2f} from {format_value(axis['cheapest'])} to {format_value(axis['dearest'])}"
-
-    header = ["axis", "values", "multiplies the bill", "a run's cost"]
-    rows = (
-        [axis["axis"], f"{axis['values']:,}", times(axis["multiplies_by"]), change(axis)]
-        for axis in forecast["axes"]
-    )
-    print(f"\nWhat each axis does to the {forecast['basis']} cost, against its cheapest value:\n")
-    print_table([header, *rows])
+def _axis_effect_row(effect: JsonObject) -> list[str]:
+    factor, ratio = effect["multiplies_by"], effect["run_ratio"]
+    cheapest, dearest = format_value(effect["cheapest"]), format_value(effect["dearest"])
+    change = f"× {ratio:.2f} from {cheapest} to {dearest}"
+    return [
+        effect["axis"],
+        f"{effect['values']:,}",
+        "from nothing" if factor is None else f"× {factor:,.2f}",
+        "the same" if ratio < _NOTABLE_COST_RATIO else change,
+    ]
 
 
-def print_doctor(checkup: JsonObject) -> None:
-    print(f"Host {checkup['host']}: {checkup['processor']}")
-    print(f"Cores: {checkup['cores']}, of which {checkup['usable_cores']} can be used here")
-    print(f"GPUs: {', '.join(checkup['gpus']) or 'none'}")
-    print(f"Versions: {format_params(checkup['versions'])}\n")
+def print_doctor(result: JsonObject) -> None:
+    """Prints the hardware, how each part of its energy is known, and the advice."""
+    print(f"Host {result['host']}: {result['processor']}")
+    print(f"Cores: {result['cores']}, of which {result['usable_cores']} can be used here")
+    print(f"GPUs: {', '.join(result['gpus']) or 'none'}")
+    print(f"Versions: {format_params(result['versions'])}\n")
     rows = (
         [part["component"], part["method"], part["source"], f"{format_number(part['watts'])} W"]
-        for part in checkup["components"]
+        for part in result["components"]
     )
     clocks = ["time", "measured", "the system's clocks", ""]
-    print_table([["what", "method", "source", "now"], clocks, *rows])
-    print(f"Energy is multiplied by a PUE of {checkup['profile']['pue']:g}.\n")
-    for advice in checkup["advice"]:
+    print_table(["what", "method", "source", "now"], [clocks, *rows])
+    print(f"Energy is multiplied by a PUE of {result['profile']['pue']:g}.\n")
+    for advice in result["advice"]:
         print_paragraph(advice, "- ")
 
 
-# What a strategy picked in its replays.
+def print_report(report: JsonObject) -> None:
+    """Prints the answer and the page's path."""
+    _print_answer(report["answer"])
+    print(f"Report: {report['report']}")
+
+
+def print_status(studies: list[JsonObject]) -> None:
+    """Prints a row of progress and spend for each study."""
+    counts = ["runs", "complete", "failed", "paused", "running"]
+    counts += [rare for rare in ("pruned", "outside") if any(study[rare] for study in studies)]
+    hours = "node_hours", "used_node_hours"
+    rows = (
+        [
+            study["study"],
+            study["game"] or "(imported)",
+            *(f"{study[count]:,}" for count in counts),
+            *("unknown" if study[key] is None else format_number(study[key]) for key in hours),
+            format_energy(study["energy_mwh"]),
+            study["energy_method"] or "",
+        ]
+        for study in studies
+    )
+    print_table(["study", "game", *counts, "node-hours", "used", "energy", "method"], rows)
+    for study in studies:
+        _print_mixed_nodes(study)
 
 
 def print_replay(rows: Sequence[JsonObject]) -> None:
+    """Prints what the replays spent, their commonest picks, and how strong those are."""
     picked = [row for row in rows if row["pick"] is not None]
     spent, started, complete = (_mean(rows, key) for key in ("spent", "started", "complete"))
     print_paragraph(
-        f"In {pluralize(len(rows), 'replay')}, it spent {spent:.1%} of the study's cost on average, "
-        f"started {started:.1f} runs and completed {complete:.1f}."
+        f"In {pluralize(len(rows), 'replay')}, it spent {spent:.1%} of the study's cost on "
+        f"average, started {started:.1f} runs and completed {complete:.1f}."
     )
     if left_out := rows[0]["left_out"]:
         print_paragraph(
@@ -534,26 +455,24 @@ def print_replay(rows: Sequence[JsonObject]) -> None:
         )
     if missing := len(rows) - len(picked):
         print(f"In {missing:,} of them it completed no run, and so had no pick.")
-    if picked:
-        print()
-        _print_picks(picked)
-        print_paragraph(_verdict(picked))
-
-
-def _print_picks(picked: Sequence[JsonObject]) -> None:
+    if not picked:
+        return
     by_design = defaultdict[str, list[JsonObject]](list)
     for row in picked:
         by_design[format_params({axis: row["pick"][axis] for axis in row["axes"]})].append(row)
-    commonest = sorted(by_design.items(), key=lambda each: -len(each[1]))[:MAX_LISTED]
-    lines = ([f"{len(own):,}", f"{_mean(own, 'strength'):.1%}", name] for name, own in commonest)
-    print_table([["picked", "strength", "design"], *lines])
+    commonest = sorted(by_design.items(), key=lambda item: -len(item[1]))[:MAX_LISTED]
+    print()
+    print_table(
+        ["picked", "strength", "design"],
+        ([f"{len(own):,}", f"{_mean(own, 'strength'):.1%}", design] for design, own in commonest),
+    )
+    print_paragraph(_pick_strength(picked))
 
 
-def _verdict(picked: Sequence[JsonObject]) -> str:
+def _pick_strength(picked: Sequence[JsonObject]) -> str:
     text = f"Its pick has a strength of {_mean(picked, 'strength'):.1%} on average"
     if len(picked) > 1:
-        spread = stdev(row["strength"] for row in picked)
-        text += f" (standard deviation {100 * spread:.1f} points)"
+        text += f" (standard deviation {100 * stdev(row['strength'] for row in picked):.1f} points)"
     if picked[0]["regret"] is None:
         return f"{text}, by seeds that it never saw."
     return (
@@ -564,3 +483,72 @@ def _verdict(picked: Sequence[JsonObject]) -> str:
 
 def _mean(rows: Sequence[JsonObject], key: str) -> float:
     return fmean(row[key] for row in rows)
+
+
+def print_import(result: JsonObject) -> None:
+    """Prints what was imported, what the file lacks, and the warnings."""
+    print(
+        f"Study {result['study']}: imported {pluralize(result['trials'], 'trial')} of "
+        f"{pluralize(result['designs'], 'design')}, from {pluralize(result['rows'], 'row')}."
+    )
+    print(f"The file was read as {result['encoding']}.\n")
+    _print_axes(result["axes"])
+    if result["fixed"]:
+        print_paragraph(f"The same in all: {format_params(result['fixed'])}")
+    names = {
+        "node_hours": "node-hours",
+        "energy_mwh": "energy",
+        "checkpoint": "earlier checkpoints",
+    }
+    if unknown := [names[key] for key in result["unknown"]]:
+        print(f"Not in the file, and so unknown: {join_words(unknown)}.")
+    for warning in result["warnings"]:
+        print_paragraph(warning)
+
+
+def print_check(result: JsonObject) -> None:
+    """Prints that a game keeps to the contract, and how its random games went."""
+    (first, second), (first_wins, second_wins) = result["sides"], result["wins"]
+    print(f"{result['game']} keeps to the contract.")
+    print(
+        f"In {result['games']} random games of {result['mean_plies']:.0f} moves on average, "
+        f"{first} won {first_wins}, {second} won {second_wins}, and {result['draws']} were drawn. "
+        f"They ran at {result['moves_per_second']:,.0f} moves a second."
+    )
+    if not result["is_compiled"]:
+        print(_NOT_COMPILED)
+
+
+def print_match(match: JsonObject) -> None:
+    """Prints the first agent's results on each side, and its win rate."""
+    print(f"{match['agent']} against {match['opponent']}, under {format_params(match['rules'])}\n")
+    counts = ["wins", "draws", "losses"]
+    parts = zip(["moving first", "moving second", "all"], [*match["by_side"], match], strict=True)
+    print_table(["", *counts], ([name, *(str(part[c]) for c in counts)] for name, part in parts))
+    print(
+        f"Win rate {match['win_rate']:.1%} (95% interval {match['win_rate_low']:.1%} to "
+        f"{match['win_rate_high']:.1%}), score {match['score']:.1%}"
+    )
+
+
+def print_tournament(tournament: JsonObject) -> None:
+    """Prints each match's results, and the ratings."""
+    games = pluralize(tournament["games"], "game")
+    print(f"{games} for each pair, under {format_params(tournament['rules'])}\n")
+    columns = ["agent", "opponent", "wins", "draws", "losses"]
+    print_table(columns, ([str(row[key]) for key in columns] for row in tournament["matches"]))
+    _print_ratings(tournament["ratings"])
+
+
+def print_komi(result: JsonObject) -> None:
+    """Prints the even komi, and the results of the games that checked it."""
+    check = result["check"]
+    print(f"{result['agent']} moving first against {result['opponent']}\n")
+    print(
+        f"Even at komi {result['komi']:.4f} (95% interval {result['komi_low']:.4f} to "
+        f"{result['komi_high']:.4f})"
+    )
+    print(
+        f"In fresh games there, it won {check['wins']}, drew {check['draws']} and lost "
+        f"{check['losses']} (win rate {check['win_rate_low']:.0%} to {check['win_rate_high']:.0%})"
+    )

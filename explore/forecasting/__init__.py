@@ -1,1 +1,1 @@
-"""The cost of a whole space: from measurements, or from what the space declares."""
+"""Forecasts the cost of a whole space, from measurements or from what the space declares."""

@@ -1,4 +1,10 @@
-"""Chooses probes for a space, and runs them."""
+"""Chooses probes for a space, and runs them.
+
+A probe builds the real network, and runs each phase for a moment at its real batch size, on
+positions from all stages of random games. So it takes seconds to time a design whose first
+iteration would take an hour. It measures rates, but not how long games will last. Probes are
+charged to a study's ledger as the overhead phase `probe`.
+"""
 
 from engines.settings import Values
 from explore.errors import InputError
@@ -18,7 +24,7 @@ from measure.node import Node, NodeProfile
 from measure.units import format_duration
 
 # A worker's time is cut into probes of about this length, but into no fewer or more than these.
-_SECONDS_EACH, _FEWEST, _MOST = 5, 2, 12
+_SECONDS_PER_PROBE, _MIN_PROBES, _MAX_PROBES = 5, 2, 12
 
 
 def run_probes(
@@ -27,38 +33,47 @@ def run_probes(
     name: str | None,
     here: Node,
     profile: NodeProfile | None,
-    *,
     seconds: float,
     workers: int | None,
+    *,
     quiet: bool,
 ) -> None:
-    """Charges them to the named study, or to the space's own, which is made if need be."""
+    """Times the designs that tell the most about a space's cost, and stores the timings.
+
+    Args:
+        space: The space.
+        database: Its database.
+        name: The study that pays, which is made if need be. None is the space's own.
+        here: This machine.
+        profile: The profile that the forecast is for. It is applied only if it fits this machine.
+        seconds: For how long to probe, once the workers have started.
+        workers: Probes at once, or None for as many as there is room for.
+        quiet: Whether to hide the progress.
+    """
     display = ProgressDisplay(space.objective["opponent"], quiet=quiet)
     with open_for_probes(database, space, name or space.name) as study:
         if not study.has_same_game_and_agent(space):
             raise InputError(f"study '{study.name}' is of another game or agent; use --study NAME")
         node = with_stored_profile(here, None, stored_meters(database, study))
-        if profile and here.with_profile(profile).is_same_type(
-            node
-        ):  # else it is another machine's
+        if profile and here.with_profile(profile).is_same_type(node):
             node = here.with_profile(profile)
-        host = LocalBackend(node, workers)
-        session, workers = Session(database, study, host, display), host.workers
+        backend = LocalBackend(node, workers)
+        session, workers = Session(database, study, backend, display), backend.workers
         session.require_same_node_type("Give the probes a study of their own with --study NAME.")
-        count = workers * min(max(round(seconds / _SECONDS_EACH), _FEWEST), _MOST)
-        designs = _choose(
-            space, measurements_for(space, database, name, here.hardware), node, count
-        )
+        count = workers * min(max(round(seconds / _SECONDS_PER_PROBE), _MIN_PROBES), _MAX_PROBES)
+        measured = measurements_for(space, database, name, here.hardware)
+        designs = _choose_designs(space, measured, node, count)
         display.notify(f"Probing for {format_duration(seconds)}, charged to study {study.name}.")
-        probes = ProbeSource(space, designs, host, display, seconds=seconds, workers=workers)
+        probes = ProbeSource(space, designs, backend, display, seconds=seconds, workers=workers)
         stopped_by = session.run([probes], space.warm_up_jobs(), workers)
     if stopped_by == INTERRUPTED:
         display.notify("Interrupted. What was timed is kept, and `forecast` will use it.")
         raise KeyboardInterrupt
 
 
-def _choose(space: Space, known: MeasurementSet, node: Node, count: int) -> list[Values]:
-    is_of_here = all(meter.node.hardware == node.hardware for meter in known.meters)
-    projection = SpaceProjection(space, known if is_of_here else MeasurementSet(), node)
-    rows = choose_probes(projection.drawn.total, projection.weighted_designs.weights, count)
+def _choose_designs(space: Space, measured: MeasurementSet, node: Node, count: int) -> list[Values]:
+    if any(meter.node.hardware != node.hardware for meter in measured.meters):
+        measured = MeasurementSet()  # they say nothing of this machine
+    projection = SpaceProjection(space, measured, node)
+    rows = choose_probes(projection.draws.total, projection.weighted_designs.weights, count)
     return [projection.designs[row] for row in rows]

@@ -1,4 +1,4 @@
-"""The cost model, summed over the runs of a space that are still to do."""
+"""Applies the cost model to a space, and sums it over the runs that are still to do."""
 
 import math
 from collections import Counter
@@ -12,75 +12,96 @@ from explore.forecasting.measurements import MeasuredJob, MeasurementSet, worklo
 from explore.space.grid import WeightedDesigns
 from explore.space.space import Run, Space
 from measure.cost_model import CostModel, CostPrediction, TrialWorkload
+from measure.intervals import FloatArray
 from measure.meter import ESTIMATED, MEASURED, overall_method
 from measure.node import Node
-from measure.regression import POSTERIOR_DRAWS, Vector
+from measure.regression import POSTERIOR_DRAWS
 
-MAX_DESIGNS = 2000  # that differ in cost; of more, so many are sampled
+MAX_DESIGNS = 2000  # that differ in cost; of a space with more, this many are sampled
 
 
 class SpaceProjection:
-    """Seconds are those of one worker with a seat to itself, and amounts are arrays of draws."""
+    """The cost model, fitted to some measurements and applied to the designs of a space.
+
+    Seconds are those of one worker that has a slot to itself, and joules are before PUE.
+
+    Attributes:
+        axes: The axes that bear on cost.
+        weighted_designs: The designs that differ in those, each with the number it stands for.
+        designs: The same designs' values.
+        workloads: The work of each design.
+        mean_seconds: The fit's seconds for each phase, [designs].
+    """
 
     def __init__(
-        self, space: Space, evidence: MeasurementSet, node: Node, most_designs: int = MAX_DESIGNS
+        self, space: Space, measured: MeasurementSet, node: Node, max_designs: int = MAX_DESIGNS
     ) -> None:
-        self.space, self.evidence, self.node = space, evidence, node
-        self.measurements = evidence.measurements()
-        self.model = CostModel(self.measurements)
-        self.axes = [
-            name for name in space.axes if name not in space.agent_spec.cost_neutral_parameters
-        ]
-        self.weighted_designs = space.grid.weighted_designs(self.axes, most_designs)
+        """Fits the model to `measured`, to price `space` on `node` by at most `max_designs`."""
+        self.space, self.measured, self.node = space, measured, node
+        self.measurements = measured.measurements()
+        self._model = CostModel(self.measurements)
+        neutral = space.agent_spec.cost_neutral_parameters
+        self.axes = [name for name in space.axes if name not in neutral]
+        self.weighted_designs = space.grid.weighted_designs(self.axes, max_designs)
         self.designs = list(self.weighted_designs)
         self.workloads = [self._workload(design) for design in self.designs]
-        fitted = self.model.predict(self.workloads, drawn=False)
-        self.fitted = {phase: seconds[:, 0] for phase, seconds in fitted.seconds.items()}
-        self._known = dict(zip(map(self._key, self.designs), fitted.total[:, 0], strict=True))
+        mean = self._model.predict(self.workloads, draw=False)
+        self.mean_seconds = {phase: seconds[:, 0] for phase, seconds in mean.seconds.items()}
+        self._seconds_by_key = dict(
+            zip(map(self._key, self.designs), mean.total[:, 0], strict=True)
+        )
 
     @cached_property
-    def drawn(self) -> CostPrediction:
-        return self.model.predict(self.workloads)
+    def draws(self) -> CostPrediction:
+        """Posterior draws of each design's seconds."""
+        return self._model.predict(self.workloads)
 
-    def left(self, done: Sequence[Run], copies: int) -> tuple[Vector, Vector | None]:
-        """The seconds and joules of so many runs of each design, less these."""
-        weights = copies * self.weighted_designs.weights
-        if self.weighted_designs.is_exact:
-            names = list(self.weighted_designs.indices)
+    def remaining(self, done: Sequence[Run], copies: int) -> tuple[FloatArray, FloatArray | None]:
+        """Returns draws of the seconds and joules of `copies` runs of each design, less `done`.
+
+        The energy is each phase's seconds × its measured power, or × `profile_watts`.
+        """
+        designs = self.weighted_designs
+        weights = copies * designs.weights
+        if designs.is_exact:
+            names = list(designs.indices)
             counts = Counter(tuple(map(run.design.get, names)) for run in done)
             weights -= [counts[tuple(map(design.get, names))] for design in self.designs]
         else:
             weights *= max(0, 1 - len(done) / (copies * self.space.configurations))
         phases = {
-            p: weighted_total(self.weighted_designs, weights, each)
-            for p, each in self.drawn.seconds.items()
+            phase: weighted_total(seconds, weights, is_exact=designs.is_exact)
+            for phase, seconds in self.draws.seconds.items()
         }
         seconds = sum(phases.values(), np.zeros(1))
-        if self.stated_watts is not None:
-            return seconds, self.stated_watts * seconds
-        powers = [(self.model.watts(phase), each) for phase, each in phases.items()]
+        if self.profile_watts is not None:
+            return seconds, self.profile_watts * seconds
+        powers = [(self._model.watts(phase), each) for phase, each in phases.items()]
         joules = [watts * each for watts, each in powers if watts is not None]
         return seconds, sum(joules, np.zeros(1)) if joules else None
 
-    def joules_of(self, record: MeasuredJob) -> Vector:
-        """Where energy is known at all, if not for this record."""
-        if self.stated_watts is not None:
-            return self.stated_watts * record.seconds
-        return self.model.watts(None) * record.seconds if record.joules is None else record.joules
+    def joules_of(self, job: MeasuredJob) -> FloatArray | float:
+        """Returns the energy of `job`, estimated if need be. `remaining` must have known joules."""
+        if self.profile_watts is not None:
+            return self.profile_watts * job.seconds
+        if job.joules is not None:
+            return job.joules
+        watts = self._model.watts(None)
+        assert watts is not None
+        return watts * job.seconds
 
-    def seconds_in(self, weighted_designs: WeightedDesigns) -> float:
-        """The fit's sum over another census of the same axes."""
-        designs = list(weighted_designs)
-        keys = [self._key(design) for design in designs]
-        if new := {k: d for k, d in zip(keys, designs, strict=True) if k not in self._known}:
-            fitted = self.model.predict(list(map(self._workload, new.values())), drawn=False)
-            self._known |= zip(new, fitted.total[:, 0], strict=True)
-        return float(weighted_designs.weights @ [self._known[key] for key in keys])
+    def total_seconds(self, designs: WeightedDesigns) -> float:
+        """Returns the fit's weighted sum over other `designs` with the same axes."""
+        keyed = [(self._key(design), design) for design in designs]
+        if new := {key: design for key, design in keyed if key not in self._seconds_by_key}:
+            mean = self._model.predict(list(map(self._workload, new.values())), draw=False)
+            self._seconds_by_key |= zip(new, mean.total[:, 0], strict=True)
+        return float(designs.weights @ [self._seconds_by_key[key] for key, _ in keyed])
 
     @cached_property
-    def stated_watts(self) -> float | None:
-        """A worker's part of the profile's power, unless counters have measured such a node."""
-        node, meters = self.node, self.evidence.meters
+    def profile_watts(self) -> float | None:
+        """A worker's part of the profile's power, or None if counters have measured such a node."""
+        node, meters = self.node, self.measured.meters
         if all(m.methods.get("cpu") == MEASURED and m.node.is_same_type(node) for m in meters):
             return None
         watts = node.profile.watts(node.slots / node.cores, node.gpus)
@@ -88,11 +109,10 @@ class SpaceProjection:
 
     @property
     def energy_method(self) -> str | None:
-        if self.stated_watts is not None:
+        """How the projected energy is known."""
+        if self.profile_watts is not None:
             return ESTIMATED
-        return overall_method(
-            way for meter in self.evidence.meters for way in meter.methods.values()
-        )
+        return overall_method(m for meter in self.measured.meters for m in meter.methods.values())
 
     def _workload(self, design: Values) -> TrialWorkload:
         return workload_of(self.space.job(Run(design, 0)), self.node)
@@ -101,12 +121,18 @@ class SpaceProjection:
         return tuple(map(design.get, self.axes))
 
 
-def weighted_total(weighted_designs: WeightedDesigns, weights: Vector, amounts: Vector) -> Vector:
-    """Sums [rows, draws] or [rows, 1]. A sample's own error is added by the bootstrap."""
-    if weighted_designs.is_exact or not math.fsum(weights):
+def weighted_total(amounts: FloatArray, weights: FloatArray, *, is_exact: bool) -> FloatArray:
+    """Returns draws of a weighted sum over designs.
+
+    Args:
+        amounts: [designs, draws], or [designs, 1].
+        weights: The runs that each design stands for, [designs].
+        is_exact: Whether these are all the designs. If they are a sample, the Bayesian bootstrap
+            adds its error.
+    """
+    if is_exact or not math.fsum(weights):
         return weights @ amounts
-    resampled = weights[:, None] * np.random.default_rng(3).exponential(
-        size=(len(weights), POSTERIOR_DRAWS)
-    )
-    total: Vector = (resampled * amounts).sum(0) * weights.sum() / resampled.sum(0)
+    rng = np.random.default_rng(3)
+    resampled = weights[:, None] * rng.exponential(size=(len(weights), POSTERIOR_DRAWS))
+    total: FloatArray = (resampled * amounts).sum(0) * weights.sum() / resampled.sum(0)
     return total

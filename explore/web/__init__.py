@@ -1,1 +1,1 @@
-"""A package."""
+"""The page that `play` serves on loopback. All the rules stay on the server."""

@@ -1,4 +1,8 @@
-"""One game as the page plays it. It remembers no position: each question lists the moves so far."""
+"""The routes behind `play`'s page. They answer only that page, and are no public interface.
+
+The server remembers no position: each request lists the moves so far. The page knows no rules: it
+shows the game's own picture, and lights the click targets of the legal moves.
+"""
 
 import asyncio
 import json
@@ -6,16 +10,18 @@ import socket
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, TypeAlias
 from xml.etree.ElementTree import tostring
 
 import numpy as np
 import uvicorn
+from pydantic import BaseModel, Field, ValidationError
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware, RequestResponseEndpoint
+from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Mount, Route
@@ -33,69 +39,88 @@ from engines.stopwatch import ProgressFn
 from explore.errors import InputError, SweepError
 from explore.space.references import NamedPlayer
 
-_TOP_MOVES, _KEPT_AGENTS = 5, 8
+LOOPBACK = "127.0.0.1"
+MAX_REQUEST_BYTES = 2**20
+_TOP_MOVES, _CACHED_PLAYERS = 5, 8
+_SECURITY_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+_USAGE = 'ask like {"game": "hive", "seed": 0, "moves": ["wS1"], "agent": "random"}'
 
 
 class GameService:
-    def __init__(
-        self, game: str, rules: Values, agents: Sequence[str], find: Callable[[str], NamedPlayer]
-    ) -> None:
-        """`agents` are suggestions, the usual opponent first."""
-        self._spec, self._rules, self._agents = spec_of(game), rules, list(agents)
-        self.entrant = lru_cache(_KEPT_AGENTS)(find)
+    """Answers the page's requests about one game."""
 
-    def terms(self) -> dict[str, Any]:
+    def __init__(
+        self,
+        game: str,
+        rules: Values,
+        agents: Sequence[str],
+        find_player: Callable[[str], NamedPlayer],
+    ) -> None:
+        """Sets up the game, which is compiled on first use.
+
+        Args:
+            game: The game's name.
+            rules: Its checked rules.
+            agents: The agents that the page suggests, with the default opponent first.
+            find_player: Loads the player that some text names.
+        """
+        self._spec, self._rules, self._agents = spec_of(game), rules, list(agents)
+        self.find_player = lru_cache(_CACHED_PLAYERS)(find_player)
+
+    def describe(self) -> dict[str, Any]:
+        """Returns the names of the sides, the rules and the suggested agents."""
         return {"sides": self._spec.sides, "rules": dict(self._rules), "agents": self._agents}
 
     def position(self, seed: int, moves: Sequence[str]) -> dict[str, Any]:
-        """The outcome is side 0's, or None."""
-        state, last = self._replayed(seed, moves)
+        """Returns the picture and the legal moves after `moves`. The outcome is side 0's."""
+        state, last = self._replay(seed, moves)
         (side,), (outcome,) = self._game.status(state[None])
         legal = self._game.positions(state[None]).moves.tolist()
         return {
             "svg": tostring(self._renderer.render(state), "unicode"),
             "side": int(side),
             "outcome": None if np.isnan(outcome) else float(outcome),
-            "legal": [self._told(state, move) for move in legal],
+            "legal": [self._move_json(state, move) for move in legal],
             "last": last,
         }
 
-    def thought(
+    def analysis(
         self, seed: int, moves: Sequence[str], agent: str, on_progress: ProgressFn
     ) -> dict[str, Any]:
-        """Values are for the side to move."""
-        state, entrant = self._replayed(seed, moves)[0], self.entrant(agent)
+        """Returns `agent`'s move after `moves`, and the top moves. Values are the mover's."""
+        state, player = self._replay(seed, moves)[0], self.find_player(agent)
         if not len(self._game.positions(state[None]).moves):
             raise NotationError("the game is over")
         rng = np.random.default_rng([seed, len(moves)])
-        move, judge, weighed = analyse_position(
-            entrant.player_spec, self._game, state, rng, on_progress
+        move, analyst, candidates = analyse_position(
+            player.player_spec, self._game, state, rng, on_progress
         )
         top = [
-            self._told(state, each.move) | {"share": each.share, "value": each.value}
-            for each in weighed[:_TOP_MOVES]
+            self._move_json(state, each.move) | {"share": each.share, "value": each.value}
+            for each in candidates[:_TOP_MOVES]
         ]
-        return self._told(state, move) | {"judge": judge or entrant.name, "top": top}
+        return self._move_json(state, move) | {"analyst": analyst or player.name, "top": top}
 
-    def _replayed(self, seed: int, moves: Sequence[str]) -> tuple[State, dict[str, Any] | None]:
-        """Raises NotationError at an illegal move."""
+    def _replay(self, seed: int, moves: Sequence[str]) -> tuple[State, dict[str, Any] | None]:
+        """Returns the state after `moves`, and the last move. An illegal one is a NotationError."""
         game, last = self._game, None
         states = game.start(1, np.random.default_rng(seed))
         for number, text in enumerate(moves, 1):
             with at_move(number):
                 move = game.notation.parse_move(game, states[0], text)
             if number == len(moves):
-                last = self._told(states[0], move)
+                last = self._move_json(states[0], move)
             states = game.play(states, np.array([move]))
         return states[0], last
 
-    def _told(self, state: State, move: int) -> dict[str, Any]:
-        text, renderer = self._game.notation.format_move(state, move), self._renderer
-        name, click_targets = (
-            renderer.name(state, move) or text,
-            renderer.click_targets(state, move),
-        )
-        return {"move": text, "name": name, "spots": click_targets}
+    def _move_json(self, state: State, move: int) -> dict[str, Any]:
+        text = self._game.notation.format_move(state, move)
+        name = self._renderer.name(state, move) or text
+        return {"move": text, "name": name, "spots": self._renderer.click_targets(state, move)}
 
     @cached_property
     def _game(self) -> Game:
@@ -106,112 +131,109 @@ class GameService:
         return self._spec.renderer(self._game)
 
 
-# The page's routes. They answer only that page, and are no public interface.
+class _Query(BaseModel, strict=True, extra="forbid"):
+    """The body of a request: a position, and for an analysis the agent to ask."""
 
-LOOPBACK = "127.0.0.1"
-MAX_REQUEST_BYTES = 2**20
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-}
-_SHAPE = 'ask like {"game": "hive", "seed": 0, "moves": ["wS1"], "agent": "random"}'
-
-
-class _Question(NamedTuple):
     game: str
-    seed: int = 0
-    moves: list[str] = []  # noqa: RUF012
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    moves: list[str] = []
     agent: str = ""
 
 
+_Handler: TypeAlias = Callable[[GameService, _Query, ProgressFn], dict[str, Any]]
+
+
 def serve(
-    listener: socket.socket, tables: Mapping[str, GameService], opening: dict[str, Any]
+    listener: socket.socket, services: Mapping[str, GameService], start: dict[str, Any]
 ) -> None:
-    """Until it is interrupted. `opening` is what the page starts with."""
-    with ThreadPoolExecutor(1) as engine:  # games and networks are not made to be shared
+    """Serves the page until the process is interrupted.
 
-        def asking(
-            answer: Callable[[GameService, _Question, ProgressFn], Any],
-        ) -> Callable[[Request], Any]:
-            async def endpoint(request: Request) -> Response:
-                try:
-                    question = await _read(request, tables)
-                    work = lambda on_progress: answer(tables[question.game], question, on_progress)  # noqa: E731
-                    return JSONResponse(await _while_wanted(request, engine, work))
-                except (InputError, SweepError, NotationError, GameContractError) as error:
-                    return _refusal(str(error), 400)
+    Args:
+        listener: A socket that listens on loopback.
+        services: The games, by name.
+        start: The `game`, `players` and `seed` that the page opens with.
+    """
+    setup = start | {"games": {name: service.describe() for name, service in services.items()}}
+    with ThreadPoolExecutor(1) as pool:  # games and networks are not thread-safe
 
-            return endpoint
+        def post(path: str, handler: _Handler) -> Route:
+            return Route(path, partial(_respond, services, pool, handler), methods=["POST"])
 
-        terms = opening | {"games": {name: table.terms() for name, table in tables.items()}}
-        position = asking(lambda table, q, on_progress: table.position(q.seed, q.moves))
-        thought = asking(
-            lambda table, q, on_progress: table.thought(q.seed, q.moves, q.agent, on_progress)
-        )
         routes = [
-            Route("/terms", lambda request: JSONResponse(terms)),
-            Route("/position", position, methods=["POST"]),
-            Route("/thought", thought, methods=["POST"]),
+            Route("/setup", lambda request: JSONResponse(setup)),
+            post("/position", lambda game, query, _: game.position(query.seed, query.moves)),
+            post("/analysis", lambda game, q, tick: game.analysis(q.seed, q.moves, q.agent, tick)),
             Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
         ]
-        app = Starlette(routes=routes, middleware=[Middleware(BaseHTTPMiddleware, _own_page_only)])
+        # Another site can have its own name resolve to this machine, or send its own origin.
+        middleware = [
+            Middleware(TrustedHostMiddleware, allowed_hosts=[LOOPBACK, "localhost"]),
+            Middleware(BaseHTTPMiddleware, _require_same_origin),
+        ]
+        app = Starlette(routes=routes, middleware=middleware)
         config = uvicorn.Config(
             app, log_level="error", lifespan="off", proxy_headers=False, timeout_graceful_shutdown=1
         )
         uvicorn.Server(config).run([listener])
 
 
-async def _own_page_only(request: Request, go_on: RequestResponseEndpoint) -> Response:
-    """Another site can send its own origin, or have its own name resolve to this machine."""
-    host = request.headers.get("host", "")
-    is_local = host.partition(":")[0] in (LOOPBACK, "localhost")
-    is_own = request.headers.get("origin", f"http://{host}") == f"http://{host}"
-    if not (is_local and is_own):
-        return _refusal("requests from other origins are refused", 403)
-    response = await go_on(request)
-    response.headers.update(_HEADERS)
+async def _require_same_origin(request: Request, call_next: RequestResponseEndpoint) -> Response:
+    own_origin = f"http://{request.headers['host']}"
+    if request.headers.get("origin", own_origin) != own_origin:
+        return _error_response("requests from other origins are refused", 403)
+    response = await call_next(request)
+    response.headers.update(_SECURITY_HEADERS)
     return response
 
 
-async def _read(request: Request, tables: Mapping[str, GameService]) -> _Question:
+async def _respond(
+    services: Mapping[str, GameService],
+    pool: ThreadPoolExecutor,
+    handler: _Handler,
+    request: Request,
+) -> Response:
+    try:
+        query = await _read_query(request)
+        if query.game not in services:
+            raise InputError(f"the games here are {', '.join(services)}")
+        work = partial(handler, services[query.game], query)
+        return JSONResponse(await _run_until_disconnect(request, pool, work))
+    except (InputError, SweepError, NotationError, GameContractError) as error:
+        return _error_response(str(error), 400)
+
+
+async def _read_query(request: Request) -> _Query:
     body = bytearray()
-    async for piece in request.stream():
-        if len(body := body + piece) > MAX_REQUEST_BYTES:
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MAX_REQUEST_BYTES:
             raise InputError(f"the request is past the limit of {MAX_REQUEST_BYTES:,} bytes")
     try:
-        question = _Question(**json.loads(body))
-    except (ValueError, TypeError, RecursionError):
-        raise InputError(_SHAPE) from None
-    game, seed, moves, agent = question
-    are_texts = isinstance(moves, list) and all(isinstance(x, str) for x in [game, agent, *moves])
-    if not (are_texts and type(seed) is int and 0 <= seed < 2**63):
-        raise InputError(_SHAPE)
-    if game not in tables:
-        raise InputError(f"the games here are {', '.join(tables)}")
-    return question
+        return _Query.model_validate_json(body)
+    except ValidationError:
+        raise InputError(_USAGE) from None
 
 
-async def _while_wanted(
-    request: Request, engine: ThreadPoolExecutor, work: Callable[[ProgressFn], Any]
+async def _run_until_disconnect(
+    request: Request, pool: ThreadPoolExecutor, work: Callable[[ProgressFn], Any]
 ) -> Any:
-    """A search stops at its next pulse once the page has hung up, as it does for an undo."""
-    is_unwanted = threading.Event()
+    """Runs `work` in the pool, and stops its search if the page hangs up, as it does to undo."""
+    cancelled = threading.Event()
 
     def on_progress(done: int) -> None:
-        if is_unwanted.is_set():
+        if cancelled.is_set():
             raise CancelledError
 
-    answer = asyncio.wrap_future(engine.submit(work, on_progress))
-    hanging_up = asyncio.ensure_future(request.receive())
+    result = asyncio.wrap_future(pool.submit(work, on_progress))
+    disconnect = asyncio.ensure_future(request.receive())
     try:
-        await asyncio.wait([answer, hanging_up], return_when=asyncio.FIRST_COMPLETED)
-        return answer.result() if answer.done() else None
+        await asyncio.wait([result, disconnect], return_when=asyncio.FIRST_COMPLETED)
+        return result.result() if result.done() else None
     finally:
-        is_unwanted.set()
-        answer.cancel()
-        hanging_up.cancel()
+        cancelled.set()
+        result.cancel()
+        disconnect.cancel()
 
 
-def _refusal(reason: str, status: int) -> Response:
-    return Response(json.dumps({"error": reason}), status, media_type="application/json")
+def _error_response(message: str, status: int) -> Response:
+    return Response(json.dumps({"error": message}), status, media_type="application/json")

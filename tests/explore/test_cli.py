@@ -1,14 +1,16 @@
 import csv
+import inspect
 import io
 import json
 import math
+import re
 import subprocess
 import sys
 
 import pytest
 
 import explore
-from explore.cli.output import print_run
+from explore.cli.output import print_run, print_table
 from measure.node import this_node
 from tests.helpers import HIVE_SPACE, TINY_SPACE, command, command_process, labelled_positions
 
@@ -130,6 +132,28 @@ def test_the_best_designs_fit_a_narrow_terminal(swept, capsys, monkeypatch):
     table = capsys.readouterr().out.split("\n\n")[2].splitlines()
     assert max(map(len, table)) <= 45
     assert table[-1].split() == ["depth", *(str(row["depth"]) for row in swept.summary["best"][:2])]
+
+
+def test_a_table_keeps_a_users_text_whole_and_plain(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "20")
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    name = "[bold]:smile:[/] " + "long " * 40 + "name"
+    print_table(["study", "runs"], [[name, "1"], ["", "22"]], fit=True)
+    assert capsys.readouterr().out.split("\n") == [
+        f"{'study':{len(name)}}  runs",
+        f"{name}  1",
+        f"{'':{len(name)}}  22",
+        "",
+        "",
+    ]
+
+
+@pytest.mark.parametrize("name", [name for name in explore.__all__ if name.islower()])
+def test_a_public_function_documents_each_of_its_arguments(name):
+    function = getattr(explore, name)
+    section = inspect.getdoc(function).partition("Args:\n")[2].partition("\n\n")[0]
+    documented = re.findall(r"^    (\w+): ", section, re.MULTILINE)
+    assert documented == list(inspect.signature(function).parameters)
 
 
 @pytest.mark.parametrize("table", CONTRACT)

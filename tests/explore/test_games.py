@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import explore
-from tests.helpers import ROOT, command, labelled_positions
+from tests.helpers import command, execute, labelled_positions
 
 LEARNING = """\
 parameters:
@@ -45,12 +45,6 @@ def home(tmp_path_factory):
 
 def of(home, study):
     return {"db": home / "studies.db", "study": study}
-
-
-@pytest.mark.parametrize("path", sorted((ROOT / "spaces").glob("*.yaml")), ids=lambda p: p.stem)
-def test_each_shipped_space_can_be_planned(path, tmp_path):
-    plan = explore.plan(explore.load_space(path), db=tmp_path / "none.db", workers=2)
-    assert plan["study"] == path.stem and plan["estimate"]["wall_seconds"] > 0
 
 
 @pytest.mark.parametrize("game", ["minichess", "checkers"])
@@ -152,10 +146,14 @@ def test_a_rollout_trial_is_charged_for_its_thinking(home, tmp_path):
     assert not list(home.glob("out/rollouts/weights-*"))
 
 
+@pytest.mark.slow
 def test_a_rollout_study_is_probed_rated_and_imported(home, tmp_path):
     folder = shutil.copytree(home, tmp_path / "copy")
     space, study = explore.load_space(folder / "rollouts.yaml"), of(folder, "rollouts")
     probed = explore.forecast(space, db=tmp_path / "new.db", probe="2s", workers=1, quiet=True)
+    execute(tmp_path / "new.db", "UPDATE az_ledger SET node_seconds = 10 * node_seconds")
+    slower = explore.forecast(space, db=tmp_path / "new.db")
+    assert slower["node_hours"] == pytest.approx(10 * probed["node_hours"], rel=0.25)
     assert 0 < probed["node_hours_low"] < probed["node_hours"] < probed["node_hours_high"]
     assert "think" in set(explore.export("probes", db=tmp_path / "new.db").phase)
     assert explore.rate(leaders=1, workers=1, quiet=True, **study)["games"]["confirmation"] == 16

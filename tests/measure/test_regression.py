@@ -13,7 +13,7 @@ GROUPS = np.repeat(np.arange(8), 3)
 
 
 def problem(rng, noise_scale=0.1, effect_scale=1.0):
-    """A draw from the model's own prior, with a ninth column that no row has."""
+    """Returns a draw from the model's own prior, with a ninth column that no row has."""
     terms = [
         RegressionTerm(("level",), 2.0),
         *(RegressionTerm(("x", n), 0.3, PriorScale.EFFECTS) for n in range(8)),
@@ -34,7 +34,7 @@ def problem(rng, noise_scale=0.1, effect_scale=1.0):
 
 def test_the_mode_is_that_of_the_dense_equations():
     columns, targets, noise, _ = problem(np.random.default_rng(0))
-    table, prior = np.array(list(columns.values())).T, np.diag([t.spread**2 for t in columns])
+    table, prior = np.array(list(columns.values())).T, np.diag([t.prior_std**2 for t in columns])
     shared = np.outer(noise.shared, noise.shared) * (GROUPS[:, None] == GROUPS)
     covariance = table @ prior @ table.T + 0.1**2 * (np.diag(noise.own**2) + shared)
     expected = prior @ table.T @ np.linalg.solve(covariance, targets)

@@ -4,16 +4,16 @@ import { element, light, show } from "./board.js";
 
 const PAUSE_MS = 400;  // between moves that are only watched
 const $ = (id) => document.getElementById(id);
-const terms = await (await fetch("terms")).json();
+const setup = await (await fetch("setup")).json();
 const signed = (value) => (value < 0 ? "−" : "+") + Math.abs(value).toFixed(2);
 
-let game, seed = terms.seed;
-let record = [];  // of {move, name, side, opinion}, where only an agent's move has an opinion
+let game, seed = setup.seed;
+let record = [];  // of {move, name, side, analysis}, where only an agent's move has an analysis
 let shown = 0;  // how many of those moves the board has had
 let current = new AbortController();
 
 const seat = (side) => $(`seat-${side}`).value.trim().replace(/^you$/i, "");
-const sideName = (side) => terms.games[game].sides[side];
+const sideName = (side) => setup.games[game].sides[side];
 
 // Whatever the user does ends what was under way, a search on the server included.
 async function act(action) {
@@ -52,9 +52,9 @@ async function goTo(ply, signal) {
     const agent = seat(position.side);
     if (ply < record.length || position.outcome !== null || !agent) return;
     const paused = seat(1 - position.side) && pause(signal);
-    const [thought] = await Promise.all([ask("thought", signal, record, { agent }), paused]);
+    const [analysis] = await Promise.all([ask("analysis", signal, record, { agent }), paused]);
     const { side } = position;
-    ply = record.push({ ...thought, side, opinion: { ...thought, side } });
+    ply = record.push({ ...analysis, side, analysis: { ...analysis, side } });
   }
 }
 
@@ -81,7 +81,7 @@ function draw(position, ply) {
     onclick: () => act((signal) => goTo(n + 1, signal)),
   })));
   if (ply === record.length) $("moves").scrollTop = $("moves").scrollHeight;
-  drawOpinion(record[ply - 1]?.opinion, "Before its move, ");
+  drawAnalysis(record[ply - 1]?.analysis, "Before its move, ");
 }
 
 function status({ side, outcome }, isLatest) {
@@ -89,11 +89,11 @@ function status({ side, outcome }, isLatest) {
   return `${sideName(side)} ${seat(side) && isLatest ? "is thinking…" : "to move"}`;
 }
 
-function drawOpinion(opinion, preface) {
-  $("opinion").hidden = !opinion;
-  if (!opinion) return;
-  const { judge, side, top } = opinion;
-  $("value").textContent = `${preface}${judge} saw ${signed(top[0].value)} for ${sideName(side)}. A win is +1.`;
+function drawAnalysis(analysis, preface) {
+  $("analysis").hidden = !analysis;
+  if (!analysis) return;
+  const { analyst, side, top } = analysis;
+  $("value").textContent = `${preface}${analyst} saw ${signed(top[0].value)} for ${sideName(side)}. A win is +1.`;
   $("top").replaceChildren(...top.map((move) => {
     const row = element("tr", "", { onmouseenter: () => (row.onmouseleave = light(move, "shown")) });
     const cells = [move.name, `${Math.round(100 * move.share)}%`, signed(move.value)];
@@ -103,9 +103,9 @@ function drawOpinion(opinion, preface) {
 }
 
 async function hint(side, signal) {
-  const agent = seat(1 - side) || terms.games[game].agents[0];
-  const thought = await ask("thought", signal, record.slice(0, shown), { agent });
-  drawOpinion({ ...thought, side }, "Here, ");
+  const agent = seat(1 - side) || setup.games[game].agents[0];
+  const analysis = await ask("analysis", signal, record.slice(0, shown), { agent });
+  drawAnalysis({ ...analysis, side }, "Here, ");
   $("top").firstChild.onmouseenter();
 }
 
@@ -124,9 +124,9 @@ async function replay(signal) {
   await goTo(record.length, signal);
 }
 
-function chooseGame(seats = []) {
-  const { sides, rules, agents } = terms.games[(game = $("game").value)];
-  const seated = seats.length === 2 ? seats : ["", seats[0] ?? agents[0]];
+function chooseGame(players = []) {
+  const { sides, rules, agents } = setup.games[(game = $("game").value)];
+  const seated = players.length === 2 ? players : ["", players[0] ?? agents[0]];
   sides.forEach((name, side) => {
     $(`side-${side}`).textContent = name;
     $(`seat-${side}`).value = seated[side];
@@ -145,10 +145,10 @@ function newGame() {
   act((signal) => goTo(0, signal));
 }
 
-$("game").append(...Object.keys(terms.games).map((name) => element("option", name, { value: name })));
-$("game").value = terms.game;
+$("game").append(...Object.keys(setup.games).map((name) => element("option", name, { value: name })));
+$("game").value = setup.game;
 $("game").onchange = () => chooseGame();
-$("terms").onsubmit = (event) => {
+$("setup").onsubmit = (event) => {
   event.preventDefault();
   seed += 1;
   newGame();
@@ -159,4 +159,4 @@ $("replay").onclick = () => act(replay);
 $("back").onclick = () => act((signal) => goTo(Math.max(0, shown - 1), signal));
 $("forward").onclick = () => act((signal) => goTo(Math.min(record.length, shown + 1), signal));
 $("ply").oninput = () => act((signal) => goTo($("ply").valueAsNumber, signal));
-chooseGame(terms.seats);
+chooseGame(setup.players);

@@ -10,7 +10,6 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect
 
 from engines.games import GAMES
 from engines.games.render import ANYWHERE
@@ -39,20 +38,20 @@ def address(swept):
 @pytest.fixture
 def visit(browser):
     """Fails the test if the page has an error, or asks another host for anything."""
-    troubles = []
+    errors = []
 
     def visit(url):
         page = browser.new_page(viewport={"width": 1200, "height": 800})
         page.set_default_timeout(1000 * PATIENCE_SECONDS)
-        page.on("pageerror", lambda error: troubles.append(error))
-        page.on("request", lambda asked: asked.url.startswith(url) or troubles.append(asked.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.on("request", lambda asked: asked.url.startswith(url) or errors.append(asked.url))
         page.goto(url)
         return settled(page)
 
     yield visit
     for context in browser.contexts:
         context.close()
-    assert troubles == []
+    assert errors == []
 
 
 def settled(page):
@@ -85,7 +84,7 @@ def ask(url, route, body, **headers):
             "POST", route, body if isinstance(body, str) else json.dumps(body), headers
         )
         response = connection.getresponse()
-        return response.status, json.loads(response.read())
+        return response.status, response.read().decode()
 
 
 @pytest.mark.parametrize("game", GAMES)
@@ -130,8 +129,10 @@ def test_a_users_game_is_played_to_its_end(visit, tmp_path):
 
 
 def test_two_agents_play_and_their_game_is_replayed(visit, tmp_path):
-    seats = ["--agent", "greedy", "--agent", "random", "--set", "max_plies=4"]
-    with serving("minichess", *seats, cwd=tmp_path) as url:
+    from playwright.sync_api import expect  # slow to import
+
+    flags = ["--agent", "greedy", "--agent", "random", "--set", "max_plies=4"]
+    with serving("minichess", *flags, cwd=tmp_path) as url:
         page = visit(url)
         record, end = played(page), page.inner_html("#board")
         page.click("#back")
@@ -143,8 +144,8 @@ def test_two_agents_play_and_their_game_is_replayed(visit, tmp_path):
 
 @pytest.mark.parametrize("game", GAMES)
 def test_every_legal_move_has_its_spots_on_the_board(game):
-    table, rng, moves = GameService(game, {}, [], print), np.random.default_rng(0), []
-    while (position := table.position(0, moves))["legal"] and len(moves) < 40:
+    service, rng, moves = GameService(game, {}, [], print), np.random.default_rng(0), []
+    while (position := service.position(0, moves))["legal"] and len(moves) < 40:
         spots = {each.get("data-spot") for each in ElementTree.fromstring(position["svg"]).iter()}
         assert {spot for move in position["legal"] for spot in move["spots"]} <= spots
         moves.append(rng.choice(position["legal"])["move"])
@@ -157,24 +158,32 @@ def test_every_legal_move_has_its_spots_on_the_board(game):
         ("/position", {"game": "minichess", "moves": ["a2a5"]}, "move 1"),
         ("/position", {"game": "go"}, "the games here are"),
         ("/position", {"game": "hive", "seed": -1}, "ask like"),
+        ("/position", {"game": "hive", "seed": True}, "ask like"),
+        ("/position", {"game": "hive", "move": []}, "ask like"),
         ("/position", "[" * 5000, "ask like"),
         ("/position", " " * (MAX_REQUEST_BYTES + 1), "past the limit"),
-        ("/thought", {"game": "hive", "agent": "trial:99"}, "99"),
+        ("/analysis", {"game": "hive", "agent": "trial:99"}, "99"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
-def test_a_bad_question_is_refused_with_its_cause(address, route, body, message):
+def test_a_bad_request_is_refused_with_its_cause(address, route, body, message):
     status, answer = ask(address, route, body)
-    assert status == 400 and message in answer["error"]
+    assert status == 400 and message in json.loads(answer)["error"]
 
 
 @pytest.mark.parametrize(
-    "header", [{"Origin": "http://example.org"}, {"Origin": "null"}, {"Host": "example.org"}]
+    ("header", "status", "reason"),
+    [
+        ({"Origin": "http://example.org"}, 403, "other origins"),
+        ({"Origin": "null"}, 403, "other origins"),
+        ({"Host": "example.org"}, 400, "Invalid host header"),
+    ],
 )
-def test_other_origins_are_refused(address, header):
+def test_other_origins_and_hosts_are_refused(address, header, status, reason):
     assert urlsplit(address).hostname == "127.0.0.1"
     assert ask(address, "/position", {"game": "hive"}, Origin=address.rstrip("/"))[0] == 200
-    assert ask(address, "/position", {"game": "hive"}, **header)[0] == 403
+    refusal = ask(address, "/position", {"game": "hive"}, **header)
+    assert refusal[0] == status and reason in refusal[1]
 
 
 def test_a_port_in_use_and_an_unknown_agent_are_named(address, tmp_path):

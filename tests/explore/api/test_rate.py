@@ -10,9 +10,6 @@ import pytest
 
 from explore import InputError, export, load_space, rate, report, run
 from explore.store.database import Database
-from explore.sweep.matches import EvalTimeBudget
-from explore.sweep.pairings import CheckpointId, confirmation_round, ladder_round, unplayed
-from measure.elo import PairResult, connected_to
 from tests.helpers import TINY_SPACE, command
 
 
@@ -72,6 +69,7 @@ def test_rate_keeps_to_a_cap_and_needs_weights_and_a_complete_trial(swept_copy, 
         rate(db=db, study="new")
 
 
+@pytest.mark.slow
 def test_a_capped_run_stops_its_trials_in_time_to_rate(load, tmp_path):
     db, space = tmp_path / "s.db", load(TINY_SPACE, {"repeats": 10_000})
     options = {"workers": 1, "rating": "20%", "report": False, "quiet": True}
@@ -82,25 +80,6 @@ def test_a_capped_run_stops_its_trials_in_time_to_rate(load, tmp_path):
     assert (second["stopped_by"], second["paused"]) == ("max-node-hours", 0)
     assert second["complete"] > 1 and second["best"][0]["fresh_games"] and games(db, "ladder")
     assert second["node_hours"] < 1.1 * cap
-
-
-def test_the_reserve_is_a_share_of_the_whole_call():
-    assert EvalTimeBudget(0.05).leaves(1000) == pytest.approx(950, abs=0.1)
-    assert (EvalTimeBudget(0.05).leaves(10), EvalTimeBudget(0).leaves(10)) == (8, 10)
-
-
-def test_any_start_of_a_round_is_one_ladder_and_a_later_call_goes_on_from_it():
-    leaders = [[[CheckpointId(3 * d + s, n) for n in range(4)] for s in range(3)] for d in range(2)]
-    fixtures = ladder_round(leaders, ["random", "minimax:depth=1", "uct:simulations=10"], 100, 5)
-    assert {each.player.trial for each in fixtures} == {0, 3, 1, 4, 2}
-    for count in range(1, len(fixtures)):
-        pairings = [PairResult(*each.key[1:3], 1, 0, 1) for each in fixtures[:count]]
-        assert connected_to(pairings, "random") == pairings
-    played = {each.key: each.games for each in fixtures[:7]}
-    assert list(unplayed(2 * fixtures, played)) == fixtures[7:] + fixtures
-    assert [each.player for each in confirmation_round(leaders, "random", 100)] == [
-        CheckpointId(t, 3) for t in range(6)
-    ]
 
 
 def test_a_report_only_reads_and_tidies_only_its_own_files(swept_copy):

@@ -29,17 +29,17 @@ def workloads(**overrides):
     return [workload_of(space.job(run), this_node()) for run in space]
 
 
-def measure(workload, rng, share=1.0, speed=1.0, sitting=1):
-    """An attempt that did this share of its work."""
-    mood, timings = rng.lognormal(0, 0.05) / speed, []
+def measure(workload, rng, share=1.0, speed=1.0, session=1):
+    """Returns the measurement of an attempt that did this share of its work."""
+    slowdown, timings = rng.lognormal(0, 0.05) / speed, []
     for load in workload.loads:
         rate = sum(SLOWNESS.get(cause, 5) * seconds for cause, seconds in load.demands.items())
         rate *= 1.1 if load.rate_traits.get("board") == "hybrid" else 1
         work = share * load.units * (0.93 if load.is_budgeted else 1)
-        seconds = work * rate * mood * rng.lognormal(0, 0.03)
+        seconds = work * rate * slowdown * rng.lognormal(0, 0.03)
         timings.append(TimedWork(load, work, seconds, seconds * WATTS.get(load.phase, 10)))
     counts = [WorkCount(timing.load, timing.work) for timing in timings] * (share == 1)
-    return Measurement(timings, counts, sitting, completed=workload if share == 1 else None)
+    return Measurement(timings, counts, session, completed=workload if share == 1 else None)
 
 
 def interval(measurements, wanted):
@@ -80,11 +80,11 @@ def test_the_further_from_the_measurements_the_wider_the_interval(study):
     assert widths[0] * 1.1 < min(widths[1:])
 
 
-def test_a_machine_that_changed_speed_between_sittings_gets_wider_intervals():
+def test_a_machine_that_changed_speed_between_sessions_gets_wider_intervals():
     def width(speeds):
         rng = np.random.default_rng(4)
         turns = enumerate(workloads())
-        made = [measure(w, rng, speed=speeds[n % 5], sitting=n % 5) for n, w in turns]
+        made = [measure(w, rng, speed=speeds[n % 5], session=n % 5) for n, w in turns]
         low, _, high = interval(made, workloads())
         return np.log(high / low)
 
@@ -125,7 +125,7 @@ def test_the_held_out_error_is_of_trials_that_the_fit_has_not_seen(study):
     assert cross_validate(study[:1]) is None
 
 
-def test_probes_go_where_the_bill_is_uncertain(study):
+def test_probes_go_where_the_total_is_uncertain(study):
     wanted = workloads(filters=[8, 256], depth=4, simulations=8, episodes=12)
     chosen = choose_probes(CostModel(study).predict(wanted).total, np.ones(len(wanted)), 2)
     assert [wanted[row].loads[1].rate_traits["filters"] for row in chosen] == [256, 256]

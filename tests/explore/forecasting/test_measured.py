@@ -66,7 +66,7 @@ def test_a_huge_conditional_space_is_sampled_to_the_same_mean(swept, load):
     assert each[1] == pytest.approx(each[0], rel=0.05)
 
 
-def test_another_node_is_priced_by_its_seats_and_its_stated_power(swept, load, tmp_path):
+def test_another_node_is_priced_by_its_slots_and_its_stated_power(swept, load, tmp_path):
     cores, profile = this_node().cores, tmp_path / "node.yaml"
     profile.write_text(f"cores: {8 * cores}\npower: {{busy: 1 kW}}\npue: 2")
     space = load(TINY_SPACE + "cost: {node_hours: 1}", {"repeats": 100})
@@ -138,7 +138,7 @@ def test_unlike_nodes_are_never_pooled_in_silence(swept_copy, load):
         ("fingerprint", {"device": "cuda"}, "for another device"),
     ],
 )
-def test_other_rules_or_devices_are_no_evidence(swept_copy, load, change, overrides, reason):
+def test_other_rules_or_devices_are_left_out(swept_copy, load, change, overrides, reason):
     execute(swept_copy / "studies.db", f"UPDATE az_studies SET fingerprint = {change}")
     with pytest.raises(InputError, match=f"{reason}.*\nToo few measurements"):
         forecast(load(TINY_SPACE, overrides), db=swept_copy / "studies.db")
@@ -165,6 +165,12 @@ def test_with_no_measurements_it_gives_the_command_that_gets_them(tmp_path, load
     assert 0 < probes.wall_seconds.sum() < ledger.wall_seconds["probe"]
     assert status(db=db)[0]["node_hours"] == pytest.approx(ledger.node_hours.sum())
 
-    # Probes of another space have not fixed the study's terms.
+    # Probes of another space have not fixed the study's settings.
     assert run(load(TINY_SPACE), db=db, out=tmp_path, max_trials=0)["runs"] == 4
-    assert forecast(load(TINY_SPACE), db=db)["measured"]["probes"] == 2
+    before = forecast(load(TINY_SPACE), db=db)
+    assert before["measured"]["probes"] == 2
+
+    # The forecast follows what the probes measured, and not the reference core.
+    execute(db, "UPDATE az_ledger SET node_seconds = 10 * node_seconds")
+    slower = forecast(load(TINY_SPACE), db=db)
+    assert slower["node_hours"] == pytest.approx(10 * before["node_hours"], rel=0.25)
