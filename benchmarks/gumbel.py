@@ -15,11 +15,11 @@ import numpy as np
 from scipy.special import softmax
 
 from benchmarks.comparison import Comparison, rates
-from engines.arrays import Array, Floats, Moves, Rules, State
+from engines.arrays import Floats, Indices, Moves, Rules, State
 from engines.games.game import Game, Positions
 from engines.games.hive import HIVE
 from engines.games.kernels import UNFINISHED, link
-from engines.search.gumbel import GumbelSearch
+from engines.search.guided import GumbelSearch
 from engines.search.settings import SearchSettings
 
 _POSITIONS, _MOVES, _GAMES, _SIMULATIONS = 4096, 57, 128, 32
@@ -28,6 +28,7 @@ _COMPILED: dict[str, Any] = {}  # a game holds only its kernels' addresses
 
 
 def compare() -> Iterator[Comparison]:
+    """Yields how well our Gumbel policies agree with mctx's, and the two searches' speeds."""
     rng = np.random.default_rng(0)
     successors = rng.integers(_POSITIONS, size=(_POSITIONS, _MOVES))
     logits = rng.normal(size=(_POSITIONS, _MOVES)).astype(np.float32)
@@ -47,19 +48,21 @@ def compare() -> Iterator[Comparison]:
     yield Comparison("Gumbel simulations a CPU second", ours, "mctx", theirs)
 
 
-def _ours(successors: Array, logits: Floats, values: Floats) -> Any:
+def _ours(successors: Indices, logits: Floats, values: Floats) -> Any:
     priors = softmax(logits, axis=1)
-    search = GumbelSearch(_game(successors), SearchSettings(simulations=_SIMULATIONS), trees=_GAMES)
+    search = GumbelSearch(
+        _game(successors), SearchSettings(simulations=_SIMULATIONS), batch_size=_GAMES
+    )
     roots = np.array([[number, 0] for number in range(_GAMES)], np.int32)
 
     def evaluate(positions: Positions) -> tuple[Floats, Floats]:
         numbers = positions.states[:, _NUMBER]
         return priors[numbers].ravel(), values[numbers]
 
-    return lambda: search.search(roots, evaluate).policies.reshape(_GAMES, _MOVES)
+    return lambda: search.run(roots, evaluate).policies.reshape(_GAMES, _MOVES)
 
 
-def _mctx(*tables: Array) -> Any:
+def _mctx(*tables: Indices | Floats) -> Any:
     successors, logits, values = map(jax.numpy.asarray, tables)
     root = mctx.RootFnOutput(
         prior_logits=logits[:_GAMES], value=values[:_GAMES], embedding=jax.numpy.arange(_GAMES)
@@ -81,7 +84,7 @@ def _mctx(*tables: Array) -> Any:
     return lambda: np.asarray(compiled(root))
 
 
-def _game(successors: Array) -> Game:
+def _game(successors: Indices) -> Game:
     def legal_moves(rules: Rules, state: State, moves: Moves) -> int:
         for move in range(_MOVES):
             moves[move] = move

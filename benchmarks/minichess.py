@@ -23,8 +23,7 @@ from benchmarks.comparison import Comparison, rates
 from engines.alphazero.self_play import SelfPlay
 from engines.alphazero.settings import SelfPlaySettings
 from engines.games.minichess import MINICHESS
-from engines.nets.model import untrained_model
-from engines.nets.network import CPU
+from engines.nets.model import CPU, untrained_model
 from engines.nets.settings import NetworkSettings
 from engines.search.settings import SearchSettings
 from engines.stopwatch import no_progress
@@ -35,7 +34,8 @@ _PLANES, _MOVE_PLANES = 12, 49
 
 
 def compare() -> Iterator[Comparison]:
-    """JAX starts a thread for each core that it may use, so both run in a new, pinned process."""
+    """Yields our self-play's speed beside the peer's."""
+    # JAX starts a thread for each core that it may use, so both run in a new, pinned process.
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
     try:
@@ -74,22 +74,22 @@ def _ours() -> Callable[[], int]:
 def _pgx() -> Callable[[], int]:
     env, network = pgx.make("gardner_chess"), _peer_network()
 
-    def opinion(states: Any) -> tuple[Any, Any]:
+    def evaluate(states: Any) -> tuple[Any, Any]:
         logits, values = network(states.observation[..., :_PLANES])
         return jnp.where(states.legal_action_mask, logits, jnp.finfo(logits.dtype).min), values
 
     def step(parameters: None, key: Any, actions: Any, states: Any) -> Any:
         after = jax.vmap(env.step)(states, actions)
-        (logits, values), goes_on = opinion(after), ~after.terminated
+        (logits, values), is_live = evaluate(after), ~after.terminated
         rewards = after.rewards[jnp.arange(_GAMES), states.current_player]
         output = mctx.RecurrentFnOutput(
-            reward=rewards, discount=-1.0 * goes_on, prior_logits=logits, value=values * goes_on
+            reward=rewards, discount=-1.0 * is_live, prior_logits=logits, value=values * is_live
         )
         return output, after
 
     def ply(states: Any, key: Any) -> Any:
         key, search_key, reset_key = jax.random.split(key, 3)
-        logits, values = opinion(states)
+        logits, values = evaluate(states)
         root = mctx.RootFnOutput(prior_logits=logits, value=values, embedding=states)
         illegal = ~states.legal_action_mask
         found = mctx.gumbel_muzero_policy(None, search_key, root, step, _SIMULATIONS, illegal)

@@ -10,23 +10,24 @@ from benchmarks.comparison import SPACES, Comparison
 from engines.events import BUDGETED_PHASES
 
 _SEEDS = 3
-_TERMS = {"evaluate.games": 2, "evaluate.checkpoints": 1, "evaluate.opponents": "[random]"}
+_OVERRIDES = {"evaluate.games": 2, "evaluate.checkpoints": 1, "evaluate.opponents": "[random]"}
 _ITERATIONS = {"hive-fast": 30, "minichess-fast": 4}
 
 
 def compare() -> Iterator[Comparison]:
+    """Yields the speed and energy of one and two actors, beside those of one thread."""
     for name, iterations in _ITERATIONS.items():
-        terms = _TERMS | {"budget": f"{{iterations: {iterations}}}", "repeats": _SEEDS}
-        alone, *piped = (_costs(name, terms | {"actors": actors}) for actors in (0, 1, 2))
-        for actors, (speed, joules) in enumerate(piped, 1):
+        overrides = _OVERRIDES | {"budget": f"{{iterations: {iterations}}}", "repeats": _SEEDS}
+        alone, *pipelines = (_costs(name, overrides | {"actors": actors}) for actors in (0, 1, 2))
+        for actors, (speed, joules) in enumerate(pipelines, 1):
             what = f"{name}, actors: {actors}"
             yield Comparison(f"{what}: samples a second", speed, "one thread", alone[0], least=1.7)
             yield Comparison(f"{what}: joules for 1,000 samples", joules, "one thread", alone[1])
 
 
-def _costs(name: str, terms: dict[str, object]) -> tuple[float, float]:
-    """Of samples that were played and trained on, in the budgeted phases. Medians of the seeds."""
-    space = explore.load_space(SPACES / f"{name}.yaml", terms)
+def _costs(name: str, overrides: dict[str, object]) -> tuple[float, float]:
+    """Returns the samples a second, and the joules for 1,000 samples, as medians of the seeds."""
+    space = explore.load_space(SPACES / f"{name}.yaml", overrides)
     with tempfile.TemporaryDirectory() as folder:
         db = Path(folder, "studies.db")
         explore.run(space, db=db, out=folder, workers=1, rating=0, report=False, quiet=True)

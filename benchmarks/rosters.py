@@ -16,8 +16,9 @@ from engines.alphazero.replay import TrainingSamples
 from engines.alphazero.trainer import SequentialTrainer
 from engines.arena import sample_positions
 from engines.games.draft import DRAFT, PLIES, STANDARD, load_characters
-from engines.nets.network import without_subnormals
-from engines.players import SearchPlayer, make_search
+from engines.nets.model import without_subnormals
+from engines.players import SearchPlayer
+from engines.search.guided import make_search
 from engines.stopwatch import no_progress
 from engines.tables import RecordTable
 
@@ -44,7 +45,7 @@ def _engine(head: str, size: int) -> _Engine:
     states, moves, offsets = game.positions(sample_positions(game, _SAMPLES, PLIES, rng))
     policies = ragged.normalised(rng.random(len(moves), np.float32), offsets)
     samples = TrainingSamples(states, np.diff(offsets), policies, np.zeros(_SAMPLES, np.float32))
-    search = make_search(game, space.evaluation.search_settings(), trees=_GAMES)
+    search = make_search(game, space.evaluation.search_settings(), batch_size=_GAMES)
 
     def move() -> int:
         player = SearchPlayer(search, trainer.model.evaluator(no_progress))

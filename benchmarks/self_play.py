@@ -11,11 +11,10 @@ from engines.alphazero.settings import SelfPlaySettings
 from engines.arrays import Buffers
 from engines.games.game import Positions
 from engines.games.hive import HIVE
-from engines.nets.model import untrained_model
-from engines.nets.network import CPU
+from engines.nets.model import CPU, untrained_model
 from engines.nets.settings import NetworkSettings
+from engines.search.guided import NetworkOutput
 from engines.search.settings import SearchSettings
-from engines.search.tree import NetworkOutput
 from engines.settings import Values, settings_from
 from engines.stopwatch import no_progress
 from explore import load_space
@@ -25,6 +24,7 @@ _ROUNDS = 201  # each is short, so that both sides meet the same noise
 
 
 def compare() -> Iterator[Comparison]:
+    """Yields self-play's speed beside the bare forward pass, for three designs."""
     for search in ("puct", "gumbel"):
         yield _compare(f"4 × 32 grid, {search}", {**_GRID, "search": search})._replace(least=0.85)
     yield _compare("hive-fast", load_space(SPACES / "hive-fast.yaml").grid.fixed)
@@ -32,17 +32,15 @@ def compare() -> Iterator[Comparison]:
 
 def _compare(name: str, values: Values) -> Comparison:
     torch.manual_seed(0)
-    playing, searching = (
-        settings_from(SelfPlaySettings, values),
-        settings_from(SearchSettings, values),
-    )
+    settings = settings_from(SelfPlaySettings, values)
+    search_settings = settings_from(SearchSettings, values)
     model = untrained_model(HIVE.encoding(values), settings_from(NetworkSettings, values), CPU)
     evaluate, forward = model.evaluator(no_progress), model.network.for_play()
     plies = HIVE.typical_plies(values)
     games = SelfPlay(
         HIVE.game(values),
-        playing,
-        searching,
+        settings,
+        search_settings,
         np.random.default_rng(0),
         games_at_once=CPU.games_at_once,
         typical_plies=plies,
@@ -56,11 +54,11 @@ def _compare(name: str, values: Values) -> Comparison:
     for _ in range(plies):  # the pool fills, and settles
         batches.clear()
         games.play(keeping_batches)
-    full_batches = [batch for batch in batches if batch.rows[-1] > playing.episodes // 2]
+    full_batches = [batch for batch in batches if batch.rows[-1] > settings.episodes // 2]
 
     def self_play() -> int:
         games.play(evaluate)
-        return playing.train_every * playing.episodes * searching.simulations
+        return settings.train_every * settings.episodes * search_settings.simulations
 
     @torch.inference_mode()
     def bare() -> int:

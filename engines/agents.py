@@ -1,30 +1,22 @@
-"""What a study needs to know of an agent before any of it is compiled or imported."""
+"""The agents that a study can explore, and `execute_job`, through which a worker runs them.
 
+An AgentSpec tells a study what it must know before anything runs: the agent's parameters, its
+work, and what its trials can do. Checking a space needs neither PyTorch nor Numba, so the methods
+that run an agent import their code when they are called.
+
+To add an agent, subclass AgentSpec and add a line to AGENTS.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from importlib import import_module
+from dataclasses import replace
 from typing import Any, TypeAlias
 
+from engines import baselines
 from engines.alphazero import workload
-from engines.alphazero.settings import (
-    GateSettings,
-    LearningSettings,
-    PipelineSettings,
-    SelfPlaySettings,
-    StartSettings,
-    process_count,
-)
-from engines.baselines.workload import (
-    ALPHAZERO,
-    PLAYER,
-    BackendSettings,
-    RolloutSettings,
-    players_loads,
-    players_settings,
-    rollout_devices,
-    rollout_loads,
-)
-from engines.command.program import BUDGET_SECONDS, Program
+from engines.alphazero.settings import TRAINING_SETTINGS, process_count
+from engines.baselines import ALPHAZERO, PLAYER, BackendSettings, RolloutSettings
+from engines.command.program import BUDGET_SECONDS, WORK_PER_TRIAL, Program
 from engines.events import Emit, Phase
 from engines.games import spec_of
 from engines.games.spec import GameSpec, GridShape
@@ -37,6 +29,7 @@ from engines.jobs import (
     PhaseLoad,
     ProbeJob,
     RunJob,
+    TrialJob,
     TrialSpec,
 )
 from engines.nets.settings import NetworkSettings
@@ -45,135 +38,240 @@ from engines.search.settings import SearchSettings
 from engines.settings import NoSettings, Setting, Value, Values, declared_settings
 from engines.stopwatch import Stopwatch
 
-ValuesOf: TypeAlias = Callable[[str], list[Value]]  # those that a space gives a parameter
+ValuesOf: TypeAlias = Callable[[str], list[Value]]  # the values that a space gives a parameter
 
 
-@dataclass(frozen=True)
-class AgentSpec:
-    """An agent's declarations, and where its heavy half is."""
+class AgentSpec(ABC):
+    """A kind of agent. Other code asks what its trials can do, and never which kind it is."""
 
-    module: str  # holds `run`
-    probe_module: str | None  # holds another `run`, if it can be probed
-    loader: str | None  # holds `load`, if it can be played
-    setting_groups: Callable[[GameSpec], tuple[Any, ...]]
-    loads: Callable[[TrialSpec], list[PhaseLoad]]
-    cost_neutral_parameters: frozenset[str]  # those that `loads` does not read
-    devices: Callable[[ValuesOf], set[Value]]
-    learns: bool  # if not, it has no budget and no weights, and its thinking is its design
-    counts_games: bool = False  # whether the work of its thinking is simulated games
-    cores: Callable[[Values], int] = lambda values: 1  # never fewer for a larger value
-    # The parameters that two designs must share, for one to start from the other's weights.
-    architecture_parameters: Callable[[GameSpec], dict[str, Setting]] = lambda game: {}
-    can_resume: bool = True  # if not, a promoted trial starts again
-    overrun_seconds: float = 0  # that it may take beyond a time budget
+    learns = True  # if not, a trial has no budget and no weights, and only one checkpoint
+    can_play = True  # whether it has `load`; if not, its results are self-reported
+    can_probe = True  # whether it has `probe`
+    can_resume = True  # if not, a promoted trial starts again
+    counts_games = False  # whether the work of its THINK phase is counted in simulated games
+    overrun_seconds: float = 0  # that a trial may run beyond a time budget
+    cost_neutral_parameters: frozenset[str] = frozenset()  # the ones that `loads` ignores
 
-    @property
-    def can_play(self) -> bool:
-        """If not, its results are its own word."""
-        return self.loader is not None
+    @abstractmethod
+    def setting_groups(self, game: GameSpec) -> tuple[Any, ...]:
+        """Returns the groups of settings that make up this agent's parameters in `game`."""
 
-    @property
-    def can_probe(self) -> bool:
-        return self.probe_module is not None
+    @abstractmethod
+    def loads(self, job: TrialSpec) -> list[PhaseLoad]:
+        """Returns the work that each phase of `job` will take."""
+
+    @abstractmethod
+    def run_trial(self, job: RunJob, stopwatch: Stopwatch, emit: Emit) -> None:
+        """Runs the trial that `job` describes, and passes its checkpoints to `emit`."""
+
+    def probe(self, job: ProbeJob, stopwatch: Stopwatch, emit: Emit) -> None:
+        """Times a moment of each phase of `job`, and passes the PhaseTimings to `emit`."""
+        raise NotImplementedError
+
+    def load(self, game: GameSpec, parameters: Values, weights: bytes) -> PlayerFactory:
+        """Loads a checkpoint, so that it can play.
+
+        Args:
+            game: The game that the checkpoint is for.
+            parameters: The parameters of the checkpoint's trial.
+            weights: The checkpoint's weights; empty if the agent does not learn.
+
+        Raises:
+            ValueError: The weights are damaged, or do not fit the parameters.
+        """
+        raise NotImplementedError
+
+    def parameters(self, game: GameSpec) -> dict[str, Setting]:
+        """Returns everything that a space may set for this agent in `game`, by name."""
+        settings = declared_settings(*self.setting_groups(game))
+        for name in game.defaults.keys() & settings.keys():
+            settings[name] = replace(settings[name], default=game.defaults[name])
+        return settings
+
+    def architecture_parameters(self, game: GameSpec) -> dict[str, Setting]:
+        """Returns the parameters that two designs must share for one to load the other."""
+        return {}
+
+    def unused_parameters(self, game: GameSpec, values_of: ValuesOf) -> dict[str, str | None]:
+        """Returns the parameters that no design of a space reads.
+
+        Each maps to the parameter that the user may have meant, or to None.
+        """
+        return {}
+
+    def devices(self, values_of: ValuesOf) -> set[Value]:
+        """Returns the values of `device` that a space's trials run on."""
+        return {"cpu"}
+
+    def cores(self, parameters: Values) -> int:
+        """Returns the cores that a trial reserves. A larger parameter never needs fewer."""
+        return 1
+
+    def agents_used(self, values_of: ValuesOf) -> list["AgentSpec"]:
+        """Returns the agents that may run a space's trials."""
+        return [self]
+
+    def may_learn(self, values_of: ValuesOf) -> bool:
+        """Returns whether any of a space's trials may learn."""
+        return any(agent.learns for agent in self.agents_used(values_of))
+
+    def resolve_job(self, job: RunJob) -> RunJob:
+        """Returns a space's `job` as the agent that will run it needs it."""
+        return job
 
     def with_program(self, program: Program | None) -> "AgentSpec":
-        """As it is in a space that has this program."""
+        """Returns this agent as it is in a space that has `program` for its command."""
         return self
 
     def game_spec_of(self, game: str) -> GameSpec:
+        """Returns what this agent knows of the game named `game`."""
         return spec_of(game)
 
-    def parameters(self, game: GameSpec) -> dict[str, Setting]:
-        """Everything that a space may set for this agent in this game."""
-        known = declared_settings(*self.setting_groups(game))
-        suited = game.defaults.keys() & known.keys()
-        return known | {name: replace(known[name], default=game.defaults[name]) for name in suited}
+    def run(self, job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
+        """Calls `execute_job`."""
+        execute_job(job, stopwatch, emit)
 
-    def unused_parameters(self, game: GameSpec, values_of: ValuesOf) -> dict[str, str | None]:
-        """Those that no design of a space reads, each with the one that may have been meant."""
-        return {}
 
-    def agents_used(self, values_of: ValuesOf) -> list["AgentSpec"]:
-        """The agents that may do a space's work."""
-        return [self]
+class AlphaZeroAgent(AgentSpec):
+    """`agent: alphazero`, which trains a network by self-play."""
+
+    cost_neutral_parameters = workload.COST_NEUTRAL_PARAMETERS
+
+    def setting_groups(self, game: GameSpec) -> tuple[Any, ...]:
+        encoding, rules = game.encoding_settings, game.rule_settings
+        return encoding, NetworkSettings, SearchSettings, *TRAINING_SETTINGS, rules
+
+    def architecture_parameters(self, game: GameSpec) -> dict[str, Setting]:
+        settings = declared_settings(game.encoding_settings, NetworkSettings)
+        return {name: settings[name] for name in settings if name not in ("dropout", "device")}
+
+    def devices(self, values_of: ValuesOf) -> set[Value]:
+        return set(values_of("device"))
+
+    def cores(self, parameters: Values) -> int:
+        return process_count(parameters)
+
+    def loads(self, job: TrialSpec) -> list[PhaseLoad]:
+        return workload.alphazero_loads(job)
+
+    def run_trial(self, job: RunJob, stopwatch: Stopwatch, emit: Emit) -> None:
+        from engines.alphazero.trial import run_trial
+
+        assert isinstance(job, TrialJob)
+        run_trial(job, stopwatch, emit)
+
+    def probe(self, job: ProbeJob, stopwatch: Stopwatch, emit: Emit) -> None:
+        from engines.alphazero.probe import run_probe
+
+        run_probe(job, stopwatch, emit)
+
+    def load(self, game: GameSpec, parameters: Values, weights: bytes) -> PlayerFactory:
+        from engines.alphazero.trial import load_checkpoint
+
+        return load_checkpoint(game, parameters, weights)
+
+
+class BaselineAgent(AgentSpec):
+    """An agent that learns nothing. A trial only plays its evaluation games, and times them."""
+
+    learns = False
 
     def resolve_job(self, job: RunJob) -> RunJob:
-        """A space's job, in the terms of the agent that will do it."""
-        return job if self.learns else replace(job, budget=Budget())
+        return replace(job, budget=Budget())
 
-    def may_learn(self, values_of: ValuesOf) -> bool:
-        return any(agent.learns for agent in self.agents_used(values_of))
+    def run_trial(self, job: RunJob, stopwatch: Stopwatch, emit: Emit) -> None:
+        from engines.arena import run_evaluation_job
 
-    def run(self, job: TrialSpec, stopwatch: Stopwatch, emit: Emit) -> None:
-        module = self.module
-        if isinstance(job, EvaluationJob):
-            module = "engines.arena"
-        elif isinstance(job, ProbeJob) and self.probe_module:
-            module = self.probe_module
-        import_module(module).run(job, stopwatch, emit)
+        assert isinstance(job, TrialJob)
+        run_evaluation_job(job, stopwatch, emit)
 
-    def load(self, spec: GameSpec, values: Values, weights: bytes) -> "PlayerFactory":
-        """Raises ValueError if the weights do not fit."""
-        assert self.loader
-        loaded: PlayerFactory = import_module(self.loader).load(spec, values, weights)
-        return loaded
+    def probe(self, job: ProbeJob, stopwatch: Stopwatch, emit: Emit) -> None:
+        from engines.baselines.players import run_probe
+
+        run_probe(job, self.load(spec_of(job.game), job.parameters, b""), stopwatch, emit)
 
 
-# An agent whose `player` may name another agent, so that both kinds of design share a study.
+class RolloutsAgent(BaselineAgent):
+    """`agent: rollouts`, which picks each move by playing random games from where it leads."""
 
-_PREFIX = "az_"  # for a parameter of the guest's whose name is taken
+    counts_games = True
+
+    def setting_groups(self, game: GameSpec) -> tuple[Any, ...]:
+        return (RolloutSettings, BackendSettings) if game.has_tensor_rules else (RolloutSettings,)
+
+    def devices(self, values_of: ValuesOf) -> set[Value]:
+        backends = set(values_of("backend"))
+        devices = set(values_of("device") if "tensor" in backends else [])
+        # The compiled engine runs on the CPU, whatever `device` says.
+        return devices if backends == {"tensor"} else devices | {"cpu"}
+
+    def loads(self, job: TrialSpec) -> list[PhaseLoad]:
+        return baselines.rollout_loads(job)
+
+    def load(self, game: GameSpec, parameters: Values, weights: bytes) -> PlayerFactory:
+        from engines.baselines.players import load_rollout_player
+
+        return load_rollout_player(game, parameters)
 
 
-@dataclass(frozen=True, kw_only=True)
-class PlayersAgent(AgentSpec):
-    """The guest's parameters are among its own, but for the rules, which are the evaluation's."""
+class PlayersAgent(BaselineAgent):
+    """`agent: players`, whose parameter `player` picks one of a game's baselines, or AlphaZero.
 
-    guest: AgentSpec
+    A design with `player: alphazero` resolves to a plain AlphaZero job, so trained and untrained
+    players can share a study. AlphaZero's parameters are among this agent's, with `az_` before
+    any name that a baseline has too. Its rule settings are not: it trains on the evaluation's.
+    """
+
+    cost_neutral_parameters = AlphaZeroAgent.cost_neutral_parameters
+
+    def setting_groups(self, game: GameSpec) -> tuple[Any, ...]:
+        return (baselines.player_settings(game),)
 
     def parameters(self, game: GameSpec) -> dict[str, Setting]:
-        guests = self.guest.parameters(game)
-        renamed = {ours: guests[theirs] for theirs, ours in self._names(game).items()}
-        return super().parameters(game) | renamed
+        alphazero = AGENTS[ALPHAZERO].parameters(game)
+        aliased = {alias: alphazero[name] for name, alias in self._aliases(game).items()}
+        return super().parameters(game) | aliased
 
     def unused_parameters(self, game: GameSpec, values_of: ValuesOf) -> dict[str, str | None]:
         players = values_of(PLAYER)
-        baselines = (baseline for kind, baseline in game.baselines.items() if kind in players)
-        names = self._names(game) if ALPHAZERO in players else {}
-        read = {
-            PLAYER,
-            *names.values(),
-            *declared_settings(*baselines, game.rule_settings if names else {}),
-        }
-        return {name: names.get(name) for name in self.parameters(game) if name not in read}
+        groups = [baseline for kind, baseline in game.baselines.items() if kind in players]
+        aliases = self._aliases(game) if ALPHAZERO in players else {}
+        rules = game.rule_settings if aliases else NoSettings
+        used = {PLAYER, *aliases.values(), *declared_settings(*groups, rules)}
+        return {name: aliases.get(name) for name in self.parameters(game) if name not in used}
 
     def agents_used(self, values_of: ValuesOf) -> list[AgentSpec]:
-        return [self.guest if player == ALPHAZERO else self for player in values_of(PLAYER)]
+        return [AGENTS[ALPHAZERO] if player == ALPHAZERO else self for player in values_of(PLAYER)]
 
     def resolve_job(self, job: RunJob) -> RunJob:
-        given = job.parameters
-        if given.get(PLAYER) != ALPHAZERO:
+        design = job.parameters
+        if design.get(PLAYER) != ALPHAZERO:
             return super().resolve_job(job)
-        names = self._names(spec_of(job.game)).items()
-        parameters = {theirs: given[ours] for theirs, ours in names if ours in given}
-        # A rule that players have as a setting too, such as a grid's size, is theirs unless 0.
-        rules = {name: given.get(name) or value for name, value in job.evaluation.rules.items()}
+        aliases = self._aliases(spec_of(job.game))
+        parameters = {name: design[alias] for name, alias in aliases.items() if alias in design}
+        # A player's setting with a rule's name, such as a grid's size, overrides it unless it is 0.
+        rules = {name: design.get(name) or value for name, value in job.evaluation.rules.items()}
         return replace(job, agent=ALPHAZERO, parameters=parameters | rules)
 
-    def _names(self, game: GameSpec) -> dict[str, str]:
-        """What a space calls each of the guest's parameters."""
-        own, rules = super().parameters(game), declared_settings(game.rule_settings)
-        guests = (name for name in self.guest.parameters(game) if name not in rules)
-        return {name: _PREFIX * (name in own) + name for name in guests}
+    def loads(self, job: TrialSpec) -> list[PhaseLoad]:
+        return baselines.player_loads(job)
+
+    def load(self, game: GameSpec, parameters: Values, weights: bytes) -> PlayerFactory:
+        from engines.baselines.players import load_baseline_player
+
+        return load_baseline_player(game, parameters)
+
+    def _aliases(self, game: GameSpec) -> dict[str, str]:
+        """Returns the name that a space uses for each of AlphaZero's parameters."""
+        taken, rules = super().parameters(game), declared_settings(game.rule_settings)
+        names = (name for name in AGENTS[ALPHAZERO].parameters(game) if name not in rules)
+        return {name: f"az_{name}" if name in taken else name for name in names}
 
 
-# What a study knows of a program before it runs.
-
-WHOLE = 1000  # a trial's work
-_SETUP_SECONDS = 0.01
-_SEEDS = 2**31  # which any library takes
-
-# The program has the rules. All that is known here is their name.
-_UNSEEN = GameSpec(
+_COMMAND_SETUP_SECONDS = 0.01
+_COMMAND_SEEDS = 2**31  # any library accepts a seed below this
+# An external program has its own rules, so its game is only a name.
+_UNKNOWN_GAME = GameSpec(
     package="",
     rules_version=0,
     sides=("First", "Second"),
@@ -187,135 +285,107 @@ _UNSEEN = GameSpec(
 )
 
 
-def _loads(job: TrialSpec) -> list[PhaseLoad]:
-    """Nothing can be counted, so the time is regressed on the parameters.
+class CommandAgent(AgentSpec):
+    """`agent: command`, which runs the user's own trainer as an external program."""
 
-    The model follows a number by its doublings from 1, so a smaller one counts as a choice.
-    """
-    assert isinstance(job, CommandJob) and job.budget.seconds
-    is_told = BUDGET_SECONDS in job.program.placeholders  # else it may run until it is stopped
-    seconds = job.budget.seconds + (0 if is_told else job.program.grace_seconds)
-    traits: dict[str, Value] = {}
-    for name, value in job.parameters.items():
-        if isinstance(value, bool | str) or abs(value) < 1:
-            traits[f"{name} is"] = str(value)
-        else:
-            traits[name] = value
-    demands = {"program": job.program.needs.cores * seconds / WHOLE}
-    return [
-        PhaseLoad(Phase.SETUP, "setup", 1, {"fixed": _SETUP_SECONDS}),
-        PhaseLoad(Phase.TRAIN, "program", WHOLE, demands, traits, is_budgeted=True),
-    ]
+    can_play = can_probe = False
 
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self.can_resume, self.overrun_seconds = program.can_resume, program.grace_seconds
 
-@dataclass(frozen=True)
-class _Command(AgentSpec):
     def with_program(self, program: Program | None) -> AgentSpec:
-        if program is None:
-            return self
-        return replace(
-            self,
-            setting_groups=lambda game: (dict(program.parameters),),
-            devices=lambda values_of: {"cuda" if program.needs.gpu else "cpu"},
-            cores=lambda values: program.needs.cores,
-            can_resume=program.can_resume,
-            overrun_seconds=program.grace_seconds,
-        )
+        return CommandAgent(program) if program else self
 
     def game_spec_of(self, game: str) -> GameSpec:
-        return _UNSEEN
+        return _UNKNOWN_GAME
+
+    def setting_groups(self, game: GameSpec) -> tuple[Any, ...]:
+        return (dict(self._program.parameters),)
+
+    def devices(self, values_of: ValuesOf) -> set[Value]:
+        return {"cuda" if self._program.needs.gpu else "cpu"}
+
+    def cores(self, parameters: Values) -> int:
+        return self._program.needs.cores
 
     def resolve_job(self, job: RunJob) -> RunJob:
-        """Its one iteration is the program's run, which may end before the time does."""
-        return replace(job, seed=job.seed % _SEEDS, budget=replace(job.budget, iterations=1))
+        # The program's whole run counts as one iteration, which may end before the time does.
+        budget = replace(job.budget, iterations=1)
+        return replace(job, seed=job.seed % _COMMAND_SEEDS, budget=budget)
 
+    def loads(self, job: TrialSpec) -> list[PhaseLoad]:
+        """Returns the budget as the work, with the parameters as traits to regress the time on."""
+        assert isinstance(job, CommandJob) and job.budget.seconds
+        seconds = job.budget.seconds
+        if BUDGET_SECONDS not in job.program.placeholders:  # so it may run until it is stopped
+            seconds += job.program.grace_seconds
+        traits: dict[str, Value] = {}
+        for name, value in job.parameters.items():
+            # The cost model follows a number by its doublings from 1, so a smaller one is a choice.
+            if isinstance(value, bool | str) or abs(value) < 1:
+                traits[f"{name} is"] = str(value)
+            else:
+                traits[name] = value
+        demands = {"program": job.program.needs.cores * seconds / WORK_PER_TRIAL}
+        return [
+            PhaseLoad(Phase.SETUP, "setup", 1, {"fixed": _COMMAND_SETUP_SECONDS}),
+            PhaseLoad(Phase.TRAIN, "program", WORK_PER_TRIAL, demands, traits, is_budgeted=True),
+        ]
 
-COMMAND = _Command(
-    module="engines.command.trial",
-    probe_module=None,
-    loader=None,
-    setting_groups=lambda game: (),
-    loads=_loads,
-    cost_neutral_parameters=frozenset(),
-    devices=lambda values_of: {"cpu"},
-    learns=True,
-)
+    def run_trial(self, job: RunJob, stopwatch: Stopwatch, emit: Emit) -> None:
+        from engines.command.trial import run_trial
 
+        assert isinstance(job, CommandJob)
+        if job.folder:  # else it is a worker's warm-up, which needs only the import above
+            run_trial(job, stopwatch, emit)
 
-# The registry of agents: the kinds of thing that a study can explore.
-
-_ALPHAZERO = AgentSpec(
-    module="engines.alphazero.trial",
-    probe_module="engines.alphazero.probe",
-    loader="engines.alphazero.trial",
-    setting_groups=lambda game: (
-        game.encoding_settings,
-        NetworkSettings,
-        SearchSettings,
-        SelfPlaySettings,
-        LearningSettings,
-        GateSettings,
-        PipelineSettings,
-        StartSettings,
-        game.rule_settings,
-    ),
-    loads=workload.loads,
-    cost_neutral_parameters=workload.FREE_PARAMETERS,
-    devices=lambda values_of: set(values_of("device")),
-    learns=True,
-    cores=process_count,
-    architecture_parameters=lambda game: {
-        name: declaration
-        for name, declaration in declared_settings(game.encoding_settings, NetworkSettings).items()
-        if name not in ("dropout", "device")
-    },
-)
 
 AGENTS: dict[str, AgentSpec] = {
-    "alphazero": _ALPHAZERO,
-    "rollouts": AgentSpec(
-        module="engines.arena",
-        probe_module="engines.baselines.probe",
-        loader="engines.baselines.players",
-        setting_groups=lambda game: (RolloutSettings, *[BackendSettings] * game.has_tensor_rules),
-        loads=rollout_loads,
-        cost_neutral_parameters=frozenset(),
-        devices=rollout_devices,
-        learns=False,
-        counts_games=True,
-    ),
-    "players": PlayersAgent(
-        module="engines.arena",
-        probe_module="engines.baselines.probe",
-        loader="engines.baselines.workload",
-        setting_groups=players_settings,
-        loads=players_loads,
-        cost_neutral_parameters=workload.FREE_PARAMETERS,
-        devices=lambda values_of: {"cpu"},
-        learns=False,
-        guest=_ALPHAZERO,
-    ),
-    "command": COMMAND,
+    ALPHAZERO: AlphaZeroAgent(),
+    "rollouts": RolloutsAgent(),
+    "players": PlayersAgent(),
+    "command": CommandAgent(Program(words=())),  # until a space gives it one: see `with_program`
 }
 
 
 def agent_of(job: TrialSpec) -> AgentSpec:
+    """Returns the agent that runs `job`."""
     return AGENTS[job.agent].with_program(job.program if isinstance(job, CommandJob) else None)
 
 
 def resolve_job(job: RunJob) -> RunJob:
+    """Returns a space's `job` as the agent that will run it needs it."""
     return agent_of(job).resolve_job(job)
 
 
 def cores_for(job: TrialSpec) -> int:
+    """Returns the number of cores that `job` reserves."""
     return agent_of(job).cores(job.parameters)
 
 
 def execute_job(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
-    """Does a job of any kind, and passes its events to `emit`."""
+    """Does a job of any kind in this process.
+
+    Args:
+        job: The job.
+        stopwatch: Times the job, and emits its PhaseSpans.
+        emit: Takes the job's other events.
+
+    Raises:
+        DeadlineReached: The job paused with a snapshot, because its worker's time is nearly up.
+        UnusableSnapshot: The job's snapshot cannot be restored.
+        JobFailure: The job failed in a way that has its own message. Other exceptions pass too.
+    """
     if isinstance(job, MatchJob):
         from engines.arena import run_match_job
 
         run_match_job(job, stopwatch, emit)
+    elif isinstance(job, EvaluationJob):
+        from engines.arena import run_evaluation_job
+
+        run_evaluation_job(job, stopwatch, emit)
+    elif isinstance(job, ProbeJob):
+        AGENTS[job.agent].probe(job, stopwatch, emit)
     else:
-        AGENTS[job.agent].run(job, stopwatch, emit)
+        AGENTS[job.agent].run_trial(job, stopwatch, emit)

@@ -1,11 +1,16 @@
-"""Matches between two players, with all games advancing together."""
+"""Plays matches between two players, with all the games advancing together.
+
+`play_games` is the one loop that plays them. `play_match` gives it fresh random openings, and an
+EvaluationSuite gives it the fixed openings on which a study tests every checkpoint.
+"""
 
 import time
 
 import numpy as np
+from numpy.typing import NDArray
 
 from engines.agents import AGENTS
-from engines.arrays import Array, Moves, States
+from engines.arrays import Moves, States
 from engines.events import Checkpoint, Emit, MatchResult, Phase, SideResult
 from engines.games import spec_of
 from engines.games.game import Game
@@ -15,77 +20,53 @@ from engines.player_specs import LoadedCheckpoint, PlayerSpec
 from engines.players import Player, random_player
 from engines.stopwatch import ProgressFn, Stopwatch, no_progress
 
-_MAX_STAGE = 400  # plies; it takes time to get there, and later positions look no different
+_BASELINE_CHECKPOINT = 1  # the only one of an agent that does not learn; 0 would mean untrained
+_MAX_SAMPLED_PLIES = 400  # later positions take long to reach, and look no different
 
 
-def random_openings(game: Game, count: int, plies: int, rng: np.random.Generator) -> States:
-    """Distinct positions after `plies` random moves, so that no game can be played twice.
+def play_match(
+    game: Game,
+    player: PlayerSpec,
+    opponent: PlayerSpec,
+    *,
+    games: int,
+    opening_plies: int,
+    rng: np.random.Generator,
+    opening_rng: np.random.Generator | None = None,
+    alternate: bool = True,
+    on_progress: ProgressFn = no_progress,
+) -> tuple[SideResult, SideResult]:
+    """Plays a match from fresh random openings.
 
-    A position that repeats an earlier one gets two more moves, until it differs or its game ends.
-    A game that is too short to spare them relies on its players to vary.
+    Args:
+        game: The game, under the match's rules.
+        player: The player whose results are returned.
+        opponent: The other player.
+        games: The number of games.
+        opening_plies: The number of random moves that start each game.
+        rng: The source of both players' random choices.
+        opening_rng: The source of the openings, if that is not `rng`.
+        alternate: Whether the players swap sides each game. If not, `player` is always side 0.
+        on_progress: Called by both players as they think.
+
+    Returns:
+        The results of `player` on side 0, and on side 1.
     """
-    states = game.start(count, rng)
-    choose = random_player(game, rng)
-
-    def advance(wanted: Array, steps: int) -> None:
-        for _ in range(steps):
-            rows = wanted & np.isnan(game.status(states)[1])
-            states[rows] = game.play(states[rows], choose(states[rows]))
-
-    advance(np.ones(count, bool), plies)
-    while game.can_extend_openings:
-        repeated = np.isnan(game.status(states)[1])
-        repeated[np.unique(states, axis=0, return_index=True)[1]] = False
-        if not repeated.any():
-            break
-        advance(repeated, 2)
-    return states
-
-
-def sample_positions(game: Game, count: int, plies: int, rng: np.random.Generator) -> States:
-    """Unfinished random games, at even steps from the start to this many plies."""
-    states, choose = game.start(count, rng), random_player(game, rng)
-    stages = ((np.arange(count) + 0.5) * min(plies, _MAX_STAGE) / count).astype(int)
-    for ply in range(stages[-1]):
-        (rows,) = np.nonzero(stages > ply)
-        after = game.play(states[rows], choose(states[rows]))
-        goes_on = np.isnan(game.status(after)[1])
-        states[rows[goes_on]] = after[goes_on]
-    return states
-
-
-class EvaluationSuite:
-    """A study's test of a player: a match with each opponent, from the study's own openings."""
-
-    def __init__(
-        self, spec: GameSpec, evaluation: Evaluation, opening_seed: int, games: range | None = None
-    ) -> None:
-        """A part of its games must start at an even one, to keep each opening's side."""
-        self.game = game = spec.game(evaluation.rules)
-        self._opponents = {name: spec.baseline(name) for name in evaluation.opponents}
-        rng = np.random.default_rng(opening_seed)
-        starts = random_openings(game, evaluation.games, evaluation.opening_plies, rng)
-        self._starts = starts[games.start : games.stop] if games else starts
-
-    def results(
-        self, player: Player, rng: np.random.Generator, on_progress: ProgressFn
-    ) -> dict[str, tuple[SideResult, SideResult]]:
-        game, starts = self.game, self._starts
-        return {
-            name: play_games(game, starts, player, opponent.player(game, rng, on_progress))
-            for name, opponent in self._opponents.items()
-        }
+    starts = random_openings(game, games, opening_plies, opening_rng or rng)
+    players = (spec.player(game, rng, on_progress) for spec in (player, opponent))
+    return play_games(game, starts, *players, alternate=alternate)
 
 
 def play_games(
     game: Game, starts: States, player: Player, opponent: Player, *, alternate: bool = True
 ) -> tuple[SideResult, SideResult]:
-    """Plays a game from each start, with `player` on side 0 and side 1 by turns, or else on 0.
+    """Plays one game from each of `starts`, and returns the results of `player` on each side.
 
-    Returns `player`'s results on each side. Its thinking time is shared out by moves made.
+    `player` has side 0 in the even games, and with `alternate` side 1 in the odd ones. Its
+    thinking time is divided between the two results by the number of moves made.
     """
     states = starts.copy()
-    own_sides = np.arange(len(states)) % 2 * alternate
+    own_sides = np.arange(len(states)) % 2 if alternate else np.zeros(len(states), np.int64)
     moves_made = np.zeros(len(states), np.int64)
     think_seconds = 0.0
     # The players take turns at the whole batch, so after one step all games wait for the same one.
@@ -113,22 +94,71 @@ def play_games(
     return result(0), result(1)
 
 
-def play_match(
-    game: Game,
-    player: PlayerSpec,
-    opponent: PlayerSpec,
-    *,
-    games: int,
-    opening_plies: int,
-    rng: np.random.Generator,
-    opening_rng: np.random.Generator | None = None,
-    alternate: bool = True,
-    on_progress: ProgressFn = no_progress,
-) -> tuple[SideResult, SideResult]:
-    """Plays a match from fresh random openings, and returns `player`'s results on each side."""
-    starts = random_openings(game, games, opening_plies, opening_rng or rng)
-    players = (spec.player(game, rng, on_progress) for spec in (player, opponent))
-    return play_games(game, starts, *players, alternate=alternate)
+def random_openings(game: Game, count: int, plies: int, rng: np.random.Generator) -> States:
+    """Returns `count` distinct positions after `plies` random moves, so that no game repeats.
+
+    A position that equals an earlier one gets two more moves, until it differs or its game ends.
+    A game that is too short to spare them relies on its players to vary.
+    """
+    states = game.start(count, rng)
+    choose = random_player(game, rng)
+
+    def advance(selected: NDArray[np.bool_], steps: int) -> None:
+        for _ in range(steps):
+            rows = selected & np.isnan(game.status(states)[1])
+            states[rows] = game.play(states[rows], choose(states[rows]))
+
+    advance(np.ones(count, bool), plies)
+    while game.can_extend_openings:
+        repeated = np.isnan(game.status(states)[1])
+        repeated[np.unique(states, axis=0, return_index=True)[1]] = False
+        if not repeated.any():
+            break
+        advance(repeated, 2)
+    return states
+
+
+def sample_positions(game: Game, count: int, plies: int, rng: np.random.Generator) -> States:
+    """Returns `count` unfinished random games, evenly spread from 0 to `plies` moves in length."""
+    states, choose = game.start(count, rng), random_player(game, rng)
+    lengths = ((np.arange(count) + 0.5) * min(plies, _MAX_SAMPLED_PLIES) / count).astype(int)
+    for ply in range(lengths[-1]):
+        (rows,) = np.nonzero(lengths > ply)
+        after = game.play(states[rows], choose(states[rows]))
+        is_unfinished = np.isnan(game.status(after)[1])
+        states[rows[is_unfinished]] = after[is_unfinished]
+    return states
+
+
+class EvaluationSuite:
+    """A study's test of a player: a match with each opponent, from the study's own openings.
+
+    Args:
+        spec: The game.
+        evaluation: The rules, the opponents and the number of games.
+        opening_seed: The seed of the openings.
+        games: The games to play, if not all. The range must start at an even number, so that
+            each opening keeps its side.
+    """
+
+    def __init__(
+        self, spec: GameSpec, evaluation: Evaluation, opening_seed: int, games: range | None = None
+    ) -> None:
+        self.game = spec.game(evaluation.rules)
+        self._opponents = {name: spec.baseline(name) for name in evaluation.opponents}
+        rng = np.random.default_rng(opening_seed)
+        starts = random_openings(self.game, evaluation.games, evaluation.opening_plies, rng)
+        self._starts = starts[games.start : games.stop] if games else starts
+
+    def results(
+        self, player: Player, rng: np.random.Generator, on_progress: ProgressFn
+    ) -> dict[str, tuple[SideResult, SideResult]]:
+        """Plays the matches, and returns the results of `player` by opponent and side."""
+        game, starts = self.game, self._starts
+        return {
+            name: play_games(game, starts, player, opponent.player(game, rng, on_progress))
+            for name, opponent in self._opponents.items()
+        }
 
 
 def run_match_job(job: MatchJob, stopwatch: Stopwatch, emit: Emit) -> None:
@@ -153,31 +183,31 @@ def run_match_job(job: MatchJob, stopwatch: Stopwatch, emit: Emit) -> None:
     emit(MatchResult(results))
 
 
-# A job with nothing to train: a search player's trial, or more games of any checkpoint.
+def run_evaluation_job(job: TrialJob | EvaluationJob, stopwatch: Stopwatch, emit: Emit) -> None:
+    """Plays evaluation games with no training, and emits their results as a Checkpoint.
 
-_SEARCH_PLAYER_CHECKPOINT = 1  # 0 would mean untrained
-
-
-def run(job: TrialJob | EvaluationJob, stopwatch: Stopwatch, emit: Emit) -> None:
-    spec, agent = spec_of(job.game), AGENTS[job.agent]
+    The job is either more games for a stored checkpoint, or the whole trial of an agent that does
+    not learn. Such an agent's moves are its cost, so they are timed as THINK.
+    """
+    spec, agent, on_progress = spec_of(job.game), AGENTS[job.agent], stopwatch.on_progress
     if isinstance(job, EvaluationJob):
         stopwatch.checkpoint, weights = job.checkpoint, job.weights
+        # The 3 keeps this stream apart from those that the trial itself draws from.
         rng = np.random.default_rng([job.seed, 3, job.checkpoint, job.games.start])
     else:
-        stopwatch.checkpoint, weights = _SEARCH_PLAYER_CHECKPOINT, b""
+        stopwatch.checkpoint, weights = _BASELINE_CHECKPOINT, b""
         rng = np.random.default_rng([job.seed])
-    test = EvaluationSuite(spec, job.evaluation, job.opening_seed, job.games)
-    player = agent.load(spec, job.parameters, weights)(
-        test.game, job.evaluation, rng, stopwatch.on_progress
-    )
+    suite = EvaluationSuite(spec, job.evaluation, job.opening_seed, job.games)
+    factory = agent.load(spec, job.parameters, weights)
+    player = factory(suite.game, job.evaluation, rng, on_progress)
 
     def timed_player(states: States) -> Moves:
         stopwatch.enter(Phase.THINK)
         moves = player(states)
         stopwatch.enter(Phase.EVALUATE)
-        stopwatch.on_progress(len(moves))
+        on_progress(len(moves))
         return moves
 
     stopwatch.enter(Phase.EVALUATE)
-    results = test.results(player if agent.learns else timed_player, rng, stopwatch.on_progress)
+    results = suite.results(player if agent.learns else timed_player, rng, on_progress)
     emit(Checkpoint(stopwatch.checkpoint, 0, 0, train_seconds=0, results=results, weights=b""))

@@ -1,6 +1,8 @@
-"""What goes into a worker, and the stream of events that comes out.
+"""The events that a job emits as it runs, and the exceptions that can end it.
 
-All are small picklable records, so a trial can run in another process with no disk in common.
+Events are small picklable records, so a job can run in a process that shares no disk with the
+driver. The fields of ResumePoint, IterationStats, SideResult and CheckpointReading are stored as
+columns of the same names.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -8,39 +10,12 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, TypeAlias
 
-EITHER_SIDE = -1  # in a result that does not tell them apart
-
-
-class ResumePoint(NamedTuple):
-    """How far a trial has come."""
-
-    checkpoint: int = 0  # the next
-    iterations: int = 0
-    train_seconds: float = 0.0
-
-
-@dataclass
-class Snapshot:
-    """All that a trial needs to go on from the end of an iteration."""
-
-    resume_point: ResumePoint
-    state: bytes  # the trial that goes on from it empties this, to free the memory
-    digest: str  # of the state as it was made
-
-
-class JobFailure(Exception):
-    """Its text is all that there is to say."""
-
-
-class DeadlineReached(Exception):
-    """The trial has left a snapshot, and can go on elsewhere."""
-
-
-class UnusableSnapshot(Exception):
-    """The trial can still be run from its start."""
+EITHER_SIDE = -1  # the `side` of a result that does not tell the two sides apart
 
 
 class Phase(StrEnum):
+    """What a worker spends its time on. Every cost is charged to one phase."""
+
     STARTUP = "startup"  # imports and compilation
     SETUP = "setup"  # building one trial's network
     SELF_PLAY = "self_play"
@@ -49,19 +24,19 @@ class Phase(StrEnum):
     EVALUATE = "evaluate"
     SNAPSHOT = "snapshot"
     STALLED = "stalled"  # the process was suspended, or had hung
-    THINK = "think"  # a search player's own moves in its evaluation
-    PROBE = "probe"  # timing a moment of each of the above
-    CONFIRMATION = "confirmation"  # a leader's fresh games
-    LADDER = "ladder"
+    THINK = "think"  # a baseline agent's own moves in its evaluation games
+    PROBE = "probe"  # timing a moment of each of the phases above
+    CONFIRMATION = "confirmation"  # a leading design's fresh games
+    LADDER = "ladder"  # rating games
     TRANSFER = "transfer"  # the best design's games under rules that it was not trained on
 
 
-BUDGETED_PHASES = (Phase.SELF_PLAY, Phase.TRAIN, Phase.GATE)
+BUDGETED_PHASES = (Phase.SELF_PLAY, Phase.TRAIN, Phase.GATE)  # which a time budget counts
 
 
 @dataclass(frozen=True)
 class PhaseSpan:
-    """A stretch of time in one phase. Times are the host's `time.monotonic`."""
+    """A stretch of time in one phase. `start` and `end` are the host's `time.monotonic`."""
 
     phase: Phase
     checkpoint: int  # the checkpoint that this work leads to
@@ -69,38 +44,19 @@ class PhaseSpan:
     end: float
     cpu_seconds: float
     work: int  # positions evaluated, samples trained on, or games simulated
-    cores: int = 1  # that its job holds
-    share: float = 1.0  # of those cores' time, which went on this phase
-    others: tuple["PhaseSpan", ...] = ()  # the rest of that time
+    cores: int = 1  # reserved by the job
+    share: float = 1.0  # the fraction of those cores' time that went on this phase
+    others: tuple["PhaseSpan", ...] = ()  # the phases that the job's other processes were in
 
     @property
     def parts(self) -> tuple["PhaseSpan", ...]:
+        """This span and its `others`, whose shares add up to 1."""
         return self, *self.others
 
 
 @dataclass(frozen=True)
-class IterationStats:
-    """Diagnostics of one round of self-play, training and gating."""
-
-    iteration: int
-    games: int
-    samples: int
-    game_plies: float  # mean
-    draw_share: float
-    policy_loss: float
-    value_loss: float
-    policy_entropy: float  # of the network's policy on the training samples, in nats
-    overflow_share: float  # of those samples' legal moves that shared the overflow logit
-    gate_score: float | None  # None with no gate
-    gate_accepted: bool | None
-    self_play_work: int  # as a Span counts it
-    train_work: int
-    gate_work: int
-
-
-@dataclass(frozen=True)
 class PhaseTiming:
-    """What a probe timed of one phase."""
+    """A probe's measurement of one phase: `work` units took `seconds`."""
 
     phase: Phase
     seconds: float
@@ -108,24 +64,47 @@ class PhaseTiming:
 
 
 @dataclass(frozen=True)
-class SideResult:
-    """One player's games on one side of a match."""
+class IterationStats:
+    """The diagnostics of one iteration of self-play, training and gating."""
 
-    side: int
+    iteration: int  # counted from 1
+    games: int
+    samples: int  # that those games added to the replay buffer
+    game_plies: float  # the games' mean length
+    draw_share: float
+    policy_loss: float
+    value_loss: float
+    policy_entropy: float  # of the network's policy on the training samples, in nats
+    overflow_share: float  # of those samples' legal moves that shared the overflow logit
+    gate_score: float | None  # None with no gate
+    gate_accepted: bool | None
+    self_play_work: int  # these three are in the units of PhaseSpan.work
+    train_work: int
+    gate_work: int
+
+
+@dataclass(frozen=True)
+class SideResult:
+    """One player's results in the games of a match that it played on one side."""
+
+    side: int  # 0, 1 or EITHER_SIDE
     wins: int
     draws: int
     losses: int
-    moves: int
-    think_seconds: float
+    moves: int  # that this player made
+    think_seconds: float  # that this player took over them
 
 
 class GameCounts(NamedTuple):
+    """One player's wins, draws and losses."""
+
     wins: int
     draws: int
     losses: int
 
     @classmethod
     def of(cls, *results: SideResult) -> "GameCounts":
+        """Returns the sum of `results`."""
         return cls(*(sum(getattr(result, count) for result in results) for count in cls._fields))
 
     @property
@@ -134,55 +113,89 @@ class GameCounts(NamedTuple):
 
     @property
     def score(self) -> float:
+        """The fraction of games won, counting a draw as half."""
         return (self.wins + self.draws / 2) / self.games
 
 
-class CheckpointReading(NamedTuple):
-    """Something that was measured so many times at a checkpoint, other than its results."""
+@dataclass(frozen=True)
+class MatchResult:
+    """The outcome of a MatchJob."""
 
-    kind: str
-    name: str
+    results: tuple[SideResult, SideResult]  # for the job's `player`
+
+
+class CheckpointReading(NamedTuple):
+    """A statistic of how a checkpoint plays, other than its results. Its mean is total / times."""
+
+    kind: str  # such as `feature_effect`
+    name: str  # what was measured, such as a piece's feature
     total: float
     times: int
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A model at one point in its training, with its results in the evaluation games."""
+
     checkpoint: int  # 0 is the model that the trial starts with
-    iterations: int  # completed
+    iterations: int  # completed so far
     train_steps: int  # optimiser steps behind these weights
     train_seconds: float
     results: Mapping[str, Sequence[SideResult]]  # by opponent
     weights: bytes  # safetensors; empty if the agent does not learn
     readings: Sequence[CheckpointReading] = ()
-    # If these are the weights of the job's origin: their results under its rules.
+    # If these weights came from the job's origin: their results under the origin's own rules.
     old_results: dict[str, tuple[SideResult, SideResult]] = field(default_factory=dict)
+
+
+class ResumePoint(NamedTuple):
+    """How far a trial had come when a snapshot was taken."""
+
+    checkpoint: int = 0  # the next one to be taken
+    iterations: int = 0
+    train_seconds: float = 0.0
+
+
+@dataclass
+class Snapshot:
+    """Everything that a trial needs in order to resume from the end of an iteration."""
+
+    resume_point: ResumePoint
+    state: bytes  # the trial that resumes from it empties this field, to free the memory
+    digest: str  # the SHA-256 of `state` when it was taken
 
 
 @dataclass(frozen=True)
 class ProgramOutput:
-    """A program's."""
+    """Output of an external program, for the driver to write into the trial's folder."""
 
-    text: bytes = b""  # more of its log
-    files: bytes = b""  # all of them, packed
-
-
-@dataclass(frozen=True)
-class MatchResult:
-    results: tuple[SideResult, SideResult]  # a match's, for its player
+    text: bytes = b""  # to append to the log
+    files: bytes = b""  # the program's whole folder, as a tar archive
 
 
 @dataclass(frozen=True)
 class JobEnded:
     """The last event of a job, or of a worker's start-up."""
 
-    failure: str | None = None
-    is_snapshot_unusable: bool = False
-    is_deadline_reached: bool = False
+    failure: str | None = None  # the message for the user, if the job failed
+    is_snapshot_unusable: bool = False  # the failure was an UnusableSnapshot
+    is_deadline_reached: bool = False  # the job paused with DeadlineReached
 
 
 ResultEvent: TypeAlias = (
     IterationStats | PhaseTiming | Checkpoint | Snapshot | ProgramOutput | MatchResult
 )
 Event: TypeAlias = PhaseSpan | ResultEvent | JobEnded
-Emit: TypeAlias = Callable[[Event], None]
+Emit: TypeAlias = Callable[[Event], None]  # sends an event to the driver
+
+
+class JobFailure(Exception):
+    """A job failed, and the exception's text is the whole message for the user."""
+
+
+class DeadlineReached(Exception):
+    """A trial stopped before its worker's deadline, and left a snapshot to resume from."""
+
+
+class UnusableSnapshot(Exception):
+    """A snapshot cannot be restored. The trial can still be run from its start."""

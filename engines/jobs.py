@@ -1,4 +1,8 @@
-"""The terms that a study sets for all its trials: how long they train, and how they are tested."""
+"""The jobs that a driver sends to its workers, with the budget and evaluation that they carry.
+
+A job is a picklable record that holds everything it needs, weights included, so a worker needs
+no disk in common with the driver.
+"""
 
 import math
 from collections.abc import Mapping
@@ -10,24 +14,16 @@ from engines.events import Phase, Snapshot
 from engines.search.settings import SEARCHES, SearchSettings
 from engines.settings import Values, setting
 
-
-class Origin(NamedTuple):
-    """Another trial's checkpoint, which a trial starts from."""
-
-    parameters: Values  # that trial's
-    weights: bytes
-    rules: Values  # those under which it had its old strength
-
-
-class TrainedAgent(NamedTuple):
-    agent: str
-    parameters: Values
-    weights: bytes
+# The settings of an Evaluation that mean nothing to an agent that does not learn.
+LEARNER_SETTINGS = ("search", "simulations", "c_puct", "checkpoints")
 
 
 @dataclass(frozen=True)
 class Budget:
-    """Training ends at whichever limit comes first. An agent that learns has at least one."""
+    """The limits on a trial's training, which ends at whichever comes first.
+
+    An agent that learns has at least one limit, and an agent that does not has none.
+    """
 
     seconds: float | None = None
     iterations: int | None = None
@@ -38,6 +34,7 @@ class Budget:
         return bool(self.seconds and not self.iterations)
 
     def fraction_used(self, seconds: float, iterations: int) -> float:
+        """Returns how much of the budget `seconds` and `iterations` use. At 1 it is spent."""
         return max(
             seconds / self.seconds if self.seconds else 0.0,
             iterations / self.iterations if self.iterations else 0.0,
@@ -46,6 +43,8 @@ class Budget:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """How a study tests its checkpoints. All its trials share one, whatever they train with."""
+
     games: int = setting(
         100,
         "Games against each opponent at each checkpoint, half on each side.",
@@ -83,23 +82,40 @@ class Evaluation:
         low=0,
         high=100_000,
     )
-    opponents: tuple[str, ...] = ("random",)  # as `contenders.name_of` writes them
-    rules: Values = field(default_factory=dict)
+    opponents: tuple[str, ...] = ("random",)  # as `baseline_name` writes them
+    rules: Values = field(default_factory=dict)  # the game's rule settings
 
     def search_settings(self) -> SearchSettings:
+        """Returns the search that a network plays its evaluation games with."""
         return SearchSettings(self.search, self.simulations, self.c_puct)
 
     def marks(self) -> list[float]:
-        """The shares of the budget at which trained checkpoints fall: ..., 1/4, 1/2, 1."""
+        """Returns the fractions of the budget at which checkpoints fall: ..., 1/4, 1/2, 1."""
         return [0.5**halvings for halvings in reversed(range(self.checkpoints))]
+
+
+class Origin(NamedTuple):
+    """A checkpoint of another trial, whose weights a trial starts from (`init_from`)."""
+
+    parameters: Values  # of that other trial
+    weights: bytes
+    rules: Values  # under which that other trial was evaluated
+
+
+class TrainedAgent(NamedTuple):
+    """A checkpoint that plays in a match, as `AgentSpec.load` needs it."""
+
+    agent: str  # a key of AGENTS
+    parameters: Values
+    weights: bytes
 
 
 @dataclass(frozen=True)
 class TrialSpec:
-    """The design and seed of one trial, which every job but a match is about."""
+    """The design and seed of one trial. Every job but a match is one of these."""
 
     game: str
-    agent: str
+    agent: str  # a key of AGENTS
     parameters: Values
     seed: int  # the trial's own
     budget: Budget
@@ -172,47 +188,39 @@ class EvaluationJob(TrialSpec):
 
 @dataclass(frozen=True)
 class MatchJob:
-    """A job that plays a match outside any trial. A classic opponent is given by its name."""
+    """A job that plays a match outside any trial. A baseline is given by its name."""
 
     game: str
     evaluation: Evaluation
     player: TrainedAgent | str
     opponent: TrainedAgent | str
-    seed: int
-    phase: Phase
+    seed: int  # for the openings and both players
+    phase: Phase  # that the match is charged to
 
 
 RunJob: TypeAlias = TrialJob | CommandJob  # what a space makes of one of its runs
 Job: TypeAlias = TrialJob | CommandJob | ProbeJob | EvaluationJob | MatchJob
 
 
-# The settings of an Evaluation that mean nothing to an agent that does not learn.
-LEARNER_SETTINGS = ("search", "simulations", "c_puct", "checkpoints")
-
-
-# The work in a trial, as far as it can be counted before the trial runs.
-
-
 @dataclass
 class PhaseLoad:
-    """One phase's work: how much there is, and what a unit of it asks of the machine.
+    """The work in one phase of a trial, as far as it can be counted before the trial runs.
 
-    The cost model corrects both from measurements, and uses the traits to tell which measurements
-    are like which trials.
+    The cost model corrects both `units` and `demands` from measurements, and uses the traits to
+    tell which measured trials resemble this one.
     """
 
     phase: str
     kind: str  # phases of one kind run the same code, and so have related rates
-    units: float  # as the ledger counts them, if games last as long as is typical
+    units: float  # of PhaseSpan.work, if games have their typical length
     demands: Mapping[str, float]  # a unit's seconds on the reference core, by their cause
     rate_traits: Values = field(default_factory=dict)  # what else a unit's time may depend on
-    length_range: tuple[float, float] = (
-        1.0,
-        1.0,
-    )  # `units` is off by this with short or long games
+    # The factors on `units` if games are as short, or as long, as they can be on average.
+    length_range: tuple[float, float] = (1.0, 1.0)
     work_traits: Values = field(default_factory=dict)  # what the games' length may depend on
-    is_budgeted: bool = False
+    is_budgeted: bool = False  # whether a time budget counts this phase
 
     @property
     def reference_seconds(self) -> float:
+        """The time that the whole phase would take on the reference core."""
         return self.units * sum(self.demands.values())

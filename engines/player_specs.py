@@ -1,7 +1,10 @@
-"""What can enter a match: a classic player, such as those declared here, or a trained model.
+"""Descriptions of players: the baselines that can play any game, and loaded checkpoints.
 
-A classic player is written as its kind and settings, such as `uct:simulations=500`. Checking a
-space needs these declarations, so compiled code is imported only when one plays.
+A baseline is a player that needs no training. It is written as its kind and settings, such as
+`uct:simulations=500`. Checking a space needs these declarations, so compiled code is imported only
+when a player is built.
+
+To add a baseline, subclass Baseline and list it in BASELINES, or in one game's `baselines`.
 """
 
 from abc import ABC, abstractmethod
@@ -23,25 +26,39 @@ if TYPE_CHECKING:
 MAX_SIMULATIONS = 100_000
 MAX_MINIMAX_DEPTH = 32
 
+# Builds the player of a loaded checkpoint. A network searches as the Evaluation says.
+PlayerFactory: TypeAlias = Callable[["Game", Evaluation, "Generator", ProgressFn], "Player"]
+
 
 class PlayerSpec(Protocol):
-    """Its effort is how much it thinks about a move: simulations, or plies."""
+    """Anything that can enter a match: a Baseline or a LoadedCheckpoint."""
 
     @property
-    def effort(self) -> int: ...
+    def effort(self) -> int:
+        """How hard the player searches each move, in simulations or in plies of depth."""
 
     @property
-    def counts_plies(self) -> bool: ...
+    def counts_plies(self) -> bool:
+        """Whether `effort` is a depth in plies."""
 
-    def with_effort(self, effort: int) -> Self: ...
-    def player(self, game: "Game", rng: "Generator", on_progress: ProgressFn) -> "Player": ...
+    def with_effort(self, effort: int) -> Self:
+        """Returns the same player with another `effort`, or unchanged if it does not search."""
+
+    def player(self, game: "Game", rng: "Generator", on_progress: ProgressFn) -> "Player":
+        """Builds the player.
+
+        Args:
+            game: The game, under the rules to play by.
+            rng: The source of the player's random choices.
+            on_progress: Called every few milliseconds while the player thinks.
+        """
 
 
 @dataclass(frozen=True)
 class LoadedCheckpoint:
     """The PlayerSpec of a trial's checkpoint. Its effort is the evaluation's `simulations`."""
 
-    factory: "PlayerFactory"
+    factory: PlayerFactory
     evaluation: Evaluation
     counts_plies = False
 
@@ -58,10 +75,10 @@ class LoadedCheckpoint:
 
 @dataclass(frozen=True)
 class Baseline(ABC):
-    """A contender that has learned nothing. Its fields are its settings."""
+    """The PlayerSpec of a player that needs no training. Its fields are its settings."""
 
-    kind: ClassVar[str]
-    effort_setting: ClassVar[str | None] = None
+    kind: ClassVar[str]  # the name that users write
+    effort_setting: ClassVar[str | None] = None  # the field that holds its effort, if it searches
     counts_plies: ClassVar[bool] = False
 
     @property
@@ -72,15 +89,26 @@ class Baseline(ABC):
         return replace(self, **{self.effort_setting: effort}) if self.effort_setting else self
 
     @abstractmethod
-    def player(self, game: "Game", rng: "Generator", on_progress: ProgressFn) -> "Player": ...
+    def player(self, game: "Game", rng: "Generator", on_progress: ProgressFn) -> "Player":
+        """Builds the player, as `PlayerSpec.player` describes."""
 
     def steps_per_move(self, moves: int, plies_left: float) -> float:
-        """Its cost, in random moves of a position that has so many to choose from."""
+        """Estimates the cost of one of its moves, as a multiple of the cost of a random move.
+
+        Args:
+            moves: The number of legal moves in a typical position.
+            plies_left: The mean number of plies until the game ends.
+        """
         return 1
+
+
+Baselines: TypeAlias = Mapping[str, type[Baseline]]  # by kind
 
 
 @dataclass(frozen=True)
 class RandomBaseline(Baseline):
+    """Picks uniformly among the legal moves."""
+
     kind = "random"
 
     def player(self, game: "Game", rng: "Generator", on_progress: ProgressFn) -> "Player":
@@ -104,23 +132,26 @@ class GreedyBaseline(Baseline):
 
 
 def exploration_setting(default: float) -> float:
+    """Declares UCT's exploration constant, with this `default`."""
     text = "The c of Q + c √(ln N / n), where Q lies in [-1, 1]."
     return setting(default, text, low=0, high=100)
 
 
 @dataclass(frozen=True)
 class UctBaseline(Baseline):
+    """Monte Carlo tree search with UCB1 and random playouts."""
+
     kind, effort_setting = "uct", "simulations"
     simulations: int = setting(1000, "Playouts a move.", low=1, high=MAX_SIMULATIONS, smoke_limit=4)
     exploration: float = exploration_setting(1.4)
 
     def player(self, game: "Game", rng: "Generator", on_progress: ProgressFn) -> "Player":
-        from engines.search import uct
+        from engines.search.uct import UctSearch
 
-        return uct.UctSearch(game, rng, on_progress, **self.search_arguments())
+        return UctSearch(game, rng, on_progress, **self.search_arguments())
 
     def search_arguments(self) -> dict[str, Any]:
-        """What the search itself takes."""
+        """Returns the keyword arguments for the search's constructor."""
         return {"simulations": self.simulations, "exploration": self.exploration}
 
     def steps_per_move(self, moves: int, plies_left: float) -> float:
@@ -129,6 +160,8 @@ class UctBaseline(Baseline):
 
 @dataclass(frozen=True)
 class RaveBaseline(UctBaseline):
+    """UCT with rapid action value estimation."""
+
     kind = "rave"
     rave_k: float = setting(
         400.0,
@@ -144,6 +177,8 @@ class RaveBaseline(UctBaseline):
 
 @dataclass(frozen=True)
 class MinimaxBaseline(Baseline):
+    """Alpha-beta search to a fixed depth, over the game's heuristic."""
+
     kind, effort_setting, counts_plies = "minimax", "depth", True
     depth: int = setting(
         2, "Plies that it looks ahead.", low=1, high=MAX_MINIMAX_DEPTH, smoke_limit=2
@@ -155,47 +190,38 @@ class MinimaxBaseline(Baseline):
         return partial(minimax, game, depth=self.depth, rng=rng, on_progress=on_progress)
 
     def steps_per_move(self, moves: int, plies_left: float) -> float:
-        return float(moves ** (0.75 * self.depth)) / 10  # most are leaves, which list no moves
-
-
-Baselines: TypeAlias = Mapping[str, type[Baseline]]  # by kind
+        # Pruning leaves about moves^(3/4) branches a ply. Most nodes are leaves, which are cheap.
+        return float(moves ** (0.75 * self.depth)) / 10
 
 
 def by_kind(*baselines: type[Baseline]) -> dict[str, type[Baseline]]:
+    """Returns `baselines` as a registry, keyed by their kinds."""
     return {baseline.kind: baseline for baseline in baselines}
 
 
 def baseline_name(baseline: Baseline) -> str:
-    """The one way to write it: its effort, and any other setting that is not at its default."""
-    shown = [
+    """Returns the canonical name of `baseline`: its kind, effort and non-default settings."""
+    pairs = [
         f"{key}={getattr(baseline, key)}".lower()
         for key, declaration in declared_settings(baseline).items()
         if key == baseline.effort_setting or getattr(baseline, key) != declaration.default
     ]
-    return f"{baseline.kind}:{','.join(shown)}".removesuffix(":")
+    return f"{baseline.kind}:{','.join(pairs)}".removesuffix(":")
 
 
 def parse_baseline(name: str, baselines: Baselines) -> Baseline:
-    """Undoes `name_of`."""
-    kind, _, settings = name.partition(":")
-    types: dict[str, Any] = {
-        k: type(s.default) for k, s in declared_settings(baselines[kind]).items()
-    }
-    pairs = (pair.split("=") for pair in settings.split(",") if pair)
-    return baselines[kind](
-        **{key: text == "true" if types[key] is bool else types[key](text) for key, text in pairs}
-    )
+    """Returns the one of `baselines` that `baseline_name` writes as `name`."""
+    kind, _, pairs = name.partition(":")
+    settings, values = declared_settings(baselines[kind]), dict[str, Any]()
+    for key, text in (pair.split("=") for pair in pairs.split(",") if pair):
+        value_type = type(settings[key].default)
+        values[key] = text == "true" if value_type is bool else value_type(text)
+    return baselines[kind](**values)
 
 
-BASELINES = by_kind(
-    RandomBaseline, GreedyBaseline, UctBaseline, RaveBaseline, MinimaxBaseline
-)  # those that can play any game
+BASELINES = by_kind(RandomBaseline, GreedyBaseline, UctBaseline, RaveBaseline, MinimaxBaseline)
 RANDOM = baseline_name(RandomBaseline())
-DEFAULT_OPPONENTS = (
-    baseline_name(MinimaxBaseline(1)),
-    baseline_name(MinimaxBaseline(2)),
-    baseline_name(UctBaseline(10)),
+# The fixed opponents of a rating ladder, unless a game has its own.
+DEFAULT_OPPONENTS = tuple(
+    map(baseline_name, [MinimaxBaseline(1), MinimaxBaseline(2), UctBaseline(10)])
 )
-
-# A stored checkpoint, which gives a player. One that has learned searches as the evaluation says.
-PlayerFactory: TypeAlias = Callable[["Game", Evaluation, "Generator", ProgressFn], "Player"]

@@ -1,4 +1,8 @@
-"""Players. Each chooses a move in every game of a batch."""
+"""Players, which choose a move in every game of a batch, and ways to ask one for a single move.
+
+Matches use whole batches. `uhp` and `play` ask for one move at a time: to a given depth, within a
+time limit, or with the statistics of the search behind it.
+"""
 
 import contextlib
 import time
@@ -18,24 +22,46 @@ from engines.player_specs import (
     UctBaseline,
     baseline_name,
 )
-from engines.search.gumbel import GumbelSearch
-from engines.search.puct import PuctSearch
-from engines.search.settings import SearchSettings
-from engines.search.tree import Evaluator, RootStatistics, Search
+from engines.search.guided import Evaluator, GuidedSearch
+from engines.search.tree import RootStatistics
 from engines.stopwatch import ProgressFn, no_progress
 
-Player: TypeAlias = Callable[[States], Moves]
+Player: TypeAlias = Callable[[States], Moves]  # one legal move for each unfinished game
+
+_REPLY_MARGIN_SECONDS = 0.05  # for a move to reach a referee
+_MAX_EFFORT_GROWTH = 8  # a short search is a poor guide to the speed of a far longer one
+_TIME_LEFT_SHARE = 0.8  # that the next search plans to use
+_FALLBACK_ANALYSER = UctBaseline(500)
 
 
 @runtime_checkable
 class AnalysingPlayer(Protocol):
-    """A player that can say why."""
+    """A player that can give the statistics behind its move."""
 
-    def analyse(self, state: State) -> RootStatistics: ...
+    def analyse(self, state: State) -> RootStatistics:
+        """Searches `state`, and returns the best move with every move's visits and value."""
+
+
+@dataclass(frozen=True)
+class SearchPlayer:
+    """An AnalysingPlayer that plays the best move of a network-guided search."""
+
+    search: GuidedSearch
+    evaluate: Evaluator
+
+    def __call__(self, states: States) -> Moves:
+        size = self.search.batch_size
+        batches = (states[first : first + size] for first in range(0, len(states), size))
+        return np.concatenate([self.search.run(batch, self.evaluate).moves for batch in batches])
+
+    def analyse(self, state: State) -> RootStatistics:
+        result = self.search.run(state[None], self.evaluate)
+        best = int(result.moves[0])
+        return RootStatistics(best, result.roots.moves, result.visits, result.values)
 
 
 def random_player(game: Game, rng: np.random.Generator) -> Player:
-    """Picks uniformly among the legal moves."""
+    """Returns a player that picks uniformly among the legal moves."""
 
     def choose(states: States) -> Moves:
         _, moves, offsets = game.positions(states)
@@ -47,89 +73,14 @@ def random_player(game: Game, rng: np.random.Generator) -> Player:
 def greedy_player(
     game: Game, capture_values: Callable[[Positions], Floats], rng: np.random.Generator
 ) -> Player:
-    """Picks uniformly among the moves that capture the most."""
+    """Returns a player that picks uniformly among the moves that capture the most."""
 
     def choose(states: States) -> Moves:
         positions = game.positions(states)
-        return positions.moves[
-            ragged.random_argmax(capture_values(positions), positions.offsets, rng)
-        ]
+        best = ragged.random_argmax(capture_values(positions), positions.offsets, rng)
+        return positions.moves[best]
 
     return choose
-
-
-@dataclass(frozen=True)
-class SearchPlayer:
-    """Plays the search's best move."""
-
-    search: Search
-    evaluate: Evaluator
-
-    def __call__(self, states: States) -> Moves:
-        search, evaluate = self.search, self.evaluate
-        batches = (states[at : at + search.trees] for at in range(0, len(states), search.trees))
-        return np.concatenate([search.search(batch, evaluate).moves for batch in batches])
-
-    def analyse(self, state: State) -> RootStatistics:
-        found = self.search.search(state[None], self.evaluate)
-        return RootStatistics(int(found.moves[0]), found.roots.moves, found.visits, found.values)
-
-
-# One move from a contender, to a given depth, by the clock, or with its reasons.
-
-_MARGIN_SECONDS = 0.05  # for the reply to reach a referee
-_MAX_GROWTH = 8  # a short search is a poor guide to the pace of a far longer one
-_SAFETY = 0.8  # of the time left, what the next search plans to use
-_SECOND_OPINION = UctBaseline(500)
-
-
-class CandidateMove(NamedTuple):
-    move: int
-    share: float  # of the visits
-    value: float  # for the side to move
-
-
-class _OutOfTime(Exception):
-    pass
-
-
-def move_at_depth(
-    player_spec: PlayerSpec, game: Game, state: State, depth: int, rng: np.random.Generator
-) -> int:
-    """Looks `depth` plies ahead, or searches `depth` times the usual simulations.
-
-    Raises ValueError for a depth out of range.
-    """
-    unit = 1 if player_spec.counts_plies else player_spec.effort
-    deepest = _most_effort(player_spec) // unit
-    if not 1 <= depth <= deepest:
-        raise ValueError(f"this agent takes a depth of 1 to {deepest}")
-    return best_move(player_spec.with_effort(depth * unit), game, state, rng)
-
-
-def move_in_time(
-    player_spec: PlayerSpec, game: Game, state: State, seconds: float, rng: np.random.Generator
-) -> int:
-    """Searches ever harder, and plays by the last search to end. The first is never cut short."""
-    started = time.monotonic()
-    deadline = started + seconds - min(_MARGIN_SECONDS, seconds / 2)
-
-    def watch_clock(work: int) -> None:
-        if time.monotonic() >= deadline:
-            raise _OutOfTime
-
-    effort, move = 1, best_move(player_spec.with_effort(1), game, state, rng)
-    has_choice = len(game.positions(state[None]).moves) > 1
-    with contextlib.suppress(_OutOfTime):
-        while has_choice:
-            now = time.monotonic()
-            growth = min(_MAX_GROWTH, _SAFETY * (deadline - now) / max(now - started, 1e-6))
-            wanted = effort + 1 if player_spec.counts_plies else int(effort * growth)
-            if min(wanted, _most_effort(player_spec)) <= effort:
-                break
-            effort, started = min(wanted, _most_effort(player_spec)), now
-            move = best_move(player_spec.with_effort(effort), game, state, rng, watch_clock)
-    return move
 
 
 def best_move(
@@ -139,7 +90,70 @@ def best_move(
     rng: np.random.Generator,
     on_progress: ProgressFn = no_progress,
 ) -> int:
+    """Returns the player's move in `state`, at its usual effort."""
     return int(player_spec.player(game, rng, on_progress)(state[None])[0])
+
+
+def move_at_depth(
+    player_spec: PlayerSpec, game: Game, state: State, depth: int, rng: np.random.Generator
+) -> int:
+    """Returns the player's move after `depth` plies, or `depth` times its usual simulations.
+
+    Raises:
+        ValueError: `depth` is out of range for this player.
+    """
+    unit = 1 if player_spec.counts_plies else player_spec.effort
+    max_depth = _max_effort(player_spec) // unit
+    if not 1 <= depth <= max_depth:
+        raise ValueError(f"this agent takes a depth of 1 to {max_depth}")
+    return best_move(player_spec.with_effort(depth * unit), game, state, rng)
+
+
+class _OutOfTime(Exception):
+    """Interrupts a search at its deadline."""
+
+
+def move_in_time(
+    player_spec: PlayerSpec, game: Game, state: State, seconds: float, rng: np.random.Generator
+) -> int:
+    """Returns the player's move within `seconds`, by iterative deepening.
+
+    Each search takes more effort than the last, and the last to finish gives the move. The first
+    is never interrupted.
+    """
+    started = time.monotonic()
+    deadline = started + seconds - min(_REPLY_MARGIN_SECONDS, seconds / 2)
+
+    def check_clock(work: int) -> None:
+        if time.monotonic() >= deadline:
+            raise _OutOfTime
+
+    effort, move = 1, best_move(player_spec.with_effort(1), game, state, rng)
+    has_choice = len(game.positions(state[None]).moves) > 1
+    with contextlib.suppress(_OutOfTime):
+        while has_choice:
+            now = time.monotonic()
+            growth = _TIME_LEFT_SHARE * (deadline - now) / max(now - started, 1e-6)
+            growth = min(growth, _MAX_EFFORT_GROWTH)
+            next_effort = effort + 1 if player_spec.counts_plies else int(effort * growth)
+            next_effort = min(next_effort, _max_effort(player_spec))
+            if next_effort <= effort:
+                break
+            effort, started = next_effort, now
+            move = best_move(player_spec.with_effort(effort), game, state, rng, check_clock)
+    return move
+
+
+def _max_effort(player_spec: PlayerSpec) -> int:
+    return MAX_MINIMAX_DEPTH if player_spec.counts_plies else MAX_SIMULATIONS
+
+
+class CandidateMove(NamedTuple):
+    """A root move that a search tried."""
+
+    move: int
+    share: float  # of the search's visits
+    value: float  # for the side to move
 
 
 def analyse_position(
@@ -149,36 +163,22 @@ def analyse_position(
     rng: np.random.Generator,
     on_progress: ProgressFn,
 ) -> tuple[int, str | None, list[CandidateMove]]:
-    """Its move, and the moves that a search tried, best first.
+    """Returns the player's move in `state`, with the statistics of a search.
 
-    If it keeps no such account, another player gives one, and that player's name comes between.
+    Returns:
+        The move; the name of the baseline that searched in its place if the player keeps no
+        statistics, or else None; and the moves that the search tried, best first.
     """
-    player = player_spec.player(game, rng, on_progress)
-    judge = (
-        player
-        if isinstance(player, AnalysingPlayer)
-        else _SECOND_OPINION.player(game, rng, on_progress)
-    )
-    assert isinstance(judge, AnalysingPlayer)
-    best, moves, visits, values = judge.analyse(state)
+    analyser = player = player_spec.player(game, rng, on_progress)
+    if not isinstance(player, AnalysingPlayer):
+        analyser = _FALLBACK_ANALYSER.player(game, rng, on_progress)
+    assert isinstance(analyser, AnalysingPlayer)
+    best, moves, visits, values = analyser.analyse(state)
     order = np.lexsort((-values, -visits, moves != best))
-    tried = [
-        CandidateMove(int(moves[n]), float(visits[n] / visits.sum()), float(values[n]))
-        for n in order[visits[order] > 0]
+    candidates = [
+        CandidateMove(int(moves[index]), float(visits[index] / visits.sum()), float(values[index]))
+        for index in order[visits[order] > 0]
     ]
-    if judge is player:
-        return best, None, tried
-    return int(player(state[None])[0]), baseline_name(_SECOND_OPINION), tried
-
-
-def _most_effort(player_spec: PlayerSpec) -> int:
-    return MAX_MINIMAX_DEPTH if player_spec.counts_plies else MAX_SIMULATIONS
-
-
-# The searches that a network can guide, by the names in their settings.
-
-_SEARCHES: dict[str, type[PuctSearch | GumbelSearch]] = {"puct": PuctSearch, "gumbel": GumbelSearch}
-
-
-def make_search(game: Game, settings: SearchSettings, *, trees: int) -> Search:
-    return _SEARCHES[settings.search](game, settings, trees=trees)
+    if analyser is player:
+        return best, None, candidates
+    return int(player(state[None])[0]), baseline_name(_FALLBACK_ANALYSER), candidates

@@ -1,11 +1,11 @@
-"""Shrinks a job to a moment's work that still runs all of its code."""
+"""Shrinks jobs to a moment's work that still runs all of their code, for `--smoke` and warm-up."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from engines.agents import AGENTS, resolve_job
-from engines.baselines.workload import ALPHAZERO, PLAYER
+from engines.baselines import ALPHAZERO, PLAYER
 from engines.games import spec_of
 from engines.jobs import Budget, CommandJob, Evaluation, MatchJob, RunJob, TrialJob
 from engines.player_specs import baseline_name
@@ -16,61 +16,71 @@ _PROGRAM_SECONDS = 5
 
 
 def smoke_job(job: RunJob) -> RunJob:
-    """The same encoding and network, with a few short games and one iteration."""
-    if isinstance(job, CommandJob):  # of which only the time can be cut
-        seconds = min(job.budget.seconds or 0, _PROGRAM_SECONDS)
-        patient = replace(job.program, patience_seconds=job.budget.seconds or 0)
-        return replace(job, budget=replace(job.budget, seconds=seconds), program=patient)
-    caps = _capped(job.parameters, AGENTS[job.agent].parameters(spec_of(job.game)))
-    evaluation = _shortened(job.evaluation, job.game)
-    return replace(
-        job, parameters={**job.parameters, **caps}, budget=_BUDGET, evaluation=evaluation
-    )
+    """Returns `job` with the same encoding and network, but one iteration of a few short games.
+
+    An external program only gets less time, and may take its real budget over its first result.
+    """
+    if isinstance(job, CommandJob):
+        seconds = job.budget.seconds or 0
+        budget = replace(job.budget, seconds=min(seconds, _PROGRAM_SECONDS))
+        return replace(job, budget=budget, program=replace(job.program, patience_seconds=seconds))
+    limited = _limited(job.parameters, AGENTS[job.agent].parameters(spec_of(job.game)))
+    evaluation = _smoke_evaluation(job.evaluation, job.game)
+    parameters = {**job.parameters, **limited}
+    return replace(job, parameters=parameters, budget=_BUDGET, evaluation=evaluation)
 
 
-def smoke_match_job(bout: MatchJob) -> MatchJob:
-    opponent = bout.opponent
+def smoke_match_job(job: MatchJob) -> MatchJob:
+    """Returns `job` with a few short games, and little thinking on either side."""
+    opponent = job.opponent
     if isinstance(opponent, str):
-        opponent = _eased(opponent, bout.game)
-    return replace(bout, evaluation=_shortened(bout.evaluation, bout.game), opponent=opponent)
+        opponent = _smoke_baseline(opponent, job.game)
+    return replace(job, evaluation=_smoke_evaluation(job.evaluation, job.game), opponent=opponent)
 
 
 def warm_up_jobs(
     game: str, agent: str, choices: Mapping[str, Sequence[Value]], evaluation: Evaluation
 ) -> list[RunJob]:
-    """Jobs that leave everything imported and compiled, so that no trial pays for that.
+    """Returns tiny jobs that import and compile everything, so that no trial pays for that.
 
-    Between them they take each of `choices`: the settings that choose code. Sizes are defaults.
+    Args:
+        game: The space's game.
+        agent: The space's agent.
+        choices: The values of each parameter that selects code. Every value is in some job, and
+            all other parameters have their defaults.
+        evaluation: The space's evaluation.
     """
     designs = [
-        {name: values[turn % len(values)] for name, values in choices.items()}
-        for turn in range(max(map(len, choices.values()), default=1))
+        {name: values[index % len(values)] for name, values in choices.items()}
+        for index in range(max(map(len, choices.values()), default=1))
     ]
-    if ALPHAZERO in choices.get(PLAYER, ()):  # the other choices are all its own
-        turns = max(len(values) for name, values in choices.items() if name != PLAYER)
-        designs += [design | {PLAYER: ALPHAZERO} for design in designs[:turns]]
+    if ALPHAZERO in choices.get(PLAYER, ()):  # then all the other choices are AlphaZero's
+        count = max(len(values) for name, values in choices.items() if name != PLAYER)
+        designs += [design | {PLAYER: ALPHAZERO} for design in designs[:count]]
     jobs = (TrialJob(game, agent, design, 0, _BUDGET, evaluation, 0) for design in designs)
     return [smoke_job(resolve_job(job)) for job in jobs]
 
 
-def _shortened(evaluation: Evaluation, game: str) -> Evaluation:
-    rules = _capped(evaluation.rules, declared_settings(spec_of(game).rule_settings))
+def _smoke_evaluation(evaluation: Evaluation, game: str) -> Evaluation:
+    rules = _limited(evaluation.rules, declared_settings(spec_of(game).rule_settings))
+    opponents = (_smoke_baseline(name, game) for name in evaluation.opponents)
     return replace(
         evaluation,
         rules={**evaluation.rules, **rules},
-        opponents=tuple(dict.fromkeys(_eased(name, game) for name in evaluation.opponents)),
-        **_capped(vars(evaluation), declared_settings(Evaluation)),
+        opponents=tuple(dict.fromkeys(opponents)),
+        **_limited(vars(evaluation), declared_settings(Evaluation)),
     )
 
 
-def _eased(opponent: str, game: str) -> str:
-    baseline = spec_of(game).baseline(opponent)
-    return baseline_name(replace(baseline, **_capped(vars(baseline), declared_settings(baseline))))
+def _smoke_baseline(name: str, game: str) -> str:
+    baseline = spec_of(game).baseline(name)
+    return baseline_name(replace(baseline, **_limited(vars(baseline), declared_settings(baseline))))
 
 
-def _capped(values: Values, declarations: dict[str, Setting]) -> dict[str, Any]:
+def _limited(values: Values, settings: dict[str, Setting]) -> dict[str, Any]:
+    """Returns the value of each setting that has a smoke limit, cut down to that limit."""
     return {
-        name: min(int(values.get(name, declaration.default)), declaration.smoke_limit)
-        for name, declaration in declarations.items()
-        if declaration.smoke_limit is not None
+        name: min(int(values.get(name, setting.default)), setting.smoke_limit)
+        for name, setting in settings.items()
+        if setting.smoke_limit is not None
     }

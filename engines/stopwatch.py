@@ -1,4 +1,4 @@
-"""Cuts a process's time into spans by phase, with no gaps, and reports them as it goes."""
+"""Divides a process's time into spans by phase, with no gaps, and emits them as it goes."""
 
 import time
 from collections import defaultdict
@@ -7,70 +7,83 @@ from typing import Protocol, TypeAlias
 
 from engines.events import BUDGETED_PHASES, Emit, Phase, PhaseSpan
 
-# Called after each small piece of work, with its size. Budgets are enforced by raising from it.
+# Long computations call this after each small piece of work, with the units of work done, which
+# may be 0. The callback may raise, which is how budgets and clocks interrupt them.
 ProgressFn: TypeAlias = Callable[[int], None]
 
-REPORT_SECONDS = 0.5  # what a killed process can lose, if its pieces of work are shorter
-_STALL_SECONDS, _STALL_CPU_SHARE = 5, 0.1  # so long a span with so little CPU time was downtime
+REPORT_SECONDS = 0.5  # between spans, and so the most time that a killed process leaves unreported
+_STALL_SECONDS, _STALL_CPU_SHARE = 5, 0.1  # a span this long with this little CPU time is a stall
 
 
 def no_progress(work: int) -> None:
-    """For work that nobody times."""
+    """The ProgressFn for work that is not timed."""
 
 
 class ChildProcesses(Protocol):
-    """The other processes of a job."""
+    """The other processes of a job, whose time is charged to it."""
 
-    def follow(self, phase: Phase) -> None:
-        """Is told each change of this process's phase."""
+    def on_phase(self, phase: Phase) -> None:
+        """Is called whenever the job's main process enters `phase`."""
 
-    def joined(self, span: PhaseSpan) -> PhaseSpan:
-        """This process's span, with what they did meanwhile."""
+    def add_usage(self, span: PhaseSpan) -> PhaseSpan:
+        """Returns the main process's `span`, with what the children used since the last one."""
 
 
 class Stopwatch:
+    """Times one job, starting in `phase`, and passes its PhaseSpans to `emit`.
+
+    Attributes:
+        checkpoint: The checkpoint that the current work leads to.
+        resumed_seconds: The training time that the trial had used before this job.
+        synchronise: Waits for queued GPU work, so that it is charged to the right span.
+        children: The job's other processes, if it has any.
+    """
+
     def __init__(self, emit: Emit, phase: Phase) -> None:
         self.phase = phase
         self.checkpoint = 0
-        self.earlier_seconds = 0.0  # of the budget, which other processes used
-        self.synchronise: Callable[[], None] = lambda: None  # waits for work that a GPU has queued
-        self.crew: ChildProcesses | None = None
+        self.resumed_seconds = 0.0
+        self.synchronise: Callable[[], None] = lambda: None
+        self.children: ChildProcesses | None = None
         self._emit = emit
         self._seconds: dict[Phase, float] = defaultdict(float)
         self._start, self._start_cpu, self._work = time.monotonic(), time.process_time(), 0
 
     def enter(self, phase: Phase) -> None:
+        """Ends the current span, and starts one in `phase`."""
         self.report()
         self.phase = phase
-        if self.crew:
-            self.crew.follow(phase)
+        if self.children:
+            self.children.on_phase(phase)
 
     def on_progress(self, work: int) -> None:
+        """Adds `work` to the current span, and emits the span if it is long enough."""
         self._work += work
         if time.monotonic() - self._start >= REPORT_SECONDS:
             self.report()
 
     def report(self) -> None:
-        """Ends the current span and starts the next."""
+        """Emits the current span and starts the next.
+
+        If the process was suspended, the idle time gets a STALLED span and uses no budget.
+        """
         self.synchronise()
         now, cpu = time.monotonic(), time.process_time()
         seconds, cpu_seconds = now - self._start, cpu - self._start_cpu
         if seconds > _STALL_SECONDS and cpu_seconds < _STALL_CPU_SHARE * seconds:
-            self._send(
-                PhaseSpan(Phase.STALLED, self.checkpoint, self._start, now - cpu_seconds, 0, 0)
-            )
-            self._start = now - cpu_seconds
+            stall_end = now - cpu_seconds
+            self._send(PhaseSpan(Phase.STALLED, self.checkpoint, self._start, stall_end, 0, 0))
+            self._start = stall_end
         span = PhaseSpan(self.phase, self.checkpoint, self._start, now, cpu_seconds, self._work)
         self._seconds[self.phase] += now - self._start
         self._start, self._start_cpu, self._work = now, cpu, 0
         self._send(span)
 
     def train_seconds(self) -> float:
-        """The time so far that counts against the budget."""
+        """Returns the time so far that counts against the trial's budget."""
         running = time.monotonic() - self._start if self.phase in BUDGETED_PHASES else 0.0
-        return (
-            self.earlier_seconds + running + sum(self._seconds[phase] for phase in BUDGETED_PHASES)
-        )
+        finished = sum(self._seconds[phase] for phase in BUDGETED_PHASES)
+        return self.resumed_seconds + running + finished
 
     def _send(self, span: PhaseSpan) -> None:
-        self._emit(self.crew.joined(span) if self.crew else span)
+        self._emit(self.children.add_usage(span) if self.children else span)

@@ -1,4 +1,4 @@
-"""Times a moment of each phase of a trial, at the trial's own sizes.
+"""Times a moment of each phase of an AlphaZero trial, at the trial's own sizes.
 
 The network, the searches and their batches are the real ones. Only the positions are made up: they
 come from all stages of random games, as a trial's first moments would have nothing but openings.
@@ -17,148 +17,159 @@ from engines.alphazero.replay import TrainingSamples
 from engines.alphazero.self_play import SelfPlay
 from engines.alphazero.settings import GateSettings, SelfPlaySettings
 from engines.alphazero.trainer import SequentialTrainer
-from engines.alphazero.workload import loads
+from engines.alphazero.workload import alphazero_loads
 from engines.arena import sample_positions
 from engines.arrays import States
 from engines.events import Emit, Phase, PhaseTiming
 from engines.games import spec_of
 from engines.games.game import Game
 from engines.jobs import ProbeJob
-from engines.nets.network import without_subnormals
-from engines.players import Player, SearchPlayer, make_search
+from engines.nets.model import without_subnormals
+from engines.players import SearchPlayer
+from engines.search.guided import make_search
 from engines.search.settings import SearchSettings
-from engines.settings import settings_from
-from engines.stopwatch import Stopwatch
+from engines.settings import Values, settings_from
+from engines.stopwatch import ProgressFn, Stopwatch
 
-_BATCHES_A_PASS = 8
+_BATCHES_PER_EPOCH = 8
+_ENDLESS = 10**9  # games or epochs; the clock stops them long before
 
 
 @without_subnormals()
-def run(job: ProbeJob, stopwatch: Stopwatch, emit: Emit) -> None:
-    """Emits a Lap for each phase of which there was time for two batches."""
+def run_probe(job: ProbeJob, stopwatch: Stopwatch, emit: Emit) -> None:
+    """Emits a PhaseTiming for the setup, and for each phase that had time for two batches."""
     _Probe(job, stopwatch, emit).run()
 
 
-class _LapOver(Exception):
-    pass
+class _PhaseTimed(Exception):
+    """Interrupts a phase's endless work."""
 
 
 class _Probe:
     def __init__(self, job: ProbeJob, stopwatch: Stopwatch, emit: Emit) -> None:
         self._job, self._stopwatch, self._emit = job, stopwatch, emit
         self._spec, self._rng = spec_of(job.game), np.random.default_rng(job.seed)
-        self._loads = {Phase(load.phase): load for load in loads(job)}
+        self._loads = {Phase(load.phase): load for load in alphazero_loads(job)}
         started = time.monotonic()
-        self._ends = self._lap_ends = started + job.seconds
-        self._deadline = started + job.max_seconds
-        self._batches: list[tuple[float, int]] = []  # when each of this lap's ended, and its size
+        self._end = self._phase_end = started + job.seconds
+        self._deadline = started + job.max_seconds  # for a phase that has not had two batches
+        self._batches: list[tuple[float, int]] = []  # of this phase: when each ended, and its size
         self._batch_size = math.ceil(float(self._loads[Phase.TRAIN].rate_traits["batch"]))
-        self._learner = SequentialTrainer(
+        self._trainer = SequentialTrainer(
             self._spec,
             {**job.parameters, "batch_size": self._batch_size, "replay_history": 1},
             seed=job.seed,
             enter=lambda phase: None,
-            on_progress=self._pulse,
+            on_progress=self._on_progress,
         )
-        stopwatch.synchronise = self._learner.model.device.synchronise
+        self._model = self._trainer.model
+        stopwatch.synchronise = self._model.device.synchronise
         emit(PhaseTiming(Phase.SETUP, time.monotonic() - started, 1))
 
     def run(self) -> None:
-        """The dearest phase goes first, and gets the most time."""
+        """Times the phases, costliest first, for times that follow the roots of their costs."""
         endless_work: dict[Phase, Callable[[], None]] = {
             Phase.SELF_PLAY: self._self_play,
             Phase.TRAIN: self._train,
             Phase.GATE: self._gate,
             Phase.EVALUATE: self._evaluate,
         }
-        loads = (load for phase, load in self._loads.items() if phase in endless_work)
-        left = sorted((math.sqrt(load.reference_seconds), Phase(load.phase)) for load in loads)
-        while left and (now := time.monotonic()) < self._deadline:
-            share = left[-1][0] / sum(weight for weight, _ in left)
-            self._lap_ends, self._batches = now + share * (self._ends - now), []
-            _, phase = left.pop()
-            with contextlib.suppress(_LapOver):
+        remaining = sorted(
+            (math.sqrt(load.reference_seconds), phase)
+            for phase, load in self._loads.items()
+            if phase in endless_work
+        )
+        while remaining and (now := time.monotonic()) < self._deadline:
+            share = remaining[-1][0] / sum(weight for weight, _ in remaining)
+            self._phase_end, self._batches = now + share * (self._end - now), []
+            _, phase = remaining.pop()
+            with contextlib.suppress(_PhaseTimed):
                 endless_work[phase]()
             if len(self._batches) > 1:  # the first only warms up
                 times, sizes = zip(*self._batches, strict=True)
                 self._emit(PhaseTiming(phase, times[-1] - times[0], sum(sizes[1:])))
 
-    def _pulse(self, work: int) -> None:
+    def _on_progress(self, work: int) -> None:
         self._stopwatch.on_progress(0)
         if work:
             self._stopwatch.synchronise()
             self._batches.append((time.monotonic(), work))
-        is_timed = work and len(self._batches) > 1
-        if time.monotonic() >= (self._lap_ends if is_timed else self._deadline):
-            raise _LapOver
+        has_timing = work and len(self._batches) > 1
+        if time.monotonic() >= (self._phase_end if has_timing else self._deadline):
+            raise _PhaseTimed
 
     def _self_play(self) -> None:
-        values, model = self._job.parameters, self._learner.model
-        game, playing = self._spec.game(values), settings_from(SelfPlaySettings, values)
-        plies, pool = self._spec.typical_plies(values), model.device.games_at_once
-        if not playing.train_every:  # equal poolfuls, as games that start together end together
-            pool = math.ceil(playing.episodes / math.ceil(playing.episodes / pool))
+        parameters, pool_size = self._job.parameters, self._model.device.games_at_once
+        game, settings = self._spec.game(parameters), settings_from(SelfPlaySettings, parameters)
+        plies = self._spec.typical_plies(parameters)
+        if not settings.train_every:  # equal pools, since games that start together end together
+            pool_size = math.ceil(settings.episodes / math.ceil(settings.episodes / pool_size))
         self_play = SelfPlay(
             game,
-            replace(playing, episodes=10**9, train_every=0),
-            settings_from(SearchSettings, values),
+            replace(settings, episodes=_ENDLESS, train_every=0),
+            settings_from(SearchSettings, parameters),
             self._rng,
-            games_at_once=min(playing.episodes, pool),
+            games_at_once=min(settings.episodes, pool_size),
             typical_plies=plies,
         )
-        evaluate = model.evaluator(self._pulse)
-        self_play.set_up(sample_positions(game, self_play.room, plies, self._rng), evaluate)
+        evaluate = self._model.evaluator(self._on_progress)
+        states = sample_positions(game, self_play.pool_size, plies, self._rng)
+        self_play.queue_games(states, evaluate)
         self_play.play(evaluate)
 
     def _train(self) -> None:
-        values = self._job.parameters
-        game, plies = self._spec.game(values), self._spec.typical_plies(values)
-        states = sample_positions(game, self._batch_size, plies, self._rng).repeat(
-            _BATCHES_A_PASS, 0
-        )
-        _, moves, offsets = game.positions(states)
+        parameters = self._job.parameters
+        game, plies = self._spec.game(parameters), self._spec.typical_plies(parameters)
+        states = sample_positions(game, self._batch_size, plies, self._rng)
+        states, moves, offsets = game.positions(states.repeat(_BATCHES_PER_EPOCH, 0))
         policies = ragged.normalised(np.ones(len(moves), np.float32), offsets)
-        results = self._rng.choice([-1, 1], len(states)).astype(np.float32)
-        self._learner.train_on(TrainingSamples(states, np.diff(offsets), policies, results), 10**9)
+        values = self._rng.choice([-1, 1], len(states)).astype(np.float32)
+        samples = TrainingSamples(states, np.diff(offsets), policies, values)
+        self._trainer.train_on(samples, _ENDLESS)
 
     def _gate(self) -> None:
-        values = self._job.parameters
-        game, games = self._spec.game(values), settings_from(GateSettings, values).gate_games
-        states = self._batch_of(game, games, self._spec.typical_plies(values))
-        player = self._player(game, settings_from(SearchSettings, values), len(states), self._pulse)
-        while True:
-            player(states)
+        parameters = self._job.parameters
+        game, gate = self._spec.game(parameters), settings_from(GateSettings, parameters)
+        states = self._match_batch(game, gate.gate_games, parameters)
+        self._search(game, states, settings_from(SearchSettings, parameters), self._on_progress)
 
     def _evaluate(self) -> None:
-        """The opponents move after every batch, as often as it has earned them, and not after a
-        whole search. So the two are in proportion wherever the clock stops them."""
-        test = self._job.evaluation
-        game = self._spec.game(test.rules)
-        states = self._batch_of(game, test.games, self._spec.typical_plies(test.rules))
+        """Searches as in evaluation, with the opponents' moves in between.
+
+        The opponents make their share of moves after every batch, and not after a whole search,
+        so that the two are in proportion wherever the clock stops them.
+        """
+        evaluation, spec = self._job.evaluation, self._spec
+        game = spec.game(evaluation.rules)
+        states = self._match_batch(game, evaluation.games, evaluation.rules)
         opponents = [
-            self._spec.baseline(name).player(game, self._rng, self._pulse)
-            for name in test.opponents
+            spec.baseline(name).player(game, self._rng, self._on_progress)
+            for name in evaluation.opponents
         ]
-        owed = 0.0
+        moves_due = 0.0  # from each opponent
 
         def on_progress(work: int) -> None:
-            nonlocal owed
-            moves, owed = divmod(owed + work / (test.simulations + 1) / len(opponents), 1)
-            for opponent in opponents if moves else ():
-                opponent(states[self._rng.integers(len(states), size=int(moves))])
-            self._pulse(work)
+            nonlocal moves_due
+            moves_due += work / (evaluation.simulations + 1) / len(opponents)
+            moves, moves_due = divmod(moves_due, 1)
+            if moves:
+                for opponent in opponents:
+                    opponent(states[self._rng.integers(len(states), size=int(moves))])
+            self._on_progress(work)
 
-        own = game.for_player(vars(settings_from(self._spec.rule_settings, self._job.parameters)))
-        player = self._player(own, test.search_settings(), len(states), on_progress)
+        training_rules = vars(settings_from(spec.rule_settings, self._job.parameters))
+        settings = evaluation.search_settings()
+        self._search(game.for_player(training_rules), states, settings, on_progress)
+
+    def _match_batch(self, game: Game, games: int, rules: Values) -> States:
+        """Returns one batch of positions from a match of so many `games`."""
+        count = min(games, self._model.device.games_at_once)
+        return sample_positions(game, count, self._spec.typical_plies(rules), self._rng)
+
+    def _search(
+        self, game: Game, states: States, settings: SearchSettings, on_progress: ProgressFn
+    ) -> None:
+        search = make_search(game, settings, batch_size=len(states))
+        player = SearchPlayer(search, self._model.evaluator(on_progress))
         while True:
             player(states)
-
-    def _batch_of(self, game: Game, games: int, plies: int) -> States:
-        count = min(games, self._learner.model.device.games_at_once)
-        return sample_positions(game, count, plies, self._rng)
-
-    def _player(
-        self, game: Game, settings: SearchSettings, trees: int, on_progress: Callable[[int], None]
-    ) -> Player:
-        search = make_search(game, settings, trees=trees)
-        return SearchPlayer(search, self._learner.model.evaluator(on_progress))

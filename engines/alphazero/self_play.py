@@ -1,200 +1,221 @@
-"""Plays training games, and turns their moves into samples."""
+"""Plays training games, and turns their moves into samples.
+
+A sample is a position, the search's policy, and a value target. With `full_search_share` below 1
+(playout cap randomisation), the other moves get a fast search that plays its best and makes no
+sample, so that the same time buys more results.
+"""
 
 import math
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from engines.alphazero.replay import StateDict, TrainingSamples
+from engines.alphazero.replay import TrainingSamples
 from engines.alphazero.settings import SelfPlaySettings
-from engines.arrays import Array, Floats, Indices, States
+from engines.alphazero.snapshots import StateDict
+from engines.arrays import Doubles, Floats, Indices, States
 from engines.games.game import Game
 from engines.games.spec import GameSpec
 from engines.jit import kernel
-from engines.players import make_search
+from engines.search.guided import Evaluator, GuidedSearch, make_search
 from engines.search.settings import SearchSettings
-from engines.search.tree import Evaluator, Search
 from engines.settings import Values, settings_from
 
 
 class Episodes(NamedTuple):
-    """Some finished games."""
+    """Some finished self-play games."""
 
     samples: TrainingSamples
-    outcomes: Array  # [games], for side 0
-    plies: int  # of them all
+    outcomes: Doubles  # [games], for side 0
+    plies: int  # of all the games together
+
+
+# The next two are tables: every column but the last has one entry for each row, and the last has
+# `move_counts` entries for each row. Snapshots store their columns by position.
+
+
+class _Games(NamedTuple):
+    """Unfinished games, each with the network's output from the search that led to it."""
+
+    ids: Indices
+    states: States
+    values: Floats  # for the side to move
+    move_counts: Indices
+    priors: Floats
 
 
 class _Turns(NamedTuple):
-    """Moves that were made, in order, and wait for their games to end."""
+    """Moves that have been made, in order, and wait for their games to end."""
 
-    games: Indices  # serial numbers
+    game_ids: Indices
     states: States
     signs: Floats  # 1 with side 0 to move, else -1
     values: Floats  # the search's, for side 0
     move_counts: Indices  # 0 after a fast search, which makes no sample
-    policies: Floats  # flat
-
-
-class _Games(NamedTuple):
-    """Games under way. The search that led to a position has evaluated it, and that is kept."""
-
-    serials: Indices
-    states: States
-    values: Floats
-    move_counts: Indices
-    priors: Floats  # flat
+    policies: Floats
 
 
 _Table = TypeVar("_Table", _Turns, _Games)
 
 
-def _where(table: _Table, wanted: Array) -> _Table:
-    columns: list[Array] = [column[wanted] for column in table[:-1]]
-    columns.append(table[-1][np.repeat(wanted, table.move_counts)])
+def _select(table: _Table, rows: NDArray[np.bool_]) -> _Table:
+    columns: list[Any] = [column[rows] for column in table[:-1]]
+    columns.append(table[-1][np.repeat(rows, table.move_counts)])
     return type(table)(*columns)
 
 
-def _joined(*tables: _Table) -> _Table:
+def _concatenate(*tables: _Table) -> _Table:
     return type(tables[0])(*map(np.concatenate, zip(*tables, strict=True)))
 
 
 class SelfPlay:
-    """A pool of games that advance together. A game that ends makes room for a new one."""
+    """A pool of games that advance together. A game that ends makes room for a new one.
+
+    Args:
+        game: The game, under the training rules.
+        settings: How many games to play, and how to make their targets.
+        search_settings: The full search.
+        rng: The source of all random choices.
+        games_at_once: The most games that the network should take in one batch.
+        typical_plies: A game's usual length. With `train_every`, the first games start one by one
+            over this many plies, so that games end at an even pace.
+    """
 
     def __init__(
         self,
         game: Game,
         settings: SelfPlaySettings,
-        searching: SearchSettings,
+        search_settings: SearchSettings,
         rng: np.random.Generator,
         *,
         games_at_once: int,
         typical_plies: int,
     ) -> None:
         self._game, self._settings, self._rng = game, settings, rng
-        trees = min(settings.episodes, games_at_once)
-        fast = replace(searching, simulations=settings.fast_simulations)
-        self._full_search = make_search(game, searching, trees=trees)
-        self._fast_search = make_search(game, fast, trees=trees)
-        self.room = min(self._full_search.trees, self._fast_search.trees)
         self._typical_plies = typical_plies
+        batch_size = min(settings.episodes, games_at_once)
+        fast_settings = replace(search_settings, simulations=settings.fast_simulations)
+        self._full_search = make_search(game, search_settings, batch_size=batch_size)
+        self._fast_search = make_search(game, fast_settings, batch_size=batch_size)
+        self.pool_size = min(self._full_search.batch_size, self._fast_search.batch_size)
+        self.plies = 0  # that the pool has advanced
         indices, floats = np.zeros(0, np.int64), np.zeros(0, np.float32)
-        self._games = self._waiting = _Games(indices, game.start(0, rng), floats, indices, floats)
-        self._started = self.plies = 0
+        self._games = self._queued = _Games(indices, game.start(0, rng), floats, indices, floats)
+        self._next_id = 0
         self._turns: list[_Turns] = []
-        self._outcomes: dict[int, float] = {}  # of games that have not been handed over yet
+        self._outcomes: dict[int, float] = {}  # by id, of finished games that `play` will return
 
-    def play(self, evaluate: Evaluator, fewest: int = 1) -> Episodes:
-        """Plays until training is due and `fewest` games have ended, and hands those over."""
+    def play(self, evaluate: Evaluator, min_games: int = 1) -> Episodes:
+        """Plays until training is due, and returns the games that have ended.
+
+        Training is due after `episodes` whole games. With `train_every` it is due after that many
+        plies, once `min_games` have ended, and the unfinished games go on at the next call.
+        """
         if self._settings.train_every:
-            self._play_a_spell(evaluate, fewest)
+            until = self.plies + self._settings.train_every
+            while self.plies < until or len(self._outcomes) < min_games:
+                share = min(1, (self.plies + 1) / self._typical_plies)
+                self._advance(math.ceil(share * self.pool_size), evaluate)
         else:
-            self._play_whole_games(evaluate)
-        return self._harvest()
+            while (remaining := self._settings.episodes - len(self._outcomes)) > 0:
+                self._advance(min(self.pool_size, remaining), evaluate)
+        return self._collect_finished()
 
-    def set_up(self, states: States, evaluate: Evaluator) -> None:
-        """Has the next games start from these states."""
+    def queue_games(self, states: States, evaluate: Evaluator) -> None:
+        """Makes the next games start from `states`, in place of any that are queued."""
         positions = self._game.positions(states)
         priors, values = evaluate(positions)
-        serials, counts = self._started + np.arange(len(states)), np.diff(positions.offsets)
-        self._waiting = _Games(serials, states, values, counts, priors)
-        self._started += len(states)
+        ids, counts = self._next_id + np.arange(len(states)), np.diff(positions.offsets)
+        self._queued = _Games(ids, states, values, counts, priors)
+        self._next_id += len(states)
 
     def state(self) -> StateDict:
-        """Between calls of `play`, when no game waits to be handed over."""
-        tables = {"games": self._games, "waiting": self._waiting, "turns": self._turns}
-        return tables | {"started": self._started, "plies": self.plies}
+        """Returns the unfinished games, for a snapshot. It is valid between calls of `play`."""
+        tables = {"games": self._games, "waiting": self._queued, "turns": self._turns}
+        return tables | {"started": self._next_id, "plies": self.plies}
 
     def restore(self, state: StateDict) -> None:
-        self._games, self._waiting = _Games(*state["games"]), _Games(*state["waiting"])
+        """Replaces the unfinished games with a snapshot's `state`."""
+        self._games, self._queued = _Games(*state["games"]), _Games(*state["waiting"])
         self._turns = [_Turns(*turns) for turns in state["turns"]]
-        self._started, self.plies = state["started"], state["plies"]
+        self._next_id, self.plies = state["started"], state["plies"]
 
-    def _play_whole_games(self, evaluate: Evaluator) -> None:
-        episodes = self._settings.episodes
-        while len(self._outcomes) < episodes:
-            self._fill_to(min(self.room, episodes - len(self._outcomes)), evaluate)
-            self._advance(evaluate)
-
-    def _play_a_spell(self, evaluate: Evaluator, fewest: int) -> None:
-        """The pool first fills over the length of a game, so that games end at an even pace."""
-        until = self.plies + self._settings.train_every
-        while self.plies < until or len(self._outcomes) < fewest:
-            share = min(1, (self.plies + 1) / self._typical_plies)
-            self._fill_to(math.ceil(share * self.room), evaluate)
-            self._advance(evaluate)
-
-    def _fill_to(self, games: int, evaluate: Evaluator) -> None:
-        """New games are set up a poolful at a time: a batch of one or two would cost as much."""
-        count = games - len(self._games.serials)
-        if count > len(self._waiting.serials):
-            self.set_up(self._game.start(self.room, self._rng), evaluate)
-        if count > 0:
-            joins = np.arange(len(self._waiting.serials)) < count
-            self._games = _joined(self._games, _where(self._waiting, joins))
-            self._waiting = _where(self._waiting, ~joins)
-
-    def _advance(self, evaluate: Evaluator) -> None:
-        """Makes one move in every game."""
-        is_full = self._rng.random(len(self._games.serials)) < self._settings.full_search_share
+    def _advance(self, pool_size: int, evaluate: Evaluator) -> None:
+        """Fills the pool up to `pool_size` games, and makes one move in each."""
+        self._start_games(pool_size - len(self._games.ids), evaluate)
+        is_full = self._rng.random(len(self._games.ids)) < self._settings.full_search_share
         parts = (is_full, self._full_search), (~is_full, self._fast_search)
-        games = _joined(
+        games = _concatenate(
             *(self._move(rows, search, evaluate) for rows, search in parts if rows.any())
         )
         self.plies += 1
         outcomes = self._game.status(games.states)[1]
         is_live = np.isnan(outcomes)
-        ended = zip(games.serials[~is_live].tolist(), outcomes[~is_live].tolist(), strict=True)
+        ended = zip(games.ids[~is_live].tolist(), outcomes[~is_live].tolist(), strict=True)
         self._outcomes.update(ended)
-        self._games = _where(games, is_live)
+        self._games = _select(games, is_live)
 
-    def _move(self, rows: Array, search: Search, evaluate: Evaluator) -> _Games:
-        """A fast search does not explore, and teaches no policy: it only gets the game played."""
-        serials, states, estimates, counts, priors = _where(self._games, rows)
+    def _start_games(self, count: int, evaluate: Evaluator) -> None:
+        # A whole pool of games is queued at a time: evaluating one or two would cost as much.
+        if count > len(self._queued.ids):
+            self.queue_games(self._game.start(self.pool_size, self._rng), evaluate)
+        if count > 0:
+            is_starting = np.arange(len(self._queued.ids)) < count
+            self._games = _concatenate(self._games, _select(self._queued, is_starting))
+            self._queued = _select(self._queued, ~is_starting)
+
+    def _move(self, rows: NDArray[np.bool_], search: GuidedSearch, evaluate: Evaluator) -> _Games:
+        """Searches the games in `rows`, records their turns, and returns them one move later."""
+        ids, states, root_values, counts, priors = _select(self._games, rows)
         is_full = search is self._full_search
-        found = search.search(states, evaluate, self._rng if is_full else None, (priors, estimates))
+        result = search.run(states, evaluate, self._rng if is_full else None, (priors, root_values))
         signs = (1 - 2 * self._game.status(states)[0]).astype(np.float32)
-        values, policies = signs * found.root_values, found.policies[: counts.sum() * is_full]
-        self._turns.append(_Turns(serials, states, signs, values, counts * is_full, policies))
-        counts, (priors, estimates) = search.opinion_after(found)
-        return _Games(serials, self._game.play(states, found.moves), estimates, counts, priors)
+        policies = result.policies
+        if not is_full:
+            counts, policies = np.zeros_like(counts), policies[:0]
+        self._turns.append(_Turns(ids, states, signs, signs * result.root_values, counts, policies))
+        counts, (priors, root_values) = search.next_root_output(result)
+        return _Games(ids, self._game.play(states, result.moves), root_values, counts, priors)
 
-    def _harvest(self) -> Episodes:
-        turns = _joined(*self._turns)
-        serials, outcomes = map(np.array, zip(*sorted(self._outcomes.items()), strict=True))
-        has_ended = np.isin(turns.games, serials)
-        self._turns, self._outcomes = [_where(turns, ~has_ended)], {}
-        ended = _where(turns, has_ended)
-        games = np.searchsorted(serials, ended.games)
-        mixing = float(self._settings.value_lambda), float(self._settings.discount)
-        _mix_returns(games, ended.values, outcomes.copy(), *mixing)
-        kept = _where(ended, ended.move_counts > 0)
-        samples = TrainingSamples(
-            kept.states, kept.move_counts, kept.policies, kept.signs * kept.values
-        )
+    def _collect_finished(self) -> Episodes:
+        """Removes the turns of the finished games, and returns them as samples."""
+        turns = _concatenate(*self._turns)
+        ids, outcomes = map(np.array, zip(*sorted(self._outcomes.items()), strict=True))
+        has_ended = np.isin(turns.game_ids, ids)
+        self._turns, self._outcomes = [_select(turns, ~has_ended)], {}
+        ended = _select(turns, has_ended)
+        games = np.searchsorted(ids, ended.game_ids)
+        value_lambda, discount = float(self._settings.value_lambda), float(self._settings.discount)
+        _lambda_returns(games, ended.values, outcomes.copy(), value_lambda, discount)
+        _, states, signs, values, counts, policies = _select(ended, ended.move_counts > 0)
+        samples = TrainingSamples(states, counts, policies, signs * values)
         return Episodes(samples, outcomes, len(games))
 
 
-def self_play_for(
+def make_self_play(
     spec: GameSpec, game: Game, parameters: Values, rng: np.random.Generator, games_at_once: int
 ) -> SelfPlay:
-    playing, searching = (
+    """Returns the SelfPlay that a trial's `parameters` describe."""
+    return SelfPlay(
+        game,
         settings_from(SelfPlaySettings, parameters),
         settings_from(SearchSettings, parameters),
+        rng,
+        games_at_once=games_at_once,
+        typical_plies=spec.typical_plies(parameters),
     )
-    plies = spec.typical_plies(parameters)
-    return SelfPlay(game, playing, searching, rng, games_at_once=games_at_once, typical_plies=plies)
 
 
 @kernel
-def _mix_returns(
-    games: Indices, values: Floats, returns: Array, value_lambda: float, discount: float
+def _lambda_returns(
+    games: Indices, values: Floats, returns: Doubles, value_lambda: float, discount: float
 ) -> None:
-    """Turns each search value v into G = discount × ((1 − λ) v + λ G').
+    """Replaces each search value v with its λ-return, G = discount × ((1 − λ) v + λ G').
 
-    G' is the next G, or the result.
+    G' is the next G in the same game, or the game's outcome. `games` and `values` are [turns].
+    `returns` is [games]: it starts as the outcomes, and is overwritten.
     """
     for turn in range(len(games) - 1, -1, -1):
         game = games[turn]

@@ -1,14 +1,26 @@
-"""AlphaZero's hyperparameters."""
+"""The AlphaZero agent, and its hyperparameters.
+
+`trial` holds a trainer to its budget, and evaluates its checkpoints. The `trainer` repeats
+`self_play`, training on the `replay` buffer, and gating, in one thread or as a `pipeline` of
+processes, and `snapshots` lets it resume. `workload` counts a trial's work before it runs, and
+`probe` times a moment of it.
+
+The defaults follow the loop in "The Cost of RL for Game Engines: The AZ-Hive Case-study" (de Goede,
+Kampert and Varbanescu, ICPE), at a smaller size. A new setting's default must give the old
+behaviour, because older studies resume as if they had it.
+"""
 
 from dataclasses import dataclass
 
 from engines.settings import Values, setting, settings_from
 
-INIT_FROM, NO_CHECKPOINT = "init_from", "none"
+INIT_FROM, NO_CHECKPOINT = "init_from", "none"  # a parameter, and its value for random weights
 
 
 @dataclass(frozen=True)
 class SelfPlaySettings:
+    """The parameters of the training games and their targets."""
+
     episodes: int = setting(
         32, "Self-play games an iteration (AZ-Hive: 100).", low=1, high=1_000_000, smoke_limit=4
     )
@@ -46,6 +58,8 @@ class SelfPlaySettings:
 
 @dataclass(frozen=True)
 class LearningSettings:
+    """The parameters of the optimiser and the replay buffer."""
+
     epochs: int = setting(
         1,
         "Passes over the replay buffer an iteration (AZ-Hive: 10).",
@@ -69,17 +83,21 @@ class LearningSettings:
 
 @dataclass(frozen=True)
 class StartSettings:
+    """The parameter that chooses the initial weights."""
+
     init_from: str = setting(
-        NO_CHECKPOINT, "The [checkpoint to start from](space-files.md#starting-from-a-checkpoint)."
+        NO_CHECKPOINT, "The [checkpoint to start from](spaces.md#starting-from-a-checkpoint)."
     )
 
 
 @dataclass(frozen=True)
 class PipelineSettings:
+    """The parameter that spreads a trial over several processes."""
+
     actors: int = setting(
         0,
-        "Processes that play the self-play games [while another trains](alphazero.md#the-pipeline)"
-        ". 0 does everything in one thread.",
+        "Processes that play the self-play games [while another trains](agents.md#the-pipeline). "
+        "0 does everything in one thread.",
         low=0,
         high=256,
         smoke_limit=1,
@@ -88,6 +106,8 @@ class PipelineSettings:
 
 @dataclass(frozen=True)
 class GateSettings:
+    """The parameters of the match that a new model must pass to replace the old one."""
+
     gate_threshold: float = setting(
         0.0,
         "The score against the previous model that a new one needs. 0 turns the gate off "
@@ -96,10 +116,20 @@ class GateSettings:
         high=1,
     )
     gate_games: int = setting(20, "Games in that match.", low=1, high=100_000, smoke_limit=2)
-    opening_plies = 2
+    opening_plies = 2  # random moves that start each of those games; not a parameter
+
+
+TRAINING_SETTINGS = (
+    SelfPlaySettings,
+    LearningSettings,
+    GateSettings,
+    PipelineSettings,
+    StartSettings,
+)
 
 
 def process_count(parameters: Values) -> int:
-    """Those of a trial: its trainer, its actors, and with actors and a gate its pitter."""
+    """Returns a trial's processes: the trainer, any actors, and with actors any gatekeeper."""
     actors = settings_from(PipelineSettings, parameters).actors
-    return 1 + actors + bool(actors and settings_from(GateSettings, parameters).gate_threshold)
+    has_gatekeeper = actors and settings_from(GateSettings, parameters).gate_threshold
+    return 1 + actors + bool(has_gatekeeper)

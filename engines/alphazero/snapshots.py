@@ -1,128 +1,124 @@
-"""Turns a state into bytes and back. It is data alone, so reading it can run no code.
+"""Takes snapshots of a trial when they are worth their cost, and restores them.
 
-A state is JSON with arrays among its values. The arrays become a safetensors file, and the JSON
-becomes one more of them.
+A snapshot holds a StateDict: JSON with arrays among its values. The arrays become a safetensors
+file, and the JSON becomes one more array in it. That is data alone, so reading it can run no code.
+Stored snapshots must stay readable, so the keys of a StateDict do not change.
 """
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 import safetensors.numpy
+from numpy.typing import NDArray
 from torch import Tensor
 
-from engines.alphazero.replay import StateDict
-from engines.alphazero.trainer import Trainer
-from engines.arrays import Array
 from engines.events import Emit, Phase, ResumePoint, Snapshot, UnusableSnapshot
 from engines.jobs import TrialJob
 from engines.stopwatch import Stopwatch
 
-_OUTLINE, _ARRAY = "outline", "$array"
+StateDict: TypeAlias = Mapping[str, Any]
+
+_JSON_KEY, _ARRAY_KEY = "outline", "$array"
+
+# A snapshot is due when this share of the training so far is unsaved, within these bounds.
+_UNSAVED_SHARE, _MIN_INTERVAL_SECONDS, _MAX_INTERVAL_SECONDS = 0.1, 5, 60
+_WORKER_BYTES_PER_SECOND = 1e6  # so that large snapshots come less often
+_DRIVER_SNAPSHOTS_PER_SECOND, _DRIVER_BYTES_PER_SECOND = 8, 16e6  # from all its workers together
 
 
-class Parcel:
-    """Its size is known before anything is copied."""
+def snapshot_interval_seconds(train_seconds: float, size: int, num_workers: int) -> float:
+    """Returns the training time that should pass between two snapshots.
 
-    def __init__(self, state: StateDict) -> None:
-        self._arrays: list[Array | Tensor] = []
-        self._outline = json.dumps(state, default=self._set_aside).encode()
-        self.size = len(self._outline) + sum(array.nbytes for array in self._arrays)
-
-    def pack(self) -> bytes:
-        arrays = {
-            str(number): np.asarray(each.cpu() if isinstance(each, Tensor) else each, order="C")
-            for number, each in enumerate(self._arrays)
-        }
-        return safetensors.numpy.save(arrays | {_OUTLINE: np.frombuffer(self._outline, np.uint8)})
-
-    def _set_aside(self, array: Array | Tensor) -> dict[str, str]:
-        self._arrays.append(array)
-        return {_ARRAY: str(len(self._arrays) - 1)}
-
-
-def unpack(data: bytes) -> StateDict:
-    """Tuples come back as lists, tensors as arrays, and keys as text."""
-    arrays = safetensors.numpy.load(data)
-    state: StateDict = json.loads(
-        arrays[_OUTLINE].tobytes(),
-        object_hook=lambda found: arrays[found[_ARRAY]] if _ARRAY in found else found,
-    )
-    return state
-
-
-# Takes a learner's snapshots when they are worth their cost, and goes back to one.
-
-# The training that is put at risk: a share of all so far, within these bounds.
-_SHARE, _LEAST_SECONDS, _MOST_SECONDS = 0.1, 5, 60
-_BYTES_A_SECOND = 1e6  # large ones come less often, to spare the time and the disk
-_DRIVERS_A_SECOND, _DRIVERS_BYTES_A_SECOND = 8, 16e6  # the most that it takes, of all its workers
+    Args:
+        train_seconds: The trial's training time so far.
+        size: The size of its snapshot, in bytes.
+        num_workers: The number of workers that send snapshots to the same driver.
+    """
+    usual = min(max(_MIN_INTERVAL_SECONDS, _UNSAVED_SHARE * train_seconds), _MAX_INTERVAL_SECONDS)
+    bytes_per_second = min(_WORKER_BYTES_PER_SECOND, _DRIVER_BYTES_PER_SECOND / num_workers)
+    return max(usual, size / bytes_per_second, num_workers / _DRIVER_SNAPSHOTS_PER_SECOND)
 
 
 class Snapshotter:
-    def __init__(
-        self,
-        job: TrialJob,
-        learner: Trainer,
-        stopwatch: Stopwatch,
-        emit: Emit,
-        tested_steps: Callable[[], int],
-    ) -> None:
-        self._learner, self._stopwatch, self._emit = learner, stopwatch, emit
-        self._every, self._num_workers = job.snapshot_seconds, job.num_workers
-        self._tested_steps = tested_steps
-        self._saved_seconds, self._size = 0.0, 0
+    """Emits the snapshots of one job. `get_state` returns what to save, between iterations."""
 
-    def restore(self, snapshot: Snapshot) -> int:
-        """Returns the `tested_steps` that it was taken with."""
-        packed, snapshot.state = snapshot.state, b""
-        if _digest(packed) != snapshot.digest:
+    def __init__(
+        self, job: TrialJob, stopwatch: Stopwatch, emit: Emit, get_state: Callable[[], StateDict]
+    ) -> None:
+        self._stopwatch, self._emit, self._get_state = stopwatch, emit, get_state
+        self._fixed_interval_seconds, self._num_workers = job.snapshot_seconds, job.num_workers
+        self._saved_seconds = 0.0  # of training, as of the latest snapshot
+        self._size = 0  # of the state when it was last looked at
+
+    def restore(self, snapshot: Snapshot, set_state: Callable[[StateDict], None]) -> None:
+        """Passes the state in `snapshot` to `set_state`, and resumes the budget's clock from it.
+
+        Raises:
+            UnusableSnapshot: The snapshot is damaged, or `set_state` cannot take it.
+        """
+        data, snapshot.state = snapshot.state, b""
+        if hashlib.sha256(data).hexdigest() != snapshot.digest:
             raise UnusableSnapshot("it is missing or damaged")
         try:
-            state = unpack(packed)
-            self._learner.restore(state["learner"])
-            tested_steps: int = state["tested_steps"]
+            set_state(_deserialise(data))
         except Exception as error:
             if "memory" in repr(error).lower():  # a lack of it is no fault of the snapshot's
                 raise
             raise UnusableSnapshot(f"it does not fit: {error}") from None
-        self._stopwatch.earlier_seconds = self._saved_seconds = snapshot.resume_point.train_seconds
-        return tested_steps
+        self._stopwatch.resumed_seconds = self._saved_seconds = snapshot.resume_point.train_seconds
 
-    def consider(self) -> None:
-        """At the end of an iteration."""
+    def take(self, iterations: int) -> None:
+        """Emits a snapshot of the trial, which has just completed `iterations`."""
+        self._send(_Serialiser(self._get_state()), iterations)
+
+    def take_if_due(self, iterations: int) -> None:
+        """Calls `take` if enough training is unsaved."""
         seconds = self._stopwatch.train_seconds()
-        at_risk = seconds - self._saved_seconds
-        if self._every:
-            if at_risk >= self._every:
-                self.take()
-        elif at_risk >= snapshot_interval_seconds(seconds, self._size, self._num_workers):
-            parcel = self._parcel()
-            self._size = parcel.size
-            if at_risk >= snapshot_interval_seconds(seconds, self._size, self._num_workers):
-                self._send(parcel)
+        unsaved = seconds - self._saved_seconds
+        if self._fixed_interval_seconds:
+            if unsaved >= self._fixed_interval_seconds:
+                self.take(iterations)
+        elif unsaved >= snapshot_interval_seconds(seconds, self._size, self._num_workers):
+            serialiser = _Serialiser(self._get_state())
+            self._size = serialiser.size  # it may have grown, and so not be due after all
+            if unsaved >= snapshot_interval_seconds(seconds, self._size, self._num_workers):
+                self._send(serialiser, iterations)
 
-    def take(self) -> None:
-        self._send(self._parcel())
-
-    def _parcel(self) -> Parcel:
-        return Parcel({"learner": self._learner.state(), "tested_steps": self._tested_steps()})
-
-    def _send(self, parcel: Parcel) -> None:
-        learner, stopwatch = self._learner, self._stopwatch
-        stopwatch.enter(Phase.SNAPSHOT)
-        self._saved_seconds, state = stopwatch.train_seconds(), parcel.pack()
-        resume_point = ResumePoint(stopwatch.checkpoint, learner.iterations, self._saved_seconds)
-        self._emit(Snapshot(resume_point, state, _digest(state)))
+    def _send(self, serialiser: "_Serialiser", iterations: int) -> None:
+        self._stopwatch.enter(Phase.SNAPSHOT)
+        self._saved_seconds, data = self._stopwatch.train_seconds(), serialiser.to_bytes()
+        resume_point = ResumePoint(self._stopwatch.checkpoint, iterations, self._saved_seconds)
+        self._emit(Snapshot(resume_point, data, hashlib.sha256(data).hexdigest()))
 
 
-def snapshot_interval_seconds(train_seconds: float, size: int, num_workers: int) -> float:
-    """The training between two snapshots of this size, in seconds."""
-    usual = min(max(_LEAST_SECONDS, _SHARE * train_seconds), _MOST_SECONDS)
-    pace = min(_BYTES_A_SECOND, _DRIVERS_BYTES_A_SECOND / num_workers)
-    return max(usual, size / pace, num_workers / _DRIVERS_A_SECOND)
+class _Serialiser:
+    """Turns a StateDict into bytes. Its `size` is known before any array is copied."""
+
+    def __init__(self, state: StateDict) -> None:
+        self._arrays: list[NDArray[np.generic] | Tensor] = []
+        self._json = json.dumps(state, default=self._reference).encode()
+        self.size = len(self._json) + sum(array.nbytes for array in self._arrays)
+
+    def to_bytes(self) -> bytes:
+        arrays = {
+            str(number): np.asarray(array.cpu() if isinstance(array, Tensor) else array, order="C")
+            for number, array in enumerate(self._arrays)
+        }
+        return safetensors.numpy.save(arrays | {_JSON_KEY: np.frombuffer(self._json, np.uint8)})
+
+    def _reference(self, array: NDArray[np.generic] | Tensor) -> dict[str, str]:
+        self._arrays.append(array)
+        return {_ARRAY_KEY: str(len(self._arrays) - 1)}
 
 
-def _digest(state: bytes) -> str:
-    return hashlib.sha256(state).hexdigest()
+def _deserialise(data: bytes) -> StateDict:
+    """Returns the StateDict, with lists for tuples, arrays for tensors, and text for all keys."""
+    arrays = safetensors.numpy.load(data)
+    state: StateDict = json.loads(
+        arrays[_JSON_KEY].tobytes(),
+        object_hook=lambda item: arrays[item[_ARRAY_KEY]] if _ARRAY_KEY in item else item,
+    )
+    return state

@@ -1,86 +1,71 @@
-"""AlphaZero's loss, (z − v)² − π·log p, over legal moves only. The optimiser adds c‖θ‖²."""
+"""The AlphaZero loop. An iteration is self-play, then training, then an optional gate.
+
+Training runs Adam over the replay buffer, on the loss w(z − v)² − π·log p + c‖θ‖². At the gate a
+new model plays the previous one, and must reach `gate_threshold` to replace it.
+
+Trainer has the training, wherever the games come from. SequentialTrainer plays them itself, and
+`pipeline.PipelineTrainer` has other processes play them.
+"""
 
 import copy
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from engines.alphazero.replay import Batch, ReplayBuffer, StateDict, TrainingSamples
-from engines.alphazero.self_play import Episodes, self_play_for
+from engines.alphazero.replay import ReplayBuffer, TrainingBatch, TrainingSamples
+from engines.alphazero.self_play import Episodes, make_self_play
 from engines.alphazero.settings import GateSettings, LearningSettings, SelfPlaySettings
+from engines.alphazero.snapshots import StateDict
 from engines.arena import play_games, random_openings
-from engines.arrays import Array, Buffers
+from engines.arrays import Buffers, Floats
 from engines.events import GameCounts, IterationStats, Phase
 from engines.games.encoding import Encoded
 from engines.games.game import Game
 from engines.games.spec import GameSpec
-from engines.nets.model import Model, untrained_model
-from engines.nets.network import beside, find_device
+from engines.nets.model import Model, training_device, untrained_model
+from engines.nets.networks import to_device
 from engines.nets.settings import NetworkSettings
-from engines.players import SearchPlayer, make_search
+from engines.players import SearchPlayer
+from engines.search.guided import make_search
 from engines.search.settings import SearchSettings
 from engines.settings import Values, settings_from
 from engines.stopwatch import ProgressFn
 
 
-class Loss(NamedTuple):
-    """Means over a batch."""
+@dataclass
+class IterationTotals:
+    """The sums that one iteration's IterationStats are made from."""
 
-    policy: Tensor
-    value: Tensor
-    entropy: Tensor  # a diagnostic: no part of the loss
-
-
-def loss(logits: Tensor, values: Tensor, encoded: Encoded, batch: Batch) -> Loss:
-    log_priors = _log_softmax(logits, beside(logits, encoded.rows), len(values))
-    return Loss(
-        policy=-beside(logits, batch.policies).dot(log_priors) / len(values),
-        value=(beside(values, batch.values) - values).square().mean(),
-        entropy=-log_priors.detach().exp().dot(log_priors.detach()) / len(values),
-    )
-
-
-def _log_softmax(logits: Tensor, rows: Tensor, row_count: int) -> Tensor:
-    """Among the entries of each row."""
-    empty = logits.new_zeros(row_count)
-    peaks = empty.scatter_reduce(0, rows, logits.detach(), "amax", include_self=False)
-    shifted = logits - peaks.index_select(0, rows)
-    return shifted - empty.index_add(0, rows, shifted.exp()).log().index_select(0, rows)
-
-
-# The match that a new model must win to replace the old.
-
-
-def score_against(
-    challenger: Model,
-    incumbent: Model,
-    game: Game,
-    parameters: Values,
-    rng: np.random.Generator,
-    on_progress: ProgressFn,
-) -> float:
-    gate = settings_from(GateSettings, parameters)
-    trees = min(gate.gate_games, incumbent.device.games_at_once)
-    search = make_search(game, settings_from(SearchSettings, parameters), trees=trees)
-    starts = random_openings(game, gate.gate_games, gate.opening_plies, rng)
-    players = (
-        SearchPlayer(search, model.evaluator(on_progress)) for model in (challenger, incumbent)
-    )
-    return GameCounts.of(*play_games(game, starts, *players)).score
-
-
-# The part of AlphaZero that trains a network on games, wherever they are played.
+    games: int = 0
+    draws: int = 0
+    plies: int = 0
+    new_samples: int = 0
+    self_play_work: int = 0  # positions evaluated
+    train_work: int = 0  # samples trained on, over which the next five are summed
+    policy_loss: float = 0
+    value_loss: float = 0
+    entropy: float = 0
+    moves: int = 0
+    overflows: int = 0
+    gate_work: int = 0  # positions evaluated
 
 
 class Trainer(ABC):
-    """Learns an iteration at a time. It knows no budget, so a short run is a prefix of a long one.
+    """Trains a model an iteration at a time.
 
-    It calls `enter` at each change of phase, and `pulse` after each small piece of work.
+    It knows no budget, so a short run is a prefix of a long one.
+
+    Args:
+        spec: The game.
+        parameters: The trial's parameters.
+        seed: The seed of all random choices, the initial weights included.
+        enter: Called at each change of phase.
+        on_progress: Called after each small piece of work. It may raise, to stop the training.
     """
 
     def __init__(
@@ -92,57 +77,50 @@ class Trainer(ABC):
         enter: Callable[[Phase], None],
         on_progress: ProgressFn,
     ) -> None:
-        playing, network = (
-            settings_from(SelfPlaySettings, parameters),
-            settings_from(NetworkSettings, parameters),
-        )
-        self._episodes = playing.episodes
-        self._learning = settings_from(LearningSettings, parameters)
-        self._gate = settings_from(GateSettings, parameters)
-        self._enter, self._pulse = enter, on_progress
+        self._parameters, self._enter, self._on_progress = parameters, enter, on_progress
+        self._episodes = settings_from(SelfPlaySettings, parameters).episodes
+        self._learning = learning = settings_from(LearningSettings, parameters)
+        self._gate_threshold = settings_from(GateSettings, parameters).gate_threshold
         self._rng = np.random.default_rng(seed)
-        torch.manual_seed(seed)  # initial weights and dropout
+        torch.manual_seed(seed)  # for the initial weights and dropout
 
-        self._game, device = spec.game(parameters), find_device(network.device)
-        self._model = untrained_model(spec.encoding(parameters), network, device)
+        self._game, self._model = spec.game(parameters), new_model(spec, parameters)
         self._optimiser = torch.optim.Adam(
             self._model.network.parameters(),
-            lr=self._learning.learning_rate,
-            weight_decay=2 * self._learning.weight_decay,  # the gradient of c‖θ‖² is 2cθ
+            lr=learning.learning_rate,
+            weight_decay=2 * learning.weight_decay,  # the gradient of c‖θ‖² is 2cθ
             fused=True,
         )
         self._replay = ReplayBuffer(
-            self._game,
-            games=self._learning.replay_history * playing.episodes,
-            symmetry=self._learning.symmetry,
+            self._game, games=learning.replay_history * self._episodes, symmetry=learning.symmetry
         )
         self._buffers = Buffers()
-        self._incumbent: Model | None = None  # while a challenger has yet to pass the gate
-        self.iterations = 0
+        self._incumbent: Model | None = None  # set while `_model` has yet to pass the gate
+        self.iterations = 0  # completed
 
     @property
     def model(self) -> Model:
-        """What it would play with now. Behind a gate, that is the last to have passed."""
+        """The model that would play now. With a gate, that is the last one to have passed."""
         return self._incumbent or self._model
 
     @abstractmethod
     def iterate(self) -> IterationStats:
-        """Takes at least `episodes` games, and trains on them."""
+        """Runs one iteration, which has at least `episodes` games."""
 
     @abstractmethod
-    def _play(self, totals: Counter[str]) -> Episodes:
-        """The next games. It counts the positions that they took as `searched`."""
+    def _next_episodes(self, totals: IterationTotals) -> Episodes:
+        """Returns the next self-play games, and adds their work to `totals`."""
 
     def close(self) -> None:  # noqa: B027
-        """Ends any processes of its own."""
+        """Ends any processes that the trainer started."""
 
-    def train_on(self, samples: TrainingSamples, passes: float) -> None:
-        """Trains on samples from elsewhere."""
+    def train_on(self, samples: TrainingSamples, epochs: float) -> None:
+        """Adds `samples` to the replay buffer, and trains for `epochs`. It is for timing."""
         self._replay.add(samples, self._episodes)
-        self._train(passes, Counter())
+        self._train(epochs, IterationTotals())
 
     def state(self) -> StateDict:
-        """All that the next iteration depends on. It is good only between iterations."""
+        """Returns all that the next iteration depends on. It is valid only between iterations."""
         model = self._model
         return {
             "iterations": self.iterations,
@@ -151,127 +129,119 @@ class Trainer(ABC):
             "optimiser": self._optimiser.state_dict()["state"],
             "replay": self._replay.state(),
             "rng": self._rng.bit_generator.state,
-            "device": model.device.place.type,
+            "device": model.device.torch_device.type,
             "device_rng": model.device.generator.get_state(),
         }
 
     def restore(self, state: StateDict) -> None:
+        """Resumes from a snapshot's `state`, which may have been stored by an older version."""
         model = self._model
-        if state["device"] != model.device.place.type:
+        if state["device"] != model.device.torch_device.type:
             raise ValueError(f"it was made for the device {state['device']}")
         self.iterations, model.train_steps = state["iterations"], state["train_steps"]
         model.network.load_state_dict({k: torch.tensor(v) for k, v in state["weights"].items()})
-        parameters = list(model.network.parameters())
+        weights = list(model.network.parameters())
         moments = {
-            int(number): {
-                name: _laid_out(each, parameters[int(number)]) for name, each in own.items()
-            }
-            for number, own in state["optimiser"].items()
+            int(index): {name: _like(weights[int(index)], moment) for name, moment in saved.items()}
+            for index, saved in state["optimiser"].items()
         }
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
         self._replay.restore(state["replay"])
         self._rng.bit_generator.state = state["rng"]
         model.device.generator.set_state(torch.tensor(state["device_rng"]))
 
-    def _improve(self) -> Counter[str]:
-        """Returns the sums behind the diagnostics.
+    def _play_and_train(self) -> IterationTotals:
+        """Does an iteration's self-play and training, which `train_every` interleaves.
 
-        Each game that ends earns its share of the epochs, and what is earned waits to fill a batch.
+        Each game that ends adds its share of `epochs` to the training that is due, and that runs
+        as soon as it fills a batch. So the work for each game is the same either way.
         """
-        totals: Counter[str] = Counter()
-        passes = 0.0
-        while totals["games"] < self._episodes or not totals["trained"]:
-            samples, outcomes, plies = self._play(totals)
+        totals, epochs_due = IterationTotals(), 0.0
+        while totals.games < self._episodes or not totals.train_work:
+            samples, outcomes, plies = self._next_episodes(totals)
             self._replay.add(samples, len(outcomes))
-            draws = int(np.sum(outcomes == 0))
-            totals.update(games=len(outcomes), draws=draws, plies=plies, new=len(samples.values))
-            passes += self._learning.epochs * len(outcomes) / self._episodes
-            fills_a_batch = passes * len(self._replay) >= self._learning.batch_size
-            if fills_a_batch or totals["games"] >= self._episodes:
-                self._train(passes, totals)
-                passes = 0.0
+            totals.games += len(outcomes)
+            totals.draws += int(np.sum(outcomes == 0))
+            totals.plies += plies
+            totals.new_samples += len(samples.values)
+            epochs_due += self._learning.epochs * len(outcomes) / self._episodes
+            fills_a_batch = epochs_due * len(self._replay) >= self._learning.batch_size
+            if fills_a_batch or totals.games >= self._episodes:
+                self._train(epochs_due, totals)
+                epochs_due = 0.0
         return totals
 
-    def _train(self, passes: float, totals: Counter[str]) -> None:
+    def _train(self, epochs: float, totals: IterationTotals) -> None:
         self._enter(Phase.TRAIN)
-        for batch in self._replay.batches(self._learning.batch_size, passes, self._rng):
-            totals.update(self._step(batch))
-            self._pulse(len(batch.values))
+        for batch in self._replay.batches(self._learning.batch_size, epochs, self._rng):
+            self._step(batch, totals)
+            self._on_progress(len(batch.values))
 
-    def _step(self, batch: Batch) -> dict[str, float]:
+    def _step(self, batch: TrainingBatch, totals: IterationTotals) -> None:
         model = self._model
         encoded = model.encoding.encode(batch.positions, self._buffers)
-        with model.device.precision():
-            logits, values = model.network(encoded, self._pulse)
-        terms = loss(logits, values, encoded, batch)
-        total = terms.policy + self._learning.value_weight * terms.value
-        if not total.isfinite():
-            raise FloatingPointError(f"the loss is {total.item()}")
-        total.backward()
+        with model.device.autocast():
+            logits, values = model.network(encoded, self._on_progress)
+        losses = compute_losses(logits, values, encoded, batch)
+        loss = losses.policy + self._learning.value_weight * losses.value
+        if not loss.isfinite():
+            raise FloatingPointError(f"the loss is {loss.item()}")
+        loss.backward()
         self._optimiser.step()
         self._optimiser.zero_grad()
         model.train_steps += 1
-        return {name: term.item() * len(values) for name, term in terms._asdict().items()} | {
-            "trained": len(values),
-            "moves": len(logits),
-            "overflows": model.network.overflows(encoded),
-        }
+        totals.train_work += len(values)
+        totals.policy_loss += losses.policy.item() * len(values)
+        totals.value_loss += losses.value.item() * len(values)
+        totals.entropy += losses.entropy.item() * len(values)
+        totals.moves += len(logits)
+        totals.overflows += model.network.overflows(encoded)
 
-    def _report(
-        self, totals: Counter[str], score: float | None, passed: bool | None
-    ) -> IterationStats:
+    def _end_iteration(self, totals: IterationTotals, gate_score: float | None) -> IterationStats:
         self.iterations += 1
         return IterationStats(
             iteration=self.iterations,
-            games=totals["games"],
-            samples=totals["new"],
-            game_plies=totals["plies"] / totals["games"],
-            draw_share=totals["draws"] / totals["games"],
-            policy_loss=totals["policy"] / totals["trained"],
-            value_loss=totals["value"] / totals["trained"],
-            policy_entropy=totals["entropy"] / totals["trained"],
-            overflow_share=totals["overflows"] / totals["moves"],
-            gate_score=score,
-            gate_accepted=passed,
-            self_play_work=totals["searched"],
-            train_work=totals["trained"],
-            gate_work=totals["gated"],
+            games=totals.games,
+            samples=totals.new_samples,
+            game_plies=totals.plies / totals.games,
+            draw_share=totals.draws / totals.games,
+            policy_loss=totals.policy_loss / totals.train_work,
+            value_loss=totals.value_loss / totals.train_work,
+            policy_entropy=totals.entropy / totals.train_work,
+            overflow_share=totals.overflows / totals.moves,
+            gate_score=gate_score,
+            gate_accepted=None if gate_score is None else gate_score >= self._gate_threshold,
+            self_play_work=totals.self_play_work,
+            train_work=totals.train_work,
+            gate_work=totals.gate_work,
         )
 
 
-def _laid_out(moment: Array, parameter: torch.Tensor) -> torch.Tensor:
-    """Fused Adam takes it on trust that a moment lies in memory as its parameter does."""
-    tensor = torch.tensor(moment)
-    return torch.empty_like(parameter).copy_(tensor) if moment.ndim else tensor
-
-
-# The AlphaZero loop in one thread: self-play, training, and an optional gate.
-
-
 class SequentialTrainer(Trainer):
-    def __init__(self, spec: GameSpec, parameters: Values, **terms: Any) -> None:
-        super().__init__(spec, parameters, **terms)
-        self._parameters, at_once = parameters, self._model.device.games_at_once
-        self._self_play = self_play_for(spec, self._game, parameters, self._rng, at_once)
+    """The whole loop in one thread. A model that fails the gate is rolled back, as is Adam."""
+
+    def __init__(self, spec: GameSpec, parameters: Values, **arguments: Any) -> None:
+        super().__init__(spec, parameters, **arguments)
+        games_at_once = self._model.device.games_at_once
+        self._self_play = make_self_play(spec, self._game, parameters, self._rng, games_at_once)
 
     def iterate(self) -> IterationStats:
-        """A model that fails at the gate is undone."""
-        if not self._gate.gate_threshold:
-            return self._report(self._improve(), None, None)
-        self._enter(Phase.GATE)
+        if not self._gate_threshold:
+            return self._end_iteration(self._play_and_train(), None)
+        self._enter(Phase.GATE)  # which pays for the copies
         self._incumbent = incumbent = copy.deepcopy(self._model)
         optimiser_state = copy.deepcopy(self._optimiser.state_dict())
-        totals = self._improve()
+        totals = self._play_and_train()
         self._enter(Phase.GATE)
-        models, on_progress = (self._model, incumbent), self._counting(totals, "gated")
-        score = score_against(*models, self._game, self._parameters, self._rng, on_progress)
-        is_accepted = score >= self._gate.gate_threshold
-        if not is_accepted:
+        counter = WorkCounter(self._on_progress)
+        score = gate_score(self._model, incumbent, self._game, self._parameters, self._rng, counter)
+        totals.gate_work = counter.work
+        if score < self._gate_threshold:
             self._model.network.load_state_dict(incumbent.network.state_dict())
             self._optimiser.load_state_dict(optimiser_state)
             self._model.train_steps = incumbent.train_steps
         self._incumbent = None
-        return self._report(totals, score, is_accepted)
+        return self._end_iteration(totals, score)
 
     def state(self) -> StateDict:
         return {**super().state(), "self_play": self._self_play.state()}
@@ -280,13 +250,79 @@ class SequentialTrainer(Trainer):
         super().restore(state)
         self._self_play.restore(state["self_play"])
 
-    def _play(self, totals: Counter[str]) -> Episodes:
+    def _next_episodes(self, totals: IterationTotals) -> Episodes:
         self._enter(Phase.SELF_PLAY)
-        return self._self_play.play(self.model.evaluator(self._counting(totals, "searched")))
+        counter = WorkCounter(self._on_progress)
+        episodes = self._self_play.play(self.model.evaluator(counter))
+        totals.self_play_work += counter.work
+        return episodes
 
-    def _counting(self, totals: Counter[str], key: str) -> ProgressFn:
-        def on_progress(work: int) -> None:
-            totals[key] += work
-            self._pulse(work)
 
-        return on_progress
+@dataclass
+class WorkCounter:
+    """A ProgressFn that adds up the work that it passes on to another."""
+
+    on_progress: ProgressFn
+    work: int = 0
+
+    def __call__(self, work: int) -> None:
+        self.work += work
+        self.on_progress(work)
+
+
+def new_model(spec: GameSpec, parameters: Values) -> Model:
+    """Returns an untrained model for a trial's `parameters`, on the device that they name."""
+    settings = settings_from(NetworkSettings, parameters)
+    return untrained_model(spec.encoding(parameters), settings, training_device(settings.device))
+
+
+def gate_score(
+    candidate: Model,
+    incumbent: Model,
+    game: Game,
+    parameters: Values,
+    rng: np.random.Generator,
+    on_progress: ProgressFn,
+) -> float:
+    """Plays the gate's match, and returns the score of `candidate`, counting a draw as half."""
+    gate = settings_from(GateSettings, parameters)
+    batch_size = min(gate.gate_games, incumbent.device.games_at_once)
+    search = make_search(game, settings_from(SearchSettings, parameters), batch_size=batch_size)
+    starts = random_openings(game, gate.gate_games, gate.opening_plies, rng)
+    players = (SearchPlayer(search, m.evaluator(on_progress)) for m in (candidate, incumbent))
+    return GameCounts.of(*play_games(game, starts, *players)).score
+
+
+class Losses(NamedTuple):
+    """The terms of the loss, each a mean over a batch. The optimiser adds the weight decay."""
+
+    policy: Tensor  # cross-entropy, over the legal moves only
+    value: Tensor  # squared error
+    entropy: Tensor  # of the network's policy; a diagnostic, and no part of the loss
+
+
+def compute_losses(
+    logits: Tensor, values: Tensor, encoded: Encoded, batch: TrainingBatch
+) -> Losses:
+    """Returns the losses of a network's `logits` [moves] and `values` [samples] on `batch`."""
+    device = logits.device
+    log_priors = _log_softmax(logits, to_device(encoded.rows, device), len(values))
+    return Losses(
+        policy=-to_device(batch.policies, device).dot(log_priors) / len(values),
+        value=(to_device(batch.values, device) - values).square().mean(),
+        entropy=-log_priors.detach().exp().dot(log_priors.detach()) / len(values),
+    )
+
+
+def _log_softmax(logits: Tensor, rows: Tensor, row_count: int) -> Tensor:
+    """Returns the log-softmax among the entries of `logits` that have the same value in `rows`."""
+    zeros = logits.new_zeros(row_count)
+    maxima = zeros.scatter_reduce(0, rows, logits.detach(), "amax", include_self=False)
+    shifted = logits - maxima.index_select(0, rows)
+    return shifted - zeros.index_add(0, rows, shifted.exp()).log().index_select(0, rows)
+
+
+def _like(parameter: Tensor, moment: Floats) -> Tensor:
+    """Returns one of Adam's moments with its parameter's memory layout, as fused Adam assumes."""
+    tensor = torch.tensor(moment)
+    return torch.empty_like(parameter).copy_(tensor) if moment.ndim else tensor

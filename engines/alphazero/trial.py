@@ -1,11 +1,14 @@
-"""Takes readings of a player while it is tested, in a game that has habits to look for."""
+"""One AlphaZero trial: a trainer that is held to its budget, and evaluated at each checkpoint.
+
+The trainer reports its progress after every layer of every batch, and the trial takes a checkpoint
+or ends the training from inside that callback. So training stops within one layer, or one
+optimiser step, of its budget, and a checkpoint may fall in the middle of an iteration.
+"""
 
 import bisect
 import contextlib
 import math
 import time
-from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -13,182 +16,186 @@ import numpy as np
 
 from engines.alphazero.pipeline import PipelineTrainer
 from engines.alphazero.settings import process_count
-from engines.alphazero.snapshots import Snapshotter
+from engines.alphazero.snapshots import Snapshotter, StateDict
 from engines.alphazero.trainer import SequentialTrainer, Trainer
 from engines.arena import EvaluationSuite
 from engines.arrays import Moves, States
-from engines.events import Checkpoint, CheckpointReading, DeadlineReached, Emit, Phase
+from engines.events import Checkpoint, CheckpointReading, DeadlineReached, Emit, Phase, SideResult
 from engines.games import spec_of
-from engines.games.game import Game, Positions
+from engines.games.game import Game
 from engines.games.spec import GameSpec
-from engines.jobs import Evaluation, TrialJob
-from engines.nets.model import Model, untrained_model
-from engines.nets.network import best_device, without_subnormals
+from engines.jobs import Evaluation, Origin, TrialJob
+from engines.nets.model import Model, playing_device, untrained_model, without_subnormals
 from engines.nets.settings import NetworkSettings
 from engines.player_specs import PlayerFactory
-from engines.players import Player, SearchPlayer, make_search
+from engines.players import Player, SearchPlayer
+from engines.search.guided import make_search
 from engines.settings import Values, settings_from
 from engines.stopwatch import ProgressFn, Stopwatch
 
-_STATES_KEPT = 8  # of each batch
-
-
-class Watched:
-    """A Player."""
-
-    def __init__(self, game: Game, player: Player) -> None:
-        self._game, self._player = game, player
-        self._totals: dict[tuple[str, str], float] = {}
-        self._times = Counter[tuple[str, str]]()
-        self._seen: list[States] = []
-
-    def __call__(self, states: States) -> Moves:
-        moves = self._player(states)
-        if self._game.habits:
-            self._seen.append(states[:_STATES_KEPT].copy())
-            for kind, name, total, times in self._game.habits(states, moves):
-                self._totals[kind, name] = self._totals.get((kind, name), 0) + total
-                self._times[kind, name] += times
-        return moves
-
-    def readings(
-        self, of_network: Callable[[Positions], list[CheckpointReading]]
-    ) -> list[CheckpointReading]:
-        """Its habits, and what its network tells on some of the positions that it met."""
-        if not self._seen:
-            return []
-        habits = (
-            CheckpointReading(*key, total, self._times[key]) for key, total in self._totals.items()
-        )
-        sample = self._game.positions(np.concatenate(self._seen))
-        return [*(habit for habit in habits if habit.times), *of_network(sample)]
-
-
-# One AlphaZero trial: a learner held to a budget, and tested at each checkpoint.
-
-_SLOWEST = 1.5  # the next iteration, as a multiple of the last
+_ITERATION_MARGIN = 1.5  # the next iteration may take this multiple of the last one's time
+_STATES_KEPT = 8  # from each batch of evaluation games, for the network's readings
 
 
 @without_subnormals()
-def run(job: TrialJob, stopwatch: Stopwatch, emit: Emit) -> None:
+def run_trial(job: TrialJob, stopwatch: Stopwatch, emit: Emit) -> None:
+    """Trains until the budget is spent or the job pauses, and passes its events to `emit`."""
     trial = _Trial(job, stopwatch, emit)
-    with contextlib.closing(trial.learner):
+    with contextlib.closing(trial.trainer):
         trial.run()
 
 
-def load(spec: GameSpec, parameters: Values, weights: bytes) -> PlayerFactory:
-    settings = settings_from(NetworkSettings, parameters)
-    model = untrained_model(spec.encoding(parameters), settings, best_device(settings.device))
-    model.load(weights)
-    return _loaded(spec, parameters, model)
-
-
-def _loaded(spec: GameSpec, parameters: Values, model: Model) -> PlayerFactory:
-    """It chooses among the moves that it was trained on, whatever its opponent's are."""
-    trained_on = vars(settings_from(spec.rule_settings, parameters))
-
-    def player(
-        game: Game, test: Evaluation, rng: np.random.Generator, on_progress: ProgressFn
-    ) -> Player:
-        trees = model.device.games_at_once
-        search = make_search(game.for_player(trained_on), test.search_settings(), trees=trees)
-        return SearchPlayer(search, model.evaluator(on_progress))
-
-    return player
-
-
 class _BudgetSpent(Exception):
-    """Unwinds the learner from wherever it is."""
+    """Unwinds the trainer from wherever it is."""
 
 
 class _Trial:
     def __init__(self, job: TrialJob, stopwatch: Stopwatch, emit: Emit) -> None:
         self._job, self._stopwatch, self._emit = job, stopwatch, emit
-        spec, evaluation = spec_of(job.game), job.evaluation
+        self._spec = spec_of(job.game)
         stopwatch.checkpoint = job.snapshot.resume_point.checkpoint if job.snapshot else 0
-        self._lease_ends = time.monotonic() + job.deadline_seconds
-        terms: dict[str, Any] = {"seed": job.seed, "enter": stopwatch.enter, "on_progress": self._pulse}
-        self.learner: Trainer = (
-            PipelineTrainer(job.game, job.parameters, stopwatch, **terms)
-            if process_count(job.parameters) > 1
-            else SequentialTrainer(spec, job.parameters, **terms)
-        )
-        stopwatch.synchronise = self.learner.model.device.synchronise
-        self._test = EvaluationSuite(spec, evaluation, job.opening_seed, job.games)
-        self._is_at_stop = False
-        self._marks = evaluation.marks()
-        self._snapshots = Snapshotter(
-            job, self.learner, stopwatch, emit, lambda: self._tested_steps
-        )
-        self._tested_steps = 0
+        self._deadline = time.monotonic() + job.deadline_seconds
+        self.trainer = self._make_trainer()
+        stopwatch.synchronise = self.trainer.model.device.synchronise
+        self._suite = EvaluationSuite(self._spec, job.evaluation, job.opening_seed, job.games)
+        self._checkpoint_fractions = job.evaluation.marks()
+        self._snapshotter = Snapshotter(job, stopwatch, emit, self._state)
+        self._evaluated_steps = 0  # the `train_steps` of the latest checkpoint
+        self._should_pause = False
 
     def run(self) -> None:
-        job = self._job
+        job, trainer, snapshotter = self._job, self.trainer, self._snapshotter
         if job.origin:
-            self.learner.model.load(job.origin.weights)
+            trainer.model.load(job.origin.weights)
         if job.snapshot:
-            self._tested_steps = self._snapshots.restore(job.snapshot)
+            snapshotter.restore(job.snapshot, self._restore)
         else:
-            self._checkpoint(0)
+            self._take_checkpoint(0)
             self._stopwatch.enter(Phase.SELF_PLAY)
             self._stopwatch.checkpoint = 1
         with contextlib.suppress(_BudgetSpent):
             while True:
-                began = time.monotonic()
-                self._emit(self.learner.iterate())
-                self._pulse(0)
-                if self._is_at_stop:
-                    self._snapshots.take()
+                started = time.monotonic()
+                self._emit(trainer.iterate())
+                self._on_progress(0)
+                if self._should_pause:
+                    snapshotter.take(trainer.iterations)
                     return
-                if (now := time.monotonic()) + _SLOWEST * (now - began) > self._lease_ends:
-                    self._snapshots.take()
+                now = time.monotonic()
+                if now + _ITERATION_MARGIN * (now - started) > self._deadline:
+                    snapshotter.take(trainer.iterations)
                     raise DeadlineReached
-                self._snapshots.consider()
-        self._checkpoint(len(self._marks))
+                snapshotter.take_if_due(trainer.iterations)
+        self._take_checkpoint(len(self._checkpoint_fractions))
 
-    def _pulse(self, work: int) -> None:
-        """Ends training or takes a checkpoint when one is due, in mid-iteration if need be."""
+    def _make_trainer(self) -> Trainer:
+        job, stopwatch = self._job, self._stopwatch
+        callbacks: dict[str, Any] = {"enter": stopwatch.enter, "on_progress": self._on_progress}
+        if process_count(job.parameters) > 1:
+            return PipelineTrainer(job.game, job.parameters, stopwatch, seed=job.seed, **callbacks)
+        return SequentialTrainer(self._spec, job.parameters, seed=job.seed, **callbacks)
+
+    def _on_progress(self, work: int) -> None:
+        """Ends the training if the budget is spent, and takes a checkpoint if one is due."""
         stopwatch = self._stopwatch
         stopwatch.on_progress(work)
-        used = self._job.budget.fraction_used(stopwatch.train_seconds(), self.learner.iterations)
+        used = self._job.budget.fraction_used(stopwatch.train_seconds(), self.trainer.iterations)
         if used >= 1:
             raise _BudgetSpent
-        due = bisect.bisect_right(self._marks, used)
+        due = bisect.bisect_right(self._checkpoint_fractions, used)
         if due >= stopwatch.checkpoint:
             interrupted = stopwatch.phase
-            if self.learner.model.train_steps > self._tested_steps:  # else there is nothing new
-                self._checkpoint(due)
-                self._is_at_stop = due >= (self._job.pause_at_checkpoint or math.inf)
+            if self.trainer.model.train_steps > self._evaluated_steps:  # else nothing is new
+                self._take_checkpoint(due)
+                self._should_pause = due >= (self._job.pause_at_checkpoint or math.inf)
             stopwatch.enter(interrupted)
             stopwatch.checkpoint = due + 1
 
-    def _checkpoint(self, number: int) -> None:
+    def _take_checkpoint(self, number: int) -> None:
+        """Evaluates the current model, and emits it as checkpoint `number`."""
         job, stopwatch = self._job, self._stopwatch
+        model, game = self.trainer.model, self._suite.game
         stopwatch.enter(Phase.EVALUATE)
-        stopwatch.checkpoint = number
-        model, rng = self.learner.model, np.random.default_rng([job.seed, 1, number])
-        self._tested_steps = model.train_steps
-        spec, on_progress = spec_of(job.game), stopwatch.on_progress
-        loaded = _loaded(spec, job.parameters, model)
-        player = Watched(self._test.game, loaded(self._test.game, job.evaluation, rng, on_progress))
-        results, old_results = self._test.results(player, rng, on_progress), {}
-        if job.origin and number == 0:
-            old = EvaluationSuite(spec, replace(job.evaluation, rules=job.origin.rules), job.seed)
-            # As it was: this trial's own network may have no place for all that it knew.
-            loaded = load(spec, job.origin.parameters, job.origin.weights)
-            rng = np.random.default_rng([job.seed, 2])
-            old_results = old.results(
-                loaded(old.game, job.evaluation, rng, on_progress), rng, on_progress
-            )
+        stopwatch.checkpoint, self._evaluated_steps = number, model.train_steps
+        # Evaluation has its own random stream, so that it changes nothing that is learned.
+        rng = np.random.default_rng([job.seed, 1, number])
+        factory = _player_factory(self._spec, job.parameters, model)
+        player = _ObservedPlayer(game, factory(game, job.evaluation, rng, stopwatch.on_progress))
+        results = self._suite.results(player, rng, stopwatch.on_progress)
+        old_results = self._evaluate_origin(job.origin) if job.origin and number == 0 else {}
         self._emit(
             Checkpoint(
                 checkpoint=number,
-                iterations=self.learner.iterations,
-                train_steps=self._tested_steps,
+                iterations=self.trainer.iterations,
+                train_steps=model.train_steps,
                 train_seconds=stopwatch.train_seconds(),
                 results=results,
                 weights=model.weights(),
-                readings=player.readings(model.readings),
+                readings=player.readings(model),
                 old_results=old_results,
             )
         )
+
+    def _evaluate_origin(self, origin: Origin) -> dict[str, tuple[SideResult, SideResult]]:
+        """Returns the origin's results under its own rules: the strength to be regained."""
+        job, on_progress = self._job, self._stopwatch.on_progress
+        suite = EvaluationSuite(self._spec, replace(job.evaluation, rules=origin.rules), job.seed)
+        # It is loaded afresh, since this trial's network may have no place for all that it knew.
+        factory = load_checkpoint(self._spec, origin.parameters, origin.weights)
+        rng = np.random.default_rng([job.seed, 2])
+        player = factory(suite.game, job.evaluation, rng, on_progress)
+        return suite.results(player, rng, on_progress)
+
+    def _state(self) -> StateDict:
+        return {"learner": self.trainer.state(), "tested_steps": self._evaluated_steps}
+
+    def _restore(self, state: StateDict) -> None:
+        self.trainer.restore(state["learner"])
+        self._evaluated_steps = state["tested_steps"]
+
+
+def load_checkpoint(spec: GameSpec, parameters: Values, weights: bytes) -> PlayerFactory:
+    """Loads a trial's `weights` for play. Raises ValueError if they do not fit its `parameters`."""
+    settings = settings_from(NetworkSettings, parameters)
+    model = untrained_model(spec.encoding(parameters), settings, playing_device(settings.device))
+    model.load(weights)
+    return _player_factory(spec, parameters, model)
+
+
+def _player_factory(spec: GameSpec, parameters: Values, model: Model) -> PlayerFactory:
+    """Returns a factory of players that choose among the moves that `model` was trained on."""
+    training_rules = vars(settings_from(spec.rule_settings, parameters))
+
+    def factory(
+        game: Game, evaluation: Evaluation, rng: np.random.Generator, on_progress: ProgressFn
+    ) -> Player:
+        game, settings = game.for_player(training_rules), evaluation.search_settings()
+        search = make_search(game, settings, batch_size=model.device.games_at_once)
+        return SearchPlayer(search, model.evaluator(on_progress))
+
+    return factory
+
+
+class _ObservedPlayer:
+    """A Player that takes readings of another's moves, in a game that defines any."""
+
+    def __init__(self, game: Game, player: Player) -> None:
+        self._game, self._player = game, player
+        self._sums: dict[tuple[str, str], tuple[float, int]] = {}  # by a reading's kind and name
+        self._states: list[States] = []
+
+    def __call__(self, states: States) -> Moves:
+        moves = self._player(states)
+        if self._game.habits:
+            self._states.append(states[:_STATES_KEPT].copy())
+            for kind, name, total, times in self._game.habits(states, moves):
+                old_total, old_times = self._sums.get((kind, name), (0, 0))
+                self._sums[kind, name] = old_total + total, old_times + times
+        return moves
+
+    def readings(self, model: Model) -> list[CheckpointReading]:
+        """Returns the readings of its moves, and those of `model` on some of its positions."""
+        if not self._states:
+            return []
+        of_moves = (CheckpointReading(*key, *sums) for key, sums in self._sums.items() if sums[1])
+        return [*of_moves, *model.readings(self._game.positions(np.concatenate(self._states)))]

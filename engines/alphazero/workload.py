@@ -1,4 +1,9 @@
-"""Counts the work in an AlphaZero trial, and prices it on the reference core."""
+"""Counts the work in an AlphaZero trial before it runs, and prices it on the reference core.
+
+The prices only start the cost model off. They were set from the ledger of a run of
+spaces/hive.yaml, in which one core searched about 20,000 positions a second and trained on about
+6,000 samples a second. A parameter that changes a trial's work must be counted here.
+"""
 
 import math
 from collections.abc import Iterator
@@ -21,46 +26,52 @@ from engines.nets.settings import GAMES_AT_ONCE, NetworkSettings
 from engines.search.settings import SearchSettings
 from engines.settings import Values, settings_from
 
-# These change which moves are played, but neither the count of the work nor its kind.
-FREE_PARAMETERS = frozenset(
+# These change which moves are played, but neither the amount of work nor its kind.
+COST_NEUTRAL_PARAMETERS = frozenset(
     {"learning_rate", "weight_decay", "value_weight", "value_lambda", "discount", "grade"}
     | {"c_puct", "temperature", "noise_fraction", "noise_alpha", "considered_moves", "value_scale"}
 )
 
 
-class _Prices(NamedTuple):
-    """Seconds on the reference core. They only start the cost model off."""
+class _UnitSeconds(NamedTuple):
+    """The seconds that one of each thing takes on the reference core."""
 
-    position: float  # moves, encoding, and the tree or the replay buffer
+    position: float  # listing its moves, encoding it, and the tree or the replay buffer
     flop: float
-    activation: float  # each is written, normed and rectified
+    activation: float  # each is written, normalised and rectified
     batch: float  # Python and PyTorch's dispatch
-    layer: float  # more of that, for each layer of a batch
-    weight: float  # read for each batch, and in training also updated
+    layer: float  # more dispatch, for each layer of a batch
+    weight: float  # each is read for every batch, and in training also updated
 
 
-_SEARCHING = _Prices(12e-6, 1 / 130e9, 0.7e-9, 150e-6, 65e-6, 0.5e-9)
-_TRAINING = _Prices(27e-6, 3 / 130e9, 5e-9, 900e-6, 450e-6, 5e-9)
+_SEARCH_SECONDS = _UnitSeconds(12e-6, 1 / 130e9, 0.7e-9, 150e-6, 65e-6, 0.5e-9)
+_TRAIN_SECONDS = _UnitSeconds(27e-6, 3 / 130e9, 5e-9, 900e-6, 450e-6, 5e-9)
 _SECONDS_PER_PLY = 450e-6  # of a batch of games
-_ITERATIONS_IF_UNLIMITED = 10  # sets just the phases' proportions, once the buffer has filled
-_UNSEARCHED_PLIES = 1.5  # a game's last leaves are finished games, which need no network
 _SETUP_SECONDS, _SETUP_SECONDS_PER_WEIGHT = 0.007, 10e-9
+_NOMINAL_ITERATIONS = 10  # under a time budget, where they set only the phases' proportions
+_UNSEARCHED_PLIES = 1.5  # a game's last leaves are finished games, which need no network
 
 
-def loads(job: TrialSpec) -> list[PhaseLoad]:
-    alone = list(_Counter(job).loads())
-    return list(_in_a_pipeline(job, alone)) if process_count(job.parameters) > 1 else alone
+def alphazero_loads(job: TrialSpec) -> list[PhaseLoad]:
+    """Returns the work in each phase of `job`."""
+    loads = list(_SequentialWork(job).loads())
+    return list(_in_pipeline(job, loads)) if process_count(job.parameters) > 1 else loads
 
 
-def _in_a_pipeline(job: TrialSpec, alone: list[PhaseLoad]) -> Iterator[PhaseLoad]:
-    """Each stage holds its cores for as long as the slowest takes, and the rest holds them all."""
+def _in_pipeline(job: TrialSpec, loads: list[PhaseLoad]) -> Iterator[PhaseLoad]:
+    """Scales one thread's `loads` to the core-seconds of a pipeline.
+
+    Each stage holds its cores for as long as the slowest stage takes. The phases outside the
+    budget hold all the cores.
+    """
     actors = settings_from(PipelineSettings, job.parameters).actors
-    stages = {x.phase: actors if x.phase == Phase.SELF_PLAY else 1 for x in alone if x.is_budgeted}
-    slowest = max(x.reference_seconds / stages[x.phase] for x in alone if x.is_budgeted)
-    for load in alone:
+    stages = [load for load in loads if load.is_budgeted]
+    cores = {load.phase: actors if load.phase == Phase.SELF_PLAY else 1 for load in stages}
+    slowest = max(load.reference_seconds / cores[load.phase] for load in stages)
+    for load in loads:
         scale: float = process_count(job.parameters)
         if load.is_budgeted:
-            scale = stages[load.phase] * slowest / load.reference_seconds
+            scale = cores[load.phase] * slowest / load.reference_seconds
         yield replace(
             load,
             demands={name: scale * seconds for name, seconds in load.demands.items()},
@@ -68,125 +79,128 @@ def _in_a_pipeline(job: TrialSpec, alone: list[PhaseLoad]) -> Iterator[PhaseLoad
         )
 
 
-class _Counter:
+class _SequentialWork:
+    """The work of a trial in one thread."""
+
     def __init__(self, job: TrialSpec) -> None:
-        self._job, self._spec, values = job, spec_of(job.game), job.parameters
-        self._iterations = job.budget.iterations or _ITERATIONS_IF_UNLIMITED
-        self._network = network = settings_from(NetworkSettings, values)
-        self._shape = self._spec.shape(values)
+        self._job, self._spec, self._parameters = job, spec_of(job.game), job.parameters
+        self._iterations = job.budget.iterations or _NOMINAL_ITERATIONS
+        self._network = network = settings_from(NetworkSettings, job.parameters)
+        self._search = settings_from(SearchSettings, job.parameters)
+        self._self_play = self_play = settings_from(SelfPlaySettings, job.parameters)
+        self._shape = self._spec.shape(job.parameters)
         self._size = network.size(self._shape)
-        self._searching = settings_from(SearchSettings, values)
-        self._playing = playing = settings_from(SelfPlaySettings, values)
-        self._plies = self._spec.typical_plies(values)
-        self._at_once = GAMES_AT_ONCE["cuda" if network.device == "cuda" else "cpu"]
-        self._pool = min(playing.episodes, self._at_once)
-        # An iteration goes on to the end of a spell, which is half of one away on average.
-        self._spell_games = self._pool * playing.train_every / self._plies
-        self._games = max(self._spell_games, playing.episodes + self._spell_games / 2)
-        encoding = vars(settings_from(self._spec.encoding_settings, values))
-        self._design = vars(network) | encoding
-        self._learning = encoding | {
+        self._plies = self._spec.typical_plies(job.parameters)
+        self._games_at_once = GAMES_AT_ONCE["cuda" if network.device == "cuda" else "cpu"]
+        self._pool_size = min(self_play.episodes, self._games_at_once)
+        # With `train_every`, this many games end in each interval between two bursts of training.
+        self._interval_games = interval = self._pool_size * self_play.train_every / self._plies
+        # An iteration runs to the end of an interval, which is half of one away on average.
+        self._iteration_games = max(interval, self_play.episodes + interval / 2)
+        encoding = vars(settings_from(self._spec.encoding_settings, job.parameters))
+        self._rate_traits = vars(network) | encoding
+        self._work_traits = encoding | {
             "iterations": self._iterations,
             "by the clock": not job.budget.iterations,
-            "simulations": self._searching.simulations,
-            "episodes": playing.episodes,
-            "interleaved": playing.train_every > 0,
+            "simulations": self._search.simulations,
+            "episodes": self_play.episodes,
+            "interleaved": self_play.train_every > 0,
         }
 
     def loads(self) -> Iterator[PhaseLoad]:
         setup = {"fixed": _SETUP_SECONDS, "weights": _SETUP_SECONDS_PER_WEIGHT * self._size.weights}
         yield PhaseLoad(Phase.SETUP, "setup", 1, setup)
-        yield self._self_play()
-        yield self._train()
-        if (gate := settings_from(GateSettings, self._job.parameters)).gate_threshold:
-            yield self._gate(gate.gate_games)
-        yield self._evaluate()
+        yield self._self_play_load()
+        yield self._train_load()
+        if (gate := settings_from(GateSettings, self._parameters)).gate_threshold:
+            yield self._gate_load(gate)
+        yield self._evaluate_load()
 
-    def _self_play(self) -> PhaseLoad:
-        playing, full = self._playing, self._searching.simulations
-        share = playing.full_search_share
-        fast = playing.fast_simulations if share < 1 else 0
-        games = self._iterations * self._games
-        at_once: float = self._pool
-        if playing.train_every:
-            games += (self._pool - 1) / 2  # those under way at the end
+    def _self_play_load(self) -> PhaseLoad:
+        settings, full = self._self_play, self._search.simulations
+        share = settings.full_search_share
+        fast = settings.fast_simulations if share < 1 else 0
+        games = self._iterations * self._iteration_games
+        pool_size: float = self._pool_size
+        if settings.train_every:
+            games += (self._pool_size - 1) / 2  # for those that are unfinished at the end
         else:
-            at_once = playing.episodes / math.ceil(playing.episodes / self._pool)
-        each_ply = share * full + (1 - share) * fast
-        batch = max(1, at_once * each_ply / (full + fast))
-        units = games * (max(0, self._plies - _UNSEARCHED_PLIES) * each_ply + 1)
-        return self._search(Phase.SELF_PLAY, units, batch, self._searching, self._job.parameters)
+            pool_size = settings.episodes / math.ceil(settings.episodes / self._pool_size)
+        simulations_per_ply = share * full + (1 - share) * fast
+        batch = max(1, pool_size * simulations_per_ply / (full + fast))
+        units = games * (max(0, self._plies - _UNSEARCHED_PLIES) * simulations_per_ply + 1)
+        return self._search_load(Phase.SELF_PLAY, units, batch, self._search, self._parameters)
 
-    def _train(self) -> PhaseLoad:
-        playing, learning = self._playing, settings_from(LearningSettings, self._job.parameters)
-        samples = self._games * playing.full_search_share * self._plies  # an iteration's
-        filling = min(self._iterations, learning.replay_history)  # iterations
-        # An epoch of iteration i replays the samples of min(i, replay_history) iterations.
-        replays = self._iterations * filling - filling * (filling - 1) / 2
-        at_a_time = samples * replays / self._iterations  # are cut into batches together
-        if playing.train_every:
-            batches = learning.epochs * at_a_time / learning.batch_size
-            spells = max(1, min(batches, self._games / max(1, self._spell_games)))
-            replays -= filling / 2 * (1 - 1 / spells)  # the buffer fills as it is trained on
-            at_a_time = min(at_a_time, at_a_time * learning.epochs / spells)
-        units = replays * learning.epochs * samples
-        batch = max(1, at_a_time / max(1, at_a_time / learning.batch_size + 0.5))  # nearly equal
+    def _train_load(self) -> PhaseLoad:
+        learning, iterations = settings_from(LearningSettings, self._parameters), self._iterations
+        new_samples = self._iteration_games * self._self_play.full_search_share * self._plies
+        # An epoch of iteration i replays the new samples of min(i, replay_history) iterations.
+        filling = min(iterations, learning.replay_history)
+        replays = iterations * filling - filling * (filling - 1) / 2
+        drawn = new_samples * replays / iterations  # the samples that are cut into batches together
+        if self._self_play.train_every:
+            batches = learning.epochs * drawn / learning.batch_size
+            bursts = max(1, min(batches, self._iteration_games / max(1, self._interval_games)))
+            replays -= filling / 2 * (1 - 1 / bursts)  # the buffer fills as it is trained on
+            drawn = min(drawn, drawn * learning.epochs / bursts)
+        units = replays * learning.epochs * new_samples
+        batch = max(1, drawn / max(1, drawn / learning.batch_size + 0.5))  # batches are equal
         traits = {"symmetry": learning.symmetry, "batch": batch}
-        demands = self._demands(_TRAINING, batch)
-        return self._load(Phase.TRAIN, "train", units, demands, traits, self._job.parameters)
+        demands = self._demands(_TRAIN_SECONDS, batch)
+        return self._load(Phase.TRAIN, "train", units, demands, traits, self._parameters)
 
-    def _gate(self, games: int) -> PhaseLoad:
-        plies = max(1, self._plies - GateSettings.opening_plies - _UNSEARCHED_PLIES)
-        moves = self._iterations * games * plies
-        units, batch = moves * (self._searching.simulations + 1), min(games, self._at_once)
-        return self._search(Phase.GATE, units, batch, self._searching, self._job.parameters)
+    def _gate_load(self, gate: GateSettings) -> PhaseLoad:
+        plies = max(1, self._plies - gate.opening_plies - _UNSEARCHED_PLIES)
+        units = self._iterations * gate.gate_games * plies * (self._search.simulations + 1)
+        batch = min(gate.gate_games, self._games_at_once)
+        return self._search_load(Phase.GATE, units, batch, self._search, self._parameters)
 
-    def _evaluate(self) -> PhaseLoad:
-        test, spec, iterations = self._job.evaluation, self._spec, self._job.budget.iterations
-        marks = {math.ceil(mark * iterations) if iterations else mark for mark in test.marks()}
-        plies = spec.typical_plies(test.rules) - test.opening_plies - _UNSEARCHED_PLIES
-        tests = (
-            1
-            + len(marks)
-            + (settings_from(StartSettings, self._job.parameters).init_from != NO_CHECKPOINT)
-        )
-        own_moves = max(1, plies) / 2
-        each_move = len(test.opponents) * (test.simulations + 1)
-        return self._search(
+    def _evaluate_load(self) -> PhaseLoad:
+        evaluation, iterations = self._job.evaluation, self._job.budget.iterations
+        # Checkpoints that fall due after the same iteration are taken only once.
+        due = {math.ceil(f * iterations) if iterations else f for f in evaluation.marks()}
+        has_origin = settings_from(StartSettings, self._parameters).init_from != NO_CHECKPOINT
+        evaluations = 1 + len(due) + has_origin
+        plies = self._spec.typical_plies(evaluation.rules) - evaluation.opening_plies
+        own_moves = max(1, plies - _UNSEARCHED_PLIES) / 2
+        units_per_move = len(evaluation.opponents) * (evaluation.simulations + 1)
+        return self._search_load(
             Phase.EVALUATE,
-            tests * test.games * own_moves * each_move,
-            min(test.games, self._at_once),
-            test.search_settings(),
-            test.rules,
-            opponents=spec.reply_seconds(test.opponents, own_moves) / each_move,
+            evaluations * evaluation.games * own_moves * units_per_move,
+            min(evaluation.games, self._games_at_once),
+            evaluation.search_settings(),
+            evaluation.rules,
+            opponents=self._spec.reply_seconds(evaluation.opponents, own_moves) / units_per_move,
         )
 
-    def _search(
+    def _search_load(
         self,
         phase: Phase,
         units: float,
         batch: float,
-        searching: SearchSettings,
+        search: SearchSettings,
         rules: Values,
         **more_demands: float,
     ) -> PhaseLoad:
-        plies = {"plies": _SECONDS_PER_PLY / (batch * searching.simulations)}
-        demands = self._demands(_SEARCHING, batch) | plies | more_demands
+        """Returns the load of searches that evaluate `units` positions, `batch` at a time."""
+        plies = {"plies": _SECONDS_PER_PLY / (batch * search.simulations)}
+        demands = self._demands(_SEARCH_SECONDS, batch) | plies | more_demands
         traits: Values = {
-            "search": searching.search,
-            "simulations": searching.simulations,
+            "search": search.search,
+            "simulations": search.simulations,
             "batch": batch,
         }
         return self._load(phase, "search", units, demands, traits, rules)
 
-    def _demands(self, prices: _Prices, batch: float) -> dict[str, float]:
+    def _demands(self, seconds: _UnitSeconds, batch: float) -> dict[str, float]:
+        """Returns the seconds for one position in a batch of this size, by their cause."""
         return {
-            "positions": prices.position,
-            "flops": prices.flop * self._size.flops,
-            "activations": prices.activation * self._size.activations,
-            "batches": prices.batch / batch,
-            "layers": prices.layer * self._network.depth / batch,
-            "weights": prices.weight * self._size.weights / batch,
+            "positions": seconds.position,
+            "flops": seconds.flop * self._size.flops,
+            "activations": seconds.activation * self._size.activations,
+            "batches": seconds.batch / batch,
+            "layers": seconds.layer * self._network.depth / batch,
+            "weights": seconds.weight * self._size.weights / batch,
         }
 
     def _load(
@@ -198,15 +212,14 @@ class _Counter:
         traits: Values,
         rules: Values,
     ) -> PhaseLoad:
-        spec, is_budgeted = self._spec, phase != Phase.EVALUATE
-        plies = spec.typical_plies(rules)
+        spec = self._spec
         return PhaseLoad(
             phase=phase,
             kind=f"{kind} {type(self._shape).__name__}",
             units=units,
             demands=demands,
-            rate_traits={**self._design, **traits, "plies": plies},
+            rate_traits={**self._rate_traits, **traits, "plies": spec.typical_plies(rules)},
             length_range=spec.length_range(rules),
-            work_traits=self._learning | vars(settings_from(spec.rule_settings, rules)),
-            is_budgeted=is_budgeted,
+            work_traits=self._work_traits | vars(settings_from(spec.rule_settings, rules)),
+            is_budgeted=phase != Phase.EVALUATE,
         )

@@ -1,7 +1,9 @@
-"""A network with its encoding and device: what search asks and training changes."""
+"""A Model is a network with its encoding and device. Search queries it, and training changes it."""
 
 import math
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,34 +16,102 @@ from engines.events import CheckpointReading
 from engines.games.encoding import Encoding
 from engines.games.game import Positions
 from engines.games.spec import CellShape, GridShape, HandShape
-from engines.nets.conv import GridNetwork
-from engines.nets.graph import GraphNetwork
 from engines.nets.hands import HandNetwork
-from engines.nets.network import Device, Network, without_subnormals
-from engines.nets.settings import NetworkSettings
-from engines.search.tree import Evaluator, NetworkOutput
+from engines.nets.networks import GraphNetwork, GridNetwork, Network
+from engines.nets.settings import GAMES_AT_ONCE, NetworkSettings
+from engines.search.guided import Evaluator, NetworkOutput
 from engines.stopwatch import ProgressFn
 
-_NETWORKS: dict[type, Callable[[Any, NetworkSettings], Network]] = {
+_NETWORKS: dict[type, Callable[[Any, NetworkSettings], Network]] = {  # by the encoding's shape
     GridShape: GridNetwork,
     CellShape: GraphNetwork,
     HandShape: HandNetwork,
 }
 
 
+@dataclass(frozen=True)
+class Device:
+    """Where a network runs, and at what precision."""
+
+    torch_device: torch.device
+    mixed_precision: bool  # computes in bfloat16 where that is safe; weights stay float32
+    games_at_once: int  # the largest batch of a search
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        """Returns the context in which a forward pass runs at this device's precision."""
+        if self.mixed_precision:
+            return torch.autocast(self.torch_device.type, torch.bfloat16)
+        return nullcontext()
+
+    def synchronise(self) -> None:
+        """Waits for queued work, so that it is charged to the phase that asked for it."""
+        if self.torch_device.type == "cuda":
+            torch.cuda.synchronize(self.torch_device)
+
+    @property
+    def generator(self) -> torch.Generator:
+        """The random generator that dropout draws from."""
+        if self.torch_device.type == "cuda":
+            return torch.cuda.default_generators[torch.cuda.current_device()]
+        return torch.default_generator
+
+
+CPU = Device(torch.device("cpu"), mixed_precision=False, games_at_once=GAMES_AT_ONCE["cpu"])
+
+
+def training_device(name: str) -> Device:
+    """Returns the device that a `device` setting names. A worker is shown only its own GPU.
+
+    Raises:
+        RuntimeError: `name` is `cuda`, and there is no GPU.
+    """
+    if name != "cpu" and torch.cuda.is_available():
+        # bfloat16 has float32's range, so gradients need no scaling. Older GPUs keep to float32.
+        has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
+        return Device(torch.device("cuda"), has_bfloat16, GAMES_AT_ONCE["cuda"])
+    if name == "cuda":
+        raise RuntimeError("device is cuda, but PyTorch finds no GPU")
+    return CPU
+
+
+def playing_device(name: str) -> Device:
+    """Returns the device to play on, which is the CPU if `name` asks for a GPU that is missing."""
+    return training_device("cpu" if name == "cpu" else "auto")
+
+
+@contextmanager
+def without_subnormals() -> Iterator[None]:
+    """Flushes subnormal floats to zero, in this thread.
+
+    Weight decay brings unused weights down to them within a minute, and Intel's processors then
+    take twice as long over the whole network, or worse.
+    """
+    was_flushing = sys.float_info.min / 2 == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_flushing)
+
+
 @dataclass
 class Model:
+    """A network, the encoding that feeds it, and the device that it is on."""
+
     network: Network
     encoding: Encoding
     device: Device
-    train_steps: int = 0
+    train_steps: int = 0  # optimiser steps behind the weights
 
     def evaluator(self, on_progress: ProgressFn) -> Evaluator:
-        """Good until the weights next change."""
+        """Returns the function that search calls, which is valid until the weights change.
+
+        It calls `on_progress` with 0 after each layer, and then with the number of positions.
+        """
         forward, buffers = self.network.for_play(), Buffers()
 
         def evaluate(positions: Positions) -> NetworkOutput:
-            with torch.inference_mode(), self.device.precision(), without_subnormals():
+            with torch.inference_mode(), self.device.autocast(), without_subnormals():
                 outputs = forward(self.encoding.encode(positions, buffers), on_progress)
             logits, values = outputs[0].cpu().numpy(), outputs[1].cpu().numpy()
             if not math.isfinite(logits.sum() + values.sum()):
@@ -52,20 +122,23 @@ class Model:
         return evaluate
 
     def readings(self, positions: Positions) -> list[CheckpointReading]:
+        """Returns any statistics of the network's own workings on `positions`."""
         return list(self.network.readings(self.encoding.encode(positions, Buffers())))
 
     def weights(self) -> bytes:
+        """Returns the network's state_dict as a safetensors file."""
         tensors = self.network.state_dict().items()
         return safetensors.torch.save({name: each.cpu().contiguous() for name, each in tensors})
 
     def load(self, weights: bytes) -> None:
-        """Raises ValueError if the weights do not fit."""
+        """Loads a safetensors file. Raises ValueError if it is damaged or does not fit."""
         try:
-            self.network.inherit(safetensors.torch.load(weights))
+            self.network.load_weights(safetensors.torch.load(weights))
         except (safetensors.SafetensorError, RuntimeError, KeyError, IndexError) as error:
             raise ValueError(f"they are damaged, or another network's ({error})") from None
 
 
 def untrained_model(encoding: Encoding, settings: NetworkSettings, device: Device) -> Model:
+    """Returns a model for `encoding`, with weights drawn from PyTorch's global generator."""
     network = _NETWORKS[type(encoding.shape)](encoding.shape, settings)
-    return Model(network.to(device.place), encoding, device)
+    return Model(network.to(device.torch_device), encoding, device)

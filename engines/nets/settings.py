@@ -1,4 +1,9 @@
-"""A network's shape, and what one evaluation of it costs."""
+"""Policy and value networks, their settings, and what one evaluation of them costs.
+
+The shape of a game's encoding chooses the architecture: `networks` has those for a grid and for a
+list of linked cells, and `hands` the one for a grid with a hand of pieces. `model` wraps any of
+them for search and training.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,17 +12,21 @@ from engines.games.spec import CellShape, EncodingShape, HandShape
 from engines.settings import setting
 
 KERNEL_SIZE = 3
-GAMES_AT_ONCE = {"cpu": 256, "cuda": 4096}  # the largest batch that a search makes
+GAMES_AT_ONCE = {"cpu": 256, "cuda": 4096}  # the largest batch of a search, by device
 
 
 class NetworkSize(NamedTuple):
-    flops: int  # for one position, less those done for each move
+    """The counts that a network's cost is estimated from."""
+
+    flops: int  # for one position, leaving out those done for each move
     activations: int  # the trunk's outputs for one position
-    weights: int  # less biases and norms
+    weights: int  # leaving out biases and batch norms
 
 
 @dataclass(frozen=True)
 class NetworkSettings:
+    """The parameters that choose a network's architecture and device."""
+
     depth: int = setting(4, "Layers in the trunk (AZ-Hive: 4, 6 or 8).", low=1, high=256)
     filters: int = setting(16, "Filters in each of those layers (AZ-Hive: 256).", low=1, high=4096)
     residual: bool = setting(
@@ -45,34 +54,38 @@ class NetworkSettings:
     )
 
     def size(self, shape: EncodingShape) -> NetworkSize:
+        """Returns the size of the network for an encoding of this `shape`, without building it."""
         filters, width = self.filters, self.head_width
         if isinstance(shape, CellShape):
-            cells, inputs = shape.typical_cells, shape.features + (self.depth - 1) * filters
-            shared = (2 * inputs + shape.action_planes) * filters
-            return self._trunk(cells, shared, dense=width * shape.pools * filters)
+            inputs = shape.features + (self.depth - 1) * filters
+            per_cell = (2 * inputs + shape.action_planes) * filters
+            return self._size(shape.typical_cells, per_cell, width * shape.pools * filters)
         cells, inputs = shape.height * shape.width, shape.planes + (self.depth - 1) * filters
-        shared, listed = KERNEL_SIZE**2 * inputs * filters, shape.features * cells * filters
+        per_cell = KERNEL_SIZE**2 * inputs * filters
+        off_board = shape.features * cells * filters
         if isinstance(shape, HandShape):
-            dense = listed + 2 * filters * (width + filters)
-            return self._with_hand(self._trunk(cells, shared + filters**2, dense), shape)
-        dense, sparse = width * 2 * filters, filters * shape.action_planes
+            dense = off_board + 2 * filters * (width + filters)
+            return self._with_hand_policy(self._size(cells, per_cell + filters**2, dense), shape)
+        dense, policy = width * 2 * filters, filters * shape.action_planes
         if self.heads == "dense":
-            dense, sparse = width * (cells * filters + width // 2), width // 2 * shape.actions
-        size = self._trunk(cells, shared, dense + listed)
-        return size._replace(weights=size.weights + sparse)
+            dense, policy = width * (cells * filters + width // 2), width // 2 * shape.actions
+        size = self._size(cells, per_cell, dense + off_board)
+        return size._replace(weights=size.weights + policy)
 
-    def _trunk(self, cells: int, shared: int, dense: int) -> NetworkSize:
-        """Given the weights that each cell uses, and those that a position uses once."""
-        return NetworkSize(
-            2 * (cells * shared + dense), cells * self.depth * self.filters, shared + dense
-        )
+    def _size(self, cells: int, per_cell: int, dense: int) -> NetworkSize:
+        """Returns the size with `per_cell` weights used at each cell, and `dense` used once."""
+        flops = 2 * (cells * per_cell + dense)
+        return NetworkSize(flops, cells * self.depth * self.filters, per_cell + dense)
 
-    def _with_hand(self, trunk: NetworkSize, shape: HandShape) -> NetworkSize:
+    def _with_hand_policy(self, size: NetworkSize, shape: HandShape) -> NetworkSize:
+        """Returns `size` with a flat or a relevance policy head added."""
         board, pieces = shape.height * shape.width * self.filters, shape.typical_pieces
-        film = self.head_width * (len(shape.piece_features) + 2 * self.filters)
-        film, placements = (0, board * len(known)) if (known := shape.known_pieces) else (film, 0)
+        if shape.known_pieces:
+            film, placements = 0, board * len(shape.known_pieces)
+        else:
+            film, placements = self.head_width * (len(shape.piece_features) + 2 * self.filters), 0
         return NetworkSize(
-            flops=trunk.flops + 2 * pieces * (film + board),
-            activations=trunk.activations + pieces * board // 4,  # which only training writes
-            weights=trunk.weights + film + placements,
+            flops=size.flops + 2 * pieces * (film + board),
+            activations=size.activations + pieces * board // 4,  # only training writes these
+            weights=size.weights + film + placements,
         )

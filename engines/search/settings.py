@@ -1,4 +1,8 @@
-"""The settings of a search that a network guides."""
+"""Tree search, written once for every game, and the settings of the network-guided searches.
+
+`guided` has PUCT and Gumbel search, which advance a batch of games on the trees in `tree`. `uct`
+and `minimax` need no network, and search one game at a time in compiled code.
+"""
 
 from dataclasses import dataclass
 
@@ -9,6 +13,8 @@ SEARCHES = ("puct", "gumbel")
 
 @dataclass(frozen=True)
 class SearchSettings:
+    """The parameters of PUCT and Gumbel search."""
+
     search: str = setting(
         "puct",
         "AlphaZero's search, or Gumbel search, which learns from far fewer simulations.",

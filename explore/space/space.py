@@ -235,7 +235,7 @@ class Space:
             "rules_version": self.game_spec.rules_version,
             "agent": self.agent,
             "seed": self.seed,
-            **(self.program.terms if self.program else {}),
+            **(self.program.fingerprint() if self.program else {}),
         } | {
             f"{section}.{key}": value
             for section, values in sections.items()

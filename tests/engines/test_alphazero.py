@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 
 from engines import stopwatch as stopwatch_module
-from engines.agents import AGENTS
+from engines.agents import AGENTS, execute_job
 from engines.alphazero import snapshots
 from engines.events import (
     BUDGETED_PHASES,
@@ -23,7 +23,7 @@ from engines.events import (
 from engines.games import GAMES
 from engines.games.hive import HIVE, HiveRules
 from engines.jobs import Budget, Evaluation, TrialJob
-from engines.nets.network import Device
+from engines.nets.model import Device
 from engines.settings import settings_from
 from engines.stopwatch import Stopwatch
 from explore import load_space
@@ -97,7 +97,7 @@ def run(parameters=None, **changes):
     events = []
     stopwatch = Stopwatch(events.append, Phase.SETUP)
     job = replace(JOB, parameters=SMALL | (parameters or {}), **changes)
-    AGENTS["alphazero"].run(job, stopwatch, events.append)
+    execute_job(job, stopwatch, events.append)
     stopwatch.report()
     kinds = {"spans": PhaseSpan, "iterations": IterationStats, "checkpoints": Checkpoint}
     kinds |= {"snapshots": Snapshot}
@@ -111,7 +111,7 @@ def test_a_trial_computes_without_subnormals_and_leaves_its_caller_with_them():
 
     seen = set()
     stopwatch = Stopwatch(lambda event: seen.add(has_subnormals()), Phase.SETUP)
-    AGENTS["alphazero"].run(JOB, stopwatch, lambda event: None)
+    execute_job(JOB, stopwatch, lambda event: None)
     assert (seen, has_subnormals()) == ({False}, True)
 
 
@@ -136,11 +136,13 @@ def test_a_short_trial_is_a_prefix_of_a_long_one_however_it_is_evaluated(trainer
     assert long.checkpoints[1].weights == run(trainer | {"dropout": 0.2}).weights
 
 
-def test_every_parameter_that_the_learner_reads_but_the_device_is_tried_below():
+def test_every_parameter_that_the_trainer_reads_but_the_device_is_tried_below():
     assert {*CHANGES, "device", "init_from"} == set(AGENTS["alphazero"].parameters(HIVE))
 
 
-@pytest.mark.parametrize("name", CHANGES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=pytest.mark.slow) if n == "actors" else n for n in CHANGES]
+)
 def test_each_parameter_changes_what_is_learned(name):
     value, context = CHANGES[name]
     assert run(context | {name: value}).weights != run(context).weights
@@ -170,7 +172,7 @@ def test_weight_decay_enters_the_gradient_as_part_of_the_loss():
 
 
 @pytest.fixture
-def ticking(monkeypatch):
+def fake_clock(monkeypatch):
     """A clock that moves a millisecond whenever it is read, so that no test depends on speed."""
     ticks = itertools.count()
     clock = types.SimpleNamespace(monotonic=lambda: next(ticks) / 1000, process_time=lambda: 0.0)
@@ -182,7 +184,7 @@ def ticking(monkeypatch):
     [{}, MODERN, {"episodes": 2000}, {"epochs": 5000}, {"gate_threshold": 0.5, "gate_games": 3000}],
     ids=["often", "interleaved", "in self-play", "in training", "at the gate"],
 )
-def test_training_stops_at_its_time_budget_in_any_phase(ticking, parameters):
+def test_training_stops_at_its_time_budget_in_any_phase(fake_clock, parameters):
     trial = run(
         parameters, budget=Budget(seconds=1), evaluation=replace(JOB.evaluation, checkpoints=3)
     )
@@ -195,14 +197,14 @@ def test_training_stops_at_its_time_budget_in_any_phase(ticking, parameters):
         assert checkpoint.train_seconds == pytest.approx(2 ** (checkpoint.checkpoint - 3), abs=0.01)
 
 
-def test_training_can_stop_at_every_point_of_an_optimiser_step(ticking):
+def test_training_can_stop_at_every_point_of_an_optimiser_step(fake_clock):
     for ticks in range(900, 910):
         trial = run({"epochs": 5000}, budget=Budget(seconds=ticks / 1000))
         assert [span.phase for span in trial.spans[-2:]] == [Phase.TRAIN, Phase.EVALUATE]
         assert trial.checkpoints[-1].train_seconds == pytest.approx(ticks / 1000, abs=0.005)
 
 
-def test_each_span_names_the_checkpoint_that_it_leads_to(ticking):
+def test_each_span_names_the_checkpoint_that_it_leads_to(fake_clock):
     trial = run(budget=Budget(seconds=4), evaluation=replace(JOB.evaluation, checkpoints=3))
     assert [checkpoint.checkpoint for checkpoint in trial.checkpoints] == [0, 1, 2, 3]
     for checkpoint in trial.checkpoints:
@@ -213,7 +215,7 @@ def test_each_span_names_the_checkpoint_that_it_leads_to(ticking):
 
 
 @both_trainers
-def test_checkpoints_in_the_middle_of_a_step_change_nothing_that_is_learned(ticking, trainer):
+def test_checkpoints_in_the_middle_of_a_step_change_nothing_that_is_learned(fake_clock, trainer):
     parameters, budget = trainer | {"epochs": 40, "dropout": 0.2}, Budget(seconds=8, iterations=1)
     often = run(parameters, budget=budget, evaluation=replace(JOB.evaluation, checkpoints=6))
     assert [checkpoint.iterations for checkpoint in often.checkpoints][-2:] == [0, 1]
@@ -226,6 +228,7 @@ def test_a_diverging_trial_raises():
         run({"learning_rate": 1e30})
 
 
+@pytest.mark.slow
 def test_training_learns_to_beat_random():
     rules = {"max_plies": 29, "at_limit": "queen_pressure"}
     parameters = rules | {"depth": 3, "filters": 16, "window": 8, "episodes": 32, "simulations": 8}
@@ -236,6 +239,7 @@ def test_training_learns_to_beat_random():
     assert trial.iterations[-1].value_loss < trial.iterations[0].value_loss
 
 
+@pytest.mark.slow
 def test_the_fast_space_learns_to_surround_the_queen():
     space = load_space(ROOT / "spaces" / "hive-fast.yaml", {"evaluate.games": 40})
     evaluation = replace(space.evaluation, checkpoints=1, opponents=("random",))
@@ -271,25 +275,29 @@ SHORT = {"depth": 2, "filters": 4, "episodes": 4, "simulations": 3, "replay_hist
         ("hive", RULES | {"dropout": 0.2, "heads": "dense", "window": 6, "head_width": 8}),
         ("hive", RULES | {"gate_threshold": 0.55, "gate_games": 4, "window": 6}),
         ("hive", RULES | MODERN | {"dropout": 0.2}),
-        ("hive", RULES | MODERN | {"actors": 2, "gate_threshold": 0.5, "gate_games": 4}),
+        pytest.param(
+            "hive",
+            RULES | MODERN | {"actors": 2, "gate_threshold": 0.5, "gate_games": 4},
+            marks=pytest.mark.slow,
+        ),
         ("minichess", {"train_every": 3, "max_plies": 20}),
         ("checkers", {"max_plies": 12}),
         ("voronoi", {"discretisation": 4, "game_length": 4}),
         ("draft", {"head": "flat", "train_every": 2}),
     ],
 )
-def test_a_trial_goes_on_from_any_snapshot_as_if_it_had_never_stopped(game, parameters):
+def test_a_trial_resumes_from_any_snapshot_as_if_it_had_never_stopped(game, parameters):
     def trial(**changes):
         events = []
         rules = vars(settings_from(GAMES[game].rule_settings, parameters))
-        test = replace(JOB.evaluation, checkpoints=3, rules=rules)
+        evaluation = replace(JOB.evaluation, checkpoints=3, rules=rules)
         job = TrialJob(
-            game, "alphazero", SHORT | parameters, 1, Budget(iterations=6), test, 0, **changes
+            game, "alphazero", SHORT | parameters, 1, Budget(iterations=6), evaluation, 0, **changes
         )
-        AGENTS["alphazero"].run(job, Stopwatch(events.append, Phase.SETUP), events.append)
+        execute_job(job, Stopwatch(events.append, Phase.SETUP), events.append)
         return [event for event in events if not isinstance(event, PhaseSpan)]
 
-    def findings(events):
+    def outputs(events):
         return [
             (e.checkpoint, e.weights, counts(e)) if isinstance(e, Checkpoint) else e
             for e in events
@@ -297,24 +305,26 @@ def test_a_trial_goes_on_from_any_snapshot_as_if_it_had_never_stopped(game, para
         ]
 
     saving = trial(**EACH_ITERATION)
-    assert findings(saving) == findings(trial())
-    places = [place for place, event in enumerate(saving) if isinstance(event, Snapshot)]
-    assert [saving[place].resume_point.iterations for place in places] == [1, 2, 3, 4, 5]
-    for place in places:
-        assert findings(trial(snapshot=saving[place])) == findings(saving[place:])
+    assert outputs(saving) == outputs(trial())
+    indices = [index for index, event in enumerate(saving) if isinstance(event, Snapshot)]
+    assert [saving[index].resume_point.iterations for index in indices] == [1, 2, 3, 4, 5]
+    for index in indices:
+        assert outputs(trial(snapshot=saving[index])) == outputs(saving[index:])
 
 
-def test_a_time_budget_goes_on_from_the_snapshots_share_of_it(ticking):
-    terms = {"budget": Budget(seconds=4), "evaluation": replace(JOB.evaluation, checkpoints=3)}
-    (snapshot,) = run(**terms, snapshot_seconds=2.2).snapshots
-    rest = run(**terms, snapshot=snapshot)
+def test_a_time_budget_resumes_from_the_snapshots_share_of_it(fake_clock):
+    settings = {"budget": Budget(seconds=4), "evaluation": replace(JOB.evaluation, checkpoints=3)}
+    (snapshot,) = run(**settings, snapshot_seconds=2.2).snapshots
+    rest = run(**settings, snapshot=snapshot)
     charged = sum(span.end - span.start for span in rest.spans if span.phase in BUDGETED_PHASES)
     assert charged + snapshot.resume_point.train_seconds == pytest.approx(4, abs=0.01)
     assert [checkpoint.checkpoint for checkpoint in rest.checkpoints] == [3]
     assert {span.checkpoint for span in rest.spans} == {3}
 
 
-def test_snapshots_come_less_often_as_a_trial_goes_on_and_if_they_are_large(ticking, monkeypatch):
+def test_snapshots_come_less_often_as_a_trial_goes_on_and_if_they_are_large(
+    fake_clock, monkeypatch
+):
     def gaps():
         taken = run({"episodes": 1}, budget=Budget(seconds=120)).snapshots
         times = [0, *(snapshot.resume_point.train_seconds for snapshot in taken)]
@@ -322,22 +332,22 @@ def test_snapshots_come_less_often_as_a_trial_goes_on_and_if_they_are_large(tick
 
     usual, size = gaps()
     assert 5 <= usual[0] < 6 and 10 < usual[-1] < 13
-    monkeypatch.setattr(snapshots, "_BYTES_A_SECOND", size / 40)
+    monkeypatch.setattr(snapshots, "_WORKER_BYTES_PER_SECOND", size / 40)
     assert min(gaps()[0]) > 20
 
 
 def test_a_snapshot_that_is_damaged_or_anothers_or_a_pickle_is_refused(tmp_path):
     good, other = (run(p, **EACH_ITERATION).snapshots[0] for p in ({}, {"filters": 5}))
     flipped = good.state[:-9] + bytes([good.state[-9] ^ 1]) + good.state[-8:]
-    bait = pickle.dumps(Trap(tmp_path / "sprung"))
-    forged = replace(good, state=bait, digest=hashlib.sha256(bait).hexdigest())
+    payload = pickle.dumps(Trap(tmp_path / "sprung"))
+    forged = replace(good, state=payload, digest=hashlib.sha256(payload).hexdigest())
     for bad in (replace(good, state=flipped), replace(good, state=b""), other, forged):
         with pytest.raises(UnusableSnapshot):
             run(snapshot=bad)
     with pytest.raises(ValueError, match="damaged"):
-        AGENTS["alphazero"].load(HIVE, SMALL, bait)
+        AGENTS["alphazero"].load(HIVE, SMALL, payload)
     assert not (tmp_path / "sprung").exists()
-    pickle.loads(bait)
+    pickle.loads(payload)
     assert (tmp_path / "sprung").exists()
 
 

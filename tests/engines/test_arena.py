@@ -1,7 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 
-from engines.arena import play_games, random_openings
+from engines.arena import play_games, play_match, random_openings
+from engines.events import GameCounts
 from engines.games.hive import HIVE
+from engines.player_specs import MinimaxBaseline, RandomBaseline
 from engines.players import random_player
 from tests.engines.toy_game import piles, sticks
 
@@ -36,3 +40,15 @@ def test_results_belong_to_the_first_player_on_each_side():
     assert (second.side, second.wins, second.losses, second.moves) == (1, 0, 2, 2)
     first, second = play_games(game, piles(4, 5), perfect, take_one)
     assert (first.wins, second.wins) == (1, 1)
+
+
+def test_a_match_alternates_sides_unless_it_is_told_not_to():
+    game = replace(sticks(again=False), can_extend_openings=False)
+
+    def match(alternate):
+        players, rng = (MinimaxBaseline(7), RandomBaseline()), np.random.default_rng(0)
+        sides = play_match(game, *players, games=9, opening_plies=0, rng=rng, alternate=alternate)
+        return [GameCounts.of(side) for side in sides]
+
+    assert match(alternate=False) == [(9, 0, 0), (0, 0, 0)]  # the first side can force a win
+    assert [side.games for side in match(alternate=True)] == [5, 4]

@@ -6,13 +6,13 @@ from scipy.special import softmax
 
 from engines import ragged
 from engines.games.hive import HIVE
-from engines.search.gumbel import GumbelSearch, halving_schedule
+from engines.search.guided import GumbelSearch, halving_schedule
 from engines.search.settings import SearchSettings
 from tests.engines.toy_game import know_nothing, piles, sticks
 from tests.helpers import children, random_game
 
 
-def opinionated(positions):
+def arbitrary_evaluator(positions):
     """Priors and values that are arbitrary, but the same whenever a position comes up."""
     priors, values = [], []
     for state, count in zip(positions.states, np.diff(positions.offsets), strict=True):
@@ -28,7 +28,7 @@ class Node:
         self.game, self.state, self.sign, self.tried = game, state, 1 - 2 * side, {}
         self.returns = [self.outcome]
         if np.isnan(self.outcome):
-            priors, (value,) = opinionated(game.positions(state[None]))
+            priors, (value,) = arbitrary_evaluator(game.positions(state[None]))
             self.priors, self.returns = priors.astype(float), [self.sign * float(value)]
 
     def visits(self):
@@ -70,8 +70,8 @@ def test_the_search_is_the_papers(name, considered, simulations):
     )
     states = random_game(game, 1, 21)[::3] if name == "hive" else piles(1, 4, 9, 30)
     settings = SearchSettings(simulations=simulations, considered_moves=considered)
-    search = GumbelSearch(game, settings, trees=len(states))
-    found = search.search(states, opinionated, np.random.default_rng(0))
+    search = GumbelSearch(game, settings, batch_size=len(states))
+    found = search.run(states, arbitrary_evaluator, np.random.default_rng(0))
     noises = np.random.default_rng(0).gumbel(size=len(found.visits))
     for row, state in enumerate(states):
         own, root = slice(*found.roots.offsets[row : row + 2]), Node(game, state)
@@ -92,8 +92,8 @@ def test_with_equal_values_moves_are_drawn_from_the_prior():
     def biased(positions):
         return np.tile(np.float32([0.8, 0.2]), len(positions.states)), know_nothing(positions)[1]
 
-    search = GumbelSearch(sticks(again=False), SearchSettings(simulations=2), trees=5000)
-    found = search.search(piles(*[100] * 5000), biased, np.random.default_rng(0))
+    search = GumbelSearch(sticks(again=False), SearchSettings(simulations=2), batch_size=5000)
+    found = search.run(piles(*[100] * 5000), biased, np.random.default_rng(0))
     assert np.mean(found.moves == 1) == pytest.approx(0.8, abs=0.02)
     np.testing.assert_allclose(
         ragged.row_maxima(found.policies, found.roots.offsets), 0.8, atol=1e-6

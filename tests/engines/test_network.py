@@ -6,12 +6,11 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from engines import ragged
-from engines.alphazero.replay import Batch
-from engines.alphazero.trainer import loss
+from engines.alphazero.replay import TrainingBatch
+from engines.alphazero.trainer import compute_losses
 from engines.games.hive import HIVE
-from engines.nets import graph as cells
-from engines.nets.model import untrained_model
-from engines.nets.network import CPU, Device, find_device
+from engines.nets import networks
+from engines.nets.model import CPU, Device, training_device, untrained_model
 from engines.nets.settings import NetworkSettings
 from engines.settings import settings_from
 from engines.stopwatch import no_progress
@@ -36,7 +35,9 @@ def positions():
 def batch(positions):
     rng = np.random.default_rng(0)
     policies = ragged.normalised(rng.random(len(positions.moves), np.float32), positions.offsets)
-    return Batch(positions, policies, rng.choice(np.float32([-1, 0, 1]), len(positions.states)))
+    return TrainingBatch(
+        positions, policies, rng.choice(np.float32([-1, 0, 1]), len(positions.states))
+    )
 
 
 def build(design, device=CPU):
@@ -48,10 +49,10 @@ def build(design, device=CPU):
 
 def gradients(model, batch):
     encoded = encode(model.encoding, batch.positions)
-    with model.device.precision():
+    with model.device.autocast():
         outputs = model.network(encoded)
-    terms = loss(*outputs, encoded, batch)
-    found = torch.autograd.grad(terms.policy + terms.value, list(model.network.parameters()))
+    losses = compute_losses(*outputs, encoded, batch)
+    found = torch.autograd.grad(losses.policy + losses.value, list(model.network.parameters()))
     return torch.cat([gradient.flatten() for gradient in found])
 
 
@@ -92,7 +93,7 @@ def test_sums_over_cells_have_the_gradient_that_pytorch_finds(monkeypatch, batch
         empty = table.new_zeros(len(groups.offsets) - 1, table.shape[1])
         return empty.index_add(0, owners, table[groups.members])
 
-    monkeypatch.setattr(cells, "_sums", plain_sums)
+    monkeypatch.setattr(networks, "_group_sums", plain_sums)
     torch.testing.assert_close(ours, gradients(model, batch))
 
 
@@ -110,7 +111,7 @@ def test_the_loss_is_squared_error_and_cross_entropy(batch, design):
     model, (positions, policies, results) = build(design), batch
     encoded = encode(model.encoding, positions)
     logits, values = model.network(encoded)
-    found = loss(logits, values, encoded, batch)
+    found = compute_losses(logits, values, encoded, batch)
 
     counts = np.diff(positions.offsets).tolist()
     rows = list(zip(logits.split(counts), torch.from_numpy(policies).split(counts), strict=True))
@@ -143,14 +144,14 @@ def assert_close_to_the_cpu(device, design, batch):
     for part, expected_part in zip(found, expected, strict=True):
         assert part.dtype == np.float32
         np.testing.assert_allclose(part, expected_part, atol=0.02)
-    assert not (device.is_mixed and np.array_equal(found[1], expected[1]))
+    assert not (device.mixed_precision and np.array_equal(found[1], expected[1]))
     assert torch.cosine_similarity(gradients(other, batch).cpu(), gradients(exact, batch), 0) > 0.98
     exact.load(copy.deepcopy(other).weights())
 
 
 @every_design
 def test_mixed_precision_stays_close_to_full(batch, design):
-    assert_close_to_the_cpu(Device(CPU.place, True, 1), design, batch)
+    assert_close_to_the_cpu(Device(CPU.torch_device, True, 1), design, batch)
 
 
 @every_design
@@ -161,12 +162,12 @@ def test_every_tensor_follows_the_network_to_its_device(batch, design):
 
 def test_with_no_gpu_auto_is_the_cpu_and_cuda_is_refused(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert find_device("auto") == CPU
+    assert training_device("auto") == CPU
     with pytest.raises(RuntimeError, match="no GPU"):
-        find_device("cuda")
+        training_device("cuda")
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 @every_design
 def test_a_gpu_agrees_with_the_cpu(batch, design):
-    assert_close_to_the_cpu(find_device("auto"), design, batch)
+    assert_close_to_the_cpu(training_device("auto"), design, batch)

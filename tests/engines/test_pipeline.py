@@ -1,4 +1,4 @@
-"""test_training.py also resumes a pipeline from each of its snapshots."""
+"""test_alphazero.py also resumes a pipeline from each of its snapshots."""
 
 import multiprocessing
 import time
@@ -6,34 +6,36 @@ from dataclasses import replace
 
 import psutil
 import pytest
-from tests.engines.test_training import JOB, MODERN, SMALL, run
 
-from engines.agents import AGENTS
+from engines.agents import execute_job
 from engines.events import BUDGETED_PHASES, DeadlineReached, IterationStats, Phase, Snapshot
 from engines.jobs import Budget
 from engines.stopwatch import Stopwatch
+from tests.engines.test_alphazero import JOB, MODERN, SMALL, run
+
+pytestmark = pytest.mark.slow
 
 GATED = {"actors": 2, "gate_threshold": 0.01, "gate_games": 4}
 
 
 def run_watched(parameters, on_event, **changes):
     job = replace(JOB, parameters=SMALL | parameters, **changes)
-    AGENTS["alphazero"].run(job, Stopwatch(lambda span: None, Phase.SETUP), on_event)
+    execute_job(job, Stopwatch(lambda span: None, Phase.SETUP), on_event)
 
 
 @pytest.mark.parametrize("trainer", [{}, MODERN], ids=["published", "modern"])
 def test_a_seed_gives_one_result_whichever_process_is_quicker(trainer):
     events, budget = [], Budget(iterations=4)
 
-    def hold_one_up(event):
+    def delay_one_child(event):
         events.append(event)
         children = multiprocessing.active_children()
-        helper = psutil.Process(children[len(events) % len(children)].pid)
-        helper.suspend()
+        child = psutil.Process(children[len(events) % len(children)].pid)
+        child.suspend()
         time.sleep(0.1)
-        helper.resume()
+        child.resume()
 
-    run_watched(trainer | GATED, hold_one_up, budget=budget)
+    run_watched(trainer | GATED, delay_one_child, budget=budget)
     assert events[-1].weights == run(trainer | GATED, budget=budget).weights
     assert not multiprocessing.active_children()
 
@@ -49,20 +51,20 @@ def test_only_a_winner_is_published_and_an_iteration_late():
 
 
 def test_every_process_is_charged_to_the_trial():
-    """The system's own count of the helpers' CPU time is the oracle."""
-    helpers_seconds, spans = [], []
+    """The system's own count of the children's CPU time is the oracle."""
+    children_seconds, spans = [], []
 
-    def look(event):
-        helpers = (psutil.Process(child.pid) for child in multiprocessing.active_children())
-        helpers_seconds.append(sum(sum(helper.cpu_times()[:2]) for helper in helpers))
+    def record(event):
+        children = (psutil.Process(child.pid) for child in multiprocessing.active_children())
+        children_seconds.append(sum(sum(child.cpu_times()[:2]) for child in children))
 
     job = replace(JOB, parameters=SMALL | GATED, budget=Budget(seconds=3))
     before, stopwatch = time.process_time(), Stopwatch(spans.append, Phase.SETUP)
-    AGENTS["alphazero"].run(job, stopwatch, look)
+    execute_job(job, stopwatch, record)
     stopwatch.report()
     parts, own = [part for span in spans for part in span.parts], time.process_time() - before
     charged = sum(part.cpu_seconds for part in parts)
-    assert charged - own == pytest.approx(helpers_seconds[-1], rel=0.1)
+    assert charged - own == pytest.approx(children_seconds[-1], rel=0.1)
 
     def core_seconds(phase):
         return sum(p.cores * p.share * (p.end - p.start) for p in parts if p.phase == phase)
@@ -72,7 +74,7 @@ def test_every_process_is_charged_to_the_trial():
     assert by_phase == pytest.approx([2, 1, 1], rel=0.01) and whole >= 3
 
 
-def test_a_helper_that_dies_fails_the_trial_and_leaves_no_other():
+def test_a_child_that_dies_fails_the_trial_and_leaves_no_other():
     def kill_one(event):
         if isinstance(event, IterationStats) and event.iteration == 1:
             multiprocessing.active_children()[0].kill()
@@ -83,7 +85,7 @@ def test_a_helper_that_dies_fails_the_trial_and_leaves_no_other():
 
 
 @pytest.mark.parametrize("actors", [0, 1])
-def test_a_trial_leaves_a_snapshot_when_its_lease_is_over(actors):
+def test_a_trial_leaves_a_snapshot_at_its_deadline(actors):
     events = []
     with pytest.raises(DeadlineReached):
         run_watched({"actors": actors}, events.append, deadline_seconds=0)

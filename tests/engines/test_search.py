@@ -3,8 +3,8 @@ import pytest
 
 from engines import ragged
 from engines.games.hive import HIVE
-from engines.players import SearchPlayer, make_search
-from engines.search.puct import with_noise
+from engines.players import SearchPlayer
+from engines.search.guided import make_search, with_noise
 from engines.search.settings import SEARCHES, SearchSettings
 from tests.engines.toy_game import know_nothing, piles, sticks
 from tests.helpers import children, labelled_positions, random_game
@@ -12,8 +12,8 @@ from tests.helpers import children, labelled_positions, random_game
 both_searches = pytest.mark.parametrize("kind", SEARCHES)
 
 
-def build(kind, game, trees, **settings):
-    return make_search(game, SearchSettings(search=kind, **settings), trees=trees)
+def build(kind, game, batch_size, **settings):
+    return make_search(game, SearchSettings(search=kind, **settings), batch_size=batch_size)
 
 
 def solve(game, state, depth):
@@ -65,9 +65,9 @@ def test_every_simulation_visits_one_root_move_whatever_else_is_in_the_batch(kin
     game = HIVE.game({"max_plies": 31})
     states = random_game(game, 0, 30)
     search = build(kind, game, len(states), simulations=40, c_puct=1)
-    together = search.search(states, know_nothing)
+    together = search.run(states, know_nothing)
     assert np.all(np.add.reduceat(together.visits, together.roots.offsets[:-1]) == 40)
-    alone = [search.search(state[None], know_nothing).visits for state in states]
+    alone = [search.run(state[None], know_nothing).visits for state in states]
     assert np.array_equal(together.visits, np.concatenate(alone))
 
 
@@ -75,9 +75,7 @@ def test_visits_follow_the_priors_when_values_are_equal():
     def biased(positions):
         return np.tile(np.float32([0.75, 0.25]), len(positions.states)), know_nothing(positions)[1]
 
-    found = build("puct", sticks(again=False), 1, simulations=98, c_puct=1).search(
-        piles(1000), biased
-    )
+    found = build("puct", sticks(again=False), 1, simulations=98, c_puct=1).run(piles(1000), biased)
     assert found.visits.tolist() == [74, 24]  # the maximum of P / (1 + n) evens out 75 : 25
 
 
@@ -90,10 +88,10 @@ def test_finished_games_are_never_evaluated(kind):
         return know_nothing(positions)
 
     search = build(kind, sticks(again=False), 2, simulations=50, c_puct=1)
-    search.search(piles(1, 3), watch)
+    search.run(piles(1, 3), watch)
     assert sorted(seen) == [1, 1, 1, 2, 3]
     with pytest.raises(ValueError, match="finished"):
-        search.search(piles(0), watch)
+        search.run(piles(0), watch)
 
 
 def test_root_noise_is_a_dirichlet_mixture():

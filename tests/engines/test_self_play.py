@@ -6,8 +6,8 @@ from engines.alphazero.replay import ReplayBuffer, TrainingSamples
 from engines.alphazero.self_play import SelfPlay
 from engines.alphazero.settings import SelfPlaySettings
 from engines.games.hive import HIVE
+from engines.search.guided import GuidedSearch
 from engines.search.settings import SEARCHES, SearchSettings
-from engines.search.tree import Search
 from engines.settings import settings_from
 from tests.engines.toy_game import know_nothing, sticks
 from tests.helpers import random_game
@@ -29,7 +29,8 @@ def test_samples_are_valued_for_their_own_side_to_move(again, train_every):
     for _ in range(3):
         samples, outcomes, plies = games.play(know_nothing)
         assert set(outcomes) == {1}  # seven sticks are a win for the first side
-        assert len(outcomes) == 10 or train_every
+        assert len(outcomes) in (range(1, 5) if train_every else [10])  # the pool holds four
+        assert np.sum(samples.states[:, 0] == 7) == len(outcomes)  # each game comes whole
         assert np.array_equal(samples.values, 1 - 2 * samples.states[:, 1])
         assert plies == len(samples.values)
 
@@ -75,7 +76,7 @@ def test_only_full_searches_make_samples_and_the_rest_cost_less():
 
 
 @pytest.mark.parametrize("search", SEARCHES)
-def test_a_kept_opinion_is_the_one_that_the_evaluator_would_give(search, monkeypatch):
+def test_a_kept_root_output_is_the_one_that_the_evaluator_would_give(search, monkeypatch):
     def by_position(positions):
         hashes = np.sin(positions.states.sum(1)).astype(np.float32)
         logits = np.sin(
@@ -88,8 +89,8 @@ def test_a_kept_opinion_is_the_one_that_the_evaluator_would_give(search, monkeyp
         games = pool(game, search=search, episodes=20, train_every=3, full_search_share=0.5)
         return [column for _ in range(8) for column in games.play(by_position).samples]
 
-    kept, search_with = samples(), Search.search
-    monkeypatch.setattr(Search, "search", lambda *arguments: search_with(*arguments[:4]))
+    kept, run = samples(), GuidedSearch.run
+    monkeypatch.setattr(GuidedSearch, "run", lambda *arguments: run(*arguments[:4]))
     for ours, afresh in zip(kept, samples(), strict=True):
         np.testing.assert_array_equal(ours, afresh)
 
@@ -100,7 +101,7 @@ def test_interleaved_games_end_at_an_even_pace():
     assert [len(games.play(know_nothing).outcomes) for _ in range(12)] == [6] * 12
 
 
-def lot(game, number, size=20):
+def chunk(game, number, size=20):
     states, moves, offsets = game.positions(random_game(game, number, size - 1))
     return TrainingSamples(
         states, np.diff(offsets), moves.astype(np.float32), np.full(len(states), number)
@@ -111,7 +112,7 @@ def test_the_replay_buffer_keeps_its_history_and_each_samples_policy():
     game, rng = HIVE.game({}), np.random.default_rng(0)
     buffer = ReplayBuffer(game, games=4, symmetry=False)
     for number in range(3):
-        buffer.add(lot(game, number), games=2)
+        buffer.add(chunk(game, number), games=2)
     batches = list(buffer.batches(16, 2, rng))
     assert [len(batch.values) for batch in batches] == [14, 13, 13] * 2
     drawn = np.concatenate([batch.values for batch in batches])
@@ -120,13 +121,13 @@ def test_the_replay_buffer_keeps_its_history_and_each_samples_policy():
     assert [len(batch.values) for batch in buffer.batches(16, 0.25, rng)] == [10]
 
 
-def test_a_full_replay_buffer_stays_right_and_takes_no_more_room():
+def test_a_full_replay_buffer_stays_right_and_takes_no_more_memory():
     game, rng = HIVE.game({}), np.random.default_rng(0)
-    buffer, rooms = ReplayBuffer(game, games=10, symmetry=False), []
+    buffer, capacities = ReplayBuffer(game, games=10, symmetry=False), []
     for number in range(200):
-        buffer.add(lot(game, number, size=rng.integers(10, 20)), games=1)
+        buffer.add(chunk(game, number, size=rng.integers(10, 20)), games=1)
         (batch,) = buffer.batches(1000, 1, rng)
         assert set(batch.values) == set(range(max(0, number - 9), number + 1))
         assert np.array_equal(batch.policies, batch.positions.moves)
-        rooms.append(buffer._policies.rows.base.size)
-    assert rooms[-1] < 2 * rooms[10]
+        capacities.append(buffer._policies.rows.base.size)
+    assert capacities[-1] < 2 * capacities[10]

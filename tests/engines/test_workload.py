@@ -4,13 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from engines.agents import AGENTS
+from engines.agents import AGENTS, execute_job
 from engines.arena import sample_positions
 from engines.events import BUDGETED_PHASES, IterationStats, Phase, PhaseSpan, PhaseTiming
 from engines.games.hive import HIVE
 from engines.jobs import Budget, Evaluation, TrialJob
-from engines.nets.model import untrained_model
-from engines.nets.network import CPU
+from engines.nets.model import CPU, untrained_model
 from engines.nets.settings import NetworkSettings
 from engines.settings import settings_from
 from engines.stopwatch import Stopwatch
@@ -18,16 +17,16 @@ from engines.stopwatch import Stopwatch
 AGENT = AGENTS["alphazero"]
 RULES = {"max_plies": 24, "at_limit": "queen_pressure"}
 SMALL = RULES | {"depth": 1, "filters": 4, "window": 6, "episodes": 8, "simulations": 4}
-TEST = Evaluation(
+EVALUATION = Evaluation(
     games=8, simulations=3, checkpoints=3, rules=RULES, opponents=("random", "minimax")
 )
-JOB = TrialJob("hive", "alphazero", SMALL, 1, Budget(iterations=3), TEST, 0)
+JOB = TrialJob("hive", "alphazero", SMALL, 1, Budget(iterations=3), EVALUATION, 0)
 
 
 def events_of(job):
     events = []
     stopwatch = Stopwatch(events.append, Phase.SETUP)
-    AGENT.run(job, stopwatch, events.append)
+    execute_job(job, stopwatch, events.append)
     stopwatch.report()
     return events
 
@@ -61,7 +60,7 @@ def test_the_weights_are_counted_beforehand(design):
     assert settings.size(HIVE.shape(values)).weights == pytest.approx(real, rel=0.02)
 
 
-def test_free_parameters_change_no_load():
+def test_cost_neutral_parameters_change_no_load():
     declared = AGENT.parameters(HIVE)
     changed = {name: declared[name].default * 2 for name in AGENT.cost_neutral_parameters}
     ours, theirs = (AGENT.loads(replace(JOB, parameters=SMALL | each)) for each in ({}, changed))
@@ -71,11 +70,11 @@ def test_free_parameters_change_no_load():
 def test_a_probe_times_a_whole_batch_of_every_phase_however_short_it_is():
     design = {"gate_threshold": 0.5, "gate_games": 40, "episodes": 100, "simulations": 1000}
     job = replace(JOB, parameters=SMALL | design).as_probe(1e-6, max_seconds=600)
-    laps = {lap.phase: lap.work for lap in events_of(job) if isinstance(lap, PhaseTiming)}
+    timings = {e.phase: e.work for e in events_of(job) if isinstance(e, PhaseTiming)}
     batches = {"setup": 1, "self_play": 100, "train": 64, "gate": 40, "evaluate": 8}
-    assert laps == pytest.approx(batches, rel=0.15)  # some leaves are finished games
+    assert timings == pytest.approx(batches, rel=0.15)  # some leaves are finished games
     late = events_of(replace(job, max_seconds=1e-6))
-    assert [lap.phase for lap in late if isinstance(lap, PhaseTiming)] == [Phase.SETUP]
+    assert [e.phase for e in late if isinstance(e, PhaseTiming)] == [Phase.SETUP]
 
 
 def test_a_probes_positions_are_unfinished_and_from_every_stage():

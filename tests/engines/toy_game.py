@@ -63,6 +63,6 @@ def piles(*counts, side=0):
 
 
 def know_nothing(positions):
-    """An evaluator with uniform priors and no opinion."""
+    """An evaluator with uniform priors, and a value of 0 everywhere."""
     counts = np.diff(positions.offsets)
     return np.repeat(1 / counts, counts).astype(np.float32), np.zeros(len(counts), np.float32)

@@ -117,8 +117,9 @@ def _best_lgp_edge(game: Kernels, tree: UctTree, index: int, tables: _LgpTables)
         if edge["visits"]:
             if edge["value"] != info["counted"]:
                 _update_sums(tables, node_sums, info, edge["value"])
-            if edge["value"] + weight * edge["spread"] > highest:
-                best, highest = number, edge["value"] + weight * edge["spread"]
+            bound = edge["value"] + weight * edge["inverse_sqrt_visits"]
+            if bound > highest:
+                best, highest = number, bound
     values, weights, novelty = node_sums[_VALUES], node_sums[_WEIGHTS], node_sums[_NOVELTY]
     for number in range(len(edges)):
         tile = np.uint32(infos[number]["tile"])

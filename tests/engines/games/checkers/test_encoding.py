@@ -5,8 +5,7 @@ import pytest
 import torch
 
 from engines.games.checkers import CHECKERS
-from engines.nets.model import untrained_model
-from engines.nets.network import CPU
+from engines.nets.model import CPU, untrained_model
 from engines.nets.settings import NetworkSettings
 from engines.stopwatch import no_progress
 from tests.helpers import encode, labelled_positions

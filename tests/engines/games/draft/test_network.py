@@ -6,8 +6,7 @@ import torch
 
 from engines.arena import sample_positions
 from engines.games.draft import DRAFT, FEATURES, SIDE_PLANES, load_characters
-from engines.nets.model import untrained_model
-from engines.nets.network import CPU, Device
+from engines.nets.model import CPU, Device, untrained_model
 from engines.nets.settings import NetworkSettings
 from engines.stopwatch import no_progress
 from engines.tables import identifier
@@ -88,7 +87,10 @@ def test_the_compiled_heads_agree_with_the_ones_that_train(head):
 
 @both_heads
 def test_mixed_precision_gives_nearly_the_same(head):
-    positions, mixed = some_positions(), Device(CPU.place, is_mixed=True, games_at_once=8)
+    positions, mixed = (
+        some_positions(),
+        Device(CPU.torch_device, mixed_precision=True, games_at_once=8),
+    )
     exact, rough = (network_output(build(device, head=head), positions) for device in (CPU, mixed))
     np.testing.assert_allclose(rough, exact, atol=0.03)
 

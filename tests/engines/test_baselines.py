@@ -55,10 +55,10 @@ def test_minimax_is_exact_in_hive():
 
 
 def test_a_long_search_pauses_and_goes_on_where_it_was():
-    game, pulses = HIVE.game({}), []
+    game, reports = HIVE.game({}), []
     states = random_game(game, 3, 30)[-1:]
-    (move,) = choose(MinimaxBaseline(5), game, states, pulses.append)
-    assert len(pulses) > 2
+    (move,) = choose(MinimaxBaseline(5), game, states, reports.append)
+    assert len(reports) > 2
 
     def value(state, depth):  # of a line that both sides play by the compiled search
         if depth == 0 or not np.isnan(game.status(state)[1][0]):
@@ -71,7 +71,7 @@ def test_a_long_search_pauses_and_goes_on_where_it_was():
     assert values[game.positions(states).moves.tolist().index(move)] == max(values) > min(values)
 
 
-def test_minimax_takes_the_quickest_win_and_draws_lots_among_equals():
+def test_minimax_takes_the_quickest_win_and_picks_at_random_among_equals():
     assert set(choose(MinimaxBaseline(6), sticks(again=True), piles(*[2] * 30))) == {2}
     game = HIVE.game({})
     moves = choose(MinimaxBaseline(2), game, game.start(400, np.random.default_rng(0)))
@@ -81,7 +81,7 @@ def test_minimax_takes_the_quickest_win_and_draws_lots_among_equals():
 @pytest.mark.parametrize("side", [0, 1])
 @pytest.mark.parametrize("again", [False, True])
 @pytest.mark.parametrize(
-    "classic", [UctBaseline(2000), RaveBaseline(2000, rave_k=10)], ids=baseline_name
+    "baseline", [UctBaseline(2000), RaveBaseline(2000, rave_k=10)], ids=baseline_name
 )
 def test_uct_plays_a_solved_game_perfectly(baseline, again, side):
     game, states = sticks(again=again), piles(*range(1, 10), side=side)
@@ -96,8 +96,8 @@ def test_rave_credits_each_move_that_the_side_made_once_a_playout():
             game, np.random.default_rng(0), no_progress
         )
         search.best_move(state)
-        steps = search.tree.trail[
-            : np.searchsorted(search.tree.trail["move"][:9].clip(1, 2).cumsum(), 9) + 1
+        steps = search.tree.path[
+            : np.searchsorted(search.tree.path["move"][:9].clip(1, 2).cumsum(), 9) + 1
         ]
         for move in set(steps["move"][steps["sign"] == 1]):
             credits[move].append(game.status(search.tree.state[None])[1][0])
@@ -109,7 +109,7 @@ def test_rave_credits_each_move_that_the_side_made_once_a_playout():
 
 
 def test_a_tree_that_is_full_stops_growing_and_goes_on_searching(monkeypatch):
-    monkeypatch.setattr(uct, "_MOST_EDGES", 7)
+    monkeypatch.setattr(uct, "_MAX_EDGES", 7)
     game = sticks(again=False)
     search = UctBaseline(500).player(game, np.random.default_rng(0), no_progress)
     assert search.best_move(piles(5)[0]) == 2
@@ -144,7 +144,7 @@ def test_a_playout_that_will_not_end_is_a_draw():
 
 
 @pytest.mark.parametrize(
-    "classic",
+    "baseline",
     [
         RandomBaseline(),
         UctBaseline(),

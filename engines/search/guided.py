@@ -1,0 +1,399 @@
+"""The searches that a network guides: AlphaZero's PUCT, and Gumbel search.
+
+A search advances a whole batch of games. Each simulation takes one leaf from every tree in one
+compiled call, and one forward pass evaluates them all. No tree is kept from one move to the next.
+The two searches differ in the rule that selects an edge, and in what they make of the root.
+
+To add a search, subclass GuidedSearch, and name it in `_SEARCHES` here and in `SEARCHES`.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from engines import ragged
+from engines.arrays import Floats, Indices, Moves, Records, States
+from engines.games.game import Game, Positions
+from engines.games.kernels import Kernels
+from engines.jit import helper, kernel
+from engines.search.settings import SearchSettings
+from engines.search.tree import (
+    EDGE,
+    NO_NODE,
+    ROOT,
+    Leaves,
+    Trees,
+    allocate,
+    child_statistics,
+    expand,
+    read_children,
+    read_roots,
+    reset,
+    select_leaves,
+)
+
+# The priors [moves], which line up with Positions.moves, and the values [positions], which lie in
+# [-1, 1] and are for each position's side to move.
+NetworkOutput: TypeAlias = tuple[Floats, Floats]
+Evaluator: TypeAlias = Callable[[Positions], NetworkOutput]
+
+_MAX_TREE_BYTES = 2**31  # for all trees; reserved for the worst case, and mostly never touched
+# PUCT breaks ties in visits by value, and then by prior. Neither can outweigh one visit.
+_VALUE_WEIGHT, _PRIOR_WEIGHT = np.float64(0.25), np.float64(1e-9)
+_C_VISIT = 50  # the Gumbel paper's c_visit
+_MIN_PRIOR = np.finfo(np.float32).tiny
+_MIN_VALUE_RANGE = 1e-8
+
+
+class SearchResult(NamedTuple):
+    """What a search found. The arrays of shape [moves] line up with `roots.moves`."""
+
+    roots: Positions
+    visits: Floats  # [moves]
+    values: Floats  # [moves], for the side that makes the move
+    policies: Floats  # [moves]: the training target, which improves on the priors
+    choices: Indices  # [roots]: the flat index of the move to play
+
+    @property
+    def moves(self) -> Moves:
+        """The move to play at each root."""
+        return self.roots.moves[self.choices]
+
+    @property
+    def root_values(self) -> Floats:
+        """The value of each root for its side to move, if that side follows `policies`."""
+        return ragged.row_sums(self.policies * self.values, self.roots.offsets)
+
+
+class GuidedSearch(ABC):
+    """Searches up to `batch_size` unfinished games at a time, reusing its memory.
+
+    The attribute `batch_size` is less than the one asked for if the trees would be too large.
+    """
+
+    def __init__(self, game: Game, settings: SearchSettings, *, batch_size: int) -> None:
+        self._game, self._settings = game, settings
+        capacity = settings.simulations + 1
+        tree_bytes = capacity * game.max_moves * EDGE.itemsize
+        self.batch_size = min(batch_size, max(1, _MAX_TREE_BYTES // tree_bytes))
+        self._trees, self._leaves = allocate(game, self.batch_size, capacity)
+
+    def run(
+        self,
+        states: States,
+        evaluate: Evaluator,
+        rng: np.random.Generator | None = None,
+        root_output: NetworkOutput | None = None,
+    ) -> SearchResult:
+        """Searches each of `states`. Every simulation visits one root move.
+
+        Args:
+            states: Up to `batch_size` unfinished games.
+            evaluate: The network.
+            rng: If given, the search explores, as self-play must. If not, it plays its best.
+            root_output: The network's output for `states`, if that is known already.
+        """
+        if len(states) > self.batch_size:
+            raise ValueError(f"{len(states)} games do not fit in {self.batch_size} trees")
+        if reset(self._game.kernels, self._trees, states, self._leaves) < len(states):
+            raise ValueError("a finished game cannot be searched")
+        _, moves, offsets = self._leaves.first(len(states))
+        roots = Positions(states.copy(), moves.copy(), offsets.copy())  # the leaves are reused
+        return self._search(roots, root_output or evaluate(roots), evaluate, rng)
+
+    def next_root_output(self, result: SearchResult) -> tuple[Indices, NetworkOutput]:
+        """Returns the move counts and network output of the positions that `result` leads to.
+
+        `result` must be from the latest `run`, which has always evaluated those positions. A
+        finished game has no moves, and its value means nothing.
+        """
+        counts, values = np.empty_like(result.choices), np.empty(len(result.choices), np.float32)
+        priors = np.empty(len(counts) * self._game.max_moves, np.float32)
+        edges = result.choices - result.roots.offsets[:-1]
+        written = read_children(self._trees, edges, counts, priors, values)
+        return counts, (priors[:written], values)
+
+    @abstractmethod
+    def _search(
+        self,
+        roots: Positions,
+        root_output: NetworkOutput,
+        evaluate: Evaluator,
+        rng: np.random.Generator | None,
+    ) -> SearchResult:
+        """Runs `_simulate` on the fresh trees, and chooses a policy and a move at each root."""
+
+    def _simulate(
+        self,
+        roots: Positions,
+        root_output: NetworkOutput,
+        evaluate: Evaluator,
+        select: Callable[..., int],
+        parameters: object,
+    ) -> tuple[Floats, Floats]:
+        """Runs all the simulations, and returns each root move's visits and mean value.
+
+        `select` is a kernel that calls `select_leaves` with its own rule and these `parameters`.
+        """
+        game, trees, leaves = self._game.kernels, self._trees, self._leaves
+        expand(trees, leaves, *root_output)
+        for _ in range(self._settings.simulations):
+            if count := select(game, trees, len(roots.states), leaves, parameters):
+                expand(trees, leaves, *evaluate(leaves.first(count)))
+        visits, values = np.empty((2, len(roots.moves)), np.float32)
+        read_roots(trees, roots.offsets, visits, values)
+        return visits, values
+
+
+class PuctSearch(GuidedSearch):
+    """AlphaZero's search.
+
+    To explore, it mixes Dirichlet noise into the root's priors, and draws its move from
+    π ∝ N^(1/temperature). Otherwise it plays the most visited move.
+    """
+
+    def _search(
+        self,
+        roots: Positions,
+        root_output: NetworkOutput,
+        evaluate: Evaluator,
+        rng: np.random.Generator | None,
+    ) -> SearchResult:
+        (priors, root_values), settings, offsets = root_output, self._settings, roots.offsets
+        if rng:
+            priors = with_noise(priors, offsets, settings, rng)
+        visits, values = self._simulate(
+            roots, (priors, root_values), evaluate, _puct_select, float(settings.c_puct)
+        )
+        if rng:
+            policies = _apply_temperature(visits, offsets, settings.temperature)
+            choices = ragged.sample(policies, offsets, rng)
+        else:
+            scores = visits + _VALUE_WEIGHT * values + _PRIOR_WEIGHT * priors
+            policies, choices = ragged.normalised(visits, offsets), ragged.argmax(scores, offsets)
+        return SearchResult(roots, visits, values, policies, choices)
+
+
+def with_noise(
+    priors: Floats, offsets: Indices, settings: SearchSettings, rng: np.random.Generator
+) -> Floats:
+    """Returns `priors` mixed with Dirichlet noise, drawn anew for each position."""
+    draws = rng.standard_gamma(settings.noise_alpha, len(priors)) + np.finfo(float).tiny
+    noise, share = ragged.normalised(draws, offsets), settings.noise_fraction
+    return ((1 - share) * priors + share * noise).astype(np.float32)
+
+
+def _apply_temperature(visits: Floats, offsets: Indices, temperature: float) -> Floats:
+    """Returns π ∝ N^(1/τ). Dividing by the largest count first keeps the power finite."""
+    exponent = 1 / temperature if temperature else np.inf
+    weights = (visits / ragged.row_maxima(visits, offsets)).astype(float) ** exponent
+    return ragged.normalised(weights, offsets).astype(np.float32)
+
+
+@kernel
+def _puct_select(
+    game: Kernels, trees: Trees, batch_size: int, leaves: Leaves, c_puct: float
+) -> int:
+    return select_leaves(game, trees, batch_size, leaves, _puct_edge, c_puct)
+
+
+@helper
+def _puct_edge(nodes: Records, edges: Records, tree: int, index: int, c_puct: float) -> int:
+    """Maximises Q + c P √N / (1 + n). An untried move's Q is the mean value of its parent."""
+    node = nodes[index]
+    exploration = c_puct * np.sqrt(node["visits"])
+    untried_value = node["sign"] * node["value_sum"] / node["visits"]
+    best: int = node["first_edge"]
+    best_score = -np.inf
+    for candidate in range(node["first_edge"], node["end_edge"]):
+        visits, value = child_statistics(nodes, node, edges[candidate], untried_value)
+        score = value + exploration * edges[candidate]["prior"] / (1 + visits)
+        if score > best_score:
+            best, best_score = candidate, score
+    return best
+
+
+class _GumbelParameters(NamedTuple):
+    scores: Floats  # [moves]: each root move's logit, plus Gumbel noise if exploring
+    offsets: Indices  # [roots + 1]: where each tree's scores start
+    schedules: Indices  # [considered moves, simulations]: see `halving_schedule`
+    value_scale: float
+
+
+class GumbelSearch(GuidedSearch):
+    """Gumbel search (Danihelka, Guez, Schrittwieser and Silver, ICLR 2022).
+
+    The root draws a few moves without replacement, and plays the one that survives sequential
+    halving. When it does not explore, it starts from the moves with the highest priors.
+
+    The policy is softmax(logits + σ(Q)), which improves on the prior however few the simulations
+    are. σ(Q) is (50 + the most visits) × `value_scale` × Q rescaled to [0, 1]. Below the root,
+    moves are visited in proportion to that policy. Values are completed and rescaled as in the
+    authors' library, mctx.
+    """
+
+    def __init__(self, game: Game, settings: SearchSettings, *, batch_size: int) -> None:
+        super().__init__(game, settings, batch_size=batch_size)
+        counts = range(1, settings.considered_moves + 1)
+        self._schedules = np.array([halving_schedule(n, settings.simulations) for n in counts])
+
+    def _search(
+        self,
+        roots: Positions,
+        root_output: NetworkOutput,
+        evaluate: Evaluator,
+        rng: np.random.Generator | None,
+    ) -> SearchResult:
+        offsets, value_scale = roots.offsets, float(self._settings.value_scale)
+        scores = logits = np.log(np.maximum(root_output[0], _MIN_PRIOR))
+        if rng:
+            scores = logits + rng.gumbel(size=len(logits)).astype(np.float32)
+        parameters = _GumbelParameters(scores, offsets, self._schedules, value_scale)
+        visits, values = self._simulate(roots, root_output, evaluate, _gumbel_select, parameters)
+        sigmas = np.empty_like(values)
+        _complete_roots(self._trees, parameters, values, sigmas)
+        is_finalist = visits == ragged.row_maxima(visits, offsets)
+        choices = ragged.argmax(np.where(is_finalist, scores + sigmas, -np.inf), offsets)
+        policies = ragged.softmax(logits + sigmas, offsets)
+        return SearchResult(roots, visits, values, policies, choices)
+
+
+def halving_schedule(moves: int, simulations: int) -> list[int]:
+    """Returns, for each simulation, how many visits the root move that it takes must have so far.
+
+    With 4 moves and 8 simulations it is 0 0 0 0 1 1 2 2: each gets a visit, and the best two go on.
+    """
+    if moves == 1:
+        return list(range(simulations))
+    phases = math.ceil(math.log2(moves))
+    schedule: list[int] = []
+    visits = 0
+    while len(schedule) < simulations:
+        for _ in range(max(1, simulations // (phases * moves))):
+            schedule += [visits] * moves
+            visits += 1
+        moves = max(2, moves // 2)
+    return schedule[:simulations]
+
+
+class _QTransform(NamedTuple):
+    """One node's σ(Q) = slope × (Q − highest), where an untried move's Q is `untried_value`."""
+
+    untried_value: float
+    highest: float
+    slope: float
+
+
+@helper
+def _q_transform(nodes: Records, edges: Records, node: Any, value_scale: float) -> _QTransform:
+    """Returns the node's σ. An untried move's Q mixes the node's estimate and its tried moves'."""
+    lowest, highest = np.inf, -np.inf
+    tried = max_visits = 0
+    tried_prior = weighted_value = 0.0
+    for candidate in range(node["first_edge"], node["end_edge"]):
+        edge = edges[candidate]
+        if edge["child"] != NO_NODE:
+            visits, value = child_statistics(nodes, node, edge, 0.0)
+            prior = float(max(edge["prior"], _MIN_PRIOR))
+            tried, max_visits = tried + 1, max(max_visits, visits)
+            lowest, highest = min(lowest, value), max(highest, value)
+            tried_prior += prior
+            weighted_value += prior * value
+    mixed = node["sign"] * node["estimate"]
+    if tried:
+        mixed = (mixed + (node["visits"] - 1) * weighted_value / tried_prior) / node["visits"]
+    if tried < node["end_edge"] - node["first_edge"]:
+        lowest, highest = min(lowest, mixed), max(highest, mixed)
+    slope = (_C_VISIT + max_visits) * value_scale / max(highest - lowest, _MIN_VALUE_RANGE)
+    return _QTransform(mixed, highest, slope)
+
+
+@helper
+def _sigma(transform: _QTransform, value: float) -> float:
+    return transform.slope * (value - transform.highest)
+
+
+@kernel
+def _gumbel_select(
+    game: Kernels, trees: Trees, batch_size: int, leaves: Leaves, parameters: _GumbelParameters
+) -> int:
+    return select_leaves(game, trees, batch_size, leaves, _gumbel_edge, parameters)
+
+
+@helper
+def _gumbel_edge(
+    nodes: Records, edges: Records, tree: int, index: int, parameters: _GumbelParameters
+) -> int:
+    transform = _q_transform(nodes, edges, nodes[index], parameters.value_scale)
+    if index == ROOT:
+        return _root_edge(nodes, edges, tree, transform, parameters)
+    return _interior_edge(nodes, edges, nodes[index], transform)
+
+
+@helper
+def _root_edge(
+    nodes: Records, edges: Records, tree: int, transform: _QTransform, parameters: _GumbelParameters
+) -> int:
+    """Returns the best root move among those with the visits that the halving schedule asks for."""
+    root, first_score = nodes[ROOT], parameters.offsets[tree]
+    considered = min(root["end_edge"], len(parameters.schedules))
+    scheduled_visits = parameters.schedules[considered - 1, root["visits"] - 1]
+    best, best_score = 0, -np.inf
+    for candidate in range(root["end_edge"]):
+        visits, value = child_statistics(nodes, root, edges[candidate], transform.untried_value)
+        score = parameters.scores[first_score + candidate] + _sigma(transform, value)
+        if visits == scheduled_visits and score > best_score:
+            best, best_score = candidate, score
+    return best
+
+
+@helper
+def _interior_edge(nodes: Records, edges: Records, node: Any, transform: _QTransform) -> int:
+    """Returns the move whose share of the visits lies furthest below its share of the policy."""
+    untried_factor = np.exp(_sigma(transform, transform.untried_value))
+    total = 0.0
+    for candidate in range(node["first_edge"], node["end_edge"]):
+        total += _policy_weight(nodes, node, edges[candidate], transform, untried_factor)[1]
+    best: int = node["first_edge"]
+    best_score = -np.inf
+    for candidate in range(node["first_edge"], node["end_edge"]):
+        visits, weight = _policy_weight(nodes, node, edges[candidate], transform, untried_factor)
+        score = weight * node["visits"] - visits * total  # the two shares, cross-multiplied
+        if score > best_score:
+            best, best_score = candidate, score
+    return best
+
+
+@helper
+def _policy_weight(
+    nodes: Records, node: Any, edge: Any, transform: _QTransform, untried_factor: float
+) -> tuple[int, float]:
+    """Returns an edge's visits, and P exp(σ(Q)). The many untried edges share one exponential."""
+    visits, value = child_statistics(nodes, node, edge, 0.0)
+    factor = np.exp(_sigma(transform, value)) if visits else untried_factor
+    return visits, float(max(edge["prior"], _MIN_PRIOR)) * factor
+
+
+@kernel
+def _complete_roots(
+    trees: Trees, parameters: _GumbelParameters, values: Floats, sigmas: Floats
+) -> None:
+    """Writes each root move's completed Q, and its σ(Q)."""
+    for tree in range(len(parameters.offsets) - 1):
+        nodes, edges = trees.nodes[tree], trees.edges[tree]
+        transform = _q_transform(nodes, edges, nodes[ROOT], parameters.value_scale)
+        for edge in range(nodes[ROOT]["end_edge"]):
+            _, value = child_statistics(nodes, nodes[ROOT], edges[edge], transform.untried_value)
+            values[parameters.offsets[tree] + edge] = value
+            sigmas[parameters.offsets[tree] + edge] = _sigma(transform, value)
+
+
+_SEARCHES: dict[str, type[GuidedSearch]] = {"puct": PuctSearch, "gumbel": GumbelSearch}
+
+
+def make_search(game: Game, settings: SearchSettings, *, batch_size: int) -> GuidedSearch:
+    """Returns the search that `settings` names, for up to `batch_size` games at a time."""
+    return _SEARCHES[settings.search](game, settings, batch_size=batch_size)
