@@ -113,7 +113,7 @@ def forecast(
     elif space.cost:
         declared = declared_forecast(space, space.cost, assumptions)
 
-    here = with_gpus(this_node(), space.devices, quickly=not probe_seconds)
+    here = with_gpus(this_node(), space.devices, assume_usable=not probe_seconds)
     if probe_seconds:
         from explore.forecasting.probing import run_probes  # Optuna and pandas are slow to import
 

@@ -103,7 +103,8 @@ def plan(
 
 
 def _read_progress(space: Space, db: StrPath, profile: NodeProfile | None) -> _StudyProgress:
-    here = replace(with_gpus(this_node(), space.devices, quickly=True), worker_cores=space.cores)
+    here = with_gpus(this_node(), space.devices, assume_usable=True)
+    here = replace(here, worker_cores=space.cores)
     not_started = _StudyProgress(here.with_profile(profile or NodeProfile()))
     if not may_exist(db):
         return not_started

@@ -47,7 +47,7 @@ class WorkerSlot:
 class ManagerState(Allocation):
     """The driver's record of a registered manager. Times are by the driver's clock."""
 
-    id: str  # as in its `Register` message, like the next three
+    id: str  # this field and the next three are described in `Register`
     token: str
     dask_worker_name: str
     batch_end: float
@@ -142,18 +142,20 @@ class ManagerPool:
         self._usable_slots.pop(address, None)
         return [token for token, each in self.addresses.items() if each == address]
 
-    def exclude_dask_worker(self, address: str, reason: str, *, is_node: bool = False) -> None:
+    def exclude_dask_worker(
+        self, address: str, reason: str, *, is_node_fault: bool = False
+    ) -> None:
         """Stops using a Dask worker, with a warning. Raises InputError if no other is usable.
 
         Args:
             address: The Dask worker's address.
             reason: What is wrong, for the user.
-            is_node: Whether the fault lies in its hardware. Any other fault in one of our own
+            is_node_fault: Whether the fault lies in its hardware. Any other fault in one of our own
                 batch jobs raises too, since they are all set up alike.
         """
         for token in self.remove_dask_worker(address):
             self.revoke(token)
-        if not self._usable_slots or (self._autoscaler and not is_node):
+        if not self._usable_slots or (self._autoscaler and not is_node_fault):
             raise InputError(reason)
         self._context.notify(f"{reason}\nThe Dask worker at {address} is not used.")
 
@@ -169,7 +171,7 @@ class ManagerPool:
             node = self._prepare_node(message.node)
         except InputError as error:
             self._connection.send(message.manager_id, Shutdown())
-            self.exclude_dask_worker(self.addresses[message.token], str(error), is_node=True)
+            self.exclude_dask_worker(self.addresses[message.token], str(error), is_node_fault=True)
             if self._autoscaler:
                 self._autoscaler.reject(message.dask_worker_name)
             return
@@ -284,8 +286,9 @@ class ManagerPool:
             return
         manager.node = node = replace(node, allowed_cores=min(node.allowed_cores, free_cores))
         slots = node.default_workers
-        manager.slots = slots = slots if self._autoscaler else min(slots, missing_slots)
-        manager.node_share = slots * node.worker_share(slots)
+        if not self._autoscaler:
+            slots = min(slots, missing_slots)
+        manager.slots, manager.node_share = slots, slots * node.worker_share(slots)
         if self._autoscaler:
             manager.node_share = max(manager.node_share, node.usable_cores / node.cores)
             self._autoscaler.mark_running(manager.dask_worker_name)

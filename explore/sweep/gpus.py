@@ -13,20 +13,21 @@ from measure.node import Node, installed_gpus
 _COUNT_GPUS = "import torch; print(torch.cuda.is_available() and torch.cuda.device_count() or 0)"
 
 
-def with_gpus(node: Node, devices: set[Value], *, quickly: bool = False) -> Node:
+def with_gpus(node: Node, devices: set[Value], *, assume_usable: bool = False) -> Node:
     """Returns this machine's node with its GPUs, if the trials would use them.
 
     Args:
         node: This machine.
         devices: The values that the space gives `device`: "cpu", "cuda" or "auto".
-        quickly: Assumes that PyTorch can use every visible GPU, since asking it takes seconds.
+        assume_usable: Takes every visible GPU to be usable, since asking PyTorch takes seconds.
 
     Raises:
         InputError: If the trials need a GPU and there is none, or if only some would use one.
     """
     installed = installed_gpus() if devices - {"cpu"} else ()
-    usable = _visible_gpus(len(installed) if quickly or not installed else _count_torch_gpus())
-    if "cuda" in devices and not usable and not quickly:
+    count = _count_torch_gpus() if installed and not assume_usable else len(installed)
+    usable = _visible_gpus(count)
+    if "cuda" in devices and not usable and not assume_usable:
         cause = "PyTorch can use none of this machine's GPUs" if installed else "there is no GPU"
         raise InputError(
             f"device is cuda, but {cause}; use auto or cpu, or for a command drop needs.gpu"
