@@ -24,11 +24,12 @@ _CORE_SECONDS = 2 * 3600  # in one of the recording's node-hours
 
 
 def compare() -> Iterator[Comparison]:
+    """Yields each adaptive strategy's times."""
     hive, large = recording("hive"), _large_study()
     for name in (name for name in STRATEGIES if name != GRID):
-        player = ReplaySimulator(hive, name, 0, np.random.default_rng(0))
+        simulator = ReplaySimulator(hive, name, 0, np.random.default_rng(0))
         started = time.perf_counter()
-        spent = _CORE_SECONDS * player.play(0.1 * hive.cost)
+        spent = _CORE_SECONDS * simulator.run(0.1 * hive.cost)
         what = f"{name}: seconds for all choices in a tenth of the Hive study"
         yield Comparison(what, time.perf_counter() - started, "its trials", spent, most=0.02)
         first, *later = _choices_after_many(large, name)
@@ -40,30 +41,30 @@ def compare() -> Iterator[Comparison]:
 def _large_study() -> TabularBenchmark:
     rng = np.random.default_rng(0)
 
-    def tape(rate: float) -> RecordedTrial:
+    def trial(rate: float) -> RecordedTrial:
         shares = enumerate([0, 0.25, 0.5, 1])
-        frames = {
+        checkpoints = {
             k: RecordedCheckpoint(rng.binomial(100, rate * s**0.3), 100, 0, 10 * s, 1)
             for k, s in shares
         }
-        return RecordedTrial(frames, 14, False, 0)
+        return RecordedTrial(checkpoints, 14, False, 0)
 
     levels = list(itertools.product(range(5), repeat=6))
     designs = [dict(zip("abcdef", each, strict=True)) for each in levels]
-    return TabularBenchmark(designs, [[tape(0.3 + sum(each[:3]) / 24)] for each in levels])
+    return TabularBenchmark(designs, [[trial(0.3 + sum(each[:3]) / 24)] for each in levels])
 
 
 def _choices_after_many(study: TabularBenchmark, name: str) -> Iterator[float]:
-    """The trials so far are complete, with all their games."""
-    player = ReplaySimulator(study, name, 0, rng := np.random.default_rng(0))
+    """Yields the seconds of each choice, after many trials that are complete with all games."""
+    simulator = ReplaySimulator(study, name, 0, rng := np.random.default_rng(0))
     for design in rng.permutation(len(study.designs))[:_TRIALS]:
-        for look in range(len(study.looks)):
-            player.take(Step(Run(study.designs[design], 0), len(study.marks), look))
-    strategy = create_strategy(name, player.history, 0)
+        for eval_round in range(len(study.round_games)):
+            simulator.take(Step(Run(study.designs[design], 0), study.last_stage, eval_round))
+    strategy = create_strategy(name, simulator.history, 0)
     for _ in range(_CHOICES):
         started = time.perf_counter()
         step = strategy.choose(math.inf)
         strategy.prune(workers=1)
         yield time.perf_counter() - started
         if step:
-            player.take(step)
+            simulator.take(step)

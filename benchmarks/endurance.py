@@ -11,7 +11,7 @@ import psutil
 
 from benchmarks.comparison import Comparison
 
-_TRIALS, _LOT = 10_000, 1000
+_TRIALS, _WINDOW = 10_000, 1000
 _SPACE = f"""\
 game: voronoi
 agent: players
@@ -27,9 +27,12 @@ repeats: {_TRIALS // 100}
 def compare() -> Iterator[Comparison]:
     times, megabytes = zip(*_at_each_trial(), strict=True)
     assert len(times) == _TRIALS
-    first, last = (1000 * (lot[-1] - lot[0]) / (_LOT - 1) for lot in (times[:_LOT], times[-_LOT:]))
+    first, last = (
+        1000 * (window[-1] - window[0]) / (_WINDOW - 1)
+        for window in (times[:_WINDOW], times[-_WINDOW:])
+    )
     yield Comparison("Milliseconds a trial in the last 1,000", last, "the first", first, most=2)
-    early, late = max(megabytes[:_LOT]), max(megabytes[-_LOT:])
+    early, late = max(megabytes[:_WINDOW]), max(megabytes[-_WINDOW:])
     yield Comparison("The driver's MB in the last 1,000", late, "the first", early, most=1.05)
 
 

@@ -39,6 +39,6 @@ def compare() -> Iterator[Comparison]:
 
 
 def _peak_bytes(process: psutil.Process) -> int:
-    """The kernel's own record, which misses no spike between our samples."""
+    """Returns the kernel's record of peak memory, which misses no spike between our samples."""
     status = Path(f"/proc/{process.pid}/status").read_text()
     return 1024 * int(status.partition("VmHWM:")[2].split()[0])

@@ -23,22 +23,25 @@ _FACTS += ["node_hours", "train_node_hours", "energy_mwh"]
 
 
 def space_of(game: str) -> Space:
+    """Returns the space that the study of `game` was run on."""
     return load_space(FOLDER / f"{game}.yaml")
 
 
 def checkpoints(game: str) -> pd.DataFrame:
+    """Returns the recorded checkpoints of `game`."""
     return with_rates(pd.read_csv(FOLDER / f"{game}.csv"))
 
 
 @cache
 def recording(game: str) -> TabularBenchmark:
+    """Returns the recorded study of `game`."""
     space, rows = space_of(game), checkpoints(game)
     trials = rows.drop_duplicates("trial", keep="last")
     return benchmark_from_tables([*space.axes], trials, rows, space.objective["metric"])
 
 
 def save(database: Database, game: str) -> None:
-    """As `export checkpoints`, but with fewer columns, and against the objective's opponent."""
+    """Writes some columns of a game's checkpoints, against the objective's opponent."""
     space = space_of(game)
     rows = frames_of(database, database.study(space.name), space.objective["opponent"]).checkpoints
     kept = rows[["trial", "checkpoint", "state", "repeat", *space.axes, *_FACTS]]

@@ -22,7 +22,7 @@ _TITLES = {"hive": "Hive (tuned on)", "minichess": "Minichess (untouched)"}
 
 
 class Regret(NamedTuple):
-    """In points."""
+    """A mean regret, in percentage points."""
 
     mean: float
     margin: float  # of its 95% interval
@@ -32,21 +32,19 @@ class Regret(NamedTuple):
 
 
 def regret(study: TabularBenchmark, strategy: str, spend: float) -> Regret:
-    """By held-out seeds. A trial that judges many replays brings its luck to them all."""
+    """Returns a strategy's regret by held-out seeds, allowing for replays that share a judge."""
     outcomes = [
         replay_strategy(study, strategy, spend, seed, hold_out=True) for seed in range(_SEEDS)
     ]
-    worst, best = (
-        min(map(mean_final_rate, study.trials_by_design)),
-        max(map(mean_final_rate, study.trials_by_design)),
-    )
+    rates = [mean_final_rate(trials) for trials in study.trials_by_design]
+    worst, best = min(rates), max(rates)
     found = [worst if outcome.strength is None else outcome.strength for outcome in outcomes]
     judges = Counter((str(outcome.pick), outcome.strength) for outcome in outcomes)
-    luck = fmean(
-        variance(mean_final_rate([tape]) for tape in seeds) for seeds in study.trials_by_design
+    seed_variance = fmean(
+        variance(mean_final_rate([trial]) for trial in seeds) for seeds in study.trials_by_design
     )
     shared = sum(count * (count - 1) for count in judges.values()) / _SEEDS**2
-    error = (variance(found) / _SEEDS + luck * shared) ** 0.5
+    error = (variance(found) / _SEEDS + seed_variance * shared) ** 0.5
     return Regret(100 * (best - fmean(found)), 100 * Z * error)
 
 

@@ -7,19 +7,19 @@ from pathlib import Path
 import explore
 from benchmarks.comparison import SPACES, Comparison
 
-_TURNS = 5
-_TERMS = {"budget": "{iterations: 8}", "evaluate.games": 20, "evaluate.checkpoints": 1}
+_REPEATS = 5
+_OVERRIDES = {"budget": "{iterations: 8}", "evaluate.games": 20, "evaluate.checkpoints": 1}
 
 
 def compare() -> Iterator[Comparison]:
-    turns = sorted(((_rate(2), _rate(1)) for _ in range(_TURNS)), key=lambda r: r[0] / r[1])
-    two, one = turns[_TURNS // 2]
+    pairs = sorted(((_rate(2), _rate(1)) for _ in range(_REPEATS)), key=lambda r: r[0] / r[1])
+    two, one = pairs[_REPEATS // 2]
     yield Comparison("Trials a minute with two workers", two, "one worker", one, least=1.8)
 
 
 def _rate(workers: int) -> float:
-    """The same four trials each time. The clock starts once the workers are ready."""
-    space = explore.load_space(SPACES / "hive-fast.yaml", _TERMS | {"repeats": 4})
+    """Returns the trials a minute on the same four trials, once the workers are ready."""
+    space = explore.load_space(SPACES / "hive-fast.yaml", _OVERRIDES | {"repeats": 4})
     with tempfile.TemporaryDirectory() as folder:
         db = Path(folder, "studies.db")
         summary = explore.run(

@@ -7,102 +7,107 @@ import numpy as np
 import pandas as pd
 
 from explore.strategies.replay import RecordedTrial, TabularBenchmark
-from measure.intervals import arcsine, arcsine_variances
-from measure.regression import Vector
+from measure.intervals import FloatArray, arcsine, arcsine_variances
 
-_MAIN, _PAIRS, _QUIRKS = 0.75, 0.15, 0.1  # the shares of the variance between designs
+_MAIN, _PAIRS, _RESIDUAL = 0.75, 0.15, 0.1  # the shares of the variance between designs
 _SLOW_START = -0.5  # the correlation of a design's first trained stage with its last
 
 
-class Likeness(NamedTuple):
-    """Of the angles at each stage."""
+class StrengthStats(NamedTuple):
+    """The means and covariances of a study's strengths, as arcsines of rates."""
 
-    means: Vector
-    designs: Vector  # their covariances between designs
-    seeds: Vector  # and between one design's seeds, less the luck of the games
+    means: FloatArray  # [stages]
+    designs: FloatArray  # [stages, stages]: the covariances between designs
+    seeds: FloatArray  # and between one design's seeds, less the noise of the games
 
     @property
     def design_points(self) -> float:
-        """The standard deviation at the end, as a rate."""
+        """The standard deviation between designs at the last stage, as a rate."""
         return float(np.sin(2 * self.means[-1]) * self.designs[-1, -1] ** 0.5)
 
     @property
     def seed_points(self) -> float:
+        """The standard deviation between seeds at the last stage, as a rate."""
         return float(np.sin(2 * self.means[-1]) * self.seeds[-1, -1] ** 0.5)
 
-    def with_slow_starters(self) -> "Likeness":
-        """Designs are always as far apart as at the end, and the early leaders end badly."""
+    def with_slow_starters(self) -> "StrengthStats":
+        """Returns a copy in which designs are always as far apart, and early leaders end badly."""
         shares = np.linspace(1, 0, len(self.means) - 1)
         turns = np.arccos(_SLOW_START) * np.append(1, shares)
         return self._replace(designs=self.designs[-1, -1] * np.cos(turns[:, None] - turns))
 
 
-def likeness_of(recording: TabularBenchmark) -> Likeness:
-    """What two seeds of a design have in common is the design's. A skipped stage is as the last."""
-    stages = range(len(recording.marks) + 1)
-    frames = [
+def strength_stats(recording: TabularBenchmark) -> StrengthStats:
+    """Estimates a study's statistics. What two seeds of a design share is the design's.
+
+    A stage that a trial skipped takes the result of the one before.
+    """
+    stages = range(len(recording.stage_fractions) + 1)
+    checkpoints = [
         [
-            [tape.frames[max(k for k in tape.frames if k <= stage)] for stage in stages]
-            for tape in own
+            [trial.checkpoints[max(k for k in trial.checkpoints if k <= stage)] for stage in stages]
+            for trial in own
         ]
         for own in recording.trials_by_design
     ]
-    points, games, halves, *_ = np.moveaxis(np.array(frames), -1, 0)  # [designs, seeds, stages]
-    angles = arcsine(points / games)
-    gaps = angles - angles.mean(0)
+    points, games, draws, *_ = np.moveaxis(np.array(checkpoints), -1, 0)  # [designs, seeds, stages]
+    arcsines = arcsine(points / games)
+    gaps = arcsines - arcsines.mean(0)
     products = np.einsum("dsk,dtl->stkl", gaps, gaps) / (len(gaps) - 1)
     is_same = np.eye(len(products), dtype=bool)
-    shared, luck = products[~is_same].mean(0), arcsine_variances(points / games, games, halves)
-    own = products[is_same].mean(0) - shared - np.diag(luck.mean((0, 1)))
-    return Likeness(angles.mean((0, 1)), _possible(shared), _possible(own))
+    shared, noise = products[~is_same].mean(0), arcsine_variances(points / games, games, draws)
+    own = products[is_same].mean(0) - shared - np.diag(noise.mean((0, 1)))
+    return StrengthStats(
+        arcsines.mean((0, 1)), _positive_semidefinite(shared), _positive_semidefinite(own)
+    )
 
 
 def synthetic(
-    model: TabularBenchmark, likeness: Likeness, seed_points: float, seed: int
-) -> tuple[TabularBenchmark, Vector]:
-    """A study whose seeds differ by so much at the end, and each design's true strength."""
+    model: TabularBenchmark, stats: StrengthStats, seed_points: float, seed: int
+) -> tuple[TabularBenchmark, FloatArray]:
+    """Returns a study like `model` with seeds `seed_points` apart, and its true rates."""
     rng = np.random.default_rng([seed, 2])
-    parts = np.column_stack([_landscape(model, rng) for _ in likeness.means])
-    rates = np.sin((likeness.means + parts @ _root(likeness.designs)).clip(0, np.pi / 2)) ** 2
-    seeds = _root(likeness.seeds) * seed_points / likeness.seeds[-1, -1] ** 0.5
+    parts = np.column_stack([_landscape(model, rng) for _ in stats.means])
+    rates = np.sin((stats.means + parts @ _cholesky(stats.designs)).clip(0, np.pi / 2)) ** 2
+    seeds = _cholesky(stats.seeds) * seed_points / stats.seeds[-1, -1] ** 0.5
 
-    def played(tape: RecordedTrial, usual: Vector) -> RecordedTrial:
+    def played(trial: RecordedTrial, usual: FloatArray) -> RecordedTrial:
         own = (usual + rng.standard_normal(len(usual)) @ seeds).clip(0, 1)
-        frames = {
-            stage: frame._replace(points=rng.binomial(frame.games, own[stage]), halves=0)
-            for stage, frame in tape.frames.items()
+        checkpoints = {
+            stage: checkpoint._replace(points=rng.binomial(checkpoint.games, own[stage]), draws=0)
+            for stage, checkpoint in trial.checkpoints.items()
         }
-        return tape._replace(frames=frames)
+        return trial._replace(checkpoints=checkpoints)
 
     pairs = zip(model.trials_by_design, rates, strict=True)
-    trials_by_design = [[played(tape, usual) for tape in own] for own, usual in pairs]
+    trials_by_design = [[played(trial, usual) for trial in own] for own, usual in pairs]
     return TabularBenchmark(model.designs, trials_by_design), rates[:, -1]
 
 
-def _landscape(model: TabularBenchmark, rng: np.random.Generator) -> Vector:
-    """A standard score for each design. Some axes matter much more than others."""
+def _landscape(model: TabularBenchmark, rng: np.random.Generator) -> FloatArray:
+    """Draws a standard score for each design. Some axes matter much more than others."""
     table = pd.DataFrame(model.designs)
 
-    def effects(groups: list[tuple[str, ...]]) -> Vector:
+    def effects(groups: list[tuple[str, ...]]) -> FloatArray:
         cells = (table.groupby(list(axes)).ngroup().to_numpy() for axes in groups)
         drawn = [_standard(rng.standard_normal(cell.max() + 1)[cell]) for cell in cells]
         return _standard(rng.dirichlet(np.ones(len(drawn))) ** 0.5 @ drawn)
 
     kinds = [effects([*itertools.combinations(table, size)]) for size in (1, 2, table.shape[1])]
-    return _standard(np.sqrt([_MAIN, _PAIRS, _QUIRKS]) @ kinds)
+    return _standard(np.sqrt([_MAIN, _PAIRS, _RESIDUAL]) @ kinds)
 
 
-def _standard(values: Vector) -> Vector:
-    return (values - values.mean()) / values.std()
+def _standard(values: FloatArray) -> FloatArray:
+    return np.asarray((values - values.mean()) / values.std(), float)
 
 
-def _possible(covariances: Vector) -> Vector:
-    """Noise may leave an estimate with a negative variance in some direction."""
+def _positive_semidefinite(covariances: FloatArray) -> FloatArray:
+    """Removes the negative variance that noise may leave in some direction of an estimate."""
     sizes, directions = np.linalg.eigh((covariances + covariances.T) / 2)
-    return (directions * sizes.clip(0)) @ directions.T
+    return np.asarray((directions * sizes.clip(0)) @ directions.T, float)
 
 
-def _root(covariances: Vector) -> Vector:
-    """Triangular from the end, so that the last stage is one landscape and not a blend."""
+def _cholesky(covariances: FloatArray) -> FloatArray:
+    """Returns a Cholesky factor from the end, so that the last stage is no blend of landscapes."""
     jitter = 1e-12 * np.eye(len(covariances))
-    return np.linalg.cholesky(covariances[::-1, ::-1] + jitter).T[::-1, ::-1]
+    return np.linalg.cholesky(covariances[::-1, ::-1] + jitter).T[::-1, ::-1].astype(float)

@@ -7,9 +7,9 @@ import numpy as np
 
 from benchmarks.comparison import Comparison
 from benchmarks.recordings import GAMES, recording
-from benchmarks.synthetic import likeness_of, synthetic
+from benchmarks.synthetic import strength_stats, synthetic
 from explore.strategies.replay import TabularBenchmark, replay_strategy
-from measure.regression import Vector
+from measure.intervals import FloatArray
 
 SEEDS, _MORE_SEEDS = range(50), range(50, 300)
 _SPEND, _NEAR = 0.1, 0.03
@@ -18,11 +18,12 @@ QUIET, MEASURED, SLOW = "seeds 2 points apart", "seeds as measured", "slow start
 
 
 def compare() -> Iterator[Comparison]:
+    """Yields thrifty's regret beside its rivals', for each game and kind of study."""
     for game in GAMES:
-        likeness = likeness_of(recording(game))
+        stats = strength_stats(recording(game))
         print(
-            f"In {game}, at the end, designs are {100 * likeness.design_points:.1f} points apart "
-            f"and seeds {100 * likeness.seed_points:.1f}."
+            f"In {game}, at the end, designs are {100 * stats.design_points:.1f} points apart "
+            f"and seeds {100 * stats.seed_points:.1f}."
         )
         for family in (QUIET, MEASURED, SLOW):
             yield from _compare_in(game, family, SEEDS)
@@ -44,28 +45,28 @@ def _compare_in(game: str, family: str, seeds: range) -> Iterator[Comparison]:
 
 
 @cache
-def regrets(game: str, family: str, strategy: str, spend: float, seeds: range) -> Vector:
-    """Each seed has a study of its own. To have no pick is as bad as to pick the worst."""
+def regrets(game: str, family: str, strategy: str, spend: float, seeds: range) -> FloatArray:
+    """Returns the regret in a study for each seed. Having no pick counts as the worst."""
 
     def regret(seed: int) -> float:
         study, truths = _study(game, family, seed)
         pick = replay_strategy(study, strategy, spend, seed).pick
-        return float(truths.max() - (truths.min() if pick is None else truths[study.number(pick)]))
+        return float(
+            truths.max() - (truths.min() if pick is None else truths[study.index_of(pick)])
+        )
 
     return np.array([regret(seed) for seed in seeds])
 
 
 @cache
-def _study(game: str, family: str, seed: int) -> tuple[TabularBenchmark, Vector]:
-    likeness = likeness_of(model := recording(game))
-    spread = likeness.seed_points if family == MEASURED else 0.02
-    return synthetic(
-        model, likeness.with_slow_starters() if family == SLOW else likeness, spread, seed
-    )
+def _study(game: str, family: str, seed: int) -> tuple[TabularBenchmark, FloatArray]:
+    stats = strength_stats(model := recording(game))
+    spread = stats.seed_points if family == MEASURED else 0.02
+    return synthetic(model, stats.with_slow_starters() if family == SLOW else stats, spread, seed)
 
 
 def _spend_for(regret: float, game: str, family: str, strategy: str, seeds: range) -> float:
-    """Where its mean regret first falls so low, between doublings. The last means at least that."""
+    """Returns the interpolated spend at which a strategy reaches `regret`, or the most tried."""
     before = None
     for spend in _RIVAL_SPENDS:
         if (found := regrets(game, family, strategy, spend, seeds).mean()) <= regret:

@@ -11,6 +11,7 @@ from measure.node import this_node
 
 @contextmanager
 def ready_workers(space: Space, count: int) -> Iterator[LocalExecutor]:
+    """Starts `count` workers, and yields their executor once they have warmed up for `space`."""
     with closing(LocalExecutor(space.warm_up_jobs(), this_node(), count)) as executor:
         for _ in range(count):
             executor.start()
@@ -20,7 +21,7 @@ def ready_workers(space: Space, count: int) -> Iterator[LocalExecutor]:
 
 
 def events(executor: LocalExecutor, jobs: int) -> Iterator[Event]:
-    """What the workers send until this many jobs have ended."""
+    """Yields what the workers send until this many `jobs` have ended."""
     while jobs:
         if received := executor.receive(1):
             _, event = received

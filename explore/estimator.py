@@ -1,94 +1,153 @@
-"""A quick guess at how long a run takes, with no interval: for `plan`, and while a sweep runs."""
+"""The quick estimate of what a run will take, as a single figure with no interval.
+
+`plan`, the progress display, the caps and the strategies cannot wait for the cost model's fit
+(`measure.cost_model`). They start from a run's seconds on the reference core, which its agent
+counts, and correct those by what has been measured. `RuntimeEstimator` corrects all runs by one
+ratio. A strategy compares designs, so `correct_by_design` lets the ratio depend on the axes.
+"""
 
 import itertools
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
+
+import numpy as np
 
 from engines.agents import AGENTS, agent_of, cores_for
 from engines.events import Phase
 from engines.jobs import TrialSpec
 from explore.space.space import Run, Space
+from measure.intervals import FloatArray
 from measure.league import max_league_pairs
 
-# The grid's order makes any prefix a fair sample. Designs are slow to find if it is not exact.
-_SAMPLE, _SAMPLE_IF_SLOW = 120, 10
+_SAMPLE_RUNS = 120
+_SAMPLE_RUNS_IF_INEXACT = 10  # designs are slow to find in a grid that is too large to count
+# Ridge penalties, in runs' worth of evidence that the prior is right.
+_INTERCEPT_PENALTY, _EFFECT_PENALTY = 0.01, 0.3
 
 
 class RunSeconds(NamedTuple):
+    """The wall seconds of one run."""
+
     training: float
-    rest: float
+    evaluation: float  # with everything else that its budget does not count
 
 
 class RuntimeEstimator:
-    """A run's time on the reference core, scaled by how the timed runs compare with theirs."""
+    """Estimates the wall time of a space's runs.
+
+    Args:
+        space: The space whose runs are estimated.
+        durations: Runs that were timed from start to end, with their wall seconds.
+        oversubscription: Worker processes to a core. Until a run is timed, this is taken as the
+            ratio of wall seconds to reference seconds.
+    """
 
     def __init__(
-        self, space: Space, timed: Sequence[tuple[Run, float]], oversubscription: float
+        self, space: Space, durations: Sequence[tuple[Run, float]] = (), oversubscription: float = 1
     ) -> None:
-        """Until a run is timed, all but a time budget is slowed by the workers to a core."""
-        self._space, self._oversubscription, self._limit = (
-            space,
-            oversubscription,
-            space.budget.seconds or math.inf,
-        )
-        self._limit += space.agent_spec.overrun_seconds
-        self._seconds = self._reference_seconds = 0.0
-        count = _SAMPLE if space.grid.count.is_exact else _SAMPLE_IF_SLOW
-        self._runs = list(itertools.islice(space, count))
-        self._sample = list(map(self._reference, self._runs))
-        for run, seconds in timed[-_SAMPLE:]:
-            self.add(run, seconds)
+        self._space, self._oversubscription = space, oversubscription
+        self._max_training = (space.budget.seconds or math.inf) + space.agent_spec.overrun_seconds
+        self._measured_seconds = self._reference_seconds = 0.0
+        for run, seconds in durations[-_SAMPLE_RUNS:]:
+            self.add_duration(run, seconds)
 
     @property
-    def is_measured(self) -> bool:
+    def is_calibrated(self) -> bool:
+        """Whether any run has been timed."""
         return self._reference_seconds > 0
 
-    def add(self, run: Run, seconds: float) -> None:
-        training, rest = self._reference(run)
-        is_clocked = training > self._limit and not math.isclose(training, self._limit)
-        self._seconds += seconds - (self._limit if is_clocked else 0)
-        self._reference_seconds += rest + (0 if is_clocked else training)
+    def add_duration(self, run: Run, seconds: float) -> None:
+        """Calibrates the estimates with the wall `seconds` of a whole `run`."""
+        training, evaluation = self._reference(run)
+        if training > self._max_training and not math.isclose(training, self._max_training):
+            # The clock ended its training, which so says nothing of this machine's speed.
+            training, seconds = 0, seconds - self._max_training
+        self._measured_seconds += seconds
+        self._reference_seconds += evaluation + training
 
-    def of(self, run: Run) -> RunSeconds:
-        return self._scaled(self._reference(run))
+    def predict(self, run: Run) -> RunSeconds:
+        """Returns the estimate for `run`."""
+        return self._scale(self._reference(run), self._ratio)
+
+    def prior(self, run: Run) -> RunSeconds:
+        """Returns the estimate for `run` as it was before any run was timed."""
+        return self._scale(self._reference(run), self._oversubscription)
 
     @property
     def mean(self) -> RunSeconds:
-        return RunSeconds(*map(fmean, zip(*map(self._scaled, self._sample), strict=True)))
+        """The estimate for an average run of the space."""
+        ratio = self._ratio
+        estimates = [self._scale(seconds, ratio) for seconds in self._sample_references]
+        return RunSeconds(*map(fmean, zip(*estimates, strict=True)))
 
     @property
     def league_seconds(self) -> float:
-        """Of all workers together. Each of its games costs two designs their thinking."""
-        space, test = self._space, self._space.evaluation
-        if not test.league_games:
+        """The seconds of the space's league, summed over all workers."""
+        space, games = self._space, self._space.evaluation.league_games
+        if not games:
             return 0
-        pairs = max_league_pairs(space.configurations, len(next(iter(space.axes.values()), ())))
-        a_game = fmean(_thinking_a_game(space.job(run)) for run in self._runs)
-        return self._scaled(RunSeconds(0, 2 * pairs * test.league_games * a_game)).rest
+        first_axis = next(iter(space.axes.values()), ())
+        pairs = max_league_pairs(space.configurations, len(first_axis))
+        per_game = fmean(_think_seconds_per_game(space.job(run)) for run in self._sample)
+        return self._ratio * (2 * pairs * games * per_game)  # both designs think in each game
+
+    @property
+    def _ratio(self) -> float:
+        if self._measured_seconds > 0:
+            return self._measured_seconds / self._reference_seconds
+        return self._oversubscription
+
+    @cached_property
+    def _sample(self) -> list[Run]:
+        """The first runs, which the grid's order makes a fair sample."""
+        count = _SAMPLE_RUNS if self._space.grid.count.is_exact else _SAMPLE_RUNS_IF_INEXACT
+        return list(itertools.islice(self._space, count))
+
+    @cached_property
+    def _sample_references(self) -> list[RunSeconds]:
+        return [self._reference(run) for run in self._sample]
 
     def _reference(self, run: Run) -> RunSeconds:
+        """Returns the run's seconds on the reference core, before any time budget cuts them."""
         job = self._space.job(run)
-        loads = agent_of(job).loads(job)
-        training = sum(load.reference_seconds for load in loads if load.is_budgeted)
-        rest = sum(load.reference_seconds for load in loads if not load.is_budgeted)
-        cores = cores_for(job)  # a load's seconds are summed over them
-        return RunSeconds(math.inf if job.budget.fills_time else training / cores, rest / cores)
+        loads, cores = agent_of(job).loads(job), cores_for(job)  # a load is summed over the cores
+        training = sum(load.reference_seconds for load in loads if load.is_budgeted) / cores
+        evaluation = sum(load.reference_seconds for load in loads if not load.is_budgeted) / cores
+        return RunSeconds(math.inf if job.budget.fills_time else training, evaluation)
 
-    def _scaled(self, reference: RunSeconds) -> RunSeconds:
-        scale = (
-            self._seconds / self._reference_seconds if self._seconds > 0 else self._oversubscription
-        )
-        return RunSeconds(min(self._limit, scale * reference.training), scale * reference.rest)
+    def _scale(self, seconds: RunSeconds, ratio: float) -> RunSeconds:
+        training = min(self._max_training, ratio * seconds.training)
+        return RunSeconds(training, ratio * seconds.evaluation)
 
 
-def _thinking_a_game(job: TrialSpec) -> float:
-    """A learner's is what is left of its evaluations, less its opponents' moves."""
-    test, loads = job.evaluation, {load.phase: load for load in AGENTS[job.agent].loads(job)}
-    games = test.games * len(test.opponents)
+def correct_by_design(measured: FloatArray, priors: FloatArray, features: FloatArray) -> FloatArray:
+    """Corrects prior costs by a ridge regression of log(measured / prior) on design features.
+
+    Args:
+        measured: [m] the costs of the runs so far. Zeros are left out of the fit.
+        priors: [m + n] the prior costs of those runs, and then of the designs to estimate.
+        features: [m + n, k] in the same order. The first column is the intercept.
+
+    Returns:
+        [n] the corrected costs of the designs to estimate.
+    """
+    (rows,) = np.nonzero((measured > 0) & (priors[: len(measured)] > 0))
+    known, log_ratios = features[rows], np.log(measured[rows] / priors[rows])
+    penalties = np.diag([_INTERCEPT_PENALTY] + [_EFFECT_PENALTY] * (features.shape[1] - 1))
+    effects = np.linalg.solve(known.T @ known + penalties, known.T @ log_ratios)
+    corrected: FloatArray = priors * np.exp(features @ effects)
+    return corrected[len(measured) :]
+
+
+def _think_seconds_per_game(job: TrialSpec) -> float:
+    """Returns the reference seconds that the job's agent spends on its own moves in one game."""
+    loads = {load.phase: load for load in AGENTS[job.agent].loads(job)}
+    games = job.evaluation.games * len(job.evaluation.opponents)
     if Phase.THINK in loads:
         return loads[Phase.THINK].reference_seconds / games
-    load = loads[Phase.EVALUATE]
-    own = load.reference_seconds - load.units * load.demands["opponents"]
-    return own / (games * (1 + test.checkpoints) * cores_for(job))
+    load = loads[Phase.EVALUATE]  # a learner's, which has its opponents' moves in it too
+    own_seconds = load.reference_seconds - load.units * load.demands["opponents"]
+    return own_seconds / (games * (1 + job.evaluation.checkpoints) * cores_for(job))

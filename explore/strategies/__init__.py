@@ -1,4 +1,8 @@
-"""Ways to spend a cap on a space. A strategy sees only a `History`, live or in a replay."""
+"""The search strategies, which choose what to run next, and their registry.
+
+To add a strategy, subclass `base.Strategy` in a new module and add a line to `STRATEGIES`. The
+same class then serves a live sweep (`explore.sweep.scheduler`) and a replay (`replay`).
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -7,22 +11,25 @@ if TYPE_CHECKING:
     from explore.strategies.base import Strategy
     from explore.strategies.history import History
 
-
-def create_strategy(name: str, history: "History", seed: int) -> "Strategy":
-    module, _, kind = STRATEGIES[name].partition(".")
-    strategy: Strategy = getattr(import_module(f"{__name__}.{module}"), kind)(history, seed)
-    return strategy
-
-
-# The strategies that a space may name, and where in `explore.strategies` each one is.
-
 GRID = "grid"
-# Named, not imported, so that reading a space file needs no SciPy or Optuna.
+# The classes are named, not imported, so that reading a space file needs no SciPy or Optuna.
 STRATEGIES = {
-    GRID: "grid.Exhaustive",
-    "random": "samplers.Random",
+    GRID: "base.GridSearch",
+    "random": "samplers.RandomSearch",
     "tpe": "samplers.Tpe",
     "nsga2": "samplers.Nsga2",
     "halving": "halving.Halving",
     "thrifty": "thrifty.Thrifty",
 }
+
+
+def strategy_class(name: str) -> "type[Strategy]":
+    """Imports and returns the class of the strategy called `name`."""
+    module, _, class_name = STRATEGIES[name].partition(".")
+    found: type[Strategy] = getattr(import_module(f"{__name__}.{module}"), class_name)
+    return found
+
+
+def create_strategy(name: str, history: "History", seed: int) -> "Strategy":
+    """Returns the strategy called `name`, going on from `history` with this random `seed`."""
+    return strategy_class(name)(history, seed)

@@ -1,169 +1,207 @@
-"""What steps will cost: the domain's guesses, corrected by a fit to what has been paid."""
+"""The base class of all strategies, and `grid`, the one that runs everything."""
 
 import itertools
+import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from explore.estimator import correct_by_design
+from explore.space.space import Run
 from explore.store.schema import COMPLETE, FAILED, PAUSED, PRUNED
 from explore.strategies.history import DesignCost, History, RunRecord, Step
-from measure.regression import Vector
+from measure.intervals import FloatArray
 from measure.sequential import sequential_interval
 
-_MOST_FITTED = 200  # the latest runs
-_RIDGE, _LEVEL_RIDGE = 0.3, 0.01  # in runs' worth of evidence that a guess is right
-_MOST_LEVELS = 24
-
-
-class Prices:
-    def __init__(self, history: History) -> None:
-        self._history, self._marks = history, np.array([0, *history.domain.marks])
-        self._guesses: dict[int, DesignCost] = {}
-
-    def of(self, designs: Vector) -> DesignCost:
-        tried = (e for e in self._history.entries[-_MOST_FITTED:] if e.stage and e.state != FAILED)
-        rows = [(e.design, e.stage, e.training, e.testing, _games(e.results)) for e in tried]
-        own, stages, training, testing, games = np.array(rows, float).reshape(-1, 5).T
-        paid = DesignCost(training / self._marks[stages.astype(int)], testing / games)
-        every = [*own.astype(int).tolist(), *designs]
-        guesses, terms = np.array([self._guess(d) for d in every]).T, self._terms(every)
-        return DesignCost(*(_corrected(*pair, terms) for pair in zip(paid, guesses, strict=True)))
-
-    def to_train(self, price: DesignCost, since: Vector, stage: Vector) -> Vector:
-        """With the first looks on the way. A run that is new has one untrained, too."""
-        tests = np.where(price.training > 0, stage - since + (since == 0), 1)
-        is_kept = self._history.domain.can_resume | (since == stage)
-        training = price.training * (self._marks[stage] - self._marks[since] * is_kept)
-        return training + tests * self._history.domain.looks[0] * price.game
-
-    def to_finish(self, price: DesignCost, since: Vector) -> Vector:
-        """With all its games at the end."""
-        looks, last = self._history.domain.looks, self._history.last_stage
-        return self.to_train(price, since, last) + (looks[-1] - looks[0]) * price.game
-
-    def _guess(self, design: int) -> DesignCost:
-        if design not in self._guesses:
-            self._guesses[design] = self._history.domain.guess(self._history.designs[design])
-        return self._guesses[design]
-
-    def _terms(self, designs: list[int]) -> Vector:
-        """A level, a slope along each ordered axis, and a term for each value of the others."""
-        columns = [np.ones((len(designs), 1))]
-        points = self._history.points(designs)
-        for axis, places in zip(self._history.domain.axes.values(), points.T, strict=True):
-            if axis.is_ordered:
-                columns.append(np.nan_to_num(2 * places - 1)[:, None])
-            elif len(axis.values) <= _MOST_LEVELS:
-                columns.append(places[:, None] == [*map(axis.position_of, axis.values)])
-        return np.hstack(columns)
-
-
-def _games(results: Vector) -> int:
-    return sum(result.games for result in results.values())
-
-
-def _corrected(paid: Vector, guesses: Vector, terms: Vector) -> Vector:
-    """The guesses and terms have a row for each payment, and then those that are wanted."""
-    (rows,) = np.nonzero((paid > 0) & (guesses[: len(paid)] > 0))
-    known, ridge = terms[rows], np.diag([_LEVEL_RIDGE] + [_RIDGE] * (terms.shape[1] - 1))
-    errors = np.log(paid[rows] / guesses[rows])
-    effects = np.linalg.solve(known.T @ known + ridge, known.T @ errors)
-    return (guesses * np.exp(terms @ effects))[len(paid) :]
-
-
-# What all strategies have in common.
-
-_TRIES = 32
+_SAMPLE_TRIES = 32
+_COST_FIT_RUNS = 200  # the latest runs, to which costs are fitted
+_MAX_ONE_HOT_VALUES = 24  # an unordered axis with more has no effect on the fitted costs
 
 
 def max_paused(workers: int) -> int:
-    """The bound on the snapshots that wait for a promotion, and so on their disk."""
+    """Returns how many paused runs may keep a snapshot on disk, with so many `workers`."""
     return max(32, 4 * workers)
 
 
 class Pick(NamedTuple):
-    design: int
-    strength: float  # as the strategy sees it
-    interval: tuple[float, float] | None = None  # if it has a model
+    """The design that a strategy recommends."""
+
+    design: int  # an index of `History.designs`
+    strength: float  # its rate, as the strategy estimates it
+    interval: tuple[float, float] | None = None  # for that rate, if the strategy has a model
 
 
 class Strategy(ABC):
-    """It keeps nothing that the history does not give, so it can go on from any point."""
+    """Chooses the next step of a search from its history.
+
+    A strategy keeps nothing essential outside the history, so a new one can go on from any point.
+    A subclass implements `choose`, and may override `promising` and `pick`. The remaining public
+    methods are there for it to use.
+
+    Args:
+        history: The runs so far. The caller takes each step, and records its outcome here.
+        seed: The seed of the strategy's random choices.
+    """
+
+    # Whether its choices depend on results and on the allowance. If they do not, a live sweep
+    # reads no results for it, and takes each of its runs to the end in one job.
+    is_adaptive = True
 
     def __init__(self, history: History, seed: int) -> None:
-        self.history, self.prices = history, Prices(history)
-        self.rng = np.random.default_rng([seed, len(history.entries)])
+        self.history, self.domain = history, history.domain
+        self.rng = np.random.default_rng([seed, len(history.records)])
+        self._prior_costs: dict[int, tuple[float, float]] = {}
 
     @abstractmethod
     def choose(self, allowance: float) -> Step | None:
-        """A step that should cost no more than that, if any is worth taking now."""
+        """Returns the next step, or None if none is worth taking now.
 
-    def shortlist(self) -> list[RunRecord]:
-        """The paused runs that it may yet train further, the likeliest first."""
-        return [entry for entry in self.history.entries if entry.can_train]
+        Args:
+            allowance: The cost that is left until a cap; infinite if there is none. A run should
+                be started only if it can be finished within that.
+        """
 
-    def prune(self, workers: int) -> list[RunRecord]:
-        """Gives up the paused runs that are not on its shortlist, or too far down it."""
-        kept = set(self.shortlist()[: max_paused(workers)])
-        dropped = [entry for entry in self.history.entries if entry.can_train and entry not in kept]
-        for entry in dropped:
-            entry.state = PRUNED
-        return dropped
+    def promising(self) -> list[RunRecord]:
+        """Returns the paused runs that may yet be trained further, the likeliest first."""
+        return [record for record in self.history.records if record.can_train]
 
     def pick(self) -> Pick | None:
-        """Of the designs with a complete run, the one whose games went best."""
-        sums: dict[int, list[float]] = defaultdict(lambda: [0, 0])
-        for entry in self.history.entries:
-            if entry.state == COMPLETE:
-                own, result = sums[entry.design], entry.results[entry.stage]
-                own[:] = own[0] + result.points, own[1] + result.games
-        picks = (Pick(design, points / games) for design, (points, games) in sums.items())
+        """Returns the design whose complete runs have the best rate, or None if there is none."""
+        points, games = defaultdict[int, float](float), defaultdict[int, int](int)
+        for record in self.history.records:
+            if record.state == COMPLETE:
+                result = record.latest
+                points[record.design] += result.points
+                games[record.design] += result.games
+        picks = (Pick(design, points[design] / games[design]) for design in points)
         return max(picks, key=lambda pick: pick.strength, default=None)
 
-    def is_open(self, entry: RunRecord, bar: float) -> bool:
-        """Whether its latest games leave a comparison with that rate open, and it can play more.
+    def prune(self, workers: int) -> list[RunRecord]:
+        """Marks and returns the paused runs that are not promising, or not among the likeliest.
 
-        A run that is complete and may be the best plays them all, since its rate will be quoted.
+        Args:
+            workers: The number of workers, which sets how many runs may stay paused.
         """
-        if entry.step or not entry.stage or entry.state not in (PAUSED, COMPLETE):
+        kept = set(self.promising()[: max_paused(workers)])
+        pruned = [r for r in self.history.records if r.can_train and r not in kept]
+        for record in pruned:
+            record.state = PRUNED
+        return pruned
+
+    def needs_more_games(self, record: RunRecord, rate_to_beat: float) -> bool:
+        """Returns whether a run has a round left, and is not yet told apart from `rate_to_beat`.
+
+        A complete run that is clearly better plays on too, since its rate will be quoted.
+        """
+        if record.step or not record.stage or record.state not in (PAUSED, COMPLETE):
             return False
-        if (result := entry.results[entry.stage]).looks >= len(self.history.domain.looks):
+        result = record.latest
+        if result.rounds >= len(self.domain.round_games):
             return False
         low, high = sequential_interval(result.points, result.games)
-        return bar <= high and (low <= bar or entry.state == COMPLETE)
+        return rate_to_beat <= high and (low <= rate_to_beat or record.state == COMPLETE)
 
-    def look(self, entries: Iterable[RunRecord], bar: float, allowance: float) -> Step | None:
-        """The next look at the first of these that is open."""
-        looks = self.history.domain.looks
-        for entry in (entry for entry in entries if self.is_open(entry, bar)):
-            look = entry.results[entry.stage].looks
-            if (looks[look] - looks[look - 1]) * self.prices.of([entry.design]).game < allowance:
-                return Step(entry.run, entry.stage, look)
+    def next_round(
+        self, records: Iterable[RunRecord], rate_to_beat: float, allowance: float
+    ) -> Step | None:
+        """Returns the next round of the first of `records` that needs one and can afford it."""
+        round_games = self.domain.round_games
+        for record in records:
+            if self.needs_more_games(record, rate_to_beat):
+                played = record.latest.rounds
+                games = round_games[played] - round_games[played - 1]
+                if games * self.predict_costs([record.design]).per_game < allowance:
+                    return Step(record.run, record.stage, played)
         return None
 
     def can_finish(self, design: int, stage: int, allowance: float) -> bool:
-        return bool(self.prices.to_finish(self.prices.of([design]), stage) < allowance)
+        """Returns whether a run of `design` can get from `stage` to its end within `allowance`."""
+        return bool(self.domain.cost_to_finish(self.predict_costs([design]), stage) < allowance)
 
-    def untried(self, allowance: float) -> int | None:
-        """A random design that can be finished, of those that have had the fewest seeds."""
-        for designs in filter(None, self._pools() if self.history.room > 0 else ()):
-            costs = self.prices.to_finish(self.prices.of(designs), 0)
-            if (costs < allowance).any():
-                return designs[int((costs < allowance).argmax())]
+    def random_run(self, allowance: float) -> Run | None:
+        """Returns a new run that can be finished, of a random design with the fewest seeds."""
+        if self.history.runs_left <= 0:
+            return None
+        for designs in filter(None, self._design_batches()):
+            fits = self.domain.cost_to_finish(self.predict_costs(designs), 0) < allowance
+            if fits.any():
+                return self.history.next_run(designs[int(fits.argmax())])
         return None
 
-    def _pools(self) -> Iterator[list[int]]:
-        """Chance nearly always finds a new design. The last few have to be looked for."""
-        history, started = self.history, self.history.started
-        for count, source in (
-            (1, history.domain.draws(self.rng, _TRIES)),
-            (_TRIES, history.domain.draws(self.rng, _TRIES)),
-            (_TRIES, iter(history.domain)),
+    def predict_costs(self, designs: Sequence[int]) -> DesignCost:
+        """Returns the costs [designs] of `designs`: their priors, corrected by the latest runs."""
+        records = self.history.records[-_COST_FIT_RUNS:]
+        records = [record for record in records if record.stage and record.state != FAILED]
+        fractions = self.domain.stage_fractions
+        training = np.array([r.training_cost / fractions[r.stage - 1] for r in records], float)
+        per_game = np.array([r.evaluation_cost / r.games for r in records], float)
+        rows = [*(record.design for record in records), *designs]
+        priors, features = np.array([*map(self._prior_cost, rows)]), self._cost_features(rows)
+        return DesignCost(
+            correct_by_design(training, priors[:, 0], features),
+            correct_by_design(per_game, priors[:, 1], features),
+        )
+
+    def _prior_cost(self, design: int) -> tuple[float, float]:
+        if design not in self._prior_costs:
+            self._prior_costs[design] = self.domain.prior_cost(self.history.designs[design])
+        return self._prior_costs[design]
+
+    def _cost_features(self, designs: Sequence[int]) -> FloatArray:
+        """Returns [designs, k]: an intercept, a slope for each ordered axis, and one-hot others."""
+        columns = [np.ones((len(designs), 1))]
+        points = self.history.points(designs)
+        for axis, positions in zip(self.domain.axes.values(), points.T, strict=True):
+            if axis.is_ordered:
+                columns.append(np.nan_to_num(2 * positions - 1)[:, None])
+            elif len(axis.values) <= _MAX_ONE_HOT_VALUES:
+                columns.append(positions[:, None] == [*map(axis.position_of, axis.values)])
+        return np.hstack(columns)
+
+    def _design_batches(self) -> Iterator[list[int]]:
+        """Yields batches of designs that can be started: new ones, and then those with a seed.
+
+        Sampling nearly always finds a new design. The last few have to be found by listing.
+        """
+        history, seeds = self.history, self.history.seeds_started
+        for count, designs in (
+            (1, self.domain.sample(self.rng, _SAMPLE_TRIES)),
+            (_SAMPLE_TRIES, self.domain.sample(self.rng, _SAMPLE_TRIES)),
+            (_SAMPLE_TRIES, iter(self.domain)),
         ):
-            new = (design for design in map(history.number, source) if not started[design])
+            new = (design for design in map(history.index_of, designs) if not seeds[design])
             yield list(itertools.islice(new, count))
-        again = filter(history.can_start, started)
-        yield sorted(again, key=lambda design: (started[design], self.rng.random()))
+        started = filter(history.can_start, seeds)
+        yield sorted(started, key=lambda design: (seeds[design], self.rng.random()))
+
+
+class GridSearch(Strategy):
+    """Takes every run to its end, with all its games, and every first seed before any second.
+
+    The runs come from an iterator, since a space may have too many to list.
+    """
+
+    is_adaptive = False
+
+    def __init__(self, history: History, seed: int) -> None:
+        super().__init__(history, seed)
+        self._runs = self.domain.grid_order() or iter(lambda: self.random_run(math.inf), None)
+        self._next: Run | None = None
+
+    def choose(self, allowance: float) -> Step | None:
+        history = self.history
+        for record in history.records[-1:]:  # a replay pays for each round as a step of its own
+            for stage, result in record.results.items():
+                if result.rounds < len(self.domain.round_games):
+                    return Step(record.run, stage, result.rounds)
+        if history.runs_left <= 0:
+            return None
+        if self._next is None or history.has_started(self._next):
+            self._next = next(itertools.filterfalse(history.has_started, self._runs), None)
+        return None if self._next is None else Step(self._next, self.domain.last_stage)
+
+    def prune(self, workers: int) -> list[RunRecord]:
+        return []

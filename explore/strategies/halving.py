@@ -1,4 +1,4 @@
-"""`halving`: asynchronous successive halving (Li et al., 2020), with a rung at each checkpoint."""
+"""`halving`: asynchronous successive halving (ASHA; Li et al., 2020), with a rung at each stage."""
 
 import math
 from statistics import median
@@ -7,50 +7,60 @@ from explore.store.schema import FAILED
 from explore.strategies.base import Strategy
 from explore.strategies.history import RunRecord, Step
 
-_ENOUGH_TO_DROP = 8  # runs on a rung
-_HOPEFUL = 2 / 3  # of a rung: the rest would need a long streak of worse runs to be promoted
+# A run is pruned once it is below this fraction of its rung, where it would need a long streak of
+# worse runs to be promoted. The best few of a rung are always kept.
+_KEPT_FRACTION = 2 / 3
+_MIN_KEPT = 8
 
 
 class Halving(Strategy):
-    """The better half of each rung gets twice the training. If none is due, a new run starts."""
+    """Gives the better half of each rung twice the training, or starts a run if none is due."""
 
     def choose(self, allowance: float) -> Step | None:
-        history, rungs = self.history, self._rungs()
+        records, rungs = self.history.records, self._rungs()
         for stage, rung in reversed(rungs.items()):
-            rates = [entry.results[stage].rate for entry in rung]
-            bar = rates[0] if stage == history.last_stage else median(rates)
-            here = (entry for entry in rung if entry.stage == stage)
-            step = self.look(here, bar, allowance)
-            if step := step or self._promotion(rung[: len(rung) // 2], stage, allowance):
+            rates = [record.results[stage].rate for record in rung]
+            rate_to_beat = rates[0] if stage == self.domain.last_stage else median(rates)
+            waiting = (record for record in rung if record.stage == stage)
+            if step := self.next_round(waiting, rate_to_beat, allowance):
                 return step
-        if step := self._promotion(history.entries, 0, allowance):  # stopped before any result
+            if step := self._promotion(rung[: len(rung) // 2], stage, allowance):
+                return step
+        if step := self._promotion(records, 0, allowance):  # of a run stopped before any result
             return step
-        if (design := self.untried(allowance)) is not None:
-            return Step(history.next_run(design), 1)
-        if any(entry.step for entry in history.entries):
+        if run := self.random_run(allowance):
+            return Step(run, 1)
+        if any(record.step for record in records):
             return None
-        # No more will come, so an odd one out goes up too, and one run at least gets to the end.
-        share = 1 / 2 if self.pick() else 1
-        halves = ((rung[: math.ceil(share * len(rung))], k) for k, rung in reversed(rungs.items()))
-        return next(filter(None, (self._promotion(*each, allowance) for each in halves)), None)
+        # No more runs will come, so an odd one out goes up too, and one at least gets to the end.
+        fraction = 1 / 2 if self.pick() else 1
+        for stage, rung in reversed(rungs.items()):
+            if step := self._promotion(rung[: math.ceil(fraction * len(rung))], stage, allowance):
+                return step
+        return None
 
-    def shortlist(self) -> list[RunRecord]:
-        standings = {entry: 0.0 for entry in self.history.entries if entry.can_train}
+    def promising(self) -> list[RunRecord]:
+        quantiles = dict.fromkeys(super().promising(), 0.0)  # 0 is the top of a rung
         for stage, rung in self._rungs().items():
-            for place, entry in enumerate(rung):
-                if entry.can_train and entry.stage == stage:
-                    standings[entry] = place / max(len(rung), _ENOUGH_TO_DROP / _HOPEFUL)
-        return sorted((e for e in standings if standings[e] < _HOPEFUL), key=standings.__getitem__)
+            for rank, record in enumerate(rung):
+                if record.can_train and record.stage == stage:
+                    quantiles[record] = rank / max(len(rung), _MIN_KEPT / _KEPT_FRACTION)
+        kept = (record for record, quantile in quantiles.items() if quantile < _KEPT_FRACTION)
+        return sorted(kept, key=quantiles.__getitem__)
 
     def _rungs(self) -> dict[int, list[RunRecord]]:
-        """By stage, lowest first: all that have a result there and have not failed, best first."""
-        rungs, entries = {}, [entry for entry in self.history.entries if entry.state != FAILED]
-        for stage in range(1, self.history.last_stage + 1):
-            if rung := [entry for entry in entries if stage in entry.results]:
-                rungs[stage] = sorted(rung, key=lambda entry: -entry.results[stage].rate)
+        """Returns, by rising stage, the runs that have a result there, best first."""
+        records = [record for record in self.history.records if record.state != FAILED]
+        rungs = {}
+        for stage in range(1, self.domain.last_stage + 1):
+            if rung := [record for record in records if stage in record.results]:
+                rungs[stage] = sorted(rung, key=lambda record: -record.results[stage].rate)
         return rungs
 
-    def _promotion(self, entries: list[RunRecord], stage: int, allowance: float) -> Step | None:
-        due = (entry for entry in entries if entry.can_train and entry.stage == stage)
-        able = (entry for entry in due if self.can_finish(entry.design, stage, allowance))
-        return next((Step(entry.run, stage + 1) for entry in able), None)
+    def _promotion(self, records: list[RunRecord], stage: int, allowance: float) -> Step | None:
+        """Returns a step up for the first of `records` that waits at `stage` and can finish."""
+        for record in records:
+            is_waiting = record.can_train and record.stage == stage
+            if is_waiting and self.can_finish(record.design, stage, allowance):
+                return Step(record.run, stage + 1)
+        return None

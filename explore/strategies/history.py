@@ -1,4 +1,10 @@
-"""What a strategy may choose from, and all that it knows before it has paid for anything."""
+"""What a strategy sees: the domain that it chooses from, and the history of its runs.
+
+A run is trained in stages, one for each checkpoint; stage 0 is the untrained model. A stage's
+evaluation games are played in up to three rounds, so that a clear loser can stop early
+(`measure.sequential`). Costs are a worker's seconds in a live sweep, and whatever the study
+recorded in a replay.
+"""
 
 import bisect
 import math
@@ -23,90 +29,136 @@ from explore.store.queries import (
 )
 from explore.store.schema import COMPLETE, PAUSED
 from explore.store.study import RecordedStudy
-from measure.regression import Vector
+from measure.intervals import FloatArray, IntArray
 from measure.sequential import games_by_round
 
 
-class DesignCost(NamedTuple):
-    """In the unit of the allowance. Each is a number, or an array by design."""
-
-    training: Vector  # for a whole budget
-    game: Vector  # against each opponent
-
-
-class Domain(ABC):
-    """A design is also a point, with a place from 0 to 1 along each axis that applies to it."""
-
-    axes: Mapping[str, Axis]
-    marks: Sequence[float]  # the share of training at each stage from 1; stage 0 is untrained
-    looks: Sequence[int]  # the games played at a stage after each look
-    size: float  # its designs; infinite if an axis is a continuous range
-    can_resume = True  # if not, training on to a stage is paid for from the start
-
-    @abstractmethod
-    def __iter__(self) -> Iterator[Values]:
-        """Its listed designs."""
-
-    @abstractmethod
-    def design_at(self, point: Vector) -> Values | None:
-        """From a place along every axis. None if that is ruled out."""
-
-    @abstractmethod
-    def seeds(self, design: Values) -> int: ...
-
-    @abstractmethod
-    def guess(self, design: Values) -> DesignCost: ...
-
-    def point_of(self, design: Values) -> list[float]:
-        axes = self.axes.items()
-        return [
-            axis.position_of(design[name]) if name in design else math.nan for name, axis in axes
-        ]
-
-    def draws(self, rng: np.random.Generator, tries: int) -> Iterator[Values]:
-        designs = (self.design_at(rng.random(len(self.axes))) for _ in range(tries))
-        return (design for design in designs if design is not None)
-
-
-# The steps that a strategy may take, and what it has learned from those that it has paid for.
-
-
 class Step(NamedTuple):
-    """Trains a run on to a stage, with a first look at each on the way, or looks at it again."""
+    """One piece of work that a strategy asks for.
+
+    With `eval_round` 0, it trains the run up to `stage`, and plays the first round of games at
+    each stage on the way. Otherwise it trains nothing, and plays that round at `stage`.
+    """
 
     run: Run
     stage: int
-    look: int = 0  # with a later one, there is no training
+    eval_round: int = 0
+
+
+class DesignCost(NamedTuple):
+    """The costs of some designs, as arrays [designs]. For a single design they are scalars."""
+
+    training: FloatArray  # of the whole budget
+    per_game: FloatArray  # of one evaluation game against each opponent
+
+
+class Domain(ABC):
+    """The designs that a strategy may choose from, and what is known before any is run.
+
+    A design is also a point, with a position from 0 to 1 along each axis that applies to it.
+    """
+
+    axes: Mapping[str, Axis]
+    stage_fractions: Sequence[float]  # of the budget, at each stage from 1
+    round_games: Sequence[int]  # the games played at a stage by the end of each round
+    size: float  # the number of designs; infinite if an axis is a continuous range
+    can_resume = True  # if not, training on to a later stage starts again from nothing
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[Values]:
+        """Yields the designs that the domain lists."""
+
+    @abstractmethod
+    def design_at(self, point: Iterable[float]) -> Values | None:
+        """Returns the design at `point` [axes], or None if a constraint rules it out."""
+
+    @abstractmethod
+    def max_seeds(self, design: Values) -> int:
+        """Returns how many runs `design` may have."""
+
+    @abstractmethod
+    def prior_cost(self, design: Values) -> tuple[float, float]:
+        """Returns the fields of `DesignCost` for `design`, as expected before any measurement."""
+
+    def grid_order(self) -> Iterator[Run] | None:
+        """Returns every run in the order that a grid takes them, or None if that is random."""
+        return None
+
+    @property
+    def last_stage(self) -> int:
+        return len(self.stage_fractions)
+
+    def point_of(self, design: Values) -> list[float]:
+        """Returns the position of `design` along each axis, with NaN where one does not apply."""
+        return [
+            axis.position_of(design[name]) if name in design else math.nan
+            for name, axis in self.axes.items()
+        ]
+
+    def sample(self, rng: np.random.Generator, tries: int) -> Iterator[Values]:
+        """Lazily draws `tries` random points, and yields the designs that are allowed."""
+        designs = (self.design_at(rng.random(len(self.axes))) for _ in range(tries))
+        return (design for design in designs if design is not None)
+
+    def cost_to_train(
+        self, cost: DesignCost, from_stage: IntArray | int, to_stage: IntArray | int
+    ) -> FloatArray:
+        """Returns the cost of training between two stages, with a first round of games at each.
+
+        A new run also plays at stage 0. The arguments are numbers, or arrays of one shape.
+        """
+        fractions = np.array([0, *self.stage_fractions])
+        kept = fractions[from_stage] * (self.can_resume | (from_stage == to_stage))
+        evaluations = np.where(cost.training > 0, to_stage - from_stage + (from_stage == 0), 1)
+        games = evaluations * self.round_games[0]
+        total: FloatArray = cost.training * (fractions[to_stage] - kept) + games * cost.per_game
+        return total
+
+    def cost_to_finish(self, cost: DesignCost, from_stage: int) -> FloatArray:
+        """Returns the cost of training on to the last stage, and of all the games there."""
+        later_games = self.round_games[-1] - self.round_games[0]
+        return self.cost_to_train(cost, from_stage, self.last_stage) + later_games * cost.per_game
 
 
 class StageResult(NamedTuple):
-    points: float
+    """A run's evaluation games so far at one stage, against the objective's opponent."""
+
+    points: float  # wins, and half of `draws`
     games: int
-    halves: int  # draws that scored
-    looks: int
+    draws: int  # 0 if the objective gives nothing for a draw
+    rounds: int  # that have been played
 
     @property
     def rate(self) -> float:
         return self.points / self.games
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class RunRecord:
-    """A run that has been started."""
+    """What is known of a run that has been started."""
 
     run: Run
-    design: int  # its number in the history
-    state: str = PAUSED
-    results: Mapping[int, StageResult] = field(
-        default_factory=dict
-    )  # by stage; some may be skipped
-    training: float = 0.0  # the cost, up to its latest stage
-    testing: float = 0.0  # of all its games
-    step: Step | None = None  # that is being taken
+    design: int  # an index of `History.designs`
+    state: str = PAUSED  # as it was when its latest step ended
+    results: dict[int, StageResult] = field(default_factory=dict)  # by stage; some may be skipped
+    training_cost: float = 0.0  # up to its latest stage
+    evaluation_cost: float = 0.0  # of all its games
+    step: Step | None = None  # that is under way
 
     @property
     def stage(self) -> int:
+        """The latest stage that has a result."""
         return max(self.results, default=0)
+
+    @property
+    def latest(self) -> StageResult:
+        """The result at that stage."""
+        return self.results[self.stage]
+
+    @property
+    def games(self) -> int:
+        """The evaluation games at all stages together."""
+        return sum(result.games for result in self.results.values())
 
     @property
     def can_train(self) -> bool:
@@ -114,85 +166,115 @@ class RunRecord:
 
 
 class History:
+    """The runs that have been started in a domain, with their results and costs.
+
+    Attributes:
+        records: One for each run, in the order of starting.
+        designs: Every design that has been given an index, whether it was started or not.
+        seeds_started: The number of runs, by a design's index.
+        runs_left: How many more runs may be started.
+    """
+
     def __init__(self, domain: Domain) -> None:
-        self.domain, self.last_stage = domain, len(domain.marks)
-        self.entries: list[RunRecord] = []  # in the order of starting
-        self.room = math.inf  # the runs that may still be started
-        self.designs: list[Values] = []  # by number, started or not
-        self._numbers: dict[tuple[object, ...], int] = {}
+        self.domain = domain
+        self.records: list[RunRecord] = []
+        self.designs: list[Values] = []
+        self.seeds_started = Counter[int]()
+        self.runs_left = math.inf
+        self._indices: dict[tuple[object, ...], int] = {}
         self._points: list[list[float]] = []
-        self._entries: dict[tuple[int, int], RunRecord] = {}
-        self.started = Counter[int]()  # seeds, by design
+        self._by_seed: dict[tuple[int, int], RunRecord] = {}  # by design and repeat
 
-    def number(self, design: Values) -> int:
+    def index_of(self, design: Values) -> int:
+        """Returns the index of `design`, and gives it the next one if it is new."""
         key = tuple(map(design.get, self.domain.axes))
-        if key not in self._numbers:
-            self._numbers[key] = len(self.designs)
+        if key not in self._indices:
+            self._indices[key] = len(self.designs)
             self.designs.append(design)
-            self._points.append(self.domain.point_of(design))
-        return self._numbers[key]
+        return self._indices[key]
 
-    def points(self, designs: Vector) -> Vector:
-        """[designs, axes]."""
-        rows = [self._points[number] for number in designs]
+    def points(self, designs: Iterable[int]) -> FloatArray:
+        """Returns the positions of the `designs` with these indices, as [designs, axes]."""
+        self._points += map(self.domain.point_of, self.designs[len(self._points) :])
+        rows = [self._points[index] for index in designs]
         return np.array(rows, float).reshape(len(rows), len(self.domain.axes))
 
     def can_start(self, design: int) -> bool:
-        return self.room > 0 and self.started[design] < self.domain.seeds(self.designs[design])
+        """Returns whether the design with this index may have another run."""
+        max_seeds = self.domain.max_seeds(self.designs[design])
+        return self.runs_left > 0 and self.seeds_started[design] < max_seeds
 
     def next_run(self, design: int) -> Run:
-        repeats = range(self.started[design] + 1)
+        """Returns the first run not yet started of the design with this index."""
+        repeats = range(self.seeds_started[design] + 1)
         return Run(
-            self.designs[design], min(r for r in repeats if (design, r) not in self._entries)
+            self.designs[design], min(r for r in repeats if (design, r) not in self._by_seed)
         )
 
-    def entry(self, run: Run) -> RunRecord:
-        """It counts as started from then on."""
-        key = design, _ = self.number(run.design), run.repeat
-        if key not in self._entries:
-            self.entries.append(self._entries.setdefault(key, RunRecord(run, design)))
-            self.started[design] += 1
-            self.room -= 1
-        return self._entries[key]
+    def has_started(self, run: Run) -> bool:
+        """Returns whether `run` has a record."""
+        return (self.index_of(run.design), run.repeat) in self._by_seed
 
-
-# A space and its stored study, as a strategy sees them. Costs are a worker's seconds.
+    def record_of(self, run: Run) -> RunRecord:
+        """Returns the record of `run`. If it has none, it gets one, and counts as started."""
+        design = self.index_of(run.design)
+        if (record := self._by_seed.get((design, run.repeat))) is None:
+            record = self._by_seed[design, run.repeat] = RunRecord(run, design)
+            self.records.append(record)
+            self.seeds_started[design] += 1
+            self.runs_left -= 1
+        return record
 
 
 class SpaceDomain(Domain):
-    def __init__(self, space: Space, oversubscription: float) -> None:
-        self._space, self._pace = space, RuntimeEstimator(space, [], oversubscription)
-        agent, games = space.agent_spec, space.evaluation.games
-        self.axes, self.looks = (
-            space.grid.axes,
-            games_by_round(games) if agent.can_play else (games,),
+    """The domain of a live sweep. Its prior costs come from the `estimator`."""
+
+    def __init__(self, space: Space, estimator: RuntimeEstimator) -> None:
+        self._space, self._estimator = space, estimator
+        agent, evaluation = space.agent_spec, space.evaluation
+        self.axes = space.grid.axes
+        self.stage_fractions = evaluation.marks() if agent.may_learn(space.values_of) else [1.0]
+        self.round_games = (
+            games_by_round(evaluation.games) if agent.can_play else [evaluation.games]
         )
-        learns, self.can_resume = agent.may_learn(space.values_of), agent.can_resume
-        self.marks = space.evaluation.marks() if learns else [1.0]
         self.size = math.inf if space.grid.continuous_axes else space.configurations
+        self.can_resume = agent.can_resume
 
     def __iter__(self) -> Iterator[Values]:
         return iter(self._space.grid)
 
-    def design_at(self, point: Vector) -> Values | None:
+    def design_at(self, point: Iterable[float]) -> Values | None:
         grid = self._space.grid
-        values = {
-            name: axis.at(x) for (name, axis), x in zip(self.axes.items(), point, strict=True)
-        }
+        values = {name: self.axes[name].at(x) for name, x in zip(self.axes, point, strict=True)}
         design = grid.design_with({**grid.fixed, **values})
         return design if design in grid else None
 
-    def seeds(self, design: Values) -> int:
+    def max_seeds(self, design: Values) -> int:
         return self._space.repeats
 
-    def guess(self, design: Values) -> DesignCost:
-        training, rest = self._pace.of(Run(design, 0))
-        tests = 1 + len(self.marks) * bool(training)
-        return DesignCost(training, rest / tests / self.looks[-1])
+    def prior_cost(self, design: Values) -> tuple[float, float]:
+        seconds = self._estimator.prior(Run(design, 0))
+        evaluations = 1 + self.last_stage if seconds.training else 1
+        return seconds.training, seconds.evaluation / evaluations / self.round_games[-1]
+
+    def grid_order(self) -> Iterator[Run]:
+        return iter(self._space)
 
 
 class StoredHistory(History):
-    """Of the trials that lie inside the space."""
+    """The history of a stored study's trials that lie inside a space.
+
+    Args:
+        space: The space.
+        database: The database that has the study.
+        study: The study.
+        trials: The study's trials.
+        estimator: The source of prior costs. By default it assumes a core for each worker.
+        with_results: Whether to read the trials' results and costs, or only their states.
+
+    Attributes:
+        latest_checkpoint: The checkpoint that each record's latest stage stands for.
+    """
 
     def __init__(
         self,
@@ -200,38 +282,46 @@ class StoredHistory(History):
         database: Database,
         study: RecordedStudy,
         trials: Iterable[StoredTrial],
-        oversubscription: float = 1,
+        estimator: RuntimeEstimator | None = None,
+        *,
+        with_results: bool = True,
     ) -> None:
-        super().__init__(SpaceDomain(space, oversubscription))
-        self._database, self._study = database, study
+        super().__init__(SpaceDomain(space, estimator or RuntimeEstimator(space)))
+        self._database, self._study, self._with_results = database, study, with_results
         self._draws_score = space.objective["metric"] == "score"
         self._can_play = space.agent_spec.can_play
-        self.latest: dict[RunRecord, int] = {}  # the checkpoint that each one's stage stands for
-        results, seconds = checkpoint_scores(database, study), unbudgeted_seconds(database, study)
-        for trial in sorted(trials, key=lambda trial: trial.number):
-            if trial.run in space:
-                self._fill(trial, results[trial.number]).testing = seconds.get(trial.number, 0)
+        self.latest_checkpoint: dict[RunRecord, int] = {}
+        inside = sorted((t for t in trials if t.run in space), key=lambda trial: trial.number)
+        for trial in inside:
+            self.record_of(trial.run).state = trial.state
+        if with_results:
+            scores = checkpoint_scores(database, study)
+            seconds = unbudgeted_seconds(database, study)
+            for trial in inside:
+                self._set_results(record := self.record_of(trial.run), scores[trial.number])
+                record.evaluation_cost = seconds.get(trial.number, 0)
 
-    def reread(self, trial: StoredTrial) -> RunRecord:
-        return self._fill(
-            trial, checkpoint_scores(self._database, self._study, trial.number)[trial.number]
-        )
+    def refresh(self, trial: StoredTrial) -> RunRecord:
+        """Brings the record of `trial` up to date with the store, and returns it."""
+        record = self.record_of(trial.run)
+        record.state = trial.state
+        if self._with_results:
+            scores = checkpoint_scores(self._database, self._study, trial.number)
+            self._set_results(record, scores[trial.number])
+        return record
 
-    def _fill(self, trial: StoredTrial, found: Sequence[CheckpointScore]) -> RunRecord:
-        """A search player's only checkpoint is its last stage, even among learners.
+    def _set_results(self, record: RunRecord, scores: Sequence[CheckpointScore]) -> None:
+        # An external program may have more checkpoints than there are stages, and a search
+        # player among learners has only one.
+        stages = [min(score.checkpoint, self.domain.last_stage) for score in scores]
+        if record.state == COMPLETE:
+            stages[-1] = self.domain.last_stage
+        record.results = dict(zip(stages, map(self._stage_result, scores), strict=True))
+        record.training_cost = scores[-1].train_seconds if scores else 0
+        self.latest_checkpoint[record] = scores[-1].checkpoint if scores else 0
 
-        A program may have more checkpoints than there are stages.
-        """
-        entry = self.entry(trial.run)
-        stages = [min(standing.checkpoint, self.last_stage) for standing in found]
-        if trial.state == COMPLETE:
-            stages[-1] = self.last_stage
-        entry.state, entry.training = trial.state, found[-1].train_seconds if found else 0
-        entry.results = dict(zip(stages, map(self._result, found), strict=True))
-        self.latest[entry] = found[-1].checkpoint if found else 0
-        return entry
-
-    def _result(self, standing: CheckpointScore) -> StageResult:
-        wins, draws, _ = tally = standing.tally
-        halves, played = draws * self._draws_score, bisect.bisect(self.domain.looks, tally.games)
-        return StageResult(wins + halves / 2, tally.games, halves, played if self._can_play else 1)
+    def _stage_result(self, score: CheckpointScore) -> StageResult:
+        counts = score.tally
+        draws = counts.draws if self._draws_score else 0
+        rounds = bisect.bisect(self.domain.round_games, counts.games) if self._can_play else 1
+        return StageResult(counts.wins + draws / 2, counts.games, draws, rounds)

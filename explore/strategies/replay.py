@@ -1,10 +1,15 @@
-"""A finished study as a domain, with what each step in it would cost and show."""
+"""Replays a strategy on a finished study, with recorded checkpoints in place of workers.
+
+The strategy sees a result only after paying for it, and at first knows only the study's mean cost.
+The simulation has one worker. Start-up and snapshots are free, and a game costs the same in a batch
+of any size, which flatters the strategies that stop their games early.
+"""
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,271 +19,317 @@ from explore.errors import InputError
 from explore.space.axes import Axis
 from explore.store.schema import COMPLETE, FAILED, PAUSED
 from explore.strategies import create_strategy
-from explore.strategies.history import DesignCost, Domain, History, RunRecord, StageResult, Step
-from measure.regression import Vector
+from explore.strategies.history import Domain, History, RunRecord, StageResult, Step
 from measure.results import design_numbers, to_records
 from measure.sequential import games_by_round
 
-_COSTS = ("node_hours", "energy_mwh", "train_seconds")  # the first that is known throughout counts
+_COST_COLUMNS = ("node_hours", "energy_mwh", "train_seconds")  # the first with no gaps is used
+_ROUNDING_SLACK = 1 + 1e-9  # so that a spend of 1 pays for the whole study
 
 
 class RecordedCheckpoint(NamedTuple):
-    """A checkpoint."""
+    """A checkpoint's evaluation games, as in `StageResult`, and its costs."""
 
     points: float
     games: int
-    halves: int
-    training: float  # the cost up to here, with all else that no strategy could spare
-    testing: float  # the cost of its own games
+    draws: int
+    training_cost: float  # up to here, with all else that no strategy could save
+    evaluation_cost: float  # of its own games
 
 
 class RecordedTrial(NamedTuple):
-    """A trial."""
+    """A trial that was completed or that failed."""
 
-    frames: dict[int, RecordedCheckpoint]  # by stage
+    checkpoints: dict[int, RecordedCheckpoint]  # by stage
     cost: float
     has_failed: bool
-    overrun: float  # the training from a checkpoint to the end of its iteration, where it can pause
+    pause_cost: float  # of training from a checkpoint to the end of its iteration
 
     @property
     def last(self) -> RecordedCheckpoint:
-        """A failure has no wins."""
-        return (
-            RecordedCheckpoint(0, 1, 0, 0, 0) if self.has_failed else self.frames[max(self.frames)]
-        )
+        """The last checkpoint, or for a failed trial one with no wins."""
+        if self.has_failed:
+            return RecordedCheckpoint(0, 1, 0, 0, 0)
+        return self.checkpoints[max(self.checkpoints)]
 
 
 class TabularBenchmark(Domain):
+    """A finished study as a domain, which knows what each step would cost and show.
+
+    Attributes:
+        designs: The designs that were run.
+        trials_by_design: For each of them, its trials, one for each seed.
+        run_cost: The mean cost of a complete trial.
+        cost: The cost of all trials.
+    """
+
     def __init__(
         self, designs: Sequence[Values], trials_by_design: Sequence[Sequence[RecordedTrial]]
     ) -> None:
-        """`tapes` has each design's seeds. Its guess at any design's price is the mean."""
-        self.axes = axes = {
+        self.designs, self.trials_by_design, self.size = designs, trials_by_design, len(designs)
+        self.axes = {
             name: Axis(name, tuple(dict.fromkeys(each[name] for each in designs if name in each)))
             for name in sorted({name for design in designs for name in design})
         }
-        self.designs, self.trials_by_design, self.size = designs, trials_by_design, len(designs)
-        self._numbers = {self._key(design): number for number, design in enumerate(designs)}
-        self._points = np.array([*map(self.point_of, designs)]).reshape(len(designs), len(axes))
-        whole = [tape for seeds in trials_by_design for tape in seeds if not tape.has_failed]
-        frames = [frame for tape in whole for frame in tape.frames.values()]
-        games = round(np.median([tape.last.games for tape in whole]))
-        game = sum(frame.testing for frame in frames) / sum(frame.games for frame in frames)
-        self._guess = DesignCost(fmean(tape.last.training for tape in whole), game)
-        self.looks = games_by_round(games) if game else (games,)
-        self.marks = _marks(whole)
-        self.run_cost = fmean(tape.cost for tape in whole)
-        self.cost = sum(tape.cost for seeds in trials_by_design for tape in seeds)
+        self._indices = {tuple(map(d.get, self.axes)): index for index, d in enumerate(designs)}
+        self._points = np.array([*map(self.point_of, designs)]).reshape(self.size, len(self.axes))
+        trials = list(itertools.chain(*trials_by_design))
+        complete = [trial for trial in trials if not trial.has_failed]
+        checkpoints = [each for trial in complete for each in trial.checkpoints.values()]
+        per_game = sum(c.evaluation_cost for c in checkpoints) / sum(c.games for c in checkpoints)
+        self._mean_cost = fmean(trial.last.training_cost for trial in complete), per_game
+        games = round(np.median([trial.last.games for trial in complete]))
+        self.round_games = games_by_round(games) if per_game else [games]
+        self.stage_fractions = _stage_fractions(complete)
+        self.run_cost = fmean(trial.cost for trial in complete)
+        self.cost = sum(trial.cost for trial in trials)
 
     def __iter__(self) -> Iterator[Values]:
         return iter(self.designs)
 
-    def design_at(self, point: Vector) -> Values:
-        """The nearest that was recorded."""
-        places = [
-            axis.position_of(axis.at(x)) for axis, x in zip(self.axes.values(), point, strict=True)
-        ]
-        return self.designs[int(np.nansum((self._points - places) ** 2, axis=1).argmin())]
+    def design_at(self, point: Iterable[float]) -> Values:
+        """Returns the recorded design that is nearest to `point`."""
+        pairs = zip(self.axes.values(), point, strict=True)
+        positions = [axis.position_of(axis.at(x)) for axis, x in pairs]
+        return self.designs[int(np.nansum((self._points - positions) ** 2, axis=1).argmin())]
 
-    def seeds(self, design: Values) -> int:
-        return len(self.trials_by_design[self.number(design)])
+    def max_seeds(self, design: Values) -> int:
+        return len(self.trials_by_design[self.index_of(design)])
 
-    def guess(self, design: Values) -> DesignCost:
-        return self._guess
+    def prior_cost(self, design: Values) -> tuple[float, float]:
+        return self._mean_cost
 
-    def number(self, design: Values) -> int:
-        return self._numbers[self._key(design)]
-
-    def _key(self, design: Values) -> tuple[Any, ...]:
-        return tuple(map(design.get, self.axes))
-
-
-def _marks(trials_by_design: Sequence[RecordedTrial]) -> list[float]:
-    """Each stage's usual share of a trial's training. They rise, whatever the file says."""
-    last = max(max(tape.frames) for tape in trials_by_design)
-    marks = [1.0]
-    for stage in reversed(range(1, last)):
-        having = [tape for tape in trials_by_design if stage in tape.frames and tape.last.training]
-        usual = np.median([t.frames[stage].training / t.last.training for t in having] or [0])
-        marks.append(min(float(usual) or marks[-1] / 2, 0.999 * marks[-1]))
-    return marks[::-1]
-
-
-def benchmark_from_tables(
-    axes: list[str], trials: pd.DataFrame, checkpoints: pd.DataFrame, metric: str
-) -> TabularBenchmark:
-    """From the tables as they are exported. Trials that did not come to an end are left out."""
-    checkpoints = checkpoints.dropna(subset=metric)
-    is_whole = (trials.state == COMPLETE) & trials.trial.isin(checkpoints.trial)
-    if not is_whole.any():
-        raise InputError("the study has no complete trial to replay; run it first")
-    trials = trials[is_whole | (trials.state == FAILED)]
-    rows = checkpoints[checkpoints.trial.isin(trials.trial)]
-    cost = next((c for c in _COSTS if rows[c].notna().all() and rows[c].sum() > 0), None)
-    if cost is None:
-        raise InputError(f"a replay needs every checkpoint's cost, as one of: {', '.join(_COSTS)}")
-    frames = _frames(rows, metric, cost, complete := set(trials.trial[is_whole]))
-    overruns = _overruns(rows[rows.trial.isin(complete)])
-    numbers, trials_by_design = design_numbers(trials, axes), dict[int, list[RecordedTrial]]()
-    for number, trial, state, whole in zip(
-        numbers, trials.trial, trials.state, trials[cost].fillna(0), strict=True
-    ):
-        own = frames.get(trial, {})
-        training = max((frame.training for frame in own.values()), default=0)
-        spent = training + sum(frame.testing for frame in own.values())
-        spent = max(spent, whole) if state == FAILED else spent
-        tape = RecordedTrial(own, spent, state == FAILED, training * overruns.get(trial, 0))
-        trials_by_design.setdefault(number, []).append(tape)
-    firsts = trials[~pd.Series(numbers, trials.index).duplicated()]
-    designs = to_records(firsts[axes]) if axes else [{}]
-    designs = [{k: v for k, v in design.items() if v is not None} for design in designs]
-    return TabularBenchmark(designs, list(trials_by_design.values()))
-
-
-def _frames(
-    rows: pd.DataFrame, metric: str, cost: str, complete: set[int]
-) -> dict[int, dict[int, RecordedCheckpoint]]:
-    """Stages number the checkpoints, and a complete trial's last is always the last stage.
-
-    Games have a cost of their own only if the cost of training is known apart.
-    """
-    numbers, is_last = rows.checkpoint.astype(float), ~rows.trial.duplicated(keep="last")
-    stages = numbers.where(numbers > 0).rank(method="dense").fillna(0)
-    stages = stages.mask(is_last & rows.trial.isin(complete), max(1, stages.max())).astype(int)
-    totals, tested = rows[cost].astype(float).groupby(rows.trial).cummax(), 0 * stages
-    if cost == "node_hours" and rows.train_node_hours.notna().all():
-        tested = (totals - rows.train_node_hours).clip(lower=0).groupby(rows.trial).cummax()
-    columns = (
-        rows[metric] * rows.games,
-        rows.games,
-        rows.draws.fillna(0) * (metric == "score"),
-        totals - tested,
-        tested.groupby(rows.trial).diff().fillna(tested),
-    )
-    frames = itertools.starmap(
-        RecordedCheckpoint, zip(*(column.tolist() for column in columns), strict=True)
-    )
-    found: dict[int, dict[int, RecordedCheckpoint]] = {}
-    for trial, stage, frame in zip(rows.trial, stages.tolist(), frames, strict=True):
-        found.setdefault(trial, {})[stage] = frame
-    return found
-
-
-def _overruns(rows: pd.DataFrame) -> dict[int, float]:
-    """Half an iteration, as a share of a trial's training. None under a budget of iterations."""
-    iterations = pd.to_numeric(rows.iterations, errors="coerce").groupby(rows.trial).max().dropna()
-    return {} if iterations.nunique() < 2 else dict(0.5 / (iterations.astype(float) + 0.5))
-
-
-# Takes a strategy's steps in a recording, and shows it only what they have paid for.
-
-_SLACK = 1 + 1e-9  # so that rounding does not deny the whole study to a spend of 1
+    def index_of(self, design: Values) -> int:
+        """Returns the index of `design` in `designs`."""
+        return self._indices[tuple(map(design.get, self.axes))]
 
 
 class ReplayOutcome(NamedTuple):
+    """What a strategy achieved in one replay."""
+
     pick: Values | None  # None if no run was completed
-    spent: float  # of what the strategy could have seen
-    strength: float | None  # the pick's, by the judging seeds
-    started: int
-    complete: int
+    spent: float  # as a fraction of the cost of all the trials that it could have run
+    strength: float | None  # the pick's mean final rate, by the seeds that judge
+    started: int  # runs
+    complete: int  # runs
 
 
 def replay_strategy(
-    recording: TabularBenchmark, strategy: str, spend: float, seed: int, *, hold_out: bool = False
+    benchmark: TabularBenchmark, strategy: str, spend: float, seed: int, *, hold_out: bool = False
 ) -> ReplayOutcome:
-    """Seeds and games come in random order. With `hold_out`, a seed of each design only judges."""
+    """Replays a strategy once.
+
+    Args:
+        benchmark: The recorded study.
+        strategy: The strategy's name.
+        spend: The cap, as a fraction of the cost of the trials that the strategy can run.
+        seed: The seed of the strategy, and of the order of each design's trials and games.
+        hold_out: Whether to hide one trial of each design, and judge the pick by that alone.
+    """
     rng = np.random.default_rng([seed, 1])
-    trials_by_design = [
-        [own[i] for i in rng.permutation(len(own))] for own in recording.trials_by_design
+    visible = judges = [
+        [trials[index] for index in rng.permutation(len(trials))]
+        for trials in benchmark.trials_by_design
     ]
-    judges = [own[-1:] for own in trials_by_design] if hold_out else trials_by_design
-    seen = TabularBenchmark(
-        recording.designs, [own[: len(own) - hold_out] for own in trials_by_design]
-    )
-    player = ReplaySimulator(seen, strategy, seed, rng)
-    spent = player.play(spend * seen.cost * _SLACK) / seen.cost
-    pick, entries = player.strategy.pick(), player.history.entries
-    design = pick and player.history.designs[pick.design]
+    if hold_out:
+        visible, judges = [each[:-1] for each in visible], [each[-1:] for each in visible]
+    domain = TabularBenchmark(benchmark.designs, visible)
+    simulator = ReplaySimulator(domain, strategy, seed, rng)
+    spent = simulator.run(spend * domain.cost * _ROUNDING_SLACK) / domain.cost
+    pick, records = simulator.strategy.pick(), simulator.history.records
+    design = simulator.history.designs[pick.design] if pick else None
     return ReplayOutcome(
         pick=design,
         spent=min(spent, spend),
-        strength=None if design is None else mean_final_rate(judges[recording.number(design)]),
-        started=len(entries),
-        complete=sum(entry.state == COMPLETE for entry in entries),
+        strength=None if design is None else mean_final_rate(judges[benchmark.index_of(design)]),
+        started=len(records),
+        complete=sum(record.state == COMPLETE for record in records),
     )
 
 
-def mean_final_rate(trials_by_design: Sequence[RecordedTrial]) -> float:
-    return sum(tape.last.points / tape.last.games for tape in trials_by_design) / len(
-        trials_by_design
-    )
+def mean_final_rate(trials: Sequence[RecordedTrial]) -> float:
+    """Returns the mean rate at the last checkpoints of `trials`, with 0 for a failed one."""
+    return sum(trial.last.points / trial.last.games for trial in trials) / len(trials)
 
 
 class ReplaySimulator:
-    def __init__(
-        self, recording: TabularBenchmark, strategy: str, seed: int, rng: np.random.Generator
-    ) -> None:
-        self._recording, self._rng = recording, rng
-        self.history = History(recording)
-        self.strategy = create_strategy(strategy, self.history, seed)
-        self._trained: dict[RunRecord, float] = {}  # the cost of each run's training so far
+    """Takes a strategy's steps in a benchmark, and records in its history what they pay for.
 
-    def play(self, cap: float) -> float:
-        """Returns the spend. As in a live sweep, a step that the cap cuts short shows nothing."""
+    Args:
+        benchmark: The recorded study.
+        strategy: The strategy's name.
+        seed: The strategy's seed.
+        rng: The generator that draws each round's games from the recorded ones.
+    """
+
+    def __init__(
+        self, benchmark: TabularBenchmark, strategy: str, seed: int, rng: np.random.Generator
+    ) -> None:
+        self._benchmark, self._rng = benchmark, rng
+        self.history = History(benchmark)
+        self.strategy = create_strategy(strategy, self.history, seed)
+        self._training_paid: dict[RunRecord, float] = {}
+
+    def run(self, cap: float) -> float:
+        """Takes steps until the strategy stops or `cap` is reached, and returns the cost."""
         spent = 0.0
         while step := self.strategy.choose(cap - spent):
-            if not (cost := self.take(step, cap - spent)) <= cap - spent:
+            cost = self.take(step, cap - spent)
+            if not cost <= cap - spent:
                 return cap
             spent += cost
             self.strategy.prune(workers=1)
         return spent
 
     def take(self, step: Step, allowance: float = math.inf) -> float:
-        """Returns its cost."""
-        entry = self.history.entry(step.run)
-        tape = self._recording.trials_by_design[self._recording.number(step.run.design)][
-            step.run.repeat
-        ]
-        stages, state, trained = [step.stage], entry.state, self._trained.get(entry, 0)
-        if not step.look:
-            assert entry.can_train, "no run is done twice"
-            stages, state, trained = self._training(entry, tape, step.stage)
-        results = {k: self._look(tape.frames[k], entry.results.get(k)) for k in stages}
-        testing = sum(
-            (result.games - (entry.results[k].games if step.look else 0))
-            * (tape.frames[k].testing / tape.frames[k].games)
-            for k, result in results.items()
-        )
-        if (cost := trained - self._trained.get(entry, 0) + testing) <= allowance:
-            self._trained[entry], entry.state = trained, state
-            entry.results, entry.testing = {**entry.results, **results}, entry.testing + testing
-            entry.training = tape.frames[entry.stage].training if entry.results else 0
+        """Takes `step`, and returns its cost. Past `allowance` it is cut short, with no result."""
+        benchmark, record = self._benchmark, self.history.record_of(step.run)
+        trial = benchmark.trials_by_design[benchmark.index_of(step.run.design)][step.run.repeat]
+        paid_before = self._training_paid.get(record, 0)
+        if step.eval_round:
+            stages, state, paid = [step.stage], record.state, paid_before
+        else:
+            assert record.can_train, "no run is done twice"
+            stages, state, paid = self._train(record, trial, step.stage)
+        results, evaluation_cost = {}, 0.0
+        for stage in stages:
+            checkpoint = trial.checkpoints[stage]
+            before = record.results.get(stage, StageResult(0, 0, 0, 0))
+            results[stage] = self._play_round(checkpoint, before)
+            per_game = checkpoint.evaluation_cost / checkpoint.games
+            evaluation_cost += (results[stage].games - before.games) * per_game
+        cost = paid - paid_before + evaluation_cost
+        if cost <= allowance:
+            self._training_paid[record], record.state = paid, state
+            record.results |= results
+            record.evaluation_cost += evaluation_cost
+            if record.results:
+                record.training_cost = trial.checkpoints[record.stage].training_cost
         return cost
 
-    def _training(
-        self, entry: RunRecord, tape: RecordedTrial, wanted: int
+    def _train(
+        self, record: RunRecord, trial: RecordedTrial, to_stage: int
     ) -> tuple[list[int], str, float]:
-        """The stages that it passes, the state that it ends in, and all its training's cost."""
-        ahead = [stage for stage in tape.frames if stage not in entry.results]
-        stop = min((stage for stage in ahead if stage >= wanted), default=None)
+        """Returns the stages that a run passes, its state then, and the cost of its training."""
+        checkpoints = trial.checkpoints
+        ahead = [stage for stage in checkpoints if stage not in record.results]
+        stop = min((stage for stage in ahead if stage >= to_stage), default=None)
         if stop is None:
-            return ahead, FAILED, tape.cost - sum(f.testing for f in tape.frames.values())
+            return ahead, FAILED, trial.cost - sum(c.evaluation_cost for c in checkpoints.values())
         passed = [stage for stage in ahead if stage <= stop]
-        if stop == self.history.last_stage and not tape.has_failed:
-            return passed, COMPLETE, tape.last.training
-        most = max(frame.training for frame in tape.frames.values())
-        return passed, PAUSED, min(most, tape.frames[stop].training + tape.overrun)
+        if stop == self._benchmark.last_stage and not trial.has_failed:
+            return passed, COMPLETE, trial.last.training_cost
+        whole = max(checkpoint.training_cost for checkpoint in checkpoints.values())
+        return passed, PAUSED, min(whole, checkpoints[stop].training_cost + trial.pause_cost)
 
-    def _look(self, frame: RecordedCheckpoint, before: StageResult | None) -> StageResult:
-        """Draws the next games from those that are left, without replacement."""
-        looks, (points, played, halves, look) = (
-            self._recording.looks,
-            before or StageResult(0, 0, 0, 0),
-        )
-        if look + 1 == len(looks) or looks[look] >= frame.games:
-            return StageResult(frame.points, frame.games, frame.halves, len(looks))
-        draws = frame.halves - halves
-        wins = min(round(frame.points - points - draws / 2), frame.games - played - draws)
-        left = [wins, draws, frame.games - played - wins - draws]
-        won, drawn, _ = self._rng.multivariate_hypergeometric(left, looks[look] - played).tolist()
-        return StageResult(points + won + drawn / 2, looks[look], halves + drawn, look + 1)
+    def _play_round(self, checkpoint: RecordedCheckpoint, before: StageResult) -> StageResult:
+        """Returns the result after a round whose games are drawn without replacement."""
+        round_games = self._benchmark.round_games
+        points, played, draws, rounds = before
+        if rounds + 1 == len(round_games) or round_games[rounds] >= checkpoint.games:
+            return StageResult(*checkpoint[:3], len(round_games))
+        draws_left = checkpoint.draws - draws
+        others_left = checkpoint.games - played - draws_left
+        wins_left = min(round(checkpoint.points - points - draws_left / 2), others_left)
+        urn, games = [wins_left, draws_left, others_left - wins_left], round_games[rounds]
+        won, drawn, _ = self._rng.multivariate_hypergeometric(urn, games - played).tolist()
+        return StageResult(points + won + drawn / 2, games, draws + drawn, rounds + 1)
+
+
+def benchmark_from_tables(
+    axes: list[str], trials: pd.DataFrame, checkpoints: pd.DataFrame, metric: str
+) -> TabularBenchmark:
+    """Builds a benchmark from a study's complete and failed trials.
+
+    Args:
+        axes: The columns that tell designs apart.
+        trials: The study's `trials` table, as it is exported.
+        checkpoints: Its `checkpoints` table.
+        metric: The column of the objective's rate: `win_rate` or `score`.
+
+    Raises:
+        InputError: If no trial is complete, or some checkpoint's cost is unknown.
+    """
+    checkpoints = checkpoints.dropna(subset=metric)
+    is_complete = (trials.state == COMPLETE) & trials.trial.isin(checkpoints.trial)
+    if not is_complete.any():
+        raise InputError("the study has no complete trial to replay; run it first")
+    complete = set(trials.trial[is_complete])
+    trials = trials[is_complete | (trials.state == FAILED)]
+    rows = checkpoints[checkpoints.trial.isin(trials.trial)]
+    cost_column = next(
+        (c for c in _COST_COLUMNS if rows[c].notna().all() and rows[c].sum() > 0), ""
+    )
+    if not cost_column:
+        names = ", ".join(_COST_COLUMNS)
+        raise InputError(f"a replay needs every checkpoint's cost, as one of: {names}")
+    by_trial = _read_checkpoints(rows, metric, cost_column, complete)
+    pause_fractions = _pause_fractions(rows[rows.trial.isin(complete)])
+    numbers, by_design = design_numbers(trials, axes), dict[int, list[RecordedTrial]]()
+    for design, trial, state, total in zip(
+        numbers, trials.trial, trials.state, trials[cost_column].fillna(0), strict=True
+    ):
+        by_stage = by_trial.get(trial, {})
+        training = max((each.training_cost for each in by_stage.values()), default=0)
+        cost = training + sum(each.evaluation_cost for each in by_stage.values())
+        if state == FAILED:  # it may have gone on past its last checkpoint
+            cost = max(cost, total)
+        pause_cost = training * pause_fractions.get(trial, 0)
+        recorded = RecordedTrial(by_stage, cost, state == FAILED, pause_cost)
+        by_design.setdefault(design, []).append(recorded)
+    firsts = trials[~pd.Series(numbers, trials.index).duplicated()]
+    designs = to_records(firsts[axes]) if axes else [{}]
+    designs = [{k: v for k, v in design.items() if v is not None} for design in designs]
+    return TabularBenchmark(designs, list(by_design.values()))
+
+
+def _read_checkpoints(
+    rows: pd.DataFrame, metric: str, cost_column: str, complete: set[int]
+) -> dict[int, dict[int, RecordedCheckpoint]]:
+    """Returns the checkpoints by trial and stage. A complete trial ends at the last stage.
+
+    Games have a cost of their own only if the cost of training is known apart.
+    """
+    numbers, is_last = rows.checkpoint.astype(float), ~rows.trial.duplicated(keep="last")
+    stages = numbers.where(numbers > 0).rank(method="dense").fillna(0)
+    stages = stages.mask(is_last & rows.trial.isin(complete), max(1, stages.max())).astype(int)
+    total_cost = rows[cost_column].astype(float).groupby(rows.trial).cummax()
+    games_cost = 0 * stages  # so far, like the total
+    if cost_column == "node_hours" and rows.train_node_hours.notna().all():
+        games_cost = (total_cost - rows.train_node_hours).clip(lower=0).groupby(rows.trial).cummax()
+    columns = (
+        rows.trial,
+        stages,
+        rows[metric] * rows.games,
+        rows.games,
+        rows.draws.fillna(0) * (metric == "score"),
+        total_cost - games_cost,
+        games_cost.groupby(rows.trial).diff().fillna(games_cost),
+    )
+    by_trial: dict[int, dict[int, RecordedCheckpoint]] = {}
+    for trial, stage, *fields in zip(*(column.tolist() for column in columns), strict=True):
+        by_trial.setdefault(trial, {})[stage] = RecordedCheckpoint(*fields)
+    return by_trial
+
+
+def _pause_fractions(rows: pd.DataFrame) -> dict[int, float]:
+    """Returns half an iteration as a fraction of each trial's training.
+
+    Under a budget of iterations it returns nothing, since checkpoints then fall between them.
+    """
+    iterations = pd.to_numeric(rows.iterations, errors="coerce").groupby(rows.trial).max().dropna()
+    return {} if iterations.nunique() < 2 else dict(0.5 / (iterations.astype(float) + 0.5))
+
+
+def _stage_fractions(trials: Sequence[RecordedTrial]) -> list[float]:
+    """Returns each stage's median fraction of a trial's training, made to rise strictly."""
+    fractions = [1.0]
+    for stage in reversed(range(1, max(max(trial.checkpoints) for trial in trials))):
+        observed = [
+            trial.checkpoints[stage].training_cost / trial.last.training_cost
+            for trial in trials
+            if stage in trial.checkpoints and trial.last.training_cost
+        ]
+        median = float(np.median(observed or [0]))
+        fractions.append(min(median or fractions[-1] / 2, 0.999 * fractions[-1]))
+    return fractions[::-1]

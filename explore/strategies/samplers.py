@@ -1,4 +1,4 @@
-"""`random`, `tpe` and `nsga2`: Optuna proposes designs, and each is trained to its end."""
+"""`random`, `tpe` and `nsga2`: an Optuna sampler proposes designs, each trained to its end."""
 
 import math
 from abc import abstractmethod
@@ -15,17 +15,19 @@ from optuna.samplers import BaseSampler, NSGAIISampler, RandomSampler, TPESample
 from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
+from engines.settings import Value
 from explore.space.axes import Axis
+from explore.space.space import Run
 from explore.store.schema import COMPLETE, FAILED
 from explore.strategies.base import Strategy
 from explore.strategies.history import History, RunRecord, Step
 
-_ASKS = 4  # for a design that can be run, before one is taken at random
+_MAX_ASKS = 4  # for a design that can be run, before one is taken at random
 _POPULATION = 12  # Optuna's 50 would leave a small cap nothing but its first, random generation
 
 
-class _Sampling(Strategy):
-    """Optuna's study is a view of the history. It is told of a run once its games are over.
+class _OptunaStrategy(Strategy):
+    """Asks an in-memory Optuna study, which is told of each run once its games are over.
 
     A design that is proposed again gets its next seed.
     """
@@ -35,103 +37,111 @@ class _Sampling(Strategy):
     def __init__(self, history: History, seed: int) -> None:
         super().__init__(history, seed)
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        sampler = self.sampler(int(self.rng.integers(2**32)))
+        sampler = self._sampler(int(self.rng.integers(2**32)))
         self._study = optuna.create_study(sampler=sampler, directions=self.directions)
-        self._distributions = {name: _distribution(a) for name, a in history.domain.axes.items()}
-        self._told: set[RunRecord] = set()
-
-    @abstractmethod
-    def sampler(self, seed: int) -> BaseSampler: ...
-
-    def values(self, entry: RunRecord) -> list[float]:
-        """A failure counts as no wins, so that its like is avoided."""
-        return [entry.results[entry.stage].rate if entry.state == COMPLETE else 0]
-
-    def notes(self, told: int) -> dict[str, Any]:
-        """For the sampler, on the run that follows so many."""
-        return {}
+        self._distributions = {name: _distribution(a) for name, a in self.domain.axes.items()}
+        self._reported: set[RunRecord] = set()
 
     def choose(self, allowance: float) -> Step | None:
-        history, bar = self.history, best.strength if (best := self.pick()) else 0
-        complete = (entry for entry in history.entries if entry.state == COMPLETE)
-        if step := self.look(complete, bar, allowance):
+        best, last_stage = self.pick(), self.domain.last_stage
+        complete = (record for record in self.history.records if record.state == COMPLETE)
+        if step := self.next_round(complete, best.strength if best else 0, allowance):
             return step
-        for entry in self.shortlist():
-            if self.can_finish(entry.design, entry.stage, allowance):
-                return Step(entry.run, history.last_stage)
+        for record in self.promising():
+            if self.can_finish(record.design, record.stage, allowance):
+                return Step(record.run, last_stage)
         self._tell()
-        design = self._ask(allowance) if history.room > 0 else None
-        return None if design is None else Step(history.next_run(design), history.last_stage)
+        run = self._ask(allowance) if self.history.runs_left > 0 else None
+        return Step(run, last_stage) if run else None
+
+    @abstractmethod
+    def _sampler(self, seed: int) -> BaseSampler: ...
+
+    def _objectives(self, record: RunRecord) -> list[float]:
+        """Returns a finished run's values. A failure scores 0, so that its like is avoided."""
+        return [record.latest.rate if record.state == COMPLETE else 0]
+
+    def _system_attrs(self) -> dict[str, Any]:
+        """Returns what the sampler needs to find on the next trial that it is told of."""
+        return {}
 
     def _tell(self) -> None:
-        axes = self.history.domain.axes
-        for entry in self.history.entries:
-            if entry.state in (COMPLETE, FAILED) and not entry.step and entry not in self._told:
-                params = {k: _parameter(axes[k], value) for k, value in entry.run.design.items()}
+        axes = self.domain.axes
+        for record in self.history.records:
+            is_finished = record.state in (COMPLETE, FAILED) and not record.step
+            if is_finished and record not in self._reported:
+                params = {k: _to_param(axes[k], value) for k, value in record.run.design.items()}
                 trial = optuna.trial.create_trial(
                     params=params,
                     distributions={name: self._distributions[name] for name in params},
-                    values=self.values(entry),
-                    system_attrs=self.notes(len(self._told)),
+                    values=self._objectives(record),
+                    system_attrs=self._system_attrs(),
                 )
                 self._study.add_trial(trial)
-                self._told.add(entry)
+                self._reported.add(record)
 
-    def _ask(self, allowance: float) -> int | None:
-        """It asks along every axis, and those that do not apply are left out afterwards."""
-        history, axes = self.history, self.history.domain.axes
-        for _ in range(_ASKS):
+    def _ask(self, allowance: float) -> Run | None:
+        """Returns a run that the sampler proposes. Axes that do not apply are dropped from it."""
+        history, axes = self.history, self.domain.axes
+        for _ in range(_MAX_ASKS):
             trial = self._study.ask(self._distributions)
-            self._study.tell(trial, state=TrialState.FAIL)
-            point = [_place(axes[name], trial.params[name]) for name in axes]
-            design = history.domain.design_at(point)
-            is_allowed = design is not None and history.can_start(number := history.number(design))
-            if is_allowed and self.can_finish(number, 0, allowance):
-                return number
-        return self.untried(allowance)
+            self._study.tell(trial, state=TrialState.FAIL)  # `_tell` adds its result as a new trial
+            point = [_to_position(axes[name], trial.params[name]) for name in axes]
+            if (design := self.domain.design_at(point)) is not None:
+                index = history.index_of(design)
+                if history.can_start(index) and self.can_finish(index, 0, allowance):
+                    return history.next_run(index)
+        return self.random_run(allowance)
 
 
-class Random(_Sampling):
-    def sampler(self, seed: int) -> BaseSampler:
+class RandomSearch(_OptunaStrategy):
+    """Draws designs uniformly."""
+
+    def _sampler(self, seed: int) -> BaseSampler:
         return RandomSampler(seed)
 
 
-class Tpe(_Sampling):
-    def sampler(self, seed: int) -> BaseSampler:
+class Tpe(_OptunaStrategy):
+    """Draws designs from a tree-structured Parzen estimator."""
+
+    def _sampler(self, seed: int) -> BaseSampler:
         return TPESampler(seed=seed)
 
 
-class Nsga2(_Sampling):
-    """It wants strength and a low price. Under one time budget, prices differ by thinking time."""
+class Nsga2(_OptunaStrategy):
+    """Evolves designs for strength and a low cost.
+
+    Under one time budget, costs differ only by the time that designs take to think.
+    """
 
     directions = (StudyDirection.MAXIMIZE, StudyDirection.MINIMIZE)
 
-    def sampler(self, seed: int) -> BaseSampler:
+    def _sampler(self, seed: int) -> BaseSampler:
         return NSGAIISampler(seed=seed, population_size=_POPULATION)
 
-    def values(self, entry: RunRecord) -> list[float]:
-        if entry.state != COMPLETE:
+    def _objectives(self, record: RunRecord) -> list[float]:
+        if record.state != COMPLETE:
             return [0, math.inf]
-        games = sum(result.games for result in entry.results.values())
-        price = entry.training + entry.testing / games * self.history.domain.looks[-1]
-        return [*super().values(entry), price]
+        evaluation_cost = record.evaluation_cost / record.games * self.domain.round_games[-1]
+        return [record.latest.rate, record.training_cost + evaluation_cost]
 
-    def notes(self, told: int) -> dict[str, Any]:
-        """It breeds only from runs that say which generation they are of."""
-        return {NSGAIISampler._get_generation_key(): told // _POPULATION}
+    def _system_attrs(self) -> dict[str, Any]:
+        # The sampler breeds only from trials that say which generation they belong to.
+        return {NSGAIISampler._get_generation_key(): len(self._reported) // _POPULATION}
 
 
 def _distribution(axis: Axis) -> BaseDistribution:
+    """Returns a distribution over a range's positions, or over the indices of listed values."""
     if axis.continuous_range:
         return FloatDistribution(0, 1)
     last = len(axis.values) - 1
     return IntDistribution(0, last) if axis.is_ordered else CategoricalDistribution(range(last + 1))
 
 
-def _parameter(axis: Axis, value: Any) -> float:
-    place = axis.position_of(value)
-    return place if axis.continuous_range else round(place * (len(axis.values) - 1))
+def _to_param(axis: Axis, value: Value) -> float:
+    position = axis.position_of(value)
+    return position if axis.continuous_range else round(position * (len(axis.values) - 1))
 
 
-def _place(axis: Axis, parameter: float) -> float:
-    return parameter if axis.continuous_range else parameter / max(1, len(axis.values) - 1)
+def _to_position(axis: Axis, param: float) -> float:
+    return param if axis.continuous_range else param / max(1, len(axis.values) - 1)

@@ -1,4 +1,4 @@
-"""Where a sitting's workers run: on this host, or on a cluster."""
+"""Where a session's workers run: on this host, or on a cluster (`explore.cluster`)."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
@@ -16,10 +16,10 @@ from explore.sweep.executor import Executor, LocalExecutor
 from explore.sweep.gpus import with_gpus
 from explore.sweep.limits import Spend
 from measure.meter import (
+    CodeCarbonCounter,
     CounterFactory,
     HostRegistry,
     MeterReading,
-    codecarbon_counter,
     open_node_counter,
     take_reading,
 )
@@ -27,59 +27,90 @@ from measure.node import Node, NodeProfile, this_node
 
 
 class WorkerRequirements(NamedTuple):
-    devices: set[Value]
+    """What a session asks of the nodes that it runs on."""
+
+    devices: set[Value]  # the values of the space's `device`
     cores: int  # for each worker
     workers: int | None  # None for as many as there is room for
 
 
 class SessionContext(NamedTuple):
-    """What a sitting gives its site."""
+    """What a session gives its backend to open with."""
 
-    workers: int
-    warm_up: Sequence[Job]
-    initial_spend: Callable[[], Spend]  # the study's spend, until the site's books are open
-    ledger_writer: Callable[
-        [Node, int, Mapping[str, str]], LedgerWriter
-    ]  # for a host, its workers and meter
-    notify: Callable[[str], None]
+    workers: int  # to start with
+    warm_up: Sequence[Job]  # that each worker runs first
+    initial_spend: Callable[[], Spend]  # the study's, until the backend's meters start
+    # Opens the ledger for a host, given its node, its workers and its meter's methods.
+    ledger_writer: Callable[[Node, int, Mapping[str, str]], LedgerWriter]
+    notify: Callable[[str], None]  # shows the user a line
 
 
 class ExecutionBackend(Protocol):
+    """Provides a session with workers, and with the meters that measure them."""
+
     @property
-    def workers(self) -> int: ...
+    def workers(self) -> int:
+        """The most workers that the session may have."""
 
     @property
     def oversubscription(self) -> float:
-        """The processes to a core."""
+        """The worker processes to a core, with that many."""
 
     @property
-    def profile(self) -> NodeProfile: ...
+    def profile(self) -> NodeProfile:
+        """The profile whose prices the caps use."""
 
     def set_profile(self, profile: NodeProfile | None, meters: Sequence[StoredMeter]) -> None:
-        """Gives its nodes this profile, or else the one that the study last gave their like."""
+        """Gives the nodes `profile`, or else the one that their like has in `meters`."""
 
     def nodes(self, workers: int) -> float:
-        """That so many would reserve, or 0 if there is no telling yet."""
+        """Returns the nodes that so many `workers` would reserve, or 0 if that is not known yet."""
 
     def add_node_check(self, check: Callable[[Node], None]) -> None:
-        """Has each node checked, as soon as it is known."""
+        """Has `check` called with each node as soon as that is known. It raises to refuse one."""
 
-    def open(self, terms: SessionContext) -> AbstractContextManager[tuple[Executor, CostTracker]]:
-        """Spending starts here."""
+    def open(self, context: SessionContext) -> AbstractContextManager[tuple[Executor, CostTracker]]:
+        """Starts the meters for a session with this `context`, and so starts spending."""
 
 
-# The site that is this machine: its worker processes, and its meter.
+def connect(
+    cluster: StrPath | None, requirements: WorkerRequirements
+) -> AbstractContextManager[ExecutionBackend]:
+    """Returns the backend for a session. It spends nothing yet.
+
+    Args:
+        cluster: The path of a cluster profile, or None for this host.
+        requirements: What the session needs. InputError is raised if that is known to be missing.
+    """
+    if cluster is None:
+        node = with_gpus(this_node(), requirements.devices)
+        node = replace(node, worker_cores=requirements.cores)
+        return nullcontext(LocalBackend(node, requirements.workers))
+    profile = load_cluster_profile(cluster)
+    with requires_extra("cluster", "--cluster"):
+        from explore.cluster.backend import connect_cluster
+    return connect_cluster(profile, requirements)
 
 
 class LocalBackend:
-    """A Site."""
+    """The `ExecutionBackend` for this host, with worker processes and the host's own meter.
 
-    ledger_writer: LedgerWriter  # once it is open
+    Args:
+        node: This host.
+        workers: The number of workers, or None for the node's default.
+        open_counter: Opens the energy counter.
+
+    Attributes:
+        ledger_writer: The writer of the host's costs, once the backend is open.
+    """
+
+    ledger_writer: LedgerWriter
 
     def __init__(
-        self, node: Node, workers: int | None, opener: CounterFactory = codecarbon_counter
+        self, node: Node, workers: int | None, open_counter: CounterFactory = CodeCarbonCounter
     ) -> None:
-        self._node, self._workers, self._opener = node, workers, opener
+        self._node, self._open_counter = node, open_counter
+        self._workers = workers
 
     @property
     def workers(self) -> int:
@@ -103,54 +134,38 @@ class LocalBackend:
         check(self._node)
 
     @contextmanager
-    def open(self, terms: SessionContext) -> Iterator[tuple[Executor, CostTracker]]:
-        node, workers = self._node, terms.workers
+    def open(self, context: SessionContext) -> Iterator[tuple[Executor, CostTracker]]:
+        node, workers, notify = self._node, context.workers, context.notify
         with (
-            closing(open_node_counter(node, workers, terms.notify, self._opener)) as counter,
-            self._sharing(workers, terms.notify) as host_registry,
+            closing(open_node_counter(node, workers, notify, self._open_counter)) as counter,
+            self._registered(workers, notify) as registry,
         ):
 
             def read() -> MeterReading:
-                return take_reading(counter, host_registry.claims())
+                return take_reading(counter, registry.claims())
 
-            self.ledger_writer = terms.ledger_writer(node, workers, counter.methods)
-            cost_tracker = LocalCostTracker(
-                self.ledger_writer, read, terms.initial_spend(), node, workers
-            )
-            yield LocalExecutor(terms.warm_up, node, workers), cost_tracker
+            self.ledger_writer = context.ledger_writer(node, workers, counter.methods)
+            spend = context.initial_spend()
+            cost_tracker = LocalCostTracker(self.ledger_writer, read, spend, node, workers)
+            yield LocalExecutor(context.warm_up, node, workers), cost_tracker
 
     @contextmanager
-    def _sharing(self, workers: int, notify: Callable[[str], None]) -> Iterator[HostRegistry]:
+    def _registered(self, workers: int, notify: Callable[[str], None]) -> Iterator[HostRegistry]:
+        """Lists this sweep among the host's, so that they share out its energy."""
         node = self._node
         cores = min(workers * node.worker_cores, node.usable_cores)
-        host_registry = HostRegistry(cores, node.usable_gpus[:workers])
+        registry = HostRegistry(cores, node.usable_gpus[:workers])
         try:
-            host_registry.join()
+            registry.join()
         except OSError as error:
             notify(f"Another sweep on this host might claim the same energy: {error}")
         try:
-            theirs = sum(card.cores for card in host_registry.others())
-            if theirs and theirs + cores > node.hardware.cores:
+            other_cores = sum(sweep.cores for sweep in registry.others())
+            if other_cores and other_cores + cores > node.hardware.cores:
                 notify(
-                    f"Other sweeps use {theirs} of this host's {node.hardware.cores} cores. "
+                    f"Other sweeps use {other_cores} of this host's {node.hardware.cores} cores. "
                     "Its energy is shared out, but a time budget will buy less training."
                 )
-            yield host_registry
+            yield registry
         finally:
-            host_registry.leave()
-
-
-# Chooses where a call's workers run.
-
-
-def connect(
-    cluster: StrPath | None, needs: WorkerRequirements
-) -> AbstractContextManager[ExecutionBackend]:
-    """It raises what can be known before anything is spent."""
-    if cluster is None:
-        node = replace(with_gpus(this_node(), needs.devices), worker_cores=needs.cores)
-        return nullcontext(LocalBackend(node, needs.workers))
-    profile = load_cluster_profile(cluster)
-    with requires_extra("cluster", "--cluster"):
-        from explore.cluster.backend import connect_cluster
-    return connect_cluster(profile, needs)
+            registry.leave()

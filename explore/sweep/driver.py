@@ -1,12 +1,17 @@
-"""What the driver is given to run: a study's trials, its leaders' bouts, or a forecast's probes."""
+"""The event loop, which gives jobs to workers and records what comes back.
+
+The driver knows no kind of job. It takes them from `JobSource`s (trials, rating matches or probes),
+and passes each job's events to its `JobHandle`. All of a study's writes are made from this loop.
+"""
 
 import contextlib
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
 from engines.events import Event, JobEnded, Phase, PhaseSpan, ResultEvent
 from engines.jobs import Job
@@ -17,77 +22,97 @@ from explore.sweep.executor import Executor, WorkerLost
 from explore.sweep.limits import Caps, Spend, Watchdog
 from measure.ledger import Account
 
+INTERRUPTED = "interrupted"
+_POLL_SECONDS = 0.2
+_EVENT_BATCH_SECONDS = 0.05  # of handling events, before the caps and the meter get their turn
+
 Submit: TypeAlias = Callable[[Job], None]
 
 
-class JobHandle(Protocol):
-    """A job that a worker is doing."""
+class JobHandle(ABC):
+    """Receives the events of one running job. The last call is `end`, `lose` or `pause`."""
 
-    def account(self, span: PhaseSpan) -> Account: ...
-    def record(self, event: ResultEvent) -> None: ...
-    def end(self, ending: JobEnded) -> None: ...
+    def account(self, span: PhaseSpan) -> Account:
+        """Returns the ledger account that pays for `span`. By default that is overhead."""
+        return Account(span.phase.value)
 
+    @abstractmethod
+    def record(self, event: ResultEvent) -> None:
+        """Stores an `event` that carries a result."""
+
+    @abstractmethod
+    def end(self, event: JobEnded) -> None:
+        """Handles the job's last `event`, which says whether it failed."""
+
+    @abstractmethod
     def lose(self, reason: str) -> None:
-        """Its worker died, which may be no fault of the job's."""
+        """Handles the death of the job's worker for this `reason`, which may not be its fault."""
 
-    def pause(self) -> None:
-        """It was stopped from outside."""
-
-
-class JobSource(Protocol):
-    def has_more(self) -> bool: ...
-
-    def wants(self, most: int) -> int:
-        """The workers that it could use at once, up to `most`."""
-
-    def fits(self, seconds: float) -> bool:
-        """Whether the next job is worth starting with this long to go."""
-
-    def start(self, submit: Submit) -> JobHandle: ...
-
-    def show(self, spend: Spend, seconds_left: float) -> None:
-        """Is told, several times a second, the spend and the time until a cap."""
+    def pause(self) -> None:  # noqa: B027 (optional)
+        """Handles the job's being stopped by a cap, an interrupt or an error."""
 
 
-# Hands out programmes' jobs, and records what comes back. It is the study's only writer.
+class JobSource(ABC):
+    """A supply of jobs for the driver. In all its methods, `seconds_left` is the time to a cap."""
 
-INTERRUPTED = "interrupted"
-_POLL_SECONDS = 0.2
-_SPELL_SECONDS = 0.05  # of taking events, between looks at the caps and the books
+    @abstractmethod
+    def prepare(self, seconds_left: float) -> bool:
+        """Builds the next job, and returns whether there is one that can start now.
+
+        A job that cannot be built, as when its weights are gone, is recorded as failed.
+        """
+
+    def fits(self, seconds_left: float) -> bool:
+        """Returns whether the next job is worth starting. If not, the source is not asked again."""
+        return seconds_left > 0
+
+    @abstractmethod
+    def start(self, submit: Submit) -> JobHandle:
+        """Passes the job that was just prepared to `submit`, and returns its handle."""
+
+    @abstractmethod
+    def workers_wanted(self, limit: int) -> int:
+        """Returns how many workers it could use at once, up to `limit`."""
+
+    def on_tick(self, spend: Spend, seconds_left: float) -> None:  # noqa: B027 (optional)
+        """Does periodic work, several times a second, given the study's `spend` so far."""
 
 
 @dataclass
-class _Task:
-    """What a busy worker is doing: an errand, or with none its start-up."""
-
-    errand: JobHandle | None = None
-    reported_until: float = field(default_factory=time.monotonic)
-    checkpoint: int = 0  # that its latest span led to
-    cores: int = 1
+class _BusyWorker:
+    handle: JobHandle | None = None  # of its job; None while the worker starts
+    reported_until: float = field(default_factory=time.monotonic)  # the end of its latest span
+    checkpoint: int = 0  # that this span led to
+    cores: int = 1  # that this span held
 
 
 @dataclass
 class Driver:
-    programmes: Sequence[JobSource]  # a free worker goes to the first that has a job for it
+    """Runs the sources' jobs until none is left, a cap is reached or `interrupt` is set.
+
+    An idle worker is kept, since a trial may be waiting for the one that it starts from.
+    """
+
+    sources: Sequence[JobSource]  # an idle worker goes to the first that has a job for it
     caps: Caps
-    workers: int  # to start with
+    initial_workers: int
     executor: Executor
     watchdog: Watchdog
     cost_tracker: CostTracker
     interrupt: threading.Event
-    _tasks: dict[int, _Task] = field(default_factory=dict, init=False)
-    _starting: set[int] = field(default_factory=set, init=False)
+    _busy: dict[int, _BusyWorker] = field(default_factory=dict, init=False)
+    _starting: set[int] = field(default_factory=set, init=False)  # these are busy too
     _idle: list[int] = field(default_factory=list, init=False)
-    _capped: set[JobSource] = field(default_factory=set, init=False)
+    _capped_sources: set[JobSource] = field(default_factory=set, init=False)
     _stopped_by: str | None = field(default=None, init=False)
-    _has_begun: bool = field(default=False, init=False)  # since some worker was ready
-    _false_starts: int = field(default=0, init=False)  # in a row
+    _was_any_ready: bool = field(default=False, init=False)
+    _failed_starts: int = field(default=0, init=False)  # in a row
 
     def run(self) -> str | None:
-        """Returns what ended the work early: a cap's name, INTERRUPTED, or None."""
+        """Runs the jobs, and returns INTERRUPTED, the name of a cap that held one back, or None."""
         try:
-            self._hire(self.workers)
-            self._work()
+            self._start_workers(self.initial_workers)
+            self._loop()
             self.executor.close()
             self._drain(only_spans=False)
         except BaseException:
@@ -101,138 +126,144 @@ class Driver:
         self._close()
         return self._stopped_by
 
-    def _work(self) -> None:
-        slots, tasks = self.executor.slots, self._tasks.items()
-        while self._is_busy and (seconds_left := self._seconds_left()) > 0:
-            self._take_events(min(_POLL_SECONDS, seconds_left, self.cost_tracker.seconds_until_due))
+    def _loop(self) -> None:
+        slots, busy = self.executor.slots, self._busy.items()
+        while self._has_work() and (seconds_left := self._tick()) > 0:
+            self._receive(min(_POLL_SECONDS, seconds_left, self.cost_tracker.seconds_until_due))
             if slots != self.executor.slots:
                 slots = self.executor.slots
-                self._hand_out()
-            self.watchdog.patrol((worker, not task.errand) for worker, task in tasks)
-            self.cost_tracker.update((worker, task.reported_until) for worker, task in tasks)
+                self._dispatch()
+            self.watchdog.check((worker, not state.handle) for worker, state in busy)
+            self.cost_tracker.update((worker, state.reported_until) for worker, state in busy)
 
-    @property
-    def _is_busy(self) -> bool:
-        """A worker that may queue for hours is not waited for, if no job is left for it."""
-        if len(self._tasks) > len(self._starting):
+    def _has_work(self) -> bool:
+        """Returns whether a job is running, or a starting worker is still needed.
+
+        A cluster's worker may queue for hours, and is not waited for if no job is left for it.
+        """
+        if len(self._busy) > len(self._starting):
             return True
-        return bool(self._starting and (not self._has_begun or self._next_programme()))
+        return bool(self._starting and (not self._was_any_ready or self._next_source()))
 
-    def _take_events(self, patience: float) -> None:
-        received, until = self.executor.receive(patience), time.monotonic() + _SPELL_SECONDS
-        while received:
-            self._handle(*received)
-            received = self.executor.receive(0) if time.monotonic() < until else None
-
-    def _seconds_left(self) -> float:
+    def _tick(self) -> float:
+        """Checks the caps, lets the sources do their periodic work, and returns the time left."""
         spend = self.cost_tracker.spend()
-        seconds_left, cap = (
-            (0, INTERRUPTED) if self.interrupt.is_set() else self.caps.nearest(spend)
-        )
+        seconds_left, cap = self.caps.nearest(spend)
+        if self.interrupt.is_set():
+            seconds_left, cap = 0, INTERRUPTED
         if seconds_left <= 0:
             self._stopped_by = cap
-        for programme in self.programmes:
-            programme.show(spend, seconds_left)
+        for source in self.sources:
+            source.on_tick(spend, seconds_left)
         return seconds_left
 
-    def _handle(self, worker: int, event: Event | WorkerLost) -> None:
-        if isinstance(event, WorkerLost):
-            if self.interrupt.is_set():  # a scheduler signals the workers too, and that is a pause
-                return
-            self._bury(worker, event.reason)
-        else:
-            self.watchdog.hear(worker)
-            self._record(worker, event)
-            if not isinstance(event, JobEnded):
-                return
-            if worker not in self.watchdog.verdicts:
-                self._idle.append(worker)
-        self._hand_out()  # other workers may have been waiting for this one's job to end
+    def _receive(self, timeout: float) -> None:
+        received = self.executor.receive(timeout)
+        batch_end = time.monotonic() + _EVENT_BATCH_SECONDS
+        while received:
+            self._on_event(*received)
+            received = self.executor.receive(0) if time.monotonic() < batch_end else None
 
-    def _hand_out(self) -> None:
-        self._idle = list(filter(self.executor.is_open, self._idle))
-        while self._idle and (programme := self._next_programme()):
-            task = self._tasks[free := self._idle.pop()] = _Task()
-            task.errand = programme.start(partial(self.executor.submit, free))
-        if self._idle or (room := self.executor.slots - len(self._tasks)) <= 0:
+    def _on_event(self, worker: int, event: Event | WorkerLost) -> None:
+        if isinstance(event, WorkerLost):
+            # A batch scheduler signals the workers along with the driver, and that is a pause.
+            if not self.interrupt.is_set():
+                self._on_worker_lost(worker, event.reason)
+                self._dispatch()
             return
-        if programme := self._next_programme():
-            starting = len(self._starting)
-            self._hire(max(1, programme.wants(starting + room)) - starting)
+        self.watchdog.heartbeat(worker)
+        self._record(worker, event)
+        if isinstance(event, JobEnded):
+            if worker not in self.watchdog.killed:
+                self._idle.append(worker)
+            self._dispatch()  # other workers too may have been waiting for this job to end
 
     def _record(self, worker: int, event: Event) -> None:
-        task = self._tasks[worker]
-        errand = task.errand
+        state = self._busy[worker]
+        handle = state.handle
         match event:
             case PhaseSpan():
                 for part in event.parts:
-                    account = errand.account(part) if errand else Account(part.phase.value)
+                    account = handle.account(part) if handle else Account(part.phase.value)
                     self.cost_tracker.add(worker, account, part)
-                task.reported_until, task.checkpoint = event.end, event.checkpoint
-                task.cores = event.cores
+                state.reported_until, state.checkpoint = event.end, event.checkpoint
+                state.cores = event.cores
             case JobEnded(failure):
-                self._end_task(worker)
-                if errand:
-                    errand.end(event)
+                self._release(worker)
+                if handle:
+                    handle.end(event)
                 elif failure:
                     raise SweepError(f"a worker could not start: {failure}")
                 else:
-                    self._false_starts, self._has_begun = 0, True
-            case _ if errand:
-                errand.record(event)
+                    self._failed_starts, self._was_any_ready = 0, True
+            case _ if handle:
+                handle.record(event)
 
-    def _bury(self, worker: int, reason: str) -> None:
-        """One that we stopped fails its job, which pays for its silence too."""
+    def _on_worker_lost(self, worker: int, reason: str) -> None:
+        """Handles a dead worker. If the watchdog killed it, the job fails and pays for the wait."""
         if worker in self._idle:
             self._idle.remove(worker)
-        if (task := self._tasks.get(worker)) is None:
+        if (state := self._busy.get(worker)) is None:
             return
-        if verdict := self.watchdog.verdicts.get(worker):
-            silence = task.reported_until, time.monotonic(), verdict.silent_cpu_seconds
-            self._record(worker, PhaseSpan(Phase.STALLED, task.checkpoint, *silence, 0, task.cores))
-            self._record(worker, JobEnded(verdict.reason))
+        if kill := self.watchdog.killed.get(worker):
+            stall = state.reported_until, time.monotonic(), kill.silent_cpu_seconds
+            self._record(worker, PhaseSpan(Phase.STALLED, state.checkpoint, *stall, 0, state.cores))
+            self._record(worker, JobEnded(kill.reason))
             return
-        self._end_task(worker)
-        if task.errand:
-            task.errand.lose(reason)
+        self._release(worker)
+        if state.handle:
+            state.handle.lose(reason)
             return
-        self._false_starts += 1
-        if self._false_starts >= MAX_LOST_ATTEMPTS + self.executor.slots:
+        self._failed_starts += 1
+        if self._failed_starts >= MAX_LOST_ATTEMPTS + self.executor.slots:
             raise SweepError(f"a worker could not start: {reason}")
 
-    def _next_programme(self) -> JobSource | None:
-        """A job that a cap would cut short is not started: its cost might be wasted."""
-        for programme in self.programmes:
-            if programme not in self._capped and programme.has_more():
-                seconds_left, cap = self.caps.nearest(self.cost_tracker.spend())
-                if programme.fits(seconds_left):
-                    return programme
-                self._capped.add(programme)
+    def _dispatch(self) -> None:
+        """Gives jobs to the idle workers, and starts more workers if jobs and slots are left."""
+        self._idle = list(filter(self.executor.is_open, self._idle))
+        while self._idle and (source := self._next_source()):
+            worker = self._idle.pop()
+            state = self._busy[worker] = _BusyWorker()
+            state.handle = source.start(partial(self.executor.submit, worker))
+        free_slots = self.executor.slots - len(self._busy)
+        if not self._idle and free_slots > 0 and (source := self._next_source()):
+            starting = len(self._starting)
+            self._start_workers(max(1, source.workers_wanted(starting + free_slots)) - starting)
+
+    def _next_source(self) -> JobSource | None:
+        """Returns the first source with a job that no cap is expected to cut short."""
+        seconds_left, cap = self.caps.nearest(self.cost_tracker.spend())
+        for source in self.sources:
+            if source not in self._capped_sources and source.prepare(seconds_left):
+                if source.fits(seconds_left):
+                    return source
+                self._capped_sources.add(source)
                 self._stopped_by = cap
         return None
 
-    def _hire(self, count: int) -> None:
+    def _start_workers(self, count: int) -> None:
         for _ in range(count):
-            task = _Task()
-            self._tasks[worker := self.executor.start()] = task
+            state = _BusyWorker()  # first, so that its clock starts before the worker's
+            worker = self.executor.start()
+            self._busy[worker] = state
             self._starting.add(worker)
 
-    def _end_task(self, worker: int) -> None:
-        del self._tasks[worker]
+    def _release(self, worker: int) -> None:
+        del self._busy[worker]
         self._starting.discard(worker)
 
     def _drain(self, *, only_spans: bool) -> None:
-        """Keeps what the stopped workers had reported."""
+        """Records what the workers had sent before they were stopped."""
         while received := self.executor.receive(0):
             worker, event = received
-            if worker not in self._tasks or isinstance(event, WorkerLost):
+            if worker not in self._busy or isinstance(event, WorkerLost):
                 continue
             if isinstance(event, PhaseSpan) or not only_spans:
                 self._record(worker, event)
 
     def _close(self) -> None:
         with contextlib.ExitStack() as steps:  # each is tried, even if one fails
-            for task in self._tasks.values():
-                if task.errand:
-                    steps.callback(task.errand.pause)
+            for state in self._busy.values():
+                if state.handle:
+                    steps.callback(state.handle.pause)
             self.cost_tracker.close()

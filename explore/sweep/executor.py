@@ -1,4 +1,4 @@
-"""What runs jobs, and the simplest such thing: long-lived worker processes on this host."""
+"""The interface to a pool of workers, and the pool of long-lived processes on this host."""
 
 import contextlib
 import os
@@ -31,71 +31,86 @@ WORKER_ENVIRONMENT = {
 
 @dataclass(frozen=True)
 class WorkerLost:
-    """The worker is gone."""
+    """The last event of a worker, which has died or been stopped."""
 
     reason: str
 
 
 class ProcessStats(NamedTuple):
-    memory: int  # resident bytes
-    cpu_seconds: float
+    """What a worker uses."""
+
+    resident_bytes: int  # with its child processes
+    cpu_seconds: float  # its own, since it started
 
 
 class Executor(Protocol):
-    """Workers that take one job at a time. Each sends Ended when ready, and after each job."""
+    """A pool of workers that each run one job at a time.
+
+    A `worker` is the number that `start` returned. Each sends `JobEnded` when it is ready for its
+    first job, and after each job.
+    """
 
     @property
     def slots(self) -> int:
-        """The most workers that it is worth asking for."""
+        """The most workers that it is worth asking for at present."""
 
     def start(self) -> int:
-        """Starts a worker as soon as there is room, and returns its number."""
+        """Starts a worker as soon as there is room, and returns its number at once."""
 
     def is_open(self, worker: int) -> bool:
-        """Whether it takes another job. If not, it will be Lost."""
+        """Returns whether `worker` takes another job. If not, a `WorkerLost` will follow."""
 
-    def submit(self, worker: int, job: Job) -> None: ...
+    def submit(self, worker: int, job: Job) -> None:
+        """Sends `job` to an idle `worker`, without waiting."""
 
     def receive(self, timeout: float) -> tuple[int, Event | WorkerLost] | None:
-        """The next event and its worker, or None if none comes in time."""
+        """Returns a worker and its next event, or None if none comes in `timeout` seconds."""
 
     def process_stats(self, worker: int) -> ProcessStats | None:
-        """None if it is gone."""
+        """Returns what `worker` uses, or None if that is not known."""
 
     def stop(self, worker: int) -> None:
-        """It is then Lost."""
+        """Kills `worker`. A `WorkerLost` follows."""
 
     def close(self) -> None:
-        """Stops every worker. What they had sent can still be received."""
+        """Kills every worker. What they had sent can still be received."""
 
 
 class LocalExecutor:
-    """Each worker sees one of the node's GPUs: whichever has the fewest living workers."""
+    """The `Executor` whose workers are processes that run `explore.sweep.worker`.
+
+    It is not a `ProcessPoolExecutor`, which can neither kill one worker nor stream its events.
+
+    Args:
+        warm_up: The jobs that each worker runs before it is ready.
+        node: This host. A new worker sees whichever of its GPUs has the fewest workers.
+        slots: The number of workers that there is room for.
+    """
 
     def __init__(self, warm_up: Sequence[Job], node: Node, slots: int) -> None:
         self._warm_up, self._gpus, self.slots = warm_up, node.usable_gpus[:slots], slots
         runs_programs = any(isinstance(job, CommandJob) for job in warm_up)
-        self._has_helpers = node.worker_cores > 1 or runs_programs  # which are slow to look for
-        self._held: list[str] = []  # each worker's GPU, or ""
+        self._has_children = node.worker_cores > 1 or runs_programs  # they are slow to look for
         # With -P and our own path, a worker imports what we did, whatever its folder holds.
         self._command = [sys.executable, "-P", "-m", "explore.sweep.worker", str(os.getpid())]
-        path = {"PYTHONPATH": os.pathsep.join(folder or "." for folder in sys.path)}
-        path[USER_PYTHONPATH] = os.environ.get("PYTHONPATH", "")
-        self._environment = dict(os.environ) | WORKER_ENVIRONMENT | path
-        self._scratch = contextlib.ExitStack()
-        if self._has_helpers:  # their server leaves a folder when it is killed
-            self._environment["TMPDIR"] = self._scratch.enter_context(tempfile.TemporaryDirectory())
+        paths = {"PYTHONPATH": os.pathsep.join(folder or "." for folder in sys.path)}
+        paths[USER_PYTHONPATH] = os.environ.get("PYTHONPATH", "")
+        self._environment = dict(os.environ) | WORKER_ENVIRONMENT | paths
+        self._cleanup = contextlib.ExitStack()
+        if self._has_children:  # a fork server that is killed leaves a folder behind
+            self._environment["TMPDIR"] = self._cleanup.enter_context(tempfile.TemporaryDirectory())
         self._events: queue.SimpleQueue[tuple[int, Event | WorkerLost]] = queue.SimpleQueue()
+        # These have an entry for every worker that was ever started.
         self._processes: list[subprocess.Popen[bytes]] = []
         self._listeners: list[threading.Thread] = []
+        self._worker_gpus: list[str] = []  # "" for none
 
     def start(self) -> int:
         worker = len(self._processes)
-        pairs = zip(self._held, self._processes, strict=True)
+        pairs = zip(self._worker_gpus, self._processes, strict=True)
         in_use = [gpu for gpu, process in pairs if process.poll() is None]
-        self._held.append(min(self._gpus, key=in_use.count, default=""))
-        environment = self._environment | {"CUDA_VISIBLE_DEVICES": self._held[worker]}
-        self._processes.append(self._spawn(environment))
+        self._worker_gpus.append(gpu := min(self._gpus, key=in_use.count, default=""))
+        self._processes.append(self._spawn(self._environment | {"CUDA_VISIBLE_DEVICES": gpu}))
         self._listeners.append(threading.Thread(target=self._listen, args=[worker], daemon=True))
         self._listeners[-1].start()
         self.submit(worker, self._warm_up)
@@ -115,7 +130,7 @@ class LocalExecutor:
         return True
 
     def submit(self, worker: int, job: Job | Sequence[Job]) -> None:
-        """From a thread: weights do not fit in the pipe, and the worker may have hung."""
+        # From a thread, since weights do not fit in the pipe, and the worker may have hung.
         threading.Thread(target=self._send, args=[worker, job], daemon=True).start()
 
     def _send(self, worker: int, message: object) -> None:
@@ -135,9 +150,9 @@ class LocalExecutor:
         try:
             process = psutil.Process(self._processes[worker].pid)
             memory = process.memory_info().rss
-            for helper in process.children(recursive=True) if self._has_helpers else ():
+            for child in process.children(recursive=True) if self._has_children else ():
                 with contextlib.suppress(psutil.Error):
-                    memory += helper.memory_info().rss
+                    memory += child.memory_info().rss
             return ProcessStats(memory, sum(process.cpu_times()[:2]))
         except psutil.Error:
             return None
@@ -152,19 +167,20 @@ class LocalExecutor:
             listener.join()
             with contextlib.suppress(OSError), process:  # closes its pipes
                 pass
-        self._scratch.close()
+        self._cleanup.close()
 
     def _listen(self, worker: int) -> None:
+        """Queues a worker's events as they come, and `WorkerLost` when it has ended."""
         process = self._processes[worker]
         assert process.stdout
-        with contextlib.suppress(EOFError, pickle.UnpicklingError):  # the end, or half a lot
+        with contextlib.suppress(EOFError, pickle.UnpicklingError):  # perhaps in mid-batch
             while True:
                 for event in pickle.load(process.stdout):
                     self._events.put((worker, event))
         status = process.wait()
-        if self._has_helpers:  # one that has hung would not find its pipe closed
+        if self._has_children:  # a child that has hung would not find its pipe closed
             with contextlib.suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
         cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-        hint = ", perhaps for lack of memory" if status == -9 else ""
+        hint = ", perhaps for lack of memory" if status == -signal.SIGKILL else ""
         self._events.put((worker, WorkerLost(f"the worker {cause}{hint}")))

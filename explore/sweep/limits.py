@@ -1,4 +1,4 @@
-"""Limits on what a sweep may spend."""
+"""The caps on what a sweep may spend, and the watchdog that enforces each worker's limits."""
 
 import math
 import time
@@ -13,40 +13,51 @@ from explore.units import parse_amount, parse_duration, parse_energy, parse_flag
 from measure.node import NodeProfile
 from measure.units import SECONDS_PER_HOUR, format_duration
 
+DEFAULT_HANG_SECONDS = 600
+_CHECK_SECONDS = 0.25
+# After a longer gap between checks, the driver itself was held up, and perhaps the workers with it.
+_MAX_COUNTED_GAP_SECONDS = 2
+
 
 class Spend(NamedTuple):
-    """The study's spend so far, and how fast it grows. Energy is with PUE."""
+    """The study's spend so far, and how fast it grows. Energy and power include the PUE."""
 
     node_seconds: float
     joules: float | None  # None if unknown
     call_seconds: float = 0.0  # the time that this call has taken
-    nodes: float = 1.0  # reserved
+    nodes: float = 1.0  # that are reserved now
     watts: float = 0.0  # 0 until measured
 
 
 @dataclass(frozen=True)
 class Caps:
-    """`seconds` counts this call. The others count the whole study."""
+    """The --max flags, each None if it is not set.
+
+    `seconds` counts this call. The others count all that the study has spent, overhead included.
+    A cap's name is its flag without the dashes, such as "max-time".
+    """
 
     trials: int | None = None
     seconds: float | None = None
     node_hours: float | None = None
     joules: float | None = None
     money: float | None = None
-    prices: NodeProfile = field(default_factory=NodeProfile)
+    prices: NodeProfile = field(default_factory=NodeProfile)  # for `money`
 
     @property
     def is_unlimited(self) -> bool:
+        """Whether no cap is set."""
         return self == Caps(prices=self.prices)
 
     @property
-    def on_energy(self) -> str | None:
-        """A cap that cannot be kept unless the energy is known."""
+    def needing_energy(self) -> str | None:
+        """The name of a cap that cannot be kept unless the energy is known, if one is set."""
         if self.joules is not None:
             return "max-energy"
         return "max-money" if self.money is not None and self.prices.kwh_price else None
 
     def priced(self, profile: NodeProfile) -> Self:
+        """Returns the caps with the prices of `profile`, or raises if it lacks needed ones."""
         if self.money is not None and not profile.has_prices:
             raise InputError(
                 "--max-money needs prices: give `run` a --node FILE with a 'price' in it"
@@ -54,21 +65,21 @@ class Caps:
         return replace(self, prices=profile)
 
     def nearest(self, spend: Spend) -> tuple[float, str]:
-        """The seconds until the first cap on spending is reached, and that cap's name."""
-        return min((_seconds_until(*meter), name) for name, meter in self._meters(spend).items())
+        """Returns the seconds from `spend` until the first cap on spending, and that cap's name."""
+        return min((_seconds_until(*usage), name) for name, usage in self._usage(spend).items())
 
-    def enough(self, name: str, spend: Spend, seconds: float) -> str:
-        """A value for that cap, as its flag takes it, which would last so much longer."""
+    def suggest(self, name: str, spend: Spend, seconds: float) -> str:
+        """Returns a flag's value for the cap `name` that would last `seconds` beyond `spend`."""
         if not spend.watts and spend.joules:  # this call has measured none, but another has
             spend = spend._replace(watts=spend.joules / spend.node_seconds * spend.nodes)
-        _, spent, rate = self._meters(spend)[name]
+        _, spent, rate = self._usage(spend)[name]
         amount = (rate or 0) * seconds + (0 if name == "max-time" else spent or 0)
         step = 10 ** (math.floor(math.log10(amount or 1)) - 1)
         unit = {"max-time": "s", "max-energy": "J"}.get(name, "")
         return f"{math.ceil(amount / step) * step:.12g}{unit}"
 
-    def _meters(self, spend: Spend) -> dict[str, tuple[float | None, float | None, float | None]]:
-        """By name: each cap, what is spent of it, and how much more each second."""
+    def _usage(self, spend: Spend) -> dict[str, tuple[float | None, float | None, float | None]]:
+        """Returns, by name, each cap, what is spent of it, and how much more each second."""
         price, hour = self.prices.money, SECONDS_PER_HOUR
         return {
             "max-time": (self.seconds, spend.call_seconds, 1),
@@ -85,7 +96,7 @@ class Caps:
 def parse_caps(
     trials: object, time: object, node_hours: object, energy: object, money: object
 ) -> Caps:
-    """From the values of the --max flags."""
+    """Returns the caps that the values of the five --max flags set. None sets no cap."""
     return Caps(
         trials=parse_flag("--max-trials", trials, lambda text: int(parse_amount(text))),
         seconds=parse_flag("--max-time", time, parse_duration),
@@ -103,84 +114,83 @@ def _seconds_until(cap: float | None, spent: float | None, rate: float | None) -
     return (cap - spent) / rate if rate else math.inf
 
 
-# What keeps one bad trial, or one bad day, from costing a sweep much.
-
-DEFAULT_HANG_SECONDS = 600
-
-
 @dataclass(frozen=True)
 class WorkerLimits:
-    hang_seconds: float = DEFAULT_HANG_SECONDS
-    memory: float = math.inf  # bytes, for each worker
-    snapshot_seconds: float | None = None  # None lets each trial choose
+    """The limits that keep one bad trial, or one crash, from costing a sweep much."""
 
-    def breach(self, silence: float, memory: int, *, is_starting: bool) -> str | None:
-        """Why a worker must be stopped, if it must. One that starts may have to compile."""
-        if memory > self.memory:
-            taken, limit = (f"{size / 1e6:,.0f} MB" for size in (memory, self.memory))
+    hang_seconds: float = DEFAULT_HANG_SECONDS  # that a busy worker may be silent
+    memory_bytes: float = math.inf  # for each worker
+    snapshot_seconds: float | None = None  # of training between snapshots; None lets a trial choose
+
+    def violation(self, silent_seconds: float, memory: int, *, is_starting: bool) -> str | None:
+        """Returns why a worker with this silence and resident `memory` must be killed, or None."""
+        if memory > self.memory_bytes:
+            taken, limit = (f"{size / 1e6:,.0f} MB" for size in (memory, self.memory_bytes))
             return f"it took {taken} of memory, past the --memory-limit of {limit}"
-        if silence > (patience := max(self.hang_seconds, DEFAULT_HANG_SECONDS * is_starting)):
-            return f"it hung, and was silent for the --hang-limit of {format_duration(patience)}"
+        # A starting worker may have to compile.
+        seconds = max(self.hang_seconds, DEFAULT_HANG_SECONDS) if is_starting else self.hang_seconds
+        if silent_seconds > seconds:
+            return f"it hung, and was silent for the --hang-limit of {format_duration(seconds)}"
         return None
 
 
 def parse_worker_limits(
     hang_limit: object, memory_limit: object, snapshot_every: object
 ) -> WorkerLimits:
-    """From the values of those flags."""
+    """Returns the limits that the values of these three flags set. None gives the default."""
     return WorkerLimits(
         hang_seconds=parse_flag("--hang-limit", hang_limit, parse_duration) or DEFAULT_HANG_SECONDS,
-        memory=parse_flag("--memory-limit", memory_limit, parse_size) or math.inf,
+        memory_bytes=parse_flag("--memory-limit", memory_limit, parse_size) or math.inf,
         snapshot_seconds=parse_flag("--snapshot-every", snapshot_every, parse_duration),
     )
 
 
-# Stops the workers that hang, or take too much memory.
-
-_PATROL_SECONDS = 0.25
-_LONGEST_STEP = 2  # seconds. After longer the driver was itself held up, and cannot tell who else.
-
-
 class KillReason(NamedTuple):
+    """Why the watchdog killed a worker."""
+
     reason: str
-    silent_cpu_seconds: float  # since the worker was last heard
+    silent_cpu_seconds: float  # that the worker used after its last event
 
 
 @dataclass
-class _Watch:
-    silence: float = 0.0
+class _Activity:
+    silent_seconds: float = 0.0
     silent_cpu_seconds: float = 0.0
-    cpu_seconds: float = 0.0  # in all, at the last patrol
+    cpu_seconds: float = 0.0  # in all, at the latest check
 
 
 class Watchdog:
-    def __init__(self, executor: Executor, worker_limits: WorkerLimits) -> None:
-        self._executor, self._safeguards = executor, worker_limits
-        self._watches: dict[int, _Watch] = defaultdict(_Watch)
-        self._patrolled = time.monotonic()
-        self.verdicts: dict[int, KillReason] = {}  # on the workers that it has stopped
+    """Kills the workers of an `executor` that hang or take too much memory.
 
-    def hear(self, worker: int) -> None:
-        watch = self._watches[worker]
-        watch.silence = watch.silent_cpu_seconds = 0.0
+    Attributes:
+        killed: The reason for each worker that it has killed.
+    """
 
-    def patrol(self, busy: Iterable[tuple[int, bool]]) -> None:
-        """`busy` has the workers that owe reports, and whether each is only starting."""
-        if (step := time.monotonic() - self._patrolled) < _PATROL_SECONDS:
+    def __init__(self, executor: Executor, limits: WorkerLimits) -> None:
+        self._executor, self._limits = executor, limits
+        self._activity: dict[int, _Activity] = defaultdict(_Activity)
+        self._checked_at = time.monotonic()
+        self.killed: dict[int, KillReason] = {}
+
+    def heartbeat(self, worker: int) -> None:
+        """Notes that an event has come from `worker`."""
+        activity = self._activity[worker]
+        activity.silent_seconds = activity.silent_cpu_seconds = 0.0
+
+    def check(self, busy: Iterable[tuple[int, bool]]) -> None:
+        """Checks the `busy` workers, each given with whether it is starting, if a check is due."""
+        if (gap := time.monotonic() - self._checked_at) < _CHECK_SECONDS:
             return
-        self._patrolled += step
+        self._checked_at += gap
         for worker, is_starting in busy:
-            if worker in self.verdicts or not (
-                process_stats := self._executor.process_stats(worker)
-            ):
+            if worker in self.killed or not (stats := self._executor.process_stats(worker)):
                 continue
-            watch = self._watches[worker]
-            watch.silence += min(step, _LONGEST_STEP)
-            watch.silent_cpu_seconds += process_stats.cpu_seconds - watch.cpu_seconds
-            watch.cpu_seconds = process_stats.cpu_seconds
-            breach = self._safeguards.breach(
-                watch.silence, process_stats.memory, is_starting=is_starting
-            )
-            if breach:
-                self.verdicts[worker] = KillReason(breach, watch.silent_cpu_seconds)
+            activity = self._activity[worker]
+            activity.silent_seconds += min(gap, _MAX_COUNTED_GAP_SECONDS)
+            activity.silent_cpu_seconds += stats.cpu_seconds - activity.cpu_seconds
+            activity.cpu_seconds = stats.cpu_seconds
+            if reason := self._limits.violation(
+                activity.silent_seconds, stats.resident_bytes, is_starting=is_starting
+            ):
+                self.killed[worker] = KillReason(reason, activity.silent_cpu_seconds)
                 self._executor.stop(worker)

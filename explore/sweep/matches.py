@@ -1,294 +1,417 @@
-"""The programme of `rate`, and of the end of `run`: fresh games for the leaders, as overhead."""
+"""The rating matches that `rate` plays, and that `run` plays after its trials. They are overhead.
+
+The best of many noisy results is flattered, so the leading designs play fresh games, which never
+change the ranking. A round of those has three parts, which get games at the same pace:
+
+- `confirmation_round` evaluates each leader's last checkpoint again, on new openings.
+- `ladder_round` connects the leaders' checkpoints and fixed opponents, for Elo ratings.
+- `best_design_round` plays the best design against its own earlier checkpoints, and under the
+  setups that it was not trained on.
+
+A study with `evaluate.league_games` plays `league_round` instead, and is ranked by its Elo.
+"""
 
 import hashlib
+import heapq
 import itertools
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple, TypeAlias
 
-from engines.events import GameCounts, JobEnded, MatchResult, Phase, PhaseSpan, ResultEvent
+from engines.events import GameCounts, JobEnded, MatchResult, Phase, ResultEvent
 from engines.jobs import MatchJob, TrainedAgent
-from engines.settings import Values, declared_settings
+from engines.player_specs import RANDOM
+from engines.settings import Value, Values, declared_settings
 from engines.smoke import smoke_match_job
 from explore.errors import InputError
 from explore.store.matches import MatchKey, MatchStore
 from explore.store.queries import MAX_LOST_ATTEMPTS
-from explore.store.study import RecordedStudy
-from explore.sweep.driver import JobHandle, Submit
+from explore.sweep.driver import JobHandle, JobSource, Submit
 from explore.sweep.limits import Spend
-from explore.sweep.pairings import (
-    DEFAULT_LEADERS,
-    CheckpointId,
-    Pairing,
-    best_design_round,
-    confirmation_round,
-    interleaved,
-    ladder_opponents,
-    ladder_round,
-    league_round,
-    unplayed,
-)
 from explore.sweep.progress import ProgressDisplay
 from explore.sweep.trials import TrialSource
-from measure.ledger import Account
+from measure.league import league_pairs
+from measure.results import CONFIRMATION, LADDER, TRANSFER, player_name
 from measure.text import pluralize
 
-_SECONDS_BETWEEN_LINES = 20
+DEFAULT_LEADERS = 5
+_CONFIRMATION_MATCHES = 4  # of each design in a round, each as long as an evaluation
+_MAX_CONFIRMED_SEEDS = 8  # of each design
+_MAX_BEST_DESIGN_SEEDS = 3
+_MAX_LADDER_GAMES = 40  # in a match
+_MIN_RATING_SECONDS = 2
+_NOTIFY_SECONDS = 20  # between lines of progress
+
+
+class CheckpointId(NamedTuple):
+    """A checkpoint of one of the study's trials, as a player."""
+
+    trial: int
+    checkpoint: int
+
+    def __str__(self) -> str:
+        return player_name(*self)
+
+
+class Pairing(NamedTuple):
+    """A match that is to be played."""
+
+    purpose: str  # CONFIRMATION, LADDER or TRANSFER
+    player: CheckpointId
+    opponent: CheckpointId | str  # a fixed opponent goes by its name
+    games: int
+    setup: Value | None = None  # for TRANSFER, the value of the game's transfer setting
+
+    @property
+    def key(self) -> MatchKey:
+        """The key under which the store counts its games."""
+        return MatchKey(self.purpose, str(self.player), str(self.opponent), self.setup)
+
+
+DesignCheckpoints: TypeAlias = Sequence[Sequence[CheckpointId]]  # by seed, and then in order
+
+
+def confirmation_round(
+    leaders: Sequence[DesignCheckpoints], opponent: str, games: int
+) -> list[Pairing]:
+    """Returns matches of `games` games between the `leaders`' last checkpoints and `opponent`.
+
+    Each design's seeds take equal turns, and every design plays before any plays again.
+    """
+    turns = []
+    for rank, seeds in enumerate(leaders):
+        finals = [checkpoints[-1] for checkpoints in seeds[:_MAX_CONFIRMED_SEEDS]]
+        finals *= max(1, _CONFIRMATION_MATCHES // len(finals))
+        turns += [(turn // len(seeds), rank, final) for turn, final in enumerate(finals)]
+    return [Pairing(CONFIRMATION, final, opponent, games) for *_, final in sorted(turns)]
+
+
+def ladder_round(
+    leaders: Sequence[DesignCheckpoints], opponents: Sequence[str], games: int, max_trials: int
+) -> list[Pairing]:
+    """Returns matches of each checkpoint with the fixed opponents, and with one of the next trial.
+
+    The better a trial, the sooner it meets them all, so a round that is cut short is still one
+    connected ladder.
+
+    Args:
+        leaders: The designs, best first.
+        opponents: The names of the fixed opponents.
+        games: The games of an evaluation, which no match exceeds.
+        max_trials: How many trials play: a seed of each design, and then second seeds.
+    """
+    trials = [*filter(None, itertools.chain(*itertools.zip_longest(*leaders)))][:max_trials]
+    turns = []
+    for rank, checkpoints in enumerate(trials):
+        # Last first. Each meets the one before it, so the chain runs through all strengths.
+        peers = itertools.cycle(reversed(trials[(rank + 1) % len(trials)]))
+        next(peers)
+        for player, peer in zip(reversed(checkpoints), peers, strict=False):
+            rivals: list[CheckpointId | str] = [*opponents]
+            if peer != player:
+                rivals.insert(2, peer)
+            turns += [(rank + turn, player, rival) for turn, rival in enumerate(rivals)]
+    turns.sort(key=lambda turn: turn[0])
+    games = min(games, _MAX_LADDER_GAMES)
+    return [Pairing(LADDER, player, rival, games) for _, player, rival in turns]
+
+
+def best_design_round(
+    best: DesignCheckpoints, opponents: Sequence[str], setups: Sequence[Value], games: int
+) -> list[Pairing]:
+    """Returns the matches of the `best` design's last checkpoints, a seed at a time.
+
+    Each meets the `opponents` under the study's rules, then under each of the new `setups`, and
+    then meets its own earlier checkpoints. No match has more than `games` games.
+    """
+    games, pairings = min(games, _MAX_LADDER_GAMES), list[Pairing]()
+    for *earlier, last in best[:_MAX_BEST_DESIGN_SEEDS]:
+        pairings += [Pairing(LADDER, last, name, games) for name in opponents]
+        pairings += [Pairing(TRANSFER, last, name, games, s) for s in setups for name in opponents]
+        pairings += [Pairing(LADDER, last, checkpoint, games) for checkpoint in earlier]
+    return pairings
+
+
+def league_round(
+    designs: Sequence[Sequence[CheckpointId]],
+    finalists: Sequence[int],
+    opponents: Sequence[str],
+    games: int,
+) -> list[Pairing]:
+    """Returns the matches of a league of all designs, in which each design's seeds take turns.
+
+    Args:
+        designs: The designs, best first, each as its seeds' last checkpoints.
+        finalists: The ranks of the designs that all meet each other.
+        opponents: The names of fixed opponents, which the finalists meet too.
+        games: The games in each match.
+    """
+    seeds = [itertools.cycle(checkpoints) for checkpoints in designs]
+    pairs = league_pairs(len(designs), finalists)
+    return [
+        *(Pairing(LADDER, next(seeds[one]), next(seeds[other]), games) for one, other in pairs),
+        *(Pairing(LADDER, next(seeds[i]), name, games) for name in opponents for i in finalists),
+    ]
+
+
+def unplayed(pairings: Iterable[Pairing], played: Mapping[MatchKey, int]) -> Iterator[Pairing]:
+    """Yields the `pairings` that the games already `played` by each pair do not cover."""
+    credit = dict(played)
+    for pairing in pairings:
+        if credit.get(pairing.key, 0) >= pairing.games:
+            credit[pairing.key] -= pairing.games
+        else:
+            yield pairing
+
+
+def _interleave(*rounds: Sequence[Pairing]) -> list[Pairing]:
+    """Merges rounds so that each gets as many games as the others, for as long as it lasts."""
+    turns = ([(n * each.games, each) for n, each in enumerate(pairings)] for pairings in rounds)
+    return [pairing for _, pairing in heapq.merge(*turns, key=lambda turn: turn[0])]
 
 
 @dataclass(frozen=True)
 class RatingOptions:
+    """Which rating matches to play."""
+
     leaders: int = DEFAULT_LEADERS  # designs
     opponents: Sequence[str] = ()  # fixed ones, beside the usual
-    more_rounds: int = 0  # with none, only what is missing from the first
+    more_rounds: int = 0  # with none, only what is missing from the first round
 
 
-class MatchSource:
+class MatchSource(JobSource):
+    """The jobs of a study's rating matches. There are none until `plan` is called.
+
+    Args:
+        store: The study's matches and checkpoints.
+        options: Which matches to play.
+        out: The folder in which the study's weights are looked for.
+        display: The display of progress and failures.
+
+    Attributes:
+        games: The games that this session has played, by purpose.
+        failures: The different reasons why matches could not be played.
+    """
+
     def __init__(
-        self, match_store: MatchStore, wanted: RatingOptions, out: Path, display: ProgressDisplay
+        self, store: MatchStore, options: RatingOptions, out: Path, display: ProgressDisplay
     ) -> None:
-        self._match_store, self._wanted, self._out, self._display = (
-            match_store,
-            wanted,
-            out,
-            display,
-        )
-        self.study: RecordedStudy = match_store.study
-        self._opponents = ladder_opponents(self.study.spec, self.study.evaluation, wanted.opponents)
-        self._waiting: deque[Pairing] = deque()
-        self._played = match_store.games_played()  # with those that are being played
-        self.games, self.failures = Counter[str](), list[str]()
+        self._store, self._options, self._out, self._display = store, options, out, display
+        self._study = study = store.study
+        usual = *study.spec.default_opponents, *study.evaluation.opponents
+        self._opponents = list(dict.fromkeys([RANDOM, *options.opponents, *usual]))
+        self._queue: deque[Pairing] = deque()
+        self._played = store.games_played()  # with those that are under way
         self._losses = Counter[MatchKey]()
-        self._said = -math.inf
-
-    def plan(self) -> None:
-        """Draws up the fixtures for those who lead now, or for a league of all."""
-        fixtures = self._league() if self.is_league else self._for_leaders()
-        if rounds := self._wanted.more_rounds:  # as many bouts, but pairs that are behind go first
-            queue = unplayed(itertools.cycle(fixtures), self._played)
-            self._waiting = deque(itertools.islice(queue, rounds * len(fixtures)))
-        else:
-            self._waiting = deque(unplayed(fixtures, self._played))
+        self._notified_at = -math.inf
+        self.games, self.failures = Counter[str](), list[str]()
 
     @property
     def is_league(self) -> bool:
-        return self.study.evaluation.league_games > 0
-
-    def _league(self) -> list[Pairing]:
-        designs, finalists = self._match_store.league_designs()
-        places = [[CheckpointId(*place) for place in seeds] for seeds in designs]
-        return league_round(
-            places, finalists, self._wanted.opponents, self.study.evaluation.league_games
-        )
-
-    def _for_leaders(self) -> list[Pairing]:
-        wanted, games = self._wanted, self.study.evaluation.games
-        leaders = [
-            [
-                [CheckpointId(trial, number) for number in numbers]
-                for trial, numbers in seeds.items()
-            ]
-            for seeds in self._match_store.leaders(wanted.leaders)
-        ]
-        opponents, closer = self.study.evaluation.opponents, list[Pairing]()
-        if leaders:
-            closer = best_design_round(
-                leaders[0], opponents, self._new_setups(leaders[0][0][0]), games
-            )
-        rungs = ladder_round(leaders, self._opponents, games, wanted.leaders)
-        return interleaved(
-            confirmation_round(leaders, self.study.section("objective")["opponent"], games),
-            [fixture for fixture in rungs if fixture not in closer],
-            closer,
-        )
-
-    def check_weights(self) -> None:
-        """Raises unless all that the fixtures need are there."""
-        names = {name for each in self._waiting for name in (each.player, each.opponent)}
-        for place in (name for name in names if isinstance(name, CheckpointId)):
-            self._match_store.weights(*place, self._out)
-
-    def warm_up(self) -> list[MatchJob]:
-        """Moments of each opponent, and of the first to play, so that no bout waits for code."""
-        first = self._entrant(self._waiting[0].player) if self._waiting else self._opponents[0]
-        game, evaluation = self.study.game, self.study.evaluation
-        bouts = (
-            MatchJob(game, evaluation, first, name, 0, Phase.LADDER) for name in self._opponents
-        )
-        return list(map(smoke_match_job, bouts))
+        return self._study.evaluation.league_games > 0
 
     @property
     def waiting(self) -> int:
-        return len(self._waiting)
+        """The number of matches that have not been started."""
+        return len(self._queue)
 
-    def has_more(self) -> bool:
-        while self._waiting:
-            try:
-                self._next = self._bout(self._waiting[0])
-                return True
-            except InputError as error:  # weights may be deleted to save room
-                self.fail(self._waiting.popleft(), str(error))
-        return False
-
-    def wants(self, most: int) -> int:
-        return min(most, self.waiting)
-
-    def fits(self, seconds: float) -> bool:
-        return seconds > 0
-
-    def start(self, submit: Submit) -> "_Playing":
-        submit(self._next)
-        fixture = self._waiting.popleft()
-        self._played[fixture.key] += fixture.games
-        if time.monotonic() - self._said >= _SECONDS_BETWEEN_LINES:
-            left = pluralize(self.waiting + 1, "match", "matches")
-            what = "league" if self.is_league else "leaders on fresh games and the ladder"
-            self._display.notify(f"Playing the {what}: up to {left} left.")
-            self._said = time.monotonic()
-        return _Playing(self, fixture)
-
-    def show(self, spend: Spend, seconds_left: float) -> None:
-        pass
-
-    def keep(self, fixture: Pairing, played: MatchResult) -> None:
-        opponent, rules = str(fixture.opponent), self._rules(fixture)
-        self._match_store.add(fixture.purpose, fixture.player, opponent, rules, played.results)
-        self.games[fixture.purpose] += GameCounts.of(*played.results).games
-
-    def put_back(self, fixture: Pairing, reason: str) -> None:
-        self._losses[fixture.key] += 1
-        if self._losses[fixture.key] < MAX_LOST_ATTEMPTS:
-            self._played[fixture.key] -= fixture.games
-            self._waiting.appendleft(fixture)
+    def plan(self) -> None:
+        """Fills the queue anew, for the designs that lead now or for a league of all."""
+        pairings = self._league_round() if self.is_league else self._leaders_round()
+        if rounds := self._options.more_rounds:  # pairs that are behind go first
+            endless = unplayed(itertools.cycle(pairings), self._played)
+            self._queue = deque(itertools.islice(endless, rounds * len(pairings)))
         else:
-            self.fail(fixture, reason)
+            self._queue = deque(unplayed(pairings, self._played))
 
-    def fail(self, fixture: Pairing, failure: str) -> None:
-        if failure not in self.failures:
-            self.failures.append(failure)
-            self._display.notify(f"{fixture.player} could not play {fixture.opponent}: {failure}")
+    def check_weights(self) -> None:
+        """Raises InputError unless all the weights that the queue needs are there."""
+        for player in {name for each in self._queue for name in (each.player, each.opponent)}:
+            if isinstance(player, CheckpointId):
+                self._store.weights(*player, self._out)
 
-    def _bout(self, fixture: Pairing) -> MatchJob:
-        """Its seed depends on the games that the pair has played, so that each bout is fresh."""
-        terms, played = self.study.fingerprint, self._played[fixture.key]
-        digest = hashlib.sha256(f"{terms['seed']} {tuple(fixture.key)} {played}".encode())
-        return MatchJob(
-            game=self.study.game,
-            evaluation=replace(
-                self.study.evaluation, games=fixture.games, rules=self._rules(fixture)
-            ),
-            player=self._entrant(fixture.player),
-            opponent=self._entrant(fixture.opponent),
-            seed=int.from_bytes(digest.digest()[:6]),
-            phase=Phase(fixture.purpose),
-        )
-
-    def _new_setups(self, place: CheckpointId) -> list[str]:
-        """The choices of the game's transfer setting, but for the one that this trial knows."""
-        spec = self.study.spec
-        if not (name := spec.transfer_setting):
-            return []
-        known = {**self.study.evaluation.rules, **self._match_store.parameters(*place)}[name]
+    def warm_up(self) -> list[MatchJob]:
+        """Returns tiny matches that load the code of each opponent and of the first player."""
+        player = self._agent(self._queue[0].player) if self._queue else self._opponents[0]
+        game, evaluation = self._study.game, self._study.evaluation
         return [
-            choice
-            for choice in declared_settings(spec.rule_settings)[name].choices
-            if choice != known
+            smoke_match_job(MatchJob(game, evaluation, player, opponent, 0, Phase.LADDER))
+            for opponent in self._opponents
         ]
 
-    def _rules(self, fixture: Pairing) -> Values:
-        rules, name = self.study.evaluation.rules, self.study.spec.transfer_setting
-        return {**rules, name: fixture.setup} if name and fixture.setup else rules
+    def prepare(self, seconds_left: float) -> bool:
+        while self._queue:
+            try:
+                self._prepared = self._job(self._queue[0])
+                return True
+            except InputError as error:  # weights may have been deleted to save room
+                self.fail(self._queue.popleft(), str(error))
+        return False
 
-    def _entrant(self, name: CheckpointId | str) -> TrainedAgent | str:
-        return name if isinstance(name, str) else self._match_store.trained(*name, self._out)
+    def start(self, submit: Submit) -> JobHandle:
+        submit(self._prepared)
+        if time.monotonic() - self._notified_at >= _NOTIFY_SECONDS:
+            what = "league" if self.is_league else "leaders on fresh games and the ladder"
+            left = pluralize(self.waiting, "match", "matches")
+            self._display.notify(f"Playing the {what}: up to {left} left.")
+            self._notified_at = time.monotonic()
+        pairing = self._queue.popleft()
+        self._played[pairing.key] += pairing.games
+        return _RunningMatch(self, pairing)
+
+    def workers_wanted(self, limit: int) -> int:
+        return min(limit, self.waiting)
+
+    def save(self, pairing: Pairing, result: MatchResult) -> None:
+        """Stores the `result` of `pairing`."""
+        opponent, rules = str(pairing.opponent), self._rules(pairing)
+        self._store.add(pairing.purpose, pairing.player, opponent, rules, result.results)
+        self.games[pairing.purpose] += GameCounts.of(*result.results).games
+
+    def put_back(self, pairing: Pairing, reason: str) -> None:
+        """Queues a `pairing` again whose worker was lost, or fails it if that keeps happening."""
+        self._losses[pairing.key] += 1
+        if self._losses[pairing.key] < MAX_LOST_ATTEMPTS:
+            self._played[pairing.key] -= pairing.games
+            self._queue.appendleft(pairing)
+        else:
+            self.fail(pairing, reason)
+
+    def fail(self, pairing: Pairing, failure: str) -> None:
+        """Notes the `failure` of `pairing`, and shows it unless another match had the same."""
+        if failure not in self.failures:
+            self.failures.append(failure)
+            self._display.notify(f"{pairing.player} could not play {pairing.opponent}: {failure}")
+
+    def _league_round(self) -> list[Pairing]:
+        designs, finalists = self._store.league_designs()
+        finals = [[CheckpointId(*final) for final in seeds] for seeds in designs]
+        games = self._study.evaluation.league_games
+        return league_round(finals, finalists, self._options.opponents, games)
+
+    def _leaders_round(self) -> list[Pairing]:
+        count, evaluation = self._options.leaders, self._study.evaluation
+        leaders = [
+            [[CheckpointId(trial, n) for n in numbers] for trial, numbers in seeds.items()]
+            for seeds in self._store.leaders(count)
+        ]
+        if not leaders:
+            return []
+        games, opponent = evaluation.games, self._study.section("objective")["opponent"]
+        setups = self._unseen_setups(leaders[0][0][0])
+        best = best_design_round(leaders[0], evaluation.opponents, setups, games)
+        ladder = [p for p in ladder_round(leaders, self._opponents, games, count) if p not in best]
+        return _interleave(confirmation_round(leaders, opponent, games), ladder, best)
+
+    def _unseen_setups(self, checkpoint: CheckpointId) -> list[str]:
+        """Returns the choices of the game's transfer setting that a trial was not trained on."""
+        spec = self._study.spec
+        if not (name := spec.transfer_setting):
+            return []
+        seen = {**self._study.evaluation.rules, **self._store.parameters(*checkpoint)}[name]
+        choices = declared_settings(spec.rule_settings)[name].choices
+        return [choice for choice in choices if choice != seen]
+
+    def _job(self, pairing: Pairing) -> MatchJob:
+        """Returns a pairing's job. Its seed depends on the pair's games so far, so it is fresh."""
+        study, played = self._study, self._played[pairing.key]
+        seed_text = f"{study.fingerprint['seed']} {tuple(pairing.key)} {played}"
+        return MatchJob(
+            game=study.game,
+            evaluation=replace(study.evaluation, games=pairing.games, rules=self._rules(pairing)),
+            player=self._agent(pairing.player),
+            opponent=self._agent(pairing.opponent),
+            seed=int.from_bytes(hashlib.sha256(seed_text.encode()).digest()[:6]),
+            phase=Phase(pairing.purpose),
+        )
+
+    def _rules(self, pairing: Pairing) -> Values:
+        rules, name = self._study.evaluation.rules, self._study.spec.transfer_setting
+        return {**rules, name: pairing.setup} if name and pairing.setup else rules
+
+    def _agent(self, player: CheckpointId | str) -> TrainedAgent | str:
+        return player if isinstance(player, str) else self._store.trained(*player, self._out)
 
 
 @dataclass
-class _Playing:
-    programme: MatchSource
-    fixture: Pairing
-    is_kept: bool = False
-
-    def account(self, span: PhaseSpan) -> Account:
-        return Account(span.phase.value)
+class _RunningMatch(JobHandle):
+    source: MatchSource
+    pairing: Pairing
+    is_saved: bool = False
 
     def record(self, event: ResultEvent) -> None:
         if isinstance(event, MatchResult):
-            self.programme.keep(self.fixture, event)
-            self.is_kept = True
+            self.source.save(self.pairing, event)
+            self.is_saved = True
 
-    def end(self, ending: JobEnded) -> None:
-        if ending.failure:
-            self.programme.fail(self.fixture, ending.failure)
+    def end(self, event: JobEnded) -> None:
+        if event.failure:
+            self.source.fail(self.pairing, event.failure)
 
     def lose(self, reason: str) -> None:
-        if not self.is_kept:
-            self.programme.put_back(self.fixture, reason)
-
-    def pause(self) -> None:
-        pass
+        if not self.is_saved:
+            self.source.put_back(self.pairing, reason)
 
 
-# The part of a `run` that is kept for its leaders' fresh games.
-
-_LEAST_SECONDS = 2
-
-
-@dataclass
 class EvalTimeBudget:
-    """A share of a sitting's time. All that a cap counts grows with that time."""
+    """The `share` of a session's time that is kept for rating matches, and two seconds at least.
 
-    share: float
-    _started: float = field(default_factory=time.monotonic, init=False)
-    _seen: float = field(default_factory=time.monotonic, init=False)
-
-    def follow(self, spend: Spend) -> None:
-        """Time in a cluster's queue does not count."""
-        seconds = time.monotonic() - self._seen
-        self._seen += seconds
-        self._started += 0 if spend.nodes else seconds
-
-    def seconds(self, seconds_left: float = 0) -> float:
-        """If the sitting went on for so much longer."""
-        whole = time.monotonic() - self._started + seconds_left
-        return max(_LEAST_SECONDS, self.share * whole) if self.share else 0
-
-    def leaves(self, seconds_left: float) -> float:
-        """For trials."""
-        return seconds_left - (self.seconds(seconds_left) if math.isfinite(seconds_left) else 0)
-
-
-class FinalEvaluation:
-    """Bouts, for workers that have no trial to start. Its time counts once the last has ended.
-
-    Until then they would have been idle, so they begin with the leaders so far. A league is what
-    ranks its study, so after the last trial it is played to its end.
+    All that a cap counts grows with that time, so the share holds for every cap.
     """
 
-    def __init__(self, trials: TrialSource, matches: MatchSource, reserve: EvalTimeBudget) -> None:
-        self._trials, self._bouts, self._reserve = trials, matches, reserve
-        self._planned_at, self._deadline = -1 if matches.is_league else 0, math.inf
+    def __init__(self, share: float) -> None:
+        self._share = share
+        self._started = self._updated = time.monotonic()
 
-    def has_more(self) -> bool:
-        if self._planned_at < self._trials.completed:
-            self._planned_at = self._trials.completed
-            self._bouts.plan()
-        if not self._trials.is_busy and (self._trials.has_more() or not self._bouts.is_league):
-            self._deadline = min(self._deadline, time.monotonic() + self._reserve.seconds())
-        return time.monotonic() < self._deadline and self._bouts.has_more()
+    def update(self, spend: Spend) -> None:
+        """Leaves out the time since the last call if `spend` holds no node, as in a batch queue."""
+        now = time.monotonic()
+        if not spend.nodes:
+            self._started += now - self._updated
+        self._updated = now
 
-    def wants(self, most: int) -> int:
-        return self._bouts.wants(most)
+    def seconds(self, seconds_left: float = 0) -> float:
+        """Returns the time for rating matches, if the session goes on for `seconds_left`."""
+        total = time.monotonic() - self._started + seconds_left
+        return max(_MIN_RATING_SECONDS, self._share * total) if self._share else 0
 
-    def fits(self, seconds: float) -> bool:
-        return self._bouts.fits(seconds)
+    def left_for_trials(self, seconds_left: float) -> float:
+        """Returns the part of the `seconds_left` until a cap that trials may take."""
+        return seconds_left - self.seconds(seconds_left) if seconds_left < math.inf else math.inf
+
+
+class FinalEvaluation(JobSource):
+    """The rating `matches` of `run`, for the workers that have no more `trials` to start.
+
+    Workers that wait for the last trial begin with the leaders so far, and the time `budget` counts
+    only once it has ended. A league ranks its study, so it is played to its end unless a cap has
+    held trials back.
+    """
+
+    def __init__(self, trials: TrialSource, matches: MatchSource, budget: EvalTimeBudget) -> None:
+        self._trials, self._matches, self._budget = trials, matches, budget
+        # Leaders play only if this session completes a trial, but a league is always planned.
+        self._completed_at_plan = -1 if matches.is_league else 0
+        self._deadline = math.inf
+
+    def prepare(self, seconds_left: float) -> bool:
+        trials, matches = self._trials, self._matches
+        if self._completed_at_plan < trials.completed:
+            self._completed_at_plan = trials.completed
+            matches.plan()
+        if not trials.scheduler.is_busy and (trials.has_more or not matches.is_league):
+            self._deadline = min(self._deadline, time.monotonic() + self._budget.seconds())
+        return time.monotonic() < self._deadline and matches.prepare(seconds_left)
 
     def start(self, submit: Submit) -> JobHandle:
-        return self._bouts.start(submit)
+        return self._matches.start(submit)
 
-    def show(self, spend: Spend, seconds_left: float) -> None:
-        self._reserve.follow(spend)
-        self._bouts.show(spend, seconds_left)
+    def workers_wanted(self, limit: int) -> int:
+        return self._matches.workers_wanted(limit)
+
+    def on_tick(self, spend: Spend, seconds_left: float) -> None:
+        self._budget.update(spend)

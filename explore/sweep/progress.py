@@ -25,15 +25,17 @@ from measure.units import (
 )
 
 _REDRAW_SECONDS = 0.5
-_SILENCE_SECONDS = 60  # the longest that a log goes without a line
+_MAX_SILENT_SECONDS = 60  # the longest that a log goes without a line
 _MAX_RUNNING_SHOWN = 8
 
 
 class SweepProgress(NamedTuple):
-    finished: int
+    """How far a sweep has come."""
+
+    finished: int  # trials
     total: int
     spend: Spend
-    seconds_left: float
+    seconds_left: float  # infinite if there is no telling
     running: Sequence[tuple[StoredTrial, float]]  # with the seconds that each has had
 
     def __str__(self) -> str:
@@ -46,16 +48,19 @@ class SweepProgress(NamedTuple):
 
 
 class ProgressDisplay:
+    """Shows the trials' win rates against `opponent` and the spend, or nothing if `quiet`."""
+
     def __init__(self, opponent: str, *, quiet: bool) -> None:
         self._opponent = opponent
         self._console = Console(
             stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False
         )
         self._live: Live | None = None
-        self._shown = time.monotonic()
+        self._shown_at = time.monotonic()
 
     @contextmanager
     def showing(self) -> Iterator[None]:
+        """Keeps a live panel below the lines, if stderr is a terminal."""
         if not self._console.is_interactive:
             yield
             return
@@ -63,16 +68,18 @@ class ProgressDisplay:
             yield
 
     def notify(self, line: str) -> None:
+        """Prints a `line` that stays."""
         with suppress(OSError):  # a closed terminal or a full log is no reason to stop
             self._console.print(line, soft_wrap=True)
-        self._shown = time.monotonic()
+        self._shown_at = time.monotonic()
 
     def update(self, progress: Callable[[], SweepProgress]) -> None:
-        waited = time.monotonic() - self._shown
+        """Shows what `progress` returns, if the panel or the log is due an update."""
+        waited = time.monotonic() - self._shown_at
         if self._live and waited >= _REDRAW_SECONDS:
             self._live.update(_panel(progress()), refresh=True)
-            self._shown = time.monotonic()
-        elif waited >= _SILENCE_SECONDS:
+            self._shown_at = time.monotonic()
+        elif waited >= _MAX_SILENT_SECONDS:
             self.notify(f"[{progress()}]")
 
     def trial_ended(
@@ -82,36 +89,43 @@ class ProgressDisplay:
         failure: str | None,
         progress: SweepProgress,
     ) -> None:
+        """Prints a trial's `failure`, or the result of the first and last of its `checkpoints`."""
         result = f"failed: {failure}" if failure else self._result(checkpoints[0], checkpoints[-1])
-        self._tell(trial, result, progress)
+        self._print_trial(trial, result, progress)
 
     def trial_paused(
         self, trial: StoredTrial, checkpoints: Sequence[Checkpoint], progress: SweepProgress
     ) -> None:
+        """Prints the result of a trial that has paused at the last of its `checkpoints`."""
         first, last = checkpoints[0], checkpoints[-1]
-        self._tell(trial, f"at checkpoint {last.checkpoint}, {self._result(first, last)}", progress)
+        result = f"at checkpoint {last.checkpoint}, {self._result(first, last)}"
+        self._print_trial(trial, result, progress)
 
-    def _tell(self, trial: StoredTrial, result: str, progress: SweepProgress) -> None:
+    def trial_lost(self, trial: StoredTrial, reason: str, resume_point: ResumePoint) -> None:
+        """Prints the `reason` that a trial was stopped, and where it will go on from."""
+        sequel = "starts again"
+        if resume_point.iterations:
+            sequel = f"goes on from {format_duration(resume_point.train_seconds)} of training"
+        self.notify(f"trial {trial.number}: {reason}. It {sequel}.")
+
+    def _print_trial(self, trial: StoredTrial, result: str, progress: SweepProgress) -> None:
         line = f"trial {trial.number}: {result}  {format_params(trial.run.design)}".rstrip()
         self.notify(line if self._live else f"{line}  [{progress}]")
-
-    def trial_lost(self, trial: StoredTrial, reason: str, saved: ResumePoint) -> None:
-        kept = f"goes on from {format_duration(saved.train_seconds)} of training"
-        sequel = kept if saved.iterations else "starts again"
-        self.notify(f"trial {trial.number}: {reason}. It {sequel}.")
 
     def _result(self, first: Checkpoint, last: Checkpoint) -> str:
         before, after = (GameCounts.of(*each.results[self._opponent]) for each in (first, last))
         low, high = wilson_interval(after.wins, after.games)
-        start = "at first" if first.old_results else "untrained"
-        untrained = f", {start} {before.wins / before.games:.0%}" * (first.checkpoint == 0)
-        return f"win rate {after.wins / after.games:.0%} ({low:.0%}-{high:.0%}){untrained}"
+        text = f"win rate {after.wins / after.games:.0%} ({low:.0%}-{high:.0%})"
+        if first.checkpoint == 0:
+            label = "at first" if first.old_results else "untrained"
+            text += f", {label} {before.wins / before.games:.0%}"
+        return text
 
 
 def _panel(progress: SweepProgress) -> Group:
     lines = [
-        f"  trial {trial.number}, {format_duration(int(seconds))}: {format_params(trial.run.design)}"
-        for trial, seconds in progress.running[:_MAX_RUNNING_SHOWN]
+        f"  trial {t.number}, {format_duration(int(seconds))}: {format_params(t.run.design)}"
+        for t, seconds in progress.running[:_MAX_RUNNING_SHOWN]
     ] or ["  starting the workers; the first start also compiles the game"]
     bar = ProgressBar(total=1, completed=progress.finished / max(1, progress.total), width=40)
     return Group(

@@ -1,4 +1,4 @@
-"""One call's work at one site: puts its parts together, and takes them apart however it ends."""
+"""Puts a sweep's parts together, runs it, and says why it stopped."""
 
 import math
 import signal
@@ -21,32 +21,66 @@ from explore.store.origins import OriginResolver
 from explore.store.queries import trial_durations
 from explore.store.study import RecordedStudy
 from explore.store.writer import StudyWriter
-from explore.strategies import GRID
 from explore.sweep.backend import ExecutionBackend, SessionContext
 from explore.sweep.driver import INTERRUPTED, Driver, JobSource
 from explore.sweep.limits import Caps, Spend, Watchdog, WorkerLimits
 from explore.sweep.matches import EvalTimeBudget, FinalEvaluation, MatchSource, RatingOptions
 from explore.sweep.progress import ProgressDisplay
-from explore.sweep.scheduler import GridScheduler, TrialScheduler
+from explore.sweep.scheduler import TrialScheduler
 from explore.sweep.trials import TrialSource
 from measure.node import Node
 from measure.results import TotalCost, total_cost
 from measure.text import pluralize
 from measure.units import format_duration
 
+FAILURES, MAX_TRIALS = "failures", "max-trials"  # reasons to stop, beside the driver's
+# A suggested cap allows so long to start and compile, and so many times a trial's estimate.
+_START_UP_SECONDS, _SLOW_CORE_FACTOR = 60, 2
+
 
 @dataclass(frozen=True)
 class Session:
+    """One call of `run`, `rate` or `forecast --probe`: its study, its workers and its limits."""
+
     database: Database
     study: RecordedStudy
     backend: ExecutionBackend
     display: ProgressDisplay
     caps: Caps = field(default_factory=Caps)
-    called: float = field(default_factory=time.monotonic)  # the cap on time counts from then
+    started: float = field(default_factory=time.monotonic)  # the cap on time counts from then
     worker_limits: WorkerLimits = field(default_factory=WorkerLimits)
 
+    def run(self, sources: Sequence[JobSource], warm_up: Sequence[Job], workers: int) -> str | None:
+        """Starts the meters and the workers, runs the driver, and stops them however it ends.
+
+        Args:
+            sources: The sources of jobs, in order of priority.
+            warm_up: Tiny jobs that each worker runs first, so that no real job pays for imports
+                or compilation.
+            workers: The number of workers to start with.
+
+        Returns:
+            INTERRUPTED, the name of a cap that held a job back, or None.
+        """
+        self._check_energy_cap(is_energy_known=self._earlier_cost.joules is not None)
+        notify, spend = self.display.notify, partial(self.spend, workers)
+        context = SessionContext(workers, warm_up, spend, self._open_ledger, notify)
+        with (
+            _catching_signals() as interrupt,
+            self.database.backend.sweep_mode(notify),
+            self.backend.open(context) as (executor, costs),
+            self.display.showing(),
+        ):
+            watchdog = Watchdog(executor, self.worker_limits)
+            return Driver(sources, self.caps, workers, executor, watchdog, costs, interrupt).run()
+
+    def spend(self, workers: int) -> Spend:
+        """Returns the study's spend before this session, and its rate with so many `workers`."""
+        cost, nodes = self._earlier_cost, self.backend.nodes(workers)
+        return Spend(cost.node_seconds or 0, cost.joules, time.monotonic() - self.started, nodes)
+
     def require_same_node_type(self, remedy: str) -> None:
-        """The first node that a study runs on sets the kind."""
+        """Has the backend refuse a node unlike the study's, with `remedy` in the message."""
         earlier = [meter.node for meter in stored_meters(self.database, self.study)]
 
         def check(node: Node) -> None:
@@ -60,65 +94,17 @@ class Session:
 
         self.backend.add_node_check(check)
 
-    def spend(self, workers: int) -> Spend:
-        """The study's, before this sitting's meters start."""
-        total, nodes = self._spent_before, self.backend.nodes(workers)
-        return Spend(total.node_seconds or 0, total.joules, time.monotonic() - self.called, nodes)
-
-    def run(
-        self, programmes: Sequence[JobSource], warm_up: Sequence[Job], workers: int
-    ) -> str | None:
-        """Returns what ended the work early, as `Driver.run` does."""
-        self._need_energy(is_known=self._spent_before.joules is not None)
-        notify = self.display.notify
-        terms = SessionContext(
-            workers, warm_up, partial(self.spend, workers), self._ledger_writer, notify
-        )
-        with (
-            _interruptible() as interrupt,
-            self.database.backend.sweep_mode(notify),
-            self.backend.open(terms) as (executor, cost_tracker),
-            self.display.showing(),
-        ):
-            watchdog = Watchdog(executor, self.worker_limits)
-            driver = Driver(
-                programmes, self.caps, workers, executor, watchdog, cost_tracker, interrupt
-            )
-            return driver.run()
-
-    def _ledger_writer(self, node: Node, workers: int, methods: Mapping[str, str]) -> LedgerWriter:
-        self._need_energy(is_known=bool(methods))
+    def _open_ledger(self, node: Node, workers: int, methods: Mapping[str, str]) -> LedgerWriter:
+        self._check_energy_cap(is_energy_known=bool(methods))
         return LedgerWriter(self.database, self.study, node, workers, methods)
 
-    def _need_energy(self, *, is_known: bool) -> None:
-        if (cap := self.caps.on_energy) and not is_known:
+    def _check_energy_cap(self, *, is_energy_known: bool) -> None:
+        if (cap := self.caps.needing_energy) and not is_energy_known:
             raise InputError(f"--{cap} cannot be kept: some of this study's energy is unknown")
 
     @cached_property
-    def _spent_before(self) -> TotalCost:
+    def _earlier_cost(self) -> TotalCost:
         return total_cost(RecordedFrames(self.database, self.study).ledger)
-
-
-@contextmanager
-def _interruptible() -> Iterator[threading.Event]:
-    """Turns requests to stop into a flag, so that they never land in the middle of a write."""
-    flag = threading.Event()
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = [signal.SIGINT, signal.SIGTERM] if is_main else []
-    if is_main and hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
-        numbers.append(signal.SIGHUP)  # under nohup it stays ignored
-    previous = {number: signal.signal(number, lambda *_: flag.set()) for number in numbers}
-    try:
-        yield flag
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-
-# Runs what is left of a space, as far as the caps allow.
-
-FAILURES = "failures"  # what ends a sweep whose first trials all fail
-_START_UP_SECONDS, _SLACK = 60, 2  # in a suggested cap: time to compile, and for a slow core
 
 
 def run_sweep(
@@ -131,91 +117,134 @@ def run_sweep(
     rating_share: float = 0,
     retry_failed: bool = False,
 ) -> str | None:
-    """Returns what ended its trials early, as `Driver.run` does, or FAILURES."""
+    """Runs what is left of a space, and then its rating games, as far as the caps allow.
+
+    Args:
+        space: The space to run.
+        writer: The writer of its study.
+        session: The workers and their limits.
+        origins: The finder of the checkpoints that trials start from.
+        mix_nodes: Whether to allow a kind of node other than the study's.
+        rating_share: The share of the session's time for rating games. With 0, none are played.
+        retry_failed: Whether to run failed trials again.
+
+    Returns:
+        Why work is left: INTERRUPTED, FAILURES or a cap's name. None if there is none.
+
+    Raises:
+        InputError: If a cap lets a new study start no trial at all. It names one that would.
+    """
     backend, caps, display = session.backend, session.caps, session.display
-    workers = backend.workers
-    estimator = RuntimeEstimator(
-        space, trial_durations(writer.database, writer.study), backend.oversubscription
+    durations = trial_durations(writer.database, writer.study)
+    estimator = RuntimeEstimator(space, durations, backend.oversubscription)
+    scheduler = TrialScheduler(
+        space,
+        writer,
+        estimator,
+        workers=backend.workers,
+        max_trials=caps.trials,
+        retry_failed=retry_failed,
+        is_ready=origins.is_ready,
     )
-    agenda: TrialScheduler
-    programmes: list[JobSource] = []
-    if space.strategy == GRID:
-        agenda = GridScheduler(
-            space, writer.trials, caps.trials, estimator, retry_failed=retry_failed
-        )
-    else:
-        from explore.sweep.scheduler import (
-            AdaptiveScheduler,  # a grid has no need of these slow imports
-        )
-        from explore.sweep.trials import EvaluationSource
-
-        terms = caps.trials, workers, backend.oversubscription
-        agenda = AdaptiveScheduler(space, writer, *terms, retry_failed=retry_failed)
-        programmes.append(EvaluationSource(agenda, writer, display))
-
-    def ending(cap: str | None, spend: Spend) -> str | None:
-        """Given the cap on spending that was met, if any."""
-        if cap and not writer.trials:
-            seconds = max(sum(estimator.mean), sum(estimator.of(next(iter(space)))))
-            raise InputError(_too_small(cap, caps, spend, seconds))
-        agenda.close()
-        return cap or ("max-trials" if agenda.is_capped else None)
-
-    matches = MatchSource(
-        MatchStore(writer.database, writer.study), RatingOptions(), writer.out, display
-    )
-    has_league = bool(rating_share) and matches.is_league
-    if has_league and not agenda.waiting(1):  # else it is drawn up when the trials have ended
+    match_store = MatchStore(writer.database, writer.study)
+    matches = MatchSource(match_store, RatingOptions(), writer.out, display)
+    has_league = rating_share > 0 and matches.is_league
+    trial_workers = scheduler.workers_wanted(backend.workers)
+    if has_league and not trial_workers:  # else it is planned when the trials have ended
         matches.plan()
-    if not (agenda.waiting(1) or matches.waiting):
-        return ending(None, session.spend(workers))
-    origins.check()
-    if not has_league:
-        workers = agenda.waiting(workers)
-    if not mix_nodes:
-        session.require_same_node_type(
-            "Start a new study with --study NAME, or pool them all the same with --mix-nodes."
-        )
-    seconds_left, cap = caps.nearest(session.spend(workers))
-    reserve = EvalTimeBudget(rating_share)
-    snapshot_seconds = session.worker_limits.snapshot_seconds
+    workers = backend.workers if has_league else trial_workers or backend.workers
+    spend, rating_time = session.spend(workers), EvalTimeBudget(rating_share)
     trials = TrialSource(
-        agenda, writer, origins, display, workers, reserve.leaves, snapshot_seconds
+        scheduler,
+        writer,
+        origins,
+        display,
+        spend=spend,
+        allowance=rating_time.left_for_trials,
+        snapshot_seconds=session.worker_limits.snapshot_seconds,
     )
-    if not (matches if matches.waiting else trials).fits(seconds_left):
-        return ending(cap, session.spend(workers))
-    display.notify(_opening(space, agenda, workers))
-    programmes.append(trials)
-    warm_up: list[Job] = [*space.warm_up_jobs()]
-    if rating_share:
-        programmes.append(FinalEvaluation(trials, matches, reserve))
-        warm_up += matches.warm_up()
-    stopped_by = session.run(programmes, warm_up, workers)
-    if stopped_by == INTERRUPTED:
-        return stopped_by
-    has_more = agenda.waiting(1)
-    if trials.is_hopeless and has_more:
+
+    halted_by = None
+    if trial_workers or matches.waiting:
+        origins.check()
+        if not mix_nodes:
+            session.require_same_node_type(
+                "Start a new study with --study NAME, or pool them all the same with --mix-nodes."
+            )
+        seconds_left, halted_by = caps.nearest(session.spend(workers))
+        if (trials if trial_workers else matches).fits(seconds_left):
+            display.notify(_opening_line(space, scheduler, workers))
+            sources: list[JobSource] = [trials]
+            warm_up: list[Job] = [*space.warm_up_jobs()]
+            if rating_share:
+                sources.append(FinalEvaluation(trials, matches, rating_time))
+                warm_up += matches.warm_up()
+            halted_by = session.run(sources, warm_up, workers)
+
+    reason = _stop_reason(
+        halted_by, trials, caps, is_league_left=has_league and matches.waiting > 0
+    )
+    if reason not in (None, INTERRUPTED, MAX_TRIALS) and not writer.trials:
+        seconds = max(sum(estimator.mean), sum(estimator.predict(next(iter(space)))))
+        raise _cap_too_small(caps, str(reason), trials.spend, seconds)
+    if reason != INTERRUPTED:
+        scheduler.close()
+    return reason
+
+
+def _stop_reason(
+    halted_by: str | None, trials: TrialSource, caps: Caps, *, is_league_left: bool
+) -> str | None:
+    """Returns why a sweep has left work undone, given what `halted_by` its jobs, if anything.
+
+    A cap that cuts short only the leaders' fresh games is no reason: those fill the time they have.
+    """
+    if halted_by == INTERRUPTED:
+        return INTERRUPTED
+    has_trials_left = trials.workers_wanted(1) > 0
+    if has_trials_left and trials.should_abort:
         return FAILURES
-    is_cut_short = has_more or trials.is_busy or (has_league and matches.waiting)
-    seconds_left, cap = caps.nearest(trials.spend)
-    cap_met = stopped_by or (cap if math.isfinite(seconds_left) else None)
-    return ending(cap_met if is_cut_short else None, trials.spend)
+    if has_trials_left or trials.scheduler.is_busy or is_league_left:
+        if halted_by:
+            return halted_by
+        seconds_left, cap = caps.nearest(trials.spend)
+        if math.isfinite(seconds_left):  # the strategy itself found nothing that fits
+            return cap
+    return MAX_TRIALS if trials.scheduler.is_capped else None
 
 
-def _opening(space: Space, agenda: TrialScheduler, workers: int) -> str:
-    start = f"Starting {pluralize(workers, 'worker')}."
+def _opening_line(space: Space, scheduler: TrialScheduler, workers: int) -> str:
+    if scheduler.is_adaptive:
+        runs = pluralize(scheduler.total, "run")
+        sentences = [f"Study {space.name}: {runs} so far, and {space.strategy} chooses the next."]
+        if space.repeats == 1:
+            sentences.append("With repeats: 1, it can give no design a second seed.")
+    else:
+        sentences = [f"Study {space.name}: {scheduler.finished:,} of {space.runs:,} runs are done."]
     if not space.game_spec.is_compiled:
-        start = f"Its rules are called through Python, which is slower. {start}"
-    if space.strategy == GRID:
-        return f"Study {space.name}: {agenda.finished:,} of {space.runs:,} runs are done. {start}"
-    seeds = " With repeats: 1, it can give no design a second seed." * (space.repeats == 1)
-    so_far = f"{pluralize(agenda.total, 'run')} so far, and {space.strategy} chooses the next."
-    return f"Study {space.name}: {so_far}{seeds} {start}"
+        sentences.append("Its rules are called through Python, which is slower.")
+    return " ".join([*sentences, f"Starting {pluralize(workers, 'worker')}."])
 
 
-def _too_small(cap: str, caps: Caps, spend: Spend, trial_seconds: float) -> str:
-    enough = caps.enough(cap, spend, _START_UP_SECONDS + _SLACK * trial_seconds)
-    return (
+def _cap_too_small(caps: Caps, cap: str, spend: Spend, trial_seconds: float) -> InputError:
+    enough = caps.suggest(cap, spend, _START_UP_SECONDS + _SLOW_CORE_FACTOR * trial_seconds)
+    return InputError(
         f"--{cap} is too small for one trial, which takes about {format_duration(trial_seconds)} "
         f"once the workers have started. Use --{cap} {enough} or more, or a shorter --budget."
     )
+
+
+@contextmanager
+def _catching_signals() -> Iterator[threading.Event]:
+    """Turns requests to stop into a flag, so that they never land in the middle of a write."""
+    flag, numbers = threading.Event(), []
+    if threading.current_thread() is threading.main_thread():
+        numbers = [signal.SIGINT, signal.SIGTERM]
+        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+            numbers.append(signal.SIGHUP)  # under nohup it stays ignored
+    previous = {number: signal.signal(number, lambda *_: flag.set()) for number in numbers}
+    try:
+        yield flag
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,300 +1,254 @@
-"""What a sweep has still to do, and how long that will take."""
+"""Decides which step a live sweep takes next, under any strategy."""
 
-import itertools
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Protocol
 
-from engines.events import ResumePoint
 from engines.jobs import EvaluationJob, RunJob, TrialJob
 from explore.estimator import RuntimeEstimator
 from explore.space.space import Run, Space
 from explore.store.matches import MatchStore
-from explore.store.queries import StoredTrial
-from explore.store.schema import FAILED, PAUSED, PRUNED
+from explore.store.schema import COMPLETE, FAILED, PAUSED, PRUNED
 from explore.store.writer import StudyWriter
-from explore.strategies import create_strategy
+from explore.strategies import strategy_class
 from explore.strategies.history import RunRecord, Step, StoredHistory
 
-_MOST_PASSED = 1000  # runs that wait for another, in the search for one that does not
+_MAX_QUEUED = 1000  # runs that wait for another, in the search for one that does not
 
 
-class TrialScheduler(Protocol):
-    """The grid's is below. Any other strategy's is a `Campaign`."""
+class TrialScheduler:
+    """Offers the steps of its own queue first, and then those that the space's strategy chooses.
 
-    @property
-    def finished(self) -> int: ...
+    The queue has the failed runs to retry, and runs that wait for the trial that they start from.
+    For a strategy that is not adaptive, such as the grid, it also has the runs that were stopped.
+    An adaptive strategy decides for itself whether to resume those.
 
-    @property
-    def total(self) -> int: ...
+    An `allowance` is the seconds that trials may still take. Every worker has all of it, since a
+    reserved core costs the same whether it is busy or idle.
 
-    @property
-    def is_capped(self) -> bool:
-        """Whether the cap on trials holds any back."""
-
-    @property
-    def is_busy(self) -> bool:
-        """Whether it awaits a result, from which more runs may follow."""
-
-    def allow(self, seconds: float) -> None:
-        """Is told the time that trials may still take."""
-
-    def waiting(self, most: int) -> int:
-        """How many workers it could use, up to `most`."""
-
-    def advance(self, is_ready: Callable[[Run], bool]) -> Run | None:
-        """Makes a run that is ready the next, and returns it."""
-
-    def fits(self, saved: Callable[[Run], ResumePoint]) -> bool:
-        """Whether there is time for the next."""
-
-    def job(self, run: Run) -> RunJob:
-        """For the next, before it is taken."""
-
-    def take(self) -> Run: ...
-
-    def put_back(self, run: Run) -> None:
-        """Its worker was lost."""
-
-    def finish(self, run: Run, seconds: float | None) -> None:
-        """Its job has ended. The time is None unless it ran whole, in one go."""
-
-    def seconds_left(self, running: Sequence[float], workers: int) -> float:
-        """Until the last trial ends, given the seconds that the running ones have had."""
-
-    def close(self) -> None:
-        """The call is over."""
-
-
-class GridScheduler:
-    """The space's unfinished runs, in its order, as far as the cap on trials allows."""
-
-    is_busy = False
-
-    def __init__(
-        self,
-        space: Space,
-        trials: Mapping[str, StoredTrial],
-        max_trials: int | None,
-        estimator: RuntimeEstimator,
-        *,
-        retry_failed: bool = False,
-    ) -> None:
-        ours = [trial for trial in trials.values() if trial.run in space]
-        stopped = [t.run for t in ours if not t.is_finished or (retry_failed and t.state == FAILED)]
-        self.finished = len(ours) - len(stopped)
-        unstarted = max(0, space.runs - len(ours))
-        room = None if max_trials is None else max(0, max_trials - len(trials))
-        to_start = unstarted if room is None else min(room, unstarted)
-        self.is_capped, self.total = to_start < unstarted, len(ours) + to_start
-        started = set(trials)
-        fresh = itertools.islice((run for run in space if run.key not in started), room)
-        self._runs: Iterator[Run] = itertools.chain(stopped, fresh)
-        self._ahead: deque[Run] = deque()
-        self._space, self._pace, self._allowed = space, estimator, math.inf
-
-    def allow(self, seconds: float) -> None:
-        self._allowed = seconds
-
-    def waiting(self, most: int) -> int:
-        self._ahead.extend(itertools.islice(self._runs, max(0, most - len(self._ahead))))
-        return min(most, len(self._ahead))
-
-    def advance(self, is_ready: Callable[[Run], bool]) -> Run | None:
-        for place in range(_MOST_PASSED):
-            if self.waiting(place + 1) <= place:
-                break
-            if is_ready(run := self._ahead[place]):
-                del self._ahead[place]
-                self._ahead.appendleft(run)
-                return run
-        return None
-
-    def job(self, run: Run) -> RunJob:
-        return self._space.job(run)
-
-    def take(self) -> Run:
-        self.waiting(1)
-        return self._ahead.popleft()
-
-    def put_back(self, run: Run) -> None:
-        self._ahead.appendleft(run)
-
-    def finish(self, run: Run, seconds: float | None) -> None:
-        self.finished += 1
-        if seconds is not None:
-            self._pace.add(run, seconds)
-
-    def seconds_left(self, running: Sequence[float], workers: int) -> float:
-        each, waiting = sum(self._pace.mean), self.total - self.finished - len(running)
-        free_in = sorted(max(0, each - seconds) for seconds in running)
-        free_in = [0.0] * (workers - len(running)) + free_in
-        if waiting <= 0:
-            return free_in[-1]
-        rounds, last_worker = divmod(waiting - 1, workers)
-        return free_in[last_worker] + (rounds + 1) * each
-
-    def fits(self, saved: Callable[[Run], ResumePoint]) -> bool:
-        """A mere guess holds none back."""
-        self.waiting(1)
-        budget, done = self._space.job(run := self._ahead[0]).budget, saved(run)
-        share_left = 1 - budget.fraction_used(done.train_seconds, done.iterations)
-        if self._pace.is_measured:
-            return self._allowed > share_left * sum(self._pace.of(run))
-        return self._allowed > share_left * (budget.seconds or 0) * budget.fills_time
-
-    def close(self) -> None:
-        pass
-
-
-# The agenda of a strategy, which chooses each step when a worker is free for it.
-
-
-class AdaptiveScheduler:
-    """Each worker's allowance is the time until a cap, since a reserved core costs even if idle."""
+    Args:
+        space: The space, which names the strategy.
+        writer: The writer of the space's study.
+        estimator: The estimator of the runs' times. Each whole run is added to it.
+        workers: The number of workers.
+        max_trials: The cap on the study's trials.
+        retry_failed: Whether to run failed trials again.
+        is_ready: Returns whether a run can start without waiting for another.
+    """
 
     def __init__(
         self,
         space: Space,
         writer: StudyWriter,
-        max_trials: int | None,
-        workers: int,
-        oversubscription: float,
+        estimator: RuntimeEstimator,
         *,
+        workers: int,
+        max_trials: int | None = None,
         retry_failed: bool = False,
+        is_ready: Callable[[Run], bool] = lambda run: True,
     ) -> None:
-        self._space, self._writer, self._workers = space, writer, workers
-        database, study, trials = writer.database, writer.study, writer.trials
-        self._history = StoredHistory(space, database, study, trials.values(), oversubscription)
+        self._space, self._writer, self._estimator = space, writer, estimator
+        self._workers, self._is_ready = workers, is_ready
+        strategy = strategy_class(space.strategy)
+        self.is_adaptive = strategy.is_adaptive
+        self._history = history = StoredHistory(
+            space,
+            writer.database,
+            writer.study,
+            writer.trials.values(),
+            estimator,
+            with_results=self.is_adaptive,
+        )
         if max_trials is not None:
-            self._history.room = max_trials - len(trials)
-        self._strategy = create_strategy(space.strategy, self._history, space.seed)
-        failed = (entry.run for entry in self._history.entries if entry.state == FAILED)
-        self._retries = [Step(run, self._history.last_stage) for run in failed if retry_failed]
-        self._deadline = math.inf
-        self._answers: dict[bool, Step | None] = {}  # with the cap and without, until news comes
-        self._under_way: dict[RunRecord, float] = {}  # each began at this time, less its training
-
-    @property
-    def finished(self) -> int:
-        return sum(entry.state != PAUSED for entry in self._history.entries)
-
-    @property
-    def total(self) -> int:
-        """So far: there is no telling how many it will start."""
-        return len(self._history.entries)
-
-    @property
-    def is_capped(self) -> bool:
-        history = self._history
-        return history.room <= 0 and self.total < history.domain.size * self._space.repeats
+            history.runs_left = max_trials - len(writer.trials)
+        self._strategy = strategy(history, space.seed)
+        self._space_runs = history.domain.size * space.repeats if self.is_adaptive else space.runs
+        self._queue = deque(
+            Step(record.run, history.domain.last_stage)
+            for record in history.records
+            if (retry_failed and record.state == FAILED)
+            or (not self.is_adaptive and record.state not in (COMPLETE, FAILED))
+        )
+        # The strategy's choice within the allowance, and with no cap, until the history changes.
+        self._choices: dict[str, Step | None] = {}
+        self._running: dict[RunRecord, float] = {}  # each one's start, less its earlier training
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._under_way)
+        """Whether any step is under way."""
+        return bool(self._running)
 
     @property
-    def step(self) -> Step | None:
-        """The next."""
-        return self._answer(is_capped=True)
+    def is_capped(self) -> bool:
+        """Whether the cap on trials holds any run back."""
+        return self._history.runs_left <= 0 and len(self._history.records) < self._space_runs
 
-    def allow(self, seconds: float) -> None:
-        self._deadline = time.monotonic() + seconds
+    @property
+    def finished(self) -> int:
+        """The number of runs that need no more training."""
+        records = self._history.records
+        if self.is_adaptive:
+            return sum(record.state != PAUSED for record in records)
+        return len(records) - len(self._queue) - len(self._running)
 
-    def waiting(self, most: int) -> int:
-        """As if there were no cap on spending."""
-        if not self._answer(is_capped=False):
+    @property
+    def total(self) -> int:
+        """The number of runs that there will be, or under an adaptive strategy those so far."""
+        return len(self._history.records) if self.is_adaptive else int(self._max_runs)
+
+    def seconds_left(self, running_seconds: Sequence[float]) -> float:
+        """Returns the time until the last trial ends, given the seconds that each running has had.
+
+        That is infinite for an adaptive strategy, which may go on until a cap.
+        """
+        if self.is_adaptive:
+            return math.inf
+        run_seconds = sum(self._estimator.mean)
+        free_in = [0.0] * (self._workers - len(running_seconds))
+        free_in += sorted(max(0, run_seconds - seconds) for seconds in running_seconds)
+        if (unstarted := self.total - self.finished - len(running_seconds)) <= 0:
+            return free_in[-1]
+        rounds, last_worker = divmod(unstarted - 1, self._workers)
+        return free_in[last_worker] + (rounds + 1) * run_seconds
+
+    def workers_wanted(self, limit: int) -> int:
+        """Returns how many workers, up to `limit`, it could use if there were no cap on spending.
+
+        That is 0 only if it has nothing to start.
+        """
+        if not (self._queue or self._choose("uncapped", math.inf)):
             return 0
-        history = self._history
-        runs = min(history.domain.size * self._space.repeats, self.total + max(0, history.room))
-        return int(min(most, runs))
+        if self.is_adaptive:  # any run may get more games
+            return int(min(limit, self._max_runs))
+        return min(limit, max(1, self.total - self.finished - len(self._running)))
 
-    def advance(self, is_ready: Callable[[Run], bool]) -> Run | None:
-        return step.run if (step := self.step) and not step.look else None
+    def next_step(self, allowance: float) -> Step | None:
+        """Returns the step to take next, or None if none can start now. `fits` may yet deny it."""
+        if step := self._next_queued(allowance):
+            return step
+        while len(self._queue) < _MAX_QUEUED or self.is_adaptive:
+            step = self._choose("capped", allowance)
+            if step is None or self._is_ready(step.run):
+                return step
+            self._history.record_of(step.run)  # so that the strategy goes on to another
+            self._queue.append(step)
+            self._choices.clear()
+        return None
 
-    def fits(self, saved: Callable[[Run], ResumePoint]) -> bool:
-        """Before the workers have started, it is too soon to settle on a step."""
-        return bool(self._answers.get(True) or self._choose(self._deadline - time.monotonic()))
+    def fits(self, allowance: float) -> bool:
+        """Returns whether the next step is expected to end within `allowance`."""
+        if not self.is_adaptive:
+            step = self.next_step(allowance)
+            return bool(step and self._can_finish(step.run, allowance))
+        # A choice is not kept here, since the allowance shrinks while the workers start.
+        step = self._next_queued(allowance) or self._choices.get("capped")
+        return bool(step or self._strategy.choose(allowance))
 
-    def take(self) -> Run:
-        step, self._answers = self.step, {}
-        assert step, "only what was chosen is taken"
-        if step in self._retries:
-            self._retries.remove(step)
-        entry = self._history.entry(step.run)
-        entry.step, self._under_way[entry] = step, time.monotonic() - self._trained(entry)
-        self._prune(self._strategy.prune(self._workers))
-        return step.run
-
-    def job(self, run: Run) -> RunJob:
-        step = self.step
-        assert step
-        job = replace(self._space.job(run), pause_at_checkpoint=step.stage)
+    def training_job(self, step: Step) -> RunJob:
+        """Returns the job for a `step` that trains."""
+        job = self._space.job(step.run)
+        if not self.is_adaptive:
+            return job
+        job = replace(job, pause_at_checkpoint=step.stage)
         return replace(job, games=self._games(step)) if isinstance(job, TrialJob) else job
 
     def evaluation_job(self, step: Step) -> EvaluationJob:
-        """Returns the job of a later look. Raises InputError if its weights are gone."""
-        run = step.run
-        writer, checkpoint = self._writer, self._history.latest[self._history.entry(run)]
-        match_store, trial = MatchStore(writer.database, writer.study), writer.trials[run.key]
-        weights = match_store.trained(trial.number, checkpoint, writer.out).weights
-        return self._space.job(run).as_evaluation(checkpoint, weights, self._games(step))
+        """Returns the job for a `step` that only plays, or raises InputError without weights."""
+        writer, run = self._writer, step.run
+        checkpoint = self._history.latest_checkpoint[self._history.record_of(run)]
+        store = MatchStore(writer.database, writer.study)
+        agent = store.trained(writer.trials[run.key].number, checkpoint, writer.out)
+        return self._space.job(run).as_evaluation(checkpoint, agent.weights, self._games(step))
 
-    def _games(self, step: Step) -> range:
-        looks = (0, *self._history.domain.looks)
-        return range(*looks[step.look : step.look + 2])
+    def start(self, step: Step) -> None:
+        """Records that `step` is under way, and prunes the runs that the strategy then gives up."""
+        if step in self._queue:
+            self._queue.remove(step)
+        record = self._history.record_of(step.run)
+        record.step = step
+        self._running[record] = time.monotonic() - self._train_seconds(record)
+        self._choices.clear()
+        self._prune(self._strategy.prune(self._workers))
+
+    def finish(self, run: Run, whole_seconds: float | None = None) -> None:
+        """Records the end of a step of `run`, with `whole_seconds` if it was all of the run."""
+        record = self._history.record_of(run)
+        started = self._running[record]
+        self._end_step(run)
+        record.evaluation_cost += max(0, time.monotonic() - started - self._train_seconds(record))
+        if whole_seconds is not None:
+            self._estimator.add_duration(run, whole_seconds)
 
     def put_back(self, run: Run) -> None:
-        """Whether it is taken up again is for the strategy to say."""
-        self._settle(run)
+        """Records that a step of `run` was stopped before its end, through no fault of its own."""
+        self._end_step(run)
+        if not self.is_adaptive:
+            self._queue.appendleft(Step(run, self._history.domain.last_stage))
 
-    def finish(self, run: Run, seconds: float | None) -> None:
-        began = self._under_way[entry := self._history.entry(run)]
-        self._settle(run)
-        entry.testing += max(0, time.monotonic() - began - self._trained(entry))
-
-    def end_looks(self, run: Run) -> None:
-        """Its latest checkpoint is unable to play, so it gets no more games in this call."""
-        entry = self._settle(run)
-        all_taken = entry.results[entry.stage]._replace(looks=len(self._history.domain.looks))
-        entry.results = {**entry.results, entry.stage: all_taken}
-
-    def seconds_left(self, running: Sequence[float], workers: int) -> float:
-        """It may go on until a cap."""
-        return math.inf
+    def skip_rounds(self, run: Run) -> None:
+        """Ends the step of a `run` whose checkpoint cannot play, and offers it no more games."""
+        record, rounds = self._end_step(run), len(self._history.domain.round_games)
+        record.results[record.stage] = record.latest._replace(rounds=rounds)
 
     def close(self) -> None:
-        """If the strategy has no more to do, nothing that is paused will be needed."""
-        if not (self.is_capped or self.is_busy or self.waiting(1)):
-            self._prune([entry for entry in self._history.entries if entry.can_train])
+        """Prunes the paused runs if the strategy has no more to do, since none will be resumed."""
+        if not (self.is_capped or self.is_busy or self.workers_wanted(1)):
+            self._prune([record for record in self._history.records if record.can_train])
 
-    def _choose(self, allowance: float) -> Step | None:
-        for step in self._retries:
-            entry = self._history.entry(step.run)
-            if self._strategy.can_finish(entry.design, 0, allowance):
+    @property
+    def _max_runs(self) -> float:
+        """The runs so far, with all that the space and the cap on trials still allow."""
+        started = len(self._history.records)
+        return started + max(0, min(self._history.runs_left, self._space_runs - started))
+
+    def _next_queued(self, allowance: float) -> Step | None:
+        """Returns the first queued step that is ready.
+
+        An adaptive strategy has no order to keep, so a step that does not fit is passed over.
+        """
+        for step in self._queue:
+            if self._is_ready(step.run) and (
+                not self.is_adaptive or self._can_finish(step.run, allowance)
+            ):
                 return step
-        return self._strategy.choose(allowance)
+        return None
 
-    def _answer(self, *, is_capped: bool) -> Step | None:
-        if is_capped not in self._answers:
-            allowance = self._deadline - time.monotonic() if is_capped else math.inf
-            self._answers[is_capped] = self._choose(allowance)
-        return self._answers[is_capped]
+    def _can_finish(self, run: Run, allowance: float) -> bool:
+        """Returns whether what is left of a run, after its snapshot, fits in `allowance`.
 
-    def _settle(self, run: Run) -> RunRecord:
-        entry = self._history.reread(self._writer.trials[run.key])
-        del self._under_way[entry]
-        entry.step, self._answers = None, {}
-        return entry
+        Until some run is timed, only a time budget is compared: a mere guess holds nothing back.
+        """
+        budget, done = self._space.job(run).budget, self._writer.resume_point(run)
+        if self._estimator.is_calibrated:
+            seconds = sum(self._estimator.predict(run))
+        else:
+            seconds = (budget.seconds or 0) if budget.fills_time else 0
+        return (1 - budget.fraction_used(done.train_seconds, done.iterations)) * seconds < allowance
 
-    def _trained(self, entry: RunRecord) -> float:
-        """A paused trial has gone on from its latest checkpoint to the end of an iteration."""
-        return self._writer.resume_point(entry.run).train_seconds or entry.training
+    def _choose(self, case: str, allowance: float) -> Step | None:
+        if case not in self._choices:
+            self._choices[case] = self._strategy.choose(allowance)
+        return self._choices[case]
 
-    def _prune(self, entries: Sequence[RunRecord]) -> None:
-        for entry in entries:
-            entry.state = PRUNED
-            self._writer.prune(self._writer.trials[entry.run.key])
+    def _games(self, step: Step) -> range:
+        """Returns the numbers of the evaluation games in the step's round."""
+        bounds = (0, *self._history.domain.round_games)
+        return range(bounds[step.eval_round], bounds[step.eval_round + 1])
+
+    def _end_step(self, run: Run) -> RunRecord:
+        record = self._history.refresh(self._writer.trials[run.key])
+        record.step = None
+        del self._running[record]
+        self._choices.clear()
+        return record
+
+    def _train_seconds(self, record: RunRecord) -> float:
+        """Returns a run's training so far. If paused, it has gone on past its last checkpoint."""
+        return self._writer.resume_point(record.run).train_seconds or record.training_cost
+
+    def _prune(self, records: Sequence[RunRecord]) -> None:
+        for record in records:
+            record.state = PRUNED
+            self._writer.prune(self._writer.trials[record.run.key])

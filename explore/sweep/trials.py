@@ -1,9 +1,9 @@
-"""The programme of `run`: the agenda's runs, recorded as trials."""
+"""Makes jobs of the scheduler's steps, and stores their events as the study's trials."""
 
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from engines.events import (
     Checkpoint,
@@ -12,271 +12,259 @@ from engines.events import (
     PhaseSpan,
     ProgramOutput,
     ResultEvent,
-    ResumePoint,
     Snapshot,
 )
-from engines.jobs import CommandJob, RunJob, TrialJob
+from engines.jobs import CommandJob, EvaluationJob, RunJob, TrialJob
 from engines.settings import Values
 from explore.errors import InputError
 from explore.space.space import Run
 from explore.store.artifacts import save_output
 from explore.store.filesystem import make_folder
 from explore.store.origins import OriginResolver
-from explore.store.queries import MAX_LOST_ATTEMPTS, CheckpointKey, StoredTrial
+from explore.store.queries import MAX_LOST_ATTEMPTS, CheckpointKey
 from explore.store.writer import StudyWriter
-from explore.sweep.driver import Submit
+from explore.strategies.history import Step
+from explore.sweep.driver import JobHandle, JobSource, Submit
 from explore.sweep.limits import Spend
 from explore.sweep.progress import ProgressDisplay, SweepProgress
-from explore.sweep.scheduler import AdaptiveScheduler, TrialScheduler
+from explore.sweep.scheduler import TrialScheduler
 from measure.ledger import Account
 
-MAX_INITIAL_FAILURES = (
-    5  # if so many of a call's first trials fail, and none is complete, no more are started
-)
+MAX_INITIAL_FAILURES = 5  # if so many of a session's first trials fail, no more are started
 _FLUSH_SECONDS = 1
 
 
-class TrialSource:
+class TrialSource(JobSource):
+    """The jobs of `run`: attempts at trials, and the later rounds of their evaluation games.
+
+    Args:
+        scheduler: The scheduler that chooses each step.
+        writer: The writer of the study.
+        origins: The finder of the checkpoints that trials start from.
+        display: The display of progress.
+        spend: The study's spend before the session.
+        allowance: Returns the part of the seconds until a cap that trials may take.
+        snapshot_seconds: The training time between snapshots, or None to let each trial choose.
+
+    Attributes:
+        spend: The study's spend at the latest tick.
+        completed: The number of trials that this session has completed.
+        running: The attempts that are under way.
+        lost_rounds: By trial, how many rounds of games were lost with their worker.
+    """
+
     def __init__(
         self,
-        agenda: TrialScheduler,
+        scheduler: TrialScheduler,
         writer: StudyWriter,
         origins: OriginResolver,
         display: ProgressDisplay,
-        workers: int,
-        usable: Callable[[float], float],
+        *,
+        spend: Spend,
+        allowance: Callable[[float], float],
         snapshot_seconds: float | None,
     ) -> None:
-        """`usable` gives the part of the time until a cap that trials may take."""
-        self._agenda, self._display, self._workers = agenda, display, workers
-        self.writer, self._usable, self.completed = writer, usable, 0
-        self._origins, self._snapshot_seconds = origins, snapshot_seconds
-        self._next: tuple[RunJob, CheckpointKey | None]  # with what it starts from
-        self.running: list[_Attempt] = []
-        self._omens: dict[int, bool] = {}  # the first trials, and whether each has failed
-        self.spend, self._seconds_left = Spend(0, None), 0.0
-        self._flush_due = 0.0
+        self.scheduler, self.writer, self.display = scheduler, writer, display
+        self._origins, self._allowance = origins, allowance
+        self._snapshot_seconds = snapshot_seconds
+        self.spend, self.completed = spend, 0
+        self.running: list[_TrialAttempt] = []
+        self.lost_rounds = Counter[int]()
+        self._prepared: tuple[Step, RunJob | EvaluationJob, CheckpointKey | None] | None = None
+        self._first_trials: dict[int, bool] = {}  # whether each has failed
+        self._seconds_left = self._flush_due = 0.0
 
     @property
-    def is_hopeless(self) -> bool:
-        """It goes by the order of starting, because failures tend to end first."""
-        return not self.completed and sum(self._omens.values()) == MAX_INITIAL_FAILURES
-
-    @property
-    def is_busy(self) -> bool:
-        return bool(self.running) or self._agenda.is_busy
-
     def has_more(self) -> bool:
-        """That can start now. A run fails here if the trial that it starts from has failed."""
-        while not self.is_hopeless and (run := self._agenda.advance(self._origins.is_ready)):
+        """Whether a job was prepared and has not been started."""
+        return self._prepared is not None
+
+    @property
+    def should_abort(self) -> bool:
+        """Whether no trial is complete, and the first to start have all failed.
+
+        It goes by the order of starting, because failures tend to end first.
+        """
+        return not self.completed and sum(self._first_trials.values()) == MAX_INITIAL_FAILURES
+
+    def prepare(self, seconds_left: float) -> bool:
+        self._prepared, allowance = None, self._allowance(seconds_left)
+        while not self.should_abort and (step := self.scheduler.next_step(allowance)):
             try:
-                is_under_way = self.writer.resume_point(run).iterations
-                found = None if is_under_way else self._origins.find(run)
-                job = self._agenda.job(run)
-                if found and isinstance(job, TrialJob):
-                    job = replace(job, origin=found.origin())
-                self._next = job, found.source if found else None
-                return True
-            except InputError as error:
-                self.finish(self._begin(self._agenda.take(), None), str(error))
-        return False
+                self._prepared = step, *self._build_job(step)
+                break
+            except InputError as error:  # its origin has failed, or weights have been deleted
+                self.scheduler.start(step)
+                self._open(step, None).end(JobEnded(str(error)))
+        return self.has_more
 
-    def wants(self, most: int) -> int:
-        return self._agenda.waiting(most)
+    def fits(self, seconds_left: float) -> bool:
+        return self.scheduler.fits(self._allowance(seconds_left))
 
-    def fits(self, seconds: float) -> bool:
-        self._agenda.allow(self._usable(seconds))
-        return self._agenda.fits(self.writer.resume_point)
-
-    def start(self, submit: Submit) -> "_Attempt":
-        run, (job, source) = self._agenda.take(), self._next
-        snapshot = self.writer.snapshot(run)
+    def start(self, submit: Submit) -> JobHandle:
+        assert self._prepared
+        (step, job, origin_key), self._prepared = self._prepared, None
+        self.scheduler.start(step)
         if isinstance(job, CommandJob):
-            make_folder(folder := self.writer.folder(run).resolve())
+            make_folder(folder := self.writer.folder(step.run).resolve())
             job = replace(job, folder=str(folder))
-            old_rules = None
-        else:
-            job = replace(job, snapshot_seconds=self._snapshot_seconds)
-            old_rules = job.origin.rules if job.origin else None
-        # First, so that the worker does not wait for our writes.
-        submit(replace(job, snapshot=snapshot))
-        attempt = self._begin(run, old_rules)
-        if source:
-            self.writer.add_origin(attempt.trial, source)
-        return attempt
+        if not isinstance(job, EvaluationJob):
+            job = replace(job, snapshot=self.writer.snapshot(step.run))
+        submit(job)  # first, so that the worker does not wait for our writes
+        origin = job.origin if isinstance(job, TrialJob) else None
+        handle = self._open(step, origin.rules if origin else None)
+        if origin_key:
+            self.writer.add_origin(handle.trial, origin_key)
+        return handle
 
-    def _begin(self, run: Run, old_rules: Values | None) -> "_Attempt":
-        started, resume_point = time.monotonic(), self.writer.resume_point(run)
-        is_retry = (earlier := self.writer.trials.get(run.key)) and earlier.is_finished
-        trial = self.writer.begin(run)
-        if (
-            len(self._omens) < MAX_INITIAL_FAILURES and not is_retry
-        ):  # whose failing again would tell nothing
-            self._omens[trial.number] = False
-        self.running.append(_Attempt(self, trial, started, resume_point, old_rules))
-        return self.running[-1]
+    def workers_wanted(self, limit: int) -> int:
+        return self.scheduler.workers_wanted(limit)
 
-    def show(self, spend: Spend, seconds_left: float) -> None:
+    def on_tick(self, spend: Spend, seconds_left: float) -> None:
+        """Updates the display, and once a second writes the iterations that have come in."""
         self.spend, self._seconds_left = spend, seconds_left
-        self._agenda.allow(self._usable(seconds_left))
-        self._display.update(self._progress)
+        self.display.update(self.progress)
         if time.monotonic() >= self._flush_due:
             self.writer.flush()
             self._flush_due = time.monotonic() + _FLUSH_SECONDS
 
-    def finish(self, attempt: "_Attempt", failure: str | None) -> None:
-        self.writer.end(attempt.trial, failure)
-        self._retire(attempt, failure)
-
-    def set_aside(self, attempt: "_Attempt") -> None:
-        """It has come to the stop that it was given."""
-        self.writer.pause(attempt.trial)
-        self.running.remove(attempt)
-        self._agenda.finish(attempt.trial.run, None)
-        self._display.trial_paused(attempt.trial, attempt.checkpoints, self._progress())
-
-    def lose(self, attempt: "_Attempt", reason: str) -> None:
-        if failure := self.writer.lose(attempt.trial, reason):
-            self._retire(attempt, failure)
-        else:
-            self._put_back(attempt, reason)
-
-    def hand_on(self, attempt: "_Attempt") -> None:
-        self.writer.pause(attempt.trial)
-        self._put_back(attempt, "its job's wall time is nearly over")
-
-    def _put_back(self, attempt: "_Attempt", reason: str) -> None:
-        self.running.remove(attempt)
-        self._agenda.put_back(run := attempt.trial.run)
-        self._display.trial_lost(attempt.trial, reason, self.writer.resume_point(run))
-
-    def _retire(self, attempt: "_Attempt", failure: str | None) -> None:
-        self.running.remove(attempt)
-        self.completed += not failure
-        if attempt.trial.number in self._omens:
-            self._omens[attempt.trial.number] = bool(failure)
-        is_whole = not failure and not attempt.resume_point.iterations
-        self._agenda.finish(
-            attempt.trial.run, time.monotonic() - attempt.started if is_whole else None
-        )
-        self._display.trial_ended(attempt.trial, attempt.checkpoints, failure, self._progress())
-
-    def _progress(self) -> SweepProgress:
-        agenda, now = self._agenda, time.monotonic()
-        running = [(a.trial, a.resume_point.train_seconds + now - a.started) for a in self.running]
-        needed = agenda.seconds_left([seconds for _, seconds in running], self._workers)
+    def progress(self) -> SweepProgress:
+        """Returns how far the sweep has come."""
+        scheduler, running = self.scheduler, [(a.trial, a.seconds) for a in self.running]
+        needed = scheduler.seconds_left([seconds for _, seconds in running])
         seconds_left = max(0, min(needed, self._seconds_left))
-        return SweepProgress(agenda.finished, agenda.total, self.spend, seconds_left, running)
+        return SweepProgress(scheduler.finished, scheduler.total, self.spend, seconds_left, running)
+
+    def count_ending(self, trial: int, *, has_failed: bool) -> None:
+        """Counts the trial with this number towards `completed` or `should_abort`."""
+        if not has_failed:
+            self.completed += 1
+        elif trial in self._first_trials:
+            self._first_trials[trial] = True
+
+    def _build_job(self, step: Step) -> tuple[RunJob | EvaluationJob, CheckpointKey | None]:
+        """Returns the step's job, and the other trial's checkpoint that it starts from, if any."""
+        if step.eval_round:
+            return self.scheduler.evaluation_job(step), None
+        job = self.scheduler.training_job(step)
+        if isinstance(job, CommandJob):
+            return job, None
+        is_resumed = self.writer.resume_point(step.run).iterations > 0
+        found = None if is_resumed else self._origins.find(step.run)
+        origin, key = (found.origin(), found.source) if found else (None, None)
+        return replace(job, origin=origin, snapshot_seconds=self._snapshot_seconds), key
+
+    def _open(self, step: Step, origin_rules: Values | None) -> "_TrialAttempt | _EvaluationRound":
+        """Returns the handle for a step's job. For one that trains, it stores a new attempt."""
+        if step.eval_round:
+            return _EvaluationRound(self, step.run)
+        earlier = self.writer.trials.get(step.run.key)
+        self.running.append(attempt := _TrialAttempt(self, step.run, origin_rules))
+        is_retry = earlier and earlier.is_finished  # its failing again would tell nothing
+        if len(self._first_trials) < MAX_INITIAL_FAILURES and not is_retry:
+            self._first_trials[attempt.trial.number] = False
+        return attempt
 
 
-@dataclass(eq=False)
-class _Attempt:
-    programme: TrialSource
-    trial: StoredTrial
-    started: float
-    resume_point: ResumePoint  # where it took the trial up
-    old_rules: Values | None  # its origin's
-    checkpoints: list[Checkpoint] = field(default_factory=list)  # the first and the latest
-    is_saved: bool = False  # whether its latest finding was a snapshot
+class _TrialAttempt(JobHandle):
+    """One attempt at a trial, from its start or from its snapshot."""
+
+    def __init__(self, source: TrialSource, run: Run, origin_rules: Values | None) -> None:
+        self._source, self._writer, self._origin_rules = source, source.writer, origin_rules
+        self._started, self._resumed_from = time.monotonic(), self._writer.resume_point(run)
+        self.trial = self._writer.begin(run)
+        self._checkpoints: list[Checkpoint] = []  # the first and the latest
+        self._ends_with_snapshot = False
+
+    @property
+    def seconds(self) -> float:
+        """The time of this attempt, with the training that it took over."""
+        return self._resumed_from.train_seconds + time.monotonic() - self._started
 
     def account(self, span: PhaseSpan) -> Account:
         return Account(span.phase.value, self.trial.number, self.trial.attempt, span.checkpoint)
 
     def record(self, event: ResultEvent) -> None:
-        writer, self.is_saved = self.programme.writer, isinstance(event, Snapshot)
+        writer, trial = self._writer, self.trial
+        self._ends_with_snapshot = isinstance(event, Snapshot)
         match event:
             case IterationStats():
-                writer.add_iteration(self.trial, event)
+                writer.add_iteration(trial, event)
             case ProgramOutput():
-                save_output(writer.folder(self.trial.run), self.trial.attempt, event)
+                save_output(writer.folder(trial.run), trial.attempt, event)
             case Snapshot():
-                writer.add_snapshot(self.trial, event)
+                writer.add_snapshot(trial, event)
             case Checkpoint():
-                writer.add_checkpoint(self.trial, event, self.old_rules)
-                self.checkpoints[1:] = [event]
+                writer.add_checkpoint(trial, event, self._origin_rules)
+                self._checkpoints[1:] = [event]
 
-    def end(self, ending: JobEnded) -> None:
-        if ending.failure and ending.is_snapshot_unusable:
-            self.programme.writer.snapshots.drop(self.trial)
-            self.lose(ending.failure)
-        elif ending.is_deadline_reached:
-            self.programme.hand_on(self)
-        elif self.is_saved and not ending.failure:
-            self.programme.set_aside(self)
+    def end(self, event: JobEnded) -> None:
+        source, trial = self._source, self.trial
+        if event.failure and event.is_snapshot_unusable:
+            self._writer.snapshots.drop(trial)
+            self.lose(event.failure)
+        elif event.is_deadline_reached:
+            self.pause()
+            self._put_back("its job's wall time is nearly over")
+        elif self._ends_with_snapshot and not event.failure:  # at the stage that it was sent to
+            self.pause()
+            source.running.remove(self)
+            source.scheduler.finish(trial.run)
+            source.display.trial_paused(trial, self._checkpoints, source.progress())
         else:
-            self.programme.finish(self, ending.failure)
+            self._writer.end(trial, event.failure)
+            self._finish(event.failure)
 
     def lose(self, reason: str) -> None:
-        self.programme.lose(self, reason)
+        if failure := self._writer.lose(self.trial, reason):  # it has been lost too often
+            self._finish(failure)
+        else:
+            self._put_back(reason)
 
     def pause(self) -> None:
-        self.programme.writer.pause(self.trial)
+        self._writer.pause(self.trial)
+
+    def _put_back(self, reason: str) -> None:
+        source, run = self._source, self.trial.run
+        source.running.remove(self)
+        source.scheduler.put_back(run)
+        source.display.trial_lost(self.trial, reason, self._writer.resume_point(run))
+
+    def _finish(self, failure: str | None) -> None:
+        source, trial = self._source, self.trial
+        source.running.remove(self)
+        source.count_ending(trial.number, has_failed=bool(failure))
+        is_whole = not failure and not self._resumed_from.iterations
+        source.scheduler.finish(trial.run, time.monotonic() - self._started if is_whole else None)
+        source.display.trial_ended(trial, self._checkpoints, failure, source.progress())
 
 
-# The programme of a strategy's later looks: more of a checkpoint's games, charged to its trial.
+class _EvaluationRound(JobHandle):
+    """A later round of a checkpoint's evaluation games, which is charged to its trial."""
 
-
-class EvaluationSource:
-    def __init__(
-        self, campaign: AdaptiveScheduler, writer: StudyWriter, display: ProgressDisplay
-    ) -> None:
-        self.campaign, self.writer, self._display = campaign, writer, display
-        self._losses = Counter[int]()
-
-    def has_more(self) -> bool:
-        while (step := self.campaign.step) and step.look:
-            try:
-                self._next = self.campaign.evaluation_job(step)
-                return True
-            except InputError as error:  # weights may be deleted to save room
-                self.fail(self.writer.trials[self.campaign.take().key], str(error))
-        return False
-
-    def wants(self, most: int) -> int:
-        return self.campaign.waiting(most)
-
-    def fits(self, seconds: float) -> bool:
-        return seconds > 0
-
-    def start(self, submit: Submit) -> "_Retest":
-        submit(self._next)
-        return _Retest(self, self.writer.trials[self.campaign.take().key])
-
-    def show(self, spend: Spend, seconds_left: float) -> None:
-        pass
-
-    def lose(self, trial: StoredTrial, reason: str) -> None:
-        self._losses[trial.number] += 1
-        if self._losses[trial.number] < MAX_LOST_ATTEMPTS:
-            self.campaign.put_back(trial.run)
-        else:
-            self.fail(trial, reason)
-
-    def fail(self, trial: StoredTrial, failure: str) -> None:
-        self._display.notify(f"trial {trial.number} could not play more games: {failure}")
-        self.campaign.end_looks(trial.run)
-
-
-@dataclass
-class _Retest:
-    programme: EvaluationSource
-    trial: StoredTrial
+    def __init__(self, source: TrialSource, run: Run) -> None:
+        self._source, self.trial = source, source.writer.trials[run.key]
 
     def account(self, span: PhaseSpan) -> Account:
         return Account(span.phase.value, self.trial.number, self.trial.attempt, span.checkpoint)
 
     def record(self, event: ResultEvent) -> None:
         if isinstance(event, Checkpoint):
-            self.programme.writer.add_games(self.trial, event)
+            self._source.writer.add_games(self.trial, event)
 
-    def end(self, ending: JobEnded) -> None:
-        if ending.failure:
-            self.programme.fail(self.trial, ending.failure)
+    def end(self, event: JobEnded) -> None:
+        source, trial = self._source, self.trial
+        if event.failure:
+            source.display.notify(
+                f"trial {trial.number} could not play more games: {event.failure}"
+            )
+            source.scheduler.skip_rounds(trial.run)
         else:
-            self.programme.campaign.finish(self.trial.run, None)
+            source.scheduler.finish(trial.run)
 
     def lose(self, reason: str) -> None:
-        self.programme.lose(self.trial, reason)
-
-    def pause(self) -> None:
-        pass
+        self._source.lost_rounds[self.trial.number] += 1
+        if self._source.lost_rounds[self.trial.number] < MAX_LOST_ATTEMPTS:
+            self._source.scheduler.put_back(self.trial.run)
+        else:
+            self.end(JobEnded(reason))

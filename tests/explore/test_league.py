@@ -89,6 +89,7 @@ def test_a_parameter_that_would_mislead_is_refused(load, overrides, message):
         load(SPACE, overrides)
 
 
+@pytest.mark.slow
 def test_a_later_run_plays_the_league_once(home, tmp_path):
     before, matches = json.loads((home / "before").read_text()), table(home, "matches")
     assert (
@@ -112,7 +113,7 @@ def test_designs_are_ranked_by_a_fit_to_all_their_games(home, report):
     pairings = [
         PairResult(*row) for row in rows[["agent", "opponent", *COUNTS]].to_numpy().tolist()
     ]
-    fit = fit_elo(pairings, "uct:simulations=20").best_first()
+    fit = {row.agent: row for row in fit_elo(pairings, "uct:simulations=20").table()}
     elos = [row["elo"] for row in report["best"]]
     assert elos == sorted(elos, reverse=True)
     assert elos == pytest.approx([fit[f"trial:{row['trials'][0]}"].elo for row in report["best"]])
@@ -143,6 +144,7 @@ def test_the_cross_table_is_whole_and_has_every_kind_of_player(home, report):
     ],
     ids=["one design", "a first axis that may not apply", "another game"],
 )
+@pytest.mark.slow
 def test_other_leagues(load, tmp_path, game, parameters):
     text = f"game: {game}\nagent: players\nparameters: {parameters}\n"
     text += "evaluate: {games: 4, league_games: 4}\n"
@@ -150,6 +152,7 @@ def test_other_leagues(load, tmp_path, game, parameters):
     assert found["complete"] == 2 and "Elo" in found["answer"][0]["text"]
 
 
+@pytest.mark.slow
 def test_a_spare_worker_finds_no_league_before_the_first_trial_ends(load, tmp_path):
     space = load("game: voronoi\nagent: players\nevaluate: {games: 20, league_games: 4}\n")
     found = explore.run(space, db=tmp_path / "db", out=tmp_path, workers=2, quiet=True)
@@ -158,6 +161,7 @@ def test_a_spare_worker_finds_no_league_before_the_first_trial_ends(load, tmp_pa
         explore.rate(db=tmp_path / "db")
 
 
+@pytest.mark.slow
 def test_the_study_can_be_played_forecast_and_probed(home, tmp_path):
     db, trials, space = (
         home / "studies.db",
@@ -190,6 +194,7 @@ def test_komi_finds_the_lead_of_players_that_ignore_it(tmp_path):
     assert found["komi_low"] <= 1 - 2 * 9 / 32 <= found["komi_high"] < found["komi_low"] + 0.01
 
 
+@pytest.mark.slow
 def test_komi_makes_a_noisy_pairing_even():
     agent = "uct:simulations=30,discretisation=6"
     found = explore.komi("voronoi", agent, games=1600, quiet=True)

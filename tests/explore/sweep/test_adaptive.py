@@ -11,7 +11,7 @@ import pytest
 from explore import InputError, export, forecast, load_space, plan, replay, report, run
 from tests.helpers import TINY_SPACE, command
 
-# With these, a trial can pause twice, and a checkpoint has looks of 10, 20 and 40 games.
+# With these, a trial can pause twice, and a checkpoint has rounds of 10, 20 and 40 games.
 LONGER = {"budget.iterations": 4, "evaluate.checkpoints": 3, "evaluate.games": 40, "repeats": 2}
 QUIET = {"rating": 0, "report": False, "quiet": True}
 RANGES = TINY_SPACE.replace(
@@ -75,7 +75,7 @@ def test_dropped_trials_keep_their_results_and_lose_their_snapshots(halved):
     assert (trials.state == "pruned").any() and trials.win_rate.notna().all()
 
 
-def test_later_looks_add_games_to_their_checkpoint(halved):
+def test_later_rounds_add_games_to_their_checkpoint(halved):
     checkpoints = export("checkpoints", db=halved.db)
     assert set(checkpoints.games) <= {10, 20, 40} and checkpoints.games.max() == 40
     matches = export("matches", db=halved.db)
@@ -91,6 +91,7 @@ def test_optuna_has_each_trials_ending_and_all_its_games(halved):
     assert values == pytest.approx(ours.win_rate[ours.state == "complete"].tolist())
 
 
+@pytest.mark.slow
 def test_the_report_gives_the_saving_and_the_course_of_the_search(halved, tmp_path):
     found = report(db=halved.db, out=tmp_path)
     (saved,) = (each["text"] for each in found["answer"] if each["topic"] == "Saved")
@@ -107,6 +108,7 @@ def test_a_forecast_allows_for_the_games_that_were_spared(halved):
     assert adaptive["phases"]["evaluate"] > 0.7 * whole["phases"]["evaluate"]
 
 
+@pytest.mark.slow
 def test_the_grid_finishes_what_a_strategy_left(halved, tmp_path):
     folder = shutil.copytree(halved.folder, tmp_path / "copy")
     space = load_space(folder / "tiny.yaml", LONGER)
@@ -123,6 +125,7 @@ def test_a_call_that_runs_nothing_leaves_the_study_its_strategy(halved, tmp_path
     assert summary["pick"] == halved.summaries[1]["pick"]
 
 
+@pytest.mark.slow
 def test_another_strategy_goes_on_though_saved_files_are_gone(halved, tmp_path):
     folder = shutil.copytree(halved.capped, tmp_path / "copy")
     for file in folder.rglob("*.safetensors"):
@@ -136,6 +139,7 @@ def test_another_strategy_goes_on_though_saved_files_are_gone(halved, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["tpe", "thrifty"])
+@pytest.mark.slow
 def test_continuous_and_conditional_axes_are_explored_within_the_constraints(load, tmp_path, name):
     space, db = load(RANGES, {"strategy": name}), tmp_path / "s.db"
     summary = run(space, db=db, out=tmp_path, max_trials=12, rating=0, report=name == "thrifty")
@@ -147,6 +151,7 @@ def test_continuous_and_conditional_axes_are_explored_within_the_constraints(loa
     assert replay(name, spend=0.9, seeds=1, db=db)[0]["pick"]["filters"] in set(trials.filters)
 
 
+@pytest.mark.slow
 def test_search_players_are_raced_by_their_games(load, tmp_path):
     text = "game: checkers\nagent: players\nparameters: {player: [random, minimax], depth: 2}\n"
     space = load(text, {"strategy": "halving", "evaluate.games": 60})
@@ -167,6 +172,7 @@ def test_a_range_needs_points_or_a_strategy_and_a_cap(load, tmp_path):
     ("strategy", "cap", "tiny"),
     [("grid", "max_node_hours", 1e-7), ("thrifty", "max_energy", "1J"), ("tpe", "max_time", "1ms")],
 )
+@pytest.mark.slow
 def test_a_cap_too_small_for_one_trial_says_what_would_work(load, tmp_path, strategy, cap, tiny):
     space, flag = load(TINY_SPACE, {"strategy": strategy}), f"--{cap.replace('_', '-')}"
     options = {"db": tmp_path / "s.db", "out": tmp_path, "max_trials": 1, **QUIET}

@@ -1,14 +1,10 @@
 """Caps, on a clock and a meter that the tests move by hand."""
 
-import itertools
-import time
 from types import SimpleNamespace
 
 import pytest
 
-from explore.sweep import accounting, matches
-from explore.sweep import backend as host
-from explore.sweep import matches as epilogue
+from explore.sweep import accounting
 from explore.sweep.limits import Caps, Spend
 from measure.meter import MeterReading
 from measure.node import Hardware, Node, NodeProfile
@@ -43,20 +39,12 @@ def test_energy_is_counted_against_a_cap_while_the_workers_are_silent(monkeypatc
         nonlocal now
         now = 1.0
 
-    monkeypatch.setattr(host, "time", SimpleNamespace(monotonic=lambda: now, sleep=sleep))
-    ledger_writer = SimpleNamespace(post=lambda settled, foreseen: None, workers=2)
+    monkeypatch.setattr(accounting, "time", SimpleNamespace(monotonic=lambda: now, sleep=sleep))
+    ledger_writer = SimpleNamespace(post=lambda final, provisional: None, workers=2)
     node = Node("host", Hardware("a processor", 2), 2, profile=PRICES)
-    kept = accounting.LocalCostTracker(ledger_writer, read, Spend(0, 0), node, workers=2)
-    for now in itertools.count(1.25, 0.25):  # noqa: B007
-        kept.update([(0, 1)])
-        if Caps(joules=2 * 1010).nearest(kept.spend())[0] <= 0:
+    tracker = accounting.LocalCostTracker(ledger_writer, read, Spend(0, 0), node, workers=2)
+    for now in (quarter / 4 for quarter in range(5, 100)):  # noqa: B007
+        tracker.update([(0, 1)])
+        if Caps(joules=2 * 1010).nearest(tracker.spend())[0] <= 0:
             break
     assert now == pytest.approx(11, abs=0.25)
-
-
-@pytest.mark.parametrize(("nodes", "kept"), [(0, 50), (1, 1850)])
-def test_ten_hours_in_a_queue_keep_nothing_more_for_fresh_games(monkeypatch, nodes, kept):
-    reserve, later = matches.EvalTimeBudget(0.05), time.monotonic() + 36_000
-    monkeypatch.setattr(epilogue, "time", SimpleNamespace(monotonic=lambda: later))
-    reserve.follow(Spend(0, 0, nodes=nodes))
-    assert reserve.seconds(1000) == pytest.approx(kept, abs=0.1)

@@ -61,7 +61,7 @@ def start(request, launch, tmp_path):
     return start
 
 
-def check_books(folder):
+def check_ledger(folder):
     """The ledger shares out just what was metered, and one host is one meter at a time."""
     ledger, meters = table(folder, "ledger"), table(folder, "meters")
     charged = (meters.meter_energy_mwh - meters.other_energy_mwh).sum()
@@ -81,7 +81,7 @@ def test_a_kill_in_mid_trial_is_charged_and_changes_no_result(start, unbroken, t
     attempts = table(tmp_path, "attempts")
     assert sorted(attempts.state) == ["complete", "complete", "lost"]
     assert (attempts.node_hours > 0).all() and attempts.from_iterations.max() > 0
-    assert len(check_books(tmp_path)[1]) == 1
+    assert len(check_ledger(tmp_path)[1]) == 1
 
 
 def test_an_interrupt_pauses_the_trials_and_every_second_is_in_the_ledger(start, tmp_path):
@@ -89,7 +89,7 @@ def test_an_interrupt_pauses_the_trials_and_every_second_is_in_the_ledger(start,
     sweep.driver.send_signal(signal.SIGINT)
     assert sweep.driver.wait(PATIENCE_SECONDS) == 130
     assert all(map(is_gone, sweep.workers)) and states(tmp_path) == ["paused"] * 2
-    ledger, meters = check_books(tmp_path)
+    ledger, meters = check_ledger(tmp_path)
     assert ledger.wall_seconds.sum() == pytest.approx(2 * meters.wall_seconds.item(), rel=0.1)
 
 

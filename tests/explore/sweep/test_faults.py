@@ -27,6 +27,7 @@ from tests.helpers import (
 pytestmark = pytest.mark.slow
 
 KILLS = int(os.environ.get("KILLS", 4))
+MAX_STUDIES = 5
 ITERATIONS = 300
 FLAGS = ["--workers", "2", "--snapshot-every", "0.3s", "--no-report"]
 OVERRIDES = {"budget.iterations": ITERATIONS, "dropout": 0.1}
@@ -141,20 +142,23 @@ def check(folder, unbroken):
 
 
 @pytest.mark.alone
+@pytest.mark.timeout(max(600, 60 * KILLS))
 @pytest.mark.usefixtures("swept")  # so that nothing is left to compile
-def test_every_run_is_done_once_and_the_books_hold_whatever_is_killed_and_when(tmp_path):
+def test_every_run_is_done_once_and_the_ledger_holds_whatever_is_killed_and_when(tmp_path):
     rng, started = random.Random(0), time.monotonic()
     finish_despite_kills(unbroken := tmp_path / "unbroken", 0, 0, rng)
     longest_wait = 0.8 * (time.monotonic() - started)
     victims, errors, resumed, studies = [], [], 0, 0
-    while len(victims) < KILLS:
+    # A few kills may all fall before any snapshot, so there are more until one has not.
+    while len(victims) < KILLS or (not resumed and studies < MAX_STUDIES):
         studies += 1
-        kills = min(MAX_LOST_ATTEMPTS - 1, KILLS - len(victims))
+        wanted = KILLS - len(victims) if len(victims) < KILLS else KILLS
+        kills = min(MAX_LOST_ATTEMPTS - 1, wanted)
         killed, found = finish_despite_kills(tmp_path / str(studies), kills, longest_wait, rng)
         victims, errors = victims + killed, errors + found
         resumed += check(tmp_path / str(studies), unbroken)
         assert max(map(abs, found)) <= METER_INTERVAL_SECONDS
-    assert resumed or KILLS < 20  # a few kills may all fall before any snapshot
+    assert resumed
     print(
         f"\n{victims.count('driver')} drivers and {victims.count('worker')} workers were killed in "
         f"{studies} studies, and {resumed} attempts went on from a snapshot. In each of "

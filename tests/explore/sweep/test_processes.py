@@ -2,6 +2,7 @@
 
 import os
 import pty
+import select
 import signal
 import sqlite3
 import subprocess
@@ -151,9 +152,13 @@ def test_a_full_disk_stops_the_sweep_and_it_ends_once_there_is_room(
     if file == "studies.db":
         wait_for_phase(tmp_path, "train")
     psutil.Process(driver.pid).rlimit(psutil.RLIMIT_FSIZE, (limit, limit))
-    told = driver.communicate(timeout=PATIENCE_SECONDS)[1]
+    stderr = driver.communicate(timeout=PATIENCE_SECONDS)[1]
     assert driver.returncode == 1 and is_gone(worker)
-    assert f"{file}: cannot be written" in told and "make room" in told and "Traceback" not in told
+    assert (
+        f"{file}: cannot be written" in stderr
+        and "make room" in stderr
+        and "Traceback" not in stderr
+    )
     assert not list(tmp_path.glob("out/**/*.partial"))
 
     command("run", "tiny.yaml", *flags, "--no-report", cwd=tmp_path)
@@ -191,9 +196,8 @@ def test_two_studies_share_a_new_file_and_the_hosts_energy_and_a_reader_holds_up
 @pytest.mark.alone
 def test_a_cap_on_time_counts_as_done(tmp_path):
     (tmp_path / "tiny.yaml").write_text(TINY_SPACE)
-    done = command(
-        "run", "tiny.yaml", "--set", "budget.iterations=1e6", "--max-time", "20s", cwd=tmp_path
-    )
+    flags = ["--set", "budget.iterations=1e6", "--max-time", "20s", "--no-report"]
+    done = command("run", "tiny.yaml", *flags, cwd=tmp_path)
     assert "--max-time" in done.stdout
     assert set(states(tmp_path)) == {"paused"}
 
@@ -202,7 +206,13 @@ def test_a_terminal_gets_a_live_display(start):
     screen, terminal = pty.openpty()
     start(stderr=terminal, env=os.environ | {"TERM": "xterm", "TTY_INTERACTIVE": "1"})
     shown = bytearray()
-    wait_for(lambda: shown.extend(os.read(screen, 65536)) or b"trial 0, " in shown)
+
+    def shows_a_trial():
+        if select.select([screen], [], [], 0)[0]:
+            shown.extend(os.read(screen, 65536))
+        return b"trial 0, " in shown
+
+    wait_for(shows_a_trial)
     os.close(screen)
     os.close(terminal)
     assert b"\x1b[2K" in shown  # lines are redrawn in place
@@ -214,7 +224,7 @@ def test_a_pipeline_is_charged_for_its_cores_and_a_hung_actor_goes_with_it(launc
     driver = launch(*HOUR_LONG, "--set", "actors=1", "--hang-limit", "5s")
     wait_for_phase(tmp_path, "train")
     (worker,) = workers_of(driver)
-    (actor,) = (helper for server in worker.children() for helper in server.children())
+    (actor,) = (child for server in worker.children() for child in server.children())
     actor.suspend()
     wait_for(lambda: states(tmp_path)[0] == "failed" and is_gone(actor))
     assert "it hung" in table(tmp_path, "trials").failure[0]

@@ -1,3 +1,6 @@
+import multiprocessing
+import os
+import signal
 import sqlite3
 import time
 from functools import partial
@@ -10,7 +13,7 @@ import explore
 from explore import InputError, export
 from explore.store.database import Database
 from explore.store.origins import OriginResolver
-from explore.store.writer import open_writer
+from explore.store.writer import StudyWriter, open_writer
 from explore.sweep.backend import LocalBackend
 from explore.sweep.limits import Caps
 from explore.sweep.progress import ProgressDisplay
@@ -18,7 +21,8 @@ from explore.sweep.runner import Session, run_sweep
 from explore.sweep.trials import MAX_INITIAL_FAILURES
 from measure.meter import NullCounter
 from measure.node import Hardware, Node, NodeProfile, this_node
-from tests.helpers import TINY_SPACE, command, states
+from tests import forks
+from tests.helpers import TINY_SPACE, command, last_weights, states, table
 
 OUTCOME = ["board", "depth", "repeat", "seed", "wins", "draws", "losses"]
 run = partial(explore.run, rating=0, report=False)
@@ -46,8 +50,11 @@ class FakeCounter:
 def sweep_with(open_counter, space, folder, workers=1, node=None, **caps):
     node, display = node or this_node(), ProgressDisplay("random", quiet=True)
     with open_writer(Database(folder / "studies.db", create=True), space, folder) as writer:
-        host, limits = LocalBackend(node, workers, open_counter), Caps(**caps, prices=node.profile)
-        session = Session(writer.database, writer.study, host, display, limits)
+        backend, limits = (
+            LocalBackend(node, workers, open_counter),
+            Caps(**caps, prices=node.profile),
+        )
+        session = Session(writer.database, writer.study, backend, display, limits)
         origins = OriginResolver(space, writer, folder / "studies.db", folder)
         return run_sweep(space, writer, session, origins)
 
@@ -93,6 +100,7 @@ def test_checkpoints_hold_the_cost_so_far(swept):
     assert set(export("matches", db=swept.db).eval("wins + draws + losses")) == {5}
 
 
+@pytest.mark.slow
 def test_a_resumed_sweep_gives_the_results_of_an_unbroken_one(swept, load, tmp_path):
     db, options = tmp_path / "studies.db", {"out": tmp_path / "out", "workers": 1, "quiet": True}
     part = run(load(TINY_SPACE), db=db, max_trials=1, **options)
@@ -107,6 +115,37 @@ def test_a_resumed_sweep_gives_the_results_of_an_unbroken_one(swept, load, tmp_p
     for mine, other in zip(ours.weights, theirs.weights, strict=True):
         assert mine != other  # two databases never share weights
         assert (tmp_path / mine).read_bytes() == (swept.folder / other).read_bytes()
+
+
+@pytest.mark.skipif(not forks.IS_SAFE, reason="it forks the test process")
+def test_a_killed_sweep_goes_on_from_its_snapshot_to_the_same_weights(load, tmp_path):
+    space = load(TINY_SPACE, {"depth": [1], "board": ["simple"], "budget.iterations": 6})
+    unbroken, killed = tmp_path / "unbroken", tmp_path / "killed"
+
+    def run_in(folder):
+        folder.mkdir(exist_ok=True)
+        options = {"workers": 1, "snapshot_every": "1ms", "quiet": True}
+        run(space, db=folder / "studies.db", out=folder, **options)
+
+    def run_until_a_snapshot():
+        add_snapshot = StudyWriter.add_snapshot
+
+        def add_and_die(*arguments):
+            add_snapshot(*arguments)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+        StudyWriter.add_snapshot = add_and_die
+        run_in(killed)
+
+    run_in(unbroken)
+    driver = multiprocessing.get_context("fork").Process(target=run_until_a_snapshot)
+    driver.start()
+    driver.join()
+    assert (driver.exitcode, states(killed)) == (-signal.SIGKILL, ["paused"])
+    run_in(killed)
+    lost, resumed = table(killed, "attempts").itertuples()
+    assert (lost.state, resumed.state) == ("lost", "complete") and resumed.from_iterations > 0
+    assert last_weights(killed) == last_weights(unbroken)
 
 
 def test_more_values_or_repeats_extend_a_study(swept_copy, load):
@@ -131,7 +170,7 @@ def test_more_values_or_repeats_extend_a_study(swept_copy, load):
         ({"evaluate.rules.surround": 5}, "evaluate.rules.surround: 6 in the study, 5 now"),
     ],
 )
-def test_a_study_is_not_resumed_on_other_terms(swept_copy, load, overrides, difference):
+def test_a_study_is_not_resumed_with_other_settings(swept_copy, load, overrides, difference):
     db = swept_copy / "studies.db"
     before = db.read_bytes()
     with pytest.raises(InputError, match=f"{difference}\n.*--study"):
@@ -161,6 +200,7 @@ def test_a_trial_is_not_started_if_its_budget_outlasts_the_cap(load, tmp_path):
     assert export("ledger", db=tmp_path / "s.db").empty
 
 
+@pytest.mark.slow
 def test_a_cap_on_energy_stops_a_sweep_in_mid_course(load, tmp_path):
     space = load(TINY_SPACE, {"budget.iterations": 10**6})
 
@@ -177,6 +217,7 @@ def test_a_cap_on_energy_stops_a_sweep_in_mid_course(load, tmp_path):
     assert counter.joules["cpu"] + counter.joules["ram"] > 75
 
 
+@pytest.mark.slow
 def test_a_profile_gives_power_and_prices_and_stays_with_its_study(load, tmp_path):
     space, db = load(TINY_SPACE, {"repeats": 1000}), tmp_path / "studies.db"
     profile = NodeProfile("rack", 1, busy_watts=100, pue=1.5, grid_intensity=3.6e6, kwh_price=3.6e6)
@@ -197,6 +238,7 @@ def test_a_profile_gives_power_and_prices_and_stays_with_its_study(load, tmp_pat
     assert summary["energy_mwh"] + meter.other_energy_mwh == pytest.approx(meter.meter_energy_mwh)
 
 
+@pytest.mark.slow
 def test_energy_that_cannot_be_read_is_unknown(load, tmp_path):
     def broken():
         raise OSError("no sensor")
@@ -212,6 +254,7 @@ def test_energy_that_cannot_be_read_is_unknown(load, tmp_path):
     assert len(summary["best"]) == 2
 
 
+@pytest.mark.slow
 def test_workers_that_hold_gpus_pay_for_them(load, tmp_path):
     """Two workers hold two of four GPUs: half the node, though only two of its 64 cores."""
     counter, asked, db = FakeCounter(), [], tmp_path / "studies.db"
@@ -242,6 +285,7 @@ def test_a_study_can_rank_by_a_stronger_opponent(load, tmp_path):
     assert trial.objective == ranked.wins / trial.games < trial.win_rate
 
 
+@pytest.mark.slow
 def test_a_sweep_whose_trials_all_fail_stops_early_and_says_why(tmp_path):
     (tmp_path / "tiny.yaml").write_text(TINY_SPACE)
     flags = ["--set", "learning_rate=1e30", "--set", "repeats=10", "--workers", 1, "--no-report"]
@@ -258,6 +302,8 @@ def test_a_sweep_whose_trials_all_fail_stops_early_and_says_why(tmp_path):
     )
 
 
+@pytest.mark.slow
+@pytest.mark.spawns
 @pytest.mark.slow
 @pytest.mark.spawns
 def test_a_trial_past_the_memory_limit_fails_and_can_be_retried(load, tmp_path):
@@ -279,6 +325,8 @@ def test_a_trial_past_the_memory_limit_fails_and_can_be_retried(load, tmp_path):
     assert retried == ["FAIL", "COMPLETE"]
 
 
+@pytest.mark.spawns
+@pytest.mark.slow
 def test_a_memory_limit_that_no_worker_can_start_in_fails_no_trial(load, tmp_path):
     options = {"db": tmp_path / "studies.db", "out": tmp_path, "quiet": True}
     with pytest.raises(explore.SweepError, match=r"could not start: .* --memory-limit of 50 MB"):

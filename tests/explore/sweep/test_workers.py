@@ -10,7 +10,6 @@ import pytest
 
 from explore import InputError, run
 from explore.api import plan
-from explore.api import plan as planning
 from explore.sweep import gpus
 from explore.sweep.executor import LocalExecutor, WorkerLost
 from measure.node import Hardware, Node
@@ -19,6 +18,7 @@ from tests.helpers import ROOT, TINY_SPACE
 NODE = Node("host", Hardware("a processor", cores=8), allowed_cores=8)
 
 
+@pytest.mark.spawns
 def test_workers_are_spread_over_the_gpus_and_a_lost_one_frees_its_own():
     others = set(psutil.Process().children())
 
@@ -43,7 +43,7 @@ def test_workers_are_spread_over_the_gpus_and_a_lost_one_frees_its_own():
 )
 def test_the_gpus_are_those_that_pytorch_can_use(monkeypatch, load, visible, usable):
     monkeypatch.setattr(gpus, "installed_gpus", lambda: ("a GPU",) * 4)
-    monkeypatch.setattr(gpus, "_COUNT_USABLE", "print(2)")
+    monkeypatch.setattr(gpus, "_COUNT_GPUS", "print(2)")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if visible:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
@@ -57,7 +57,7 @@ def test_the_gpus_are_those_that_pytorch_can_use(monkeypatch, load, visible, usa
 
 def test_a_plan_prices_a_worker_for_each_gpu(monkeypatch, load, tmp_path):
     monkeypatch.setattr(gpus, "installed_gpus", lambda: ("a GPU",) * 2)
-    monkeypatch.setattr(planning, "this_node", lambda: NODE)
+    monkeypatch.setattr(plan, "this_node", lambda: NODE)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,-1")
     planned = plan.plan(load(TINY_SPACE, {"device": "cuda"}), db=tmp_path / "studies.db")
     estimate = planned["estimate"]
@@ -65,9 +65,10 @@ def test_a_plan_prices_a_worker_for_each_gpu(monkeypatch, load, tmp_path):
     assert estimate["node_hours"] == pytest.approx(estimate["wall_seconds"] / 3600 / 2)
 
 
+@pytest.mark.slow
 def test_cuda_with_no_gpu_is_refused_before_anything_is_stored(monkeypatch, load, tmp_path):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert gpus._count_usable() == 0
+    assert gpus._count_torch_gpus() == 0
     assert gpus.with_gpus(NODE, load(TINY_SPACE, {"device": "auto"}).devices).default_workers == 8
     with pytest.raises(InputError, match="use auto or cpu"):
         run(load(TINY_SPACE, {"device": "cuda"}), db=tmp_path / "studies.db", out=tmp_path)
@@ -77,7 +78,7 @@ def test_cuda_with_no_gpu_is_refused_before_anything_is_stored(monkeypatch, load
 LOADED_BY_TRIALS = """
 import gc, itertools, sys
 import numba
-from engines.agents import AGENTS
+from engines.agents import execute_job
 from engines.events import Phase
 from engines.smoke import smoke_job
 from engines.stopwatch import Stopwatch
@@ -85,7 +86,7 @@ from explore import load_space
 
 def loaded_after(jobs):
     for job in jobs:
-        AGENTS[job.agent].run(job, Stopwatch(lambda event: None, Phase.SETUP), lambda event: None)
+        execute_job(job, Stopwatch(lambda event: None, Phase.SETUP), lambda event: None)
     kernels = [each for each in gc.get_objects() if type(each) is numba.core.registry.CPUDispatcher]
     return {(k.__name__, str(s)) for k in kernels for s in k.signatures} | set(sys.modules)
 
@@ -97,6 +98,7 @@ print(sorted(loaded_after(smoke_job(space.job(run)) for run in runs) - warm))
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["hive-modern", "minichess", "checkers", "checkers-rollouts"])
 def test_after_warming_up_no_trial_compiles_or_imports_anything(name):
     arguments = [sys.executable, "-c", LOADED_BY_TRIALS, ROOT / "spaces" / f"{name}.yaml"]

@@ -1,0 +1,44 @@
+"""The order of the rating matches, and the time that is kept for them."""
+
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from explore.sweep import matches
+from explore.sweep.limits import Spend
+from explore.sweep.matches import (
+    CheckpointId,
+    EvalTimeBudget,
+    confirmation_round,
+    ladder_round,
+    unplayed,
+)
+from measure.elo import PairResult, connected_to
+
+
+def test_the_time_for_rating_is_a_share_of_the_whole_call():
+    assert EvalTimeBudget(0.05).left_for_trials(1000) == pytest.approx(950, abs=0.1)
+    assert [EvalTimeBudget(share).left_for_trials(10) for share in (0.05, 0)] == [8, 10]
+
+
+@pytest.mark.parametrize(("nodes", "kept"), [(0, 50), (1, 1850)])
+def test_ten_hours_in_a_queue_keep_nothing_more_for_fresh_games(monkeypatch, nodes, kept):
+    budget, later = EvalTimeBudget(0.05), time.monotonic() + 36_000
+    monkeypatch.setattr(matches, "time", SimpleNamespace(monotonic=lambda: later))
+    budget.update(Spend(0, 0, nodes=nodes))
+    assert budget.seconds(1000) == pytest.approx(kept, abs=0.1)
+
+
+def test_any_start_of_a_round_is_one_ladder_and_a_later_call_goes_on_from_it():
+    leaders = [[[CheckpointId(3 * d + s, n) for n in range(4)] for s in range(3)] for d in range(2)]
+    pairings = ladder_round(leaders, ["random", "minimax:depth=1", "uct:simulations=10"], 100, 5)
+    assert {each.player.trial for each in pairings} == {0, 3, 1, 4, 2}
+    for count in range(1, len(pairings)):
+        results = [PairResult(*each.key[1:3], 1, 0, 1) for each in pairings[:count]]
+        assert connected_to(results, "random") == results
+    played = {each.key: each.games for each in pairings[:7]}
+    assert list(unplayed(2 * pairings, played)) == pairings[7:] + pairings
+    assert [each.player for each in confirmation_round(leaders, "random", 100)] == [
+        CheckpointId(t, 3) for t in range(6)
+    ]
