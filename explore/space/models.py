@@ -39,12 +39,13 @@ from explore.units import parse_duration, parse_energy, parse_name, parse_power,
 STUDY_SETTINGS = {
     "game": Setting(
         "hive",
-        "The game, or [your own](own-game.md). Required, unless the agent is `command`.",
+        "The game, or [your own](custom.md#your-own-game). Required, unless the agent is "
+        "`command`.",
         choices=tuple(GAMES),
     ),
     "agent": Setting("alphazero", "The kind of engine that is explored.", choices=tuple(AGENTS)),
     "strategy": Setting(
-        GRID, "How designs are [chosen](strategies.md).", choices=tuple(STRATEGIES)
+        GRID, "How designs are [chosen](spaces.md#strategies).", choices=tuple(STRATEGIES)
     ),
     "repeats": Setting(1, "Seeds for each configuration.", low=1, high=1_000_000),
     "multiplier": Setting(

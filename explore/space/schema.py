@@ -32,9 +32,9 @@ Schema: TypeAlias = dict[str, Any]
 _INTRODUCTION = """\
 # Parameters
 
-What a [space file](space-files.md) can set. `make docs` writes this page from the code's own
+What a [space file](spaces.md) can set. `make docs` writes this page from the code's own
 declarations. Where AZ-Hive's published value differs from our default, the last column gives it.
-The parameters of `players` are also the settings of an [agent](opponents.md) such as `uct`.
+The parameters of `players` are also the settings of an [agent](agents.md#players) such as `uct`.
 """
 
 
@@ -112,7 +112,7 @@ def reference_sections() -> dict[str, Mapping[str, Setting]]:
         "The top level": STUDY_SETTINGS,
         "`objective`": OBJECTIVE_SETTINGS,
         "`evaluate`": declared_settings(Evaluation),
-        "`needs` of a [command](own-trainer.md)": declared_settings(ProgramNeeds),
+        "`needs` of a [command](custom.md#your-own-trainer)": declared_settings(ProgramNeeds),
     }
     for name, agent in AGENTS.items():
         if agent.can_play:
