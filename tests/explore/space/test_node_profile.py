@@ -81,8 +81,11 @@ def test_doctor_says_what_is_guessed_and_what_a_profile_changes(tmp_path, monkey
     assert "CODECARBON_PUE" in plain["advice"][-1]
 
     (tmp_path / "node.yaml").write_text("power: {busy: 77W}")
+    no_counters = dict.fromkeys(["cpu", "ram"], "estimated")  # whatever this machine has
+    monkeypatch.setattr("measure.meter.codecarbon_methods", lambda devices: no_counters)
     cpu = doctor(node=tmp_path / "node.yaml")["components"][0]
-    assert is_counted or cpu["watts"] == pytest.approx(77, rel=0.05)
+    assert (cpu["component"], cpu["source"]) == ("cpu", "the node profile, memory included")
+    assert cpu["watts"] == pytest.approx(77, rel=0.05)
 
 
 def test_a_missing_counter_is_told_from_a_closed_one(tmp_path):
