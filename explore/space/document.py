@@ -18,7 +18,6 @@ from ruamel.yaml.reader import Reader, ReaderError
 
 from engines.tables import identifier
 from explore.errors import InputError, suggestion
-from explore.units import parse_argument as parse_argument
 
 MAX_BYTES = 128 * 1024
 MAX_ALIASES = 100

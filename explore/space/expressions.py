@@ -152,10 +152,6 @@ class TimeFormula(NamedTuple):
     unit_seconds: float
     location: SourceLocation
 
-    @property
-    def place(self) -> SourceLocation:
-        return self.location
-
 
 @dataclass(frozen=True)
 class DeclaredCost:

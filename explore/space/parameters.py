@@ -256,7 +256,8 @@ def _command_words(node: YamlNode, errors: ErrorCollector) -> Iterator[str]:
     if not node.value:
         errors.add(node.location, f"the command is missing; add a line like '{_EXAMPLE_COMMAND}'")
     elif isinstance(node.value, str):
-        if mistake := typeset_mistake(without_quoted(node.value), WORD_START):
+        mistake = typeset_mistake(without_quoted(node.value), WORD_START)
+        if mistake and node.location.line:  # a flag's text is taken as it is
             errors.add(node.location, f"command: {mistake}")
         try:
             yield from shlex.split(node.value)

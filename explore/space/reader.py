@@ -113,6 +113,7 @@ def parse_space(
         tables = TableLoader({}, stored)
     errors.expected_sections = _expected_sections(declarations, game)
 
+    # The models check every section but `parameters` and `evaluate.rules`, which come next.
     model = SpaceFile if agent.can_play else CommandSpaceFile
     file = model.read(root, "the file", errors, game=game, parameters=declarations)
     program = None
@@ -129,10 +130,9 @@ def parse_space(
     named_files = {rule for rule, each in evaluation.rules.items() if isinstance(each, RecordTable)}
     grid = replace(grid, fixed=tables.with_tables(grid.fixed, evaluation.rules))
     evaluation = replace(evaluation, rules=tables.with_tables(evaluation.rules, grid.fixed))
+    study = file.name or errors.parse(YamlNode(root.location, path.stem), "name", parse_name)
     space = Space(
-        name=file.name
-        or errors.parse(YamlNode(root.location, path.stem), "name", parse_name)
-        or "",
+        name=study or "",
         game=game_name,
         agent=file.agent,
         grid=grid,
@@ -151,6 +151,8 @@ def parse_space(
         program=program,
     )
     errors.raise_if_any()
+
+    # What is left can be checked only on a whole space.
     if space.configurations == 0:
         location = root.child("constraints").location
         errors.abort(location, "no configuration meets the constraints; loosen one")
