@@ -132,9 +132,6 @@ class CodeCarbonCounter:
         self._tracker.stop()
 
 
-codecarbon_counter = CodeCarbonCounter
-
-
 def codecarbon_methods(devices: Iterable[Any]) -> dict[str, str]:
     """Returns MEASURED or ESTIMATED for each component among a CodeCarbon tracker's `devices`.
 
