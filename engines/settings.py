@@ -31,8 +31,8 @@ class Setting:
         high: The largest number that is allowed.
         choices: The words that are allowed. Text that has no choices is free.
         smoke_limit: The largest value that a smoke test uses.
-        layout: If the setting names a file of records, what the file holds. The value is then a
-            `RecordTable`.
+        table_schema: If the setting names a file of records, what the file holds. Its value is
+            then a `RecordTable`.
         is_verbatim: Whether this is a command's parameter, whose values are passed on as written
             and whose choices are only those of one space.
     """

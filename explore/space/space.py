@@ -247,8 +247,6 @@ class Space:
         values = {**self.defaults, **self.grid.fixed, **design}
         return replace(self, grid=Grid({}, values)).fingerprint()
 
-    terms = design_fingerprint
-
     def differences(self, stored: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
         """Returns each key on which a `stored` fingerprint differs, with its value and ours.
 
