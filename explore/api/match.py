@@ -263,7 +263,7 @@ def find_player(text: str, game: str, db: StrPath, study: str | None, out: StrPa
         raise InputError(str(error)) from None
     if not isinstance(agent, TrialRef):
         return NamedPlayer(baseline_name(agent), agent, None)
-    from explore.store.checkpoints import load_model  # SQLAlchemy is slow to import
+    from explore.store.origins import load_model  # SQLAlchemy is slow to import
 
     model = load_model(db, study, Path(out), game, agent)
     return NamedPlayer(str(agent), model, model.evaluation)

@@ -7,7 +7,6 @@ charged to a study's ledger as the overhead phase `probe`.
 """
 
 from engines.settings import Values
-from explore.errors import InputError
 from explore.forecasting.measurements import MeasurementSet, measurements_for
 from explore.forecasting.projection import SpaceProjection
 from explore.space.space import Space
@@ -52,8 +51,6 @@ def run_probes(
     """
     display = ProgressDisplay(space.objective["opponent"], quiet=quiet)
     with open_for_probes(database, space, name or space.name) as study:
-        if not study.has_same_game_and_agent(space):
-            raise InputError(f"study '{study.name}' is of another game or agent; use --study NAME")
         node = with_stored_profile(here, None, stored_meters(database, study))
         if profile and here.with_profile(profile).is_same_type(node):
             node = here.with_profile(profile)

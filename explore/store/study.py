@@ -43,7 +43,10 @@ class Reproduction(NamedTuple):
 
 @dataclass(frozen=True)
 class StoredStudy(ABC):
-    """A row of `schema.studies`, which describes the fields."""
+    """A row of `schema.studies`, which describes the fields.
+
+    What only a sweep records, such as the game's sides, has a neutral default here.
+    """
 
     id: int
     name: str
@@ -131,7 +134,7 @@ class StoredStudy(ABC):
         """Returns how to make the study again, given its space saved as `space_file`."""
 
     @abstractmethod
-    def conflict(self, space: Space, *, has_trials: bool = True) -> str | None:
+    def conflict(self, space: Space, *, has_trials: bool) -> str | None:
         """Returns a message that says why `space` cannot be run in this study, or None if it can.
 
         Args:
@@ -146,24 +149,6 @@ class StoredStudy(ABC):
         """Replaces the label of each record table, which is all that is stored, with the table."""
         return {name: self.tables.get(value, value) for name, value in values.items()}
 
-    # TRANSITIONAL
-    @property
-    def is_imported(self) -> bool:
-        return "imported" in self.space
-
-    @property
-    def is_playable(self) -> bool:
-        return isinstance(self, RecordedStudy) and self.agent.can_play
-
-    @property
-    def program(self) -> Program | None:
-        return None
-
-    def has_same_game_and_agent(self, space: Space) -> bool:
-        return False
-
-    # END
-
 
 class ImportedStudy(StoredStudy):
     """A study whose trials ran elsewhere. It has a file's rows, and no game, agent or weights."""
@@ -176,7 +161,7 @@ class ImportedStudy(StoredStudy):
             flags.append(f"--encoding={source['encoding']}")
         return Reproduction([["import", file, *flags], ["report"]], None, [])
 
-    def conflict(self, space: Space, *, has_trials: bool = True) -> str:
+    def conflict(self, space: Space, *, has_trials: bool) -> str:
         return f"Study '{self.name}' was imported, so it cannot be run; use --study NAME."
 
 
@@ -276,7 +261,7 @@ class RecordedStudy(StoredStudy):
             files.append("the program that its command runs")
         return Reproduction([command], self.space["text"], files)
 
-    def conflict(self, space: Space, *, has_trials: bool = True) -> str | None:
+    def conflict(self, space: Space, *, has_trials: bool) -> str | None:
         if not (has_trials and (differences := space.differences(self.fingerprint))):
             return None
         lines = [f"Study '{self.name}' was run on other terms, so it cannot be resumed:"]

@@ -208,13 +208,6 @@ class ProbeUsage(NamedTuple):
     meter_id: int
     phases: dict[str, PhaseUsage]
 
-    # TRANSITIONAL
-    @property
-    def terms(self) -> dict[str, Any]:
-        return self.fingerprint
-
-    # END
-
 
 def stored_usage(
     database: Database, study: StoredStudy

@@ -107,6 +107,8 @@ def test_the_encoding_is_reported_and_may_be_given(tmp_path):
     assert import_csv(path, study="guessed", db=db)["encoding"] == "cp1252"
     result = import_csv(path, study="given", encoding="Windows-1253", db=db)
     assert (result["encoding"], result["fixed"]) == ("cp1253", {"a": "Ψυχή"})
+    flags = ["--db", db, "--encoding", "greek"]
+    assert "read as iso8859-7" in command("import", path, *flags, cwd=tmp_path).stdout
     commands = Database(db).study("given").reproduction("space.yaml").commands
     assert commands[0] == ["import", "runs.csv", "--encoding=cp1253"]
 
