@@ -108,6 +108,7 @@ def test_the_old_strength_is_measured_under_the_old_rules(home):
     assert matches[matches.purpose == "selection"].rules.str.contains("newcomers=5").all()
 
 
+@pytest.mark.slow
 def test_the_fronts_charge_a_follower_for_its_origin_and_do_not_call_it_untrained(home):
     database = Database(home / "studies.db")
     findings = Findings(load_study_data(database, database.study(None)), Goals())
@@ -124,7 +125,8 @@ def test_the_fronts_charge_a_follower_for_its_origin_and_do_not_call_it_untraine
         check(plot)
 
 
-def test_the_report_sets_the_two_starts_side_by_side_and_has_the_posters_analyses(home, tmp_path):
+@pytest.mark.slow
+def test_the_report_compares_the_two_starts_and_has_habits_and_features(home, tmp_path):
     found = explore.report(db=home / "studies.db", out=tmp_path)
     starts = [(row["head"], row["start"], row["seeds"]) for row in found["regaining"]]
     assert sorted(starts) == [
@@ -142,6 +144,7 @@ def test_the_report_sets_the_two_starts_side_by_side_and_has_the_posters_analyse
     json.dumps(found, allow_nan=False)
 
 
+@pytest.mark.slow
 def test_the_study_keeps_its_roster(copy, load):
     (copy / "ours.yaml").write_text(
         ROSTER_SCHEMA.shipped.read_text().replace("attack: 38", "attack: 39")
@@ -161,6 +164,7 @@ def test_the_study_keeps_its_roster(copy, load):
     assert trial.user_attrs["init_from"] == TWIN
 
 
+@pytest.mark.slow
 def test_another_study_may_be_named_and_costs_add_up_along_a_chain(copy, load):
     first = table(copy, "origins").merge(table(copy, "trials")[["trial", "head"]])
     first = first[first["head"] == "flat"].iloc[0]
@@ -181,12 +185,14 @@ def test_another_study_may_be_named_and_costs_add_up_along_a_chain(copy, load):
     assert run(copy, load(SPACE, PLAIN | {"init_from": references}), smoke=True)["complete"] == 2
 
 
+@pytest.mark.slow
 def test_a_smoke_test_tells_its_own_trials_from_those_of_the_study_with_its_name(copy, load):
     head = table(copy, "trials")["head"][0]
     changes = {"name": "update", "head": head, "init_from": "update/trial:0"}
     assert run(copy, load(SPACE, PLAIN | changes), smoke=True)["complete"] == 1
 
 
+@pytest.mark.slow
 def test_the_old_game_is_the_twins_whole_and_is_played_with_all_that_the_twin_knew(copy, load):
     """No character of the old game is dealt in the new, so the follower's head forgets them."""
     changes = {"newcomers": [0, 15], "roster_size": 15, "evaluate.games": 200}
@@ -276,6 +282,7 @@ def test_a_bad_reference_is_refused_when_the_space_is_read(load, reference, caus
         load(TINY_SPACE, {"init_from": ["none", reference]})
 
 
+@pytest.mark.slow
 def test_followers_wait_with_their_workers_in_any_game_and_fail_with_their_twin(tmp_path, load):
     """At that learning rate the twin's loss overflows."""
     axes = {"board": "simple", "depth": 1, "learning_rate": [0.003, 1e30]}
@@ -287,6 +294,7 @@ def test_followers_wait_with_their_workers_in_any_game_and_fail_with_their_twin(
     assert weights(tmp_path, follower, 0, "tiny") == weights(tmp_path, source, 1, "tiny")
 
 
+@pytest.mark.slow
 def test_a_chain_within_a_study_waits_link_by_link(tmp_path, load):
     chain = {"board": "simple", "depth": 1, "init_from": ["none", "trial:0@2", "trial:1"]}
     for options in ({"workers": 2}, {"smoke": True}):

@@ -102,11 +102,11 @@ def test_a_short_file_is_read_in_each_documented_encoding(tmp_path, encoding):
 
 
 def test_the_encoding_is_reported_and_may_be_given(tmp_path):
-    (path := tmp_path / "runs.csv").write_bytes("a,wins,losses\nΨυχή,1,2".encode("cp1253"))
+    (path := tmp_path / "runs.csv").write_bytes("a,wins,losses\nλήψη,1,2".encode("cp1253"))
     db = tmp_path / "s.db"
     assert import_csv(path, study="guessed", db=db)["encoding"] == "cp1252"
     result = import_csv(path, study="given", encoding="Windows-1253", db=db)
-    assert (result["encoding"], result["fixed"]) == ("cp1253", {"a": "Ψυχή"})
+    assert (result["encoding"], result["fixed"]) == ("cp1253", {"a": "λήψη"})
     flags = ["--db", db, "--encoding", "greek"]
     assert "read as iso8859-7" in command("import", path, *flags, cwd=tmp_path).stdout
     commands = Database(db).study("given").reproduction("space.yaml").commands
@@ -231,7 +231,7 @@ def test_a_doubtful_file_is_refused_by_row_and_cause(imported, tmp_path, text, m
     assert not (tmp_path / "s.db").exists()
 
 
-@pytest.mark.parametrize("table", ["trials", "checkpoints"])
+@pytest.mark.parametrize("table", ["trials", pytest.param("checkpoints", marks=pytest.mark.slow)])
 def test_our_own_exports_come_back_unchanged(swept, tmp_path, table):
     written = command("export", table, cwd=swept.folder).stdout
     (tmp_path / "ours.csv").write_text(written)

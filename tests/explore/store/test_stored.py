@@ -37,8 +37,13 @@ def test_every_row_and_column_is_as_it_was(exports):
             now = to_records(explore.export(table, study=study))
             for old, new in zip(then, now, strict=True):
                 assert {key: new[key] for key in old} == {k: near(v) for k, v in old.items()}
-        assert explore.report(study=study)["best"]
     assert len(optuna.load_study(study_name="hive", storage="sqlite:///studies.db").trials) == 4
+
+
+@pytest.mark.slow
+def test_each_of_its_studies_reports(exports):
+    for study in exports:
+        assert explore.report(study=study)["best"]
 
 
 def test_its_checkpoints_play(exports):
