@@ -14,13 +14,11 @@ import zlib
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from enum import Enum, auto
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from measure.intervals import FloatArray, IntArray
-
-Vector: TypeAlias = Any
 
 POSTERIOR_DRAWS = 1000
 # Each scale's prior is log-normal, with a standard deviation of one doubling. The lattice has
@@ -101,7 +99,7 @@ class RegressionPosterior:
 
     def mean(self, columns: DesignMatrix) -> FloatArray:
         """Returns the posterior mean of each row of `columns`, [rows]."""
-        means = np.zeros(len(next(iter(columns.values()))))
+        means: FloatArray = np.zeros(len(next(iter(columns.values()))))
         for term, column in columns.items():
             if term in self._means:
                 means += column * self._means[term]

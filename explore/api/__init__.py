@@ -3,7 +3,7 @@
 Close relatives share a module:
 
 - `run.py` also has `rate`.
-- `report.py` also has `front` and `figures`. `study_data.py` loads what they all work on.
+- `report.py` also has `front` and `figures`.
 - `status.py` also has `export`.
 - `match.py` also has `tournament`, `komi` and `uhp`.
 - `check.py` also has `perft`.

@@ -8,8 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from explore.api.report import write_study_report
-from explore.api.study_data import load_study_data
+from explore.api.report import load_study_data, write_study_report
 from explore.errors import InputError, SweepError
 from explore.space.games import require_playable
 from explore.space.profiles import load_node_profile

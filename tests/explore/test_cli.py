@@ -213,6 +213,7 @@ def test_match_plays_a_stored_trial_from_any_folder(swept, tmp_path):
     assert f"Win rate {match['win_rate']:.1%}" in command(*arguments, cwd=tmp_path).stdout
 
 
+@pytest.mark.slow
 def test_smoke_trains_all_60_designs_and_keeps_nothing(tmp_path):
     fixed = ["--set", "simulations=8", "--set", "learning_rate=1e-3"]
     done = command("run", HIVE_SPACE, "--smoke", *fixed, "--json", cwd=tmp_path)
@@ -223,6 +224,6 @@ def test_smoke_trains_all_60_designs_and_keeps_nothing(tmp_path):
 
 def test_a_sweep_in_which_every_trial_fails_exits_with_1(tmp_path):
     (tmp_path / "tiny.yaml").write_text(TINY_SPACE)
-    arguments = ["--set", "learning_rate=1e30", "--max-trials", 1]
+    arguments = ["--set", "learning_rate=1e30", "--max-trials", 1, "--no-report"]
     done = command("run", "tiny.yaml", *arguments, cwd=tmp_path, status=1)
     assert "Trial 0 failed: FloatingPointError" in done.stdout

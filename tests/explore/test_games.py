@@ -69,6 +69,7 @@ def test_every_bad_position_is_named_with_its_line(game, lines, faults, tmp_path
 
 
 @pytest.mark.parametrize("name", SPACES)
+@pytest.mark.slow
 def test_each_study_is_complete_and_can_be_forecast_and_played(home, name):
     trials, space = explore.export("trials", **of(home, name)), home / f"{name}.yaml"
     assert set(trials.state) == {"complete"}
@@ -82,6 +83,7 @@ def test_each_study_is_complete_and_can_be_forecast_and_played(home, name):
     assert played["games"] == 2
 
 
+@pytest.mark.slow
 def test_the_report_has_the_posters_two_tables(home, tmp_path):
     report = explore.report(out=tmp_path, **of(home, "chess"))
     matches = explore.export("matches", **of(home, "chess")).query("checkpoint == 2")
@@ -119,6 +121,7 @@ def test_the_report_has_the_posters_two_tables(home, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_without_fresh_games_the_colours_come_from_the_evaluation(home, tmp_path):
     report = explore.report(out=tmp_path, **of(home, "draughts"))
     rows = [(r["opponent"], r["side"], r["games"], r["is_fresh"]) for r in report["by_side"]]
@@ -126,6 +129,7 @@ def test_without_fresh_games_the_colours_come_from_the_evaluation(home, tmp_path
     assert report["transfer"] == []
 
 
+@pytest.mark.slow
 def test_a_rollout_trial_is_charged_for_its_thinking(home, tmp_path):
     trials = explore.export("trials", **of(home, "rollouts")).set_index("trial")
     ledger = explore.export("ledger", **of(home, "rollouts")).dropna(subset="trial")
@@ -167,6 +171,7 @@ def test_a_rollout_study_is_probed_rated_and_imported(home, tmp_path):
     assert [*again.games_per_second] == pytest.approx([*trials.games_per_second])
 
 
+@pytest.mark.slow
 def test_what_a_rollout_player_lacks_is_refused_or_dropped(home, load):
     with pytest.raises(explore.InputError, match="its thinking is its design"):
         explore.match("checkers", "trial:0,simulations=9", "random", **of(home, "rollouts"))

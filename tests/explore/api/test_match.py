@@ -81,6 +81,7 @@ def test_a_mistaken_agent_is_explained(typed, message):
         match("hive", typed, "random")
 
 
+@pytest.mark.slow
 def test_a_trial_can_be_given_more_thought(swept):
     def wins(agent):
         rules = {"max_plies": 14, "at_limit": "queen_pressure"}
@@ -118,6 +119,7 @@ def test_a_clean_sweep_is_marked(tmp_path):
         tournament("hive", ["random"])
 
 
+@pytest.mark.slow
 def test_a_trial_answers_a_referee_line_by_line(swept):
     arguments = [*EXPLORE, "uhp", "--agent", "trial:1"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
