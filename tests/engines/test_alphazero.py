@@ -93,6 +93,10 @@ CHANGES = {
 }
 
 
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def run(parameters=None, **changes):
     events = []
     stopwatch = Stopwatch(events.append, Phase.SETUP)
@@ -140,9 +144,7 @@ def test_every_parameter_that_the_trainer_reads_but_the_device_is_tried_below():
     assert {*CHANGES, "device", "init_from"} == set(AGENTS["alphazero"].parameters(HIVE))
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=pytest.mark.slow) if n == "actors" else n for n in CHANGES]
-)
+@pytest.mark.parametrize("name", [slow(name) if name == "actors" else name for name in CHANGES])
 def test_each_parameter_changes_what_is_learned(name):
     value, context = CHANGES[name]
     assert run(context | {name: value}).weights != run(context).weights
@@ -173,10 +175,12 @@ def test_weight_decay_enters_the_gradient_as_part_of_the_loss():
 
 @pytest.fixture
 def fake_clock(monkeypatch):
-    """A clock that moves a millisecond whenever it is read, so that no test depends on speed."""
+    """A clock that ticks whenever it is read, so that no test depends on speed."""
     ticks = itertools.count()
-    clock = types.SimpleNamespace(monotonic=lambda: next(ticks) / 1000, process_time=lambda: 0.0)
+    clock = types.SimpleNamespace(ticks_per_second=1000, process_time=lambda: 0.0)
+    clock.monotonic = lambda: next(ticks) / clock.ticks_per_second
     monkeypatch.setattr(stopwatch_module, "time", clock)
+    return clock
 
 
 @pytest.mark.parametrize(
@@ -197,6 +201,7 @@ def test_training_stops_at_its_time_budget_in_any_phase(fake_clock, parameters):
         assert checkpoint.train_seconds == pytest.approx(2 ** (checkpoint.checkpoint - 3), abs=0.01)
 
 
+@pytest.mark.slow
 def test_training_can_stop_at_every_point_of_an_optimiser_step(fake_clock):
     for ticks in range(900, 910):
         trial = run({"epochs": 5000}, budget=Budget(seconds=ticks / 1000))
@@ -272,18 +277,14 @@ SHORT = {"depth": 2, "filters": 4, "episodes": 4, "simulations": 3, "replay_hist
 @pytest.mark.parametrize(
     ("game", "parameters"),
     [
-        ("hive", RULES | {"dropout": 0.2, "heads": "dense", "window": 6, "head_width": 8}),
+        slow("hive", RULES | {"dropout": 0.2, "heads": "dense", "window": 6, "head_width": 8}),
         ("hive", RULES | {"gate_threshold": 0.55, "gate_games": 4, "window": 6}),
         ("hive", RULES | MODERN | {"dropout": 0.2}),
-        pytest.param(
-            "hive",
-            RULES | MODERN | {"actors": 2, "gate_threshold": 0.5, "gate_games": 4},
-            marks=pytest.mark.slow,
-        ),
-        ("minichess", {"train_every": 3, "max_plies": 20}),
-        ("checkers", {"max_plies": 12}),
-        ("voronoi", {"discretisation": 4, "game_length": 4}),
-        ("draft", {"head": "flat", "train_every": 2}),
+        slow("hive", RULES | MODERN | {"actors": 2, "gate_threshold": 0.5, "gate_games": 4}),
+        slow("minichess", {"train_every": 3, "max_plies": 20}),
+        slow("checkers", {"max_plies": 12}),
+        slow("voronoi", {"discretisation": 4, "game_length": 4}),
+        slow("draft", {"head": "flat", "train_every": 2}),
     ],
 )
 def test_a_trial_resumes_from_any_snapshot_as_if_it_had_never_stopped(game, parameters):
@@ -322,11 +323,13 @@ def test_a_time_budget_resumes_from_the_snapshots_share_of_it(fake_clock):
     assert {span.checkpoint for span in rest.spans} == {3}
 
 
-def test_snapshots_come_less_often_as_a_trial_goes_on_and_if_they_are_large(
-    fake_clock, monkeypatch
-):
+@pytest.mark.slow
+def test_snapshots_come_less_often_over_time_and_if_they_are_large(fake_clock, monkeypatch):
+    fake_clock.ticks_per_second = 100
+    tiny = {"episodes": 1, "max_plies": 5, "simulations": 2}
+
     def gaps():
-        taken = run({"episodes": 1}, budget=Budget(seconds=120)).snapshots
+        taken = run(tiny, budget=Budget(seconds=120)).snapshots
         times = [0, *(snapshot.resume_point.train_seconds for snapshot in taken)]
         return [b - a for a, b in itertools.pairwise(times)], len(taken[0].state)
 
