@@ -73,11 +73,12 @@ class _Trial:
         while self.iterations < seconds // sample.iteration_seconds:
             self.iterations += 1
             events.append(replace(sample.iteration, iteration=self.iterations))
-        marks, used = [0, *self.job.evaluation.marks()], self.job.budget.fraction_used(seconds, 0)
-        while self.checkpoint < len(marks) and used >= marks[self.checkpoint]:
+        fractions = [0, *self.job.evaluation.checkpoint_fractions()]
+        used = self.job.budget.fraction_used(seconds, 0)
+        while self.checkpoint < len(fractions) and used >= fractions[self.checkpoint]:
             events.append(replace(sample.checkpoint, checkpoint=self.checkpoint))
             self.checkpoint += 1
-        if self.checkpoint == len(marks):
+        if self.checkpoint == len(fractions):
             return [*events, JobEnded()]
         size = len(sample.snapshot.state)
         if seconds - self.snapshot_seconds >= snapshot_interval_seconds(

@@ -127,10 +127,6 @@ class AgentSpec(ABC):
         """Returns what this agent knows of the game named `game`."""
         return spec_of(game)
 
-    def run(self, job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
-        """Calls `execute_job`."""
-        execute_job(job, stopwatch, emit)
-
 
 class AlphaZeroAgent(AgentSpec):
     """`agent: alphazero`, which trains a network by self-play."""

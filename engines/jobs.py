@@ -89,7 +89,7 @@ class Evaluation:
         """Returns the search that a network plays its evaluation games with."""
         return SearchSettings(self.search, self.simulations, self.c_puct)
 
-    def marks(self) -> list[float]:
+    def checkpoint_fractions(self) -> list[float]:
         """Returns the fractions of the budget at which checkpoints fall: ..., 1/4, 1/2, 1."""
         return [0.5**halvings for halvings in reversed(range(self.checkpoints))]
 

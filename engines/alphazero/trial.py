@@ -58,7 +58,7 @@ class _Trial:
         self.trainer = self._make_trainer()
         stopwatch.synchronise = self.trainer.model.device.synchronise
         self._suite = EvaluationSuite(self._spec, job.evaluation, job.opening_seed, job.games)
-        self._checkpoint_fractions = job.evaluation.marks()
+        self._checkpoint_fractions = job.evaluation.checkpoint_fractions()
         self._snapshotter = Snapshotter(job, stopwatch, emit, self._state)
         self._evaluated_steps = 0  # the `train_steps` of the latest checkpoint
         self._should_pause = False

@@ -158,7 +158,8 @@ class _SequentialWork:
     def _evaluate_load(self) -> PhaseLoad:
         evaluation, iterations = self._job.evaluation, self._job.budget.iterations
         # Checkpoints that fall due after the same iteration are taken only once.
-        due = {math.ceil(f * iterations) if iterations else f for f in evaluation.marks()}
+        fractions = evaluation.checkpoint_fractions()
+        due = {math.ceil(f * iterations) if iterations else f for f in fractions}
         has_origin = settings_from(StartSettings, self._parameters).init_from != NO_CHECKPOINT
         evaluations = 1 + len(due) + has_origin
         plies = self._spec.typical_plies(evaluation.rules) - evaluation.opening_plies

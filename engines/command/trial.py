@@ -93,7 +93,7 @@ class _Segment:
         has_progress = job.snapshot and job.snapshot.resume_point.iterations
         self._snapshot = job.snapshot if has_progress else None
         self._start = self._snapshot.resume_point if self._snapshot else ResumePoint()
-        self._fractions = [0.0, *job.evaluation.marks()]  # of the budget, by stage
+        self._fractions = [0.0, *job.evaluation.checkpoint_fractions()]  # of the budget, by stage
         self._final_stage = len(self._fractions) - 1
         self._end_stage = min(job.pause_at_checkpoint or self._final_stage, self._final_stage)
         self._stages_done = min(self._start.iterations, self._final_stage - 1)

@@ -233,7 +233,8 @@ class SpaceDomain(Domain):
         self._space, self._estimator = space, estimator
         agent, evaluation = space.agent_spec, space.evaluation
         self.axes = space.grid.axes
-        self.stage_fractions = evaluation.marks() if agent.may_learn(space.values_of) else [1.0]
+        learns = agent.may_learn(space.values_of)
+        self.stage_fractions = evaluation.checkpoint_fractions() if learns else [1.0]
         self.round_games = (
             games_by_round(evaluation.games) if agent.can_play else [evaluation.games]
         )
