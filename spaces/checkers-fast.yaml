@@ -2,7 +2,7 @@
 #
 #   python -m explore run spaces/checkers-fast.yaml
 #
-# docs/checkers.md has its strength.
+# docs/results.md has its strength.
 
 name: checkers-fast
 game: checkers

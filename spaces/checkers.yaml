@@ -3,7 +3,7 @@
 #
 #   python -m explore run spaces/checkers.yaml
 #
-# docs/checkers.md says what it found, and docs/parameters.md lists all that can be set.
+# docs/results.md says what it found, and docs/reference.md lists all that can be set.
 
 name: checkers
 game: checkers

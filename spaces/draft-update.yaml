@@ -9,7 +9,7 @@
 #       5      twin...     the new game, from the old game's network
 #       5      none        the new game, from nothing
 #
-# docs/draft.md says what it found.
+# docs/results.md says what it found.
 
 name: draft-update
 game: draft

@@ -3,7 +3,7 @@
 #   python -m explore run spaces/hive-fast.yaml
 #   python -m explore tournament --study hive-fast
 #
-# docs/hive-results.md has its strength.
+# docs/results.md has its strength.
 
 name: hive-fast
 game: hive

@@ -2,7 +2,7 @@
 #
 #   python -m explore run spaces/hive-modern.yaml
 #
-# Every combination is run, so each choice is weighed over 64 trials a side. docs/hive-results.md
+# Every combination is run, so each choice is weighed over 64 trials a side. docs/results.md
 # has what each was worth.
 
 name: hive-modern

@@ -4,7 +4,18 @@
 #   python -m explore forecast spaces/hive-paper.yaml              377.4 node-years, by calculation
 #   python -m explore forecast spaces/hive-paper.yaml --probe 5m   and this machine's figure too
 #
-# docs/forecasts.md says which parts are the authors' and which are our reading.
+# We have seen the authors' slides and code, but not their paper. Their cost model is as a third
+# party transcribed it (mariia-osipova/hive).
+#
+#   Theirs: the formula under `cost`, its sum over `episodes` and `simulations`, the factors
+#     3 × 120 × 100, and the 6.65 MJ of a 360-minute baseline run.
+#   Our reading: the 3 is repeats, the 120 is 60 designs × 2 rules, the 100 is other
+#     hyperparameters, and every run is charged the baseline's energy. The 60 includes symmetry: the
+#     slides credit it to three dimensions whose listed values make 30.
+#
+# The sum is 198.36 million minutes, and 200 million make the published 381 node-years. Their
+# 602.78 MWh is 6.7 MJ a run. The mean run takes 612 minutes and not 360, so that energy is low: the
+# baseline's 308 W for all that time would be 1,018 MWh.
 
 name: hive-paper
 game: hive

@@ -3,7 +3,7 @@
 #   python -m explore plan spaces/hive.yaml    counts it and estimates its time
 #   python -m explore run spaces/hive.yaml     runs it, or goes on where it stopped
 #
-# docs/parameters.md lists everything that can be set, with AZ-Hive's own values.
+# docs/reference.md lists everything that can be set, with AZ-Hive's own values.
 
 name: hive
 game: hive

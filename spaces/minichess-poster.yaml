@@ -5,7 +5,7 @@
 #   python -m explore rate --study minichess-poster    the rest of its two tables, for `report`
 #   python -m explore forecast spaces/minichess-poster.yaml --set budget.time=    all 100 iterations
 #
-# docs/minichess.md puts the results beside the poster's.
+# docs/results.md says what it found.
 
 name: minichess-poster
 game: minichess

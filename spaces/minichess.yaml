@@ -2,7 +2,7 @@
 #
 #   python -m explore run spaces/minichess.yaml
 #
-# docs/minichess.md says what it found, and docs/parameters.md lists all that can be set.
+# docs/results.md says what it found, and docs/reference.md lists all that can be set.
 
 name: minichess
 game: minichess

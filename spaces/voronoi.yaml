@@ -3,7 +3,7 @@
 #
 #   python -m explore run spaces/voronoi.yaml
 #
-# The report ranks them by Elo against the cost of a move. docs/voronoi.md has the results.
+# The report ranks them by Elo against the cost of a move. docs/results.md has the results.
 
 name: voronoi
 game: voronoi
