@@ -43,8 +43,8 @@ regret: $(INSTALLED)  ## replays each strategy on the recorded studies, and draw
 
 install: $(INSTALLED)
 
-docs: $(INSTALLED)  ## rewrites the reference page from the declarations
-	$(BIN)/python -m explore.space.schema > docs/parameters.md
+docs: $(INSTALLED)  ## rewrites the reference page from the code
+	$(BIN)/python docs/generate_reference.py > docs/reference.md
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,41 +1,26 @@
-"""Describes space files from the models and declarations that check them.
+"""Builds the JSON Schema of space files, for editors, from the models that check them.
 
-The JSON Schema is for editors. It knows only the usual spelling of each key and value, and `plan`
-has the last word. The reference page is for people.
+The schema knows only the usual spelling of each key and value, so `plan` has the last word.
 """
 
-from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, NoDefault
 
-from engines.agents import AGENTS, AgentSpec
-from engines.command.program import ProgramNeeds
+from engines.agents import AGENTS
 from engines.games import GAMES
-from engines.jobs import Evaluation
 from engines.settings import Setting, declared_settings
 from explore.space.models import (
-    OBJECTIVE_SETTINGS,
     STUDY_SETTINGS,
     AxisSection,
     CommandSpaceFile,
     json_type,
     settings_model,
 )
-from explore.units import describe_range
-from measure.text import format_value, join_words
 
 SCHEMA_FILE_NAME = "space.schema.json"
 Schema: TypeAlias = dict[str, Any]
-
-_INTRODUCTION = """\
-# Parameters
-
-What a [space file](spaces.md) can set. `make docs` writes this page from the code's own
-declarations. Where AZ-Hive's published value differs from our default, the last column gives it.
-The parameters of `players` are also the settings of an [agent](agents.md#players) such as `uct`.
-"""
 
 
 class _SchemaGenerator(GenerateJsonSchema):
@@ -104,59 +89,3 @@ def _parameter_schema(declaration: Setting, axis: Schema) -> Schema:
     mapping = {"type": "object", "properties": keys, "additionalProperties": False}
     notes = {"description": declaration.help, "default": declaration.default}
     return {"anyOf": [value, choices, mapping], **notes}
-
-
-def reference_sections() -> dict[str, Mapping[str, Setting]]:
-    """Returns every setting of a space file, grouped under the titles of the reference page."""
-    sections: dict[str, Mapping[str, Setting]] = {
-        "The top level": STUDY_SETTINGS,
-        "`objective`": OBJECTIVE_SETTINGS,
-        "`evaluate`": declared_settings(Evaluation),
-        "`needs` of a [command](custom.md#your-own-trainer)": declared_settings(ProgramNeeds),
-    }
-    for name, agent in AGENTS.items():
-        if agent.can_play:
-            sections |= _agent_sections(name, agent)
-    for name, game in GAMES.items():
-        title = f"The rules of {name}, in `evaluate.rules` and a learner's `parameters`"
-        sections[title] = declared_settings(game.rule_settings)
-    return sections
-
-
-def _agent_sections(name: str, agent: AgentSpec) -> dict[str, Mapping[str, Setting]]:
-    """Returns the parameters that an agent has in all games, and then those of some games."""
-    by_game = {
-        game_name: declared_settings(
-            *(group for group in agent.setting_groups(game) if group != game.rule_settings)
-        )
-        for game_name, game in GAMES.items()
-    }
-    first, *others = by_game.values()
-    shared = {key: each for key, each in first.items() if all(o.get(key) == each for o in others)}
-    sections: dict[str, Mapping[str, Setting]] = {f"`parameters` of {name}": shared}
-    for own in by_game.values():
-        games = join_words([game_name for game_name, other in by_game.items() if other == own])
-        if more := {key: each for key, each in own.items() if key not in shared}:
-            sections[f"More `parameters` of {name} in {games}"] = more
-    return sections
-
-
-def settings_table(settings: Mapping[str, Setting]) -> str:
-    """Returns a Markdown table with a row for each of `settings`."""
-    rows = ["| key | values | default | meaning |", "|---|---|---|---|"]
-    for name, declaration in settings.items():
-        values, default = describe_range(declaration), format_value(declaration.default)
-        if type(declaration.default) is int:
-            values += ", whole"
-        rows.append(f"| `{name}` | {values} | {default} | {declaration.help} |")
-    return "\n".join(rows)
-
-
-def reference_page() -> str:
-    """Returns the Markdown page that lists every setting."""
-    sections = reference_sections().items()
-    return "\n".join([_INTRODUCTION, *(f"## {t}\n\n{settings_table(s)}\n" for t, s in sections)])
-
-
-if __name__ == "__main__":
-    print(reference_page(), end="")

@@ -6,7 +6,6 @@ import pytest
 from engines.jobs import Budget
 from explore import InputError, load_space, plan
 from explore.shipped import SPACES, shipped_files
-from explore.space.schema import reference_page
 from tests.helpers import HIVE_SPACE, ROOT
 
 CLEAN = """\
@@ -338,11 +337,6 @@ def test_a_shipped_space_is_planned_with_all_its_runs_and_their_budgets(name, tm
     assert estimate["wall_seconds"] >= 0.99 * space.runs * trial_seconds / 2 > 0
     if space.budget.fills_time and space.agent == "alphazero":
         assert estimate["trial_train_seconds"] == pytest.approx(space.budget.seconds)
-
-
-def test_the_reference_page_is_current():
-    page = (ROOT / "docs" / "parameters.md").read_text(encoding="utf-8")
-    assert page == reference_page(), "run `make docs`"
 
 
 @pytest.mark.parametrize(
