@@ -10,9 +10,9 @@ from pathlib import Path
 import pandas as pd
 
 from explore import load_space
-from explore.api.status import frames_of
 from explore.space.space import Space
 from explore.store.database import Database
+from explore.store.frames import read_frames
 from explore.strategies.replay import TabularBenchmark, benchmark_from_tables
 from measure.results import with_rates
 
@@ -43,7 +43,9 @@ def recording(game: str) -> TabularBenchmark:
 def save(database: Database, game: str) -> None:
     """Writes some columns of a game's checkpoints, against the objective's opponent."""
     space = space_of(game)
-    rows = frames_of(database, database.study(space.name), space.objective["opponent"]).checkpoints
+    rows = read_frames(
+        database, database.study(space.name), space.objective["opponent"]
+    ).checkpoints
     kept = rows[["trial", "checkpoint", "state", "repeat", *space.axes, *_FACTS]]
     kept.to_csv(FOLDER / f"{game}.csv", index=False, float_format="%.6g")
 

@@ -117,6 +117,3 @@ def export(table: str, *, db: StrPath = DEFAULT_DB, study: str | None = None) ->
         raise InputError(f"there is no table '{table}'; {suggestion(name, EXPORTED_TABLES)}")
     database = Database(db)
     return getattr(read_frames(database, database.study(study)), name)
-
-
-frames_of = read_frames
