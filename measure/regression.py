@@ -95,7 +95,8 @@ class RegressionPosterior:
     @property
     def noise(self) -> FloatArray:
         """The scale of the noise in each draw, [draws]."""
-        return self._scales[PriorScale.NOISE]
+        noise: FloatArray = self._scales[PriorScale.NOISE]
+        return noise
 
     def mean(self, columns: DesignMatrix) -> FloatArray:
         """Returns the posterior mean of each row of `columns`, [rows]."""

@@ -224,7 +224,8 @@ def _load_findings(db: StrPath, study: str | None, goals: Goals) -> Findings:
 def _compare(database: Database, names: Sequence[str], goals: Goals, out: Path) -> dict[str, Any]:
     """Writes one page for several studies, and returns what `report --compare` prints."""
     studies = {study.name: study for study in map(database.study, names)}
-    if not 2 <= len(studies) <= (limit := comparison.MAX_COMPARED_STUDIES):
+    limit = comparison.MAX_COMPARED_STUDIES
+    if not 2 <= len(studies) <= limit:
         raise InputError(f"--compare: name 2 to {limit} different studies")
     findings = [
         Findings(load_study_data(database, study), goals, by_objective=True)

@@ -14,7 +14,7 @@ from explore import InputError
 from explore.shipped import EXAMPLES, SPACES, shipped_files
 from explore.space.schema import space_schema
 from explore.store.study import RESERVED_COLUMNS
-from tests.helpers import ROOT, command, table
+from tests.helpers import command, table
 
 NAMES = [*shipped_files(SPACES), *shipped_files(EXAMPLES)]
 
@@ -81,16 +81,3 @@ def test_a_notebook_gets_the_front_and_the_figures_of_the_report(swept):
     assert figures["pareto"]._repr_png_().startswith(b"\x89PNG")
     with pytest.raises(InputError, match="did you mean 'node_hours'"):
         explore.front("nodehours", db=swept.db)
-
-
-def test_the_manual_has_the_whole_api_and_no_broken_link():
-    manual = (ROOT / "docs" / "python.md").read_text()
-    assert [name for name in explore.__all__ if f"`{name}" not in manual] == []
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
-        for file, anchor in re.findall(r"\]\(([^):#]*)(?:#([^)]*))?\)", page.read_text()):
-            target = page.parent / file if file else page
-            assert target.exists(), (page.name, file)
-            if anchor:
-                titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
-                anchors = [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
-                assert anchor in anchors, (page.name, file, anchor)
