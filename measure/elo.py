@@ -43,13 +43,6 @@ class EloRating(NamedTuple):
     rests_on_sweep: bool  # whether the games alone would put it infinitely far from the anchor
 
 
-class _Rating(NamedTuple):
-    elo: float
-    low: float
-    high: float
-    rests_on_sweep: bool
-
-
 class EloFit(NamedTuple):
     """The fitted ratings of some players. The anchor comes first, at 0."""
 
@@ -65,9 +58,6 @@ class EloFit(NamedTuple):
         columns = self.elos, self.elos - half_widths, self.elos + half_widths, self.rests_on_sweep
         rows = map(EloRating, self.names, *(column.tolist() for column in columns))
         return sorted(rows, key=lambda row: -row.elo)
-
-    def best_first(self) -> dict[str, "_Rating"]:
-        return {row.agent: _Rating(*row[1:]) for row in self.table()}
 
     def above(self, base: str, players: Sequence[str]) -> tuple[FloatArray, FloatArray]:
         """Returns the Elo of `players` above the player `base`, and the covariance of that."""

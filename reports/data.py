@@ -67,7 +67,7 @@ class StudyData:
     )
     strategy: str | None = None  # None for a grid, or if it is unknown
     pick: StrategyPick | None = None
-    spans: Sequence[str] = ()  # the axes that are continuous ranges
+    continuous_axes: Sequence[str] = ()  # for these, `axes` lists only some points of a range
     full_space: Mapping[str, Any] | None = None  # its forecast cost; None if it cannot be priced
     caveats: list[str] = field(default_factory=list)  # about that cost
     learns: bool = True  # if not, its trials have no training, budget or weights

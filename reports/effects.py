@@ -133,7 +133,7 @@ class AxisEffects:
             means=strengths.rates,
             variances=smoothed * (1 - smoothed) / games,
             seed_dof=seed_variance.dof,
-            coverage=0 if study.spans else min(1, len(games) / max(1, grid_size)),
+            coverage=0 if study.continuous_axes else min(1, len(games) / max(1, grid_size)),
             covariates=tuple(
                 column[is_present] for axis in self.levels.values() for column in axis.covariates
             ),

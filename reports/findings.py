@@ -56,10 +56,6 @@ class Findings:
         self.study, self.goals, self.pooled = study, goals, PooledResults(study)
         self._has_league = study.has_league and not by_objective
 
-    @property
-    def pools(self) -> PooledResults:
-        return self.pooled
-
     @cached_property
     def league(self) -> League | None:
         """The league's ratings, or None if there is no league or no complete trial."""

@@ -183,7 +183,7 @@ def load_study_data(
         timeline=frames.timeline,
         strategy=study.strategy,
         pick=_strategy_pick(database, study, space),
-        spans=study.continuous_axes,
+        continuous_axes=study.continuous_axes,
         full_space=full_space,
         caveats=caveats,
         learns=frames.learns,
