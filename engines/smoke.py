@@ -31,7 +31,7 @@ def smoke_job(job: RunJob) -> RunJob:
 
 
 def smoke_match_job(job: MatchJob) -> MatchJob:
-    """Returns `job` with a few short games, and little thinking on either side."""
+    """Returns `job` with a few short games, and little search by a network or the opponent."""
     opponent = job.opponent
     if isinstance(opponent, str):
         opponent = _smoke_baseline(opponent, job.game)
