@@ -4,7 +4,7 @@ import math
 import sys
 from importlib import import_module
 
-from benchmarks.comparison import as_a_worker
+from benchmarks.comparison import restart_as_worker
 
 NAMES: tuple[str, ...] = ("playouts", "tensor", "gumbel", "self_play", "minichess", "voronoi")
 NAMES += ("rosters", "endurance", "thrift", "choosing", "feeding", "pipeline")
@@ -16,15 +16,15 @@ def main(names: list[str]) -> int:
     if unknown := set(names) - set(NAMES):
         print(f"unknown benchmark {min(unknown)!r}; use: {', '.join(NAMES)}", file=sys.stderr)
         return 2
-    as_a_worker()
+    restart_as_worker()
     misses = 0
     for name in names or NAMES:
         for row in import_module(f"benchmarks.{name}").compare():
             result, verdict = "met" if row.is_met else "MISSED", ""
-            if row.least > 0:
-                verdict += f" (at least {row.least}: {result})"
-            if row.most < math.inf:
-                verdict += f" (at most {row.most}: {result})"
+            if row.min_ratio > 0:
+                verdict += f" (at least {row.min_ratio}: {result})"
+            if row.max_ratio < math.inf:
+                verdict += f" (at most {row.max_ratio}: {result})"
             print(f"{row.what}: {_format(row.ours)}", flush=True)
             print(f"    {row.ratio:.2f} × {row.peer}, {_format(row.theirs)}{verdict}", flush=True)
             misses += not row.is_met

@@ -27,7 +27,7 @@ def compare() -> Iterator[Comparison]:
             (study,) = status(db=Path(folder, "studies.db"))
             seconds = export("meters", db=Path(folder, "studies.db")).wall_seconds.sum()
         over = (study[key] - cap) / study[key] * seconds
-        yield Comparison(f"Seconds of work past {flag}", over, "the limit", 2, -1, most=1)
+        yield Comparison(f"Seconds of work past {flag}", over, "the limit", 2, -1, max_ratio=1)
     with tempfile.TemporaryDirectory() as folder:
         started = time.time()
         _run(folder, "--max-time", f"{_SECONDS}s")

@@ -31,11 +31,13 @@ def compare() -> Iterator[Comparison]:
         started = time.perf_counter()
         spent = _CORE_SECONDS * simulator.run(0.1 * hive.cost)
         what = f"{name}: seconds for all choices in a tenth of the Hive study"
-        yield Comparison(what, time.perf_counter() - started, "its trials", spent, most=0.02)
+        yield Comparison(what, time.perf_counter() - started, "its trials", spent, max_ratio=0.02)
         first, *later = _choices_after_many(large, name)
         what = f"{name}: seconds for the slowest choice after {_TRIALS:,} trials"
-        yield Comparison(what, max(later), "a second", 1, most=1)
-        yield Comparison(f"{name}: seconds for the first on resuming", first, "a second", 1, most=1)
+        yield Comparison(what, max(later), "a second", 1, max_ratio=1)
+        yield Comparison(
+            f"{name}: seconds for the first on resuming", first, "a second", 1, max_ratio=1
+        )
 
 
 def _large_study() -> TabularBenchmark:

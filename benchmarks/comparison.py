@@ -21,8 +21,8 @@ class Comparison(NamedTuple):
     ours: float
     peer: str
     theirs: float
-    least: float = 0  # the target: bounds on ours / theirs
-    most: float = math.inf
+    min_ratio: float = 0  # the target: bounds on ours / theirs
+    max_ratio: float = math.inf
 
     @property
     def ratio(self) -> float:
@@ -30,16 +30,16 @@ class Comparison(NamedTuple):
 
     @property
     def is_met(self) -> bool:
-        return self.least <= self.ratio <= self.most
+        return self.min_ratio <= self.ratio <= self.max_ratio
 
 
-def as_a_worker() -> None:
+def restart_as_worker() -> None:
     """Restarts this program in a worker's environment, some of which is read only at start."""
     if not WORKER_ENVIRONMENT.items() <= os.environ.items():
         os.execve(sys.executable, sys.orig_argv, dict(os.environ) | WORKER_ENVIRONMENT)
 
 
-def rates(
+def measure_rates(
     *contestants: Callable[[], int],
     rounds: int = _ROUNDS,
     clock: Callable[[], float] = time.process_time,

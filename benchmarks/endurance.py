@@ -31,9 +31,11 @@ def compare() -> Iterator[Comparison]:
         1000 * (window[-1] - window[0]) / (_WINDOW - 1)
         for window in (times[:_WINDOW], times[-_WINDOW:])
     )
-    yield Comparison("Milliseconds a trial in the last 1,000", last, "the first", first, most=2)
+    yield Comparison(
+        "Milliseconds a trial in the last 1,000", last, "the first", first, max_ratio=2
+    )
     early, late = max(megabytes[:_WINDOW]), max(megabytes[-_WINDOW:])
-    yield Comparison("The driver's MB in the last 1,000", late, "the first", early, most=1.05)
+    yield Comparison("The driver's MB in the last 1,000", late, "the first", early, max_ratio=1.05)
 
 
 def _at_each_trial() -> Iterator[tuple[float, float]]:

@@ -52,7 +52,9 @@ def compare() -> Iterator[Comparison]:
         found, what = _feed(sample, workers, seconds), f"{workers:,} workers on {seconds} s trials"
         yield Comparison(f"{what}: events a second", found.events_per_second, "workers", workers)
         yield Comparison(f"{what}: the driver's cores", found.driver_share, "one", 1)
-        yield Comparison(f"{what}: seconds idle", found.wait_seconds, "a trial", seconds, most=0.01)
+        yield Comparison(
+            f"{what}: seconds idle", found.wait_seconds, "a trial", seconds, max_ratio=0.01
+        )
 
 
 def _space(seconds: int) -> Space:

@@ -14,13 +14,13 @@ import numba
 import numpy as np
 from scipy.special import softmax
 
-from benchmarks.comparison import Comparison, rates
+from benchmarks.comparison import Comparison, measure_rates
 from engines.arrays import Floats, Indices, Moves, Rules, State
 from engines.games.game import Game, Positions
 from engines.games.hive import HIVE
 from engines.games.kernels import UNFINISHED, link
+from engines.search import SearchSettings
 from engines.search.guided import GumbelSearch
-from engines.search.settings import SearchSettings
 
 _POSITIONS, _MOVES, _GAMES, _SIMULATIONS = 4096, 57, 128, 32
 _NUMBER, _SIDE = range(2)
@@ -38,13 +38,13 @@ def compare() -> Iterator[Comparison]:
     # Rounding in float32 may tip a near tie, and the trees then part ways.
     agreeing = np.isclose(searches[0](), searches[1](), atol=1e-4).all(axis=1).sum()
     yield Comparison(
-        "Gumbel policies equal to mctx's", agreeing, "those compared", _GAMES, least=0.98
+        "Gumbel policies equal to mctx's", agreeing, "those compared", _GAMES, min_ratio=0.98
     )
 
     def timed(search: Any) -> Any:
         return lambda: sum(len(search()) * _SIMULATIONS for _ in range(20))
 
-    ours, theirs = rates(*map(timed, searches))
+    ours, theirs = measure_rates(*map(timed, searches))
     yield Comparison("Gumbel simulations a CPU second", ours, "mctx", theirs)
 
 

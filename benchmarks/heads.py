@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import explore
-from benchmarks.comparison import SPACES, as_a_worker
+from benchmarks.comparison import SPACES, restart_as_worker
 from engines.events import GameCounts
 from measure.elo import PairResult, fit_elo
 from measure.intervals import Z, t_quantile, wilson_interval
@@ -161,6 +161,6 @@ def tables(folder: Path) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    as_a_worker()
+    restart_as_worker()
     for text in tables(Path(sys.argv[1] if sys.argv[1:] else "out/heads")):
         print(text, flush=True)

@@ -31,11 +31,11 @@ def compare() -> Iterator[Comparison]:
             ended = (event for event in events(executor, 1) if isinstance(event, IterationStats))
             sizes = [worker.memory_info().rss / _MEGABYTE for _ in ended]
             peak = _peak_bytes(worker) / _MEGABYTE
-        yield Comparison(f"Peak MB of a {name} worker", peak, "the limit", 1000, most=1)
+        yield Comparison(f"Peak MB of a {name} worker", peak, "the limit", 1000, max_ratio=1)
         # The replay buffer is full within the first tenth, which is the usual budget.
         tenth = max(1, len(sizes) // 10)
         first, last = max(sizes[:tenth]), max(sizes[-tenth:])
-        yield Comparison("MB in its last tenth", last, "its first tenth", first, most=1.05)
+        yield Comparison("MB in its last tenth", last, "its first tenth", first, max_ratio=1.05)
 
 
 def _peak_bytes(process: psutil.Process) -> int:

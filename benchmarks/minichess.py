@@ -19,13 +19,13 @@ import torch
 from jax import numpy as jnp
 from pgx.experimental import auto_reset
 
-from benchmarks.comparison import Comparison, rates
+from benchmarks.comparison import Comparison, measure_rates
+from engines.alphazero import SelfPlaySettings
 from engines.alphazero.self_play import SelfPlay
-from engines.alphazero.settings import SelfPlaySettings
 from engines.games.minichess import MINICHESS
+from engines.nets import NetworkSettings
 from engines.nets.model import CPU, untrained_model
-from engines.nets.settings import NetworkSettings
-from engines.search.settings import SearchSettings
+from engines.search import SearchSettings
 from engines.stopwatch import no_progress
 
 _GAMES, _SIMULATIONS = 256, 16
@@ -44,11 +44,11 @@ def compare() -> Iterator[Comparison]:
     finally:
         os.sched_setaffinity(0, cores)
     what = "Minichess self-play simulations a CPU second"
-    yield Comparison(what, ours, "pgx with mctx", theirs, least=10)
+    yield Comparison(what, ours, "pgx with mctx", theirs, min_ratio=10)
 
 
 def _measure() -> list[float]:
-    return rates(_ours(), _pgx())
+    return measure_rates(_ours(), _pgx())
 
 
 def _ours() -> Callable[[], int]:

@@ -48,16 +48,16 @@ def judge(space: Space, database: Database) -> Iterator[Comparison]:
     widths = [100 * (each.high - each.low) / 2 / each.forecast for each in outcomes]
     sizes = [each.trials for each in outcomes]
     yield Comparison("Trials in the median pilot", median(sizes), "the space's", len(jobs))
-    yield Comparison("Median error, %", median(errors), "the limit", 10, most=1)
+    yield Comparison("Median error, %", median(errors), "the limit", 10, max_ratio=1)
     yield Comparison("The same", median(errors), "mean × count", median(naive))
     yield Comparison("Largest error, %", max(errors), "mean × count", max(naive))
     within = (sum(error <= 10 for error in each) for each in (errors, naive))
     yield Comparison("Pilots within 10%", next(within), "mean × count", next(within) or np.nan)
     held = sum(each.low <= 1 <= each.high for each in outcomes)
-    yield Comparison("Intervals that hold the total", held, "all", _PILOTS, least=0.8)
+    yield Comparison("Intervals that hold the total", held, "all", _PILOTS, min_ratio=0.8)
     narrow = sum(width < 20 for width in widths)
-    yield Comparison("Intervals narrower than ±20%", narrow, "all", _PILOTS, least=0.52)
-    yield Comparison("Median interval, ±%", median(widths), "the limit", 20, most=1)
+    yield Comparison("Intervals narrower than ±20%", narrow, "all", _PILOTS, min_ratio=0.52)
+    yield Comparison("Median interval, ±%", median(widths), "the limit", 20, max_ratio=1)
 
     first = jobs[: np.searchsorted(np.cumsum(costs), _PILOT_SHARE * sum(costs), side="right")]
     error = 100 * abs(_outcome(space, first, sum(costs)).forecast - 1)

@@ -21,7 +21,9 @@ def compare() -> Iterator[Comparison]:
         alone, *pipelines = (_costs(name, overrides | {"actors": actors}) for actors in (0, 1, 2))
         for actors, (speed, joules) in enumerate(pipelines, 1):
             what = f"{name}, actors: {actors}"
-            yield Comparison(f"{what}: samples a second", speed, "one thread", alone[0], least=1.7)
+            yield Comparison(
+                f"{what}: samples a second", speed, "one thread", alone[0], min_ratio=1.7
+            )
             yield Comparison(f"{what}: joules for 1,000 samples", joules, "one thread", alone[1])
 
 

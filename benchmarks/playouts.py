@@ -9,7 +9,7 @@ from statistics import fmean
 import numpy as np
 import pyspiel
 
-from benchmarks.comparison import Comparison, rates
+from benchmarks.comparison import Comparison, measure_rates
 from engines.games import GAMES
 from engines.search.uct import play_out
 
@@ -40,5 +40,7 @@ def _compare(name: str, options: dict[str, bool], our_games: int, their_games: i
         search.mcts_search(peer.new_initial_state())
         return round(their_games * plies)
 
-    ours, theirs = rates(lambda: play_out(game, game.start(our_games, rng), rng)[1], open_spiel)
-    return Comparison(f"Random {name} moves a CPU second", ours, "OpenSpiel", theirs, least=25)
+    ours, theirs = measure_rates(
+        lambda: play_out(game, game.start(our_games, rng), rng)[1], open_spiel
+    )
+    return Comparison(f"Random {name} moves a CPU second", ours, "OpenSpiel", theirs, min_ratio=25)

@@ -34,8 +34,8 @@ def compare() -> Iterator[Comparison]:
             predicted, measured, probed = _trial(settings, Path(folder))
         errors.append(100 * abs(predicted / measured - 1))
         yield Comparison(f"Node-seconds predicted for {name}", predicted, "its run", measured)
-        yield Comparison("Its run", measured, "its probes", probed, least=_TIMES_LONGER)
-    yield Comparison("Median error, %", median(errors), "the limit", 15, most=1)
+        yield Comparison("Its run", measured, "its probes", probed, min_ratio=_TIMES_LONGER)
+    yield Comparison("Median error, %", median(errors), "the limit", 15, max_ratio=1)
 
 
 def _trial(settings: dict[str, Any], folder: Path) -> tuple[float, float, float]:

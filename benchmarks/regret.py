@@ -9,7 +9,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
-from benchmarks.comparison import as_a_worker
+from benchmarks.comparison import restart_as_worker
 from benchmarks.recordings import GAMES, recording
 from explore.strategies import GRID, STRATEGIES
 from explore.strategies.replay import TabularBenchmark, mean_final_rate, replay_strategy
@@ -76,5 +76,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    as_a_worker()
+    restart_as_worker()
     main()

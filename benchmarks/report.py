@@ -14,9 +14,9 @@ from benchmarks.comparison import Comparison
 def compare() -> Iterator[Comparison]:
     """Yields the seconds for 1,000 and 10,000 trials, and the peak memory for 10,000."""
     (small, _), (large, megabytes) = _report(1000), _report(10_000)
-    yield Comparison("Seconds for a report on 1,000 trials", small, "the limit", 15, most=1)
-    yield Comparison("Seconds for 10,000", large, "those for 1,000", small, most=10)
-    yield Comparison("Its peak memory, MB", megabytes, "the limit", 1000, most=1)
+    yield Comparison("Seconds for a report on 1,000 trials", small, "the limit", 15, max_ratio=1)
+    yield Comparison("Seconds for 10,000", large, "those for 1,000", small, max_ratio=10)
+    yield Comparison("Its peak memory, MB", megabytes, "the limit", 1000, max_ratio=1)
 
 
 def _report(trials: int) -> tuple[float, float]:

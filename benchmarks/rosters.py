@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 import explore
-from benchmarks.comparison import SPACES, Comparison, rates
+from benchmarks.comparison import SPACES, Comparison, measure_rates
 from engines import ragged
 from engines.alphazero.replay import TrainingSamples
 from engines.alphazero.trainer import SequentialTrainer
@@ -69,8 +69,8 @@ def compare() -> Iterator[Comparison]:
             ("a move", (ours.move, flat.move)),
             ("a sample", (ours.train, flat.train)),
         ]:
-            own, theirs = (1e6 / rate for rate in rates(*pair))
+            own, theirs = (1e6 / rate for rate in measure_rates(*pair))
             yield Comparison(f"Microseconds {work} {what}", own, "the flat head's", theirs)
-    (least, _), *_, (most, _) = engines.values()
+    (smallest, _), *_, (largest, _) = engines.values()
     what, peer = f"Parameters with {SIZES[-1]:,}", f"those with {SIZES[0]}"
-    yield Comparison(what, most.parameters, peer, least.parameters, least=1, most=1)
+    yield Comparison(what, largest.parameters, peer, smallest.parameters, min_ratio=1, max_ratio=1)

@@ -14,7 +14,7 @@ _OVERRIDES = {"budget": "{iterations: 8}", "evaluate.games": 20, "evaluate.check
 def compare() -> Iterator[Comparison]:
     pairs = sorted(((_rate(2), _rate(1)) for _ in range(_REPEATS)), key=lambda r: r[0] / r[1])
     two, one = pairs[_REPEATS // 2]
-    yield Comparison("Trials a minute with two workers", two, "one worker", one, least=1.8)
+    yield Comparison("Trials a minute with two workers", two, "one worker", one, min_ratio=1.8)
 
 
 def _rate(workers: int) -> float:

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
-from benchmarks.comparison import SPACES, Comparison, rates
+from benchmarks.comparison import SPACES, Comparison, measure_rates
+from engines.alphazero import SelfPlaySettings
 from engines.alphazero.self_play import SelfPlay
-from engines.alphazero.settings import SelfPlaySettings
 from engines.arrays import Buffers
 from engines.games.game import Positions
 from engines.games.hive import HIVE
+from engines.nets import NetworkSettings
 from engines.nets.model import CPU, untrained_model
-from engines.nets.settings import NetworkSettings
+from engines.search import SearchSettings
 from engines.search.guided import NetworkOutput
-from engines.search.settings import SearchSettings
 from engines.settings import Values, settings_from
 from engines.stopwatch import no_progress
 from explore import load_space
@@ -26,7 +26,9 @@ _ROUNDS = 201  # each is short, so that both sides meet the same noise
 def compare() -> Iterator[Comparison]:
     """Yields self-play's speed beside the bare forward pass, for three designs."""
     for search in ("puct", "gumbel"):
-        yield _compare(f"4 × 32 grid, {search}", {**_GRID, "search": search})._replace(least=0.85)
+        yield _compare(f"4 × 32 grid, {search}", {**_GRID, "search": search})._replace(
+            min_ratio=0.85
+        )
     yield _compare("hive-fast", load_space(SPACES / "hive-fast.yaml").grid.fixed)
 
 
@@ -64,5 +66,5 @@ def _compare(name: str, values: Values) -> Comparison:
     def bare() -> int:
         return sum(len(forward(batch, no_progress)[1]) for batch in full_batches)
 
-    ours, theirs = rates(self_play, bare, rounds=_ROUNDS)
+    ours, theirs = measure_rates(self_play, bare, rounds=_ROUNDS)
     return Comparison(f"Self-play simulations a CPU second, {name}", ours, "bare forward", theirs)

@@ -34,14 +34,14 @@ def _compare_in(game: str, family: str, seeds: range) -> Iterator[Comparison]:
     where, is_target = f"Like {game}, {family}, {len(seeds)} studies", family == QUIET
     ours = regrets(game, family, "thrifty", _SPEND, seeds)
     near = f"{where}: thrifty's picks within 3 points for a tenth of the cost"
-    yield Comparison(near, (ours <= _NEAR).sum(), "all", len(seeds), least=0.8 * is_target)
+    yield Comparison(near, (ours <= _NEAR).sum(), "all", len(seeds), min_ratio=0.8 * is_target)
     for rival in ("random", "tpe", "halving"):
         theirs = 100 * regrets(game, family, rival, _SPEND, seeds).mean()
         yield Comparison(f"{where}: thrifty's mean regret", 100 * ours.mean(), rival, theirs)
     for rival in ("random", "tpe"):
         needed = 100 * _spend_for(ours.mean(), game, family, rival, seeds)
         what = f"{where}: the percentage that {rival} spends for that regret"
-        yield Comparison(what, needed, "thrifty", 100 * _SPEND, least=2 * is_target)
+        yield Comparison(what, needed, "thrifty", 100 * _SPEND, min_ratio=2 * is_target)
 
 
 @cache

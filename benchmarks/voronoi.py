@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.spatial import Voronoi
 
-from benchmarks.comparison import Comparison, rates
+from benchmarks.comparison import Comparison, measure_rates
 from engines.arrays import Doubles
 from engines.games.voronoi import VORONOI
 from engines.stopwatch import no_progress
@@ -47,7 +47,7 @@ def compare() -> Iterator[Comparison]:
         )
         return lambda: _SIMULATIONS * len(player(game.start(_SEARCHES, rng)))
 
-    ours, theirs = rates(searches("uct"), bare_playouts)
+    ours, theirs = measure_rates(searches("uct"), bare_playouts)
     yield Comparison("Voronoi UCT simulations a CPU second", ours, "SciPy's playouts", theirs, 50)
-    ours, theirs = rates(searches("lgp"), searches("uct"))
-    yield Comparison("LGP simulations a CPU second", ours, "UCT's", theirs, least=0.2)
+    ours, theirs = measure_rates(searches("lgp"), searches("uct"))
+    yield Comparison("LGP simulations a CPU second", ours, "UCT's", theirs, min_ratio=0.2)

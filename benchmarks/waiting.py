@@ -18,7 +18,9 @@ _REPEATS = 5
 def compare() -> Iterator[Comparison]:
     for name in ("hive", "hive-fast"):
         seconds = _seconds(partial(_start_worker, name))
-        yield Comparison(f"Seconds until a {name} worker is ready", seconds, "the limit", 6, most=1)
+        yield Comparison(
+            f"Seconds until a {name} worker is ready", seconds, "the limit", 6, max_ratio=1
+        )
     libraries = _seconds(partial(_python, ".", "-c", "import numba, torch"))
     yield Comparison("The same", seconds, "importing PyTorch and Numba", libraries)
 
@@ -30,7 +32,7 @@ def compare() -> Iterator[Comparison]:
         explore("run", space, "--max-trials", "0")
         timed["plan, with a study"] = _seconds(partial(explore, "plan", space))
     for name, seconds in timed.items():
-        yield Comparison(f"Seconds for {name}", seconds, "the limit", 1, most=1)
+        yield Comparison(f"Seconds for {name}", seconds, "the limit", 1, max_ratio=1)
 
 
 def _seconds(action: Callable[[], object]) -> float:

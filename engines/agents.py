@@ -13,10 +13,9 @@ from dataclasses import replace
 from typing import Any, TypeAlias
 
 from engines import baselines
-from engines.alphazero import workload
-from engines.alphazero.settings import TRAINING_SETTINGS, process_count
+from engines.alphazero import TRAINING_SETTINGS, process_count, workload
 from engines.baselines import ALPHAZERO, PLAYER, BackendSettings, RolloutSettings
-from engines.command.program import BUDGET_SECONDS, WORK_PER_TRIAL, Program
+from engines.command import BUDGET_SECONDS, WORK_PER_TRIAL, Program
 from engines.events import Emit, Phase
 from engines.games import spec_of
 from engines.games.spec import GameSpec, GridShape
@@ -32,9 +31,9 @@ from engines.jobs import (
     TrialJob,
     TrialSpec,
 )
-from engines.nets.settings import NetworkSettings
+from engines.nets import NetworkSettings
 from engines.player_specs import PlayerFactory
-from engines.search.settings import SearchSettings
+from engines.search import SearchSettings
 from engines.settings import NoSettings, Setting, Value, Values, declared_settings
 from engines.stopwatch import Stopwatch
 

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
-from engines.command.program import Program
+from engines.command import Program
 from engines.events import Phase, Snapshot
-from engines.search.settings import SEARCHES, SearchSettings
+from engines.search import SEARCHES, SearchSettings
 from engines.settings import Values, setting
 
 # The settings of an Evaluation that mean nothing to an agent that does not learn.

@@ -43,7 +43,7 @@ class Setting:
     high: float | None = None
     choices: tuple[str, ...] = ()
     smoke_limit: int | None = None
-    layout: TableSchema | None = None
+    table_schema: TableSchema | None = None
     is_verbatim: bool = False
 
 
@@ -60,10 +60,10 @@ def setting(
     high: float | None = None,
     choices: tuple[str, ...] = (),
     smoke_limit: int | None = None,
-    layout: TableSchema | None = None,
+    table_schema: TableSchema | None = None,
 ) -> V:
     """Returns a dataclass field that carries a `Setting` with these attributes."""
-    declaration = Setting(default, help, low, high, choices, smoke_limit, layout)
+    declaration = Setting(default, help, low, high, choices, smoke_limit, table_schema)
     return dataclasses.field(default=default, metadata={"setting": declaration})
 
 

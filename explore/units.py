@@ -98,7 +98,7 @@ def describe_range(declaration: Setting) -> str:
     if declaration.choices:
         return ", ".join(declaration.choices)
     if isinstance(declaration.default, str):
-        return "a file" if declaration.layout else "text"
+        return "a file" if declaration.table_schema else "text"
     if declaration.high is None:
         return f"{declaration.low} or more"
     return f"{declaration.low} to {declaration.high}"

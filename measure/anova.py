@@ -17,6 +17,7 @@ from scipy.special import fdtrc
 
 from measure.intervals import INTERVAL_LEVEL, FloatArray, IntArray, t_quantile
 
+MAX_LEVELS = 24  # an axis with more is left out of a fit
 NOT_APPLICABLE = -1  # the level of an axis that does not apply to a design
 Levels: TypeAlias = Mapping[str, IntArray]  # by axis, each design's level, numbered from 0
 TermName: TypeAlias = tuple[str, ...]  # one axis for a main effect, or two for an interaction

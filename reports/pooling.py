@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.typing import DataFrameGroupBy
 
-from measure.anova import NOT_APPLICABLE
+from measure.anova import MAX_LEVELS, NOT_APPLICABLE
 from measure.intervals import FloatArray, IntArray, arcsine_variances
 from measure.ranking import (
     RateStrengths,
@@ -42,7 +42,6 @@ from measure.text import format_value
 from reports.data import StudyData
 
 FRONT_COSTS = ["node_hours", "energy_mwh", "think_seconds_per_move"]  # each has a Pareto front
-MAX_LEVELS = 24  # an axis with more is left out of the fit of effects
 _MAX_NUMERIC_LEVELS = 10  # an axis with more numbers is cut into bins
 _BINS = 5
 _MAX_DESIGNS_FOR_VARIANCE = 300  # before the end of training; enough, and far quicker than all

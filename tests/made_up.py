@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import explore
-from explore.api.study_data import load_study_data
+from explore.api.report import load_study_data
 from explore.store.database import Database
 from reports.findings import Findings, Goals
 

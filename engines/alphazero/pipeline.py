@@ -25,9 +25,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from engines.alphazero import PipelineSettings, SelfPlaySettings
 from engines.alphazero.replay import TrainingSamples
 from engines.alphazero.self_play import Episodes, make_self_play
-from engines.alphazero.settings import PipelineSettings, SelfPlaySettings
 from engines.alphazero.snapshots import StateDict
 from engines.alphazero.trainer import IterationTotals, Trainer, WorkCounter, gate_score, new_model
 from engines.events import BUDGETED_PHASES, IterationStats, Phase, PhaseSpan

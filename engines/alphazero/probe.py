@@ -13,9 +13,9 @@ from dataclasses import replace
 import numpy as np
 
 from engines import ragged
+from engines.alphazero import GateSettings, SelfPlaySettings
 from engines.alphazero.replay import TrainingSamples
 from engines.alphazero.self_play import SelfPlay
-from engines.alphazero.settings import GateSettings, SelfPlaySettings
 from engines.alphazero.trainer import SequentialTrainer
 from engines.alphazero.workload import alphazero_loads
 from engines.arena import sample_positions
@@ -26,8 +26,8 @@ from engines.games.game import Game
 from engines.jobs import ProbeJob
 from engines.nets.model import without_subnormals
 from engines.players import SearchPlayer
+from engines.search import SearchSettings
 from engines.search.guided import make_search
-from engines.search.settings import SearchSettings
 from engines.settings import Values, settings_from
 from engines.stopwatch import ProgressFn, Stopwatch
 

@@ -12,15 +12,15 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from engines.alphazero import SelfPlaySettings
 from engines.alphazero.replay import TrainingSamples
-from engines.alphazero.settings import SelfPlaySettings
 from engines.alphazero.snapshots import StateDict
 from engines.arrays import Doubles, Floats, Indices, States
 from engines.games.game import Game
 from engines.games.spec import GameSpec
 from engines.jit import kernel
+from engines.search import SearchSettings
 from engines.search.guided import Evaluator, GuidedSearch, make_search
-from engines.search.settings import SearchSettings
 from engines.settings import Values, settings_from
 
 

@@ -17,9 +17,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from engines.alphazero import GateSettings, LearningSettings, SelfPlaySettings
 from engines.alphazero.replay import ReplayBuffer, TrainingBatch, TrainingSamples
 from engines.alphazero.self_play import Episodes, make_self_play
-from engines.alphazero.settings import GateSettings, LearningSettings, SelfPlaySettings
 from engines.alphazero.snapshots import StateDict
 from engines.arena import play_games, random_openings
 from engines.arrays import Buffers, Floats
@@ -27,12 +27,12 @@ from engines.events import GameCounts, IterationStats, Phase
 from engines.games.encoding import Encoded
 from engines.games.game import Game
 from engines.games.spec import GameSpec
+from engines.nets import NetworkSettings
 from engines.nets.model import Model, training_device, untrained_model
 from engines.nets.networks import to_device
-from engines.nets.settings import NetworkSettings
 from engines.players import SearchPlayer
+from engines.search import SearchSettings
 from engines.search.guided import make_search
-from engines.search.settings import SearchSettings
 from engines.settings import Values, settings_from
 from engines.stopwatch import ProgressFn
 

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from engines.alphazero import process_count
 from engines.alphazero.pipeline import PipelineTrainer
-from engines.alphazero.settings import process_count
 from engines.alphazero.snapshots import Snapshotter, StateDict
 from engines.alphazero.trainer import SequentialTrainer, Trainer
 from engines.arena import EvaluationSuite
@@ -25,8 +25,8 @@ from engines.games import spec_of
 from engines.games.game import Game
 from engines.games.spec import GameSpec
 from engines.jobs import Evaluation, Origin, TrialJob
+from engines.nets import NetworkSettings
 from engines.nets.model import Model, playing_device, untrained_model, without_subnormals
-from engines.nets.settings import NetworkSettings
 from engines.player_specs import PlayerFactory
 from engines.players import Player, SearchPlayer
 from engines.search.guided import make_search

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from engines.alphazero.settings import (
+from engines.alphazero import (
     NO_CHECKPOINT,
     GateSettings,
     LearningSettings,
@@ -22,8 +22,8 @@ from engines.alphazero.settings import (
 from engines.events import Phase
 from engines.games import spec_of
 from engines.jobs import PhaseLoad, TrialSpec
-from engines.nets.settings import GAMES_AT_ONCE, NetworkSettings
-from engines.search.settings import SearchSettings
+from engines.nets import GAMES_AT_ONCE, NetworkSettings
+from engines.search import SearchSettings
 from engines.settings import Values, settings_from
 
 # These change which moves are played, but neither the amount of work nor its kind.

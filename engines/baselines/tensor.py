@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from engines.arrays import Floats, Indices, States
-from engines.games.tensor import TensorGame
+from engines.games.game import TensorGame
 from engines.stopwatch import ProgressFn
 
 # Between checks of which games have ended. A check copies the batch, and waits for a GPU.

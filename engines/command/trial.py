@@ -26,8 +26,7 @@ from typing import NamedTuple
 
 import psutil
 
-from engines.command import supervisor
-from engines.command.program import (
+from engines.command import (
     BUDGET_SECONDS,
     DIR,
     FILES_FOLDER,
@@ -36,6 +35,7 @@ from engines.command.program import (
     USER_PYTHONPATH,
     WORK_PER_TRIAL,
     pack_folder,
+    supervisor,
     unpack_folder,
 )
 from engines.events import (

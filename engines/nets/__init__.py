@@ -1,1 +1,91 @@
-"""Networks, and the evaluator that puts them at the service of search."""
+"""Policy and value networks, their settings, and what one evaluation of them costs.
+
+The shape of a game's encoding chooses the architecture: `networks` has those for a grid and for a
+list of linked cells, and `hands` the one for a grid with a hand of pieces. `model` wraps any of
+them for search and training.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from engines.games.spec import CellShape, EncodingShape, HandShape
+from engines.settings import setting
+
+KERNEL_SIZE = 3
+GAMES_AT_ONCE = {"cpu": 256, "cuda": 4096}  # the largest batch of a search, by device
+
+
+class NetworkSize(NamedTuple):
+    """The counts that a network's cost is estimated from."""
+
+    flops: int  # for one position, leaving out those done for each move
+    activations: int  # the trunk's outputs for one position
+    weights: int  # leaving out biases and batch norms
+
+
+@dataclass(frozen=True)
+class NetworkSettings:
+    """The parameters that choose a network's architecture and device."""
+
+    depth: int = setting(4, "Layers in the trunk (AZ-Hive: 4, 6 or 8).", low=1, high=256)
+    filters: int = setting(16, "Filters in each of those layers (AZ-Hive: 256).", low=1, high=4096)
+    residual: bool = setting(
+        False, "Adds a skip connection around every two layers of a grid, or each layer of cells."
+    )
+    heads: str = setting(
+        "convolutional",
+        "Convolutional heads share their weights between cells. Dense ones (AZ-Hive) do not.",
+        choices=("convolutional", "dense"),
+    )
+    head_width: int = setting(
+        64,
+        "Units in the heads' first dense layer. Dense heads have a second of half as many "
+        "(AZ-Hive: 4096).",
+        low=2,
+        high=16_384,
+    )
+    dropout: float = setting(
+        0.0, "Dropout after the heads' dense layers (AZ-Hive: 0.3).", low=0, high=0.95
+    )
+    device: str = setting(
+        "cpu",
+        "Where the network runs. `auto` is `cuda` if there is a GPU, and else `cpu`.",
+        choices=("cpu", "cuda", "auto"),
+    )
+
+    def size(self, shape: EncodingShape) -> NetworkSize:
+        """Returns the size of the network for an encoding of this `shape`, without building it."""
+        filters, width = self.filters, self.head_width
+        if isinstance(shape, CellShape):
+            inputs = shape.features + (self.depth - 1) * filters
+            per_cell = (2 * inputs + shape.action_planes) * filters
+            return self._size(shape.typical_cells, per_cell, width * shape.pools * filters)
+        cells, inputs = shape.height * shape.width, shape.planes + (self.depth - 1) * filters
+        per_cell = KERNEL_SIZE**2 * inputs * filters
+        off_board = shape.features * cells * filters
+        if isinstance(shape, HandShape):
+            dense = off_board + 2 * filters * (width + filters)
+            return self._with_hand_policy(self._size(cells, per_cell + filters**2, dense), shape)
+        dense, policy = width * 2 * filters, filters * shape.action_planes
+        if self.heads == "dense":
+            dense, policy = width * (cells * filters + width // 2), width // 2 * shape.actions
+        size = self._size(cells, per_cell, dense + off_board)
+        return size._replace(weights=size.weights + policy)
+
+    def _size(self, cells: int, per_cell: int, dense: int) -> NetworkSize:
+        """Returns the size with `per_cell` weights used at each cell, and `dense` used once."""
+        flops = 2 * (cells * per_cell + dense)
+        return NetworkSize(flops, cells * self.depth * self.filters, per_cell + dense)
+
+    def _with_hand_policy(self, size: NetworkSize, shape: HandShape) -> NetworkSize:
+        """Returns `size` with a flat or a relevance policy head added."""
+        board, pieces = shape.height * shape.width * self.filters, shape.typical_pieces
+        if shape.known_pieces:
+            film, placements = 0, board * len(shape.known_pieces)
+        else:
+            film, placements = self.head_width * (len(shape.piece_features) + 2 * self.filters), 0
+        return NetworkSize(
+            flops=size.flops + 2 * pieces * (film + board),
+            activations=size.activations + pieces * board // 4,  # only training writes these
+            weights=size.weights + film + placements,
+        )

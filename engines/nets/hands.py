@@ -17,6 +17,7 @@ from engines.events import CheckpointReading
 from engines.games.encoding import EncodedHands
 from engines.games.spec import HandShape
 from engines.jit import summing_kernel
+from engines.nets import NetworkSettings
 from engines.nets.networks import (
     ConvolutionalNetwork,
     HiddenLayer,
@@ -24,7 +25,6 @@ from engines.nets.networks import (
     to_device,
     value_head,
 )
-from engines.nets.settings import NetworkSettings
 from engines.stopwatch import no_progress
 
 _KEYS, _PLACEMENTS = "policy.keys", "policy.placements"  # a flat head's, in a state_dict

@@ -16,9 +16,9 @@ from engines.events import CheckpointReading
 from engines.games.encoding import Encoding
 from engines.games.game import Positions
 from engines.games.spec import CellShape, GridShape, HandShape
+from engines.nets import GAMES_AT_ONCE, NetworkSettings
 from engines.nets.hands import HandNetwork
 from engines.nets.networks import GraphNetwork, GridNetwork, Network
-from engines.nets.settings import GAMES_AT_ONCE, NetworkSettings
 from engines.search.guided import Evaluator, NetworkOutput
 from engines.stopwatch import ProgressFn
 

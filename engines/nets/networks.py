@@ -20,7 +20,7 @@ from engines.arrays import Indices
 from engines.events import CheckpointReading
 from engines.games.encoding import EncodedCells, EncodedGrids
 from engines.games.spec import CellShape, GridShape, HandShape
-from engines.nets.settings import KERNEL_SIZE, NetworkSettings
+from engines.nets import KERNEL_SIZE, NetworkSettings
 from engines.stopwatch import ProgressFn, no_progress
 
 # Takes encoded positions to logits [moves] and values [positions], for each side to move.

@@ -1,1 +1,47 @@
-"""Tree search, written once for every game."""
+"""Tree search, written once for every game, and the settings of the network-guided searches.
+
+`guided` has PUCT and Gumbel search, which advance a batch of games on the trees in `tree`. `uct`
+and `minimax` need no network, and search one game at a time in compiled code.
+"""
+
+from dataclasses import dataclass
+
+from engines.settings import setting
+
+SEARCHES = ("puct", "gumbel")
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    """The parameters of PUCT and Gumbel search."""
+
+    search: str = setting(
+        "puct",
+        "AlphaZero's search, or Gumbel search, which learns from far fewer simulations.",
+        choices=SEARCHES,
+    )
+    simulations: int = setting(
+        16, "Simulations a move in training (AZ-Hive: 25).", low=1, high=10_000, smoke_limit=4
+    )
+    c_puct: float = setting(
+        0.8, "PUCT: the weight of the prior against the value.", low=0, high=100
+    )
+    temperature: float = setting(
+        1.0,
+        "PUCT: the policy that is played and learned is visits^(1/temperature). 0 keeps only the "
+        "most visited moves.",
+        low=0,
+        high=100,
+    )
+    noise_fraction: float = setting(
+        0.25, "PUCT: the share of noise in a root's priors.", low=0, high=1
+    )
+    noise_alpha: float = setting(
+        0.3, "PUCT: that Dirichlet noise's concentration.", low=0.001, high=1000
+    )
+    considered_moves: int = setting(
+        16, "Gumbel: the root moves that sequential halving starts with.", low=2, high=256
+    )
+    value_scale: float = setting(
+        0.1, "Gumbel: the weight of the values against the prior's logits.", low=0, high=100
+    )

@@ -19,7 +19,7 @@ from engines.arrays import Floats, Indices, Moves, Records, States
 from engines.games.game import Game, Positions
 from engines.games.kernels import Kernels
 from engines.jit import helper, kernel
-from engines.search.settings import SearchSettings
+from engines.search import SearchSettings
 from engines.search.tree import (
     EDGE,
     NO_NODE,

@@ -11,12 +11,11 @@ import numpy as np
 
 from engines.games import spec_of
 from engines.games.checks import CONTRACT_CHECKS
-from engines.games.external.loader import GameContractError, wrap_game_errors
-from engines.games.external.manifest import ExternalGameSpec
+from engines.games.display import NotationError
+from engines.games.external import ExternalGameSpec, GameContractError, wrap_game_errors
 from engines.games.external.validation import validate_game
 from engines.games.game import Game
 from engines.games.game import perft as count_sequences
-from engines.games.notation import NotationError
 from engines.players import random_player
 from engines.settings import Setting
 from explore.errors import InputError

@@ -20,7 +20,7 @@ from explore.space.profiles import load_node_profile
 from explore.space.space import Space
 from explore.store.database import Database
 from explore.store.location import DEFAULT_DB, StrPath, locate, may_exist
-from explore.sweep.gpus import with_gpus
+from explore.sweep.executor import with_gpus
 from explore.units import check_count, parse_duration, parse_energy, parse_flag, parse_name
 from measure.ledger import STARVED_BELOW
 from measure.meter import ESTIMATED

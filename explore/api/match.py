@@ -119,7 +119,10 @@ def tournament(
           is true if only clean sweeps link the agent to the random one.
         - `matches`: `agent`, `opponent`, `wins`, `draws` and `losses`.
     """
-    from measure.elo import PairResult, fit_elo  # SciPy is slow to import
+    from measure.elo import (
+        PairResult,
+        fit_elo,  # SciPy is slow to import
+    )
 
     trials: list[str] = []
     if not agents and (study or not game or may_exist(db)):
@@ -263,9 +266,9 @@ def find_player(text: str, game: str, db: StrPath, study: str | None, out: StrPa
         raise InputError(str(error)) from None
     if not isinstance(agent, TrialRef):
         return NamedPlayer(baseline_name(agent), agent, None)
-    from explore.store.origins import load_model  # SQLAlchemy is slow to import
+    from explore.store.checkpoints import load_stored_checkpoint  # SQLAlchemy is slow to import
 
-    model = load_model(db, study, Path(out), game, agent)
+    model = load_stored_checkpoint(db, study, Path(out), game, agent)
     return NamedPlayer(str(agent), model, model.evaluation)
 
 

@@ -9,7 +9,7 @@ from explore.estimator import RuntimeEstimator
 from explore.space.profiles import load_node_profile
 from explore.space.space import Run, Space
 from explore.store.location import DEFAULT_DB, StrPath, may_exist
-from explore.sweep.gpus import with_gpus
+from explore.sweep.executor import with_gpus
 from explore.units import check_count
 from measure.node import Node, NodeProfile, this_node
 from measure.units import HOURS_PER_YEAR, SECONDS_PER_HOUR

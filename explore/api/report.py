@@ -243,3 +243,8 @@ def _compare(database: Database, names: Sequence[str], goals: Goals, out: Path) 
         "studies": summaries,
         "report": str(page),
     }
+
+
+# Has moved to `explore.api.report`.
+
+__all__ = ["load_study_data"]

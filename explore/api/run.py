@@ -15,12 +15,12 @@ from explore.space.profiles import load_node_profile
 from explore.space.references import parse_opponent
 from explore.space.space import Space
 from explore.store.artifacts import folder_name
+from explore.store.checkpoints import OriginResolver
 from explore.store.database import Database, study_lock
 from explore.store.filesystem import make_folder
 from explore.store.ledger import reprice, stored_meters
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, StrPath, may_exist
 from explore.store.matches import MatchStore
-from explore.store.origins import OriginResolver
 from explore.store.schema import COMPLETE, FAILED
 from explore.store.writer import open_writer
 from explore.sweep.backend import WorkerRequirements, connect

@@ -47,8 +47,7 @@ from explore.space.profiles import ClusterProfile, LocalProfile, SchedulerProfil
 from explore.store.ledger import StoredMeter, with_stored_profile
 from explore.sweep.accounting import CostTracker
 from explore.sweep.backend import SessionContext, WorkerRequirements
-from explore.sweep.executor import Executor, ProcessStats, WorkerLost
-from explore.sweep.gpus import with_gpus
+from explore.sweep.executor import Executor, ProcessStats, WorkerLost, with_gpus
 from measure.node import Node, NodeProfile, this_node
 
 _SCALE_SECONDS = 0.1  # between two rounds of starting workers and scaling the pool

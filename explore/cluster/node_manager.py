@@ -31,8 +31,7 @@ from distributed import Queue, get_client, get_worker
 from engines.events import Event, JobEnded, Phase, PhaseSpan
 from engines.jobs import Job
 from engines.settings import Value
-from explore.sweep.executor import LocalExecutor, ProcessStats, WorkerLost
-from explore.sweep.gpus import with_gpus
+from explore.sweep.executor import LocalExecutor, ProcessStats, WorkerLost, with_gpus
 from measure.ledger import MIN_POWER_SAMPLE_SECONDS
 from measure.meter import EnergyCounter, HostRegistry, MeterReading, open_node_counter, take_reading
 from measure.node import Node, this_node

@@ -15,11 +15,11 @@ from explore.store.frames import StudyFrames
 from explore.store.queries import stored_trials
 from explore.store.schema import COMPLETE, FAILED
 from explore.store.study import RecordedStudy
+from measure.anova import MAX_LEVELS
 from measure.intervals import FloatArray
 from measure.regression import missing_runs_cost
 from measure.results import design_numbers, total_cost
 from measure.units import HOURS_PER_YEAR, JOULES_PER_MWH, SECONDS_PER_HOUR
-from reports.pooling import MAX_LEVELS
 
 _MAX_FITTED = 240  # jobs, and designs; `forecast` takes more, and longer
 _GRID_CAVEAT = (

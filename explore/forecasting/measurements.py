@@ -9,10 +9,10 @@ from engines.agents import agent_of, cores_for
 from engines.jobs import TrialSpec
 from explore.errors import InputError
 from explore.space.space import Run, Space
+from explore.store.costs import AttemptUsage, ProbeUsage, stored_usage
 from explore.store.database import Database
 from explore.store.ledger import StoredMeter, stored_meters
 from explore.store.study import RecordedStudy
-from explore.store.usage import AttemptUsage, ProbeUsage, stored_usage
 from measure.cost_model import LoadLike, Measurement, TimedWork, TrialWorkload, WorkCount
 from measure.node import Hardware, Node, NodeProfile
 

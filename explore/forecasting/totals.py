@@ -14,7 +14,7 @@ from explore.forecasting.projection import MAX_DESIGNS, SpaceProjection, weighte
 from explore.space.expressions import DeclaredCost, budget_values
 from explore.space.grid import Grid, WeightedDesigns
 from explore.space.space import Run, Space
-from explore.store.usage import AttemptUsage
+from explore.store.costs import AttemptUsage
 from measure.cost_model import cross_validate
 from measure.intervals import FloatArray
 from measure.node import NodeProfile, world_intensity

@@ -25,7 +25,7 @@ ENERGY = "energy_mwh"
 # These are facts in our exports and in any table of checkpoints, and parameters elsewhere.
 AMBIGUOUS_COLUMNS = ("iterations", "train_steps", "objective", "weights")
 
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _DELIMITERS = ",;\t|"
 _MAX_HEADER_ROW = 100
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\xa0\ufffe\uffff]+")

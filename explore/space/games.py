@@ -9,10 +9,8 @@ from importlib import metadata
 from importlib.util import decode_source
 from pathlib import Path
 
-from engines.games import GAMES, spec_of
-from engines.games.external import loader
-from engines.games.external.loader import GameContractError, GameSource
-from engines.games.external.manifest import ExternalGameSpec, GameManifest
+from engines.games import GAMES, external, spec_of
+from engines.games.external import ExternalGameSpec, GameContractError, GameManifest, GameSource
 from engines.settings import Setting, Value, Values, declared_settings
 from engines.tables import NAME_COLUMN, RecordTable, TableSchema, identifier
 from explore.errors import InputError, requires_extra, suggestion
@@ -53,7 +51,7 @@ def _find_source(location: SourceLocation, text: str) -> GameSource:
     if colon and identifier(kind) in ("openspiel", "open_spiel"):
         with requires_extra("openspiel", "An OpenSpiel game"):
             import pyspiel  # noqa: F401
-        return GameSource(loader.OPENSPIEL, name.replace(" ", ""))
+        return GameSource(external.OPENSPIEL, name.replace(" ", ""))
     if text.lower().endswith(".py"):
         path = resolve_path(Path(text), location)
         try:
@@ -61,11 +59,11 @@ def _find_source(location: SourceLocation, text: str) -> GameSource:
         except (SyntaxError, UnicodeDecodeError) as error:
             cause = f"Python cannot decode this file ({error})"
             raise ValueError(f"{path}: {cause}; save it as UTF-8") from None
-        return GameSource(loader.FILE, str(path.resolve()), code)
-    names = metadata.entry_points(group=loader.ENTRY_POINTS).names
+        return GameSource(external.FILE, str(path.resolve()), code)
+    names = metadata.entry_points(group=external.ENTRY_POINTS).names
     installed = {identifier(name): name for name in names}
     if identifier(text) in installed:
-        return GameSource(loader.INSTALLED, installed[identifier(text)])
+        return GameSource(external.INSTALLED, installed[identifier(text)])
     known = [*GAMES, *installed]
     others = f"use one of: {', '.join(known)}, a path/to/game.py, or openspiel:NAME"
     raise ValueError(f"unknown value {text!r}; {suggestion(identifier(text), known, others)}")
@@ -130,7 +128,9 @@ class TableLoader:
     def __init__(
         self, declarations: Mapping[str, Setting], stored: Mapping[str, RecordTable] | None = None
     ) -> None:
-        self._declarations = {name: each for name, each in declarations.items() if each.layout}
+        self._declarations = {
+            name: each for name, each in declarations.items() if each.table_schema
+        }
         self.loaded = dict(stored or {})
 
     @property
@@ -151,14 +151,14 @@ class TableLoader:
         return filled
 
     def _load(self, declaration: Setting, location: SourceLocation, text: str) -> RecordTable:
-        assert declaration.layout
+        assert declaration.table_schema
         if identifier(text := text.strip()) == (default := str(declaration.default)):
-            text, path, name = default, declaration.layout.shipped, default
+            text, path, name = default, declaration.table_schema.shipped, default
         else:
             path = resolve_path(Path(text), location)
             name = re.sub(r"[^\w.-]+", "-", path.stem)[:40]
         if text not in self.loaded:
-            self.loaded[text] = RecordTable.of(name, read_rows(path, declaration.layout))
+            self.loaded[text] = RecordTable.of(name, read_rows(path, declaration.table_schema))
         return self.loaded[text]
 
 

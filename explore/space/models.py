@@ -24,7 +24,7 @@ from pydantic import (
 )
 
 from engines.agents import AGENTS
-from engines.command.program import GRACE_SECONDS, ProgramNeeds
+from engines.command import GRACE_SECONDS, ProgramNeeds
 from engines.games import GAMES
 from engines.jobs import Evaluation
 from engines.player_specs import RANDOM

@@ -13,7 +13,7 @@ from functools import partial
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from engines.command.program import BUILT_IN_PLACEHOLDERS, Program, ProgramNeeds
+from engines.command import BUILT_IN_PLACEHOLDERS, Program, ProgramNeeds
 from engines.settings import Setting, Value
 from explore.errors import suggestion
 from explore.space.axes import MAX_AXIS_VALUES, Axis, ContinuousRange, spaced_numbers

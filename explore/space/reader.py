@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from engines.agents import AGENTS, AgentSpec
-from engines.alphazero.settings import INIT_FROM, NO_CHECKPOINT
-from engines.command.program import Program
+from engines.alphazero import INIT_FROM, NO_CHECKPOINT
+from engines.command import Program
 from engines.games.spec import GameSpec
 from engines.jobs import LEARNER_SETTINGS, Budget, Evaluation
 from engines.player_specs import RANDOM
@@ -289,7 +289,7 @@ def _conflicts(space: Space, named_files: Container[str]) -> Iterator[tuple[tupl
         fix = "use the strategy grid, or start from another study's trials, written STUDY/"
         yield ("parameters", INIT_FROM), f"{space.strategy} might never run the origin; {fix}"
     for name, declaration in rules.items():
-        if declaration.layout and name in space.axes and name not in named_files:
+        if declaration.table_schema and name in space.axes and name not in named_files:
             fix = f"name the one that all designs are tested on, in evaluate.rules.{name}"
             yield ("parameters", name), f"it is an axis, so {fix}"
     if game.rule_conflicts:

@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from engines.alphazero.settings import INIT_FROM, NO_CHECKPOINT
+from engines.alphazero import INIT_FROM, NO_CHECKPOINT
 from engines.games import GAMES
 from engines.games.spec import GameSpec
 from engines.jobs import Evaluation

@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 from engines.agents import AGENTS, AgentSpec, resolve_job
-from engines.alphazero.settings import INIT_FROM, NO_CHECKPOINT
-from engines.command.program import Program
+from engines.alphazero import INIT_FROM, NO_CHECKPOINT
+from engines.command import Program
 from engines.games import spec_of
 from engines.games.spec import GameSpec, GridShape
 from engines.jobs import Budget, Evaluation, RunJob, TrialJob, TrialSpec

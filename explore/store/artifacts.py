@@ -14,7 +14,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from engines.command import program
+from engines import command
 from engines.events import ProgramOutput, ResumePoint, Snapshot
 from explore.errors import InputError, SweepError
 from explore.store import schema
@@ -74,7 +74,7 @@ def save_output(folder: Path, attempt: int, output: ProgramOutput) -> None:
         with (folder / f"attempt-{attempt}.log").open("ab") as log:
             log.write(output.text)
         if output.files:
-            program.unpack_folder(output.files, folder / program.FILES_FOLDER)
+            command.unpack_folder(output.files, folder / command.FILES_FOLDER)
     except OSError as error:
         raise write_error(folder, error) from None
 

@@ -17,11 +17,7 @@ from numpy.typing import NDArray
 from engines.events import BUDGETED_PHASES, EITHER_SIDE, Phase
 from engines.player_specs import RANDOM
 from explore.store import schema
-from explore.store.database import Database
-from explore.store.ledger import meter_from_row
-from explore.store.queries import select_latest, select_rows
-from explore.store.study import RecordedStudy, StoredStudy
-from explore.store.usage import (
+from explore.store.costs import (
     AMOUNT_COLUMNS,
     ATTEMPT_KEY,
     CHECKPOINT_KEY,
@@ -31,6 +27,10 @@ from explore.store.usage import (
     sum_entries,
     total_mwh,
 )
+from explore.store.database import Database
+from explore.store.ledger import meter_from_row
+from explore.store.queries import select_latest, select_rows
+from explore.store.study import RecordedStudy, StoredStudy
 from measure.ledger import STARVED_BELOW
 from measure.meter import COMPONENTS, overall_method
 from measure.node import Node

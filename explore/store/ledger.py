@@ -124,7 +124,7 @@ class LedgerWriter:
         with database.transaction(write=True) as connection:
             self._meter_id = _insert(connection, schema.meters, row)
 
-    def post(self, final: IntervalCosts, provisional: IntervalCosts) -> None:
+    def write_costs(self, final: IntervalCosts, provisional: IntervalCosts) -> None:
         """Writes costs in one transaction, so that the ledger adds up whenever it is read.
 
         Args:

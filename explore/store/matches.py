@@ -73,7 +73,7 @@ class MatchStore:
         """Returns the weights file of `checkpoint` of `trial`, which may have moved to `out`."""
         return find_weights(self._database, self._checkpoint(trial, checkpoint).weights, out)
 
-    def trained(self, trial: int, checkpoint: int, out: Path) -> TrainedAgent:
+    def load_agent(self, trial: int, checkpoint: int, out: Path) -> TrainedAgent:
         """Reads `checkpoint` of `trial` for a worker to play. It may have moved to `out`."""
         stored = self._checkpoint(trial, checkpoint)
         path, job = find_weights(self._database, stored.weights, out), self.study.job(stored.design)

@@ -57,7 +57,7 @@ class CheckpointScore(NamedTuple):
 
     checkpoint: int
     train_seconds: float
-    tally: GameCounts  # against the objective's opponent
+    counts: GameCounts  # against the objective's opponent
 
 
 def select_rows(table: sa.Table, study: StoredStudy) -> sa.Select[Any]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from engines.agents import AGENTS, AgentSpec, resolve_job
-from engines.command.program import Program, ProgramNeeds
+from engines.command import Program, ProgramNeeds
 from engines.games.spec import GameSpec
 from engines.jobs import LEARNER_SETTINGS, Budget, Evaluation, RunJob, TrialJob
 from engines.settings import Value, Values, declared_settings, settings_from
@@ -255,7 +255,7 @@ class RecordedStudy(StoredStudy):
             if key != "name":
                 command += ["--set", f"{key}={value}"]
         rules = declared_settings(self.spec.rule_settings).values()
-        shipped = {rule.default for rule in rules if rule.layout}
+        shipped = {rule.default for rule in rules if rule.table_schema}
         files = [path for path in self.space["tables"] if path not in shipped]
         if self.program:
             files.append("the program that its command runs")

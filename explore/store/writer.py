@@ -340,7 +340,7 @@ class StudyWriter:
             self.snapshots.drop(trial)
         if trial.state == COMPLETE:
             scores = checkpoint_scores(self.database, self.study, trial.number)
-            counts = scores[trial.number][-1].tally
+            counts = scores[trial.number][-1].counts
             has_games_left = space.agent_spec.can_play and counts.games < space.evaluation.games
             if may_play_more and has_games_left:
                 return

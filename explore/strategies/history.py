@@ -322,7 +322,7 @@ class StoredHistory(History):
         self.latest_checkpoint[record] = scores[-1].checkpoint if scores else 0
 
     def _stage_result(self, score: CheckpointScore) -> StageResult:
-        counts = score.tally
+        counts = score.counts
         draws = counts.draws if self._draws_score else 0
         rounds = bisect.bisect(self.domain.round_games, counts.games) if self._can_play else 1
         return StageResult(counts.wins + draws / 2, counts.games, draws, rounds)

@@ -163,7 +163,7 @@ class HostCostTracker:
         """
         final = self._attributor.finalize(reported_until, self._unwritten)
         provisional = self._attributor.provisional()
-        self._ledger_writer.post(final, provisional)
+        self._ledger_writer.write_costs(final, provisional)
         self._unwritten, self._flush_time = IntervalCosts(), self._attributor.latest.time
         self._final_joules += final.charged_joules
         self._provisional_joules = provisional.charged_joules

@@ -12,8 +12,7 @@ from explore.space.profiles import load_cluster_profile
 from explore.store.ledger import LedgerWriter, StoredMeter, with_stored_profile
 from explore.store.location import StrPath
 from explore.sweep.accounting import CostTracker, LocalCostTracker
-from explore.sweep.executor import Executor, LocalExecutor
-from explore.sweep.gpus import with_gpus
+from explore.sweep.executor import Executor, LocalExecutor, with_gpus
 from explore.sweep.limits import Spend
 from measure.meter import (
     CodeCarbonCounter,

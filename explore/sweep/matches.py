@@ -334,7 +334,7 @@ class MatchSource(JobSource):
         return {**rules, name: pairing.setup} if name and pairing.setup else rules
 
     def _agent(self, player: CheckpointId | str) -> TrainedAgent | str:
-        return player if isinstance(player, str) else self._store.trained(*player, self._out)
+        return player if isinstance(player, str) else self._store.load_agent(*player, self._out)
 
 
 @dataclass

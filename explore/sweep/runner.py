@@ -13,11 +13,11 @@ from engines.jobs import Job
 from explore.errors import InputError
 from explore.estimator import RuntimeEstimator
 from explore.space.space import Space
+from explore.store.checkpoints import OriginResolver
 from explore.store.database import Database
 from explore.store.frames import RecordedFrames
 from explore.store.ledger import LedgerWriter, stored_meters
 from explore.store.matches import MatchStore
-from explore.store.origins import OriginResolver
 from explore.store.queries import trial_durations
 from explore.store.study import RecordedStudy
 from explore.store.writer import StudyWriter

@@ -159,7 +159,7 @@ class TrialScheduler:
         writer, run = self._writer, step.run
         checkpoint = self._history.latest_checkpoint[self._history.record_of(run)]
         store = MatchStore(writer.database, writer.study)
-        agent = store.trained(writer.trials[run.key].number, checkpoint, writer.out)
+        agent = store.load_agent(writer.trials[run.key].number, checkpoint, writer.out)
         return self._space.job(run).as_evaluation(checkpoint, agent.weights, self._games(step))
 
     def start(self, step: Step) -> None:

@@ -19,8 +19,8 @@ from engines.settings import Values
 from explore.errors import InputError
 from explore.space.space import Run
 from explore.store.artifacts import save_output
+from explore.store.checkpoints import OriginResolver
 from explore.store.filesystem import make_folder
-from explore.store.origins import OriginResolver
 from explore.store.queries import MAX_LOST_ATTEMPTS, CheckpointKey
 from explore.store.writer import StudyWriter
 from explore.strategies.history import Step

@@ -29,10 +29,9 @@ from starlette.staticfiles import StaticFiles
 
 from engines.arrays import State
 from engines.games import spec_of
-from engines.games.external.loader import GameContractError
+from engines.games.display import NotationError, Renderer, at_move
+from engines.games.external import GameContractError
 from engines.games.game import Game
-from engines.games.notation import NotationError, at_move
-from engines.games.render import Renderer
 from engines.players import analyse_position
 from engines.settings import Values
 from engines.stopwatch import ProgressFn

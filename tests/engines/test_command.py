@@ -2,7 +2,7 @@
 
 import pytest
 
-from engines.command.program import pack_folder, unpack_folder
+from engines.command import pack_folder, unpack_folder
 from engines.command.trial import _ResultParser
 
 

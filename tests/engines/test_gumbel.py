@@ -6,8 +6,8 @@ from scipy.special import softmax
 
 from engines import ragged
 from engines.games.hive import HIVE
+from engines.search import SearchSettings
 from engines.search.guided import GumbelSearch, halving_schedule
-from engines.search.settings import SearchSettings
 from tests.engines.toy_game import know_nothing, piles, sticks
 from tests.helpers import children, random_game
 

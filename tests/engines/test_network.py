@@ -9,9 +9,8 @@ from engines import ragged
 from engines.alphazero.replay import TrainingBatch
 from engines.alphazero.trainer import compute_losses
 from engines.games.hive import HIVE
-from engines.nets import networks
+from engines.nets import NetworkSettings, networks
 from engines.nets.model import CPU, Device, training_device, untrained_model
-from engines.nets.settings import NetworkSettings
 from engines.settings import settings_from
 from engines.stopwatch import no_progress
 from tests.helpers import encode, random_game

@@ -4,8 +4,8 @@ import pytest
 from engines import ragged
 from engines.games.hive import HIVE
 from engines.players import SearchPlayer
+from engines.search import SEARCHES, SearchSettings
 from engines.search.guided import make_search, with_noise
-from engines.search.settings import SEARCHES, SearchSettings
 from tests.engines.toy_game import know_nothing, piles, sticks
 from tests.helpers import children, labelled_positions, random_game
 

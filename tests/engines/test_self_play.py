@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from engines import ragged
+from engines.alphazero import SelfPlaySettings
 from engines.alphazero.replay import ReplayBuffer, TrainingSamples
 from engines.alphazero.self_play import SelfPlay
-from engines.alphazero.settings import SelfPlaySettings
 from engines.games.hive import HIVE
+from engines.search import SEARCHES, SearchSettings
 from engines.search.guided import GuidedSearch
-from engines.search.settings import SEARCHES, SearchSettings
 from engines.settings import settings_from
 from tests.engines.toy_game import know_nothing, sticks
 from tests.helpers import random_game

@@ -9,8 +9,8 @@ from engines.arena import sample_positions
 from engines.events import BUDGETED_PHASES, IterationStats, Phase, PhaseSpan, PhaseTiming
 from engines.games.hive import HIVE
 from engines.jobs import Budget, Evaluation, TrialJob
+from engines.nets import NetworkSettings
 from engines.nets.model import CPU, untrained_model
-from engines.nets.settings import NetworkSettings
 from engines.settings import settings_from
 from engines.stopwatch import Stopwatch
 

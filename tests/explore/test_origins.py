@@ -12,11 +12,10 @@ import pytest
 import explore
 from engines.agents import AGENTS
 from engines.arena import EvaluationSuite
-from engines.games.draft import DRAFT
-from engines.games.draft.roster import ROSTER_SCHEMA
+from engines.games.draft import DRAFT, ROSTER_SCHEMA
 from engines.stopwatch import no_progress
 from explore import InputError
-from explore.api.study_data import load_study_data
+from explore.api.report import load_study_data
 from explore.store.database import Database
 from measure.results import is_untrained
 from reports.findings import Findings, Goals

@@ -109,7 +109,7 @@ class DraftRules:
     """The rule settings of the draft."""
 
     roster: str = setting(
-        STANDARD, "The [file of characters](games.md#rosters), or ours.", layout=ROSTER_SCHEMA
+        STANDARD, "The [file of characters](games.md#rosters), or ours.", table_schema=ROSTER_SCHEMA
     )
     roster_size: int = setting(
         0,

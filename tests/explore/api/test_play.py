@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from engines.games import GAMES
-from engines.games.render import ANYWHERE
+from engines.games.display import ANYWHERE
 from explore.web.server import MAX_REQUEST_BYTES, GameService
 from tests.helpers import EXPLORE, PATIENCE_SECONDS, ROOT, command
 

@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 import explore
-from engines.games.draft.roster import ROSTER_SCHEMA, load_characters
+from engines.games.draft import ROSTER_SCHEMA, load_characters
 from explore import InputError
 from explore.space.games import read_rows
 from tests.helpers import command

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from explore.store.usage import RetainedCosts
+from explore.store.costs import RetainedCosts
 
 # Attempt 1 left a snapshot at 16 s, 2 left none, 3 left one at 22 s, and 4 went on from that.
 ATTEMPTS = [(1, 0, 0, 0), (2, 2, 8, 16), (3, 2, 8, 16), (4, 3, 11, 22)]

@@ -40,7 +40,7 @@ def test_energy_is_counted_against_a_cap_while_the_workers_are_silent(monkeypatc
         now = 1.0
 
     monkeypatch.setattr(accounting, "time", SimpleNamespace(monotonic=lambda: now, sleep=sleep))
-    ledger_writer = SimpleNamespace(post=lambda final, provisional: None, workers=2)
+    ledger_writer = SimpleNamespace(write_costs=lambda final, provisional: None, workers=2)
     node = Node("host", Hardware("a processor", 2), 2, profile=PRICES)
     tracker = accounting.LocalCostTracker(ledger_writer, read, Spend(0, 0), node, workers=2)
     for now in (quarter / 4 for quarter in range(5, 100)):  # noqa: B007

@@ -11,8 +11,8 @@ import pytest
 
 import explore
 from explore import InputError, export
+from explore.store.checkpoints import OriginResolver
 from explore.store.database import Database
-from explore.store.origins import OriginResolver
 from explore.store.writer import StudyWriter, open_writer
 from explore.sweep.backend import LocalBackend
 from explore.sweep.limits import Caps

@@ -10,7 +10,7 @@ import pytest
 
 from explore import InputError, run
 from explore.api import plan
-from explore.sweep import gpus
+from explore.sweep import executor
 from explore.sweep.executor import LocalExecutor, WorkerLost
 from measure.node import Hardware, Node
 from tests.helpers import ROOT, TINY_SPACE
@@ -42,21 +42,21 @@ def test_workers_are_spread_over_the_gpus_and_a_lost_one_frees_its_own():
     ("visible", "usable"), [(None, ("0", "1")), ("GPU-a, 3,-1", ("GPU-a", "3"))]
 )
 def test_the_gpus_are_those_that_pytorch_can_use(monkeypatch, load, visible, usable):
-    monkeypatch.setattr(gpus, "installed_gpus", lambda: ("a GPU",) * 4)
-    monkeypatch.setattr(gpus, "_COUNT_GPUS", "print(2)")
+    monkeypatch.setattr(executor, "installed_gpus", lambda: ("a GPU",) * 4)
+    monkeypatch.setattr(executor, "_COUNT_GPUS", "print(2)")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if visible:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    node = gpus.with_gpus(NODE, load(TINY_SPACE, {"device": "auto"}).devices)
+    node = executor.with_gpus(NODE, load(TINY_SPACE, {"device": "auto"}).devices)
     assert (node.usable_gpus, node.default_workers) == (usable, 2)
     assert [node.worker_share(workers) for workers in (2, 3, 8)] == [1 / 4, 1 / 6, 1 / 8]
-    assert gpus.with_gpus(NODE, load(TINY_SPACE).devices) == NODE
+    assert executor.with_gpus(NODE, load(TINY_SPACE).devices) == NODE
     with pytest.raises(InputError, match="give each device its own study"):
-        gpus.with_gpus(NODE, load(TINY_SPACE, {"device": "[cpu, auto]"}).devices)
+        executor.with_gpus(NODE, load(TINY_SPACE, {"device": "[cpu, auto]"}).devices)
 
 
 def test_a_plan_prices_a_worker_for_each_gpu(monkeypatch, load, tmp_path):
-    monkeypatch.setattr(gpus, "installed_gpus", lambda: ("a GPU",) * 2)
+    monkeypatch.setattr(executor, "installed_gpus", lambda: ("a GPU",) * 2)
     monkeypatch.setattr(plan, "this_node", lambda: NODE)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,-1")
     planned = plan.plan(load(TINY_SPACE, {"device": "cuda"}), db=tmp_path / "studies.db")
@@ -68,8 +68,10 @@ def test_a_plan_prices_a_worker_for_each_gpu(monkeypatch, load, tmp_path):
 @pytest.mark.slow
 def test_cuda_with_no_gpu_is_refused_before_anything_is_stored(monkeypatch, load, tmp_path):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert gpus._count_torch_gpus() == 0
-    assert gpus.with_gpus(NODE, load(TINY_SPACE, {"device": "auto"}).devices).default_workers == 8
+    assert executor._count_torch_gpus() == 0
+    assert (
+        executor.with_gpus(NODE, load(TINY_SPACE, {"device": "auto"}).devices).default_workers == 8
+    )
     with pytest.raises(InputError, match="use auto or cpu"):
         run(load(TINY_SPACE, {"device": "cuda"}), db=tmp_path / "studies.db", out=tmp_path)
     assert not (tmp_path / "studies.db").exists()

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from engines.games.checkers import CHECKERS
+from engines.nets import NetworkSettings
 from engines.nets.model import CPU, untrained_model
-from engines.nets.settings import NetworkSettings
 from engines.stopwatch import no_progress
 from tests.helpers import encode, labelled_positions
 

@@ -6,8 +6,8 @@ import torch
 
 from engines.arena import sample_positions
 from engines.games.draft import DRAFT, FEATURES, SIDE_PLANES, load_characters
+from engines.nets import NetworkSettings
 from engines.nets.model import CPU, Device, untrained_model
-from engines.nets.settings import NetworkSettings
 from engines.stopwatch import no_progress
 from engines.tables import identifier
 from tests.engines.games.draft.oracles import roster

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from engines.agents import AGENTS
-from engines.alphazero.settings import INIT_FROM, NO_CHECKPOINT
+from engines.alphazero import INIT_FROM, NO_CHECKPOINT
 from engines.games import spec_of
 from engines.jobs import Origin, TrialSpec
 from engines.player_specs import LoadedCheckpoint
@@ -32,11 +32,11 @@ from explore.store.schema import COMPLETE, RUNNING
 from explore.store.study import RecordedStudy
 from measure.text import format_params
 
-if TYPE_CHECKING:  # playing a checkpoint has no need of Optuna
+if TYPE_CHECKING:
     from explore.store.writer import StudyWriter
 
 
-def load_model(
+def load_stored_checkpoint(
     db: StrPath, study_name: str | None, out: Path, game: str, ref: TrialRef
 ) -> LoadedCheckpoint:
     """Loads a checkpoint of a trial's latest attempt, so that it can be played.
