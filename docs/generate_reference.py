@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import typer
-from engines.command.program import ProgramNeeds
 
 import explore
 from engines.agents import AGENTS, AgentSpec
+from engines.command import ProgramNeeds
 from engines.games import GAMES
 from engines.jobs import Evaluation
 from engines.settings import Setting, declared_settings
