@@ -21,10 +21,7 @@ def new_rng_state(rng: np.random.Generator) -> RngState:
 
 @helper
 def random_below(rng_state: RngState, count: int) -> int:
-    """Returns a random integer in [0, count), and advances `rng_state`.
-
-    Only the state's high bits are used, since its low bits have short periods.
-    """
+    """Draws an integer in [0, count) from the state's high bits: low bits have short periods."""
     rng_state[0] = rng_state[0] * _MULTIPLIER + _INCREMENT
     return int(np.int64((rng_state[0] >> _HALF_BITS) * np.uint64(count) >> _HALF_BITS))
 

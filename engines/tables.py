@@ -59,8 +59,5 @@ class RecordTable(str):
 
 
 def identifier(text: str) -> str:
-    """Returns the canonical spelling of a name that a person typed.
-
-    `Binary Planes` and `binary-planes` both become `binary_planes`.
-    """
+    """Returns a typed name's canonical spelling: `Binary Planes` becomes `binary_planes`."""
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", text).strip().lower())

@@ -1,4 +1,4 @@
-"""How people see a game: the interfaces of its notation and its SVG renderer, with helpers.
+"""How people see a game: the interfaces of its notation and its SVG renderer.
 
 A click target is a named shape that the page can highlight. A person makes a move by clicking its
 targets in order.
@@ -6,7 +6,7 @@ targets in order.
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Protocol
 from xml.etree.ElementTree import Element
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from engines.games.game import Game
 
 ANYWHERE = "anywhere"  # a click on this target is the move `x,y`, in fractions of its size
-INK, PAPER, FAINT = "#1a1a1a", "#fbf8f1", "#6b6b6b"
 _FEN_TAG = re.compile(r'\[\s*FEN\s*"([^"]*)"\s*\]|"([^"]*)"', re.IGNORECASE)
 _MAX_QUOTED_LENGTH = 40  # characters
 
@@ -93,38 +92,3 @@ def whole_number(text: str, what: str) -> int:
     if not re.fullmatch(r"[0-9]{1,6}", text):
         raise NotationError(f"{what} is {quoted(text)}, but must be a number from 0 to 999999")
     return int(text)
-
-
-def svg_element(tag: str, *children: Element, **attributes: object) -> Element:
-    """Returns an SVG element. An attribute such as `font_size` is written as `font-size`."""
-    formatted = {
-        key.replace("_", "-"): f"{value:.5g}" if isinstance(value, float) else str(value)
-        for key, value in attributes.items()
-    }
-    element = Element(tag, formatted)
-    element.extend(children)
-    return element
-
-
-def click_target(name: object, tag: str, **geometry: object) -> Element:
-    """Returns a shape that is transparent until it is highlighted. Draw it on top."""
-    return svg_element(tag, data_spot=name, fill="transparent", **geometry)
-
-
-def svg_text(text: object, x: float, y: float, size: float, **attributes: object) -> Element:
-    """Returns `text` centred on (`x`, `y`), in a font of this `size`."""
-    defaults = {"text_anchor": "middle", "dominant_baseline": "central", "fill": INK}
-    element = svg_element("text", x=x, y=y, font_size=size, **defaults | attributes)
-    element.text = str(text)
-    return element
-
-
-def polygon_points(corners: Iterable[Iterable[float]]) -> str:
-    """Formats (x, y) `corners` as a polygon's `points` attribute."""
-    return " ".join(",".join(f"{each:.1f}" for each in corner) for corner in corners)
-
-
-def svg_canvas(width: float, height: float, shapes: Iterable[Element]) -> Element:
-    """Returns the root element of a drawing of `shapes`."""
-    box = f"0 0 {width:g} {height:g}"
-    return svg_element("svg", *shapes, xmlns="http://www.w3.org/2000/svg", viewBox=box)

@@ -1,5 +1,7 @@
 """The interface between a game and a network. Positions are seen from the side to move."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -68,11 +70,24 @@ class Encoding(Protocol):
         """Encodes `positions` for a network. The result is valid until `buffers` is reused."""
 
 
-def blank_grids(shape: GridShape, positions: Positions, buffers: Buffers) -> EncodedGrids:
-    """Returns arrays from `buffers` to encode `positions` in, with zero planes and features."""
-    count = len(positions.states)
-    planes = buffers.take("planes", np.float32, count, shape.height, shape.width, shape.planes)
-    features = buffers.take("features", np.float32, count, shape.features)
-    planes.fill(0)
-    features.fill(0)
-    return EncodedGrids(planes, features, *buffers.take("moves", np.int64, 4, len(positions.moves)))
+@dataclass(frozen=True)
+class GridEncoding:
+    """An encoding that draws the board on planes, with a game's own `fill` function."""
+
+    shape: GridShape
+    fill: Callable[[Positions, EncodedGrids], None]  # is given zero planes and features
+
+    def __deepcopy__(self, memo: object) -> "GridEncoding":
+        return self  # a copy of a model shares its kernels
+
+    def encode(self, positions: Positions, buffers: Buffers) -> EncodedGrids:
+        count, shape = len(positions.states), self.shape
+        encoded = EncodedGrids(
+            buffers.take("planes", np.float32, count, shape.height, shape.width, shape.planes),
+            buffers.take("features", np.float32, count, shape.features),
+            *buffers.take("moves", np.int64, 4, len(positions.moves)),
+        )
+        encoded.planes.fill(0)
+        encoded.features.fill(0)
+        self.fill(positions, encoded)
+        return encoded

@@ -218,10 +218,7 @@ class LegalMoves(NamedTuple):
 
 
 class TensorGame(Protocol):
-    """A game's rules as tensor operations, which it may have beside its kernels.
-
-    A batch is one tensor [state rows, games].
-    """
+    """A game's optional rules as tensor operations. A batch is one tensor [state rows, games]."""
 
     def load(self, states: States) -> "Tensor":
         """Converts the compiled engine's `states` to a batch on this game's device."""
@@ -230,11 +227,8 @@ class TensorGame(Protocol):
         """Finds the legal moves and the outcomes of the batch `games`."""
 
     def play(self, games: "Tensor", legal: LegalMoves, choices: "Tensor") -> "Tensor":
-        """Returns the batch after one move in each game.
+        """Returns the batch after one move in each of `games`, given `legal(games)`.
 
-        Args:
-            games: The batch.
-            legal: The result of `legal(games)`.
-            choices: [games] indices into each game's legal moves, in the compiled engine's order. A
-                finished game takes 0 without harm, and its state means nothing afterwards.
+        `choices` [games] index each game's legal moves, in the compiled engine's order. A finished
+        game takes 0 without harm, and its state means nothing afterwards.
         """

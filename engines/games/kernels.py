@@ -57,10 +57,10 @@ def no_symmetry(state: State, moves: Moves, symmetry: int) -> None:
     """Does nothing. This is the `transform` of a game whose only symmetry is the identity."""
 
 
-def link(rules: Rules, **kernels: Callable[..., Any]) -> Kernels:
-    """Compiles a game's `kernels`, named as in this module's docstring, and binds `rules`."""
-    addresses = {name: address_of(kernels[name], types) for name, types in _SIGNATURES.items()}
-    return Kernels(rules, **addresses)
+def link(rules: Rules, *in_order: Callable[..., Any], **by_name: Callable[..., Any]) -> Kernels:
+    """Compiles a game's kernels, ordered or named as in this module's docstring, with `rules`."""
+    kernels = dict(zip(_SIGNATURES, in_order, strict=False)) | by_name
+    return Kernels(rules, *(address_of(kernels[name], _SIGNATURES[name]) for name in _SIGNATURES))
 
 
 # Compiled code calls a game through the helpers below.
@@ -102,10 +102,7 @@ def heuristic(game: Kernels, state: State) -> float:
 
 @helper
 def sign(game: Kernels, state: State) -> int:
-    """Returns 1 if side 0 is to move, else -1.
-
-    This factor turns side 0's value into the mover's.
-    """
+    """Returns 1 if side 0 is to move, else -1, which turns side 0's value into the mover's."""
     return 1 - 2 * side_to_move(game, state)
 
 

@@ -97,9 +97,7 @@ class GameSpec:
     def reply_seconds(self, opponents: Sequence[str], plies_left: float) -> float:
         """Estimates the time for one move by each of `opponents`, on the reference core.
 
-        Args:
-            opponents: Names of baseline players.
-            plies_left: The plies from the position to the end of the game.
+        `opponents` are names of baselines, and `plies_left` counts to the end of the game.
         """
         steps = (self.baseline(n).steps_per_move(self.typical_moves, plies_left) for n in opponents)
         return self.step_seconds * sum(steps)

@@ -65,11 +65,7 @@ def typical_plies(values: Values) -> int:
 
 
 def ply_range(values: Values) -> tuple[int, int]:
-    """Returns bounds on the mean length of a game.
-
-    The shortest is a strong player's against a weak one, and the longest has kings wandering until
-    a draw.
-    """
+    """Returns bounds on the mean length: from a rout, to kings that wander until a draw."""
     rules = settings_from(CheckersRules, values)
     return min(rules.max_plies, 40), min(rules.max_plies, 100 + rules.quiet_plies)
 

@@ -11,40 +11,21 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from engines.arrays import State
-from engines.games.checkers import CHECKERS, COLUMNS, PIECES_PER_SIDE, SQUARES
-from engines.games.checkers.rules import (
-    BLACK,
-    CROWNING_ROWS,
-    JUMP,
-    KINGS,
-    PLY,
-    QUIET_PLIES,
-    SIDE,
-    STATE_SIZE,
-    WHITE,
-    source_of,
-    target_of,
-    write_position,
-)
+from engines.games import svg
+from engines.games.checkers import CHECKERS, COLUMNS, PIECES_PER_SIDE, SQUARES, rules
 from engines.games.display import (
-    INK,
-    PAPER,
     NotationError,
     Renderer,
     at_move,
-    click_target,
     fen_and_moves,
     not_legal,
     quoted,
-    svg_canvas,
-    svg_element,
-    svg_text,
     whole_number,
 )
 from engines.games.game import Game
 from engines.settings import Values
 
-_SIDES = {"B": BLACK, "W": WHITE}
+_SIDES = {"B": rules.BLACK, "W": rules.WHITE}
 
 _EXAMPLE = "B:W21,K22:B1,2"
 _PIECES = re.compile(r"(K?)([0-9]{1,6})(?:-([0-9]{1,6}))?")
@@ -79,16 +60,16 @@ def whole_moves(game: Game, state: State) -> dict[str, State]:
     """Maps each whole legal move in `state`, such as `14x21x30`, to the state that it leads to."""
     hops, found = game.positions(state[None]).moves, {}
     for hop, after in zip(hops, game.play(np.tile(state, (len(hops), 1)), hops), strict=True):
-        if after[SIDE] != state[SIDE]:
+        if after[rules.SIDE] != state[rules.SIDE]:
             found[_format_hop(hop)] = after
         else:
             rests = whole_moves(game, after).items()
-            found |= {f"{source_of(hop) + 1}x{rest}": end for rest, end in rests}
+            found |= {f"{rules.source_of(hop) + 1}x{rest}": end for rest, end in rests}
     return found
 
 
 def _format_hop(hop: int) -> str:
-    return f"{source_of(hop) + 1}{'x' if hop & JUMP else '-'}{target_of(hop) + 1}"
+    return f"{rules.source_of(hop) + 1}{'x' if hop & rules.JUMP else '-'}{rules.target_of(hop) + 1}"
 
 
 def _match_move(text: str, legal: list[str]) -> str:
@@ -127,7 +108,7 @@ def _read_fen(fen: str) -> State:
         if field[0] in fields:
             raise NotationError(f"two fields start with {field[0]}")
         fields[field[0]] = field[1:].strip()
-    side, state = _SIDES[turn], np.empty(STATE_SIZE, np.int32)
+    side, state = _SIDES[turn], np.empty(rules.STATE_SIZE, np.int32)
     (black, black_kings), (white, white_kings) = (_read_pieces(fields, each) for each in _SIDES)
     if both := black & white:
         raise NotationError(f"both sides have a piece on square {both.bit_length()}")
@@ -135,9 +116,9 @@ def _read_fen(fen: str) -> State:
         raise NotationError(
             f"{CHECKERS.sides[1 - side]} has no pieces, so it cannot have just moved"
         )
-    write_position(state, black, white, black_kings | white_kings, side)
-    state[QUIET_PLIES] = whole_number(fields.get("H", "0"), "the H field")
-    state[PLY] = 2 * max(0, whole_number(fields.get("F", "1"), "the F field") - 1) + side
+    rules.write_position(state, black, white, black_kings | white_kings, side)
+    state[rules.QUIET_PLIES] = whole_number(fields.get("H", "0"), "the H field")
+    state[rules.PLY] = 2 * max(0, whole_number(fields.get("F", "1"), "the F field") - 1) + side
     return state
 
 
@@ -163,7 +144,7 @@ def _read_pieces(fields: dict[str, str], letter: str) -> tuple[int, int]:
         raise NotationError(
             f"{name} has {pieces.bit_count()} pieces, but starts with {PIECES_PER_SIDE}"
         )
-    if square := (pieces & ~kings & CROWNING_ROWS[side]).bit_length():
+    if square := (pieces & ~kings & rules.CROWNING_ROWS[side]).bit_length():
         raise NotationError(f"{name}'s man on {square} would have been crowned; write K{square}")
     return pieces, kings
 
@@ -180,11 +161,11 @@ class CheckersRenderer(Renderer):
 
     def render(self, state: State) -> Element:
         shapes = (each for square in range(SQUARES) for each in _draw_square(state, square))
-        board = svg_element("rect", width=_BOARD_SIZE, height=_BOARD_SIZE, fill=_LIGHT)
-        return svg_canvas(_BOARD_SIZE, _BOARD_SIZE, [board, *shapes])
+        board = svg.element("rect", width=_BOARD_SIZE, height=_BOARD_SIZE, fill=_LIGHT)
+        return svg.canvas(_BOARD_SIZE, _BOARD_SIZE, [board, *shapes])
 
     def click_targets(self, state: State, move: int) -> tuple[str, ...]:
-        return str(source_of(move) + 1), str(target_of(move) + 1)
+        return str(rules.source_of(move) + 1), str(rules.target_of(move) + 1)
 
 
 build_renderer = CheckersRenderer
@@ -194,11 +175,12 @@ def _draw_square(state: State, square: int) -> Iterator[Element]:
     row, column = divmod(square, COLUMNS)
     x, y = (2 * column + 1 - row % 2) * _SQUARE, row * _SQUARE
     middle = x + _SQUARE / 2, y + _SQUARE / 2
-    yield svg_element("rect", x=x, y=y, width=_SQUARE, height=_SQUARE, fill=_DARK)
-    yield svg_text(square + 1, x + 11, y + 11, 11, fill=PAPER)
-    for side, fill in ((BLACK, INK), (WHITE, PAPER)):
+    yield svg.element("rect", x=x, y=y, width=_SQUARE, height=_SQUARE, fill=_DARK)
+    yield svg.text(square + 1, x + 11, y + 11, 11, fill=svg.PAPER)
+    for side, fill in ((rules.BLACK, svg.INK), (rules.WHITE, svg.PAPER)):
         if state[side] >> square & 1:
-            yield svg_element("circle", cx=middle[0], cy=middle[1], r=25, fill=fill, stroke=INK)
-    if state[KINGS] >> square & 1:
-        yield svg_text("♛", *middle, 34, fill=_GOLD)
-    yield click_target(square + 1, "rect", x=x + 2, y=y + 2, width=_SQUARE - 4, height=_SQUARE - 4)
+            yield svg.element("circle", cx=middle[0], cy=middle[1], r=25, fill=fill, stroke=svg.INK)
+    if state[rules.KINGS] >> square & 1:
+        yield svg.text("♛", *middle, 34, fill=_GOLD)
+    inner = _SQUARE - 4
+    yield svg.click_target(square + 1, "rect", x=x + 2, y=y + 2, width=inner, height=inner)

@@ -8,9 +8,9 @@ the mover's men and kings, and then the opponent's.
     piece_direction   piece × (step or jump) × direction      the same, read at the piece's square
 """
 
-from dataclasses import dataclass
+from functools import partial
 
-from engines.arrays import Buffers, Floats, State
+from engines.arrays import Floats, State
 from engines.games.checkers import (
     COLUMNS,
     HOPS,
@@ -34,34 +34,20 @@ from engines.games.checkers.rules import (
     source_of,
     target_of,
 )
-from engines.games.encoding import EncodedGrids, blank_grids
+from engines.games.encoding import EncodedGrids, GridEncoding
 from engines.games.game import Positions
-from engines.games.spec import GridShape
 from engines.jit import helper, kernel, lowest_bit
 from engines.settings import Values, settings_from
 
 
-@dataclass(frozen=True)
-class CheckersEncoding:
-    """Draws a position on four planes, with an optional list of pieces."""
-
-    shape: GridShape
-    is_by_square: bool  # whether actions are source_square
-
-    def encode(self, positions: Positions, buffers: Buffers) -> EncodedGrids:
-        encoded = blank_grids(self.shape, positions, buffers)
-        _encode(positions, self.is_by_square, encoded)
-        return encoded
-
-
-def build_encoding(values: Values) -> CheckersEncoding:
+def build_encoding(values: Values) -> GridEncoding:
     """Returns the encoding that the settings in `values` choose."""
     action_encoding = settings_from(CheckersEncodingSettings, values).action_encoding
-    return CheckersEncoding(shape(values), action_encoding == "source_square")
+    return GridEncoding(shape(values), partial(_encode, action_encoding == "source_square"))
 
 
 @kernel
-def _encode(positions: Positions, is_by_square: bool, encoded: EncodedGrids) -> None:
+def _encode(is_by_square: bool, positions: Positions, encoded: EncodedGrids) -> None:
     for row in range(len(positions.states)):
         state = positions.states[row]
         side = state[SIDE]
@@ -74,9 +60,8 @@ def _encode(positions: Positions, is_by_square: bool, encoded: EncodedGrids) -> 
                 plane = 3 * (down + 2) + target % COLUMNS - source % COLUMNS + 1
                 action = source * OFFSETS + plane
             else:
-                hop_kind = hop // SQUARES ^ side * (
-                    DIRECTIONS - 1
-                )  # turning round reverses directions
+                # Turning the board round reverses the directions.
+                hop_kind = hop // SQUARES ^ side * (DIRECTIONS - 1)
                 action = plane = state[PIECE_NUMBERS + source_of(hop)] * HOPS + hop_kind
             encoded.rows[index] = row
             encoded.actions[index] = action

@@ -38,7 +38,6 @@ _EVEN_ROWS, _ODD_ROWS = 0x0F0F0F0F, 0xF0F0F0F0
 _EVEN_INSIDE, _ODD_INSIDE = 0x07070707, 0xE0E0E0E0  # without the right edge; without the left
 _STEPS = np.array([[4, 3], [5, 4], [-4, -5], [-3, -4]])  # by direction, and the row's parity
 
-
 _BLACK_START, _WHITE_START = 0x00000FFF, 0xFFF00000
 _KING_BONUS = 0.5  # in men
 _HEURISTIC_SCALE = 20  # more than any lead
@@ -47,17 +46,9 @@ _HEURISTIC_SCALE = 20  # more than any lead
 def build_game(values: Values, notation: Notation) -> Game:
     """Compiles checkers under the rule settings in `values`."""
     settings = settings_from(CheckersRules, values)
+    rules = np.array([settings.max_plies, settings.quiet_plies], float)
     return Game(
-        kernels=link(
-            np.array([settings.max_plies, settings.quiet_plies], float),
-            reset=reset,
-            legal_moves=legal_moves,
-            play=play,
-            side_to_move=side_to_move,
-            outcome=outcome,
-            heuristic=heuristic,
-            transform=no_symmetry,
-        ),
+        link(rules, reset, legal_moves, play, side_to_move, outcome, heuristic, no_symmetry),
         endless_rules=np.full(2, np.inf),
         notation=notation,
         state_size=STATE_SIZE,
@@ -74,10 +65,7 @@ def reset(rules: Rules, state: State, seed: int) -> None:
 
 @kernel
 def legal_moves(rules: Rules, state: State, moves: Moves) -> int:
-    """Lists the stored hops.
-
-    Two directions' bitboards make one word, in which a bit's index is the hop less a constant.
-    """
+    """Lists the stored hops. Two directions make a word, where bit i is the hop `first + i`."""
     count = 0
     for direction in range(0, DIRECTIONS, 2):
         first = direction * SQUARES + JUMP * state[MUST_JUMP]
@@ -93,11 +81,7 @@ def legal_moves(rules: Rules, state: State, moves: Moves) -> int:
 
 @kernel
 def play(rules: Rules, state: State, move: int) -> None:
-    """Makes a hop.
-
-    A captured piece is removed at once, which is safe because the jumper could never land on its
-    square.
-    """
+    """Makes a hop. A captured piece goes at once, since the jumper could never land there."""
     side, source, target = state[SIDE] & 1, source_of(move), target_of(move)
     is_king = state[KINGS] >> source & 1
     state[side] ^= 1 << source | 1 << target

@@ -37,7 +37,7 @@ _WORD_BITS, _WORDS = 12, 3  # a board is cut into words, whose bits are counted 
 
 
 class TensorRules:
-    """Checkers as a `games.tensor.TensorGame`.
+    """Checkers as a `TensorGame`.
 
     A batch is [7, games]. Its rows are the mover's pieces, the opponent's, the kings, the pieces
     that may move (just one in a multi-jump), the side to move, the plies, and the quiet plies.
@@ -98,17 +98,9 @@ class TensorRules:
         kings |= target & _FAR_ROWS
         ends = ~(is_jump & _any(onward))
         swap = (own ^ other) * ends
-        return torch.stack(
-            [
-                own ^ swap,
-                other ^ swap,
-                kings,
-                torch.where(ends, other, target),
-                sides ^ ends,
-                plies + ends,
-                (quiet_plies + 1) * (is_king & ~is_jump),
-            ]
-        )
+        own, other, free = own ^ swap, other ^ swap, torch.where(ends, other, target)
+        quiet_plies = (quiet_plies + 1) * (is_king & ~is_jump)
+        return torch.stack([own, other, kings, free, sides ^ ends, plies + ends, quiet_plies])
 
     def _hop(self, legal: LegalMoves, choices: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the source square and the step, each [games], of the chosen hops."""
@@ -141,7 +133,6 @@ def _any(boards: Tensor) -> Tensor:
 
 def _with_gaps(boards: NDArray[np.int64]) -> NDArray[np.int64]:
     """Converts the compiled engine's bitboards to this module's layout."""
-    spread: NDArray[np.int64] = np.sum(
-        [(boards >> 8 * pair & 0xFF) << 9 * pair for pair in range(4)], 0
-    )
+    pairs = [(boards >> 8 * pair & 0xFF) << 9 * pair for pair in range(4)]  # of rows
+    spread: NDArray[np.int64] = np.sum(pairs, 0)
     return spread

@@ -31,7 +31,6 @@ AREAS = {
 MAX_PROTECTION = 0.9
 _MAX_POINTS = 1_000_000
 
-
 COLUMNS = {
     NAME_COLUMN: Setting("", "Any text."),
     "class": Setting("attacker", "A supporter helps, and the others attack.", choices=CLASSES),
@@ -80,9 +79,8 @@ def load_characters(roster: str) -> Sequence[Values]:
     from ruamel.yaml import YAML
 
     defaults = {name: column.default for name, column in COLUMNS.items()}
-    return [
-        defaults | row for row in YAML(typ="safe").load(ROSTER_SCHEMA.shipped)[ROSTER_SCHEMA.key]
-    ]
+    rows = YAML(typ="safe").load(ROSTER_SCHEMA.shipped)[ROSTER_SCHEMA.key]
+    return [defaults | row for row in rows]
 
 
 @functools.lru_cache(maxsize=2 * ROSTER_SCHEMA.max_rows)

@@ -11,18 +11,10 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from engines.arrays import State
-from engines.games.display import (
-    FAINT,
-    PAPER,
-    NotationError,
-    Renderer,
-    click_target,
-    quoted,
-    svg_canvas,
-    svg_element,
-    svg_text,
-)
+from engines.games import svg
+from engines.games.display import NotationError, Renderer, quoted
 from engines.games.draft import (
+    CLASSES,
     COLUMNS,
     DECK_SIZE,
     DRAFT,
@@ -121,20 +113,12 @@ _CELL, _GAP, _TOP = 72, 36, 30  # a cell's side, the gap between boards, and the
 _BOARD = LANE_LENGTH * _CELL  # a board's width
 _CARD_WIDTH, _CARD_HEIGHT, _CARDS_PER_ROW = _BOARD / 3, 66, 3
 _DECKS_TOP = _TOP + LANES * _CELL + 36
-_FILLS = {
-    "attacker": "#f6c9b3",
-    "defender": "#bcdcf0",
-    "magician": "#ddc9f0",
-    "supporter": "#c3e6c5",
-}
+_FILLS = dict(zip(CLASSES, ("#f6c9b3", "#bcdcf0", "#ddc9f0", "#c3e6c5"), strict=True))
 _POWERS = ("attack", "boost", "guard", "heal")
 
 
 class DraftRenderer(Renderer):
-    """Draws the two boards front to front, and below each its side's deck.
-
-    A move is a click on a card, then on a cell.
-    """
+    """Draws the boards front to front, over the decks. A move is a click on a card, then a cell."""
 
     def __init__(self, game: Game) -> None:
         super().__init__(game)
@@ -143,9 +127,8 @@ class DraftRenderer(Renderer):
 
     def render(self, state: State) -> Element:
         shapes = [*self._draw_boards(state), *self._draw_deck(state, 0), *self._draw_deck(state, 1)]
-        return svg_canvas(
-            2 * _BOARD + _GAP, _DECKS_TOP + DECK_SIZE // _CARDS_PER_ROW * _CARD_HEIGHT, shapes
-        )
+        height = _DECKS_TOP + DECK_SIZE // _CARDS_PER_ROW * _CARD_HEIGHT
+        return svg.canvas(2 * _BOARD + _GAP, height, shapes)
 
     def click_targets(self, state: State, move: int) -> tuple[str, ...]:
         side, (slot, cell) = state[PLY] & 1, divmod(move, CELLS)
@@ -157,28 +140,29 @@ class DraftRenderer(Renderer):
         units = {(ply & 1, cell): unit for ply, (unit, cell) in enumerate(placements)}
         final = final_health(state, self._rounds) if state[PLY] == PLIES else None
         for lane, letter in enumerate("abc"):
-            yield svg_text(letter, _BOARD + _GAP / 2, _TOP + (lane + 0.5) * _CELL, 16, fill=FAINT)
+            y = _TOP + (lane + 0.5) * _CELL
+            yield svg.text(letter, _BOARD + _GAP / 2, y, 16, fill=svg.FAINT)
         for side, name in enumerate(DRAFT.sides):
-            yield svg_text(name, side * (_BOARD + _GAP) + _BOARD / 2, _TOP / 2, 17, font_weight=700)
+            yield svg.text(name, side * (_BOARD + _GAP) + _BOARD / 2, _TOP / 2, 17, font_weight=700)
             for cell in range(CELLS):
                 lane, depth = divmod(cell, LANE_LENGTH)
                 x = _BOARD + _GAP + depth * _CELL if side else _BOARD - (depth + 1) * _CELL
                 y, middle = _TOP + lane * _CELL, x + _CELL / 2
                 box = {"x": x + 2, "y": y + 2, "width": _CELL - 4, "height": _CELL - 4, "rx": 5}
-                yield svg_element("rect", fill=PAPER, stroke="#d4d4d4", **box)
+                yield svg.element("rect", fill=svg.PAPER, stroke="#d4d4d4", **box)
                 if lane == LANES - 1:
-                    yield svg_text(depth + 1, middle, y + _CELL + 12, 14, fill=FAINT)
+                    yield svg.text(depth + 1, middle, y + _CELL + 12, 14, fill=svg.FAINT)
                 if (side, cell) in units:
                     row = self._character(state, units[side, cell])
                     health = row["health"] if final is None else max(0, final[side * CELLS + cell])
-                    yield svg_element(
+                    yield svg.element(
                         "g",
-                        svg_element("rect", fill=_FILLS[str(row["class"])], **box),
-                        svg_text(_truncate(row["name"], 10), middle, y + 26, 11.5),
-                        svg_text(f"♥ {health}", middle, y + 46, 13),
+                        svg.element("rect", fill=_FILLS[str(row["class"])], **box),
+                        svg.text(_truncate(row["name"], 10), middle, y + 26, 11.5),
+                        svg.text(f"♥ {health}", middle, y + 46, 13),
                         opacity=1 if health else 0.35,
                     )
-                yield click_target(f"cell-{side}-{cell}", "rect", **box)
+                yield svg.click_target(f"cell-{side}-{cell}", "rect", **box)
 
     def _draw_deck(self, state: State, side: int) -> Iterator[Element]:
         for slot in range(DECK_SIZE):
@@ -187,18 +171,17 @@ class DraftRenderer(Renderer):
             x, y = side * (_BOARD + _GAP) + column * _CARD_WIDTH, _DECKS_TOP + row * _CARD_HEIGHT
             box = {"x": x + 2, "y": y + 2, "width": _CARD_WIDTH - 4, "height": _CARD_HEIGHT - 4}
             middle = x + _CARD_WIDTH / 2
-            yield svg_element(
+            stats = f"♥ {character['health']}  {_first_power(character)}"
+            yield svg.element(
                 "g",
-                svg_element("rect", fill=_FILLS[str(character["class"])], rx=5, **box),
-                svg_text(_truncate(character["name"], 16), middle, y + 16, 13, font_weight=700),
-                svg_text(
-                    f"♥ {character['health']}  {_first_power(character)}", middle, y + 34, 11.5
-                ),
-                svg_text(_tactics(character), middle, y + 50, 11.5),
+                svg.element("rect", fill=_FILLS[str(character["class"])], rx=5, **box),
+                svg.text(_truncate(character["name"], 16), middle, y + 16, 13, font_weight=700),
+                svg.text(stats, middle, y + 34, 11.5),
+                svg.text(_tactics(character), middle, y + 50, 11.5),
                 opacity=0.25 if state[USED + side] >> slot & 1 else 1,
             )
-            card = click_target(f"card-{side}-{slot}", "rect", rx=5, **box)
-            card.append(tip := svg_element("title"))
+            card = svg.click_target(f"card-{side}-{slot}", "rect", rx=5, **box)
+            card.append(tip := svg.element("title"))
             tip.text = ", ".join(f"{key}: {value}" for key, value in character.items())
             yield card
 

@@ -56,7 +56,6 @@ STATE_SIZE = DECKS + 2 * DECK_SIZE * STATS
 # The slots of `rules`. The stats of all the roster's characters start at ROSTER.
 ROUNDS, MAIN_POOL_SIZE, NEWCOMERS, ROSTER = range(4)
 
-
 _EARLY_PLIES = 6  # three of each side's nine
 _HABITS = {
     "magicians and supporters placed early": [MAGICIAN, SUPPORTER],
@@ -109,18 +108,8 @@ def build_game(values: Values, notation: Notation) -> Game:
     settings = settings_from(DraftRules, values)
     header = [settings.rounds, settings.main_pool_size, settings.newcomers]
     rules = np.concatenate([header, stats_of(settings.characters).ravel()], dtype=np.float64)
-    kernels = link(
-        rules,
-        reset=_reset,
-        legal_moves=_legal_moves,
-        play=_play,
-        side_to_move=_side_to_move,
-        outcome=_outcome,
-        heuristic=_heuristic,
-        transform=no_symmetry,
-    )
     return Game(
-        kernels,
+        link(rules, _reset, _legal_moves, _play, _side_to_move, _outcome, _heuristic, no_symmetry),
         endless_rules=rules,
         notation=notation,
         state_size=STATE_SIZE,
@@ -230,12 +219,9 @@ _MAX_PROTECTION = round(PER_MILLE * MAX_PROTECTION)
 
 def _area_mask(steps: list[tuple[int, int]], cell: int) -> int:
     lane, depth = divmod(cell, LANE_LENGTH)
-    inside = (
-        (lane + down) * LANE_LENGTH + depth + back
-        for down, back in steps
-        if 0 <= lane + down < LANES and 0 <= depth + back < LANE_LENGTH
-    )
-    return sum(1 << each for each in inside)
+    places = [(lane + down, depth + back) for down, back in steps]
+    inside = [(y, x) for y, x in places if 0 <= y < LANES and 0 <= x < LANE_LENGTH]
+    return sum(1 << y * LANE_LENGTH + x for y, x in inside)
 
 
 _AREA_MASKS = np.array(

@@ -34,7 +34,6 @@ ENTRY_POINTS = "az_explore.games"
 FILE, INSTALLED, OPENSPIEL = "file", "installed", "openspiel"
 _STATE_FUNCTIONS = ("legal_moves", "play", "side_to_move", "outcome", "observe")
 
-
 _PYTHON_STEP_SECONDS, _COMPILED_STEP_SECONDS = 20e-6, 0.5e-6  # priors for the cost model
 
 
@@ -71,10 +70,7 @@ class GameSource(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class GameFunctions:
-    """The constants and functions that an external game defines.
-
-    docs/custom.md#your-own-game says what each must do.
-    """
+    """An external game's constants and functions, as in docs/custom.md#your-own-game."""
 
     ACTIONS: int
     MAX_PLIES: int
@@ -102,7 +98,7 @@ class GameFunctions:
 def load_functions(source: GameSource) -> GameFunctions:
     """Runs the code at `source`, and returns the game's functions. Raises GameContractError."""
     with wrap_game_errors("loading it"):
-        namespace = _LOADERS[source.kind](source)
+        namespace = _load_namespace(source)
     names = (field.name for field in fields(GameFunctions))
     given = {name: getattr(namespace, name) for name in names if hasattr(namespace, name)}
     required = (field.name for field in fields(GameFunctions) if field.default is MISSING)
@@ -111,7 +107,13 @@ def load_functions(source: GameSource) -> GameFunctions:
     return GameFunctions(**given)
 
 
-def _load_file(source: GameSource) -> ModuleType:
+def _load_namespace(source: GameSource) -> object:
+    if source.kind == INSTALLED:
+        return metadata.entry_points(group=ENTRY_POINTS)[source.name].load()
+    if source.kind == OPENSPIEL:
+        from engines.games.external.openspiel import OpenSpielGame
+
+        return OpenSpielGame(source.name)
     module = ModuleType(f"az_explore_game_{os.urandom(4).hex()}")
     module.__file__, sys.modules[module.__name__] = source.name, module
     text = Path(source.name).read_bytes() if source.text is None else source.text
@@ -137,19 +139,6 @@ def _importing_from(folder: Path) -> Iterator[None]:
             file = Path(getattr(sys.modules[name], "__file__", None) or top)
             if file == top.with_suffix(".py") or (top.is_dir() and file.is_relative_to(top)):
                 del sys.modules[name]
-
-
-def _load_installed(source: GameSource) -> Any:
-    return metadata.entry_points(group=ENTRY_POINTS)[source.name].load()
-
-
-def _load_openspiel(source: GameSource) -> Any:
-    from engines.games.external.openspiel import OpenSpielGame
-
-    return OpenSpielGame(source.name)
-
-
-_LOADERS = {FILE: _load_file, INSTALLED: _load_installed, OPENSPIEL: _load_openspiel}
 
 
 class _ManifestFields(NamedTuple):
@@ -233,9 +222,9 @@ class ExternalGameSpec(GameSpec):
         return build_game(self.functions, values)
 
     def encoding(self, values: Values) -> "Encoding":
-        from engines.games.external.rules import ExternalEncoding
+        from engines.games.external.rules import build_encoding
 
-        return ExternalEncoding(self.functions, cast(GridShape, self.shape(values)))
+        return build_encoding(self.functions, cast(GridShape, self.shape(values)))
 
     def renderer(self, game: "Game") -> "Renderer":
         from engines.games.external.rules import TextRenderer

@@ -21,9 +21,8 @@ class OpenSpielGame:
         """Loads the game called `name`, which may have parameters, as in `hex(board_size=7)`."""
         known, short = pyspiel.registered_names(), name.partition("(")[0]
         if short not in known:
-            hint = "".join(
-                f"; did you mean '{n}'?" for n in difflib.get_close_matches(short, known, 1)
-            )
+            close = difflib.get_close_matches(short, known, 1)
+            hint = f"; did you mean '{close[0]}'?" if close else ""
             raise GameContractError(f"OpenSpiel has no such game{hint}")
         game = pyspiel.load_game(name)
         if _EGOCENTRIC in (parameters := game.get_parameters()) and _EGOCENTRIC not in name:

@@ -19,9 +19,10 @@ import numba
 import numpy as np
 
 from engines import ragged
-from engines.arrays import Buffers, Floats, Moves, Rules, State, States
-from engines.games.display import Renderer, not_legal, svg_canvas, svg_text
-from engines.games.encoding import EncodedGrids, blank_grids
+from engines.arrays import Floats, Moves, Rules, State, States
+from engines.games import svg
+from engines.games.display import Renderer, not_legal
+from engines.games.encoding import EncodedGrids, GridEncoding
 from engines.games.external import GameContractError, GameFunctions, wrap_game_errors
 from engines.games.external.validation import action_positions, observation_planes
 from engines.games.game import Game, Positions
@@ -32,15 +33,12 @@ from engines.settings import Values
 
 PLY, SIDE, OUTCOME, HEURISTIC, WORDS, LEGAL = range(6)
 WORD_BITS = 32
-MAX_PLIES, HANDLE = range(2)  # the slots of `rules`
+MAX_PLIES, HANDLE, START = range(3)  # the slots of `rules`; START begins the first state
 _BAD_MOVES = "legal_moves must give at least one move, and only from 0 to ACTIONS - 1"
-
 
 _MAX_CACHED_STATES = 20_000
 _MOVE_BYTES = 4
 
-
-_START = HANDLE + 1  # the rules end with the first state
 _FONT_SIZE, _LETTER_WIDTH, _LINE_HEIGHT = 20, 12.1, 26
 _MAX_LINES, _MAX_COLUMNS = 100, 200
 
@@ -162,9 +160,8 @@ class _Interpreter:
             raise GameContractError(_BAD_MOVES)
         floats[OUTCOME], state[SIDE] = np.nan, game.side_to_move(native) == 1
         floats[HEURISTIC] = game.heuristic(native) if game.heuristic else 0
-        state[LEGAL : self._history] = np.frombuffer(
-            legal.to_bytes(4 * self._words, "little"), "<i4"
-        )
+        mask = legal.to_bytes(4 * self._words, "little")
+        state[LEGAL : self._history] = np.frombuffer(mask, "<i4")
 
 
 _INTERPRETERS: list[_Interpreter] = []  # by handle
@@ -246,7 +243,7 @@ class _NumberNotation:
 @kernel
 def _reset(rules: Rules, state: State, seed: int) -> None:
     for slot in range(len(state)):
-        state[slot] = rules[_START + slot]
+        state[slot] = rules[START + slot]
 
 
 @kernel
@@ -277,20 +274,19 @@ def _heuristic(rules: Rules, state: State) -> float:
     return np.float64(np.int32(state[HEURISTIC]).view(np.float32))
 
 
-class ExternalEncoding:
-    """Uses a game's observations as planes, and its move numbers as actions."""
+def build_encoding(game: GameFunctions, shape: GridShape) -> GridEncoding:
+    """Returns the encoding whose planes are the observations, and whose actions are the moves."""
+    observe = bridge_to(game).observe
+    cells, planes = action_positions(game, shape.height, shape.width)
 
-    def __init__(self, game: GameFunctions, shape: GridShape) -> None:
-        self.shape, self._observe = shape, bridge_to(game).observe
-        self._cells, self._planes = action_positions(game, shape.height, shape.width)
-
-    def encode(self, positions: Positions, buffers: Buffers) -> EncodedGrids:
-        encoded, (states, moves, offsets) = blank_grids(self.shape, positions, buffers), positions
-        self._observe(states, encoded.planes)
+    def fill(positions: Positions, encoded: EncodedGrids) -> None:
+        states, moves, offsets = positions
+        observe(states, encoded.planes)
         encoded.rows[:] = ragged.repeat_rows(np.arange(len(states)), offsets)
         encoded.actions[:] = moves
-        encoded.cells[:], encoded.action_planes[:] = self._cells[moves], self._planes[moves]
-        return encoded
+        encoded.cells[:], encoded.action_planes[:] = cells[moves], planes[moves]
+
+    return GridEncoding(shape, fill)
 
 
 class TextRenderer(Renderer):
@@ -306,11 +302,11 @@ class TextRenderer(Renderer):
         lines = ["".join(map(_drawable, line[:_MAX_COLUMNS])) for line in shown]
         style = {"text_anchor": "start", "font_family": "monospace"}
         texts = (
-            svg_text(x, _FONT_SIZE, (n + 1) * _LINE_HEIGHT, _FONT_SIZE, **style)
+            svg.text(x, _FONT_SIZE, (n + 1) * _LINE_HEIGHT, _FONT_SIZE, **style)
             for n, x in enumerate(lines)
         )
         width = _LETTER_WIDTH * max(map(len, lines), default=0) + 2 * _FONT_SIZE
-        return svg_canvas(width, (len(lines) + 1) * _LINE_HEIGHT, texts)
+        return svg.canvas(width, (len(lines) + 1) * _LINE_HEIGHT, texts)
 
     def name(self, state: State, move: int) -> str | None:
         move_name = self._functions.move_name

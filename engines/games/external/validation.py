@@ -4,8 +4,6 @@ import hashlib
 import numbers
 import random
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -105,34 +103,35 @@ class _Validator:
     def play_game(self) -> int:
         """Plays and checks one game, and returns its number of plies."""
         self._path = []
-        with self._reporting_moves():
+        try:
             state = self._call("start")
             view = self._view(state)
             _require(view.outcome is None, "start must give a game that is not over")
-            _require(
-                self._view(self._call("start")) == view, "start must always give the same state"
-            )
+            restart = self._view(self._call("start"))
+            _require(restart == view, "start must always give the same state")
             while view.outcome is None and len(self._path) < self._game.MAX_PLIES:
                 self._check_optional_functions(state, view)
                 self.move_counts.append(len(view.moves))
                 state, view = self._step(state, view)
                 self.digest.update(view.digest_input())
             self._call("show", state)
+        except GameContractError as error:
+            moves = " ".join(map(str, self._path))
+            where = f"after the moves {moves}" if moves else "at the start"
+            raise GameContractError(f"{where}: {error}") from error.__cause__
         return len(self._path)
 
     def _step(self, state: Any, view: _StateView) -> tuple[Any, _StateView]:
         move = view.moves[int(self._rng.random() * len(view.moves))]  # the same in every Python
         after = self._call("play", state, move)
         _require(after is not None, "play must return the next state, but it returned None")
-        _require(
-            self._view(state) == view, "play must leave its state as it was, and return a copy"
-        )
+        is_unchanged = self._view(state) == view
+        _require(is_unchanged, "play must leave its state as it was, and return a copy")
         again = self._call("play", state, move)
         self._path.append(move)
         view = self._view(after)
-        _require(
-            self._view(again) == view, "a move must always have the same result, with no chance"
-        )
+        is_repeatable = self._view(again) == view
+        _require(is_repeatable, "a move must always have the same result, with no chance")
         return after, view
 
     def _view(self, state: Any) -> _StateView:
@@ -146,9 +145,7 @@ class _Validator:
         side, moves = self._call("side_to_move", state), self._call("legal_moves", state)
         _require(_is_whole(side) and side in (0, 1), "side_to_move must be 0 or 1", side)
         _require(hasattr(moves, "__len__"), "legal_moves must return a list", moves)
-        _require(
-            len(moves) > 0, "a game whose outcome is None must have a legal move, if only a pass"
-        )
+        _require(len(moves), "a game whose outcome is None must have a legal move, if only a pass")
         limit = self._game.ACTIONS
         if invalid := [m for m in moves if not (_is_whole(m) and 0 <= m < limit)]:
             _require(False, f"a move must be a whole number from 0 to {limit - 1}", invalid[0])
@@ -166,9 +163,8 @@ class _Validator:
             height, width, depth = planes.shape
             self.board = height, width, depth
             self._check_squares(height, width)
-        _require(
-            planes.shape == self.board, f"observe must keep the shape {self.board}", planes.shape
-        )
+        rule = f"observe must keep the shape {self.board}"
+        _require(planes.shape == self.board, rule, planes.shape)
         return planes.astype("<f4").tobytes()
 
     def _check_squares(self, height: int, width: int) -> None:
@@ -190,22 +186,10 @@ class _Validator:
             _require(isinstance(name, str), "move_name must give text", name)
 
     def _call(self, name: str, *arguments: Any) -> Any:
-        """Calls one of the game's functions.
-
-        A Numba function runs as Python, to avoid compiling it.
-        """
+        """Calls one of the game's functions: a Numba one as Python, to avoid compiling it."""
         function = getattr(self._game, name)
         with wrap_game_errors(name):
             return getattr(function, "py_func", function)(*arguments)
-
-    @contextmanager
-    def _reporting_moves(self) -> Iterator[None]:
-        try:
-            yield
-        except GameContractError as error:
-            moves = " ".join(map(str, self._path))
-            where = f"after the moves {moves}" if moves else "at the start"
-            raise GameContractError(f"{where}: {error}") from error.__cause__
 
 
 def _check_constants(game: GameFunctions) -> None:

@@ -13,28 +13,16 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TypeAlias
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from engines.arrays import State
-from engines.games.display import (
-    FAINT,
-    INK,
-    PAPER,
-    NotationError,
-    Renderer,
-    at_move,
-    click_target,
-    polygon_points,
-    svg_canvas,
-    svg_element,
-    svg_text,
-)
+from engines.games import svg
+from engines.games.display import NotationError, Renderer, at_move
 from engines.games.game import Game
 from engines.games.hive import HIVE, PIECES
-from engines.games.hive.state import (
+from engines.games.hive.rules import (
     DIRECTIONS,
     IN_HAND,
     KIND,
@@ -155,9 +143,8 @@ def _piece_named(name: str) -> int:
     return _PIECE_NUMBERS[name.lower()]
 
 
-# The position as SVG.
+# The position as SVG. A point is the complex number x + iy.
 
-_Point: TypeAlias = complex
 _WIDTH, _HEIGHT, _HAND_HEIGHT = 640, 660, 80
 _RADIUS = 34.0  # of a tile, until the hive outgrows the picture
 _TURN = complex(0.5, math.sqrt(3) / 2)  # by 60°, clockwise on the page
@@ -172,9 +159,8 @@ class HiveRenderer(Renderer):
     """Draws the hive between the two hands. A move is a click on a piece, then on a cell."""
 
     def render(self, state: State) -> Element:
-        return svg_canvas(
-            _WIDTH, _HEIGHT, [*_draw_hand(state, 1), *_draw_hive(state), *_draw_hand(state, 0)]
-        )
+        shapes = [*_draw_hand(state, 1), *_draw_hive(state), *_draw_hand(state, 0)]
+        return svg.canvas(_WIDTH, _HEIGHT, shapes)
 
     def click_targets(self, state: State, move: int) -> tuple[str, ...]:
         if move == PASS:
@@ -198,9 +184,10 @@ def _draw_hand(state: State, side: int) -> Iterator[Element]:
             x = _WIDTH / 2 + 100 * (2 - kind)
             y = _HAND_HEIGHT / 2 if side else _HEIGHT - _HAND_HEIGHT / 2
             centre = complex(x, y)
-            yield from _draw_tile(pile[0], centre, _RADIUS)
-            yield svg_text(f"×{len(pile)}", x + 43, y + 14, 14, fill=FAINT)
-            yield click_target(_hand_target(pile[0]), "polygon", points=_hexagon(centre, _RADIUS))
+            yield from _draw_tile(pile[0], centre, _RADIUS, under=[])
+            yield svg.text(f"×{len(pile)}", x + 43, y + 14, 14, fill=svg.FAINT)
+            outline = _hexagon(centre, _RADIUS)
+            yield svg.click_target(_hand_target(pile[0]), "polygon", points=outline)
 
 
 def _draw_hive(state: State) -> Iterator[Element]:
@@ -215,16 +202,15 @@ def _draw_hive(state: State) -> Iterator[Element]:
     radius = min(_RADIUS, _WIDTH / span.real, (_HEIGHT - 2 * _HAND_HEIGHT - 10) / span.imag)
     for cell, offset in centres.items():
         centre = complex(_WIDTH, _HEIGHT) / 2 + radius * (offset - (low + high) / 2)
+        outline = _hexagon(centre, radius)
         if stack := stacks.get(cell):
             yield from _draw_tile(stack[-1], centre, radius, stack[:-1])
         else:
-            yield svg_element(
-                "polygon", points=_hexagon(centre, radius), fill="none", stroke="#d4d4d4"
-            )
-        yield click_target(cell, "polygon", points=_hexagon(centre, radius))
+            yield svg.element("polygon", points=outline, fill="none", stroke="#d4d4d4")
+        yield svg.click_target(cell, "polygon", points=outline)
 
 
-def _cell_centres(occupied: set[int]) -> dict[int, _Point]:
+def _cell_centres(occupied: set[int]) -> dict[int, complex]:
     """Returns the centre of each occupied or adjacent cell, in radii.
 
     The grid is a torus, so the centres are found by walking out from one piece.
@@ -239,24 +225,16 @@ def _cell_centres(occupied: set[int]) -> dict[int, _Point]:
     return centres
 
 
-def _draw_tile(
-    piece: int, centre: _Point, radius: float, under: list[int] | None = None
-) -> list[Element]:
+def _draw_tile(piece: int, centre: complex, radius: float, under: list[int]) -> Iterator[Element]:
     side, x, y = owner(piece), centre.real, centre.imag
-    ink = _COLOURS[side][KIND[piece]]
-    below = " ".join("wb"[owner(each)] + NAMES[each % len(NAMES)][0] for each in under or ())
-    note = f"on {below}" if below else _INSECTS[KIND[piece]]
-    return [
-        svg_element(
-            "polygon", points=_hexagon(centre, radius), fill=(PAPER, INK)[side], stroke=FAINT
-        ),
-        svg_text(
-            NAMES[piece % len(NAMES)], x, y - radius / 6, 0.6 * radius, fill=ink, font_weight=700
-        ),
-        svg_text(note, x, y + 0.37 * radius, 0.32 * radius, fill=ink),
-    ]
+    ink, fill = _COLOURS[side][KIND[piece]], (svg.PAPER, svg.INK)[side]
+    below = " ".join("wb"[owner(each)] + NAMES[each % len(NAMES)][0] for each in under)
+    name, note = NAMES[piece % len(NAMES)], f"on {below}" if below else _INSECTS[KIND[piece]]
+    yield svg.element("polygon", points=_hexagon(centre, radius), fill=fill, stroke=svg.FAINT)
+    yield svg.text(name, x, y - radius / 6, 0.6 * radius, fill=ink, font_weight=700)
+    yield svg.text(note, x, y + 0.37 * radius, 0.32 * radius, fill=ink)
 
 
-def _hexagon(centre: _Point, radius: float) -> str:
+def _hexagon(centre: complex, radius: float) -> str:
     corners = (centre + 0.94j * radius * _TURN**turn for turn in range(DIRECTIONS))
-    return polygon_points((corner.real, corner.imag) for corner in corners)
+    return svg.polygon_points((corner.real, corner.imag) for corner in corners)

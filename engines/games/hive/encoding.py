@@ -29,14 +29,14 @@ If a reference piece is outside the window, it reads the destination, which is e
 no other move. Moves that a head has no output for stay legal, and share the overflow logit.
 """
 
-from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from engines.arrays import Buffers, Bytes, Floats, State
-from engines.games.encoding import EncodedCells, EncodedGrids, Encoding, blank_grids
+from engines.games.encoding import EncodedCells, EncodedGrids, Encoding, GridEncoding
 from engines.games.game import Positions
 from engines.games.hive import (
     BOARD_PLANES,
@@ -48,8 +48,7 @@ from engines.games.hive import (
     HiveEncodingSettings,
     grid_shape,
 )
-from engines.games.hive.rules import free_pieces
-from engines.games.hive.state import (
+from engines.games.hive.rules import (
     CELLS,
     DIRECTIONS,
     IN_HAND,
@@ -66,6 +65,7 @@ from engines.games.hive.state import (
     cell_of,
     coordinates,
     fill_board,
+    free_pieces,
     is_on_top,
     level_of,
     mover,
@@ -91,30 +91,17 @@ def build_encoding(values: Values) -> Encoding:
     settings = settings_from(HiveEncodingSettings, values)
     if settings.board == "cells":
         return HiveCellEncoding()
+    shape, board_kind = grid_shape(settings), BOARDS.index(settings.board)
     is_relative = settings.action_encoding == "tile_relative"
-    return HiveGridEncoding(grid_shape(settings), BOARDS.index(settings.board), is_relative)
-
-
-@dataclass(frozen=True)
-class HiveGridEncoding:
-    """Draws a position on planes, in a window centred on the hive."""
-
-    shape: GridShape
-    board: int  # an index into BOARDS
-    is_relative: bool  # whether actions are tile_relative
-
-    def encode(self, positions: Positions, buffers: Buffers) -> EncodedGrids:
-        encoded = blank_grids(self.shape, positions, buffers)
-        _encode_grids(positions, self.shape, self.board, self.is_relative, encoded)
-        return encoded
+    return GridEncoding(shape, partial(_encode_grids, shape, board_kind, is_relative))
 
 
 @kernel
 def _encode_grids(
-    positions: Positions,
     shape: GridShape,
     board_kind: int,
     is_relative: bool,
+    positions: Positions,
     encoded: EncodedGrids,
 ) -> None:
     pass_action, pass_plane = shape.actions - SPECIAL_ACTIONS, shape.action_planes - SPECIAL_ACTIONS

@@ -36,13 +36,7 @@ class UhpEngine:
     """
 
     def __init__(self, name: str, player_spec: PlayerSpec, rng: np.random.Generator) -> None:
-        """Prepares the player.
-
-        Args:
-            name: What `info` reports.
-            player_spec: The player that answers `bestmove`.
-            rng: The player's source of randomness.
-        """
+        """Prepares the player of `player_spec`, which draws on `rng`. `info` reports `name`."""
         self._name, self._player_spec, self._rng = name, player_spec, rng
         self._game, self._notation = HIVE.game({}).endless(), UniversalHiveNotation()
         self._states: list[State] = []  # one more than the moves, once a game has begun
@@ -137,9 +131,8 @@ class UhpEngine:
                 return move_at_depth(player_spec, game, state, int(depth), rng)
             case ["time", limit] if clock := _CLOCK.fullmatch(limit):
                 hours, minutes, seconds = map(float, clock.groups())
-                return move_in_time(
-                    player_spec, game, state, (hours * 60 + minutes) * 60 + seconds, rng
-                )
+                seconds += (hours * 60 + minutes) * 60
+                return move_in_time(player_spec, game, state, seconds, rng)
         raise ValueError("write 'bestmove depth 2' or 'bestmove time 00:00:05'")
 
 

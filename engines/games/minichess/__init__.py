@@ -57,9 +57,8 @@ def shape(values: Values) -> GridShape:
     """Returns the sizes of the encoding that `values` choose."""
     settings = settings_from(MinichessEncodingSettings, values)
     per_square = MOVE_PLANES[settings.action_encoding] + UNDERPROMOTIONS
-    return GridShape.without_overflow(
-        WIDTH, WIDTH, BOARD_PLANES[settings.board], SQUARES, per_square
-    )
+    planes = BOARD_PLANES[settings.board]
+    return GridShape.without_overflow(WIDTH, WIDTH, planes, SQUARES, per_square)
 
 
 def typical_plies(values: Values) -> int:
@@ -69,11 +68,7 @@ def typical_plies(values: Values) -> int:
 
 
 def ply_range(values: Values) -> tuple[int, int]:
-    """Returns bounds on the mean length of a game.
-
-    The shortest is a strong player's against a weak one, and the longest is between two that cannot
-    mate.
-    """
+    """Returns bounds on the mean length: from a rout, to two players that cannot mate."""
     limit = settings_from(MinichessRules, values).max_plies
     return min(limit, 10), min(limit, 130)
 

@@ -10,44 +10,20 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from engines.arrays import State
+from engines.games import svg
 from engines.games.display import (
-    FAINT,
-    INK,
     NotationError,
     Renderer,
-    click_target,
     fen_and_moves,
     not_legal,
     quoted,
-    svg_canvas,
-    svg_element,
-    svg_text,
     whole_number,
 )
 from engines.games.game import Game
-from engines.games.minichess import LAYOUTS, MINICHESS, SQUARES, WIDTH, MinichessRules
-from engines.games.minichess.rules import (
-    BLACK,
-    BOARDS,
-    END_RANKS,
-    LETTER_KINDS,
-    MAX_QUIET_PLIES,
-    PAWN,
-    PLY,
-    QUIET_PLIES,
-    STATE_SIZE,
-    WHITE,
-    count_checks,
-    kind_at,
-    mover,
-    promotion_of,
-    read_boards,
-    source_of,
-    target_of,
-)
+from engines.games.minichess import LAYOUTS, MINICHESS, SQUARES, WIDTH, MinichessRules, rules
 from engines.settings import Values, settings_from
 
-_LETTERS = {kind: letter for letter, kind in LETTER_KINDS.items()}
+_LETTERS = {kind: letter for letter, kind in rules.LETTER_KINDS.items()}
 _SQUARE_NAMES = [f"{'abcde'[square % WIDTH]}{square // WIDTH + 1}" for square in range(SQUARES)]
 
 _FIELD_DEFAULTS = ["", "w", "-", "-", "0", "1"]
@@ -79,8 +55,8 @@ class FenNotation:
         return move
 
     def format_move(self, state: State, move: int) -> str:
-        path = _SQUARE_NAMES[source_of(move)] + _SQUARE_NAMES[target_of(move)]
-        return path + _LETTERS.get(promotion_of(move), "")
+        path = _SQUARE_NAMES[rules.source_of(move)] + _SQUARE_NAMES[rules.target_of(move)]
+        return path + _LETTERS.get(rules.promotion_of(move), "")
 
 
 def build_notation(values: Values) -> FenNotation:
@@ -93,34 +69,33 @@ def _read_fen(fen: str) -> State:
     if len(fields) > len(_FIELD_DEFAULTS):
         raise NotationError(f"a FEN has up to {len(_FIELD_DEFAULTS)} fields, not {len(fields)}")
     pieces, side, castling, en_passant, clock, turn = fields + _FIELD_DEFAULTS[len(fields) :]
-    state = np.zeros(STATE_SIZE, np.int32)
-    state[:BOARDS] = read_boards(pieces)
+    state = np.zeros(rules.STATE_SIZE, np.int32)
+    state[: rules.BOARDS] = rules.read_boards(pieces)
     if side.lower() not in ("w", "b"):
         raise NotationError(f"the side to move is {quoted(side)}, but must be w or b")
     for rule, field in (("castling", castling), ("en passant", en_passant)):
         if field != "-":
             raise NotationError(f"minichess has no {rule}; write - in place of {quoted(field)}")
-    state[QUIET_PLIES] = min(whole_number(clock, "the halfmove clock"), MAX_QUIET_PLIES)
-    state[PLY] = 2 * max(0, whole_number(turn, "the move number") - 1) + (side.lower() == "b")
+    state[rules.QUIET_PLIES] = min(whole_number(clock, "the halfmove clock"), rules.MAX_QUIET_PLIES)
+    state[rules.PLY] = 2 * max(0, whole_number(turn, "the move number") - 1) + (side.lower() == "b")
     return state
 
 
 def _piece_counts(boards: list[int], side: int) -> list[int]:
     """Returns how many pieces a side has of each kind, from pawns to kings."""
-    return [(boards[kind] & boards[side]).bit_count() for kind in LETTER_KINDS.values()]
+    return [(boards[kind] & boards[side]).bit_count() for kind in rules.LETTER_KINDS.values()]
 
 
 def _check_piece_counts(state: State, has_check: bool) -> None:
-    boards = state[:BOARDS].tolist()
-    if misplaced := boards[PAWN] & END_RANKS:
+    boards = state[: rules.BOARDS].tolist()
+    if misplaced := boards[rules.PAWN] & rules.END_RANKS:
         square = _SQUARE_NAMES[misplaced.bit_length() - 1]
         raise NotationError(f"there is a pawn on {square}, but none can be on rank 1 or {WIDTH}")
-    starts = [
-        _piece_counts(read_boards(fen), side) for fen in LAYOUTS.values() for side in (WHITE, BLACK)
-    ]
+    layouts, sides = map(rules.read_boards, LAYOUTS.values()), (rules.WHITE, rules.BLACK)
+    starts = [_piece_counts(layout, side) for layout in layouts for side in sides]
     for side, name in enumerate(MINICHESS.sides):
         pawns, *officers, kings = _piece_counts(boards, side)
-        has_just_lost_king = not has_check and side == mover(state) and not kings
+        has_just_lost_king = not has_check and side == rules.mover(state) and not kings
         if kings != 1 and not has_just_lost_king:
             raise NotationError(f"{name} has {kings} kings, but must have one")
         if pawns > WIDTH:
@@ -131,11 +106,11 @@ def _check_piece_counts(state: State, has_check: bool) -> None:
 
 
 def _check_king_attackers(state: State) -> None:
-    side = int(mover(state))
+    side = int(rules.mover(state))
     name, other = MINICHESS.sides[side], MINICHESS.sides[1 - side]
-    if count_checks(state, 1 - side):
+    if rules.count_checks(state, 1 - side):
         raise NotationError(f"{other} is in check, but it is {name}'s move")
-    if (checks := count_checks(state, side)) > 2:
+    if (checks := rules.count_checks(state, side)) > 2:
         raise NotationError(f"{name} is in check from {checks} pieces; no move does that")
 
 
@@ -143,7 +118,7 @@ def _check_king_attackers(state: State) -> None:
 
 _SQUARE, _MARGIN = 100, 32  # a square's side, and the room for coordinates
 _SHADES = ("#b58863", "#f0d9b5")
-_GLYPHS = dict(zip(range(PAWN, BOARDS), "♟♞♝♜♛♚", strict=True))
+_GLYPHS = dict(zip(range(rules.PAWN, rules.BOARDS), "♟♞♝♜♛♚", strict=True))
 _NAMES = dict(zip(_GLYPHS, ("pawn", "knight", "bishop", "rook", "queen", "king"), strict=True))
 _AS_TEXT = "\N{VARIATION SELECTOR-15}"  # or a pawn may come out as an emoji
 
@@ -155,18 +130,18 @@ class MinichessRenderer(Renderer):
         shapes = [each for square in range(SQUARES) for each in _draw_square(state, square)]
         for line in range(WIDTH):
             middle = (line + 0.5) * _SQUARE
-            shapes.append(svg_text(WIDTH - line, _MARGIN / 2, middle, 18, fill=FAINT))
+            shapes.append(svg.text(WIDTH - line, _MARGIN / 2, middle, 18, fill=svg.FAINT))
             below = WIDTH * _SQUARE + _MARGIN / 2
-            shapes.append(svg_text("abcde"[line], _MARGIN + middle, below, 18, fill=FAINT))
-        return svg_canvas(_MARGIN + WIDTH * _SQUARE, _MARGIN + WIDTH * _SQUARE, shapes)
+            shapes.append(svg.text("abcde"[line], _MARGIN + middle, below, 18, fill=svg.FAINT))
+        return svg.canvas(_MARGIN + WIDTH * _SQUARE, _MARGIN + WIDTH * _SQUARE, shapes)
 
     def click_targets(self, state: State, move: int) -> tuple[str, ...]:
-        return str(source_of(move)), str(target_of(move))
+        return str(rules.source_of(move)), str(rules.target_of(move))
 
     def name(self, state: State, move: int) -> str | None:
-        if not promotion_of(move):
+        if not rules.promotion_of(move):
             return None
-        return f"{_NAMES[promotion_of(move)]} on {_SQUARE_NAMES[target_of(move)]}"
+        return f"{_NAMES[rules.promotion_of(move)]} on {_SQUARE_NAMES[rules.target_of(move)]}"
 
 
 build_renderer = MinichessRenderer
@@ -175,9 +150,9 @@ build_renderer = MinichessRenderer
 def _draw_square(state: State, square: int) -> Iterator[Element]:
     rank, file = divmod(square, WIDTH)
     x, y = _MARGIN + file * _SQUARE, (WIDTH - 1 - rank) * _SQUARE
-    yield svg_element("rect", x=x, y=y, width=_SQUARE, height=_SQUARE, fill=_SHADES[square % 2])
-    if kind := kind_at(state, square):
-        fill = INK if state[BLACK] >> square & 1 else "#fff"
+    yield svg.element("rect", x=x, y=y, width=_SQUARE, height=_SQUARE, fill=_SHADES[square % 2])
+    if kind := rules.kind_at(state, square):
+        fill = svg.INK if state[rules.BLACK] >> square & 1 else "#fff"
         glyph = _GLYPHS[kind] + _AS_TEXT
-        yield svg_text(glyph, x + _SQUARE / 2, y + _SQUARE / 2, 80, fill=fill, stroke=INK)
-    yield click_target(square, "rect", x=x + 3, y=y + 3, width=_SQUARE - 6, height=_SQUARE - 6)
+        yield svg.text(glyph, x + _SQUARE / 2, y + _SQUARE / 2, 80, fill=fill, stroke=svg.INK)
+    yield svg.click_target(square, "rect", x=x + 3, y=y + 3, width=_SQUARE - 6, height=_SQUARE - 6)

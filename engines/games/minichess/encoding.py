@@ -8,12 +8,10 @@ Black sees the board upside down, with the files as they are. A move is a plane 
 Promotion to a queen is such a move too. The other promotions have nine planes after those.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from engines.arrays import Buffers, Indices
-from engines.games.encoding import EncodedGrids, blank_grids
+from engines.arrays import Indices
+from engines.games.encoding import EncodedGrids, GridEncoding
 from engines.games.game import Positions
 from engines.games.minichess import (
     SQUARES,
@@ -36,41 +34,28 @@ from engines.games.minichess.rules import (
     source_of,
     target_of,
 )
-from engines.games.spec import GridShape
 from engines.jit import kernel, lowest_bit
 from engines.settings import Values, settings_from
 
 _KINDS = BOARDS - PAWN
 
 
-@dataclass(frozen=True)
-class MinichessEncoding:
-    """Draws a position on planes, and reads each move's logit at its source square."""
-
-    shape: GridShape
-    move_planes: Indices  # [source, target]: a move's action plane
-
-    def encode(self, positions: Positions, buffers: Buffers) -> EncodedGrids:
-        encoded = blank_grids(self.shape, positions, buffers)
-        _draw_pieces(positions, encoded)
-        _write_actions(positions, self.move_planes, self.shape.action_planes - 1, encoded)
-        return encoded
-
-
-def build_encoding(values: Values) -> MinichessEncoding:
+def build_encoding(values: Values) -> GridEncoding:
     """Returns the encoding that the settings in `values` choose."""
-    if settings_from(MinichessEncodingSettings, values).action_encoding == "from_to":
-        return MinichessEncoding(shape(values), np.tile(np.arange(SQUARES), (SQUARES, 1)))
-    return MinichessEncoding(shape(values), _move_types())
+    grid = shape(values)
+    is_from_to = settings_from(MinichessEncodingSettings, values).action_encoding == "from_to"
+    move_planes = np.tile(np.arange(SQUARES), (SQUARES, 1)) if is_from_to else _move_types()
+
+    def fill(positions: Positions, encoded: EncodedGrids) -> None:
+        _draw_pieces(positions, encoded)
+        _write_actions(positions, move_planes, grid.action_planes - 1, encoded)
+
+    return GridEncoding(grid, fill)
 
 
 def _move_types() -> Indices:
     """Returns [source, target]: the plane of each slide or leap, or -1 if there is no such move."""
-    slides = [
-        (x * distance, y * distance)
-        for x, y in STRAIGHTS + DIAGONALS
-        for distance in range(1, WIDTH)
-    ]
+    slides = [(x * n, y * n) for x, y in STRAIGHTS + DIAGONALS for n in range(1, WIDTH)]
     types = {offset: number for number, offset in enumerate([*slides, *LEAPS])}
     places = [(square % WIDTH, square // WIDTH) for square in range(SQUARES)]
     return np.array([[types.get((x - a, y - b), -1) for x, y in places] for a, b in places])
@@ -102,6 +87,7 @@ def _draw_pieces(positions: Positions, encoded: EncodedGrids) -> None:
 def _write_actions(
     positions: Positions, move_planes: Indices, per_square: int, encoded: EncodedGrids
 ) -> None:
+    """Places each move's logit. `move_planes` [source, target] gives its action plane."""
     for row in range(len(positions.states)):
         side = mover(positions.states[row])
         for index in range(positions.offsets[row], positions.offsets[row + 1]):

@@ -133,10 +133,7 @@ _PAWN_CAPTURES = np.array([_reach([(-1, ahead), (1, ahead)]).sum(0) for ahead in
 
 @helper
 def list_moves(state: State, moves: Moves, has_check: bool) -> int:
-    """Fills `moves` until it is full, and returns the count.
-
-    With no check rule, pawns promote to queens only.
-    """
+    """Fills `moves` until full, and returns the count. Without check, pawns only become queens."""
     side, count = mover(state), 0
     pieces = np.int64(state[side])
     while pieces:
@@ -230,17 +227,9 @@ def build_game(values: Values, notation: Notation) -> Game:
     """Compiles minichess under the rule settings in `values`."""
     settings = settings_from(MinichessRules, values)
     has_check, start = settings.has_check, read_boards(LAYOUTS[settings.layout])
+    rules = np.array([settings.max_plies, True, has_check, *start], float)
     return Game(
-        kernels=link(
-            np.array([settings.max_plies, True, has_check, *start], float),
-            reset=reset,
-            legal_moves=legal_moves,
-            play=play,
-            side_to_move=side_to_move,
-            outcome=outcome,
-            heuristic=heuristic,
-            transform=transform,
-        ),
+        link(rules, reset, legal_moves, play, side_to_move, outcome, heuristic, transform),
         endless_rules=np.array([np.inf, False, has_check, *start], float),
         notation=notation,
         state_size=STATE_SIZE,

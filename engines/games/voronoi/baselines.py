@@ -28,10 +28,7 @@ class _VoronoiBaseline(Baseline):
     """A player with its own grid of points, which may search the last two moves in full."""
 
     discretisation: int = setting(
-        0,
-        "Points along a side of its own grid. 0 is the game's.",
-        low=0,
-        high=MAX_DISCRETISATION,
+        0, "Points along a side of its own grid. 0 is the game's.", low=0, high=MAX_DISCRETISATION
     )
     last_move: bool = setting(True, "Tries every point of its grid for the game's last move.")
     before_last_move: bool = setting(
@@ -187,10 +184,8 @@ class BalancedUct(VoronoiUct):
         return BalancedUctSearch(game, rng, on_progress, **self.search_arguments())
 
     def search_arguments(self) -> dict[str, Any]:
-        return super().search_arguments() | {
-            "noise": self.noise,
-            "plans_in_tree": self.plans_in_tree,
-        }
+        own = {"noise": self.noise, "plans_in_tree": self.plans_in_tree}
+        return super().search_arguments() | own
 
     def _scores_per_move(self, points: int) -> float:
         return super()._scores_per_move(points) + 200

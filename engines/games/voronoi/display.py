@@ -7,19 +7,8 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from engines.arrays import State
-from engines.games.display import (
-    ANYWHERE,
-    INK,
-    PAPER,
-    NotationError,
-    Renderer,
-    click_target,
-    polygon_points,
-    quoted,
-    svg_canvas,
-    svg_element,
-    svg_text,
-)
+from engines.games import svg
+from engines.games.display import ANYWHERE, NotationError, Renderer, quoted
 from engines.games.game import Game
 from engines.games.voronoi import VORONOI
 from engines.games.voronoi.rules import (
@@ -97,25 +86,22 @@ class VoronoiRenderer(Renderer):
 
     def render(self, state: State) -> Element:
         square = {"x": 0, "y": 0, "width": _SIZE, "height": _SIZE}
-        cells, sites = [svg_element("rect", fill=PAPER, stroke=INK, **square)], []
+        cells, sites = [svg.element("rect", fill=svg.PAPER, stroke=svg.INK, **square)], []
         for site in range(state[SITE_COUNT]):
-            side, corners = side_of(state, site), _SIZE * corners_of(state, site)
+            side = side_of(state, site)
+            outline = svg.polygon_points(_SIZE * corners_of(state, site))
             x, y = (_SIZE * each / SCALE for each in unpack(point_of(state, site)))
-            cells.append(
-                svg_element(
-                    "polygon", points=polygon_points(corners), fill=_CELLS[side], stroke=INK
-                )
-            )
-            sites.append(svg_element("circle", cx=x, cy=y, r=11, fill=_SITES[side]))
-            sites.append(svg_text(site + 1, x, y, 12, fill=PAPER))
-        caption = svg_text(self._caption(state), _SIZE / 2, _SIZE + _CAPTION / 2, 15)
-        shapes = [*cells, *sites, caption, click_target(ANYWHERE, "rect", **square)]
-        return svg_canvas(_SIZE, _SIZE + _CAPTION, shapes)
+            cells.append(svg.element("polygon", points=outline, fill=_CELLS[side], stroke=svg.INK))
+            sites.append(svg.element("circle", cx=x, cy=y, r=11, fill=_SITES[side]))
+            sites.append(svg.text(site + 1, x, y, 12, fill=svg.PAPER))
+        caption = svg.text(self._caption(state), _SIZE / 2, _SIZE + _CAPTION / 2, 15)
+        shapes = [*cells, *sites, caption, svg.click_target(ANYWHERE, "rect", **square)]
+        return svg.canvas(_SIZE, _SIZE + _CAPTION, shapes)
 
     def _caption(self, state: State) -> str:
-        rules = self.game.kernels.rules
-        red, needed = (1 + compute_score(state)) / 2, (1 + rules[KOMI]) / 2
-        left = int(rules[GAME_LENGTH]) - state[SITE_COUNT]
+        komi, length = self.game.kernels.rules[[KOMI, GAME_LENGTH]]
+        red, needed = (1 + compute_score(state)) / 2, (1 + komi) / 2
+        left = int(length) - state[SITE_COUNT]
         held = f"has {red:.1%}, and " if state[SITE_COUNT] else ""
         return f"Red {held}needs over {needed:.1%}. Sites to come: {left}."
 

@@ -8,12 +8,11 @@ The planes are:
     5, 6    how near the mover's nearest site is, and the other side's
 """
 
-from dataclasses import dataclass
+from functools import partial
 
-from engines.arrays import Buffers, Floats, Moves, State
-from engines.games.encoding import EncodedGrids, blank_grids
+from engines.arrays import Floats, Moves, State
+from engines.games.encoding import EncodedGrids, GridEncoding
 from engines.games.game import Positions
-from engines.games.spec import GridShape
 from engines.games.voronoi import SITE_PLANES, shape
 from engines.games.voronoi.rules import (
     MOVER,
@@ -33,33 +32,20 @@ _SITES, _COLOUR, _STAGE, _OWNER, _NEARNESS = 0, 2, 3, 4, 5
 _FAR = 2.0  # for a side that has no site
 
 
-@dataclass(frozen=True)
-class VoronoiEncoding:
-    """Draws the sites, and optionally the territory, on a grid."""
-
-    shape: GridShape
-    grid: Moves  # [width²]: the grid's points
-
-    def encode(self, positions: Positions, buffers: Buffers) -> EncodedGrids:
-        encoded = blank_grids(self.shape, positions, buffers)
-        _encode(positions, self.grid, encoded)
-        return encoded
-
-
-def build_encoding(values: Values) -> VoronoiEncoding:
+def build_encoding(values: Values) -> GridEncoding:
     """Returns the encoding that the settings in `values` choose."""
-    return VoronoiEncoding(shape(values), grid_points(shape(values).width))
+    return GridEncoding(shape(values), partial(_encode, grid_points(shape(values).width)))
 
 
 @kernel
-def _encode(positions: Positions, grid: Moves, encoded: EncodedGrids) -> None:
+def _encode(grid: Moves, positions: Positions, encoded: EncodedGrids) -> None:
+    """Fills `encoded`. `grid` [width²] holds the points that the network plays on."""
     width = encoded.planes.shape[1]
     for row in range(len(positions.states)):
         state, planes = positions.states[row], encoded.planes[row]
         for site in range(state[SITE_COUNT]):
-            _draw_site(
-                planes, point_of(state, site), _SITES + (side_of(state, site) ^ state[MOVER])
-            )
+            plane = _SITES + (side_of(state, site) ^ state[MOVER])
+            _draw_site(planes, point_of(state, site), plane)
         for y in range(width):
             for x in range(width):
                 planes[y, x, _COLOUR], planes[y, x, _STAGE] = state[MOVER], state[SITE_COUNT] / 10

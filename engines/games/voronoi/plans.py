@@ -54,7 +54,6 @@ _PLAN_TOLERANCE = 1e-4  # a site this near to a key point counts as on it
 _KEY_STARTS, _KEY_ROUNDS, _KEY_TOLERANCE = 32, 2000, 1e-8  # for key points, which are cached
 _PLAY_STARTS, _PLAY_ROUNDS, _PLAY_TOLERANCE = 8, 30, 1e-3  # for a plan during a game
 
-
 _GAMES_PER_CALL = 32  # between reports of progress
 
 

@@ -273,16 +273,7 @@ def with_graded_outcome(game: Game) -> Game:
 
 
 def _link(rules: Rules, outcome: Callable[[Rules, State], float]) -> Kernels:
-    return link(
-        rules,
-        reset=_reset,
-        legal_moves=_legal_moves,
-        play=_play,
-        side_to_move=_side_to_move,
-        outcome=outcome,
-        heuristic=_heuristic,
-        transform=_transform,
-    )
+    return link(rules, _reset, _legal_moves, _play, _side_to_move, outcome, _heuristic, _transform)
 
 
 def _rules_array(settings: VoronoiRules) -> Rules:

@@ -40,7 +40,6 @@ _MIN_EXPONENT = -600  # so that no weight is 0
 # An edge's tile, and the value that is counted for it in the sums, or NaN.
 _EDGE_INFO = np.dtype([("tile", np.int32), ("counted", np.float32)])
 
-
 _DEFENSIVE, _AGGRESSIVE = 0, 1
 
 
@@ -279,7 +278,6 @@ def _start_playout(tree: UctTree, sites_at_root: int, playout: _PlayoutPlans) ->
             playout.remaining[side, number] = plan[number]
     for site in range(sites_at_root, tree.state[SITE_COUNT]):
         side = side_of(tree.state, site)
-        plans.remove_nearest(
-            playout.remaining[side], playout.remaining_sizes[side], point_of(tree.state, site)
-        )
+        played = point_of(tree.state, site)
+        plans.remove_nearest(playout.remaining[side], playout.remaining_sizes[side], played)
         playout.remaining_sizes[side] -= 1

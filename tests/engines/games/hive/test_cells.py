@@ -14,7 +14,7 @@ from engines.games.hive.encoding import (
     PIECES_BELOW,
     PINNED,
 )
-from engines.games.hive.state import IN_HAND, KIND, PLY, cell_of, step
+from engines.games.hive.rules import IN_HAND, KIND, PLY, cell_of, step
 from tests.helpers import encode, random_game
 
 GAME, CELLS = HIVE.game({}), HIVE.encoding({"board": "cells"})

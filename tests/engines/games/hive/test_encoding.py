@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from engines.arrays import Buffers
 from engines.games.hive import BOARD_PLANES, HIVE
-from engines.games.hive.state import PASS, cell_of, piece_of
+from engines.games.hive.rules import PASS, cell_of, piece_of
 from tests.helpers import labelled_positions, random_game
 
 # One row, west to east, with White to move:   wA1  wQ  [wB1 on wS1]  bG1  bQ  bA1  bA2  bA3

@@ -8,7 +8,7 @@ from engines.arrays import Buffers
 from engines.games.display import NotationError
 from engines.games.game import perft
 from engines.games.hive import HIVE
-from engines.games.hive.state import (
+from engines.games.hive.rules import (
     IN_HAND,
     PLY,
     cell_at,
