@@ -15,9 +15,8 @@ Where other sweeps read the same meter, the accounts are scaled down to this swe
 import bisect
 import math
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from measure.meter import MeterReading
 
@@ -76,12 +75,16 @@ class AccountCost:
     joules: dict[str, float] = field(default_factory=lambda: defaultdict(float))  # by component
 
 
+_Costs: TypeAlias = dict[Account, AccountCost]
+_Watts: TypeAlias = dict[str, float]  # by component
+
+
 @dataclass
 class IntervalCosts:
     """The costs of one or more whole intervals. Energies are by component, and before PUE."""
 
     wall_seconds: float = 0.0  # the intervals' length
-    costs: dict[Account, AccountCost] = field(default_factory=lambda: defaultdict(AccountCost))
+    costs: _Costs = field(default_factory=lambda: defaultdict(AccountCost))
     other_joules: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     meter_joules: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
@@ -97,7 +100,7 @@ class _Interval:
 
     before: MeterReading
     after: MeterReading
-    used: dict[Account, AccountCost] = field(default_factory=lambda: defaultdict(AccountCost))
+    used: _Costs = field(default_factory=lambda: defaultdict(AccountCost))
 
     @property
     def seconds(self) -> float:
@@ -118,19 +121,16 @@ class CostAttributor:
     """Collects one host's meter readings and workers' usage, and turns them into costs.
 
     An interval's costs are final once every worker has reported up to its end.
-
-    Attributes:
-        latest: The latest reading.
-        reservations: What is or was held on the host. The caller adds and ends these.
     """
 
     def __init__(self, first: MeterReading, *, holds_gpus: bool = False) -> None:
         """Starts at the reading `first`. With `holds_gpus`, the GPUs' energy is charged too."""
-        self._holds_gpus, self.latest = holds_gpus, first
-        self.reservations: list[Reservation] = []
+        self._holds_gpus = holds_gpus
+        self.latest = first  # the latest reading
+        self.reservations: list[Reservation] = []  # past and present; the caller adds and ends them
         self._intervals: list[_Interval] = []  # that are not final yet
         self._usages: list[WorkerUsage] = []  # that are in no interval yet
-        self._idle_watts: dict[str, float] = {}  # the lowest power so far, by component
+        self._idle_watts: _Watts = {}  # the lowest power so far
 
     def add_reading(self, reading: MeterReading) -> None:
         """Ends the current interval at `reading`."""
@@ -144,9 +144,7 @@ class CostAttributor:
     def finalize(self, reported_until: float, total: IntervalCosts | None = None) -> IntervalCosts:
         """Returns the costs of the intervals that are now final, and forgets those intervals.
 
-        Args:
-            reported_until: The time up to which every worker has reported its usage.
-            total: Earlier costs, which are increased in place and returned.
+        Every worker has reported up to `reported_until`. A given `total` is added to, and returned.
         """
         total = total or IntervalCosts()
         self._assign_usages()
@@ -186,11 +184,7 @@ class CostAttributor:
                 self._usages.append(usage)
 
     def _attribute(
-        self,
-        interval: _Interval,
-        idle_watts: dict[str, float],
-        total: IntervalCosts,
-        unreported_load: float,
+        self, interval: _Interval, idle_watts: _Watts, total: IntervalCosts, unreported_load: float
     ) -> None:
         """Adds the interval's costs to `total`, and may lower `idle_watts`."""
         used = {**interval.used, IDLE: self._idle_usage(interval, unreported_load)}
@@ -226,11 +220,7 @@ class CostAttributor:
         return idle
 
     def _split_energy(
-        self,
-        interval: _Interval,
-        used: Mapping[Account, AccountCost],
-        component: str,
-        idle_watts: dict[str, float],
+        self, interval: _Interval, used: _Costs, component: str, idle_watts: _Watts
     ) -> dict[Account, float]:
         """Returns each account's joules of one component, by the rule at the top of this file."""
         seconds, joules = interval.seconds, interval.joules(component)

@@ -164,9 +164,7 @@ class _TotalsHandler:
 class NullCounter:
     """An `EnergyCounter` with no components, so that the energy is recorded as unknown."""
 
-    @property
-    def methods(self) -> Mapping[str, str]:
-        return {}
+    methods: Mapping[str, str] = {}
 
     def read(self) -> Joules:
         return {}
@@ -211,13 +209,10 @@ def open_node_counter(
     warn: Callable[[str], None],
     opener: CounterFactory = CodeCarbonCounter,
 ) -> EnergyCounter:
-    """Opens the best energy counter that this host has.
+    """Opens the best energy counter that this host, `node`, has.
 
-    Args:
-        node: This host. Its profile's power is used if the CPU has no hardware counter.
-        workers: The number of workers. Only the GPUs that they hold are read.
-        warn: Is called with a message if the sensors cannot be read.
-        opener: Opens the sensors.
+    `opener` opens the sensors, for only the GPUs that so many `workers` hold. If it fails, `warn`
+    gets a message. The power in the node's profile is used if the CPU has no hardware counter.
     """
     gpus = node.usable_gpus[:workers]
     counter = open_counter_or_warn(partial(opener, gpus), warn)
@@ -238,13 +233,10 @@ def open_counter_or_warn(
 def with_profile_power(
     counter: EnergyCounter, profile: NodeProfile, cores: int, gpus_held: int
 ) -> EnergyCounter:
-    """Returns a counter that uses a node profile's power figures in place of estimates.
+    """Returns a counter that uses a node `profile`'s power figures in place of estimates.
 
-    Args:
-        counter: The host's own counter. It is returned as it is if it measures the CPU.
-        profile: The node's profile. If it states no power, `counter` is returned too.
-        cores: The node's cores, over which the CPU load is averaged.
-        gpus_held: The GPUs that the workers hold, each of which counts as fully busy.
+    The CPU load is averaged over `cores`, and each of `gpus_held` counts as fully busy. `counter`
+    is returned as it is if it measures the CPU, or if the profile states no power.
     """
     if profile.busy_watts is None or counter.methods.get("cpu") == MEASURED:
         return counter

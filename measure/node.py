@@ -60,9 +60,7 @@ class NodeProfile:
     def watts(self, busy_share: float, gpus: int = 0) -> float | None:
         """Returns the node's power before PUE, or None if the profile does not give it.
 
-        Args:
-            busy_share: The share of the cores that are busy. Power is linear in it.
-            gpus: The number of busy GPUs.
+        The power is linear in `busy_share`, the share of busy cores, and in the busy `gpus`.
         """
         if self.busy_watts is None or (gpus and self.gpu_watts is None):
             return None
@@ -70,13 +68,10 @@ class NodeProfile:
         return idle + (self.busy_watts - idle) * busy_share + gpus * (self.gpu_watts or 0)
 
     def money(self, node_seconds: Any, joules: Any) -> Any:
-        """Returns the price of some time and energy, or None if it is unknown.
+        """Returns the price of `node_seconds` and `joules` (with PUE), or None if it is unknown.
 
-        If the profile has only one of the two prices, the other counts as zero.
-
-        Args:
-            node_seconds: A number, an array or a pandas column; None if unknown.
-            joules: The energy with PUE, in the same form; None if unknown.
+        Each is a number, an array or a pandas column, or None if unknown. If the profile has only
+        one of the two prices, the other counts as zero.
         """
         if not self.has_prices or node_seconds is None or (self.kwh_price and joules is None):
             return None
@@ -129,14 +124,10 @@ class Node:
         return len(self.usable_gpus) or max(1, self.usable_cores // self.worker_cores)
 
     def worker_share(self, workers: int, cores: int | None = None) -> float:
-        """Returns the share of the node that one worker reserves.
+        """Returns the share of the node that one of its `workers` reserves, for a job of `cores`.
 
-        That is its share of the cores or of the GPUs, whichever is larger. If there are too few
-        of either to go round, the workers get equal parts.
-
-        Args:
-            workers: The number of workers on the node.
-            cores: The cores that the worker's job needs, if not `worker_cores`.
+        That is its share of the cores (`worker_cores` by default) or of the GPUs, whichever is
+        larger. If there are too few of either to go round, the workers get equal parts.
         """
         core_share = min(cores or self.worker_cores, self.usable_cores / workers) / self.cores
         gpu_share = min(1, len(self.usable_gpus) / workers) / max(1, self.gpus)

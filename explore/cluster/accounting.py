@@ -42,14 +42,12 @@ class CombinedMeter:
     """Combines the readings of one host's managers, which come and go, into one running total.
 
     From one reader's last reading to the next reader's first, the power is taken to be constant.
-
-    Attributes:
-        latest: The latest combined reading.
     """
 
     def __init__(self, reader: Hashable, first: MeterReading) -> None:
         """Starts at the reading `first` of the manager `reader`."""
-        self.latest, self._reader = first, reader
+        self.latest = first  # the latest combined reading
+        self._reader = reader
         self._previous = {reader: first}  # each manager's own latest reading
         self._watts = dict.fromkeys(first.joules, 0.0)
         self._extra_gpu_joules = 0.0  # of the other managers, since the latest combined reading
@@ -72,11 +70,9 @@ class CombinedMeter:
         self._extra_gpu_joules += reading.joules.get("gpu", 0) - previous.joules.get("gpu", 0)
 
     def extrapolate(self, until: float, host_cpu_seconds: float | None = None) -> MeterReading:
-        """Advances the meter at the latest power, and returns the combined reading.
+        """Advances the meter to `until` at the latest power, and returns the combined reading.
 
-        Args:
-            until: The time to advance to. The meter never goes back.
-            host_cpu_seconds: The host's total CPU time by then, if it is known.
+        The meter never goes back. `host_cpu_seconds` is the host's total by then, if it is known.
         """
         seconds = max(0, until - self.latest.time)
         reading = self.latest._replace(
@@ -114,12 +110,7 @@ class ClusterCostTracker:
     """The `CostTracker` for workers on a cluster. A host is metered from its first reading."""
 
     def __init__(self, context: SessionContext, allocations: Mapping[int, Allocation]) -> None:
-        """Starts with no hosts.
-
-        Args:
-            context: Gives the study's spend so far, and a ledger writer for each host.
-            allocations: The allocation that each worker runs in. The caller keeps it up to date.
-        """
+        """Starts with no hosts. The caller keeps each worker's allocation in `allocations`."""
         self._context, self._allocations = context, allocations
         self._initial_spend, self._start_time = context.initial_spend(), time.monotonic()
         self._hosts: dict[str, _MeteredHost] = {}

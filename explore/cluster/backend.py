@@ -13,34 +13,9 @@ from pathlib import Path
 
 from engines.events import JobEnded
 from engines.jobs import Job, TrialJob
+from explore.cluster import batch, client, node_manager
 from explore.cluster.accounting import ClusterCostTracker, report_interval_seconds
-from explore.cluster.batch import (
-    Autoscaler,
-    BatchSystem,
-    LocalBatchSystem,
-    SlurmBatchSystem,
-    slots_per_job,
-)
-from explore.cluster.client import (
-    LOOPBACK,
-    BatchJobEnded,
-    ClusterEvent,
-    DaskConnection,
-    DaskWorkerJoined,
-    DaskWorkerLeft,
-    ManagerDied,
-    ManagerFailed,
-    ManagerRegistered,
-    connect_to_scheduler,
-    start_scheduler,
-)
-from explore.cluster.node_manager import (
-    ManagerReport,
-    StartWorker,
-    StopWorker,
-    SubmitJob,
-    WorkerEvent,
-)
+from explore.cluster.node_manager import ManagerReport, WorkerEvent
 from explore.cluster.pool import ManagerPool, ManagerState, WorkerSlot
 from explore.errors import InputError
 from explore.space.profiles import ClusterProfile, LocalProfile, SchedulerProfile, SlurmProfile
@@ -59,32 +34,27 @@ _STALE_REPORTS = 3  # that a manager may miss before its workers' process stats 
 def connect_cluster(
     profile: ClusterProfile, requirements: WorkerRequirements
 ) -> Iterator["ClusterBackend"]:
-    """Starts or joins a scheduler, and yields its backend. No batch job is submitted yet.
+    """Starts or joins the scheduler of `profile`, and yields its backend, with no batch job yet.
 
-    Args:
-        profile: Says which kind of cluster it is, and how to reach it.
-        requirements: What each worker needs, and the most workers wanted.
-
-    Raises:
-        InputError: If the cluster cannot be reached, or cannot run such workers.
+    Raises InputError if the cluster cannot be reached, or cannot meet the `requirements`.
     """
     with contextlib.ExitStack() as stack:
-        batch_system: BatchSystem | None = None
+        system: batch.BatchSystem | None = None
         match profile:
             case LocalProfile():
                 node = with_gpus(this_node(), requirements.devices)
                 node = replace(node, worker_cores=requirements.cores)
-                client = stack.enter_context(start_scheduler(LOOPBACK))
+                dask = stack.enter_context(client.start_scheduler(client.LOOPBACK))
                 folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="az-explore-"))
-                batch_system = LocalBatchSystem(client, node, profile.dask_workers, Path(folder))
+                system = batch.LocalBatchSystem(dask, node, profile.dask_workers, Path(folder))
             case SlurmProfile():
                 _check_slurm_gpus(profile, requirements)
-                client = stack.enter_context(start_scheduler(profile.host, profile.interface))
-                batch_system = SlurmBatchSystem(client, profile)
+                dask = stack.enter_context(client.start_scheduler(profile.host, profile.interface))
+                system = batch.SlurmBatchSystem(dask, profile)
             case SchedulerProfile():
-                client = stack.enter_context(connect_to_scheduler(profile))
-        connection = stack.enter_context(contextlib.closing(DaskConnection(client)))
-        yield ClusterBackend(connection, batch_system, requirements)
+                dask = stack.enter_context(client.connect_to_scheduler(profile))
+        connection = stack.enter_context(contextlib.closing(client.DaskConnection(dask)))
+        yield ClusterBackend(connection, system, requirements)
 
 
 def _check_slurm_gpus(profile: SlurmProfile, requirements: WorkerRequirements) -> None:
@@ -104,29 +74,25 @@ class ClusterBackend:
 
     def __init__(
         self,
-        connection: DaskConnection,
-        batch_system: BatchSystem | None,
+        connection: client.DaskConnection,
+        system: batch.BatchSystem | None,
         requirements: WorkerRequirements,
     ) -> None:
         """Checks the Dask workers that are there already, and counts the workers to start with.
 
-        Args:
-            connection: The connection to the scheduler.
-            batch_system: Starts Dask workers, or None if they are the user's own.
-            requirements: What each worker needs, and the most workers wanted.
+        The batch `system` is None if the Dask workers are the user's own.
         """
-        self._connection, self._batch_system = connection, batch_system
+        self._connection, self._batch_system = connection, system
         self._requirements = requirements
         self._given_profile: NodeProfile | None = None
         self._meters: Sequence[StoredMeter] = ()
         self._node_checks: list[Callable[[Node], None]] = []
-        self._dask_workers = [
-            event for event in connection.poll_workers() if isinstance(event, DaskWorkerJoined)
-        ]
+        events = connection.poll_workers()
+        self._dask_workers = [each for each in events if isinstance(each, client.DaskWorkerJoined)]
         if problems := [each.problem for each in self._dask_workers if each.problem]:
             raise InputError("\n".join(problems[:5]))
-        if batch_system:
-            slots = batch_system.max_jobs * slots_per_job(batch_system, requirements.cores)
+        if system:
+            slots = system.max_jobs * batch.slots_per_job(system, requirements.cores)
             self.workers = min(slots, requirements.workers or slots)
         else:
             slots = sum(each.slots(requirements.cores) for each in self._dask_workers)
@@ -156,8 +122,8 @@ class ClusterBackend:
         connection, requirements = self._connection, self._requirements
         with contextlib.ExitStack() as stack:
             autoscaler = None
-            if batch_system := self._batch_system:
-                autoscaler = Autoscaler(batch_system, requirements.cores, connection.events.put)
+            if system := self._batch_system:
+                autoscaler = batch.Autoscaler(system, requirements.cores, connection.events.put)
                 stack.callback(autoscaler.close)
             connection.open()
             executor = ClusterExecutor(
@@ -182,9 +148,9 @@ class ClusterExecutor:
 
     def __init__(
         self,
-        connection: DaskConnection,
-        autoscaler: Autoscaler | None,
-        dask_workers: Iterable[DaskWorkerJoined],
+        connection: client.DaskConnection,
+        autoscaler: batch.Autoscaler | None,
+        dask_workers: Iterable[client.DaskWorkerJoined],
         requirements: WorkerRequirements,
         context: SessionContext,
         prepare_node: Callable[[Node], Node],
@@ -226,7 +192,7 @@ class ClusterExecutor:
         if self._autoscaler:
             self._autoscaler.mark_used(manager.dask_worker_name)
         manager.workers[worker].is_busy = True
-        self._connection.send(manager.id, SubmitJob(worker, job))
+        self._connection.send(manager.id, node_manager.SubmitJob(worker, job))
 
     def receive(self, timeout: float) -> tuple[int, WorkerEvent] | None:
         while not self._worker_events:
@@ -256,7 +222,7 @@ class ClusterExecutor:
         return manager.workers[worker].process_stats
 
     def stop(self, worker: int) -> None:
-        self._connection.send(self._manager_of[worker].id, StopWorker(worker))
+        self._connection.send(self._manager_of[worker].id, node_manager.StopWorker(worker))
 
     def close(self) -> None:
         """Shuts the managers down, and waits briefly so that `receive` has their last reports."""
@@ -275,7 +241,7 @@ class ClusterExecutor:
                         reports.append(report)
                         if report.exit_reason:
                             running.discard(report.token)
-                    case DaskWorkerLeft(address):
+                    case client.DaskWorkerLeft(address):
                         running -= set(self._pool.remove_dask_worker(address))
                     case Exception():
                         break
@@ -289,31 +255,31 @@ class ClusterExecutor:
             while self._waiting_workers and manager.is_metered and manager.free_slots:
                 worker = self._waiting_workers.popleft()
                 self._manager_of[worker], manager.workers[worker] = manager, WorkerSlot()
-                self._connection.send(manager.id, StartWorker(worker))
+                self._connection.send(manager.id, node_manager.StartWorker(worker))
         self._pool.scale(len(self._waiting_workers))
 
-    def _handle(self, event: ClusterEvent) -> None:
+    def _handle(self, event: client.ClusterEvent) -> None:
         pool, managers = self._pool, self._pool.managers
         match event:
             case ManagerReport() if event.token in managers:
                 self._on_report(managers[event.token], event)
-            case ManagerRegistered(message, arrival_time):
+            case client.ManagerRegistered(message, arrival_time):
                 pool.register(message, arrival_time)
                 # Dask reruns a task only if its first execution has died.
                 if (first := managers.get(message.token)) and first.id != message.manager_id:
-                    self._handle(ManagerDied(message.token))
-            case DaskWorkerJoined():
+                    self._handle(client.ManagerDied(message.token))
+            case client.DaskWorkerJoined():
                 pool.add_dask_worker(event)
-            case DaskWorkerLeft(address):
+            case client.DaskWorkerLeft(address):
                 for token in pool.remove_dask_worker(address):
-                    self._handle(ManagerDied(token))
-            case ManagerDied(token) if token in managers:
+                    self._handle(client.ManagerDied(token))
+            case client.ManagerDied(token) if token in managers:
                 self._on_manager_lost(managers[token], "its Dask worker has gone")
-            case ManagerDied(token) if token in pool.addresses:
+            case client.ManagerDied(token) if token in pool.addresses:
                 pool.revoke(token)
-            case ManagerFailed(token, reason) if token in pool.addresses:
+            case client.ManagerFailed(token, reason) if token in pool.addresses:
                 self._on_manager_failed(token, reason)
-            case BatchJobEnded(name) if self._autoscaler:
+            case client.BatchJobEnded(name) if self._autoscaler:
                 if all(manager.dask_worker_name != name for manager in managers.values()):
                     self._autoscaler.release(name, "it ended before it could start")
             case Exception():
@@ -354,4 +320,4 @@ class ClusterExecutor:
             self._on_manager_lost(manager, reason)
         if not (manager and (manager.is_metered or manager.is_expired)):
             message = f"On the Dask worker at {address}: {reason}"
-            self._deferred.append(partial(self._pool.exclude_dask_worker, address, message))
+            self._deferred.append(partial(self._pool.exclude, address, message))

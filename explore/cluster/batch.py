@@ -13,18 +13,12 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from dask_jobqueue.slurm import SLURMJob
 from distributed import Client
 
-from explore.cluster.client import (
-    DASHBOARD_ADDRESS,
-    LOOPBACK,
-    LOW_OVERHEAD_CONFIG,
-    BatchJobEnded,
-    ClusterEvent,
-)
+from explore.cluster.client import DASHBOARD_ADDRESS, LOOPBACK, LOW_OVERHEAD_CONFIG, BatchJobEnded
 from explore.errors import InputError, SweepError
 from explore.space.profiles import SlurmProfile
 from explore.store.filesystem import make_folder
@@ -34,6 +28,8 @@ _DASK_WORKER_FLAGS = ["--no-dashboard", "--dashboard-address", DASHBOARD_ADDRESS
 _DEATH_TIMEOUT_SECONDS = "60"  # after which a Dask worker that finds no scheduler exits
 # The sweep fails once so many batch jobs in a row, beyond `max_jobs`, end with no work done.
 _MAX_EXTRA_FAILURES = 2
+
+_EventSink: TypeAlias = Callable[[BatchJobEnded | Exception], None]
 
 
 class BatchSystem(Protocol):
@@ -65,16 +61,8 @@ def slots_per_job(system: BatchSystem, worker_cores: int) -> int:
 class Autoscaler:
     """Keeps as many batch jobs going as the driver needs. A thread makes the slow calls."""
 
-    def __init__(
-        self, system: BatchSystem, worker_cores: int, emit: Callable[[ClusterEvent], None]
-    ) -> None:
-        """Starts the thread, and submits no job yet.
-
-        Args:
-            system: Runs the jobs.
-            worker_cores: The cores that each worker needs.
-            emit: Is called from the thread with each `BatchJobEnded`, and with any exception.
-        """
+    def __init__(self, system: BatchSystem, worker_cores: int, emit: _EventSink) -> None:
+        """Starts the thread, which calls `emit` with each ended job and each exception."""
         self._system, self._emit, self._max_jobs = system, emit, system.max_jobs
         self._slots_per_job = slots_per_job(system, worker_cores)
         self._jobs: dict[str, bool] = {}  # the live jobs, and whether each has been given work
@@ -107,11 +95,9 @@ class Autoscaler:
         self._jobs[name], self._failures_in_a_row = True, 0
 
     def release(self, name: str, reason: str | None = None) -> None:
-        """Cancels a job. Raises SweepError if too many in a row have failed with no work done.
+        """Cancels the job `name`, which is over for `reason`, or else is merely no longer needed.
 
-        Args:
-            name: The job's name.
-            reason: Why the job is over, or None if it is merely no longer needed.
+        Raises SweepError if too many jobs in a row have failed with no work done.
         """
         if name not in self._jobs:
             return
@@ -171,13 +157,9 @@ class LocalBatchSystem:
     poll_seconds = 0.5
 
     def __init__(self, client: Client, node: Node, max_jobs: int, folder: Path) -> None:
-        """Divides the node's cores and GPUs among the jobs.
+        """Divides `node`'s cores and GPUs among at most `max_jobs` jobs for `client`'s scheduler.
 
-        Args:
-            client: A client of the scheduler that the Dask workers join.
-            node: This machine.
-            max_jobs: The most Dask workers. It is lowered if the node has room for fewer workers.
-            folder: Holds the Dask workers' logs and scratch files.
+        There are no more jobs than workers that fit. Their logs and scratch files go in `folder`.
         """
         self._client, self._folder, self._all_gpus = client, folder, node.usable_gpus
         self.max_jobs = min(max_jobs, node.default_workers)

@@ -16,14 +16,9 @@ import dask
 from distributed import Client, Future, KilledWorker, LocalCluster, Queue, Security
 
 from engines.settings import Value
+from explore.cluster import node_manager
 from explore.cluster.edition import EDITION_QUERY, edition
-from explore.cluster.node_manager import (
-    ManagerCommand,
-    ManagerReport,
-    Register,
-    Shutdown,
-    command_queue_name,
-)
+from explore.cluster.node_manager import ManagerCommand, ManagerReport, Register, Shutdown
 from explore.errors import InputError, SweepError
 from explore.space.profiles import SchedulerProfile
 
@@ -83,9 +78,8 @@ def connect_to_scheduler(profile: SchedulerProfile) -> Iterator[Client]:
             cause = str(error.__cause__ or error)
             if "ssl" in cause.lower():
                 cause += ". Are these the certificates that it uses?"
-            raise InputError(
-                f"the scheduler at {profile.address} cannot be reached: {cause}"
-            ) from None
+            message = f"the scheduler at {profile.address} cannot be reached: {cause}"
+            raise InputError(message) from None
         with client:
             yield client
 
@@ -151,30 +145,19 @@ class BatchJobEnded(NamedTuple):
     name: str
 
 
-ClusterEvent: TypeAlias = (
-    DaskWorkerJoined
-    | DaskWorkerLeft
-    | ManagerRegistered
-    | ManagerReport
-    | ManagerFailed
-    | ManagerDied
-    | BatchJobEnded
-    | Exception  # from a background thread, for the driver's thread to raise
-)
+_DaskWorkerEvent: TypeAlias = DaskWorkerJoined | DaskWorkerLeft
+_ManagerEvent: TypeAlias = ManagerRegistered | ManagerReport | ManagerFailed | ManagerDied
+# An exception comes from a background thread, for the driver's thread to raise.
+ClusterEvent: TypeAlias = _DaskWorkerEvent | _ManagerEvent | BatchJobEnded | Exception
 
 
 class DaskConnection:
-    """The driver's connection to a scheduler. Background threads do the waiting for it.
-
-    Attributes:
-        address: The scheduler's address.
-        events: What has happened on the cluster since `open`, in order.
-    """
+    """The driver's connection to a scheduler. Background threads do the waiting for it."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self.address: str = client.scheduler.address
-        self.events: queue.SimpleQueue[ClusterEvent] = queue.SimpleQueue()
+        self.address: str = client.scheduler.address  # of the scheduler
+        self.events: queue.SimpleQueue[ClusterEvent] = queue.SimpleQueue()  # in order, since `open`
         self._reports = Queue(f"az-explore-reports-{uuid.uuid4().hex}", client)
         self._command_queues: dict[str, Queue] = {}  # by manager id
         self._sender = ThreadPoolExecutor(1)  # one thread keeps the commands in order
@@ -187,7 +170,7 @@ class DaskConnection:
         for loop in (self._receive_messages, self._watch_workers):
             threading.Thread(target=self._run_guarded, args=[loop], daemon=True).start()
 
-    def poll_workers(self) -> list[DaskWorkerJoined | DaskWorkerLeft]:
+    def poll_workers(self) -> list[_DaskWorkerEvent]:
         """Returns the Dask workers that have joined or left since the previous call."""
         threads: dict[str, int] = self._client.nthreads()
         left = self._known_workers - threads.keys()
@@ -238,7 +221,7 @@ class DaskConnection:
     def _send(self, manager_id: str, command: ManagerCommand) -> None:
         queues = self._command_queues
         if manager_id not in queues:
-            queues[manager_id] = Queue(command_queue_name(manager_id), self._client)
+            queues[manager_id] = Queue(node_manager.command_queue_name(manager_id), self._client)
         queues[manager_id].put(pickle.dumps(command))
         if isinstance(command, Shutdown):
             queues.pop(manager_id).close()

@@ -128,14 +128,10 @@ def command_queue_name(manager_id: str) -> str:
 
 
 def serve(token: str, report_queue_name: str, devices: list[Value]) -> None:
-    """Runs a node manager as the current Dask task.
+    """Runs a node manager as the current Dask task, which the driver knows by `token`.
 
     Returns when it is shut down, its batch job is about to end, or the driver or Dask worker goes.
-
-    Args:
-        token: The driver's name for this task.
-        report_queue_name: The Dask queue that the driver reads.
-        devices: The values that the space gives `device`, which decide whether GPUs are used.
+    `devices` are the values that the space gives `device`, and decide whether GPUs are used.
     """
     dask_worker, client, manager_id = get_worker(), get_client(), uuid.uuid4().hex
     task, node = dask_worker.state.tasks[dask_worker.get_current_task()], this_node()
@@ -207,11 +203,8 @@ class _NodeManager:
     def run(self, next_command: Callable[[], ManagerCommand], stop: Callable[[], None]) -> None:
         """Executes commands until one is `Shutdown`, or until one fails.
 
-        If reporting fails, its error is raised, and reaches the driver as the Dask task's.
-
-        Args:
-            next_command: Waits for a command, or raises why the manager must exit.
-            stop: Makes `next_command` return `Shutdown`.
+        `next_command` waits for a command or raises why the manager must exit, and `stop` makes it
+        return `Shutdown`. An error in reporting is raised, and so reaches the driver as the task's.
         """
         errors: list[Exception] = []
 
@@ -284,10 +277,9 @@ class _NodeManager:
                 if readings == 1:  # no worker starts until the second gives the idle power
                     seconds = 2 * MIN_POWER_SAMPLE_SECONDS
                 self._due_time = time.monotonic() + seconds
-                self._report(list(self._unsent), sample, exit_reason, with_stats=True)
+                self._report(sample, exit_reason, is_early=False)
             elif has_job_ended:
-                ended = [worker for worker, events in self._unsent.items() if _ends_job(events[-1])]
-                self._report(ended, None, None, with_stats=False)
+                self._report(None, None, is_early=True)
             if exit_reason:
                 return
 
@@ -299,14 +291,12 @@ class _NodeManager:
         return MeterSample(reading, counter.methods)
 
     def _report(
-        self,
-        workers: Sequence[int],
-        sample: MeterSample | None,
-        exit_reason: str | None,
-        *,
-        with_stats: bool,
+        self, sample: MeterSample | None, exit_reason: str | None, *, is_early: bool
     ) -> None:
-        """Sends a report with the unsent events of `workers`, which are local numbers."""
+        """Sends the unsent events, but in an early report only of workers whose job has ended."""
+        workers = list(self._unsent)
+        if is_early:
+            workers = [worker for worker in workers if _ends_job(self._unsent[worker][-1])]
         offset = self._config.clock_offset
         with self._numbers_lock:
             numbers = dict(self._driver_numbers)
@@ -318,7 +308,7 @@ class _NodeManager:
         if self._is_closing:  # the exit reason says better why the workers are lost
             events = [pair for pair in events if not isinstance(pair[1], WorkerLost)]
         stats = {}
-        if with_stats:
+        if not is_early:
             stats = {numbers[worker]: self._executor.process_stats(worker) for worker in numbers}
         with self._numbers_lock:
             for worker, event in events:
@@ -330,13 +320,10 @@ class _NodeManager:
 
 
 def merge_spans(events: Sequence[WorkerEvent], clock_offset: float) -> Iterator[WorkerEvent]:
-    """Yields one worker's events with each job's spans merged, and ahead of its other events.
+    """Yields one worker's `events` with each job's spans merged, and ahead of its other events.
 
-    No total changes. Merging is what lets one driver keep up with a thousand workers.
-
-    Args:
-        events: The worker's events, in order.
-        clock_offset: The seconds to add to the spans' times.
+    No total changes, and `clock_offset` seconds are added to the spans' times. Merging is what lets
+    one driver keep up with a thousand workers.
     """
     job_events: list[WorkerEvent] = []
     for count, event in enumerate(events, 1):
@@ -358,20 +345,13 @@ def _merged_span(spans: Sequence[PhaseSpan], clock_offset: float) -> PhaseSpan:
         for part in span.parts:
             parts.setdefault((part.phase, part.checkpoint), []).append(part)
     merged, total_seconds = [], last.end - start
+    times = start + clock_offset, last.end + clock_offset
     for (phase, checkpoint), group in parts.items():
         seconds = sum(part.share * (part.end - part.start) for part in group)
-        merged.append(
-            PhaseSpan(
-                phase,
-                checkpoint,
-                start=start + clock_offset,
-                end=last.end + clock_offset,
-                cpu_seconds=sum(part.cpu_seconds for part in group),
-                work=int(sum(part.work for part in group)),
-                cores=last.cores,
-                share=seconds / total_seconds if total_seconds else 0,
-            )
-        )
+        share = seconds / total_seconds if total_seconds else 0
+        cpu_seconds = sum(part.cpu_seconds for part in group)
+        work = int(sum(part.work for part in group))
+        merged.append(PhaseSpan(phase, checkpoint, *times, cpu_seconds, work, last.cores, share))
     return replace(merged[0], others=tuple(merged[1:]))
 
 

@@ -14,17 +14,11 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from explore.cluster import node_manager
 from explore.cluster.accounting import Allocation, ClusterCostTracker, report_interval_seconds
 from explore.cluster.batch import Autoscaler
 from explore.cluster.client import DaskConnection, DaskWorkerJoined
-from explore.cluster.node_manager import (
-    SHUT_DOWN_BY_DRIVER,
-    Configure,
-    MeterSample,
-    ReadMeter,
-    Register,
-    Shutdown,
-)
+from explore.cluster.node_manager import Configure, MeterSample, ReadMeter, Register, Shutdown
 from explore.errors import InputError
 from explore.sweep.backend import SessionContext, WorkerRequirements
 from explore.sweep.executor import ProcessStats
@@ -84,39 +78,20 @@ class ManagerState(Allocation):
         return min(self.node.usable_cores, self.slots * self.node.worker_cores)
 
 
+@dataclass(eq=False)
 class ManagerPool:
-    """Keeps as many managers as the driver needs, and one on each host reading its meter.
+    """Keeps as many managers as the driver needs, and one on each host reading its meter."""
 
-    Attributes:
-        managers: The registered managers by token, the oldest first.
-        addresses: The address of each launched manager's Dask worker, by token. A token is valid
-            for as long as it is here.
-    """
+    connection: DaskConnection
+    autoscaler: Autoscaler | None  # None if the Dask workers are the user's own
+    cost_tracker: ClusterCostTracker  # is told what each manager holds, and what its meter reads
+    requirements: WorkerRequirements
+    context: SessionContext
+    prepare_node: Callable[[Node], Node]  # adds a node's profile, or raises InputError if unusable
 
-    def __init__(
-        self,
-        connection: DaskConnection,
-        autoscaler: Autoscaler | None,
-        cost_tracker: ClusterCostTracker,
-        requirements: WorkerRequirements,
-        context: SessionContext,
-        prepare_node: Callable[[Node], Node],
-    ) -> None:
-        """Starts with no Dask workers.
-
-        Args:
-            connection: The connection to the scheduler.
-            autoscaler: Submits batch jobs, or None if the Dask workers are the user's own.
-            cost_tracker: Is told what each manager holds, and what its meter reads.
-            requirements: What each worker needs, and the most workers wanted.
-            context: The session that the workers belong to.
-            prepare_node: Returns a manager's node with its profile, or raises InputError if the
-                study cannot use it.
-        """
-        self._connection, self._autoscaler = connection, autoscaler
-        self._cost_tracker, self._requirements = cost_tracker, requirements
-        self._context, self._prepare_node = context, prepare_node
-        self.managers: dict[str, ManagerState] = {}
+    def __post_init__(self) -> None:
+        self.managers: dict[str, ManagerState] = {}  # that have registered, by token, oldest first
+        # Each launched manager's Dask worker, by token. A token is valid for as long as it is here.
         self.addresses: dict[str, str] = {}
         self._usable_slots: dict[str, int] = {}  # of each usable Dask worker, by address
         self._clock_offsets: dict[str, float] = {}  # by host: seconds from its clock to ours
@@ -125,39 +100,34 @@ class ManagerPool:
     @property
     def slots(self) -> int:
         """Returns the most workers that are worth asking for."""
-        wanted = self._requirements.workers
-        if self._autoscaler:
-            return min(self._autoscaler.slots, wanted or self._autoscaler.slots)
+        wanted = self.requirements.workers
+        if self.autoscaler:
+            return min(self.autoscaler.slots, wanted or self.autoscaler.slots)
         return wanted or max(1, sum(self._usable_slots.values()))
 
     def add_dask_worker(self, dask_worker: DaskWorkerJoined) -> None:
         """Makes a `dask_worker` available for a manager, or excludes it if it has other code."""
         if dask_worker.problem:
-            self.exclude_dask_worker(dask_worker.address, dask_worker.problem)
+            self.exclude(dask_worker.address, dask_worker.problem)
         else:
-            self._usable_slots[dask_worker.address] = dask_worker.slots(self._requirements.cores)
+            self._usable_slots[dask_worker.address] = dask_worker.slots(self.requirements.cores)
 
     def remove_dask_worker(self, address: str) -> list[str]:
         """Stops launching managers at `address`, and returns the tokens of those launched there."""
         self._usable_slots.pop(address, None)
         return [token for token, each in self.addresses.items() if each == address]
 
-    def exclude_dask_worker(
-        self, address: str, reason: str, *, is_node_fault: bool = False
-    ) -> None:
-        """Stops using a Dask worker, with a warning. Raises InputError if no other is usable.
+    def exclude(self, address: str, reason: str, *, is_node_fault: bool = False) -> None:
+        """Stops using the Dask worker at `address`, and warns the user with `reason`.
 
-        Args:
-            address: The Dask worker's address.
-            reason: What is wrong, for the user.
-            is_node_fault: Whether the fault lies in its hardware. Any other fault in one of our own
-                batch jobs raises too, since they are all set up alike.
+        Raises InputError if no other is usable. A fault in one of our own batch jobs raises too,
+        since they are all set up alike, unless it lies in the node's hardware (`is_node_fault`).
         """
         for token in self.remove_dask_worker(address):
             self.revoke(token)
-        if not self._usable_slots or (self._autoscaler and not is_node_fault):
+        if not self._usable_slots or (self.autoscaler and not is_node_fault):
             raise InputError(reason)
-        self._context.notify(f"{reason}\nThe Dask worker at {address} is not used.")
+        self.context.notify(f"{reason}\nThe Dask worker at {address} is not used.")
 
     def register(self, message: Register, arrival_time: float) -> None:
         """Accepts the manager whose `message` came at `arrival_time`, or shuts it down.
@@ -165,19 +135,19 @@ class ManagerPool:
         A token is accepted only once, so a task that Dask reruns never starts a worker.
         """
         if message.token not in self.addresses or message.token in self.managers:
-            self._connection.send(message.manager_id, Shutdown())
+            self.connection.send(message.manager_id, Shutdown())
             return
         try:
-            node = self._prepare_node(message.node)
+            node = self.prepare_node(message.node)
         except InputError as error:
-            self._connection.send(message.manager_id, Shutdown())
-            self.exclude_dask_worker(self.addresses[message.token], str(error), is_node_fault=True)
-            if self._autoscaler:
-                self._autoscaler.reject(message.dask_worker_name)
+            self.connection.send(message.manager_id, Shutdown())
+            self.exclude(self.addresses[message.token], str(error), is_node_fault=True)
+            if self.autoscaler:
+                self.autoscaler.reject(message.dask_worker_name)
             return
         offset = self._clock_offsets.setdefault(message.host, arrival_time - message.time)
         start_time = arrival_time
-        if self._autoscaler and message.batch_start:
+        if self.autoscaler and message.batch_start:
             start_time = message.batch_start + offset
         self.managers[message.token] = ManagerState(
             id=message.manager_id,
@@ -195,12 +165,12 @@ class ManagerPool:
 
         A host's first sample marks none, as it takes two to give the idle power.
         """
-        was_metered = self._cost_tracker.is_metered(manager.host)
+        was_metered = self.cost_tracker.is_metered(manager.host)
         is_reader = self._readers.get(manager.host) is manager
-        self._cost_tracker.add_sample(manager, sample, is_reader=is_reader)
+        self.cost_tracker.add_sample(manager, sample, is_reader=is_reader)
         for each in self._configured_on(manager.host):
             if was_metered and not each.is_metered:
-                self._cost_tracker.add_allocation(each)
+                self.cost_tracker.add_allocation(each)
                 each.is_metered = True
 
     def scale(self, waiting_workers: int) -> None:
@@ -216,7 +186,7 @@ class ManagerPool:
                 manager.idle_since = min(manager.idle_since, now)
         missing_slots = waiting_workers - sum(each.free_slots for each in self.managers.values())
         for manager in self.managers.values():
-            if not manager.slots and (missing_slots > 0 or self._autoscaler):
+            if not manager.slots and (missing_slots > 0 or self.autoscaler):
                 self._configure(manager, missing_slots)
                 missing_slots -= manager.slots
         self._launch(missing_slots)
@@ -225,9 +195,9 @@ class ManagerPool:
         """Tells a `manager` to exit. If it is configured, it stays here until its last report."""
         if not manager.is_shutting_down:
             manager.is_shutting_down = True
-            self._connection.send(manager.id, Shutdown())
+            self.connection.send(manager.id, Shutdown())
         if not manager.slots:
-            self.remove(manager, SHUT_DOWN_BY_DRIVER)
+            self.remove(manager, node_manager.SHUT_DOWN_BY_DRIVER)
 
     def remove(self, manager: ManagerState, reason: str) -> None:
         """Forgets a `manager` that has gone for `reason`, and releases its task and batch job.
@@ -237,18 +207,18 @@ class ManagerPool:
         del self.managers[manager.token]
         self.revoke(manager.token, keep_dask_worker=not manager.is_expired)
         if not manager.is_shutting_down:
-            self._connection.send(manager.id, Shutdown())
+            self.connection.send(manager.id, Shutdown())
         if self._readers.get(manager.host) is manager:
             del self._readers[manager.host]
         if manager.slots:
             is_last = not self._configured_on(manager.host)
-            self._cost_tracker.end_allocation(manager, is_last=is_last)
+            self.cost_tracker.end_allocation(manager, is_last=is_last)
             self._update_reader(manager.host)
-        if self._autoscaler:
+        if self.autoscaler:
             failure = None if manager.is_shutting_down else reason
             if manager.is_expired:
                 failure = "the wall time was too short to start a trial"
-            self._autoscaler.release(manager.dask_worker_name, failure)
+            self.autoscaler.release(manager.dask_worker_name, failure)
 
     def revoke(self, token: str, *, keep_dask_worker: bool = True) -> None:
         """Invalidates a `token` and releases its task.
@@ -257,8 +227,8 @@ class ManagerPool:
         our own batch job never does.
         """
         address = self.addresses.pop(token)
-        self._connection.release_task(token)
-        if self._autoscaler or not keep_dask_worker:
+        self.connection.release_task(token)
+        if self.autoscaler or not keep_dask_worker:
             self._usable_slots.pop(address, None)
 
     def _launch(self, missing_slots: int) -> None:
@@ -267,12 +237,12 @@ class ManagerPool:
         configured = {self.addresses[each.token] for each in self.managers.values() if each.slots}
         pending_slots = sum(self._usable_slots.get(address, 0) for address in taken - configured)
         for address, slots in self._usable_slots.items():
-            if address not in taken and (self._autoscaler or pending_slots < missing_slots):
-                token = self._connection.launch_manager(address, self._requirements.devices)
+            if address not in taken and (self.autoscaler or pending_slots < missing_slots):
+                token = self.connection.launch_manager(address, self.requirements.devices)
                 self.addresses[token] = address
                 pending_slots += slots
-        if self._autoscaler:
-            self._autoscaler.request(missing_slots)
+        if self.autoscaler:
+            self.autoscaler.request(missing_slots)
 
     def _configure(self, manager: ManagerState, missing_slots: int) -> None:
         """Gives a manager its slots, unless other managers hold all of its host's cores.
@@ -286,18 +256,18 @@ class ManagerPool:
             return
         manager.node = node = replace(node, allowed_cores=min(node.allowed_cores, free_cores))
         slots = node.default_workers
-        if not self._autoscaler:
+        if not self.autoscaler:
             slots = min(slots, missing_slots)
         manager.slots, manager.node_share = slots, slots * node.worker_share(slots)
-        if self._autoscaler:
+        if self.autoscaler:
             manager.node_share = max(manager.node_share, node.usable_cores / node.cores)
-            self._autoscaler.mark_running(manager.dask_worker_name)
+            self.autoscaler.mark_running(manager.dask_worker_name)
         else:
             manager.start_time = time.monotonic()
         offset = self._clock_offsets[manager.host]
-        report_seconds = report_interval_seconds(self._context.workers)
-        command = Configure(node, slots, self._context.warm_up, offset, report_seconds)
-        self._connection.send(manager.id, command)
+        report_seconds = report_interval_seconds(self.context.workers)
+        command = Configure(node, slots, self.context.warm_up, offset, report_seconds)
+        self.connection.send(manager.id, command)
         self._update_reader(manager.host)
 
     def _update_reader(self, host: str) -> None:
@@ -305,7 +275,7 @@ class ManagerPool:
         if managers := self._configured_on(host):
             reader = self._readers.setdefault(host, managers[0])
             if not reader.is_shutting_down:
-                self._connection.send(reader.id, ReadMeter(sum(each.cores for each in managers)))
+                self.connection.send(reader.id, ReadMeter(sum(each.cores for each in managers)))
 
     def _configured_on(self, host: str) -> list[ManagerState]:
         return [each for each in self.managers.values() if each.host == host and each.slots]

@@ -12,15 +12,8 @@ from typing import Protocol
 from engines.events import PhaseSpan
 from explore.store.ledger import LedgerWriter
 from explore.sweep.limits import Spend
-from measure.ledger import (
-    IDLE,
-    MIN_POWER_SAMPLE_SECONDS,
-    Account,
-    CostAttributor,
-    IntervalCosts,
-    Reservation,
-    WorkerUsage,
-)
+from measure import ledger
+from measure.ledger import Account, CostAttributor, IntervalCosts, Reservation, WorkerUsage
 from measure.meter import MeterReading
 from measure.node import Node
 
@@ -40,8 +33,7 @@ class CostTracker(Protocol):
     def update(self, reported: Iterable[tuple[int, float]]) -> None:
         """Writes the latest costs to the ledger, if a write is due.
 
-        Args:
-            reported: Each busy worker, with the time at which its latest span ended.
+        `reported` has each busy worker, with the time at which its latest span ended.
         """
 
     def spend(self) -> Spend:
@@ -62,21 +54,16 @@ class LocalCostTracker:
         node: Node,
         workers: int,
     ) -> None:
-        """Samples the idle power, so it must be called before any worker starts.
+        """Reserves `workers` on `node`, and samples the idle power: no worker may have started.
 
-        Args:
-            ledger_writer: Writes this host's rows.
-            read: Reads this host's meter.
-            initial_spend: What the study has spent until now.
-            node: This machine.
-            workers: The number of workers to reserve.
+        `read` reads the host's meter, and `initial_spend` is what the study has spent until now.
         """
         self._read, self._node, self._workers = read, node, workers
         first = read()
         self._initial_spend, self._start_time, self._due_time = initial_spend, first.time, 0.0
         self._host = HostCostTracker(ledger_writer, first, node)
         self._host.reserve(workers, workers * node.worker_share(workers), first.time)
-        time.sleep(2 * MIN_POWER_SAMPLE_SECONDS)
+        time.sleep(2 * ledger.MIN_POWER_SAMPLE_SECONDS)
         self._flush(math.inf)
 
     @property
@@ -137,7 +124,7 @@ class HostCostTracker:
 
         The time counts as idle, and its energy as zero.
         """
-        cost = self._unwritten.costs[IDLE]
+        cost = self._unwritten.costs[ledger.IDLE]
         cost.wall_seconds += workers * seconds
         cost.node_seconds += node_share * seconds
         for component in self._attributor.latest.joules:
@@ -150,11 +137,10 @@ class HostCostTracker:
 
     def add_span(self, account: Account, span: PhaseSpan, node_share: float) -> None:
         """Charges `account` for a `span` of a job that holds `node_share` of the node."""
-        self._attributor.add_usage(
-            WorkerUsage(
-                account, span.start, span.end, span.cpu_seconds, span.work, node_share, span.share
-            )
+        usage = WorkerUsage(
+            account, span.start, span.end, span.cpu_seconds, span.work, node_share, span.share
         )
+        self._attributor.add_usage(usage)
 
     def flush(self, reported_until: float) -> None:
         """Writes final costs up to `reported_until`, and provisional costs after it.
