@@ -14,13 +14,7 @@ class SweepError(RuntimeError):
 
 
 def suggestion(word: str, known: Iterable[str], otherwise: str | None = None) -> str:
-    """Returns a "did you mean" for an unknown word.
-
-    Args:
-        word: What the user wrote.
-        known: The words that would have been accepted.
-        otherwise: What to return if none of them is close. By default they are all listed.
-    """
+    """Returns a "did you mean" for `word`. With none close: `otherwise`, or all the `known`."""
     known = list(known)
     if close := difflib.get_close_matches(word, known, n=1):
         return f"did you mean '{close[0]}'?"
@@ -31,9 +25,7 @@ def suggestion(word: str, known: Iterable[str], otherwise: str | None = None) ->
 def requires_extra(extra: str, purpose: str) -> Iterator[None]:
     """Turns an ImportError in the block into an InputError that says what to install.
 
-    Args:
-        extra: The optional dependency group that holds the imported libraries.
-        purpose: What needs it, as the subject of the message.
+    The message says that `purpose`, as in "The page", needs the optional dependencies in `extra`.
     """
     try:
         yield

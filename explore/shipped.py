@@ -35,10 +35,7 @@ def find_file(location: str | os.PathLike[str], kind: str) -> Path:
     """Returns the space file or profile that a user named, which may not exist.
 
     The user's own comes first: that file, that name with `.yaml`, or that folder's `space.yaml`.
-
-    Args:
-        location: A path, or the name of something shipped.
-        kind: SPACES, which includes the examples, or PROFILES.
+    Failing those, `location` is looked up among the shipped `kind`, where SPACES includes examples.
     """
     name = os.fspath(location)
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's raises for an unknown user)

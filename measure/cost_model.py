@@ -130,12 +130,10 @@ class CostModel:
         }
 
     def predict(self, workloads: Sequence[TrialWorkload], *, draw: bool = True) -> CostPrediction:
-        """Predicts the seconds of each phase of each trial.
+        """Predicts the seconds of each phase of some trials, from their `workloads`.
 
-        Args:
-            workloads: One for each trial.
-            draw: Whether to return posterior draws, each one way in which all these trials might
-                go. Otherwise the fit's mean is returned as a single draw.
+        Each posterior draw is one way in which all these trials might go. Without `draw`, the fit's
+        mean is returned as a single draw.
         """
         loads, trials = _flatten(workload.loads for workload in workloads)
         rng = np.random.default_rng(1)
@@ -221,11 +219,8 @@ class RateModel:
             if step < _GAUSS_NEWTON_STEPS:
                 self._corrections = posterior_mode(*problem)
         self._posterior = RegressionPosterior(*problem, quick=quick)
-
-    @property
-    def noise(self) -> FloatArray:
-        """The standard deviation of a trial's log rate about the fit, [draws]."""
-        return self._posterior.noise * float(np.sqrt(1 + _PHASE_NOISE_RATIO**2 / 2))
+        # The standard deviation of a trial's log rate about the fit, [draws].
+        self.noise = self._posterior.noise * float(np.sqrt(1 + _PHASE_NOISE_RATIO**2 / 2))
 
     def log_rates(
         self, loads: Sequence[LoadLike], *, draw: bool, as_probe: bool = False
@@ -286,17 +281,13 @@ class WorkModel:
         ranges = _log_length_ranges(loads)
         noise = NoiseStructure(ranges, ranges, np.array(groups, int), _LENGTH_NOISE_STD)
         self._posterior = RegressionPosterior(_work_columns(loads), targets, noise, quick=quick)
-        self._extremes = [
-            targets.min(initial=0) - _MISCOUNT_STD,
-            targets.max(initial=0) + _MISCOUNT_STD,
-        ]
+        lowest, highest = targets.min(initial=0), targets.max(initial=0)
+        self._extremes = [lowest - _MISCOUNT_STD, highest + _MISCOUNT_STD]
 
     def log_corrections(self, loads: Sequence[LoadLike], normals: FloatArray | None) -> FloatArray:
         """Returns the log of each load's multiple, [loads, draws].
 
-        Args:
-            loads: The loads to correct.
-            normals: Standard normals for the noise, [loads, draws], or None for the mean alone.
+        `normals` are standard normals of that shape for the noise, or None for the mean alone.
         """
         if normals is None:
             fit = self._posterior.mean(_work_columns(loads))[:, None]
@@ -367,15 +358,11 @@ def _predict_probe(model: CostModel, probe: Measurement) -> float:
 
 
 def choose_probes(seconds: FloatArray, weights: FloatArray, count: int) -> list[int]:
-    """Returns the indices of the designs whose timings would tell the most about the total.
+    """Returns the indices of `count` designs whose timings would tell the most about the total.
 
-    Each explains the most of the total's variance, given those before it. So designs that make up
-    much of the cost come first, and then those that are unlike them.
-
-    Args:
-        seconds: Draws of each design's cost, [designs, draws].
-        weights: Each design's weight in the total, [designs].
-        count: How many to choose. A design may be chosen twice.
+    The total is `weights`, [designs], times the draws of `seconds`, [designs, draws]. Each choice
+    explains the most of its variance, given those before it. So designs that make up much of the
+    cost come first, and then those that are unlike them. A design may be chosen twice.
     """
     logs = np.log(np.vstack([seconds, weights @ seconds]))
     logs -= logs.mean(1, keepdims=True)

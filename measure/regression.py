@@ -64,14 +64,9 @@ class RegressionPosterior:
     def __init__(
         self, columns: DesignMatrix, targets: FloatArray, noise: NoiseStructure, *, quick: bool
     ) -> None:
-        """Fits the regression.
+        """Fits `columns` to the observed `targets`, [rows].
 
-        Args:
-            columns: The value of each term in each row.
-            targets: The observations, [rows].
-            noise: How the rows' noise is sized and shared.
-            quick: Whether to look only for the likeliest scales, which is enough for `mean` but
-                not for `draw`.
+        A `quick` fit looks only for the likeliest scales: enough for `mean`, but not for `draw`.
         """
         terms = [term for term, column in columns.items() if column.any()]
         gram = _gram_matrix(np.column_stack([*(columns[term] for term in terms), targets]), noise)
@@ -91,12 +86,7 @@ class RegressionPosterior:
         self._draws = dict(zip(terms, draws, strict=True))
         self._means = dict(zip(terms, draws.mean(1).tolist(), strict=True))
         self._scales = {s: np.array([fit.scales[s] for fit in fits])[chosen] for s in PriorScale}
-
-    @property
-    def noise(self) -> FloatArray:
-        """The scale of the noise in each draw, [draws]."""
-        noise: FloatArray = self._scales[PriorScale.NOISE]
-        return noise
+        self.noise: FloatArray = self._scales[PriorScale.NOISE]  # its scale in each draw, [draws]
 
     def mean(self, columns: DesignMatrix) -> FloatArray:
         """Returns the posterior mean of each row of `columns`, [rows]."""
@@ -185,10 +175,8 @@ def missing_runs_cost(
     This prices an imported study, of whose runs nothing is known but their levels. Each level
     multiplies a run's cost by a factor, so the grid's total is a product of sums.
 
-    Args:
-        levels: For each axis, the level of each run, numbered from 0, [runs].
-        costs: The cost of each run, above 0, [runs].
-        repeats: The runs that each combination of levels should have. None has more already.
+    `levels` has each run's level on each axis, numbered from 0, and `costs` its cost, above 0; both
+    are [runs]. Each combination of levels should have `repeats` runs, and none has more already.
     """
     logs, ones = np.log(costs), np.ones(len(costs))
     intercept = RegressionTerm(("base",), 10.0)

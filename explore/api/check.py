@@ -97,11 +97,11 @@ def perft(
     """
     game = parse_game(game)
     depth = parse_argument("DEPTH", depth, _DEPTH)
-    lines = None if positions is None else _position_lines(Path(positions))
+    lines = [] if positions is None else _position_lines(Path(positions))
     engine = spec_of(game).game(parse_rules(game, rules or {})).endless()
-    states = list(engine.start(1, np.random.default_rng(0))) if lines is None else []
+    states = [] if lines else list(engine.start(1, np.random.default_rng(0)))
     errors = ErrorCollector()
-    for location, line in lines or []:
+    for location, line in lines:
         try:
             states.append(engine.notation.parse_position(engine, line))
         except NotationError as error:

@@ -12,14 +12,7 @@ from typing import Any
 from explore.space.profiles import load_node_profile
 from explore.store.ledger import installed_versions
 from explore.store.location import StrPath
-from measure.meter import (
-    MEASURED,
-    CodeCarbonCounter,
-    open_counter_or_warn,
-    overall_method,
-    take_reading,
-    with_profile_power,
-)
+from measure import meter
 from measure.node import NodeProfile, installed_gpus, this_node
 
 _POWERCAP = Path("/sys/class/powercap")
@@ -49,11 +42,12 @@ def doctor(*, node: StrPath | None = None) -> dict[str, Any]:
     """
     here = this_node().with_profile(NodeProfile() if node is None else load_node_profile(node))
     advice: list[str] = []
-    opened = open_counter_or_warn(CodeCarbonCounter, advice.append)
-    with closing(with_profile_power(opened, here.profile, here.cores, gpus_held=0)) as counter:
-        before = take_reading(counter, {})
+    opened = meter.open_counter_or_warn(meter.CodeCarbonCounter, advice.append)
+    counter = meter.with_profile_power(opened, here.profile, here.cores, gpus_held=0)
+    with closing(counter):
+        before = meter.take_reading(counter, {})
         time.sleep(_SAMPLE_SECONDS)
-        after = take_reading(counter, {})
+        after = meter.take_reading(counter, {})
     sources = _CODECARBON_SOURCES if counter is opened else _PROFILE_SOURCES
     return {
         "host": here.host,
@@ -62,12 +56,12 @@ def doctor(*, node: StrPath | None = None) -> dict[str, Any]:
         "usable_cores": here.usable_cores,
         "gpus": list(installed_gpus()),
         "versions": installed_versions(),
-        "energy_method": overall_method(counter.methods.values()),
+        "energy_method": meter.overall_method(counter.methods.values()),
         "components": [
             {
                 "component": part,
                 "method": method,
-                "source": "a hardware counter" if method == MEASURED else sources.get(part),
+                "source": "a hardware counter" if method == meter.MEASURED else sources.get(part),
                 "watts": (after.joules[part] - before.joules[part]) / (after.time - before.time),
             }
             for part, method in counter.methods.items()
@@ -78,7 +72,7 @@ def doctor(*, node: StrPath | None = None) -> dict[str, Any]:
 
 
 def _advice(methods: Mapping[str, str], profile: NodeProfile) -> Iterator[str]:
-    if methods.get("cpu") != MEASURED:
+    if methods.get("cpu") != meter.MEASURED:
         yield counter_advice(_POWERCAP, sys.platform)
         if profile.busy_watts is None:
             yield (

@@ -7,15 +7,9 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from explore.errors import InputError
+from explore.forecasting import totals
 from explore.forecasting.measurements import MeasurementSet, measurements_for
 from explore.forecasting.projection import SpaceProjection
-from explore.forecasting.totals import (
-    FORECAST_CONFIDENCE,
-    ForecastAssumptions,
-    declared_forecast,
-    measured_forecast,
-    with_default_intensity,
-)
 from explore.space.profiles import load_node_profile
 from explore.space.space import Space
 from explore.store.database import Database
@@ -106,12 +100,12 @@ def forecast(
     study = parse_flag("--study", study, parse_name)
     profile = None if node is None else load_node_profile(node)
     person_joules = parse_flag("--person-year", person_year, parse_energy)
-    assumptions = ForecastAssumptions(profile or NodeProfile(), nodes, person_joules)
+    assumptions = totals.ForecastAssumptions(profile or NodeProfile(), nodes, person_joules)
     declared, warnings = None, []
     if space.cost and (missing := space.cost.missing_limits(space.budget)):
         warnings.append(f"The declared cost is left out: this budget has no {missing[0]}.")
     elif space.cost:
-        declared = declared_forecast(space, space.cost, assumptions)
+        declared = totals.declared_forecast(space, space.cost, assumptions)
 
     here = with_gpus(this_node(), space.devices, assume_usable=not probe_seconds)
     if probe_seconds:
@@ -128,7 +122,7 @@ def forecast(
         profile = profile or measured.profile_of(study or space.name)
         projection = SpaceProjection(space, measured, measured.node.with_profile(profile))
         assumptions = replace(assumptions, profile=projection.node.profile)
-        result = {"basis": "measured"} | measured_forecast(projection, assumptions)
+        result = {"basis": "measured"} | totals.measured_forecast(projection, assumptions)
         warnings += _setting_warnings(projection)
         warnings += _work_warnings(projection)
         warnings += _machine_warnings(projection, here.hardware)
@@ -146,11 +140,11 @@ def forecast(
         "multiplier": space.multiplier,
         "runs": space.runs * space.multiplier,
         "count_is_exact": space.grid.count.is_exact,
-        "confidence": FORECAST_CONFIDENCE,
+        "confidence": totals.FORECAST_CONFIDENCE,
         **result,
         "declared": declared,
         "nodes": nodes,
-        "profile": asdict(with_default_intensity(assumptions.profile)),
+        "profile": asdict(totals.with_default_intensity(assumptions.profile)),
         "person_year_mwh": person_joules / JOULES_PER_MWH,
         "warnings": warnings,
     }

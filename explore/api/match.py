@@ -119,10 +119,7 @@ def tournament(
           is true if only clean sweeps link the agent to the random one.
         - `matches`: `agent`, `opponent`, `wins`, `draws` and `losses`.
     """
-    from measure.elo import (
-        PairResult,
-        fit_elo,  # SciPy is slow to import
-    )
+    from measure.elo import PairResult, fit_elo  # SciPy is slow to import
 
     trials: list[str] = []
     if not agents and (study or not game or may_exist(db)):
@@ -202,10 +199,6 @@ def komi(
     player, opponent = (find_player(a, game, db, study, out) for a in (first, second or first))
     games = parse_argument("--games", games, _KOMI_GAMES)
     setup = _MatchSetup(game, [player, opponent], games, rules, seed)
-
-    def play_at(value: float, count: int) -> GameCounts:
-        return GameCounts.of(*setup.play(player, opponent, count, {rule: value}, alternate=False))
-
     declaration = declared_settings(spec_of(game).rule_settings)[rule]
     assert declaration.low is not None and declaration.high is not None
     search = KomiSearch(declaration.low, declaration.high)
@@ -213,12 +206,12 @@ def komi(
     ends = [(games - check_games) * n // _KOMI_ROUNDS for n in range(_KOMI_ROUNDS + 1)]
     for start, end in itertools.pairwise(ends):
         value = search.next_komi()
-        counts = play_at(value, end - start)
+        counts = GameCounts.of(*setup.play(player, opponent, end - start, {rule: value}))
         search.add(value, counts.wins + counts.draws / 2, counts.losses + counts.draws / 2)
         if not quiet:
             _log_counts(f"{rule} {value:+.4f}", counts)
     even = search.quantile(0.5)
-    check = play_at(even, check_games)
+    check = GameCounts.of(*setup.play(player, opponent, check_games, {rule: even}))
     return {
         "agent": player.name,
         "opponent": opponent.name,
@@ -305,17 +298,14 @@ class _MatchSetup:
         self._rng = np.random.default_rng(parse_argument("--seed", seed, STUDY_SETTINGS["seed"]))
 
     def play(
-        self,
-        player: NamedPlayer,
-        opponent: NamedPlayer,
-        games: int,
-        changed_rules: Values | None = None,
-        *,
-        alternate: bool = True,
+        self, player: NamedPlayer, opponent: NamedPlayer, games: int, komi: Values | None = None
     ) -> tuple[SideResult, SideResult]:
-        """Plays a match from new openings, and returns `player`'s results on each side."""
+        """Plays a match from new openings, and returns `player`'s results on each side.
+
+        The sides alternate, unless `komi` sets that rule: then `player` always moves first.
+        """
         return play_match(
-            self._spec.game({**self.rules, **(changed_rules or {})}),
+            self._spec.game({**self.rules, **(komi or {})}),
             player.player_spec,
             opponent.player_spec,
             games=games,
@@ -323,7 +313,7 @@ class _MatchSetup:
             rng=self._rng,
             # A stream of its own, or these would be the openings on which the study chose its best.
             opening_rng=self._rng.spawn(1)[0],
-            alternate=alternate,
+            alternate=komi is None,
         )
 
 

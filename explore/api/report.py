@@ -149,13 +149,7 @@ def figures(
 def load_study_data(
     database: Database, study: StoredStudy, space: Space | None = None
 ) -> StudyData:
-    """Reads all that a report needs to know of a study, recorded or imported.
-
-    Args:
-        database: The study's database.
-        study: The study.
-        space: The study's space, if it is at hand. Otherwise the stored space file is parsed.
-    """
+    """Reads all that a report needs of `study`. With no `space`, the stored one is parsed."""
     objective = study.section("objective")
     frames = read_frames(database, study, objective["opponent"])
     if space is None:
@@ -243,8 +237,3 @@ def _compare(database: Database, names: Sequence[str], goals: Goals, out: Path) 
         "studies": summaries,
         "report": str(page),
     }
-
-
-# Has moved to `explore.api.report`.
-
-__all__ = ["load_study_data"]

@@ -248,7 +248,14 @@ def rate(
         display = ProgressDisplay(space.objective["opponent"], quiet=quiet)
         options, out = RatingOptions(leaders, opponents, rounds), Path(out).expanduser()
         matches = MatchSource(MatchStore(database, stored), options, out, display)
-        _plan_matches(matches, name)
+        matches.plan()
+        if not matches.waiting and matches.is_league:
+            raise InputError(f"study '{name}': a league needs two complete designs, or --opponent")
+        if not matches.waiting:
+            raise InputError(
+                f"study '{name}' has no complete trial to rate; `explore run` makes some"
+            )
+        matches.check_weights()
         with connect(cluster, WorkerRequirements(space.devices, 1, workers)) as backend:
             backend.set_profile(None, stored_meters(database, stored))
             caps = caps.priced(backend.profile)
@@ -276,13 +283,3 @@ def rate(
         "failures": matches.failures,
         "stopped_by": stopped_by,
     }
-
-
-def _plan_matches(matches: MatchSource, study: str) -> None:
-    """Plans the matches, and raises InputError if there are none or their weights are missing."""
-    matches.plan()
-    if not matches.waiting and matches.is_league:
-        raise InputError(f"study '{study}': a league needs two complete designs, or --opponent")
-    if not matches.waiting:
-        raise InputError(f"study '{study}' has no complete trial to rate; `explore run` makes some")
-    matches.check_weights()

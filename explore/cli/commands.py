@@ -56,7 +56,7 @@ _TABLES = (
 # The arguments and flags that several commands share.
 SpaceFile = Annotated[str, _argument("SPACE", "A space file, or a shipped one: hive.")]
 GameName = Annotated[str, _argument("GAME", _GAMES)]
-GameOrStudys = Annotated[str | None, _argument("GAME", "Default: the study's.")]
+OptionalGame = Annotated[str | None, _argument("GAME", "Default: the study's.")]
 Db = Annotated[
     str, _option("--db", "PATH_OR_URL", "An SQLite file, or postgresql://USER@HOST/NAME.")
 ]
@@ -127,7 +127,7 @@ def plan(
     as_json: Json = False,
 ) -> None:
     """Checks a space file, counts it and estimates its time. Starts nothing."""
-    loaded = _load_space(space, study, budget, overrides)
+    loaded = _load_space(space, overrides, name=study, budget=budget)
     _print(explore.plan(loaded, db=db, workers=workers, node=node), as_json, output.print_plan)
 
 
@@ -178,7 +178,8 @@ def run(
     first trials all failed, or if any trial failed under --smoke.
     """
     time_left = _countdown(max_time)
-    loaded = _load_space(space, study, budget, overrides, strategy)  # fails before the slow imports
+    # A bad space fails here, before the slow imports.
+    loaded = _load_space(space, overrides, name=study, budget=budget, strategy=strategy)
     result = explore.run(
         loaded,
         db=db,
@@ -269,7 +270,7 @@ def forecast(
     as_json: Json = False,
 ) -> None:
     """Prices all of a space's runs in node time, energy, CO2 and money, with 90% intervals."""
-    loaded = _load_space(space, None, budget, overrides)
+    loaded = _load_space(space, overrides, budget=budget)
     result = explore.forecast(
         loaded,
         db=db,
@@ -346,11 +347,8 @@ def export(
     from measure.results import to_records  # pandas is slow to import
 
     frame = explore.export(table, db=db, study=study)
-    _print(
-        to_records(frame),
-        as_json,
-        lambda rows: write_csv(sys.stdout, frame.columns, map(dict.values, rows)),
-    )
+    rows = to_records(frame)
+    _print(rows, as_json, lambda _: write_csv(sys.stdout, frame.columns, map(dict.values, rows)))
 
 
 @app.command()
@@ -395,7 +393,7 @@ def import_csv(
 
 @app.command()
 def play(
-    game: GameOrStudys = None,
+    game: OptionalGame = None,
     agents: Annotated[
         list[str] | None, _option("--agent", "A", f"One to play, or two to watch: {_AGENTS}")
     ] = None,
@@ -444,7 +442,7 @@ def match(
 
 @app.command()
 def tournament(
-    game: GameOrStudys = None,
+    game: OptionalGame = None,
     agents: Annotated[
         list[str] | None,
         _argument("AGENT", f"Each like {_AGENTS} Default: the study's best, and some baselines."),
@@ -527,15 +525,10 @@ def _pairs(settings: list[str] | None) -> dict[str, str]:
     return {key.strip(): value for key, _, value in parts}
 
 
-def _load_space(
-    path: str,
-    study: str | None,
-    budget: str | None,
-    overrides: list[str] | None,
-    strategy: str | None = None,
-) -> "Space":
-    name = study and json.dumps(study, ensure_ascii=False)  # an override is YAML
-    flags = {"name": name, "budget": budget, "strategy": strategy}
+def _load_space(path: str, overrides: list[str] | None, **flags: str | None) -> "Space":
+    """Loads a space with each `--set`, and with the `flags` that stand for keys of its file."""
+    if flags.get("name"):
+        flags["name"] = json.dumps(flags["name"], ensure_ascii=False)  # an override is YAML
     given = {key: value for key, value in flags.items() if value is not None}
     return explore.load_space(path, given | _pairs(overrides))
 

@@ -1,7 +1,7 @@
 """Prices a study's own space for its report: what it has spent, and what is left."""
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from measure.regression import missing_runs_cost
 from measure.results import design_numbers, total_cost
 from measure.units import HOURS_PER_YEAR, JOULES_PER_MWH, SECONDS_PER_HOUR
 
+_Amount: TypeAlias = FloatArray | float  # draws, or one number if it is certain
 _MAX_FITTED = 240  # jobs, and designs; `forecast` takes more, and longer
 _GRID_CAVEAT = (
     "It takes every combination of the values in the file, with its usual number of repeats."
@@ -36,10 +37,7 @@ def price_full_space(
 ) -> tuple[dict[str, Any] | None, list[str]]:
     """Returns the `full_space` of a study's report, and the caveats about it or its absence.
 
-    Args:
-        database: The study's database.
-        frames: The study's frames.
-        space: The study's space, or None if it has none that can be read.
+    `space` is that of the study whose `frames` these are, or None if it cannot be read.
     """
     study = frames.study
     if not isinstance(study, RecordedStudy):  # the cost model needs to know the agent
@@ -115,7 +113,7 @@ def _price_imported(frames: StudyFrames) -> dict[str, Any] | None:
     if any(codes.max() + 1 < size for codes, size in zip(levels.values(), sizes, strict=True)):
         return None  # a value that no complete trial has could cost anything
 
-    def grid_total(column: str) -> FloatArray | float | None:
+    def grid_total(column: str) -> _Amount | None:
         costs: FloatArray = counted[column].to_numpy(float)
         if not (costs > 0).all():
             return None
@@ -129,11 +127,7 @@ def _price_imported(frames: StudyFrames) -> dict[str, Any] | None:
 
 
 def _price_json(
-    runs: int,
-    trials: int,
-    is_complete: bool,
-    hours: FloatArray | float,
-    mwh: FloatArray | float | None,
+    runs: int, trials: int, is_complete: bool, hours: _Amount, mwh: _Amount | None
 ) -> dict[str, Any]:
     figures = summarize_draws(node_hours=hours, node_years=hours / HOURS_PER_YEAR, energy_mwh=mwh)
     return {"runs": runs, "trials": trials, "is_complete": is_complete, **figures}

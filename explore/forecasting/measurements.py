@@ -163,13 +163,9 @@ def measurements_for(
 def load_measurements(
     database: Database, studies: Sequence[RecordedStudy], space: Space, here: Hardware
 ) -> MeasurementSet:
-    """Reads the attempts and probes that bear on a space. It never pools unlike hardware.
+    """Reads the attempts and probes of `studies` that fit the rules and devices of `space`.
 
-    Args:
-        database: The studies' database.
-        studies: The studies to read.
-        space: Jobs under another version of its rules, or on another device, are left out.
-        here: The hardware to prefer. If it has no job, the one measured the longest is taken.
+    Unlike hardware is never pooled: that of `here` is preferred, and then the longest measured.
     """
     by_hardware: dict[Hardware, list[MeasuredJob]] = defaultdict(list)
     devices, reasons = space.devices, []

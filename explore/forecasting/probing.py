@@ -8,7 +8,6 @@ charged to a study's ledger as the overhead phase `probe`.
 
 import time
 from collections import deque
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from engines.events import JobEnded, PhaseTiming, ResultEvent
@@ -30,6 +29,7 @@ from measure.units import format_duration
 
 # A worker's time is cut into probes of about this length, but into no fewer or more than these.
 _SECONDS_PER_PROBE, _MIN_PROBES, _MAX_PROBES = 5, 2, 12
+_MIN_PROBE_FRACTION = 0.5  # of the quickest probe's time: with less left, another is not started
 
 
 def run_probes(
@@ -43,17 +43,11 @@ def run_probes(
     *,
     quiet: bool,
 ) -> None:
-    """Times the designs that tell the most about a space's cost, and stores the timings.
+    """Times the designs that tell the most about the cost of `space`, and stores the timings.
 
-    Args:
-        space: The space.
-        database: Its database.
-        name: The study that pays, which is made if need be. None is the space's own.
-        here: This machine.
-        profile: The profile that the forecast is for. It is applied only if it fits this machine.
-        seconds: For how long to probe, once the workers have started.
-        workers: Probes at once, or None for as many as there is room for.
-        quiet: Whether to hide the progress.
+    The study `name`, or else the space's own, pays, and is made if need be. The forecast's
+    `profile` is applied only if it fits this machine, `here`. The `seconds` count from when the
+    `workers` have started, which by default are as many as there is room for.
     """
     display = ProgressDisplay(space.objective["opponent"], quiet=quiet)
     with open_for_probes(database, space, name or space.name) as study:
@@ -65,89 +59,67 @@ def run_probes(
         session.require_same_node_type("Give the probes a study of their own with --study NAME.")
         count = workers * min(max(round(seconds / _SECONDS_PER_PROBE), _MIN_PROBES), _MAX_PROBES)
         measured = measurements_for(space, database, name, here.hardware)
-        designs = _choose_designs(space, measured, node, count)
+        if any(meter.node.hardware != node.hardware for meter in measured.meters):
+            measured = MeasurementSet()  # they say nothing of this machine
+        projection = SpaceProjection(space, measured, node)
+        rows = choose_probes(projection.draws.total, projection.weighted_designs.weights, count)
+        designs = deque(projection.designs[row] for row in rows)
         display.notify(f"Probing for {format_duration(seconds)}, charged to study {study.name}.")
-        probes = ProbeSource(space, designs, backend, display, seconds=seconds, workers=workers)
+        probes = _ProbeSource(space, designs, backend, display, seconds, seconds * workers / count)
         stopped_by = session.run([probes], space.warm_up_jobs(), workers)
     if stopped_by == INTERRUPTED:
         display.notify("Interrupted. What was timed is kept, and `forecast` will use it.")
         raise KeyboardInterrupt
 
 
-def _choose_designs(space: Space, measured: MeasurementSet, node: Node, count: int) -> list[Values]:
-    if any(meter.node.hardware != node.hardware for meter in measured.meters):
-        measured = MeasurementSet()  # they say nothing of this machine
-    projection = SpaceProjection(space, measured, node)
-    rows = choose_probes(projection.draws.total, projection.weighted_designs.weights, count)
-    return [projection.designs[row] for row in rows]
+@dataclass(eq=False)
+class _ProbeSource(JobSource):
+    """The probe jobs, whose timings are stored with the host's meter."""
 
-
-_MIN_PROBE_FRACTION = 0.5  # of the quickest probe's time: with less left, another is not started
-
-
-class ProbeSource(JobSource):
-    """The probe jobs, whose timings are stored with the host's meter.
-
-    Args:
-        space: The space that the designs are of.
-        designs: The designs to probe, in order.
-        backend: The backend that runs them.
-        display: The display that gets a line for each.
-        seconds: The wall time for all, which counts from the start of the first.
-        workers: The number of workers that share them.
-    """
-
-    def __init__(
-        self,
-        space: Space,
-        designs: Sequence[Values],
-        backend: LocalBackend,
-        display: ProgressDisplay,
-        *,
-        seconds: float,
-        workers: int,
-    ) -> None:
-        self._space, self._backend, self._display = space, backend, display
-        self._designs, self._seconds = deque(designs), seconds
-        self._seconds_each = seconds * workers / len(designs)
-        self._first_started: float | None = None
-        self._durations: list[float] = []
+    space: Space
+    designs: deque[Values]  # those still to probe, in order
+    backend: LocalBackend
+    display: ProgressDisplay
+    seconds: float  # of wall time for all, from the start of the first
+    seconds_each: float
+    first_started: float | None = None
+    durations: list[float] = field(default_factory=list)  # of the probes that have ended
 
     def prepare(self, seconds_left: float) -> bool:
-        needed = _MIN_PROBE_FRACTION * min(self._durations, default=0)
-        return bool(self._designs) and self._own_seconds_left() > needed
+        needed = _MIN_PROBE_FRACTION * min(self.durations, default=0)
+        return bool(self.designs) and self._own_seconds_left() > needed
 
     def start(self, submit: Submit) -> JobHandle:
-        self._first_started = self._first_started or time.monotonic()
-        design, left = self._designs.popleft(), self._own_seconds_left()
-        job = self._space.job(Run(design, repeat=len(self._designs)))  # for a seed of its own
-        submit(job.as_probe(min(self._seconds_each, left), max_seconds=left))
+        self.first_started = self.first_started or time.monotonic()
+        design, left = self.designs.popleft(), self._own_seconds_left()
+        job = self.space.job(Run(design, repeat=len(self.designs)))  # for a seed of its own
+        submit(job.as_probe(min(self.seconds_each, left), max_seconds=left))
         return _RunningProbe(self, design)
 
     def workers_wanted(self, limit: int) -> int:
-        return min(limit, len(self._designs))
+        return min(limit, len(self.designs))
 
     def finish(self, probe: "_RunningProbe", failure: str | None, *, was_stopped: bool) -> None:
         """Stores and shows a `probe` that has ended, with its `failure` if it had one."""
-        self._durations.append(time.monotonic() - probe.started)
-        fingerprint = self._space.design_fingerprint(probe.design)
-        self._backend.ledger_writer.add_probe(fingerprint, probe.timings, failure)
-        outcome = format_duration(self._durations[-1])
+        self.durations.append(time.monotonic() - probe.started)
+        fingerprint = self.space.design_fingerprint(probe.design)
+        self.backend.ledger_writer.add_probe(fingerprint, probe.timings, failure)
+        outcome = format_duration(self.durations[-1])
         if failure:
             outcome = f"failed: {failure}"
         elif was_stopped:
             outcome = f"stopped after {outcome}"
-        number, design = len(self._durations), format_params(probe.design)
-        self._display.notify(f"probe {number}: {outcome}  {design}")
+        design = format_params(probe.design)
+        self.display.notify(f"probe {len(self.durations)}: {outcome}  {design}")
 
     def _own_seconds_left(self) -> float:
         now = time.monotonic()
-        return self._seconds - (now - (self._first_started or now))
+        return self.seconds - (now - (self.first_started or now))
 
 
 @dataclass
 class _RunningProbe(JobHandle):
-    source: ProbeSource
+    source: _ProbeSource
     design: Values
     started: float = field(default_factory=time.monotonic)
     timings: list[PhaseTiming] = field(default_factory=list)

@@ -24,13 +24,6 @@ class SpaceProjection:
     """The cost model, fitted to some measurements and applied to the designs of a space.
 
     Seconds are those of one worker that has a slot to itself, and joules are before PUE.
-
-    Attributes:
-        axes: The axes that bear on cost.
-        weighted_designs: The designs that differ in those, each with the number it stands for.
-        designs: The same designs' values.
-        workloads: The work of each design.
-        mean_seconds: The fit's seconds for each phase, [designs].
     """
 
     def __init__(
@@ -41,15 +34,16 @@ class SpaceProjection:
         self.measurements = measured.measurements()
         self._model = CostModel(self.measurements)
         neutral = space.agent_spec.cost_neutral_parameters
-        self.axes = [name for name in space.axes if name not in neutral]
+        self.axes = [name for name in space.axes if name not in neutral]  # those that bear on cost
+        # The designs that differ in those axes, each with the number that it stands for.
         self.weighted_designs = space.grid.weighted_designs(self.axes, max_designs)
         self.designs = list(self.weighted_designs)
         self.workloads = [self._workload(design) for design in self.designs]
         mean = self._model.predict(self.workloads, draw=False)
+        # The fit's seconds for each phase, [designs].
         self.mean_seconds = {phase: seconds[:, 0] for phase, seconds in mean.seconds.items()}
-        self._seconds_by_key = dict(
-            zip(map(self._key, self.designs), mean.total[:, 0], strict=True)
-        )
+        keys = map(self._key, self.designs)
+        self._seconds_by_key = dict(zip(keys, mean.total[:, 0], strict=True))
 
     @cached_property
     def draws(self) -> CostPrediction:
@@ -122,13 +116,9 @@ class SpaceProjection:
 
 
 def weighted_total(amounts: FloatArray, weights: FloatArray, *, is_exact: bool) -> FloatArray:
-    """Returns draws of a weighted sum over designs.
+    """Returns draws of the sum of `amounts`, [designs, draws or 1], by `weights`, [designs].
 
-    Args:
-        amounts: [designs, draws], or [designs, 1].
-        weights: The runs that each design stands for, [designs].
-        is_exact: Whether these are all the designs. If they are a sample, the Bayesian bootstrap
-            adds its error.
+    Unless `is_exact`, the designs are a sample, and the Bayesian bootstrap adds its error.
     """
     if is_exact or not math.fsum(weights):
         return weights @ amounts

@@ -59,7 +59,7 @@ def measured_forecast(
     attempts = [job.usage for job in jobs if isinstance(job.usage, AttemptUsage)]
     complete = sum(attempt.is_complete for attempt in attempts)
     errors = cross_validate(projection.measurements)
-    limit = MAX_DESIGNS if designs.is_exact else _DESIGNS_FOR_EFFECTS
+    grid, limit = projection.space.grid, MAX_DESIGNS if designs.is_exact else _DESIGNS_FOR_EFFECTS
     node_hours_per_second = 1 / cost.slots / SECONDS_PER_HOUR
     mean_times_count = None
     if done:
@@ -67,9 +67,7 @@ def measured_forecast(
     return _cost_figures(cost, assumptions) | {
         "is_sampled": not designs.is_exact,
         "energy_method": None if cost.joules is None else projection.energy_method,
-        "axes": _axis_effects(
-            projection.space.grid, projection.axes, limit, projection.total_seconds
-        ),
+        "axes": _axis_effects(grid, projection.axes, limit, projection.total_seconds),
         "phases": {phase: float(each / sum(phases.values())) for phase, each in phases.items()},
         "held_out": errors and errors._asdict(),
         "mean_times_count_node_hours": mean_times_count,
@@ -123,9 +121,8 @@ def declared_forecast(
 
     seconds, runs = run_seconds(designs), space.runs * space.multiplier
     if len(wrong := np.flatnonzero(~((seconds >= 0) & (seconds < 1e100)))):
-        design = format_params(
-            {name: each[wrong[0]] for name, each in axis_values(designs).items()}
-        )
+        values = {name: each[wrong[0]] for name, each in axis_values(designs).items()}
+        design = format_params(values)
         amount, where = seconds[wrong[0]] / cost.time.unit_seconds, design and f" at {design}"
         raise InputError(
             f"{cost.time.location}: the cost comes to {amount:g}{where}; it must be a finite "
@@ -168,9 +165,7 @@ def _cost_figures(cost: CostForecast, assumptions: ForecastAssumptions) -> dict[
     profile = with_default_intensity(assumptions.profile)
     hours = cost.node_seconds / SECONDS_PER_HOUR
     joules = None if cost.joules is None else profile.pue * cost.joules
-    rounds = -(
-        -cost.runs // (assumptions.nodes * cost.slots)
-    )  # rounded up, for any size of integer
+    rounds = -(-cost.runs // (assumptions.nodes * cost.slots))  # rounded up, in whole numbers
     calendar = np.maximum(rounds * cost.slots / cost.runs * cost.node_seconds, cost.longest_seconds)
     return summarize_draws(
         node_hours=hours,
@@ -188,11 +183,8 @@ def _axis_effects(
 ) -> list[dict[str, Any]]:
     """Returns what each axis does to the cost, as `forecast` documents under `axes`.
 
-    Args:
-        grid: The space's grid.
-        axes: The only axes that `price` reads.
-        limit: The most designs to price at once. Of more, this many are sampled.
-        price: Gives the total cost of some designs.
+    `price` gives the total cost of some designs, and reads only `axes`. It is given at most `limit`
+    designs at once: of more, that many are sampled.
     """
     whole, effects = grid.weighted_designs(axes, limit), []
     total, constrained = price(whole), {name for each in grid.constraints for name in each.names}

@@ -9,10 +9,10 @@ import json
 import socket
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Any, TypeAlias
 from xml.etree.ElementTree import tostring
 
 import numpy as np
@@ -59,13 +59,9 @@ class GameService:
         agents: Sequence[str],
         find_player: Callable[[str], NamedPlayer],
     ) -> None:
-        """Sets up the game, which is compiled on first use.
+        """Sets up `game` under its checked `rules`. It is compiled on first use.
 
-        Args:
-            game: The game's name.
-            rules: Its checked rules.
-            agents: The agents that the page suggests, with the default opponent first.
-            find_player: Loads the player that some text names.
+        The page suggests the `agents`, of which the first is the default opponent.
         """
         self._spec, self._rules, self._agents = spec_of(game), rules, list(agents)
         self.find_player = lru_cache(_CACHED_PLAYERS)(find_player)
@@ -134,7 +130,7 @@ class _Query(BaseModel, strict=True, extra="forbid"):
     """The body of a request: a position, and for an analysis the agent to ask."""
 
     game: str
-    seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    seed: int = Field(default=0, ge=0, lt=2**63)
     moves: list[str] = []
     agent: str = ""
 
@@ -145,12 +141,9 @@ _Handler: TypeAlias = Callable[[GameService, _Query, ProgressFn], dict[str, Any]
 def serve(
     listener: socket.socket, services: Mapping[str, GameService], start: dict[str, Any]
 ) -> None:
-    """Serves the page until the process is interrupted.
+    """Serves each game's service on `listener`, a loopback socket, until it is interrupted.
 
-    Args:
-        listener: A socket that listens on loopback.
-        services: The games, by name.
-        start: The `game`, `players` and `seed` that the page opens with.
+    `start` has the `game`, `players` and `seed` that the page opens with.
     """
     setup = start | {"games": {name: service.describe() for name, service in services.items()}}
     with ThreadPoolExecutor(1) as pool:  # games and networks are not thread-safe
@@ -186,10 +179,7 @@ async def _require_same_origin(request: Request, call_next: RequestResponseEndpo
 
 
 async def _respond(
-    services: Mapping[str, GameService],
-    pool: ThreadPoolExecutor,
-    handler: _Handler,
-    request: Request,
+    services: Mapping[str, GameService], pool: Executor, handler: _Handler, request: Request
 ) -> Response:
     try:
         query = await _read_query(request)
@@ -214,7 +204,7 @@ async def _read_query(request: Request) -> _Query:
 
 
 async def _run_until_disconnect(
-    request: Request, pool: ThreadPoolExecutor, work: Callable[[ProgressFn], Any]
+    request: Request, pool: Executor, work: Callable[[ProgressFn], Any]
 ) -> Any:
     """Runs `work` in the pool, and stops its search if the page hangs up, as it does to undo."""
     cancelled = threading.Event()
