@@ -68,15 +68,10 @@ class AgentSpec(ABC):
         raise NotImplementedError
 
     def load(self, game: GameSpec, parameters: Values, weights: bytes) -> PlayerFactory:
-        """Loads a checkpoint, so that it can play.
+        """Loads the `weights` of a trial with these `parameters`, so that they can play `game`.
 
-        Args:
-            game: The game that the checkpoint is for.
-            parameters: The parameters of the checkpoint's trial.
-            weights: The checkpoint's weights; empty if the agent does not learn.
-
-        Raises:
-            ValueError: The weights are damaged, or do not fit the parameters.
+        The weights are empty if the agent does not learn. Raises ValueError if they are damaged, or
+        do not fit the parameters.
         """
         raise NotImplementedError
 
@@ -360,12 +355,7 @@ def cores_for(job: TrialSpec) -> int:
 
 
 def execute_job(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
-    """Does a job of any kind in this process.
-
-    Args:
-        job: The job.
-        stopwatch: Times the job, and emits its PhaseSpans.
-        emit: Takes the job's other events.
+    """Does any `job` in this process. `stopwatch` emits its spans, and `emit` its other events.
 
     Raises:
         DeadlineReached: The job paused with a snapshot, because its worker's time is nearly up.

@@ -36,21 +36,11 @@ def play_match(
     alternate: bool = True,
     on_progress: ProgressFn = no_progress,
 ) -> tuple[SideResult, SideResult]:
-    """Plays a match from fresh random openings.
+    """Plays `games` from fresh openings, and returns the results of `player` on sides 0 and 1.
 
-    Args:
-        game: The game, under the match's rules.
-        player: The player whose results are returned.
-        opponent: The other player.
-        games: The number of games.
-        opening_plies: The number of random moves that start each game.
-        rng: The source of both players' random choices.
-        opening_rng: The source of the openings, if that is not `rng`.
-        alternate: Whether the players swap sides each game. If not, `player` is always side 0.
-        on_progress: Called by both players as they think.
-
-    Returns:
-        The results of `player` on side 0, and on side 1.
+    Each game starts with `opening_plies` random moves, drawn from `opening_rng` or else `rng`. Both
+    players draw from `rng`, and call `on_progress` as they think. With `alternate` they swap sides
+    each game; without it `player` is always side 0.
     """
     starts = random_openings(game, games, opening_plies, opening_rng or rng)
     players = (spec.player(game, rng, on_progress) for spec in (player, opponent))
@@ -133,12 +123,8 @@ def sample_positions(game: Game, count: int, plies: int, rng: np.random.Generato
 class EvaluationSuite:
     """A study's test of a player: a match with each opponent, from the study's own openings.
 
-    Args:
-        spec: The game.
-        evaluation: The rules, the opponents and the number of games.
-        opening_seed: The seed of the openings.
-        games: The games to play, if not all. The range must start at an even number, so that
-            each opening keeps its side.
+    `games` picks a part of each match. It must start at an even number, so that each opening keeps
+    its side.
     """
 
     def __init__(

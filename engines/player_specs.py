@@ -45,12 +45,9 @@ class PlayerSpec(Protocol):
         """Returns the same player with another `effort`, or unchanged if it does not search."""
 
     def player(self, game: "Game", rng: "Generator", on_progress: ProgressFn) -> "Player":
-        """Builds the player.
+        """Builds a player of `game`, under that game's rules, which draws from `rng`.
 
-        Args:
-            game: The game, under the rules to play by.
-            rng: The source of the player's random choices.
-            on_progress: Called every few milliseconds while the player thinks.
+        The player calls `on_progress` every few milliseconds while it thinks.
         """
 
 
@@ -95,9 +92,7 @@ class Baseline(ABC):
     def steps_per_move(self, moves: int, plies_left: float) -> float:
         """Estimates the cost of one of its moves, as a multiple of the cost of a random move.
 
-        Args:
-            moves: The number of legal moves in a typical position.
-            plies_left: The mean number of plies until the game ends.
+        A typical position has `moves` legal moves, and on average `plies_left` until the game ends.
         """
         return 1
 
@@ -133,8 +128,7 @@ class GreedyBaseline(Baseline):
 
 def exploration_setting(default: float) -> float:
     """Declares UCT's exploration constant, with this `default`."""
-    text = "The c of Q + c √(ln N / n), where Q lies in [-1, 1]."
-    return setting(default, text, low=0, high=100)
+    return setting(default, "The c of Q + c √(ln N / n), where Q lies in [-1, 1].", low=0, high=100)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
+from numpy.random import Generator
 
 from engines import ragged
 from engines.arrays import Floats, Moves, State, States
@@ -60,7 +61,7 @@ class SearchPlayer:
         return RootStatistics(best, result.roots.moves, result.visits, result.values)
 
 
-def random_player(game: Game, rng: np.random.Generator) -> Player:
+def random_player(game: Game, rng: Generator) -> Player:
     """Returns a player that picks uniformly among the legal moves."""
 
     def choose(states: States) -> Moves:
@@ -71,7 +72,7 @@ def random_player(game: Game, rng: np.random.Generator) -> Player:
 
 
 def greedy_player(
-    game: Game, capture_values: Callable[[Positions], Floats], rng: np.random.Generator
+    game: Game, capture_values: Callable[[Positions], Floats], rng: Generator
 ) -> Player:
     """Returns a player that picks uniformly among the moves that capture the most."""
 
@@ -84,38 +85,33 @@ def greedy_player(
 
 
 def best_move(
-    player_spec: PlayerSpec,
+    spec: PlayerSpec,
     game: Game,
     state: State,
-    rng: np.random.Generator,
+    rng: Generator,
     on_progress: ProgressFn = no_progress,
 ) -> int:
     """Returns the player's move in `state`, at its usual effort."""
-    return int(player_spec.player(game, rng, on_progress)(state[None])[0])
+    return int(spec.player(game, rng, on_progress)(state[None])[0])
 
 
-def move_at_depth(
-    player_spec: PlayerSpec, game: Game, state: State, depth: int, rng: np.random.Generator
-) -> int:
+def move_at_depth(spec: PlayerSpec, game: Game, state: State, depth: int, rng: Generator) -> int:
     """Returns the player's move after `depth` plies, or `depth` times its usual simulations.
 
-    Raises:
-        ValueError: `depth` is out of range for this player.
+    Raises ValueError if `depth` is out of range for this player.
     """
-    unit = 1 if player_spec.counts_plies else player_spec.effort
-    max_depth = _max_effort(player_spec) // unit
+    unit = 1 if spec.counts_plies else spec.effort
+    max_depth = _max_effort(spec) // unit
     if not 1 <= depth <= max_depth:
         raise ValueError(f"this agent takes a depth of 1 to {max_depth}")
-    return best_move(player_spec.with_effort(depth * unit), game, state, rng)
+    return best_move(spec.with_effort(depth * unit), game, state, rng)
 
 
 class _OutOfTime(Exception):
     """Interrupts a search at its deadline."""
 
 
-def move_in_time(
-    player_spec: PlayerSpec, game: Game, state: State, seconds: float, rng: np.random.Generator
-) -> int:
+def move_in_time(spec: PlayerSpec, game: Game, state: State, seconds: float, rng: Generator) -> int:
     """Returns the player's move within `seconds`, by iterative deepening.
 
     Each search takes more effort than the last, and the last to finish gives the move. The first
@@ -128,24 +124,24 @@ def move_in_time(
         if time.monotonic() >= deadline:
             raise _OutOfTime
 
-    effort, move = 1, best_move(player_spec.with_effort(1), game, state, rng)
+    effort, move = 1, best_move(spec.with_effort(1), game, state, rng)
     has_choice = len(game.positions(state[None]).moves) > 1
     with contextlib.suppress(_OutOfTime):
         while has_choice:
             now = time.monotonic()
             growth = _TIME_LEFT_SHARE * (deadline - now) / max(now - started, 1e-6)
             growth = min(growth, _MAX_EFFORT_GROWTH)
-            next_effort = effort + 1 if player_spec.counts_plies else int(effort * growth)
-            next_effort = min(next_effort, _max_effort(player_spec))
+            next_effort = effort + 1 if spec.counts_plies else int(effort * growth)
+            next_effort = min(next_effort, _max_effort(spec))
             if next_effort <= effort:
                 break
             effort, started = next_effort, now
-            move = best_move(player_spec.with_effort(effort), game, state, rng, check_clock)
+            move = best_move(spec.with_effort(effort), game, state, rng, check_clock)
     return move
 
 
-def _max_effort(player_spec: PlayerSpec) -> int:
-    return MAX_MINIMAX_DEPTH if player_spec.counts_plies else MAX_SIMULATIONS
+def _max_effort(spec: PlayerSpec) -> int:
+    return MAX_MINIMAX_DEPTH if spec.counts_plies else MAX_SIMULATIONS
 
 
 class CandidateMove(NamedTuple):
@@ -157,11 +153,7 @@ class CandidateMove(NamedTuple):
 
 
 def analyse_position(
-    player_spec: PlayerSpec,
-    game: Game,
-    state: State,
-    rng: np.random.Generator,
-    on_progress: ProgressFn,
+    spec: PlayerSpec, game: Game, state: State, rng: Generator, on_progress: ProgressFn
 ) -> tuple[int, str | None, list[CandidateMove]]:
     """Returns the player's move in `state`, with the statistics of a search.
 
@@ -169,7 +161,7 @@ def analyse_position(
         The move; the name of the baseline that searched in its place if the player keeps no
         statistics, or else None; and the moves that the search tried, best first.
     """
-    analyser = player = player_spec.player(game, rng, on_progress)
+    analyser = player = spec.player(game, rng, on_progress)
     if not isinstance(player, AnalysingPlayer):
         analyser = _FALLBACK_ANALYSER.player(game, rng, on_progress)
     assert isinstance(analyser, AnalysingPlayer)

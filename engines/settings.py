@@ -22,28 +22,16 @@ Group = TypeVar("Group")
 
 @dataclass(frozen=True)
 class Setting:
-    """The declaration of one setting.
+    """The declaration of one setting."""
 
-    Attributes:
-        default: The value where none is given. Its type is the setting's type.
-        help: What the setting means, for the reference page and for editors.
-        low: The smallest number that is allowed.
-        high: The largest number that is allowed.
-        choices: The words that are allowed. Text that has no choices is free.
-        smoke_limit: The largest value that a smoke test uses.
-        table_schema: If the setting names a file of records, what the file holds. Its value is
-            then a `RecordTable`.
-        is_verbatim: Whether this is a command's parameter, whose values are passed on as written
-            and whose choices are only those of one space.
-    """
-
-    default: Value
-    help: str = ""
-    low: float | None = None
-    high: float | None = None
-    choices: tuple[str, ...] = ()
-    smoke_limit: int | None = None
-    table_schema: TableSchema | None = None
+    default: Value  # its type is the setting's type
+    help: str = ""  # for the reference page and for editors
+    low: float | None = None  # the smallest number that is allowed
+    high: float | None = None  # the largest
+    choices: tuple[str, ...] = ()  # the words that are allowed; text that has none is free
+    smoke_limit: int | None = None  # the largest value that a smoke test uses
+    table_schema: TableSchema | None = None  # of the file that it names; its value is a RecordTable
+    # A command's parameter: its values are passed on as written, and its choices are one space's.
     is_verbatim: bool = False
 
 
@@ -68,10 +56,7 @@ def setting(
 
 
 def declared_settings(*groups: Any) -> dict[str, Setting]:
-    """Returns the declarations of `groups`, by name.
-
-    Each group is a dataclass, an instance of one, or a dict of declarations.
-    """
+    """Returns by name the declarations of `groups`: dataclasses, their instances, or dicts."""
     declarations: dict[str, Setting] = {}
     for group in groups:
         kind = group if isinstance(group, type) else type(group)

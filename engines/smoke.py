@@ -41,14 +41,10 @@ def smoke_match_job(job: MatchJob) -> MatchJob:
 def warm_up_jobs(
     game: str, agent: str, choices: Mapping[str, Sequence[Value]], evaluation: Evaluation
 ) -> list[RunJob]:
-    """Returns tiny jobs that import and compile everything, so that no trial pays for that.
+    """Returns tiny jobs that import and compile all of a space's code, so that no trial pays.
 
-    Args:
-        game: The space's game.
-        agent: The space's agent.
-        choices: The values of each parameter that selects code. Every value is in some job, and
-            all other parameters have their defaults.
-        evaluation: The space's evaluation.
+    `choices` has the values of each parameter that selects code. Every value is in some job, and
+    all other parameters have their defaults. `game`, `agent` and `evaluation` are the space's.
     """
     designs = [
         {name: values[index % len(values)] for name, values in choices.items()}

@@ -30,19 +30,13 @@ class ChildProcesses(Protocol):
 
 
 class Stopwatch:
-    """Times one job, starting in `phase`, and passes its PhaseSpans to `emit`.
-
-    Attributes:
-        checkpoint: The checkpoint that the current work leads to.
-        resumed_seconds: The training time that the trial had used before this job.
-        synchronise: Waits for queued GPU work, so that it is charged to the right span.
-        children: The job's other processes, if it has any.
-    """
+    """Times one job, starting in `phase`, and passes its PhaseSpans to `emit`."""
 
     def __init__(self, emit: Emit, phase: Phase) -> None:
         self.phase = phase
-        self.checkpoint = 0
-        self.resumed_seconds = 0.0
+        self.checkpoint = 0  # that the current work leads to
+        self.resumed_seconds = 0.0  # of training, that the trial had used before this job
+        # Waits for queued GPU work, so that it is charged to the right span.
         self.synchronise: Callable[[], None] = lambda: None
         self.children: ChildProcesses | None = None
         self._emit = emit

@@ -220,13 +220,10 @@ class _SharedCounters(ctypes.Structure):
 class _Child:
     """A process that holds one object, and calls its methods on request, one at a time.
 
-    It is forked from a server that has imported `preload` and has never touched a GPU. It ends
-    when it finds its pipe closed. Its first response says that it is ready.
-
-    Args:
-        phase: The phase that its work is charged to.
-        build: Builds the object in the child, from the ProgressFn that the object must call.
-        preload: The modules that are slow to import.
+    The child calls `build` with the ProgressFn that the object must call, and its first response
+    says that it is ready. Its work is charged to `phase`. It is forked from a server that has
+    imported the slow modules in `preload` and has never touched a GPU. It ends when it finds its
+    pipe closed.
     """
 
     def __init__(

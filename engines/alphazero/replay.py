@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any, Generic, NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from engines import ragged
@@ -99,9 +100,7 @@ class ReplayBuffer:
         self._values.push(samples.values)
         self._offsets.push(self._offsets.rows[-1] + np.cumsum(samples.move_counts))
 
-    def batches(
-        self, size: int, epochs: float, rng: np.random.Generator
-    ) -> Iterator[TrainingBatch]:
+    def batches(self, size: int, epochs: float, rng: Generator) -> Iterator[TrainingBatch]:
         """Yields every sample once an epoch, in shuffled, nearly equal batches of at most `size`.
 
         A fraction of an epoch draws that fraction of the samples.
@@ -125,7 +124,7 @@ class ReplayBuffer:
             queue.push(rows)
         self._chunks, self._excess_games = deque(map(tuple, state["lots"])), state["spare_games"]
 
-    def _batch(self, rows: Indices, rng: np.random.Generator) -> TrainingBatch:
+    def _batch(self, rows: Indices, rng: Generator) -> TrainingBatch:
         positions = self._game.positions(self._states.rows[rows])
         if self._symmetry:
             symmetries = rng.integers(self._game.symmetries, size=len(rows))

@@ -71,16 +71,10 @@ def _concatenate(*tables: _Table) -> _Table:
 
 
 class SelfPlay:
-    """A pool of games that advance together. A game that ends makes room for a new one.
+    """A pool of up to `games_at_once` games that advance together, and are replaced as they end.
 
-    Args:
-        game: The game, under the training rules.
-        settings: How many games to play, and how to make their targets.
-        search_settings: The full search.
-        rng: The source of all random choices.
-        games_at_once: The most games that the network should take in one batch.
-        typical_plies: A game's usual length. With `train_every`, the first games start one by one
-            over this many plies, so that games end at an even pace.
+    `search_settings` are those of the full search. With `train_every`, the first games start one by
+    one over `typical_plies`, a game's usual length, so that games end at an even pace.
     """
 
     def __init__(

@@ -30,12 +30,9 @@ _DRIVER_SNAPSHOTS_PER_SECOND, _DRIVER_BYTES_PER_SECOND = 8, 16e6  # from all its
 
 
 def snapshot_interval_seconds(train_seconds: float, size: int, num_workers: int) -> float:
-    """Returns the training time that should pass between two snapshots.
+    """Returns the training time that should pass between two snapshots of `size` bytes.
 
-    Args:
-        train_seconds: The trial's training time so far.
-        size: The size of its snapshot, in bytes.
-        num_workers: The number of workers that send snapshots to the same driver.
+    The trial has trained for `train_seconds`, and `num_workers` send snapshots to the same driver.
     """
     usual = min(max(_MIN_INTERVAL_SECONDS, _UNSAVED_SHARE * train_seconds), _MAX_INTERVAL_SECONDS)
     bytes_per_second = min(_WORKER_BYTES_PER_SECOND, _DRIVER_BYTES_PER_SECOND / num_workers)
@@ -56,8 +53,7 @@ class Snapshotter:
     def restore(self, snapshot: Snapshot, set_state: Callable[[StateDict], None]) -> None:
         """Passes the state in `snapshot` to `set_state`, and resumes the budget's clock from it.
 
-        Raises:
-            UnusableSnapshot: The snapshot is damaged, or `set_state` cannot take it.
+        Raises UnusableSnapshot if the snapshot is damaged, or `set_state` cannot take it.
         """
         data, snapshot.state = snapshot.state, b""
         if hashlib.sha256(data).hexdigest() != snapshot.digest:

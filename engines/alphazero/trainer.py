@@ -56,16 +56,10 @@ class IterationTotals:
 
 
 class Trainer(ABC):
-    """Trains a model an iteration at a time.
+    """Trains a model by iterations. It knows no budget, so a short run is a prefix of a long one.
 
-    It knows no budget, so a short run is a prefix of a long one.
-
-    Args:
-        spec: The game.
-        parameters: The trial's parameters.
-        seed: The seed of all random choices, the initial weights included.
-        enter: Called at each change of phase.
-        on_progress: Called after each small piece of work. It may raise, to stop the training.
+    `seed` fixes all random choices, the initial weights included. The trainer calls `enter` at each
+    change of phase, and after each small piece of work `on_progress`, which may raise to stop it.
     """
 
     def __init__(

@@ -9,10 +9,12 @@ import bisect
 import contextlib
 import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
+from numpy.random import Generator
 
 from engines.alphazero import process_count
 from engines.alphazero.pipeline import PipelineTrainer
@@ -55,7 +57,12 @@ class _Trial:
         self._spec = spec_of(job.game)
         stopwatch.checkpoint = job.snapshot.resume_point.checkpoint if job.snapshot else 0
         self._deadline = time.monotonic() + job.deadline_seconds
-        self.trainer = self._make_trainer()
+        make_trainer: Callable[..., Trainer] = partial(SequentialTrainer, self._spec)
+        if process_count(job.parameters) > 1:
+            make_trainer = partial(PipelineTrainer, job.game, stopwatch=stopwatch)
+        self.trainer = make_trainer(
+            job.parameters, seed=job.seed, enter=stopwatch.enter, on_progress=self._on_progress
+        )
         stopwatch.synchronise = self.trainer.model.device.synchronise
         self._suite = EvaluationSuite(self._spec, job.evaluation, job.opening_seed, job.games)
         self._checkpoint_fractions = job.evaluation.checkpoint_fractions()
@@ -88,13 +95,6 @@ class _Trial:
                 snapshotter.take_if_due(trainer.iterations)
         self._take_checkpoint(len(self._checkpoint_fractions))
 
-    def _make_trainer(self) -> Trainer:
-        job, stopwatch = self._job, self._stopwatch
-        callbacks: dict[str, Any] = {"enter": stopwatch.enter, "on_progress": self._on_progress}
-        if process_count(job.parameters) > 1:
-            return PipelineTrainer(job.game, job.parameters, stopwatch, seed=job.seed, **callbacks)
-        return SequentialTrainer(self._spec, job.parameters, seed=job.seed, **callbacks)
-
     def _on_progress(self, work: int) -> None:
         """Ends the training if the budget is spent, and takes a checkpoint if one is due."""
         stopwatch = self._stopwatch
@@ -123,18 +123,9 @@ class _Trial:
         player = _ObservedPlayer(game, factory(game, job.evaluation, rng, stopwatch.on_progress))
         results = self._suite.results(player, rng, stopwatch.on_progress)
         old_results = self._evaluate_origin(job.origin) if job.origin and number == 0 else {}
-        self._emit(
-            Checkpoint(
-                checkpoint=number,
-                iterations=self.trainer.iterations,
-                train_steps=model.train_steps,
-                train_seconds=stopwatch.train_seconds(),
-                results=results,
-                weights=model.weights(),
-                readings=player.readings(model),
-                old_results=old_results,
-            )
-        )
+        progress = self.trainer.iterations, model.train_steps, stopwatch.train_seconds()
+        weights, readings = model.weights(), player.readings(model)
+        self._emit(Checkpoint(number, *progress, results, weights, readings, old_results))
 
     def _evaluate_origin(self, origin: Origin) -> dict[str, tuple[SideResult, SideResult]]:
         """Returns the origin's results under its own rules: the strength to be regained."""
@@ -167,7 +158,7 @@ def _player_factory(spec: GameSpec, parameters: Values, model: Model) -> PlayerF
     training_rules = vars(settings_from(spec.rule_settings, parameters))
 
     def factory(
-        game: Game, evaluation: Evaluation, rng: np.random.Generator, on_progress: ProgressFn
+        game: Game, evaluation: Evaluation, rng: Generator, on_progress: ProgressFn
     ) -> Player:
         game, settings = game.for_player(training_rules), evaluation.search_settings()
         search = make_search(game, settings, batch_size=model.device.games_at_once)

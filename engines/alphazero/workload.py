@@ -147,7 +147,7 @@ class _SequentialWork:
         batch = max(1, drawn / max(1, drawn / learning.batch_size + 0.5))  # batches are equal
         traits = {"symmetry": learning.symmetry, "batch": batch}
         demands = self._demands(_TRAIN_SECONDS, batch)
-        return self._load(Phase.TRAIN, "train", units, demands, traits, self._parameters)
+        return self._load(Phase.TRAIN, units, demands, traits, self._parameters)
 
     def _gate_load(self, gate: GateSettings) -> PhaseLoad:
         plies = max(1, self._plies - gate.opening_plies - _UNSEARCHED_PLIES)
@@ -165,33 +165,21 @@ class _SequentialWork:
         plies = self._spec.typical_plies(evaluation.rules) - evaluation.opening_plies
         own_moves = max(1, plies - _UNSEARCHED_PLIES) / 2
         units_per_move = len(evaluation.opponents) * (evaluation.simulations + 1)
-        return self._search_load(
-            Phase.EVALUATE,
-            evaluations * evaluation.games * own_moves * units_per_move,
-            min(evaluation.games, self._games_at_once),
-            evaluation.search_settings(),
-            evaluation.rules,
-            opponents=self._spec.reply_seconds(evaluation.opponents, own_moves) / units_per_move,
-        )
+        units = evaluations * evaluation.games * own_moves * units_per_move
+        batch, search = min(evaluation.games, self._games_at_once), evaluation.search_settings()
+        load = self._search_load(Phase.EVALUATE, units, batch, search, evaluation.rules)
+        reply_seconds = self._spec.reply_seconds(evaluation.opponents, own_moves) / units_per_move
+        return replace(load, demands={**load.demands, "opponents": reply_seconds})
 
     def _search_load(
-        self,
-        phase: Phase,
-        units: float,
-        batch: float,
-        search: SearchSettings,
-        rules: Values,
-        **more_demands: float,
+        self, phase: Phase, units: float, batch: float, search: SearchSettings, rules: Values
     ) -> PhaseLoad:
         """Returns the load of searches that evaluate `units` positions, `batch` at a time."""
-        plies = {"plies": _SECONDS_PER_PLY / (batch * search.simulations)}
-        demands = self._demands(_SEARCH_SECONDS, batch) | plies | more_demands
-        traits: Values = {
-            "search": search.search,
-            "simulations": search.simulations,
-            "batch": batch,
-        }
-        return self._load(phase, "search", units, demands, traits, rules)
+        simulations = search.simulations
+        demands = self._demands(_SEARCH_SECONDS, batch)
+        demands["plies"] = _SECONDS_PER_PLY / (batch * simulations)
+        traits: Values = {"search": search.search, "simulations": simulations, "batch": batch}
+        return self._load(phase, units, demands, traits, rules)
 
     def _demands(self, seconds: _UnitSeconds, batch: float) -> dict[str, float]:
         """Returns the seconds for one position in a batch of this size, by their cause."""
@@ -205,15 +193,9 @@ class _SequentialWork:
         }
 
     def _load(
-        self,
-        phase: Phase,
-        kind: str,
-        units: float,
-        demands: dict[str, float],
-        traits: Values,
-        rules: Values,
+        self, phase: Phase, units: float, demands: dict[str, float], traits: Values, rules: Values
     ) -> PhaseLoad:
-        spec = self._spec
+        spec, kind = self._spec, "train" if phase == Phase.TRAIN else "search"
         return PhaseLoad(
             phase=phase,
             kind=f"{kind} {type(self._shape).__name__}",

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from engines import ragged
@@ -37,7 +38,7 @@ def load_baseline_player(spec: GameSpec, parameters: Values) -> PlayerFactory:
     baseline = chosen_baseline(spec, parameters)
 
     def factory(
-        game: Game, evaluation: Evaluation, rng: np.random.Generator, on_progress: ProgressFn
+        game: Game, evaluation: Evaluation, rng: Generator, on_progress: ProgressFn
     ) -> Player:
         player = baseline.player(game, rng, on_progress)
         plies_left = spec.typical_plies(evaluation.rules) / 2
@@ -61,7 +62,7 @@ def load_rollout_player(spec: GameSpec, parameters: Values) -> PlayerFactory:
     rollouts = settings_from(RolloutSettings, parameters).simulated_games
 
     def factory(
-        game: Game, evaluation: Evaluation, rng: np.random.Generator, on_progress: ProgressFn
+        game: Game, evaluation: Evaluation, rng: Generator, on_progress: ProgressFn
     ) -> Player:
         simulate = make_simulator(spec, game, parameters, rng, on_progress)
         return rollout_player(game, simulate, rollouts, rng)
@@ -69,9 +70,7 @@ def load_rollout_player(spec: GameSpec, parameters: Values) -> PlayerFactory:
     return factory
 
 
-def rollout_player(
-    game: Game, simulate: Simulator, rollouts: int, rng: np.random.Generator
-) -> Player:
+def rollout_player(game: Game, simulate: Simulator, rollouts: int, rng: Generator) -> Player:
     """Returns a flat Monte Carlo player, which picks the move whose random games went best.
 
     Each decision has `rollouts` games. A forced move needs none. With fewer games than moves,
@@ -89,7 +88,7 @@ def rollout_player(
     return choose
 
 
-def _allocate_rollouts(rollouts: int, offsets: Indices, rng: np.random.Generator) -> Indices:
+def _allocate_rollouts(rollouts: int, offsets: Indices, rng: Generator) -> Indices:
     """Returns [moves]: each move's even share of `rollouts`. The remainder goes at random."""
     choices = ragged.repeat_rows(np.diff(offsets), offsets)
     starts = ragged.repeat_rows(offsets[:-1], offsets)
@@ -98,26 +97,22 @@ def _allocate_rollouts(rollouts: int, offsets: Indices, rng: np.random.Generator
 
 
 def make_simulator(
-    spec: GameSpec,
-    game: Game,
-    parameters: Values,
-    rng: np.random.Generator,
-    on_progress: ProgressFn,
+    spec: GameSpec, game: Game, parameters: Values, rng: Generator, on_progress: ProgressFn
 ) -> Simulator:
     """Returns the Simulator for the backend, device and batch size in `parameters`."""
     batch_size = settings_from(RolloutSettings, parameters).batch_size
     engine = settings_from(BackendSettings, parameters)
     if engine.backend == "compiled":
         return compiled_simulator(game, batch_size, rng, on_progress)
-    from engines.baselines.tensor import TensorSimulator  # PyTorch is slow to import
+    from engines.baselines.tensor import tensor_simulator  # PyTorch is slow to import
     from engines.nets.model import playing_device
 
     device = playing_device(engine.device).torch_device
-    return TensorSimulator(spec.tensor_game(game, device), device, batch_size, rng, on_progress)
+    return tensor_simulator(spec.tensor_game(game, device), device, batch_size, rng, on_progress)
 
 
 def compiled_simulator(
-    game: Game, batch_size: int, rng: np.random.Generator, on_progress: ProgressFn
+    game: Game, batch_size: int, rng: Generator, on_progress: ProgressFn
 ) -> Simulator:
     """Returns a Simulator on the game's compiled rules, which plays `batch_size` games a call."""
 

@@ -26,6 +26,7 @@ from typing import NamedTuple
 
 import psutil
 
+from engines import events
 from engines.command import (
     BUDGET_SECONDS,
     DIR,
@@ -37,20 +38,6 @@ from engines.command import (
     pack_folder,
     supervisor,
     unpack_folder,
-)
-from engines.events import (
-    EITHER_SIDE,
-    Checkpoint,
-    Emit,
-    GameCounts,
-    JobFailure,
-    Phase,
-    PhaseSpan,
-    ProgramOutput,
-    ResumePoint,
-    SideResult,
-    Snapshot,
-    UnusableSnapshot,
 )
 from engines.jobs import CommandJob
 from engines.player_specs import RANDOM
@@ -73,7 +60,7 @@ _READ_BYTES = 64 * 1024
 _CPU_SAMPLE_SECONDS = 0.1  # finding the descendants means reading every process of the host
 
 
-def run_trial(job: CommandJob, stopwatch: Stopwatch, emit: Emit) -> None:
+def run_trial(job: CommandJob, stopwatch: Stopwatch, emit: events.Emit) -> None:
     """Runs the job's program, and emits its checkpoints and output, and any snapshot."""
     _Segment(job, stopwatch, emit).run()
 
@@ -86,13 +73,13 @@ class _Segment:
     A snapshot's `iterations` is the number of stages done.
     """
 
-    def __init__(self, job: CommandJob, stopwatch: Stopwatch, emit: Emit) -> None:
+    def __init__(self, job: CommandJob, stopwatch: Stopwatch, emit: events.Emit) -> None:
         assert job.budget.seconds
         self._job, self._program, self._stopwatch, self._emit = job, job.program, stopwatch, emit
         self._budget_seconds = job.budget.seconds
         has_progress = job.snapshot and job.snapshot.resume_point.iterations
         self._snapshot = job.snapshot if has_progress else None
-        self._start = self._snapshot.resume_point if self._snapshot else ResumePoint()
+        self._start = self._snapshot.resume_point if self._snapshot else events.ResumePoint()
         self._fractions = [0.0, *job.evaluation.checkpoint_fractions()]  # of the budget, by stage
         self._final_stage = len(self._fractions) - 1
         self._end_stage = min(job.pause_at_checkpoint or self._final_stage, self._final_stage)
@@ -100,7 +87,7 @@ class _Segment:
         # A program that cannot resume starts again, with a longer budget.
         self._start_fraction = self._fractions[self._stages_done] if job.program.can_resume else 0
         self._log, self._parser = _OutputLog(emit), _ResultParser()
-        self._pending: Checkpoint | None = None  # the latest result, if it has not been emitted
+        self._pending: events.Checkpoint | None = None  # the latest result, until it is emitted
         self._result_seconds: float | None = None  # when the latest result came
         stopwatch.resumed_seconds = self._start.train_seconds
         stopwatch.checkpoint = self._start.checkpoint
@@ -117,7 +104,7 @@ class _Segment:
                 is_pausing = self._end_stage < self._final_stage
                 snapshot = self._take_snapshot(folder) if is_pausing else None
         except ValueError as error:
-            raise JobFailure(f"{error}. {self._log.tail()}") from None
+            raise events.JobFailure(f"{error}. {self._log.tail()}") from None
         finally:
             self._log.flush()
         if snapshot:
@@ -132,7 +119,7 @@ class _Segment:
         """
         assert self._job.folder
         if (saved := self._snapshot) and hashlib.sha256(saved.state).hexdigest() != saved.digest:
-            raise UnusableSnapshot("it is damaged or missing")
+            raise events.UnusableSnapshot("it is damaged or missing")
         is_shared = os.access(self._job.folder, os.W_OK)
         folder = Path(self._job.folder if is_shared else tempfile.mkdtemp(), FILES_FOLDER)
         unpack_folder(saved.state if saved else b"", folder)
@@ -144,11 +131,11 @@ class _Segment:
 
     def _send_folder(self, folder: Path) -> None:
         try:
-            self._emit(ProgramOutput(files=pack_folder(folder)))
+            self._emit(events.ProgramOutput(files=pack_folder(folder)))
             shutil.rmtree(folder.parent, ignore_errors=True)
         except (ValueError, OSError) as error:
             message = f"Its files stay on {os.uname().nodename}: {error}\n"
-            self._emit(ProgramOutput(message.encode()))
+            self._emit(events.ProgramOutput(message.encode()))
 
     def _train(self, folder: Path) -> None:
         """Runs the program to its end. Raises ValueError, with the reason, if it failed."""
@@ -158,7 +145,7 @@ class _Segment:
         built_in = {SEED: str(job.seed), BUDGET_SECONDS: f"{seconds:.12g}"}
         built_in |= {DIR: str(folder), RESUME_DIR: str(folder)}
         command = program.command_line({**job.parameters, **built_in})
-        stopwatch.enter(Phase.TRAIN)
+        stopwatch.enter(events.Phase.TRAIN)
         cwd = Path(program.cwd) if Path(program.cwd).is_dir() else None
         stopwatch.children = processes = _ProcessTree(command, cwd, program.needs.cores)
         stopwatch.checkpoint = self._start.checkpoint or 1
@@ -203,8 +190,9 @@ class _Segment:
 
     def _on_result(self, printed: "_PrintedResult") -> None:
         stopwatch = self._stopwatch
-        results = {RANDOM: (SideResult(EITHER_SIDE, *printed.counts, moves=0, think_seconds=0),)}
-        checkpoint = Checkpoint(0, 0, 0, stopwatch.train_seconds(), results, weights=b"")
+        result = events.SideResult(events.EITHER_SIDE, *printed.counts, moves=0, think_seconds=0)
+        results = {RANDOM: (result,)}
+        checkpoint = events.Checkpoint(0, 0, 0, stopwatch.train_seconds(), results, weights=b"")
         if printed.is_untrained and stopwatch.checkpoint == 1 and self._result_seconds is None:
             self._emit(replace(checkpoint, train_seconds=0))
             return
@@ -230,14 +218,14 @@ class _Segment:
         self._emit(replace(self._pending, checkpoint=number))
         self._pending, self._stopwatch.checkpoint = None, number + 1
 
-    def _take_snapshot(self, folder: Path) -> Snapshot:
+    def _take_snapshot(self, folder: Path) -> events.Snapshot:
         """Returns a snapshot. If the program cannot resume, it keeps only the count of stages."""
-        self._stopwatch.enter(Phase.SNAPSHOT)
+        self._stopwatch.enter(events.Phase.SNAPSHOT)
         state, seconds = b"", 0.0
         if self._program.can_resume:
             state, seconds = pack_folder(folder), self._stopwatch.train_seconds()
-        resume_point = ResumePoint(self._end_stage + 1, self._end_stage, seconds)
-        return Snapshot(resume_point, state, hashlib.sha256(state).hexdigest())
+        resume_point = events.ResumePoint(self._end_stage + 1, self._end_stage, seconds)
+        return events.Snapshot(resume_point, state, hashlib.sha256(state).hexdigest())
 
 
 def _describe_exit(status: int, name: str) -> str:
@@ -249,7 +237,7 @@ def _describe_exit(status: int, name: str) -> str:
 
 
 class _PrintedResult(NamedTuple):
-    counts: GameCounts  # against a random player
+    counts: events.GameCounts  # against a random player
     is_untrained: bool  # it has "checkpoint": 0
 
 
@@ -263,8 +251,7 @@ class _ResultParser:
     def feed(self, chunk: bytes) -> Iterator[_PrintedResult]:
         """Yields the results in the lines that `chunk` completes. An empty chunk ends the last.
 
-        Raises:
-            ValueError: A line is a malformed result, or there are too many results.
+        Raises ValueError if a line is a malformed result, or there are too many results.
         """
         text = self._partial_line + self._decoder.decode(chunk or b"\n")
         *lines, rest = re.split(r"[\r\n]", text)
@@ -293,13 +280,13 @@ def _parse_result(line: str) -> _PrintedResult | None:
         raise ValueError(f"{problem}, with whole numbers from 0 to {_MAX_GAMES:,}")
     if not sum(counts):
         raise ValueError(f"{problem}, of at least one game")
-    return _PrintedResult(GameCounts(*map(int, counts)), fields.get("checkpoint") == 0)
+    return _PrintedResult(events.GameCounts(*map(int, counts)), fields.get("checkpoint") == 0)
 
 
 class _OutputLog:
     """Passes a program's output on to the driver, within a limit, and remembers its tail."""
 
-    def __init__(self, emit: Emit) -> None:
+    def __init__(self, emit: events.Emit) -> None:
         self._emit, self._unsent, self._tail, self._size = emit, bytearray(), b"", 0
         self._started = self._flushed = time.monotonic()
 
@@ -314,7 +301,7 @@ class _OutputLog:
 
     def flush(self) -> None:
         if self._unsent:
-            self._emit(ProgramOutput(bytes(self._unsent)))
+            self._emit(events.ProgramOutput(bytes(self._unsent)))
             self._unsent, self._flushed = bytearray(), time.monotonic()
 
     def flush_if_due(self) -> None:
@@ -377,10 +364,10 @@ class _ProcessTree:
             self.kill()
         return self._supervisor.returncode
 
-    def on_phase(self, phase: Phase) -> None:
+    def on_phase(self, phase: events.Phase) -> None:
         pass
 
-    def add_usage(self, span: PhaseSpan) -> PhaseSpan:
+    def add_usage(self, span: events.PhaseSpan) -> events.PhaseSpan:
         before, has_ended = self._charged_seconds, self._supervisor.returncode is not None
         if has_ended or span.end - self._sampled_at >= _CPU_SAMPLE_SECONDS:
             self._charged_seconds, self._sampled_at = max(before, self._cpu_seconds()), span.end

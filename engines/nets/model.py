@@ -62,8 +62,7 @@ CPU = Device(torch.device("cpu"), mixed_precision=False, games_at_once=GAMES_AT_
 def training_device(name: str) -> Device:
     """Returns the device that a `device` setting names. A worker is shown only its own GPU.
 
-    Raises:
-        RuntimeError: `name` is `cuda`, and there is no GPU.
+    Raises RuntimeError if `name` is `cuda`, and there is no GPU.
     """
     if name != "cpu" and torch.cuda.is_available():
         # bfloat16 has float32's range, so gradients need no scaling. Older GPUs keep to float32.

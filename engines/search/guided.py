@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.random import Generator
 
 from engines import ragged
 from engines.arrays import Floats, Indices, Moves, Records, States
@@ -85,16 +86,13 @@ class GuidedSearch(ABC):
         self,
         states: States,
         evaluate: Evaluator,
-        rng: np.random.Generator | None = None,
+        rng: Generator | None = None,
         root_output: NetworkOutput | None = None,
     ) -> SearchResult:
-        """Searches each of `states`. Every simulation visits one root move.
+        """Searches each of `states` with the network `evaluate`. A simulation visits one root move.
 
-        Args:
-            states: Up to `batch_size` unfinished games.
-            evaluate: The network.
-            rng: If given, the search explores, as self-play must. If not, it plays its best.
-            root_output: The network's output for `states`, if that is known already.
+        With an `rng` the search explores, as self-play must, and without one it plays its best.
+        `root_output` is the network's output for `states`, if that is known already.
         """
         if len(states) > self.batch_size:
             raise ValueError(f"{len(states)} games do not fit in {self.batch_size} trees")
@@ -118,18 +116,14 @@ class GuidedSearch(ABC):
 
     @abstractmethod
     def _search(
-        self,
-        roots: Positions,
-        root_output: NetworkOutput,
-        evaluate: Evaluator,
-        rng: np.random.Generator | None,
+        self, roots: Positions, output: NetworkOutput, evaluate: Evaluator, rng: Generator | None
     ) -> SearchResult:
-        """Runs `_simulate` on the fresh trees, and chooses a policy and a move at each root."""
+        """Runs `_simulate` from the roots' network `output`, and chooses policies and moves."""
 
     def _simulate(
         self,
         roots: Positions,
-        root_output: NetworkOutput,
+        output: NetworkOutput,
         evaluate: Evaluator,
         select: Callable[..., int],
         parameters: object,
@@ -139,7 +133,7 @@ class GuidedSearch(ABC):
         `select` is a kernel that calls `select_leaves` with its own rule and these `parameters`.
         """
         game, trees, leaves = self._game.kernels, self._trees, self._leaves
-        expand(trees, leaves, *root_output)
+        expand(trees, leaves, *output)
         for _ in range(self._settings.simulations):
             if count := select(game, trees, len(roots.states), leaves, parameters):
                 expand(trees, leaves, *evaluate(leaves.first(count)))
@@ -156,13 +150,9 @@ class PuctSearch(GuidedSearch):
     """
 
     def _search(
-        self,
-        roots: Positions,
-        root_output: NetworkOutput,
-        evaluate: Evaluator,
-        rng: np.random.Generator | None,
+        self, roots: Positions, output: NetworkOutput, evaluate: Evaluator, rng: Generator | None
     ) -> SearchResult:
-        (priors, root_values), settings, offsets = root_output, self._settings, roots.offsets
+        (priors, root_values), settings, offsets = output, self._settings, roots.offsets
         if rng:
             priors = with_noise(priors, offsets, settings, rng)
         visits, values = self._simulate(
@@ -178,7 +168,7 @@ class PuctSearch(GuidedSearch):
 
 
 def with_noise(
-    priors: Floats, offsets: Indices, settings: SearchSettings, rng: np.random.Generator
+    priors: Floats, offsets: Indices, settings: SearchSettings, rng: Generator
 ) -> Floats:
     """Returns `priors` mixed with Dirichlet noise, drawn anew for each position."""
     draws = rng.standard_gamma(settings.noise_alpha, len(priors)) + np.finfo(float).tiny
@@ -241,18 +231,14 @@ class GumbelSearch(GuidedSearch):
         self._schedules = np.array([halving_schedule(n, settings.simulations) for n in counts])
 
     def _search(
-        self,
-        roots: Positions,
-        root_output: NetworkOutput,
-        evaluate: Evaluator,
-        rng: np.random.Generator | None,
+        self, roots: Positions, output: NetworkOutput, evaluate: Evaluator, rng: Generator | None
     ) -> SearchResult:
         offsets, value_scale = roots.offsets, float(self._settings.value_scale)
-        scores = logits = np.log(np.maximum(root_output[0], _MIN_PRIOR))
+        scores = logits = np.log(np.maximum(output[0], _MIN_PRIOR))
         if rng:
             scores = logits + rng.gumbel(size=len(logits)).astype(np.float32)
         parameters = _GumbelParameters(scores, offsets, self._schedules, value_scale)
-        visits, values = self._simulate(roots, root_output, evaluate, _gumbel_select, parameters)
+        visits, values = self._simulate(roots, output, evaluate, _gumbel_select, parameters)
         sigmas = np.empty_like(values)
         _complete_roots(self._trees, parameters, values, sigmas)
         is_finalist = visits == ragged.row_maxima(visits, offsets)

@@ -100,16 +100,11 @@ def select_leaves(
     select_edge: Callable[..., int],
     parameters: Any,
 ) -> int:
-    """Walks down each tree to a new node or a finished game, and returns the number of new leaves.
+    """Walks down the first `batch_size` trees, and returns the number of new `leaves`.
 
-    Args:
-        game: The game's kernels.
-        trees: The trees, of which the first `batch_size` are in use.
-        batch_size: The number of games.
-        leaves: Receives the new nodes. A finished game is backed up at once instead.
-        select_edge: A helper, `select_edge(nodes, edges, tree, node_index, parameters)`, that
-            returns the index of one of a node's edges.
-        parameters: Passed to `select_edge`.
+    A walk ends at a new node, or at a finished game, which is backed up at once. The helper
+    `select_edge(nodes, edges, tree, node_index, parameters)` returns the index of one of a node's
+    edges.
     """
     count = 0
     for tree in range(batch_size):

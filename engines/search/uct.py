@@ -128,18 +128,11 @@ def simulate(
     playout_policy: Callable[..., int],
     context: Any,
 ) -> int:
-    """Runs a few milliseconds' worth of simulations, and returns how many.
+    """Runs a few milliseconds' worth of simulations, at most `limit`, and returns how many.
 
-    Args:
-        game: The game's kernels.
-        tree: The tree so far, which may be empty.
-        root: The position to search.
-        limit: The most simulations to run.
-        tree_policy: A helper, `tree_policy(game, tree, node_index, context)`, that returns the
-            index of one of a node's edges.
-        playout_policy: A helper, `playout_policy(game, tree, plies_beyond_tree, context)`, that
-            returns a move for `tree.state`.
-        context: Passed to both policies.
+    `tree` is the tree of `root` so far, and may be empty. The policies are helpers:
+    `tree_policy(game, tree, node_index, context)` returns the index of one of a node's edges, and
+    `playout_policy(game, tree, plies_beyond_tree, context)` returns a move for `tree.state`.
     """
     done = plies = 0
     while done < limit and plies < _PLIES_PER_CALL:
@@ -282,8 +275,7 @@ def _update_amaf(tree: UctTree, node: Any, move: int, result: float) -> None:
 def play_out(game: Game, states: States, rng: np.random.Generator) -> tuple[Floats, int]:
     """Plays each of `states` to its end with uniformly random moves.
 
-    Returns:
-        Each game's outcome for the side that was first to move in it, and the total of moves made.
+    Returns each game's outcome for the side that was first to move in it, and the total of plies.
     """
     values, moves = np.empty(len(states), np.float32), np.empty(game.max_moves, np.int64)
     return values, _play_out(game.kernels, states.copy(), moves, new_rng_state(rng), values)
