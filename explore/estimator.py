@@ -36,13 +36,10 @@ class RunSeconds(NamedTuple):
 
 
 class RuntimeEstimator:
-    """Estimates the wall time of a space's runs.
+    """Estimates the wall time of a `space`'s runs, from the `durations` in seconds of whole runs.
 
-    Args:
-        space: The space whose runs are estimated.
-        durations: Runs that were timed from start to end, with their wall seconds.
-        oversubscription: Worker processes to a core. Until a run is timed, this is taken as the
-            ratio of wall seconds to reference seconds.
+    Until a run is timed, the `oversubscription` (worker processes to a core) is taken as the ratio
+    of wall seconds to reference seconds.
     """
 
     def __init__(
@@ -63,7 +60,7 @@ class RuntimeEstimator:
         """Calibrates the estimates with the wall `seconds` of a whole `run`."""
         training, evaluation = self._reference(run)
         if training > self._max_training and not math.isclose(training, self._max_training):
-            # The clock ended its training, which so says nothing of this machine's speed.
+            # The clock ended its training, so that part says nothing of this machine's speed.
             training, seconds = 0, seconds - self._max_training
         self._measured_seconds += seconds
         self._reference_seconds += evaluation + training
@@ -124,15 +121,12 @@ class RuntimeEstimator:
 
 
 def correct_by_design(measured: FloatArray, priors: FloatArray, features: FloatArray) -> FloatArray:
-    """Corrects prior costs by a ridge regression of log(measured / prior) on design features.
+    """Returns [n] prior costs, corrected by a ridge regression of log(measured / prior).
 
     Args:
         measured: [m] the costs of the runs so far. Zeros are left out of the fit.
         priors: [m + n] the prior costs of those runs, and then of the designs to estimate.
-        features: [m + n, k] in the same order. The first column is the intercept.
-
-    Returns:
-        [n] the corrected costs of the designs to estimate.
+        features: [m + n, k] of their designs, in the same order. The first column is the intercept.
     """
     (rows,) = np.nonzero((measured > 0) & (priors[: len(measured)] > 0))
     known, log_ratios = features[rows], np.log(measured[rows] / priors[rows])

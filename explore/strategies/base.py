@@ -41,9 +41,7 @@ class Strategy(ABC):
     A subclass implements `choose`, and may override `promising` and `pick`. The remaining public
     methods are there for it to use.
 
-    Args:
-        history: The runs so far. The caller takes each step, and records its outcome here.
-        seed: The seed of the strategy's random choices.
+    The caller takes each step, and records its outcome in `history`. `seed` seeds `rng`.
     """
 
     # Whether its choices depend on results and on the allowance. If they do not, a live sweep
@@ -59,9 +57,8 @@ class Strategy(ABC):
     def choose(self, allowance: float) -> Step | None:
         """Returns the next step, or None if none is worth taking now.
 
-        Args:
-            allowance: The cost that is left until a cap; infinite if there is none. A run should
-                be started only if it can be finished within that.
+        `allowance` is the cost that is left until a cap; infinite if there is none. A run should be
+        started only if it can be finished within that.
         """
 
     def promising(self) -> list[RunRecord]:
@@ -80,11 +77,7 @@ class Strategy(ABC):
         return max(picks, key=lambda pick: pick.strength, default=None)
 
     def prune(self, workers: int) -> list[RunRecord]:
-        """Marks and returns the paused runs that are not promising, or not among the likeliest.
-
-        Args:
-            workers: The number of workers, which sets how many runs may stay paused.
-        """
+        """Marks and returns the paused runs that are not `promising`, or too many for `workers`."""
         kept = set(self.promising()[: max_paused(workers)])
         pruned = [r for r in self.history.records if r.can_train and r not in kept]
         for record in pruned:

@@ -20,13 +20,9 @@ from engines.settings import Values
 from explore.estimator import RuntimeEstimator
 from explore.space.axes import Axis
 from explore.space.space import Run, Space
+from explore.store import queries
 from explore.store.database import Database
-from explore.store.queries import (
-    CheckpointScore,
-    StoredTrial,
-    checkpoint_scores,
-    unbudgeted_seconds,
-)
+from explore.store.queries import CheckpointScore, StoredTrial
 from explore.store.schema import COMPLETE, PAUSED
 from explore.store.study import RecordedStudy
 from measure.intervals import FloatArray, IntArray
@@ -166,21 +162,14 @@ class RunRecord:
 
 
 class History:
-    """The runs that have been started in a domain, with their results and costs.
-
-    Attributes:
-        records: One for each run, in the order of starting.
-        designs: Every design that has been given an index, whether it was started or not.
-        seeds_started: The number of runs, by a design's index.
-        runs_left: How many more runs may be started.
-    """
+    """The runs that have been started in a `domain`, with their results and costs."""
 
     def __init__(self, domain: Domain) -> None:
         self.domain = domain
-        self.records: list[RunRecord] = []
-        self.designs: list[Values] = []
-        self.seeds_started = Counter[int]()
-        self.runs_left = math.inf
+        self.records: list[RunRecord] = []  # in the order of starting
+        self.designs: list[Values] = []  # all that have been given an index, started or not
+        self.seeds_started = Counter[int]()  # the number of runs, by a design's index
+        self.runs_left = math.inf  # that may yet be started
         self._indices: dict[tuple[object, ...], int] = {}
         self._points: list[list[float]] = []
         self._by_seed: dict[tuple[int, int], RunRecord] = {}  # by design and repeat
@@ -207,9 +196,8 @@ class History:
     def next_run(self, design: int) -> Run:
         """Returns the first run not yet started of the design with this index."""
         repeats = range(self.seeds_started[design] + 1)
-        return Run(
-            self.designs[design], min(r for r in repeats if (design, r) not in self._by_seed)
-        )
+        repeat = min(each for each in repeats if (design, each) not in self._by_seed)
+        return Run(self.designs[design], repeat)
 
     def has_started(self, run: Run) -> bool:
         """Returns whether `run` has a record."""
@@ -235,9 +223,8 @@ class SpaceDomain(Domain):
         self.axes = space.grid.axes
         learns = agent.may_learn(space.values_of)
         self.stage_fractions = evaluation.checkpoint_fractions() if learns else [1.0]
-        self.round_games = (
-            games_by_round(evaluation.games) if agent.can_play else [evaluation.games]
-        )
+        games = evaluation.games
+        self.round_games = games_by_round(games) if agent.can_play else [games]
         self.size = math.inf if space.grid.continuous_axes else space.configurations
         self.can_resume = agent.can_resume
 
@@ -263,18 +250,10 @@ class SpaceDomain(Domain):
 
 
 class StoredHistory(History):
-    """The history of a stored study's trials that lie inside a space.
+    """The history of those `trials` of a `study` in the `database` that lie inside a `space`.
 
-    Args:
-        space: The space.
-        database: The database that has the study.
-        study: The study.
-        trials: The study's trials.
-        estimator: The source of prior costs. By default it assumes a core for each worker.
-        with_results: Whether to read the trials' results and costs, or only their states.
-
-    Attributes:
-        latest_checkpoint: The checkpoint that each record's latest stage stands for.
+    Prior costs come from the `estimator`, which by default assumes a core for each worker. Unless
+    `with_results` is set, only the trials' states are read, and no results or costs.
     """
 
     def __init__(
@@ -291,13 +270,13 @@ class StoredHistory(History):
         self._database, self._study, self._with_results = database, study, with_results
         self._draws_score = space.objective["metric"] == "score"
         self._can_play = space.agent_spec.can_play
-        self.latest_checkpoint: dict[RunRecord, int] = {}
+        self.latest_checkpoint: dict[RunRecord, int] = {}  # that its latest stage stands for
         inside = sorted((t for t in trials if t.run in space), key=lambda trial: trial.number)
         for trial in inside:
             self.record_of(trial.run).state = trial.state
         if with_results:
-            scores = checkpoint_scores(database, study)
-            seconds = unbudgeted_seconds(database, study)
+            scores = queries.checkpoint_scores(database, study)
+            seconds = queries.unbudgeted_seconds(database, study)
             for trial in inside:
                 self._set_results(record := self.record_of(trial.run), scores[trial.number])
                 record.evaluation_cost = seconds.get(trial.number, 0)
@@ -307,7 +286,7 @@ class StoredHistory(History):
         record = self.record_of(trial.run)
         record.state = trial.state
         if self._with_results:
-            scores = checkpoint_scores(self._database, self._study, trial.number)
+            scores = queries.checkpoint_scores(self._database, self._study, trial.number)
             self._set_results(record, scores[trial.number])
         return record
 

@@ -56,11 +56,7 @@ class RecordedTrial(NamedTuple):
 class TabularBenchmark(Domain):
     """A finished study as a domain, which knows what each step would cost and show.
 
-    Attributes:
-        designs: The designs that were run.
-        trials_by_design: For each of them, its trials, one for each seed.
-        run_cost: The mean cost of a complete trial.
-        cost: The cost of all trials.
+    Each of the `designs` has a trial for each of its seeds in `trials_by_design`.
     """
 
     def __init__(
@@ -81,8 +77,8 @@ class TabularBenchmark(Domain):
         games = round(np.median([trial.last.games for trial in complete]))
         self.round_games = games_by_round(games) if per_game else [games]
         self.stage_fractions = _stage_fractions(complete)
-        self.run_cost = fmean(trial.cost for trial in complete)
-        self.cost = sum(trial.cost for trial in trials)
+        self.run_cost = fmean(trial.cost for trial in complete)  # of an average trial
+        self.cost = sum(trial.cost for trial in trials)  # of the whole study
 
     def __iter__(self) -> Iterator[Values]:
         return iter(self.designs)
@@ -153,13 +149,9 @@ def mean_final_rate(trials: Sequence[RecordedTrial]) -> float:
 
 
 class ReplaySimulator:
-    """Takes a strategy's steps in a benchmark, and records in its history what they pay for.
+    """Takes a `strategy`'s steps in a `benchmark`, and records in its history what they pay for.
 
-    Args:
-        benchmark: The recorded study.
-        strategy: The strategy's name.
-        seed: The strategy's seed.
-        rng: The generator that draws each round's games from the recorded ones.
+    `seed` is the strategy's, and `rng` draws each round's games from the recorded ones.
     """
 
     def __init__(
@@ -239,16 +231,11 @@ class ReplaySimulator:
 def benchmark_from_tables(
     axes: list[str], trials: pd.DataFrame, checkpoints: pd.DataFrame, metric: str
 ) -> TabularBenchmark:
-    """Builds a benchmark from a study's complete and failed trials.
+    """Builds a benchmark from a study's exported `trials` and `checkpoints` tables.
 
-    Args:
-        axes: The columns that tell designs apart.
-        trials: The study's `trials` table, as it is exported.
-        checkpoints: Its `checkpoints` table.
-        metric: The column of the objective's rate: `win_rate` or `score`.
-
-    Raises:
-        InputError: If no trial is complete, or some checkpoint's cost is unknown.
+    It has the complete and the failed trials. The columns `axes` tell designs apart, and `metric`
+    is that of the objective's rate: `win_rate` or `score`. Raises InputError if no trial is
+    complete, or if some checkpoint's cost is unknown.
     """
     checkpoints = checkpoints.dropna(subset=metric)
     is_complete = (trials.state == COMPLETE) & trials.trial.isin(checkpoints.trial)
@@ -257,10 +244,8 @@ def benchmark_from_tables(
     complete = set(trials.trial[is_complete])
     trials = trials[is_complete | (trials.state == FAILED)]
     rows = checkpoints[checkpoints.trial.isin(trials.trial)]
-    cost_column = next(
-        (c for c in _COST_COLUMNS if rows[c].notna().all() and rows[c].sum() > 0), ""
-    )
-    if not cost_column:
+    costs = (name for name in _COST_COLUMNS if rows[name].notna().all() and rows[name].sum() > 0)
+    if not (cost_column := next(costs, None)):
         names = ", ".join(_COST_COLUMNS)
         raise InputError(f"a replay needs every checkpoint's cost, as one of: {names}")
     by_trial = _read_checkpoints(rows, metric, cost_column, complete)

@@ -5,12 +5,7 @@ from abc import abstractmethod
 from typing import Any
 
 import optuna
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
+from optuna import distributions
 from optuna.samplers import BaseSampler, NSGAIISampler, RandomSampler, TPESampler
 from optuna.study import StudyDirection
 from optuna.trial import TrialState
@@ -130,12 +125,14 @@ class Nsga2(_OptunaStrategy):
         return {NSGAIISampler._get_generation_key(): len(self._reported) // _POPULATION}
 
 
-def _distribution(axis: Axis) -> BaseDistribution:
+def _distribution(axis: Axis) -> distributions.BaseDistribution:
     """Returns a distribution over a range's positions, or over the indices of listed values."""
     if axis.continuous_range:
-        return FloatDistribution(0, 1)
+        return distributions.FloatDistribution(0, 1)
     last = len(axis.values) - 1
-    return IntDistribution(0, last) if axis.is_ordered else CategoricalDistribution(range(last + 1))
+    if axis.is_ordered:
+        return distributions.IntDistribution(0, last)
+    return distributions.CategoricalDistribution(range(last + 1))
 
 
 def _to_param(axis: Axis, value: Value) -> float:

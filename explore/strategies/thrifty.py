@@ -19,18 +19,7 @@ import numpy as np
 from explore.store.schema import COMPLETE, FAILED
 from explore.strategies.base import Pick, Strategy
 from explore.strategies.history import DesignCost, History, RunRecord, Step
-from measure.gp import (
-    GaussianProcess,
-    GpInputs,
-    GpKernel,
-    GpObservations,
-    GpPrediction,
-    axis_kernels,
-    expected_improvement,
-    fit_log_parameters,
-    knowledge_gradient,
-    prior_log_parameters,
-)
+from measure import gp
 from measure.intervals import FloatArray, IntArray, Z, arcsine, arcsine_variances
 
 _FRONT_WEIGHTS = {0.6: 0.1, 0.3: 0.1, 0.15: 0.1}  # by fraction of the leader's cost
@@ -47,27 +36,19 @@ _MUTATED_LEADERS, _MUTATION_STD = 4, 0.15
 
 
 class StrengthPosterior:
-    """The model's predictions for some designs, each of which has a row.
-
-    Attributes:
-        model: The Gaussian process, in which stage 1 has the index 0.
-        designs: [rows] each row's index in the history.
-        records: The runs that the model was given.
-        row_of: The row of each design's index.
-        curves: The prediction for each row at each stage, as a mean over seeds.
-        curve_indices: [rows, stages] the place of each of those in `curves`.
-        finals: The prediction for each row at the last stage.
-    """
+    """The predictions of a `model` of the runs in `records`, with a row for each of `designs`."""
 
     def __init__(
-        self, model: GaussianProcess, designs: list[int], records: list[RunRecord], stages: int
+        self, model: gp.GaussianProcess, designs: list[int], records: list[RunRecord], stages: int
     ) -> None:
-        self.model, self.designs, self.records = model, np.array(designs), records
+        self.model, self.records = model, records  # in the model, stage 1 has the index 0
+        self.designs = np.array(designs)  # [rows] their indices in the history
         self.row_of = {design: row for row, design in enumerate(designs)}
+        # `curves` has each row's mean over seeds at each stage, at `curve_indices` [rows, stages].
         self.curve_indices = np.arange(len(designs) * stages).reshape(-1, stages)
         rows, columns = np.divmod(self.curve_indices.ravel(), stages)
-        self.curves = model.predict(GpInputs(rows, columns, np.full(len(rows), -1)))
-        self.finals = self.curves.at(self.curve_indices[:, -1])
+        self.curves = model.predict(gp.GpInputs(rows, columns, np.full(len(rows), -1)))
+        self.finals = self.curves.at(self.curve_indices[:, -1])  # [rows] at the last stage
 
 
 class _Plans(NamedTuple):
@@ -107,7 +88,8 @@ class Thrifty(Strategy):
         if not self._posterior:
             return paused
         finals = self._posterior.finals
-        gains = expected_improvement(finals.means.max() - finals.means, np.sqrt(finals.variances))
+        gaps = finals.means.max() - finals.means
+        gains = gp.expected_improvement(gaps, np.sqrt(finals.variances))
         by_design = dict(zip(self._posterior.designs.tolist(), gains, strict=True))
         kept = (record for record in paused if by_design.get(record.design, 1) > _MIN_IMPROVEMENT)
         return sorted(kept, key=lambda record: -by_design.get(record.design, 1))
@@ -201,9 +183,9 @@ class Thrifty(Strategy):
         to_reach = domain.cost_to_train(cost, plans.from_stages, plans.to_stages)
         to_reach -= played[1] * cost.per_game  # the first round there is part of `games`
         plan_costs = np.where(plans.rounds, 0, to_reach) + games * cost.per_game
-        measured = posterior.model.predict(GpInputs(plans.rows, plans.to_stages - 1, plans.runs))
+        measured = posterior.model.predict(gp.GpInputs(plans.rows, plans.to_stages - 1, plans.runs))
         gains = sum(
-            weight * knowledge_gradient(posterior.model, choices, measured, 1 / (4 * games))
+            weight * gp.knowledge_gradient(posterior.model, choices, measured, 1 / (4 * games))
             for weight, choices in self._final_choices(posterior, costs)
         )
         scores = np.where(plan_costs < allowance, gains / plan_costs, 0).max(0)
@@ -232,7 +214,7 @@ class Thrifty(Strategy):
 
     def _final_choices(
         self, posterior: StrengthPosterior, costs: DesignCost
-    ) -> Iterator[tuple[float, GpPrediction]]:
+    ) -> Iterator[tuple[float, gp.GpPrediction]]:
         """Yields each cost limit's weight, and the designs trained as far as that limit allows."""
         yield 1, posterior.finals
         # [rows, stages]. A learner's cost is its training, and a search player's its thinking.
@@ -256,7 +238,7 @@ class SurrogateFitter:
         self._history, axes = history, history.domain.axes
         self._fractions = np.array(history.domain.stage_fractions)
         self._is_ordered = np.array([axis.is_ordered for axis in axes.values()], bool)
-        self._log_parameters = prior_log_parameters(len(axes))
+        self._log_parameters = gp.prior_log_parameters(len(axes))
         self._games_at_fit = 0
         self._kernel_designs: list[int] = []
 
@@ -268,18 +250,18 @@ class SurrogateFitter:
         games = sum(record.games for record in history.records)
         needs_fit = games > _REFIT_GROWTH * self._games_at_fit
         if needs_fit or designs != self._kernel_designs:
-            by_axis = axis_kernels(history.points(designs), self._is_ordered)
+            by_axis = gp.axis_kernels(history.points(designs), self._is_ordered)
             if needs_fit:
-                self._log_parameters = fit_log_parameters(
+                self._log_parameters = gp.fit_log_parameters(
                     by_axis, self._fractions, observations, self._log_parameters
                 )
                 self._games_at_fit = games
-            self._kernel = GpKernel(by_axis, self._fractions, self._log_parameters)
+            self._kernel = gp.GpKernel(by_axis, self._fractions, self._log_parameters)
             self._kernel_designs = designs
-        model = GaussianProcess(self._kernel, observations)
+        model = gp.GaussianProcess(self._kernel, observations)
         return StrengthPosterior(model, designs, records, history.domain.last_stage)
 
-    def _observations(self, records: list[RunRecord], designs: list[int]) -> GpObservations:
+    def _observations(self, records: list[RunRecord], designs: list[int]) -> gp.GpObservations:
         """Returns the runs' results, and then their steps under way, whose rates are NaN.
 
         A failure counts as the worst result so far, so that its like is avoided.
@@ -296,10 +278,11 @@ class SurrogateFitter:
         rows += [(r.design, r.step.stage, n, np.nan, first_round, 0) for n, r in runs if r.step]
         indices, stages, seeds, rates, games, draws = np.array(rows).T
         design_rows = np.searchsorted(designs, np.asarray(indices, int))
-        inputs = GpInputs(design_rows, stages.astype(int) - 1, seeds.astype(int))
+        inputs = gp.GpInputs(design_rows, stages.astype(int) - 1, seeds.astype(int))
         variances = arcsine_variances(np.nan_to_num(rates, nan=0.5), games, draws)
         # Anscombe's correction, so that winning all of a few games does not count as perfection.
-        return GpObservations(inputs, arcsine((rates * games + 3 / 8) / (games + 3 / 4)), variances)
+        arcsines = arcsine((rates * games + 3 / 8) / (games + 3 / 4))
+        return gp.GpObservations(inputs, arcsines, variances)
 
 
 def _runs_to_model(records: list[RunRecord]) -> list[RunRecord]:

@@ -18,7 +18,6 @@ from measure.meter import (
     CodeCarbonCounter,
     CounterFactory,
     HostRegistry,
-    MeterReading,
     open_node_counter,
     take_reading,
 )
@@ -75,11 +74,9 @@ class ExecutionBackend(Protocol):
 def connect(
     cluster: StrPath | None, requirements: WorkerRequirements
 ) -> AbstractContextManager[ExecutionBackend]:
-    """Returns the backend for a session. It spends nothing yet.
+    """Returns the backend for the profile at `cluster`, or else this host's. It spends nothing yet.
 
-    Args:
-        cluster: The path of a cluster profile, or None for this host.
-        requirements: What the session needs. InputError is raised if that is known to be missing.
+    Raises InputError if the backend is known not to meet the `requirements`.
     """
     if cluster is None:
         node = with_gpus(this_node(), requirements.devices)
@@ -92,24 +89,14 @@ def connect(
 
 
 class LocalBackend:
-    """The `ExecutionBackend` for this host, with worker processes and the host's own meter.
+    """The `ExecutionBackend` for this host's `node`. If `workers` is None, the node decides."""
 
-    Args:
-        node: This host.
-        workers: The number of workers, or None for the node's default.
-        open_counter: Opens the energy counter.
-
-    Attributes:
-        ledger_writer: The writer of the host's costs, once the backend is open.
-    """
-
-    ledger_writer: LedgerWriter
+    ledger_writer: LedgerWriter  # of the host's costs, once the backend is open
 
     def __init__(
         self, node: Node, workers: int | None, open_counter: CounterFactory = CodeCarbonCounter
     ) -> None:
-        self._node, self._open_counter = node, open_counter
-        self._workers = workers
+        self._node, self._workers, self._open_counter = node, workers, open_counter
 
     @property
     def workers(self) -> int:
@@ -139,13 +126,11 @@ class LocalBackend:
             closing(open_node_counter(node, workers, notify, self._open_counter)) as counter,
             self._registered(workers, notify) as registry,
         ):
-
-            def read() -> MeterReading:
-                return take_reading(counter, registry.claims())
-
-            self.ledger_writer = context.ledger_writer(node, workers, counter.methods)
+            self.ledger_writer = writer = context.ledger_writer(node, workers, counter.methods)
             spend = context.initial_spend()
-            cost_tracker = LocalCostTracker(self.ledger_writer, read, spend, node, workers)
+            cost_tracker = LocalCostTracker(
+                writer, lambda: take_reading(counter, registry.claims()), spend, node, workers
+            )
             yield LocalExecutor(context.warm_up, node, workers), cost_tracker
 
     @contextmanager

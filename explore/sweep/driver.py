@@ -101,7 +101,6 @@ class Driver:
     cost_tracker: CostTracker
     interrupt: threading.Event
     _busy: dict[int, _BusyWorker] = field(default_factory=dict, init=False)
-    _starting: set[int] = field(default_factory=set, init=False)  # these are busy too
     _idle: list[int] = field(default_factory=list, init=False)
     _capped_sources: set[JobSource] = field(default_factory=set, init=False)
     _stopped_by: str | None = field(default=None, init=False)
@@ -141,9 +140,9 @@ class Driver:
 
         A cluster's worker may queue for hours, and is not waited for if no job is left for it.
         """
-        if len(self._busy) > len(self._starting):
+        if any(state.handle for state in self._busy.values()):
             return True
-        return bool(self._starting and (not self._was_any_ready or self._next_source()))
+        return bool(self._busy and (not self._was_any_ready or self._next_source()))
 
     def _tick(self) -> float:
         """Checks the caps, lets the sources do their periodic work, and returns the time left."""
@@ -189,7 +188,7 @@ class Driver:
                 state.reported_until, state.checkpoint = event.end, event.checkpoint
                 state.cores = event.cores
             case JobEnded(failure):
-                self._release(worker)
+                del self._busy[worker]
                 if handle:
                     handle.end(event)
                 elif failure:
@@ -210,7 +209,7 @@ class Driver:
             self._record(worker, PhaseSpan(Phase.STALLED, state.checkpoint, *stall, 0, state.cores))
             self._record(worker, JobEnded(kill.reason))
             return
-        self._release(worker)
+        del self._busy[worker]
         if state.handle:
             state.handle.lose(reason)
             return
@@ -227,7 +226,7 @@ class Driver:
             state.handle = source.start(partial(self.executor.submit, worker))
         free_slots = self.executor.slots - len(self._busy)
         if not self._idle and free_slots > 0 and (source := self._next_source()):
-            starting = len(self._starting)
+            starting = sum(not state.handle for state in self._busy.values())
             self._start_workers(max(1, source.workers_wanted(starting + free_slots)) - starting)
 
     def _next_source(self) -> JobSource | None:
@@ -244,13 +243,7 @@ class Driver:
     def _start_workers(self, count: int) -> None:
         for _ in range(count):
             state = _BusyWorker()  # first, so that its clock starts before the worker's
-            worker = self.executor.start()
-            self._busy[worker] = state
-            self._starting.add(worker)
-
-    def _release(self, worker: int) -> None:
-        del self._busy[worker]
-        self._starting.discard(worker)
+            self._busy[self.executor.start()] = state
 
     def _drain(self, *, only_spans: bool) -> None:
         """Records what the workers had sent before they were stopped."""

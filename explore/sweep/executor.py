@@ -84,11 +84,8 @@ class LocalExecutor:
     """The `Executor` whose workers are processes that run `explore.sweep.worker`.
 
     It is not a `ProcessPoolExecutor`, which can neither kill one worker nor stream its events.
-
-    Args:
-        warm_up: The jobs that each worker runs before it is ready.
-        node: This host. A new worker sees whichever of its GPUs has the fewest workers.
-        slots: The number of workers that there is room for.
+    There is room for `slots` workers. A new one sees whichever of the `node`'s GPUs has the fewest
+    workers, and runs the `warm_up` jobs before it is ready.
     """
 
     def __init__(self, warm_up: Sequence[Job], node: Node, slots: int) -> None:
@@ -191,15 +188,10 @@ class LocalExecutor:
 
 
 def with_gpus(node: Node, devices: set[Value], *, assume_usable: bool = False) -> Node:
-    """Returns this machine's node with its GPUs, if the trials would use them.
+    """Returns this machine's `node` with its GPUs, if trials on these `devices` would use them.
 
-    Args:
-        node: This machine.
-        devices: The values that the space gives `device`: "cpu", "cuda" or "auto".
-        assume_usable: Takes every visible GPU to be usable, since asking PyTorch takes seconds.
-
-    Raises:
-        InputError: If the trials need a GPU and there is none, or if only some would use one.
+    `assume_usable` takes every visible GPU to be usable, since asking PyTorch takes seconds.
+    Raises InputError if the trials need a GPU and there is none, or if only some would use one.
     """
     installed = installed_gpus() if devices - {"cpu"} else ()
     count = _count_torch_gpus() if installed and not assume_usable else len(installed)

@@ -81,15 +81,12 @@ class Caps:
     def _usage(self, spend: Spend) -> dict[str, tuple[float | None, float | None, float | None]]:
         """Returns, by name, each cap, what is spent of it, and how much more each second."""
         price, hour = self.prices.money, SECONDS_PER_HOUR
+        money_spent = price(spend.node_seconds, spend.joules)
         return {
             "max-time": (self.seconds, spend.call_seconds, 1),
             "max-node-hours": (self.node_hours, spend.node_seconds / hour, spend.nodes / hour),
             "max-energy": (self.joules, spend.joules, spend.watts),
-            "max-money": (
-                self.money,
-                price(spend.node_seconds, spend.joules),
-                price(spend.nodes, spend.watts),
-            ),
+            "max-money": (self.money, money_spent, price(spend.nodes, spend.watts)),
         }
 
 
@@ -122,17 +119,6 @@ class WorkerLimits:
     memory_bytes: float = math.inf  # for each worker
     snapshot_seconds: float | None = None  # of training between snapshots; None lets a trial choose
 
-    def violation(self, silent_seconds: float, memory: int, *, is_starting: bool) -> str | None:
-        """Returns why a worker with this silence and resident `memory` must be killed, or None."""
-        if memory > self.memory_bytes:
-            taken, limit = (f"{size / 1e6:,.0f} MB" for size in (memory, self.memory_bytes))
-            return f"it took {taken} of memory, past the --memory-limit of {limit}"
-        # A starting worker may have to compile.
-        seconds = max(self.hang_seconds, DEFAULT_HANG_SECONDS) if is_starting else self.hang_seconds
-        if silent_seconds > seconds:
-            return f"it hung, and was silent for the --hang-limit of {format_duration(seconds)}"
-        return None
-
 
 def parse_worker_limits(
     hang_limit: object, memory_limit: object, snapshot_every: object
@@ -160,17 +146,13 @@ class _Activity:
 
 
 class Watchdog:
-    """Kills the workers of an `executor` that hang or take too much memory.
-
-    Attributes:
-        killed: The reason for each worker that it has killed.
-    """
+    """Kills the workers of an `executor` that hang or take more memory than the `limits` allow."""
 
     def __init__(self, executor: Executor, limits: WorkerLimits) -> None:
         self._executor, self._limits = executor, limits
         self._activity: dict[int, _Activity] = defaultdict(_Activity)
         self._checked_at = time.monotonic()
-        self.killed: dict[int, KillReason] = {}
+        self.killed: dict[int, KillReason] = {}  # by worker
 
     def heartbeat(self, worker: int) -> None:
         """Notes that an event has come from `worker`."""
@@ -189,8 +171,18 @@ class Watchdog:
             activity.silent_seconds += min(gap, _MAX_COUNTED_GAP_SECONDS)
             activity.silent_cpu_seconds += stats.cpu_seconds - activity.cpu_seconds
             activity.cpu_seconds = stats.cpu_seconds
-            if reason := self._limits.violation(
-                activity.silent_seconds, stats.resident_bytes, is_starting=is_starting
-            ):
+            if reason := self._violation(activity, stats.resident_bytes, is_starting=is_starting):
                 self.killed[worker] = KillReason(reason, activity.silent_cpu_seconds)
                 self._executor.stop(worker)
+
+    def _violation(self, activity: _Activity, memory: int, *, is_starting: bool) -> str | None:
+        """Returns why a worker with this silence and resident `memory` must be killed, or None."""
+        max_memory, seconds = self._limits.memory_bytes, self._limits.hang_seconds
+        if memory > max_memory:
+            taken, limit = (f"{size / 1e6:,.0f} MB" for size in (memory, max_memory))
+            return f"it took {taken} of memory, past the --memory-limit of {limit}"
+        if is_starting:  # it may have to compile
+            seconds = max(seconds, DEFAULT_HANG_SECONDS)
+        if activity.silent_seconds > seconds:
+            return f"it hung, and was silent for the --hang-limit of {format_duration(seconds)}"
+        return None

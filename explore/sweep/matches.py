@@ -95,14 +95,9 @@ def ladder_round(
 ) -> list[Pairing]:
     """Returns matches of each checkpoint with the fixed opponents, and with one of the next trial.
 
-    The better a trial, the sooner it meets them all, so a round that is cut short is still one
-    connected ladder.
-
-    Args:
-        leaders: The designs, best first.
-        opponents: The names of the fixed opponents.
-        games: The games of an evaluation, which no match exceeds.
-        max_trials: How many trials play: a seed of each design, and then second seeds.
+    `max_trials` trials play: a seed of each of the `leaders` (best first), and then second seeds.
+    The better a trial, the sooner it meets all the `opponents`, so a round that is cut short is
+    still one connected ladder. No match has more than `games` games.
     """
     trials = [*filter(None, itertools.chain(*itertools.zip_longest(*leaders)))][:max_trials]
     turns = []
@@ -144,11 +139,8 @@ def league_round(
 ) -> list[Pairing]:
     """Returns the matches of a league of all designs, in which each design's seeds take turns.
 
-    Args:
-        designs: The designs, best first, each as its seeds' last checkpoints.
-        finalists: The ranks of the designs that all meet each other.
-        opponents: The names of fixed opponents, which the finalists meet too.
-        games: The games in each match.
+    `designs` are best first, each as its seeds' last checkpoints. Those whose ranks are in
+    `finalists` all meet each other, and the fixed `opponents` too. A match has `games` games.
     """
     seeds = [itertools.cycle(checkpoints) for checkpoints in designs]
     pairs = league_pairs(len(designs), finalists)
@@ -183,32 +175,25 @@ class RatingOptions:
     more_rounds: int = 0  # with none, only what is missing from the first round
 
 
+@dataclass(eq=False)
 class MatchSource(JobSource):
-    """The jobs of a study's rating matches. There are none until `plan` is called.
+    """The jobs of a study's rating matches. There are none until `plan` is called."""
 
-    Args:
-        store: The study's matches and checkpoints.
-        options: Which matches to play.
-        out: The folder in which the study's weights are looked for.
-        display: The display of progress and failures.
+    store: MatchStore
+    options: RatingOptions
+    out: Path  # the folder in which the study's weights are looked for
+    display: ProgressDisplay
 
-    Attributes:
-        games: The games that this session has played, by purpose.
-        failures: The different reasons why matches could not be played.
-    """
-
-    def __init__(
-        self, store: MatchStore, options: RatingOptions, out: Path, display: ProgressDisplay
-    ) -> None:
-        self._store, self._options, self._out, self._display = store, options, out, display
-        self._study = study = store.study
+    def __post_init__(self) -> None:
+        self.games = Counter[str]()  # that this session has played, by purpose
+        self.failures: list[str] = []  # the different reasons why matches could not be played
+        self._study = study = self.store.study
         usual = *study.spec.default_opponents, *study.evaluation.opponents
-        self._opponents = list(dict.fromkeys([RANDOM, *options.opponents, *usual]))
+        self._opponents = list(dict.fromkeys([RANDOM, *self.options.opponents, *usual]))
         self._queue: deque[Pairing] = deque()
-        self._played = store.games_played()  # with those that are under way
+        self._played = self.store.games_played()  # with those that are under way
         self._losses = Counter[MatchKey]()
         self._notified_at = -math.inf
-        self.games, self.failures = Counter[str](), list[str]()
 
     @property
     def is_league(self) -> bool:
@@ -222,7 +207,7 @@ class MatchSource(JobSource):
     def plan(self) -> None:
         """Fills the queue anew, for the designs that lead now or for a league of all."""
         pairings = self._league_round() if self.is_league else self._leaders_round()
-        if rounds := self._options.more_rounds:  # pairs that are behind go first
+        if rounds := self.options.more_rounds:  # the pairs that are behind go first
             endless = unplayed(itertools.cycle(pairings), self._played)
             self._queue = deque(itertools.islice(endless, rounds * len(pairings)))
         else:
@@ -232,7 +217,7 @@ class MatchSource(JobSource):
         """Raises InputError unless all the weights that the queue needs are there."""
         for player in {name for each in self._queue for name in (each.player, each.opponent)}:
             if isinstance(player, CheckpointId):
-                self._store.weights(*player, self._out)
+                self.store.weights(*player, self.out)
 
     def warm_up(self) -> list[MatchJob]:
         """Returns tiny matches that load the code of each opponent and of the first player."""
@@ -257,7 +242,7 @@ class MatchSource(JobSource):
         if time.monotonic() - self._notified_at >= _NOTIFY_SECONDS:
             what = "league" if self.is_league else "leaders on fresh games and the ladder"
             left = pluralize(self.waiting, "match", "matches")
-            self._display.notify(f"Playing the {what}: up to {left} left.")
+            self.display.notify(f"Playing the {what}: up to {left} left.")
             self._notified_at = time.monotonic()
         pairing = self._queue.popleft()
         self._played[pairing.key] += pairing.games
@@ -269,7 +254,7 @@ class MatchSource(JobSource):
     def save(self, pairing: Pairing, result: MatchResult) -> None:
         """Stores the `result` of `pairing`."""
         opponent, rules = str(pairing.opponent), self._rules(pairing)
-        self._store.add(pairing.purpose, pairing.player, opponent, rules, result.results)
+        self.store.add(pairing.purpose, pairing.player, opponent, rules, result.results)
         self.games[pairing.purpose] += GameCounts.of(*result.results).games
 
     def put_back(self, pairing: Pairing, reason: str) -> None:
@@ -285,19 +270,19 @@ class MatchSource(JobSource):
         """Notes the `failure` of `pairing`, and shows it unless another match had the same."""
         if failure not in self.failures:
             self.failures.append(failure)
-            self._display.notify(f"{pairing.player} could not play {pairing.opponent}: {failure}")
+            self.display.notify(f"{pairing.player} could not play {pairing.opponent}: {failure}")
 
     def _league_round(self) -> list[Pairing]:
-        designs, finalists = self._store.league_designs()
+        designs, finalists = self.store.league_designs()
         finals = [[CheckpointId(*final) for final in seeds] for seeds in designs]
         games = self._study.evaluation.league_games
-        return league_round(finals, finalists, self._options.opponents, games)
+        return league_round(finals, finalists, self.options.opponents, games)
 
     def _leaders_round(self) -> list[Pairing]:
-        count, evaluation = self._options.leaders, self._study.evaluation
+        count, evaluation = self.options.leaders, self._study.evaluation
         leaders = [
             [[CheckpointId(trial, n) for n in numbers] for trial, numbers in seeds.items()]
-            for seeds in self._store.leaders(count)
+            for seeds in self.store.leaders(count)
         ]
         if not leaders:
             return []
@@ -312,7 +297,7 @@ class MatchSource(JobSource):
         spec = self._study.spec
         if not (name := spec.transfer_setting):
             return []
-        seen = {**self._study.evaluation.rules, **self._store.parameters(*checkpoint)}[name]
+        seen = {**self._study.evaluation.rules, **self.store.parameters(*checkpoint)}[name]
         choices = declared_settings(spec.rule_settings)[name].choices
         return [choice for choice in choices if choice != seen]
 
@@ -334,7 +319,7 @@ class MatchSource(JobSource):
         return {**rules, name: pairing.setup} if name and pairing.setup else rules
 
     def _agent(self, player: CheckpointId | str) -> TrainedAgent | str:
-        return player if isinstance(player, str) else self._store.load_agent(*player, self._out)
+        return player if isinstance(player, str) else self.store.load_agent(*player, self.out)
 
 
 @dataclass

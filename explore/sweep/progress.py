@@ -14,15 +14,9 @@ from rich.text import Text
 from engines.events import Checkpoint, GameCounts, ResumePoint
 from explore.store.queries import StoredTrial
 from explore.sweep.limits import Spend
+from measure import units
 from measure.intervals import wilson_interval
 from measure.text import format_params
-from measure.units import (
-    JOULES_PER_MWH,
-    SECONDS_PER_HOUR,
-    format_duration,
-    format_energy,
-    format_number,
-)
 
 _REDRAW_SECONDS = 0.5
 _MAX_SILENT_SECONDS = 60  # the longest that a log goes without a line
@@ -42,9 +36,9 @@ class SweepProgress(NamedTuple):
         joules, left = self.spend.joules, self.seconds_left
         return (
             f"{self.finished:,}/{self.total:,} trials, "
-            f"{format_number(self.spend.node_seconds / SECONDS_PER_HOUR)} node-hours, "
-            f"{format_energy(None if joules is None else joules / JOULES_PER_MWH)}"
-        ) + (f", about {format_duration(left)} left" if math.isfinite(left) else "")
+            f"{units.format_number(self.spend.node_seconds / units.SECONDS_PER_HOUR)} node-hours, "
+            f"{units.format_energy(None if joules is None else joules / units.JOULES_PER_MWH)}"
+        ) + (f", about {units.format_duration(left)} left" if math.isfinite(left) else "")
 
 
 class ProgressDisplay:
@@ -82,37 +76,21 @@ class ProgressDisplay:
         elif waited >= _MAX_SILENT_SECONDS:
             self.notify(f"[{progress()}]")
 
-    def trial_ended(
-        self,
-        trial: StoredTrial,
-        checkpoints: Sequence[Checkpoint],
-        failure: str | None,
-        progress: SweepProgress,
-    ) -> None:
-        """Prints a trial's `failure`, or the result of the first and last of its `checkpoints`."""
-        result = f"failed: {failure}" if failure else self._result(checkpoints[0], checkpoints[-1])
-        self._print_trial(trial, result, progress)
-
-    def trial_paused(
-        self, trial: StoredTrial, checkpoints: Sequence[Checkpoint], progress: SweepProgress
-    ) -> None:
-        """Prints the result of a trial that has paused at the last of its `checkpoints`."""
-        first, last = checkpoints[0], checkpoints[-1]
-        result = f"at checkpoint {last.checkpoint}, {self._result(first, last)}"
-        self._print_trial(trial, result, progress)
+    def trial_stopped(self, trial: StoredTrial, result: str, progress: SweepProgress) -> None:
+        """Prints the `result` of a trial that has ended or paused, and in a log the `progress`."""
+        line = f"trial {trial.number}: {result}  {format_params(trial.run.design)}".rstrip()
+        self.notify(line if self._live else f"{line}  [{progress}]")
 
     def trial_lost(self, trial: StoredTrial, reason: str, resume_point: ResumePoint) -> None:
         """Prints the `reason` that a trial was stopped, and where it will go on from."""
         sequel = "starts again"
         if resume_point.iterations:
-            sequel = f"goes on from {format_duration(resume_point.train_seconds)} of training"
+            sequel = f"goes on from {units.format_duration(resume_point.train_seconds)} of training"
         self.notify(f"trial {trial.number}: {reason}. It {sequel}.")
 
-    def _print_trial(self, trial: StoredTrial, result: str, progress: SweepProgress) -> None:
-        line = f"trial {trial.number}: {result}  {format_params(trial.run.design)}".rstrip()
-        self.notify(line if self._live else f"{line}  [{progress}]")
-
-    def _result(self, first: Checkpoint, last: Checkpoint) -> str:
+    def format_win_rate(self, checkpoints: Sequence[Checkpoint]) -> str:
+        """Returns the win rate at the last of a trial's `checkpoints`, and that before training."""
+        first, last = checkpoints[0], checkpoints[-1]
         before, after = (GameCounts.of(*each.results[self._opponent]) for each in (first, last))
         low, high = wilson_interval(after.wins, after.games)
         text = f"win rate {after.wins / after.games:.0%} ({low:.0%}-{high:.0%})"
@@ -124,7 +102,7 @@ class ProgressDisplay:
 
 def _panel(progress: SweepProgress) -> Group:
     lines = [
-        f"  trial {t.number}, {format_duration(int(seconds))}: {format_params(t.run.design)}"
+        f"  trial {t.number}, {units.format_duration(int(seconds))}: {format_params(t.run.design)}"
         for t, seconds in progress.running[:_MAX_RUNNING_SHOWN]
     ] or ["  starting the workers; the first start also compiles the game"]
     bar = ProgressBar(total=1, completed=progress.finished / max(1, progress.total), width=40)

@@ -53,14 +53,9 @@ class Session:
     def run(self, sources: Sequence[JobSource], warm_up: Sequence[Job], workers: int) -> str | None:
         """Starts the meters and the workers, runs the driver, and stops them however it ends.
 
-        Args:
-            sources: The sources of jobs, in order of priority.
-            warm_up: Tiny jobs that each worker runs first, so that no real job pays for imports
-                or compilation.
-            workers: The number of workers to start with.
-
-        Returns:
-            INTERRUPTED, the name of a cap that held a job back, or None.
+        The `sources` are in order of priority, and `workers` is the number to start with. A worker
+        first runs the tiny `warm_up` jobs, so that no real job pays for imports or compilation.
+        Returns INTERRUPTED, the name of a cap that held a job back, or None.
         """
         self._check_energy_cap(is_energy_known=self._earlier_cost.joules is not None)
         notify, spend = self.display.notify, partial(self.spend, workers)
@@ -138,13 +133,7 @@ def run_sweep(
     durations = trial_durations(writer.database, writer.study)
     estimator = RuntimeEstimator(space, durations, backend.oversubscription)
     scheduler = TrialScheduler(
-        space,
-        writer,
-        estimator,
-        workers=backend.workers,
-        max_trials=caps.trials,
-        retry_failed=retry_failed,
-        is_ready=origins.is_ready,
+        space, writer, estimator, backend.workers, caps.trials, retry_failed, origins.is_ready
     )
     match_store = MatchStore(writer.database, writer.study)
     matches = MatchSource(match_store, RatingOptions(), writer.out, display)
@@ -154,14 +143,9 @@ def run_sweep(
         matches.plan()
     workers = backend.workers if has_league else trial_workers or backend.workers
     spend, rating_time = session.spend(workers), EvalTimeBudget(rating_share)
+    snapshot_seconds = session.worker_limits.snapshot_seconds
     trials = TrialSource(
-        scheduler,
-        writer,
-        origins,
-        display,
-        spend=spend,
-        allowance=rating_time.left_for_trials,
-        snapshot_seconds=session.worker_limits.snapshot_seconds,
+        scheduler, writer, origins, display, spend, rating_time.left_for_trials, snapshot_seconds
     )
 
     halted_by = None
@@ -181,12 +165,17 @@ def run_sweep(
                 warm_up += matches.warm_up()
             halted_by = session.run(sources, warm_up, workers)
 
-    reason = _stop_reason(
-        halted_by, trials, caps, is_league_left=has_league and matches.waiting > 0
-    )
+    is_league_left = has_league and matches.waiting > 0
+    reason = _stop_reason(halted_by, trials, caps, is_league_left=is_league_left)
     if reason not in (None, INTERRUPTED, MAX_TRIALS) and not writer.trials:
         seconds = max(sum(estimator.mean), sum(estimator.predict(next(iter(space)))))
-        raise _cap_too_small(caps, str(reason), trials.spend, seconds)
+        needed = _START_UP_SECONDS + _SLOW_CORE_FACTOR * seconds
+        enough = caps.suggest(str(reason), trials.spend, needed)
+        raise InputError(
+            f"--{reason} is too small for one trial, which takes about {format_duration(seconds)} "
+            f"once the workers have started. Use --{reason} {enough} or more, "
+            "or a shorter --budget."
+        )
     if reason != INTERRUPTED:
         scheduler.close()
     return reason
@@ -224,14 +213,6 @@ def _opening_line(space: Space, scheduler: TrialScheduler, workers: int) -> str:
     if not space.game_spec.is_compiled:
         sentences.append("Its rules are called through Python, which is slower.")
     return " ".join([*sentences, f"Starting {pluralize(workers, 'worker')}."])
-
-
-def _cap_too_small(caps: Caps, cap: str, spend: Spend, trial_seconds: float) -> InputError:
-    enough = caps.suggest(cap, spend, _START_UP_SECONDS + _SLOW_CORE_FACTOR * trial_seconds)
-    return InputError(
-        f"--{cap} is too small for one trial, which takes about {format_duration(trial_seconds)} "
-        f"once the workers have started. Use --{cap} {enough} or more, or a shorter --budget."
-    )
 
 
 @contextmanager

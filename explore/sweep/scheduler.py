@@ -4,7 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from engines.jobs import EvaluationJob, RunJob, TrialJob
 from explore.estimator import RuntimeEstimator
@@ -18,6 +18,7 @@ from explore.strategies.history import RunRecord, Step, StoredHistory
 _MAX_QUEUED = 1000  # runs that wait for another, in the search for one that does not
 
 
+@dataclass(eq=False)
 class TrialScheduler:
     """Offers the steps of its own queue first, and then those that the space's strategy chooses.
 
@@ -27,53 +28,36 @@ class TrialScheduler:
 
     An `allowance` is the seconds that trials may still take. Every worker has all of it, since a
     reserved core costs the same whether it is busy or idle.
-
-    Args:
-        space: The space, which names the strategy.
-        writer: The writer of the space's study.
-        estimator: The estimator of the runs' times. Each whole run is added to it.
-        workers: The number of workers.
-        max_trials: The cap on the study's trials.
-        retry_failed: Whether to run failed trials again.
-        is_ready: Returns whether a run can start without waiting for another.
     """
 
-    def __init__(
-        self,
-        space: Space,
-        writer: StudyWriter,
-        estimator: RuntimeEstimator,
-        *,
-        workers: int,
-        max_trials: int | None = None,
-        retry_failed: bool = False,
-        is_ready: Callable[[Run], bool] = lambda run: True,
-    ) -> None:
-        self._space, self._writer, self._estimator = space, writer, estimator
-        self._workers, self._is_ready = workers, is_ready
+    space: Space
+    writer: StudyWriter  # of the space's study
+    estimator: RuntimeEstimator  # each whole run is added to it
+    workers: int
+    max_trials: int | None = None  # the cap on the study's trials
+    retry_failed: bool = False
+    is_ready: Callable[[Run], bool] = lambda run: True  # whether it need not wait for another run
+
+    def __post_init__(self) -> None:
+        space, writer, trials = self.space, self.writer, self.writer.trials.values()
         strategy = strategy_class(space.strategy)
-        self.is_adaptive = strategy.is_adaptive
+        self.is_adaptive = adaptive = strategy.is_adaptive
         self._history = history = StoredHistory(
-            space,
-            writer.database,
-            writer.study,
-            writer.trials.values(),
-            estimator,
-            with_results=self.is_adaptive,
+            space, writer.database, writer.study, trials, self.estimator, with_results=adaptive
         )
-        if max_trials is not None:
-            history.runs_left = max_trials - len(writer.trials)
+        if self.max_trials is not None:
+            history.runs_left = self.max_trials - len(trials)
         self._strategy = strategy(history, space.seed)
         self._space_runs = history.domain.size * space.repeats if self.is_adaptive else space.runs
         self._queue = deque(
             Step(record.run, history.domain.last_stage)
             for record in history.records
-            if (retry_failed and record.state == FAILED)
+            if (self.retry_failed and record.state == FAILED)
             or (not self.is_adaptive and record.state not in (COMPLETE, FAILED))
         )
         # The strategy's choice within the allowance, and with no cap, until the history changes.
         self._choices: dict[str, Step | None] = {}
-        self._running: dict[RunRecord, float] = {}  # each one's start, less its earlier training
+        self._running: dict[RunRecord, float] = {}  # start times, less any earlier training
 
     @property
     def is_busy(self) -> bool:
@@ -105,12 +89,12 @@ class TrialScheduler:
         """
         if self.is_adaptive:
             return math.inf
-        run_seconds = sum(self._estimator.mean)
-        free_in = [0.0] * (self._workers - len(running_seconds))
+        run_seconds = sum(self.estimator.mean)
+        free_in = [0.0] * (self.workers - len(running_seconds))
         free_in += sorted(max(0, run_seconds - seconds) for seconds in running_seconds)
         if (unstarted := self.total - self.finished - len(running_seconds)) <= 0:
             return free_in[-1]
-        rounds, last_worker = divmod(unstarted - 1, self._workers)
+        rounds, last_worker = divmod(unstarted - 1, self.workers)
         return free_in[last_worker] + (rounds + 1) * run_seconds
 
     def workers_wanted(self, limit: int) -> int:
@@ -130,7 +114,7 @@ class TrialScheduler:
             return step
         while len(self._queue) < _MAX_QUEUED or self.is_adaptive:
             step = self._choose("capped", allowance)
-            if step is None or self._is_ready(step.run):
+            if step is None or self.is_ready(step.run):
                 return step
             self._history.record_of(step.run)  # so that the strategy goes on to another
             self._queue.append(step)
@@ -148,7 +132,7 @@ class TrialScheduler:
 
     def training_job(self, step: Step) -> RunJob:
         """Returns the job for a `step` that trains."""
-        job = self._space.job(step.run)
+        job = self.space.job(step.run)
         if not self.is_adaptive:
             return job
         job = replace(job, pause_at_checkpoint=step.stage)
@@ -156,11 +140,11 @@ class TrialScheduler:
 
     def evaluation_job(self, step: Step) -> EvaluationJob:
         """Returns the job for a `step` that only plays, or raises InputError without weights."""
-        writer, run = self._writer, step.run
+        writer, run = self.writer, step.run
         checkpoint = self._history.latest_checkpoint[self._history.record_of(run)]
         store = MatchStore(writer.database, writer.study)
         agent = store.load_agent(writer.trials[run.key].number, checkpoint, writer.out)
-        return self._space.job(run).as_evaluation(checkpoint, agent.weights, self._games(step))
+        return self.space.job(run).as_evaluation(checkpoint, agent.weights, self._games(step))
 
     def start(self, step: Step) -> None:
         """Records that `step` is under way, and prunes the runs that the strategy then gives up."""
@@ -170,7 +154,7 @@ class TrialScheduler:
         record.step = step
         self._running[record] = time.monotonic() - self._train_seconds(record)
         self._choices.clear()
-        self._prune(self._strategy.prune(self._workers))
+        self._prune(self._strategy.prune(self.workers))
 
     def finish(self, run: Run, whole_seconds: float | None = None) -> None:
         """Records the end of a step of `run`, with `whole_seconds` if it was all of the run."""
@@ -179,7 +163,7 @@ class TrialScheduler:
         self._end_step(run)
         record.evaluation_cost += max(0, time.monotonic() - started - self._train_seconds(record))
         if whole_seconds is not None:
-            self._estimator.add_duration(run, whole_seconds)
+            self.estimator.add_duration(run, whole_seconds)
 
     def put_back(self, run: Run) -> None:
         """Records that a step of `run` was stopped before its end, through no fault of its own."""
@@ -209,7 +193,7 @@ class TrialScheduler:
         An adaptive strategy has no order to keep, so a step that does not fit is passed over.
         """
         for step in self._queue:
-            if self._is_ready(step.run) and (
+            if self.is_ready(step.run) and (
                 not self.is_adaptive or self._can_finish(step.run, allowance)
             ):
                 return step
@@ -220,9 +204,9 @@ class TrialScheduler:
 
         Until some run is timed, only a time budget is compared: a mere guess holds nothing back.
         """
-        budget, done = self._space.job(run).budget, self._writer.resume_point(run)
-        if self._estimator.is_calibrated:
-            seconds = sum(self._estimator.predict(run))
+        budget, done = self.space.job(run).budget, self.writer.resume_point(run)
+        if self.estimator.is_calibrated:
+            seconds = sum(self.estimator.predict(run))
         else:
             seconds = (budget.seconds or 0) if budget.fills_time else 0
         return (1 - budget.fraction_used(done.train_seconds, done.iterations)) * seconds < allowance
@@ -238,7 +222,7 @@ class TrialScheduler:
         return range(bounds[step.eval_round], bounds[step.eval_round + 1])
 
     def _end_step(self, run: Run) -> RunRecord:
-        record = self._history.refresh(self._writer.trials[run.key])
+        record = self._history.refresh(self.writer.trials[run.key])
         record.step = None
         del self._running[record]
         self._choices.clear()
@@ -246,9 +230,9 @@ class TrialScheduler:
 
     def _train_seconds(self, record: RunRecord) -> float:
         """Returns a run's training so far. If paused, it has gone on past its last checkpoint."""
-        return self._writer.resume_point(record.run).train_seconds or record.training_cost
+        return self.writer.resume_point(record.run).train_seconds or record.training_cost
 
     def _prune(self, records: Sequence[RunRecord]) -> None:
         for record in records:
             record.state = PRUNED
-            self._writer.prune(self._writer.trials[record.run.key])
+            self.writer.prune(self.writer.trials[record.run.key])

@@ -3,17 +3,9 @@
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from engines.events import (
-    Checkpoint,
-    IterationStats,
-    JobEnded,
-    PhaseSpan,
-    ProgramOutput,
-    ResultEvent,
-    Snapshot,
-)
+from engines import events
 from engines.jobs import CommandJob, EvaluationJob, RunJob, TrialJob
 from engines.settings import Values
 from explore.errors import InputError
@@ -21,7 +13,7 @@ from explore.space.space import Run
 from explore.store.artifacts import save_output
 from explore.store.checkpoints import OriginResolver
 from explore.store.filesystem import make_folder
-from explore.store.queries import MAX_LOST_ATTEMPTS, CheckpointKey
+from explore.store.queries import MAX_LOST_ATTEMPTS, CheckpointKey, StoredTrial
 from explore.store.writer import StudyWriter
 from explore.strategies.history import Step
 from explore.sweep.driver import JobHandle, JobSource, Submit
@@ -34,42 +26,22 @@ MAX_INITIAL_FAILURES = 5  # if so many of a session's first trials fail, no more
 _FLUSH_SECONDS = 1
 
 
+@dataclass(eq=False)
 class TrialSource(JobSource):
-    """The jobs of `run`: attempts at trials, and the later rounds of their evaluation games.
+    """The jobs of `run`: attempts at trials, and the later rounds of their evaluation games."""
 
-    Args:
-        scheduler: The scheduler that chooses each step.
-        writer: The writer of the study.
-        origins: The finder of the checkpoints that trials start from.
-        display: The display of progress.
-        spend: The study's spend before the session.
-        allowance: Returns the part of the seconds until a cap that trials may take.
-        snapshot_seconds: The training time between snapshots, or None to let each trial choose.
+    scheduler: TrialScheduler
+    writer: StudyWriter
+    origins: OriginResolver  # finds the checkpoints that trials start from
+    display: ProgressDisplay
+    spend: Spend  # the study's, at the latest tick
+    allowance: Callable[[float], float]  # the part of the seconds until a cap that trials may take
+    snapshot_seconds: float | None  # of training between snapshots; None lets each trial choose
 
-    Attributes:
-        spend: The study's spend at the latest tick.
-        completed: The number of trials that this session has completed.
-        running: The attempts that are under way.
-        lost_rounds: By trial, how many rounds of games were lost with their worker.
-    """
-
-    def __init__(
-        self,
-        scheduler: TrialScheduler,
-        writer: StudyWriter,
-        origins: OriginResolver,
-        display: ProgressDisplay,
-        *,
-        spend: Spend,
-        allowance: Callable[[float], float],
-        snapshot_seconds: float | None,
-    ) -> None:
-        self.scheduler, self.writer, self.display = scheduler, writer, display
-        self._origins, self._allowance = origins, allowance
-        self._snapshot_seconds = snapshot_seconds
-        self.spend, self.completed = spend, 0
+    def __post_init__(self) -> None:
+        self.completed = 0  # trials, in this session
         self.running: list[_TrialAttempt] = []
-        self.lost_rounds = Counter[int]()
+        self.lost_rounds = Counter[int]()  # by trial, the rounds of games lost with their worker
         self._prepared: tuple[Step, RunJob | EvaluationJob, CheckpointKey | None] | None = None
         self._first_trials: dict[int, bool] = {}  # whether each has failed
         self._seconds_left = self._flush_due = 0.0
@@ -88,18 +60,18 @@ class TrialSource(JobSource):
         return not self.completed and sum(self._first_trials.values()) == MAX_INITIAL_FAILURES
 
     def prepare(self, seconds_left: float) -> bool:
-        self._prepared, allowance = None, self._allowance(seconds_left)
+        self._prepared, allowance = None, self.allowance(seconds_left)
         while not self.should_abort and (step := self.scheduler.next_step(allowance)):
             try:
                 self._prepared = step, *self._build_job(step)
                 break
             except InputError as error:  # its origin has failed, or weights have been deleted
                 self.scheduler.start(step)
-                self._open(step, None).end(JobEnded(str(error)))
+                self._open(step, None).end(events.JobEnded(str(error)))
         return self.has_more
 
     def fits(self, seconds_left: float) -> bool:
-        return self.scheduler.fits(self._allowance(seconds_left))
+        return self.scheduler.fits(self.allowance(seconds_left))
 
     def start(self, submit: Submit) -> JobHandle:
         assert self._prepared
@@ -150,14 +122,14 @@ class TrialSource(JobSource):
         if isinstance(job, CommandJob):
             return job, None
         is_resumed = self.writer.resume_point(step.run).iterations > 0
-        found = None if is_resumed else self._origins.find(step.run)
+        found = None if is_resumed else self.origins.find(step.run)
         origin, key = (found.origin(), found.source) if found else (None, None)
-        return replace(job, origin=origin, snapshot_seconds=self._snapshot_seconds), key
+        return replace(job, origin=origin, snapshot_seconds=self.snapshot_seconds), key
 
-    def _open(self, step: Step, origin_rules: Values | None) -> "_TrialAttempt | _EvaluationRound":
+    def _open(self, step: Step, origin_rules: Values | None) -> "_TrialHandle":
         """Returns the handle for a step's job. For one that trains, it stores a new attempt."""
         if step.eval_round:
-            return _EvaluationRound(self, step.run)
+            return _EvaluationRound(self, self.writer.trials[step.run.key])
         earlier = self.writer.trials.get(step.run.key)
         self.running.append(attempt := _TrialAttempt(self, step.run, origin_rules))
         is_retry = earlier and earlier.is_finished  # its failing again would tell nothing
@@ -166,14 +138,25 @@ class TrialSource(JobSource):
         return attempt
 
 
-class _TrialAttempt(JobHandle):
+@dataclass(eq=False)
+class _TrialHandle(JobHandle):
+    """A job whose costs are charged to a trial."""
+
+    source: TrialSource
+    trial: StoredTrial
+
+    def account(self, span: events.PhaseSpan) -> Account:
+        return Account(span.phase.value, self.trial.number, self.trial.attempt, span.checkpoint)
+
+
+class _TrialAttempt(_TrialHandle):
     """One attempt at a trial, from its start or from its snapshot."""
 
     def __init__(self, source: TrialSource, run: Run, origin_rules: Values | None) -> None:
-        self._source, self._writer, self._origin_rules = source, source.writer, origin_rules
+        self._writer, self._origin_rules = source.writer, origin_rules
         self._started, self._resumed_from = time.monotonic(), self._writer.resume_point(run)
-        self.trial = self._writer.begin(run)
-        self._checkpoints: list[Checkpoint] = []  # the first and the latest
+        super().__init__(source, self._writer.begin(run))
+        self._checkpoints: list[events.Checkpoint] = []  # the first and the latest
         self._ends_with_snapshot = False
 
     @property
@@ -181,25 +164,22 @@ class _TrialAttempt(JobHandle):
         """The time of this attempt, with the training that it took over."""
         return self._resumed_from.train_seconds + time.monotonic() - self._started
 
-    def account(self, span: PhaseSpan) -> Account:
-        return Account(span.phase.value, self.trial.number, self.trial.attempt, span.checkpoint)
-
-    def record(self, event: ResultEvent) -> None:
+    def record(self, event: events.ResultEvent) -> None:
         writer, trial = self._writer, self.trial
-        self._ends_with_snapshot = isinstance(event, Snapshot)
+        self._ends_with_snapshot = isinstance(event, events.Snapshot)
         match event:
-            case IterationStats():
+            case events.IterationStats():
                 writer.add_iteration(trial, event)
-            case ProgramOutput():
+            case events.ProgramOutput():
                 save_output(writer.folder(trial.run), trial.attempt, event)
-            case Snapshot():
+            case events.Snapshot():
                 writer.add_snapshot(trial, event)
-            case Checkpoint():
+            case events.Checkpoint():
                 writer.add_checkpoint(trial, event, self._origin_rules)
                 self._checkpoints[1:] = [event]
 
-    def end(self, event: JobEnded) -> None:
-        source, trial = self._source, self.trial
+    def end(self, event: events.JobEnded) -> None:
+        source, trial = self.source, self.trial
         if event.failure and event.is_snapshot_unusable:
             self._writer.snapshots.drop(trial)
             self.lose(event.failure)
@@ -210,7 +190,9 @@ class _TrialAttempt(JobHandle):
             self.pause()
             source.running.remove(self)
             source.scheduler.finish(trial.run)
-            source.display.trial_paused(trial, self._checkpoints, source.progress())
+            rate = source.display.format_win_rate(self._checkpoints)
+            result = f"at checkpoint {self._checkpoints[-1].checkpoint}, {rate}"
+            source.display.trial_stopped(trial, result, source.progress())
         else:
             self._writer.end(trial, event.failure)
             self._finish(event.failure)
@@ -225,46 +207,40 @@ class _TrialAttempt(JobHandle):
         self._writer.pause(self.trial)
 
     def _put_back(self, reason: str) -> None:
-        source, run = self._source, self.trial.run
+        source, run = self.source, self.trial.run
         source.running.remove(self)
         source.scheduler.put_back(run)
         source.display.trial_lost(self.trial, reason, self._writer.resume_point(run))
 
     def _finish(self, failure: str | None) -> None:
-        source, trial = self._source, self.trial
+        source, trial = self.source, self.trial
         source.running.remove(self)
         source.count_ending(trial.number, has_failed=bool(failure))
         is_whole = not failure and not self._resumed_from.iterations
         source.scheduler.finish(trial.run, time.monotonic() - self._started if is_whole else None)
-        source.display.trial_ended(trial, self._checkpoints, failure, source.progress())
+        display = source.display
+        result = f"failed: {failure}" if failure else display.format_win_rate(self._checkpoints)
+        display.trial_stopped(trial, result, source.progress())
 
 
-class _EvaluationRound(JobHandle):
-    """A later round of a checkpoint's evaluation games, which is charged to its trial."""
+class _EvaluationRound(_TrialHandle):
+    """A later round of a checkpoint's evaluation games."""
 
-    def __init__(self, source: TrialSource, run: Run) -> None:
-        self._source, self.trial = source, source.writer.trials[run.key]
+    def record(self, event: events.ResultEvent) -> None:
+        if isinstance(event, events.Checkpoint):
+            self.source.writer.add_games(self.trial, event)
 
-    def account(self, span: PhaseSpan) -> Account:
-        return Account(span.phase.value, self.trial.number, self.trial.attempt, span.checkpoint)
-
-    def record(self, event: ResultEvent) -> None:
-        if isinstance(event, Checkpoint):
-            self._source.writer.add_games(self.trial, event)
-
-    def end(self, event: JobEnded) -> None:
-        source, trial = self._source, self.trial
-        if event.failure:
-            source.display.notify(
-                f"trial {trial.number} could not play more games: {event.failure}"
-            )
+    def end(self, event: events.JobEnded) -> None:
+        source, trial = self.source, self.trial
+        if failure := event.failure:
+            source.display.notify(f"trial {trial.number} could not play more games: {failure}")
             source.scheduler.skip_rounds(trial.run)
         else:
             source.scheduler.finish(trial.run)
 
     def lose(self, reason: str) -> None:
-        self._source.lost_rounds[self.trial.number] += 1
-        if self._source.lost_rounds[self.trial.number] < MAX_LOST_ATTEMPTS:
-            self._source.scheduler.put_back(self.trial.run)
+        self.source.lost_rounds[self.trial.number] += 1
+        if self.source.lost_rounds[self.trial.number] < MAX_LOST_ATTEMPTS:
+            self.source.scheduler.put_back(self.trial.run)
         else:
-            self.end(JobEnded(reason))
+            self.end(events.JobEnded(reason))
