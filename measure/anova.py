@@ -52,7 +52,7 @@ class TermEffect(NamedTuple):
     @property
     def half_widths(self) -> FloatArray:
         """The half-width of each estimate's 95% interval."""
-        return t_quantile(self.dof) * np.sqrt(self.covariance.diagonal().clip(0))
+        return np.asarray(t_quantile(self.dof) * np.sqrt(self.covariance.diagonal().clip(0)))
 
     @property
     def largest_cell(self) -> tuple[int, float]:
@@ -77,15 +77,7 @@ class _Term(NamedTuple):
 
 
 class AnovaFit:
-    """A least-squares fit of some main effects and interactions.
-
-    Attributes:
-        terms: The terms that were fitted, by name.
-        fitted: [designs], each design's result as the terms predict it.
-        residual_dof: The designs, less the coefficients that they determine.
-        residual_variance: What the fit leaves unexplained, beyond the known noise.
-        dof: The degrees of freedom of its tests and intervals.
-    """
+    """A least-squares fit of `terms`, which are main effects and interactions."""
 
     def __init__(self, terms: Mapping[TermName, _Term], results: DesignResults) -> None:
         means, known, seed_dof, coverage, covariates = results
@@ -95,30 +87,26 @@ class AnovaFit:
         solver = np.linalg.pinv(matrix.T @ matrix, _RANK_TOLERANCE, hermitian=True) @ matrix.T
         self._coefficients = solver @ means
         self._is_estimable = (solver * matrix.T).sum(1) > 1 - 1e-6
-        self.fitted: FloatArray = matrix @ self._coefficients
+        self.fitted: FloatArray = matrix @ self._coefficients  # [designs], as the terms predict
 
         leverages = (matrix * solver.T).sum(1)
         self.residual_dof: int = len(means) - round(leverages.sum())
         excess = float(np.square(means - self.fitted).sum() - (1 - leverages) @ known)
+        # What the fit leaves unexplained, beyond the known noise.
         self.residual_variance = max(0.0, excess / self.residual_dof) if self.residual_dof else 0.0
         # Where seeds are accounted for, the residual is a real lack of fit. That blurs an average
         # over the grid only as far as designs are missing from the grid.
         missing = 1 - coverage if seed_dof else 1
         self._covariance = (solver * (known + missing * self.residual_variance)) @ solver.T
-        self.dof: float = seed_dof or self.residual_dof
+        self.dof: float = seed_dof or self.residual_dof  # of its tests and intervals
         if seed_dof and self.residual_dof:  # by Satterthwaite's rule
             noise = known.mean()
             parts = np.array([coverage * noise, missing * (noise + self.residual_variance)])
             self.dof = parts.sum() ** 2 / (parts**2 / [seed_dof, self.residual_dof]).sum()
 
         ends = 1 + np.cumsum([0, *(term.basis.shape[1] for term in terms.values())])
-        slices = itertools.starmap(slice, itertools.pairwise(ends))
-        self._slices = dict(zip(terms, slices, strict=True))
-
-    @property
-    def mean(self) -> float:
-        """The mean result over the whole grid."""
-        return float(self._coefficients[0])
+        self._slices = dict(zip(terms, map(slice, ends[:-1], ends[1:]), strict=True))
+        self.mean = float(self._coefficients[0])  # over the whole grid
 
     @property
     def mean_half_width(self) -> float:

@@ -76,12 +76,8 @@ def fit_elo_line(
     design need not be a stronger one. Those checkpoints share their trial's luck, so the error is
     the jackknife's over trials, or for a slope across trials, over designs.
 
-    Args:
-        costs: [checkpoints], all above 0.
-        elos: [checkpoints], their ratings.
-        covariance: [checkpoints, checkpoints], of the ratings. The line is never surer than this.
-        trials: [checkpoints], the trial of each.
-        designs: [checkpoints], the design of each.
+    `costs`, which are above 0, `elos`, `trials` and `designs` are each [checkpoints]. The line is
+    never surer than `covariance` [checkpoints, checkpoints], that of the ratings.
     """
     if len(costs) < 2 or costs.max() < _MIN_COST_RATIO * costs.min():
         return None
@@ -126,14 +122,10 @@ class CurveCrossing(NamedTuple):
 
 
 def cost_to_reach(costs: FloatArray, curve: MeanEstimates, target: MeanEstimates) -> CurveCrossing:
-    """Returns the cost at which a learning curve reaches a strength, when both are noisy.
+    """Returns the cost at which a learning `curve` reaches one `target`, when both are noisy.
 
-    The interval holds the costs at which the curve cannot be told from the target.
-
-    Args:
-        costs: [checkpoints], in rising order.
-        curve: The strength at each of those.
-        target: The one strength to reach.
+    `costs` [checkpoints] are the curve's, in rising order. The interval holds the costs at which
+    the curve cannot be told from the target.
     """
     gaps = curve.means - target.means
     half_widths = np.hypot(curve.half_widths, target.half_widths)

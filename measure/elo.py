@@ -84,21 +84,17 @@ def connected_to(results: Sequence[PairResult], anchor: str) -> list[PairResult]
 
 
 def fit_elo(results: Iterable[PairResult], anchor: str, *, prior_draws: float = 0) -> EloFit:
-    """Fits the maximum-likelihood ratings. A draw is half a win for each side.
+    """Fits maximum-likelihood ratings to `results`, with `anchor` at 0. A draw is half a win.
 
     No maximum exists if some players took every point from the rest. Each such group is given
     at most one more game, a draw, spread over its pairs across the divides. A draw for each pair
     would rate a sweep of a large field below a near miss. The ratings beyond a divide are marked
     `rests_on_sweep`. Such a gap grows with the games, so it means "at least about this much".
 
-    Args:
-        results: The games. A pair may come more than once.
-        anchor: The player who is rated 0.
-        prior_draws: Makes the ratings a posterior's mode, after Coulom's BayesElo. In a round robin
-            each player is taken to have drawn so many more games, shared among its opponents.
+    `prior_draws` makes the ratings a posterior's mode, after Coulom's BayesElo. In a round robin
+    each player is taken to have drawn so many more games, shared among its opponents.
 
-    Raises:
-        ValueError: If no chain of games links some player to the anchor.
+    A pair may come more than once. Raises ValueError if no games link some player to the anchor.
     """
     names, points = _points_matrix(list(results), anchor)
     games = points + points.T

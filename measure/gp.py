@@ -78,9 +78,8 @@ class GpPrediction(NamedTuple):
 def axis_kernels(features: FloatArray, is_ordered: BoolArray) -> FloatArray:
     """Returns [axes, designs, designs]: how alike each pair of designs is on each axis.
 
-    Args:
-        features: [designs, axes], from 0 to 1 along each axis. NaN where an axis does not apply.
-        is_ordered: [axes]. An ordered axis has a squared exponential kernel, and others a delta.
+    `features` [designs, axes] run from 0 to 1 along each axis, and are NaN where it does not apply.
+    An axis that `is_ordered` has a squared exponential kernel, and any other a delta.
     """
     is_unset = np.isnan(features.T)
     positions = np.where(is_unset, 0.5, features.T)
@@ -96,16 +95,13 @@ def prior_log_parameters(axes: int) -> FloatArray:
 
 
 class GpKernel:
-    """The prior covariance between results, for one setting of the hyperparameters."""
+    """The prior covariance between results, for one setting of the hyperparameters.
+
+    `kernels` come from `axis_kernels`, and `shares` [stages] are how much of a trial's training is
+    done at each stage. `log_parameters` are laid out as by `prior_log_parameters`.
+    """
 
     def __init__(self, kernels: FloatArray, shares: FloatArray, log_parameters: FloatArray) -> None:
-        """Tabulates the covariances between designs, and between stages.
-
-        Args:
-            kernels: [axes, designs, designs], from `axis_kernels`.
-            shares: [stages], the share of a trial's training that is done at each.
-            log_parameters: As `prior_log_parameters` and `fit_log_parameters` give them.
-        """
         scales, logits = np.split(log_parameters, [len(Hyperparameters._fields)])
         self.hyperparameters = hyper = Hyperparameters(*np.exp(scales))
         self._kernels, self._relevances = kernels, expit(logits)[:, None, None]
@@ -165,13 +161,9 @@ class GpKernel:
 def fit_log_parameters(
     kernels: FloatArray, shares: FloatArray, observed: GpObservations, start: FloatArray
 ) -> FloatArray:
-    """Returns the log parameters after a few steps towards their posterior's mode.
+    """Returns the log parameters after a few steps from `start` towards their posterior's mode.
 
-    Args:
-        kernels: [axes, designs, designs], from `axis_kernels`.
-        shares: [stages], the share of a trial's training that is done at each.
-        observed: The results so far.
-        start: The log parameters to start from.
+    `observed` has the results so far. `kernels` and `shares` are as for `GpKernel`.
     """
     is_known = ~np.isnan(observed.values)
     inputs = observed.inputs.at(is_known)
@@ -230,13 +222,9 @@ def knowledge_gradient(
 ) -> FloatArray:
     """Returns [noises, probes]: how much one more measurement is expected to improve a choice.
 
-    It counts only the one rival that has most to gain on the leader, and so is a lower bound.
-
-    Args:
-        model: The posterior so far.
-        choices: Its prediction for the points of which the best will be chosen.
-        probes: Its prediction for the points that could be measured.
-        noises: [noises, probes], the variances with which each probe could be measured.
+    `choices` and `probes` are the predictions of `model` for the points of which the best will be
+    chosen, and for those that could be measured, with the variances `noises` [noises, probes]. Only
+    the one rival that has most to gain on the leader counts, so this is a lower bound.
     """
     leader = choices.at([int(choices.means.argmax())])
     lags = leader.means - choices.means

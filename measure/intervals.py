@@ -32,9 +32,8 @@ def wilson_interval(
 def t_quantile(dof: Numbers, comparisons: int = 1) -> Numbers:
     """Returns the half-width of a 95% interval in standard errors, by Student's t.
 
-    Args:
-        dof: The degrees of freedom of the variance. 0 means that it is known, and gives Z.
-        comparisons: How many intervals must hold together, by Bonferroni's rule.
+    A `dof` of 0 means that the variance is known, and gives Z. So many `comparisons` must hold
+    together, by Bonferroni's rule.
     """
     from scipy.special import stdtrit
 
@@ -60,12 +59,9 @@ def arcsine(rates: FloatArray) -> FloatArray:
 def arcsine_variances(
     rates: FloatArray, games: FloatArray, draws: FloatArray | float
 ) -> FloatArray:
-    """Returns the variances of `arcsine(rates)` that the luck of the games explains.
+    """Returns the variances of `arcsine(rates)` that the luck of so many `games` explains.
 
-    Args:
-        rates: Win rates or scores.
-        games: The games behind each rate.
-        draws: How many of those scored a half, which makes a rate steadier. 0 for a win rate.
+    `draws` are the games that scored a half, which make a rate steadier. A win rate has none.
     """
     smoothed = (rates * games + 1) / (games + 2)  # keeps the variance above 0 if all were drawn
     return (1 - draws / (games + 2) / (4 * smoothed * (1 - smoothed))) / (4 * games)

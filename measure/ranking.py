@@ -18,17 +18,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
+from measure import intervals
 from measure.anova import DesignResults, Levels, fit_anova
-from measure.intervals import (
-    INTERVAL_LEVEL,
-    BoolArray,
-    FloatArray,
-    IntArray,
-    Z,
-    arcsine,
-    t_quantile,
-    wilson_interval,
-)
+from measure.intervals import INTERVAL_LEVEL, BoolArray, FloatArray, IntArray, arcsine, t_quantile
 
 _AMPLE_REPEAT_DOF = 10  # with so many, the variance between seeds comes from repeats alone
 _MIN_MODEL_DOF = 4
@@ -77,22 +69,18 @@ class MeanEstimates(NamedTuple):
     def clipped(self) -> FloatArray:
         """Returns [3, points]: the means, the low ends and the high ends, kept within 0 and 1."""
         means, half_widths = self
-        return np.clip([means, means - half_widths, means + half_widths], 0, 1)
+        return np.asarray(np.clip([means, means - half_widths, means + half_widths], 0, 1))
 
 
 def estimate_seed_variance(
     results: SeedResults, levels: Levels, covariates: tuple[FloatArray, ...] = ()
 ) -> SeedVariance:
-    """Estimates the variance between seeds, from repeats unless a fit of the axes says far more.
+    """Estimates the variance between seeds in `results`, from repeats unless a fit says far more.
 
-    The fit's residual variance is used if repeats give under ten degrees of freedom, and the fit
-    gives four times as many, and at least four. It is too large if axes interact in ways that the
-    fit lacks. With neither, the variance is taken as 0, and intervals cover the games alone.
-
-    Args:
-        results: Each seed's result.
-        levels: Each result's level on each axis. With none, only repeats are used.
-        covariates: What else the fit adjusts for.
+    The fit is of each result's `levels` on the axes, if any are given, adjusted for `covariates`.
+    Its residual variance is used if repeats give under ten degrees of freedom, and the fit gives
+    four times as many, and at least four. It is too large if axes interact in ways that the fit
+    lacks. With neither, the variance is taken as 0, and intervals cover the games alone.
     """
     estimate = NO_SEED_VARIANCE
     squares, dofs = _excess_squares(results.groups, arcsine(results.rates), results.variances)
@@ -128,22 +116,18 @@ def pool_seeds(results: SeedResults, seed_variance: SeedVariance) -> "RateStreng
 def mean_over_seeds(
     values: FloatArray, variances: FloatArray, *, pooled: bool = True
 ) -> MeanEstimates:
-    """Returns the mean of each point of a curve over its seeds, with a 95% interval.
+    """Returns the mean over seeds of `values` [seeds, points], on any scale, with 95% intervals.
 
-    The games' part of the variance is known and gets Z. The seeds' part gets Student's quantile.
-
-    Args:
-        values: [seeds, points], on any scale.
-        variances: [seeds, points], from the luck of the games.
-        pooled: Whether the seeds differ as much at every point, so that one variance serves all.
+    Their `variances` from the luck of the games are known, and get Z. The seeds' part gets
+    Student's quantile. If `pooled`, one variance between seeds serves every point.
     """
     seeds, points = values.shape
     groups = np.tile(np.arange(points), seeds)
     squares, dofs = _excess_squares(groups, values.ravel(), variances.ravel())
     between = squares / dofs if seeds > 1 else np.zeros(points)
     between = np.maximum(0, between.mean() if pooled else between)
-    squared_widths = (Z**2 * variances.mean(0) + t_quantile(seeds - 1) ** 2 * between) / seeds
-    return MeanEstimates(values.mean(0), np.sqrt(squared_widths))
+    squared_widths = intervals.Z**2 * variances.mean(0) + t_quantile(seeds - 1) ** 2 * between
+    return MeanEstimates(values.mean(0), np.sqrt(squared_widths / seeds))
 
 
 def _excess_squares(
@@ -195,7 +179,7 @@ class RateStrengths(NamedTuple):
     def interval(self) -> tuple[FloatArray, FloatArray]:
         """Returns each rate's 95% interval: Wilson's for its effective games, with Student's t."""
         games = self.effective_games
-        return wilson_interval(self.rates * games, games, t_quantile(self.dofs))
+        return intervals.wilson_interval(self.rates * games, games, t_quantile(self.dofs))
 
     def draws(self, designs: IntArray) -> Iterator[FloatArray]:
         rng, means = np.random.default_rng(0), self.means[designs].astype(np.float32)
@@ -270,12 +254,9 @@ def pareto_front(costs: ArrayLike, strengths: ArrayLike) -> IntArray:
 def chances_on_front(
     strengths: Strengths, costs: FloatArray, cost_errors: FloatArray | None = None
 ) -> FloatArray:
-    """Returns how often each point is on the Pareto front, when all are drawn anew.
+    """Returns how often each point is on the Pareto front, when all `strengths` are drawn anew.
 
-    Args:
-        strengths: The points' strengths.
-        costs: [points], their costs.
-        cost_errors: [points], the standard errors of the costs' logarithms. None if they are exact.
+    `cost_errors` are the standard errors of the logarithms of `costs`, or None if those are exact.
     """
     cost_errors = np.zeros(len(costs)) if cost_errors is None else cost_errors
     points = _undominated(strengths, costs, cost_errors)

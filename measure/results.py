@@ -85,12 +85,7 @@ def final_matches(
 
 
 def pooled_rates(rows: pd.DataFrame, groups: pd.Series | IntArray) -> pd.DataFrame:
-    """Returns each group's counts and rates over all its games, and a list of its `trials`.
-
-    Args:
-        rows: Checkpoints.
-        groups: The group of each row. The result is indexed by group.
-    """
+    """Returns by `groups` the counts, rates over all games and `trials` of checkpoints `rows`."""
     weighted = rows[RATE_COLUMNS].mul(rows.games.astype(float), axis=0)
     sums = rows[[*COUNT_COLUMNS, "games"]].join(weighted).groupby(groups).sum(skipna=False)
     sums[RATE_COLUMNS] = sums[RATE_COLUMNS].div(sums.games.astype(float), axis=0)
@@ -106,12 +101,9 @@ def rank_designs(designs: pd.DataFrame, metric: str) -> pd.DataFrame:
 
 
 def leading_trials(checkpoints: pd.DataFrame, axes: list[str], metric: str) -> list[list[int]]:
-    """Returns the complete trials of each design, the best design first.
+    """Returns the complete trials of each design on `axes`, the best design by `metric` first.
 
-    Args:
-        checkpoints: The study's checkpoints, with their results against one opponent.
-        axes: The columns that tell designs apart.
-        metric: "win_rate" or "score".
+    The results in `checkpoints` must be against one opponent.
     """
     last = final_checkpoints(checkpoints)
     return list(rank_designs(pooled_rates(last, design_numbers(last, axes)), metric).trials)
@@ -127,15 +119,10 @@ class LeagueOrder(NamedTuple):
 def league_order(
     trials: pd.DataFrame, checkpoints: pd.DataFrame, matches: pd.DataFrame, axes: list[str]
 ) -> LeagueOrder:
-    """Ranks the designs for a league by their evaluations alone, so its games never reorder them.
+    """Ranks the designs on `axes` by their evaluations alone, so a league never reorders them.
 
     The finalists are the best design for each value of the first axis, and then the next best.
-
-    Args:
-        trials: The study's trials.
-        checkpoints: Their checkpoints.
-        matches: Their matches against all opponents.
-        axes: The columns that tell designs apart.
+    `matches` are those of the `trials` and their `checkpoints`, against all opponents.
     """
     games = final_matches(trials, checkpoints, matches[matches.purpose == SELECTION])
     played = trials[trials.trial.isin(games.trial)]
@@ -177,7 +164,8 @@ def subsample(values: IntArray, limit: int) -> IntArray:
     """Returns at most `limit` evenly spaced `values`, including the first and the last."""
     if len(values) <= limit:
         return values
-    return values[np.linspace(0, len(values) - 1, limit).astype(int)]
+    sample: IntArray = values[np.linspace(0, len(values) - 1, limit).astype(int)]
+    return sample
 
 
 def to_rows(frame: pd.DataFrame) -> list[list[Any]]:

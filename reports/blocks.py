@@ -1,7 +1,7 @@
 """The blocks that a page is made of, and helpers that build a table's columns.
 
-A section returns blocks, and knows nothing of HTML or files. `templates/page.html` has a macro for
-each kind of block, which it finds by the name of its class.
+A section returns blocks, and knows nothing of HTML or files. A string is a paragraph of plain text.
+`templates/page.html` shows each kind of block, which it tells by the name of its class.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -18,12 +18,6 @@ if TYPE_CHECKING:
 UNKNOWN = "unknown"
 MAX_TABLE_ROWS = 300  # of designs, on the page; the CSV file has all
 Formatter: TypeAlias = Callable[[Any], str]
-
-
-class Paragraph(NamedTuple):
-    """A paragraph of plain text."""
-
-    text: str
 
 
 class CodeBlock(NamedTuple):
@@ -94,7 +88,7 @@ class Attachment(NamedTuple):
     text: str
 
 
-Block: TypeAlias = Paragraph | CodeBlock | Statements | Plots | ReportTable | Attachment
+Block: TypeAlias = str | CodeBlock | Statements | Plots | ReportTable | Attachment
 
 
 class PageSection(NamedTuple):
@@ -117,7 +111,9 @@ def format_percent(rate: float) -> str:
 
 def format_chance(chance: float) -> str:
     """Returns a simulated `chance` as a percentage, but never as 0% or 100%."""
-    return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"{chance:.0%}"
+    if chance < 0.01:
+        return "under 1%"
+    return "over 99%" if chance > 0.99 else f"{chance:.0%}"
 
 
 def format_signed(number: float, places: int = 0) -> str:

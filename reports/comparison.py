@@ -11,16 +11,7 @@ from measure.intervals import arcsine, t_quantile
 from measure.text import join_words, pluralize
 from measure.units import format_energy
 from reports import answer, blocks, plotting
-from reports.blocks import (
-    Block,
-    PageSection,
-    Paragraph,
-    Plot,
-    Plots,
-    ReportTable,
-    Statement,
-    Statements,
-)
+from reports.blocks import Block, PageSection, Plot, Plots, ReportTable, Statement, Statements
 from reports.findings import Findings
 from reports.sections import effects, method, pareto
 
@@ -143,7 +134,7 @@ def _overview_table(studies: Sequence[Findings]) -> ReportTable:
 
 def _differences_block(studies: Sequence[Findings]) -> Block:
     if not (differing := _differing_settings(studies)):
-        return Paragraph("They differ in no setting that both record.")
+        return "They differ in no setting that both record."
     rows = [[key, *values] for key, values in differing.items()]
     frame = pd.DataFrame(rows, columns=["", *(each.study.name for each in studies)])
     columns = [blocks.text_column(name, cells, blocks.UNKNOWN) for name, cells in frame.items()]

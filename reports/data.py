@@ -1,12 +1,10 @@
 """The input of a report: one study, recorded or imported, as data frames and plain values."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import pandas as pd
-
-from measure.results import INHERITED_COSTS
 
 SPACE_FILE = "space.yaml"  # the name under which the space file is saved beside the page
 
@@ -21,7 +19,7 @@ class Provenance(NamedTuple):
 
     commands: list[str]  # the shell commands that make it again
     space_file: str | None  # its text; None if the study was imported
-    files: Sequence[str] = ()  # the user's own files that it needs, as the space names them
+    files: Sequence[str]  # the user's own files that it needs, as the space names them
 
 
 class StrategyPick(NamedTuple):
@@ -30,10 +28,6 @@ class StrategyPick(NamedTuple):
     design: Mapping[str, Any]  # its value of each axis
     strength: float  # as the strategy sees it
     interval: tuple[float, float] | None  # None unless the strength comes from a model
-
-
-def _empty_frame(*columns: str) -> pd.DataFrame:
-    return pd.DataFrame(columns=columns, dtype=float)
 
 
 @dataclass(frozen=True)
@@ -59,21 +53,18 @@ class StudyData:
     iterations: pd.DataFrame
     ledger: pd.DataFrame
     meters: pd.DataFrame
-    origins: pd.DataFrame = field(default_factory=lambda: _empty_frame("trial", *INHERITED_COSTS))
-    readings: pd.DataFrame = field(default_factory=lambda: _empty_frame("trial", "kind"))
-    # For each trial and checkpoint, what the study had spent when it was evaluated.
-    timeline: pd.DataFrame = field(
-        default_factory=lambda: _empty_frame("trial", "study_node_hours")
-    )
-    strategy: str | None = None  # None for a grid, or if it is unknown
-    pick: StrategyPick | None = None
-    continuous_axes: Sequence[str] = ()  # for these, `axes` lists only some points of a range
-    full_space: Mapping[str, Any] | None = None  # its forecast cost; None if it cannot be priced
-    caveats: list[str] = field(default_factory=list)  # about that cost
-    learns: bool = True  # if not, its trials have no training, budget or weights
-    is_self_reported: bool = False  # whether its results are a user's program's own word
-    sides: tuple[str, str] = ("First", "Second")  # the game's names for its colours
-    transfer_setting: str | None = None  # the rule in which transfer games differ
+    origins: pd.DataFrame
+    readings: pd.DataFrame
+    timeline: pd.DataFrame  # by trial and checkpoint, what the study had spent at its evaluation
+    strategy: str | None  # None for a grid, or if it is unknown
+    pick: StrategyPick | None
+    continuous_axes: Sequence[str]  # for these, `axes` lists only some points of a range
+    full_space: Mapping[str, Any] | None  # its forecast cost; None if it cannot be priced
+    caveats: list[str]  # about that cost
+    learns: bool  # if not, its trials have no training, budget or weights
+    is_self_reported: bool  # whether its results are a user's program's own word
+    sides: tuple[str, str]  # the game's names for its colours
+    transfer_setting: str | None  # the rule in which transfer games differ
 
     @property
     def is_imported(self) -> bool:

@@ -23,15 +23,11 @@ _MAX_CURVE_CHECKPOINTS = 12
 
 
 class AxisEffects:
-    """The analysis of variance of the designs that have a complete trial.
-
-    Attributes:
-        levels: By axis, the levels of those designs, in the order of their numbers. An axis with
-            one level among them, or too many, is left out.
-    """
+    """The analysis of variance of the designs that have a complete trial."""
 
     def __init__(self, pooled: PooledResults) -> None:
         self._pooled, self._designs = pooled, pooled.designs.index.sort_values()
+        # In the order of the designs' numbers. An axis with one level, or too many, is left out.
         self.levels = pooled.levels(self._designs)
 
     @cached_property
@@ -82,11 +78,8 @@ class AxisEffects:
     def curves(self, rows: pd.DataFrame, x_column: str) -> pd.DataFrame:
         """Returns the learning curve of each value of each axis, adjusted for the other axes.
 
-        A trial that skipped a checkpoint had nothing new to evaluate, so its last result stands.
-
-        Args:
-            rows: The checkpoints of the complete trials.
-            x_column: Their column whose mean is a point's `x`.
+        `rows` are the complete trials' checkpoints, and a point's `x` is the mean of `x_column`. A
+        trial that skipped a checkpoint had nothing new to evaluate, so its last result stands.
         """
         points = []
         for number in subsample(np.sort(rows.checkpoint.unique()), _MAX_CURVE_CHECKPOINTS):
@@ -94,9 +87,8 @@ class AxisEffects:
             points += [(number, *point) for point in self._curve_points(latest, x_column)]
         curves = pd.DataFrame(points, columns=["checkpoint", "axis", "value", "x", "mean", "half"])
         mean, half = curves["mean"], curves.pop("half").astype(float)
-        curves = curves.assign(
-            mean=mean.clip(0, 1), low=(mean - half).clip(0, 1), high=(mean + half).clip(0, 1)
-        )
+        low, high = (mean - half).clip(0, 1), (mean + half).clip(0, 1)
+        curves = curves.assign(mean=mean.clip(0, 1), low=low, high=high)
         lines = curves.groupby(["axis", "value"], sort=False).ngroup()
         return curves.iloc[np.argsort(lines, kind="stable")]
 
@@ -129,14 +121,13 @@ class AxisEffects:
         smoothed = (strengths.rates * games + 0.5) / (games + 1)  # or a sweep would seem exact
         grid_size = math.prod(len(values) for values in study.axes.values())
         is_present = self._designs.isin(rows.design)
+        covariates = (column for axis in self.levels.values() for column in axis.covariates)
         return DesignResults(
             means=strengths.rates,
             variances=smoothed * (1 - smoothed) / games,
             seed_dof=seed_variance.dof,
             coverage=0 if study.continuous_axes else min(1, len(games) / max(1, grid_size)),
-            covariates=tuple(
-                column[is_present] for axis in self.levels.values() for column in axis.covariates
-            ),
+            covariates=tuple(column[is_present] for column in covariates),
         )
 
 

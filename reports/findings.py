@@ -7,18 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from measure import results
 from measure.intervals import Z, arcsine
 from measure.ranking import VarianceBasis, chances_on_front, pareto_front
-from measure.results import (
-    COUNT_COLUMNS,
-    SELECTION,
-    TRANSFER,
-    TRIAL_PREFIX,
-    final_matches,
-    is_untrained,
-    to_records,
-    with_rates,
-)
+from measure.results import COUNT_COLUMNS, TRANSFER, TRIAL_PREFIX, is_untrained, to_records
 from measure.text import format_params
 from reports.data import StudyData, with_intervals
 from reports.effects import AxisEffects
@@ -43,16 +35,12 @@ class Goals(NamedTuple):
 
 
 class Findings:
-    """The results of one study. Each is worked out once, when it is first asked for."""
+    """The results of one `study`, for some `goals`. Each is worked out once, when first asked for.
+
+    `by_objective` ignores a league, whose ratings mean nothing beside another study's.
+    """
 
     def __init__(self, study: StudyData, goals: Goals, *, by_objective: bool = False) -> None:
-        """Pools the study's seeds.
-
-        Args:
-            study: The study.
-            goals: The strengths whose cost is wanted.
-            by_objective: Whether to ignore a league, whose ratings mean nothing beside another's.
-        """
         self.study, self.goals, self.pooled = study, goals, PooledResults(study)
         self._has_league = study.has_league and not by_objective
 
@@ -147,7 +135,7 @@ class Findings:
         They are fresh games if that opponent has played any, and else those of the evaluation.
         """
         games = self._matches_of_best
-        games = games[games.purpose != TRANSFER].assign(is_fresh=games.purpose != SELECTION)
+        games = games[games.purpose != TRANSFER].assign(is_fresh=games.purpose != results.SELECTION)
         games = games[games.is_fresh == games.groupby("opponent").is_fresh.transform("any")]
         return self._sum_by_side(games, "is_fresh")[[*_BY_SIDE_COLUMNS, "is_fresh"]]
 
@@ -186,22 +174,21 @@ class Findings:
         return format_params(values) or "the only design"
 
     def to_export(self, rows: pd.DataFrame, *, fixed: bool = False) -> pd.DataFrame:
-        """Returns `rows` with the columns that JSON and CSV give them, parameters first.
+        """Returns `rows` of designs or points as JSON and CSV have them, parameters first.
 
-        Args:
-            rows: Designs or points. The design is the column `design`, or else the index.
-            fixed: Whether to include the parameters that are the same in all designs.
+        The design is the column `design`, or else the index. `fixed` adds the parameters that are
+        the same in all designs.
         """
         metric, designs = self.study.metric, rows.get("design", rows.index)
         names = {"low": f"{metric}_low", "high": f"{metric}_high", "chance": "chance_on_front"}
         names |= dict(zip(with_intervals("fresh"), with_intervals(f"fresh_{metric}"), strict=True))
         names |= {"untrained": f"untrained_{metric}"}
-        results = rows.drop(columns=_UNEXPORTED_COLUMNS, errors="ignore").rename(columns=names)
+        rows = rows.drop(columns=_UNEXPORTED_COLUMNS, errors="ignore").rename(columns=names)
         parameters = self.pooled.parameters.iloc[np.asarray(designs, int)].reset_index(drop=True)
         if fixed:
             parameters = parameters.join(pd.DataFrame(dict(self.study.fixed), parameters.index))
-        parameters = parameters.rename(columns={name: f"{name}_parameter" for name in results})
-        return pd.concat([parameters, results.reset_index(drop=True)], axis=1)
+        parameters = parameters.rename(columns={name: f"{name}_parameter" for name in rows})
+        return pd.concat([parameters, rows.reset_index(drop=True)], axis=1)
 
     def to_json_rows(self, rows: pd.DataFrame) -> list[dict[str, Any]]:
         """Returns `rows` of designs or points as plain values, with all their parameters."""
@@ -215,7 +202,7 @@ class Findings:
     def _matches_of_best(self) -> pd.DataFrame:
         """The matches of the best design's last checkpoints, but not those against other trials."""
         study = self.study
-        games = final_matches(study.trials, study.checkpoints, study.matches)
+        games = results.final_matches(study.trials, study.checkpoints, study.matches)
         games = games[games.trial.map(self.pooled.design_of).isin(self.designs.index[:1])]
         names = [
             opponent.replace(f"{TRIAL_PREFIX}{trial}@", _OWN_CHECKPOINT)
@@ -231,7 +218,7 @@ class Findings:
         """
         groups = games.groupby(["opponent", "side", key])
         sums = groups[COUNT_COLUMNS].sum().assign(seeds=groups.trial.nunique()).reset_index()
-        sums = with_rates(sums[sums[COUNT_COLUMNS].sum(axis=1) > 0])
+        sums = results.with_rates(sums[sums[COUNT_COLUMNS].sum(axis=1) > 0])
         declared = list(self.study.settings.get("evaluate.opponents", []))
 
         def position(name: str) -> int:

@@ -31,15 +31,10 @@ _forked_plots: list[Plot] = []  # in a forked process, so that the plots need no
 
 
 def write_page(folder: Path, title: str, subtitle: str, sections: Sequence[PageSection]) -> Path:
-    """Writes a page with its figures, tables and attachments, and returns the page's path.
+    """Writes a page of `sections` under a `title` and a `subtitle`, and returns the page's path.
 
-    Each file is replaced whole. Files that only an earlier report wrote are removed.
-
-    Args:
-        folder: Where to write them.
-        title: The page's heading.
-        subtitle: The line below that.
-        sections: What it shows, in order.
+    The page goes into `folder`, with its figures, tables and attachments. Each file is replaced
+    whole. Files that only an earlier report wrote are removed.
     """
     blocks = [block for section in sections for block in section.blocks]
     plots, images = plots_in(sections), {}

@@ -143,8 +143,11 @@ def set_cost_axis(axes: Axes, cost: str, amounts: pd.Series, *, log: bool = True
     if log and low > 0 and high > 3.5 * low:
         unit += ", log scale"
         axes.set_xscale("log")
-        steps = (1, 2, 5) if high < 30 * low else (1, 3) if high < 300 * low else (1,)
-        axes.xaxis.set_major_locator(LogLocator(subs=steps, numticks=6 if steps == (1,) else 99))
+        if high < 300 * low:
+            steps = (1, 2, 5) if high < 30 * low else (1, 3)
+            axes.xaxis.set_major_locator(LogLocator(subs=steps, numticks=99))
+        else:
+            axes.xaxis.set_major_locator(LogLocator(subs=(1,), numticks=6))
         axes.xaxis.set_minor_locator(NullLocator())
     else:
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))

@@ -7,7 +7,6 @@ A design is known by its number. Its parameters are kept in a frame of their own
 imported parameter may have the same name as a result.
 """
 
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,29 +14,11 @@ import numpy as np
 import pandas as pd
 from pandas.api.typing import DataFrameGroupBy
 
+from measure import ranking, results
 from measure.anova import MAX_LEVELS, NOT_APPLICABLE
 from measure.intervals import FloatArray, IntArray, arcsine_variances
-from measure.ranking import (
-    RateStrengths,
-    SeedResults,
-    SeedVariance,
-    chances_of_best,
-    estimate_seed_variance,
-    may_be_best,
-    pool_seeds,
-)
-from measure.results import (
-    CONFIRMATION,
-    COUNT_COLUMNS,
-    INHERITED_COSTS,
-    RATE_COLUMNS,
-    SPEED_COLUMNS,
-    design_numbers,
-    final_checkpoints,
-    is_untrained,
-    pooled_rates,
-    rank_designs,
-)
+from measure.ranking import RateStrengths, SeedResults, SeedVariance
+from measure.results import COUNT_COLUMNS, INHERITED_COSTS, RATE_COLUMNS, is_untrained, pooled_rates
 from measure.text import format_value
 from reports.data import StudyData
 
@@ -60,23 +41,18 @@ class AxisLevels(NamedTuple):
 
 
 class PooledResults:
-    """A study's results by design.
+    """A study's results by design. `design_of` has each trial's design number, by trial.
 
-    Attributes:
-        study: The study.
-        design_of: Each trial's design number, indexed by trial.
-        parameters: Each design's value of each axis, indexed by design.
-        own_rows: The checkpoints that have a result. Each has its `design`, its `strength` by the
-            objective's metric, `has_origin`, and the costs of its own trial so far.
-        rows: The same, with the costs of the trial's origin added. Without those, a trial that
-            starts from a checkpoint would look cheap.
+    `own_rows` are the checkpoints that have a result. Each has its `design`, its `strength` by the
+    objective's metric, `has_origin`, and the costs of its own trial so far. `rows` add the costs of
+    the trial's origin, without which a trial that starts from a checkpoint would look cheap.
     """
 
     def __init__(self, study: StudyData) -> None:
         self.study, axes = study, list(study.axes)
-        self.design_of = pd.Series(design_numbers(study.trials, axes), index=study.trials.trial)
+        self.design_of = pd.Series(results.design_numbers(study.trials, axes), study.trials.trial)
         is_first = ~self.design_of.duplicated().to_numpy()
-        self.parameters = study.trials[is_first][axes].reset_index(drop=True)
+        self.parameters = study.trials[is_first][axes].reset_index(drop=True)  # by design
         rows = study.checkpoints[_CHECKPOINT_COLUMNS].dropna(subset=study.metric)
         rows = rows.reset_index(drop=True)
         self.own_rows = rows.assign(
@@ -91,7 +67,7 @@ class PooledResults:
     @cached_property
     def finals(self) -> pd.DataFrame:
         """The last of `rows` for each complete trial."""
-        return final_checkpoints(self.rows)
+        return results.final_checkpoints(self.rows)
 
     def of_complete_trials(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Returns the `rows` whose trial is complete and has a result."""
@@ -112,7 +88,7 @@ class PooledResults:
         metric, states = self.study.metric, self.study.trials.state
         designs = self._pool(self.finals, ["design"], self.seed_variance).set_index("design")
         if len(designs):
-            designs = rank_designs(designs, metric)
+            designs = results.rank_designs(designs, metric)
         if len(speeds := self.speeds.mean()):
             designs = designs.join(speeds)
         strengths = strengths_of(designs)
@@ -121,15 +97,15 @@ class PooledResults:
         return designs.assign(
             untrained=pooled_rates(untrained, untrained.design)[metric],
             lost_seeds=lost.reindex(designs.index, fill_value=0),
-            may_be_best=may_be_best(strengths) if len(designs) else False,
-            chance_best=chances_of_best(strengths) if len(designs) else 0.0,
+            may_be_best=ranking.may_be_best(strengths) if len(designs) else False,
+            chance_best=ranking.chances_of_best(strengths) if len(designs) else 0.0,
         ).join(self._confirmation_results())
 
     @cached_property
     def speeds(self) -> DataFrameGroupBy:
         """The speeds of the complete trials that simulate games, grouped by design."""
         trials = self.study.trials.set_index("trial").loc[self.finals.trial]
-        speeds = trials.reindex(columns=SPEED_COLUMNS).dropna(subset="games_per_second")
+        speeds = trials.reindex(columns=results.SPEED_COLUMNS).dropna(subset="games_per_second")
         return speeds.groupby(self.design_of)
 
     @cached_property
@@ -152,8 +128,18 @@ class PooledResults:
         return pd.concat(parts, ignore_index=True)
 
     def levels(self, designs: pd.Series | pd.Index) -> dict[str, AxisLevels]:
-        """Returns the levels of these `designs` on each axis that has a few among them."""
-        return _encode_axes(self.parameters.iloc[designs], self.study.axes)
+        """Returns the levels of these `designs` on each axis, unless it has one, or too many."""
+        rows, axes = self.parameters.iloc[designs], self.study.axes
+        encoded = {name: _encode_axis(rows[name], values) for name, values in axes.items()}
+        for name, (codes, labels, covariates) in encoded.items():
+            # Being unset is a level of its own, unless another axis says when this one applies.
+            # Then the difference that it makes is the other's.
+            is_unset = pd.Series(codes == NOT_APPLICABLE)
+            rest = (other.codes for key, other in encoded.items() if key != name)
+            if is_unset.any() and all(is_unset.groupby(each).nunique().max() > 1 for each in rest):
+                codes = np.where(is_unset, len(labels), codes)
+                encoded[name] = AxisLevels(codes, [*labels, format_value(None)], covariates)
+        return {name: axis for name, axis in encoded.items() if 1 < len(axis.labels) <= MAX_LEVELS}
 
     def seed_results(self, rows: pd.DataFrame, keys: list[str]) -> SeedResults:
         """Returns the results of `rows`, in groups that are equal in the columns `keys`."""
@@ -173,19 +159,19 @@ class PooledResults:
         covariates = tuple(column for axis in axes.values() for column in axis.covariates)
         if "checkpoint" in keys and 1 < rows.checkpoint.nunique() <= MAX_LEVELS:
             levels["checkpoint"] = pd.factorize(rows.checkpoint)[0]
-        return estimate_seed_variance(self.seed_results(rows, keys), levels, covariates)
+        return ranking.estimate_seed_variance(self.seed_results(rows, keys), levels, covariates)
 
     def _pool(self, rows: pd.DataFrame, keys: list[str], variance: SeedVariance) -> pd.DataFrame:
         """Returns a row for each value of `keys`, with its counts, strength, interval and costs.
 
         A cost is the mean over the seeds, and its `_error` is the standard error of its logarithm.
         """
-        results = self.seed_results(rows, keys)
-        strengths, groups = pool_seeds(results, variance), rows.groupby(results.groups)
+        by_seed = self.seed_results(rows, keys)
+        strengths, groups = ranking.pool_seeds(by_seed, variance), rows.groupby(by_seed.groups)
         low, high = strengths.interval()
-        log_costs = np.log(rows[FRONT_COSTS].where(rows[FRONT_COSTS] > 0)).groupby(results.groups)
+        log_costs = np.log(rows[FRONT_COSTS].where(rows[FRONT_COSTS] > 0)).groupby(by_seed.groups)
         log_stds, seeds = (log_costs.var().mean() ** 0.5).fillna(0), groups.size()
-        pooled = groups[[*keys, "has_origin"]].first().join(pooled_rates(rows, results.groups))
+        pooled = groups[[*keys, "has_origin"]].first().join(pooled_rates(rows, by_seed.groups))
         return pooled.join(groups[FRONT_COSTS].mean()).assign(
             seeds=seeds,
             strength=pooled[self.study.metric],
@@ -199,7 +185,8 @@ class PooledResults:
     def _confirmation_results(self) -> pd.DataFrame:
         """Returns each design's result on fresh games. Its interval is for these networks alone."""
         matches, keys = self.study.matches, ["trial", "checkpoint"]
-        is_fresh = (matches.purpose == CONFIRMATION) & (matches.opponent == self.study.opponent)
+        is_confirmation = matches.purpose == results.CONFIRMATION
+        is_fresh = is_confirmation & (matches.opponent == self.study.opponent)
         rows = self.finals[[*keys, "design"]].merge(matches.loc[is_fresh, [*keys, *COUNT_COLUMNS]])
         sums = rows.groupby("design")[COUNT_COLUMNS].sum().astype(float)
         games, halves = sums.sum(axis=1).to_numpy(), self._half_point_games(sums)
@@ -219,20 +206,6 @@ def strengths_of(pooled: pd.DataFrame) -> RateStrengths:
 def _sample_designs(rows: pd.DataFrame) -> pd.DataFrame:
     designs = np.random.default_rng(0).permutation(rows.design.unique())
     return rows[rows.design.isin(designs[:_MAX_DESIGNS_FOR_VARIANCE])]
-
-
-def _encode_axes(designs: pd.DataFrame, axes: Mapping[str, list[Any]]) -> dict[str, AxisLevels]:
-    """Returns each axis's levels, leaving out the axes with one level, or too many."""
-    encoded = {name: _encode_axis(designs[name], values) for name, values in axes.items()}
-    for name, (codes, labels, covariates) in encoded.items():
-        # Being unset is a level of its own, unless another axis says when this one applies. Then
-        # the difference that it makes is the other's.
-        is_unset = pd.Series(codes == NOT_APPLICABLE)
-        others = (other.codes for key, other in encoded.items() if key != name)
-        if is_unset.any() and all(is_unset.groupby(each).nunique().max() > 1 for each in others):
-            codes = np.where(is_unset, len(labels), codes)
-            encoded[name] = AxisLevels(codes, [*labels, format_value(None)], covariates)
-    return {name: axis for name, axis in encoded.items() if 1 < len(axis.labels) <= MAX_LEVELS}
 
 
 def _encode_axis(column: pd.Series, declared: list[Any]) -> AxisLevels:

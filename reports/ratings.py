@@ -7,32 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from measure import ranking, results
 from measure.cost_to_target import EloLine, fit_elo_line
 from measure.elo import EloFit, EloRating, PairResult, connected_to, elo_of, fit_elo, overdispersion
 from measure.intervals import Z
 from measure.league import league_pairs
-from measure.ranking import (
-    EloStrengths,
-    chances_of_best,
-    chances_on_front,
-    may_be_best,
-    pareto_front,
-)
-from measure.results import (
-    ANCHOR,
-    CONFIRMATION,
-    COUNT_COLUMNS,
-    LADDER,
-    TRANSFER,
-    TRIAL_PREFIX,
-    final_matches,
-    is_untrained,
-    league_order,
-    player_name,
-    subsample,
-    to_rows,
-    with_rates,
-)
+from measure.results import COUNT_COLUMNS, LADDER, TRIAL_PREFIX, player_name, to_rows, with_rates
 from measure.units import JOULES_PER_MWH
 from reports.blocks import format_whole
 from reports.pooling import PooledResults
@@ -53,24 +33,18 @@ class Ladder:
     They come from fresh games if a ladder was played, and else from the evaluations of a random
     sample of trials. The games that chose the leaders flatter them, so the two are never mixed.
     The leaders were chosen for ending well, so a typical design gains less than their line says.
-
-    Attributes:
-        is_played: Whether the study has any ladder games.
-        anchor: The player who is rated 0.
-        cost: The column that the line is fitted to: training's node-hours, if they are known.
-        ratings: Each player's `name`, rating, interval and `games`, best first.
     """
 
     def __init__(self, pooled: PooledResults) -> None:
         self._study, rows = pooled.study, pooled.rows
         self._rows = rows.assign(name=list(map(player_name, rows.trial, rows.checkpoint)))
         self.is_played = bool((self._study.matches.purpose == LADDER).any())
-        self.anchor = ANCHOR if self.is_played else self._study.opponent
-        results = self._fresh_results() if self.is_played else self._evaluation_results()
-        self._fit = fit_elo(connected_to(results, self.anchor), self.anchor)
+        self.anchor = results.ANCHOR if self.is_played else self._study.opponent  # at 0 Elo
+        pairs = self._fresh_results() if self.is_played else self._evaluation_results()
+        self._fit = fit_elo(connected_to(pairs, self.anchor), self.anchor)
         self.ratings = _ratings_frame(self._fit)
         has_training = self._study.learns and len(rows) and rows.train_node_hours.notna().all()
-        self.cost = "train_node_hours" if has_training else "node_hours"
+        self.cost = "train_node_hours" if has_training else "node_hours"  # the line's x column
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -87,7 +61,7 @@ class Ladder:
     def trained(self) -> pd.DataFrame:
         """The rows of the table that the line is fitted to."""
         table = self.table
-        return table[(table[self.cost] > 0) & ~is_untrained(table) & self._study.learns]
+        return table[(table[self.cost] > 0) & ~results.is_untrained(table) & self._study.learns]
 
     @cached_property
     def line(self) -> EloLine | None:
@@ -120,7 +94,8 @@ class Ladder:
         return fit_elo_line(rows[self.cost].to_numpy(float), elos, covariance, trials, designs)
 
     def _fresh_results(self) -> list[PairResult]:
-        fresh = self._study.matches[self._study.matches.purpose.isin([CONFIRMATION, LADDER])]
+        matches = self._study.matches
+        fresh = matches[matches.purpose.isin([results.CONFIRMATION, LADDER])]
         sums = fresh.groupby(["trial", "checkpoint", "opponent"])[COUNT_COLUMNS].sum()
         return [
             PairResult(player_name(trial, checkpoint), opponent, *counts)
@@ -133,7 +108,7 @@ class Ladder:
         trials = rows.trial.unique()
         count = max(1, limit * len(trials) // max(1, len(rows)))
         rows = rows[rows.trial.isin(np.random.default_rng(0).permutation(trials)[:count])]
-        rows = rows.loc[subsample(rows.index, 2 * limit)]
+        rows = rows.loc[results.subsample(rows.index, 2 * limit)]
         scores, opponent = rows.score.fillna(rows.win_rate), self._study.opponent
         return [
             PairResult(name, opponent, score * games, 0, (1 - score) * games)
@@ -150,43 +125,39 @@ class League:
     One fit covers every game of the designs' last checkpoints, the evaluation's too. Its intervals
     cover the luck of the games, and not of training. A move's cost is its thinking time in the
     evaluation, or the energy of that, and leaves out training. `measure.league` has the schedule.
-
-    Attributes:
-        anchor: The player who is rated 0, which is the objective's opponent.
-        pairings: The games of each pair of players, once for each pair.
-        overdispersion: The factor by which the ratings' variances are raised for a poor fit.
-        ratings: The `name`, rating, interval and `games` of each design and opponent, best first.
     """
 
     def __init__(self, pooled: PooledResults) -> None:
-        self._pooled, self._study, self.anchor = pooled, pooled.study, pooled.study.opponent
+        study = pooled.study
+        self._pooled, self._study = pooled, study
+        self.anchor = study.opponent  # at 0 Elo
         self._names = pooled.designs.trials.map(_design_name)
-        self.pairings = self._sum_pairings()
-        results = [PairResult(*row) for row in to_rows(self.pairings[[*PairResult._fields]])]
-        fit = fit_elo(results, self.anchor)
-        self.overdispersion = overdispersion(fit, results)
+        self.pairings = self._sum_pairings()  # the games of each pair of players, once for each
+        pairs = [PairResult(*row) for row in to_rows(self.pairings[[*PairResult._fields]])]
+        fit = fit_elo(pairs, self.anchor)
+        self.overdispersion = overdispersion(fit, pairs)  # raises the variances for a poor fit
         self._fit = fit._replace(covariance=self.overdispersion * fit.covariance)
         self.ratings = _ratings_frame(self._fit)
 
         games = self.pairings[["player", "opponent", *COUNT_COLUMNS]]
         self._both_ways = with_rates(pd.concat([games, _swap_sides(games)], ignore_index=True))
-        study = self._study
-        self._order = league_order(study.trials, study.checkpoints, study.matches, [*study.axes])
+        frames = study.trials, study.checkpoints, study.matches
+        self._order = results.league_order(*frames, [*study.axes])
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """Each design's rating, the cost of its moves and its chances, best first, by design."""
         think_seconds = self._pooled.designs.think_seconds_per_move
         table = self._names.to_frame("name").join(self.ratings.set_index("name"), on="name")
-        strengths = EloStrengths(*self._fit.above(self.anchor, list(table.name)))
+        strengths = ranking.EloStrengths(*self._fit.above(self.anchor, list(table.name)))
         costs = think_seconds.fillna(np.inf).to_numpy(float)
         return table.assign(
             think_seconds_per_move=think_seconds,
             joules_per_move=self._joules_per_move(),
-            may_be_best=may_be_best(strengths),
-            chance_best=chances_of_best(strengths),
-            on_front=np.isin(np.arange(len(table)), pareto_front(costs, table.elo)),
-            chance_on_front=chances_on_front(strengths, costs),
+            may_be_best=ranking.may_be_best(strengths),
+            chance_best=ranking.chances_of_best(strengths),
+            on_front=np.isin(np.arange(len(table)), ranking.pareto_front(costs, table.elo)),
+            chance_on_front=ranking.chances_on_front(strengths, costs),
         ).sort_values("elo", ascending=False, kind="stable")
 
     @cached_property
@@ -244,12 +215,12 @@ class League:
         study, finals = self._study, self._pooled.finals
         checkpoints = map(player_name, finals.trial, finals.checkpoint)
         names = dict(zip(checkpoints, finals.design.map(self._names), strict=True))
-        games = final_matches(study.trials, study.checkpoints, study.matches)
+        games = results.final_matches(study.trials, study.checkpoints, study.matches)
         is_fixed = ~games.opponent.str.startswith(TRIAL_PREFIX)
         games = games.assign(
             player=games.trial.map(self._pooled.design_of).map(self._names),
             opponent=games.opponent.where(is_fixed, games.opponent.map(names)),
-        )[games.purpose != TRANSFER].dropna(subset="opponent")
+        )[games.purpose != results.TRANSFER].dropna(subset="opponent")
         is_reversed = games.opponent.str.startswith(TRIAL_PREFIX) & (games.opponent < games.player)
         games = pd.concat([games[~is_reversed], _swap_sides(games[is_reversed])])
         pairs = games[games.player != games.opponent].groupby(["player", "opponent"])

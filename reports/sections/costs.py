@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from measure.intervals import wilson_interval
 from measure.units import format_energy, format_number
 from reports import answer, blocks, plotting
-from reports.blocks import Block, PageSection, Paragraph, Plot, Plots, ReportTable
+from reports.blocks import Block, PageSection, Plot, Plots, ReportTable
 from reports.data import StudyData, with_intervals
 from reports.findings import Findings
 
@@ -29,7 +29,7 @@ def best_so_far_section(findings: Findings) -> PageSection | None:
         "many noisy results, so luck flatters it, and the intervals cover only its games. It is "
         "placed where its first games were played, with the overhead spread evenly."
     )
-    paragraphs = map(Paragraph, [*(statement.text for statement in answer.saving(study)), text])
+    paragraphs = [statement.text for statement in answer.saving(study)]
     caption = "The best strength found, against all that the study had spent."
     plot = Plot("best-so-far", caption, partial(_draw_best_so_far, study, leaders))
     columns = [
@@ -40,7 +40,7 @@ def best_so_far_section(findings: Findings) -> PageSection | None:
         *blocks.strength_columns(study.metric_label, leaders),
     ]
     table = ReportTable("best-so-far", "Each change of leader.", leaders, columns, is_folded=True)
-    return PageSection("What the spend bought", [*paragraphs, Plots([plot]), table])
+    return PageSection("What the spend bought", [*paragraphs, text, Plots([plot]), table])
 
 
 def _successive_leaders(study: StudyData) -> pd.DataFrame:
@@ -81,7 +81,7 @@ def cost_section(findings: Findings) -> PageSection | None:
         return None
     ledger = _ledger_with_outcomes(study)
     outcomes, phases = _sum_by(ledger, "outcome"), _sum_by(ledger.dropna(subset="phase"), "phase")
-    content: list[Block] = [Paragraph(f"Spent: {answer.spend(study).text} {_waste(outcomes)}")]
+    content: list[Block] = [f"Spent: {answer.spend(study).text} {_waste(outcomes)}"]
     if phases.node_hours.sum() > 0:
         caption = (
             "Node time by phase. Start-up, idle cores, probes and rating games belong to no trial."
@@ -89,9 +89,9 @@ def cost_section(findings: Findings) -> PageSection | None:
         plot = Plot("phases", caption, partial(_draw_phases, phases), 1.2 + 0.28 * len(phases))
         content += [Plots([plot]), _sums_table("phases", "By phase.", phases)]
     else:
-        content.append(Paragraph("How the cost divides into phases is unknown."))
+        content.append("How the cost divides into phases is unknown.")
     content.append(_sums_table("outcomes", "By how each trial ended.", outcomes))
-    content.append(Paragraph(f"The full space: {answer.full_space(study).text}"))
+    content.append(f"The full space: {answer.full_space(study).text}")
     if study.full_space:
         content.append(_forecast_table(study.full_space))
     return PageSection("Cost", content)

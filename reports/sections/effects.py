@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from measure.anova import TermEffect, TermName
 from measure.text import join_words
 from reports import answer, blocks, plotting
-from reports.blocks import Block, PageSection, Paragraph, Plot, Plots, ReportTable, TableColumn
+from reports.blocks import Block, PageSection, Plot, Plots, ReportTable, TableColumn
 from reports.effects import AxisEffects
 from reports.findings import Findings
 
@@ -24,7 +24,7 @@ def effects_section(findings: Findings) -> PageSection | None:
     effects = findings.effects
     if (anova := effects.anova) is None:
         return None
-    content: list[Block] = [Paragraph(" ".join(_sentences(findings)))]
+    content: list[Block] = [" ".join(_sentences(findings))]
     if effects.by_axis:
         pairs = [pair for pair in anova.pairs.items() if pair[1].matters][:_MAX_PAIRS_DRAWN]
         plots = [_pair_plot(findings, number, *pair) for number, pair in enumerate(pairs, 1)]

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from measure.text import join_words, pluralize
 from measure.units import format_energy, format_number
 from reports import answer, blocks, plotting
-from reports.blocks import PageSection, Paragraph, Plot, Plots, ReportTable
+from reports.blocks import PageSection, Plot, Plots, ReportTable
 from reports.data import with_intervals
 from reports.effects import ALL_TRIALS
 from reports.findings import Findings
@@ -36,17 +36,16 @@ def curves_section(findings: Findings) -> PageSection | None:
     )
     if undrawn := names[_MAX_CURVE_PLOTS:]:
         text += f" Only the table has {join_words(undrawn)}."
+    strengths = curves.assign(strength=curves["mean"])
     columns = [
         blocks.text_column("Axis", curves.axis),
         blocks.text_column("Value", curves.value),
         blocks.number_column("Checkpoint", curves.checkpoint, str),
-        *blocks.strength_columns(
-            findings.study.metric_label, curves.assign(strength=curves["mean"])
-        ),
+        *blocks.strength_columns(findings.study.metric_label, strengths),
     ]
     data = curves.rename(columns={"x": cost}) if cost else curves.drop(columns="x")
     table = ReportTable("curves", "The curves' points.", data, columns, is_folded=True)
-    return PageSection("Learning curves", [Paragraph(text), Plots(plots), table])
+    return PageSection("Learning curves", [text, Plots(plots), table])
 
 
 def _draw_curves(
@@ -92,7 +91,7 @@ def habits_section(findings: Findings) -> PageSection | None:
         blocks.number_column("By chance", habits.by_chance, blocks.format_percent),
     ]
     table = ReportTable("habits", "The curves' points.", habits, columns, is_folded=True)
-    return PageSection("What is placed early", [Paragraph(text), Plots(plots), table])
+    return PageSection("What is placed early", [text, Plots(plots), table])
 
 
 def _draw_habit(name: str, rows: pd.DataFrame, axes: Axes) -> None:
@@ -129,17 +128,16 @@ def features_section(findings: Findings) -> PageSection | None:
         ]
     ]
     signed = partial(blocks.format_signed, places=3)
+    weights = features.weight_low, features.weight_high
     columns = [
         blocks.text_column("Feature", features.feature),
         blocks.number_column("Effect", features.effect, signed),
         blocks.interval_column(features.effect_low, features.effect_high, signed, ""),
         blocks.number_column("Weight", features.weight),
-        blocks.interval_column(
-            features.weight_low, features.weight_high, "{:.3f}".format, "", "Its 95% interval"
-        ),
+        blocks.interval_column(*weights, "{:.3f}".format, "", "Its 95% interval"),
     ]
     table = ReportTable("features", "The figures' points.", features, columns, is_folded=True)
-    return PageSection("What the relevance head weighs", [Paragraph(text), Plots(plots), table])
+    return PageSection("What the relevance head weighs", [text, Plots(plots), table])
 
 
 def _draw_features(features: pd.DataFrame, name: str, label: str, axes: Axes) -> None:
@@ -192,7 +190,7 @@ def regaining_section(findings: Findings) -> PageSection | None:
         columns.append(blocks.number_column(heading, starts[cost])._replace(cells=cells))
     caption = "Strengths and costs, with their 95% intervals."
     table = ReportTable("regaining", caption, findings.to_export(starts), columns)
-    return PageSection("Regaining the old strength", [Paragraph(text), Plots(plots), table])
+    return PageSection("Regaining the old strength", [text, Plots(plots), table])
 
 
 def _draw_regaining(findings: Findings, rows: pd.DataFrame, axes: Axes) -> None:

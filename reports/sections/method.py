@@ -7,7 +7,7 @@ import pandas as pd
 from measure.text import format_value, join_words
 from measure.units import SECONDS_PER_HOUR
 from reports import blocks
-from reports.blocks import Attachment, Block, CodeBlock, PageSection, Paragraph, ReportTable
+from reports.blocks import Attachment, Block, CodeBlock, PageSection, ReportTable
 from reports.data import SPACE_FILE, StudyData
 from reports.findings import Findings
 
@@ -18,10 +18,8 @@ _METHODS = {"measured": "was read from a hardware counter", "estimated": "is an 
 def method_section(findings: Findings) -> PageSection:
     """Returns how energy was obtained, the hardware, the settings and the command to run again."""
     study = findings.study
-    energy = Paragraph(" ".join(_energy_sentences(study)))
-    return PageSection(
-        "Method", [energy, *_nodes(study), _settings_table(study), *_reproduce(study)]
-    )
+    energy, settings = " ".join(_energy_sentences(study)), _settings_table(study)
+    return PageSection("Method", [energy, *_nodes(study), settings, *_reproduce(study)])
 
 
 def format_setting(value: object) -> str:
@@ -85,9 +83,7 @@ def _nodes(study: StudyData) -> Iterator[ReportTable]:
 
 def _settings_table(study: StudyData) -> ReportTable:
     settings = {**study.settings, **study.fixed}
-    frame = pd.DataFrame(
-        {"setting": list(settings), "value": map(format_setting, settings.values())}
-    )
+    frame = pd.DataFrame({"setting": [*settings], "value": map(format_setting, settings.values())})
     columns = [blocks.text_column(name.capitalize(), cells) for name, cells in frame.items()]
     caption = "What all its trials have in common."
     return ReportTable("terms", caption, frame, columns, is_folded=True)
@@ -97,7 +93,7 @@ def _reproduce(study: StudyData) -> list[Block]:
     commands, space_file = CodeBlock("\n".join(study.source.commands)), study.source.space_file
     if space_file is None:
         text = f"The runs were made elsewhere, and are taken to be against {study.opponent}."
-        return [Paragraph(f"{text} This imported them:"), commands]
+        return [f"{text} This imported them:", commands]
     text = f"To reproduce the study, save the file below as {SPACE_FILE} and run this."
     if study.source.files:
         text += f" It also needs {join_words(study.source.files)}, so publish that with this page."
@@ -106,4 +102,4 @@ def _reproduce(study: StudyData) -> list[Block]:
             " A time budget buys more training on a faster machine, so there the results will "
             "differ."
         )
-    return [Paragraph(text), commands, CodeBlock(space_file), Attachment(SPACE_FILE, space_file)]
+    return [text, commands, CodeBlock(space_file), Attachment(SPACE_FILE, space_file)]

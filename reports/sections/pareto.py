@@ -13,7 +13,7 @@ from measure.results import is_untrained
 from measure.text import format_list, join_words
 from measure.units import format_energy, format_number
 from reports import answer, blocks, plotting
-from reports.blocks import Formatter, PageSection, Paragraph, Plot, Plots, ReportTable, TableColumn
+from reports.blocks import Formatter, PageSection, Plot, Plots, ReportTable, TableColumn
 from reports.findings import Findings
 
 
@@ -35,6 +35,7 @@ FRONTS = {
 _MAX_POINTS_NUMBERED = 10  # the strongest of a front
 _MIN_CHANCE_LISTED, _MAX_OFF_FRONT_LISTED = 0.1, 20
 _KEY_HEADINGS = {"Point": "", "Chance on front": "Chance", "Checkpoint": "Ckpt"}
+_NUMBER_STYLE: dict[str, Any] = {"textcoords": "axes fraction", "ha": "center", "size": 9}
 # The line from a point's number to the point.
 _POINTER_STYLE = {"arrowstyle": "-", "color": plotting.GREY, "linewidth": 0.5, "linestyle": ":"}
 _POINTER_ENDS = {"patchA": None, "relpos": (0.5, 0), "shrinkA": 0, "shrinkB": 0}
@@ -50,8 +51,7 @@ def pareto_section(findings: Findings) -> PageSection | None:
         points = points.assign(point=pd.Series(range(len(front), 0, -1), front, "Int64"))
         plots.append(_plot(findings, cost, points))
         tables.append(_table(findings, cost, points))
-    paragraphs = map(Paragraph, _paragraphs(findings))
-    return PageSection("Strength for the cost", [*paragraphs, Plots(plots), *tables])
+    return PageSection("Strength for the cost", [*_paragraphs(findings), Plots(plots), *tables])
 
 
 def _paragraphs(findings: Findings) -> Iterator[str]:
@@ -130,14 +130,12 @@ def _draw(findings: Findings, cost: str, points: pd.DataFrame, axes: Axes) -> No
     legend = {"front": draw_front(axes, front, cost, (plotting.RED, "o"))}
     is_many = len(points) > plotting.MAX_VECTOR_MARKS
     look: dict[str, Any] = {"ms": 3.5, "alpha": 0.25 if is_many else 0.5, "rasterized": is_many}
-    for rows, label, colour, marker, edge in [
+    for rows, label, colour, mark, edge in [
         (points[~untrained], "trained" if study.learns else "design", plotting.BLUE, "o", 0),
         (points[untrained], "untrained", plotting.GREY, "x", 0.8),
     ]:
         if len(rows):
-            [legend[label]] = axes.plot(
-                rows[cost], rows.strength, marker, c=colour, mew=edge, **look
-            )
+            [legend[label]] = axes.plot(rows[cost], rows.strength, mark, c=colour, mew=edge, **look)
     set_front_axes(axes, cost, points[cost], plotting.strength_label(study))
     title = f"{plotting.shorten(study.name, 14)}: strength against {FRONTS[cost].label}"
     plotting.label_panel(axes, title, legend, title_pad=26)
@@ -148,12 +146,5 @@ def _draw(findings: Findings, cost: str, points: pd.DataFrame, axes: Axes) -> No
     shares = (scale(numbered[cost].to_numpy()) - low) / (high - low)
     xs = plotting.spread_apart(shares, 0.055, 0.02, 0.98)
     for x, row in zip(xs, numbered.itertuples(), strict=True):
-        axes.annotate(
-            str(row.point),
-            (getattr(row, cost), row.strength),
-            (x, 1.035),
-            textcoords="axes fraction",
-            ha="center",
-            size=9,
-            arrowprops={**_POINTER_STYLE, **_POINTER_ENDS},
-        )
+        point, pointer = (getattr(row, cost), row.strength), {**_POINTER_STYLE, **_POINTER_ENDS}
+        axes.annotate(str(row.point), point, (x, 1.035), arrowprops=pointer, **_NUMBER_STYLE)

@@ -9,7 +9,7 @@ from measure.results import to_rows
 from measure.text import format_list, format_value, join_words
 from measure.units import format_number
 from reports import answer, blocks, plotting
-from reports.blocks import Block, PageSection, Paragraph, Plot, Plots, ReportTable, TableColumn
+from reports.blocks import Block, PageSection, Plot, Plots, ReportTable, TableColumn
 from reports.findings import Findings
 
 _MAX_DESIGNS_DRAWN = 10
@@ -47,8 +47,7 @@ def ranking_section(findings: Findings) -> PageSection | None:
     ]
     caption, data = blocks.designs_caption(len(designs)), findings.to_export(designs)
     table = ReportTable("ranking", caption, data, columns, has_filter=len(top) > len(drawn))
-    paragraphs = map(Paragraph, [text, *answer.variance_warnings(findings)])
-    return PageSection("Ranking", [*paragraphs, Plots([plot]), table])
+    return PageSection("Ranking", [text, *answer.variance_warnings(findings), Plots([plot]), table])
 
 
 def _draw_ranking(findings: Findings, designs: pd.DataFrame, axes: Axes) -> None:
@@ -102,7 +101,7 @@ def throughput_section(findings: Findings) -> PageSection | None:
         "the energy are those of the player's own thinking, on one worker. A batch is filled from "
         "the decisions of one evaluation, so with few simulated games it stays below its size."
     )
-    paragraph = Paragraph(" ".join([text, *answer.energy_warnings(study)]))
+    paragraph = " ".join([text, *answer.energy_warnings(study)])
     caption = "Strength against simulated games a second, with 95% intervals."
     plot = Plot("throughput", caption, partial(_draw_throughput, findings, designs))
     table = ReportTable("throughput", "The fastest first.", findings.to_export(designs), columns)
@@ -145,14 +144,14 @@ def by_side_section(findings: Findings) -> PageSection | None:
         caption += " The evaluation's games chose this design, and so flatter it."
     kinds = games.is_fresh.map({True: "fresh", False: "evaluation"})
     columns = [*_by_side_columns(games), blocks.text_column("Games", kinds)]
-    content: list[Block] = [Paragraph(text), ReportTable("by-side", caption, games, columns)]
+    content: list[Block] = [text, ReportTable("by-side", caption, games, columns)]
     if setting and len(transfer):
         values = blocks.text_column(setting.capitalize(), transfer[setting])
         caption = f"On another {setting}{', which it was not trained on' if study.learns else ''}."
         columns = [values, *_by_side_columns(transfer)]
         content.append(ReportTable("transfer", caption, transfer, columns))
     elif setting:
-        content.append(Paragraph(f"It has played on no other {setting} yet."))
+        content.append(f"It has played on no other {setting} yet.")
     return PageSection("The best design by colour", content)
 
 

@@ -15,17 +15,7 @@ from measure.ranking import pareto_front
 from measure.text import format_value, pluralize
 from measure.units import format_number
 from reports import answer, blocks, plotting
-from reports.blocks import (
-    Block,
-    PageSection,
-    Paragraph,
-    Plot,
-    Plots,
-    ReportTable,
-    TableColumn,
-    format_signed,
-    format_whole,
-)
+from reports.blocks import Block, PageSection, Plot, Plots, ReportTable, TableColumn
 from reports.findings import Findings
 from reports.plotting import BLUE, GREY, RED
 from reports.ratings import Ladder, League
@@ -45,8 +35,7 @@ def ladder_section(findings: Findings) -> PageSection | None:
     """Returns the checkpoints' ratings, Elo against cost, and what a stronger player would cost."""
     if findings.league or len((ladder := findings.ladder).table) < 2:
         return None
-    sentences = [*_line_sentences(findings), *_ladder_sentences(findings)]
-    content: list[Block] = [Paragraph(" ".join(sentences))]
+    content: list[Block] = [" ".join([*_line_sentences(findings), *_ladder_sentences(findings)])]
     if line := ladder.line:
         caption = (
             "Elo against the cost of training, with the fitted line and its 95% interval. Dashes "
@@ -68,12 +57,12 @@ def _line_sentences(findings: Findings) -> Iterator[str]:
             "known, and differ."
         )
     else:
-        low, high = (format_signed(line.slope + edge * line.slope_half_width) for edge in (-1, 1))
+        slopes = (line.slope + edge * line.slope_half_width for edge in (-1, 0, 1))
+        low, slope, high = map(blocks.format_signed, slopes)
         trials = ladder.trained.trial.nunique()
         yield (
-            f"Ten times the compute is worth {format_signed(line.slope)} Elo (95% interval {low} "
-            f"to {high}). That is a line through "
-            f"{pluralize(len(ladder.trained), 'trained checkpoint')} of "
+            f"Ten times the compute is worth {slope} Elo (95% interval {low} to {high}). That is a "
+            f"line through {pluralize(len(ladder.trained), 'trained checkpoint')} of "
             f"{pluralize(trials, 'leading trial' if ladder.is_played else 'trial')}, from "
             f"{format_number(line.min_cost)} to {format_number(line.max_cost)} node-hours."
         )
@@ -118,17 +107,16 @@ def _goals_table(goals: pd.DataFrame) -> ReportTable:
 
 def _ladder_table(findings: Findings) -> ReportTable:
     ladder, table = findings.ladder, findings.ladder.table
+    designs = [design if pd.isna(design) else findings.label(design) for design in table.design]
     fitted = table.where(table.name != ladder.anchor)
     columns = [
         blocks.text_column("Player", table.name),
-        blocks.number_column("Elo", table.elo, format_whole),
-        blocks.interval_column(fitted.elo_low, fitted.elo_high, format_whole, "fixed"),
+        blocks.number_column("Elo", table.elo, blocks.format_whole),
+        blocks.interval_column(fitted.elo_low, fitted.elo_high, blocks.format_whole, "fixed"),
         blocks.flag_column("Rests on a sweep", table.rests_on_sweep),
         blocks.count_column("Games", table.games),
         blocks.number_column("Node-hours", table[ladder.cost], missing=""),
-        blocks.text_column(
-            "Design", (d if pd.isna(d) else findings.label(d) for d in table.design)
-        ),
+        blocks.text_column("Design", designs),
     ]
     caption = "The ratings. trial:7@2 is trial 7 at checkpoint 2. The intervals cover the games."
     if table.rests_on_sweep.any():
@@ -157,7 +145,7 @@ def _draw_ladder(ladder: Ladder, line: EloLine, axes: Axes) -> None:
     for name, y in zip(opponents.name, ys, strict=True):
         axes.text(1.01, y, plotting.shorten(name, 19), size=8, va="center", transform=transform)
     axes.set_ylabel(_rating_label(ladder.anchor))
-    title = f"{format_signed(line.slope)} Elo per tenfold compute"
+    title = f"{blocks.format_signed(line.slope)} Elo per tenfold compute"
     plotting.label_panel(axes, title, {"trained checkpoint": dots, "fitted line": fitted})
 
 
@@ -174,7 +162,7 @@ def league_section(findings: Findings) -> PageSection | None:
         if (league.table[cost] > 0).any():
             caption = f"Elo against a move's {label}, with 95% intervals. The steps are the front."
             plots.append(Plot(name, caption, partial(_draw_league, league, cost), 5.4))
-    content: list[Block] = [*map(Paragraph, _league_paragraphs(findings, league)), Plots(plots)]
+    content: list[Block] = [*_league_paragraphs(findings, league), Plots(plots)]
     if 1 < len(league.best_by_family) <= MAX_FINALISTS:
         content.append(_families_table(findings, league))
     if len(league.cross_table):
@@ -204,7 +192,7 @@ def _league_paragraphs(findings: Findings, league: League) -> Iterator[str]:
 
 def _elo_and_cost_columns(rows: pd.DataFrame) -> list[TableColumn]:
     return [
-        *blocks.estimate_columns("Elo", rows, "elo", format_whole),
+        *blocks.estimate_columns("Elo", rows, "elo", blocks.format_whole),
         blocks.number_column("Ms a move", 1000 * rows.think_seconds_per_move),
         blocks.number_column("Joules a move", rows.joules_per_move),
     ]
@@ -213,11 +201,12 @@ def _elo_and_cost_columns(rows: pd.DataFrame) -> list[TableColumn]:
 def _families_table(findings: Findings, league: League) -> ReportTable:
     rows, axis = league.best_by_family, league.families.name
     base, rest = format_value(league.families[rows.is_base.idxmax()]), rows.where(~rows.is_base)
+    leads = rest.lead_low, rest.lead_high
     columns = [
         blocks.text_column(str(axis), league.families[rows.index]),
         *_elo_and_cost_columns(rows),
-        blocks.number_column(f"Elo over {base}", rest.lead, format_signed, ""),
-        blocks.interval_column(rest.lead_low, rest.lead_high, format_signed, "", "Its interval"),
+        blocks.number_column(f"Elo over {base}", rest.lead, blocks.format_signed, ""),
+        blocks.interval_column(*leads, blocks.format_signed, "", "Its interval"),
         blocks.number_column(f"Cost as a multiple of {base}'s", rest.cost_ratio, missing=""),
         blocks.text_column("Design", map(findings.label, rows.index)),
     ]
@@ -236,7 +225,7 @@ def _cross_table(findings: Findings, league: League) -> ReportTable:
         blocks.number_column("No.", range(1, len(names) + 1), str),
         blocks.text_column(str(axis or ""), league.families[names.index]),
         *(
-            blocks.number_column(str(number), 100 * scores[name], format_whole, "–")
+            blocks.number_column(str(number), 100 * scores[name], blocks.format_whole, "–")
             for number, name in enumerate(names, 1)
         ),
         blocks.text_column("Design", map(findings.label, names.index)),
@@ -271,13 +260,12 @@ def _league_table(findings: Findings, league: League) -> ReportTable:
 
 def _pairings_table(league: League) -> ReportTable:
     data, top = league.pairings, league.pairings.head(_MAX_PAIRINGS_LISTED)
+    win_rates = top.win_rate_low, top.win_rate_high
     columns = [
         blocks.text_column("Agent", top.player),
         blocks.text_column("Opponent", top.opponent),
         *blocks.outcome_columns(top),
-        blocks.interval_column(
-            top.win_rate_low, top.win_rate_high, heading="Win rate, 95% interval"
-        ),
+        blocks.interval_column(*win_rates, heading="Win rate, 95% interval"),
     ]
     caption = "The pairings. The file has all." if len(top) < len(data) else "The pairings."
     return ReportTable("league-pairings", caption, data, columns, has_filter=True, is_folded=True)

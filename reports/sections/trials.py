@@ -13,7 +13,7 @@ from measure.results import subsample
 from measure.text import format_list
 from measure.units import format_energy
 from reports import blocks, plotting
-from reports.blocks import Block, PageSection, Paragraph, Plot, Plots, ReportTable, TableColumn
+from reports.blocks import Block, PageSection, Plot, Plots, ReportTable, TableColumn
 from reports.findings import Findings
 
 # The labels of the columns of `iterations`. Losses have a figure, and all have a chart for a trial.
@@ -41,12 +41,11 @@ def diagnostics_section(findings: Findings) -> PageSection | None:
         )
         plots = []
         for loss in _LOSSES:
-            caption = (
-                f"Each trial's {loss.replace('_', ' ')}, for up to {_MAX_TRIALS_DRAWN} trials."
-            )
+            label = loss.replace("_", " ")
+            caption = f"Each trial's {label}, for up to {_MAX_TRIALS_DRAWN} trials."
             draw = partial(_draw_losses, study.iterations, strengths, loss)
             plots.append(Plot(loss.replace("_", "-"), caption, draw, 3.5))
-        content += [Paragraph(text), Plots(plots)]
+        content += [text, Plots(plots)]
     if symptoms := {name: has[has].index for name, has in findings.symptoms.items() if has.any()}:
         frame = _count_trials("symptom", symptoms)
         frame["mean"] = [strengths.reindex(trials).mean() for trials in symptoms.values()]
@@ -55,10 +54,8 @@ def diagnostics_section(findings: Findings) -> PageSection | None:
         columns = [*_count_columns(frame), means]
         content.append(ReportTable("symptoms", "Signs of trouble.", frame, columns))
     if len(failed := study.trials[study.trials.state == "failed"].set_index("trial")):
-        frame = _count_trials(
-            "failure", failed.groupby(failed.failure.fillna(blocks.UNKNOWN)).groups
-        )
-        frame = frame.sort_values("count", ascending=False)
+        failures = failed.groupby(failed.failure.fillna(blocks.UNKNOWN)).groups
+        frame = _count_trials("failure", failures).sort_values("count", ascending=False)
         columns = _count_columns(frame.head(_MAX_FAILURES_LISTED))
         content.append(ReportTable("failures", "Why trials failed.", frame, columns))
     return PageSection("Diagnostics", content) if content else None
@@ -85,16 +82,14 @@ def _draw_losses(iterations: pd.DataFrame, strengths: pd.Series, loss: str, axes
     sampled = strengths.reindex(trials)
     is_best = (sampled >= strengths.quantile(0.9)) & (sampled > strengths.min())
     is_worst = (sampled <= strengths.quantile(0.1)) & (sampled < strengths.max())
-    for is_chosen, label, colour, dashes in [
+    for is_chosen, label, colour, style in [
         (~is_best & ~is_worst, "other trials", plotting.PALE, "solid"),
         (is_worst, "weakest tenth", plotting.RED, "dashed"),
         (is_best, "strongest tenth", plotting.BLUE, "solid"),
     ]:
         if paths := [values[rows_of[trial]] for trial in trials[is_chosen]]:
             is_many = sum(map(len, paths)) > 10 * plotting.MAX_VECTOR_MARKS
-            lines = LineCollection(
-                paths, lw=0.8, rasterized=is_many, color=colour, linestyle=dashes
-            )
+            lines = LineCollection(paths, lw=0.8, rasterized=is_many, color=colour, linestyle=style)
             legend[label] = axes.add_collection(lines)
     axes.autoscale()
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
