@@ -1,4 +1,4 @@
-"""The axes of a space: the values that a parameter takes, and their positions from 0 to 1."""
+"""The axes of a space, which span its grid of designs. A value has a position from 0 to 1."""
 
 import math
 from collections.abc import Mapping
@@ -13,19 +13,12 @@ DEFAULT_POINTS = 5  # that stand for a continuous range, where a space is counte
 
 
 class ContinuousRange(NamedTuple):
-    """A range in which a strategy may choose any number.
-
-    Attributes:
-        low: The smallest number.
-        high: The largest number.
-        log: Whether positions are evenly spaced in the logarithm.
-        is_whole: Whether the numbers are integers.
-    """
+    """A range in which a strategy may choose any number, from `low` to `high` inclusive."""
 
     low: float
     high: float
-    log: bool
-    is_whole: bool
+    log: bool  # positions are evenly spaced in the logarithm
+    is_whole: bool  # the numbers are integers
 
     def at(self, position: float) -> float:
         """Returns the number at a `position` from 0 to 1.
@@ -49,18 +42,13 @@ class ContinuousRange(NamedTuple):
 class Axis:
     """A parameter that a space varies.
 
-    Attributes:
-        name: The parameter.
-        values: Its values as they were listed, or a few that stand for a continuous range.
-        when: The axis applies only while each of these parameters applies, and has one of the
-            values that are given for it.
-        continuous_range: The range, if any number in it is allowed.
+    The axis applies only while each parameter in `when` applies, and has one of the values there.
     """
 
     name: str
-    values: tuple[Value, ...]
+    values: tuple[Value, ...]  # as they were listed, or a few that stand for a continuous range
     when: Mapping[str, tuple[Value, ...]] = field(default_factory=dict)
-    continuous_range: ContinuousRange | None = None
+    continuous_range: ContinuousRange | None = None  # if any number in it is allowed
 
     @cached_property
     def is_ordered(self) -> bool:
@@ -110,9 +98,8 @@ def spaced_numbers(
     if step is not None:
         steps = (high - low) / step + 1e-9  # so that 0.1 fits three times into 0.3
         if steps >= MAX_AXIS_VALUES:
-            raise ValueError(
-                f"more than the limit of {MAX_AXIS_VALUES:,} values; use a larger step"
-            )
+            limit = f"the limit of {MAX_AXIS_VALUES:,} values"
+            raise ValueError(f"more than {limit}; use a larger step")
         return [low + step * index for index in range(math.floor(steps) + 1)]
     if points == 1 and low < high:
         raise ValueError("one point cannot span a range; give a single value, or more points")

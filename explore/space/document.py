@@ -25,6 +25,7 @@ MAX_VALUES = 50_000  # with every alias expanded
 MAX_DEPTH = 20
 MAX_VALUE_LENGTH = 500
 WORD_START = r"(?<![^\s\[{,=])"  # a `start` for `typeset_mistake`
+AT_TOP_LEVEL = "at the top level, with no indentation"  # for `expected_sections`
 
 T = TypeVar("T")
 
@@ -47,19 +48,12 @@ class SourceLocation(NamedTuple):
 
 @dataclass(frozen=True)
 class YamlNode:
-    """A scalar, a list or a mapping, and where it was written.
+    """A scalar's text (empty for null), a list or a mapping, and where it was written."""
 
-    Attributes:
-        location: Where it starts. A mapping's value has the location of its key.
-        value: A scalar's text, which is empty for null, or the children. Keys are identifiers.
-        size: The number of nodes in this tree, with aliases expanded.
-        is_quoted: Whether a scalar is in quotes or is a block of text.
-    """
-
-    location: SourceLocation
-    value: "str | list[YamlNode] | dict[str, YamlNode]"
-    size: int = 1
-    is_quoted: bool = False
+    location: SourceLocation  # where it starts; a mapping's value has its key's location
+    value: "str | list[YamlNode] | dict[str, YamlNode]"  # keys are identifiers
+    size: int = 1  # the number of nodes in this tree, with aliases expanded
+    is_quoted: bool = False  # a scalar in quotes, or a block of text
 
     @property
     def entries(self) -> dict[str, "YamlNode"]:
@@ -92,15 +86,11 @@ class YamlNode:
 
 
 class ErrorCollector:
-    """Collects the mistakes in an input, so that all of them are reported at once.
-
-    Attributes:
-        expected_sections: Where each key belongs, in words, for when it turns up elsewhere.
-    """
+    """Collects the mistakes in an input, so that all of them are reported at once."""
 
     def __init__(self) -> None:
         self._mistakes: list[tuple[SourceLocation, str]] = []
-        self.expected_sections: dict[str, str] = {}
+        self.expected_sections: dict[str, str] = {}  # where a misplaced key belongs, in words
 
     def __len__(self) -> int:
         return len(self._mistakes)
@@ -152,9 +142,8 @@ class ErrorCollector:
         if ":" in key or "=" in key:
             return "write a colon and a space between a key and its value"
         if key[:1].isdigit():
-            return (
-                "a comma separates entries, so write numbers without one, and lists in [brackets]"
-            )
+            fix = "write numbers without one, and lists in [brackets]"
+            return f"a comma separates entries, so {fix}"
         return suggestion(key, known)
 
 
@@ -211,7 +200,9 @@ def typeset_mistake(text: str, start: str = "^") -> str | None:
     if not (match := re.search(f"{start}(?:{_TYPESET_PUNCTUATION})|{_TYPESET_SPACE}", text)):
         return None
     name = unicodedata.name(match[0]).lower()
-    plain = "quote" if "quot" in name else "dash" if match[0] in "\u2013\u2212" else "space"
+    plain = "dash" if match[0] in "\u2013\u2212" else "space"
+    if "quot" in name:
+        plain = "quote"
     return (
         f"the {name} (U+{ord(match[0]):04X}) is not a plain {plain}; type a plain one, or if it "
         "is part of a value, put that value in straight quotes"
@@ -229,16 +220,10 @@ def parse_document(
 
 
 def parse_yaml(text: str, source: str, errors: ErrorCollector, *, is_file: bool = True) -> YamlNode:
-    """Returns the tree of one YAML document.
+    """Returns the tree of one YAML document, which came from the file or the flag `source`.
 
-    Args:
-        text: The document.
-        source: The file or the flag that it came from, for messages.
-        errors: Gets the tabs, repeated keys and further documents.
-        is_file: Whether the source has lines, and may have been through a word processor.
-
-    Raises:
-        InputError: The syntax is broken or a limit is passed, so there is no tree to go on with.
+    Only a file has lines, and is checked for typeset punctuation. `errors` gets the tabs, repeated
+    keys and further documents. Raises InputError if the syntax is broken or a limit is passed.
     """
     return _TreeBuilder(source, errors, is_file).build(text)
 

@@ -20,9 +20,7 @@ from explore.errors import suggestion
 from explore.space.document import SourceLocation, typeset_mistake
 from explore.units import parse_setting
 
-# What a cost's formula may use beside the parameters.
-BUDGET_VARIABLES = dict.fromkeys(["iterations", "budget_seconds"], Setting(1.0))
-
+_BUDGET_VARIABLES = dict.fromkeys(["iterations", "budget_seconds"], Setting(1.0))
 _OPERATORS = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
@@ -47,19 +45,13 @@ _BOOLEANS = {"true": True, "false": False}
 
 
 class Expression:
-    """Arithmetic on parameters.
-
-    The constructor raises ValueError if the text is not plain arithmetic on declared parameters.
-
-    Attributes:
-        text: The expression as it was written.
-        names: The parameters that it reads.
-    """
+    """Arithmetic on declared parameters. The constructor raises ValueError for any other text."""
 
     def __init__(self, text: str, declarations: Mapping[str, Setting]) -> None:
         self.text = text.strip()
         self._tree = _parse(self.text)
         nodes = list(ast.walk(self._tree))
+        # The parameters that the expression reads.
         self.names = {node.id for node in nodes if isinstance(node, ast.Name)} - set(_BOOLEANS)
         for name in sorted(self.names - set(declarations)):
             fix = suggestion(name, declarations)
@@ -76,9 +68,8 @@ class Expression:
         except RecursionError:
             raise ValueError("too long a chain of operations; split it in two") from None
         except (TypeError, OverflowError):
-            raise ValueError(
-                f"{self.text!r} treats as a number something that is not one"
-            ) from None
+            message = f"{self.text!r} treats as a number something that is not one"
+            raise ValueError(message) from None
 
     def value(self, values: Mapping[str, ArrayLike]) -> NDArray[Any]:
         """Returns the result for `values`, which may be arrays that broadcast together."""
@@ -86,7 +77,8 @@ class Expression:
         # In floating point, nothing wraps round or takes long, and dividing by zero gives infinity.
         names = {n: a if a.dtype.kind in "bU" else a.astype(float) for n, a in arrays.items()}
         with np.errstate(all="ignore"):
-            return np.asarray(_ArrayEval(names | _BOOLEANS).eval(self.text, self._tree))
+            evaluator = _ArrayEval(operators=_OPERATORS, names=names | _BOOLEANS)
+            return np.asarray(evaluator.eval(self.text, self._tree))
 
 
 class Constraint(Expression):
@@ -99,10 +91,10 @@ class Constraint(Expression):
 
 
 class Formula(Expression):
-    """An expression whose value is a number."""
+    """An expression whose value is a cost. It may read the budget's limits too."""
 
     def __init__(self, text: str, declarations: Mapping[str, Setting]) -> None:
-        super().__init__(text, declarations)
+        super().__init__(text, {**declarations, **_BUDGET_VARIABLES})
         if self._dtype.kind != "f":
             raise ValueError(f"{self.text!r} is not an amount; write one like '2 * depth + 10'")
 
@@ -132,9 +124,6 @@ def _constant(value: Any, choices: tuple[str, ...]) -> Any:
 class _ArrayEval(SimpleEval):  # type: ignore[misc]
     """Evaluates `and`, `or` and chained comparisons with NumPy, as Python's take no arrays."""
 
-    def __init__(self, names: Mapping[str, Any]) -> None:
-        super().__init__(operators=_OPERATORS, names=names)
-
     def _eval_boolop(self, node: ast.BoolOp) -> Any:
         return functools.reduce(self.operators[type(node.op)], map(self._eval, node.values))
 
@@ -155,27 +144,20 @@ class TimeFormula(NamedTuple):
 
 @dataclass(frozen=True)
 class DeclaredCost:
-    """A space's `cost` section: what a run is said to cost, with nothing measured.
-
-    Attributes:
-        time: The time of one run.
-        joules: The energy of any run, however long.
-        watts: The power of a node, if `joules` is not given.
-        source: Where the figures come from.
-    """
+    """A space's `cost` section: what a run is said to cost, with nothing measured."""
 
     time: TimeFormula
-    joules: float | None
-    watts: float | None
-    source: str | None
+    joules: float | None  # the energy of any run, however long
+    watts: float | None  # the power of a node, if `joules` is not given
+    source: str | None  # where the figures come from
 
     def missing_limits(self, budget: Budget) -> list[str]:
         """Returns the limits that the formula reads and that `budget` does not have."""
-        missing = BUDGET_VARIABLES.keys() - budget_values(budget).keys()
+        missing = _BUDGET_VARIABLES.keys() - budget_values(budget).keys()
         return sorted(self.time.formula.names & missing)
 
 
 def budget_values(budget: Budget) -> Values:
     """Returns the limits that `budget` has, by their names in a formula."""
-    limits = zip(BUDGET_VARIABLES, [budget.iterations, budget.seconds], strict=True)
+    limits = zip(_BUDGET_VARIABLES, [budget.iterations, budget.seconds], strict=True)
     return {name: limit for name, limit in limits if limit}

@@ -14,16 +14,9 @@ from engines.games.external import ExternalGameSpec, GameContractError, GameMani
 from engines.settings import Setting, Value, Values, declared_settings
 from engines.tables import NAME_COLUMN, RecordTable, TableSchema, identifier
 from explore.errors import InputError, requires_extra, suggestion
-from explore.space.document import (
-    ErrorCollector,
-    SourceLocation,
-    YamlNode,
-    parse_yaml,
-    read_bytes,
-    read_text,
-    resolve_path,
-)
-from explore.space.models import Parsers, settings_model
+from explore.space import document
+from explore.space.document import ErrorCollector, SourceLocation, YamlNode, resolve_path
+from explore.space.models import settings_model
 
 MAX_GAME_BYTES = 1024 * 1024
 MAX_TABLE_BYTES = 512 * 1024
@@ -55,7 +48,7 @@ def _find_source(location: SourceLocation, text: str) -> GameSource:
     if text.lower().endswith(".py"):
         path = resolve_path(Path(text), location)
         try:
-            code = decode_source(read_bytes(path, MAX_GAME_BYTES))
+            code = decode_source(document.read_bytes(path, MAX_GAME_BYTES))
         except (SyntaxError, UnicodeDecodeError) as error:
             cause = f"Python cannot decode this file ({error})"
             raise ValueError(f"{path}: {cause}; save it as UTF-8") from None
@@ -95,12 +88,9 @@ def parse_game(game: object) -> str:
 
 
 def parse_rules(game: str, given: Mapping[str, object], usual: Values | None = None) -> Values:
-    """Returns a value for every rule of a game. Raises InputError with a line for each mistake.
+    """Returns a value for every rule of `game`. Raises InputError with a line for each mistake.
 
-    Args:
-        game: What `parse_game` returned.
-        given: The rules that `--set` gave.
-        usual: Checked rules, such as a study's, which replace the defaults.
+    `given` is from `--set`. `usual` has checked rules, such as a study's, to replace the defaults.
     """
     errors, spec, flag = ErrorCollector(), spec_of(game), SourceLocation("--set")
     declarations = declared_settings(spec.rule_settings)
@@ -120,28 +110,21 @@ def parse_rules(game: str, given: Mapping[str, object], usual: Values | None = N
 class TableLoader:
     """Reads the files of records that settings name, such as a roster, once each.
 
-    Attributes:
-        loaded: The tables so far, by the text that named them. A study stores these, and gives
-            them back in place of files that may have gone.
+    `loaded` has the tables so far, by the text that named them. A study stores these, and gives
+    them back as `stored`, in place of files that may have gone.
     """
 
     def __init__(
         self, declarations: Mapping[str, Setting], stored: Mapping[str, RecordTable] | None = None
     ) -> None:
-        self._declarations = {
-            name: each for name, each in declarations.items() if each.table_schema
-        }
+        self._settings = {name: each for name, each in declarations.items() if each.table_schema}
         self.loaded = dict(stored or {})
-
-    @property
-    def parsers(self) -> Parsers:
-        """A parser for each setting that names a file."""
-        return {name: partial(self._load, each) for name, each in self._declarations.items()}
+        self.parsers = {name: partial(self._load, each) for name, each in self._settings.items()}
 
     def with_tables(self, values: Values, fallback: Values) -> dict[str, Value]:
         """Returns `values` with a table where they name no file: `fallback`'s, else the default."""
         filled = dict(values)
-        for name, declaration in self._declarations.items():
+        for name, declaration in self._settings.items():
             if name not in values or isinstance(values[name], RecordTable):
                 continue
             if isinstance(fallback.get(name), RecordTable):
@@ -190,7 +173,8 @@ def read_rows(path: Path, schema: TableSchema) -> list[Values]:
 
 def _row_nodes(path: Path, schema: TableSchema, errors: ErrorCollector) -> list[YamlNode]:
     """Returns the items of a file's list, which is under the schema's key or stands alone."""
-    node, key = parse_yaml(read_text(path, MAX_TABLE_BYTES), str(path), errors), schema.key
+    text, key = document.read_text(path, MAX_TABLE_BYTES), schema.key
+    node = document.parse_yaml(text, str(path), errors)
     if isinstance(node.value, str):
         errors.add(node.location, f"this is not a list of {key}; start it with a line '{key}:'")
     elif isinstance(node.value, dict):

@@ -39,18 +39,12 @@ class WeightedDesigns:
     """Rows that stand for a grid's designs in a sum: all that differ in some axes, or a sample.
 
     Iterating gives each row's values on those of the axes that apply to it.
-
-    Attributes:
-        axes: All the axes of the grid.
-        indices: For each axis that the rows vary, [rows] indices of its values, or `ABSENT`.
-        weights: [rows] The number of designs that each row stands for.
-        is_exact: Whether no sampling was needed.
     """
 
-    axes: Mapping[str, Axis]
-    indices: Mapping[str, NDArray[np.int64]]
-    weights: NDArray[np.float64]
-    is_exact: bool
+    axes: Mapping[str, Axis]  # all of the grid's
+    indices: Mapping[str, NDArray[np.int64]]  # [rows] on each axis that the rows vary, or `ABSENT`
+    weights: NDArray[np.float64]  # [rows] the number of designs that each row stands for
+    is_exact: bool  # no sampling was needed
 
     def __iter__(self) -> Iterator[Values]:
         columns = [(name, self.axes[name].values, c.tolist()) for name, c in self.indices.items()]
@@ -80,15 +74,11 @@ class WeightedDesigns:
 class Grid:
     """The designs of a space. A design has a value for each axis that applies to it.
 
-    Attributes:
-        axes: The parameters that vary, in the order of the file.
-        fixed: The value of every other parameter.
-        constraints: What each design must meet. A constraint is ignored for a design to which one
-            of its parameters does not apply.
+    A constraint is ignored for a design to which one of its parameters does not apply.
     """
 
-    axes: Mapping[str, Axis]
-    fixed: Values
+    axes: Mapping[str, Axis]  # the parameters that vary, in the order of the file
+    fixed: Values  # the value of every other parameter
     constraints: Sequence[Constraint] = ()
 
     @property
@@ -147,12 +137,10 @@ class Grid:
     def weighted_designs(
         self, names: Collection[str], limit: int, only: tuple[str, int] | None = None
     ) -> WeightedDesigns:
-        """Returns rows that stand for all designs, in a sum of a function of some axes.
+        """Returns rows that stand for all designs, in a sum of a function of the axes in `names`.
 
-        Args:
-            names: The axes that the function depends on.
-            limit: The most rows. If more are needed to be exact, this many are sampled.
-            only: An axis and the index of a value, to leave out designs with its other values.
+        If more than `limit` rows are needed to be exact, that many are sampled. `only` is an axis
+        and the index of a value, and leaves out the designs with that axis's other values.
         """
         parts = [group.counts({*names, only[0]} if only else names) for group in self._groups]
         if only:
@@ -161,7 +149,7 @@ class Grid:
 
     def allowed_indices(self, axis: str) -> list[int]:
         """Returns the indices of the values of `axis` that some design has."""
-        (group,) = (group for group in self._groups if axis in group)
+        (group,) = (group for group in self._groups if axis in group.axes)
         return [i for i in np.unique(group.counts([axis]).indices[axis]).tolist() if i != ABSENT]
 
     def _applies(self, name: str, values: Values) -> bool:
@@ -177,14 +165,11 @@ class Grid:
         for link in filter(None, (link & set(self.axes) for link in links)):
             joined = link.union(*(names for names in components if names & link))
             components = [*(names for names in components if not names & link), joined]
-        groups = [
-            _AxisGroup(
-                [axis for name, axis in self.axes.items() if name in names],
-                self.fixed,
-                [constraint for constraint in self.constraints if constraint.names & names],
-            )
-            for names in components
-        ]
+        groups = []
+        for names in components:
+            axes = [axis for name, axis in self.axes.items() if name in names]
+            constraints = [each for each in self.constraints if each.names & names]
+            groups.append(_AxisGroup(axes, self.fixed, constraints))
         on_fixed_values = [c for c in self.constraints if c.names.isdisjoint(self.axes)]
         return [*groups, _AxisGroup([], self.fixed, on_fixed_values)]
 
@@ -204,13 +189,13 @@ class _AxisGroup:
     def __init__(
         self, axes: Sequence[Axis], fixed: Values, constraints: Sequence[Constraint]
     ) -> None:
-        self._axes = {axis.name: axis for axis in axes}
+        self.axes = {axis.name: axis for axis in axes}
         self._sizes = {axis.name: len(axis.values) for axis in axes}
         self._columns = {axis.name: np.asarray(axis.values) for axis in axes}
         self._fixed, self._constraints = fixed, constraints
         read = set[str]().union(*(axis.when for axis in axes), *(c.names for c in constraints))
-        self._read = [name for name in self._axes if name in read]
-        self._unread = [name for name in self._axes if name not in read]
+        self._read = [name for name in self.axes if name in read]
+        self._unread = [name for name in self.axes if name not in read]
         self._counts: dict[tuple[str, ...], WeightedDesigns] = {}
 
         _, counts, self.is_exact = self._combinations(self._read)
@@ -222,12 +207,9 @@ class _AxisGroup:
             self.designs = sum(counts.tolist()) * points // _SAMPLE_SIZE
             self.slots = math.prod(self._sizes.values())
 
-    def __contains__(self, axis: str) -> bool:
-        return axis in self._axes
-
     def counts(self, names: Collection[str]) -> WeightedDesigns:
         """Counts the designs by these axes, and by any that a condition or constraint reads."""
-        varied = tuple(name for name in self._axes if name in names or name in self._read)
+        varied = tuple(name for name in self.axes if name in names or name in self._read)
         if varied not in self._counts:
             columns, counts, is_exact = self._combinations(varied)
             (rows,), shape = np.nonzero(counts), np.broadcast_shapes(*map(np.shape, columns))
@@ -238,28 +220,31 @@ class _AxisGroup:
             shown = {n: np.where(self._applies(n, indices), i, ABSENT) for n, i in indices.items()}
             weights = counts[rows].astype(float)
             scale = 1 if is_exact else self.designs / weights.sum()
-            self._counts[varied] = WeightedDesigns(self._axes, shown, scale * weights, is_exact)
+            self._counts[varied] = WeightedDesigns(self.axes, shown, scale * weights, is_exact)
         return self._counts[varied]
 
     def design(self, slot: int) -> Values | None:
         """Returns the values of the axes that apply, or None for an empty slot."""
-        if not self.is_exact:
-            indices = self._unravel(slot, list(self._axes))
-            return self._design(indices) if self._allows(indices) else None
-        combination = int(np.searchsorted(self._ends, slot, side="right"))
-        indices = self._unravel(combination, self._read)
-        applying = [name for name in self._unread if self._applies(name, indices)]
-        first = int(self._ends[combination - 1]) if combination else 0
-        return self._design(indices | self._unravel(slot - first, applying))
+        if self.is_exact:
+            combination = int(np.searchsorted(self._ends, slot, side="right"))
+            indices = self._unravel(combination, self._read)
+            applying = [name for name in self._unread if self._applies(name, indices)]
+            first = int(self._ends[combination - 1]) if combination else 0
+            indices |= self._unravel(slot - first, applying)
+        else:
+            indices = self._unravel(slot, list(self.axes))
+            if not self._allows(indices):
+                return None
+        names = (name for name in self.axes if self._applies(name, indices))
+        return {name: self.axes[name].values[indices[name]] for name in names}
 
     def _combinations(
         self, names: Sequence[str]
     ) -> tuple[Sequence[NDArray[np.int64]], NDArray[Any], bool]:
         """Enumerates the combinations of these axes, or samples them if they are too many.
 
-        Returns:
-            The indices along each axis, which broadcast together; the [combinations] numbers of
-            designs, as Python integers if they may pass 64 bits; and whether none was left out.
+        Returns the indices along each axis, which broadcast together; the [combinations] numbers of
+        designs, as Python integers if they may pass 64 bits; and whether none was left out.
         """
         shape = [self._sizes[name] for name in names]
         columns: Sequence[NDArray[np.int64]]
@@ -272,7 +257,7 @@ class _AxisGroup:
         dtype = np.int64 if math.prod(self._sizes.values()) < 2**63 else object
         is_allowed = np.broadcast_to(self._allows(indices), shape).ravel()
         counts = is_allowed.astype(np.int64).astype(dtype)
-        for name in self._axes.keys() - names:
+        for name in self.axes.keys() - names:
             applies = np.broadcast_to(self._applies(name, indices), shape).ravel()
             counts[applies] *= self._sizes[name]
         return columns, counts, is_exact
@@ -287,7 +272,7 @@ class _AxisGroup:
     def _allows(self, indices: Indices) -> Mask:
         allowed: Mask = np.True_
         for name, index in indices.items():
-            if self._axes[name].when:
+            if self.axes[name].when:
                 allowed = allowed & (self._applies(name, indices) | (index == 0))
         for constraint in self._constraints:
             values = {name: self._value(name, indices) for name in constraint.names}
@@ -299,20 +284,13 @@ class _AxisGroup:
 
     def _applies(self, name: str, indices: Indices) -> Mask:
         applies: Mask = np.True_
-        for parent, wanted in self._axes[name].when.items() if name in self._axes else ():
+        for parent, wanted in self.axes[name].when.items() if name in self.axes else ():
             is_wanted = np.isin(self._value(parent, indices), np.asarray(wanted))
             applies = applies & is_wanted & self._applies(parent, indices)
         return applies
 
     def _value(self, name: str, indices: Indices) -> Value | NDArray[Any]:
         return self._fixed[name] if name in self._fixed else self._columns[name][indices[name]]
-
-    def _design(self, indices: Mapping[str, int]) -> Values:
-        return {
-            name: axis.values[indices[name]]
-            for name, axis in self._axes.items()
-            if self._applies(name, indices)
-        }
 
 
 def _product(

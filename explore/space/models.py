@@ -12,16 +12,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeAlias
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PlainValidator,
-    ValidationError,
-    ValidationInfo,
-    create_model,
-)
+import pydantic
+from pydantic import BeforeValidator, Field, PlainValidator
 
 from engines.agents import AGENTS
 from engines.command import GRACE_SECONDS, ProgramNeeds
@@ -31,7 +23,7 @@ from engines.player_specs import RANDOM
 from engines.settings import Setting, Value, declared_settings
 from explore.space.axes import DEFAULT_POINTS, MAX_AXIS_VALUES
 from explore.space.document import ErrorCollector, SourceLocation, YamlNode
-from explore.space.expressions import BUDGET_VARIABLES, Constraint, Formula
+from explore.space.expressions import Constraint, Formula
 from explore.space.references import parse_opponent
 from explore.strategies import GRID, STRATEGIES
 from explore.units import parse_duration, parse_energy, parse_name, parse_power, parse_setting
@@ -65,18 +57,15 @@ OBJECTIVE_SETTINGS = {
     ),
 }
 SECONDS_PER_COST_UNIT = {"node_seconds": 1, "node_minutes": 60, "node_hours": 3600}
-AT_TOP_LEVEL = "at the top level, with no indentation"
 
 # Parsers for the settings whose text has a meaning of its own, such as a file's name, by setting.
 Parsers: TypeAlias = Mapping[str, Callable[[SourceLocation, str], Value]]
-# A mistake that involves several keys: the key to point at, or None for the section, and a message.
-Conflict: TypeAlias = tuple[str | None, str]
 
 
-class Section(BaseModel):
+class Section(pydantic.BaseModel):
     """A mapping in a file. Use `read` to make one."""
 
-    model_config = ConfigDict(
+    model_config = pydantic.ConfigDict(
         extra="forbid", frozen=True, defer_build=True, arbitrary_types_allowed=True
     )
     message_names: ClassVar[Mapping[str, str]] = {}  # for keys that messages call something else
@@ -85,26 +74,24 @@ class Section(BaseModel):
     def read(cls, node: YamlNode, label: str, errors: ErrorCollector, **context: Any) -> Self:
         """Validates a mapping. A field with a mistake takes its default, so reading can go on.
 
-        Args:
-            node: The mapping, or an empty node.
-            label: What messages call the mapping.
-            errors: Gets every mistake, with its line.
-            **context: What the validators of fields need to know, such as the `game`.
+        Messages call the mapping `label`. `context` is what the fields' validators need to know,
+        such as the `game`, and if a field is required, what it is `required_by`.
         """
         before, context = len(errors), context | {"errors": errors}
         nodes = errors.known_entries(node, label, cls.model_fields)
         try:
             section = cls.model_validate(nodes, context=context)
-        except ValidationError as error:
+        except pydantic.ValidationError as error:
             for detail in error.errors():
                 key = str(detail["loc"][0])
                 if detail["type"] == "missing":
-                    errors.add(node.location, cls.missing_message(key))
+                    message = f"'{key}' is missing, and {context['required_by']} needs it"
+                    errors.add(node.location, message)
                 else:
                     name = cls.message_names.get(key, key)
                     errors.add(detail["input"].location, f"{name}: {detail['ctx']['error']}")
                     nodes.pop(key, None)
-            with suppress(ValidationError):  # a required field has no default
+            with suppress(pydantic.ValidationError):  # a required field has no default
                 return cls.model_validate(nodes, context=context)
             return cls.model_construct()
         if len(errors) == before and node.value != "":
@@ -112,13 +99,8 @@ class Section(BaseModel):
                 errors.add((node.child(culprit) if culprit else node).location, message)
         return section
 
-    @classmethod
-    def missing_message(cls, key: str) -> str:
-        """Returns the message for a required key that is not there."""
-        return f"'{key}' is missing"
-
-    def conflicts(self) -> Iterator[Conflict]:
-        """Yields the mistakes between fields, each of which is valid alone."""
+    def conflicts(self) -> Iterator[tuple[str | None, str]]:
+        """Yields each mistake between valid fields: the key to point at, if any, and a message."""
         return iter(())
 
 
@@ -147,7 +129,7 @@ def unparsed(json_type: Any) -> PlainValidator:
 def nested(model: type[Section]) -> PlainValidator:
     """Returns a validator that reads a mapping as `model`."""
 
-    def read(node: YamlNode, info: ValidationInfo) -> Section:
+    def read(node: YamlNode, info: pydantic.ValidationInfo) -> Section:
         return model.read(node, str(info.field_name), **info.context or {})
 
     return PlainValidator(read, json_schema_input_type=model)
@@ -173,12 +155,13 @@ def settings_model(declarations: Mapping[str, Setting], parsers: Parsers | None 
         return Annotated[Any, validator], Field(declaration.default, description=declaration.help)
 
     fields = {name: field(name, declaration) for name, declaration in declarations.items()}
-    return create_model("Settings", __base__=Section, **fields)
+    return pydantic.create_model("Settings", __base__=Section, **fields)
 
 
-def _parsed_in_context(parse: Callable[[str, dict[str, Any]], Any], json: Any) -> PlainValidator:
+def _parsed_with(key: str, parse: Callable[[str, Any], Any], json_type: Any) -> PlainValidator:
+    """Returns a validator that gives `parse` a scalar's text, and the `key` of the context."""
     return PlainValidator(
-        lambda node, info: parse(node.text(), info.context), json_schema_input_type=json
+        lambda node, info: parse(node.text(), info.context[key]), json_schema_input_type=json_type
     )
 
 
@@ -201,7 +184,7 @@ def budget_limits(node: YamlNode) -> YamlNode:
 
 
 def _without_empty_limits(node: YamlNode) -> YamlNode:
-    """An empty limit is no limit, which is how `--set` takes one away."""
+    """Returns a budget without its empty limits, which are how `--set` takes one away."""
     limits = budget_limits(node).entries.items()
     kept = {k: n for k, n in limits if n.value != "" or k not in BudgetSection.model_fields}
     return node if isinstance(node.value, list) else replace(node, value=kept)
@@ -212,19 +195,9 @@ _TEXTS = str | list[str]
 Name = Annotated[str | None, parsed_by(parse_name)]
 Seconds = Annotated[float, parsed_by(parse_duration)]
 Watts = Annotated[float | None, parsed_by(parse_power)]
-_Opponent = Annotated[
-    str, _parsed_in_context(lambda text, context: parse_opponent(context["game"], text), str)
-]
-_Constraint = Annotated[
-    Constraint,
-    _parsed_in_context(lambda text, context: Constraint(text, context["parameters"]), str),
-]
-_Formula = Annotated[
-    Formula | None,
-    _parsed_in_context(
-        lambda text, context: Formula(text, context["parameters"] | BUDGET_VARIABLES), str | float
-    ),
-]
+_Opponent = Annotated[str, _parsed_with("game", lambda text, game: parse_opponent(game, text), str)]
+_Constraint = Annotated[Constraint, _parsed_with("parameters", Constraint, str)]
+_Formula = Annotated[Formula | None, _parsed_with("parameters", Formula, str | float)]
 _Mapping = Annotated[YamlNode, unparsed(dict)]
 
 
@@ -274,7 +247,7 @@ class CostSection(Section):
     power: Watts = None
     source: Name = None
 
-    def conflicts(self) -> Iterator[Conflict]:
+    def conflicts(self) -> Iterator[tuple[str | None, str]]:
         if len(self.model_fields_set & SECONDS_PER_COST_UNIT.keys()) != 1:
             yield None, f"cost: give a run's time as one of {', '.join(SECONDS_PER_COST_UNIT)}"
         if self.energy and self.power:

@@ -16,53 +16,34 @@ from pathlib import Path
 from engines.command import BUILT_IN_PLACEHOLDERS, Program, ProgramNeeds
 from engines.settings import Setting, Value
 from explore.errors import suggestion
+from explore.space import document, models
 from explore.space.axes import MAX_AXIS_VALUES, Axis, ContinuousRange, spaced_numbers
-from explore.space.document import (
-    WORD_START,
-    ErrorCollector,
-    YamlNode,
-    typeset_mistake,
-    without_quoted,
-)
+from explore.space.document import ErrorCollector, YamlNode
 from explore.space.expressions import Constraint
 from explore.space.grid import Grid
-from explore.space.models import (
-    AxisSection,
-    CommandSpaceFile,
-    EvaluateSection,
-    Parsers,
-    setting_parser,
-)
 from explore.units import parse_number, parse_setting
 from measure.text import format_value
 
+_AXIS_KEYS = models.AxisSection.model_fields.keys()
 _RANGE_KEYS = ("low", "high", "points", "step", "log")
 _EXAMPLE_COMMAND = 'command: [python, train.py, --lr, "{learning_rate}"]'
-_DECIDED_BY_COMMAND = {*EvaluateSection.model_fields, "opponent", "iterations"} - {"checkpoints"}
+_EVALUATE_KEYS = models.EvaluateSection.model_fields.keys()
+_DECIDED_BY_COMMAND = {*_EVALUATE_KEYS, "opponent", "iterations"} - {"checkpoints"}
 
 
 @dataclass(frozen=True)
 class GridReader:
-    """Reads fixed values and axes.
+    """Reads fixed values and axes."""
 
-    Attributes:
-        declarations: Every parameter that the space may set.
-        parsers: For the parameters whose text has a meaning of its own.
-        errors: Gets the mistakes.
-    """
-
-    declarations: Mapping[str, Setting]
-    parsers: Parsers
+    declarations: Mapping[str, Setting]  # every parameter that the space may set
+    parsers: models.Parsers  # for the parameters whose text has a meaning of its own
     errors: ErrorCollector
 
     def read(self, parameters: YamlNode, constraints: Sequence[Constraint]) -> Grid:
         """Returns the grid of a `parameters` section. What it leaves out has its default."""
         nodes = self.errors.known_entries(parameters, "parameters", self.declarations)
-        axes = {
-            name: self._axis(name, node)
-            for name, node in nodes.items()
-            if not isinstance(node.value, str)
-        }
+        varied = {name: node for name, node in nodes.items() if not isinstance(node.value, str)}
+        axes = {name: self._axis(name, node) for name, node in varied.items()}
         try:
             TopologicalSorter({name: axis.when for name, axis in axes.items()}).prepare()
         except CycleError as error:
@@ -77,13 +58,13 @@ class GridReader:
         return Grid(axes, fixed, constraints)
 
     def _value(self, name: str, node: YamlNode) -> Value | None:
-        parse = setting_parser(name, self.declarations[name], self.parsers, node.location)
+        parse = models.setting_parser(name, self.declarations[name], self.parsers, node.location)
         return self.errors.parse(node, name, parse)
 
     def _axis(self, name: str, node: YamlNode) -> Axis:
         if isinstance(node.value, list):
             return Axis(name, self._choices(name, node))
-        section = AxisSection.read(node, name, self.errors)
+        section = models.AxisSection.read(node, name, self.errors)
         values: tuple[Value, ...] = ()
         continuous_range = None
         if section.choices:
@@ -91,7 +72,7 @@ class GridReader:
             if extra := [key for key in _RANGE_KEYS if key in node.entries]:
                 message = f"{name}: '{extra[0]}' does not go with 'choices'; keep one"
                 self.errors.add(node.location, message)
-        elif node.entries.keys() <= AxisSection.model_fields.keys():  # else a key is misspelt
+        elif node.entries.keys() <= _AXIS_KEYS:  # else a key is misspelt
             try:
                 values, continuous_range = self._range(name, node, section)
             except ValueError as error:
@@ -120,7 +101,7 @@ class GridReader:
         return tuple(values)
 
     def _range(
-        self, name: str, node: YamlNode, section: AxisSection
+        self, name: str, node: YamlNode, section: models.AxisSection
     ) -> tuple[tuple[Value, ...], ContinuousRange | None]:
         """Returns a range's values, and the range itself if it is continuous."""
         declaration, written = self.declarations[name], node.entries.keys()
@@ -155,7 +136,7 @@ class GridReader:
 
 def infer_declarations(
     parameters: YamlNode, errors: ErrorCollector
-) -> tuple[dict[str, Setting], Parsers]:
+) -> tuple[dict[str, Setting], models.Parsers]:
     """Returns the declarations of a command's `parameters`, and the parsers of their values."""
     declarations, parsers = {}, {}
     for name, node in parameters.entries.items():
@@ -217,20 +198,15 @@ def _parse_word(text: str) -> str:
 
 
 def read_program(
-    file: CommandSpaceFile,
+    file: models.CommandSpaceFile,
     root: YamlNode,
     path: Path,
     declarations: Mapping[str, Setting],
     errors: ErrorCollector,
 ) -> Program:
-    """Returns the program of a space whose agent is `command`.
+    """Returns the program of a space whose agent is `command`. It runs in the folder of `path`.
 
-    Args:
-        file: The space file.
-        root: The same file's tree.
-        path: Where the file is. The program runs in its folder.
-        declarations: The parameters, from `infer_declarations`.
-        errors: Gets the mistakes, which include the settings that are up to the program.
+    `root` is the tree of `file`. Settings that are up to the program are among the `errors`.
     """
     command = root.child("command")
     program = Program(
@@ -256,7 +232,7 @@ def _command_words(node: YamlNode, errors: ErrorCollector) -> Iterator[str]:
     if not node.value:
         errors.add(node.location, f"the command is missing; add a line like '{_EXAMPLE_COMMAND}'")
     elif isinstance(node.value, str):
-        mistake = typeset_mistake(without_quoted(node.value), WORD_START)
+        mistake = document.typeset_mistake(document.without_quoted(node.value), document.WORD_START)
         if mistake and node.location.line:  # a flag's text is taken as it is
             errors.add(node.location, f"command: {mistake}")
         try:

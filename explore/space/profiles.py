@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Annotated, ClassVar, TypeAlias
+from typing import Annotated, TypeAlias
 
 from pydantic import BeforeValidator, Field, PlainValidator
 
@@ -15,22 +15,10 @@ from engines.settings import Setting
 from engines.tables import identifier
 from explore.errors import suggestion
 from explore.shipped import PROFILES, find_file
-from explore.space.document import ErrorCollector, YamlNode, parse_document, read_text
-from explore.space.models import (
-    AT_TOP_LEVEL,
-    Conflict,
-    Name,
-    Seconds,
-    Section,
-    Watts,
-    declared_as,
-    nested,
-    parsed_by,
-)
+from explore.space.document import AT_TOP_LEVEL, ErrorCollector, YamlNode, parse_document, read_text
+from explore.space.models import Name, Seconds, Section, Watts, declared_as, nested, parsed_by
 from explore.units import parse_duration, parse_setting, parse_size
 from measure.node import Country, NodeProfile, countries
-
-_MIN_WALL_SECONDS = 60
 
 
 def _parse_country(text: str) -> Country:
@@ -60,7 +48,7 @@ class PowerSection(Section):
     busy: Watts = None
     gpu: Watts = None
 
-    def conflicts(self) -> Iterator[Conflict]:
+    def conflicts(self) -> Iterator[tuple[str | None, str]]:
         if self.model_fields_set and not self.busy:
             yield None, "power: 'busy' is missing; add one like 'busy: 300W'"
         if self.idle and self.busy and self.idle > self.busy:
@@ -144,7 +132,7 @@ def _parse_wall_time(text: str) -> float:
         raise ValueError("that could mean hours, minutes or seconds; write it like 4h or 04:00:00")
     else:
         seconds = parse_duration(text)
-    if seconds < _MIN_WALL_SECONDS:
+    if seconds < 60:
         raise ValueError("Slurm counts in minutes, so use 1m or more")
     return -(-seconds // 60) * 60
 
@@ -169,47 +157,29 @@ _Lines = Annotated[
 class _ClusterFile(Section):
     """What all cluster profiles share: `kind`, which says which model reads the rest."""
 
-    kind_name: ClassVar[str]
-
     kind: Annotated[str, parsed_by(identifier)]
-
-    @classmethod
-    def missing_message(cls, key: str) -> str:
-        return f"'{key}' is missing, and 'kind: {cls.kind_name}' needs it"
 
 
 class LocalProfile(_ClusterFile):
     """A scheduler on loopback, with `dask_workers` that share this machine's cores and GPUs."""
 
-    kind_name: ClassVar = "local"
-
     dask_workers: _Count = 2
 
 
 class SchedulerProfile(_ClusterFile):
-    """A scheduler that is already running.
+    """A scheduler that is already running."""
 
-    Attributes:
-        address: Where it listens. Once loaded, it starts with `tcp://` or `tls://`.
-        ca_file: The certificate of the authority, for TLS.
-        cert: The client's certificate.
-        key: The client's key, unless `cert` holds it.
-        timeout: The seconds to wait for a connection.
-    """
-
-    kind_name: ClassVar = "scheduler"
-
-    address: Annotated[str, parsed_by(_parse_address)]
-    ca_file: _File = None
-    cert: _File = None
-    key: _File = None
-    timeout: Seconds = 10
+    address: Annotated[str, parsed_by(_parse_address)]  # once loaded, starts with tcp:// or tls://
+    ca_file: _File = None  # the certificate of the authority, for TLS
+    cert: _File = None  # the client's certificate
+    key: _File = None  # the client's key, unless `cert` holds it
+    timeout: Seconds = 10  # to wait for a connection
 
     @property
     def has_certificates(self) -> bool:
         return bool(self.ca_file or self.cert or self.key)
 
-    def conflicts(self) -> Iterator[Conflict]:
+    def conflicts(self) -> Iterator[tuple[str | None, str]]:
         if self.has_certificates and self.address.startswith("tcp://"):
             yield "address", "address: tcp:// would not use the certificates; write tls://"
         elif self.has_certificates or self.address.startswith("tls://"):
@@ -219,44 +189,29 @@ class SchedulerProfile(_ClusterFile):
 
 
 class SlurmProfile(_ClusterFile):
-    """A scheduler that is started here, and batch jobs that each bring it one Dask worker.
+    """A scheduler that is started here, and batch jobs that each bring it one Dask worker."""
 
-    Attributes:
-        jobs: How many are kept queued or running.
-        cores: For each job.
-        memory: Bytes for each job.
-        walltime: Seconds for each job, in whole minutes.
-        gpus: For each job.
-        partition: Where jobs are queued.
-        account: What they are charged to.
-        host: The name by which compute nodes reach this machine.
-        interface: The network interface that the jobs use.
-        python: The interpreter on the compute nodes.
-        logs: The folder for the jobs' output.
-        directives: Further options for `#SBATCH`.
-        prologue: Shell lines that run before the worker.
-    """
-
-    kind_name: ClassVar = "slurm"
-
-    jobs: _Count
-    cores: _Count
-    memory: Annotated[float, parsed_by(parse_size)]
-    walltime: Annotated[float, parsed_by(_parse_wall_time)]
-    gpus: _Gpus = 0
+    jobs: _Count  # kept queued or running
+    cores: _Count  # for each job
+    memory: Annotated[float, parsed_by(parse_size)]  # bytes for each job
+    walltime: Annotated[float, parsed_by(_parse_wall_time)]  # a job's seconds, in whole minutes
+    gpus: _Gpus = 0  # for each job
     partition: _Word = None
     account: _Word = None
+    # The name by which compute nodes reach this machine.
     host: Annotated[str, parsed_by(_parse_word)] = Field(default_factory=socket.gethostname)
-    interface: _Word = None
-    python: _Path = sys.executable
-    logs: _Path = "slurm-logs"
-    directives: _Lines = ()
-    prologue: _Lines = ()
+    interface: _Word = None  # the network interface that the jobs use
+    python: _Path = sys.executable  # the interpreter on the compute nodes
+    logs: _Path = "slurm-logs"  # the folder for the jobs' output
+    directives: _Lines = ()  # further options for #SBATCH
+    prologue: _Lines = ()  # shell lines that run before the worker
 
 
 ClusterProfile: TypeAlias = LocalProfile | SchedulerProfile | SlurmProfile
 _CLUSTER_MODELS: dict[str, type[ClusterProfile]] = {
-    model.kind_name: model for model in (LocalProfile, SchedulerProfile, SlurmProfile)
+    "local": LocalProfile,
+    "scheduler": SchedulerProfile,
+    "slurm": SlurmProfile,
 }
 
 
@@ -274,7 +229,8 @@ def load_cluster_profile(location: str | os.PathLike[str]) -> ClusterProfile:
         for name, model in _CLUSTER_MODELS.items()
         for key in model.model_fields
     }
-    profile = _CLUSTER_MODELS[str(kind)].read(root, "a cluster profile", errors)
+    model = _CLUSTER_MODELS[str(kind)]
+    profile = model.read(root, "a cluster profile", errors, required_by=f"'kind: {kind}'")
     errors.raise_if_any()
     if isinstance(profile, SchedulerProfile) and "://" not in profile.address:
         protocol = "tls" if profile.has_certificates else "tcp"

@@ -17,30 +17,12 @@ from engines.player_specs import RANDOM
 from engines.settings import Setting, declared_settings, settings_from
 from engines.tables import RecordTable, identifier
 from explore.shipped import SPACES, find_file
-from explore.space.document import (
-    ErrorCollector,
-    SourceLocation,
-    YamlNode,
-    parse_document,
-    parse_yaml,
-    read_text,
-)
+from explore.space import document, models
+from explore.space.document import AT_TOP_LEVEL, ErrorCollector, SourceLocation, YamlNode
 from explore.space.expressions import DeclaredCost, TimeFormula
 from explore.space.games import TableLoader, read_game
 from explore.space.grid import Grid
-from explore.space.models import (
-    AT_TOP_LEVEL,
-    SECONDS_PER_COST_UNIT,
-    STUDY_SETTINGS,
-    BudgetSection,
-    CommandSpaceFile,
-    CostSection,
-    EvaluateSection,
-    Parsers,
-    SpaceFile,
-    budget_limits,
-    settings_model,
-)
+from explore.space.models import BudgetSection, CommandSpaceFile, CostSection, SpaceFile
 from explore.space.parameters import GridReader, infer_declarations, read_program
 from explore.space.references import parse_checkpoint_ref
 from explore.space.space import MAX_CHECKED_DESIGNS, Run, Space, weights_mismatch
@@ -48,7 +30,6 @@ from explore.strategies import GRID, STRATEGIES
 from explore.units import parse_name, parse_setting
 from measure.text import format_params
 
-_UNNAMED_GAME = "an unnamed game"
 _FALLBACK_GAME = "hive"  # stands in for a bad one, so that the other mistakes are found too
 
 
@@ -70,7 +51,7 @@ def load_space(
         InputError: With a line for each mistake.
     """
     file = find_file(path, SPACES)
-    return parse_space(read_text(file), file, overrides)
+    return parse_space(document.read_text(file), file, overrides)
 
 
 def parse_space(
@@ -81,20 +62,17 @@ def parse_space(
 ) -> Space:
     """Parses and checks the text of a space file. Raises InputError.
 
-    Args:
-        text: The file's YAML.
-        path: Where the file is, for messages and for the files beside it.
-        overrides: As for `load_space`.
-        stored_tables: A study's rosters and game manifest, which stand in for their files.
+    `path` is for messages and for the files beside it, and `overrides` is as for `load_space`.
+    `stored_tables` has a study's rosters and game manifest, which stand in for their files.
     """
     errors, stored = ErrorCollector(), dict(stored_tables or {})
-    root = parse_document(text, path, errors, "a space file", "game: hive")
+    root = document.parse_document(text, path, errors, "a space file", "game: hive")
     override_texts = {
         key: value if isinstance(value, str) else json.dumps(value)
         for key, value in (overrides or {}).items()
     }
     for key, value in override_texts.items():
-        node = parse_yaml(value, f"--set {key}", errors, is_file=False)
+        node = document.parse_yaml(value, f"--set {key}", errors, is_file=False)
         root = _with_override(root, _key_path(key), node)
 
     # The agent and the game decide what the rest of the file may hold.
@@ -103,7 +81,7 @@ def parse_space(
     if isinstance(game_name, RecordTable):
         stored[root.child("game").text()] = game_name
     game = agent.game_spec_of(game_name)
-    parsers: Parsers
+    parsers: models.Parsers
     if agent.can_play:
         declarations = agent.parameters(game)
         tables = TableLoader(declarations | declared_settings(game.rule_settings), stored)
@@ -175,12 +153,12 @@ def _with_override(node: YamlNode, path: list[str], value: YamlNode) -> YamlNode
     key, *rest = path
     child = node.entries.get(key, YamlNode(SourceLocation(value.location.source), ""))
     if key == "budget":
-        child = budget_limits(child)
+        child = models.budget_limits(child)
     return replace(node, value=node.entries | {key: _with_override(child, rest, value)})
 
 
 def _read_agent(root: YamlNode, errors: ErrorCollector) -> AgentSpec:
-    declaration = STUDY_SETTINGS["agent"]
+    declaration = models.STUDY_SETTINGS["agent"]
     node = root.entries.get("agent")
     name = node and errors.parse(node, "agent", partial(parse_setting, declaration=declaration))
     return AGENTS[str(name or declaration.default)]
@@ -192,7 +170,7 @@ def _read_game(
     """Returns the game's name or manifest. A command's game is only a name, and is optional."""
     node = root.entries.get("game")
     if not agent.can_play:
-        return (node and errors.parse(node, "game", parse_name)) or _UNNAMED_GAME
+        return (node and errors.parse(node, "game", parse_name)) or "an unnamed game"
     if node is None:
         errors.add(root.location, "the game is missing; add a line like 'game: hive'")
         return _FALLBACK_GAME
@@ -212,7 +190,7 @@ def _expected_sections(parameters: Mapping[str, Setting], game: GameSpec) -> dic
     rules = declared_settings(game.rule_settings).keys()
     return (
         dict.fromkeys(SpaceFile.model_fields, AT_TOP_LEVEL)
-        | dict.fromkeys(EvaluateSection.model_fields, "under 'evaluate'")
+        | dict.fromkeys(models.EvaluateSection.model_fields, "under 'evaluate'")
         | dict.fromkeys(BudgetSection.model_fields, "under 'budget'")
         | dict.fromkeys(command_keys, "at the top level, beside 'agent: command'")
         | dict.fromkeys(CostSection.model_fields, "under 'cost'")
@@ -248,7 +226,7 @@ def _read_evaluation(
 ) -> Evaluation:
     """Returns the evaluation, which always plays random and the objective's opponent."""
     section = file.evaluate
-    rules_model = settings_model(declared_settings(game.rule_settings), tables.parsers)
+    rules_model = models.settings_model(declared_settings(game.rule_settings), tables.parsers)
     keys = section.model_fields_set - set(() if learns else LEARNER_SETTINGS)
     values = {"opening_plies": game.opening_plies} | {key: getattr(section, key) for key in keys}
     return replace(
@@ -259,14 +237,14 @@ def _read_evaluation(
 
 
 def _read_budget(section: BudgetSection, node: YamlNode, errors: ErrorCollector) -> Budget:
-    limits = budget_limits(node).entries.values()
+    limits = models.budget_limits(node).entries.values()
     if not isinstance(node.value, list) and all(limit.value == "" for limit in limits):
         errors.add(node.location, "the budget is missing; add a line like 'budget: {time: 10s}'")
     return Budget(section.time, section.iterations)
 
 
 def _declared_cost(section: CostSection | None, node: YamlNode) -> DeclaredCost | None:
-    for key, unit_seconds in SECONDS_PER_COST_UNIT.items():
+    for key, unit_seconds in models.SECONDS_PER_COST_UNIT.items():
         if section and (formula := getattr(section, key)):
             time = TimeFormula(formula, unit_seconds, node.child(key).location)
             return DeclaredCost(time, section.energy, section.power, section.source)

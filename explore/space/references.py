@@ -9,7 +9,7 @@ The parsers raise ValueError with what is wrong and the likely fix.
 
 import re
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from engines.alphazero import INIT_FROM, NO_CHECKPOINT
 from engines.games import GAMES
@@ -21,6 +21,8 @@ from engines.tables import identifier
 from explore.errors import suggestion
 from explore.units import parse_name, parse_setting
 from measure.text import format_params
+
+_Parsers: TypeAlias = Mapping[str, Callable[[str], Value]]
 
 _SEPARATOR = r"[\s:,]+"
 _TRIAL_NUMBERS = re.compile(r"(\d{1,9})(?:@(\d{1,9}))?")
@@ -35,17 +37,11 @@ _SEARCH_SETTINGS = {
 
 
 class TrialRef(NamedTuple):
-    """A trial's checkpoint as a player.
-
-    Attributes:
-        trial: The trial's number.
-        checkpoint: The checkpoint's number, or None for the last.
-        search_overrides: The search settings that differ from the study's evaluation.
-    """
+    """A trial's checkpoint as a player."""
 
     trial: int
-    checkpoint: int | None
-    search_overrides: Values
+    checkpoint: int | None  # None for the last
+    search_overrides: Values  # the search settings that differ from the study's evaluation
 
     def __str__(self) -> str:
         at = "" if self.checkpoint is None else f"@{self.checkpoint}"
@@ -54,19 +50,12 @@ class TrialRef(NamedTuple):
 
 
 class CheckpointRef(NamedTuple):
-    """The checkpoint that a trial starts from. Its text is the one way to write it.
+    """The checkpoint that a trial starts from. Its text is the one way to write it."""
 
-    Attributes:
-        study: The study's name, or None for the trial's own.
-        trial: The trial's number, or None for the twin.
-        checkpoint: The checkpoint's number, or None for the last.
-        changes: The parameters in which the twin differs.
-    """
-
-    study: str | None
-    trial: int | None
-    checkpoint: int | None
-    changes: Values
+    study: str | None  # None for the trial's own
+    trial: int | None  # None for the twin
+    checkpoint: int | None  # None for the last
+    changes: Values  # the parameters in which the twin differs
 
     def __str__(self) -> str:
         study = f"{self.study}/" if self.study else ""
@@ -77,17 +66,11 @@ class CheckpointRef(NamedTuple):
 
 
 class NamedPlayer(NamedTuple):
-    """A player that a command was asked for.
+    """A player that a command was asked for."""
 
-    Attributes:
-        name: The one way to write it.
-        player_spec: Makes the player.
-        evaluation: Its study's evaluation, if it is a trial.
-    """
-
-    name: str
+    name: str  # the one way to write it
     player_spec: PlayerSpec
-    evaluation: Evaluation | None
+    evaluation: Evaluation | None  # its study's, if it is a trial
 
 
 def parse_player(game: GameSpec, text: str) -> Baseline | TrialRef:
@@ -119,16 +102,12 @@ def parse_opponent(game: GameSpec, text: str) -> str:
 
 
 def parse_checkpoint_ref(
-    text: str,
-    declarations: Mapping[str, Setting],
-    parsers: Mapping[str, Callable[[str], Value]] | None = None,
+    text: str, declarations: Mapping[str, Setting], parsers: _Parsers | None = None
 ) -> CheckpointRef | None:
     """Returns the checkpoint that a value of `init_from` names, or None for `none`.
 
-    Args:
-        text: The value.
-        declarations: The parameters in which a twin may differ.
-        parsers: For the parameters whose text has a meaning of its own, such as a file's name.
+    `declarations` has the parameters in which a twin may differ, and `parsers` reads those whose
+    text has a meaning of its own, such as a file's name.
     """
     if identifier(text) == NO_CHECKPOINT:
         return None
@@ -143,10 +122,7 @@ def parse_checkpoint_ref(
 
 
 def _parse_pairs(
-    text: str,
-    owner: str,
-    declarations: Mapping[str, Setting],
-    parsers: Mapping[str, Callable[[str], Value]] | None = None,
+    text: str, owner: str, declarations: Mapping[str, Setting], parsers: _Parsers | None = None
 ) -> Values:
     """Returns the values of `key=value` pairs, between which are commas, colons or spaces.
 

@@ -27,15 +27,10 @@ MAX_CHECKED_DESIGNS = 1000  # whose rules and origins are checked before anythin
 
 
 class Run(NamedTuple):
-    """One design under one seed. A trial is a run that has been started.
+    """One design under one seed. A trial is a run that has been started."""
 
-    Attributes:
-        design: The values of the axes that apply.
-        repeat: Which of the design's seeds it has, from 0.
-    """
-
-    design: Values
-    repeat: int
+    design: Values  # the values of the axes that apply
+    repeat: int  # which of the design's seeds it has, from 0
 
     @property
     def key(self) -> str:
@@ -48,46 +43,26 @@ class Space:
     """A checked space file. Make one with `load_space`.
 
     Its public attributes are `name`, `axes`, `configurations` and `runs`.
-
-    Attributes:
-        name: The study's name.
-        game: A built-in game's name, an external game's manifest, or a command's label.
-        agent: A key of `AGENTS`.
-        grid: The designs.
-        budget: How long each trial trains. It is empty if no design learns.
-        evaluation: How each checkpoint is tested.
-        objective: The `metric` and the `opponent` that designs are ranked by.
-        strategy: A key of `STRATEGIES`.
-        repeats: The seeds for each design.
-        seed: The study's seed.
-        multiplier: How many times a forecast counts each run.
-        cost: What a run is said to cost, if the file says.
-        path: Where the file was read from.
-        text: The file's text.
-        overrides: The YAML text that `--set` gave each key.
-        tables: The rosters and the game manifest that it names, by the text that names them.
-        program: What is run, if the agent is `command`.
-        is_smoke_test: Whether its jobs are shrunk to take seconds.
     """
 
-    name: str
-    game: str
-    agent: str
+    name: str  # the study's
+    game: str  # a built-in game's name, an external game's manifest, or a command's label
+    agent: str  # a key of `AGENTS`
     grid: Grid
-    budget: Budget
+    budget: Budget  # of each trial; empty if no design learns
     evaluation: Evaluation
-    objective: Mapping[str, str]
-    strategy: str
-    repeats: int
+    objective: Mapping[str, str]  # the `metric` and the `opponent` that designs are ranked by
+    strategy: str  # a key of `STRATEGIES`
+    repeats: int  # the seeds for each design
     seed: int
-    multiplier: int
-    cost: DeclaredCost | None
-    path: str
-    text: str
-    overrides: Mapping[str, str]
-    tables: Mapping[str, RecordTable]
-    program: Program | None = None
-    is_smoke_test: bool = False
+    multiplier: int  # how many times a forecast counts each run
+    cost: DeclaredCost | None  # what a run is said to cost, if the file says
+    path: str  # of the file
+    text: str  # of the file
+    overrides: Mapping[str, str]  # the YAML text that `--set` gave each key
+    tables: Mapping[str, RecordTable]  # rosters and a game manifest, by the text that names them
+    program: Program | None = None  # what is run, if the agent is `command`
+    is_smoke_test: bool = False  # its jobs are shrunk to take seconds
 
     @property
     def agent_spec(self) -> AgentSpec:
@@ -119,7 +94,6 @@ class Space:
 
     @property
     def defaults(self) -> dict[str, Value]:
-        """The default of every parameter."""
         return default_values(self.declarations)
 
     @property
