@@ -1,5 +1,4 @@
 """Reads a CSV file of runs that were made elsewhere, for `explore import`.
 
-`sheet` finds the table and what its columns mean, `cells` parses the values, and `rows` checks the
-results and groups them into trials.
+`sheet` finds the table and what its columns mean, and `rows` makes trials of its cells.
 """

@@ -78,12 +78,9 @@ class CsvSheet(NamedTuple):
 
 
 def read_sheet(path: Path, renames: Mapping[str, str], encoding: str | None) -> CsvSheet:
-    """Reads the table in a CSV file.
+    """Reads the table in the CSV file `path`, whose `encoding` is detected if it is None.
 
-    Args:
-        path: The file.
-        renames: `--column`, from a heading to our name for it, or to "" to skip its column.
-        encoding: The file's encoding, or None to detect it.
+    `renames` is `--column`: from a heading to our name for it, or to "" to skip its column.
     """
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise InputError(f"{path}: this is a spreadsheet's own format; save it as CSV")

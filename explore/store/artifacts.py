@@ -23,8 +23,6 @@ from explore.store.filesystem import write_atomically, write_error
 from explore.store.queries import StoredTrial, select_rows
 from explore.store.study import RecordedStudy
 
-_PATH_PARTS_BELOW_OUT = 4
-
 
 def folder_name(study: str) -> str:
     """Returns the name `study` if it is safe in a path, or else a safe form unique to that name."""
@@ -52,7 +50,7 @@ def save_file(database: Database, path: Path, content: bytes) -> str:
 def find_file(database: Database, stored_path: str, out: Path) -> Path:
     """Returns where the file `stored_path` was written, unless it has moved to under `out`."""
     written = Path(database.backend.folder or "", stored_path)
-    moved = out.joinpath(*written.parts[-_PATH_PARTS_BELOW_OUT:])
+    moved = out.joinpath(*written.parts[-4:])  # study, weights folder, trial and file
     # Path.is_file would raise for a teammate's folder that we may not look into.
     is_file = os.path.isfile
     return moved if is_file(moved) and not is_file(written) else written
@@ -138,14 +136,14 @@ class SnapshotStore:
     def drop(self, trial: StoredTrial) -> None:
         """Deletes the snapshot of `trial`, if it has one."""
         if trial.number in self._rows:
-            self._database.write(schema.snapshots.delete().filter_by(**self._key(trial)), {})
+            self._database.write(schema.snapshots.delete().filter_by(**self._key(trial)))
             del self._rows[trial.number]
-        self._remove_files(trial, keep=None)
+        self._remove_files(trial)
 
     def _key(self, trial: StoredTrial) -> dict[str, int]:
         return {"study_id": self._study.id, "trial": trial.number}
 
-    def _remove_files(self, trial: StoredTrial, *, keep: str | None) -> None:
+    def _remove_files(self, trial: StoredTrial, *, keep: str | None = None) -> None:
         """Removes older snapshots, and whatever a killed driver left half written."""
         folder = trial_folder(self._study, self._out, trial.number)
         for path in (*folder.glob("snapshot-*"), *folder.glob("*.partial")):

@@ -28,22 +28,25 @@ _DISK_FULL = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "SQLI
 
 
 class DatabaseBackend(ABC):
-    """A database system. Its `str` names the database in messages, and holds no password.
+    """A database system. Its `str` names the database in messages, and holds no password."""
 
-    Attributes:
-        url: The URL for SQLAlchemy and Optuna.
-        engine_options: The arguments of `sqlalchemy.create_engine`, which Optuna needs too.
-        folder: The folder that stored paths are relative to, or None if they are absolute.
-    """
+    _begin_read: str  # the statement that starts a transaction with one consistent view
+    _begin_write: str | None = None  # the one that starts a write transaction, if it needs any
 
     def __init__(self, url: sa.URL, engine_options: dict[str, Any], folder: Path | None) -> None:
-        self.url, self.engine_options, self.folder = url, engine_options, folder
+        self.url, self.engine_options = url, engine_options  # for Optuna's engine too
+        self.folder = folder  # that stored paths are relative to, or None if they are absolute
         self._engine = sa.create_engine(url, **engine_options)
         self._held_connection: sa.Connection | None = None  # if set, all transactions use it
 
-    @abstractmethod
-    def transaction(self, *, write: bool) -> AbstractContextManager[sa.Connection]:
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[sa.Connection]:
         """Opens a transaction, which sees one consistent view unless `write` is set."""
+        statement = self._begin_write if write else self._begin_read
+        with self._connection() as connection, connection.begin():
+            if statement:
+                connection.exec_driver_sql(statement)
+            yield connection
 
     @abstractmethod
     def exclusive_transaction(self) -> AbstractContextManager[sa.Connection]:
@@ -61,12 +64,9 @@ class DatabaseBackend(ABC):
     def lock(
         self, study: str | None, timeout_seconds: float, timeout_error: Exception
     ) -> AbstractContextManager[None]:
-        """Holds a lock, which is freed if this process dies.
+        """Holds the lock of the study named `study`, or if that is None, of the whole database.
 
-        Args:
-            study: The name of the study to lock, or None for the lock of the whole database.
-            timeout_seconds: How long to wait for another holder.
-            timeout_error: What to raise after that.
+        The lock is freed if this process dies. A wait of `timeout_seconds` raises `timeout_error`.
         """
 
     @abstractmethod
@@ -86,12 +86,10 @@ class DatabaseBackend(ABC):
 
     @contextmanager
     def _connection(self) -> Iterator[sa.Connection]:
-        held = self._held_connection
-        with (
-            self.translate_errors(),
-            nullcontext(held) if held else self._engine.connect() as connection,
-        ):
-            yield connection
+        with self.translate_errors():
+            held = self._held_connection
+            with nullcontext(held) if held else self._engine.connect() as connection:
+                yield connection
 
 
 def find_cause(error: BaseException | None, kind: type[_ErrorT]) -> _ErrorT | None:
@@ -103,6 +101,10 @@ def find_cause(error: BaseException | None, kind: type[_ErrorT]) -> _ErrorT | No
 
 class SqliteBackend(DatabaseBackend):
     """An SQLite file, with lock files beside it. Outside a sweep no connection stays open."""
+
+    # Python's SQLite driver would begin only at the first change of data.
+    _begin_read = "BEGIN"
+    _begin_write = "BEGIN IMMEDIATE"
 
     def __init__(self, path: Path, *, create: bool) -> None:
         self._path = path
@@ -120,13 +122,6 @@ class SqliteBackend(DatabaseBackend):
 
     def __str__(self) -> str:
         return str(self._path)
-
-    @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[sa.Connection]:
-        with self._connection() as connection, connection.begin():
-            # Python's SQLite driver would begin only at the first change of data.
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
-            yield connection
 
     def exclusive_transaction(self) -> AbstractContextManager[sa.Connection]:
         return self.transaction(write=True)

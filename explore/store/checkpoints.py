@@ -4,7 +4,7 @@ The checkpoint that a trial starts from is its origin.
 """
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,13 +21,7 @@ from explore.space.space import MAX_CHECKED_DESIGNS, Run, Space, weights_mismatc
 from explore.store.artifacts import find_weights
 from explore.store.database import Database
 from explore.store.location import StrPath
-from explore.store.queries import (
-    CheckpointKey,
-    StoredCheckpoint,
-    StoredTrial,
-    stored_checkpoints,
-    stored_trials,
-)
+from explore.store.queries import CheckpointKey, StoredTrial, stored_checkpoints, stored_trials
 from explore.store.schema import COMPLETE, RUNNING
 from explore.store.study import RecordedStudy
 from measure.text import format_params
@@ -39,14 +33,9 @@ if TYPE_CHECKING:
 def load_stored_checkpoint(
     db: StrPath, study_name: str | None, out: Path, game: str, ref: TrialRef
 ) -> LoadedCheckpoint:
-    """Loads a checkpoint of a trial's latest attempt, so that it can be played.
+    """Loads the checkpoint `ref` of a trial's latest attempt in `db`, so that it can play `game`.
 
-    Args:
-        db: The database.
-        study_name: The study, or None for the only one.
-        out: Where to look for weights that have moved.
-        game: The game to play, which must be the study's.
-        ref: The trial, its checkpoint, and any changes to the study's search.
+    `study_name` may be None for the only study. Weights that have moved are sought under `out`.
     """
     database = Database(db)
     study = database.playable_study(study_name)
@@ -91,13 +80,10 @@ class ResolvedOrigin(NamedTuple):
 
 
 class OriginResolver:
-    """Finds the checkpoints that the `init_from` values of a space name.
+    """Finds the checkpoints that the `init_from` values of `space` name.
 
-    Args:
-        space: The space that is being run.
-        writer: The writer of its study.
-        db: The database of any other study, even if `writer` writes a smoke test elsewhere.
-        out: The output folder of any other study.
+    `writer` has the space's own study. Any other is in `db`, with its files under `out`, even if
+    `writer` writes a smoke test elsewhere.
     """
 
     def __init__(self, space: Space, writer: "StudyWriter", db: StrPath, out: Path) -> None:
@@ -183,7 +169,7 @@ class OriginResolver:
 def _find_trial(
     study: RecordedStudy, trials: list[StoredTrial], ref: CheckpointRef, twin: Values, repeat: int
 ) -> StoredTrial:
-    """Returns the trial of another study that `ref` names. A twin need match only in its axes."""
+    """Returns the trial of another study that `ref` names. `twin` is matched on its axes only."""
     if ref.trial is not None:
         for trial in trials:
             if trial.number == ref.trial:
@@ -206,8 +192,6 @@ def _origin_rules(source: TrialSpec, job: TrialSpec) -> Values:
     return theirs if only_training_differs else source.evaluation.rules
 
 
-def _no_checkpoint_error(
-    trial: int, number: int, checkpoints: Mapping[int, StoredCheckpoint]
-) -> InputError:
+def _no_checkpoint_error(trial: int, number: int, checkpoints: Iterable[int]) -> InputError:
     known = ", ".join(map(str, sorted(checkpoints))) or "none"
     return InputError(f"trial {trial} has no checkpoint {number}; it has {known}")

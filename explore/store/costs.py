@@ -5,7 +5,7 @@ A checkpoint's cost and the cost model count only the retained cost: what went i
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -40,9 +40,7 @@ class RetainedCosts:
 
     Those are the attempt's own, and those of earlier attempts up to the snapshots that they
     handed on. An entry in which a snapshot fell is split by training time. Stalls never count.
-
-    Args:
-        attempts: The study's rows of `schema.attempts`.
+    `attempts` has the study's rows of `schema.attempts`.
     """
 
     def __init__(self, attempts: pd.DataFrame) -> None:
@@ -97,27 +95,16 @@ class RetainedCosts:
 class CostLedger:
     """A study's ledger in node-hours and MWh, from which its frames take their costs.
 
-    Args:
-        ledger: The study's rows of `schema.ledger`.
-        trials: Its rows of `schema.trials`.
-        attempts: Its rows of `schema.attempts`.
-        meters: Its exported table of meters.
+    `stored` has the study's rows of each table, and `meters` is its exported table of meters.
 
-    Attributes:
-        entries: The ledger with `host`, `node_hours`, `energy_mwh` after PUE, `energy_method`,
-            `retained_share` for the trial's latest attempt, and the rest as `lost_node_hours`.
+    `entries` is the ledger with `host`, `node_hours`, `energy_mwh` after PUE, `energy_method`,
+    `retained_share` for the trial's latest attempt, and the rest as `lost_node_hours`.
     """
 
-    def __init__(
-        self,
-        ledger: pd.DataFrame,
-        trials: pd.DataFrame,
-        attempts: pd.DataFrame,
-        meters: pd.DataFrame,
-    ) -> None:
-        self._retained_costs = RetainedCosts(attempts)
-        self._latest_attempt = trials.set_index("trial").attempt
-        meters = meters.set_index("meter")
+    def __init__(self, stored: Mapping[sa.Table, pd.DataFrame], meters: pd.DataFrame) -> None:
+        self._retained_costs = RetainedCosts(stored[schema.attempts])
+        self._latest_attempt = stored[schema.trials].set_index("trial").attempt
+        ledger, meters = stored[schema.ledger], meters.set_index("meter")
         # A GPU's counter says nothing about figures that hold none of its energy.
         has_gpu = (ledger.gpu_j > 0).groupby(ledger.meter_id).any()
         gpu_methods = meters.gpu_method.where(has_gpu.reindex(meters.index, fill_value=False))
@@ -151,13 +138,9 @@ class CostLedger:
 def sum_entries(
     entries: pd.DataFrame, keys: list[str], amounts: list[str], *, with_overhead: bool = False
 ) -> pd.DataFrame:
-    """Sums ledger entries, and gives each sum its energy method.
+    """Sums the `amounts` of `CostLedger.entries` by `keys`, and gives each sum its energy method.
 
-    Args:
-        entries: Rows of `CostLedger.entries`.
-        keys: The columns to group by.
-        amounts: The columns to sum. A sum that has an unknown part is unknown.
-        with_overhead: Whether to keep the entries that belong to no trial.
+    A sum that has an unknown part is unknown. `with_overhead` keeps the entries of no trial.
     """
     groups = entries.groupby(keys, dropna=not with_overhead)
     totals, methods = groups[amounts].sum(skipna=False), groups.energy_method
@@ -220,7 +203,7 @@ def stored_usage(
         iteration_rows = connection.execute(_select_iteration_sums(study))
         iteration_sums = {(row.trial, row.attempt): row for row in iteration_rows}
         games = _mean_games(connection, study)
-        resumed_sums, mixed_trials = _resumed_trial_sums(connection, study)
+        resumed_sums, mixed_trials = _resumed_sums(connection, study)
     resumed = {entry.trial for entry in resumed_sums}
     sums = [entry for entry in sums if entry.trial not in resumed] + resumed_sums
 
@@ -233,23 +216,20 @@ def stored_usage(
     for (number, attempt, meter_id), by_phase in phases.items():
         trial, iterations = trials[number], iteration_sums.get((number, attempt))
         is_complete = (trial.state, trial.attempt) == (schema.COMPLETE, attempt)
-        attempts.append(
-            AttemptUsage(
-                run=Run(trial.design, trial.repeat),
-                meter_id=meter_id,
-                is_complete=is_complete and number not in mixed_trials,
-                phases=by_phase,
-                iterations=iterations.iterations if iterations else 0,
-                iteration_work={name: getattr(iterations, name, None) for name in BUDGETED_PHASES},
-                games=games.get(number, 0),
-            )
+        record = AttemptUsage(
+            run=Run(trial.design, trial.repeat),
+            meter_id=meter_id,
+            is_complete=is_complete and number not in mixed_trials,
+            phases=by_phase,
+            iterations=iterations.iterations if iterations else 0,
+            iteration_work={name: getattr(iterations, name, None) for name in BUDGETED_PHASES},
+            games=games.get(number, 0),
         )
+        attempts.append(record)
     return attempts, _probe_usage(probes, sums)
 
 
-def _resumed_trial_sums(
-    connection: sa.Connection, study: StoredStudy
-) -> tuple[list[Any], set[int]]:
+def _resumed_sums(connection: sa.Connection, study: StoredStudy) -> tuple[list[Any], set[int]]:
     """Returns the retained ledger sums of the complete trials that went on from a snapshot.
 
     Trials that ran on several kinds of hardware get no sums, and are returned as a set.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import sqlalchemy as sa
 
@@ -17,6 +17,7 @@ from explore.store.backends import BUSY_SECONDS, DatabaseBackend, SqliteBackend
 from explore.store.location import StrPath, locate
 from explore.store.study import ImportedStudy, RecordedStudy, StoredStudy
 
+_Row: TypeAlias = Mapping[str, Any]  # by column
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _STUDY_LOCK_SECONDS = 1  # to wait for a study's lock; longer than `is_locked` holds it
 
@@ -29,15 +30,19 @@ class ImportedRow(NamedTuple):
 
 
 class Database:
-    """An open study database. Its `str` names it in messages.
+    """An open study database, at the path or URL `db`. Its `str` names it in messages.
 
-    Args:
-        db: A path, `sqlite:///PATH` or a PostgreSQL URL.
-        create: Whether to create the file and our tables if they are missing.
+    With `create`, the file and our tables are made if they are missing.
     """
 
     def __init__(self, db: StrPath, *, create: bool = False) -> None:
-        self.backend = _open_backend(db, create=create)
+        self.backend: DatabaseBackend
+        if isinstance(location := locate(db), Path):
+            self.backend = SqliteBackend(location, create=create)
+        else:
+            with requires_extra("postgres", "A PostgreSQL database"):
+                from explore.store.postgres import PostgresBackend
+            self.backend = PostgresBackend(location)
         with self.transaction() as connection:
             revision = _revision(connection)
         self._has_tables = create or revision is not None
@@ -56,10 +61,8 @@ class Database:
         with self.transaction() as connection:
             return connection.execute(query).all()
 
-    def write(
-        self, statement: sa.Executable, rows: Mapping[str, Any] | Sequence[Mapping[str, Any]]
-    ) -> None:
-        """Runs an insert or update `statement` with `rows`, in a transaction of its own."""
+    def write(self, statement: sa.Executable, rows: _Row | Sequence[_Row] | None = None) -> None:
+        """Runs a `statement` that changes data, with any `rows`, in a transaction of its own."""
         with self.transaction(write=True) as connection:
             connection.execute(statement, rows)
 
@@ -129,15 +132,11 @@ class Database:
                 row = {"label": str(table), "content": table.content}
                 connection.execute(schema.tables.insert(), row)
 
-    def add_study(
-        self, name: str, columns: Mapping[str, Any], imported_rows: Sequence[ImportedRow] = ()
-    ) -> None:
-        """Adds a study in one transaction. The caller holds its `study_lock`.
+    def add_study(self, name: str, columns: _Row, imported: Sequence[ImportedRow] = ()) -> None:
+        """Adds the study `name` in one transaction. The caller holds its `study_lock`.
 
-        Args:
-            name: The study's name, which no other may have.
-            columns: Its `fingerprint` and `space`, as `schema.studies` describes them.
-            imported_rows: An imported study's rows, in order of trial and checkpoint.
+        `columns` has its `fingerprint` and `space`, as `schema.studies` describes them. Any
+        `imported` rows are in order of trial and checkpoint.
         """
         identity = {"name": name, "uid": uuid.uuid4().hex[:12], "created": datetime.now(UTC)}
         with self.backend.exclusive_transaction() as connection:
@@ -145,11 +144,9 @@ class Database:
                 raise InputError(f"{self}: it has a study '{name}'; choose another --study")
             insert = schema.studies.insert().returning(schema.studies.c.id)
             study_id = connection.scalar(insert, {**identity, **columns})
-            if rows := [
-                {"study_id": study_id, "place": index, **row._asdict()}
-                for index, row in enumerate(imported_rows)
-            ]:
-                connection.execute(schema.imported.insert(), rows)
+            rows = [{"place": i, **row._asdict()} for i, row in enumerate(imported)]
+            if rows:
+                connection.execute(schema.imported.insert().values(study_id=study_id), rows)
 
     def _migrate(self) -> None:
         from alembic import command, config, util  # slow to import, and seldom needed
@@ -174,15 +171,6 @@ def study_lock(database: Database, name: str) -> Iterator[None]:
     )
     with database.backend.lock(name, _STUDY_LOCK_SECONDS, error):
         yield
-
-
-def _open_backend(db: StrPath, *, create: bool) -> DatabaseBackend:
-    location = locate(db)
-    if isinstance(location, Path):
-        return SqliteBackend(location, create=create)
-    with requires_extra("postgres", "A PostgreSQL database"):
-        from explore.store.postgres import PostgresBackend
-    return PostgresBackend(location)
 
 
 def _revision(connection: sa.Connection) -> str | None:

@@ -16,17 +16,8 @@ from numpy.typing import NDArray
 
 from engines.events import BUDGETED_PHASES, EITHER_SIDE, Phase
 from engines.player_specs import RANDOM
-from explore.store import schema
-from explore.store.costs import (
-    AMOUNT_COLUMNS,
-    ATTEMPT_KEY,
-    CHECKPOINT_KEY,
-    COST_COLUMNS,
-    CostLedger,
-    cumulative_costs,
-    sum_entries,
-    total_mwh,
-)
+from explore.store import costs, schema
+from explore.store.costs import AMOUNT_COLUMNS, ATTEMPT_KEY, CHECKPOINT_KEY, COST_COLUMNS
 from explore.store.database import Database
 from explore.store.ledger import meter_from_row
 from explore.store.queries import select_latest, select_rows
@@ -102,7 +93,7 @@ class StudyFrames(ABC):
     def ledger(self) -> pd.DataFrame:
         """The costs by trial, attempt, phase and host. Overhead has no trial."""
         keys, amounts = [*ATTEMPT_KEY, "phase", "host"], [*AMOUNT_COLUMNS, "lost_node_hours"]
-        return sum_entries(self._costs.entries, keys, amounts, with_overhead=True)
+        return costs.sum_entries(self._costs.entries, keys, amounts, with_overhead=True)
 
     @cached_property
     def matches(self) -> pd.DataFrame:
@@ -117,8 +108,9 @@ class StudyFrames(ABC):
     @cached_property
     def attempts(self) -> pd.DataFrame:
         """How each attempt began and ended, and what it cost."""
-        costs = sum_entries(self._costs.entries, ATTEMPT_KEY, [*COST_COLUMNS, "lost_node_hours"])
-        return self._stored[schema.attempts].merge(costs, "left")
+        amounts = [*COST_COLUMNS, "lost_node_hours"]
+        sums = costs.sum_entries(self._costs.entries, ATTEMPT_KEY, amounts)
+        return self._stored[schema.attempts].merge(sums, "left")
 
     @cached_property
     def iterations(self) -> pd.DataFrame:
@@ -135,8 +127,8 @@ class StudyFrames(ABC):
     def origins(self) -> pd.DataFrame:
         """The checkpoint that each attempt started from, and all that it had cost."""
         frame = self._stored[schema.origins]
-        costs = [self._inherited_costs(origin) for origin in frame.itertuples()]
-        return frame.join(pd.DataFrame(costs, frame.index, INHERITED_COSTS, float))
+        rows = [self._inherited_costs(origin) for origin in frame.itertuples()]
+        return frame.join(pd.DataFrame(rows, frame.index, INHERITED_COSTS, float))
 
     @cached_property
     def timeline(self) -> pd.DataFrame:
@@ -159,8 +151,8 @@ class StudyFrames(ABC):
         pue = [node.profile.pue for node in nodes]
         return frame[["meter", "host", "started", "cores", "workers", "wall_seconds"]].assign(
             started=[f"{time:%Y-%m-%dT%H:%M:%SZ}" for time in frame.started],
-            meter_energy_mwh=total_mwh(frame, "{}_meter_j") * pue,
-            other_energy_mwh=total_mwh(frame, "{}_other_j") * pue,
+            meter_energy_mwh=costs.total_mwh(frame, "{}_meter_j") * pue,
+            other_energy_mwh=costs.total_mwh(frame, "{}_other_j") * pue,
             energy_method=[overall_method(row) for row in frame[methods].to_numpy()],
             **frame[methods],
             hardware=[str(node.hardware) for node in nodes],
@@ -190,10 +182,8 @@ class StudyFrames(ABC):
         return pd.DataFrame(rows, columns=columns).astype({"work": "Int64"})
 
     @cached_property
-    def _costs(self) -> CostLedger:
-        stored = self._stored
-        trials, attempts = stored[schema.trials], stored[schema.attempts]
-        return CostLedger(stored[schema.ledger], trials, attempts, self.meters)
+    def _costs(self) -> costs.CostLedger:
+        return costs.CostLedger(self._stored, self.meters)
 
     def _parameter_columns(self, designs: pd.Series, names: Iterable[str]) -> pd.DataFrame:
         """Returns a column for each parameter in `names`, with a row for each of `designs`."""
@@ -207,13 +197,10 @@ class StudyFrames(ABC):
         if (source := self._frames_of(origin.source_study)) is None:
             return np.full(len(INHERITED_COSTS), np.nan)  # a smoke test's is in another database
         trial, attempt = origin.source_trial, origin.source_attempt
-        costs = source._costs.cost_of_checkpoint(trial, attempt, origin.source_checkpoint)
+        total = source._costs.cost_of_checkpoint(trial, attempt, origin.source_checkpoint)
         origins = source._stored[schema.origins]
-        for earlier in origins[
-            (origins.trial == trial) & (origins.attempt == attempt)
-        ].itertuples():
-            costs = costs + self._inherited_costs(earlier)
-        return costs
+        its_own = origins[(origins.trial == trial) & (origins.attempt == attempt)]
+        return sum(map(self._inherited_costs, its_own.itertuples()), total)
 
     def _frames_of(self, name: str) -> "StudyFrames | None":
         if name == self.study.name:
@@ -242,7 +229,7 @@ class RecordedFrames(StudyFrames):
             stored[["trial", "state", "repeat"]]
             .join(self._parameters, on="trial")
             .merge(last.drop(columns=["attempt", "checkpoint", "weights"]), "left", on="trial")
-            .merge(sum_entries(self._costs.entries, ["trial"], COST_COLUMNS), "left")
+            .merge(costs.sum_entries(self._costs.entries, ["trial"], COST_COLUMNS), "left")
         )
         training = retained[retained.phase.isin(BUDGETED_PHASES)].groupby("trial")
         train_seconds = frame.trial.map(training.wall_seconds.sum()).astype(float)
@@ -262,17 +249,17 @@ class RecordedFrames(StudyFrames):
     @cached_property
     def checkpoints(self) -> pd.DataFrame:
         if self.study.agent.can_resume:
-            costs = cumulative_costs(self._costs.retained)
+            sums = costs.cumulative_costs(self._costs.retained)
         else:  # each checkpoint comes from an attempt that started afresh
             entries = self._costs.entries
-            costs = cumulative_costs(entries[entries.phase != Phase.STALLED])
-            costs = costs.drop_duplicates(["trial", "checkpoint"], keep="last")
+            sums = costs.cumulative_costs(entries[entries.phase != Phase.STALLED])
+            sums = sums.drop_duplicates(["trial", "checkpoint"], keep="last")
         return (
             self._results[CHECKPOINT_KEY]
             .merge(self._stored[schema.trials][["trial", "state", "repeat"]])
             .join(self._parameters, on="trial")
             .merge(self._results)
-            .merge(costs[["trial", "checkpoint", *_COSTS_AND_METHOD, "train_node_hours"]], "left")
+            .merge(sums[["trial", "checkpoint", *_COSTS_AND_METHOD, "train_node_hours"]], "left")
             .drop(columns="attempt")
         )
 
@@ -322,7 +309,8 @@ class ImportedFrames(StudyFrames):
     def trials(self) -> pd.DataFrame:
         last = self._rows.drop_duplicates("trial", keep="last").reset_index(drop=True)
         if last.checkpoint.notna().any():  # a failure's checkpoints stand, but it has no result
-            results = [name for name in _RESULT_COLUMNS if name not in self._parameter_names]
+            parameters = self.study.section("parameters")
+            results = [name for name in _RESULT_COLUMNS if name not in parameters]
             last.loc[last.state == schema.FAILED, results] = None
         after = ["train_seconds", *_COSTS_AND_METHOD, "cpu_share", "starved", *SPEED_COLUMNS]
         after += ["attempt", "seed", "failure"]
@@ -338,20 +326,16 @@ class ImportedFrames(StudyFrames):
     @cached_property
     def ledger(self) -> pd.DataFrame:
         """The cost of each trial, with no known phase or host."""
-        costs = self.trials[[*ATTEMPT_KEY, *_COSTS_AND_METHOD]]
-        return costs.reindex(columns=super().ledger.columns)
+        known = self.trials[[*ATTEMPT_KEY, *_COSTS_AND_METHOD]]
+        return known.reindex(columns=super().ledger.columns)
 
     def _arrange(self, rows: pd.DataFrame, before: list[str], after: list[str]) -> pd.DataFrame:
-        columns = [*before, *self._parameter_names, *_RESULT_COLUMNS, *after]
+        columns = [*before, *self.study.section("parameters"), *_RESULT_COLUMNS, *after]
         return rows[list(dict.fromkeys(columns))]
-
-    @property
-    def _parameter_names(self) -> list[str]:
-        return list(self.study.section("parameters"))
 
     @cached_property
     def _rows(self) -> pd.DataFrame:
-        stored, names = self._stored[schema.imported], self._parameter_names
+        stored, names = self._stored[schema.imported], list(self.study.section("parameters"))
         dtypes = {name: _DTYPES.get(kind, object) for name, kind in schema.IMPORTED_FACTS.items()}
         facts = pd.DataFrame(list(stored.facts), columns=list(dtypes), dtype=object)
         rows = with_rates(facts.astype(dtypes))

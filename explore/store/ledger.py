@@ -89,12 +89,9 @@ def installed_versions() -> dict[str, str]:
 class LedgerWriter:
     """Adds a meter to a study, and writes its totals, a ledger row for each account, and probes.
 
-    Args:
-        database: The database, whose study lock the caller holds.
-        study: The study to charge.
-        node: The host that the meter reads.
-        workers: The most workers that the host has had at once. The caller keeps it up to date.
-        methods: Whether each component's energy is measured or estimated.
+    The meter reads `node`, and `methods` says whether each component's energy is measured or
+    estimated. The caller holds the lock of `study` in `database`, and keeps `workers` at the most
+    that the host has had at once.
     """
 
     def __init__(
@@ -105,7 +102,7 @@ class LedgerWriter:
         workers: int,
         methods: Mapping[str, str],
     ) -> None:
-        self._database, self._study_id, self.workers = database, study.id, workers
+        self._database, self.workers = database, workers
         self._row_ids: dict[Account, int] = {}  # the least recently used first
         self._final_totals: dict[str, float] = {}  # by column of the meter's row
         self._last_final_id = 0  # this meter's ledger rows with higher ids are provisional
@@ -123,14 +120,13 @@ class LedgerWriter:
         }
         with database.transaction(write=True) as connection:
             self._meter_id = _insert(connection, schema.meters, row)
+        self._key = {"study_id": study.id, "meter_id": self._meter_id}
 
     def write_costs(self, final: IntervalCosts, provisional: IntervalCosts) -> None:
         """Writes costs in one transaction, so that the ledger adds up whenever it is read.
 
-        Args:
-            final: The costs that have become final since the last call.
-            provisional: An estimate of the costs after those. It stands until the next call, or
-                for good if the driver is killed.
+        `final` has those that have become final since the last call. `provisional` estimates the
+        costs after them, and stands until the next call, or for good if the driver is killed.
         """
         ledger, cached = schema.ledger, self._row_ids
         row_ids = {account: cached[account] for account in final.costs if account in cached}
@@ -157,13 +153,10 @@ class LedgerWriter:
         """Stores the `timings` or the `failure` of a probe of the design in `fingerprint`."""
         laps = {timing.phase.value: [timing.seconds, timing.work] for timing in timings}
         row = {"terms": fingerprint, "laps": laps, "failure": failure}
-        self._database.write(schema.probes.insert(), self._key() | row)
-
-    def _key(self) -> dict[str, Any]:
-        return {"study_id": self._study_id, "meter_id": self._meter_id}
+        self._database.write(schema.probes.insert(), self._key | row)
 
     def _row(self, account: Account, cost: AccountCost) -> dict[str, Any]:
-        return self._key() | account._asdict() | _cost_columns(cost)
+        return self._key | account._asdict() | _cost_columns(cost)
 
 
 def _insert(connection: sa.Connection, table: sa.Table, row: dict[str, Any]) -> int:

@@ -87,14 +87,9 @@ class MatchStore:
         rules: Values,
         results: Sequence[SideResult],
     ) -> None:
-        """Stores a match.
+        """Stores a match under `rules`, with the `results` of `player` on each side.
 
-        Args:
-            purpose: Why it was played, as in `MatchKey`.
-            player: The trial and checkpoint from whose view the results are.
-            opponent: The opponent's name.
-            rules: The rule settings of the games.
-            results: The player's results on each side.
+        `player` is a trial and its checkpoint. `purpose` and `opponent` are as in `MatchKey`.
         """
         trial, checkpoint = player
         attempt = self._checkpoint(trial, checkpoint).attempt

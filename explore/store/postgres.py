@@ -48,6 +48,8 @@ class PostgresBackend(DatabaseBackend):
     its connection, and its lock with it, can write nothing more.
     """
 
+    _begin_read = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+
     def __init__(self, url: PostgresUrl) -> None:
         self._url, self._has_connected = url, False
         # The engine gets an empty URL and a function that connects, so it never sees the password.
@@ -57,13 +59,6 @@ class PostgresBackend(DatabaseBackend):
 
     def __str__(self) -> str:
         return str(self._url)
-
-    @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[sa.Connection]:
-        with self._connection() as connection, connection.begin():
-            if not write:
-                connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-            yield connection
 
     @contextmanager
     def exclusive_transaction(self) -> Iterator[sa.Connection]:

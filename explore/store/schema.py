@@ -6,20 +6,8 @@ the new format from `python -m tests.data.stored.make`.
 
 from typing import Any
 
-from sqlalchemy import (
-    JSON,
-    BigInteger,
-    Boolean,
-    Column,
-    DateTime,
-    Double,
-    ForeignKey,
-    Index,
-    Integer,
-    MetaData,
-    Table,
-    Text,
-)
+from sqlalchemy import Column, ForeignKey, Index, MetaData, Table
+from sqlalchemy.types import JSON, BigInteger, Boolean, DateTime, Double, Integer, Text
 
 from measure.meter import COMPONENTS
 

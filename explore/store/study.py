@@ -137,9 +137,7 @@ class StoredStudy(ABC):
     def conflict(self, space: Space, *, has_trials: bool) -> str | None:
         """Returns a message that says why `space` cannot be run in this study, or None if it can.
 
-        Args:
-            space: The space to run.
-            has_trials: Whether the study has trials. Until it has, its settings may change.
+        A study's settings may change until it `has_trials`.
         """
 
     def _unused_settings(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Writes a sweep's trials, attempts and results.
+"""Writes a sweep's trials, attempts and results, and copies the trials to Optuna.
 
     begin ─▶ running ─┬─ end ──────────▶ complete, or failed
       ▲               └─ pause, lose ──▶ paused ── prune ─▶ pruned
@@ -8,30 +8,28 @@ Our tables are written first, and Optuna is told afterwards. So a trial that has
 still running there shows that the driver was killed in between, and the next writer catches up.
 """
 
+import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import optuna
 import sqlalchemy as sa
+from optuna import distributions
+from optuna.exceptions import UpdateFinishedTrialError
+from optuna.trial import TrialState
 
 from engines.events import Checkpoint, IterationStats, ResumePoint, Snapshot
-from engines.settings import Values
+from engines.settings import Setting, Value, Values
 from explore.errors import InputError
 from explore.space.space import Run, Space
-from explore.store import schema
+from explore.store import queries, schema
 from explore.store.artifacts import SnapshotStore, save_file, trial_folder
 from explore.store.database import Database, study_lock
-from explore.store.optuna_sync import OptunaSync
-from explore.store.queries import (
-    MAX_LOST_ATTEMPTS,
-    CheckpointKey,
-    StoredTrial,
-    checkpoint_scores,
-    select_rows,
-    stored_trials,
-)
+from explore.store.queries import MAX_LOST_ATTEMPTS, CheckpointKey, StoredTrial
 from explore.store.schema import COMPLETE, FAILED, LOST, PAUSED, PRUNED, RUNNING
 from explore.store.study import RecordedStudy, StoredStudy
 from measure.results import ORIGIN, SELECTION
@@ -62,22 +60,18 @@ def open_for_probes(database: Database, space: Space, name: str) -> Iterator[Rec
 class StudyWriter:
     """The one writer of a study's trials, which `open_writer` makes.
 
-    Attributes:
-        database: The study's database.
-        study: The study, with the space that is being run.
-        out: The folder for weights and snapshots (`--out`).
-        trials: Every trial of the study, by the key of its run.
-        snapshots: The trials' snapshots.
+    `study` has the space that is being run, `out` is the folder for weights and snapshots, and
+    `trials` has every trial of the study, by the key of its run.
     """
 
     def __init__(self, database: Database, space: Space, out: Path) -> None:
         self.database, self._space, self.out = database, space, out
         existing = database.studies().get(space.name)
-        trials = stored_trials(database, existing) if existing else []
+        trials = queries.stored_trials(database, existing) if existing else []
         if existing and (conflict := existing.conflict(space, has_trials=bool(trials))):
             raise InputError(conflict)
         self.trials = {trial.run.key: trial for trial in trials}
-        self._optuna = OptunaSync(database, space, is_new=existing is None)
+        self._optuna = _OptunaStudy(database, space, is_new=existing is None)
         database.save_tables(space.tables.values())
         self.study = self._save_study(existing)
         self.snapshots = SnapshotStore(database, self.study, out)
@@ -138,9 +132,8 @@ class StudyWriter:
     def lose(self, trial: StoredTrial, reason: str) -> str | None:
         """Marks the attempt of `trial` as lost for `reason`, because its worker or driver died.
 
-        Returns:
-            None if the trial is now paused. After `MAX_LOST_ATTEMPTS` in a row with no new
-            snapshot the trial fails instead, and the failure's message is returned.
+        Returns None if the trial is now paused. After `MAX_LOST_ATTEMPTS` in a row with no new
+        snapshot the trial fails instead, and the failure's message is returned.
         """
         self.flush()
         failure = None
@@ -166,7 +159,7 @@ class StudyWriter:
     def sync_optuna(self) -> None:
         """Ends each of Optuna's running trials that has ended here, or that is none of ours."""
         ours = {trial.optuna_number: trial for trial in self.trials.values()}
-        for number in self._optuna.running_numbers():
+        for number in list(self._optuna.running):
             if number not in ours:
                 self._optuna.end_trial(number, None)
             elif ours[number].state not in (PAUSED, RUNNING):
@@ -197,12 +190,9 @@ class StudyWriter:
     def add_checkpoint(
         self, trial: StoredTrial, checkpoint: Checkpoint, origin_rules: Values | None = None
     ) -> None:
-        """Stores a checkpoint's weights, evaluation results and readings.
+        """Stores the weights, evaluation results and readings of `checkpoint` of `trial`.
 
-        Args:
-            trial: The running trial.
-            checkpoint: The worker's event.
-            origin_rules: The rules of the games that the trial's origin played, if it has one.
+        If `trial` has an origin, `origin_rules` are the rules of the games that the origin played.
         """
         name = f"attempt-{trial.attempt}-checkpoint-{checkpoint.checkpoint}.safetensors"
         file = trial_folder(self.study, self.out, trial.number) / name
@@ -314,7 +304,7 @@ class StudyWriter:
     def _consecutive_losses(self, connection: sa.Connection, trial: StoredTrial) -> int:
         """Counts the latest attempts in a row that started at the snapshot and were lost."""
         iterations, losses = self.snapshots.resume_point(trial).iterations, 0
-        query = select_rows(schema.attempts, self.study).filter_by(trial=trial.number)
+        query = queries.select_rows(schema.attempts, self.study).filter_by(trial=trial.number)
         for row in connection.execute(query):
             losses = losses + 1 if row.state == LOST and row.from_iterations == iterations else 0
         return losses
@@ -339,7 +329,7 @@ class StudyWriter:
         if trial.state != FAILED:
             self.snapshots.drop(trial)
         if trial.state == COMPLETE:
-            scores = checkpoint_scores(self.database, self.study, trial.number)
+            scores = queries.checkpoint_scores(self.database, self.study, trial.number)
             counts = scores[trial.number][-1].counts
             has_games_left = space.agent_spec.can_play and counts.games < space.evaluation.games
             if may_play_more and has_games_left:
@@ -347,3 +337,91 @@ class StudyWriter:
             uses_score = space.objective["metric"] == "score"
             value = counts.score if uses_score else counts.wins / counts.games
         self._optuna.end_trial(trial.optuna_number, value, is_pruned=trial.state == PRUNED)
+
+
+class _OptunaStudy:
+    """The Optuna study named after `space`, which copies our trials for its plots and dashboard.
+
+    If our own study `is_new`, an Optuna study that has trials is another program's, and is refused.
+    """
+
+    def __init__(self, database: Database, space: Space, *, is_new: bool) -> None:
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        self._translate_errors = database.backend.translate_errors
+        with database.setup_lock(), self._translate_errors():  # Optuna makes its tables one by one
+            self._storage = _open_storage(database)
+            weakref.finalize(self, self._storage.engine.dispose)
+            optuna.create_study(
+                storage=self._storage,
+                study_name=space.name,
+                direction="maximize",
+                load_if_exists=True,
+            )
+            self._study_id = self._storage.get_study_id_from_name(space.name)
+            if is_new and self._storage.get_n_trials(self._study_id):
+                raise InputError(
+                    f"{database}: another program's Optuna study is named '{space.name}'; "
+                    "choose another name with --study"
+                )
+            trials = self._storage.get_all_trials(self._study_id, False, (TrialState.RUNNING,))
+        self.running = {trial.number: trial._trial_id for trial in trials}  # their ids, by number
+        declarations = space.declarations
+        self._distributions = {
+            name: distribution
+            for name, values in space.axes.items()
+            if (distribution := _distribution(declarations[name], values))
+        }
+
+    def start_trial(self, our_number: int, run: Run) -> int:
+        """Adds a running trial for `run`, and returns its number, which may not be `our_number`."""
+        params = {name: value for name, value in run.design.items() if name in self._distributions}
+        texts = {name: str(value) for name, value in run.design.items() if name not in params}
+        trial = optuna.trial.create_trial(
+            state=TrialState.RUNNING,
+            params=params,
+            distributions={name: self._distributions[name] for name in params},
+            user_attrs={"trial": our_number, "repeat": run.repeat, **texts},
+        )
+        trial.datetime_start = datetime.now()
+        with self._translate_errors():
+            trial_id = self._storage.create_new_trial(self._study_id, trial)
+            number = self._storage.get_trial_number_from_id(trial_id)
+        self.running[number] = trial_id
+        return number
+
+    def end_trial(self, number: int, value: float | None, *, is_pruned: bool = False) -> None:
+        """Ends Optuna's trial `number` with the objective's `value`, or as failed or pruned."""
+        if number not in self.running:  # somebody has ended it from outside
+            return
+        unfinished = TrialState.PRUNED if is_pruned else TrialState.FAIL
+        state, values = (unfinished, None) if value is None else (TrialState.COMPLETE, [value])
+        trial_id = self.running.pop(number)
+        with self._translate_errors(), suppress(UpdateFinishedTrialError, KeyError):
+            self._storage.set_trial_state_values(trial_id, state, values)
+
+
+def _open_storage(database: Database) -> optuna.storages.RDBStorage:
+    url, options = database.backend.url.render_as_string(), dict(database.backend.engine_options)
+    try:
+        return optuna.storages.RDBStorage(url, engine_kwargs=options)
+    except RuntimeError as error:  # its tables are of another version of Optuna
+        raise InputError(f"{database}: {error}") from None
+
+
+def _distribution(
+    declaration: Setting, values: list[Value]
+) -> distributions.BaseDistribution | None:
+    """Returns the distribution of an axis, or None for free text, which becomes an attribute.
+
+    Optuna refuses a change of choices or of kind, and a resumed study may have other values. So a
+    choice lists all that its declaration allows, and only a declared integer is taken for one.
+    """
+    if isinstance(declaration.default, bool):
+        return distributions.CategoricalDistribution([False, True])
+    if isinstance(declaration.default, str):
+        is_listed = declaration.choices and not declaration.is_verbatim
+        return distributions.CategoricalDistribution(declaration.choices) if is_listed else None
+    low, high = min(map(float, values)), max(map(float, values))
+    if isinstance(declaration.default, int) and declaration.low is not None:
+        return distributions.IntDistribution(int(low), int(high))
+    return distributions.FloatDistribution(low, high)
