@@ -17,7 +17,6 @@ Floats: TypeAlias = NDArray[np.float32]
 Doubles: TypeAlias = NDArray[np.float64]
 Bytes: TypeAlias = NDArray[np.uint8]
 Records: TypeAlias = NDArray[np.void]  # has a structured dtype
-Array: TypeAlias = NDArray[Any]  # for code that takes any element type
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
@@ -26,7 +25,7 @@ class Buffers:
     """A pool of named arrays, so that each batch reuses the memory of the one before."""
 
     def __init__(self) -> None:
-        self._arrays: dict[str, Array] = {}
+        self._arrays: dict[str, NDArray[Any]] = {}
 
     def take(self, name: str, dtype: type[Scalar], *shape: int) -> NDArray[Scalar]:
         """Returns an uninitialised array of this `dtype` and `shape`.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from explore.errors import InputError, suggestion
 from explore.shipped import PROFILES, SHIPPED_KINDS, find_shipped, shipped_files
-from explore.space.schema import SCHEMA_FILE_NAME, space_schema
+from explore.space.models import SCHEMA_FILE_NAME, space_schema
 from explore.store.filesystem import make_folder, write_error
 from explore.store.location import StrPath
 

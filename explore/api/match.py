@@ -119,7 +119,10 @@ def tournament(
           is true if only clean sweeps link the agent to the random one.
         - `matches`: `agent`, `opponent`, `wins`, `draws` and `losses`.
     """
-    from measure.elo import PairResult, fit_elo  # SciPy is slow to import
+    from measure.elo import (
+        PairResult,
+        fit_elo,  # SciPy is slow to import
+    )
 
     trials: list[str] = []
     if not agents and (study or not game or may_exist(db)):

@@ -110,7 +110,7 @@ def schema() -> None:
 
     The schema knows only the usual spelling of each key and value, so `plan` accepts more.
     """
-    from explore.space.schema import space_schema
+    from explore.space.models import space_schema
 
     print(json.dumps(space_schema(), indent=1))
 

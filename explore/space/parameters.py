@@ -17,10 +17,9 @@ from engines.command import BUILT_IN_PLACEHOLDERS, Program, ProgramNeeds
 from engines.settings import Setting, Value
 from explore.errors import suggestion
 from explore.space import document, models
-from explore.space.axes import MAX_AXIS_VALUES, Axis, ContinuousRange, spaced_numbers
 from explore.space.document import ErrorCollector, YamlNode
 from explore.space.expressions import Constraint
-from explore.space.grid import Grid
+from explore.space.grid import MAX_AXIS_VALUES, Axis, ContinuousRange, Grid, spaced_numbers
 from explore.units import parse_number, parse_setting
 from measure.text import format_value
 

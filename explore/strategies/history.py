@@ -18,7 +18,7 @@ import numpy as np
 
 from engines.settings import Values
 from explore.estimator import RuntimeEstimator
-from explore.space.axes import Axis
+from explore.space.grid import Axis
 from explore.space.space import Run, Space
 from explore.store import queries
 from explore.store.database import Database

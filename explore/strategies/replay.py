@@ -16,7 +16,7 @@ import pandas as pd
 
 from engines.settings import Values
 from explore.errors import InputError
-from explore.space.axes import Axis
+from explore.space.grid import Axis
 from explore.store.schema import COMPLETE, FAILED, PAUSED
 from explore.strategies import create_strategy
 from explore.strategies.history import Domain, History, RunRecord, StageResult, Step

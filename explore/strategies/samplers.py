@@ -11,7 +11,7 @@ from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
 from engines.settings import Value
-from explore.space.axes import Axis
+from explore.space.grid import Axis
 from explore.space.space import Run
 from explore.store.schema import COMPLETE, FAILED
 from explore.strategies.base import Strategy

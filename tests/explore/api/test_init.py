@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 import explore
 from explore import InputError
 from explore.shipped import EXAMPLES, SPACES, shipped_files
-from explore.space.schema import space_schema
+from explore.space.models import space_schema
 from explore.store.study import RESERVED_COLUMNS
 from tests.helpers import command, table
 
