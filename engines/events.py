@@ -145,7 +145,7 @@ class Checkpoint:
     weights: bytes  # safetensors; empty if the agent does not learn
     readings: Sequence[CheckpointReading] = ()
     # If these weights came from the job's origin: their results under the origin's own rules.
-    old_results: dict[str, tuple[SideResult, SideResult]] = field(default_factory=dict)
+    origin_results: dict[str, tuple[SideResult, SideResult]] = field(default_factory=dict)
 
 
 class ResumePoint(NamedTuple):

@@ -33,7 +33,7 @@ parameters:
   lgp_b: {choices: [180], when: {player: [lgp, rlgp]}}
   noise: {choices: [0.025], when: {player: [b_uct, attack_b_uct, aggressive_b_uct]}}
 
-  # AlphaZero's. Where a classic player has a setting of the same name, its own starts with az_.
+  # AlphaZero's. Where another player has a setting of the same name, its own starts with az_.
   search: gumbel
   az_simulations: 16
   az_depth: 4

@@ -3,8 +3,10 @@
 import contextlib
 import io
 import json
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -62,9 +64,8 @@ def random_game(game, seed, plies):
 
 def command(*arguments, cwd, status=0):
     """Runs the command line in this process, and checks its exit status and for a traceback."""
-    stdout, stderr = (io.TextIOWrapper(io.BytesIO(), encoding="utf-8") for _ in range(2))
-    returncode = 0
-    with pytest.MonkeyPatch.context() as patch:
+    stdout, returncode = io.TextIOWrapper(io.BytesIO(), encoding="utf-8"), 0
+    with _file_as_stderr() as stderr, pytest.MonkeyPatch.context() as patch:
         patch.chdir(cwd)
         patch.setattr(sys, "argv", ["explore", *map(str, arguments)])
         patch.setattr(sys, "stdout", stdout)
@@ -73,9 +74,22 @@ def command(*arguments, cwd, status=0):
             cli.main()
         except SystemExit as ending:
             returncode = ending.code or 0
-    stdout.seek(0), stderr.seek(0)
-    done = subprocess.CompletedProcess(arguments, returncode, stdout.read(), stderr.read())
+        stdout.seek(0), stderr.seek(0)
+        done = subprocess.CompletedProcess(arguments, returncode, stdout.read(), stderr.read())
     return _checked(done, status)
+
+
+@contextlib.contextmanager
+def _file_as_stderr():
+    """Yields a file that gets all that workers and C libraries write to their standard error."""
+    saved = os.dup(2)
+    with tempfile.TemporaryFile("a+", buffering=1, encoding="utf-8") as file:
+        os.dup2(file.fileno(), 2)
+        try:
+            yield file
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
 
 
 def command_process(*arguments, cwd, status=0):

@@ -122,10 +122,10 @@ class _Trial:
         factory = _player_factory(self._spec, job.parameters, model)
         player = _ObservedPlayer(game, factory(game, job.evaluation, rng, stopwatch.on_progress))
         results = self._suite.results(player, rng, stopwatch.on_progress)
-        old_results = self._evaluate_origin(job.origin) if job.origin and number == 0 else {}
+        origin_results = self._evaluate_origin(job.origin) if job.origin and number == 0 else {}
         progress = self.trainer.iterations, model.train_steps, stopwatch.train_seconds()
         weights, readings = model.weights(), player.readings(model)
-        self._emit(Checkpoint(number, *progress, results, weights, readings, old_results))
+        self._emit(Checkpoint(number, *progress, results, weights, readings, origin_results))
 
     def _evaluate_origin(self, origin: Origin) -> dict[str, tuple[SideResult, SideResult]]:
         """Returns the origin's results under its own rules: the strength to be regained."""

@@ -19,7 +19,7 @@ def element(tag: str, *children: Element, **attributes: object) -> Element:
 
 def click_target(name: object, tag: str, **geometry: object) -> Element:
     """Returns a shape that is transparent until it is highlighted. Draw it on top."""
-    return element(tag, data_spot=name, fill="transparent", **geometry)
+    return element(tag, data_target=name, fill="transparent", **geometry)
 
 
 def text(content: object, x: float, y: float, size: float, **attributes: object) -> Element:

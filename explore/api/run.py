@@ -114,7 +114,7 @@ def run(
     rating_share = parse_flag("--rating", rating, parse_share)
     profile = None if node is None else load_node_profile(node)
     if profile or smoke or not may_exist(db):  # else the study may have prices
-        caps.priced(profile or NodeProfile())
+        caps.priced(profile or NodeProfile())  # fails early if a cap on money lacks prices
     if smoke:
         space = space.for_smoke_test()
     elif space.grid.continuous_axes and caps.is_unlimited:

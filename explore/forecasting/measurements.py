@@ -34,7 +34,7 @@ class MeasuredJob:
 
     @property
     def joules(self) -> float | None:
-        """Its energy before PUE, or None if that of any phase is unknown."""
+        """The job's energy before PUE, or None if that of any phase is unknown."""
         parts = [phase.joules for phase in self.usage.phases.values()]
         return None if None in parts else sum(filter(None, parts))
 

@@ -4,8 +4,9 @@
       ▲               └─ pause, lose ──▶ paused ── prune ─▶ pruned
       └──── the next attempt at a paused, pruned or failed trial
 
-Our tables are written first, and Optuna is told afterwards. So a trial that has ended here and is
-still running there shows that the driver was killed in between, and the next writer catches up.
+A trial's end is written to our tables first, and to Optuna afterwards. So a trial that has ended
+here and still runs there shows that the driver was killed in between, and the next writer catches
+up.
 """
 
 import weakref
@@ -223,7 +224,7 @@ class StudyWriter:
         key = self._key(trial) | {"checkpoint": checkpoint.checkpoint}
         evaluations = [
             (SELECTION, self._space.evaluation.rules, checkpoint.results),
-            (ORIGIN, origin_rules, checkpoint.old_results),
+            (ORIGIN, origin_rules, checkpoint.origin_results),
         ]
         return [
             key | {"purpose": purpose, "rules": rules, "opponent": opponent} | asdict(result)
@@ -243,9 +244,10 @@ class StudyWriter:
             "tables": space.tables,
             "axes": space.axes,
             "runs": space.runs,
+            # The trials that the space no longer has.
             "outside": [trial.number for trial in self.trials.values() if trial.run not in space],
             "strategy": existing.strategy_name if existing and self.trials else space.strategy,
-            "spans": space.grid.continuous_axes,
+            "spans": space.grid.continuous_axes,  # the key is part of the stored format
         }
         if not self.trials:  # until its first trial, a study may change its settings
             columns["fingerprint"] = space.fingerprint()

@@ -57,8 +57,9 @@ class Strategy(ABC):
     def choose(self, allowance: float) -> Step | None:
         """Returns the next step, or None if none is worth taking now.
 
-        `allowance` is the cost that is left until a cap; infinite if there is none. A run should be
-        started only if it can be finished within that.
+        `allowance` is what is left until a cap: a worker's seconds in a live sweep, the recorded
+        cost in a replay, and infinite with no cap. A run should be started only if it can be
+        finished within that.
         """
 
     def promising(self) -> list[RunRecord]:

@@ -82,8 +82,8 @@ class JobSource(ABC):
 class _BusyWorker:
     handle: JobHandle | None = None  # of its job; None while the worker starts
     reported_until: float = field(default_factory=time.monotonic)  # the end of its latest span
-    checkpoint: int = 0  # that this span led to
-    cores: int = 1  # that this span held
+    checkpoint: int = 0  # the one that its latest span is charged to
+    cores: int = 1  # that it reserved during that span
 
 
 @dataclass

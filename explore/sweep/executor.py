@@ -91,7 +91,8 @@ class LocalExecutor:
     def __init__(self, warm_up: Sequence[Job], node: Node, slots: int) -> None:
         self._warm_up, self._gpus, self.slots = warm_up, node.usable_gpus[:slots], slots
         runs_programs = any(isinstance(job, CommandJob) for job in warm_up)
-        self._has_children = node.worker_cores > 1 or runs_programs  # they are slow to look for
+        # Listing a worker's child processes is slow, so it is done only if it may have some.
+        self._has_children = node.worker_cores > 1 or runs_programs
         # With -P and our own path, a worker imports what we did, whatever its folder holds.
         self._command = [sys.executable, "-P", "-m", "explore.sweep.worker", str(os.getpid())]
         paths = {"PYTHONPATH": os.pathsep.join(folder or "." for folder in sys.path)}

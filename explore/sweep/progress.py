@@ -95,7 +95,7 @@ class ProgressDisplay:
         low, high = wilson_interval(after.wins, after.games)
         text = f"win rate {after.wins / after.games:.0%} ({low:.0%}-{high:.0%})"
         if first.checkpoint == 0:
-            label = "at first" if first.old_results else "untrained"
+            label = "at first" if first.origin_results else "untrained"
             text += f", {label} {before.wins / before.games:.0%}"
         return text
 

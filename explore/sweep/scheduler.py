@@ -15,7 +15,7 @@ from explore.store.writer import StudyWriter
 from explore.strategies import strategy_class
 from explore.strategies.history import RunRecord, Step, StoredHistory
 
-_MAX_QUEUED = 1000  # runs that wait for another, in the search for one that does not
+_MAX_QUEUED = 1000  # the most blocked runs to queue, while looking for a ready one
 
 
 @dataclass(eq=False)
@@ -156,14 +156,14 @@ class TrialScheduler:
         self._choices.clear()
         self._prune(self._strategy.prune(self.workers))
 
-    def finish(self, run: Run, whole_seconds: float | None = None) -> None:
-        """Records the end of a step of `run`, with `whole_seconds` if it was all of the run."""
+    def finish(self, run: Run, full_run_seconds: float | None = None) -> None:
+        """Records the end of a step of `run`, with its seconds if the step was the full run."""
         record = self._history.record_of(run)
         started = self._running[record]
         self._end_step(run)
         record.evaluation_cost += max(0, time.monotonic() - started - self._train_seconds(record))
-        if whole_seconds is not None:
-            self.estimator.add_duration(run, whole_seconds)
+        if full_run_seconds is not None:
+            self.estimator.add_duration(run, full_run_seconds)
 
     def put_back(self, run: Run) -> None:
         """Records that a step of `run` was stopped before its end, through no fault of its own."""

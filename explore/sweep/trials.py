@@ -132,7 +132,7 @@ class TrialSource(JobSource):
             return _EvaluationRound(self, self.writer.trials[step.run.key])
         earlier = self.writer.trials.get(step.run.key)
         self.running.append(attempt := _TrialAttempt(self, step.run, origin_rules))
-        is_retry = earlier and earlier.is_finished  # its failing again would tell nothing
+        is_retry = earlier and earlier.is_finished  # retries do not count towards aborting
         if len(self._first_trials) < MAX_INITIAL_FAILURES and not is_retry:
             self._first_trials[attempt.trial.number] = False
         return attempt
@@ -186,7 +186,7 @@ class _TrialAttempt(_TrialHandle):
         elif event.is_deadline_reached:
             self.pause()
             self._put_back("its job's wall time is nearly over")
-        elif self._ends_with_snapshot and not event.failure:  # at the stage that it was sent to
+        elif self._ends_with_snapshot and not event.failure:  # paused at its target stage
             self.pause()
             source.running.remove(self)
             source.scheduler.finish(trial.run)

@@ -115,7 +115,7 @@ class GameService:
     def _move_json(self, state: State, move: int) -> dict[str, Any]:
         text = self._game.notation.format_move(state, move)
         name = self._renderer.name(state, move) or text
-        return {"move": text, "name": name, "spots": self._renderer.click_targets(state, move)}
+        return {"move": text, "name": name, "targets": self._renderer.click_targets(state, move)}
 
     @cached_property
     def _game(self) -> Game:

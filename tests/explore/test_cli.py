@@ -224,6 +224,6 @@ def test_smoke_trains_all_60_designs_and_keeps_nothing(tmp_path):
 
 def test_a_sweep_in_which_every_trial_fails_exits_with_1(tmp_path):
     (tmp_path / "tiny.yaml").write_text(TINY_SPACE)
-    arguments = ["--set", "learning_rate=1e30", "--max-trials", 1, "--no-report"]
+    arguments = ["--set", "learning_rate=1e30", "--max-trials", 1]
     done = command("run", "tiny.yaml", *arguments, cwd=tmp_path, status=1)
     assert "Trial 0 failed: FloatingPointError" in done.stdout

@@ -9,7 +9,7 @@ import pytest
 import explore
 from measure.elo import PairResult, fit_elo
 from measure.league import league_pairs, max_league_pairs
-from tests.helpers import command
+from tests.helpers import command, execute
 
 SPACE = """\
 name: league
@@ -177,6 +177,9 @@ def test_the_study_can_be_played_forecast_and_probed(home, tmp_path):
     assert more["node_hours"] > trials.node_hours.sum() and "league" in " ".join(more["warnings"])
     probed = explore.forecast(space, db=tmp_path / "new.db", probe="3s", workers=1, quiet=True)
     assert 0 < probed["node_hours_low"] < probed["node_hours_high"]
+    execute(tmp_path / "new.db", "UPDATE az_ledger SET node_seconds = 10 * node_seconds")
+    slower = explore.forecast(space, db=tmp_path / "new.db")
+    assert slower["node_hours"] > 3 * probed["node_hours"]  # it follows what the probes measured
 
 
 @pytest.mark.parametrize(("designs", "families"), [(1, 1), (5, 2), (30, 12), (200, 50)])

@@ -3,7 +3,7 @@
 const ANYWHERE = "anywhere";
 const board = document.getElementById("board");
 const choices = document.getElementById("choices");
-const spotNamed = (name) => board.querySelector(`[data-spot="${CSS.escape(name)}"]`);
+const targetNamed = (name) => board.querySelector(`[data-target="${CSS.escape(name)}"]`);
 
 export function element(tag, text, properties = {}) {
   return Object.assign(document.createElement(tag), { textContent: text }, properties);
@@ -16,62 +16,62 @@ export function show(position, play, clicked = []) {
   choices.replaceChildren();
   if (position.last) light(position.last, "last");
   if (!play) return;
-  if (spotNamed(ANYWHERE)) return offerAnywhere(play);
+  if (targetNamed(ANYWHERE)) return offerAnywhere(play);
 
-  const fitting = (spots) => position.legal.filter((move) => spots.every((x, n) => move.spots[n] === x));
-  const choose = (spots) => {
-    const [only, other] = fitting(spots);
-    if (!other && only.spots.length === spots.length) play(only.move);
-    else show(position, play, spots);
+  const fitting = (targets) => position.legal.filter((move) => targets.every((x, n) => move.targets[n] === x));
+  const choose = (targets) => {
+    const [only, other] = fitting(targets);
+    if (!other && only.targets.length === targets.length) play(only.move);
+    else show(position, play, targets);
   };
-  for (const move of position.legal) {  // another first spot changes the choice
-    if (move.spots.length) spotNamed(move.spots[0]).onclick = () => choose([move.spots[0]]);
+  for (const move of position.legal) {  // another first target changes the choice
+    if (move.targets.length) targetNamed(move.targets[0]).onclick = () => choose([move.targets[0]]);
   }
   for (const name of clicked) {
-    spotNamed(name).classList.add("chosen");
-    spotNamed(name).onclick = () => show(position, play);
+    targetNamed(name).classList.add("chosen");
+    targetNamed(name).onclick = () => show(position, play);
   }
-  for (const { move, name, spots } of fitting(clicked)) {
-    const next = spots[clicked.length];
+  for (const { move, name, targets } of fitting(clicked)) {
+    const next = targets[clicked.length];
     if (next === undefined) choices.append(element("button", name, { onclick: () => play(move) }));
-    else offer(spotNamed(next), clicked.length > 0, () => choose([...clicked, next]));
+    else offer(targetNamed(next), clicked.length > 0, () => choose([...clicked, next]));
   }
 }
 
 // Returns what puts the light out.
-export function light({ move, spots }, kind) {
-  const lit = spotNamed(ANYWHERE) ? [ring(move)] : spots.map(spotNamed).filter(Boolean);
-  lit.forEach((spot) => spot.classList.add(kind));
-  return () => lit.forEach((spot) => spot.classList.remove(kind));
+export function light({ move, targets }, kind) {
+  const lit = targetNamed(ANYWHERE) ? [ring(move)] : targets.map(targetNamed).filter(Boolean);
+  lit.forEach((target) => target.classList.add(kind));
+  return () => lit.forEach((target) => target.classList.remove(kind));
 }
 
-function offer(spot, isNext, onclick) {
-  spot.classList.add("can");
-  spot.classList.toggle("next", isNext);
-  spot.setAttribute("role", "button");
-  spot.setAttribute("aria-label", spot.dataset.spot);
+function offer(target, isNext, onclick) {
+  target.classList.add("can");
+  target.classList.toggle("next", isNext);
+  target.setAttribute("role", "button");
+  target.setAttribute("aria-label", target.dataset.target);
   const onkeydown = (event) => ["Enter", " "].includes(event.key) && onclick(event);
-  Object.assign(spot, { tabIndex: 0, onclick, onkeydown });
+  Object.assign(target, { tabIndex: 0, onclick, onkeydown });
 }
 
 function offerAnywhere(play) {
-  const spot = spotNamed(ANYWHERE);
-  spot.classList.add("can");
-  spot.onclick = ({ clientX, clientY }) => {
-    const { x, y, width, height } = spot.getBBox();
-    const at = new DOMPoint(clientX, clientY).matrixTransform(spot.getScreenCTM().inverse());
+  const target = targetNamed(ANYWHERE);
+  target.classList.add("can");
+  target.onclick = ({ clientX, clientY }) => {
+    const { x, y, width, height } = target.getBBox();
+    const at = new DOMPoint(clientX, clientY).matrixTransform(target.getScreenCTM().inverse());
     const shares = [(at.x - x) / width, (at.y - y) / height];
     play(shares.map((share) => Math.min(1, Math.max(0, share)).toFixed(3)).join(","));
   };
 }
 
 function ring(point) {
-  const spot = spotNamed(ANYWHERE);
+  const target = targetNamed(ANYWHERE);
   const [across, down] = point.split(",").map(Number);
-  const { x, y, width, height } = spot.getBBox();
-  const circle = document.createElementNS(spot.namespaceURI, "circle");
+  const { x, y, width, height } = target.getBBox();
+  const circle = document.createElementNS(target.namespaceURI, "circle");
   const geometry = { class: "point", fill: "none", cx: x + across * width, cy: y + down * height, r: 15 };
   Object.entries(geometry).forEach(([key, value]) => circle.setAttribute(key, value));
-  spot.after(circle);
+  target.after(circle);
   return circle;
 }

@@ -12,7 +12,7 @@ let record = [];  // of {move, name, side, analysis}, where only an agent's move
 let shown = 0;  // how many of those moves the board has had
 let current = new AbortController();
 
-const seat = (side) => $(`seat-${side}`).value.trim().replace(/^you$/i, "");
+const playerOf = (side) => $(`player-${side}`).value.trim().replace(/^you$/i, "");
 const sideName = (side) => setup.games[game].sides[side];
 
 // Whatever the user does ends what was under way, a search on the server included.
@@ -49,9 +49,9 @@ async function goTo(ply, signal) {
   for (;;) {
     const position = await ask("position", signal, record.slice(0, ply));
     draw(position, ply);
-    const agent = seat(position.side);
+    const agent = playerOf(position.side);
     if (ply < record.length || position.outcome !== null || !agent) return;
-    const paused = seat(1 - position.side) && pause(signal);
+    const paused = playerOf(1 - position.side) && pause(signal);
     const [analysis] = await Promise.all([ask("analysis", signal, record, { agent }), paused]);
     const { side } = position;
     ply = record.push({ ...analysis, side, analysis: { ...analysis, side } });
@@ -67,9 +67,9 @@ function draw(position, ply) {
     await goTo(record.length, signal);
   });
   shown = ply;
-  show(position, outcome === null && !seat(side) && play);
+  show(position, outcome === null && !playerOf(side) && play);
   $("status").textContent = status(position, ply === record.length);
-  $("hint").disabled = outcome !== null || Boolean(seat(side));
+  $("hint").disabled = outcome !== null || Boolean(playerOf(side));
   $("hint").onclick = () => act((signal) => hint(side, signal));
   $("undo").disabled = lastOwnMove() < 0;
   $("back").disabled = ply === 0;
@@ -86,7 +86,7 @@ function draw(position, ply) {
 
 function status({ side, outcome }, isLatest) {
   if (outcome !== null) return outcome ? `${sideName(outcome > 0 ? 0 : 1)} wins` : "Draw";
-  return `${sideName(side)} ${seat(side) && isLatest ? "is thinking…" : "to move"}`;
+  return `${sideName(side)} ${playerOf(side) && isLatest ? "is thinking…" : "to move"}`;
 }
 
 function drawAnalysis(analysis, preface) {
@@ -103,13 +103,13 @@ function drawAnalysis(analysis, preface) {
 }
 
 async function hint(side, signal) {
-  const agent = seat(1 - side) || setup.games[game].agents[0];
+  const agent = playerOf(1 - side) || setup.games[game].agents[0];
   const analysis = await ask("analysis", signal, record.slice(0, shown), { agent });
   drawAnalysis({ ...analysis, side }, "Here, ");
   $("top").firstChild.onmouseenter();
 }
 
-const lastOwnMove = () => record.slice(0, shown).findLastIndex(({ side }) => !seat(side));
+const lastOwnMove = () => record.slice(0, shown).findLastIndex(({ side }) => !playerOf(side));
 
 function undo(signal) {
   record = record.slice(0, lastOwnMove());
@@ -126,10 +126,10 @@ async function replay(signal) {
 
 function chooseGame(players = []) {
   const { sides, rules, agents } = setup.games[(game = $("game").value)];
-  const seated = players.length === 2 ? players : ["", players[0] ?? agents[0]];
+  const chosen = players.length === 2 ? players : ["", players[0] ?? agents[0]];
   sides.forEach((name, side) => {
     $(`side-${side}`).textContent = name;
-    $(`seat-${side}`).value = seated[side];
+    $(`player-${side}`).value = chosen[side];
   });
   $("agents").replaceChildren(...["you", ...agents].map((agent) => element("option", agent)));
   const set = Object.entries(rules).map((rule) => rule.join(" = ")).join(", ");
@@ -153,7 +153,7 @@ $("setup").onsubmit = (event) => {
   seed += 1;
   newGame();
 };
-for (const side of [0, 1]) $(`seat-${side}`).onchange = () => act((signal) => goTo(shown, signal));
+for (const side of [0, 1]) $(`player-${side}`).onchange = () => act((signal) => goTo(shown, signal));
 $("undo").onclick = () => act(undo);
 $("replay").onclick = () => act(replay);
 $("back").onclick = () => act((signal) => goTo(Math.max(0, shown - 1), signal));

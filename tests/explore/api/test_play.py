@@ -71,7 +71,7 @@ def click_a_move(page, rng):
         offers = (page.locator(kind) for kind in (".next", "#choices button", ".can"))
         lit = next(each for each in offers if each.count())
         chosen = lit.nth(int(rng.integers(lit.count())))
-        is_open = chosen.get_attribute("data-spot") == ANYWHERE
+        is_open = chosen.get_attribute("data-target") == ANYWHERE
         chosen.click(
             position=dict(zip("xy", rng.uniform(20, 400, 2), strict=True)) if is_open else None
         )
@@ -108,7 +108,7 @@ def test_each_game_is_played_by_clicking(visit, address, game, tmp_path):
 
 def test_the_studys_best_trial_is_the_opponent(visit, address, swept):
     page = visit(address)
-    assert page.input_value("#seat-1") == f"trial:{swept.summary['best'][0]['trials'][0]}"
+    assert page.input_value("#player-1") == f"trial:{swept.summary['best'][0]['trials'][0]}"
     rng = np.random.default_rng(1)
     while "to move" in page.inner_text("#status"):
         click_a_move(page, rng)
@@ -143,11 +143,13 @@ def test_two_agents_play_and_their_game_is_replayed(visit, tmp_path):
 
 
 @pytest.mark.parametrize("game", GAMES)
-def test_every_legal_move_has_its_spots_on_the_board(game):
+def test_every_legal_move_has_its_targets_on_the_board(game):
     service, rng, moves = GameService(game, {}, [], print), np.random.default_rng(0), []
     while (position := service.position(0, moves))["legal"] and len(moves) < 40:
-        spots = {each.get("data-spot") for each in ElementTree.fromstring(position["svg"]).iter()}
-        assert {spot for move in position["legal"] for spot in move["spots"]} <= spots
+        targets = {
+            each.get("data-target") for each in ElementTree.fromstring(position["svg"]).iter()
+        }
+        assert {target for move in position["legal"] for target in move["targets"]} <= targets
         moves.append(rng.choice(position["legal"])["move"])
     assert len(moves) > 8
 

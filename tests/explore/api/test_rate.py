@@ -64,7 +64,7 @@ def test_rate_keeps_to_a_cap_and_needs_weights_and_a_complete_trial(swept_copy, 
     with pytest.raises(InputError, match="the weights are missing"):
         rate(db=db, out=swept_copy / "out")
     assert db.read_bytes() == before
-    run(load(TINY_SPACE, {"name": "new"}), db=db, out=swept_copy, max_trials=0, report=False)
+    run(load(TINY_SPACE, {"name": "new"}), db=db, out=swept_copy, max_trials=0)
     with pytest.raises(InputError, match="no complete trial"):
         rate(db=db, study="new")
 
@@ -104,7 +104,7 @@ def test_the_pages_command_and_file_make_the_same_study(load, tmp_path):
     page = tmp_path / report(db=db, out=tmp_path)["report"]
     line = html.unescape(re.search("<code>(.*?)</code>", page.read_text())[1])
     assert load_space(page.with_name("space.yaml")).text == TINY_SPACE
-    command(*shlex.split(line)[3:], "--max-trials", 0, "--no-report", cwd=page.parent)
+    command(*shlex.split(line)[3:], "--max-trials", 0, cwd=page.parent)
     ours, theirs = (
         Database(each).study("it's $HOME") for each in (db, page.with_name("studies.db"))
     )

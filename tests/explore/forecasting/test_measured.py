@@ -87,7 +87,7 @@ def test_a_price_can_be_corrected_when_nothing_is_left_to_run(swept_copy, load):
     db, node = swept_copy / "studies.db", swept_copy / "node.yaml"
     before = status(db=db)[0]
     node.write_text("pue: 2\nprice: {node_hour: 3}")
-    run(load(TINY_SPACE), db=db, out=swept_copy, node=node, report=False)
+    run(load(TINY_SPACE), db=db, out=swept_copy, node=node)
     assert status(db=db)[0] == before | {"money": pytest.approx(3 * before["node_hours"])}
     assert forecast(load(TINY_SPACE, {"name": "other"}), db=db)["money"] > 0
 
@@ -123,7 +123,7 @@ def test_unlike_nodes_are_never_pooled_in_silence(swept_copy, load):
     with pytest.raises(InputError, match="study of their own"):
         forecast(space, db=db, probe="1s")
 
-    options = {"rating": 0, "report": False, "quiet": True}
+    options = {"quiet": True}
     summary = run(space, db=db, out=swept_copy, mix_nodes=True, max_trials=6, **options)
     assert len(summary["node_kinds"]) == 2
     assert "pools unlike nodes: 3 × an abacus" in command("status", cwd=swept_copy).stdout
@@ -167,7 +167,7 @@ def test_with_no_measurements_it_gives_the_command_that_gets_them(tmp_path, load
     assert status(db=db)[0]["node_hours"] == pytest.approx(ledger.node_hours.sum())
 
     # Probes of another space have not fixed the study's settings.
-    assert run(load(TINY_SPACE), db=db, out=tmp_path, max_trials=0, report=False)["runs"] == 4
+    assert run(load(TINY_SPACE), db=db, out=tmp_path, max_trials=0)["runs"] == 4
     before = forecast(load(TINY_SPACE), db=db)
     assert before["measured"]["probes"] == 2
 

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 import sqlalchemy as sa
 
-from tests.helpers import TINY_SPACE, command, execute
+from tests.helpers import TINY_SPACE, command_process, execute
 
 VARIABLE = "AZ_EXPLORE_TEST_POSTGRES"
 DATABASES = [
@@ -37,7 +37,7 @@ def swept_on_server(server, tmp_path_factory):
     folder = tmp_path_factory.mktemp("swept-on-server")
     (folder / "tiny.yaml").write_text(TINY_SPACE)
     with database_on(server) as db:
-        done = command("run", "tiny.yaml", "--workers", 1, "--db", db, cwd=folder)
+        done = command_process("run", "tiny.yaml", "--workers", 1, "--db", db, cwd=folder)
         yield SimpleNamespace(folder=folder, db=db, output=done.stdout + done.stderr)
 
 

@@ -16,6 +16,7 @@ from tests.helpers import (
     PATIENCE_SECONDS,
     TINY_SPACE,
     command,
+    command_process,
     execute,
     is_gone,
     last_weights,
@@ -55,9 +56,11 @@ def test_a_server_holds_what_a_file_does(swept, swept_on_server):
 def test_the_password_is_in_nothing_that_is_printed_or_written(swept_on_server, tmp_path):
     db, output = swept_on_server.db, swept_on_server.output
     for arguments in (["status", "--json"], ["report"], ["export", "meters"]):
-        done = command(*arguments, "--db", db, cwd=tmp_path)
+        done = command_process(*arguments, "--db", db, cwd=tmp_path)
         output += done.stdout + done.stderr
-    output += command("report", "--study", "none", "--db", db, cwd=tmp_path, status=2).stderr
+    output += command_process(
+        "report", "--study", "none", "--db", db, cwd=tmp_path, status=2
+    ).stderr
     url = sa.make_url(db)
     assert url.database in output and url.password not in output
     files = [path for top in (swept_on_server.folder, tmp_path) for path in top.rglob("*.*")]

@@ -196,7 +196,7 @@ def test_two_studies_share_a_new_file_and_the_hosts_energy_and_a_reader_holds_up
 @pytest.mark.alone
 def test_a_cap_on_time_counts_as_done(tmp_path):
     (tmp_path / "tiny.yaml").write_text(TINY_SPACE)
-    flags = ["--set", "budget.iterations=1e6", "--max-time", "20s", "--no-report"]
+    flags = ["--set", "budget.iterations=1e6", "--max-time", "20s"]
     done = command("run", "tiny.yaml", *flags, cwd=tmp_path)
     assert "--max-time" in done.stdout
     assert set(states(tmp_path)) == {"paused"}

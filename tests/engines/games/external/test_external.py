@@ -17,7 +17,7 @@ from engines.games.checks import random_game
 from engines.games.external import FILE, GameManifest, GameSource
 from explore import InputError
 from explore.space.games import MAX_GAME_BYTES, parse_game
-from tests.helpers import ROOT, command, table
+from tests.helpers import ROOT, command, command_process, table
 
 EXAMPLE = ROOT / "examples" / "connect_four"
 CONNECT_FOUR, NIM = EXAMPLE / "game.py", Path(__file__).with_name("compiled_nim.py")
@@ -185,7 +185,7 @@ def test_an_installed_game_is_swept_by_its_name(tmp_path, monkeypatch):
     (tmp_path / "nim.yaml").write_text(
         "game: Three Heaps\n" + "".join(f"{k}: {v}\n" for k, v in QUICK.items())
     )
-    done = command("run", "nim", "--json", "--no-report", cwd=tmp_path)
+    done = command_process("run", "nim", "--json", "--no-report", cwd=tmp_path)
     assert json.loads(done.stdout)["complete"] == 1 and "slower" not in done.stderr
 
 
