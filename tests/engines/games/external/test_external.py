@@ -208,11 +208,14 @@ def test_a_study_outlives_its_game_file_and_notices_new_rules(tmp_path, load):
     assert "ladder" in explore.rate(workers=1, quiet=True, **places)["games"]
 
     edited(tmp_path, "def outcome(state): return 1 if state[0] & 1 else None\nMAX_PLIES = 6")
-    assert "game" in command("run", "space.yaml", "--budget", "1s", cwd=tmp_path, status=2).stderr
-    assert "no longer mine#" in command("rate", cwd=tmp_path, status=2).stderr
+    assert (
+        "game"
+        in command_process("run", "space.yaml", "--budget", "1s", cwd=tmp_path, status=2).stderr
+    )
+    assert "no longer mine#" in command_process("rate", cwd=tmp_path, status=2).stderr
     path.unlink()
     assert Path(explore.report(**places)["report"]).exists()
-    assert "cannot be played" in command("tournament", cwd=tmp_path, status=2).stderr
+    assert "cannot be played" in command_process("tournament", cwd=tmp_path, status=2).stderr
 
 
 def test_a_cluster_gets_the_file_with_its_jobs(tmp_path, load, dask):
