@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest
+# The tests start many interpreters, and each would compile the source anew without bytecode files.
+PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
 PARALLEL := -n auto --maxprocesses 4 --dist loadfile
 
 .PHONY: run test test-all lint faults slurm bench slides heads regret install docs
