@@ -23,8 +23,8 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-faults: $(INSTALLED)  ## kills workers and drivers at 50 random moments
-	KILLS=50 $(PYTEST) --timeout 0 --capture=no tests/explore/sweep/test_faults.py
+faults: $(INSTALLED)  ## kills workers and drivers at 300 random moments, half of them under a command
+	KILLS=150 $(PYTEST) --timeout 0 --capture=no tests/explore/sweep/test_faults.py
 
 slurm: $(INSTALLED)  ## runs the Slurm tests on a real one; needs root, and Debian's slurm-wlm
 	OMP_NUM_THREADS=1 .ci/with-slurm $(BIN)/python -m pytest tests/explore/cluster/test_slurm.py

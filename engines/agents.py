@@ -34,7 +34,7 @@ from engines.jobs import (
 from engines.nets import NetworkSettings
 from engines.player_specs import PlayerFactory
 from engines.search import SearchSettings
-from engines.settings import NoSettings, Setting, Value, Values, declared_settings
+from engines.settings import NoSettings, Setting, Value, Values, declared_settings, settings_from
 from engines.stopwatch import Stopwatch
 
 ValuesOf: TypeAlias = Callable[[str], list[Value]]  # the values that a space gives a parameter
@@ -101,6 +101,10 @@ class AgentSpec(ABC):
         """Returns the cores that a trial reserves. A larger parameter never needs fewer."""
         return 1
 
+    def min_memory_bytes(self, job: TrialSpec) -> int:
+        """Returns a lower bound on the host's memory that `job` needs."""
+        return 0
+
     def agents_used(self, values_of: ValuesOf) -> list["AgentSpec"]:
         """Returns the agents that may run a space's trials."""
         return [self]
@@ -140,6 +144,12 @@ class AlphaZeroAgent(AgentSpec):
 
     def cores(self, parameters: Values) -> int:
         return process_count(parameters)
+
+    def min_memory_bytes(self, job: TrialSpec) -> int:
+        network = settings_from(NetworkSettings, job.parameters)
+        weights = network.size(spec_of(job.game).shape(job.parameters)).weights
+        # Each is a float32, with a gradient and Adam's two moments, which a GPU keeps to itself.
+        return 4 * weights * (4 if network.device == "cpu" else 1)
 
     def loads(self, job: TrialSpec) -> list[PhaseLoad]:
         return workload.alphazero_loads(job)

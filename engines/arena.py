@@ -5,6 +5,7 @@ EvaluationSuite gives it the fixed openings on which a study tests every checkpo
 """
 
 import time
+from collections import defaultdict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ from engines.players import Player, random_player
 from engines.stopwatch import ProgressFn, Stopwatch, no_progress
 
 _BASELINE_CHECKPOINT = 1  # the only one of an agent that does not learn; 0 would mean untrained
+_HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 _MAX_SAMPLED_PLIES = 400  # later positions take long to reach, and look no different
 
 
@@ -58,6 +60,7 @@ def play_games(
     states = starts.copy()
     own_sides = np.arange(len(states)) % 2 if alternate else np.zeros(len(states), np.int64)
     moves_made = np.zeros(len(states), np.int64)
+    move_hashes = np.zeros(len(states), np.uint64)  # of each game's moves
     think_seconds = 0.0
     # The players take turns at the whole batch, so after one step all games wait for the same one.
     is_own_turn = True
@@ -71,6 +74,7 @@ def play_games(
                 think_seconds += time.monotonic() - started
                 moves_made += rows
             states[rows] = game.play(states[rows], moves)
+            move_hashes[rows] = (move_hashes[rows] + moves.astype(np.uint64) + 1) * _HASH_FACTOR
             sides, outcomes = game.status(states)
         is_own_turn = not is_own_turn
 
@@ -79,33 +83,34 @@ def play_games(
         moves = int(moves_made[own_sides == side].sum())
         wins, draws, losses = (int(games.sum()) for games in (values > 0, values == 0, values < 0))
         share = moves / max(1, int(moves_made.sum()))
-        return SideResult(side, wins, draws, losses, moves, think_seconds * share)
+        duplicates = _count_duplicates(starts[own_sides == side], move_hashes[own_sides == side])
+        return SideResult(side, wins, draws, losses, moves, think_seconds * share, duplicates)
 
     return result(0), result(1)
 
 
 def random_openings(game: Game, count: int, plies: int, rng: np.random.Generator) -> States:
-    """Returns `count` distinct positions after `plies` random moves, so that no game repeats.
+    """Returns `count` positions after `plies` random moves.
 
-    A position that equals an earlier one gets two more moves, until it differs or its game ends.
-    A game that is too short to spare them relies on its players to vary.
+    They are drawn independently, and so may repeat. Telling them apart with more moves would make a
+    win rate depend on the number of games.
     """
-    states = game.start(count, rng)
-    choose = random_player(game, rng)
-
-    def advance(selected: NDArray[np.bool_], steps: int) -> None:
-        for _ in range(steps):
-            rows = selected & np.isnan(game.status(states)[1])
-            states[rows] = game.play(states[rows], choose(states[rows]))
-
-    advance(np.ones(count, bool), plies)
-    while game.can_extend_openings:
-        repeated = np.isnan(game.status(states)[1])
-        repeated[np.unique(states, axis=0, return_index=True)[1]] = False
-        if not repeated.any():
-            break
-        advance(repeated, 2)
+    states, choose = game.start(count, rng), random_player(game, rng)
+    for _ in range(plies):
+        rows = np.isnan(game.status(states)[1])
+        states[rows] = game.play(states[rows], choose(states[rows]))
     return states
+
+
+def _count_duplicates(starts: States, move_hashes: NDArray[np.uint64]) -> int:
+    """Counts the games beyond the first from each of `starts`, where all had the same moves.
+
+    Where they differ, a player draws random numbers, and each game is a sample of its own.
+    """
+    by_start: dict[bytes, list[int]] = defaultdict(list)
+    for start, moves in zip(starts, move_hashes.tolist(), strict=True):
+        by_start[start.tobytes()].append(moves)
+    return sum(len(games) - 1 for games in by_start.values() if len(set(games)) == 1)
 
 
 def sample_positions(game: Game, count: int, plies: int, rng: np.random.Generator) -> States:

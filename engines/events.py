@@ -5,7 +5,7 @@ driver. The fields of ResumePoint, IterationStats, SideResult and CheckpointRead
 columns of the same names.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, TypeAlias
@@ -93,6 +93,12 @@ class SideResult:
     losses: int
     moves: int  # that this player made
     think_seconds: float  # that this player took over them
+    duplicates: int = 0  # games that copy another, from an opening whose games are all alike
+
+
+def distinct_games(results: Iterable[SideResult]) -> int:
+    """Returns the number of games in `results` that add evidence, for an interval to rest on."""
+    return sum(each.wins + each.draws + each.losses - each.duplicates for each in results)
 
 
 class GameCounts(NamedTuple):
@@ -154,6 +160,12 @@ class ResumePoint(NamedTuple):
     checkpoint: int = 0  # the next one to be taken
     iterations: int = 0
     train_seconds: float = 0.0
+    stage_seconds: float = 0.0  # of a command's training, since the last stage that it completed
+
+    @property
+    def has_progress(self) -> bool:
+        """Whether there is any training to go on from."""
+        return bool(self.iterations or self.stage_seconds)
 
 
 @dataclass
@@ -180,6 +192,7 @@ class JobEnded:
     failure: str | None = None  # the message for the user, if the job failed
     is_snapshot_unusable: bool = False  # the failure was an UnusableSnapshot
     is_deadline_reached: bool = False  # the job paused with DeadlineReached
+    traceback: str | None = None  # if the failure was an exception that no code expected
 
 
 ResultEvent: TypeAlias = (

@@ -63,8 +63,7 @@ class Evaluation:
     c_puct: float = setting(0.8, "PUCT's exploration constant.", low=0, high=100)
     opening_plies: int = setting(
         2,
-        "Random plies that start each game. An opening that repeats another gets more. In voronoi "
-        "the default is 0, and none gets more.",
+        "Random plies that start each game. In voronoi the default is 0.",
         low=0,
         high=100,
     )
@@ -146,6 +145,7 @@ class _ResumableJob(TrialSpec):
     snapshot: Snapshot | None = None  # to resume from; None starts the trial afresh
     # Once this checkpoint or a later one is evaluated, the job ends with a snapshot.
     pause_at_checkpoint: int | None = None
+    deadline_seconds: float = math.inf  # that the worker has left; the job pauses before then
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,7 +155,6 @@ class TrialJob(_ResumableJob):
     origin: Origin | None = None  # another trial's checkpoint to start from
     games: range | None = None  # the evaluation games to play; None plays them all
     snapshot_seconds: float | None = None  # of training between snapshots; None lets it choose
-    deadline_seconds: float = math.inf  # that the worker has left; the job pauses before then
     num_workers: int = 1  # that send their snapshots to the same driver
 
 
@@ -165,6 +164,7 @@ class CommandJob(_ResumableJob):
 
     program: Program
     folder: str | None = None  # for the program's files, on the driver's host; None in a warm-up
+    files: bytes = b""  # those to go on from, as a tar archive, for a host that cannot see `folder`
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -33,6 +33,7 @@ class Setting:
     table_schema: TableSchema | None = None  # of the file that it names; its value is a RecordTable
     # A command's parameter: its values are passed on as written, and its choices are one space's.
     is_verbatim: bool = False
+    unread_if: tuple[tuple[str, Value], ...] = ()  # values of other settings; any one makes it idle
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,13 @@ def setting(
     choices: tuple[str, ...] = (),
     smoke_limit: int | None = None,
     table_schema: TableSchema | None = None,
+    unread_if: Mapping[str, tuple[Value, ...]] | None = None,
 ) -> V:
     """Returns a dataclass field that carries a `Setting` with these attributes."""
-    declaration = Setting(default, help, low, high, choices, smoke_limit, table_schema)
+    pairs = tuple((name, value) for name, values in (unread_if or {}).items() for value in values)
+    declaration = Setting(
+        default, help, low, high, choices, smoke_limit, table_schema, False, pairs
+    )
     return dataclasses.field(default=default, metadata={"setting": declaration})
 
 

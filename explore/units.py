@@ -157,9 +157,9 @@ def reject_milli_prefix(text: str) -> None:
         raise ValueError(f"{text!r} may mean milli or mega; write Wh, kWh or MWh")
 
 
-def parse_power(text: str) -> float:
+def parse_power(text: str, *, may_be_zero: bool = False) -> float:
     """Returns watts, from `300`, `300 W` or `1.2kW`."""
-    return _parse_quantity(text, _WATTS_PER_UNIT, "a power", "300W or 1.2kW")
+    return _parse_quantity(text, _WATTS_PER_UNIT, "a power", "300W or 1.2kW", may_be_zero)
 
 
 def parse_size(text: str) -> float:
@@ -167,8 +167,10 @@ def parse_size(text: str) -> float:
     return _parse_quantity(text, _BYTES_PER_UNIT, "a size", "500MB or 4GB")
 
 
-def _parse_quantity(text: str, units: Mapping[str, float], kind: str, examples: str) -> float:
-    """Returns the sum of one or more numbers with units, which must be positive."""
+def _parse_quantity(
+    text: str, units: Mapping[str, float], kind: str, examples: str, may_be_zero: bool = False
+) -> float:
+    """Returns the sum of one or more numbers with units, which must not be negative."""
     is_negative = re.match(_MINUS, text.strip())
     total, rest = 0.0, re.sub(rf"^(\+|{_MINUS})+", "", text.strip().lower())
     while True:
@@ -178,7 +180,7 @@ def _parse_quantity(text: str, units: Mapping[str, float], kind: str, examples: 
         total += _to_float(match[1]) * units[match[2]]
         if not (rest := rest[match.end() :]):
             break
-    if is_negative or not 0 < total < math.inf:
+    if is_negative or total == math.inf or not (total or may_be_zero):
         raise ValueError(f"{text!r} must be a positive amount, like {examples}")
     return total
 

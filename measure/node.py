@@ -12,10 +12,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import psutil
+
 from measure.units import JOULES_PER_KWH, SECONDS_PER_HOUR
 
 _CPU_INFO = Path("/proc/cpuinfo")
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 class Hardware(NamedTuple):
@@ -149,6 +152,15 @@ class Node:
         if (self.cores, self.gpus) == (self.hardware.cores, len(self.hardware.gpus)):
             return str(self.hardware)
         return f"{self.hardware}, counted as a node for {self.slots} workers"
+
+
+def total_memory() -> int:
+    """Returns this machine's memory in bytes, or its container's limit if that is lower."""
+    total: int = psutil.virtual_memory().total
+    try:
+        return min(total, int(_MEMORY_LIMIT.read_text()))
+    except (OSError, ValueError):  # it says "max" if there is none
+        return total
 
 
 def this_node() -> Node:

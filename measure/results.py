@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from measure.intervals import IntArray, wilson_interval
+from measure.intervals import FloatArray, IntArray, wilson_interval
 from measure.league import finalist_count
 from measure.meter import overall_method
 from measure.units import JOULES_PER_MWH, SECONDS_PER_HOUR
 
 COUNT_COLUMNS = ["wins", "draws", "losses"]
+DUPLICATES = "duplicates"  # the games among those that only copy another, and so add no evidence
+TALLY_COLUMNS = [*COUNT_COLUMNS, DUPLICATES]
 RATE_COLUMNS = ["win_rate", "score"]
 SPEED_COLUMNS = ["games_per_second", "joules_per_game"]  # of the games that a player simulates
 INHERITED_COSTS = ["node_hours", "energy_mwh", "train_node_hours"]  # from a trial's origin
@@ -48,7 +50,9 @@ def with_rates(frame: pd.DataFrame) -> pd.DataFrame:
     wins, draws, losses = (frame[count].astype(float) for count in COUNT_COLUMNS)
     games = or_given("games", wins + draws + losses)
     win_rate = or_given("win_rate", wins / games)
-    low, high = wilson_interval(wins.fillna(win_rate * games).to_numpy(), games.to_numpy())
+    share = distinct_share(frame.assign(games=games))
+    wins_shown = wins.fillna(win_rate * games).to_numpy()
+    low, high = wilson_interval(share * wins_shown, share * games.to_numpy())
     return frame.assign(
         games=games.astype("Int64"),
         win_rate=win_rate,
@@ -56,6 +60,19 @@ def with_rates(frame: pd.DataFrame) -> pd.DataFrame:
         win_rate_high=high,
         score=or_given("score", (wins + draws / 2) / games),
     )
+
+
+def distinct_share(frame: pd.DataFrame) -> FloatArray:
+    """Returns the share of each row's games that are no duplicates, or 1 where that is unknown."""
+    if DUPLICATES not in frame:
+        return np.ones(len(frame))
+    games = frame["games"] if "games" in frame else frame[COUNT_COLUMNS].sum(axis=1)
+    return np.asarray((1 - frame[DUPLICATES].astype(float) / games.astype(float)).fillna(1))
+
+
+def distinct_counts(frame: pd.DataFrame) -> pd.DataFrame:
+    """Returns `frame` with its wins, draws and losses scaled down to its distinct games."""
+    return frame.assign(**frame[COUNT_COLUMNS].astype(float).mul(distinct_share(frame), axis=0))
 
 
 def design_numbers(rows: pd.DataFrame, axes: list[str]) -> IntArray:

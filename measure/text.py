@@ -4,10 +4,12 @@
 """
 
 import csv
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TextIO
 
 MAX_LISTED = 8  # a message abridges a longer list
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -15,7 +17,12 @@ def format_value(value: object) -> str:
     """Returns `value` as a space file would spell it, and None as "not set"."""
     if value is None:
         return "not set"
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    return str(value).lower() if isinstance(value, bool) else escape_controls(str(value))
+
+
+def escape_controls(text: str, keep: str = "") -> str:
+    """Spells out what a terminal would obey or XML would refuse in `text`, except for `keep`."""
+    return _CONTROLS.sub(lambda each: each[0] if each[0] in keep else ascii(each[0])[1:-1], text)
 
 
 def format_list(values: Sequence[object]) -> str:

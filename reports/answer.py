@@ -30,11 +30,12 @@ def answer(findings: Findings) -> list[Statement]:
     if league:
         statements = [*_league_ranking(findings, league)]
     else:
-        statements = [best_design(findings), *_modelled_pick(study), *_uncertainty(findings)]
+        statements = [best_design(findings), *_unusable_weights(findings), *_modelled_pick(study)]
+        statements += _uncertainty(findings)
     statements += _what_matters(findings)
     if len(findings.pooled.rows) and not league:
         statements.append(_cheapest(findings))
-    statements += [*_self_reported(study), *_regaining(findings)]
+    statements += [*_mixed_scoring(study), *_self_reported(study), *_regaining(findings)]
     return [*statements, spend(study), full_space(study), *saving(study)]
 
 
@@ -59,6 +60,29 @@ def best_design(findings: Findings) -> Statement:
     if lost := best.lost_seeds:
         text += f" It is flattered by leaving out {pluralize(lost, 'failed or pruned seed')}."
     return Statement("Best design", text)
+
+
+def _unusable_weights(findings: Findings) -> Iterator[Statement]:
+    """Yields which of the best design's weights are missing or changed, if any are."""
+    if findings.designs.empty:
+        return
+    trials = findings.designs.trials.iloc[0]
+    if faults := [*filter(None, map(findings.study.weights_fault, map(int, trials)))]:
+        text = f"The best design's weights cannot be used, for {len(faults)} of its "
+        yield Statement("Missing weights", f"{text}{pluralize(len(trials), 'trial')}:", faults)
+
+
+def _mixed_scoring(study: StudyData) -> Iterator[Statement]:
+    """Yields a warning if two versions of az-explore scored the study's games."""
+    versions = study.matches.scoring_version
+    if versions.nunique() > 1:
+        trials = study.matches.trial[versions < versions.max()].unique().tolist()
+        yield Statement(
+            "Two versions",
+            "An earlier az-explore scored some of its games, with other rules for repeated "
+            "openings, draws and a trainer's lines (see CHANGELOG.md). They are pooled with newer "
+            f"ones. The trials that have them: {format_list(trials)}.",
+        )
 
 
 def _modelled_pick(study: StudyData) -> Iterator[Statement]:

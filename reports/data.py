@@ -1,6 +1,6 @@
 """The input of a report: one study, recorded or imported, as data frames and plain values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -65,6 +65,7 @@ class StudyData:
     is_self_reported: bool  # whether its results are a user's program's own word
     sides: tuple[str, str]  # the game's names for its colours
     transfer_setting: str | None  # the rule in which transfer games differ
+    weights_fault: Callable[[int], str | None]  # why a trial's last weights cannot be used, if so
 
     @property
     def is_imported(self) -> bool:

@@ -217,7 +217,9 @@ class Findings:
         The study's opponents come first, then the ladder's, and then the design's own checkpoints.
         """
         groups = games.groupby(["opponent", "side", key])
-        sums = groups[COUNT_COLUMNS].sum().assign(seeds=groups.trial.nunique()).reset_index()
+        sums = (
+            groups[results.TALLY_COLUMNS].sum().assign(seeds=groups.trial.nunique()).reset_index()
+        )
         sums = results.with_rates(sums[sums[COUNT_COLUMNS].sum(axis=1) > 0])
         declared = list(self.study.settings.get("evaluate.opponents", []))
 

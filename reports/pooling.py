@@ -18,7 +18,14 @@ from measure import ranking, results
 from measure.anova import MAX_LEVELS, NOT_APPLICABLE
 from measure.intervals import FloatArray, IntArray, arcsine_variances
 from measure.ranking import RateStrengths, SeedResults, SeedVariance
-from measure.results import COUNT_COLUMNS, INHERITED_COSTS, RATE_COLUMNS, is_untrained, pooled_rates
+from measure.results import (
+    COUNT_COLUMNS,
+    INHERITED_COSTS,
+    RATE_COLUMNS,
+    TALLY_COLUMNS,
+    is_untrained,
+    pooled_rates,
+)
 from measure.text import format_value
 from reports.data import StudyData
 
@@ -26,7 +33,7 @@ FRONT_COSTS = ["node_hours", "energy_mwh", "think_seconds_per_move"]  # each has
 _MAX_NUMERIC_LEVELS = 10  # an axis with more numbers is cut into bins
 _BINS = 5
 _MAX_DESIGNS_FOR_VARIANCE = 300  # before the end of training; enough, and far quicker than all
-_CHECKPOINT_COLUMNS = ["trial", "checkpoint", "state", *COUNT_COLUMNS, "games", *RATE_COLUMNS]
+_CHECKPOINT_COLUMNS = ["trial", "checkpoint", "state", *TALLY_COLUMNS, "games", *RATE_COLUMNS]
 _CHECKPOINT_COLUMNS += [*FRONT_COSTS, "train_seconds", "train_node_hours"]
 
 
@@ -145,7 +152,8 @@ class PooledResults:
         """Returns the results of `rows`, in groups that are equal in the columns `keys`."""
         groups = rows.groupby(keys, dropna=False).ngroup().to_numpy(int)
         rates, games = rows.strength.to_numpy(float), rows.games.to_numpy(float)
-        variances = arcsine_variances(rates, games, self._half_point_games(rows))
+        share = results.distinct_share(rows)
+        variances = arcsine_variances(rates, share * games, share * self._half_point_games(rows))
         return SeedResults(groups, rows.trial.to_numpy(int), rates, games, variances)
 
     def _half_point_games(self, rows: pd.DataFrame) -> FloatArray:
@@ -187,11 +195,12 @@ class PooledResults:
         matches, keys = self.study.matches, ["trial", "checkpoint"]
         is_confirmation = matches.purpose == results.CONFIRMATION
         is_fresh = is_confirmation & (matches.opponent == self.study.opponent)
-        rows = self.finals[[*keys, "design"]].merge(matches.loc[is_fresh, [*keys, *COUNT_COLUMNS]])
-        sums = rows.groupby("design")[COUNT_COLUMNS].sum().astype(float)
-        games, halves = sums.sum(axis=1).to_numpy(), self._half_point_games(sums)
+        rows = self.finals[[*keys, "design"]].merge(matches.loc[is_fresh, [*keys, *TALLY_COLUMNS]])
+        sums = rows.groupby("design")[TALLY_COLUMNS].sum().astype(float)
+        games, halves = sums[COUNT_COLUMNS].sum(axis=1).to_numpy(), self._half_point_games(sums)
         rates = (sums.wins.to_numpy() + halves / 2) / games
-        errors = np.sqrt(arcsine_variances(rates, games, halves))
+        share = results.distinct_share(sums)
+        errors = np.sqrt(arcsine_variances(rates, share * games, share * halves))
         low, high = RateStrengths(rates, errors, np.zeros(len(sums))).interval()
         counts = {"fresh_games": games, "fresh_seeds": rows.groupby("design").trial.nunique()}
         fresh = pd.DataFrame({"fresh": rates, "fresh_low": low, "fresh_high": high}, sums.index)

@@ -96,7 +96,8 @@ class Ladder:
     def _fresh_results(self) -> list[PairResult]:
         matches = self._study.matches
         fresh = matches[matches.purpose.isin([results.CONFIRMATION, LADDER])]
-        sums = fresh.groupby(["trial", "checkpoint", "opponent"])[COUNT_COLUMNS].sum()
+        sums = fresh.groupby(["trial", "checkpoint", "opponent"])[results.TALLY_COLUMNS].sum()
+        sums = results.distinct_counts(sums)[COUNT_COLUMNS]
         return [
             PairResult(player_name(trial, checkpoint), opponent, *counts)
             for (trial, checkpoint, opponent), *counts in sums.itertuples()
@@ -110,9 +111,10 @@ class Ladder:
         rows = rows[rows.trial.isin(np.random.default_rng(0).permutation(trials)[:count])]
         rows = rows.loc[results.subsample(rows.index, 2 * limit)]
         scores, opponent = rows.score.fillna(rows.win_rate), self._study.opponent
+        distinct_games = rows.games * results.distinct_share(rows)
         return [
             PairResult(name, opponent, score * games, 0, (1 - score) * games)
-            for name, score, games in zip(rows.name, scores, rows.games, strict=True)
+            for name, score, games in zip(rows.name, scores, distinct_games, strict=True)
         ]
 
 
@@ -133,13 +135,14 @@ class League:
         self.anchor = study.opponent  # at 0 Elo
         self._names = pooled.designs.trials.map(_design_name)
         self.pairings = self._sum_pairings()  # the games of each pair of players, once for each
-        pairs = [PairResult(*row) for row in to_rows(self.pairings[[*PairResult._fields]])]
+        evidence = results.distinct_counts(self.pairings)[[*PairResult._fields]]
+        pairs = [PairResult(*row) for row in to_rows(evidence)]
         fit = fit_elo(pairs, self.anchor)
         self.overdispersion = overdispersion(fit, pairs)  # raises the variances for a poor fit
         self._fit = fit._replace(covariance=self.overdispersion * fit.covariance)
         self.ratings = _ratings_frame(self._fit)
 
-        games = self.pairings[["player", "opponent", *COUNT_COLUMNS]]
+        games = self.pairings[["player", "opponent", *results.TALLY_COLUMNS]]
         self._both_ways = with_rates(pd.concat([games, _swap_sides(games)], ignore_index=True))
         frames = study.trials, study.checkpoints, study.matches
         self._order = results.league_order(*frames, [*study.axes])
@@ -224,7 +227,7 @@ class League:
         is_reversed = games.opponent.str.startswith(TRIAL_PREFIX) & (games.opponent < games.player)
         games = pd.concat([games[~is_reversed], _swap_sides(games[is_reversed])])
         pairs = games[games.player != games.opponent].groupby(["player", "opponent"])
-        return with_rates(pairs[COUNT_COLUMNS].sum().reset_index())
+        return with_rates(pairs[results.TALLY_COLUMNS].sum().reset_index())
 
     def _joules_per_move(self) -> pd.Series:
         """Returns by design a move's time × the power that its trial drew while it played."""

@@ -39,7 +39,12 @@ class SelfPlaySettings:
         high=1,
     )
     fast_simulations: int = setting(
-        2, "Simulations for each of the other moves.", low=1, high=10_000, smoke_limit=2
+        2,
+        "Simulations for each of the other moves.",
+        low=1,
+        high=10_000,
+        smoke_limit=2,
+        unread_if={"full_search_share": (1,)},
     )
     value_lambda: float = setting(
         1.0,
@@ -115,7 +120,14 @@ class GateSettings:
         low=0,
         high=1,
     )
-    gate_games: int = setting(20, "Games in that match.", low=1, high=100_000, smoke_limit=2)
+    gate_games: int = setting(
+        20,
+        "Games in that match.",
+        low=1,
+        high=100_000,
+        smoke_limit=2,
+        unread_if={"gate_threshold": (0,)},
+    )
     opening_plies = 2  # random moves that start each of those games; not a parameter
 
 

@@ -53,6 +53,7 @@ class BackendSettings:
         "cpu",
         "Where the tensor engine runs. `auto` is `cuda` if there is a GPU, and else `cpu`.",
         choices=("cpu", "cuda", "auto"),
+        unread_if={"backend": ("compiled",)},
     )
 
 

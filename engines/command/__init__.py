@@ -21,6 +21,7 @@ BUILT_IN_PLACEHOLDERS = SEED, BUDGET_SECONDS, DIR, RESUME_DIR
 GRACE_SECONDS = 10.0
 WORK_PER_TRIAL = 1000  # a program's work cannot be counted, so a whole budget is this many units
 USER_PYTHONPATH = "AZ_EXPLORE_USERS_PYTHONPATH"  # holds the user's own PYTHONPATH in a worker
+USER_TMPDIR = "AZ_EXPLORE_USERS_TMPDIR"  # a worker's own temporary folder is deleted when it ends
 FILES_FOLDER = "files"  # the program's folder, within its trial's
 MAX_FOLDER_BYTES = 2**30
 
@@ -45,6 +46,7 @@ class Program:
     patience_seconds: float = 0  # to wait for its first result, if that is longer
     cwd: str = "."
     parameters: Mapping[str, Setting] = field(default_factory=dict)  # by name
+    guard: tuple[str, ...] | None = None  # files that must not change; None for those in `words`
 
     @property
     def placeholders(self) -> set[str]:

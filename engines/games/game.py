@@ -47,7 +47,6 @@ class Game:
     longest_turn: int = 1  # the most moves that a side can make in a row
     capture_values: Callable[[Positions], Floats] | None = None  # [moves]: material taken
     player_view: Callable[["Game", Values], "Game"] | None = None  # see `for_player`
-    can_extend_openings: bool = True  # whether to add random plies to tell equal openings apart
     # Returns statistics of a player's style, from states and the move that it chose in each.
     habits: Callable[[States, Moves], Iterable[CheckpointReading]] | None = None
 

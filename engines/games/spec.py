@@ -88,6 +88,7 @@ class GameSpec:
     # Finds rule settings that are each in range but conflict. Yields (setting to change, why).
     rule_conflicts: Callable[[Values], Iterable[tuple[str, str]]] | None = None
     defaults: Values = field(default_factory=dict)  # overrides of an agent's defaults
+    unread: tuple[str, ...] = ()  # an agent's parameters that change nothing in this game
     is_compiled: bool = True  # False for an external game in plain Python
 
     def baseline(self, name: str) -> Baseline:

@@ -30,12 +30,15 @@ class NetworkSettings:
     depth: int = setting(4, "Layers in the trunk (AZ-Hive: 4, 6 or 8).", low=1, high=256)
     filters: int = setting(16, "Filters in each of those layers (AZ-Hive: 256).", low=1, high=4096)
     residual: bool = setting(
-        False, "Adds a skip connection around every two layers of a grid, or each layer of cells."
+        False,
+        "Adds a skip connection around every two layers of a grid, or each layer of cells.",
+        unread_if={"depth": (1,)},
     )
     heads: str = setting(
         "convolutional",
         "Convolutional heads share their weights between cells. Dense ones (AZ-Hive) do not.",
         choices=("convolutional", "dense"),
+        unread_if={"board": ("cells",)},
     )
     head_width: int = setting(
         64,

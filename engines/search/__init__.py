@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from engines.settings import setting
 
 SEARCHES = ("puct", "gumbel")
+_UNDER_GUMBEL = {"search": ("gumbel",)}
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,11 @@ class SearchSettings:
         16, "Simulations a move in training (AZ-Hive: 25).", low=1, high=10_000, smoke_limit=4
     )
     c_puct: float = setting(
-        0.8, "PUCT: the weight of the prior against the value.", low=0, high=100
+        0.8,
+        "PUCT: the weight of the prior against the value.",
+        low=0,
+        high=100,
+        unread_if=_UNDER_GUMBEL,
     )
     temperature: float = setting(
         1.0,
@@ -32,16 +37,29 @@ class SearchSettings:
         "most visited moves.",
         low=0,
         high=100,
+        unread_if=_UNDER_GUMBEL,
     )
     noise_fraction: float = setting(
-        0.25, "PUCT: the share of noise in a root's priors.", low=0, high=1
+        0.25, "PUCT: the share of noise in a root's priors.", low=0, high=1, unread_if=_UNDER_GUMBEL
     )
     noise_alpha: float = setting(
-        0.3, "PUCT: that Dirichlet noise's concentration.", low=0.001, high=1000
+        0.3,
+        "PUCT: that Dirichlet noise's concentration.",
+        low=0.001,
+        high=1000,
+        unread_if={**_UNDER_GUMBEL, "noise_fraction": (0,)},
     )
     considered_moves: int = setting(
-        16, "Gumbel: the root moves that sequential halving starts with.", low=2, high=256
+        16,
+        "Gumbel: the root moves that sequential halving starts with.",
+        low=2,
+        high=256,
+        unread_if={"search": ("puct",)},
     )
     value_scale: float = setting(
-        0.1, "Gumbel: the weight of the values against the prior's logits.", low=0, high=100
+        0.1,
+        "Gumbel: the weight of the values against the prior's logits.",
+        low=0,
+        high=100,
+        unread_if={"search": ("puct",)},
     )

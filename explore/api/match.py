@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from engines.arena import play_match
-from engines.events import GameCounts, SideResult
+from engines.events import GameCounts, SideResult, distinct_games
 from engines.games import GAMES, spec_of
 from engines.jobs import Evaluation
 from engines.player_specs import RANDOM, RandomBaseline, baseline_name
@@ -45,7 +45,7 @@ def match(
 ) -> dict[str, Any]:
     """Plays two agents against each other, on alternating sides. Nothing is recorded or charged.
 
-    The games start from distinct openings; in Voronoi from the empty square, and in the draft from
+    The games start from random openings; in Voronoi from the empty square, and in the draft from
     new decks. An agent is written as in `random`, `uct:simulations=500`, `minimax:depth=2`,
     `trial:7` (its last checkpoint), `trial:7@0` or `trial:7,simulations=100`.
 
@@ -78,7 +78,7 @@ def match(
         "games": counts.games,
         **counts._asdict(),
         "win_rate": counts.wins / counts.games,
-        **_win_rate_interval(counts),
+        **_win_rate_interval(sides),
         "score": counts.score,
         "by_side": [GameCounts.of(side)._asdict() for side in sides],
     }
@@ -125,7 +125,7 @@ def tournament(
     )
 
     trials: list[str] = []
-    if not agents and (study or not game or may_exist(db)):
+    if not game or (not agents and (study or may_exist(db))):
         from explore.store.database import Database  # and so is SQLAlchemy
 
         stored = Database(db).playable_study(study)
@@ -141,8 +141,9 @@ def tournament(
 
     setup, results, rows = _MatchSetup(game, players, games, rules, seed), [], []
     for player, opponent in itertools.combinations(players, 2):
-        counts = GameCounts.of(*setup.play(player, opponent, setup.games))
-        results.append(PairResult(player.name, opponent.name, *counts))
+        counts = GameCounts.of(*(sides := setup.play(player, opponent, setup.games)))
+        share = distinct_games(sides) / counts.games
+        results.append(PairResult(player.name, opponent.name, *(share * n for n in counts)))
         rows.append({"agent": player.name, "opponent": opponent.name, **counts._asdict()})
         if not quiet:
             _log_counts(f"{player.name} against {opponent.name}", counts)
@@ -214,7 +215,8 @@ def komi(
         if not quiet:
             _log_counts(f"{rule} {value:+.4f}", counts)
     even = search.quantile(0.5)
-    check = GameCounts.of(*setup.play(player, opponent, check_games, {rule: even}))
+    check_sides = setup.play(player, opponent, check_games, {rule: even})
+    check = GameCounts.of(*check_sides)
     return {
         "agent": player.name,
         "opponent": opponent.name,
@@ -223,7 +225,7 @@ def komi(
         "komi": even,
         "komi_low": search.quantile(0.025),
         "komi_high": search.quantile(0.975),
-        "check": check._asdict() | _win_rate_interval(check),
+        "check": check._asdict() | _win_rate_interval(check_sides),
     }
 
 
@@ -320,8 +322,9 @@ class _MatchSetup:
         )
 
 
-def _win_rate_interval(counts: GameCounts) -> dict[str, float]:
-    low, high = wilson_interval(counts.wins, counts.games)
+def _win_rate_interval(sides: Sequence[SideResult]) -> dict[str, float]:
+    counts, games = GameCounts.of(*sides), distinct_games(sides)
+    low, high = wilson_interval(counts.wins * games / counts.games, games)
     return {"win_rate_low": float(low), "win_rate_high": float(high)}
 
 

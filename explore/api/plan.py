@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from engines.agents import agent_of
 from explore.estimator import RuntimeEstimator
 from explore.space.profiles import load_node_profile
 from explore.space.space import Run, Space
 from explore.store.location import DEFAULT_DB, StrPath, may_exist
 from explore.sweep.executor import with_gpus
 from explore.units import check_count
-from measure.node import Node, NodeProfile, this_node
+from measure.node import Node, NodeProfile, this_node, total_memory
 from measure.units import HOURS_PER_YEAR, SECONDS_PER_HOUR
+
+_MAX_SIZED_DESIGNS = 200
 
 
 class _StudyProgress(NamedTuple):
@@ -50,11 +53,12 @@ def plan(
         - `configurations`, `repeats`, `runs` and `multiplier`: its size. `count_is_exact` is false
           if it was counted by sampling, and `continuous` names the axes that are ranges.
         - `is_compiled`: whether the game's rules are. `command`: what each trial runs, if any.
-        - `workers`, `worker_cores` and `usable_cores`: what the estimate assumes.
+        - `workers`, `worker_cores`, `usable_cores` and `memory_bytes`: what the estimate assumes.
         - `finished`: the runs that are done. `conflict`: why the study could not be resumed.
         - `estimate`: `wall_seconds`, `wall_seconds_left`, `league_seconds`, `node_hours`,
           `node_years`, the mean `trial_train_seconds` and `trial_evaluation_seconds`, and the
-          number of `measured_trials` that set the pace.
+          number of `measured_trials` that set the pace. `trial_memory_bytes` is the least that
+          the largest network needs.
     """
     check_count("--workers", workers)
     progress = _read_progress(space, db, None if node is None else load_node_profile(node))
@@ -87,10 +91,12 @@ def plan(
         "workers": workers,
         "worker_cores": space.cores,
         "usable_cores": progress.node.usable_cores,
+        "memory_bytes": total_memory(),
         "finished": progress.finished,
         "conflict": progress.conflict,
         "estimate": {
             "measured_trials": len(progress.durations),
+            "trial_memory_bytes": _largest_memory_bytes(space),
             "trial_train_seconds": train_seconds,
             "trial_evaluation_seconds": evaluation_seconds,
             "wall_seconds": seconds,
@@ -100,6 +106,14 @@ def plan(
             "node_years": node_hours / HOURS_PER_YEAR,
         },
     }
+
+
+def _largest_memory_bytes(space: Space) -> int:
+    """Returns the memory that the largest design needs at least, of a sample if they are many."""
+    sizing = space.axes.keys() - space.agent_spec.cost_neutral_parameters
+    designs = space.grid.weighted_designs(sizing, _MAX_SIZED_DESIGNS)
+    jobs = (space.job(Run(design, 0)) for design in designs)
+    return max((agent_of(job).min_memory_bytes(job) for job in jobs), default=0)
 
 
 def _read_progress(space: Space, db: StrPath, profile: NodeProfile | None) -> _StudyProgress:

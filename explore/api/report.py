@@ -3,6 +3,7 @@
 import contextlib
 import shlex
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,12 +14,12 @@ from explore.api.status import study_status
 from explore.errors import InputError, suggestion
 from explore.forecasting.full_space import price_full_space
 from explore.space.space import Space
-from explore.store.artifacts import folder_name
+from explore.store.artifacts import claim_report_folder, folder_name, read_weights
 from explore.store.database import Database
-from explore.store.filesystem import make_folder, write_error
+from explore.store.filesystem import write_error
 from explore.store.frames import read_frames
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, StrPath
-from explore.store.queries import stored_trials
+from explore.store.queries import stored_checkpoints, stored_trials
 from explore.store.study import RecordedStudy, StoredStudy
 from explore.strategies import create_strategy
 from explore.units import parse_flag, parse_rate, parse_setting
@@ -101,10 +102,11 @@ def report(
     elo = parse_flag("--target-elo", target_elo, lambda text: parse_setting(text, _TARGET_ELO))
     goals = Goals(parse_flag("--target", target, parse_rate), elo)
     folder = Path(out).expanduser()
+    database = Database(db)
     if compare:
-        return _compare(Database(db), [*filter(None, [study]), *compare], goals, folder)
-    findings = _load_findings(db, study, goals)
-    return report_json(findings) | {"report": str(write_study_report(findings, folder))}
+        return _compare(database, [*filter(None, [study]), *compare], goals, folder)
+    findings = Findings(load_study_data(database, database.study(study), out=folder), goals)
+    return report_json(findings) | {"report": str(write_study_report(database, findings, folder))}
 
 
 def front(
@@ -147,9 +149,15 @@ def figures(
 
 
 def load_study_data(
-    database: Database, study: StoredStudy, space: Space | None = None
+    database: Database,
+    study: StoredStudy,
+    space: Space | None = None,
+    out: Path = Path(DEFAULT_OUT),
 ) -> StudyData:
-    """Reads all that a report needs of `study`. With no `space`, the stored one is parsed."""
+    """Reads all that a report needs of `study`, whose weights may have moved to `out`.
+
+    With no `space`, the stored one is parsed.
+    """
     objective = study.section("objective")
     frames = read_frames(database, study, objective["opponent"])
     if space is None:
@@ -184,7 +192,18 @@ def load_study_data(
         is_self_reported=study.is_self_reported,
         sides=study.sides,
         transfer_setting=study.transfer_setting,
+        weights_fault=partial(_weights_fault, database, study, out),
     )
+
+
+def _weights_fault(database: Database, study: StoredStudy, out: Path, trial: int) -> str | None:
+    """Returns why the last weights of trial number `trial` cannot be used, or None."""
+    if checkpoints := stored_checkpoints(database, study, trial):
+        try:
+            read_weights(database, checkpoints[max(checkpoints)], out)
+        except InputError as error:
+            return str(error)
+    return None
 
 
 def _strategy_pick(
@@ -201,9 +220,9 @@ def _strategy_pick(
     return StrategyPick(study.by_column(history.designs[pick.design]), pick.strength, pick.interval)
 
 
-def write_study_report(findings: Findings, out: Path) -> Path:
+def write_study_report(database: Database, findings: Findings, out: Path) -> Path:
     """Writes the report of `findings` to its study's folder in `out`. Returns the page's path."""
-    make_folder(folder := out / folder_name(findings.study.name))
+    folder = claim_report_folder(database, out, folder_name(findings.study.name))
     try:
         return write_report(findings, folder)
     except OSError as error:
@@ -222,11 +241,11 @@ def _compare(database: Database, names: Sequence[str], goals: Goals, out: Path) 
     if not 2 <= len(studies) <= limit:
         raise InputError(f"--compare: name 2 to {limit} different studies")
     findings = [
-        Findings(load_study_data(database, study), goals, by_objective=True)
+        Findings(load_study_data(database, study, out=out), goals, by_objective=True)
         for study in studies.values()
     ]
     # No study's folder has a dot in its name.
-    make_folder(folder := out / f"compare.{folder_name('-vs-'.join(studies))}")
+    folder = claim_report_folder(database, out, f"compare.{folder_name('-vs-'.join(studies))}")
     subtitle = " ".join(f"{each.study.name}: {progress_text(each.study)}" for each in findings)
     page = write_page(folder, " against ".join(studies), subtitle, comparison.sections(findings))
     summaries = list(map(report_json, findings))

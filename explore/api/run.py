@@ -1,5 +1,6 @@
 """`run` and `rate`: the commands that give work to a study's workers, and charge it for that."""
 
+import math
 import tempfile
 import time
 from collections.abc import Sequence
@@ -24,10 +25,11 @@ from explore.store.matches import MatchStore
 from explore.store.schema import COMPLETE, FAILED
 from explore.store.writer import open_writer
 from explore.sweep.backend import WorkerRequirements, connect
+from explore.sweep.file_guard import FileGuard
 from explore.sweep.limits import parse_caps, parse_worker_limits
 from explore.sweep.matches import DEFAULT_LEADERS, MatchSource, RatingOptions
 from explore.sweep.progress import ProgressDisplay
-from explore.sweep.runner import Session, run_sweep
+from explore.sweep.runner import Session, outliving_terminal, run_sweep
 from explore.units import check_count, parse_flag, parse_share
 from measure.node import NodeProfile
 from measure.results import CONFIRMATION, LADDER, TRANSFER, to_records
@@ -54,6 +56,8 @@ def run(
     node: StrPath | None = None,
     cluster: StrPath | None = None,
     mix_nodes: bool = False,
+    mix_scoring: bool = False,
+    accept_edits: bool = False,
     retry_failed: bool = False,
     hang_limit: float | str | None = None,
     memory_limit: str | None = None,
@@ -83,10 +87,12 @@ def run(
         node: A node profile. By default, the study's last.
         cluster: A cluster profile, to run the workers on Dask.
         mix_nodes: Whether to go on with a study that ran on another kind of node.
+        mix_scoring: Whether to add to results that an earlier version may have scored wrongly.
+        accept_edits: Whether edits to the files that a command names change no result.
         retry_failed: Whether to run the study's failed trials again.
         hang_limit: Fails a trial that is silent for this long. By default, `10m`.
         memory_limit: Fails a trial whose worker passes this size, as in `4GB`. `4G` and `4GiB` are
-            powers of 1,024.
+            powers of 1,024. With or without it, a trial fails if it leaves its machine short.
         snapshot_every: The training time between snapshots. By default, `5s`, rising to `1m`.
         rating: The share of the call that is kept for the leaders' fresh games. 0 plays none.
         report: Whether to write the report.
@@ -99,7 +105,8 @@ def run(
 
         - `objective`, `axes`, `answer`, `is_self_reported`, `pick`, `pareto`, `full_space` and the
           first five of `best`, as `report` gives them.
-        - `stopped_by`: a cap's name, `interrupted`, `failures`, or null if nothing is left to run.
+        - `stopped_by`: a cap's name, `interrupted`, `failures`, `edited` (a file that the command
+          names), or null if nothing is left to run.
         - `failures`: the `trial` and `failure` of each failed trial.
         - `starved`: the timed trials that got under 90% of their CPU time.
         - `untrained`: the complete trials that ended with their untrained model.
@@ -143,18 +150,21 @@ def run(
                     writer,
                     Session(database, study, backend, display, caps, started, worker_limits),
                     OriginResolver(space, writer, db, out),
+                    FileGuard(space, writer, accept_edits=accept_edits),
                     mix_nodes=mix_nodes,
+                    mix_scoring=mix_scoring,
                     rating_share=rating_share if space.agent_spec.can_play and not smoke else 0,
                     retry_failed=retry_failed,
                 )
+                cleanup.enter_context(outliving_terminal())
                 snapshot_sizes = writer.snapshots.sizes()
                 if profile:  # even if there was nothing to run
                     reprice(database, study, profile)
-        findings = Findings(load_study_data(database, writer.study, space), Goals())
-
-    page = write_study_report(findings, out) if report and not smoke else None
+        findings = Findings(load_study_data(database, writer.study, space, study_out), Goals())
+        summary = _summarize(findings, space, smoke=smoke)
+        page = write_study_report(database, findings, out) if report and not smoke else None
     plot = page and page.with_name("figures") / "pareto.png"
-    return _summarize(findings, space, smoke=smoke) | {
+    return summary | {
         "stopped_by": stopped_by,
         "smoke": smoke,
         "cluster": cluster is not None,
@@ -200,6 +210,7 @@ def rate(
     max_money: float | None = None,
     cluster: StrPath | None = None,
     mix_nodes: bool = False,
+    mix_scoring: bool = False,
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Plays more confirmation, ladder and transfer games, and charges them to a study as overhead.
@@ -221,6 +232,7 @@ def rate(
         max_money: A cap on the money of the whole study.
         cluster: A cluster profile, to run the workers on Dask.
         mix_nodes: Whether to go on with a study that ran on another kind of node.
+        mix_scoring: Whether to add to results that an earlier version may have scored wrongly.
         quiet: Whether to hide the progress.
 
     Returns:
@@ -255,13 +267,15 @@ def rate(
             raise InputError(
                 f"study '{name}' has no complete trial to rate; `explore run` makes some"
             )
-        matches.check_weights()
+        if not matches.prepare(math.inf):  # no player has its weights
+            raise InputError(matches.failures[0])
         with connect(cluster, WorkerRequirements(space.devices, 1, workers)) as backend:
             backend.set_profile(None, stored_meters(database, stored))
             caps = caps.priced(backend.profile)
             session = Session(database, stored, backend, display, caps, started)
             if not mix_nodes:
                 session.require_same_node_type("Pool them all the same with --mix-nodes.")
+            session.check_scoring(mix_scoring=mix_scoring)
             workers = min(backend.workers, matches.waiting)
             seconds_left, cap = caps.nearest(session.spend(workers))
             has_room = seconds_left > 0

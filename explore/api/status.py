@@ -85,7 +85,8 @@ def export(table: str, *, db: StrPath = DEFAULT_DB, study: str | None = None) ->
         - `matches` has a row for each side of a checkpoint's match: `trial`, `attempt`,
           `checkpoint`, `agent`, `opponent`, `side` (0 moves first; empty for a command), `rules`,
           `purpose` (`selection`, `origin`, `confirmation`, `ladder` or `transfer`), `wins`,
-          `draws`, `losses`, `moves` and `think_seconds`.
+          `draws`, `losses`, `moves`, `think_seconds`, `duplicates`, and `scoring_version` (1 for
+          the first release's).
         - `iterations` has a row for each completed iteration: `trial`, `attempt`, `iteration`, and
           the diagnostics of training.
         - `origins` has a row for each attempt that started from a checkpoint: `trial`, `attempt`,
@@ -97,7 +98,8 @@ def export(table: str, *, db: StrPath = DEFAULT_DB, study: str | None = None) ->
           `cpu_seconds`, `work`, the costs and `lost_node_hours`.
         - `attempts` has a row for each attempt at a trial: `trial`, `attempt`, `state` (a trial's,
           or `lost`), `reason`, where it began (`from_checkpoint`, `from_iterations` and
-          `from_train_seconds`), the costs and `lost_node_hours`.
+          `from_train_seconds`), the `folder` of its files, any `traceback`, the costs and
+          `lost_node_hours`.
         - `meters` has a row for each host in each call that ran, rated or probed, and another if
           the host came back to a cluster: `meter`, `host`, `started`, `cores`, `workers`,
           `wall_seconds`, `meter_energy_mwh`, `other_energy_mwh`, `energy_method`, the method for
@@ -109,7 +111,8 @@ def export(table: str, *, db: StrPath = DEFAULT_DB, study: str | None = None) ->
         (wins over games), `win_rate_low` and `win_rate_high` (a 95% Wilson interval), `score` (a
         draw counts half) and `think_seconds_per_move` (with all the games searched as one batch).
         With them come `objective` (the study's own metric against its own opponent), `iterations`,
-        `train_steps` and `train_seconds`. The costs are `node_hours`, `energy_mwh` and
+        `train_steps`, `duplicates` (games that only copy another, which intervals leave out) and
+        `train_seconds`. The costs are `node_hours`, `energy_mwh` and
         `energy_method`.
     """
     name = identifier(table)

@@ -8,6 +8,8 @@ import sys
 
 from explore.cli.commands import EXIT_BAD_INPUT, EXIT_FAILED, app
 from explore.errors import InputError, SweepError
+from explore.streams import ignoring_write_errors
+from measure.text import escape_controls
 
 
 def main() -> None:
@@ -18,8 +20,9 @@ def main() -> None:
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # the locale's may lack the letters of a name
+    sys.stderr = ignoring_write_errors(sys.stderr)
     try:
         app(prog_name="explore")
     except (InputError, SweepError, OSError) as error:
-        print(error, file=sys.stderr)
+        print(escape_controls(str(error), keep="\n"), file=sys.stderr)
         sys.exit(EXIT_BAD_INPUT if isinstance(error, InputError) else EXIT_FAILED)

@@ -1,6 +1,7 @@
 """Declares each command's flags, and passes them to the function of that name in `explore.api`."""
 
 import json
+import logging
 import sys
 import time
 from collections.abc import Callable
@@ -88,6 +89,24 @@ MaxMoney = Annotated[
     float | None, _option("--max-money", "X", "Caps the whole study, at the node's prices.")
 ]
 MixNodes = Annotated[bool, _switch("--mix-nodes", "Goes on with a study on another kind of node.")]
+MixScoring = Annotated[
+    bool, _switch("--mix-scoring", "Adds to results that an earlier version scored.")
+]
+
+
+def _log_to_stderr(is_verbose: bool) -> bool:
+    if is_verbose:
+        handler = logging.StreamHandler()
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        (logger := logging.getLogger("explore")).setLevel(logging.DEBUG)
+        logger.handlers = [handler]
+    return is_verbose
+
+
+Verbose = Annotated[
+    bool,
+    typer.Option("--verbose", callback=_log_to_stderr, help="Logs each job, with any traceback."),
+]
 
 
 @app.command()
@@ -148,6 +167,11 @@ def run(
     node: NodeFile = None,
     cluster: ClusterFile = None,
     mix_nodes: MixNodes = False,
+    mix_scoring: MixScoring = False,
+    verbose: Verbose = False,
+    accept_edits: Annotated[
+        bool, _switch("--accept-edits", "Says that edits to a command's files change no result.")
+    ] = False,
     retry_failed: Annotated[
         bool, _switch("--retry-failed", "Runs the study's failed trials again.")
     ] = False,
@@ -175,7 +199,7 @@ def run(
     """Runs or resumes a space, then gives the answer and writes the report.
 
     The exit status is 1 if trials failed and none is complete, if the sweep stopped because its
-    first trials all failed, or if any trial failed under --smoke.
+    first trials all failed or a command's file changed, or if any trial failed under --smoke.
     """
     time_left = _countdown(max_time)
     # A bad space fails here, before the slow imports.
@@ -193,6 +217,8 @@ def run(
         node=node,
         cluster=cluster,
         mix_nodes=mix_nodes,
+        mix_scoring=mix_scoring,
+        accept_edits=accept_edits,
         retry_failed=retry_failed,
         hang_limit=hang_limit,
         memory_limit=memory_limit,
@@ -204,6 +230,8 @@ def run(
     _print(result, as_json, output.print_run)
     if result["stopped_by"] == "interrupted":
         raise typer.Exit(EXIT_INTERRUPTED)
+    if result["stopped_by"] == "edited":
+        raise typer.Exit(EXIT_FAILED)
     if result["failed"] and (smoke or not result["complete"] or result["stopped_by"] == "failures"):
         raise SweepError(f"trials failed, the first with: {result['failures'][0]['failure']}")
 
@@ -222,6 +250,8 @@ def rate(
     max_money: MaxMoney = None,
     cluster: ClusterFile = None,
     mix_nodes: MixNodes = False,
+    mix_scoring: MixScoring = False,
+    verbose: Verbose = False,
     db: Db = DEFAULT_DB,
     study: StudyName = None,
     out: Out = DEFAULT_OUT,
@@ -243,6 +273,7 @@ def rate(
         max_money=max_money,
         cluster=cluster,
         mix_nodes=mix_nodes,
+        mix_scoring=mix_scoring,
     )
     _print(result, as_json, output.print_rate)
     if result["stopped_by"] == "interrupted":

@@ -10,7 +10,15 @@ from statistics import fmean, stdev
 from typing import Any, TypeAlias
 
 from explore.strategies import GRID
-from measure.text import MAX_LISTED, format_list, format_params, format_value, join_words, pluralize
+from measure.text import (
+    MAX_LISTED,
+    escape_controls,
+    format_list,
+    format_params,
+    format_value,
+    join_words,
+    pluralize,
+)
 from measure.units import (
     SECONDS_PER_DAY,
     format_duration,
@@ -87,7 +95,7 @@ def print_plan(plan: JsonObject) -> None:
     )
     _print_axes(plan["axes"])
     if plan["command"]:
-        print(f"Each trial runs: {shlex.join(plan['command'])}")
+        print(f"Each trial runs: {escape_controls(shlex.join(plan['command']))}")
     else:
         print(f"Evaluated under {format_params(plan['evaluation_rules'])}")
     if not plan["is_compiled"]:
@@ -124,6 +132,13 @@ def print_plan(plan: JsonObject) -> None:
         print(f"`forecast` counts each run {plan['multiplier']:,} times, for unlisted settings.")
     if plan["workers"] * plan["worker_cores"] > plan["usable_cores"]:
         print(f"The workers would share {pluralize(plan['usable_cores'], 'core')}, and run slower.")
+    if (needed := estimate["trial_memory_bytes"]) * plan["workers"] > plan["memory_bytes"]:
+        fits = plan["memory_bytes"] // needed
+        print(
+            f"The largest network needs at least {format_number(needed / 1e9)} GB to train, and "
+            f"this machine has {format_number(plan['memory_bytes'] / 1e9)} GB, so "
+            + (f"at most {fits} can train at once." if fits else "its trials would fail.")
+        )
     if plan["conflict"]:
         print(f"\n{plan['conflict']}")
 
@@ -168,7 +183,9 @@ def _stop_message(summary: JsonObject) -> str:
         return "Interrupted. The same command goes on, each paused trial from its snapshot, if any."
     if reason == "failures":
         return "Its first trials all failed, so no more were started. The same command goes on."
-    if summary["strategy"] != GRID:
+    if reason == "edited":
+        return "A file of its command changed. If that changes no result, give --accept-edits."
+    if summary["strategy"] != GRID or reason == "max-trials":
         return f"It has used what --{reason} allows. With more, `run` goes on."
     if summary["complete"] + summary["failed"] == summary["runs"]:
         return f"--{reason} cut the league short. With more, `run` goes on."

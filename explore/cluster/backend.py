@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from engines.events import JobEnded
-from engines.jobs import Job, TrialJob
+from engines.jobs import Job, RunJob, TrialJob
 from explore.cluster import batch, client, node_manager
 from explore.cluster.accounting import ClusterCostTracker, report_interval_seconds
 from explore.cluster.node_manager import ManagerReport, WorkerEvent
@@ -186,9 +186,10 @@ class ClusterExecutor:
 
     def submit(self, worker: int, job: Job) -> None:
         manager = self._manager_of[worker]
+        if isinstance(job, RunJob):
+            job = replace(job, deadline_seconds=manager.deadline - time.monotonic())
         if isinstance(job, TrialJob):
-            seconds_left = manager.deadline - time.monotonic()
-            job = replace(job, deadline_seconds=seconds_left, num_workers=len(self._manager_of))
+            job = replace(job, num_workers=len(self._manager_of))
         if self._autoscaler:
             self._autoscaler.mark_used(manager.dask_worker_name)
         manager.workers[worker].is_busy = True

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+import uuid
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -25,6 +26,7 @@ from explore.store.filesystem import make_folder
 from measure.node import Node
 
 _DASK_WORKER_FLAGS = ["--no-dashboard", "--dashboard-address", DASHBOARD_ADDRESS]
+_SLURM_TIMEOUT_SECONDS = 300
 _DEATH_TIMEOUT_SECONDS = "60"  # after which a Dask worker that finds no scheduler exits
 # The sweep fails once so many batch jobs in a row, beyond `max_jobs`, end with no work done.
 _MAX_EXTRA_FAILURES = 2
@@ -219,12 +221,14 @@ class SlurmBatchSystem:
         self.max_jobs, self.cores, self.gpus = profile.jobs, profile.cores, profile.gpus
         self._ids: dict[str, str] = {}  # Slurm's id of every job so far, by name
         self._live_ids: dict[str, str] = {}  # the same, of the jobs that are queued or running
+        self._mark = f"az-explore-{uuid.uuid4().hex}"  # tells these jobs from another driver's
 
     def script(self, name: str) -> str:
         """Returns the script of a job called `name`. It holds a private key."""
         profile, minutes = self._profile, round(self._profile.walltime / 60)
         logs = str(self._logs).replace("%", "%%").replace('"', '\\"')
         directives = [f'--output="{logs}/%j.log"', "--no-requeue", "--nodes=1"]
+        directives.append(f"--comment={self._mark}")
         if profile.gpus:
             directives.append(f"--gres=gpu:{profile.gpus}")
         prologue = [
@@ -261,7 +265,20 @@ class SlurmBatchSystem:
             output = _run_slurm("sbatch", "--parsable", stdin=self.script(name))
         except subprocess.CalledProcessError as error:
             raise InputError(f"Slurm refused the job: {error.stderr.strip()}") from None
+        except subprocess.TimeoutExpired as error:
+            outcome = self._cancel_marked()
+            raise SweepError(f"sbatch gave no answer in {error.timeout:.0f} s; {outcome}") from None
         self._ids[name] = self._live_ids[name] = output.split()[-1].partition(";")[0]
+
+    def _cancel_marked(self) -> str:
+        """Cancels all our jobs, even one whose id never came back, and returns how that went."""
+        try:
+            queue = _run_slurm("squeue", "--me", "--all", "--noheader", "--format=%i %k")
+            if ids := [line.split()[0] for line in queue.splitlines() if self._mark in line]:
+                _run_slurm("scancel", *ids)
+        except subprocess.SubprocessError:
+            return f"its job may be queued: look in squeue for the comment {self._mark}"
+        return "any job that it had queued is cancelled"
 
     def cancel(self, name: str) -> None:
         if name in self._live_ids:
@@ -291,7 +308,7 @@ def _run_slurm(*command: str, stdin: str = "") -> str:
         capture_output=True,
         text=True,
         check=True,
-        timeout=300,
+        timeout=_SLURM_TIMEOUT_SECONDS,
         start_new_session=True,  # Ctrl-C is for the driver, which must still cancel its jobs
     ).stdout
 

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from engines.agents import AGENTS
 from engines.games import GAMES
+from engines.result_names import complete_counts
 from engines.tables import identifier
 from explore.errors import InputError, suggestion
 from explore.importing.sheet import ENERGY, CsvColumn, CsvSheet, row_location
@@ -112,20 +113,9 @@ def _complete_facts(facts: dict[str, Any], column_names: set[str]) -> None:
         for name in (*COUNT_COLUMNS, "games"):  # a run with no result
             facts.pop(name, None)
         return
-    if "draws" not in column_names and "games" not in facts and "losses" in facts:
-        facts["draws"] = 0
-
-    missing = [name for name in COUNT_COLUMNS if name not in facts]
-    total = sum(facts.get(name, 0) for name in COUNT_COLUMNS)
-    if missing and "games" not in facts:
-        raise ValueError("the number of games is unknown; give games, or wins, draws and losses")
-    games = facts.setdefault("games", total)
-    if not games:
-        raise ValueError("a result needs at least one game")
-    if total > games or (total < games and not missing):
-        raise ValueError(f"wins, draws and losses add up to {total}, but games is {games}")
-    if len(missing) == 1:
-        facts[missing[0]] = games - total
+    counts = {name: facts[name] for name in (*COUNT_COLUMNS, "games") if name in facts}
+    facts |= complete_counts(counts, has_draws="draws" in column_names)
+    games = facts["games"]
     if "wins" not in facts and not rates:
         raise ValueError("the wins are missing")
 

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from engines.result_names import count_name
 from engines.tables import identifier
 from explore.errors import InputError, suggestion
 from explore.space.document import read_bytes
@@ -163,7 +164,7 @@ def _find_header(path: Path, text: str, headings: "_HeadingMap") -> tuple[str, C
     if not candidates:
         raise InputError(
             f"{path}: no row names a result. The header needs wins, draws and losses, or win_rate "
-            "and games; map other names like this: --column Won=wins"
+            "and games; map other names like this: --column Mine=wins"
         )
     delimiter, header = max(candidates, key=lambda pair: sum(map(bool, pair[1].cells)))
     while not header.cells[-1]:
@@ -281,7 +282,12 @@ class _HeadingMap:
         """Returns our name for each heading. A rename may be written the wrong way round."""
         names = list(map(_name, headings))
         backwards = {new: old for old, new in self._renames.items() if new and old not in names}
-        return [self._renames.get(name, backwards.get(name, name)) for name in names]
+        ours = [self._renames.get(name, backwards.get(name, name)) for name in names]
+        # A synonym such as `ties` is a count, unless it was renamed or the count has a column.
+        return [
+            count if name == old and (count := count_name(name)) and count not in ours else name
+            for old, name in zip(names, ours, strict=True)
+        ]
 
     def _check_renames(self, headings: Sequence[str]) -> None:
         names = list(map(_name, headings))

@@ -279,7 +279,9 @@ class _TreeBuilder(Composer):
             if not is_quoted:
                 self._check_typeset(composed.value, event.start_mark.line)
             is_null = not is_quoted and composed.value.lower() in ("~", "null")
-            node = YamlNode(location, "" if is_null else composed.value, 1, is_quoted)
+            node = YamlNode(
+                location, "" if is_null else self._text(composed.value, location), 1, is_quoted
+            )
         elif isinstance(composed, nodes.SequenceNode):
             node = YamlNode(location, composed.value, 1 + sum(item.size for item in composed.value))
         else:
@@ -291,6 +293,13 @@ class _TreeBuilder(Composer):
         if event.anchor:
             self.anchors[event.anchor] = node
         return node
+
+    def _text(self, scalar: str, location: SourceLocation) -> str:
+        """Returns `scalar` with its surrogate pairs joined, as JSON writes an emoji."""
+        try:
+            return scalar.encode("utf-16", "surrogatepass").decode("utf-16")
+        except UnicodeDecodeError:
+            self._errors.abort(location, f"{scalar!a} has half of a character; remove that escape")
 
     def _alias(self, name: str, location: SourceLocation) -> YamlNode:
         self._num_aliases += 1

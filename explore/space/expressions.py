@@ -6,9 +6,9 @@ An expression is evaluated over whole arrays of designs at once.
 import ast
 import functools
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,7 +21,7 @@ from explore.space.document import SourceLocation, typeset_mistake
 from explore.units import parse_setting
 
 _BUDGET_VARIABLES = dict.fromkeys(["iterations", "budget_seconds"], Setting(1.0))
-_OPERATORS = {
+_OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
     ast.Mult: np.multiply,
@@ -89,6 +89,11 @@ class Constraint(Expression):
         if self._dtype.kind != "b":
             raise ValueError(f"{self.text!r} is not a condition; add a comparison, like '<= 512'")
 
+    def may_hold(self, bounds: Mapping[str, "Bounds"]) -> NDArray[np.bool_]:
+        """Returns False where no numbers within `bounds` meet it. Other names are unbounded."""
+        with np.errstate(all="ignore"):
+            return np.asarray(_truth(_bounds(self._tree, bounds))[1] > 0)
+
 
 class Formula(Expression):
     """An expression whose value is a cost. It may read the budget's limits too."""
@@ -132,6 +137,66 @@ class _ArrayEval(SimpleEval):  # type: ignore[misc]
         comparisons = zip(node.ops, operands, operands[1:], strict=False)
         results = (self.operators[type(op)](left, right) for op, left, right in comparisons)
         return functools.reduce(np.logical_and, results)
+
+
+Bounds: TypeAlias = tuple[Any, Any]  # the lowest and highest value: numbers, or arrays of them
+_UNBOUNDED: Bounds = -np.inf, np.inf
+
+
+def _bounds(node: ast.expr, names: Mapping[str, Bounds]) -> Bounds:
+    """Bounds the value of `node` by interval arithmetic, with 0 for false and 1 for true."""
+    match node:
+        case ast.Name(id=name):
+            return names.get(name, _UNBOUNDED)
+        case ast.Constant(value=float(number)):
+            return number, number
+        case ast.UnaryOp(op=ast.USub(), operand=operand):
+            low, high = _bounds(operand, names)
+            return -high, -low
+        case ast.UnaryOp(op=ast.Not(), operand=operand):
+            low, high = _truth(_bounds(operand, names))
+            return 1 - high, 1 - low
+        case ast.BoolOp(op=op, values=values):
+            combine = np.minimum if isinstance(op, ast.And) else np.maximum
+            return _reduce(combine, [_truth(_bounds(value, names)) for value in values])
+        case ast.Compare(left=left, ops=ops, comparators=rest):
+            operands = [_bounds(each, names) for each in (left, *rest)]
+            return _reduce(np.minimum, list(map(_compare, ops, operands, operands[1:])))
+        case ast.BinOp(left=left, op=op, right=right) if not isinstance(op, ast.Mod):
+            first, second = _bounds(left, names), _bounds(right, names)
+            corners = np.broadcast_arrays(
+                *(_OPERATORS[type(op)](a, b) for a in first for b in second)
+            )
+            is_monotonic = ~np.isnan(corners).any(axis=0)  # then the extremes are at corners
+            if isinstance(op, ast.Div | ast.FloorDiv):
+                is_monotonic &= (second[0] > 0) | (second[1] < 0)
+            elif isinstance(op, ast.Pow):
+                is_monotonic &= first[0] > 0
+            low, high = np.min(corners, axis=0), np.max(corners, axis=0)
+            return np.where(is_monotonic, low, -np.inf), np.where(is_monotonic, high, np.inf)
+    return _UNBOUNDED
+
+
+def _compare(op: ast.cmpop, left: Bounds, right: Bounds) -> Bounds:
+    """Bounds the truth of a comparison. An unbounded side may be NaN, so then it may be either."""
+    if isinstance(op, ast.Eq | ast.NotEq):
+        may_equal = 1.0 * ((left[0] <= right[1]) & (right[0] <= left[1]))
+        return (0.0, may_equal) if isinstance(op, ast.Eq) else (1 - may_equal, 1.0)
+    if isinstance(op, ast.Gt | ast.GtE):
+        left, right = right, left
+    below = np.less if isinstance(op, ast.Lt | ast.Gt) else np.less_equal
+    must = below(left[1], right[0]) & np.isfinite(left[1]) & np.isfinite(right[0])
+    return 1.0 * must, 1.0 * below(left[0], right[1])
+
+
+def _truth(bounds: Bounds) -> Bounds:
+    low, high = bounds
+    return 1.0 * ((low > 0) | (high < 0)), 1.0 * ((low != 0) | (high != 0))
+
+
+def _reduce(combine: Callable[[Any, Any], Any], parts: Sequence[Bounds]) -> Bounds:
+    low, high = (functools.reduce(combine, ends) for ends in zip(*parts, strict=True))
+    return low, high
 
 
 class TimeFormula(NamedTuple):

@@ -123,6 +123,7 @@ def _interpolate(low: float, high: float, position: float, log: bool) -> float:
 ABSENT = -1  # the index along an axis that does not apply
 MAX_EXACT_COMBINATIONS = 10_000_000
 _SAMPLE_SIZE = 1_000_000
+_MAX_NARROWING_ROUNDS = 8
 
 # The index of a value on each axis: of one design, or arrays of them that broadcast together.
 Indices: TypeAlias = Mapping[str, int | NDArray[np.int64]]
@@ -285,15 +286,17 @@ class _AxisGroup:
     With too many combinations, the designs are counted from a sample instead. Every point of the
     group is then a slot, and those that are ruled out are empty.
 
-    Inside, a design is an index along every axis, with 0 along those that do not apply.
+    Inside, a design is an index among the feasible values of every axis, with 0 along those that do
+    not apply.
     """
 
     def __init__(
         self, axes: Sequence[Axis], fixed: Values, constraints: Sequence[Constraint]
     ) -> None:
         self.axes = {axis.name: axis for axis in axes}
-        self._sizes = {axis.name: len(axis.values) for axis in axes}
-        self._columns = {axis.name: np.asarray(axis.values) for axis in axes}
+        self._kept = _feasible_indices(axes, fixed, constraints)
+        self._sizes = {name: len(kept) for name, kept in self._kept.items()}
+        self._columns = {axis.name: np.asarray(axis.values)[self._kept[axis.name]] for axis in axes}
         self._fixed, self._constraints = fixed, constraints
         read = set[str]().union(*(axis.when for axis in axes), *(c.names for c in constraints))
         self._read = [name for name in self.axes if name in read]
@@ -319,7 +322,10 @@ class _AxisGroup:
                 name: np.broadcast_to(column, shape).flat[rows]
                 for name, column in zip(varied, columns, strict=True)
             }
-            shown = {n: np.where(self._applies(n, indices), i, ABSENT) for n, i in indices.items()}
+            shown = {
+                name: np.where(self._applies(name, indices), self._kept[name][index], ABSENT)
+                for name, index in indices.items()
+            }
             weights = counts[rows].astype(float)
             scale = 1 if is_exact else self.designs / weights.sum()
             self._counts[varied] = WeightedDesigns(self.axes, shown, scale * weights, is_exact)
@@ -338,7 +344,7 @@ class _AxisGroup:
             if not self._allows(indices):
                 return None
         names = (name for name in self.axes if self._applies(name, indices))
-        return {name: self.axes[name].values[indices[name]] for name in names}
+        return {name: self.axes[name].values[self._kept[name][indices[name]]] for name in names}
 
     def _combinations(
         self, names: Sequence[str]
@@ -351,7 +357,10 @@ class _AxisGroup:
         shape = [self._sizes[name] for name in names]
         columns: Sequence[NDArray[np.int64]]
         if is_exact := math.prod(shape) <= MAX_EXACT_COMBINATIONS:
-            columns = np.indices(shape, sparse=True)
+            # An axis with one value takes no dimension, since NumPy allows only so many.
+            sizes, shape = shape, [size for size in shape if size > 1]
+            varying = iter(np.indices(shape, sparse=True))
+            columns = [next(varying) if size > 1 else np.zeros((), np.int64) for size in sizes]
         else:
             rng = np.random.default_rng(0)
             columns, shape = [rng.integers(n, size=_SAMPLE_SIZE) for n in shape], [_SAMPLE_SIZE]
@@ -393,6 +402,36 @@ class _AxisGroup:
 
     def _value(self, name: str, indices: Indices) -> Value | NDArray[Any]:
         return self._fixed[name] if name in self._fixed else self._columns[name][indices[name]]
+
+
+def _feasible_indices(
+    axes: Sequence[Axis], fixed: Values, constraints: Sequence[Constraint]
+) -> dict[str, NDArray[np.intp]]:
+    """Returns the indices of each axis's values, without those that a constraint rules out.
+
+    That is worked out, from the other axes' extremes, only if the combinations are too many to
+    enumerate. It may leave few enough, where a sample would find none. One value is always kept.
+    """
+    kept = {axis.name: np.arange(len(axis.values)) for axis in axes}
+    read = set[str]().union(*(axis.when for axis in axes), *(c.names for c in constraints))
+    numbers = {axis.name: np.array(axis.values, float) for axis in axes if axis.is_ordered}
+    known = {name: (float(v), float(v)) for name, v in fixed.items() if type(v) in (int, float)}
+    conditional = {axis.name for axis in axes if axis.when}  # a constraint on one may not apply
+    binding = [constraint for constraint in constraints if not constraint.names & conditional]
+    for _ in range(_MAX_NARROWING_ROUNDS):
+        sizes = [len(kept[name]) for name in kept if name in read]
+        if math.prod(sizes) <= MAX_EXACT_COMBINATIONS:
+            break
+        for constraint in binding:
+            for name in sorted(names := constraint.names & numbers.keys()):
+                values = {each: numbers[each][kept[each]] for each in names}
+                bounds = known | {each: (v.min(), v.max()) for each, v in values.items()}
+                may_hold = constraint.may_hold(bounds | {name: (values[name], values[name])})
+                is_kept = np.broadcast_to(may_hold, kept[name].shape)
+                kept[name] = kept[name][is_kept] if is_kept.any() else kept[name][:1]
+        if sizes == [len(kept[name]) for name in kept if name in read]:
+            break
+    return kept
 
 
 def _product(

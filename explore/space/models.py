@@ -290,10 +290,13 @@ class SpaceFile(settings_model(STUDY_SETTINGS)):  # type: ignore[misc]
 
 
 class CommandSpaceFile(SpaceFile):
-    """A space file whose agent is `command`, which has three more keys."""
+    """A space file whose agent is `command`, which has four more keys."""
 
     command: Annotated[YamlNode | None, unparsed(str | list[Any])] = Field(
         None, description="What `agent: command` runs."
+    )
+    guard: Annotated[YamlNode | None, unparsed(str | list[str])] = Field(
+        None, description="Files that must not change in mid-study. By default, the command's."
     )
     needs: Annotated[NeedsSection, nested(NeedsSection)] = Field(default_factory=NeedsSection)
     grace: Seconds = Field(

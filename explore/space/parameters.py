@@ -4,6 +4,7 @@ Our agents declare their parameters. A command's are declared by the way that th
 written.
 """
 
+import math
 import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -26,6 +27,11 @@ from measure.text import format_value
 _AXIS_KEYS = models.AxisSection.model_fields.keys()
 _RANGE_KEYS = ("low", "high", "points", "step", "log")
 _EXAMPLE_COMMAND = 'command: [python, train.py, --lr, "{learning_rate}"]'
+# YAML turns the line break after a backslash into a space. Quotes and other escapes are skipped.
+_CONTINUATION = re.compile(
+    r"""(?P<end>(?<!\S)\\(?=\s)|\\\n|\\(?= --\w))|'[^']*'|"(\\.|[^"\\])*"|\\.""", re.DOTALL
+)
+_MAX_AXES, _MAX_COMBINATIONS = 200, 10**100
 _EVALUATE_KEYS = models.EvaluateSection.model_fields.keys()
 _DECIDED_BY_COMMAND = {*_EVALUATE_KEYS, "opponent", "iterations"} - {"checkpoints"}
 
@@ -42,7 +48,12 @@ class GridReader:
         """Returns the grid of a `parameters` section. What it leaves out has its default."""
         nodes = self.errors.known_entries(parameters, "parameters", self.declarations)
         varied = {name: node for name, node in nodes.items() if not isinstance(node.value, str)}
+        if len(varied) > _MAX_AXES:
+            self.errors.abort(parameters.location, f"more than the limit of {_MAX_AXES} axes")
         axes = {name: self._axis(name, node) for name, node in varied.items()}
+        if math.prod(len(axis.values) for axis in axes.values()) > _MAX_COMBINATIONS:
+            message = f"the axes have more than the limit of {_MAX_COMBINATIONS:.0e} combinations"
+            self.errors.abort(parameters.location, message)
         try:
             TopologicalSorter({name: axis.when for name, axis in axes.items()}).prepare()
         except CycleError as error:
@@ -214,6 +225,7 @@ def read_program(
         grace_seconds=file.grace,
         cwd=str(path.resolve().parent),
         parameters=declarations,
+        guard=_guarded_files(root.entries.get("guard"), errors),
     )
     known = [*declarations, *BUILT_IN_PLACEHOLDERS]
     for name in sorted(program.placeholders - set(known)):
@@ -226,6 +238,35 @@ def read_program(
     return program
 
 
+def run_together_values(parameters: YamlNode, program: Program | None) -> Iterator[tuple[str, str]]:
+    """Yields each of a program's `parameters` that is a list with no brackets, and a message."""
+    for name, node in parameters.entries.items() if program else ():
+        if isinstance(node.value, str) and not node.is_quoted:
+            parts = re.split(r"\s*[,;\s]\s*", node.value.strip(",; "))
+            are_numbers = all(
+                _unquoted_number(YamlNode(node.location, p)) is not None for p in parts
+            )
+            if len(parts) > 1 and (are_numbers or "," in node.value):
+                fix = f"write [{', '.join(parts)}] for an axis, or put it in quotes for one text"
+                yield name, f"{node.value!r} looks like several values; {fix}"
+
+
+def _join_lines(match: re.Match[str]) -> str:
+    return "" if match["end"] else match[0]
+
+
+def _guarded_files(node: YamlNode | None, errors: ErrorCollector) -> tuple[str, ...] | None:
+    """Returns the names that the key `guard` lists, or None if the space has no such key."""
+    if node is None:
+        return None
+    names = tuple(
+        item.value for item in node.items if isinstance(item.value, str) and "\0" not in item.value
+    )
+    if len(names) < len(node.items):
+        errors.add(node.location, "guard: list the names of files, like [train.py, model.py]")
+    return names
+
+
 def _command_words(node: YamlNode, errors: ErrorCollector) -> Iterator[str]:
     """Yields a list's items, or the words of one string as a shell would split it."""
     if not node.value:
@@ -235,7 +276,7 @@ def _command_words(node: YamlNode, errors: ErrorCollector) -> Iterator[str]:
         if mistake and node.location.line:  # a flag's text is taken as it is
             errors.add(node.location, f"command: {mistake}")
         try:
-            yield from shlex.split(node.value)
+            yield from shlex.split(_CONTINUATION.sub(_join_lines, node.value))
         except ValueError as error:
             message = f"command: {str(error).lower()}; write it like '{_EXAMPLE_COMMAND}'"
             errors.add(node.location, message)

@@ -17,7 +17,7 @@ from explore.errors import suggestion
 from explore.shipped import PROFILES, find_file
 from explore.space.document import AT_TOP_LEVEL, ErrorCollector, YamlNode, parse_document, read_text
 from explore.space.models import Name, Seconds, Section, Watts, declared_as, nested, parsed_by
-from explore.units import parse_duration, parse_setting, parse_size
+from explore.units import parse_duration, parse_power, parse_setting, parse_size
 from measure.node import Country, NodeProfile, countries
 
 
@@ -44,7 +44,7 @@ _Gpus = Annotated[int, declared_as(Setting(0, low=0, high=1000))]
 class PowerSection(Section):
     """A node's watts: `idle` and `busy` without its GPUs, and one `gpu` at work."""
 
-    idle: Watts = None
+    idle: Annotated[float | None, parsed_by(partial(parse_power, may_be_zero=True))] = None
     busy: Watts = None
     gpu: Watts = None
 

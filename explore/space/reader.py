@@ -23,7 +23,12 @@ from explore.space.expressions import DeclaredCost, TimeFormula
 from explore.space.games import TableLoader, read_game
 from explore.space.grid import Grid
 from explore.space.models import BudgetSection, CommandSpaceFile, CostSection, SpaceFile
-from explore.space.parameters import GridReader, infer_declarations, read_program
+from explore.space.parameters import (
+    GridReader,
+    infer_declarations,
+    read_program,
+    run_together_values,
+)
 from explore.space.references import parse_checkpoint_ref
 from explore.space.space import MAX_CHECKED_DESIGNS, Run, Space, weights_mismatch
 from explore.strategies import GRID, STRATEGIES
@@ -128,12 +133,21 @@ def parse_space(
         tables=tables.loaded,
         program=program,
     )
+    if stored_tables is None and not errors:  # a stored study must open, whatever its space says
+        for name, message in [*_idle_axes(space), *run_together_values(file.parameters, program)]:
+            errors.add(file.parameters.child(name).location, f"{name}: {message}")
     errors.raise_if_any()
 
     # What is left can be checked only on a whole space.
     if space.configurations == 0:
         location = root.child("constraints").location
-        errors.abort(location, "no configuration meets the constraints; loosen one")
+        message = "no configuration meets the constraints; loosen one"
+        if not space.grid.count.is_exact:
+            message = (
+                "the constraints leave too few configurations to find by sampling, if any; "
+                "narrow the axes"
+            )
+        errors.abort(location, message)
     for keys, conflict in _conflicts(space, named_files):
         errors.add(root.child(*keys).location, f"{keys[-1]}: {conflict}")
     errors.raise_if_any()
@@ -219,6 +233,33 @@ def _unused_parameters(
         if name in parameters.entries and (not axis.when if axis else intended):
             fix = f"AlphaZero's is '{intended}'" if intended else "remove it, or add a 'when'"
             yield name, f"none of the listed players reads it; {fix}"
+
+
+def _idle_axes(space: Space) -> Iterator[tuple[str, str]]:
+    """Yields each axis whose values would all give the same trial, and a message."""
+    grid, declarations = space.grid, space.declarations
+    # An axis that a condition or a constraint reads selects designs, and so is not idle.
+    selecting = {name for axis in grid.axes.values() for name in axis.when}
+    selecting = selecting.union(*(constraint.names for constraint in grid.constraints))
+    for name, axis in grid.axes.items():
+        if len(axis.values) < 2 or name in selecting:
+            continue
+        fix = "and its trials would only repeat each other; give it one value"
+        if name in space.game_spec.unread:
+            yield name, f"it changes nothing in this game, {fix}"
+            continue
+        unread_if = declarations[name].unread_if
+        others = [other for other in dict(unread_if) if other in declarations]
+        designs = grid.weighted_designs([name, *others], MAX_CHECKED_DESIGNS) if others else ()
+        causes = [
+            [(other, value) for other, value in unread_if if values.get(other) == value]
+            for values in (
+                {**space.defaults, **grid.fixed, **each} for each in designs if name in each
+            )
+        ]
+        if causes and all(causes):
+            where = dict.fromkeys(format_params(dict(each[:1])) for each in causes)
+            yield name, f"it changes nothing with {' or '.join(where)}, {fix}"
 
 
 def _read_evaluation(

@@ -34,8 +34,9 @@ class Run(NamedTuple):
 
     @property
     def key(self) -> str:
-        """The text that identifies the run in a study, and from which its seed is made."""
-        return json.dumps([self.design, self.repeat], sort_keys=True)
+        """The text that identifies the run in a study. In it, 1 and 1.0 are one value."""
+        whole = {n: int(v) for n, v in self.design.items() if type(v) is float and v.is_integer()}
+        return json.dumps([{**self.design, **whole}, self.repeat], sort_keys=True)
 
 
 @dataclass(frozen=True)
@@ -131,7 +132,7 @@ class Space:
 
     def job(self, run: Run) -> RunJob:
         """Returns the job that does `run`. Its seed depends on the run, and not on its order."""
-        digest = hashlib.sha256(f"{self.seed} {run.key}".encode()).digest()
+        digest = hashlib.sha256(f"{self.seed} {json.dumps(run, sort_keys=True)}".encode()).digest()
         job: RunJob = TrialJob(
             game=self.game,
             agent=self.agent,

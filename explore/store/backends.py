@@ -4,6 +4,7 @@ PostgreSQL's version is in `postgres`, since its driver is an optional extra.
 """
 
 import hashlib
+import os
 import sqlite3
 import time
 from abc import ABC, abstractmethod
@@ -22,6 +23,7 @@ from explore.store.schema import OPTUNA_VERSION_TABLE, VERSION_TABLE
 BUSY_SECONDS = 60  # how long to wait for another process
 
 _ErrorT = TypeVar("_ErrorT", bound=BaseException)
+_LOCKED = "another program keeps it locked; close that one"
 _MIN_FILE_BYTES = 512  # one page. SQLite would take a shorter file for empty, and write over it.
 # SQLite calls only ENOSPC full. A quota, a size limit, or a file that it maps gives the others.
 _DISK_FULL = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "SQLITE_IOERR_SHMOPEN")
@@ -43,10 +45,15 @@ class DatabaseBackend(ABC):
     def transaction(self, *, write: bool) -> Iterator[sa.Connection]:
         """Opens a transaction, which sees one consistent view unless `write` is set."""
         statement = self._begin_write if write else self._begin_read
-        with self._connection() as connection, connection.begin():
+        guard = self.writing() if write else nullcontext()
+        with guard, self._connection() as connection, connection.begin():
             if statement:
                 connection.exec_driver_sql(statement)
             yield connection
+
+    def writing(self) -> AbstractContextManager[None]:
+        """Surrounds every write, Optuna's too, and translates its errors."""
+        return self.translate_errors()
 
     @abstractmethod
     def exclusive_transaction(self) -> AbstractContextManager[sa.Connection]:
@@ -72,6 +79,10 @@ class DatabaseBackend(ABC):
     @abstractmethod
     def is_locked(self, study: str) -> bool:
         """Returns whether any process holds the lock of the study named `study`."""
+
+    def name_from(self, folder: Path) -> str:
+        """Returns a name for this database that holds good if it moves along with `folder`."""
+        return str(self)
 
     def sweep_mode(self, notify: Callable[[str], None]) -> AbstractContextManager[None]:
         """Prepares for a sweep's stream of writes, passing any warning to `notify`."""
@@ -108,6 +119,7 @@ class SqliteBackend(DatabaseBackend):
 
     def __init__(self, path: Path, *, create: bool) -> None:
         self._path = path
+        self._database_lock = filelock.FileLock(self._lock_path(None))  # shared, so it can nest
         if create:
             make_folder(path.parent)
         elif not path.exists():
@@ -123,8 +135,23 @@ class SqliteBackend(DatabaseBackend):
     def __str__(self) -> str:
         return str(self._path)
 
+    def name_from(self, folder: Path) -> str:
+        return os.path.relpath(self._path.resolve(), folder.resolve())
+
     def exclusive_transaction(self) -> AbstractContextManager[sa.Connection]:
         return self.transaction(write=True)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Lets only one process write at a time, until its commit has returned.
+
+        SQLite merges its write-ahead log at the end of a commit, outside its own write lock. Up to
+        3.51.2, another connection's commit just then can corrupt the file: the "WAL-reset bug" of
+        sqlite.org/wal.html.
+        """
+        error = SweepError(f"{self}: {_LOCKED}")
+        with self.lock(None, BUSY_SECONDS, error), self.translate_errors():
+            yield
 
     @contextmanager
     def translate_errors(self) -> Iterator[None]:
@@ -138,7 +165,7 @@ class SqliteBackend(DatabaseBackend):
             if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or text.startswith("no such "):
                 raise self.unusable_error(text) from None
             if code.startswith("SQLITE_BUSY"):
-                text = "another program keeps it locked; close that one"
+                text = _LOCKED
             if isinstance(cause, sqlite3.OperationalError):
                 raise SweepError(f"{self}: {text}") from None
             raise  # anything else is a bug of ours
@@ -156,8 +183,9 @@ class SqliteBackend(DatabaseBackend):
         self, study: str | None, timeout_seconds: float, timeout_error: Exception
     ) -> Iterator[None]:
         path = self._lock_path(study)
+        lock = self._database_lock if study is None else filelock.FileLock(path)
         try:
-            acquired = filelock.FileLock(path).acquire(timeout=timeout_seconds)
+            acquired = lock.acquire(timeout=timeout_seconds, poll_interval=0.005)
         except filelock.Timeout:
             raise timeout_error from None
         except OSError as error:

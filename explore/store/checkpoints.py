@@ -18,7 +18,7 @@ from engines.settings import Values, settings_from
 from explore.errors import InputError
 from explore.space.references import CheckpointRef, TrialRef
 from explore.space.space import MAX_CHECKED_DESIGNS, Run, Space, weights_mismatch
-from explore.store.artifacts import find_weights
+from explore.store.artifacts import read_weights
 from explore.store.database import Database
 from explore.store.location import StrPath
 from explore.store.queries import CheckpointKey, StoredTrial, stored_checkpoints, stored_trials
@@ -50,15 +50,17 @@ def load_stored_checkpoint(
     if number not in checkpoints:
         raise _no_checkpoint_error(ref.trial, number, checkpoints)
     job = study.job(checkpoints[number].design)
-    path, agent = find_weights(database, checkpoints[number].weights, out), AGENTS[job.agent]
+    weights, agent = read_weights(database, checkpoints[number], out), AGENTS[job.agent]
     if ref.search_overrides and not agent.learns:
         raise InputError(
             f"{ref}: its thinking is its design, and is fixed; write trial:{ref.trial}"
         )
     try:
-        factory = agent.load(spec_of(game), job.parameters, path.read_bytes() if path else b"")
+        factory = agent.load(spec_of(game), job.parameters, weights)
     except ValueError as error:
-        raise InputError(f"{path}: cannot load these weights: {error}") from None
+        raise InputError(
+            f"{checkpoints[number].weights}: cannot load these weights: {error}"
+        ) from None
     overrides: dict[str, Any] = dict(ref.search_overrides)
     return LoadedCheckpoint(factory, replace(study.evaluation, **overrides))
 
@@ -67,16 +69,7 @@ class ResolvedOrigin(NamedTuple):
     """A stored checkpoint that a trial can start from."""
 
     source: CheckpointKey
-    parameters: Values  # of the trial that made it
-    path: Path  # of its weights
-    rules: Values  # under which its strength before the change is measured
-
-    def origin(self) -> Origin:
-        """Reads the weights, and returns the origin as a job carries it."""
-        try:
-            return Origin(self.parameters, self.path.read_bytes(), self.rules)
-        except OSError as error:
-            raise InputError(f"{self.path}: cannot be read: {error.strerror}") from None
+    origin: Origin
 
 
 class OriginResolver:
@@ -145,12 +138,13 @@ class OriginResolver:
         if ref.trial is None or (space.is_smoke_test and not ref.study):
             number = max(each for each in checkpoints if each <= number)
         stored = checkpoints.get(number)
-        if not (stored and (path := find_weights(database, stored.weights, out))):
+        if not (stored and (weights := read_weights(database, stored, out))):
             raise _no_checkpoint_error(trial.number, number, checkpoints)
         # A smoke test's database lacks the other study, though its own may have that one's name.
         study_name = "" if space.is_smoke_test and ref.study else study.name
         key = CheckpointKey(study_name, trial.number, trial.attempt, number)
-        return ResolvedOrigin(key, source_job.parameters, path, _origin_rules(source_job, job))
+        origin = Origin(source_job.parameters, weights, _origin_rules(source_job, job))
+        return ResolvedOrigin(key, origin)
 
     def _own_trial(self, run: Run, ref: CheckpointRef) -> StoredTrial | None:
         trials = self._writer.trials

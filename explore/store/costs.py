@@ -45,8 +45,8 @@ class RetainedCosts:
 
     def __init__(self, attempts: pd.DataFrame) -> None:
         self._resume_points: dict[int, dict[int, ResumePoint]] = defaultdict(dict)  # trial, attempt
-        columns = [*ATTEMPT_KEY, *(f"from_{name}" for name in ResumePoint._fields)]
-        resumed = attempts[(attempts.from_iterations > 0) & (attempts.from_train_seconds > 0)]
+        columns = [*ATTEMPT_KEY, "from_checkpoint", "from_iterations", "from_train_seconds"]
+        resumed = attempts[attempts.from_train_seconds > 0]
         for trial, attempt, *resume_point in resumed[columns].to_numpy():
             self._resume_points[trial][attempt] = ResumePoint(*resume_point)
 
@@ -236,7 +236,8 @@ def _resumed_sums(connection: sa.Connection, study: StoredStudy) -> tuple[list[A
     """
     attempts, ledger, meters = schema.attempts, schema.ledger, schema.meters
     latest = select_latest(attempts, study).where(
-        attempts.c.state == schema.COMPLETE, attempts.c.from_iterations > 0
+        attempts.c.state == schema.COMPLETE,
+        (attempts.c.from_iterations > 0) | (attempts.c.from_train_seconds > 0),
     )
     if not (attempt_of := {row.trial: row.attempt for row in connection.execute(latest)}):
         return [], set()

@@ -26,8 +26,8 @@ def make_folder(path: Path) -> None:
         raise InputError(f"{path}: cannot make this folder: {error.strerror}") from None
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Writes all of `content` to `path` or none of it, and flushes it to the disk.
+def write_atomically(path: Path, content: bytes, *, durable: bool = True) -> None:
+    """Writes all of `content` to `path` or none of it, and if `durable` flushes it to the disk.
 
     A killed process may leave a file that ends in `.partial` beside `path`.
     """
@@ -36,13 +36,16 @@ def write_atomically(path: Path, content: bytes) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
             file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
         with contextlib.suppress(OSError):
             partial.unlink()
         raise write_error(path, error) from None
+    if not durable:
+        return
     with contextlib.suppress(OSError):  # not every system can flush a folder
         descriptor = os.open(path.parent, os.O_RDONLY)
         try:

@@ -25,12 +25,20 @@ from explore.store.study import RecordedStudy, StoredStudy
 from measure.ledger import STARVED_BELOW
 from measure.meter import COMPONENTS, overall_method
 from measure.node import Node
-from measure.results import COUNT_COLUMNS, INHERITED_COSTS, SELECTION, SPEED_COLUMNS, with_rates
+from measure.results import (
+    COUNT_COLUMNS,
+    DUPLICATES,
+    INHERITED_COSTS,
+    SELECTION,
+    SPEED_COLUMNS,
+    TALLY_COLUMNS,
+    with_rates,
+)
 from measure.text import format_params
 from measure.units import JOULES_PER_MWH
 
 _DTYPES = {int: "Int64", float: "float64", bool: "boolean"}
-_RESULT_COLUMNS = [*COUNT_COLUMNS, "games", "win_rate", "win_rate_low", "win_rate_high", "score"]
+_RESULT_COLUMNS = [*TALLY_COLUMNS, "games", "win_rate", "win_rate_low", "win_rate_high", "score"]
 _RESULT_COLUMNS += ["think_seconds_per_move", "objective", "iterations", "train_steps"]
 _COSTS_AND_METHOD = [*COST_COLUMNS, "energy_method"]
 
@@ -103,7 +111,8 @@ class StudyFrames(ABC):
         frame["side"] = frame.side.mask(frame.side == EITHER_SIDE)
         frame["rules"] = frame.rules.map(format_params)
         pairing = ["agent", "opponent", "side", "rules", "purpose"]
-        return frame[[*CHECKPOINT_KEY, *pairing, *COUNT_COLUMNS, "moves", "think_seconds"]]
+        measures = [*COUNT_COLUMNS, "moves", "think_seconds", DUPLICATES, "scoring_version"]
+        return frame[[*CHECKPOINT_KEY, *pairing, *measures]]
 
     @cached_property
     def attempts(self) -> pd.DataFrame:
@@ -276,7 +285,7 @@ class RecordedFrames(StudyFrames):
         objective = self.study.section("objective")
         against = {name: self._against(name) for name in {self._opponent, objective["opponent"]}}
         values = against[objective["opponent"]].set_index(CHECKPOINT_KEY)[objective["metric"]]
-        stored = self._stored[schema.checkpoints]
+        stored = self._stored[schema.checkpoints].drop(columns="digest")
         has_weights = stored.weights != ""  # an agent that does not learn has no steps to count
         training = stored[["iterations", "train_steps", "weights"]].where(has_weights, axis=0)
         return (
@@ -290,7 +299,7 @@ class RecordedFrames(StudyFrames):
         matches = self._stored[schema.matches]
         chosen = matches[(matches.opponent == opponent) & (matches.purpose == SELECTION)]
         by_checkpoint = chosen.groupby(CHECKPOINT_KEY, as_index=False)
-        sums = by_checkpoint[[*COUNT_COLUMNS, "moves", "think_seconds"]].sum()
+        sums = by_checkpoint[[*TALLY_COLUMNS, "moves", "think_seconds"]].sum()
         think_seconds, moves = sums.pop("think_seconds"), sums.pop("moves").astype(float)
         return with_rates(sums).assign(think_seconds_per_move=think_seconds / moves)
 

@@ -25,7 +25,14 @@ _USER_PASSWORD = re.compile(
     r"(?s)^(?!postgresql://([^@/?:]*@)?[^@/?]*/[^@?]*\?\w+=)(?P<user>postgresql://[^:/?]*):"
     r"(?P<secret>.*?)@(?=[^@?]*\?\w+=|[^@]*$)"
 )
-_SECRET_PARAMETER = re.compile(r"(?i)\w*(password|secret|_key)=(?P<secret>[^&]*)&?")
+# A secret runs to the next parameter, so it may hold a bare &.
+_SECRET_PARAMETER = re.compile(
+    r"(?is)(?P<name>\w*(password|secret|_key))=(?P<secret>.*?)(?P<end>&(?=\w+=)|&?\Z)"
+)
+# Hosts and ports that are followed by parameters, with no database name in between.
+_HOSTS_BEFORE_PARAMETERS = re.compile(
+    r"^postgresql://([^@/?]*@)?([\w.%,-]|:\d+|\[.*?\])*(?=\?\w+=)"
+)
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,7 @@ def locate(db: StrPath) -> Path | PostgresUrl:
     """Returns the SQLite file or the PostgreSQL URL that `db`, the value of `--db`, names."""
     text = os.fspath(db)
     if scheme := _POSTGRES_SCHEME.match(text):
-        return PostgresUrl(_escape_password(f"postgresql://{text[scheme.end() :].strip()}"))
+        return PostgresUrl(_escape_secrets(f"postgresql://{text[scheme.end() :].strip()}"))
     if "://" in text or "password=" in text:
         dialect, _, text = text.partition(":///")
         if dialect != "sqlite" or text in ("", ":memory:"):
@@ -69,9 +76,19 @@ def may_exist(db: StrPath) -> bool:
     return isinstance(location, PostgresUrl) or location.exists()
 
 
-def _escape_password(url: str) -> str:
-    """Percent-encodes the password, since libpq would take what follows a bare @ for the host."""
-    if not (match := _USER_PASSWORD.match(url)):
-        return url
-    escaped = quote(unquote_to_bytes(match["secret"]), safe="")
-    return f"{match['user']}:{escaped}@{url[match.end() :]}"
+def _escape_secrets(url: str) -> str:
+    """Percent-encodes the secrets, since libpq would take what follows a bare @ for the host."""
+    before, mark, parameters = url.partition("?")
+    if _SECRET_PARAMETER.search(parameters):
+        parameters = _SECRET_PARAMETER.sub(
+            lambda match: f"{match['name']}={_escape(match['secret'])}{match['end']}", parameters
+        )
+        # libpq looks for the @ of a user name up to the first slash, even among the parameters.
+        url = _HOSTS_BEFORE_PARAMETERS.sub(r"\g<0>/", before + mark + parameters)
+    if match := _USER_PASSWORD.match(url):
+        return f"{match['user']}:{_escape(match['secret'])}@{url[match.end() :]}"
+    return url
+
+
+def _escape(secret: str) -> str:
+    return quote(unquote_to_bytes(secret), safe="")

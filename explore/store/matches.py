@@ -10,7 +10,7 @@ from engines.events import SideResult
 from engines.jobs import TrainedAgent
 from engines.settings import Value, Values
 from explore.store import schema
-from explore.store.artifacts import find_weights
+from explore.store.artifacts import read_weights
 from explore.store.database import Database
 from explore.store.frames import RecordedFrames
 from explore.store.queries import StoredCheckpoint, select_rows, stored_checkpoints
@@ -69,15 +69,11 @@ class MatchStore:
         """Returns the parameters that `checkpoint` of `trial` was trained with."""
         return self.study.job(self._checkpoint(trial, checkpoint).design).parameters
 
-    def weights(self, trial: int, checkpoint: int, out: Path) -> Path | None:
-        """Returns the weights file of `checkpoint` of `trial`, which may have moved to `out`."""
-        return find_weights(self._database, self._checkpoint(trial, checkpoint).weights, out)
-
     def load_agent(self, trial: int, checkpoint: int, out: Path) -> TrainedAgent:
         """Reads `checkpoint` of `trial` for a worker to play. It may have moved to `out`."""
         stored = self._checkpoint(trial, checkpoint)
-        path, job = find_weights(self._database, stored.weights, out), self.study.job(stored.design)
-        return TrainedAgent(job.agent, job.parameters, path.read_bytes() if path else b"")
+        job = self.study.job(stored.design)
+        return TrainedAgent(job.agent, job.parameters, read_weights(self._database, stored, out))
 
     def add(
         self,

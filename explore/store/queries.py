@@ -49,7 +49,8 @@ class StoredCheckpoint(NamedTuple):
 
     attempt: int
     design: Values
-    weights: str  # a path as `artifacts.save_file` returns it; empty if the agent does not learn
+    weights: str  # as `artifacts.stored_path` gives it; empty if the agent does not learn
+    digest: str | None  # of the weights
 
 
 class CheckpointScore(NamedTuple):
@@ -81,13 +82,22 @@ def stored_trials(database: Database, study: StoredStudy) -> list[StoredTrial]:
     ]
 
 
+def scoring_versions(database: Database, study: StoredStudy) -> set[int]:
+    """Returns the versions of scoring by which the matches of `study` were played."""
+    query = sa.select(schema.matches.c.scoring_version).filter_by(study_id=study.id).distinct()
+    return {version for (version,) in database.read(query)}
+
+
 def stored_checkpoints(
     database: Database, study: StoredStudy, trial: int
 ) -> dict[int, StoredCheckpoint]:
     """Returns the checkpoints of the latest attempt of trial number `trial`, by their numbers."""
     query = select_latest(schema.checkpoints, study).where(schema.trials.c.trial == trial)
     rows = database.read(query.add_columns(schema.trials.c.design))
-    return {row.checkpoint: StoredCheckpoint(row.attempt, row.design, row.weights) for row in rows}
+    return {
+        row.checkpoint: StoredCheckpoint(row.attempt, row.design, row.weights, row.digest)
+        for row in rows
+    }
 
 
 def checkpoint_scores(
@@ -125,7 +135,7 @@ def trial_durations(database: Database, study: StoredStudy) -> list[tuple[Run, f
     """Returns the run and wall seconds of each trial of `study` that one attempt did whole."""
     trials, attempts, ledger = schema.trials, schema.attempts, schema.ledger
     whole_attempts = sa.select(attempts.c.trial, attempts.c.attempt).filter_by(
-        study_id=study.id, state=schema.COMPLETE, from_iterations=0
+        study_id=study.id, state=schema.COMPLETE, from_iterations=0, from_train_seconds=0
     )
     query = (
         sa.select(trials.c.design, trials.c.repeat, sa.func.sum(ledger.c.wall_seconds))

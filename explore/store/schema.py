@@ -11,7 +11,7 @@ from sqlalchemy.types import JSON, BigInteger, Boolean, DateTime, Double, Intege
 
 from measure.meter import COMPONENTS
 
-REVISION = "0005"
+REVISION = "0006"
 VERSION_TABLE = "az_version"
 OPTUNA_VERSION_TABLE = "version_info"
 
@@ -20,10 +20,14 @@ COMPLETE, FAILED, PRUNED, PAUSED, RUNNING = "complete", "failed", "pruned", "pau
 STATES = COMPLETE, FAILED, PRUNED, PAUSED, RUNNING
 LOST = "lost"
 
+# Versions of how openings are drawn, and outcomes and result lines are read. See CHANGELOG.md.
+FIRST_SCORING, SCORING = 1, 2
+
 # What an imported row may hold beside its parameters, by the names of our exported columns.
 IMPORTED_FACTS: dict[str, type] = {
     **dict.fromkeys(["trial", "checkpoint", "repeat", "attempt", "seed"], int),
-    **dict.fromkeys(["wins", "draws", "losses", "games", "iterations", "train_steps"], int),
+    **dict.fromkeys(["wins", "draws", "losses", "games", "duplicates"], int),
+    **dict.fromkeys(["iterations", "train_steps"], int),
     **dict.fromkeys(["win_rate", "score", "objective", "think_seconds_per_move"], float),
     **dict.fromkeys(["train_seconds", "node_hours", "train_node_hours", "energy_mwh"], float),
     **dict.fromkeys(["cpu_share", "games_per_second", "joules_per_game"], float),
@@ -65,8 +69,9 @@ studies = Table(
     Column("fingerprint", JSON, nullable=False),
     # The space as last run: its `text`, `overrides`, `strategy`, `axes` and number of `runs`, the
     # continuous axes (`spans`), the trials that now lie `outside` it, and the label of each file
-    # that it names (`tables`). `strategy` and `spans` may be absent. An imported study has only
-    # `axes`, `runs`, `outside`, and in `imported` the file's name and the options that read it.
+    # that it names (`tables`), and the digests of a command's `files`. `strategy`, `spans` and
+    # `files` may be absent. An imported study has only `axes`, `runs`, `outside`, and in `imported`
+    # the file's name and the options that read it.
     Column("space", JSON, nullable=False),
 )
 
@@ -99,6 +104,8 @@ attempts = Table(
     Column("reason", Text),  # why it failed or was lost
     *_required(Integer, "from_checkpoint", "from_iterations"),  # its ResumePoint, or zeros
     Column("from_train_seconds", Double, nullable=False),
+    Column("folder", Text),  # of its files, as `artifacts.stored_path` gives it; null before 0006
+    Column("traceback", Text),  # of the exception that made it fail, if any
 )
 
 # The latest snapshot of each trial that may still be resumed.
@@ -108,7 +115,8 @@ snapshots = Table(
     *_primary_key("trial"),
     *_required(Integer, "checkpoint", "iterations"),  # its ResumePoint
     Column("train_seconds", Double, nullable=False),
-    *_required(Text, "path", "digest"),  # a path as `artifacts.save_file` returns it
+    *_required(Text, "path", "digest"),  # a path as `artifacts.stored_path` gives it
+    Column("stage_seconds", Double, nullable=False, server_default="0"),
 )
 
 # The fields of `IterationStats`.
@@ -130,7 +138,8 @@ checkpoints = Table(
     *_primary_key("trial", "attempt", "checkpoint"),
     *_required(BigInteger, "iterations", "train_steps"),
     Column("train_seconds", Double, nullable=False),
-    Column("weights", Text, nullable=False),  # a path as `artifacts.save_file` returns it, or empty
+    Column("weights", Text, nullable=False),  # as `artifacts.stored_path` gives it, or empty
+    Column("digest", Text),  # the weights' SHA-256; null if they were stored before 0006
 )
 
 # What was measured at a checkpoint, other than its results.
@@ -163,6 +172,8 @@ matches = Table(
     Column("rules", JSON, nullable=False),
     Column("moves", BigInteger, nullable=False),
     Column("think_seconds", Double, nullable=False),
+    Column("duplicates", Integer, nullable=False, server_default="0"),
+    Column("scoring_version", Integer, nullable=False, default=SCORING, server_default="1"),
     Index("ix_az_matches_trial", "study_id", "trial"),
 )
 

@@ -29,6 +29,7 @@ RESERVED_COLUMNS = frozenset(
     | {"wins", "draws", "losses", "games", "win_rate", "win_rate_low", "win_rate_high"}
     | {"score", "objective", "iterations", "train_steps", "train_seconds"}
     | {"think_seconds_per_move", "games_per_second", "joules_per_game", "cpu_share", "starved"}
+    | {"duplicates"}
     | {"node_hours", "train_node_hours", "energy_mwh", "energy_method"}
 )
 

@@ -9,6 +9,7 @@ here and still runs there shows that the driver was killed in between, and the n
 up.
 """
 
+import hashlib
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -28,7 +29,7 @@ from engines.settings import Setting, Value, Values
 from explore.errors import InputError
 from explore.space.space import Run, Space
 from explore.store import queries, schema
-from explore.store.artifacts import SnapshotStore, save_file, trial_folder
+from explore.store.artifacts import SnapshotStore, TrialFolders, save_file, stored_path
 from explore.store.database import Database, study_lock
 from explore.store.queries import MAX_LOST_ATTEMPTS, CheckpointKey, StoredTrial
 from explore.store.schema import COMPLETE, FAILED, LOST, PAUSED, PRUNED, RUNNING
@@ -72,10 +73,12 @@ class StudyWriter:
         if existing and (conflict := existing.conflict(space, has_trials=bool(trials))):
             raise InputError(conflict)
         self.trials = {trial.run.key: trial for trial in trials}
+        self._trials_begun = len(trials)  # the first release may have run 1 and 1.0 as two trials
         self._optuna = _OptunaStudy(database, space, is_new=existing is None)
         database.save_tables(space.tables.values())
-        self.study = self._save_study(existing)
-        self.snapshots = SnapshotStore(database, self.study, out)
+        self.study = self._save_study(existing, trials)
+        self.folders = TrialFolders(database, self.study, out)
+        self.snapshots = SnapshotStore(database, self.study, out, self.folders)
         self._pending_iterations: list[dict[str, Any]] = []
         for trial in trials:
             if trial.state == RUNNING:
@@ -92,23 +95,19 @@ class StudyWriter:
         trial = self.trials.get(run.key)
         return self.snapshots.load(trial) if trial else None
 
-    def folder(self, run: Run) -> Path:
-        """Returns the folder of the trial of `run`, taking a new run to be the next to begin."""
-        trial = self.trials.get(run.key)
-        return trial_folder(self.study, self.out, trial.number if trial else len(self.trials))
-
     # A trial's states
 
     def begin(self, run: Run) -> StoredTrial:
         """Starts a new trial of `run`, or another attempt at a paused, pruned or failed one."""
         earlier = self.trials.get(run.key)
         assert not earlier or earlier.state in (PAUSED, PRUNED, FAILED), "no run is done twice"
-        number, attempts = (earlier.number, earlier.attempt) if earlier else (len(self.trials), 0)
+        number, attempts = (earlier.number, earlier.attempt) if earlier else (self._trials_begun, 0)
         if earlier and earlier.state == PAUSED:
             optuna_number = earlier.optuna_number
         else:  # Optuna cannot reopen a trial that has ended
             optuna_number = self._optuna.start_trial(number, run)
         trial = StoredTrial(number, optuna_number, run, attempts + 1, RUNNING)
+        self.folders.claim(number, attempts)
         with self.database.transaction(write=True) as connection:
             if earlier:
                 self._update_trial(connection, trial)
@@ -119,11 +118,13 @@ class StudyWriter:
             self._open_attempt(connection, trial)
             self._save_strategy(connection)
         self.trials[run.key] = trial
+        self._trials_begun += not earlier
+        self.folders.confirm(trial)
         return trial
 
-    def end(self, trial: StoredTrial, failure: str | None) -> None:
-        """Ends `trial` as complete, or as failed with the message `failure`."""
-        ended = self._close(trial, FAILED if failure else COMPLETE, failure)
+    def end(self, trial: StoredTrial, failure: str | None, traceback: str | None = None) -> None:
+        """Ends `trial` as complete, or as failed with the message `failure` and any `traceback`."""
+        ended = self._close(trial, FAILED if failure else COMPLETE, failure, traceback)
         self._finalize(ended, may_play_more=True)
 
     def pause(self, trial: StoredTrial) -> None:
@@ -196,14 +197,14 @@ class StudyWriter:
         If `trial` has an origin, `origin_rules` are the rules of the games that the origin played.
         """
         name = f"attempt-{trial.attempt}-checkpoint-{checkpoint.checkpoint}.safetensors"
-        file = trial_folder(self.study, self.out, trial.number) / name
-        path = save_file(self.database, file, checkpoint.weights) if checkpoint.weights else ""
+        file, weights = self.folders[trial] / name, checkpoint.weights
         key = self._key(trial) | {"checkpoint": checkpoint.checkpoint}
         row = {
             "iterations": checkpoint.iterations,
             "train_steps": checkpoint.train_steps,
             "train_seconds": checkpoint.train_seconds,
-            "weights": path,
+            "weights": save_file(self.database, file, weights) if weights else "",
+            "digest": hashlib.sha256(weights).hexdigest() if weights else None,
         }
         matches = self._match_rows(trial, checkpoint, origin_rules)
         with self.database.transaction(write=True) as connection:
@@ -235,7 +236,7 @@ class StudyWriter:
 
     # The rows of the study, its trials and their attempts
 
-    def _save_study(self, existing: StoredStudy | None) -> RecordedStudy:
+    def _save_study(self, existing: StoredStudy | None, trials: list[StoredTrial]) -> RecordedStudy:
         space = self._space
         columns: dict[str, Any] = {}
         columns["space"] = {
@@ -245,10 +246,12 @@ class StudyWriter:
             "axes": space.axes,
             "runs": space.runs,
             # The trials that the space no longer has.
-            "outside": [trial.number for trial in self.trials.values() if trial.run not in space],
+            "outside": [trial.number for trial in trials if trial.run not in space],
             "strategy": existing.strategy_name if existing and self.trials else space.strategy,
             "spans": space.grid.continuous_axes,  # the key is part of the stored format
         }
+        if existing and "files" in existing.space:
+            columns["space"]["files"] = existing.space["files"]
         if not self.trials:  # until its first trial, a study may change its settings
             columns["fingerprint"] = space.fingerprint()
         if existing:
@@ -260,10 +263,17 @@ class StudyWriter:
     def _save_strategy(self, connection: sa.Connection) -> None:
         """Stores a new strategy once it trains, so that a call that runs nothing has no effect."""
         if self.study.strategy_name != self._space.strategy:
-            space = self.study.space | {"strategy": self._space.strategy}
-            update = schema.studies.update().filter_by(id=self.study.id)
-            connection.execute(update, {"space": space})
-            self.study = replace(self.study, space=space)
+            self._update_space(connection, {"strategy": self._space.strategy})
+
+    def save_file_digests(self, digests: dict[str, str | None]) -> None:
+        """Stores the `digests` of the files that a command names, with None for a missing one."""
+        with self.database.transaction(write=True) as connection:
+            self._update_space(connection, {"files": digests})
+
+    def _update_space(self, connection: sa.Connection, changes: dict[str, Any]) -> None:
+        self.study = replace(self.study, space=self.study.space | changes)
+        update = schema.studies.update().filter_by(id=self.study.id)
+        connection.execute(update, {"space": self.study.space})
 
     def _key(self, trial: StoredTrial) -> dict[str, Any]:
         return {"study_id": self.study.id, "trial": trial.number, "attempt": trial.attempt}
@@ -281,9 +291,14 @@ class StudyWriter:
         Results after the snapshot stay with the previous attempt, and this one makes them again.
         """
         key, start = self._key(trial), self.snapshots.resume_point(trial)
-        row = {f"from_{name}": value for name, value in start._asdict().items()}
+        row = {
+            "from_checkpoint": start.checkpoint,
+            "from_iterations": start.iterations,
+            "from_train_seconds": start.train_seconds,
+            "folder": stored_path(self.database, self.folders[trial]),
+        }
         connection.execute(schema.attempts.insert(), {**key, **row, "state": RUNNING})
-        if not start.iterations:
+        if not start.has_progress:
             return
         previous = key | {"attempt": trial.attempt - 1}
         before_snapshot = {
@@ -298,25 +313,34 @@ class StudyWriter:
             connection.execute(schema.origins.insert(), origin._asdict() | key)
 
     def _close_attempt(
-        self, connection: sa.Connection, trial: StoredTrial, state: str, reason: str | None
+        self,
+        connection: sa.Connection,
+        trial: StoredTrial,
+        state: str,
+        reason: str | None,
+        traceback: str | None = None,
     ) -> None:
         update = schema.attempts.update().filter_by(**self._key(trial))
-        connection.execute(update, {"state": state, "reason": reason})
+        connection.execute(update, {"state": state, "reason": reason, "traceback": traceback})
 
     def _consecutive_losses(self, connection: sa.Connection, trial: StoredTrial) -> int:
         """Counts the latest attempts in a row that started at the snapshot and were lost."""
-        iterations, losses = self.snapshots.resume_point(trial).iterations, 0
+        start, losses = self.snapshots.resume_point(trial), 0
         query = queries.select_rows(schema.attempts, self.study).filter_by(trial=trial.number)
         for row in connection.execute(query):
-            losses = losses + 1 if row.state == LOST and row.from_iterations == iterations else 0
+            began_at = row.from_iterations, row.from_train_seconds
+            is_same_start = began_at == (start.iterations, start.train_seconds)
+            losses = losses + 1 if row.state == LOST and is_same_start else 0
         return losses
 
-    def _close(self, trial: StoredTrial, state: str, failure: str | None) -> StoredTrial:
+    def _close(
+        self, trial: StoredTrial, state: str, failure: str | None, traceback: str | None = None
+    ) -> StoredTrial:
         """Gives both the trial and its attempt the `state`, and returns the changed trial."""
         self.flush()
         trial = trial._replace(state=state)
         with self.database.transaction(write=True) as connection:
-            self._close_attempt(connection, trial, state, failure)
+            self._close_attempt(connection, trial, state, failure, traceback)
             self._update_trial(connection, trial, failure)
         self.trials[trial.run.key] = trial
         return trial
@@ -331,6 +355,7 @@ class StudyWriter:
         if trial.state != FAILED:
             self.snapshots.drop(trial)
         if trial.state == COMPLETE:
+            self.folders.release(trial)
             scores = queries.checkpoint_scores(self.database, self.study, trial.number)
             counts = scores[trial.number][-1].counts
             has_games_left = space.agent_spec.can_play and counts.games < space.evaluation.games
@@ -349,8 +374,8 @@ class _OptunaStudy:
 
     def __init__(self, database: Database, space: Space, *, is_new: bool) -> None:
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        self._translate_errors = database.backend.translate_errors
-        with database.setup_lock(), self._translate_errors():  # Optuna makes its tables one by one
+        self._writing = database.backend.writing
+        with database.setup_lock(), self._writing():  # Optuna makes its tables one by one
             self._storage = _open_storage(database)
             weakref.finalize(self, self._storage.engine.dispose)
             optuna.create_study(
@@ -385,7 +410,7 @@ class _OptunaStudy:
             user_attrs={"trial": our_number, "repeat": run.repeat, **texts},
         )
         trial.datetime_start = datetime.now()
-        with self._translate_errors():
+        with self._writing():
             trial_id = self._storage.create_new_trial(self._study_id, trial)
             number = self._storage.get_trial_number_from_id(trial_id)
         self.running[number] = trial_id
@@ -398,7 +423,7 @@ class _OptunaStudy:
         unfinished = TrialState.PRUNED if is_pruned else TrialState.FAIL
         state, values = (unfinished, None) if value is None else (TrialState.COMPLETE, [value])
         trial_id = self.running.pop(number)
-        with self._translate_errors(), suppress(UpdateFinishedTrialError, KeyError):
+        with self._writing(), suppress(UpdateFinishedTrialError, KeyError):
             self._storage.set_trial_state_values(trial_id, state, values)
 
 

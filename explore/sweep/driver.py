@@ -5,6 +5,7 @@ and passes each job's events to its `JobHandle`. All of a study's writes are mad
 """
 
 import contextlib
+import logging
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -25,6 +26,8 @@ from measure.ledger import Account
 INTERRUPTED = "interrupted"
 _POLL_SECONDS = 0.2
 _EVENT_BATCH_SECONDS = 0.05  # of handling events, before the caps and the meter get their turn
+
+_log = logging.getLogger(__name__)
 
 Submit: TypeAlias = Callable[[Job], None]
 
@@ -173,7 +176,10 @@ class Driver:
         self.watchdog.heartbeat(worker)
         self._record(worker, event)
         if isinstance(event, JobEnded):
-            if worker not in self.watchdog.killed:
+            if event.traceback:  # a CUDA fault, for one, would fail all the worker's later jobs
+                _log.debug("worker %d is replaced, after:\n%s", worker, event.traceback.rstrip())
+                self.executor.stop(worker)
+            elif worker not in self.watchdog.killed:
                 self._idle.append(worker)
             self._dispatch()  # other workers too may have been waiting for this job to end
 
@@ -188,10 +194,12 @@ class Driver:
                 state.reported_until, state.checkpoint = event.end, event.checkpoint
                 state.cores = event.cores
             case JobEnded(failure):
+                _log.debug("worker %d: %s", worker, failure or ("done" if handle else "ready"))
                 del self._busy[worker]
                 if handle:
                     handle.end(event)
                 elif failure:
+                    _log.debug("%s", event.traceback or failure)
                     raise SweepError(f"a worker could not start: {failure}")
                 else:
                     self._failed_starts, self._was_any_ready = 0, True
@@ -200,6 +208,7 @@ class Driver:
 
     def _on_worker_lost(self, worker: int, reason: str) -> None:
         """Handles a dead worker. If the watchdog killed it, the job fails and pays for the wait."""
+        _log.debug("worker %d is gone: %s", worker, reason)
         if worker in self._idle:
             self._idle.remove(worker)
         if (state := self._busy.get(worker)) is None:

@@ -16,7 +16,7 @@ from typing import NamedTuple, Protocol
 
 import psutil
 
-from engines.command import USER_PYTHONPATH
+from engines.command import USER_PYTHONPATH, USER_TMPDIR
 from engines.events import Event
 from engines.jobs import CommandJob, Job
 from engines.settings import Value
@@ -30,6 +30,7 @@ WORKER_ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(128 * 2**20),
     "CUDA_DEVICE_ORDER": "PCI_BUS_ID",  # as the meter numbers them
 }
+_SPARE_MEMORY_SHARE, _MAX_SPARE_BYTES = 0.08, 4e9  # what a worker may take between two checks
 _COUNT_GPUS = "import torch; print(torch.cuda.is_available() and torch.cuda.device_count() or 0)"
 
 
@@ -45,6 +46,7 @@ class ProcessStats(NamedTuple):
 
     resident_bytes: int  # with its child processes
     cpu_seconds: float  # its own, since it started
+    exhausts_host: bool = False  # its host is nearly out of memory, and it holds a large part
 
 
 class Executor(Protocol):
@@ -100,6 +102,7 @@ class LocalExecutor:
         self._environment = dict(os.environ) | WORKER_ENVIRONMENT | paths
         self._cleanup = contextlib.ExitStack()
         if self._has_children:  # a fork server that is killed leaves a folder behind
+            self._environment[USER_TMPDIR] = tempfile.gettempdir()
             self._environment["TMPDIR"] = self._cleanup.enter_context(tempfile.TemporaryDirectory())
         self._events: queue.SimpleQueue[tuple[int, Event | WorkerLost]] = queue.SimpleQueue()
         # These have an entry for every worker that was ever started.
@@ -155,7 +158,10 @@ class LocalExecutor:
             for child in process.children(recursive=True) if self._has_children else ():
                 with contextlib.suppress(psutil.Error):
                     memory += child.memory_info().rss
-            return ProcessStats(memory, sum(process.cpu_times()[:2]))
+            host = psutil.virtual_memory()
+            is_short = host.available < min(_SPARE_MEMORY_SHARE * host.total, _MAX_SPARE_BYTES)
+            is_large = memory > host.total / self.slots / 2
+            return ProcessStats(memory, sum(process.cpu_times()[:2]), is_short and is_large)
         except psutil.Error:
             return None
 

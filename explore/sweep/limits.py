@@ -164,6 +164,7 @@ class Watchdog:
         if (gap := time.monotonic() - self._checked_at) < _CHECK_SECONDS:
             return
         self._checked_at += gap
+        exhausting: dict[int, int] = {}  # resident bytes, by worker
         for worker, is_starting in busy:
             if worker in self.killed or not (stats := self._executor.process_stats(worker)):
                 continue
@@ -172,8 +173,17 @@ class Watchdog:
             activity.silent_cpu_seconds += stats.cpu_seconds - activity.cpu_seconds
             activity.cpu_seconds = stats.cpu_seconds
             if reason := self._violation(activity, stats.resident_bytes, is_starting=is_starting):
-                self.killed[worker] = KillReason(reason, activity.silent_cpu_seconds)
-                self._executor.stop(worker)
+                self._kill(worker, reason)
+            elif stats.exhausts_host:
+                exhausting[worker] = stats.resident_bytes
+        if exhausting:  # only the largest, since that may leave enough for the others
+            worker = max(exhausting, key=exhausting.__getitem__)
+            taken = f"{exhausting[worker] / 1e6:,.0f} MB"
+            self._kill(worker, f"it took {taken} of memory, and left its machine with almost none")
+
+    def _kill(self, worker: int, reason: str) -> None:
+        self.killed[worker] = KillReason(reason, self._activity[worker].silent_cpu_seconds)
+        self._executor.stop(worker)
 
     def _violation(self, activity: _Activity, memory: int, *, is_starting: bool) -> str | None:
         """Returns why a worker with this silence and resident `memory` must be killed, or None."""

@@ -213,15 +213,10 @@ class MatchSource(JobSource):
         else:
             self._queue = deque(unplayed(pairings, self._played))
 
-    def check_weights(self) -> None:
-        """Raises InputError unless all the weights that the queue needs are there."""
-        for player in {name for each in self._queue for name in (each.player, each.opponent)}:
-            if isinstance(player, CheckpointId):
-                self.store.weights(*player, self.out)
-
     def warm_up(self) -> list[MatchJob]:
         """Returns tiny matches that load the code of each opponent and of the first player."""
-        player = self._agent(self._queue[0].player) if self._queue else self._opponents[0]
+        is_ready = self.prepare(math.inf)  # which passes over players whose weights are gone
+        player = self._agent(self._queue[0].player) if is_ready else self._opponents[0]
         game, evaluation = self._study.game, self._study.evaluation
         return [
             smoke_match_job(MatchJob(game, evaluation, player, opponent, 0, Phase.LADDER))

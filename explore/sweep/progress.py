@@ -1,9 +1,10 @@
 """Shows a sweep's progress on stderr: live on a terminal, and as plain lines anywhere else."""
 
 import math
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from rich.console import Console, Group
@@ -11,12 +12,13 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.text import Text
 
-from engines.events import Checkpoint, GameCounts, ResumePoint
+from engines.events import Checkpoint, GameCounts, ResumePoint, distinct_games
 from explore.store.queries import StoredTrial
+from explore.streams import ignoring_write_errors
 from explore.sweep.limits import Spend
 from measure import units
 from measure.intervals import wilson_interval
-from measure.text import format_params
+from measure.text import escape_controls, format_params
 
 _REDRAW_SECONDS = 0.5
 _MAX_SILENT_SECONDS = 60  # the longest that a log goes without a line
@@ -46,9 +48,8 @@ class ProgressDisplay:
 
     def __init__(self, opponent: str, *, quiet: bool) -> None:
         self._opponent = opponent
-        self._console = Console(
-            stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False
-        )
+        file = ignoring_write_errors(sys.stderr)  # a closed terminal is no reason to stop
+        self._console = Console(file=file, quiet=quiet, markup=False, highlight=False, emoji=False)
         self._live: Live | None = None
         self._shown_at = time.monotonic()
 
@@ -63,8 +64,7 @@ class ProgressDisplay:
 
     def notify(self, line: str) -> None:
         """Prints a `line` that stays."""
-        with suppress(OSError):  # a closed terminal or a full log is no reason to stop
-            self._console.print(line, soft_wrap=True)
+        self._console.print(escape_controls(line, keep="\n"), soft_wrap=True)
         self._shown_at = time.monotonic()
 
     def update(self, progress: Callable[[], SweepProgress]) -> None:
@@ -84,7 +84,7 @@ class ProgressDisplay:
     def trial_lost(self, trial: StoredTrial, reason: str, resume_point: ResumePoint) -> None:
         """Prints the `reason` that a trial was stopped, and where it will go on from."""
         sequel = "starts again"
-        if resume_point.iterations:
+        if resume_point.has_progress:
             sequel = f"goes on from {units.format_duration(resume_point.train_seconds)} of training"
         self.notify(f"trial {trial.number}: {reason}. It {sequel}.")
 
@@ -92,7 +92,8 @@ class ProgressDisplay:
         """Returns the win rate at the last of a trial's `checkpoints`, and that before training."""
         first, last = checkpoints[0], checkpoints[-1]
         before, after = (GameCounts.of(*each.results[self._opponent]) for each in (first, last))
-        low, high = wilson_interval(after.wins, after.games)
+        games = distinct_games(last.results[self._opponent])
+        low, high = wilson_interval(after.wins * games / after.games, games)
         text = f"win rate {after.wins / after.games:.0%} ({low:.0%}-{high:.0%})"
         if first.checkpoint == 0:
             label = "at first" if first.origin_results else "untrained"

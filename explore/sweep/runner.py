@@ -5,10 +5,11 @@ import signal
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
+from engines.games import GAMES
 from engines.jobs import Job
 from explore.errors import InputError
 from explore.estimator import RuntimeEstimator
@@ -18,11 +19,13 @@ from explore.store.database import Database
 from explore.store.frames import RecordedFrames
 from explore.store.ledger import LedgerWriter, stored_meters
 from explore.store.matches import MatchStore
-from explore.store.queries import trial_durations
+from explore.store.queries import scoring_versions, trial_durations
+from explore.store.schema import FIRST_SCORING
 from explore.store.study import RecordedStudy
 from explore.store.writer import StudyWriter
-from explore.sweep.backend import ExecutionBackend, SessionContext
+from explore.sweep.backend import ExecutionBackend, LocalBackend, SessionContext
 from explore.sweep.driver import INTERRUPTED, Driver, JobSource
+from explore.sweep.file_guard import FileGuard
 from explore.sweep.limits import Caps, Spend, Watchdog, WorkerLimits
 from explore.sweep.matches import EvalTimeBudget, FinalEvaluation, MatchSource, RatingOptions
 from explore.sweep.progress import ProgressDisplay
@@ -34,6 +37,7 @@ from measure.text import pluralize
 from measure.units import format_duration
 
 FAILURES, MAX_TRIALS = "failures", "max-trials"  # reasons to stop, beside the driver's
+EDITED = "edited"  # a file that the command names
 # A suggested cap allows so long to start and compile, and so many times a trial's estimate.
 _START_UP_SECONDS, _SLOW_CORE_FACTOR = 60, 2
 
@@ -61,7 +65,7 @@ class Session:
         notify, spend = self.display.notify, partial(self.spend, workers)
         context = SessionContext(workers, warm_up, spend, self._open_ledger, notify)
         with (
-            _catching_signals() as interrupt,
+            _catching_signals(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as interrupt,
             self.database.backend.sweep_mode(notify),
             self.backend.open(context) as (executor, costs),
             self.display.showing(),
@@ -89,6 +93,31 @@ class Session:
 
         self.backend.add_node_check(check)
 
+    def check_scoring(self, *, mix_scoring: bool) -> None:
+        """Tells of results that the first release scored, before newer ones join them.
+
+        Raises InputError where those may be far out, unless `mix_scoring` is set or they have been
+        joined before. In our own games with two opening plies or more, a few openings differ.
+        """
+        study = self.study
+        if scoring_versions(self.database, study) != {FIRST_SCORING}:
+            return
+        said = f"Study '{study.name}' has results that an earlier az-explore scored"
+        if mix_scoring or (
+            study.game in GAMES and study.agent.can_play and study.evaluation.opening_plies >= 2
+        ):
+            self.display.notify(f"{said}; the report will say so. CHANGELOG.md has what changed.")
+        else:
+            cause = (
+                "misread a trainer's lines"
+                if study.program
+                else "lengthened repeated openings, and misread some draws"
+            )
+            raise InputError(
+                f"{said}, which {cause}; see CHANGELOG.md. Start a new study with --study NAME, "
+                "or add to them all the same with --mix-scoring."
+            )
+
     def _open_ledger(self, node: Node, workers: int, methods: Mapping[str, str]) -> LedgerWriter:
         self._check_energy_cap(is_energy_known=bool(methods))
         return LedgerWriter(self.database, self.study, node, workers, methods)
@@ -107,8 +136,10 @@ def run_sweep(
     writer: StudyWriter,
     session: Session,
     origins: OriginResolver,
+    guard: FileGuard,
     *,
     mix_nodes: bool = False,
+    mix_scoring: bool = False,
     rating_share: float = 0,
     retry_failed: bool = False,
 ) -> str | None:
@@ -119,12 +150,14 @@ def run_sweep(
         writer: The writer of its study.
         session: The workers and their limits.
         origins: The finder of the checkpoints that trials start from.
+        guard: The guard of a command's files.
         mix_nodes: Whether to allow a kind of node other than the study's.
+        mix_scoring: Whether to add to results that an earlier version may have got wrong.
         rating_share: The share of the session's time for rating games. With 0, none are played.
         retry_failed: Whether to run failed trials again.
 
     Returns:
-        Why work is left: INTERRUPTED, FAILURES or a cap's name. None if there is none.
+        Why work is left: INTERRUPTED, FAILURES, EDITED or a cap's name. None if there is none.
 
     Raises:
         InputError: If a cap lets a new study start no trial at all. It names one that would.
@@ -145,12 +178,22 @@ def run_sweep(
     spend, rating_time = session.spend(workers), EvalTimeBudget(rating_share)
     snapshot_seconds = session.worker_limits.snapshot_seconds
     trials = TrialSource(
-        scheduler, writer, origins, display, spend, rating_time.left_for_trials, snapshot_seconds
+        scheduler,
+        writer,
+        origins,
+        display,
+        spend,
+        rating_time.left_for_trials,
+        snapshot_seconds,
+        guard,
+        has_remote_workers=not isinstance(backend, LocalBackend),
     )
 
     halted_by = None
     if trial_workers or matches.waiting:
         origins.check()
+        guard.check()
+        session.check_scoring(mix_scoring=mix_scoring)
         if not mix_nodes:
             session.require_same_node_type(
                 "Start a new study with --study NAME, or pool them all the same with --mix-nodes."
@@ -167,7 +210,7 @@ def run_sweep(
 
     is_league_left = has_league and matches.waiting > 0
     reason = _stop_reason(halted_by, trials, caps, is_league_left=is_league_left)
-    if reason not in (None, INTERRUPTED, MAX_TRIALS) and not writer.trials:
+    if reason not in (None, INTERRUPTED, MAX_TRIALS, EDITED) and not writer.trials:
         seconds = max(sum(estimator.mean), sum(estimator.predict(next(iter(space)))))
         needed = _START_UP_SECONDS + _SLOW_CORE_FACTOR * seconds
         enough = caps.suggest(str(reason), trials.spend, needed)
@@ -193,6 +236,8 @@ def _stop_reason(
     has_trials_left = trials.workers_wanted(1) > 0
     if has_trials_left and trials.should_abort:
         return FAILURES
+    if has_trials_left and trials.edited:
+        return EDITED
     if has_trials_left or trials.scheduler.is_busy or is_league_left:
         if halted_by:
             return halted_by
@@ -215,14 +260,18 @@ def _opening_line(space: Space, scheduler: TrialScheduler, workers: int) -> str:
     return " ".join([*sentences, f"Starting {pluralize(workers, 'worker')}."])
 
 
+def outliving_terminal() -> AbstractContextManager[object]:
+    """Lets the work in a `with` block finish if the terminal is closed, but for a session in it."""
+    return _catching_signals(signal.SIGHUP)
+
+
 @contextmanager
-def _catching_signals() -> Iterator[threading.Event]:
-    """Turns requests to stop into a flag, so that they never land in the middle of a write."""
+def _catching_signals(*wanted: signal.Signals) -> Iterator[threading.Event]:
+    """Turns the `wanted` signals into a flag, so that they never land in the middle of a write."""
     flag, numbers = threading.Event(), []
     if threading.current_thread() is threading.main_thread():
-        numbers = [signal.SIGINT, signal.SIGTERM]
-        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
-            numbers.append(signal.SIGHUP)  # under nohup it stays ignored
+        is_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+        numbers = [number for number in wanted if not (is_nohup and number == signal.SIGHUP)]
     previous = {number: signal.signal(number, lambda *_: flag.set()) for number in numbers}
     try:
         yield flag

@@ -1,29 +1,35 @@
 """Makes jobs of the scheduler's steps, and stores their events as the study's trials."""
 
+import contextlib
+import logging
 import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from engines import events
+from engines.command import FILES_FOLDER, pack_folder
 from engines.jobs import CommandJob, EvaluationJob, RunJob, TrialJob
 from engines.settings import Values
 from explore.errors import InputError
 from explore.space.space import Run
 from explore.store.artifacts import save_output
 from explore.store.checkpoints import OriginResolver
-from explore.store.filesystem import make_folder
 from explore.store.queries import MAX_LOST_ATTEMPTS, CheckpointKey, StoredTrial
 from explore.store.writer import StudyWriter
 from explore.strategies.history import Step
 from explore.sweep.driver import JobHandle, JobSource, Submit
+from explore.sweep.file_guard import FileGuard
 from explore.sweep.limits import Spend
 from explore.sweep.progress import ProgressDisplay, SweepProgress
 from explore.sweep.scheduler import TrialScheduler
 from measure.ledger import Account
+from measure.text import join_words
 
 MAX_INITIAL_FAILURES = 5  # if so many of a session's first trials fail, no more are started
 _FLUSH_SECONDS = 1
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
@@ -37,9 +43,12 @@ class TrialSource(JobSource):
     spend: Spend  # the study's, at the latest tick
     allowance: Callable[[float], float]  # the part of the seconds until a cap that trials may take
     snapshot_seconds: float | None  # of training between snapshots; None lets each trial choose
+    guard: FileGuard
+    has_remote_workers: bool
 
     def __post_init__(self) -> None:
         self.completed = 0  # trials, in this session
+        self.edited: list[str] = []  # files of the command; once there is one, no job is started
         self.running: list[_TrialAttempt] = []
         self.lost_rounds = Counter[int]()  # by trial, the rounds of games lost with their worker
         self._prepared: tuple[Step, RunJob | EvaluationJob, CheckpointKey | None] | None = None
@@ -61,7 +70,14 @@ class TrialSource(JobSource):
 
     def prepare(self, seconds_left: float) -> bool:
         self._prepared, allowance = None, self.allowance(seconds_left)
+        if not self.edited and (names := self.guard.edited()):
+            self.edited = names
+            self.display.notify(f"{join_words(names)} changed, so no more trials are started.")
+        if self.edited:
+            return False
         while not self.should_abort and (step := self.scheduler.next_step(allowance)):
+            if trial := self.writer.trials.get(step.run.key):  # its seed goes by its own spelling
+                step = step._replace(run=trial.run)
             try:
                 self._prepared = step, *self._build_job(step)
                 break
@@ -77,16 +93,17 @@ class TrialSource(JobSource):
         assert self._prepared
         (step, job, origin_key), self._prepared = self._prepared, None
         self.scheduler.start(step)
-        if isinstance(job, CommandJob):
-            make_folder(folder := self.writer.folder(step.run).resolve())
-            job = replace(job, folder=str(folder))
+        origin = job.origin if isinstance(job, TrialJob) else None
         if not isinstance(job, EvaluationJob):
             job = replace(job, snapshot=self.writer.snapshot(step.run))
-        submit(job)  # first, so that the worker does not wait for our writes
-        origin = job.origin if isinstance(job, TrialJob) else None
+        # The attempt is stored first, so that a kill leaves no work unrecorded.
         handle = self._open(step, origin.rules if origin else None)
         if origin_key:
             self.writer.add_origin(handle.trial, origin_key)
+        if isinstance(job, CommandJob):
+            job = self._with_folder(job, handle.trial)
+        _log.debug("trial %d, attempt %d: %s", handle.trial.number, handle.trial.attempt, step)
+        submit(job)
         return handle
 
     def workers_wanted(self, limit: int) -> int:
@@ -121,10 +138,18 @@ class TrialSource(JobSource):
         job = self.scheduler.training_job(step)
         if isinstance(job, CommandJob):
             return job, None
-        is_resumed = self.writer.resume_point(step.run).iterations > 0
+        is_resumed = self.writer.resume_point(step.run).has_progress
         found = None if is_resumed else self.origins.find(step.run)
-        origin, key = (found.origin(), found.source) if found else (None, None)
+        origin, key = (found.origin, found.source) if found else (None, None)
         return replace(job, origin=origin, snapshot_seconds=self.snapshot_seconds), key
+
+    def _with_folder(self, job: CommandJob, trial: StoredTrial) -> CommandJob:
+        """Returns `job` with its folder, and the files there if a host may need to be sent them."""
+        folder, files = self.writer.folders[trial].resolve(), b""
+        if self.has_remote_workers and job.snapshot and not job.snapshot.state:
+            with contextlib.suppress(ValueError, OSError):  # a host that shares the disk needs none
+                files = pack_folder(folder / FILES_FOLDER)
+        return replace(job, folder=str(folder), files=files)
 
     def _open(self, step: Step, origin_rules: Values | None) -> "_TrialHandle":
         """Returns the handle for a step's job. For one that trains, it stores a new attempt."""
@@ -166,14 +191,15 @@ class _TrialAttempt(_TrialHandle):
 
     def record(self, event: events.ResultEvent) -> None:
         writer, trial = self._writer, self.trial
-        self._ends_with_snapshot = isinstance(event, events.Snapshot)
+        self._ends_with_snapshot = False
         match event:
             case events.IterationStats():
                 writer.add_iteration(trial, event)
             case events.ProgramOutput():
-                save_output(writer.folder(trial.run), trial.attempt, event)
+                save_output(writer.folders[trial], trial.attempt, event)
             case events.Snapshot():
                 writer.add_snapshot(trial, event)
+                self._ends_with_snapshot = not event.resume_point.stage_seconds
             case events.Checkpoint():
                 writer.add_checkpoint(trial, event, self._origin_rules)
                 self._checkpoints[1:] = [event]
@@ -194,7 +220,9 @@ class _TrialAttempt(_TrialHandle):
             result = f"at checkpoint {self._checkpoints[-1].checkpoint}, {rate}"
             source.display.trial_stopped(trial, result, source.progress())
         else:
-            self._writer.end(trial, event.failure)
+            if event.failure and self._resumed_from.stage_seconds and not self._checkpoints:
+                self._writer.snapshots.drop(trial)  # a retry would meet the same files again
+            self._writer.end(trial, event.failure, event.traceback)
             self._finish(event.failure)
 
     def lose(self, reason: str) -> None:
@@ -216,7 +244,7 @@ class _TrialAttempt(_TrialHandle):
         source, trial = self.source, self.trial
         source.running.remove(self)
         source.count_ending(trial.number, has_failed=bool(failure))
-        is_whole = not failure and not self._resumed_from.iterations
+        is_whole = not failure and not self._resumed_from.has_progress
         source.scheduler.finish(trial.run, time.monotonic() - self._started if is_whole else None)
         display = source.display
         result = f"failed: {failure}" if failure else display.format_win_rate(self._checkpoints)

@@ -4,6 +4,7 @@ Its one argument is the driver's process id. It never outlives that process: on 
 sees to it, and on any system it ends when it finds a pipe closed.
 """
 
+import contextlib
 import ctypes
 import gc
 import os
@@ -11,9 +12,11 @@ import pickle
 import signal
 import sys
 import time
+import traceback
+from pathlib import Path
 from typing import BinaryIO
 
-from engines.agents import execute_job
+from engines.agents import agent_of, execute_job
 from engines.events import (
     DeadlineReached,
     Emit,
@@ -25,8 +28,10 @@ from engines.events import (
     PhaseSpan,
     UnusableSnapshot,
 )
-from engines.jobs import Job
+from engines.jobs import Job, ProbeJob, TrialJob
 from engines.stopwatch import REPORT_SECONDS, Stopwatch
+from explore.streams import ignoring_write_errors
+from measure.node import total_memory
 
 _PR_SET_PDEATHSIG = 1
 
@@ -36,6 +41,9 @@ def main() -> None:
     _die_with(int(sys.argv[1]))
     events = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a stray print must not reach the pipe
+    sys.stdout, sys.stderr = map(ignoring_write_errors, (sys.stdout, sys.stderr))
+    with contextlib.suppress(OSError):  # if memory runs out, Linux is to end a worker first
+        Path("/proc/self/oom_score_adj").write_text("1000")
     try:
         _serve(sys.stdin.buffer, _EventBatcher(events).send)
     except (EOFError, BrokenPipeError):
@@ -65,6 +73,7 @@ def _serve(jobs: BinaryIO, emit: Emit) -> None:
 def run_job(job: Job, stopwatch: Stopwatch, emit: Emit) -> JobEnded:
     """Runs `job`, timed by `stopwatch`, passes its events to `emit`, and returns how it ended."""
     try:
+        _check_memory(job)
         execute_job(job, stopwatch, emit)
     except DeadlineReached:
         return JobEnded(is_deadline_reached=True)
@@ -74,8 +83,22 @@ def run_job(job: Job, stopwatch: Stopwatch, emit: Emit) -> JobEnded:
         message = " ".join(str(error).split())
         if isinstance(error, UnusableSnapshot):
             return JobEnded(f"its snapshot cannot be used: {message}", is_snapshot_unusable=True)
-        return JobEnded(f"{type(error).__name__}: {message}")
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        place = f"{Path(frame.filename).name}, line {frame.lineno}"
+        failure = f"{type(error).__name__}: {message} (in {place})"
+        return JobEnded(failure, traceback=traceback.format_exc())
     return JobEnded()
+
+
+def _check_memory(job: Job) -> None:
+    """Raises JobFailure, before anything is allocated, if `job` cannot fit in this host."""
+    if not isinstance(job, TrialJob | ProbeJob):
+        return
+    if (needed := agent_of(job).min_memory_bytes(job)) > (total := total_memory()):
+        raise JobFailure(
+            f"its network needs at least {needed / 1e9:,.1f} GB of memory to train, and this "
+            f"machine has {total / 1e9:,.1f} GB"
+        )
 
 
 class _EventBatcher:

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from measure.intervals import wilson_interval
+from measure.results import distinct_share
 from measure.units import format_energy, format_number
 from reports import answer, blocks, plotting
 from reports.blocks import Block, PageSection, Plot, Plots, ReportTable
@@ -49,7 +50,10 @@ def _successive_leaders(study: StudyData) -> pd.DataFrame:
     The lead goes by the low end of the interval, so that a lucky few games do not take it.
     """
     rows = study.checkpoints.merge(study.timeline).sort_values("study_node_hours")
-    games, strength = rows.games.astype(float), rows[study.metric].astype(float)
+    games, strength = (
+        rows.games.astype(float) * distinct_share(rows),
+        rows[study.metric].astype(float),
+    )
     low, high = wilson_interval(strength * games, games)
     rows = rows.assign(strength=strength, low=low, high=high)
     columns = ["study_node_hours", "trial", "checkpoint", "games", "strength", "low", "high"]

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 
 from engines.arena import play_games, play_match, random_openings
@@ -10,17 +8,17 @@ from engines.players import random_player
 from tests.engines.toy_game import piles, sticks
 
 
-def test_openings_are_distinct_and_follow_their_seed():
+def test_openings_keep_their_length_though_they_repeat_and_follow_their_seed():
     game = HIVE.game({})
     first, again, other = (
         random_openings(game, 500, 2, np.random.default_rng(s)) for s in (0, 0, 1)
     )
-    assert len(np.unique(first, axis=0)) == 500  # though two plies make only 96 positions
+    assert 90 < len(np.unique(first, axis=0)) <= 96  # which is all that two plies make
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
 
 
-def test_a_game_too_short_for_distinct_openings_still_ends():
+def test_a_game_shorter_than_its_opening_still_ends():
     game, rng = HIVE.game({"max_plies": 1}), np.random.default_rng(0)
     player = random_player(game, rng)
     results = play_games(game, random_openings(game, 9, 2, rng), player, player)
@@ -43,7 +41,7 @@ def test_results_belong_to_the_first_player_on_each_side():
 
 
 def test_a_match_alternates_sides_unless_it_is_told_not_to():
-    game = replace(sticks(again=False), can_extend_openings=False)
+    game = sticks(again=False)
 
     def match(alternate):
         players, rng = (MinimaxBaseline(7), RandomBaseline()), np.random.default_rng(0)
@@ -52,3 +50,16 @@ def test_a_match_alternates_sides_unless_it_is_told_not_to():
 
     assert match(alternate=False) == [(9, 0, 0), (0, 0, 0)]  # the first side can force a win
     assert [side.games for side in match(alternate=True)] == [5, 4]
+
+
+def test_games_are_duplicates_only_where_no_player_varies():
+    def duplicates(opponent):
+        rng = np.random.default_rng(0)
+        game, player = sticks(again=False), MinimaxBaseline(7)
+        sides = play_match(game, player, opponent, games=40, opening_plies=0, rng=rng)
+        return [side.duplicates for side in sides]
+
+    game, starts = sticks(again=False), sticks(again=False).start(40, np.random.default_rng(0))
+    sides = play_games(game, starts, *[lambda states: np.ones(len(states), np.int64)] * 2)
+    assert [side.duplicates for side in sides] == [19, 19]
+    assert duplicates(RandomBaseline()) == [0, 0]

@@ -110,6 +110,11 @@ def test_a_later_run_plays_the_league_once(home, tmp_path):
 def test_designs_are_ranked_by_a_fit_to_all_their_games(home, report):
     matches = table(home, "matches").query("checkpoint == 1")
     rows = matches.assign(opponent=matches.opponent.str.removesuffix("@1"))
+    pairs = [tuple(sorted(pair)) for pair in zip(rows.agent, rows.opponent, strict=True)]
+    totals = rows.assign(games=rows[COUNTS].sum(axis=1), pair=pairs).groupby("pair")
+    shares = 1 - totals.duplicates.transform("sum") / totals.games.transform("sum")
+    assert shares.min() < 1  # two players that draw no random numbers
+    rows = rows.assign(**rows[COUNTS].mul(shares, axis=0))
     pairings = [
         PairResult(*row) for row in rows[["agent", "opponent", *COUNTS]].to_numpy().tolist()
     ]

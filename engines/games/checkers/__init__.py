@@ -75,6 +75,7 @@ CHECKERS = GameSpec(
     rules_version=1,
     sides=("Black", "White"),
     rule_settings=CheckersRules,
+    unread=("symmetry",),
     encoding_settings=CheckersEncodingSettings,
     shape=shape,
     typical_plies=typical_plies,

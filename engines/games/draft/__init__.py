@@ -182,6 +182,7 @@ DRAFT = GameSpec(
     rules_version=1,
     sides=("First", "Second"),
     rule_settings=DraftRules,
+    unread=("symmetry", "heads"),
     encoding_settings=DraftEncodingSettings,
     shape=shape,
     typical_plies=lambda values: PLIES,

@@ -86,6 +86,7 @@ class GameFunctions:
     heuristic: Callable[[Any], float] | None = None
     move_name: Callable[[Any, int], str] | None = None
     show: Callable[[Any], str] = str
+    ply_room: int | None = None  # the plies to make room for, if a game may outlast MAX_PLIES
 
     @property
     def is_compiled(self) -> bool:
@@ -251,6 +252,7 @@ def _cached_spec(label: str, content: str, text: str | None) -> ExternalGameSpec
     return ExternalGameSpec(
         package="engines.games.external",
         rules_version=1,  # its label tells versions apart
+        unread=("symmetry",),
         sides=(info.sides[0], info.sides[1]),
         rule_settings=make_dataclass("ExternalRules", [("max_plies", int, limit)], frozen=True),
         encoding_settings=NoSettings,

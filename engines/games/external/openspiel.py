@@ -1,6 +1,7 @@
 """Gives one of OpenSpiel's games the functions that a game file has."""
 
 import difflib
+import random
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ from engines.arrays import Floats
 from engines.games.external import GameContractError
 
 _MAX_PLIES = 1000  # every state reserves a slot for each ply
+_SAMPLED_GAMES = 8
 _EGOCENTRIC = "egocentric_obs_tensor"  # a parameter that some games have
 
 
@@ -32,6 +34,8 @@ class OpenSpielGame:
             raise GameContractError(f"a game must {' and '.join(unmet)}")
         self.ACTIONS = game.num_distinct_actions()
         self.MAX_PLIES = min(game.max_game_length(), _MAX_PLIES)
+        # Some games outlast the length that they declare, and their rules have no draw there.
+        self.ply_room = min(2 * max(self.MAX_PLIES, self._sampled_length()), _MAX_PLIES)
         shape = game.observation_tensor_shape()
         self._shape = shape if len(shape) == 3 else (int(np.prod(shape)), 1, 1)
         second = self.play(first := self.start(), first.legal_actions()[0])
@@ -39,6 +43,16 @@ class OpenSpielGame:
         _, height, width = self._shape
         if self.ACTIONS - height * width in (0, 1):  # a move for each square, and perhaps a pass
             self.square = lambda move: divmod(move % (height * width), width)
+
+    def _sampled_length(self) -> int:
+        """Returns the plies in the longest of a few random games."""
+        rng, longest = random.Random(0), 0
+        for _ in range(_SAMPLED_GAMES if 2 * self.MAX_PLIES < _MAX_PLIES else 0):
+            state = self.start()
+            while not state.is_terminal() and state.move_number() < _MAX_PLIES:
+                state.apply_action(rng.choice(state.legal_actions()))
+            longest = max(longest, state.move_number())
+        return longest
 
     def start(self) -> Any:
         return self._game.new_initial_state()
@@ -53,7 +67,14 @@ class OpenSpielGame:
         return state.current_player()
 
     def outcome(self, state: Any) -> float | None:
-        return state.player_return(0) / self._game.max_utility() if state.is_terminal() else None
+        if state.is_terminal():
+            return float(state.player_return(0) / self._game.max_utility())
+        if state.move_number() >= self.ply_room and self.ply_room < _MAX_PLIES:
+            raise GameContractError(
+                f"OpenSpiel declares at most {self.MAX_PLIES} plies, but a game passed "
+                f"{self.ply_room}; set a lower max_plies to call such games drawn"
+            )
+        return None
 
     def observe(self, state: Any) -> Floats:
         """Returns the observation as [height, width, planes].

@@ -36,6 +36,7 @@ WORD_BITS = 32
 MAX_PLIES, HANDLE, START = range(3)  # the slots of `rules`; START begins the first state
 _BAD_MOVES = "legal_moves must give at least one move, and only from 0 to ACTIONS - 1"
 
+_DRAW_MARGIN = 1e-3  # alpha-zero-general writes a draw as 1e-4, since 0 is its unfinished game
 _MAX_CACHED_STATES = 20_000
 _MOVE_BYTES = 4
 
@@ -46,6 +47,11 @@ _MAX_LINES, _MAX_COLUMNS = 100, 200
 def _mask_words(actions: int) -> int:
     """Returns the number of state slots that hold a bit for each of `actions`."""
     return -(-actions // WORD_BITS)
+
+
+def _ply_room(game: GameFunctions) -> int:
+    """Returns the most plies that a state can hold."""
+    return game.ply_room or game.MAX_PLIES
 
 
 class Bridge(NamedTuple):
@@ -120,7 +126,7 @@ class _Interpreter:
         self._cache: OrderedDict[bytes, Any] = OrderedDict()  # by the moves that lead to each
         self._words = _mask_words(game.ACTIONS)
         self._history = LEGAL + self._words  # the slot of the first move
-        self.start = np.zeros(self._history + game.MAX_PLIES, np.int32)
+        self.start = np.zeros(self._history + _ply_room(game), np.int32)
         self.start[WORDS] = self._words
         self._fill_state(self._root, self.start)
 
@@ -199,7 +205,8 @@ def build_game(game: GameFunctions, values: Values) -> Game:
     bridge = bridge_to(game)
 
     def rules(max_plies: int) -> Rules:
-        return np.array([min(max_plies, game.MAX_PLIES), bridge.handle, *bridge.start], float)
+        limit = max_plies if max_plies < game.MAX_PLIES else _ply_room(game)
+        return np.array([limit, bridge.handle, *bridge.start], float)
 
     with wrap_game_errors("compiling it"):
         kernels = link(
@@ -219,7 +226,7 @@ def build_game(game: GameFunctions, values: Values) -> Game:
         state_size=len(bridge.start),
         max_moves=game.ACTIONS,
         symmetries=1,
-        longest_turn=game.MAX_PLIES,
+        longest_turn=_ply_room(game),
     )
 
 
@@ -266,7 +273,9 @@ def _side_to_move(state: State) -> int:
 @kernel
 def _outcome(rules: Rules, state: State) -> float:
     outcome = np.float64(np.int32(state[OUTCOME]).view(np.float32))
-    return 0.0 if np.isnan(outcome) and state[PLY] >= rules[MAX_PLIES] else outcome
+    if np.isnan(outcome):
+        return 0.0 if state[PLY] >= rules[MAX_PLIES] else outcome
+    return 0.0 if abs(outcome) < _DRAW_MARGIN else outcome
 
 
 @kernel

@@ -31,7 +31,11 @@ class HiveRules:
         choices=("draw", "queen_pressure", "graded"),
     )
     grade: float = setting(
-        0.2, "What one neighbour is worth in a graded result. A surround is 1.", low=0.001, high=1
+        0.2,
+        "What one neighbour is worth in a graded result. A surround is 1.",
+        low=0.001,
+        high=1,
+        unread_if={"at_limit": ("draw", "queen_pressure")},
     )
     surround: int = setting(6, "A queen with this many neighbours is surrounded.", low=2, high=6)
 
@@ -44,6 +48,7 @@ class HiveEncodingSettings:
         "absolute",
         "Names a move by its destination cell, or by a piece beside that cell.",
         choices=("absolute", "tile_relative"),
+        unread_if={"board": ("cells",)},
     )
     board: str = setting(
         "binary_planes",
@@ -52,7 +57,11 @@ class HiveEncodingSettings:
         choices=(*BOARD_PLANES, "cells"),
     )
     window: int = setting(
-        10, "The side of the square of cells that the network sees (AZ-Hive: 14).", low=3, high=26
+        10,
+        "The side of the square of cells that the network sees (AZ-Hive: 14).",
+        low=3,
+        high=26,
+        unread_if={"board": ("cells",)},
     )
 
 

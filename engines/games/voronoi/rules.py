@@ -263,7 +263,6 @@ def build_game(values: Values, notation: Notation) -> Game:
         max_moves=settings.discretisation**2,
         symmetries=SYMMETRIES,
         player_view=player_view,
-        can_extend_openings=False,
     )
 
 

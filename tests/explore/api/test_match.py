@@ -8,7 +8,7 @@ from engines.games.hive import HIVE
 from engines.player_specs import baseline_name
 from explore import InputError, export, match, tournament
 from explore.space.references import TrialRef, parse_player
-from tests.helpers import EXPLORE, command
+from tests.helpers import EXPLORE, command, execute
 
 
 def test_a_match_follows_its_seed_and_its_rules():
@@ -32,6 +32,9 @@ def test_weights_are_found_after_they_move_and_refused_if_damaged(swept_copy):
     assert play(out=moved) == before
     shutil.move(moved, swept_copy / "out")
     (swept_copy / export("checkpoints", db=db).weights[0]).write_bytes(b"damaged")
+    with pytest.raises(InputError, match="not the weights that were stored"):
+        play()
+    execute(db, "UPDATE az_checkpoints SET digest = NULL")  # as the first release stored them
     with pytest.raises(InputError, match="cannot load these weights"):
         play()
 
@@ -135,3 +138,8 @@ def test_a_trial_answers_a_referee_line_by_line(swept):
             (position,) = ask(f"play {ask(f'bestmove {limit}')[0]}")
     assert position.startswith("Base;InProgress;White[8];")
     assert process.returncode == 0
+
+
+def test_a_tournament_of_named_agents_takes_its_game_from_the_study(swept):
+    found = tournament(agents=["trial:0"], study="tiny", db=swept.db, games=2, quiet=True)
+    assert len(found["ratings"]) == 2

@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -22,6 +23,9 @@ def sbatch():
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         job = subprocess.Popen(["bash", "-c", script], start_new_session=True, **streams)
         print(job.pid, file=jobs)
+    JOBS.with_name(str(job.pid)).write_text(re.search("--comment=(.*)", script)[1])
+    if "#SBATCH --hold" in script:  # as when the controller's answer is lost
+        time.sleep(600)
     print(job.pid)
 
 
@@ -31,7 +35,8 @@ def living():
 
 
 def squeue():
-    print(*living(), sep="\n")
+    for job in living():
+        print(job, JOBS.with_name(str(job)).read_text() if "%k" in sys.argv[-1] else "")
 
 
 def scancel():

@@ -81,3 +81,10 @@ def test_the_shipped_profile_asks_for_what_it_says():
         ).script("name")
     wanted = {"--gres=gpu:4", "--cpus-per-task=8", "-t 240", "--mem=60G", "--no-requeue"}
     assert wanted <= {line.removeprefix("#SBATCH ") for line in script.splitlines()}
+
+
+@pytest.mark.skipif("AZ_EXPLORE_TEST_SLURM" in os.environ, reason="a real sbatch answers")
+def test_an_sbatch_that_never_answers_is_named_and_leaves_no_job(sweep, monkeypatch):
+    monkeypatch.setattr("explore.cluster.batch._SLURM_TIMEOUT_SECONDS", 3)
+    done = sweep("walltime: 1h\ndirectives: [--hold]\nprologue: [sleep 600]", status=1)
+    assert "sbatch gave no answer in 3 s; any job that it had queued is cancelled" in done.stderr

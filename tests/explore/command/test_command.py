@@ -5,39 +5,17 @@ import json
 import sys
 import textwrap
 from pathlib import Path
+from xml.etree import ElementTree
 
 import psutil
 import pytest
 
 import explore
 from explore import InputError
+from tests.explore.command.conftest import PREAMBLE
 from tests.helpers import ROOT, command, is_gone, table, wait_for
 
 EXAMPLE = ROOT / "examples" / "trainer"
-PREAMBLE = """\
-import json, os, signal, subprocess, sys, time
-from pathlib import Path
-def result(wins, **more):
-    print(json.dumps({"wins": wins, "draws": 0, "losses": 100 - wins, **more}))
-def orphan(code="import time; time.sleep(600)"):
-    child = subprocess.Popen([sys.executable, "-c", code], start_new_session=True)
-    print(child.pid, file=open("children", "a"))
-    return child
-"""
-
-
-@pytest.fixture
-def sweep(tmp_path, load):
-    """Runs a program with the given words after its name."""
-
-    def sweep(code, words="", more="", **options):
-        (tmp_path / "train.py").write_text(PREAMBLE + textwrap.dedent(code))
-        budget = "" if "budget" in more else "budget: 60s"
-        space = load(f"agent: command\ncommand: [python, train.py, {words}]\n{budget}\n{more}")
-        options = {"report": False, "quiet": True, "workers": 1} | options
-        return explore.run(space, db=tmp_path / "studies.db", out=tmp_path / "out", **options)
-
-    return sweep
 
 
 def children(folder):
@@ -269,3 +247,44 @@ def test_a_cluster_runs_it(sweep, tmp_path, dask):
 def test_a_mistake_is_named(load, text, message):
     with pytest.raises(InputError, match=message):
         load(f"agent: command\nbudget: 1s\n{text}")
+
+
+def test_only_results_against_random_count_and_a_program_with_none_is_told(sweep):
+    code = """
+    if sys.argv[1] == "true":
+        result(90, opponent="random")
+    result(20, opponent="mcts")
+    """
+    found = sweep(code, '"{both}"', "parameters: {both: [true, false]}")
+    assert [design["wins"] for design in found["best"]] == [90]
+    assert 'results against "mcts", but none' in found["failures"][0]["failure"]
+
+
+@pytest.mark.parametrize("style", ["", "|\n  ", ">\n  "])
+@pytest.mark.parametrize("space", ["", " "])
+def test_a_command_may_be_continued_with_a_backslash(load, style, space):
+    lines = f"command: {style}python a.py{space}\\\n    --lr {{lr}} b\\ c ' \\ '\n"
+    words = load(f"agent: command\n{lines}parameters: {{lr: 1}}\nbudget: 1s").program.words
+    assert words == ("python", "a.py", "--lr", "{lr}", "b c", " \\ ")
+
+
+@pytest.mark.parametrize("values", ["0.1,0.9", "0.1, 0.9", "0.1 0.9", "adam,sgd"])
+def test_a_list_without_brackets_is_not_taken_for_one_text(load, values):
+    text = 'agent: command\ncommand: [a, "{lr}"]\nbudget: 1s\nparameters:\n  lr: '
+    with pytest.raises(InputError, match=r"lr: .* several values; write \[[\w.]+, [\w.]+\]"):
+        load(text + values)
+    assert load(f'{text}"{values}"').grid.fixed["lr"] == values
+
+
+def test_a_control_character_reaches_the_program_but_no_terminal_or_figure(tmp_path):
+    program = "import json, sys; print(json.dumps(dict(wins=len(sys.argv[1]), losses=1)))"
+    (tmp_path / "s.yaml").write_text(
+        f'agent: command\ncommand: [python, -c, "{program}", "{{x}}", "\\a"]\nbudget: 9s\n'
+        'parameters: {x: ["\\e[2J", "\\x01"]}'
+    )
+    runs = [command(name, "s.yaml", cwd=tmp_path) for name in ("plan", "run")]
+    output = "".join(done.stdout + done.stderr for done in runs)
+    assert "x=\\x1b[2J" in output and not set(output) & set("\x1b\x01\a")
+    assert sorted(table(tmp_path, "trials").wins) == [1, 4]
+    figures = list(tmp_path.glob("out/*/figures/*.svg"))
+    assert figures and all(ElementTree.fromstring(path.read_text()) is not None for path in figures)

@@ -54,11 +54,12 @@ def test_a_time_budget_is_priced_at_its_length(swept, load):
 
 def test_a_huge_conditional_space_is_sampled_to_the_same_mean(swept, load):
     conditional = {"head_width": {"choices": [64, 128], "when": {"board": "hybrid"}}}
+    conditional |= {"full_search_share": 0.999999}  # so fast_simulations costs next to nothing
     small, huge = (
         forecast(load(TINY_SPACE, conditional | axes), db=swept.db)
         for axes in (
-            {"epochs": [1, 500, 999], "gate_games": 20},
-            {name: {"low": 1, "high": 999, "step": 1} for name in ("epochs", "gate_games")},
+            {"epochs": [1, 500, 999], "fast_simulations": 20},
+            {name: {"low": 1, "high": 999, "step": 1} for name in ("epochs", "fast_simulations")},
         )
     )
     assert (small["is_sampled"], huge["is_sampled"], huge["runs"]) == (False, True, 6 * 999**2)

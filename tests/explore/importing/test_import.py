@@ -188,7 +188,7 @@ def test_checkpoints_in_any_order_are_gathered_into_trials(imported):
     ("text", "message"),
     [
         ("", "no row names a result"),
-        ("a,won,lost\n1,2,3", "--column Won=wins"),
+        ("a,mine,theirs\n1,2,3", "--column Mine=wins"),
         ("a,wins,losses\n", "row 1: there is no run below"),
         ("a,wins,Wins\n1,2,3", "columns 2 and 3 are both 'wins'"),
         ("a,wins,losses\n1,2,3\n0,5,2,3", "row 3: it has 4 cells, and the header 3"),
@@ -282,3 +282,10 @@ def test_a_column_of_names_is_pointed_out(tmp_path):
     )
     (warning,) = import_csv(tmp_path / "r.csv", db=tmp_path / "s.db")["warnings"]
     assert "--column 'Run name='" in warning
+
+
+@pytest.mark.parametrize("headings", ["wins,ties,losses", "Won,Drawn,Lost", "n_wins,tied,defeats"])
+def test_counts_go_by_the_names_that_a_trainer_may_use(tmp_path, headings):
+    (file := tmp_path / "runs.csv").write_text(f"depth,{headings}\n2,30,60,10\n2,31,58,11\n")
+    import_csv(file, db=(db := tmp_path / "studies.db"))
+    assert export("trials", db=db).win_rate.tolist() == [0.3, 0.31]

@@ -2,11 +2,14 @@ import itertools
 import math
 from collections import Counter
 
+import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from explore import load_space, plan
+from engines.settings import Setting
+from explore import InputError, load_space, plan
+from explore.space.expressions import Constraint
 from explore.space.grid import balanced_order
 from tests.helpers import HIVE_SPACE
 
@@ -126,3 +129,57 @@ def test_a_count_may_pass_64_bits(load):
     space = load(HEAD + "".join(f"  {name}: {axis}\n" for name in names) + "  symmetry: [no, yes]")
     assert space.configurations == 10**20 + 1
     assert all(run in space for run in itertools.islice(space, 5))
+
+
+def wide_space(load, constraints, high=10_000):
+    axes = {f"p{n}": {"low": 1, "high": high, "step": 1} for n in range(3)}
+    text = 'agent: command\ncommand: [a, "{p0}", "{p1}", "{p2}"]\nbudget: 1s'
+    return load(text, axes | {"constraints": constraints})
+
+
+def test_a_handful_of_designs_among_a_trillion_are_all_found(load):
+    space = wide_space(load, ["p0 + p1 + p2 < 10"])
+    expected = [p for p in itertools.product(range(1, 8), repeat=3) if sum(p) < 10]
+    assert space.grid.count == (84, True)
+    assert sorted(tuple(run.design.values()) for run in space) == expected
+    with pytest.raises(InputError, match="no configuration meets"):
+        wide_space(load, ["p0 + p1 + p2 < 3"])
+    with pytest.raises(InputError, match="too few configurations to find by sampling"):
+        wide_space(load, ["p0 == p1 == p2 and p0 % 100 == 0"])
+
+
+OPERATORS = st.sampled_from(["+", "-", "*", "/", "//", "%", "**"])
+COMPARISONS = st.sampled_from(["<", "<=", ">", ">=", "==", "!="])
+TERMS = st.recursive(
+    st.sampled_from(["a", "b", "0", "2", "0.5"]),
+    lambda t: st.builds("(-{})".format, t) | st.builds("({} {} {})".format, t, OPERATORS, t),
+    max_leaves=5,
+)
+TESTS = st.builds("{} {} {}".format, TERMS, COMPARISONS, TERMS)
+FORMS = st.sampled_from(["{}", "not {}", "{} and {}", "{} or not {}", "not ({} or {})"])
+
+
+@settings(max_examples=300)
+@given(st.builds(str.format, FORMS, TESTS, TESTS), st.integers(-3, 2))
+def test_narrowing_an_axis_never_drops_a_value_that_some_design_has(text, low):
+    constraint = Constraint(text, {"a": Setting(1), "b": Setting(1)})
+    a, b = np.arange(-3.0, 4), np.arange(low, 4.0)
+    holds = np.broadcast_to(constraint.value({"a": a[:, None], "b": b}), (len(a), len(b)))
+    assert (constraint.may_hold({"a": (a, a), "b": (b[0], b[-1])}) >= holds.any(axis=1)).all()
+
+
+def test_many_axes_are_planned_up_to_a_limit(load, tmp_path):
+    def space(count, values, more=""):
+        names = [f"p{n}" for n in range(count)]
+        words = " ".join(f"{{{name}}}" for name in names)
+        tie = f"constraints: ['{'+'.join(names[:90])} > 0']" if more else ""
+        text = f"agent: command\ncommand: a {words}\nbudget: 1s\n{tie}"
+        return load(text, dict.fromkeys(names, values))
+
+    db = tmp_path / "none.db"
+    assert plan(space(200, [1, 2]), db=db)["configurations"] == 2**200
+    assert plan(space(200, [1], "tied"), db=db)["configurations"] == 1
+    with pytest.raises(InputError, match="limit of 200 axes"):
+        space(700, [1, 2])
+    with pytest.raises(InputError, match=r"limit of 1e\+100 combinations"):
+        space(200, [1, 2, 3, 4])

@@ -93,3 +93,8 @@ def test_a_missing_counter_is_told_from_a_closed_one(tmp_path):
     (tmp_path / "intel-rapl:0").mkdir()
     (tmp_path / "intel-rapl:0" / "energy_uj").write_text("1")
     assert "chmod" in counter_advice(tmp_path, "linux")
+
+
+def test_a_node_may_draw_nothing_when_idle(tmp_path):
+    (path := tmp_path / "node.yaml").write_text("power: {idle: 0W, busy: 100W}")
+    assert load_node_profile(path).idle_watts == 0

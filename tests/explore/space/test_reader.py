@@ -1,11 +1,14 @@
 import itertools
+import json
 import zlib
+from pathlib import Path
 
 import pytest
 
 from engines.jobs import Budget
 from explore import InputError, load_space, plan
 from explore.shipped import SPACES, shipped_files
+from explore.space.reader import parse_space
 from tests.helpers import HIVE_SPACE, ROOT
 
 CLEAN = """\
@@ -323,7 +326,10 @@ def test_the_shipped_space_crosses_the_60_designs_with_two_hyperparameters():
 @pytest.mark.parametrize(("name", "runs"), SHIPPED_RUNS.items())
 def test_a_shipped_space_keeps_its_runs_and_their_seeds(name, runs):
     space = load_space(name)
-    seeds = [(run.key, space.job(run).seed) for run in itertools.islice(space, 10)]
+    seeds = [
+        (json.dumps(run, sort_keys=True), space.job(run).seed)
+        for run in itertools.islice(space, 10)
+    ]
     assert (space.runs, zlib.crc32(repr(seeds).encode())) == runs
 
 
@@ -367,3 +373,38 @@ def test_a_game_that_python_cannot_decode_is_refused_with_the_fix(load, tmp_path
     (tmp_path / "mine.py").write_bytes("\n\n# café\n".encode(encoding))
     (mistake,) = mistakes(load, "game: mine.py\nbudget: 1s")
     assert "mine.py: Python cannot decode" in mistake and mistake.endswith("save it as UTF-8")
+
+
+@pytest.mark.parametrize(
+    ("game", "parameters", "cause"),
+    [
+        ("checkers", "symmetry: [false, true]", "in this game"),
+        ("draft", "heads: [dense, convolutional]", "in this game"),
+        ("hive", "c_puct: [1, 2], search: gumbel", "with search=gumbel"),
+        ("hive", "value_scale: [1, 2]", "with search=puct"),
+        ("hive", "window: [7, 9], board: cells", "with board=cells"),
+        ("hive", "grade: [0.1, 0.2], at_limit: [draw]", "with at_limit=draw"),
+        ("voronoi", "gate_games: [2, 4]", "with gate_threshold=0"),
+        (
+            "hive",
+            "search: [puct, gumbel], c_puct: {choices: [1, 2], when: {search: gumbel}}",
+            "with search=gumbel",
+        ),
+    ],
+)
+def test_an_axis_that_can_change_nothing_is_refused(load, game, parameters, cause):
+    with pytest.raises(InputError, match=f"it changes nothing {cause}"):
+        load(f"game: {game}\nbudget: 1s\nparameters: {{{parameters}}}")
+
+
+def test_an_axis_that_some_design_reads_is_kept_and_a_stored_study_opens_with_any(load):
+    text = "game: checkers\nbudget: 1s\nparameters: {search: [puct, gumbel], c_puct: [1, 2]}"
+    assert load(text, {"symmetry": [True]}).runs == 4
+    assert parse_space(text, Path("s.yaml"), {"symmetry": [False, True]}, {}).runs == 8
+
+
+def test_half_of_a_surrogate_pair_is_refused_and_a_whole_one_is_joined(load):
+    text = 'agent: command\ncommand: [a, "{x}"]\nbudget: 1s\n'
+    with pytest.raises(InputError, match=r"4: .* half of a character"):
+        load(text + 'parameters: {x: ["\\ud800"]}')
+    assert load(text, {"x": ["\N{HONEYBEE}"]}).axes == {"x": ["\N{HONEYBEE}"]}

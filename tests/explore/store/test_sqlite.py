@@ -1,11 +1,13 @@
 """What only an SQLite file can suffer: damage, and network file systems."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import psutil
 import pytest
+import sqlalchemy as sa
+from filelock import FileLock, Timeout
 
 from explore import InputError, forecast, import_csv, run
 from explore.sweep.driver import Driver
@@ -73,3 +75,22 @@ def test_on_a_network_there_is_no_shared_memory_and_the_user_is_told(
     run(load(TINY_SPACE, {"repeats": 2}), db=db, out=swept_copy, report=False)
     assert (seen, journal_mode()) == ([journal], "delete")
     assert ("network file system (nfs4)" in capsys.readouterr().err) == (kind == "nfs4")
+
+
+def test_no_two_processes_commit_at_once_so_that_none_meets_the_wal_reset_bug(load, tmp_path):
+    db, unguarded, commits = tmp_path / "studies.db", [], []
+    rival = FileLock(f"{db}.lock", blocking=False)
+
+    def on_commit(connection):
+        if connection.connection.total_changes > connection.info.get("changes", 0):
+            connection.info["changes"] = connection.connection.total_changes
+            commits.append(connection.engine)
+            with suppress(Timeout), rival:
+                unguarded.append(connection)
+
+    sa.event.listen(sa.Engine, "commit", on_commit)
+    try:
+        run(load(TINY_SPACE), db=db, out=tmp_path, max_trials=1, report=False, quiet=True)
+    finally:
+        sa.event.remove(sa.Engine, "commit", on_commit)
+    assert len(set(commits)) == 2 and not unguarded  # our engine, and Optuna's

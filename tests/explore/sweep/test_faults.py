@@ -1,6 +1,7 @@
-"""Kills workers and drivers at random moments. `make faults` sets KILLS to 50."""
+"""Kills workers and drivers at random moments. `make faults` sets KILLS to 150 for each agent."""
 
 import contextlib
+import json
 import os
 import random
 import sqlite3
@@ -12,7 +13,6 @@ import psutil
 import pytest
 
 from explore import InputError, export, forecast, load_space
-from explore.store.queries import MAX_LOST_ATTEMPTS
 from explore.sweep.accounting import METER_INTERVAL_SECONDS
 from tests.helpers import (
     EXPLORE,
@@ -20,6 +20,7 @@ from tests.helpers import (
     TINY_SPACE,
     is_gone,
     last_weights,
+    states,
     wait_for,
     workers_of,
 )
@@ -27,23 +28,44 @@ from tests.helpers import (
 pytestmark = pytest.mark.slow
 
 KILLS = int(os.environ.get("KILLS", 4))
-MAX_STUDIES = 5
+MAX_STUDIES, KILLS_PER_STUDY = 5, 15
 ITERATIONS = 300
-FLAGS = ["--workers", "2", "--snapshot-every", "0.3s", "--no-report"]
+FLAGS = ["--workers", "2", "--snapshot-every", "0.3s", "--no-report", "--retry-failed"]
 OVERRIDES = {"budget.iterations": ITERATIONS, "dropout": 0.1}
-FLAGS += [f"--set={key}={value}" for key, value in OVERRIDES.items()]
+SECONDS = 3  # a command's budget
+COMMAND_SPACE = f"""\
+name: tiny
+agent: command
+command: [python, train.py, "{{x}}", "{{resume_dir}}", "{{budget_seconds}}"]
+parameters: {{x: [1, 2, 3, 4]}}
+budget: {SECONDS}s
+"""
+TRAINER = """\
+import json, pathlib, sys, time
+x, steps, seconds = int(sys.argv[1]), pathlib.Path(sys.argv[2], "steps"), float(sys.argv[3])
+done, end = steps.stat().st_size if steps.exists() else 0, time.monotonic() + seconds
+print(json.dumps([x, done, seconds]), file=open("starts", "a"), flush=True)
+while time.monotonic() < end:
+    print(end=".", file=steps.open("a"), flush=True)
+    print(json.dumps({"wins": 0, "losses": 1}))
+    time.sleep(0.2)
+print(json.dumps({"wins": x, "losses": 1}))
+"""
 
 
 class Call:
     """One `run`, and a clock of our own for the time in which it has workers."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, agent):
         folder.mkdir(exist_ok=True)
-        (folder / "tiny.yaml").write_text(TINY_SPACE)
+        (folder / "tiny.yaml").write_text(COMMAND_SPACE if agent == "command" else TINY_SPACE)
+        (folder / "train.py").write_text(TRAINER)
+        overrides = {} if agent == "command" else OVERRIDES
         self.folder, self.workers, self.sightings = folder, set(), []
         self.before = self.charged()
         with (folder / "log").open("a") as log:
             arguments = [*EXPLORE, "run", "tiny.yaml", *FLAGS]
+            arguments += [f"--set={key}={value}" for key, value in overrides.items()]
             self.driver = subprocess.Popen(arguments, cwd=folder, stdout=log, stderr=log)
 
     def watch(self, seconds, until=lambda: True):
@@ -76,19 +98,21 @@ class Call:
         return (seconds - self.before[0]) / workers - (seen[-1] - seen[0])
 
 
-def finish_despite_kills(folder, kills, longest_wait, rng):
+def finish_despite_kills(folder, agent, kills, longest_wait, rng):
     """Returns who was killed, and the ledger's error in each call."""
     victims, errors = [], []
     while True:
-        call = Call(folder)
+        call = Call(folder, agent)
         try:
             kill_in_turn(call, victims, kills, longest_wait, rng)
             assert not call.watch(PATIENCE_SECONDS)
         finally:
             call.driver.kill()
         errors.append(call.error())
-        assert call.driver.returncode in (0, -9), (folder / "log").read_text()
-        if call.driver.returncode == 0:
+        log = (folder / "log").read_text()
+        # A trial fails if it is lost too often in a row, and the next call retries it.
+        assert call.driver.returncode in (0, -9) or "in a row" in log.splitlines()[-1], log
+        if call.driver.returncode == 0 and set(states(folder)) == {"complete"}:
             return victims, errors
 
 
@@ -106,26 +130,20 @@ def kill_in_turn(call, victims, kills, longest_wait, rng):
             victims.append(victim)
 
 
-def check(folder, unbroken):
+def check_records(folder):
+    """Checks what holds for any agent, and returns the attempts that went on from a snapshot."""
     db = folder / "studies.db"
     with contextlib.closing(sqlite3.connect(db)) as connection:
         assert connection.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-    trials, attempts, iterations, ledger = (
-        export(table, db=db) for table in ("trials", "attempts", "iterations", "ledger")
-    )
+    trials, attempts, ledger = (export(table, db=db) for table in ("trials", "attempts", "ledger"))
     assert trials.state.tolist() == ["complete"] * 4
-    assert attempts.query("state != 'lost'").trial.tolist() == [0, 1, 2, 3]
+    was_killed = (attempts.state == "lost") | attempts.reason.str.contains("in a row", na=False)
+    assert attempts.trial[~was_killed].tolist() == [0, 1, 2, 3]
+    assert attempts.groupby("trial").size().tolist() == trials.attempt.tolist()
     assert not any("snapshot" in reason for reason in attempts.reason.dropna())
-    assert last_weights(folder) == last_weights(unbroken)
-    same = ["board", "depth", "checkpoint", "iterations", "wins", "draws"]
-    assert export("checkpoints", db=db)[same].equals(
-        export("checkpoints", db=unbroken / "studies.db")[same]
-    )
-    kept = iterations.merge(trials[["trial", "attempt"]])
-    assert kept.iteration.tolist() == [*range(1, ITERATIONS + 1)] * 4
     theirs = optuna.load_study(study_name="tiny", storage=f"sqlite:///{db}").trials
-    assert [each.value for each in theirs if each.state.name != "FAIL"] == trials.win_rate.tolist()
-    assert not [path for path in folder.glob("out/*/*/*/*") if "checkpoint" not in path.name]
+    values = [(t.user_attrs["trial"], t.value) for t in theirs if t.state.name != "FAIL"]
+    assert sorted(values) == list(enumerate(trials.win_rate))
     assert "Traceback" not in (folder / "log").read_text()
 
     # What the checkpoints are said to have cost is the training that they had, but for what a
@@ -133,35 +151,70 @@ def check(folder, unbroken):
     training = ledger[ledger.phase.isin(["self_play", "train"])]
     useful = training.wall_seconds * (1 - training.lost_node_hours / training.node_hours)
     short = trials.train_seconds - useful.groupby(training.trial).sum().to_numpy()
-    assert short.between(-1e-6, 2 * METER_INTERVAL_SECONDS * (trials.attempt - 1) + 1e-6).all()
+    ending = 0.5 * ("x" in trials)  # of a program, after its last result
+    assert short.between(
+        -1e-6 - ending, 2 * METER_INTERVAL_SECONDS * (trials.attempt - 1) + 1e-6
+    ).all()
+    return int((attempts.from_train_seconds > 0).sum())
+
+
+def check_alphazero(folder, unbroken):
+    db = folder / "studies.db"
+    trials, iterations, ledger = (export(t, db=db) for t in ("trials", "iterations", "ledger"))
+    assert last_weights(folder) == last_weights(unbroken)
+    same = ["board", "depth", "checkpoint", "iterations", "wins", "draws"]
+    assert export("checkpoints", db=db)[same].equals(
+        export("checkpoints", db=unbroken / "studies.db")[same]
+    )
+    kept = iterations.merge(trials[["trial", "attempt"]])
+    assert kept.iteration.tolist() == [*range(1, ITERATIONS + 1)] * 4
+    assert not [path for path in folder.glob("out/*/*/*/*") if "checkpoint" not in path.name]
     found = forecast(load_space(folder / "tiny.yaml", OVERRIDES), db=db)
     own = ledger.dropna(subset="trial")
     assert found["measured"]["runs_counted"] == 4
     assert found["node_hours"] == pytest.approx(own.node_hours.sum() - own.lost_node_hours.sum())
-    return int((attempts.from_iterations > 0).sum())
+
+
+def check_command(folder, unbroken):
+    db = folder / "studies.db"
+    trials, attempts = export("trials", db=db), export("attempts", db=db)
+    assert trials.wins.tolist() == export("trials", db=unbroken / "studies.db").x.tolist()
+    starts = [json.loads(line) for line in (folder / "starts").read_text().splitlines()]
+    for trial in trials.itertuples():
+        own = [(done, seconds) for x, done, seconds in starts if x == trial.x]
+        recorded = iter(SECONDS - attempts.from_train_seconds[attempts.trial == trial.trial])
+        # Each start of the program is one of the attempts, in order, with the rest of the budget.
+        assert all(pytest.approx(seconds) in recorded for _, seconds in own)
+        assert all((done > 0) == (seconds < SECONDS) for done, seconds in own)
 
 
 @pytest.mark.alone
 @pytest.mark.timeout(max(600, 60 * KILLS))
 @pytest.mark.usefixtures("swept")  # so that nothing is left to compile
-def test_every_run_is_done_once_and_the_ledger_holds_whatever_is_killed_and_when(tmp_path):
+@pytest.mark.parametrize(
+    ("agent", "check"), [("alphazero", check_alphazero), ("command", check_command)]
+)
+def test_every_run_is_done_once_and_the_ledger_holds_whatever_is_killed_and_when(
+    tmp_path, agent, check
+):
     rng, started = random.Random(0), time.monotonic()
-    finish_despite_kills(unbroken := tmp_path / "unbroken", 0, 0, rng)
-    longest_wait = 0.8 * (time.monotonic() - started)
+    finish_despite_kills(unbroken := tmp_path / "unbroken", agent, 0, 0, rng)
+    longest_wait = 0.6 * (time.monotonic() - started)
     victims, errors, resumed, studies = [], [], 0, 0
     # A few kills may all fall before any snapshot, so there are more until one has not.
     while len(victims) < KILLS or (not resumed and studies < MAX_STUDIES):
         studies += 1
         wanted = KILLS - len(victims) if len(victims) < KILLS else KILLS
-        kills = min(MAX_LOST_ATTEMPTS - 1, wanted)
-        killed, found = finish_despite_kills(tmp_path / str(studies), kills, longest_wait, rng)
+        folder, kills = tmp_path / str(studies), min(KILLS_PER_STUDY, wanted)
+        killed, found = finish_despite_kills(folder, agent, kills, longest_wait, rng)
         victims, errors = victims + killed, errors + found
-        resumed += check(tmp_path / str(studies), unbroken)
+        resumed += check_records(folder)
+        check(folder, unbroken)
         assert max(map(abs, found)) <= METER_INTERVAL_SECONDS
     assert resumed
     print(
-        f"\n{victims.count('driver')} drivers and {victims.count('worker')} workers were killed in "
-        f"{studies} studies, and {resumed} attempts went on from a snapshot. In each of "
+        f"\n{agent}: {victims.count('driver')} drivers and {victims.count('worker')} workers were "
+        f"killed in {studies} studies, and {resumed} attempts went on from a snapshot. In each of "
         f"{len(errors)} calls the ledger less the clock was {min(errors):+.2f} to "
         f"{max(errors):+.2f} s."
     )

@@ -15,6 +15,7 @@ from explore.store.checkpoints import OriginResolver
 from explore.store.database import Database
 from explore.store.writer import StudyWriter, open_writer
 from explore.sweep.backend import LocalBackend
+from explore.sweep.file_guard import FileGuard
 from explore.sweep.limits import Caps
 from explore.sweep.progress import ProgressDisplay
 from explore.sweep.runner import Session, run_sweep
@@ -56,7 +57,8 @@ def sweep_with(open_counter, space, folder, workers=1, node=None, **caps):
         )
         session = Session(writer.database, writer.study, backend, display, limits)
         origins = OriginResolver(space, writer, folder / "studies.db", folder)
-        return run_sweep(space, writer, session, origins)
+        guard = FileGuard(space, writer, accept_edits=False)
+        return run_sweep(space, writer, session, origins, guard)
 
 
 def test_trials_overhead_and_other_add_up_to_the_meter(load, tmp_path):
