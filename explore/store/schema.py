@@ -104,7 +104,7 @@ attempts = Table(
     Column("reason", Text),  # why it failed or was lost
     *_required(Integer, "from_checkpoint", "from_iterations"),  # its ResumePoint, or zeros
     Column("from_train_seconds", Double, nullable=False),
-    Column("folder", Text),  # of its files, as `artifacts.stored_path` gives it; null before 0006
+    Column("folder", Text),  # of its files, as `artifacts.stored_path` gives it, if it has any
     Column("traceback", Text),  # of the exception that made it fail, if any
 )
 

@@ -24,6 +24,7 @@ from optuna import distributions
 from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import TrialState
 
+from engines.agents import agent_of
 from engines.events import Checkpoint, IterationStats, ResumePoint, Snapshot
 from engines.settings import Setting, Value, Values
 from explore.errors import InputError
@@ -107,19 +108,21 @@ class StudyWriter:
         else:  # Optuna cannot reopen a trial that has ended
             optuna_number = self._optuna.start_trial(number, run)
         trial = StoredTrial(number, optuna_number, run, attempts + 1, RUNNING)
-        self.folders.claim(number, attempts)
+        job = self._space.job(run)
+        folder = self.folders.claim(number, attempts) if agent_of(job).learns else None
         with self.database.transaction(write=True) as connection:
             if earlier:
                 self._update_trial(connection, trial)
             else:
-                row = {"optuna_number": optuna_number, "seed": self._space.job(run).seed}
+                row = {"optuna_number": optuna_number, "seed": job.seed}
                 row |= self._key(trial) | run._asdict()
                 connection.execute(schema.trials.insert(), {**row, "state": RUNNING})
-            self._open_attempt(connection, trial)
+            self._open_attempt(connection, trial, folder)
             self._save_strategy(connection)
         self.trials[run.key] = trial
         self._trials_begun += not earlier
-        self.folders.confirm(trial)
+        if folder:
+            self.folders.confirm(trial)
         return trial
 
     def end(self, trial: StoredTrial, failure: str | None, traceback: str | None = None) -> None:
@@ -197,13 +200,14 @@ class StudyWriter:
         If `trial` has an origin, `origin_rules` are the rules of the games that the origin played.
         """
         name = f"attempt-{trial.attempt}-checkpoint-{checkpoint.checkpoint}.safetensors"
-        file, weights = self.folders[trial] / name, checkpoint.weights
+        weights = checkpoint.weights
+        path = save_file(self.database, self.folders[trial] / name, weights) if weights else ""
         key = self._key(trial) | {"checkpoint": checkpoint.checkpoint}
         row = {
             "iterations": checkpoint.iterations,
             "train_steps": checkpoint.train_steps,
             "train_seconds": checkpoint.train_seconds,
-            "weights": save_file(self.database, file, weights) if weights else "",
+            "weights": path,
             "digest": hashlib.sha256(weights).hexdigest() if weights else None,
         }
         matches = self._match_rows(trial, checkpoint, origin_rules)
@@ -285,7 +289,9 @@ class StudyWriter:
         update = schema.trials.update().filter_by(study_id=self.study.id, trial=trial.number)
         connection.execute(update, row | {"failure": failure})
 
-    def _open_attempt(self, connection: sa.Connection, trial: StoredTrial) -> None:
+    def _open_attempt(
+        self, connection: sa.Connection, trial: StoredTrial, folder: Path | None
+    ) -> None:
         """Adds the attempt. If it resumes a snapshot, it takes over the results up to there.
 
         Results after the snapshot stay with the previous attempt, and this one makes them again.
@@ -295,7 +301,7 @@ class StudyWriter:
             "from_checkpoint": start.checkpoint,
             "from_iterations": start.iterations,
             "from_train_seconds": start.train_seconds,
-            "folder": stored_path(self.database, self.folders[trial]),
+            "folder": folder and stored_path(self.database, folder),
         }
         connection.execute(schema.attempts.insert(), {**key, **row, "state": RUNNING})
         if not start.has_progress:

@@ -86,5 +86,5 @@ def test_the_shipped_profile_asks_for_what_it_says():
 @pytest.mark.skipif("AZ_EXPLORE_TEST_SLURM" in os.environ, reason="a real sbatch answers")
 def test_an_sbatch_that_never_answers_is_named_and_leaves_no_job(sweep, monkeypatch):
     monkeypatch.setattr("explore.cluster.batch._SLURM_TIMEOUT_SECONDS", 3)
-    done = sweep("walltime: 1h\ndirectives: [--hold]\nprologue: [sleep 600]", status=1)
+    done = sweep("jobs: 1\nwalltime: 1h\ndirectives: [--hold]\nprologue: [sleep 600]", status=1)
     assert "sbatch gave no answer in 3 s; any job that it had queued is cancelled" in done.stderr

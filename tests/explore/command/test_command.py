@@ -3,7 +3,6 @@
 import ast
 import json
 import sys
-import textwrap
 from pathlib import Path
 from xml.etree import ElementTree
 
