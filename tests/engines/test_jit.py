@@ -27,6 +27,7 @@ def answer():
 ASK = "from engines.outer import ask; print(ask(), sum(ask.stats.cache_hits.values()))"
 
 
+@pytest.mark.slow
 def test_a_kernel_is_recompiled_only_when_something_compiled_into_it_changes(tmp_path):
     package = tmp_path / "engines"
     package.mkdir()

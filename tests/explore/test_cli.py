@@ -222,6 +222,7 @@ def test_smoke_trains_all_60_designs_and_keeps_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_sweep_in_which_every_trial_fails_exits_with_1(tmp_path):
     (tmp_path / "tiny.yaml").write_text(TINY_SPACE)
     arguments = ["--set", "learning_rate=1e30", "--max-trials", 1]

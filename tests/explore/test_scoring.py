@@ -40,6 +40,7 @@ def test_a_win_rate_does_not_depend_on_the_number_of_games(counters, load, tmp_p
     assert trial.win_rate_low < expected < trial.win_rate_high and trial.duplicates == 0
 
 
+@pytest.mark.slow
 def test_games_that_only_repeat_each_other_narrow_no_interval(counters, load, tmp_path):
     space = load(f"game: {counters(most=1)}\nagent: players\nevaluate: {{games: 40}}")
     places = {"db": tmp_path / "studies.db", "out": tmp_path}

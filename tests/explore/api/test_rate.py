@@ -32,6 +32,7 @@ def test_a_run_confirms_its_best_on_fresh_games_and_pays_for_them(swept):
     assert len(rating) == 2 and rating.trial.isna().all() and (rating.node_hours > 0).all()
 
 
+@pytest.mark.slow
 def test_rate_adds_games_that_are_new_and_changes_no_ranking(swept, swept_copy):
     db, ranked = swept_copy / "studies.db", [row["trials"] for row in swept.summary["best"]]
     arguments = ["--leaders", 2, "--rounds", 2, "--opponent", "UCT: simulations = 3"]

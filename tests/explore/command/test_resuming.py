@@ -42,6 +42,7 @@ def share_no_disk(monkeypatch):
 
 
 @pytest.mark.parametrize("is_shared", [True, False])
+@pytest.mark.slow
 def test_an_interrupted_program_goes_on_from_its_files_with_the_rest_of_its_budget(
     sweep, tmp_path, monkeypatch, is_shared
 ):
@@ -69,6 +70,7 @@ def test_an_interrupted_program_goes_on_from_its_files_with_the_rest_of_its_budg
     assert last.train_seconds >= 4 and last.train_node_hours > attempts.node_hours.iloc[-1]
 
 
+@pytest.mark.slow
 def test_a_program_stops_before_its_hosts_wall_time_and_goes_on(sweep, tmp_path, monkeypatch):
     submit = LocalExecutor.submit
 
@@ -133,6 +135,7 @@ def test_an_edited_script_is_refused_unless_the_edit_is_said_to_change_nothing(s
         ("a.log, made.txt", "", False),
     ],
 )
+@pytest.mark.slow
 def test_an_edit_during_a_sweep_stops_it(sweep, tmp_path, words, more, is_guarded):
     for name in ("a.yaml", "a.py", "a.log"):
         (tmp_path / name).touch()

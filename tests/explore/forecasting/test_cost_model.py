@@ -52,6 +52,7 @@ def study():
     return [measure(workload, rng) for workload in workloads()]
 
 
+@pytest.mark.slow
 def test_small_pilots_forecast_the_total_where_mean_times_count_does_not(study):
     rng, truth = np.random.default_rng(1), sum(each.seconds for each in study)
     pilots = [[study[at] for at in rng.choice(len(study), 6, replace=False)] for _ in range(12)]

@@ -115,6 +115,7 @@ def test_failed_and_paused_trials_are_priced_as_whole_ones(swept_copy, load):
     assert found["node_hours"] == pytest.approx(truth, rel=0.1)
 
 
+@pytest.mark.slow
 def test_unlike_nodes_are_never_pooled_in_silence(swept_copy, load):
     db, space = swept_copy / "studies.db", load(TINY_SPACE, {"repeats": 2})
     execute(db, "UPDATE az_meters SET hardware = ?", [OTHER_HARDWARE])

@@ -17,6 +17,7 @@ def files_in(folder):
 
 
 @pytest.mark.parametrize("is_restored", [False, True])
+@pytest.mark.slow
 def test_a_copy_of_a_database_writes_over_no_file_of_the_original(
     load, tmp_path, monkeypatch, is_restored
 ):
@@ -49,6 +50,7 @@ def test_two_databases_with_one_study_name_keep_a_report_each(tmp_path, monkeypa
     assert Path(explore.report(db="renamed.db")["report"]) == first
 
 
+@pytest.mark.slow
 def test_lost_weights_stop_only_their_own_games_and_the_report_names_them(swept_copy):
     places = {"db": swept_copy / "studies.db", "out": swept_copy / "out"}
     (trial,) = explore.rate(**places, quiet=True)["best"][0]["trials"]

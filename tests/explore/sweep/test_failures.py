@@ -76,6 +76,7 @@ def test_a_network_too_large_for_memory_is_foreseen_and_fails_alone(tmp_path):
     assert trials.state[4] == "complete" and "616.1 GB of memory" in trials.failure[4096]
 
 
+@pytest.mark.slow
 def test_a_trial_that_leaves_its_machine_short_of_memory_is_stopped(load, tmp_path, monkeypatch):
     def memory():  # of a machine with 3 GB, on which nothing else runs
         children = psutil.Process().children(recursive=True)

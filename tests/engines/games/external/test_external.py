@@ -72,6 +72,7 @@ def test_a_position_that_was_forgotten_is_played_up_to_again(monkeypatch):
     assert planes.sum((1, 2, 3)).tolist() == list(range(len(states)))[::-1]
 
 
+@pytest.mark.slow
 def test_search_solves_a_compiled_game():
     """Nim is won by leaving heaps whose exclusive or is zero."""
     assert explore.check(str(NIM))["is_compiled"]
