@@ -193,6 +193,7 @@ class JobEnded:
     is_snapshot_unusable: bool = False  # the failure was an UnusableSnapshot
     is_deadline_reached: bool = False  # the job paused with DeadlineReached
     traceback: str | None = None  # if the failure was an exception that no code expected
+    spoils_worker: bool = False  # the failure may recur in the worker's later jobs, as CUDA's do
 
 
 ResultEvent: TypeAlias = (

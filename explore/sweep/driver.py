@@ -176,8 +176,7 @@ class Driver:
         self.watchdog.heartbeat(worker)
         self._record(worker, event)
         if isinstance(event, JobEnded):
-            if event.traceback:  # a CUDA fault, for one, would fail all the worker's later jobs
-                _log.debug("worker %d is replaced, after:\n%s", worker, event.traceback.rstrip())
+            if event.spoils_worker:
                 self.executor.stop(worker)
             elif worker not in self.watchdog.killed:
                 self._idle.append(worker)
@@ -194,12 +193,12 @@ class Driver:
                 state.reported_until, state.checkpoint = event.end, event.checkpoint
                 state.cores = event.cores
             case JobEnded(failure):
-                _log.debug("worker %d: %s", worker, failure or ("done" if handle else "ready"))
+                outcome = event.traceback or failure or ("done" if handle else "ready")
+                _log.debug("worker %d: %s", worker, outcome.rstrip())
                 del self._busy[worker]
                 if handle:
                     handle.end(event)
                 elif failure:
-                    _log.debug("%s", event.traceback or failure)
                     raise SweepError(f"a worker could not start: {failure}")
                 else:
                     self._failed_starts, self._was_any_ready = 0, True

@@ -86,7 +86,8 @@ def run_job(job: Job, stopwatch: Stopwatch, emit: Emit) -> JobEnded:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         place = f"{Path(frame.filename).name}, line {frame.lineno}"
         failure = f"{type(error).__name__}: {message} (in {place})"
-        return JobEnded(failure, traceback=traceback.format_exc())
+        has_diverged = isinstance(error, FloatingPointError)
+        return JobEnded(failure, traceback=traceback.format_exc(), spoils_worker=not has_diverged)
     return JobEnded()
 
 
