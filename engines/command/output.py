@@ -16,6 +16,8 @@ _KEY = re.compile(r"""["']([\w -]{1,20})["']\s*:""")
 _RANDOM_PLAYER = re.compile(
     r"(uniform.?)?rand(om)?(.?(player|agent|bot|policy|opponent|play))?", re.IGNORECASE
 )
+_OPPONENT_KEYS = ("opponent", "vs", "versus", "against")
+_OPPONENT_PREFIX = re.compile(r"\b(?:vs\.?|versus|against) +([\w-]+)[^{]*\{", re.IGNORECASE)
 _MAX_RESULTS, _MAX_GAMES = 10_000, 100_000_000
 _MAX_LINE_LENGTH = 64 * 1024  # of a longer line, only the end may hold a result
 
@@ -52,7 +54,7 @@ class ResultParser:
         self._partial_line = _shorten(rest)
         for line in lines:
             for fields in _objects_with_wins(_shorten(line)):
-                if not _RANDOM_PLAYER.fullmatch(opponent := str(fields.get("opponent", "random"))):
+                if not _RANDOM_PLAYER.fullmatch(opponent := _opponent(fields, line)):
                     self._other_opponent = opponent
                     continue
                 self._count += 1
@@ -63,9 +65,15 @@ class ResultParser:
     def describe_absence(self) -> str:
         """Returns the reason for the failure of a program that gave no result."""
         if self._other_opponent is None:
-            return f"it printed no result, which is a line on stdout like {_EXAMPLE}"
+            return f"it printed no result, which is a line on stdout, not stderr, like {_EXAMPLE}"
         opponent = json.dumps(self._other_opponent[:_QUOTED_LENGTH])
         return f'it printed results against {opponent}, but none with "opponent": "random"'
+
+
+def _opponent(fields: dict[str, Any], line: str) -> str:
+    """Returns the opponent that a result's `fields` name, or the text before them in `line`."""
+    named = [str(fields[key]) for key in _OPPONENT_KEYS if key in fields]
+    return [*named, *_OPPONENT_PREFIX.findall(line[: line.find("{") + 1]), "random"][0]
 
 
 def _shorten(line: str) -> str:
@@ -100,6 +108,8 @@ def _objects_with_wins(line: str) -> Iterator[dict[str, Any]]:
         unread, position = unread + line[position:start], end
         if "wins" in map(count_name, fields):
             yield {key.lower(): value for key, value in fields.items()}
+        elif {"wins", "losses"} <= set(map(count_name, _KEY.findall(line, start, end))):
+            raise _malformed(line, ", and is not inside another object")
     if _mentions_wins(unread := unread + line[position:], unread):
         raise _malformed(line)
 

@@ -72,7 +72,7 @@ class _Segment:
         self._start_fraction = self._fractions[self._stages_done] if job.program.can_resume else 0
         self._start_fraction += self._start.stage_seconds / self._budget_seconds
         # The attempt that was cut short may have been let run further than this one is.
-        while self._end_stage < self._final_stage and self._stage_seconds_left <= 0:
+        while self._end_stage < self._final_stage and self._segment_budget <= 0:
             self._end_stage += 1
         self._is_shared = os.access(job.folder or "", os.W_OK)  # the driver's disk, with this host
         self._deadline = time.monotonic() + job.deadline_seconds
@@ -93,8 +93,8 @@ class _Segment:
         return self._stopwatch.train_seconds() - self._start.train_seconds
 
     @property
-    def _stage_seconds_left(self) -> float:
-        """The budget of this segment."""
+    def _segment_budget(self) -> float:
+        """The seconds from this segment's start to the end of its last stage."""
         return (self._fractions[self._end_stage] - self._start_fraction) * self._budget_seconds
 
     def run(self) -> None:
@@ -126,7 +126,7 @@ class _Segment:
         elif not self._is_shared and self._job.files:
             unpack_folder(self._job.files, folder)
         elif not folder.is_dir():
-            raise events.UnusableSnapshot("the program's files are gone, or cannot reach this host")
+            raise events.UnusableSnapshot(f"the program's files are not in {self._job.folder}")
         try:
             yield folder
         finally:
@@ -146,7 +146,7 @@ class _Segment:
     def _train(self, folder: Path) -> None:
         """Runs the program to its end. Raises ValueError, with the reason, if it failed."""
         job, program, stopwatch = self._job, self._program, self._stopwatch
-        seconds = max(0, self._stage_seconds_left)
+        seconds = max(0, self._segment_budget)
         built_in = {SEED: str(job.seed), BUDGET_SECONDS: f"{seconds:.12g}"}
         built_in |= {DIR: str(folder), RESUME_DIR: str(folder)}
         command = program.command_line({**job.parameters, **built_in})
@@ -168,7 +168,9 @@ class _Segment:
             raise ValueError(f"it hung: it was stopped after its budget and grace, with {silence}")
         if status and not was_stopped:
             raise ValueError(describe_exit(status, command[0]))
-        if last_result is None:
+        # A program that was cut short may find too little time left for another result.
+        has_earlier = self._start.stage_seconds and self._start.checkpoint > 1
+        if last_result is None and (job.pause_at_checkpoint or not has_earlier):
             raise ValueError(self._parser.describe_absence())
         stage_seconds = seconds + self._start.stage_seconds  # a segment cut short counts no work
         stopwatch.on_progress(round(WORK_PER_TRIAL * stage_seconds / self._budget_seconds))
@@ -178,7 +180,7 @@ class _Segment:
     @property
     def _is_past_deadline(self) -> bool:
         """Whether the program should stop now, and spend the rest of its budget on another host."""
-        has_budget = self._program.can_resume and self._seconds < self._stage_seconds_left
+        has_budget = self._program.can_resume and self._seconds < self._segment_budget
         return has_budget and time.monotonic() >= self._deadline
 
     def _follow(self, processes: ProcessTree, folder: Path, limit_seconds: float) -> bool:
@@ -201,7 +203,7 @@ class _Segment:
                         self._on_result(result)
             self._log.flush_if_due()
             self._stopwatch.on_progress(0)
-            is_due = self._snapshot_due <= self._seconds < self._stage_seconds_left
+            is_due = self._snapshot_due <= self._seconds < self._segment_budget
             if is_due and self._program.can_resume:
                 self._save_progress(folder)
         return stopped_at is not None
@@ -236,6 +238,8 @@ class _Segment:
         allowed = _FREE_CHECKPOINTS + _CHECKPOINTS_PER_SECOND * self._seconds
         if not pauses and stage > self._stages_done and stopwatch.checkpoint <= allowed:
             self._emit_pending(stopwatch.checkpoint)
+            if self._is_shared:  # so that the result is not lost, if it turns out to be the last
+                self._snapshot_due = 0
 
     def _stage_at(self, seconds: float) -> int:
         """Returns the stage that the trial is in after `seconds` of this segment."""

@@ -1,43 +1,49 @@
 """Keeps a study from mixing the results of two versions of the files that its command names."""
 
 import hashlib
+import itertools
 import os
+import re
 import stat
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
+from engines.command import Program
 from explore.errors import InputError
 from explore.space.space import Space
+from explore.store.schema import FAILED
 from explore.store.writer import StudyWriter
 from measure.text import join_words
 
 _LOG_SUFFIXES = (".log", ".out", ".csv", ".tsv", ".jsonl", ".db", ".sqlite")  # which trials write
+_MAX_SPELLINGS = 10_000  # of one word
 _MAX_HASHED_BYTES = 64 * 2**20  # the rest of a larger file counts by its size alone
 
 
 class FileGuard:
     """Compares the files that the command of `space` names with those that its study began with.
 
-    A file that did not exist then is taken for the program's output. With `accept_edits`, the files
-    as they are now become the study's.
+    A file that did not exist then is taken for the program's output, unless `guard` lists it. With
+    `accept_edits`, or if every trial so far has failed, the files as they are become the study's.
     """
 
     def __init__(self, space: Space, writer: StudyWriter, *, accept_edits: bool) -> None:
-        self._study_name, self._folder = (
-            space.name,
-            Path(space.program.cwd if space.program else ""),
-        )
-        self._cache: dict[
-            tuple[str, int, int], str
-        ] = {}  # digests, by name, size and time of change
-        stored = writer.study.space.get("files", {}) if writer.trials else {}
-        kept = {name: digest for name, digest in stored.items() if not (accept_edits and digest)}
-        digests = {name: self._digest(name) for name in _guarded_names(space)}
-        self._digests = {
-            name: digest for name in digests if (digest := kept.get(name, digests[name]))
-        }
-        if space.program:
-            writer.save_file_digests(stored | digests | kept)
+        self._study_name = space.name
+        self._digests: dict[str, str] = {}  # the study's, of the guarded files
+        self._cache: dict[tuple[str, int, int], str] = {}  # by name, size and time of change
+        if not (program := space.program):
+            return
+        self._folder = Path(program.cwd)
+        has_results = any(trial.state != FAILED for trial in writer.trials.values())
+        stored = dict(writer.study.space.get("files", {})) if has_results else {}
+        for name in _guarded_names(space, program):
+            is_output = name in stored and stored[name] is None and program.guard is None
+            if not is_output and (accept_edits or not stored.get(name)):
+                stored[name] = self._digest(name)
+            if stored[name]:
+                self._digests[name] = stored[name]
+        writer.save_file_digests(stored)
 
     def edited(self) -> list[str]:
         """Returns the names of the files that have changed, or are gone."""
@@ -67,26 +73,26 @@ class FileGuard:
             return None
 
 
-def _guarded_names(space: Space) -> Iterator[str]:
-    """Yields the space's `guard`, or else all that may be a file's name in any of its commands."""
-    if not (program := space.program):
-        return
+def _guarded_names(space: Space, program: Program) -> Iterator[str]:
+    """Yields the program's `guard`, or else all that may be a file's name in its commands."""
     if program.guard is not None:
         if missing := [name for name in program.guard if not Path(program.cwd, name).is_file()]:
             raise InputError(f"{space.path}: guard: there is no file {join_words(missing, 'or')}")
         yield from program.guard
         return
-    texts = {
-        name: [v for v in space.values_of(name) if isinstance(v, str)]
-        for name in program.parameters
-    }
-    unknown = dict.fromkeys(program.placeholders - program.parameters.keys(), "{}")
-    for values in [{}, *({name: text} for name in texts for text in texts[name])]:
-        words = program.command_line(unknown | values)
-        for before, word in zip(["", *words], words, strict=False):
+    for before, template in itertools.pairwise(["", *program.words]):
+        for word in _spellings(space, replace(program, words=(template,))):
             if before == "-m":  # a Python module, or a package
                 module = word.replace(".", os.sep)
                 yield from (f"{module}.py", f"{module}{os.sep}__main__.py")
             for name in (word, word.partition("=")[2], *word.split()):
-                if name and "{}" not in name and not name.lower().endswith(_LOG_SUFFIXES):
+                if re.search(r"[^\d.e+-]", name) and not name.lower().endswith(_LOG_SUFFIXES):
                     yield name
+
+
+def _spellings(space: Space, word: Program) -> Iterator[str]:
+    """Yields what the one `word` of a command may become. One with {seed} or the like has none."""
+    names = sorted(word.placeholders)
+    combinations = itertools.product(*map(space.values_of, names))
+    for values in itertools.islice(combinations, _MAX_SPELLINGS):
+        yield from word.command_line(dict(zip(names, values, strict=True)))

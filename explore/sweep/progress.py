@@ -90,6 +90,8 @@ class ProgressDisplay:
 
     def format_win_rate(self, checkpoints: Sequence[Checkpoint]) -> str:
         """Returns the win rate at the last of a trial's `checkpoints`, and that before training."""
+        if not checkpoints:  # a program that was resumed had nothing left to do
+            return "complete"
         first, last = checkpoints[0], checkpoints[-1]
         before, after = (GameCounts.of(*each.results[self._opponent]) for each in (first, last))
         games = distinct_games(last.results[self._opponent])

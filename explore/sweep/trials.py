@@ -24,7 +24,7 @@ from explore.sweep.limits import Spend
 from explore.sweep.progress import ProgressDisplay, SweepProgress
 from explore.sweep.scheduler import TrialScheduler
 from measure.ledger import Account
-from measure.text import join_words
+from measure.text import format_params, join_words
 
 MAX_INITIAL_FAILURES = 5  # if so many of a session's first trials fail, no more are started
 _FLUSH_SECONDS = 1
@@ -102,7 +102,10 @@ class TrialSource(JobSource):
             self.writer.add_origin(handle.trial, origin_key)
         if isinstance(job, CommandJob):
             job = self._with_folder(job, handle.trial)
-        _log.debug("trial %d, attempt %d: %s", handle.trial.number, handle.trial.attempt, step)
+        trial = handle.trial
+        _log.debug(
+            "trial %d, attempt %d: %s", trial.number, trial.attempt, format_params(trial.run.design)
+        )
         submit(job)
         return handle
 

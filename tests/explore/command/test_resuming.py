@@ -129,6 +129,7 @@ def test_an_edited_script_is_refused_unless_the_edit_is_said_to_change_nothing(s
     [
         ("--config=a.yaml", "", True),
         ('"{config}.yaml"', "  config: [a]", True),
+        ('"{config}{n}.yaml"', "  config: [b, a]\n  n: [1, 2]", True),
         ("-m, a", "", True),
         ("nothing", "guard: [train.py, a.py]", True),
         ("a.yaml", "guard: []", False),
@@ -137,10 +138,10 @@ def test_an_edited_script_is_refused_unless_the_edit_is_said_to_change_nothing(s
 )
 @pytest.mark.slow
 def test_an_edit_during_a_sweep_stops_it(sweep, tmp_path, words, more, is_guarded):
-    for name in ("a.yaml", "a.py", "a.log"):
+    for name in ("a.yaml", "a2.yaml", "a.py", "a.log"):
         (tmp_path / name).touch()
     code = """
-    for name in ("a.yaml", "a.py", "a.log", "made.txt"):
+    for name in ("a.yaml", "a2.yaml", "a.py", "a.log", "made.txt"):
         print(file=open(name, "a"), flush=True)
     result(1)
     """
@@ -150,6 +151,31 @@ def test_an_edit_during_a_sweep_stops_it(sweep, tmp_path, words, more, is_guarde
         ("edited", 1) if is_guarded else ("max-trials", 2)
     )
     assert is_guarded or sweep(*given)["complete"] == 3
+
+
+def test_a_file_that_comes_after_failed_trials_is_guarded_from_then_on(sweep, tmp_path):
+    given = "result(int(open(sys.argv[2]).read()))", '"{x}", wins.txt', AXIS[1]
+    assert sweep(*given, max_trials=1)["failed"] == 1
+    (tmp_path / "wins.txt").write_text("10")
+    assert sweep(*given, max_trials=1, retry_failed=True)["complete"] == 1
+    (tmp_path / "wins.txt").write_text("99")
+    with pytest.raises(InputError, match=r"another version of wins\.txt"):
+        sweep(*given)
+
+
+@pytest.mark.slow
+def test_a_program_with_nothing_left_to_do_ends_with_its_earlier_result(sweep, monkeypatch):
+    add_snapshot = StudyWriter.add_snapshot
+
+    def add_and_interrupt(writer, trial, snapshot):
+        add_snapshot(writer, trial, snapshot)
+        if trial.attempt == 1 and snapshot.resume_point.checkpoint > 1:
+            os.kill(os.getpid(), signal.SIGINT)
+
+    monkeypatch.setattr(StudyWriter, "add_snapshot", add_and_interrupt)
+    code = "if sys.argv[2] == '60': result(63); time.sleep(60)"
+    assert sweep(code, WORDS)["stopped_by"] == "interrupted"
+    assert sweep(code, WORDS)["best"][0]["wins"] == 63
 
 
 def test_results_of_the_first_release_are_not_joined_unawares(sweep, tmp_path):
