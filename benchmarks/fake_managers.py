@@ -31,8 +31,9 @@ from explore.cluster.node_manager import (
     SubmitJob,
 )
 from explore.sweep.executor import ProcessStats
-from measure.meter import ESTIMATED, MeterReading
+from measure.meter import MeterReading
 from measure.node import Hardware, Node
+from measure.power import ESTIMATED
 
 SLOTS = 50  # on each host
 _WATTS = 400

@@ -84,6 +84,7 @@ def _pilots(jobs: list[MeasuredJob]) -> list[list[MeasuredJob]]:
 def _outcome(space: Space, pilot: list[MeasuredJob], total: float) -> _Outcome:
     measured = MeasurementSet(pilot)
     projection = SpaceProjection(space, measured, pilot[0].meter.node)
+    projection.drift_std = 0  # the pilot and the total are of one call
     cost = forecast_cost(projection, measured.complete_runs(space))
     middle, low, high = summarize_draws(share=cost.node_seconds * cost.slots / total).values()
     naive = fmean(job.seconds for job in pilot) * space.runs / total

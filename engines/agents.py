@@ -364,6 +364,14 @@ def cores_for(job: TrialSpec) -> int:
     return agent_of(job).cores(job.parameters)
 
 
+def is_cpu_bound(job: TrialSpec) -> bool:
+    """Returns whether `job`, if run on a CPU, is a fixed amount of work that never waits.
+
+    Its CPU time is then what it would take on a core of its own.
+    """
+    return not (job.budget.seconds or isinstance(job, CommandJob)) and cores_for(job) == 1
+
+
 def execute_job(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
     """Does any `job` in this process. `stopwatch` emits its spans, and `emit` its other events.
 

@@ -6,7 +6,7 @@ columns of the same names.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import NamedTuple, TypeAlias
 
@@ -47,11 +47,12 @@ class PhaseSpan:
     cores: int = 1  # reserved by the job
     share: float = 1.0  # the fraction of those cores' time that went on this phase
     others: tuple["PhaseSpan", ...] = ()  # the phases that the job's other processes were in
+    gpu: str | None = None  # the UUID of the one that the worker holds, which its executor fills in
 
     @property
     def parts(self) -> tuple["PhaseSpan", ...]:
         """This span and its `others`, whose shares add up to 1."""
-        return self, *self.others
+        return self, *(replace(other, gpu=self.gpu) for other in self.others)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from explore.api.import_csv import import_csv
     from explore.api.init import init
     from explore.api.match import komi, match, tournament, uhp
+    from explore.api.meter import meter, metered, stop_at
     from explore.api.plan import plan
     from explore.api.play import play
     from explore.api.replay import replay
@@ -37,6 +38,8 @@ __all__ = [
     "komi",
     "load_space",
     "match",
+    "meter",
+    "metered",
     "perft",
     "plan",
     "play",
@@ -45,6 +48,7 @@ __all__ = [
     "report",
     "run",
     "status",
+    "stop_at",
     "tournament",
     "uhp",
 ]
@@ -56,6 +60,7 @@ _NAMES_BY_MODULE = {
     "api.import_csv": ["import_csv"],
     "api.init": ["init"],
     "api.match": ["komi", "match", "tournament", "uhp"],
+    "api.meter": ["meter", "metered", "stop_at"],
     "api.plan": ["plan"],
     "api.play": ["play"],
     "api.replay": ["replay"],

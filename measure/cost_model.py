@@ -129,11 +129,14 @@ class CostModel:
             for is_budgeted in (False, True)
         }
 
-    def predict(self, workloads: Sequence[TrialWorkload], *, draw: bool = True) -> CostPrediction:
+    def predict(
+        self, workloads: Sequence[TrialWorkload], *, draw: bool = True, drift_std: float = 0
+    ) -> CostPrediction:
         """Predicts the seconds of each phase of some trials, from their `workloads`.
 
         Each posterior draw is one way in which all these trials might go. Without `draw`, the fit's
-        mean is returned as a single draw.
+        mean is returned as a single draw. `drift_std` is of a change in the log of the machine's
+        speed, beyond what the measurements show.
         """
         loads, trials = _flatten(workload.loads for workload in workloads)
         rng = np.random.default_rng(1)
@@ -141,6 +144,7 @@ class CostModel:
         logs = self.rates.log_rates(loads, draw=draw)
         if draw:
             logs += (self.rates.noise * rng.normal(size=shape))[trials]
+            logs += drift_std * np.random.default_rng(5).normal(size=POSTERIOR_DRAWS)
         is_budgeted = np.array([load.is_budgeted for load in loads])
         for budgeted, work_model in self._work_models.items():
             if len(rows := np.flatnonzero(is_budgeted == budgeted)):

@@ -1,15 +1,17 @@
 """Attributes each interval between two meter readings, so that accounts + other = the meter.
 
 An account is a phase of a trial or of the overhead, and `other` is what no account is charged.
-For the CPU and for memory, the interval's energy is split in two:
+For the CPU and for memory, the energy is split in two:
 
-    idle     the lowest power seen so far × the interval     by share of the node reserved
-    the rest                                                 by share of the host's CPU time
+                estimated                   measured
+    idle        the idle power              the lowest power seen so far    by share of the node
+    the rest    a constant for each second  the rest of the counter         by CPU time
 
-A GPU's energy belongs to whoever holds it. If the workers hold GPUs, the meter reads just those,
-and the workers share their energy by time. If they hold none, it is `other`.
+So an estimate does not depend on what else the host is doing. A GPU's energy belongs to the workers
+that hold it, by time.
 
-Where other sweeps read the same meter, the accounts are scaled down to this sweep's claim on it.
+Where other sweeps read the same meter, the accounts are scaled down to this sweep's claim: its part
+of the cores, or of a GPU's holders, among those sweeps.
 """
 
 import bisect
@@ -18,12 +20,14 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
+from measure.counters import component_of, gpu_device
 from measure.meter import MeterReading
+from measure.power import LinearPower
 
 # A shorter interval is too coarse a sample of power to lower the idle level.
 MIN_POWER_SAMPLE_SECONDS = 0.1
 STARVED_BELOW = 0.9  # a trial is starved if it gets a smaller share of the CPU time it reserved
-_SHARED_COMPONENTS = ("cpu", "ram")
+_HELD_UP_BELOW = STARVED_BELOW  # and then its time is taken to be its CPU time, where that is sound
 
 
 class Account(NamedTuple):
@@ -48,6 +52,7 @@ class WorkerUsage(NamedTuple):
     work: int  # positions evaluated, samples trained on, or games simulated
     node_share: float  # that the worker's job holds
     time_share: float = 1.0  # of the time from start to end, which went on this account
+    gpus: tuple[str, ...] = ()  # the UUIDs of those that the worker holds
 
 
 @dataclass
@@ -74,9 +79,18 @@ class AccountCost:
     work: int = 0
     joules: dict[str, float] = field(default_factory=lambda: defaultdict(float))  # by component
 
+    def add(self, other: "AccountCost") -> None:
+        """Adds the `other` cost to this one."""
+        self.wall_seconds += other.wall_seconds
+        self.cpu_seconds += other.cpu_seconds
+        self.node_seconds += other.node_seconds
+        self.work += other.work
+        for component, joules in other.joules.items():
+            self.joules[component] += joules
+
 
 _Costs: TypeAlias = dict[Account, AccountCost]
-_Watts: TypeAlias = dict[str, float]  # by component
+_Watts: TypeAlias = dict[str, float]  # by device
 
 
 @dataclass
@@ -101,13 +115,15 @@ class _Interval:
     before: MeterReading
     after: MeterReading
     used: _Costs = field(default_factory=lambda: defaultdict(AccountCost))
+    # By a GPU's device, the seconds for which each account held it.
+    held: dict[str, dict[Account, float]] = field(default_factory=lambda: defaultdict(dict))
 
     @property
     def seconds(self) -> float:
         return self.after.time - self.before.time
 
-    def joules(self, component: str) -> float:
-        return self.after.joules[component] - self.before.joules[component]
+    def joules(self, device: str) -> float:
+        return self.after.joules[device] - self.before.joules.get(device, 0)
 
     def add(self, usage: WorkerUsage) -> None:
         cost, seconds = self.used[usage.account], usage.time_share * (usage.end - usage.start)
@@ -115,6 +131,8 @@ class _Interval:
         cost.node_seconds += usage.node_share * seconds
         cost.cpu_seconds += usage.cpu_seconds
         cost.work += usage.work
+        for held in (self.held[gpu_device(gpu)] for gpu in usage.gpus):
+            held[usage.account] = held.get(usage.account, 0) + seconds
 
 
 class CostAttributor:
@@ -123,9 +141,8 @@ class CostAttributor:
     An interval's costs are final once every worker has reported up to its end.
     """
 
-    def __init__(self, first: MeterReading, *, holds_gpus: bool = False) -> None:
-        """Starts at the reading `first`. With `holds_gpus`, the GPUs' energy is charged too."""
-        self._holds_gpus = holds_gpus
+    def __init__(self, first: MeterReading) -> None:
+        """Starts at the reading `first`."""
         self.latest = first  # the latest reading
         self.reservations: list[Reservation] = []  # past and present; the caller adds and ends them
         self._intervals: list[_Interval] = []  # that are not final yet
@@ -190,20 +207,23 @@ class CostAttributor:
         used = {**interval.used, IDLE: self._idle_usage(interval, unreported_load)}
         total.wall_seconds += interval.seconds
         for account, usage in used.items():
-            cost = total.costs[account]
-            cost.wall_seconds += usage.wall_seconds
-            cost.node_seconds += usage.node_seconds
-            cost.cpu_seconds += usage.cpu_seconds
-            cost.work += usage.work
-        for component in interval.after.joules:
-            joules = interval.joules(component)
-            charges = self._split_energy(interval, used, component, idle_watts)
-            claim = min(end.claims.get(component, 1) for end in (interval.before, interval.after))
-            scale = min(1, _prorate(claim, joules, sum(charges.values())))
-            for account, charge in charges.items():
-                total.costs[account].joules[component] += scale * charge
+            total.costs[account].add(usage)
+        for device in interval.after.joules:
+            joules, component = interval.joules(device), component_of(device)
+            claim = min(end.claims.get(device, 1) for end in (interval.before, interval.after))
+            if component == "gpu":
+                charges = _split_gpu(claim * joules, interval.held[device], interval.seconds)
+            elif power := interval.after.estimates.get(device):
+                charges = _estimate(power, used, claim * interval.seconds)
+                # The host counts CPU time in coarse ticks, and may fall short of its own processes.
+                joules = max(joules, sum(charges.values()))
+            else:
+                charges = _split_measured(interval, used, device, idle_watts)
+                charges = _scale_down(charges, claim * joules)
+            for account in used:
+                total.costs[account].joules[component] += charges.get(account, 0)
             total.meter_joules[component] += joules
-            total.other_joules[component] += joules - scale * sum(charges.values())
+            total.other_joules[component] += joules - sum(charges.values())
 
     def _idle_usage(self, interval: _Interval, unreported_load: float) -> AccountCost:
         """Returns the reserved time that no worker has reported, with the driver's CPU time."""
@@ -219,33 +239,49 @@ class CostAttributor:
         idle.cpu_seconds = driver_cpu_seconds + unreported_load * idle.wall_seconds
         return idle
 
-    def _split_energy(
-        self, interval: _Interval, used: _Costs, component: str, idle_watts: _Watts
-    ) -> dict[Account, float]:
-        """Returns each account's joules of one component, by the rule at the top of this file."""
-        seconds, joules = interval.seconds, interval.joules(component)
-        if component in _SHARED_COMPONENTS:
-            lowest_watts = idle_watts.get(component, math.inf)
-            if seconds >= MIN_POWER_SAMPLE_SECONDS and joules > 0:
-                lowest_watts = idle_watts[component] = min(lowest_watts, joules / seconds)
-            joules_by_time = min(joules, lowest_watts * seconds)
-            joules_by_cpu = joules - joules_by_time
-        elif self._holds_gpus:  # only the held GPUs are read, so scale up to the whole node
-            node_seconds = sum(usage.node_seconds for usage in used.values())
-            joules_by_time, joules_by_cpu = _prorate(joules, seconds, node_seconds), 0.0
-        else:
-            return {}
-        # The host counts in coarse ticks, and can fall short of what its own processes report.
-        host_cpu_seconds = max(
-            interval.after.host_cpu_seconds - interval.before.host_cpu_seconds,
-            sum(usage.cpu_seconds for usage in used.values()),
-        )
-        return {
-            account: _prorate(joules_by_time, usage.node_seconds, seconds)
-            + _prorate(joules_by_cpu, usage.cpu_seconds, host_cpu_seconds)
-            for account, usage in used.items()
-        }
+
+def _split_gpu(joules: float, held: dict[Account, float], seconds: float) -> dict[Account, float]:
+    """Shares out a GPU's `joules` in an interval of `seconds`, by the time that each `held` it."""
+    held = held | {IDLE: max(0, seconds - sum(held.values()))}
+    return {account: _prorate(joules, each, sum(held.values())) for account, each in held.items()}
+
+
+def _estimate(power: LinearPower, used: _Costs, max_node_seconds: float) -> dict[Account, float]:
+    """Returns each account's joules at `power`. All together hold at most `max_node_seconds`."""
+    held = _scale_down({key: usage.node_seconds for key, usage in used.items()}, max_node_seconds)
+    return {key: power.joules(held[key], usage.cpu_seconds) for key, usage in used.items()}
+
+
+def _split_measured(
+    interval: _Interval, used: _Costs, device: str, idle_watts: _Watts
+) -> dict[Account, float]:
+    """Returns each account's part of a counter's joules, and may lower `idle_watts`."""
+    seconds, joules = interval.seconds, interval.joules(device)
+    lowest_watts = idle_watts.get(device, math.inf)
+    if seconds >= MIN_POWER_SAMPLE_SECONDS and joules > 0:
+        lowest_watts = idle_watts[device] = min(lowest_watts, joules / seconds)
+    joules_by_time = min(joules, lowest_watts * seconds)
+    host_cpu_seconds = max(
+        interval.after.host_cpu_seconds - interval.before.host_cpu_seconds,
+        sum(usage.cpu_seconds for usage in used.values()),
+    )
+    return {
+        account: _prorate(joules_by_time, usage.node_seconds, seconds)
+        + _prorate(joules - joules_by_time, usage.cpu_seconds, host_cpu_seconds)
+        for account, usage in used.items()
+    }
+
+
+def _scale_down(amounts: dict[Account, float], limit: float) -> dict[Account, float]:
+    """Returns `amounts`, scaled alike if their sum passes `limit`."""
+    scale = min(1, _prorate(1, limit, sum(amounts.values())))
+    return {account: scale * amount for account, amount in amounts.items()}
 
 
 def _prorate(amount: float, part: float, whole: float) -> float:
     return amount * part / whole if whole else 0.0
+
+
+def needed_share(cpu_seconds: float, held_seconds: float) -> float:
+    """Returns the share of a core's `held_seconds` that was used, or 1 if it was not starved."""
+    return cpu_seconds / held_seconds if 0 < cpu_seconds < _HELD_UP_BELOW * held_seconds else 1

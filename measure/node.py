@@ -2,23 +2,21 @@
 
 import functools
 import json
-import math
 import os
 import platform
 import socket
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import psutil
-
+from measure.allocation import quota_cores, slurm_cores, slurm_node_gpus
 from measure.units import JOULES_PER_KWH, SECONDS_PER_HOUR
 
 _CPU_INFO = Path("/proc/cpuinfo")
-_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
-_MEMORY_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 class Hardware(NamedTuple):
@@ -102,6 +100,8 @@ class Node:
     usable_gpus: tuple[str, ...] = ()  # as CUDA_VISIBLE_DEVICES names them
     profile: NodeProfile = field(default_factory=NodeProfile)
     worker_cores: int = 1  # that each worker reserves: the most that any of its jobs needs
+    job_cores: int = 0  # that a batch job holds here, which may be more than it asked for
+    gpu_uuids: tuple[str, ...] = ()  # of `usable_gpus`, as far as NVML gives them
 
     @property
     def cores(self) -> int:
@@ -126,6 +126,15 @@ class Node:
         """Returns one worker for each usable GPU, or with none as many as the cores allow."""
         return len(self.usable_gpus) or max(1, self.usable_cores // self.worker_cores)
 
+    @property
+    def is_exclusive(self) -> bool:
+        """Whether a batch job holds the whole node."""
+        return self.job_cores >= self.cores
+
+    def gpu_ids(self, workers: int) -> list[str]:
+        """Returns the UUID of each GPU that so many `workers` hold, or failing that its name."""
+        return list(self.gpu_uuids or self.usable_gpus)[: min(workers, len(self.usable_gpus))]
+
     def worker_share(self, workers: int, cores: int | None = None) -> float:
         """Returns the share of the node that one of its `workers` reserves, for a job of `cores`.
 
@@ -144,6 +153,16 @@ class Node:
         """Returns this node with `profile`, and with no more usable GPUs than that states."""
         return replace(self, profile=profile, usable_gpus=self.usable_gpus[: profile.gpus])
 
+    def with_stated_gpus(self) -> "Node":
+        """Returns this node as its profile describes it, with all its GPUs or else one.
+
+        That is for plans that are made on a machine with no GPU, such as a login node.
+        """
+        count = self.profile.gpus or 1
+        hardware = self.hardware._replace(cores=self.cores, gpus=("GPU",) * count)
+        names = tuple(map(str, range(count)))
+        return replace(self, hardware=hardware, allowed_cores=self.cores, usable_gpus=names)
+
     def is_same_type(self, other: "Node") -> bool:
         """Returns whether an hour of this node is worth an hour of `other`."""
         return (self.hardware, self.slots) == (other.hardware, other.slots)
@@ -154,20 +173,12 @@ class Node:
         return f"{self.hardware}, counted as a node for {self.slots} workers"
 
 
-def total_memory() -> int:
-    """Returns this machine's memory in bytes, or its container's limit if that is lower."""
-    total: int = psutil.virtual_memory().total
-    try:
-        return min(total, int(_MEMORY_LIMIT.read_text()))
-    except (OSError, ValueError):  # it says "max" if there is none
-        return total
-
-
 def this_node() -> Node:
     """Returns the machine that this process runs on, without its GPUs or a profile."""
     hardware = this_hardware()
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else hardware.cores
-    return Node(socket.gethostname(), hardware, min(cores, _quota_cores() or cores))
+    allowed = min(cores, quota_cores() or cores, slurm_cores() or cores)
+    return Node(socket.gethostname(), hardware, allowed, job_cores=slurm_cores())
 
 
 def this_hardware() -> Hardware:
@@ -175,19 +186,54 @@ def this_hardware() -> Hardware:
     return Hardware(_processor_model(), os.cpu_count() or 1)
 
 
-def installed_gpus() -> tuple[str, ...]:
-    """Returns the model of each NVIDIA GPU in this machine, whether or not CUDA may use it."""
+class InstalledGpu(NamedTuple):
+    """An NVIDIA GPU. Its number may differ from one job to the next, but its UUID does not."""
+
+    model: str
+    uuid: str
+
+
+def installed_gpus() -> list[InstalledGpu]:
+    """Returns the GPUs that NVML shows this process, in PCI order. CUDA may use fewer."""
     import pynvml  # slow to import
 
     try:
         pynvml.nvmlInit()
     except pynvml.NVMLError:  # no driver
-        return ()
+        return []
     try:
         handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
-        return tuple(map(pynvml.nvmlDeviceGetName, handles))
+        return [
+            InstalledGpu(pynvml.nvmlDeviceGetName(h), pynvml.nvmlDeviceGetUUID(h)) for h in handles
+        ]
     finally:
         pynvml.nvmlShutdown()
+
+
+def visible_gpus(count: int) -> tuple[str, ...]:
+    """Returns the first `count` names in CUDA_VISIBLE_DEVICES. CUDA stops at a negative one."""
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
+    names = (name.strip() for name in listed.split(",")[:count])
+    return tuple(takewhile(lambda name: name and not name.startswith("-"), names))
+
+
+def holding_gpus(node: Node, installed: Sequence[InstalledGpu], names: Sequence[str]) -> Node:
+    """Returns `node` with those of the `installed` GPUs that CUDA calls `names` usable."""
+    if not names:
+        return node
+
+    def uuid(name: str) -> str:  # CUDA takes a number, or the start of a UUID
+        found = (
+            g.uuid for n, g in enumerate(installed) if name == str(n) or g.uuid.startswith(name)
+        )
+        return next(found, name)
+
+    models = [gpu.model for gpu in installed]
+    models += models[:1] * (slurm_node_gpus() - len(models))
+    hardware = node.hardware._replace(gpus=tuple(models))
+    return replace(
+        node, hardware=hardware, usable_gpus=tuple(names), gpu_uuids=tuple(map(uuid, names))
+    )
 
 
 def _processor_model() -> str:
@@ -201,14 +247,6 @@ def _processor_model() -> str:
     name = info.get("model name") or platform.processor() or platform.machine()
     model = [info[key] for key in ("cpu family", "model", "CPU part") if key in info]
     return f"{name} (model {'.'.join(model)})" if model else name
-
-
-def _quota_cores() -> int | None:
-    try:
-        quota, period = _CPU_QUOTA.read_text().split()
-        return math.ceil(int(quota) / int(period))
-    except (OSError, ValueError):  # no control group, or a quota of "max"
-        return None
 
 
 class Country(NamedTuple):

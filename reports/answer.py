@@ -404,6 +404,12 @@ def spend(study: StudyData) -> Statement:
     if (money := status["money"]) is not None:
         parts.append(f"a cost of {format_number(money)} {status['currency'] or ''}".rstrip())
     text = join_words(parts)
+    if len(shares := study.obtained_shares):
+        text += (
+            f". Other work held up {pluralize(len(shares), 'trial')}, to a mean of "
+            f"{shares.mean():.0%} of a core. This is the time that was held, but the fronts and "
+            "forecasts go by the CPU time obtained"
+        )
     return Statement("Spent", f"{text[0].upper()}{text[1:]}.")
 
 

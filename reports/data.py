@@ -49,6 +49,7 @@ class StudyData:
     source: Provenance
     trials: pd.DataFrame
     checkpoints: pd.DataFrame
+    obtained_shares: pd.Series  # of CPU time, by trial, to which `checkpoints` has cut its times
     matches: pd.DataFrame
     iterations: pd.DataFrame
     ledger: pd.DataFrame

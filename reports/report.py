@@ -7,6 +7,7 @@ from measure.results import to_records
 from measure.text import join_words, pluralize
 from reports.answer import answer
 from reports.blocks import PageSection, Plot, plots_in
+from reports.cost_statement import cost_statement
 from reports.data import StudyData
 from reports.findings import Findings
 from reports.page import write_page
@@ -74,6 +75,7 @@ def report_json(findings: Findings) -> dict[str, Any]:
         "ratings": ratings_json(findings),
         "cross_table": to_records(findings.league.cross_table) if findings.league else [],
         "scaling": _scaling_json(findings),
+        "cost_statement": cost_statement(findings.study),
         "full_space": study.full_space,
     }
 

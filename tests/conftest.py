@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -12,15 +13,21 @@ from hypothesis import settings
 
 import explore
 from explore.sweep.executor import LocalExecutor
+from measure import ledger
 from measure.meter import HOST_DIR_VARIABLE
 from tests import forks
 from tests.dask import Dask
-from tests.helpers import EXPLORE, TINY_SPACE, command_process
+from tests.helpers import EXPLORE, TINY_SPACE
 
 NAMES = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
 CHROMIUM = next(filter(None, map(shutil.which, NAMES)), None)
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 SLOW_FIXTURES = {"browser", "dask", "server"}
+# `python -m explore`, with the change that `_no_trial_counts_as_held_up` makes here.
+NEVER_HELD_UP = (
+    "import measure.ledger, runpy; measure.ledger._HELD_UP_BELOW = 0; "
+    "runpy.run_module('explore', run_name='__main__')"
+)
 SPAWN = LocalExecutor._spawn
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -58,6 +65,19 @@ def _spawned_workers(request, monkeypatch):
         monkeypatch.setattr(LocalExecutor, "_spawn", SPAWN)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _no_trial_counts_as_held_up():
+    """Tests share their cores, and must be able to compare a forecast with the ledger."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ledger, "_HELD_UP_BELOW", 0)
+        yield
+
+
+@pytest.fixture
+def held_up_trials_count(monkeypatch):
+    monkeypatch.setattr(ledger, "_HELD_UP_BELOW", ledger.STARVED_BELOW)
+
+
 @pytest.fixture
 def load(tmp_path):
     """Loads a space from text, or from bytes as an editor saved them."""
@@ -84,7 +104,17 @@ def swept(tmp_path_factory):
         if not output.exists():
             folder.mkdir(exist_ok=True)
             (folder / "tiny.yaml").write_text(TINY_SPACE)
-            done = command_process("run", "tiny.yaml", "--workers", 2, "--json", cwd=folder)
+            arguments = [
+                sys.executable,
+                "-c",
+                NEVER_HELD_UP,
+                "run",
+                "tiny.yaml",
+                "--workers=2",
+                "--json",
+            ]
+            done = subprocess.run(arguments, cwd=folder, capture_output=True, text=True)
+            assert done.returncode == 0 and "Traceback" not in done.stderr, done.stderr
             output.write_text(json.dumps({"summary": json.loads(done.stdout), "log": done.stderr}))
     return SimpleNamespace(
         folder=folder, db=folder / "studies.db", **json.loads(output.read_text())

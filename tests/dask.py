@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 
-from measure.meter import CodeCarbonCounter
 from tests.helpers import ROOT, wait_for, workers_of
 
 _ON_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -40,13 +39,6 @@ class Dask:
             flags = ["--nthreads", 1, "--no-nanny", "--worker-port", port]
             self.workers[port] = self._start("worker", *flags, PYTHONPATH=str(code))
         wait_for(lambda: joined() >= before + len(ports))
-
-    def warm_meters(self):
-        """Imports CodeCarbon on each worker. Those seconds would be charged, but not metered."""
-        from distributed import Client  # slow to import
-
-        with Client(self.address, set_as_default=False) as client:
-            client.run(lambda: CodeCarbonCounter(()).close())
 
     def our_workers(self):
         return [ours for theirs in self.workers.values() for ours in workers_of(theirs)]

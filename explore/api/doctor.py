@@ -4,7 +4,6 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,16 +11,12 @@ from typing import Any
 from explore.space.profiles import load_node_profile
 from explore.store.ledger import installed_versions
 from explore.store.location import StrPath
-from measure import meter
-from measure.node import NodeProfile, installed_gpus, this_node
+from measure.counters import POWERCAP, EnergyCounter, component_of, open_counter
+from measure.meter import overall_method, take_reading
+from measure.node import NodeProfile, holding_gpus, installed_gpus, this_node, visible_gpus
+from measure.power import ESTIMATED, MEASURED
 
-_POWERCAP = Path("/sys/class/powercap")
 _SAMPLE_SECONDS = 1.0
-_PROFILE_SOURCES = {"cpu": "the node profile, memory included"}
-_CODECARBON_SOURCES = {
-    "cpu": "CodeCarbon's guess from the processor's name and load",
-    "ram": "CodeCarbon's guess from its size",
-}
 
 
 def doctor(*, node: StrPath | None = None) -> dict[str, Any]:
@@ -37,43 +32,56 @@ def doctor(*, node: StrPath | None = None) -> dict[str, Any]:
 
         - `host`, `processor`, `cores`, `usable_cores`, `gpus`, and the libraries' `versions`.
         - `energy_method`: how the energy as a whole is known.
-        - `components`: each `component`'s `method`, its `source`, and its `watts` now.
+        - `components`: each device's `component`, `method`, its `source`, and its `watts` now.
         - `profile`: the node profile's values. `advice`: what would improve the figures.
     """
-    here = this_node().with_profile(NodeProfile() if node is None else load_node_profile(node))
+    installed, profile = (
+        installed_gpus(),
+        NodeProfile() if node is None else load_node_profile(node),
+    )
+    here = holding_gpus(this_node(), installed, visible_gpus(len(installed))).with_profile(profile)
     advice: list[str] = []
-    opened = meter.open_counter_or_warn(meter.CodeCarbonCounter, advice.append)
-    counter = meter.with_profile_power(opened, here.profile, here.cores, gpus_held=0)
-    with closing(counter):
-        before = meter.take_reading(counter, {})
-        time.sleep(_SAMPLE_SECONDS)
-        after = meter.take_reading(counter, {})
-    sources = _CODECARBON_SOURCES if counter is opened else _PROFILE_SOURCES
+    counter = open_counter(here, here.gpu_ids(len(installed)), advice.append)
+    before = take_reading(counter, {})
+    time.sleep(_SAMPLE_SECONDS)
+    after = take_reading(counter, {})
     return {
         "host": here.host,
         "processor": here.hardware.processor,
         "cores": here.cores,
         "usable_cores": here.usable_cores,
-        "gpus": list(installed_gpus()),
+        "gpus": [gpu.model for gpu in installed],
         "versions": installed_versions(),
-        "energy_method": meter.overall_method(counter.methods.values()),
+        "energy_method": overall_method(counter.methods.values()),
         "components": [
             {
-                "component": part,
-                "method": method,
-                "source": "a hardware counter" if method == meter.MEASURED else sources.get(part),
-                "watts": (after.joules[part] - before.joules[part]) / (after.time - before.time),
+                "component": component_of(device),
+                "method": ESTIMATED if device in counter.estimates else MEASURED,
+                "source": _source(device, counter, profile),
+                "watts": (joules - before.joules[device]) / (after.time - before.time),
             }
-            for part, method in counter.methods.items()
+            for device, joules in after.joules.items()
         ],
         "profile": asdict(here.profile),
         "advice": [*advice, *_advice(counter.methods, here.profile)],
     }
 
 
+def _source(device: str, counter: EnergyCounter, profile: NodeProfile) -> str:
+    if device not in counter.estimates:
+        return "a hardware counter"
+    if component_of(device) == "gpu":
+        return "the node profile"
+    if device == "ram":
+        return "Cloud Carbon Footprint's figure for its size"
+    if profile.busy_watts is None:
+        return "Cloud Carbon Footprint's figures, memory included"
+    return "the node profile, memory included"
+
+
 def _advice(methods: Mapping[str, str], profile: NodeProfile) -> Iterator[str]:
-    if methods.get("cpu") != meter.MEASURED:
-        yield counter_advice(_POWERCAP, sys.platform)
+    if methods.get("cpu") != MEASURED:
+        yield counter_advice(POWERCAP, sys.platform)
         if profile.busy_watts is None:
             yield (
                 "With no counter, read the node's power from a wall meter or its BMC, idle and "

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
+from engines.events import BUDGETED_PHASES
 from explore.errors import InputError
 from explore.forecasting import totals
 from explore.forecasting.measurements import MeasurementSet, measurements_for
@@ -14,17 +15,18 @@ from explore.space.profiles import load_node_profile
 from explore.space.space import Space
 from explore.store.database import Database
 from explore.store.location import DEFAULT_DB, StrPath, locate, may_exist
-from explore.sweep.executor import with_gpus
+from explore.sweep.executor import needs_other_gpus, with_gpus
 from explore.units import check_count, parse_duration, parse_energy, parse_flag, parse_name
 from measure.ledger import STARVED_BELOW
-from measure.meter import ESTIMATED
-from measure.node import Hardware, NodeProfile, this_node
+from measure.node import Hardware, Node, NodeProfile, this_node
+from measure.power import ESTIMATED
 from measure.text import format_list, format_value
 from measure.units import JOULES_PER_MWH, PERSON_YEAR, format_number
 
 _MIN_MEASUREMENTS = 2  # one cannot be checked against anything
 _MEASURED_KEYS = ("measured", "held_out", "phases", "energy_method", "mean_times_count_node_hours")
 _COMPARED_PREFIXES = ("parameters.", "budget.", "evaluate.")  # of a fingerprint's keys
+_MIN_BUDGETED_SHARE = 0.95  # of a trial's time, for a forecast that rests on its budget alone
 _NOTABLE_EXTRAPOLATION = 1.5  # times the dearest unit of work that was measured
 
 
@@ -35,6 +37,7 @@ def forecast(
     study: str | None = None,
     probe: float | str | None = None,
     workers: int | None = None,
+    cluster: StrPath | None = None,
     node: StrPath | None = None,
     nodes: int = 1,
     person_year: str = PERSON_YEAR,
@@ -43,8 +46,8 @@ def forecast(
     """Prices all of a space's runs, evaluation included, from measured trials and probes.
 
     The space need not be that of the studies that are measured. With fewer than two trials or
-    probes, the forecast is the space's declared `cost`, and if there is none, an `InputError` gives
-    the command that gets them. Only probes write anything.
+    probes, the forecast is the space's declared `cost`, or else its time budget if that is 95% of
+    a trial. Otherwise an `InputError` gives the command that gets them. Only probes write anything.
 
     Each figure is the median of 1,000 seeded draws, and its 90% interval runs from their 5th to
     their 95th percentile. A space is summed exactly if at most 2,000 of its designs differ in the
@@ -59,6 +62,7 @@ def forecast(
         probe: For how long to time some of the space's designs first, in seconds or as in `2m`.
             Start-up comes on top. The designs are those that tell the most about the total.
         workers: Probes at once. By default, one for each core or GPU.
+        cluster: A cluster profile, to take the probes on Dask. The forecast is then for its nodes.
         node: A node profile, for power, CO2 and prices. By default, the measured study's last.
         nodes: How many nodes the calendar time is for.
         person_year: The energy that one person uses in a year.
@@ -74,7 +78,9 @@ def forecast(
           every core or GPU, so start-up, idle cores and lost attempts are extra. A complete run
           counts at what it cost. The calendar time is whole rounds of the mean run on all workers,
           and no less than the longest run.
-        - `basis`: whether those figures are `measured` or `declared`.
+        - `basis`: whether those figures are `measured`, `declared` or from the `budget`.
+        - `reserved_node_hours` and `reserved_money`, with `_low` and `_high`: the cost of holding
+          all the `nodes` for the calendar time, busy or not.
         - `axes`: for each `axis`, the number of its `values`, the `cheapest` and the `dearest`.
           `multiplies_by` is the whole cost over the cost with only the cheapest value. `run_ratio`
           is the mean run's cost at the dearest value over that at the cheapest, and sets the order.
@@ -97,6 +103,8 @@ def forecast(
         raise InputError(
             "--probe: a command cannot be probed; `run` a few trials with --max-trials"
         )
+    if cluster and not probe_seconds:
+        raise InputError("--cluster: it is for taking probes; add --probe TIME")
     study = parse_flag("--study", study, parse_name)
     profile = None if node is None else load_node_profile(node)
     person_joules = parse_flag("--person-year", person_year, parse_energy)
@@ -107,15 +115,20 @@ def forecast(
     elif space.cost:
         declared = totals.declared_forecast(space, space.cost, assumptions)
 
-    here = with_gpus(this_node(), space.devices, assume_usable=not probe_seconds)
+    here = with_gpus(this_node(), space.devices, assume_usable=True)
+    hardware = here.hardware  # whose measurements are preferred
     if probe_seconds:
         from explore.forecasting.probing import run_probes  # Optuna and pandas are slow to import
+        from explore.sweep.backend import WorkerRequirements, connect
 
-        database = Database(db, create=True)
-        run_probes(space, database, study, here, profile, probe_seconds, workers, quiet=quiet)
+        with connect(cluster, WorkerRequirements(space.devices, 1, workers)) as backend:
+            database = Database(db, create=True)
+            hardware = run_probes(
+                space, database, study, backend, profile, probe_seconds, quiet=quiet
+            )
     measured = MeasurementSet()
     if study or may_exist(db):
-        measured = measurements_for(space, Database(db), study, here.hardware)
+        measured = measurements_for(space, Database(db), study, hardware)
     warnings += measured.exclusions
 
     if len(measured.jobs) >= _MIN_MEASUREMENTS or len(measured.complete_runs(space)) == space.runs:
@@ -126,6 +139,13 @@ def forecast(
         warnings += _setting_warnings(projection)
         warnings += _work_warnings(projection)
         warnings += _machine_warnings(projection, here.hardware)
+    elif not declared and (unmeasured := _by_budget(space, here, profile or NodeProfile())):
+        result = {"basis": "budget"} | totals.measured_forecast(unmeasured, assumptions)
+        result["measured"] = None
+        warnings.append(
+            f"Nothing has been measured. This is the time budget on {unmeasured.node}, with "
+            "evaluation at a reference core's speed."
+        )
     else:
         warnings.append(_too_few_message(space, db, study, len(measured.jobs), probe_seconds))
         if not declared:
@@ -148,6 +168,19 @@ def forecast(
         "person_year_mwh": person_joules / JOULES_PER_MWH,
         "warnings": warnings,
     }
+
+
+def _by_budget(space: Space, here: Node, profile: NodeProfile) -> SpaceProjection | None:
+    """Returns a projection from no measurements, if a time budget is nearly all of the cost."""
+    if not space.budget.fills_time or space.program:  # a program may end early
+        return None
+    node = here.with_profile(profile)
+    node = node.with_stated_gpus() if needs_other_gpus(node, space.devices) else node
+    projection = SpaceProjection(space, MeasurementSet(), node)
+    weights = projection.weighted_designs.weights
+    seconds = {phase: weights @ each for phase, each in projection.mean_seconds.items()}
+    budgeted = sum(seconds.get(phase, 0) for phase in BUDGETED_PHASES)
+    return projection if budgeted >= _MIN_BUDGETED_SHARE * sum(seconds.values()) else None
 
 
 def _too_few_message(
@@ -245,25 +278,32 @@ def _machine_warnings(projection: SpaceProjection, here: Hardware) -> Iterator[s
     node, meters, jobs = projection.node, projection.measured.meters, projection.measured.jobs
     if node.hardware != here:
         yield f"This is the cost on {node.hardware}, and this machine is {here}."
+    if node.profile.gpus and not node.hardware.gpus:
+        yield (
+            f"What was measured ran on the CPU, so this prices {node.slots} such workers on a "
+            f"node, and none of its {node.profile.gpus} GPUs. To price those, measure with "
+            "device=cuda on a machine that has one."
+        )
     if (workers := max(meter.workers for meter in meters)) < node.slots:
         yield (
             f"A node takes {node.slots} workers, and no more than {workers} were timed at once. "
             "Each is assumed to stay as fast, which the intervals do not allow for."
         )
     cpu_seconds = sum(phase.cpu_seconds for job in jobs for phase in job.usage.phases.values())
-    if (share := cpu_seconds / sum(job.seconds for job in jobs)) < STARVED_BELOW:
-        yield (
-            f"The measured work got {share:.0%} of the CPU time that it reserved. With the machine "
-            "to itself, it may cost less."
-        )
+    if (share := cpu_seconds / sum(job.held_seconds for job in jobs)) < STARVED_BELOW:
+        outcome = "With the machine to itself, it may cost less."
+        if any(job.obtained_share < 1 for job in jobs):
+            outcome = "Where one core did a fixed amount of work, only that CPU time is priced."
+        yield f"The measured work got {share:.0%} of the CPU time that it reserved. {outcome}"
     for package in meters[-1].versions:
         versions = dict.fromkeys(m.versions[package] for m in meters if package in m.versions)
         if len(versions) > 1:
             yield f"The measurements were made with {package} {' and '.join(versions)}."
     if projection.energy_method == ESTIMATED:
         is_guess = projection.profile_watts is None
-        source = "CodeCarbon's guess at" if is_guess else "the profile's figure for"
+        source = "a published figure for" if is_guess else "the profile's figure for"
         yield (
             f"No counter measured the energy. It is the time × {source} the power, and its "
-            "interval covers the time alone. See `explore doctor`."
+            "interval allows for that to be out by a factor of "
+            f"{projection.energy_error_factor:.3g}. See `explore doctor`."
         )

@@ -10,9 +10,10 @@ from explore.estimator import RuntimeEstimator
 from explore.space.profiles import load_node_profile
 from explore.space.space import Run, Space
 from explore.store.location import DEFAULT_DB, StrPath, may_exist
-from explore.sweep.executor import with_gpus
+from explore.sweep.executor import needs_other_gpus, with_gpus
 from explore.units import check_count
-from measure.node import Node, NodeProfile, this_node, total_memory
+from measure.allocation import total_memory
+from measure.node import Node, NodeProfile, this_node
 from measure.units import HOURS_PER_YEAR, SECONDS_PER_HOUR
 
 _MAX_SIZED_DESIGNS = 200
@@ -54,6 +55,7 @@ def plan(
           if it was counted by sampling, and `continuous` names the axes that are ranges.
         - `is_compiled`: whether the game's rules are. `command`: what each trial runs, if any.
         - `workers`, `worker_cores`, `usable_cores` and `memory_bytes`: what the estimate assumes.
+        - `assumed_gpus`: a node's GPUs, if the trials would use some and this machine has none.
         - `finished`: the runs that are done. `conflict`: why the study could not be resumed.
         - `estimate`: `wall_seconds`, `wall_seconds_left`, `league_seconds`, `node_hours`,
           `node_years`, the mean `trial_train_seconds` and `trial_evaluation_seconds`, and the
@@ -62,6 +64,9 @@ def plan(
     """
     check_count("--workers", workers)
     progress = _read_progress(space, db, None if node is None else load_node_profile(node))
+    assumes_gpus = needs_other_gpus(progress.node, space.devices)
+    if assumes_gpus:
+        progress = progress._replace(node=progress.node.with_stated_gpus())
     workers = min(workers or progress.node.default_workers, space.runs)
     estimator = RuntimeEstimator(space, progress.durations, progress.node.oversubscription(workers))
     train_seconds, evaluation_seconds = estimator.mean
@@ -91,6 +96,7 @@ def plan(
         "workers": workers,
         "worker_cores": space.cores,
         "usable_cores": progress.node.usable_cores,
+        "assumed_gpus": progress.node.gpus if assumes_gpus else 0,
         "memory_bytes": total_memory(),
         "finished": progress.finished,
         "conflict": progress.conflict,

@@ -13,6 +13,7 @@ from engines.settings import Setting
 from explore.api.status import study_status
 from explore.errors import InputError, suggestion
 from explore.forecasting.full_space import price_full_space
+from explore.space.profiles import load_node_profile
 from explore.space.space import Space
 from explore.store.artifacts import claim_report_folder, folder_name, read_weights
 from explore.store.database import Database
@@ -23,6 +24,7 @@ from explore.store.queries import stored_checkpoints, stored_trials
 from explore.store.study import RecordedStudy, StoredStudy
 from explore.strategies import create_strategy
 from explore.units import parse_flag, parse_rate, parse_setting
+from measure.node import NodeProfile
 from reports import comparison
 from reports.data import SPACE_FILE, Provenance, StrategyPick, StudyData
 from reports.findings import DEFAULT_TARGET, Findings, Goals
@@ -44,6 +46,7 @@ def report(
     target: float | str = DEFAULT_TARGET,
     target_elo: float | None = None,
     compare: Sequence[str] = (),
+    node: StrPath | None = None,
 ) -> dict[str, Any]:
     """Writes a study's page, figures and tables. It only reads the database, so a sweep may run.
 
@@ -54,6 +57,7 @@ def report(
         target: The strength that is wanted, as in `0.9` or `90%`.
         target_elo: A rating whose cost is to be forecast.
         compare: Studies to put side by side on one page instead.
+        node: A node profile, whose power, PUE, grid and prices stand in for the study's own.
 
     Returns:
         What `status` gives for the study, its `objective` and `axes`, and:
@@ -90,6 +94,7 @@ def report(
           the `goals`.
         - `full_space`: `runs`, `is_complete`, and `node_hours`, `node_years` and `energy_mwh` with
           90% intervals.
+        - `cost_statement`: a paragraph on hardware, time, energy and CO2, for a paper.
         - `report`: the page's path.
 
         Results are against the objective's opponent. If its metric is `score`, that name replaces
@@ -102,10 +107,11 @@ def report(
     elo = parse_flag("--target-elo", target_elo, lambda text: parse_setting(text, _TARGET_ELO))
     goals = Goals(parse_flag("--target", target, parse_rate), elo)
     folder = Path(out).expanduser()
-    database = Database(db)
+    database, profile = Database(db), None if node is None else load_node_profile(node)
     if compare:
-        return _compare(database, [*filter(None, [study]), *compare], goals, folder)
-    findings = Findings(load_study_data(database, database.study(study), out=folder), goals)
+        return _compare(database, [*filter(None, [study]), *compare], goals, folder, profile)
+    data = load_study_data(database, database.study(study), out=folder, profile=profile)
+    findings = Findings(data, goals)
     return report_json(findings) | {"report": str(write_study_report(database, findings, folder))}
 
 
@@ -153,13 +159,14 @@ def load_study_data(
     study: StoredStudy,
     space: Space | None = None,
     out: Path = Path(DEFAULT_OUT),
+    profile: NodeProfile | None = None,
 ) -> StudyData:
     """Reads all that a report needs of `study`, whose weights may have moved to `out`.
 
-    With no `space`, the stored one is parsed.
+    With no `space`, the stored one is parsed. A `profile` prices the study again.
     """
     objective = study.section("objective")
-    frames = read_frames(database, study, objective["opponent"])
+    frames = read_frames(database, study, objective["opponent"], profile)
     if space is None:
         with contextlib.suppress(InputError):  # the report then does without it
             space = study.parse_space(SPACE_FILE)
@@ -175,7 +182,8 @@ def load_study_data(
         status=study_status(frames),
         source=Provenance(list(map(shlex.join, commands)), space_text, files),
         trials=frames.in_space(frames.trials).reset_index(drop=True),
-        checkpoints=frames.in_space(frames.checkpoints),
+        checkpoints=_by_cpu_time(frames.in_space(frames.checkpoints), frames.obtained_shares),
+        obtained_shares=frames.obtained_shares,
         matches=frames.matches,
         iterations=frames.latest(frames.iterations),
         origins=frames.latest(frames.origins),
@@ -193,6 +201,16 @@ def load_study_data(
         sides=study.sides,
         transfer_setting=study.transfer_setting,
         weights_fault=partial(_weights_fault, database, study, out),
+    )
+
+
+def _by_cpu_time(checkpoints: pd.DataFrame, shares: pd.Series) -> pd.DataFrame:
+    """Returns `checkpoints` with their times cut to these `shares`, which are by trial."""
+    if shares.empty:
+        return checkpoints
+    times = checkpoints[["node_hours", "train_node_hours", "think_seconds_per_move"]]
+    return checkpoints.assign(
+        **times.mul(checkpoints.trial.map(shares).astype(float).fillna(1), axis=0)
     )
 
 
@@ -234,14 +252,18 @@ def _load_findings(db: StrPath, study: str | None, goals: Goals) -> Findings:
     return Findings(load_study_data(database, database.study(study)), goals)
 
 
-def _compare(database: Database, names: Sequence[str], goals: Goals, out: Path) -> dict[str, Any]:
+def _compare(
+    database: Database, names: Sequence[str], goals: Goals, out: Path, profile: NodeProfile | None
+) -> dict[str, Any]:
     """Writes one page for several studies, and returns what `report --compare` prints."""
     studies = {study.name: study for study in map(database.study, names)}
     limit = comparison.MAX_COMPARED_STUDIES
     if not 2 <= len(studies) <= limit:
         raise InputError(f"--compare: name 2 to {limit} different studies")
     findings = [
-        Findings(load_study_data(database, study, out=out), goals, by_objective=True)
+        Findings(
+            load_study_data(database, study, out=out, profile=profile), goals, by_objective=True
+        )
         for study in studies.values()
     ]
     # No study's folder has a dot in its name.

@@ -35,6 +35,7 @@ def status(*, db: StrPath = DEFAULT_DB, study: str | None = None) -> list[dict[s
           `outside` counts those that its space, as last run, no longer has.
         - `node_hours`, `energy_mwh` and `energy_method`: its spend. `used_node_hours` leaves out
           the time for which a cluster's workers stood idle.
+        - `energy_mwh_low` and `energy_mwh_high`: the plausible range of an estimated energy.
         - `co2_kg`, `money` and `currency`: for all its spend, by its latest node profile.
         - `node_kinds`: the kinds of node that it ran on.
     """
@@ -47,7 +48,7 @@ def study_status(frames: StudyFrames) -> dict[str, Any]:
     """Returns the row of `status` for the study whose `frames` these are."""
     study, ledger = frames.study, frames.ledger
     states, total = frames.in_space(frames.trials).state, total_cost(ledger)
-    nodes = list(frames.nodes.values())
+    nodes, factor = list(frames.nodes.values()), frames.energy_error_factor
     profile = nodes[-1].profile if nodes else NodeProfile()
     return {
         "study": study.name,
@@ -57,6 +58,8 @@ def study_status(frames: StudyFrames) -> dict[str, Any]:
         **{state: int((states == state).sum()) for state in schema.STATES},
         "outside": len(frames.trials) - len(states),
         **total._asdict(),
+        "energy_mwh_low": total.energy_mwh and factor and total.energy_mwh / factor,
+        "energy_mwh_high": total.energy_mwh and factor and total.energy_mwh * factor,
         "used_node_hours": total_cost(ledger[ledger.phase != IDLE.phase]).node_hours,
         "co2_kg": profile.co2_kg(total.joules),
         "money": profile.money(total.node_seconds, total.joules),

@@ -1,7 +1,9 @@
 """Declares each command's flags, and passes them to the function of that name in `explore.api`."""
 
+import contextlib
 import json
 import logging
+import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -289,6 +291,7 @@ def forecast(
         str | None, _option("--probe", "TIME", "First times chosen designs for this long: 2m.")
     ] = None,
     workers: Workers = None,
+    cluster: ClusterFile = None,
     node: NodeFile = None,
     nodes: Annotated[int, _option("--nodes", "N", "Nodes for the calendar time.")] = 1,
     person_year: Annotated[
@@ -308,6 +311,7 @@ def forecast(
         study=study,
         probe=probe,
         workers=workers,
+        cluster=cluster,
         node=node,
         nodes=nodes,
         person_year=person_year,
@@ -321,6 +325,28 @@ def doctor(node: NodeFile = None, as_json: Json = False) -> None:
     _print(explore.doctor(node=node), as_json, output.print_doctor)
 
 
+@app.command(context_settings={"allow_interspersed_args": False})
+def meter(
+    command: Annotated[list[str], _argument("COMMAND", "The program and its arguments, after --.")],
+    cores: Annotated[int, _option("--cores", "N", "Cores that it reserves, at least.")] = 1,
+    node: NodeFile = None,
+    db: Db = DEFAULT_DB,
+    study: Annotated[str | None, _option("--study", "NAME", "Charges this study for it.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Runs a program, and gives its node-hours and energy on stderr. The exit status is its own."""
+    with explore.meter(cores=cores, node=node, db=db, study=study) as cost:
+        try:
+            program = subprocess.Popen(command)
+        except OSError as error:
+            raise InputError(f"{command[0]}: cannot be run: {error.strerror}") from None
+        while program.returncode is None:
+            with contextlib.suppress(KeyboardInterrupt):  # the program got it too, and decides
+                program.wait()
+    print(json.dumps(cost.as_dict()) if as_json else cost, file=sys.stderr)
+    raise typer.Exit(program.returncode if program.returncode >= 0 else 128 - program.returncode)
+
+
 @app.command()
 def report(
     studies: Annotated[
@@ -332,6 +358,9 @@ def report(
     target: Annotated[str, _option("--target", "RATE", "The strength that is wanted.")] = "0.9",
     target_elo: Annotated[
         float | None, _option("--target-elo", "ELO", "Also forecasts the cost of this rating.")
+    ] = None,
+    node: Annotated[
+        str | None, _option("--node", "FILE", "Prices the study by this profile, storing nothing.")
     ] = None,
     db: Db = DEFAULT_DB,
     study: StudyName = None,
@@ -349,6 +378,7 @@ def report(
         target=target,
         target_elo=target_elo,
         compare=names if compare else (),
+        node=node,
     )
     _print(result, as_json, output.print_report)
 

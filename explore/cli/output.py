@@ -105,6 +105,8 @@ def print_plan(plan: JsonObject) -> None:
         f"{pluralize(plan['workers'], 'worker')}, or {format_number(estimate['node_hours'])} "
         "node-hours."
     )
+    if gpus := plan["assumed_gpus"]:
+        print(f"This machine has no GPU. That is for a node with {gpus}; see `gpus` in --node.")
     if estimate["league_seconds"]:
         print(f"The league takes {format_duration(estimate['league_seconds'])} of that.")
     if measured := estimate["measured_trials"]:
@@ -344,8 +346,13 @@ def _print_forecast_table(forecast: JsonObject) -> None:
             f"time on {pluralize(forecast['nodes'], 'node')}",
             lambda days: format_duration(days * SECONDS_PER_DAY),
         ),
+        "reserved_node_hours": ("node-hours, if all are held", _four_figures),
     }
-    sources = {"forecast": forecast["measured"] and forecast, "declared": forecast["declared"]}
+    formats["reserved_money"] = "money, if all are held", formats["money"][1]
+    sources = {
+        "forecast": forecast["basis"] != "declared" and forecast,
+        "declared": forecast["declared"],
+    }
     columns = [["", *(label for label, _ in formats.values())]]
     for title, figures in sources.items():
         if figures:

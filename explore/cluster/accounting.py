@@ -6,14 +6,17 @@ A host may have several managers, and each one's counter counts the whole host. 
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from engines.events import PhaseSpan
 from explore.cluster.node_manager import MeterSample
+from explore.store.ledger import LedgerWriter
 from explore.sweep.accounting import METER_INTERVAL_SECONDS, HostCostTracker, add_spend
 from explore.sweep.backend import SessionContext
 from explore.sweep.limits import Spend
+from measure.counters import component_of
 from measure.ledger import Account, Reservation
 from measure.meter import MeterReading
 from measure.node import Node
@@ -50,7 +53,8 @@ class CombinedMeter:
         self._reader = reader
         self._previous = {reader: first}  # each manager's own latest reading
         self._watts = dict.fromkeys(first.joules, 0.0)
-        self._extra_gpu_joules = 0.0  # of the other managers, since the latest combined reading
+        # By device, those of the other managers since the latest combined reading.
+        self._extra_gpu_joules: dict[str, float] = defaultdict(float)
 
     def add(self, reader: Hashable, reading: MeterReading) -> MeterReading:
         """Adds a `reading` by the current `reader`, and returns the combined reading."""
@@ -67,7 +71,9 @@ class CombinedMeter:
     def add_gpus(self, manager: Hashable, reading: MeterReading) -> None:
         """Adds the GPU energy in a `reading` by a `manager` that is not the reader."""
         previous, self._previous[manager] = self._previous.get(manager, reading), reading
-        self._extra_gpu_joules += reading.joules.get("gpu", 0) - previous.joules.get("gpu", 0)
+        for device in reading.joules.keys() - self._previous[self._reader].joules.keys():
+            if component_of(device) == "gpu":
+                self._extra_gpu_joules[device] += reading.joules[device] - previous.joules[device]
 
     def extrapolate(self, until: float, host_cpu_seconds: float | None = None) -> MeterReading:
         """Advances the meter to `until` at the latest power, and returns the combined reading.
@@ -85,10 +91,12 @@ class CombinedMeter:
         self, reading: MeterReading, joules: dict[str, float], driver_cpu_seconds: float
     ) -> MeterReading:
         """Makes `reading` the latest, with these increments in place of its own totals."""
-        joules["gpu"] = joules.get("gpu", 0) + self._extra_gpu_joules
-        self._extra_gpu_joules, latest = 0.0, self.latest
+        latest, totals = self.latest, dict(self.latest.joules)
+        for device, more in (*joules.items(), *self._extra_gpu_joules.items()):
+            totals[device] = totals.get(device, 0) + more
+        self._extra_gpu_joules.clear()
         self.latest = reading._replace(
-            joules={part: total + joules.get(part, 0) for part, total in latest.joules.items()},
+            joules=totals,
             driver_cpu_seconds=latest.driver_cpu_seconds + driver_cpu_seconds,
         )
         return self.latest
@@ -160,6 +168,9 @@ class ClusterCostTracker:
         node_share = allocation.node.worker_share(allocation.slots, span.cores)
         self._hosts[allocation.host].costs.add_span(account, span, node_share)
 
+    def ledger_writer(self, worker: int) -> LedgerWriter:
+        return self._hosts[self._allocations[worker].host].costs.ledger_writer
+
     def update(self, reported: Iterable[tuple[int, float]]) -> None:
         """Writes the costs of at most one host, so that no worker waits long for its next job."""
         if self.seconds_until_due:
@@ -176,6 +187,9 @@ class ClusterCostTracker:
         write_seconds = (time.monotonic() - start) * len(self._hosts)
         interval_seconds = report_interval_seconds(len(self._allocations))
         host.due_time = start + max(interval_seconds, 2 * write_seconds)
+
+    def end_job(self, reported: Iterable[tuple[int, float]]) -> None:
+        """Does nothing: the job's last spans can be priced only by its host's next reading."""
 
     def spend(self) -> Spend:
         now = time.monotonic()

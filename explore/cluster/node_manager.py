@@ -32,8 +32,9 @@ from engines.events import Event, JobEnded, Phase, PhaseSpan
 from engines.jobs import Job
 from engines.settings import Value
 from explore.sweep.executor import LocalExecutor, ProcessStats, WorkerLost, with_gpus
+from measure.counters import EnergyCounter, open_counter
 from measure.ledger import MIN_POWER_SAMPLE_SECONDS
-from measure.meter import EnergyCounter, HostRegistry, MeterReading, open_node_counter, take_reading
+from measure.meter import HostRegistry, MeterReading, take_reading
 from measure.node import Node, this_node
 
 SHUT_DOWN_BY_DRIVER = "it was dismissed"  # an exit reason
@@ -193,7 +194,7 @@ class _NodeManager:
         self._driver_numbers: dict[int, int] = {}
         self._numbers_lock = threading.Lock()
         self._counter: EnergyCounter | None = None
-        self._registry = HostRegistry(0, config.node.usable_gpus[: config.slots])
+        self._registry = HostRegistry(0, config.node.gpu_ids(config.slots))
         self._warnings: queue.SimpleQueue[str] = queue.SimpleQueue()
         self._unsent: dict[int, list[WorkerEvent]] = defaultdict(list)  # by local number
         self._due_time = 0.0  # of the next regular report
@@ -230,8 +231,6 @@ class _NodeManager:
             self._exit_reason = exit_reason
             reporter.join()
             self._registry.leave()
-            if self._counter:
-                self._counter.close()
         if errors:
             raise errors[0]
 
@@ -256,8 +255,8 @@ class _NodeManager:
     def _open_counter(self) -> None:
         """Opens the energy counter unless it is open, and makes a report due at once."""
         if not self._counter:
-            config = self._config
-            self._counter = open_node_counter(config.node, config.slots, self._warnings.put)
+            node = self._config.node
+            self._counter = open_counter(node, node.gpu_ids(self._config.slots), self._warnings.put)
         self._due_time = 0.0
 
     def _report_until_exit(self) -> None:
@@ -352,7 +351,7 @@ def _merged_span(spans: Sequence[PhaseSpan], clock_offset: float) -> PhaseSpan:
         cpu_seconds = sum(part.cpu_seconds for part in group)
         work = int(sum(part.work for part in group))
         merged.append(PhaseSpan(phase, checkpoint, *times, cpu_seconds, work, last.cores, share))
-    return replace(merged[0], others=tuple(merged[1:]))
+    return replace(merged[0], others=tuple(merged[1:]), gpu=last.gpu)
 
 
 def _ends_job(event: WorkerEvent) -> bool:

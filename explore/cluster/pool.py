@@ -260,7 +260,8 @@ class ManagerPool:
             slots = min(slots, missing_slots)
         manager.slots, manager.node_share = slots, slots * node.worker_share(slots)
         if self.autoscaler:
-            manager.node_share = max(manager.node_share, node.usable_cores / node.cores)
+            held_cores = min(max(node.usable_cores, node.job_cores), free_cores)
+            manager.node_share = max(manager.node_share, held_cores / node.cores)
             self.autoscaler.mark_running(manager.dask_worker_name)
         else:
             manager.start_time = time.monotonic()

@@ -8,7 +8,7 @@ import pandas as pd
 
 from explore.forecasting.measurements import MeasurementSet, load_measurements
 from explore.forecasting.projection import SpaceProjection
-from explore.forecasting.totals import summarize_draws
+from explore.forecasting.totals import summarize_draws, with_error
 from explore.space.space import Space
 from explore.store.database import Database
 from explore.store.frames import StudyFrames
@@ -84,13 +84,15 @@ def _price_recorded(
     measured = load_measurements(database, [study], space, nodes[-1].hardware)
     if not measured.jobs:
         return None
-    node, recent = measured.node, MeasurementSet(measured.jobs[-_MAX_FITTED:])
+    node = measured.node.with_profile(nodes[-1].profile)
+    recent = MeasurementSet(measured.jobs[-_MAX_FITTED:])
     projection = SpaceProjection(space, recent, node, _MAX_FITTED)
     seconds, joules = projection.remaining(finished, space.repeats)
     hours = (spent.node_hours or 0.0) + seconds / node.slots / SECONDS_PER_HOUR
     mwh = None
     if spent.energy_mwh is not None and joules is not None:
         mwh = spent.energy_mwh + node.profile.pue * joules / JOULES_PER_MWH
+        mwh = with_error(mwh, frames.energy_error_factor or 1)
     return _price_json(space.runs, complete, False, hours, mwh)
 
 

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
-from engines.agents import agent_of, cores_for
+from engines.agents import agent_of, cores_for, is_cpu_bound
 from engines.jobs import TrialSpec
 from explore.errors import InputError
 from explore.space.space import Run, Space
@@ -14,6 +15,7 @@ from explore.store.database import Database
 from explore.store.ledger import StoredMeter, stored_meters
 from explore.store.study import RecordedStudy
 from measure.cost_model import LoadLike, Measurement, TimedWork, TrialWorkload, WorkCount
+from measure.ledger import needed_share
 from measure.node import Hardware, Node, NodeProfile
 
 _MAX_MEASUREMENTS = 1000  # the latest; more would only slow the fit
@@ -28,9 +30,25 @@ class MeasuredJob:
     usage: AttemptUsage | ProbeUsage
 
     @property
-    def seconds(self) -> float:
-        """The time that it took, as on one worker that has a slot to itself."""
+    def held_seconds(self) -> float:
+        """The time for which it held one slot of its node."""
         return self.meter.node.slots * sum(p.node_seconds for p in self.usage.phases.values())
+
+    @cached_property
+    def obtained_share(self) -> float:
+        """The share of that time which it needed. It is below 1 only if other work held it up."""
+        usage = self.usage
+        cpu_seconds = sum(phase.cpu_seconds for phase in usage.phases.values())
+        share = needed_share(cpu_seconds, self.held_seconds)
+        if self.meter.node.hardware.gpus or share == 1:
+            return 1
+        is_bound = isinstance(usage, ProbeUsage) or is_cpu_bound(self.study.job(usage.run.design))
+        return share if is_bound else 1
+
+    @property
+    def seconds(self) -> float:
+        """The time that it would take on one worker that has a slot to itself."""
+        return self.obtained_share * self.held_seconds
 
     @property
     def joules(self) -> float | None:
@@ -82,8 +100,9 @@ class MeasuredJob:
         return Measurement(timings, counts, session, completed=whole)
 
     def _timings(self, loads: Sequence[LoadLike]) -> list[TimedWork]:
+        scale = self.obtained_share * self.meter.node.slots
         return [
-            TimedWork(load, phase.work, self.meter.node.slots * phase.node_seconds, phase.joules)
+            TimedWork(load, phase.work, scale * phase.node_seconds, phase.joules)
             for load in loads
             if (phase := self.usage.phases.get(load.phase)) and phase.node_seconds
         ]

@@ -16,14 +16,14 @@ from explore.forecasting.measurements import MeasurementSet, measurements_for
 from explore.forecasting.projection import SpaceProjection
 from explore.space.space import Run, Space
 from explore.store.database import Database
-from explore.store.ledger import stored_meters, with_stored_profile
+from explore.store.ledger import LedgerWriter, stored_meters
 from explore.store.writer import open_for_probes
-from explore.sweep.backend import LocalBackend
+from explore.sweep.backend import ExecutionBackend, LocalBackend
 from explore.sweep.driver import INTERRUPTED, JobHandle, JobSource, Submit
 from explore.sweep.progress import ProgressDisplay
 from explore.sweep.runner import Session
 from measure.cost_model import choose_probes
-from measure.node import Node, NodeProfile
+from measure.node import Hardware, NodeProfile, this_node
 from measure.text import format_params
 from measure.units import format_duration
 
@@ -36,40 +36,44 @@ def run_probes(
     space: Space,
     database: Database,
     name: str | None,
-    here: Node,
+    backend: ExecutionBackend,
     profile: NodeProfile | None,
     seconds: float,
-    workers: int | None,
     *,
     quiet: bool,
-) -> None:
+) -> Hardware:
     """Times the designs that tell the most about the cost of `space`, and stores the timings.
 
-    The study `name`, or else the space's own, pays, and is made if need be. The forecast's
-    `profile` is applied only if it fits this machine, `here`. The `seconds` count from when the
-    `workers` have started, which by default are as many as there is room for.
+    The study `name`, or else the space's own, pays, and is made if need be. On this machine, the
+    forecast's `profile` is applied only if it fits. The `seconds` count from when the `backend`'s
+    first worker has started. Returns the hardware that was probed.
     """
     display = ProgressDisplay(space.objective["opponent"], quiet=quiet)
     with open_for_probes(database, space, name or space.name) as study:
-        node = with_stored_profile(here, None, stored_meters(database, study))
-        if profile and here.with_profile(profile).is_same_type(node):
-            node = here.with_profile(profile)
-        backend = LocalBackend(node, workers)
+        meters = stored_meters(database, study)
+        backend.set_profile(None, meters)
+        measured, node = MeasurementSet(), this_node()  # a cluster's nodes are not known yet
+        if isinstance(backend, LocalBackend):
+            node = backend.node
+            if profile and not node.with_profile(profile).is_same_type(node):
+                profile = None
+            measured = measurements_for(space, database, name, node.hardware)
+            if any(meter.node.hardware != node.hardware for meter in measured.meters):
+                measured = MeasurementSet()  # they say nothing of this machine
+        backend.set_profile(profile, meters)
         session, workers = Session(database, study, backend, display), backend.workers
         session.require_same_node_type("Give the probes a study of their own with --study NAME.")
         count = workers * min(max(round(seconds / _SECONDS_PER_PROBE), _MIN_PROBES), _MAX_PROBES)
-        measured = measurements_for(space, database, name, here.hardware)
-        if any(meter.node.hardware != node.hardware for meter in measured.meters):
-            measured = MeasurementSet()  # they say nothing of this machine
         projection = SpaceProjection(space, measured, node)
         rows = choose_probes(projection.draws.total, projection.weighted_designs.weights, count)
         designs = deque(projection.designs[row] for row in rows)
         display.notify(f"Probing for {format_duration(seconds)}, charged to study {study.name}.")
-        probes = _ProbeSource(space, designs, backend, display, seconds, seconds * workers / count)
+        probes = _ProbeSource(space, designs, display, seconds, seconds * workers / count)
         stopped_by = session.run([probes], space.warm_up_jobs(), workers)
     if stopped_by == INTERRUPTED:
         display.notify("Interrupted. What was timed is kept, and `forecast` will use it.")
         raise KeyboardInterrupt
+    return stored_meters(database, study)[-1].node.hardware
 
 
 @dataclass(eq=False)
@@ -78,7 +82,6 @@ class _ProbeSource(JobSource):
 
     space: Space
     designs: deque[Values]  # those still to probe, in order
-    backend: LocalBackend
     display: ProgressDisplay
     seconds: float  # of wall time for all, from the start of the first
     seconds_each: float
@@ -103,7 +106,7 @@ class _ProbeSource(JobSource):
         """Stores and shows a `probe` that has ended, with its `failure` if it had one."""
         self.durations.append(time.monotonic() - probe.started)
         fingerprint = self.space.design_fingerprint(probe.design)
-        self.backend.ledger_writer.add_probe(fingerprint, probe.timings, failure)
+        probe.ledger_writer.add_probe(fingerprint, probe.timings, failure)
         outcome = format_duration(self.durations[-1])
         if failure:
             outcome = f"failed: {failure}"
@@ -123,6 +126,9 @@ class _RunningProbe(JobHandle):
     design: Values
     started: float = field(default_factory=time.monotonic)
     timings: list[PhaseTiming] = field(default_factory=list)
+
+    def placed(self, ledger_writer: LedgerWriter) -> None:
+        self.ledger_writer = ledger_writer
 
     def record(self, event: ResultEvent) -> None:
         if isinstance(event, PhaseTiming):

@@ -13,8 +13,9 @@ from explore.space.grid import WeightedDesigns
 from explore.space.space import Run, Space
 from measure.cost_model import CostModel, CostPrediction, TrialWorkload
 from measure.intervals import FloatArray
-from measure.meter import ESTIMATED, MEASURED, overall_method
+from measure.meter import overall_method
 from measure.node import Node
+from measure.power import ESTIMATED, MEASURED, error_factor
 from measure.regression import POSTERIOR_DRAWS
 
 MAX_DESIGNS = 2000  # that differ in cost; of a space with more, this many are sampled
@@ -25,6 +26,10 @@ class SpaceProjection:
 
     Seconds are those of one worker that has a slot to itself, and joules are before PUE.
     """
+
+    # Of the log of a machine's speed between two calls, which one call cannot show. The shared
+    # machines of docs/results.md drift by a factor of 1.4 or more, which is about three of these.
+    drift_std = 0.11
 
     def __init__(
         self, space: Space, measured: MeasurementSet, node: Node, max_designs: int = MAX_DESIGNS
@@ -48,7 +53,8 @@ class SpaceProjection:
     @cached_property
     def draws(self) -> CostPrediction:
         """Posterior draws of each design's seconds."""
-        return self._model.predict(self.workloads)
+        calls = max(1, len(self.measured.meters))  # the more there are, the more drift the fit sees
+        return self._model.predict(self.workloads, drift_std=self.drift_std / math.sqrt(calls))
 
     def remaining(self, done: Sequence[Run], copies: int) -> tuple[FloatArray, FloatArray | None]:
         """Returns draws of the seconds and joules of `copies` runs of each design, less `done`.
@@ -96,7 +102,10 @@ class SpaceProjection:
     def profile_watts(self) -> float | None:
         """A worker's part of the profile's power, or None if counters have measured such a node."""
         node, meters = self.node, self.measured.meters
-        if all(m.methods.get("cpu") == MEASURED and m.node.is_same_type(node) for m in meters):
+        are_counted = [
+            m.methods.get("cpu") == MEASURED and m.node.is_same_type(node) for m in meters
+        ]
+        if meters and all(are_counted):
             return None
         watts = node.profile.watts(node.slots / node.cores, node.gpus)
         return None if watts is None else watts / node.slots
@@ -107,6 +116,13 @@ class SpaceProjection:
         if self.profile_watts is not None:
             return ESTIMATED
         return overall_method(m for meter in self.measured.meters for m in meter.methods.values())
+
+    @property
+    def energy_error_factor(self) -> float:
+        """The factor by which the projected power may be out."""
+        if self.profile_watts is not None:
+            return error_factor({"cpu": 1}, {}, self.node.profile)
+        return max((meter.error_factor for meter in self.measured.meters), default=1)
 
     def _workload(self, design: Values) -> TrialWorkload:
         return workload_of(self.space.job(Run(design, 0)), self.node)

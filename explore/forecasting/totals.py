@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
+from statistics import NormalDist, fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from explore.store.costs import AttemptUsage
 from measure.cost_model import cross_validate
 from measure.intervals import FloatArray
 from measure.node import NodeProfile, world_intensity
+from measure.regression import POSTERIOR_DRAWS
 from measure.text import format_params
 from measure.units import HOURS_PER_YEAR, JOULES_PER_MWH, SECONDS_PER_DAY, SECONDS_PER_HOUR
 
@@ -58,7 +59,7 @@ def measured_forecast(
     phases = {phase: designs.weights @ each for phase, each in projection.mean_seconds.items()}
     attempts = [job.usage for job in jobs if isinstance(job.usage, AttemptUsage)]
     complete = sum(attempt.is_complete for attempt in attempts)
-    errors = cross_validate(projection.measurements)
+    errors = cross_validate(projection.measurements) if jobs else None
     grid, limit = projection.space.grid, MAX_DESIGNS if designs.is_exact else _DESIGNS_FOR_EFFECTS
     node_hours_per_second = 1 / cost.slots / SECONDS_PER_HOUR
     mean_times_count = None
@@ -92,6 +93,7 @@ def forecast_cost(
     seconds, joules = projection.remaining([run for run, _ in done], copies)
     if joules is not None:
         joules = joules + sum(projection.joules_of(job) for _, job in done)
+        joules = with_error(joules, projection.energy_error_factor)
     longest = max((job.seconds for _, job in done), default=0)
     if len(done) < runs:
         longest = projection.draws.total.max(0).clip(longest)
@@ -145,6 +147,19 @@ def declared_forecast(
     }
 
 
+def with_error(energies: FloatArray, factor: float) -> FloatArray:
+    """Returns draws of `energies` whose power may be out by `factor`, with the same median.
+
+    The error is log-normal, and lies within that factor in `FORECAST_CONFIDENCE` of the draws.
+    """
+    if factor <= 1 or not (median := np.median(energies)):
+        return energies
+    normal, rng = NormalDist(), np.random.default_rng(4)
+    scores = [normal.inv_cdf((n + 0.5) / POSTERIOR_DRAWS) for n in rng.permutation(POSTERIOR_DRAWS)]
+    draws = energies * factor ** (np.array(scores) / normal.inv_cdf(_QUANTILES[2]))
+    return np.asarray(draws * median / np.median(draws))
+
+
 def summarize_draws(**amounts: FloatArray | float | None) -> dict[str, Any]:
     """Returns each amount's median, and the `_low` and `_high` of its 90% interval."""
     summary: dict[str, Any] = {}
@@ -175,6 +190,8 @@ def _cost_figures(cost: CostForecast, assumptions: ForecastAssumptions) -> dict[
         co2_kg=profile.co2_kg(joules),
         money=profile.money(cost.node_seconds, joules),
         calendar_days=calendar / SECONDS_PER_DAY,
+        reserved_node_hours=assumptions.nodes * calendar / SECONDS_PER_HOUR,
+        reserved_money=profile.money(assumptions.nodes * calendar, joules),
     )
 
 

@@ -25,7 +25,7 @@ from explore.importing.sheet import ENERGY, CsvColumn, CsvSheet, row_location
 from explore.store.database import ImportedRow
 from explore.store.schema import COMPLETE, FAILED, IMPORTED_FACTS, STATES
 from explore.units import BOOLEANS, JOULES_PER_UNIT, parse_name, reject_milli_prefix
-from measure.meter import ESTIMATED, MEASURED, MIXED
+from measure.power import ESTIMATED, MEASURED, MIXED
 from measure.results import COUNT_COLUMNS, RATE_COLUMNS
 from measure.text import MAX_LISTED, pluralize
 from measure.units import JOULES_PER_MWH, SECONDS_PER_HOUR

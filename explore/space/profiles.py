@@ -49,7 +49,7 @@ class PowerSection(Section):
     gpu: Watts = None
 
     def conflicts(self) -> Iterator[tuple[str | None, str]]:
-        if self.model_fields_set and not self.busy:
+        if self.model_fields_set - {"gpu"} and not self.busy:
             yield None, "power: 'busy' is missing; add one like 'busy: 300W'"
         if self.idle and self.busy and self.idle > self.busy:
             yield "idle", "idle: it is above 'busy'; swap them"

@@ -21,7 +21,8 @@ from explore.store import schema
 from explore.store.database import Database
 from explore.store.queries import select_latest, select_rows
 from explore.store.study import StoredStudy
-from measure.meter import COMPONENTS, MIXED, overall_method
+from measure.meter import COMPONENTS, overall_method
+from measure.power import MIXED
 from measure.results import SELECTION
 from measure.units import JOULES_PER_MWH, SECONDS_PER_HOUR
 

@@ -14,17 +14,20 @@ import pandas as pd
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
+from engines.agents import is_cpu_bound
 from engines.events import BUDGETED_PHASES, EITHER_SIDE, Phase
 from engines.player_specs import RANDOM
+from explore.errors import InputError
 from explore.store import costs, schema
 from explore.store.costs import AMOUNT_COLUMNS, ATTEMPT_KEY, CHECKPOINT_KEY, COST_COLUMNS
 from explore.store.database import Database
 from explore.store.ledger import meter_from_row
 from explore.store.queries import select_latest, select_rows
+from explore.store.repricing import reprice_frames
 from explore.store.study import RecordedStudy, StoredStudy
-from measure.ledger import STARVED_BELOW
+from measure.ledger import STARVED_BELOW, needed_share
 from measure.meter import COMPONENTS, overall_method
-from measure.node import Node
+from measure.node import Node, NodeProfile
 from measure.results import (
     COUNT_COLUMNS,
     DUPLICATES,
@@ -35,7 +38,7 @@ from measure.results import (
     with_rates,
 )
 from measure.text import format_params
-from measure.units import JOULES_PER_MWH
+from measure.units import JOULES_PER_MWH, SECONDS_PER_HOUR
 
 _DTYPES = {int: "Int64", float: "float64", bool: "boolean"}
 _RESULT_COLUMNS = [*TALLY_COLUMNS, "games", "win_rate", "win_rate_low", "win_rate_high", "score"]
@@ -43,10 +46,20 @@ _RESULT_COLUMNS += ["think_seconds_per_move", "objective", "iterations", "train_
 _COSTS_AND_METHOD = [*COST_COLUMNS, "energy_method"]
 
 
-def read_frames(database: Database, study: StoredStudy, opponent: str = RANDOM) -> "StudyFrames":
-    """Reads `study` from `database`, with its wins and rates against `opponent`."""
+def read_frames(
+    database: Database,
+    study: StoredStudy,
+    opponent: str = RANDOM,
+    profile: NodeProfile | None = None,
+) -> "StudyFrames":
+    """Reads `study` from `database`, with its wins and rates against `opponent`.
+
+    With a `profile`, its costs are as if it had run with that profile's power, PUE and prices.
+    """
     if isinstance(study, RecordedStudy):
-        return RecordedFrames(database, study, opponent)
+        return RecordedFrames(database, study, opponent, profile)
+    if profile:
+        raise InputError(f"--node: study '{study.name}' was imported, and has no seconds to price")
     return ImportedFrames(database, study, opponent)
 
 
@@ -58,7 +71,14 @@ class StudyFrames(ABC):
     `trials`, `checkpoints` and `ledger` are empty.
     """
 
-    def __init__(self, database: Database, study: StoredStudy, opponent: str = RANDOM) -> None:
+    def __init__(
+        self,
+        database: Database,
+        study: StoredStudy,
+        opponent: str = RANDOM,
+        profile: NodeProfile | None = None,
+    ) -> None:
+        self._profile = profile
         self.study, self._database, self._opponent = study, database, opponent
         self._other_studies: dict[str, StudyFrames | None] = {}  # that origins lie in, by name
         queries = {
@@ -68,6 +88,8 @@ class StudyFrames(ABC):
         } | {schema.checkpoints: select_latest(schema.checkpoints, study)}
         with database.transaction() as connection:
             self._stored = {table: _read(connection, query) for table, query in queries.items()}
+        if profile:
+            reprice_frames(self._stored[schema.meters], self._stored[schema.ledger], profile)
         trials, attempts = self._stored[schema.trials], self._stored[schema.attempts]
         if (trials.state == schema.RUNNING).any() and not database.backend.is_locked(study.name):
             # The driver was killed, and the next one will record this.
@@ -178,6 +200,35 @@ class StudyFrames(ABC):
         return {meter.id: meter.node for meter in meters}
 
     @cached_property
+    def energy_error_factor(self) -> float | None:
+        """The factor by which the study's energy may be out, or None if that is unknown."""
+        meters = map(meter_from_row, self._stored[schema.meters].itertuples())
+        entries = self._costs.entries
+        factors = entries.meter_id.map({meter.id: meter.error_factor for meter in meters})
+        total = entries.energy_mwh.sum()
+        return float((factors * entries.energy_mwh).sum() / total) if total else None
+
+    @cached_property
+    def obtained_shares(self) -> pd.Series:
+        """By trial, the share of its node time that it needed, if other work held it up."""
+        study, entries = self.study, self._costs.retained
+        if not isinstance(study, RecordedStudy):
+            return pd.Series(dtype=float)
+        cores = {key: np.nan if n.hardware.gpus else n.cores for key, n in self.nodes.items()}
+        entries = entries.assign(
+            held=entries.node_hours * entries.meter_id.map(cores).astype(float)
+        )
+        sums = entries.groupby("trial")[["cpu_seconds", "held"]].sum(skipna=False)
+        designs = self._stored[schema.trials].set_index("trial").design
+        shares = {
+            trial: share
+            for trial, cpu_seconds, hours in sums.dropna().itertuples()
+            if (share := needed_share(cpu_seconds, hours * SECONDS_PER_HOUR)) < 1
+            and is_cpu_bound(study.job(designs[trial]))
+        }
+        return pd.Series(shares, dtype=float)
+
+    @cached_property
     def probes(self) -> pd.DataFrame:
         """Each phase that each probe timed. A probe that timed none has a row all the same."""
         rows = [
@@ -216,7 +267,8 @@ class StudyFrames(ABC):
             return self
         if name not in self._other_studies:
             study = self._database.studies().get(name)
-            self._other_studies[name] = read_frames(self._database, study) if study else None
+            frames = read_frames(self._database, study, RANDOM, self._profile) if study else None
+            self._other_studies[name] = frames
         return self._other_studies[name]
 
 

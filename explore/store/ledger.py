@@ -7,7 +7,7 @@ rows, with the energy that it charged to no study, add up to its readings.
 import platform
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ from explore.store.queries import select_rows
 from explore.store.study import StoredStudy
 from measure.ledger import Account, AccountCost, IntervalCosts
 from measure.node import Hardware, Node, NodeProfile
+from measure.power import error_factor
 
 _PACKAGES = ("az-explore", "torch", "numba", "numpy", "codecarbon")
 _PRICE_FIELDS = ("country", "grid_intensity", "node_hour_price", "kwh_price", "currency")
@@ -35,6 +36,7 @@ class StoredMeter(NamedTuple):
     workers: int  # the most that the host had at once
     versions: dict[str, str]  # of Python and the packages that affect costs
     methods: dict[str, str]  # measured or estimated, by component that the workers were charged for
+    error_factor: float  # by which the energy that it charged may be out; 1 if all was measured
 
 
 def stored_meters(database: Database, study: StoredStudy) -> list[StoredMeter]:
@@ -49,12 +51,21 @@ def meter_from_row(row: Any) -> StoredMeter:
     methods = {"cpu": row.cpu_method, "ram": row.ram_method}
     if hardware.gpus:
         methods["gpu"] = row.gpu_method
+    methods = {name: method for name, method in methods.items() if isinstance(method, str)}
+    totals = {
+        name: [getattr(row, f"{name}_{part}_j") for part in ("meter", "other")] for name in methods
+    }
+    charged = {
+        name: read - other for name, (read, other) in totals.items() if read and read > other
+    }
+    profile = NodeProfile(**row.profile)
     return StoredMeter(
         id=row.id,
-        node=Node(row.host, hardware, row.cores, profile=NodeProfile(**row.profile)),
+        node=Node(row.host, hardware, row.cores, profile=profile),
         workers=row.workers,
         versions=row.versions,
-        methods={name: method for name, method in methods.items() if isinstance(method, str)},
+        methods=methods,
+        error_factor=error_factor(charged, methods, profile),
     )
 
 
@@ -72,9 +83,13 @@ def reprice(database: Database, study: StoredStudy, profile: NodeProfile) -> Non
     Neither is a measurement, so both may be corrected afterwards.
     """
     if meters := stored_meters(database, study):
-        prices = {name: getattr(profile, name) for name in _PRICE_FIELDS}
-        corrected = asdict(meters[-1].node.profile) | prices
+        corrected = asdict(with_prices(meters[-1].node.profile, profile))
         database.write(schema.meters.update().filter_by(id=meters[-1].id), {"profile": corrected})
+
+
+def with_prices(profile: NodeProfile, source: NodeProfile) -> NodeProfile:
+    """Returns `profile` with the prices and carbon intensity of `source`."""
+    return replace(profile, **{name: getattr(source, name) for name in _PRICE_FIELDS})
 
 
 def installed_versions() -> dict[str, str]:

@@ -13,6 +13,7 @@ from engines.events import PhaseSpan
 from explore.store.ledger import LedgerWriter
 from explore.sweep.limits import Spend
 from measure import ledger
+from measure.counters import component_of
 from measure.ledger import Account, CostAttributor, IntervalCosts, Reservation, WorkerUsage
 from measure.meter import MeterReading
 from measure.node import Node
@@ -30,11 +31,17 @@ class CostTracker(Protocol):
     def add(self, worker: int, account: Account, span: PhaseSpan) -> None:
         """Charges `account` for a `span` that `worker` has reported."""
 
+    def ledger_writer(self, worker: int) -> LedgerWriter:
+        """Returns the writer for the meter of the host of `worker`."""
+
     def update(self, reported: Iterable[tuple[int, float]]) -> None:
         """Writes the latest costs to the ledger, if a write is due.
 
         `reported` has each busy worker, with the time at which its latest span ended.
         """
+
+    def end_job(self, reported: Iterable[tuple[int, float]]) -> None:
+        """Writes the latest costs if it can, before a job is stored as ended. See `update`."""
 
     def spend(self) -> Spend:
         """Returns what the study has spent up to this moment, earlier sessions included."""
@@ -62,7 +69,7 @@ class LocalCostTracker:
         first = read()
         self._initial_spend, self._start_time, self._due_time = initial_spend, first.time, 0.0
         self._host = HostCostTracker(ledger_writer, first, node)
-        self._host.reserve(workers, workers * node.worker_share(workers), first.time)
+        self._reservation = self._host.reserve(workers, self._node_share(first), first.time)
         time.sleep(2 * ledger.MIN_POWER_SAMPLE_SECONDS)
         self._flush(math.inf)
 
@@ -73,9 +80,15 @@ class LocalCostTracker:
     def add(self, worker: int, account: Account, span: PhaseSpan) -> None:
         self._host.add_span(account, span, self._node.worker_share(self._workers, span.cores))
 
+    def ledger_writer(self, worker: int) -> LedgerWriter:
+        return self._host.ledger_writer
+
     def update(self, reported: Iterable[tuple[int, float]]) -> None:
         if not self.seconds_until_due:
-            self._flush(min((until for _, until in reported), default=math.inf))
+            self.end_job(reported)
+
+    def end_job(self, reported: Iterable[tuple[int, float]]) -> None:
+        self._flush(min((until for _, until in reported), default=math.inf))
 
     def spend(self) -> Spend:
         now = time.monotonic()
@@ -84,8 +97,16 @@ class LocalCostTracker:
     def close(self) -> None:
         self._flush(math.inf)
 
+    def _node_share(self, reading: MeterReading) -> float:
+        """Returns the workers' share, or in an exclusive job all that no other sweep claims."""
+        share = self._workers * self._node.worker_share(self._workers)
+        return max(share, reading.claims.get("cpu", 1)) if self._node.is_exclusive else share
+
     def _flush(self, reported_until: float) -> None:
         reading = self._read()
+        if (share := self._node_share(reading)) != self._reservation.node_share:
+            self._reservation.end = reading.time
+            self._reservation = self._host.reserve(self._workers, share, reading.time)
         self._host.add_reading(reading)
         self._host.flush(reported_until)
         # However slow the database is, writing to it takes at most half of the driver's time.
@@ -98,8 +119,8 @@ class HostCostTracker:
 
     def __init__(self, ledger_writer: LedgerWriter, first: MeterReading, node: Node) -> None:
         """Starts at the reading `first` of `node`'s meter, whose rows `ledger_writer` writes."""
-        self._ledger_writer, self._pue = ledger_writer, node.profile.pue
-        self._attributor = CostAttributor(first, holds_gpus=bool(node.usable_gpus))
+        self.ledger_writer, self._pue = ledger_writer, node.profile.pue
+        self._attributor = CostAttributor(first)
         self._unwritten = IntervalCosts()  # final costs, kept for the next try if a write fails
         self._unmetered_node_seconds = 0.0
         # These four are as of the latest flush, and before PUE.
@@ -116,7 +137,7 @@ class HostCostTracker:
         reservations = self._attributor.reservations
         reservations.append(Reservation(workers, node_share, start))
         concurrent = sum(each.workers for each in reservations if each.end == math.inf)
-        self._ledger_writer.workers = max(self._ledger_writer.workers, concurrent)
+        self.ledger_writer.workers = max(self.ledger_writer.workers, concurrent)
         return reservations[-1]
 
     def add_unmetered(self, workers: int, node_share: float, seconds: float) -> None:
@@ -127,7 +148,7 @@ class HostCostTracker:
         cost = self._unwritten.costs[ledger.IDLE]
         cost.wall_seconds += workers * seconds
         cost.node_seconds += node_share * seconds
-        for component in self._attributor.latest.joules:
+        for component in map(component_of, self._attributor.latest.joules):
             cost.joules.setdefault(component, 0.0)
         self._unmetered_node_seconds += node_share * seconds
 
@@ -137,10 +158,9 @@ class HostCostTracker:
 
     def add_span(self, account: Account, span: PhaseSpan, node_share: float) -> None:
         """Charges `account` for a `span` of a job that holds `node_share` of the node."""
-        usage = WorkerUsage(
-            account, span.start, span.end, span.cpu_seconds, span.work, node_share, span.share
-        )
-        self._attributor.add_usage(usage)
+        used = span.start, span.end, span.cpu_seconds, span.work
+        gpus = (span.gpu,) if span.gpu else ()
+        self._attributor.add_usage(WorkerUsage(account, *used, node_share, span.share, gpus))
 
     def flush(self, reported_until: float) -> None:
         """Writes final costs up to `reported_until`, and provisional costs after it.
@@ -149,7 +169,7 @@ class HostCostTracker:
         """
         final = self._attributor.finalize(reported_until, self._unwritten)
         provisional = self._attributor.provisional()
-        self._ledger_writer.write_costs(final, provisional)
+        self.ledger_writer.write_costs(final, provisional)
         self._unwritten, self._flush_time = IntervalCosts(), self._attributor.latest.time
         self._final_joules += final.charged_joules
         self._provisional_joules = provisional.charged_joules

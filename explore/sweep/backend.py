@@ -1,7 +1,7 @@
 """Where a session's workers run: on this host, or on a cluster (`explore.cluster`)."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
@@ -14,13 +14,8 @@ from explore.store.location import StrPath
 from explore.sweep.accounting import CostTracker, LocalCostTracker
 from explore.sweep.executor import Executor, LocalExecutor, with_gpus
 from explore.sweep.limits import Spend
-from measure.meter import (
-    CodeCarbonCounter,
-    CounterFactory,
-    HostRegistry,
-    open_node_counter,
-    take_reading,
-)
+from measure.counters import CounterFactory, open_counter
+from measure.meter import HostRegistry, take_reading
 from measure.node import Node, NodeProfile, this_node
 
 
@@ -91,42 +86,38 @@ def connect(
 class LocalBackend:
     """The `ExecutionBackend` for this host's `node`. If `workers` is None, the node decides."""
 
-    ledger_writer: LedgerWriter  # of the host's costs, once the backend is open
-
     def __init__(
-        self, node: Node, workers: int | None, open_counter: CounterFactory = CodeCarbonCounter
+        self, node: Node, workers: int | None, opener: CounterFactory = open_counter
     ) -> None:
-        self._node, self._workers, self._open_counter = node, workers, open_counter
+        self.node, self._workers, self._open_counter = node, workers, opener
 
     @property
     def workers(self) -> int:
-        return self._workers or self._node.default_workers
+        return self._workers or self.node.default_workers
 
     @property
     def oversubscription(self) -> float:
-        return self._node.oversubscription(self.workers)
+        return self.node.oversubscription(self.workers)
 
     @property
     def profile(self) -> NodeProfile:
-        return self._node.profile
+        return self.node.profile
 
     def set_profile(self, profile: NodeProfile | None, meters: Sequence[StoredMeter]) -> None:
-        self._node = with_stored_profile(self._node, profile, meters)
+        self.node = with_stored_profile(self.node, profile, meters)
 
     def nodes(self, workers: int) -> float:
-        return workers * self._node.worker_share(workers)
+        return 1 if self.node.is_exclusive else workers * self.node.worker_share(workers)
 
     def add_node_check(self, check: Callable[[Node], None]) -> None:
-        check(self._node)
+        check(self.node)
 
     @contextmanager
     def open(self, context: SessionContext) -> Iterator[tuple[Executor, CostTracker]]:
-        node, workers, notify = self._node, context.workers, context.notify
-        with (
-            closing(open_node_counter(node, workers, notify, self._open_counter)) as counter,
-            self._registered(workers, notify) as registry,
-        ):
-            self.ledger_writer = writer = context.ledger_writer(node, workers, counter.methods)
+        node, workers, notify = self.node, context.workers, context.notify
+        counter = self._open_counter(node, node.gpu_ids(workers), notify)
+        with self._registered(workers, notify) as registry:
+            writer = context.ledger_writer(node, workers, counter.methods)
             spend = context.initial_spend()
             cost_tracker = LocalCostTracker(
                 writer, lambda: take_reading(counter, registry.claims()), spend, node, workers
@@ -136,9 +127,9 @@ class LocalBackend:
     @contextmanager
     def _registered(self, workers: int, notify: Callable[[str], None]) -> Iterator[HostRegistry]:
         """Lists this sweep among the host's, so that they share out its energy."""
-        node = self._node
+        node = self.node
         cores = min(workers * node.worker_cores, node.usable_cores)
-        registry = HostRegistry(cores, node.usable_gpus[:workers])
+        registry = HostRegistry(cores, node.gpu_ids(workers))
         try:
             registry.join()
         except OSError as error:

@@ -9,7 +9,7 @@ import logging
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeAlias
@@ -17,6 +17,7 @@ from typing import TypeAlias
 from engines.events import Event, JobEnded, Phase, PhaseSpan, ResultEvent
 from engines.jobs import Job
 from explore.errors import InputError, SweepError
+from explore.store.ledger import LedgerWriter
 from explore.store.queries import MAX_LOST_ATTEMPTS
 from explore.sweep.accounting import CostTracker
 from explore.sweep.executor import Executor, WorkerLost
@@ -35,9 +36,14 @@ Submit: TypeAlias = Callable[[Job], None]
 class JobHandle(ABC):
     """Receives the events of one running job. The last call is `end`, `lose` or `pause`."""
 
+    is_trial = False  # whether the job's costs are a trial's
+
     def account(self, span: PhaseSpan) -> Account:
         """Returns the ledger account that pays for `span`. By default that is overhead."""
         return Account(span.phase.value)
+
+    def placed(self, ledger_writer: LedgerWriter) -> None:  # noqa: B027 (optional)
+        """Is told the `ledger_writer` of the job's host, before any event."""
 
     @abstractmethod
     def record(self, event: ResultEvent) -> None:
@@ -136,7 +142,11 @@ class Driver:
                 slots = self.executor.slots
                 self._dispatch()
             self.watchdog.check((worker, not state.handle) for worker, state in busy)
-            self.cost_tracker.update((worker, state.reported_until) for worker, state in busy)
+            self.cost_tracker.update(self._reported())
+
+    def _reported(self) -> Iterator[tuple[int, float]]:
+        """Yields each busy worker, with the end of its latest span."""
+        return ((worker, state.reported_until) for worker, state in self._busy.items())
 
     def _has_work(self) -> bool:
         """Returns whether a job is running, or a starting worker is still needed.
@@ -195,6 +205,8 @@ class Driver:
             case JobEnded(failure):
                 outcome = event.traceback or failure or ("done" if handle else "ready")
                 _log.debug("worker %d: %s", worker, outcome.rstrip())
+                if handle and handle.is_trial:  # or a kill could leave its result without a cost
+                    self.cost_tracker.end_job(self._reported())
                 del self._busy[worker]
                 if handle:
                     handle.end(event)
@@ -232,6 +244,7 @@ class Driver:
             worker = self._idle.pop()
             state = self._busy[worker] = _BusyWorker()
             state.handle = source.start(partial(self.executor.submit, worker))
+            state.handle.placed(self.cost_tracker.ledger_writer(worker))
         free_slots = self.executor.slots - len(self._busy)
         if not self._idle and free_slots > 0 and (source := self._next_source()):
             starting = sum(not state.handle for state in self._busy.values())

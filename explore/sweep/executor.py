@@ -11,17 +11,16 @@ import tempfile
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
 from typing import NamedTuple, Protocol
 
 import psutil
 
 from engines.command import USER_PYTHONPATH, USER_TMPDIR
-from engines.events import Event
+from engines.events import Event, PhaseSpan
 from engines.jobs import CommandJob, Job
 from engines.settings import Value
 from explore.errors import InputError
-from measure.node import Node, installed_gpus
+from measure.node import Node, holding_gpus, installed_gpus, visible_gpus
 
 WORKER_ENVIRONMENT = {
     **dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1"),
@@ -92,6 +91,7 @@ class LocalExecutor:
 
     def __init__(self, warm_up: Sequence[Job], node: Node, slots: int) -> None:
         self._warm_up, self._gpus, self.slots = warm_up, node.usable_gpus[:slots], slots
+        self._gpu_ids = dict(zip(self._gpus, node.gpu_ids(slots), strict=True))
         runs_programs = any(isinstance(job, CommandJob) for job in warm_up)
         # Listing a worker's child processes is slow, so it is done only if it may have some.
         self._has_children = node.worker_cores > 1 or runs_programs
@@ -179,11 +179,13 @@ class LocalExecutor:
 
     def _listen(self, worker: int) -> None:
         """Queues a worker's events as they come, and `WorkerLost` when it has ended."""
-        process = self._processes[worker]
+        process, gpu = self._processes[worker], self._gpu_ids.get(self._worker_gpus[worker])
         assert process.stdout
         with contextlib.suppress(EOFError, pickle.UnpicklingError):  # perhaps in mid-batch
             while True:
                 for event in pickle.load(process.stdout):
+                    if gpu and isinstance(event, PhaseSpan):
+                        event = replace(event, gpu=gpu)
                     self._events.put((worker, event))
         status = process.wait()
         if self._has_children:  # a child that has hung would not find its pipe closed
@@ -200,9 +202,9 @@ def with_gpus(node: Node, devices: set[Value], *, assume_usable: bool = False) -
     `assume_usable` takes every visible GPU to be usable, since asking PyTorch takes seconds.
     Raises InputError if the trials need a GPU and there is none, or if only some would use one.
     """
-    installed = installed_gpus() if devices - {"cpu"} else ()
+    installed = installed_gpus() if devices - {"cpu"} else []
     count = _count_torch_gpus() if installed and not assume_usable else len(installed)
-    usable = _visible_gpus(count)
+    usable = visible_gpus(count)
     if "cuda" in devices and not usable and not assume_usable:
         cause = "PyTorch can use none of this machine's GPUs" if installed else "there is no GPU"
         raise InputError(
@@ -213,18 +215,16 @@ def with_gpus(node: Node, devices: set[Value], *, assume_usable: bool = False) -
             "device: trials on the CPU would be charged for the GPUs that their workers hold; "
             "give each device its own study, with --study NAME --set device=cpu"
         )
-    hardware = node.hardware._replace(gpus=installed if usable else ())
-    return replace(node, hardware=hardware, usable_gpus=usable)
+    return holding_gpus(node, installed, usable)
+
+
+def needs_other_gpus(node: Node, devices: set[Value]) -> bool:
+    """Returns whether trials on these `devices` are meant for GPUs that `node` lacks."""
+    is_meant = "cuda" in devices or ("auto" in devices and bool(node.profile.gpus))
+    return is_meant and not node.hardware.gpus
 
 
 def _count_torch_gpus() -> int:
     """Asks PyTorch in another process, as only it knows whether it works with the GPU driver."""
     result = subprocess.run([sys.executable, "-P", "-c", _COUNT_GPUS], capture_output=True)
     return int(result.stdout.split()[-1]) if result.returncode == 0 else 0
-
-
-def _visible_gpus(count: int) -> tuple[str, ...]:
-    """Returns the first `count` names in CUDA_VISIBLE_DEVICES. CUDA stops at a negative one."""
-    listed = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
-    names = (name.strip() for name in listed.split(",")[:count])
-    return tuple(takewhile(lambda name: name and not name.startswith("-"), names))

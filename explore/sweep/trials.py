@@ -172,6 +172,7 @@ class _TrialHandle(JobHandle):
 
     source: TrialSource
     trial: StoredTrial
+    is_trial = True
 
     def account(self, span: events.PhaseSpan) -> Account:
         return Account(span.phase.value, self.trial.number, self.trial.attempt, span.checkpoint)

@@ -31,7 +31,7 @@ from engines.events import (
 from engines.jobs import Job, ProbeJob, TrialJob
 from engines.stopwatch import REPORT_SECONDS, Stopwatch
 from explore.streams import ignoring_write_errors
-from measure.node import total_memory
+from measure.allocation import total_memory
 
 _PR_SET_PDEATHSIG = 1
 

@@ -7,7 +7,16 @@ import pandas as pd
 from measure.text import format_value, join_words
 from measure.units import SECONDS_PER_HOUR
 from reports import blocks
-from reports.blocks import Attachment, Block, CodeBlock, PageSection, ReportTable
+from reports.blocks import (
+    Attachment,
+    Block,
+    CodeBlock,
+    PageSection,
+    ReportTable,
+    Statement,
+    Statements,
+)
+from reports.cost_statement import cost_statement
 from reports.data import SPACE_FILE, StudyData
 from reports.findings import Findings
 
@@ -19,7 +28,10 @@ def method_section(findings: Findings) -> PageSection:
     """Returns how energy was obtained, the hardware, the settings and the command to run again."""
     study = findings.study
     energy, settings = " ".join(_energy_sentences(study)), _settings_table(study)
-    return PageSection("Method", [energy, *_nodes(study), settings, *_reproduce(study)])
+    paper = (
+        [Statements([Statement("For a paper", text)])] if (text := cost_statement(study)) else []
+    )
+    return PageSection("Method", [*paper, energy, *_nodes(study), settings, *_reproduce(study)])
 
 
 def format_setting(value: object) -> str:
@@ -54,8 +66,8 @@ def _meter_sentences(meters: pd.DataFrame) -> Iterator[str]:
         yield "That differs from call to call, as the table's file shows."
     if (meters.cpu_method == "estimated").any():
         yield (
-            "An estimate comes from a profile's stated power or else from CodeCarbon's guess, and "
-            "is nearly time × a constant."
+            "An estimate comes from a profile's stated power or else from published figures, and "
+            "follows the time that was held and the CPU time that was used."
         )
     yield "One meter on the host is shared out by reserved cores and CPU time."
     pues = join_words([f"{pue:g}" for pue in sorted(meters.pue.unique())], "or")

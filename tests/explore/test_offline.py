@@ -54,6 +54,7 @@ def memory_watts(db):
 
 
 @pytest.mark.alone
+@pytest.mark.usefixtures("held_up_trials_count")  # as in the other process
 def test_nothing_connects_and_no_figure_changes(swept, tmp_path):
     home, work, log = tmp_path / "home", tmp_path / "work", tmp_path / "log"
     home.mkdir(), work.mkdir()

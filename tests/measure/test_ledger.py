@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from measure.ledger import IDLE, Account, CostAttributor, Reservation, WorkerUsage
 from measure.meter import MeterReading
 from measure.node import Hardware, Node
+from measure.power import LinearPower
 
 A, B = Account("train", 0, 1, 1), Account("train", 1, 1, 1)
 
@@ -19,20 +20,18 @@ def attributor_for(first, workers, worker_share):
 
 def test_an_interval_worked_out_on_paper():
     """Two of four cores are reserved. The host idles at 10 W, then draws 50 W for 10 s."""
-    attributor = attributor_for(
-        MeterReading(-1, {"cpu": -10, "gpu": 0}, 0, 0), workers=2, worker_share=0.25
-    )
-    attributor.add_reading(MeterReading(0, {"cpu": 0, "gpu": 0}, 0, 0))
+    attributor = attributor_for(MeterReading(-1, {"cpu": -10}, 0, 0), workers=2, worker_share=0.25)
+    attributor.add_reading(MeterReading(0, {"cpu": 0}, 0, 0))
     attributor.finalize(0)
     attributor.add_usage(WorkerUsage(A, 0, 10, cpu_seconds=10, work=7, node_share=0.25))
     attributor.add_usage(WorkerUsage(B, 0, 6, cpu_seconds=3, work=0, node_share=0.25))
-    attributor.add_reading(MeterReading(10, {"cpu": 500, "gpu": 80}, 20, driver_cpu_seconds=1))
+    attributor.add_reading(MeterReading(10, {"cpu": 500}, 20, driver_cpu_seconds=1))
     total = attributor.finalize(10)
 
     found = {k: (cost.node_seconds, cost.joules["cpu"]) for k, cost in total.costs.items()}
     # 100 J are idle, at 10 J a node-second. 400 J are work, at 20 J a CPU second.
     assert found == {A: (2.5, 25 + 200), B: (1.5, 15 + 60), IDLE: (1, 10 + 20)}
-    assert total.other_joules == {"cpu": 50 + 120, "gpu": 80}
+    assert total.other_joules == {"cpu": 50 + 120}
     assert total.costs[A].work == 7
 
 
@@ -134,3 +133,41 @@ def test_accounts_and_other_add_up_to_the_meter(readings, workers):
 def test_workers_never_reserve_more_than_the_usable_cores(cores, usable, workers, reserved):
     node = Node("host", Hardware("a processor", cores), usable)
     assert workers * node.worker_share(workers) == pytest.approx(reserved)
+
+
+@given(
+    shares=st.lists(st.tuples(st.floats(0.01, 0.2), st.floats(0, 1), st.floats(0, 1)), max_size=5),
+    gpu_watts=st.lists(st.floats(1, 500), max_size=3),
+    neighbours=st.floats(0, 60),
+    claim=st.floats(0.05, 1),
+    is_estimate=st.booleans(),
+)
+def test_any_mix_of_workers_gpus_neighbours_and_job_shares_adds_up(
+    shares, gpu_watts, neighbours, claim, is_estimate
+):
+    """Each worker has a share of the node, a share of the 10 s that it reports, and a load."""
+    power, cpu = LinearPower(50, 3), sum(10 * busy * load for _, busy, load in shares)
+    joules = {f"gpu:{n}": 10 * watts for n, watts in enumerate(gpu_watts)}
+    joules["cpu"] = power.joules(10, cpu + 10 * neighbours)
+    attributor = CostAttributor(MeterReading(0, dict.fromkeys(joules, 0), 0, 0))
+    job_share = min(1, 1.2 * sum(share for share, _, _ in shares))
+    attributor.reservations.append(Reservation(len(shares), job_share, 0))
+    for n, (share, busy, load) in enumerate(shares):
+        gpus = (str(n % len(gpu_watts)),) if gpu_watts else ()
+        usage = WorkerUsage(Account("train", n), 0, 10 * busy, 10 * busy * load, 0, share, 1, gpus)
+        attributor.add_usage(usage)
+    claims, estimates = dict.fromkeys(joules, claim), {"cpu": power} if is_estimate else {}
+    attributor.add_reading(MeterReading(10, joules, cpu + 10 * neighbours, 0, claims, estimates))
+    total = attributor.finalize(10)
+
+    for component, read in {"cpu": joules["cpu"], "gpu": 10 * sum(gpu_watts)}.items():
+        parts = [cost.joules[component] for cost in total.costs.values()]
+        parts.append(total.other_joules[component])
+        assert sum(parts) == pytest.approx(read) and min(parts) > -1e-9
+        assert total.meter_joules[component] == pytest.approx(read)
+    for n, (share, busy, load) in enumerate(shares):
+        charged = total.costs[Account("train", n)].joules
+        if is_estimate and claim >= job_share:  # whatever the neighbours do
+            assert charged["cpu"] == pytest.approx(10 * busy * (50 * share + 3 * load))
+        if len(gpu_watts) >= len(shares):
+            assert charged["gpu"] == pytest.approx(claim * 10 * busy * gpu_watts[n], abs=1e-9)

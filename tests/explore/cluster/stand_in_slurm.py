@@ -21,6 +21,10 @@ def sbatch():
     log = Path(re.sub("%.", lambda code: "%" if code[0] == "%%" else "all", pattern))
     with log.open("a") as output, JOBS.open("a") as jobs:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        cores = (
+            os.cpu_count() if "#SBATCH --exclusive" in script else re.search("task=(.*)", script)[1]
+        )
+        streams["env"] = os.environ | {"SLURM_CPUS_ON_NODE": str(cores)}
         job = subprocess.Popen(["bash", "-c", script], start_new_session=True, **streams)
         print(job.pid, file=jobs)
     JOBS.with_name(str(job.pid)).write_text(re.search("--comment=(.*)", script)[1])

@@ -51,12 +51,13 @@ def test_a_hosts_energy_is_counted_once_while_its_readers_change():
     """It draws 100 W. Each manager's counter starts where it likes, and each GPU draws 10 W."""
 
     def read(time, zero):
-        return MeterReading(time, {"cpu": zero + 100 * time, "gpu": zero + 10 * time}, time, 0)
+        joules = {"cpu": zero + 100 * time, f"gpu:{zero}": zero + 10 * time}
+        return MeterReading(time, joules, time, 0)
 
     meter = CombinedMeter("a", read(0, 0))
     for time in (0, 1, 2):
         meter.add_gpus("b", read(time, 5000))
-    assert meter.add("a", read(2, 0)).joules == {"cpu": 200, "gpu": 40}
+    assert meter.add("a", read(2, 0)).joules == {"cpu": 200, "gpu:0": 20, "gpu:5000": 20}
     assert meter.add("b", read(5, 5000)).joules["cpu"] == 500
-    assert meter.add("b", read(6, 5000)).joules == {"cpu": 600, "gpu": 80}
-    assert meter.extrapolate(7).joules == {"cpu": 700, "gpu": 90}
+    assert meter.add("b", read(6, 5000)).joules == {"cpu": 600, "gpu:0": 50, "gpu:5000": 30}
+    assert meter.extrapolate(7).joules == {"cpu": 700, "gpu:0": 50, "gpu:5000": 40}

@@ -30,8 +30,9 @@ from explore.sweep.backend import WorkerRequirements
 from explore.sweep.executor import WorkerLost
 from explore.sweep.limits import Spend
 from measure.ledger import Account
-from measure.meter import ESTIMATED, MeterReading
+from measure.meter import MeterReading
 from measure.node import Hardware, Node
+from measure.power import ESTIMATED
 
 NODE = Node("host", Hardware("a processor", 4), allowed_cores=1)
 

@@ -11,6 +11,8 @@ import pytest
 from explore.cluster.batch import SlurmBatchSystem
 from explore.cluster.client import LOOPBACK, start_scheduler
 from explore.space.profiles import load_cluster_profile
+from measure.node import this_node
+from measure.power import estimated_power
 from tests.helpers import ROOT, TINY_SPACE, command, last_weights, table, wait_for
 
 pytestmark = pytest.mark.slow
@@ -88,3 +90,18 @@ def test_an_sbatch_that_never_answers_is_named_and_leaves_no_job(sweep, monkeypa
     monkeypatch.setattr("explore.cluster.batch._SLURM_TIMEOUT_SECONDS", 3)
     done = sweep("jobs: 1\nwalltime: 1h\ndirectives: [--hold]\nprologue: [sleep 600]", status=1)
     assert "sbatch gave no answer in 3 s; any job that it had queued is cancelled" in done.stderr
+
+
+@pytest.mark.parametrize("is_exclusive", [False, True])
+def test_a_job_is_charged_for_what_it_holds_at_the_power_of_the_whole_node(
+    sweep, tmp_path, is_exclusive
+):
+    directives = "\ndirectives: [--exclusive]" * is_exclusive
+    sweep(f"jobs: 1\nwalltime: 1h{directives}", "--max-trials", 1, "--rating", 0)
+    ledger, (meter,) = table(tmp_path, "ledger"), table(tmp_path, "meters").itertuples()
+    share = ledger.node_hours.sum() * 3600 / ledger.wall_seconds.sum()
+    assert share == pytest.approx(1 if is_exclusive else 1 / meter.cores, rel=0.02)
+    if meter.cpu_method == "estimated":
+        (row,) = ledger.query("phase == 'self_play'").itertuples()
+        joules = estimated_power(this_node()).joules(3600 * row.node_hours, row.cpu_seconds)
+        assert row.energy_mwh * 3.6e9 == pytest.approx(joules, rel=0.01)

@@ -21,9 +21,13 @@ def execute(path, *statement):
 def test_a_finished_space_costs_what_its_trials_did(swept, load):
     before, trials = swept.db.read_bytes(), export("trials", db=swept.db)
     found = forecast(load(TINY_SPACE), db=swept.db)
-    for key in ("node_hours", "energy_mwh"):
-        for end in ("", "_low", "_high"):
-            assert found[key + end] == pytest.approx(trials[key].sum(), abs=0, rel=1e-6)
+    for key in ("node_hours", "node_hours_low", "node_hours_high", "energy_mwh"):
+        total = trials[key.removesuffix("_low").removesuffix("_high")].sum()
+        assert found[key] == pytest.approx(total, abs=0, rel=1e-6)
+    (spent,) = status(db=swept.db)  # all that is left in doubt is the power
+    for end in ("energy_mwh_low", "energy_mwh_high"):
+        ratio = spent[end] / spent["energy_mwh"]
+        assert found[end] / found["energy_mwh"] == pytest.approx(ratio, rel=0.01)
     assert found["held_out"]["tested"] == found["measured"]["runs_counted"] == 4
     assert swept.db.read_bytes() == before
 

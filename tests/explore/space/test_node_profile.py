@@ -75,14 +75,13 @@ def test_doctor_says_what_is_guessed_and_what_a_profile_changes(tmp_path, monkey
     monkeypatch.setenv("CODECARBON_PUE", "9")
     plain = json.loads(command("doctor", "--json", cwd=tmp_path).stdout)
     parts = {part["component"]: part for part in plain["components"]}
-    assert (parts["ram"]["method"], parts["ram"]["watts"] > 0) == ("estimated", True)
+    assert parts["cpu"]["watts"] > 0
     is_counted = parts["cpu"]["method"] == "measured"
     assert any("RAPL" in advice for advice in plain["advice"]) != is_counted
     assert "CODECARBON_PUE" in plain["advice"][-1]
 
     (tmp_path / "node.yaml").write_text("power: {busy: 77W}")
-    no_counters = dict.fromkeys(["cpu", "ram"], "estimated")  # whatever this machine has
-    monkeypatch.setattr("measure.meter.codecarbon_methods", lambda devices: no_counters)
+    monkeypatch.setattr("measure.counters.POWERCAP", tmp_path)  # whatever this machine has
     cpu = doctor(node=tmp_path / "node.yaml")["components"][0]
     assert (cpu["component"], cpu["source"]) == ("cpu", "the node profile, memory included")
     assert cpu["watts"] == pytest.approx(77, rel=0.05)

@@ -47,7 +47,6 @@ def start(request, launch, tmp_path):
     dask = request.getfixturevalue("dask") if request.param == "dask" else None
     if dask:
         dask.add_workers(free_port(), free_port())
-        dask.warm_meters()
 
     def start(*flags):
         driver = launch(*flags, *(["--cluster", dask.profile] if dask else []))

@@ -140,6 +140,7 @@ def check_records(folder):
     was_killed = (attempts.state == "lost") | attempts.reason.str.contains("in a row", na=False)
     assert attempts.trial[~was_killed].tolist() == [0, 1, 2, 3]
     assert attempts.groupby("trial").size().tolist() == trials.attempt.tolist()
+    assert attempts.node_hours[~was_killed].gt(0).all()
     assert not any("snapshot" in reason for reason in attempts.reason.dropna())
     theirs = optuna.load_study(study_name="tiny", storage=f"sqlite:///{db}").trials
     values = [(t.user_attrs["trial"], t.value) for t in theirs if t.state.name != "FAIL"]
@@ -199,7 +200,7 @@ def test_every_run_is_done_once_and_the_ledger_holds_whatever_is_killed_and_when
 ):
     rng, started = random.Random(0), time.monotonic()
     finish_despite_kills(unbroken := tmp_path / "unbroken", agent, 0, 0, rng)
-    longest_wait = 0.6 * (time.monotonic() - started)
+    longest_wait = 0.5 * (time.monotonic() - started)
     victims, errors, resumed, studies = [], [], 0, 0
     # A few kills may all fall before any snapshot, so there are more until one has not.
     while len(victims) < KILLS or (not resumed and studies < MAX_STUDIES):

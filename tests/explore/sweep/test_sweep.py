@@ -1,7 +1,7 @@
 import multiprocessing
+import operator
 import os
 import signal
-import sqlite3
 import time
 from functools import partial
 
@@ -20,32 +20,29 @@ from explore.sweep.limits import Caps
 from explore.sweep.progress import ProgressDisplay
 from explore.sweep.runner import Session, run_sweep
 from explore.sweep.trials import MAX_INITIAL_FAILURES
-from measure.meter import NullCounter
+from measure.counters import HostCounter
 from measure.node import Hardware, Node, NodeProfile, this_node
 from tests import forks
-from tests.helpers import TINY_SPACE, command, last_weights, states, table
+from tests.helpers import TINY_SPACE, command, execute, last_weights, states, table
 
 OUTCOME = ["board", "depth", "repeat", "seed", "wins", "draws", "losses"]
 run = partial(explore.run, rating=0, report=False)
 
 
 class FakeCounter:
-    """A processor that draws 30 W and 70 W by turns, memory at 5 W, and a GPU that nobody holds."""
+    """A processor that draws 30 W and 70 W by turns, and memory at 5 W."""
 
     def __init__(self):
-        self.methods = {"cpu": "measured", "ram": "estimated", "gpu": "measured"}
+        self.methods, self.estimates = {"cpu": "measured", "ram": "estimated"}, {}
         self.joules, self.watts, self.time = dict.fromkeys(self.methods, 0.0), 70, None
 
     def read(self):
         now = time.monotonic()
         seconds, self.time = now - (self.time or now), now
-        for component, watts in {"cpu": self.watts, "ram": 5, "gpu": 20}.items():
+        for component, watts in {"cpu": self.watts, "ram": 5}.items():
             self.joules[component] += watts * seconds
         self.watts = 100 - self.watts
         return dict(self.joules)
-
-    def close(self):
-        pass
 
 
 def sweep_with(open_counter, space, folder, workers=1, node=None, **caps):
@@ -64,14 +61,13 @@ def sweep_with(open_counter, space, folder, workers=1, node=None, **caps):
 def test_trials_overhead_and_other_add_up_to_the_meter(load, tmp_path):
     counter, db = FakeCounter(), tmp_path / "studies.db"
     space = load(TINY_SPACE, {"budget": "0.7s", "learning_rate": [1e-3, 1e30]})
-    sweep_with(lambda gpus: counter, space, tmp_path, workers=3)
+    sweep_with(lambda *_: counter, space, tmp_path, workers=3)
     trials, ledger, meters = (export(table, db=db) for table in ("trials", "ledger", "meters"))
 
     overhead = ledger[ledger.trial.isna()]
     parts = [trials.energy_mwh.sum(), overhead.energy_mwh.sum(), meters.other_energy_mwh.sum()]
     assert min(parts) > 0
     assert sum(parts) * 3.6e9 == pytest.approx(sum(counter.joules.values()), rel=1e-9)
-    assert parts[2] * 3.6e9 >= counter.joules["gpu"] - 1e-6
     reserved = 3 * this_node().worker_share(3) * counter.joules["ram"] / 5 / 3600
     assert trials.node_hours.sum() + overhead.node_hours.sum() == pytest.approx(reserved, rel=0.01)
     assert set(overhead.phase) == {"startup", "idle"}
@@ -213,7 +209,7 @@ def test_a_cap_on_energy_stops_a_sweep_in_mid_course(load, tmp_path):
             return super().read() if states(tmp_path) else dict(self.joules)
 
     counter = FreeStartUp()
-    assert sweep_with(lambda gpus: counter, space, tmp_path, joules=150) == "max-energy"
+    assert sweep_with(lambda *_: counter, space, tmp_path, joules=150) == "max-energy"
     assert states(tmp_path) == ["paused"]
     # By the meter: what a stopped worker had not yet reported is not all charged to the study.
     assert counter.joules["cpu"] + counter.joules["ram"] > 75
@@ -224,7 +220,9 @@ def test_a_profile_gives_power_and_prices_and_stays_with_its_study(load, tmp_pat
     space, db = load(TINY_SPACE, {"repeats": 1000}), tmp_path / "studies.db"
     profile = NodeProfile("rack", 1, busy_watts=100, pue=1.5, grid_intensity=3.6e6, kwh_price=3.6e6)
     node = this_node().with_profile(profile)  # so a joule costs 1, and emits a gram
-    priced = partial(sweep_with, lambda gpus: NullCounter(), space, tmp_path, node=node)
+    priced = partial(
+        sweep_with, lambda node, gpus, warn: HostCounter(node, gpus, {}), space, tmp_path, node=node
+    )
     assert priced(trials=1) == "max-trials"  # so that no cap is too small for the study
     spent = export("meters", db=db).meter_energy_mwh.sum() * 3.6e9
     assert priced(money=spent + 300) == "max-money"
@@ -259,20 +257,21 @@ def test_energy_that_cannot_be_read_is_unknown(load, tmp_path):
 @pytest.mark.slow
 def test_workers_that_hold_gpus_pay_for_them(load, tmp_path):
     """Two workers hold two of four GPUs: half the node, though only two of its 64 cores."""
-    counter, asked, db = FakeCounter(), [], tmp_path / "studies.db"
-    counter.methods["cpu"] = "estimated"
-    node = Node(
-        "host", Hardware("a processor", 64, ("a GPU",) * 4), 64, usable_gpus=("7", "8", "9")
-    )
-    space = load(TINY_SPACE, {"device": "auto"})
-    sweep_with(lambda gpus: asked.append(gpus) or counter, space, tmp_path, workers=2, node=node)
+    db, watts = tmp_path / "studies.db", {"gpu:GPU-7": 300, "gpu:GPU-8": 60}
+    sensors = {device: partial(operator.mul, power) for device, power in watts.items()}
+    hardware, uuids = Hardware("a processor", 64, ("a GPU",) * 4), ("GPU-7", "GPU-8", "GPU-9")
+    node = Node("host", hardware, 64, usable_gpus=("7", "8", "9"), gpu_uuids=uuids)
+    space = load(TINY_SPACE, {"device": "auto", "budget": "1s"})
+    sweep_with(lambda node, gpus, _: HostCounter(node, gpus, sensors), space, tmp_path, 2, node)
     ledger, meters = export("ledger", db=db), export("meters", db=db)
-    assert asked == [("7", "8")]
     assert set(ledger.energy_method) == {"mixed"}
     assert ledger.node_hours.sum() == pytest.approx(meters.wall_seconds.sum() / 3600 / 2, rel=0.01)
-    with sqlite3.connect(db) as connection:
-        (charged,) = connection.execute("select sum(gpu_j) from az_ledger").fetchone()
-    assert charged == pytest.approx(counter.joules["gpu"], rel=0.01)
+    ((charged,),) = execute(db, "SELECT sum(gpu_j) FROM az_ledger")
+    assert charged == pytest.approx(360 * meters.wall_seconds.sum(), rel=0.01)
+    by_trial = (
+        "SELECT sum(gpu_j) / sum(wall_seconds) FROM az_ledger WHERE trial >= 0 GROUP BY trial"
+    )
+    assert {round(power / 60) for (power,) in execute(db, by_trial)} == {1, 5}
 
 
 def test_a_study_can_rank_by_a_stronger_opponent(load, tmp_path):
@@ -336,3 +335,10 @@ def test_a_memory_limit_that_no_worker_can_start_in_fails_no_trial(load, tmp_pat
     assert export("trials", db=options["db"]).empty
     with pytest.raises(InputError, match="--memory-limit: '4' is not a size"):
         run(load(TINY_SPACE), **options, memory_limit="4")
+
+
+def test_a_sweep_in_an_exclusive_job_is_charged_for_the_whole_node(load, tmp_path):
+    node = Node("host", Hardware("a processor", 64), 64, job_cores=64)
+    sweep_with(lambda *_: FakeCounter(), load(TINY_SPACE), tmp_path, node=node, trials=1)
+    ledger, meters = (export(table, db=tmp_path / "studies.db") for table in ("ledger", "meters"))
+    assert ledger.node_hours.sum() * 3600 == pytest.approx(meters.wall_seconds.sum())

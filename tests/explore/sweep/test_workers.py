@@ -12,7 +12,7 @@ from explore import InputError, run
 from explore.api import plan
 from explore.sweep import executor
 from explore.sweep.executor import LocalExecutor, WorkerLost
-from measure.node import Hardware, Node
+from measure.node import Hardware, InstalledGpu, Node
 from tests.helpers import ROOT, TINY_SPACE
 
 NODE = Node("host", Hardware("a processor", cores=8), allowed_cores=8)
@@ -42,7 +42,7 @@ def test_workers_are_spread_over_the_gpus_and_a_lost_one_frees_its_own():
     ("visible", "usable"), [(None, ("0", "1")), ("GPU-a, 3,-1", ("GPU-a", "3"))]
 )
 def test_the_gpus_are_those_that_pytorch_can_use(monkeypatch, load, visible, usable):
-    monkeypatch.setattr(executor, "installed_gpus", lambda: ("a GPU",) * 4)
+    monkeypatch.setattr(executor, "installed_gpus", lambda: [InstalledGpu("a GPU", "GPU-a")] * 4)
     monkeypatch.setattr(executor, "_COUNT_GPUS", "print(2)")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if visible:
@@ -56,7 +56,7 @@ def test_the_gpus_are_those_that_pytorch_can_use(monkeypatch, load, visible, usa
 
 
 def test_a_plan_prices_a_worker_for_each_gpu(monkeypatch, load, tmp_path):
-    monkeypatch.setattr(executor, "installed_gpus", lambda: ("a GPU",) * 2)
+    monkeypatch.setattr(executor, "installed_gpus", lambda: [InstalledGpu("a GPU", "GPU-a")] * 2)
     monkeypatch.setattr(plan, "this_node", lambda: NODE)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,-1")
     planned = plan.plan(load(TINY_SPACE, {"device": "cuda"}), db=tmp_path / "studies.db")

@@ -1,0 +1,39 @@
+"""Forecasts from a 2% pilot in one call, each checked by running the whole space in another."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from benchmarks.comparison import Comparison
+from explore import export, forecast, load_space, run
+
+_FORECASTS, _PILOT_SHARE = 20, 0.02
+_SMALLER = {"filters": [8, 12, 16, 20, 24], "simulations": [4, 6, 8, 12, 16], "episodes": 8}
+_SMALLER_STILL = {"budget.iterations": 2, "evaluate.games": 10, "evaluate.checkpoints": 1}
+
+
+def compare() -> Iterator[Comparison]:
+    outcomes = [_outcome(seed) for seed in range(_FORECASTS)]
+    errors = [100 * abs(middle - 1) for middle, _, _ in outcomes]
+    yield Comparison("Median error, %", median(errors), "the limit", 5, max_ratio=1)
+    yield Comparison("Largest error, %", max(errors), "the median", median(errors))
+    held = sum(low <= 1 <= high for _, low, high in outcomes)
+    yield Comparison("Intervals that hold the total", held, "all", _FORECASTS, min_ratio=0.8)
+    width = median(50 * (high - low) / middle for middle, low, high in outcomes)
+    yield Comparison("Median interval, ±%", width, "the median error", median(errors))
+
+
+def _outcome(seed: int) -> list[float]:
+    """Returns one forecast and the ends of its interval, as shares of what the space then took."""
+    overrides = {**_SMALLER, **_SMALLER_STILL, "seed": seed}
+    space = load_space(Path(__file__).with_name("hive-costs.yaml"), overrides)
+    with tempfile.TemporaryDirectory() as folder:
+        pilot, whole = Path(folder, "pilot.db"), Path(folder, "whole.db")
+        options: dict[str, Any] = {"out": folder, "rating": 0, "report": False, "quiet": True}
+        run(space, db=pilot, max_trials=round(_PILOT_SHARE * space.runs), **options)
+        found = forecast(space, db=pilot)
+        run(space, db=whole, **options)
+        total = export("trials", db=whole).node_hours.sum()
+    return [found[f"node_hours{suffix}"] / total for suffix in ("", "_low", "_high")]
