@@ -23,8 +23,9 @@ _CPU_SAMPLE_SECONDS = 0.1  # finding the descendants means reading every process
 def describe_exit(status: int, name: str) -> str:
     if status == supervisor.NOT_STARTED:
         return f"{name} could not be started, or could not start another"
-    with suppress(ValueError):
-        return f"it was killed by {signal.Signals(status - supervisor.SIGNALLED).name}"
+    with suppress(ValueError):  # it is negative if the supervisor itself was killed
+        number = -status if status < 0 else status - supervisor.SIGNALLED
+        return f"it was killed by {signal.Signals(number).name}"
     return f"it exited with status {status}"
 
 

@@ -126,7 +126,8 @@ def kill_in_turn(call, victims, kills, longest_wait, rng):
             call.driver.kill()
             return
         with contextlib.suppress(psutil.NoSuchProcess, IndexError):  # the call is just ending
-            rng.choice(workers_of(call.driver)).kill()
+            # A worker's own child looks like a worker, until it has started its program.
+            rng.choice([w for w in workers_of(call.driver) if w.ppid() == call.driver.pid]).kill()
             victims.append(victim)
 
 
