@@ -1,6 +1,7 @@
 """Kills workers and drivers at random moments. `make faults` sets KILLS to 150 for each agent."""
 
 import contextlib
+import itertools
 import json
 import os
 import random
@@ -187,7 +188,10 @@ def check_command(folder, unbroken):
         recorded = iter(SECONDS - attempts.from_train_seconds[attempts.trial == trial.trial])
         # Each start of the program is one of the attempts, in order, with the rest of the budget.
         assert all(pytest.approx(seconds) in recorded for _, seconds in own)
-        assert all((done > 0) == (seconds < SECONDS) for done, seconds in own)
+        # It finds an empty folder with the whole budget, and else all the steps that it had made.
+        for (before, given), (done, seconds) in itertools.pairwise([(0, SECONDS), *own]):
+            has_run = given - seconds > 1.5  # for longer than Python takes to start
+            assert done == 0 if seconds == SECONDS else done >= before + has_run
 
 
 @pytest.mark.alone
