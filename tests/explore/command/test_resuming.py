@@ -62,7 +62,8 @@ def test_an_interrupted_program_goes_on_from_its_files_with_the_rest_of_its_budg
     assert endings == ["interrupted", "interrupted", None]
     (files, budgets), attempts = zip(*starts(tmp_path), strict=True), table(tmp_path, "attempts")
     assert 0 == files[0] < files[1] < files[2]
-    assert budgets == pytest.approx(4 - attempts.from_train_seconds) and budgets[2] <= 2
+    assert budgets == pytest.approx(list(4 - attempts.from_train_seconds))
+    assert 4 == budgets[0] > budgets[1] > budgets[2]
     checkpoints = table(tmp_path, "checkpoints")
     assert checkpoints.checkpoint.tolist() == [*range(len(checkpoints))]
     assert checkpoints.wins.tolist() == [10, *[50] * (len(checkpoints) - 2), 90]

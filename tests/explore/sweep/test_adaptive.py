@@ -170,7 +170,11 @@ def test_a_range_needs_points_or_a_strategy_and_a_cap(load, tmp_path):
 
 @pytest.mark.parametrize(
     ("strategy", "cap", "tiny"),
-    [("grid", "max_node_hours", 1e-7), ("thrifty", "max_energy", "1J"), ("tpe", "max_time", "1ms")],
+    [
+        ("grid", "max_node_hours", 1e-7),
+        ("thrifty", "max_energy", "0.01J"),
+        ("tpe", "max_time", "1ms"),
+    ],
 )
 @pytest.mark.slow
 def test_a_cap_too_small_for_one_trial_says_what_would_work(load, tmp_path, strategy, cap, tiny):

@@ -240,8 +240,8 @@ def test_a_profile_gives_power_and_prices_and_stays_with_its_study(load, tmp_pat
 
 @pytest.mark.slow
 def test_energy_that_cannot_be_read_is_unknown(load, tmp_path):
-    def broken():
-        raise OSError("no sensor")
+    def broken(node, gpus, warn):
+        return HostCounter(node, ["a GPU with no counter"], {})
 
     space = load(TINY_SPACE, {"depth": {"choices": [2], "when": {"board": "hybrid"}}})
     sweep_with(broken, space, tmp_path)
