@@ -2,15 +2,16 @@
 
 import json
 import os
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 
+import psutil
 import pytest
 
 from explore import forecast, load_space
-from tests.helpers import TINY_SPACE
+from measure.node import this_node
+from measure.power import MEMORY_WATTS_PER_BYTE, estimated_power
+from tests.helpers import TINY_SPACE, execute
 
 pytestmark = pytest.mark.slow
 
@@ -47,10 +48,13 @@ note("watched")
 """
 
 
-def memory_watts(db):
-    with closing(sqlite3.connect(db)) as connection:
-        query = "SELECT ram_meter_j / wall_seconds, cpu_method FROM az_meters"
-        return connection.execute(query).fetchone()
+def estimate_over_model(db):
+    """The estimated energy of a sweep's trials, over what published figures give for their time."""
+    sums = "sum(cpu_j), sum(ram_j), sum(node_seconds), sum(cpu_seconds)"
+    ((cpu, ram, held, used),) = execute(db, f"SELECT {sums} FROM az_ledger WHERE trial >= 0")
+    if ram is None:
+        return cpu / estimated_power(this_node()).joules(held, used)
+    return ram / (MEMORY_WATTS_PER_BYTE * psutil.virtual_memory().total * held)
 
 
 @pytest.mark.alone
@@ -71,8 +75,7 @@ def test_nothing_connects_and_no_figure_changes(swept, tmp_path):
         return json.loads(subprocess.check_output(python, cwd=work, env=environment))
 
     summary = hostile("run", "tiny.yaml", "--workers", "1")
-    watts, method = memory_watts(swept.db)
-    assert memory_watts(work / "studies.db") == (pytest.approx(watts, rel=0.03), method)
+    assert estimate_over_model(work / "studies.db") == pytest.approx(1, rel=0.03)
     power = [each["energy_mwh"] / each["node_hours"] for each in (summary, swept.summary)]
     assert 1 / 4 < power[0] / power[1] < 4  # the processor's power follows the load
     assert summary["co2_kg"] is None
