@@ -18,7 +18,8 @@ from measure.ledger import Account, CostAttributor, IntervalCosts, Reservation, 
 from measure.meter import MeterReading
 from measure.node import Node
 
-METER_INTERVAL_SECONDS = 1.0  # between writes, and so all that is lost if the driver is killed
+METER_INTERVAL_SECONDS = 1.0  # at most between writes, and so all that a driver's kill loses
+_WRITE_MARGIN_SECONDS = 0.25  # a write is due so much sooner, since it may be late and takes time
 
 
 class CostTracker(Protocol):
@@ -111,7 +112,8 @@ class LocalCostTracker:
         self._host.flush(reported_until)
         # However slow the database is, writing to it takes at most half of the driver's time.
         write_seconds = time.monotonic() - reading.time
-        self._due_time = reading.time + max(METER_INTERVAL_SECONDS, 2 * write_seconds)
+        interval_seconds = METER_INTERVAL_SECONDS - _WRITE_MARGIN_SECONDS
+        self._due_time = reading.time + max(interval_seconds, 2 * write_seconds)
 
 
 class HostCostTracker:
