@@ -21,6 +21,7 @@ _CPU_SAMPLE_SECONDS = 0.1  # finding the descendants means reading every process
 
 
 def describe_exit(status: int, name: str) -> str:
+    """Returns why the program called `name` failed, from its supervisor's exit `status`."""
     if status == supervisor.NOT_STARTED:
         return f"{name} could not be started, or could not start another"
     with suppress(ValueError):  # it is negative if the supervisor itself was killed

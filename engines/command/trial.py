@@ -202,6 +202,7 @@ class _Segment:
                     for result in self._parser.feed(chunk):
                         self._on_result(result)
             self._log.flush_if_due()
+            self._emit_if_allowed()  # a result that came too soon after others
             self._stopwatch.on_progress(0)
             is_due = self._snapshot_due <= self._seconds < self._segment_budget
             if is_due and self._program.can_resume:
@@ -210,6 +211,7 @@ class _Segment:
 
     def _save_progress(self, folder: Path) -> None:
         """Emits a snapshot in mid-stage, unless the files cannot be sent at present."""
+        self._emit_if_allowed(is_forced=True)  # the files may be as new as that result
         stopwatch, start, began = self._stopwatch, self._start, self._seconds
         with suppress(ValueError, OSError):  # the program may be renaming a file
             state = b"" if self._is_shared else pack_folder(folder)
@@ -235,9 +237,17 @@ class _Segment:
         if pauses and self._pending and self._stages_done < last_stage < stage:
             self._emit_pending(last_stage)  # that result turns out to be its stage's last
         self._pending, self._result_seconds = checkpoint, self._seconds
-        allowed = _FREE_CHECKPOINTS + _CHECKPOINTS_PER_SECOND * self._seconds
-        if not pauses and stage > self._stages_done and stopwatch.checkpoint <= allowed:
-            self._emit_pending(stopwatch.checkpoint)
+        self._emit_if_allowed()
+
+    def _emit_if_allowed(self, *, is_forced: bool = False) -> None:
+        """Emits the latest result of a job that does not pause, unless results come too fast."""
+        number = self._stopwatch.checkpoint
+        if not self._pending or self._job.pause_at_checkpoint:
+            return
+        is_allowed = number <= _FREE_CHECKPOINTS + _CHECKPOINTS_PER_SECOND * self._seconds
+        is_new = self._stage_at(self._result_seconds or 0) > self._stages_done
+        if is_new and (is_allowed or is_forced):
+            self._emit_pending(number)
             if self._is_shared:  # so that the result is not lost, if it turns out to be the last
                 self._snapshot_due = 0
 

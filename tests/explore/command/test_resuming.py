@@ -165,16 +165,24 @@ def test_a_file_that_comes_after_failed_trials_is_guarded_from_then_on(sweep, tm
 
 
 @pytest.mark.slow
-def test_a_program_with_nothing_left_to_do_ends_with_its_earlier_result(sweep, monkeypatch):
+@pytest.mark.parametrize("earlier_results", [0, 500])
+def test_a_program_with_nothing_left_to_do_ends_with_its_latest_result(
+    sweep, tmp_path, monkeypatch, earlier_results
+):
     add_snapshot = StudyWriter.add_snapshot
 
     def add_and_interrupt(writer, trial, snapshot):
         add_snapshot(writer, trial, snapshot)
-        if trial.attempt == 1 and snapshot.resume_point.checkpoint > 1:
+        if trial.attempt == 1 and (tmp_path / "done").exists():
             os.kill(os.getpid(), signal.SIGINT)
 
     monkeypatch.setattr(StudyWriter, "add_snapshot", add_and_interrupt)
-    code = "if sys.argv[2] == '60': result(63); time.sleep(60)"
+    code = f"""
+    if sys.argv[2] == "60":
+        for wins in [1] * {earlier_results} + [63]:
+            result(wins)
+        time.sleep(0.5), Path("done").touch(), time.sleep(60)
+    """
     assert sweep(code, WORDS)["stopped_by"] == "interrupted"
     assert sweep(code, WORDS)["best"][0]["wins"] == 63
 
