@@ -5,7 +5,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import psutil
@@ -117,7 +117,8 @@ class BlockMeter:
         self.lock, self.total = threading.RLock(), IntervalCosts()
         self._gpus = tuple(node.gpu_ids(len(node.usable_gpus)))
         self._blocks: list[Cost] = []
-        self._cpu_seconds, self._attributor = _tree_cpu_seconds(), CostAttributor(self._reading())
+        self._clock = _DescendantClock()
+        self._cpu_seconds, self._attributor = self._clock.seconds(), CostAttributor(self._reading())
         if counter.methods.get("cpu") == MEASURED:  # the next reading is to give the idle power
             time.sleep(2 * MIN_POWER_SAMPLE_SECONDS)
 
@@ -146,9 +147,9 @@ class BlockMeter:
         """Charges the blocks that are running for the time since the last reading."""
         with self.lock:
             attributor, blocks, node = self._attributor, self._blocks, self.node
-            before, self._cpu_seconds = self._cpu_seconds, _tree_cpu_seconds()
+            before, self._cpu_seconds = self._cpu_seconds, self._clock.seconds()
             start, reading = attributor.latest.time, self._reading()
-            cpu_seconds = max(0, self._cpu_seconds - before)  # an orphan takes its time along
+            cpu_seconds = max(0, self._cpu_seconds - before)  # a process may end as it is read
             cores = max(self._cores * len(blocks), cpu_seconds / max(reading.time - start, 0.01))
             share = min(1, max(cores / node.cores, len(self._gpus) / max(1, node.gpus)))
             accounts = [Account(block._phase, number) for number, block in enumerate(blocks)]
@@ -173,11 +174,37 @@ class BlockMeter:
         return take_reading(self.counter, {})._replace(driver_cpu_seconds=0)
 
 
-def _tree_cpu_seconds() -> float:
-    """Returns the CPU time of this process and of its descendants, living or waited for."""
-    times = os.times()
-    seconds = time.process_time() + times.children_user + times.children_system
-    for child in psutil.Process().children(recursive=True):
+class _DescendantClock:
+    """Adds up the CPU time of this process and of its descendants, living or waited for.
+
+    A descendant that has been seen once is still counted after its parent has ended.
+    """
+
+    def __init__(self) -> None:
+        self._seen: set[psutil.Process] = set()
+        self._orphans: dict[psutil.Process, float] = {}  # each one's time, with its descendants'
+
+    def seconds(self) -> float:
+        times, descendants = os.times(), psutil.Process().children(recursive=True)
+        own = time.process_time() + times.children_user + times.children_system
+        detached = self._seen.difference(descendants)
+        for process in detached:
+            with contextlib.suppress(psutil.Error):
+                if process.parent() not in detached:
+                    self._orphans.setdefault(process, 0)
+        self._seen = set(descendants)
+        for orphan in filter(psutil.Process.is_running, self._orphans):
+            with contextlib.suppress(psutil.Error):
+                family = [orphan, *orphan.children(recursive=True)]
+                self._orphans[orphan] = _cpu_seconds(family)
+                self._seen.update(family)
+        return own + _cpu_seconds(descendants) + sum(self._orphans.values())
+
+
+def _cpu_seconds(processes: Iterable[psutil.Process]) -> float:
+    """Returns the CPU time of `processes`, and of the children that they have waited for."""
+    seconds = 0.0
+    for process in processes:
         with contextlib.suppress(psutil.Error):
-            seconds += sum(child.cpu_times()[:4])
+            seconds += sum(process.cpu_times()[:4])
     return seconds

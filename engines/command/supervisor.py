@@ -31,10 +31,15 @@ def _follow_stdin() -> None:
     _signal_descendants(signal.SIGKILL)
 
 
-def main(command: list[str]) -> int:
-    """Runs `command`, and returns its exit status, NOT_STARTED, or SIGNALLED plus a signal."""
+def adopt_orphans() -> None:
+    """Makes this process the parent of any descendant whose own parent ends, where Linux allows."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+
+
+def main(command: list[str]) -> int:
+    """Runs `command`, and returns its exit status, NOT_STARTED, or SIGNALLED plus a signal."""
+    adopt_orphans()
     signal.signal(signal.SIGTERM, lambda *_: None)  # the supervisor has to outlive the program
     try:
         program = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)

@@ -1,11 +1,16 @@
 """`meter`, `metered` and `stop_at`: the cost of any code, and of anybody's Optuna study."""
 
 import functools
+import json
+import os
+import subprocess
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from engines.command.supervisor import SIGNALLED, adopt_orphans
 from explore.errors import InputError
 from explore.store.location import DEFAULT_DB, StrPath
 from explore.units import check_count, parse_amount, parse_energy, parse_flag
@@ -18,8 +23,13 @@ from measure.units import JOULES_PER_MWH
 if TYPE_CHECKING:
     import optuna
 
+    from explore.store.database import Database
+    from explore.store.study import RecordedStudy
+
 _Value = TypeVar("_Value")
 _PHASE_PREFIX = "meter:"  # in a study's ledger, which keeps these apart from a sweep's own phases
+# The space of a study that `meter` makes. It has no trials, so `run` may later give it another.
+_EMPTY_SPACE = "agent: command\ncommand: [meter]\nbudget: 1s"
 
 
 @contextmanager
@@ -36,9 +46,9 @@ def meter(
     Args:
         cores: The cores that it reserves. While it keeps more busy, it is charged for those.
         gpus: The GPUs that it holds, by number or UUID. By default, all that CUDA can see.
-        node: A node profile. It does not go with `study`, which has its own.
+        node: A node profile. A study that has costs already keeps its own.
         db: The database of `study`.
-        study: A study that `run` has made, which is then charged for the block as overhead.
+        study: A study to charge for the block, as overhead. It is made if there is none yet.
 
     Returns:
         The cost, which is complete when the block ends, even by an exception:
@@ -48,21 +58,19 @@ def meter(
         - `with cost.phase("train"):` names a part of the block, and `phases` has the cost of each
           by name. The rest is `other`.
     """
-    if node is not None and study is not None:
-        raise InputError("--node does not go with --study; give the study its profile with `run`")
     here = _this_node(cores, gpus, node)
     if study is None:
         with _open(here, cores).measure() as cost:
             yield cost
         return
-    from explore.store.database import Database  # SQLAlchemy is slow to import
     from explore.store.ledger import LedgerWriter, stored_meters, with_prices, with_stored_profile
 
-    database = Database(db)
-    if (stored := database.study(study)).name not in database.recorded_studies():
-        raise InputError(f"study '{stored.name}' was imported, so it has no ledger to charge")
-    here = with_stored_profile(here, None, meters := stored_meters(database, stored))
-    if meters:  # a study's money follows its latest meter, which this one is about to be
+    database, stored = _study_to_charge(db, study)
+    if meters := stored_meters(database, stored):
+        if node is not None and not any(here.profile == each.node.profile for each in meters):
+            raise InputError(f"study '{stored.name}' has another node profile; leave out --node")
+        here = with_stored_profile(here, None, meters)
+        # A study's money follows its latest meter, which this one is about to be.
         here = here.with_profile(with_prices(here.profile, meters[-1].node.profile))
     block_meter = _open(here, cores)
     try:
@@ -75,6 +83,24 @@ def meter(
         }
         writer = LedgerWriter(database, stored, here, 1, block_meter.counter.methods)
         writer.write_costs(total, IntervalCosts())
+
+
+def run_program(command: Sequence[str]) -> int:
+    """Runs `command` for `explore meter`, and returns its exit status as a shell would.
+
+    This process adopts the program's orphans, so that their time is counted too.
+    """
+    adopt_orphans()
+    try:
+        program = subprocess.Popen(command)
+    except OSError as error:
+        raise InputError(f"{command[0]}: cannot be run: {error.strerror}") from None
+    while program.returncode is None:
+        with suppress(KeyboardInterrupt):  # the program got it too, and decides
+            ended, status = os.wait()
+            if ended == program.pid:
+                program.returncode = os.waitstatus_to_exitcode(status)
+    return program.returncode if program.returncode >= 0 else SIGNALLED - program.returncode
 
 
 def metered(
@@ -127,17 +153,32 @@ def stop_at(
         raise InputError("stop_at: give max_energy or max_money")
 
     def callback(study: "optuna.Study", trial: "optuna.trial.FrozenTrial") -> None:
+        trials = study.get_trials(deepcopy=False)
         for name, cap in caps.items():
             if trial.user_attrs.get(name) is None:
                 raise InputError(
                     f"stop_at: trial {trial.number} has no {name}; wrap the objective in "
                     "explore.metered, with a node profile that gives what is missing"
                 )
-            trials = study.get_trials(deepcopy=False)
             if sum(each.user_attrs.get(name) or 0 for each in trials) >= cap:
                 study.stop()
 
     return callback
+
+
+def _study_to_charge(db: StrPath, name: str) -> tuple["Database", "RecordedStudy"]:
+    from explore.space.reader import parse_space  # these are slow to import
+    from explore.store.database import Database
+    from explore.store.writer import open_for_probes
+
+    space = parse_space(_EMPTY_SPACE, Path("meter.yaml"), {"name": json.dumps(name)})
+    database = Database(db, create=True)
+    if space.name not in database.studies():
+        with open_for_probes(database, space, space.name) as study:
+            return database, study
+    if space.name not in (studies := database.recorded_studies()):
+        raise InputError(f"study '{space.name}' was imported, so it has no ledger to charge")
+    return database, studies[space.name]
 
 
 def _this_node(cores: int, gpus: Sequence[int | str] | None, profile_file: StrPath | None) -> Node:

@@ -1,9 +1,7 @@
 """Declares each command's flags, and passes them to the function of that name in `explore.api`."""
 
-import contextlib
 import json
 import logging
-import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -335,16 +333,12 @@ def meter(
     as_json: Json = False,
 ) -> None:
     """Runs a program, and gives its node-hours and energy on stderr. The exit status is its own."""
+    from explore.api.meter import run_program
+
     with explore.meter(cores=cores, node=node, db=db, study=study) as cost:
-        try:
-            program = subprocess.Popen(command)
-        except OSError as error:
-            raise InputError(f"{command[0]}: cannot be run: {error.strerror}") from None
-        while program.returncode is None:
-            with contextlib.suppress(KeyboardInterrupt):  # the program got it too, and decides
-                program.wait()
+        status = run_program(command)
     print(json.dumps(cost.as_dict()) if as_json else cost, file=sys.stderr)
-    raise typer.Exit(program.returncode if program.returncode >= 0 else 128 - program.returncode)
+    raise typer.Exit(status)
 
 
 @app.command()

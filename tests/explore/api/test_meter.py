@@ -69,6 +69,31 @@ def test_a_program_keeps_its_status_and_may_be_charged_to_a_study(swept_copy):
     assert "cannot be run" in command("meter", "no such program", cwd=swept_copy, status=2).stderr
 
 
+def test_a_child_is_charged_after_its_parent_has_ended(node, tmp_path):
+    child = f"import sys\nprint(), sys.stdin.readline()\n{BURN}\nprint(), sys.stdin.read()"
+    script = '"$0" -uc "$1" <&3 & until [ -e leave ]; do sleep 0.05; done'
+    arguments = ["sh", "-c", f"exec 3<&0; {script}", sys.executable, child]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with explore.meter(node=node) as cost, subprocess.Popen(arguments, cwd=tmp_path, **pipes) as sh:
+        sh.stdout.readline()
+        with cost.phase("orphan"):
+            (tmp_path / "leave").touch()
+            sh.wait(), sh.stdin.write(b"\n"), sh.stdout.readline()
+    assert cost.phases["orphan"].cpu_seconds > 0.2
+
+
+@pytest.mark.slow
+def test_a_programs_daemon_is_charged_to_a_study_that_is_made_for_it(load, node, tmp_path):
+    program = "sh", "-c", '("$0" -c "$1" &) | cat', sys.executable, BURN
+    for _ in range(2):
+        command("meter", "--study", "tiny", "--node", node, "--", *program, cwd=tmp_path)
+    ledger = table(tmp_path, "ledger")
+    assert ledger.cpu_seconds.sum() > 2 * 0.27
+    places = {"db": tmp_path / "studies.db", "out": tmp_path}
+    assert explore.report(**places)["node_hours"] == pytest.approx(ledger.node_hours.sum())
+    assert explore.run(load(TINY_SPACE), **places, max_trials=1, rating=0, quiet=True)["complete"]
+
+
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_anybodys_optuna_study_gets_costs_and_stops_at_a_cap(node, jobs):
     def objective(trial):
