@@ -9,13 +9,14 @@ from typing import Any
 from benchmarks.comparison import Comparison
 from explore import export, forecast, load_space, run
 
-_FORECASTS, _PILOT_SHARE = 20, 0.02
+_SPACE = Path(__file__).with_name("hive-costs.yaml")
+_FORECASTS, _FORECASTS_PER_CHECK, _PILOT_SHARE = 20, 4, 0.02
 _SMALLER = {"filters": [8, 12, 16, 20, 24], "simulations": [4, 6, 8, 12, 16], "episodes": 8}
 _SMALLER_STILL = {"budget.iterations": 2, "evaluate.games": 10, "evaluate.checkpoints": 1}
 
 
 def compare() -> Iterator[Comparison]:
-    outcomes = [_outcome(seed) for seed in range(_FORECASTS)]
+    outcomes = [o for seed in range(0, _FORECASTS, _FORECASTS_PER_CHECK) for o in _outcomes(seed)]
     errors = [100 * abs(middle - 1) for middle, _, _ in outcomes]
     yield Comparison("Median error, %", median(errors), "the limit", 5, max_ratio=1)
     yield Comparison("Largest error, %", max(errors), "the median", median(errors))
@@ -25,15 +26,18 @@ def compare() -> Iterator[Comparison]:
     yield Comparison("Median interval, ±%", width, "the median error", median(errors))
 
 
-def _outcome(seed: int) -> list[float]:
-    """Returns one forecast and the ends of its interval, as shares of what the space then took."""
-    overrides = {**_SMALLER, **_SMALLER_STILL, "seed": seed}
-    space = load_space(Path(__file__).with_name("hive-costs.yaml"), overrides)
+def _outcomes(first_seed: int) -> list[list[float]]:
+    """Returns some forecasts with their intervals' ends, as shares of what the space then took."""
     with tempfile.TemporaryDirectory() as folder:
-        pilot, whole = Path(folder, "pilot.db"), Path(folder, "whole.db")
         options: dict[str, Any] = {"out": folder, "rating": 0, "report": False, "quiet": True}
-        run(space, db=pilot, max_trials=round(_PILOT_SHARE * space.runs), **options)
-        found = forecast(space, db=pilot)
-        run(space, db=whole, **options)
+        forecasts = []
+        for seed in range(first_seed, first_seed + _FORECASTS_PER_CHECK):
+            space = load_space(_SPACE, {**_SMALLER, **_SMALLER_STILL, "seed": seed})
+            pilot = Path(folder, f"pilot-{seed}.db")
+            run(space, db=pilot, max_trials=round(_PILOT_SHARE * space.runs), **options)
+            forecasts.append(forecast(space, db=pilot))
+        run(space, db=(whole := Path(folder, "whole.db")), **options)
         total = export("trials", db=whole).node_hours.sum()
-    return [found[f"node_hours{suffix}"] / total for suffix in ("", "_low", "_high")]
+    return [
+        [each[f"node_hours{end}"] / total for end in ("", "_low", "_high")] for each in forecasts
+    ]
