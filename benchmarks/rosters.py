@@ -14,7 +14,7 @@ from benchmarks.comparison import SPACES, Comparison, measure_rates
 from engines import ragged
 from engines.alphazero.replay import TrainingSamples
 from engines.alphazero.trainer import SequentialTrainer
-from engines.arena import sample_positions
+from engines.arena import sample_games
 from engines.games.draft import DRAFT, PLIES, STANDARD, load_characters
 from engines.nets.model import without_subnormals
 from engines.players import SearchPlayer
@@ -42,7 +42,7 @@ def _engine(head: str, size: int) -> _Engine:
         DRAFT, values, seed=0, enter=lambda phase: None, on_progress=no_progress
     )
     game = DRAFT.game(values)
-    states, moves, offsets = game.positions(sample_positions(game, _SAMPLES, PLIES, rng))
+    states, moves, offsets = game.positions(sample_games(game, _SAMPLES, PLIES, rng).states)
     policies = ragged.normalised(rng.random(len(moves), np.float32), offsets)
     samples = TrainingSamples(states, np.diff(offsets), policies, np.zeros(_SAMPLES, np.float32))
     search = make_search(game, space.evaluation.search_settings(), batch_size=_GAMES)

@@ -14,7 +14,7 @@ from engines.games.hive import HIVE
 from engines.nets import NetworkSettings
 from engines.nets.model import CPU, untrained_model
 from engines.search import SearchSettings
-from engines.search.guided import NetworkOutput
+from engines.search.evaluators import NetworkOutput
 from engines.settings import Values, settings_from
 from engines.stopwatch import no_progress
 from explore import load_space

@@ -45,6 +45,7 @@ def compare() -> Iterator[Comparison]:
         player = VORONOI.baseline(f"{kind}:simulations={_SIMULATIONS}").player(
             game, rng, no_progress
         )
+        assert callable(player)
         return lambda: _SIMULATIONS * len(player(game.start(_SEARCHES, rng)))
 
     ours, theirs = measure_rates(searches("uct"), bare_playouts)

@@ -31,7 +31,7 @@ from engines.jobs import (
     TrialJob,
     TrialSpec,
 )
-from engines.nets import NetworkSettings
+from engines.nets import INFERENCE, NetworkSettings
 from engines.player_specs import PlayerFactory
 from engines.search import SearchSettings
 from engines.settings import NoSettings, Setting, Value, Values, declared_settings, settings_from
@@ -137,7 +137,8 @@ class AlphaZeroAgent(AgentSpec):
 
     def architecture_parameters(self, game: GameSpec) -> dict[str, Setting]:
         settings = declared_settings(game.encoding_settings, NetworkSettings)
-        return {name: settings[name] for name in settings if name not in ("dropout", "device")}
+        others = "dropout", "device", INFERENCE
+        return {name: settings[name] for name in settings if name not in others}
 
     def devices(self, values_of: ValuesOf) -> set[Value]:
         return set(values_of("device"))

@@ -6,24 +6,59 @@ EvaluationSuite gives it the fixed openings on which a study tests every checkpo
 
 import time
 from collections import defaultdict
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from engines.agents import AGENTS
-from engines.arrays import Moves, States
+from engines.arrays import Indices, Moves, States
 from engines.events import Checkpoint, Emit, MatchResult, Phase, SideResult
 from engines.games import spec_of
 from engines.games.game import Game
 from engines.games.spec import GameSpec
 from engines.jobs import Evaluation, EvaluationJob, MatchJob, TrainedAgent, TrialJob
 from engines.player_specs import LoadedCheckpoint, PlayerSpec
-from engines.players import Player, random_player
+from engines.players import AnyPlayer, Player, choose_moves, random_player
 from engines.stopwatch import ProgressFn, Stopwatch, no_progress
 
 _BASELINE_CHECKPOINT = 1  # the only one of an agent that does not learn; 0 would mean untrained
-_HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 _MAX_SAMPLED_PLIES = 400  # later positions take long to reach, and look no different
+
+
+@dataclass
+class Games:
+    """A batch of games, each with its moves so far."""
+
+    states: States
+    moves: Moves  # [games, room for plies]
+    lengths: Indices  # [games]
+
+    @classmethod
+    def starting_at(cls, states: States) -> Self:
+        """Returns games that have had no moves."""
+        return cls(states, np.zeros((len(states), 1), np.int64), np.zeros(len(states), np.int64))
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def __getitem__(self, rows: slice | Indices) -> Self:
+        """Returns a copy of some of the games."""
+        return type(self)(
+            self.states[rows].copy(), self.moves[rows].copy(), self.lengths[rows].copy()
+        )
+
+    def ask(self, player: AnyPlayer, rows: Indices) -> Moves:
+        """Returns the player's move in each of the games in `rows`."""
+        histories = (self.moves[row, : self.lengths[row]].tolist() for row in rows)
+        return choose_moves(player, self.states[rows], histories)
+
+    def advance(self, rows: Indices, moves: Moves, after: States) -> None:
+        """Records one of `moves` in each of the games in `rows`, with the state `after` it."""
+        lengths = self.lengths[rows]
+        if self.lengths.max() == self.moves.shape[1]:
+            self.moves = np.hstack([self.moves, np.zeros_like(self.moves)])
+        self.states[rows], self.moves[rows, lengths], self.lengths[rows] = after, moves, lengths + 1
 
 
 def play_match(
@@ -50,79 +85,82 @@ def play_match(
 
 
 def play_games(
-    game: Game, starts: States, player: Player, opponent: Player, *, alternate: bool = True
+    game: Game, starts: Games, player: AnyPlayer, opponent: AnyPlayer, *, alternate: bool = True
 ) -> tuple[SideResult, SideResult]:
     """Plays one game from each of `starts`, and returns the results of `player` on each side.
 
     `player` has side 0 in the even games, and with `alternate` side 1 in the odd ones. Its
     thinking time is divided between the two results by the number of moves made.
     """
-    states = starts.copy()
-    own_sides = np.arange(len(states)) % 2 if alternate else np.zeros(len(states), np.int64)
-    moves_made = np.zeros(len(states), np.int64)
-    move_hashes = np.zeros(len(states), np.uint64)  # of each game's moves
-    think_seconds = 0.0
-    # The players take turns at the whole batch, so after one step all games wait for the same one.
-    is_own_turn = True
-    sides, outcomes = game.status(states)
-    while np.isnan(outcomes).any():
-        rows = np.isnan(outcomes) & ((sides == own_sides) == is_own_turn)
-        if rows.any():
-            started = time.monotonic()
-            moves = (player if is_own_turn else opponent)(states[rows])
-            if is_own_turn:
-                think_seconds += time.monotonic() - started
-                moves_made += rows
-            states[rows] = game.play(states[rows], moves)
-            move_hashes[rows] = (move_hashes[rows] + moves.astype(np.uint64) + 1) * _HASH_FACTOR
-            sides, outcomes = game.status(states)
-        is_own_turn = not is_own_turn
+    games, count = starts[:], len(starts)
+    own_sides = np.arange(count) % 2 if alternate else np.zeros(count, np.int64)
+    moves_made, think_seconds = np.zeros(count, np.int64), 0.0
+    sides, outcomes = game.status(games.states)
+    unfinished = np.flatnonzero(np.isnan(outcomes))
+    is_batched = callable(player) and callable(opponent)
+    for live in [unfinished] if is_batched else unfinished[:, None]:
+        # The players take turns at the whole batch, so after one step all wait for the same one.
+        is_own_turn = True
+        while len(live):
+            if len(rows := live[(sides[live] == own_sides[live]) == is_own_turn]):
+                started = time.monotonic()
+                moves = games.ask(player if is_own_turn else opponent, rows)
+                if is_own_turn:
+                    think_seconds += time.monotonic() - started
+                    moves_made[rows] += 1
+                games.advance(rows, moves, after := game.play(games.states[rows], moves))
+                sides[rows], outcomes[rows] = game.status(after)
+                live = live[np.isnan(outcomes[live])]
+            is_own_turn = not is_own_turn
 
     def result(side: int) -> SideResult:
         values = outcomes[own_sides == side] * (1 - 2 * side)
         moves = int(moves_made[own_sides == side].sum())
         wins, draws, losses = (int(games.sum()) for games in (values > 0, values == 0, values < 0))
         share = moves / max(1, int(moves_made.sum()))
-        duplicates = _count_duplicates(starts[own_sides == side], move_hashes[own_sides == side])
+        duplicates = _count_duplicates(starts, games, np.flatnonzero(own_sides == side))
         return SideResult(side, wins, draws, losses, moves, think_seconds * share, duplicates)
 
     return result(0), result(1)
 
 
-def random_openings(game: Game, count: int, plies: int, rng: np.random.Generator) -> States:
-    """Returns `count` positions after `plies` random moves.
+def random_openings(game: Game, count: int, plies: int, rng: np.random.Generator) -> Games:
+    """Returns `count` games of `plies` random moves.
 
     They are drawn independently, and so may repeat. Telling them apart with more moves would make a
     win rate depend on the number of games.
     """
-    states, choose = game.start(count, rng), random_player(game, rng)
+    games, choose = Games.starting_at(game.start(count, rng)), random_player(game, rng)
     for _ in range(plies):
-        rows = np.isnan(game.status(states)[1])
-        states[rows] = game.play(states[rows], choose(states[rows]))
-    return states
+        rows = np.flatnonzero(np.isnan(game.status(games.states)[1]))
+        moves = games.ask(choose, rows)
+        games.advance(rows, moves, game.play(games.states[rows], moves))
+    return games
 
 
-def _count_duplicates(starts: States, move_hashes: NDArray[np.uint64]) -> int:
-    """Counts the games beyond the first from each of `starts`, where all had the same moves.
+def _count_duplicates(starts: Games, ends: Games, rows: Indices) -> int:
+    """Counts the games in `rows` beyond the first from each start, where all had the same moves.
 
     Where they differ, a player draws random numbers, and each game is a sample of its own.
     """
-    by_start: dict[bytes, list[int]] = defaultdict(list)
-    for start, moves in zip(starts, move_hashes.tolist(), strict=True):
-        by_start[start.tobytes()].append(moves)
+    by_start: dict[bytes, list[bytes]] = defaultdict(list)
+    for row in rows:
+        moves = ends.moves[row, starts.lengths[row] : ends.lengths[row]]
+        by_start[starts.states[row].tobytes()].append(moves.tobytes())
     return sum(len(games) - 1 for games in by_start.values() if len(set(games)) == 1)
 
 
-def sample_positions(game: Game, count: int, plies: int, rng: np.random.Generator) -> States:
+def sample_games(game: Game, count: int, plies: int, rng: np.random.Generator) -> Games:
     """Returns `count` unfinished random games, evenly spread from 0 to `plies` moves in length."""
-    states, choose = game.start(count, rng), random_player(game, rng)
+    games, choose = Games.starting_at(game.start(count, rng)), random_player(game, rng)
     lengths = ((np.arange(count) + 0.5) * min(plies, _MAX_SAMPLED_PLIES) / count).astype(int)
     for ply in range(lengths[-1]):
         (rows,) = np.nonzero(lengths > ply)
-        after = game.play(states[rows], choose(states[rows]))
-        is_unfinished = np.isnan(game.status(after)[1])
-        states[rows[is_unfinished]] = after[is_unfinished]
-    return states
+        moves = games.ask(choose, rows)
+        after = game.play(games.states[rows], moves)
+        goes_on = np.isnan(game.status(after)[1])
+        games.advance(rows[goes_on], moves[goes_on], after[goes_on])
+    return games
 
 
 class EvaluationSuite:

@@ -20,6 +20,16 @@ Records: TypeAlias = NDArray[np.void]  # has a structured dtype
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 
+CACHE_LINE_BYTES = 64
+
+
+def aligned_zeros(*shape: int) -> Floats:
+    """Returns zeros that start on a cache line, so that no vector of them straddles two."""
+    size = math.prod(shape)
+    memory = np.zeros(size + CACHE_LINE_BYTES, np.float32)
+    start = -memory.ctypes.data % CACHE_LINE_BYTES // memory.itemsize
+    return memory[start : start + size].reshape(shape)
+
 
 class Buffers:
     """A pool of named arrays, so that each batch reuses the memory of the one before."""

@@ -1,7 +1,7 @@
 """Compiles Python to machine code with Numba, and caches the result on disk.
 
 A `kernel` is a compiled function that Python calls. A `helper` is inlined into the kernels that
-call it. Every use of Numba's low-level and private API is in this file, which is why
+call it. Every use of Numba's low-level and private API is in this file and in `simd`, which is why
 pyproject.toml pins Numba's version closely.
 """
 
@@ -17,16 +17,20 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba import types
+from numba._dispatcher import compute_fingerprint
 from numba.core import cgutils
 from numba.core.caching import FunctionCache
 from numba.extending import intrinsic, register_jitable
 from numba.np.arrayobj import populate_array
+
+from engines.arrays import CACHE_LINE_BYTES
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Compiled code never allocates, so it can do without reference counts: they cost two atomic
 # operations for each array in each call.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_ADDRESSES: dict[tuple[Any, bytes], int] = {}  # by kernel and types of arguments
 
 
 def kernel(function: F) -> F:
@@ -130,12 +134,35 @@ def address_of(function: Any, signature: Any) -> int:
     return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
 
 
+def address_for(function: Any, *arguments: Any) -> int:
+    """Compiles a kernel for arguments of the same types as these, and returns its address."""
+    key = function, compute_fingerprint(arguments)  # far quicker than working out their types
+    if key not in _ADDRESSES:
+        signature = types.void(*map(numba.typeof, arguments))
+        _ADDRESSES[key] = address_of(function, signature)
+    return _ADDRESSES[key]
+
+
 def caller(signature: Any) -> Callable[..., Any]:
     """Returns `call(address, arguments)`, with which compiled code runs a kernel by its address.
 
     Search is thus compiled and cached once, whatever the game, and an address passes from Python
     as cheaply as any integer.
     """
+
+    def typed_call(typing_context: Any, address: Any, arguments: Any) -> Any:
+        return _call_as(signature)
+
+    return cast(Callable[..., Any], intrinsic(typed_call))
+
+
+def _call(typing_context: Any, address: Any, arguments: Any) -> Any:
+    """Types and generates the code of `call`."""
+    return _call_as(types.void(*arguments))
+
+
+def _call_as(signature: Any) -> Any:
+    """Types and generates a call by address of a kernel that has this signature."""
 
     def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
         address, arguments = operands
@@ -151,10 +178,7 @@ def caller(signature: Any) -> Callable[..., Any]:
             context.call_conv.return_status_propagate(builder, status)
         return result
 
-    def call(typing_context: Any, address: Any, arguments: Any) -> Any:
-        return signature.return_type(types.int64, types.Tuple(signature.args)), generate
-
-    return cast(Callable[..., Any], intrinsic(call))
+    return signature.return_type(types.int64, types.Tuple(signature.args)), generate
 
 
 def _scratch(typing_context: Any, size: Any, dtype: Any) -> Any:
@@ -170,12 +194,23 @@ def _scratch(typing_context: Any, size: Any, dtype: Any) -> Any:
             for number in (size.literal_value, context.get_abi_sizeof(element))
         )
         data = cgutils.alloca_once(builder, element, size=size.literal_value)
+        data.align = CACHE_LINE_BYTES
         cgutils.memset(builder, data, builder.mul(length, itemsize), 0)
         array = context.make_array(array_type)(context, builder)
         populate_array(array, data, [length], [itemsize], itemsize, meminfo=None)
         return array._getvalue()
 
     return array_type(size, dtype), generate
+
+
+def _clear(typing_context: Any, array: Any) -> Any:
+    """Types and generates the code of `clear`."""
+
+    def generate(context: Any, builder: Any, _: Any, operands: Any) -> Any:
+        target = context.make_array(array)(context, builder, operands[0])
+        cgutils.memset(builder, target.data, builder.mul(target.nitems, target.itemsize), 0)
+
+    return (types.void(array), generate) if array.layout == "C" else None
 
 
 def _bit_count(operation: str) -> Callable[[Any], int]:
@@ -194,5 +229,8 @@ def _bit_count(operation: str) -> Callable[[Any], int]:
 
 # scratch(SIZE, dtype) is a zeroed array on the stack. It must not outlive the calling function.
 scratch: Callable[[int, Any], Any] = intrinsic(prefer_literal=True)(_scratch)
+clear: Callable[[Any], None] = intrinsic(_clear)  # fills a contiguous array with zeros
+# call(address, arguments) runs a kernel that returns nothing, by its `address_for` such arguments.
+call: Callable[[int, tuple[Any, ...]], None] = intrinsic(_call)
 lowest_bit = _bit_count("cttz")  # the index of the lowest bit that is set
 count_bits = _bit_count("ctpop")

@@ -14,8 +14,9 @@ from engines.events import Phase, Snapshot
 from engines.search import SEARCHES, SearchSettings
 from engines.settings import Values, setting
 
+SEARCH_SETTINGS = ("search", "simulations", "c_puct", "fpu_reduction", "solver")  # an Evaluation's
 # The settings of an Evaluation that mean nothing to an agent that does not learn.
-LEARNER_SETTINGS = ("search", "simulations", "c_puct", "checkpoints")
+LEARNER_SETTINGS = (*SEARCH_SETTINGS, "checkpoints")
 
 
 @dataclass(frozen=True)
@@ -27,17 +28,19 @@ class Budget:
 
     seconds: float | None = None
     iterations: int | None = None
+    reference_seconds: float | None = None  # of work, at the fixed prices of the reference core
 
     @property
     def fills_time(self) -> bool:
         """Whether only the clock ends training."""
-        return bool(self.seconds and not self.iterations)
+        return bool(self.seconds and not (self.iterations or self.reference_seconds))
 
-    def fraction_used(self, seconds: float, iterations: int) -> float:
-        """Returns how much of the budget `seconds` and `iterations` use. At 1 it is spent."""
+    def fraction_used(self, seconds: float, iterations: int, reference_seconds: float = 0) -> float:
+        """Returns how much of the budget so much training uses. At 1 it is spent."""
         return max(
             seconds / self.seconds if self.seconds else 0.0,
             iterations / self.iterations if self.iterations else 0.0,
+            reference_seconds / self.reference_seconds if self.reference_seconds else 0.0,
         )
 
 
@@ -61,6 +64,8 @@ class Evaluation:
         smoke_limit=4,
     )
     c_puct: float = setting(0.8, "PUCT's exploration constant.", low=0, high=100)
+    fpu_reduction: float = setting(0.0, "PUCT's reduction for an untried move.", low=0, high=2)
+    solver: bool = setting(False, "Whether the search passes proven wins and losses up its tree.")
     opening_plies: int = setting(
         2,
         "Random plies that start each game. In voronoi the default is 0.",
@@ -86,7 +91,7 @@ class Evaluation:
 
     def search_settings(self) -> SearchSettings:
         """Returns the search that a network plays its evaluation games with."""
-        return SearchSettings(self.search, self.simulations, self.c_puct)
+        return SearchSettings(**{name: getattr(self, name) for name in SEARCH_SETTINGS})
 
     def checkpoint_fractions(self) -> list[float]:
         """Returns the fractions of the budget at which checkpoints fall: ..., 1/4, 1/2, 1."""

@@ -21,10 +21,12 @@ if TYPE_CHECKING:
     from numpy.random import Generator
 
     from engines.games.game import Game
-    from engines.players import Player
+    from engines.players import AnyPlayer, Player
 
 MAX_SIMULATIONS = 100_000
 MAX_MINIMAX_DEPTH = 32
+MAX_TIMED_SIMULATIONS = 2_000_000  # of a search that the clock is to stop
+COMMAND = "command"  # the setting of an outside program, which is written last and may be any text
 
 # Builds the player of a loaded checkpoint. A network searches as the Evaluation says.
 PlayerFactory: TypeAlias = Callable[["Game", Evaluation, "Generator", ProgressFn], "Player"]
@@ -44,7 +46,10 @@ class PlayerSpec(Protocol):
     def with_effort(self, effort: int) -> Self:
         """Returns the same player with another `effort`, or unchanged if it does not search."""
 
-    def player(self, game: "Game", rng: "Generator", on_progress: ProgressFn) -> "Player":
+    def open_ended(self) -> Self:
+        """Returns the same player, with simulations that go on until a deadline stops them."""
+
+    def player(self, game: "Game", rng: "Generator", on_progress: ProgressFn) -> "AnyPlayer":
         """Builds a player of `game`, under that game's rules, which draws from `rng`.
 
         The player calls `on_progress` every few milliseconds while it thinks.
@@ -57,6 +62,7 @@ class LoadedCheckpoint:
 
     factory: PlayerFactory
     evaluation: Evaluation
+    seconds: float = 0  # for each move, in place of those simulations
     counts_plies = False
 
     @property
@@ -64,9 +70,20 @@ class LoadedCheckpoint:
         return self.evaluation.simulations
 
     def with_effort(self, effort: int) -> Self:
-        return replace(self, evaluation=replace(self.evaluation, simulations=effort))
+        return replace(self, evaluation=replace(self.evaluation, simulations=effort), seconds=0)
+
+    def open_ended(self) -> Self:
+        # Sequential halving must know its simulations beforehand.
+        evaluation = replace(self.evaluation, search="puct", simulations=MAX_TIMED_SIMULATIONS)
+        return replace(self, evaluation=evaluation, seconds=0)
 
     def player(self, game: "Game", rng: "Generator", on_progress: ProgressFn) -> "Player":
+        from engines.players import AnalysingPlayer, TimedPlayer
+
+        if self.seconds:
+            player = self.open_ended().player(game, rng, on_progress)
+            assert isinstance(player, AnalysingPlayer)
+            return TimedPlayer(player, self.seconds)
         return self.factory(game, self.evaluation, rng, on_progress)
 
 
@@ -85,8 +102,11 @@ class Baseline(ABC):
     def with_effort(self, effort: int) -> Self:
         return replace(self, **{self.effort_setting: effort}) if self.effort_setting else self
 
+    def open_ended(self) -> Self:
+        return self.with_effort(MAX_TIMED_SIMULATIONS)
+
     @abstractmethod
-    def player(self, game: "Game", rng: "Generator", on_progress: ProgressFn) -> "Player":
+    def player(self, game: "Game", rng: "Generator", on_progress: ProgressFn) -> "AnyPlayer":
         """Builds the player, as `PlayerSpec.player` describes."""
 
     def steps_per_move(self, moves: int, plies_left: float) -> float:
@@ -196,9 +216,10 @@ def by_kind(*baselines: type[Baseline]) -> dict[str, type[Baseline]]:
 def baseline_name(baseline: Baseline) -> str:
     """Returns the canonical name of `baseline`: its kind, effort and non-default settings."""
     pairs = [
-        f"{key}={getattr(baseline, key)}".lower()
+        f"{key}={value}" if key == COMMAND else f"{key}={value}".lower()
         for key, declaration in declared_settings(baseline).items()
-        if key == baseline.effort_setting or getattr(baseline, key) != declaration.default
+        if (value := getattr(baseline, key)) != declaration.default
+        or key == baseline.effort_setting
     ]
     return f"{baseline.kind}:{','.join(pairs)}".removesuffix(":")
 
@@ -207,6 +228,8 @@ def parse_baseline(name: str, baselines: Baselines) -> Baseline:
     """Returns the one of `baselines` that `baseline_name` writes as `name`."""
     kind, _, pairs = name.partition(":")
     settings, values = declared_settings(baselines[kind]), dict[str, Any]()
+    if COMMAND in settings:
+        pairs, _, values[COMMAND] = pairs.partition(f"{COMMAND}=")
     for key, text in (pair.split("=") for pair in pairs.split(",") if pair):
         value_type = type(settings[key].default)
         values[key] = text == "true" if value_type is bool else value_type(text)

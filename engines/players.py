@@ -5,8 +5,9 @@ time limit, or with the statistics of the search behind it.
 """
 
 import contextlib
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
@@ -23,15 +24,14 @@ from engines.player_specs import (
     UctBaseline,
     baseline_name,
 )
-from engines.search.guided import Evaluator, GuidedSearch
+from engines.search.evaluators import Evaluator
+from engines.search.guided import GuidedSearch
 from engines.search.tree import RootStatistics
 from engines.stopwatch import ProgressFn, no_progress
 
 Player: TypeAlias = Callable[[States], Moves]  # one legal move for each unfinished game
 
 _REPLY_MARGIN_SECONDS = 0.05  # for a move to reach a referee
-_MAX_EFFORT_GROWTH = 8  # a short search is a poor guide to the speed of a far longer one
-_TIME_LEFT_SHARE = 0.8  # that the next search plans to use
 _FALLBACK_ANALYSER = UctBaseline(500)
 
 
@@ -39,8 +39,28 @@ _FALLBACK_ANALYSER = UctBaseline(500)
 class AnalysingPlayer(Protocol):
     """A player that can give the statistics behind its move."""
 
-    def analyse(self, state: State) -> RootStatistics:
-        """Searches `state`, and returns the best move with every move's visits and value."""
+    def analyse(self, state: State, deadline: float = math.inf) -> RootStatistics:
+        """Searches `state`, and returns the best move with every move's visits and value.
+
+        The search ends early at the `time.monotonic` of `deadline`.
+        """
+
+
+class HistoryPlayer(Protocol):
+    """A player that must be told a game's moves, and is quickest if it plays one game at a time."""
+
+    def move_after(self, history: Sequence[int]) -> int:
+        """Returns its move in the unfinished game that has had these moves."""
+
+
+AnyPlayer: TypeAlias = Player | HistoryPlayer
+
+
+def choose_moves(player: AnyPlayer, states: States, histories: Iterable[Sequence[int]]) -> Moves:
+    """Returns the player's move in each of `states`. Only a HistoryPlayer reads `histories`."""
+    if callable(player):
+        return player(states)
+    return np.array([player.move_after(history) for history in histories], np.int64)
 
 
 @dataclass(frozen=True)
@@ -55,10 +75,24 @@ class SearchPlayer:
         batches = (states[first : first + size] for first in range(0, len(states), size))
         return np.concatenate([self.search.run(batch, self.evaluate).moves for batch in batches])
 
-    def analyse(self, state: State) -> RootStatistics:
-        result = self.search.run(state[None], self.evaluate)
+    def analyse(self, state: State, deadline: float = math.inf) -> RootStatistics:
+        result = self.search.run(state[None], self.evaluate, deadline=deadline)
         best = int(result.moves[0])
         return RootStatistics(best, result.roots.moves, result.visits, result.values)
+
+
+@dataclass(frozen=True)
+class TimedPlayer:
+    """An AnalysingPlayer that stops an open-ended one after so many `seconds` of each move."""
+
+    player: AnalysingPlayer
+    seconds: float
+
+    def __call__(self, states: States) -> Moves:
+        return np.array([self.analyse(state).best for state in states], np.int64)
+
+    def analyse(self, state: State, deadline: float = math.inf) -> RootStatistics:
+        return self.player.analyse(state, min(deadline, time.monotonic() + self.seconds))
 
 
 def random_player(game: Game, rng: Generator) -> Player:
@@ -84,64 +118,63 @@ def greedy_player(
     return choose
 
 
+class Turn(NamedTuple):
+    """A position in which a player is asked for one move."""
+
+    game: Game
+    state: State
+    history: Sequence[int]  # the moves that led to it
+
+
 def best_move(
-    spec: PlayerSpec,
-    game: Game,
-    state: State,
-    rng: Generator,
-    on_progress: ProgressFn = no_progress,
+    spec: PlayerSpec, turn: Turn, rng: Generator, on_progress: ProgressFn = no_progress
 ) -> int:
-    """Returns the player's move in `state`, at its usual effort."""
-    return int(spec.player(game, rng, on_progress)(state[None])[0])
+    """Returns the player's move, at its usual effort."""
+    player = spec.player(turn.game, rng, on_progress)
+    return int(choose_moves(player, turn.state[None], [turn.history])[0])
 
 
-def move_at_depth(spec: PlayerSpec, game: Game, state: State, depth: int, rng: Generator) -> int:
+def move_at_depth(spec: PlayerSpec, turn: Turn, depth: int, rng: Generator) -> int:
     """Returns the player's move after `depth` plies, or `depth` times its usual simulations.
 
     Raises ValueError if `depth` is out of range for this player.
     """
     unit = 1 if spec.counts_plies else spec.effort
-    max_depth = _max_effort(spec) // unit
+    max_depth = (MAX_MINIMAX_DEPTH if spec.counts_plies else MAX_SIMULATIONS) // unit
     if not 1 <= depth <= max_depth:
         raise ValueError(f"this agent takes a depth of 1 to {max_depth}")
-    return best_move(spec.with_effort(depth * unit), game, state, rng)
+    return best_move(spec.with_effort(depth * unit), turn, rng)
+
+
+def move_in_time(spec: PlayerSpec, turn: Turn, seconds: float, rng: Generator) -> int:
+    """Returns the player's move after searching for `seconds`. A forced move takes no time."""
+    deadline = time.monotonic() + seconds - min(_REPLY_MARGIN_SECONDS, seconds / 2)
+    if len(moves := turn.game.legal_moves(turn.state)) == 1:
+        return moves[0]
+    if spec.counts_plies:
+        return _deepen(spec, turn, deadline, rng)
+    player = spec.open_ended().player(turn.game, rng, no_progress)
+    if isinstance(player, AnalysingPlayer):
+        return player.analyse(turn.state, deadline).best
+    return int(choose_moves(player, turn.state[None], [turn.history])[0])
 
 
 class _OutOfTime(Exception):
     """Interrupts a search at its deadline."""
 
 
-def move_in_time(spec: PlayerSpec, game: Game, state: State, seconds: float, rng: Generator) -> int:
-    """Returns the player's move within `seconds`, by iterative deepening.
-
-    Each search takes more effort than the last, and the last to finish gives the move. The first
-    is never interrupted.
-    """
-    started = time.monotonic()
-    deadline = started + seconds - min(_REPLY_MARGIN_SECONDS, seconds / 2)
+def _deepen(spec: PlayerSpec, turn: Turn, deadline: float, rng: Generator) -> int:
+    """Returns the move of the deepest search that ends in time. The first is never interrupted."""
 
     def check_clock(work: int) -> None:
         if time.monotonic() >= deadline:
             raise _OutOfTime
 
-    effort, move = 1, best_move(spec.with_effort(1), game, state, rng)
-    has_choice = len(game.positions(state[None]).moves) > 1
+    move = best_move(spec.with_effort(1), turn, rng)
     with contextlib.suppress(_OutOfTime):
-        while has_choice:
-            now = time.monotonic()
-            growth = _TIME_LEFT_SHARE * (deadline - now) / max(now - started, 1e-6)
-            growth = min(growth, _MAX_EFFORT_GROWTH)
-            next_effort = effort + 1 if spec.counts_plies else int(effort * growth)
-            next_effort = min(next_effort, _max_effort(spec))
-            if next_effort <= effort:
-                break
-            effort, started = next_effort, now
-            move = best_move(spec.with_effort(effort), game, state, rng, check_clock)
+        for depth in range(2, MAX_MINIMAX_DEPTH + 1):
+            move = best_move(spec.with_effort(depth), turn, rng, check_clock)
     return move
-
-
-def _max_effort(spec: PlayerSpec) -> int:
-    return MAX_MINIMAX_DEPTH if spec.counts_plies else MAX_SIMULATIONS
 
 
 class CandidateMove(NamedTuple):
@@ -153,14 +186,15 @@ class CandidateMove(NamedTuple):
 
 
 def analyse_position(
-    spec: PlayerSpec, game: Game, state: State, rng: Generator, on_progress: ProgressFn
+    spec: PlayerSpec, turn: Turn, rng: Generator, on_progress: ProgressFn
 ) -> tuple[int, str | None, list[CandidateMove]]:
-    """Returns the player's move in `state`, with the statistics of a search.
+    """Returns the player's move at `turn`, with the statistics of a search.
 
     Returns:
         The move; the name of the baseline that searched in its place if the player keeps no
         statistics, or else None; and the moves that the search tried, best first.
     """
+    game, state, history = turn
     analyser = player = spec.player(game, rng, on_progress)
     if not isinstance(player, AnalysingPlayer):
         analyser = _FALLBACK_ANALYSER.player(game, rng, on_progress)
@@ -173,4 +207,5 @@ def analyse_position(
     ]
     if analyser is player:
         return best, None, candidates
-    return int(player(state[None])[0]), baseline_name(_FALLBACK_ANALYSER), candidates
+    move = int(choose_moves(player, state[None], [history])[0])
+    return move, baseline_name(_FALLBACK_ANALYSER), candidates

@@ -19,6 +19,19 @@ def no_progress(work: int) -> None:
     """The ProgressFn for work that is not timed."""
 
 
+_charged_seconds = 0.0
+
+
+def charge_cpu(seconds: float) -> None:
+    """Counts CPU time that another process used while this one waited for it, as this one's."""
+    global _charged_seconds
+    _charged_seconds += seconds
+
+
+def _cpu_time() -> float:
+    return time.process_time() + _charged_seconds
+
+
 class ChildProcesses(Protocol):
     """The other processes of a job, whose time is charged to it."""
 
@@ -41,7 +54,7 @@ class Stopwatch:
         self.children: ChildProcesses | None = None
         self._emit = emit
         self._seconds: dict[Phase, float] = defaultdict(float)
-        self._start, self._start_cpu, self._work = time.monotonic(), time.process_time(), 0
+        self._start, self._start_cpu, self._work = time.monotonic(), _cpu_time(), 0
 
     def enter(self, phase: Phase) -> None:
         """Ends the current span, and starts one in `phase`."""
@@ -62,7 +75,7 @@ class Stopwatch:
         If the process was suspended, the idle time gets a STALLED span and uses no budget.
         """
         self.synchronise()
-        now, cpu = time.monotonic(), time.process_time()
+        now, cpu = time.monotonic(), _cpu_time()
         seconds, cpu_seconds = now - self._start, cpu - self._start_cpu
         if seconds > _STALL_SECONDS and cpu_seconds < _STALL_CPU_SHARE * seconds:
             stall_end = now - cpu_seconds

@@ -72,8 +72,28 @@ class LearningSettings:
         high=10_000,
         smoke_limit=1,
     )
+    replay_ratio: float = setting(
+        0.0,
+        "Samples trained on for each new one, however large the replay buffer. 0 goes by `epochs`.",
+        low=0,
+        high=10_000,
+        smoke_limit=1,
+    )
     batch_size: int = setting(64, "Samples in an optimiser step.", low=1, high=1_000_000)
     learning_rate: float = setting(0.003, "Adam's step size (AZ-Hive: 0.001).", low=1e-12)
+    decay_steps: int = setting(
+        0,
+        "The learning rate is divided by √(1 + steps so far / this). 0 keeps it constant.",
+        low=0,
+        high=10**9,
+    )
+    average_steps: int = setting(
+        0,
+        "The weights that play are a moving average over about so many optimiser steps. 0 plays "
+        "the latest.",
+        low=0,
+        high=10**9,
+    )
     value_weight: float = setting(
         1.0, "The weight of the value's error in the loss. Small values need more.", low=0
     )
@@ -81,9 +101,21 @@ class LearningSettings:
     replay_history: int = setting(
         4, "Iterations whose games stay in the replay buffer (AZ-Hive: 20).", low=1, high=100_000
     )
+    replay_growth: float = setting(
+        0.0,
+        "Once the buffer is full, it grows as this power of the iterations: 0 not at all, and 1 so "
+        "as to keep everything.",
+        low=0,
+        high=1,
+    )
     symmetry: bool = setting(
         True, "Rotates or mirrors each sample at random every time it is trained on."
     )
+
+    def replay_iterations(self, iteration: int) -> float:
+        """Returns how many iterations' games the replay buffer has room for, in this one."""
+        growth: float = max(1, iteration / self.replay_history) ** self.replay_growth
+        return self.replay_history * growth
 
 
 @dataclass(frozen=True)

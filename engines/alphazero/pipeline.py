@@ -86,6 +86,7 @@ class PipelineTrainer(Trainer):
         if self._incumbent:
             if self._candidate:
                 score, totals.gate_work = self._gatekeeper.response(self._on_progress)
+                self.work[Phase.GATE] += totals.gate_work
                 if score >= self._gate_threshold:
                     self._incumbent.load(self._candidate.weights)
                     self._incumbent.train_steps = self._candidate.train_steps
@@ -144,6 +145,8 @@ class PipelineTrainer(Trainer):
         totals.self_play_work += work
         actor.request("play", self._published_weights())
         self._actors.rotate(-1)
+        self.work[Phase.SELF_PLAY] += work
+        self._on_progress(0)  # at once, so that a budget of work ends at the same point every time
         return episodes
 
     def _games_of(self, actor: "_Child") -> tuple[Episodes, int]:

@@ -18,7 +18,7 @@ from engines.alphazero.replay import TrainingSamples
 from engines.alphazero.self_play import SelfPlay
 from engines.alphazero.trainer import SequentialTrainer
 from engines.alphazero.workload import alphazero_loads
-from engines.arena import sample_positions
+from engines.arena import Games, sample_games
 from engines.arrays import States
 from engines.events import Emit, Phase, PhaseTiming
 from engines.games import spec_of
@@ -113,14 +113,14 @@ class _Probe:
             typical_plies=plies,
         )
         evaluate = self._model.evaluator(self._on_progress)
-        states = sample_positions(game, self_play.pool_size, plies, self._rng)
+        states = sample_games(game, self_play.pool_size, plies, self._rng).states
         self_play.queue_games(states, evaluate)
         self_play.play(evaluate)
 
     def _train(self) -> None:
         parameters = self._job.parameters
         game, plies = self._spec.game(parameters), self._spec.typical_plies(parameters)
-        states = sample_positions(game, self._batch_size, plies, self._rng)
+        states = sample_games(game, self._batch_size, plies, self._rng).states
         states, moves, offsets = game.positions(states.repeat(_BATCHES_PER_EPOCH, 0))
         policies = ragged.normalised(np.ones(len(moves), np.float32), offsets)
         values = self._rng.choice([-1, 1], len(states)).astype(np.float32)
@@ -130,7 +130,7 @@ class _Probe:
     def _gate(self) -> None:
         parameters = self._job.parameters
         game, gate = self._spec.game(parameters), settings_from(GateSettings, parameters)
-        states = self._match_batch(game, gate.gate_games, parameters)
+        states = self._match_batch(game, gate.gate_games, parameters).states
         self._search(game, states, settings_from(SearchSettings, parameters), self._on_progress)
 
     def _evaluate(self) -> None:
@@ -141,7 +141,7 @@ class _Probe:
         """
         evaluation, spec = self._job.evaluation, self._spec
         game = spec.game(evaluation.rules)
-        states = self._match_batch(game, evaluation.games, evaluation.rules)
+        games = self._match_batch(game, evaluation.games, evaluation.rules)
         opponents = [
             spec.baseline(name).player(game, self._rng, self._on_progress)
             for name in evaluation.opponents
@@ -154,17 +154,17 @@ class _Probe:
             moves, moves_due = divmod(moves_due, 1)
             if moves:
                 for opponent in opponents:
-                    opponent(states[self._rng.integers(len(states), size=int(moves))])
+                    games.ask(opponent, self._rng.integers(len(games), size=int(moves)))
             self._on_progress(work)
 
         training_rules = vars(settings_from(spec.rule_settings, self._job.parameters))
         settings = evaluation.search_settings()
-        self._search(game.for_player(training_rules), states, settings, on_progress)
+        self._search(game.for_player(training_rules), games.states, settings, on_progress)
 
-    def _match_batch(self, game: Game, games: int, rules: Values) -> States:
+    def _match_batch(self, game: Game, games: int, rules: Values) -> Games:
         """Returns one batch of positions from a match of so many `games`."""
         count = min(games, self._model.device.games_at_once)
-        return sample_positions(game, count, self._spec.typical_plies(rules), self._rng)
+        return sample_games(game, count, self._spec.typical_plies(rules), self._rng)
 
     def _search(
         self, game: Game, states: States, settings: SearchSettings, on_progress: ProgressFn

@@ -66,13 +66,13 @@ class _ArrayQueue(Generic[Scalar]):
 
 
 class ReplayBuffer:
-    """The samples of the last `games` games. Samples that are added together are dropped together.
+    """The samples of the last `capacity` games. Those added together are dropped together.
 
     With `symmetry`, a sample gets one random symmetry each time it is drawn.
     """
 
     def __init__(self, game: Game, *, games: int, symmetry: bool) -> None:
-        self._game, self._symmetry = game, symmetry
+        self._game, self.capacity, self._symmetry = game, games, symmetry
         self._states = _ArrayQueue(np.int32, game.state_size)
         self._policies, self._values = _ArrayQueue(np.float32), _ArrayQueue(np.float32)
         self._offsets = _ArrayQueue(np.int64)  # [samples + 1], into all the policies ever added
@@ -80,7 +80,7 @@ class ReplayBuffer:
         self._queues: list[_ArrayQueue[Any]]
         self._queues = [self._states, self._policies, self._values, self._offsets]
         self._chunks: deque[tuple[int, int]] = deque()  # the games and samples of each `add`
-        self._excess_games = -games
+        self._games = 0  # of all the chunks
 
     def __len__(self) -> int:
         return len(self._values.rows)
@@ -88,10 +88,10 @@ class ReplayBuffer:
     def add(self, samples: TrainingSamples, games: int) -> None:
         """Adds the `samples` of so many `games`, and drops the oldest that are no longer needed."""
         self._chunks.append((games, len(samples.values)))
-        self._excess_games += games
-        while self._chunks[0][0] <= self._excess_games:
+        self._games += games
+        while self._chunks[0][0] <= self._games - self.capacity:
             old_games, old_samples = self._chunks.popleft()
-            self._excess_games -= old_games
+            self._games -= old_games
             self._policies.pop(self._offsets.rows[old_samples] - self._offsets.rows[0])
             for queue in (self._states, self._values, self._offsets):
                 queue.pop(old_samples)
@@ -115,14 +115,15 @@ class ReplayBuffer:
     def state(self) -> StateDict:
         """Returns the buffer's content, for a snapshot."""
         rows = [queue.rows for queue in self._queues]
-        return {"rows": rows, "lots": list(self._chunks), "spare_games": self._excess_games}
+        return {"rows": rows, "lots": list(self._chunks)}
 
     def restore(self, state: StateDict) -> None:
         """Replaces the buffer's content with a snapshot's `state`."""
         for queue, rows in zip(self._queues, state["rows"], strict=True):
             queue.pop(len(queue.rows))
             queue.push(rows)
-        self._chunks, self._excess_games = deque(map(tuple, state["lots"])), state["spare_games"]
+        self._chunks = deque(map(tuple, state["lots"]))
+        self._games = sum(games for games, _ in self._chunks)
 
     def _batch(self, rows: Indices, rng: Generator) -> TrainingBatch:
         positions = self._game.positions(self._states.rows[rows])

@@ -20,7 +20,8 @@ from engines.games.game import Game
 from engines.games.spec import GameSpec
 from engines.jit import kernel
 from engines.search import SearchSettings
-from engines.search.guided import Evaluator, GuidedSearch, make_search
+from engines.search.evaluators import Evaluator
+from engines.search.guided import GuidedSearch, make_search
 from engines.settings import Values, settings_from
 
 

@@ -8,9 +8,12 @@ Trainer has the training, wherever the games come from. SequentialTrainer plays 
 """
 
 import copy
+import math
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,12 +32,14 @@ from engines.games.game import Game
 from engines.games.spec import GameSpec
 from engines.nets import NetworkSettings
 from engines.nets.model import Model, training_device, untrained_model
-from engines.nets.networks import to_device
+from engines.nets.networks import Network, to_device
 from engines.players import SearchPlayer
 from engines.search import SearchSettings
 from engines.search.guided import make_search
 from engines.settings import Values, settings_from
 from engines.stopwatch import ProgressFn
+
+_AVERAGED_SHARE = 0.05  # of the steps so far; a longer average would lag behind early learning
 
 
 @dataclass
@@ -79,8 +84,13 @@ class Trainer(ABC):
         torch.manual_seed(seed)  # for the initial weights and dropout
 
         self._game, self._model = spec.game(parameters), new_model(spec, parameters)
+        # The network that Adam changes. The model's own is that, or else its moving average.
+        self._learner = self._model.network
+        if learning.average_steps:
+            self._learner = copy.deepcopy(self._learner)
+        self._averaged = _float_tensors(self._model.network), _float_tensors(self._learner)
         self._optimiser = torch.optim.Adam(
-            self._model.network.parameters(),
+            self._learner.parameters(),
             lr=learning.learning_rate,
             weight_decay=2 * learning.weight_decay,  # the gradient of c‖θ‖² is 2cθ
             fused=True,
@@ -91,6 +101,7 @@ class Trainer(ABC):
         self._buffers = Buffers()
         self._incumbent: Model | None = None  # set while `_model` has yet to pass the gate
         self.iterations = 0  # completed
+        self.work = Counter[str]()  # by phase, as PhaseSpan counts it
 
     @property
     def model(self) -> Model:
@@ -108,6 +119,11 @@ class Trainer(ABC):
     def close(self) -> None:  # noqa: B027
         """Ends any processes that the trainer started."""
 
+    def start_from(self, weights: bytes) -> None:
+        """Replaces the initial weights with those in a safetensors file."""
+        self._model.load(weights)
+        self._learner.load_state_dict(self._model.network.state_dict())
+
     def train_on(self, samples: TrainingSamples, epochs: float) -> None:
         """Adds `samples` to the replay buffer, and trains for `epochs`. It is for timing."""
         self._replay.add(samples, self._episodes)
@@ -116,8 +132,10 @@ class Trainer(ABC):
     def state(self) -> StateDict:
         """Returns all that the next iteration depends on. It is valid only between iterations."""
         model = self._model
-        return {
+        latest = {"latest": self._learner.state_dict()} if self._learning.average_steps else {}
+        return latest | {
             "iterations": self.iterations,
+            "work": self.work,
             "train_steps": model.train_steps,
             "weights": model.network.state_dict(),
             "optimiser": self._optimiser.state_dict()["state"],
@@ -133,8 +151,11 @@ class Trainer(ABC):
         if state["device"] != model.device.torch_device.type:
             raise ValueError(f"it was made for the device {state['device']}")
         self.iterations, model.train_steps = state["iterations"], state["train_steps"]
-        model.network.load_state_dict({k: torch.tensor(v) for k, v in state["weights"].items()})
-        weights = list(model.network.parameters())
+        self.work = Counter(state.get("work"))
+        for network, key in (model.network, "weights"), (self._learner, "latest"):
+            if key in state:
+                network.load_state_dict({k: torch.tensor(v) for k, v in state[key].items()})
+        weights = list(self._learner.parameters())
         moments = {
             int(index): {name: _like(weights[int(index)], moment) for name, moment in saved.items()}
             for index, saved in state["optimiser"].items()
@@ -147,10 +168,12 @@ class Trainer(ABC):
     def _play_and_train(self) -> IterationTotals:
         """Does an iteration's self-play and training, which `train_every` interleaves.
 
-        Each game that ends adds its share of `epochs` to the training that is due, and that runs
-        as soon as it fills a batch. So the work for each game is the same either way.
+        Each game that ends adds its share of `epochs`, or of `replay_ratio`, to the training that
+        is due, and that runs as soon as it fills a batch. So a game's work is the same either way.
         """
-        totals, epochs_due = IterationTotals(), 0.0
+        totals, epochs_due, learning = IterationTotals(), 0.0, self._learning
+        history = learning.replay_iterations(self.iterations + 1)
+        self._replay.capacity = round(history * self._episodes)
         while totals.games < self._episodes or not totals.train_work:
             samples, outcomes, plies = self._next_episodes(totals)
             self._replay.add(samples, len(outcomes))
@@ -158,8 +181,13 @@ class Trainer(ABC):
             totals.draws += int(np.sum(outcomes == 0))
             totals.plies += plies
             totals.new_samples += len(samples.values)
-            epochs_due += self._learning.epochs * len(outcomes) / self._episodes
-            fills_a_batch = epochs_due * len(self._replay) >= self._learning.batch_size
+            if learning.replay_ratio:
+                epochs_due += (
+                    learning.replay_ratio * len(samples.values) / max(1, len(self._replay))
+                )
+            else:
+                epochs_due += learning.epochs * len(outcomes) / self._episodes
+            fills_a_batch = epochs_due * len(self._replay) >= learning.batch_size
             if fills_a_batch or totals.games >= self._episodes:
                 self._train(epochs_due, totals)
                 epochs_due = 0.0
@@ -169,27 +197,43 @@ class Trainer(ABC):
         self._enter(Phase.TRAIN)
         for batch in self._replay.batches(self._learning.batch_size, epochs, self._rng):
             self._step(batch, totals)
-            self._on_progress(len(batch.values))
+            self._count(Phase.TRAIN, len(batch.values))
+
+    def _count(self, phase: Phase, work: int) -> None:
+        """Adds this thread's `work` to the total of `phase`, and reports it."""
+        self.work[phase] += work
+        self._on_progress(work)
 
     def _step(self, batch: TrainingBatch, totals: IterationTotals) -> None:
         model = self._model
         encoded = model.encoding.encode(batch.positions, self._buffers)
         with model.device.autocast():
-            logits, values = model.network(encoded, self._on_progress)
+            logits, values = self._learner(encoded, self._on_progress)
         losses = compute_losses(logits, values, encoded, batch)
         loss = losses.policy + self._learning.value_weight * losses.value
         if not loss.isfinite():
             raise FloatingPointError(f"the loss is {loss.item()}")
         loss.backward()
-        self._optimiser.step()
-        self._optimiser.zero_grad()
-        model.train_steps += 1
+        self._update_weights()
         totals.train_work += len(values)
         totals.policy_loss += losses.policy.item() * len(values)
         totals.value_loss += losses.value.item() * len(values)
         totals.entropy += losses.entropy.item() * len(values)
         totals.moves += len(logits)
         totals.overflows += model.network.overflows(encoded)
+
+    def _update_weights(self) -> None:
+        """Takes Adam's step, and moves the model's average towards its result."""
+        learning, steps = self._learning, self._model.train_steps
+        if learning.decay_steps:
+            rate = learning.learning_rate / math.sqrt(1 + steps / learning.decay_steps)
+            self._optimiser.param_groups[0]["lr"] = rate
+        self._optimiser.step()
+        self._optimiser.zero_grad()
+        if learning.average_steps:
+            horizon = min(learning.average_steps, 1 + _AVERAGED_SHARE * steps)
+            torch._foreach_lerp_(*self._averaged, 1 / horizon)
+        self._model.train_steps += 1
 
     def _end_iteration(self, totals: IterationTotals, gate_score: float | None) -> IterationStats:
         self.iterations += 1
@@ -225,13 +269,15 @@ class SequentialTrainer(Trainer):
         self._enter(Phase.GATE)  # which pays for the copies
         self._incumbent = incumbent = copy.deepcopy(self._model)
         optimiser_state = copy.deepcopy(self._optimiser.state_dict())
+        learner_state = copy.deepcopy(self._learner.state_dict())
         totals = self._play_and_train()
         self._enter(Phase.GATE)
-        counter = WorkCounter(self._on_progress)
+        counter = WorkCounter(partial(self._count, Phase.GATE))
         score = gate_score(self._model, incumbent, self._game, self._parameters, self._rng, counter)
         totals.gate_work = counter.work
         if score < self._gate_threshold:
             self._model.network.load_state_dict(incumbent.network.state_dict())
+            self._learner.load_state_dict(learner_state)
             self._optimiser.load_state_dict(optimiser_state)
             self._model.train_steps = incumbent.train_steps
         self._incumbent = None
@@ -246,7 +292,7 @@ class SequentialTrainer(Trainer):
 
     def _next_episodes(self, totals: IterationTotals) -> Episodes:
         self._enter(Phase.SELF_PLAY)
-        counter = WorkCounter(self._on_progress)
+        counter = WorkCounter(partial(self._count, Phase.SELF_PLAY))
         episodes = self._self_play.play(self.model.evaluator(counter))
         totals.self_play_work += counter.work
         return episodes
@@ -314,6 +360,11 @@ def _log_softmax(logits: Tensor, rows: Tensor, row_count: int) -> Tensor:
     maxima = zeros.scatter_reduce(0, rows, logits.detach(), "amax", include_self=False)
     shifted = logits - maxima.index_select(0, rows)
     return shifted - zeros.index_add(0, rows, shifted.exp()).log().index_select(0, rows)
+
+
+def _float_tensors(network: Network) -> list[Tensor]:
+    """Returns views of a network's weights and of its batch norms' statistics."""
+    return [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
 
 
 def _like(parameter: Tensor, moment: Floats) -> Tensor:

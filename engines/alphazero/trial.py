@@ -1,8 +1,8 @@
 """One AlphaZero trial: a trainer that is held to its budget, and evaluated at each checkpoint.
 
-The trainer reports its progress after every layer of every batch, and the trial takes a checkpoint
-or ends the training from inside that callback. So training stops within one layer, or one
-optimiser step, of its budget, and a checkpoint may fall in the middle of an iteration.
+The trainer reports its progress after every layer in PyTorch, and every millisecond or batch in
+compiled code. The trial takes a checkpoint or ends the training from inside that callback, so a
+checkpoint may fall in the middle of an iteration.
 """
 
 import bisect
@@ -20,6 +20,7 @@ from engines.alphazero import process_count
 from engines.alphazero.pipeline import PipelineTrainer
 from engines.alphazero.snapshots import Snapshotter, StateDict
 from engines.alphazero.trainer import SequentialTrainer, Trainer
+from engines.alphazero.workload import unit_prices
 from engines.arena import EvaluationSuite
 from engines.arrays import Moves, States
 from engines.events import Checkpoint, CheckpointReading, DeadlineReached, Emit, Phase, SideResult
@@ -69,11 +70,12 @@ class _Trial:
         self._snapshotter = Snapshotter(job, stopwatch, emit, self._state)
         self._evaluated_steps = 0  # the `train_steps` of the latest checkpoint
         self._should_pause = False
+        self._prices = unit_prices(job) if job.budget.reference_seconds else {}
 
     def run(self) -> None:
         job, trainer, snapshotter = self._job, self.trainer, self._snapshotter
         if job.origin:
-            trainer.model.load(job.origin.weights)
+            trainer.start_from(job.origin.weights)
         if job.snapshot:
             snapshotter.restore(job.snapshot, self._restore)
         else:
@@ -97,15 +99,16 @@ class _Trial:
 
     def _on_progress(self, work: int) -> None:
         """Ends the training if the budget is spent, and takes a checkpoint if one is due."""
-        stopwatch = self._stopwatch
+        stopwatch, trainer = self._stopwatch, self.trainer
         stopwatch.on_progress(work)
-        used = self._job.budget.fraction_used(stopwatch.train_seconds(), self.trainer.iterations)
+        priced = sum(price * trainer.work[phase] for phase, price in self._prices.items())
+        used = self._job.budget.fraction_used(stopwatch.train_seconds(), trainer.iterations, priced)
         if used >= 1:
             raise _BudgetSpent
         due = bisect.bisect_right(self._checkpoint_fractions, used)
         if due >= stopwatch.checkpoint:
             interrupted = stopwatch.phase
-            if self.trainer.model.train_steps > self._evaluated_steps:  # else nothing is new
+            if trainer.model.train_steps > self._evaluated_steps:  # else nothing is new
                 self._take_checkpoint(due)
                 self._should_pause = due >= (self._job.pause_at_checkpoint or math.inf)
             stopwatch.enter(interrupted)

@@ -21,7 +21,7 @@ from engines.alphazero import (
 )
 from engines.events import Phase
 from engines.games import spec_of
-from engines.jobs import PhaseLoad, TrialSpec
+from engines.jobs import Budget, PhaseLoad, TrialSpec
 from engines.nets import GAMES_AT_ONCE, NetworkSettings
 from engines.search import SearchSettings
 from engines.settings import Values, settings_from
@@ -29,6 +29,7 @@ from engines.settings import Values, settings_from
 # These change which moves are played, but neither the amount of work nor its kind.
 COST_NEUTRAL_PARAMETERS = frozenset(
     {"learning_rate", "weight_decay", "value_weight", "value_lambda", "discount", "grade"}
+    | {"decay_steps", "average_steps", "fpu_reduction", "min_value_range"}
     | {"c_puct", "temperature", "noise_fraction", "noise_alpha", "considered_moves", "value_scale"}
 )
 
@@ -55,7 +56,27 @@ _UNSEARCHED_PLIES = 1.5  # a game's last leaves are finished games, which need n
 def alphazero_loads(job: TrialSpec) -> list[PhaseLoad]:
     """Returns the work in each phase of `job`."""
     loads = list(_SequentialWork(job).loads())
+    if limit := job.budget.reference_seconds:
+        prices = unit_prices(job)
+        scale = limit / sum(load.units * prices[load.phase] for load in loads if load.is_budgeted)
+        if scale < 1 or not job.budget.iterations:  # the work is then known, however long games are
+            loads = [
+                replace(load, units=scale * load.units, length_range=(1, 1))
+                if load.is_budgeted
+                else load
+                for load in loads
+            ]
     return list(_in_pipeline(job, loads)) if process_count(job.parameters) > 1 else loads
+
+
+def unit_prices(job: TrialSpec) -> dict[str, float]:
+    """Returns what a `reference_time` charges for a unit of work in each phase that it counts.
+
+    The prices depend on the design alone, and not on its budget or the device that it runs on.
+    """
+    on_a_core = replace(job, budget=Budget(), parameters={**job.parameters, "device": "cpu"})
+    loads = _SequentialWork(on_a_core).loads()
+    return {load.phase: sum(load.demands.values()) for load in loads if load.is_budgeted}
 
 
 def _in_pipeline(job: TrialSpec, loads: list[PhaseLoad]) -> Iterator[PhaseLoad]:
@@ -137,13 +158,21 @@ class _SequentialWork:
         # An epoch of iteration i replays the new samples of min(i, replay_history) iterations.
         filling = min(iterations, learning.replay_history)
         replays = iterations * filling - filling * (filling - 1) / 2
+        # What the buffer's growth adds is an integral of its power law.
+        history, growth = learning.replay_history, learning.replay_growth
+        if growth and iterations > history:
+            grown = iterations * learning.replay_iterations(iterations) - history**2
+            replays += grown / (1 + growth) - history * (iterations - history)
+        epochs = learning.replay_ratio * iterations / replays or learning.epochs
         drawn = new_samples * replays / iterations  # the samples that are cut into batches together
+        bursts = 1.0
         if self._self_play.train_every:
-            batches = learning.epochs * drawn / learning.batch_size
+            batches = epochs * drawn / learning.batch_size
             bursts = max(1, min(batches, self._iteration_games / max(1, self._interval_games)))
-            replays -= filling / 2 * (1 - 1 / bursts)  # the buffer fills as it is trained on
-            drawn = min(drawn, drawn * learning.epochs / bursts)
-        units = replays * learning.epochs * new_samples
+            if not learning.replay_ratio:
+                replays -= filling / 2 * (1 - 1 / bursts)  # the buffer fills as it is trained on
+        drawn = min(drawn, drawn * epochs / bursts)
+        units = replays * epochs * new_samples
         batch = max(1, drawn / max(1, drawn / learning.batch_size + 0.5))  # batches are equal
         traits = {"symmetry": learning.symmetry, "batch": batch}
         demands = self._demands(_TRAIN_SECONDS, batch)

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from engines import ragged
-from engines.arena import sample_positions
+from engines.arena import sample_games
 from engines.arrays import Doubles, Indices, Moves, States
 from engines.baselines import BackendSettings, RolloutSettings, chosen_baseline
 from engines.events import Emit, Phase, PhaseTiming
@@ -41,6 +41,7 @@ def load_baseline_player(spec: GameSpec, parameters: Values) -> PlayerFactory:
         game: Game, evaluation: Evaluation, rng: Generator, on_progress: ProgressFn
     ) -> Player:
         player = baseline.player(game, rng, on_progress)
+        assert callable(player)
         plies_left = spec.typical_plies(evaluation.rules) / 2
         steps = baseline.steps_per_move(spec.typical_moves, plies_left)
         batch_size = max(1, int(_STEPS_PER_REPORT / steps))
@@ -157,7 +158,7 @@ def run_probe(job: ProbeJob, factory: PlayerFactory, stopwatch: Stopwatch, emit:
             emit(PhaseTiming(phase, time.monotonic() - phase_start, phase_work))
 
     def reply() -> None:
-        on_progress(sum(len(opponent(states)) for opponent in opponents))
+        on_progress(sum(len(games.ask(opponent, rows)) for opponent in opponents))
 
     game = spec.game(evaluation.rules)
     player = factory(game, evaluation, rng, on_progress)
@@ -165,8 +166,8 @@ def run_probe(job: ProbeJob, factory: PlayerFactory, stopwatch: Stopwatch, emit:
         spec.baseline(name).player(game, rng, on_progress) for name in evaluation.opponents
     ]
     count = min(evaluation.games, _MAX_PROBE_POSITIONS)
-    states = sample_positions(game, count, spec.typical_plies(evaluation.rules), rng)
-    rng.shuffle(states)  # the clock may stop before the last, and early positions take longest
+    games = sample_games(game, count, spec.typical_plies(evaluation.rules), rng)
+    rows = rng.permutation(count)  # the clock may stop before the last, and early ones take longest
     emit(PhaseTiming(Phase.SETUP, time.monotonic() - started, 1))
-    time_phase(Phase.THINK, started + _THINK_SHARE * job.seconds, lambda: player(states))
+    time_phase(Phase.THINK, started + _THINK_SHARE * job.seconds, lambda: games.ask(player, rows))
     time_phase(Phase.EVALUATE, started + job.seconds, reply)

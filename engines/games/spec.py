@@ -42,12 +42,13 @@ class GridShape(NamedTuple):
 
 
 class CellShape(NamedTuple):
-    """The sizes of an encoding that lists the board's cells, each with its neighbours."""
+    """The sizes of an encoding that lists the board's cells, each with up to six neighbours."""
 
     features: int  # inputs for each cell
     action_planes: int  # policy outputs for each cell
     pools: int  # the sets of cells that the value head sums over
     typical_cells: int  # in a position, for estimates of cost
+    max_cells: int  # in a position
 
 
 class HandShape(NamedTuple):
@@ -59,6 +60,7 @@ class HandShape(NamedTuple):
     features: int  # inputs that have no place on the board
     piece_features: tuple[str, ...]  # their names
     typical_pieces: int  # in a hand, for estimates of cost
+    max_pieces: int  # in a hand
     known_pieces: tuple[int, ...] | None  # a flat head's piece keys, sorted; None for relevance
 
 
@@ -82,6 +84,7 @@ class GameSpec:
     transfer_setting: str | None = None  # a rule whose other choices the best design is tried on
     has_tensor_rules: bool = False  # whether the package has tensor.TensorRules
     baselines: Baselines = field(default_factory=BASELINES.copy)  # untrained players, by kind
+    programs: Baselines = field(default_factory=dict)  # outside engines, which cannot be designs
     default_opponents: tuple[str, ...] = DEFAULT_OPPONENTS  # the baselines in every ladder
     opening_plies: int = 2  # the default number of random plies that open a match's games
     komi_setting: str | None = None  # a rule that makes it harder for side 0 as it rises
@@ -93,7 +96,7 @@ class GameSpec:
 
     def baseline(self, name: str) -> Baseline:
         """Returns the baseline player called `name`, such as `uct:simulations=500`."""
-        return parse_baseline(name, self.baselines)
+        return parse_baseline(name, {**self.baselines, **self.programs})
 
     def reply_seconds(self, opponents: Sequence[str], plies_left: float) -> float:
         """Estimates the time for one move by each of `opponents`, on the reference core.

@@ -1,8 +1,8 @@
 """Policy and value networks, their settings, and what one evaluation of them costs.
 
 The shape of a game's encoding chooses the architecture: `networks` has those for a grid and for a
-list of linked cells, and `hands` the one for a grid with a hand of pieces. `model` wraps any of
-them for search and training.
+list of linked cells, and `hands` the one for a grid with a hand of pieces. `compiled` has their
+forward passes for a search on the CPU. `model` wraps any of them for search and training.
 """
 
 from dataclasses import dataclass
@@ -13,6 +13,9 @@ from engines.settings import setting
 
 KERNEL_SIZE = 3
 GAMES_AT_ONCE = {"cpu": 256, "cuda": 4096}  # the largest batch of a search, by device
+INFERENCE, AUTO, PYTORCH = "inference", "auto", "pytorch"  # a parameter, and its values
+# Past these, PyTorch's kernels are the faster, and their time hides that of Python.
+_MAX_COMPILED_FILTERS, _MAX_COMPILED_WEIGHTS = 128, 2_000_000
 
 
 class NetworkSize(NamedTuple):
@@ -38,7 +41,7 @@ class NetworkSettings:
         "convolutional",
         "Convolutional heads share their weights between cells. Dense ones (AZ-Hive) do not.",
         choices=("convolutional", "dense"),
-        unread_if={"board": ("cells",)},
+        unread_if={"board": ("cells", "mobility")},
     )
     head_width: int = setting(
         64,
@@ -55,6 +58,22 @@ class NetworkSettings:
         "Where the network runs. `auto` is `cuda` if there is a GPU, and else `cpu`.",
         choices=("cpu", "cuda", "auto"),
     )
+    inference: str = setting(
+        AUTO,
+        "`auto` picks [the fastest way](agents.md#inference) to run the network on a CPU. "
+        "`pytorch` is always PyTorch in float32.",
+        choices=(AUTO, PYTORCH),
+        unread_if={"device": ("cuda",)},
+    )
+
+    def is_compiled(self, shape: EncodingShape) -> bool:
+        """Returns whether a search on the CPU runs this network as compiled code."""
+        is_small = self.filters <= _MAX_COMPILED_FILTERS
+        return (
+            self.inference == AUTO
+            and is_small
+            and self.size(shape).weights <= _MAX_COMPILED_WEIGHTS
+        )
 
     def size(self, shape: EncodingShape) -> NetworkSize:
         """Returns the size of the network for an encoding of this `shape`, without building it."""

@@ -41,6 +41,7 @@ class HandNetwork(ConvolutionalNetwork):
         self.local = nn.Linear(settings.filters, settings.filters)
         self.overall = nn.Linear(2 * settings.filters, settings.filters, bias=False)
         is_flat = shape.known_pieces is not None
+        self.policy: FlatHead | RelevanceHead
         self.policy = (FlatHead if is_flat else RelevanceHead)(shape, settings)
 
     def apply_heads(self, features: Tensor, encoded: EncodedHands) -> tuple[Tensor, Tensor]:

@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import safetensors.torch
@@ -16,10 +16,11 @@ from engines.events import CheckpointReading
 from engines.games.encoding import Encoding
 from engines.games.game import Positions
 from engines.games.spec import CellShape, GridShape, HandShape
-from engines.nets import GAMES_AT_ONCE, NetworkSettings
+from engines.nets import AUTO, GAMES_AT_ONCE, NetworkSettings
+from engines.nets.compiled import cells, grids, hands
 from engines.nets.hands import HandNetwork
 from engines.nets.networks import GraphNetwork, GridNetwork, Network
-from engines.search.guided import Evaluator, NetworkOutput
+from engines.search.evaluators import CompiledEvaluator, Evaluator, NetworkOutput
 from engines.stopwatch import ProgressFn
 
 _NETWORKS: dict[type, Callable[[Any, NetworkSettings], Network]] = {  # by the encoding's shape
@@ -27,6 +28,9 @@ _NETWORKS: dict[type, Callable[[Any, NetworkSettings], Network]] = {  # by the e
     CellShape: GraphNetwork,
     HandShape: HandNetwork,
 }
+_COMPILED = {GridShape: grids, CellShape: cells, HandShape: hands}
+# A compiled search reports its progress after about a millisecond's work.
+_FLOPS_PER_REPORT, _SEARCH_FLOPS = 200e6, 200e3  # the latter stand for a position's other costs
 
 
 @dataclass(frozen=True)
@@ -99,14 +103,25 @@ class Model:
 
     network: Network
     encoding: Encoding
+    settings: NetworkSettings
     device: Device
     train_steps: int = 0  # optimiser steps behind the weights
 
     def evaluator(self, on_progress: ProgressFn) -> Evaluator:
         """Returns the function that search calls, which is valid until the weights change.
 
-        It calls `on_progress` with 0 after each layer, and then with the number of positions.
+        It calls `on_progress` with the number of positions, and in PyTorch with 0 after each layer.
         """
+        shape = self.encoding.shape
+        if self.device.torch_device.type == "cpu" and self.settings.is_compiled(shape):
+            module, flops = _COMPILED[type(shape)], self.settings.size(shape).flops + _SEARCH_FLOPS
+            network, per_report = (
+                module.prepare(self.network, shape),
+                int(_FLOPS_PER_REPORT / flops),
+            )
+            return CompiledEvaluator(
+                self.encoding, module.forward, network, on_progress, per_report
+            )
         forward, buffers = self.network.for_play(), Buffers()
 
         def evaluate(positions: Positions) -> NetworkOutput:
@@ -140,4 +155,12 @@ class Model:
 def untrained_model(encoding: Encoding, settings: NetworkSettings, device: Device) -> Model:
     """Returns a model for `encoding`, with weights drawn from PyTorch's global generator."""
     network = _NETWORKS[type(encoding.shape)](encoding.shape, settings)
-    return Model(network.to(device.torch_device), encoding, device)
+    is_large = settings.inference == AUTO and not settings.is_compiled(encoding.shape)
+    if device == CPU and is_large and _cpu_has_bfloat16():
+        device = replace(device, mixed_precision=True)
+    return Model(network.to(device.torch_device), encoding, settings, device)
+
+
+def _cpu_has_bfloat16() -> bool:
+    capabilities = torch.cpu.get_capabilities()
+    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))

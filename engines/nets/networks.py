@@ -28,7 +28,7 @@ Forward: TypeAlias = Callable[[Any, ProgressFn], tuple[Tensor, Tensor]]
 _Layer: TypeAlias = Callable[[Tensor], Tensor]
 
 # The graph network has no batch norm. This keeps a sum over neighbours near the size of one term.
-_NEIGHBOUR_SCALE = 1 / 3
+NEIGHBOUR_SCALE = 1 / 3
 
 
 class Network(nn.Module, ABC):
@@ -77,7 +77,7 @@ class HiddenLayer(nn.Linear):
         return outputs
 
 
-def value_head(inputs: int, settings: NetworkSettings) -> nn.Module:
+def value_head(inputs: int, settings: NetworkSettings) -> nn.Sequential:
     """Returns the layers from [positions, inputs] pooled features to values before their tanh."""
     width = settings.head_width
     return nn.Sequential(HiddenLayer(inputs, width, settings.dropout), nn.Linear(width, 1))
@@ -94,9 +94,9 @@ class ConvolutionalNetwork(Network):
     def __init__(self, shape: GridShape | HandShape, settings: NetworkSettings) -> None:
         super().__init__()
         inputs = [shape.planes] + [settings.filters] * (settings.depth - 1)
-        self._layers = [_NormedConvolution(planes, settings.filters) for planes in inputs]
-        self._is_residual = settings.residual
-        self.trunk = nn.ModuleList(self._layers)
+        self.layers = [NormedConvolution(planes, settings.filters) for planes in inputs]
+        self.filters, self.is_residual = settings.filters, settings.residual
+        self.trunk = nn.ModuleList(self.layers)
         outputs = shape.height * shape.width * settings.filters
         self.features = nn.Linear(shape.features, outputs, bias=False) if shape.features else None
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -109,13 +109,13 @@ class ConvolutionalNetwork(Network):
         """
 
     def forward(self, encoded: Any, on_progress: ProgressFn = no_progress) -> tuple[Tensor, Tensor]:
-        return self._forward(self._layers, encoded, on_progress)
+        return self._forward(self.layers, encoded, on_progress)
 
     def for_play(self) -> Forward:
         return partial(self._forward, self._folded_layers())
 
     def _folded_layers(self) -> list[_Layer]:
-        return [layer.folded() for layer in self._layers]
+        return [layer.folded() for layer in self.layers]
 
     def _forward(
         self, layers: Sequence[_Layer], encoded: Any, on_progress: ProgressFn
@@ -126,20 +126,22 @@ class ConvolutionalNetwork(Network):
     def _apply_trunk(
         self, layers: Sequence[_Layer], encoded: Any, on_progress: ProgressFn
     ) -> Tensor:
-        device = self._layers[0].convolution.weight.device
+        device = self.layers[0].convolution.weight.device
         skip = features = to_device(encoded.planes, device).permute(0, 3, 1, 2)
         for number, layer in enumerate(layers):
             features = layer(features)
             if number == 0 and self.features:
                 off_board = self.features(to_device(encoded.features, device))
                 features += off_board.view(*encoded.planes.shape[:3], -1).permute(0, 3, 1, 2)
-            if self._is_residual and (number % 2 == 0 or layer is layers[-1]):
+            if self.is_residual and (number % 2 == 0 or layer is layers[-1]):
                 skip = features.add_(skip) if number else features
             _report_layer(features.relu_(), on_progress)
         return features
 
 
-class _NormedConvolution(nn.Module):
+class NormedConvolution(nn.Module):
+    """A 3 × 3 convolution with batch norm."""
+
     def __init__(self, inputs: int, filters: int) -> None:
         super().__init__()
         self.convolution = nn.Conv2d(inputs, filters, KERNEL_SIZE, padding=1, bias=False)
@@ -149,16 +151,21 @@ class _NormedConvolution(nn.Module):
         normed: Tensor = self.norm(self.convolution(features))
         return normed
 
-    @torch.no_grad()
     def folded(self) -> _Layer:
-        """Returns one convolution with the batch norm's running statistics folded into it."""
+        """Returns one convolution with the `folded_weights`."""
+        weight, bias = self.folded_weights()
+        return partial(torch.conv2d, weight=weight, bias=bias, padding=1)
+
+    @torch.no_grad()
+    def folded_weights(self) -> tuple[Tensor, Tensor]:
+        """Returns a weight and a bias with the batch norm's running statistics folded into them."""
         norm = self.norm
         assert norm.running_mean is not None and norm.running_var is not None
         statistics = norm.running_mean, norm.running_var, norm.eps
         weight, bias = fuse_conv_bn_weights(
             self.convolution.weight, None, *statistics, norm.weight, norm.bias
         )
-        return partial(torch.conv2d, weight=weight.detach(), bias=bias.detach(), padding=1)
+        return weight.detach(), bias.detach()
 
 
 def global_pool(features: Tensor) -> Tensor:
@@ -172,15 +179,15 @@ class GridNetwork(ConvolutionalNetwork):
 
     def __init__(self, shape: GridShape, settings: NetworkSettings) -> None:
         super().__init__(shape, settings)
-        heads = _DenseHeads if settings.heads == "dense" else _ConvolutionalHeads
-        self.heads = heads(shape, settings)
+        heads = DenseHeads if settings.heads == "dense" else ConvolutionalHeads
+        self.heads: DenseHeads | ConvolutionalHeads = heads(shape, settings)
 
     def apply_heads(self, features: Tensor, encoded: EncodedGrids) -> tuple[Tensor, Tensor]:
         outputs: tuple[Tensor, Tensor] = self.heads(features, encoded)
         return outputs
 
     def overflows(self, encoded: EncodedGrids) -> int:
-        is_dense = isinstance(self.heads, _DenseHeads)
+        is_dense = isinstance(self.heads, DenseHeads)
         outputs = encoded.actions if is_dense else encoded.action_planes
         return int((outputs == self.heads.policy.out_features - 1).sum())
 
@@ -195,12 +202,13 @@ class _SparseLinear(nn.Linear):
         return products.sum(1) + self.bias.index_select(0, column)
 
 
-class _DenseHeads(nn.Module):
+class DenseHeads(nn.Module):
     """Two dense layers over the whole board, which the policy and the value share."""
 
     def __init__(self, shape: GridShape, settings: NetworkSettings) -> None:
         super().__init__()
-        first, second = settings.head_width, settings.head_width // 2
+        self.width = settings.head_width
+        first, second = self.width, self.width // 2
         self.hidden = nn.Sequential(
             HiddenLayer(shape.height * shape.width * settings.filters, first, settings.dropout),
             HiddenLayer(first, second, settings.dropout),
@@ -213,7 +221,7 @@ class _DenseHeads(nn.Module):
         return self.policy.entries(hidden, encoded.rows, encoded.actions), self.value(hidden)
 
 
-class _ConvolutionalHeads(nn.Module):
+class ConvolutionalHeads(nn.Module):
     """A 1 × 1 convolution for the policy, and each filter's mean and maximum for the value."""
 
     def __init__(self, shape: GridShape, settings: NetworkSettings) -> None:
@@ -240,8 +248,9 @@ class GraphNetwork(Network):
     def __init__(self, shape: CellShape, settings: NetworkSettings) -> None:
         super().__init__()
         inputs = [shape.features] + [settings.filters] * (settings.depth - 1)
-        self._is_residual = settings.residual
-        self.trunk = nn.ModuleList(_GraphLayer(features, settings.filters) for features in inputs)
+        self.is_residual = settings.residual
+        self.layers = [GraphLayer(features, settings.filters) for features in inputs]
+        self.trunk = nn.ModuleList(self.layers)
         self.policy = nn.Linear(settings.filters, shape.action_planes)
         self._pooled_features = shape.pools * settings.filters
         self.value = value_head(self._pooled_features, settings)
@@ -256,7 +265,7 @@ class GraphNetwork(Network):
         links = _Groups(neighbours, link_offsets)  # mutual, so it is its own transpose
         for number, layer in enumerate(self.trunk):
             mixed = layer(features, _group_sums(features, links, links))
-            features = features + mixed if self._is_residual and number else mixed
+            features = features + mixed if self.is_residual and number else mixed
             _report_layer(features, on_progress)
         outputs = self.policy(features).float().flatten()
         logits = outputs.index_select(0, departures) + outputs.index_select(0, arrivals)
@@ -267,7 +276,9 @@ class GraphNetwork(Network):
         return logits, values.float().squeeze(1).tanh()
 
 
-class _GraphLayer(nn.Module):
+class GraphLayer(nn.Module):
+    """A dense layer over each cell and the sum of its neighbours, with ReLU."""
+
     def __init__(self, inputs: int, filters: int) -> None:
         super().__init__()
         self.own = nn.Linear(inputs, filters)
@@ -277,7 +288,7 @@ class _GraphLayer(nn.Module):
         """Takes two tensors of [cells, inputs] to one of [cells, filters]."""
         mixed: Tensor = self.own(features)
         weight = self.around.weight.T.to(mixed.dtype)  # autocast skips in-place operations
-        return mixed.addmm_(neighbour_sums.to(mixed.dtype), weight, alpha=_NEIGHBOUR_SCALE).relu_()
+        return mixed.addmm_(neighbour_sums.to(mixed.dtype), weight, alpha=NEIGHBOUR_SCALE).relu_()
 
 
 class _Groups(NamedTuple):

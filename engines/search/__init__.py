@@ -31,6 +31,14 @@ class SearchSettings:
         high=100,
         unread_if=_UNDER_GUMBEL,
     )
+    fpu_reduction: float = setting(
+        0.0,
+        "PUCT: how much worse than its parent a move is taken to be until it is tried.",
+        low=0,
+        high=2,
+        unread_if=_UNDER_GUMBEL,
+    )
+    solver: bool = setting(False, "Passes proven wins and losses up the tree, and plays by them.")
     temperature: float = setting(
         1.0,
         "PUCT: the policy that is played and learned is visits^(1/temperature). 0 keeps only the "
@@ -61,5 +69,13 @@ class SearchSettings:
         "Gumbel: the weight of the values against the prior's logits.",
         low=0,
         high=100,
+        unread_if={"search": ("puct",)},
+    )
+    min_value_range: float = setting(
+        1e-8,
+        "Gumbel: a node's values are rescaled as if they spanned at least this, so that the policy "
+        "learns little from small differences.",
+        low=1e-8,
+        high=2,
         unread_if={"search": ("puct",)},
     )

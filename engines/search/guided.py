@@ -1,16 +1,18 @@
 """The searches that a network guides: AlphaZero's PUCT, and Gumbel search.
 
-A search advances a whole batch of games. Each simulation takes one leaf from every tree in one
-compiled call, and one forward pass evaluates them all. No tree is kept from one move to the next.
-The two searches differ in the rule that selects an edge, and in what they make of the root.
+A search advances a whole batch of games. Each simulation takes one leaf from every tree, and one
+forward pass evaluates them all. With a compiled network, no Python runs between simulations. No
+tree is kept from one move to the next. The two searches differ in the rule that selects an edge,
+and in what they make of the root.
 
 To add a search, subclass GuidedSearch, and name it in `_SEARCHES` here and in `SEARCHES`.
 """
 
 import math
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -19,8 +21,15 @@ from engines import ragged
 from engines.arrays import Floats, Indices, Moves, Records, States
 from engines.games.game import Game, Positions
 from engines.games.kernels import Kernels
-from engines.jit import helper, kernel
+from engines.jit import address_for, call, helper, kernel
 from engines.search import SearchSettings
+from engines.search.evaluators import (
+    CompiledEvaluator,
+    Evaluator,
+    LinkedNetwork,
+    NetworkOutput,
+    evaluate_linked,
+)
 from engines.search.tree import (
     EDGE,
     NO_NODE,
@@ -30,23 +39,21 @@ from engines.search.tree import (
     allocate,
     child_statistics,
     expand,
+    is_decided,
     read_children,
     read_roots,
     reset,
     select_leaves,
+    waiting,
 )
 
-# The priors [moves], which line up with Positions.moves, and the values [positions], which lie in
-# [-1, 1] and are for each position's side to move.
-NetworkOutput: TypeAlias = tuple[Floats, Floats]
-Evaluator: TypeAlias = Callable[[Positions], NetworkOutput]
-
-_MAX_TREE_BYTES = 2**31  # for all trees; reserved for the worst case, and mostly never touched
+_MAX_EDGES = 2**31 // EDGE.itemsize  # of all trees; reserved for the worst case, and seldom touched
 # PUCT breaks ties in visits by value, and then by prior. Neither can outweigh one visit.
 _VALUE_WEIGHT, _PRIOR_WEIGHT = np.float64(0.25), np.float64(1e-9)
+_DECIDED_WEIGHT = 1e6  # puts a proven win above all other moves, and a proven loss below
+_TIMED_STEPS = 32  # between looks at the clock
 _C_VISIT = 50  # the Gumbel paper's c_visit
 _MIN_PRIOR = np.finfo(np.float32).tiny
-_MIN_VALUE_RANGE = 1e-8
 
 
 class SearchResult(NamedTuple):
@@ -72,15 +79,19 @@ class SearchResult(NamedTuple):
 class GuidedSearch(ABC):
     """Searches up to `batch_size` unfinished games at a time, reusing its memory.
 
-    The attribute `batch_size` is less than the one asked for if the trees would be too large.
+    The attribute `batch_size` is less than the one asked for if the trees would be too large. A
+    search stops early if even one is.
     """
 
     def __init__(self, game: Game, settings: SearchSettings, *, batch_size: int) -> None:
         self._game, self._settings = game, settings
         capacity = settings.simulations + 1
-        tree_bytes = capacity * game.max_moves * EDGE.itemsize
-        self.batch_size = min(batch_size, max(1, _MAX_TREE_BYTES // tree_bytes))
-        self._trees, self._leaves = allocate(game, self.batch_size, capacity)
+        edges = min(capacity * game.max_moves, _MAX_EDGES)
+        self.batch_size = min(batch_size, _MAX_EDGES // edges)
+        self._trees, self._leaves = allocate(
+            game, self.batch_size, capacity, edges, solves=settings.solver
+        )
+        self._deadline = math.inf
 
     def run(
         self,
@@ -88,18 +99,22 @@ class GuidedSearch(ABC):
         evaluate: Evaluator,
         rng: Generator | None = None,
         root_output: NetworkOutput | None = None,
+        deadline: float = math.inf,
     ) -> SearchResult:
         """Searches each of `states` with the network `evaluate`. A simulation visits one root move.
 
         With an `rng` the search explores, as self-play must, and without one it plays its best.
-        `root_output` is the network's output for `states`, if that is known already.
+        `root_output` is the network's output for `states`, if that is known already. The search
+        ends at the `time.monotonic` of `deadline`, if it has simulations left by then.
         """
         if len(states) > self.batch_size:
             raise ValueError(f"{len(states)} games do not fit in {self.batch_size} trees")
-        if reset(self._game.kernels, self._trees, states, self._leaves) < len(states):
+        reset(self._game.kernels, self._trees, states, self._leaves)
+        live, moves, offsets = waiting(self._leaves)
+        roots = Positions(live.copy(), moves.copy(), offsets.copy())  # the leaves are reused
+        if len(roots.states) < len(states):
             raise ValueError("a finished game cannot be searched")
-        _, moves, offsets = self._leaves.first(len(states))
-        roots = Positions(states.copy(), moves.copy(), offsets.copy())  # the leaves are reused
+        self._deadline = deadline
         return self._search(roots, root_output or evaluate(roots), evaluate, rng)
 
     def next_root_output(self, result: SearchResult) -> tuple[Indices, NetworkOutput]:
@@ -125,21 +140,76 @@ class GuidedSearch(ABC):
         roots: Positions,
         output: NetworkOutput,
         evaluate: Evaluator,
-        select: Callable[..., int],
+        select: Callable[..., None],
         parameters: object,
-    ) -> tuple[Floats, Floats]:
-        """Runs all the simulations, and returns each root move's visits and mean value.
+    ) -> tuple[Floats, Floats, Floats]:
+        """Runs the simulations, and returns each root move's visits, mean value and proof.
 
         `select` is a kernel that calls `select_leaves` with its own rule and these `parameters`.
         """
-        game, trees, leaves = self._game.kernels, self._trees, self._leaves
+        trees, leaves, left = self._trees, self._leaves, self._settings.simulations
+        arguments = self._game.kernels, trees, len(roots.states), leaves, parameters
         expand(trees, leaves, *output)
-        for _ in range(self._settings.simulations):
-            if count := select(game, trees, len(roots.states), leaves, parameters):
-                expand(trees, leaves, *evaluate(leaves.first(count)))
-        visits, values = np.empty((2, len(roots.moves)), np.float32)
-        read_roots(trees, roots.offsets, visits, values)
-        return visits, values
+        if isinstance(evaluate, CompiledEvaluator) and (linked := evaluate.link(leaves.positions)):
+            address = address_for(select, *arguments)
+            at_once = max(1, evaluate.positions_per_report // len(roots.states))
+            while steps := self._next_steps(left, at_once):
+                evaluate.on_progress(_simulate_linked(address, arguments, linked, steps))
+                left -= steps
+        else:
+            while self._next_steps(left, 1):
+                select(*arguments)
+                if leaves.size[0]:
+                    expand(trees, leaves, *evaluate(waiting(leaves)))
+                left -= 1
+        visits, values, proofs = np.empty((3, len(roots.moves)), np.float32)
+        read_roots(trees, roots.offsets, visits, values, proofs)
+        return visits, values, proofs
+
+    def _next_steps(self, left: int, at_once: int) -> int:
+        """Returns how many of the simulations that are `left` to run next, or 0 to stop."""
+        steps, trees = min(left, at_once), self._trees
+        if self._deadline < math.inf:
+            steps = min(steps, _TIMED_STEPS)
+            if left < self._settings.simulations and time.monotonic() >= self._deadline:
+                return 0
+        if trees.edges.shape[1] == _MAX_EDGES:  # then there is only one tree, which may fill up
+            free = _MAX_EDGES - int(trees.nodes["end_edge"][0, trees.sizes[0] - 1])
+            steps = min(steps, free // self._game.max_moves)
+        return steps
+
+    def _with_proofs(self, result: SearchResult, proofs: Floats) -> SearchResult:
+        """Makes a solver play its quickest proven win, and no proven loss that it can avoid."""
+        if not (self._settings.solver and proofs.any()):
+            return result
+        offsets, ranks = result.roots.offsets, np.where(result.visits > 0, proofs, -np.inf)
+        is_best = ranks == ragged.row_maxima(ranks, offsets)
+        scores = np.where(is_best, result.visits + _VALUE_WEIGHT * result.values, -np.inf)
+        choices = np.where(is_best[result.choices], result.choices, ragged.argmax(scores, offsets))
+        return result._replace(choices=choices)
+
+
+@kernel
+def _simulate_linked(
+    select: int,
+    arguments: tuple[Kernels, Trees, int, Leaves, Any],
+    linked: LinkedNetwork,
+    steps: int,
+) -> int:
+    """Runs `steps` simulations in every tree, and returns the number of positions evaluated."""
+    trees, leaves, evaluated = arguments[1], arguments[3], 0
+    for _ in range(steps):
+        call(select, arguments)
+        priors, values = evaluate_linked(linked, waiting(leaves))
+        expand(trees, leaves, priors, values)
+        evaluated += len(values)
+    return evaluated
+
+
+class _PuctParameters(NamedTuple):
+    c_puct: float
+    fpu_reduction: float
+    solver: bool
 
 
 class PuctSearch(GuidedSearch):
@@ -155,8 +225,11 @@ class PuctSearch(GuidedSearch):
         (priors, root_values), settings, offsets = output, self._settings, roots.offsets
         if rng:
             priors = with_noise(priors, offsets, settings, rng)
-        visits, values = self._simulate(
-            roots, (priors, root_values), evaluate, _puct_select, float(settings.c_puct)
+        parameters = _PuctParameters(
+            float(settings.c_puct), float(settings.fpu_reduction), settings.solver
+        )
+        visits, values, proofs = self._simulate(
+            roots, (priors, root_values), evaluate, _puct_select, parameters
         )
         if rng:
             policies = _apply_temperature(visits, offsets, settings.temperature)
@@ -164,7 +237,7 @@ class PuctSearch(GuidedSearch):
         else:
             scores = visits + _VALUE_WEIGHT * values + _PRIOR_WEIGHT * priors
             policies, choices = ragged.normalised(visits, offsets), ragged.argmax(scores, offsets)
-        return SearchResult(roots, visits, values, policies, choices)
+        return self._with_proofs(SearchResult(roots, visits, values, policies, choices), proofs)
 
 
 def with_noise(
@@ -185,22 +258,26 @@ def _apply_temperature(visits: Floats, offsets: Indices, temperature: float) -> 
 
 @kernel
 def _puct_select(
-    game: Kernels, trees: Trees, batch_size: int, leaves: Leaves, c_puct: float
-) -> int:
-    return select_leaves(game, trees, batch_size, leaves, _puct_edge, c_puct)
+    game: Kernels, trees: Trees, batch_size: int, leaves: Leaves, parameters: _PuctParameters
+) -> None:
+    select_leaves(game, trees, batch_size, leaves, _puct_edge, parameters)
 
 
 @helper
-def _puct_edge(nodes: Records, edges: Records, tree: int, index: int, c_puct: float) -> int:
-    """Maximises Q + c P √N / (1 + n). An untried move's Q is the mean value of its parent."""
+def _puct_edge(
+    nodes: Records, edges: Records, tree: int, index: int, parameters: _PuctParameters
+) -> int:
+    """Maximises Q + c P √N / (1 + n). An untried move's Q is its parent's, less the reduction."""
     node = nodes[index]
-    exploration = c_puct * np.sqrt(node["visits"])
-    untried_value = node["sign"] * node["value_sum"] / node["visits"]
+    exploration = parameters.c_puct * np.sqrt(node["visits"])
+    untried_value = node["sign"] * node["value_sum"] / node["visits"] - parameters.fpu_reduction
     best: int = node["first_edge"]
     best_score = -np.inf
     for candidate in range(node["first_edge"], node["end_edge"]):
         visits, value = child_statistics(nodes, node, edges[candidate], untried_value)
         score = value + exploration * edges[candidate]["prior"] / (1 + visits)
+        if parameters.solver and is_decided(nodes, edges[candidate], value):
+            score = value * _DECIDED_WEIGHT
         if score > best_score:
             best, best_score = candidate, score
     return best
@@ -211,6 +288,7 @@ class _GumbelParameters(NamedTuple):
     offsets: Indices  # [roots + 1]: where each tree's scores start
     schedules: Indices  # [considered moves, simulations]: see `halving_schedule`
     value_scale: float
+    min_value_range: float
 
 
 class GumbelSearch(GuidedSearch):
@@ -233,18 +311,24 @@ class GumbelSearch(GuidedSearch):
     def _search(
         self, roots: Positions, output: NetworkOutput, evaluate: Evaluator, rng: Generator | None
     ) -> SearchResult:
-        offsets, value_scale = roots.offsets, float(self._settings.value_scale)
+        offsets, settings = roots.offsets, self._settings
         scores = logits = np.log(np.maximum(output[0], _MIN_PRIOR))
         if rng:
             scores = logits + rng.gumbel(size=len(logits)).astype(np.float32)
-        parameters = _GumbelParameters(scores, offsets, self._schedules, value_scale)
-        visits, values = self._simulate(roots, output, evaluate, _gumbel_select, parameters)
+        parameters = _GumbelParameters(
+            scores,
+            offsets,
+            self._schedules,
+            float(settings.value_scale),
+            float(settings.min_value_range),
+        )
+        visits, values, proofs = self._simulate(roots, output, evaluate, _gumbel_select, parameters)
         sigmas = np.empty_like(values)
         _complete_roots(self._trees, parameters, values, sigmas)
         is_finalist = visits == ragged.row_maxima(visits, offsets)
         choices = ragged.argmax(np.where(is_finalist, scores + sigmas, -np.inf), offsets)
         policies = ragged.softmax(logits + sigmas, offsets)
-        return SearchResult(roots, visits, values, policies, choices)
+        return self._with_proofs(SearchResult(roots, visits, values, policies, choices), proofs)
 
 
 def halving_schedule(moves: int, simulations: int) -> list[int]:
@@ -274,7 +358,9 @@ class _QTransform(NamedTuple):
 
 
 @helper
-def _q_transform(nodes: Records, edges: Records, node: Any, value_scale: float) -> _QTransform:
+def _q_transform(
+    nodes: Records, edges: Records, node: Any, parameters: _GumbelParameters
+) -> _QTransform:
     """Returns the node's σ. An untried move's Q mixes the node's estimate and its tried moves'."""
     lowest, highest = np.inf, -np.inf
     tried = max_visits = 0
@@ -293,7 +379,8 @@ def _q_transform(nodes: Records, edges: Records, node: Any, value_scale: float) 
         mixed = (mixed + (node["visits"] - 1) * weighted_value / tried_prior) / node["visits"]
     if tried < node["end_edge"] - node["first_edge"]:
         lowest, highest = min(lowest, mixed), max(highest, mixed)
-    slope = (_C_VISIT + max_visits) * value_scale / max(highest - lowest, _MIN_VALUE_RANGE)
+    value_range = max(highest - lowest, parameters.min_value_range)
+    slope = (_C_VISIT + max_visits) * parameters.value_scale / value_range
     return _QTransform(mixed, highest, slope)
 
 
@@ -305,15 +392,15 @@ def _sigma(transform: _QTransform, value: float) -> float:
 @kernel
 def _gumbel_select(
     game: Kernels, trees: Trees, batch_size: int, leaves: Leaves, parameters: _GumbelParameters
-) -> int:
-    return select_leaves(game, trees, batch_size, leaves, _gumbel_edge, parameters)
+) -> None:
+    select_leaves(game, trees, batch_size, leaves, _gumbel_edge, parameters)
 
 
 @helper
 def _gumbel_edge(
     nodes: Records, edges: Records, tree: int, index: int, parameters: _GumbelParameters
 ) -> int:
-    transform = _q_transform(nodes, edges, nodes[index], parameters.value_scale)
+    transform = _q_transform(nodes, edges, nodes[index], parameters)
     if index == ROOT:
         return _root_edge(nodes, edges, tree, transform, parameters)
     return _interior_edge(nodes, edges, nodes[index], transform)
@@ -370,7 +457,7 @@ def _complete_roots(
     """Writes each root move's completed Q, and its σ(Q)."""
     for tree in range(len(parameters.offsets) - 1):
         nodes, edges = trees.nodes[tree], trees.edges[tree]
-        transform = _q_transform(nodes, edges, nodes[ROOT], parameters.value_scale)
+        transform = _q_transform(nodes, edges, nodes[ROOT], parameters)
         for edge in range(nodes[ROOT]["end_edge"]):
             _, value = child_statistics(nodes, nodes[ROOT], edges[edge], transform.untried_value)
             values[parameters.offsets[tree] + edge] = value

@@ -7,6 +7,8 @@ and nodes hold no states: each simulation replays its moves from the root.
 A game can bring its own tree policy or playout policy: see `simulate`.
 """
 
+import math
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -97,12 +99,14 @@ class UctSearch:
         """Searches `state`, and returns the move to play."""
         return self.analyse(state).best
 
-    def analyse(self, state: State) -> RootStatistics:
+    def analyse(self, state: State, deadline: float = math.inf) -> RootStatistics:
         """Searches `state`. The best move is the most visited; value, then chance, breaks ties."""
         remaining, self.tree.size[0] = self._simulations, 0
         while remaining:
             remaining -= self._simulate(state, remaining)
             self._on_progress(0)
+            if time.monotonic() >= deadline:
+                break
         edges = self.tree.edges[: self.tree.nodes["end_edge"][ROOT]]
         moves, visits, values = edges["move"], edges["visits"], edges["value"]
         best = int(moves[np.argmax(visits + values / np.float64(4))])

@@ -15,6 +15,7 @@ from explore.space.profiles import load_node_profile
 from explore.space.space import Space
 from explore.store.database import Database
 from explore.store.location import DEFAULT_DB, StrPath, locate, may_exist
+from explore.store.queries import continued_space
 from explore.sweep.executor import needs_other_gpus, with_gpus
 from explore.units import check_count, parse_duration, parse_energy, parse_flag, parse_name
 from measure.ledger import STARVED_BELOW
@@ -115,6 +116,8 @@ def forecast(
     elif space.cost:
         declared = totals.declared_forecast(space, space.cost, assumptions)
 
+    if may_exist(db):
+        space = continued_space(Database(db), space)
     here = with_gpus(this_node(), space.devices, assume_usable=True)
     hardware = here.hardware  # whose measurements are preferred
     if probe_seconds:

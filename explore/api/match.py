@@ -2,7 +2,8 @@
 
 import itertools
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from engines.arena import play_match
-from engines.events import GameCounts, SideResult, distinct_games
+from engines.events import GameCounts, JobFailure, SideResult, distinct_games
 from engines.games import GAMES, spec_of
 from engines.jobs import Evaluation
 from engines.player_specs import RANDOM, RandomBaseline, baseline_name
 from engines.settings import Setting, Values, declared_settings
 from engines.tables import identifier
-from explore.errors import InputError
+from explore.errors import InputError, SweepError
 from explore.space.games import parse_game, parse_rules
 from explore.space.models import STUDY_SETTINGS
 from explore.space.references import NamedPlayer, TrialRef, parse_player
@@ -47,7 +48,8 @@ def match(
 
     The games start from random openings; in Voronoi from the empty square, and in the draft from
     new decks. An agent is written as in `random`, `uct:simulations=500`, `minimax:depth=2`,
-    `trial:7` (its last checkpoint), `trial:7@0` or `trial:7,simulations=100`.
+    `trial:7` (its last checkpoint), `trial:7@0`, `trial:7,simulations=100`, `trial:7,time=20ms`
+    or `uhp:depth=4,command=nokamute uhp`.
 
     Args:
         game: A built-in game's name, `path/to/game.py` or `openspiel:NAME`.
@@ -252,7 +254,8 @@ def uhp(
 
     rng = np.random.default_rng(parse_argument("--seed", seed, STUDY_SETTINGS["seed"]))
     player = find_player(agent, "hive", db, study, out)
-    engine = UhpEngine(f"az-explore v{version('az-explore')}", player.player_spec, rng)
+    with _as_sweep_error():
+        engine = UhpEngine(f"az-explore v{version('az-explore')}", player.player_spec, rng)
     engine.serve(sys.stdin.buffer, sys.stdout)
 
 
@@ -309,17 +312,27 @@ class _MatchSetup:
 
         The sides alternate, unless `komi` sets that rule: then `player` always moves first.
         """
-        return play_match(
-            self._spec.game({**self.rules, **(komi or {})}),
-            player.player_spec,
-            opponent.player_spec,
-            games=games,
-            opening_plies=self._opening_plies,
-            rng=self._rng,
-            # A stream of its own, or these would be the openings on which the study chose its best.
-            opening_rng=self._rng.spawn(1)[0],
-            alternate=komi is None,
-        )
+        with _as_sweep_error():
+            return play_match(
+                self._spec.game({**self.rules, **(komi or {})}),
+                player.player_spec,
+                opponent.player_spec,
+                games=games,
+                opening_plies=self._opening_plies,
+                rng=self._rng,
+                # A stream of its own, or these would be the openings that chose the study's best.
+                opening_rng=self._rng.spawn(1)[0],
+                alternate=komi is None,
+            )
+
+
+@contextmanager
+def _as_sweep_error() -> Iterator[None]:
+    """Turns an outside engine's failure into the error that users get."""
+    try:
+        yield
+    except JobFailure as error:
+        raise SweepError(str(error)) from None
 
 
 def _win_rate_interval(sides: Sequence[SideResult]) -> dict[str, float]:

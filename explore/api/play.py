@@ -13,6 +13,7 @@ from explore.api.match import best_trials, find_player
 from explore.errors import InputError, requires_extra
 from explore.space.games import parse_game, parse_rules
 from explore.space.models import STUDY_SETTINGS
+from explore.space.references import NamedPlayer
 from explore.store.database import Database
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, StrPath, may_exist
 from explore.store.study import RecordedStudy
@@ -59,19 +60,32 @@ def play(
     stored = _find_study(db, study, game)
     game = game or (parse_game(stored.game) if stored else next(iter(GAMES)))
 
+    def find(text: str, name: str, study: str | None, programs: Sequence[str]) -> NamedPlayer:
+        player = find_player(text, name, db, study, out)
+        if is_program(player, name) and player.name not in programs:  # a request starts no program
+            raise InputError("an outside engine must be named when `play` is started, with --agent")
+        return player
+
+    def is_program(player: NamedPlayer, name: str) -> bool:
+        return type(player.player_spec) in spec_of(name).programs.values()
+
+    named = [
+        find_player(agent, game, db, stored.name if stored else study, out) for agent in agents
+    ]
     services = {}
     for name in dict.fromkeys([game, *GAMES]):
         spec, own = spec_of(name), stored if stored and stored.game == name else None
         trials = best_trials(db, own.name, _SUGGESTED_TRIALS) if own else []
         baselines = dict.fromkeys([baseline_name(spec.baseline("uct")), *spec.default_opponents])
+        programs = [each.name for each in named if is_program(each, name)]
         changes = rules if rules and name == game else {}
         services[str(name)] = GameService(
             name,
             parse_rules(name, changes, own.evaluation.rules if own else None),
-            [*trials, *baselines, RANDOM],
-            partial(find_player, game=name, db=db, study=own.name if own else study, out=out),
+            [*trials, *baselines, RANDOM, *programs],
+            partial(find, name=name, study=own.name if own else study, programs=programs),
         )
-    players = [services[game].find_player(agent).name for agent in agents]
+    players = [each.name for each in named]
     try:
         listener = socket.create_server((LOOPBACK, port))
     except OSError as error:

@@ -22,6 +22,7 @@ from explore.store.filesystem import make_folder
 from explore.store.ledger import reprice, stored_meters
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, StrPath, may_exist
 from explore.store.matches import MatchStore
+from explore.store.queries import continued_space
 from explore.store.schema import COMPLETE, FAILED
 from explore.store.writer import open_writer
 from explore.sweep.backend import WorkerRequirements, connect
@@ -140,6 +141,9 @@ def run(
             study_db, study_out = Path(scratch, DEFAULT_DB), Path(scratch)
         with connect(cluster, requirements) as backend:  # first, so that a failure leaves no study
             database = Database(study_db, create=True)
+            if (continued := continued_space(database, space)) is not space:
+                display.notify("This study goes on with `inference: pytorch`, as it was begun.")
+                space = continued
             make_folder(study_out / folder_name(space.name))
             with open_writer(database, space, study_out) as writer:
                 study = writer.study

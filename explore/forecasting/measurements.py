@@ -59,15 +59,15 @@ class MeasuredJob:
     @property
     def settings(self) -> dict[str, Any]:
         """A fingerprint with a value for each parameter, and as much of a budget as was used."""
-        usage = self.usage
+        usage, no_times = self.usage, dict.fromkeys(["budget.time", "budget.reference_time"])
         if isinstance(usage, ProbeUsage):
-            return usage.fingerprint | {"budget.iterations": None, "budget.time": None}
+            return usage.fingerprint | no_times | {"budget.iterations": None}
         given = self.study.parameters(usage.run.design)
         return (
             self.study.fingerprint
             | {f"parameters.{name}": given.get(name) for name in self.study.section("parameters")}
             | {"budget.iterations": usage.iterations or None}
-            | ({} if usage.is_complete else {"budget.time": None})
+            | ({} if usage.is_complete else no_times)
         )
 
     def measurement(self) -> Measurement:
@@ -87,7 +87,9 @@ class MeasuredJob:
             job = replace(job, evaluation=replace(job.evaluation, games=usage.games))
         whole = done = workload_of(job, node)
         if usage.iterations != job.budget.iterations:
-            so_far = replace(job.budget, iterations=max(1, usage.iterations))
+            so_far = replace(
+                job.budget, iterations=max(1, usage.iterations), reference_seconds=None
+            )
             done = workload_of(replace(job, budget=so_far), node)
         budgeted = [load for load in done.loads if load.is_budgeted]
         unbudgeted = [load for load in whole.loads if not load.is_budgeted]

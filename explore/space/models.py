@@ -222,6 +222,7 @@ class BudgetSection(Section):
 
     time: Annotated[float | None, parsed_by(parse_duration)] = None
     iterations: Annotated[int | None, declared_as(Setting(1, low=1, high=1_000_000_000))] = None
+    reference_time: Annotated[float | None, parsed_by(parse_duration)] = None
 
 
 class EvaluateSection(settings_model(declared_settings(Evaluation))):  # type: ignore[misc]

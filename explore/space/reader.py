@@ -102,6 +102,9 @@ def parse_space(
     program = None
     if isinstance(file, CommandSpaceFile):
         program = read_program(file, root, path, declarations, errors)
+        if file.budget.reference_time:
+            message = "reference_time: a command's work cannot be counted; give it a time"
+            errors.add(root.child("budget").location, message)
         agent = agent.with_program(program)
     grid = GridReader(declarations, parsers, errors).read(file.parameters, file.constraints)
     if not errors:  # else a parameter may only seem to be unused
@@ -281,7 +284,7 @@ def _read_budget(section: BudgetSection, node: YamlNode, errors: ErrorCollector)
     limits = models.budget_limits(node).entries.values()
     if not isinstance(node.value, list) and all(limit.value == "" for limit in limits):
         errors.add(node.location, "the budget is missing; add a line like 'budget: {time: 10s}'")
-    return Budget(section.time, section.iterations)
+    return Budget(section.time, section.iterations, section.reference_time)
 
 
 def _declared_cost(section: CostSection | None, node: YamlNode) -> DeclaredCost | None:

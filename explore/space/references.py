@@ -1,6 +1,8 @@
 """Parses the text that refers to a player or a checkpoint.
 
-A player is `random`, `uct:simulations=500` or `trial:7@0`. The checkpoint in `init_from` is
+A player is `random`, `uct:simulations=500`, `trial:7@0` or `uhp:depth=4,command=nokamute uhp`.
+
+The checkpoint in `init_from` is
 `trial:7@2` or `twin:newcomers=0`, in this study or after `STUDY/`. A design's twin has the same
 values and the same repeat, but for the changes that are listed, and starts from random weights.
 
@@ -8,18 +10,20 @@ The parsers raise ValueError with what is wrong and the likely fix.
 """
 
 import re
+import shlex
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from engines.alphazero import INIT_FROM, NO_CHECKPOINT
 from engines.games import GAMES
 from engines.games.spec import GameSpec
-from engines.jobs import Evaluation
-from engines.player_specs import Baseline, PlayerSpec, baseline_name
+from engines.jobs import SEARCH_SETTINGS, Evaluation
+from engines.player_specs import COMMAND, Baseline, PlayerSpec, baseline_name
 from engines.settings import Setting, Value, Values, declared_settings, settings_from
 from engines.tables import identifier
 from explore.errors import suggestion
-from explore.units import parse_name, parse_setting
+from explore.units import parse_duration, parse_name, parse_setting
 from measure.text import format_params
 
 _Parsers: TypeAlias = Mapping[str, Callable[[str], Value]]
@@ -31,9 +35,9 @@ _CHECKPOINT_REF = re.compile(
     rf"(?:\s*@\s*(?P<checkpoint>[0-9]{{1,9}}))?(?:{_SEPARATOR}(?P<changes>.+=.*))?",
     re.IGNORECASE,
 )
-_SEARCH_SETTINGS = {
-    key: declared_settings(Evaluation)[key] for key in ("search", "simulations", "c_puct")
-}
+TIME = "time"  # a player's, for each move
+_TRIAL_SETTINGS = {key: declared_settings(Evaluation)[key] for key in SEARCH_SETTINGS}
+_TRIAL_SETTINGS[TIME] = Setting("20ms")
 
 
 class TrialRef(NamedTuple):
@@ -41,12 +45,12 @@ class TrialRef(NamedTuple):
 
     trial: int
     checkpoint: int | None  # None for the last
-    search_overrides: Values  # the search settings that differ from the study's evaluation
+    search_overrides: Values  # settings that differ from the study's evaluation, and any TIME
 
     def __str__(self) -> str:
         at = "" if self.checkpoint is None else f"@{self.checkpoint}"
         overrides = sorted(self.search_overrides.items())
-        return f"trial:{self.trial}{at}" + "".join(f",{key}={value}" for key, value in overrides)
+        return f"trial:{self.trial}{at}" + "".join(f",{k}={v}".lower() for k, v in overrides)
 
 
 class CheckpointRef(NamedTuple):
@@ -80,16 +84,53 @@ def parse_player(game: GameSpec, text: str) -> Baseline | TrialRef:
     kind = identifier(written)
     if baseline := game.baselines.get(kind):
         return settings_from(baseline, _parse_pairs(rest, kind, declared_settings(baseline)))
-    if games := [name for name, other in GAMES.items() if kind in other.baselines]:
+    if program := game.programs.get(kind):
+        return _parse_program(program, _split_first(text.strip())[1])
+    if games := [
+        name for name, each in GAMES.items() if kind in {**each.baselines, **each.programs}
+    ]:
         raise ValueError(f"{kind} plays only {' and '.join(games)}")
     if kind != "trial":
-        fix = suggestion(kind, [*game.baselines, "trial:7"])
+        fix = suggestion(kind, [*game.baselines, *game.programs, "trial:7"])
         raise ValueError(f"unknown agent {text!r}; {fix}")
     written, rest = _split_first(rest)
     if not (numbers := _TRIAL_NUMBERS.fullmatch(written)):
         raise ValueError(f"{text!r} names no trial; write one like trial:7 or trial:7@0")
     checkpoint = None if numbers[2] is None else int(numbers[2])
-    return TrialRef(int(numbers[1]), checkpoint, _parse_pairs(rest, kind, _SEARCH_SETTINGS))
+    overrides = _parse_pairs(rest, kind, _TRIAL_SETTINGS, {TIME: parse_duration})
+    if TIME in overrides and ("simulations" in overrides or overrides.get("search") == "gumbel"):
+        raise ValueError(f"{text!r}: a time needs PUCT, and no limit on its simulations")
+    return TrialRef(int(numbers[1]), checkpoint, overrides)
+
+
+def _parse_program(program: type[Baseline], text: str) -> Baseline:
+    """Returns an outside engine, from its settings and then its command."""
+    kind, settings = program.kind, declared_settings(program)
+    pairs, *command = re.split(rf"\b{COMMAND}\s*=", text, maxsplit=1, flags=re.IGNORECASE)
+    usage = f"write one like '{kind}:depth=4,{COMMAND}=nokamute uhp', with the {COMMAND} last"
+    try:
+        words = shlex.split("".join(command))
+    except ValueError as error:
+        raise ValueError(f"{kind}'s {COMMAND}: {str(error).lower()}") from None
+    if not words:
+        raise ValueError(f"{kind} names no program; {usage}")
+
+    def seconds_of(name: str) -> Callable[[str], Value]:
+        def parse(text: str) -> Value:
+            if (seconds := parse_duration(text)) % 1:
+                raise ValueError("the protocol counts in whole seconds")
+            return parse_setting(f"{seconds:.0f}", settings[name])
+
+        return parse
+
+    durations = {name: seconds_of(name) for name in (TIME, "timeout")}
+    as_text = settings | {name: Setting("1s") for name in durations}  # which may hold a space
+    values = _parse_pairs(pairs.strip(" :,"), kind, as_text, durations)
+    if ("depth" in values) == (TIME in values):
+        raise ValueError(f"{kind} needs either a depth or a time; {usage}")
+    if words[0].startswith("~/"):
+        words[0] = str(Path(words[0]).expanduser())
+    return settings_from(program, {**values, COMMAND: shlex.join(words)})
 
 
 def parse_opponent(game: GameSpec, text: str) -> str:

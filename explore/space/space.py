@@ -199,7 +199,11 @@ class Space:
         evaluation = asdict(self.evaluation)
         evaluation["opponents"] = list(self.evaluation.opponents)  # as JSON gives it back
         sections: dict[str, Mapping[str, Any]] = {
-            "budget": {"time": self.budget.seconds, "iterations": self.budget.iterations},
+            "budget": {
+                "time": self.budget.seconds,
+                "iterations": self.budget.iterations,
+                "reference_time": self.budget.reference_seconds,
+            },
             "evaluate.rules": evaluation.pop("rules"),
             "evaluate": evaluation,
             "objective": self.objective,
@@ -228,7 +232,8 @@ class Space:
         A setting that is newer than the stored fingerprint counts as having had its default.
         """
         rules = default_values(declared_settings(self.game_spec.rule_settings))
-        by_default = replace(self, grid=Grid({}, self.defaults), evaluation=Evaluation(rules=rules))
+        grid, evaluation = Grid({}, self.defaults), Evaluation(rules=rules)
+        by_default = replace(self, grid=grid, budget=Budget(), evaluation=evaluation)
         theirs, ours = by_default.fingerprint() | dict(stored), self.fingerprint()
         return [(k, theirs[k], ours.get(k)) for k in theirs if theirs[k] != ours.get(k)]
 

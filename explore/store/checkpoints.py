@@ -13,10 +13,11 @@ from engines.agents import AGENTS
 from engines.alphazero import INIT_FROM, NO_CHECKPOINT
 from engines.games import spec_of
 from engines.jobs import Origin, TrialSpec
+from engines.nets import AUTO, INFERENCE
 from engines.player_specs import LoadedCheckpoint
 from engines.settings import Values, settings_from
 from explore.errors import InputError
-from explore.space.references import CheckpointRef, TrialRef
+from explore.space.references import TIME, CheckpointRef, TrialRef
 from explore.space.space import MAX_CHECKED_DESIGNS, Run, Space, weights_mismatch
 from explore.store.artifacts import read_weights
 from explore.store.database import Database
@@ -56,13 +57,14 @@ def load_stored_checkpoint(
             f"{ref}: its thinking is its design, and is fixed; write trial:{ref.trial}"
         )
     try:
-        factory = agent.load(spec_of(game), job.parameters, weights)
+        factory = agent.load(spec_of(game), {**job.parameters, INFERENCE: AUTO}, weights)
     except ValueError as error:
         raise InputError(
             f"{checkpoints[number].weights}: cannot load these weights: {error}"
         ) from None
     overrides: dict[str, Any] = dict(ref.search_overrides)
-    return LoadedCheckpoint(factory, replace(study.evaluation, **overrides))
+    seconds = overrides.pop(TIME, 0)
+    return LoadedCheckpoint(factory, replace(study.evaluation, **overrides), seconds)
 
 
 class ResolvedOrigin(NamedTuple):

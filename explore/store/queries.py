@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from engines.events import BUDGETED_PHASES, GameCounts, Phase
 from engines.settings import Values
-from explore.space.space import Run
+from explore.space.space import Run, Space
 from explore.store import schema
 from explore.store.database import Database
 from explore.store.study import StoredStudy
@@ -161,3 +161,12 @@ def unbudgeted_seconds(database: Database, study: StoredStudy) -> dict[int, floa
 
 def _same_trial(left: sa.Table, right: sa.Table, *more_keys: str) -> sa.ColumnElement[bool]:
     return sa.and_(*(left.c[key] == right.c[key] for key in ("study_id", "trial", *more_keys)))
+
+
+def continued_space(database: Database, space: Space) -> Space:
+    """Returns `space` as it goes on in its study, if that has trials: see `continuation`."""
+    study = database.recorded_studies().get(space.name)
+    continued = study.continuation(space) if study else space
+    return (
+        continued if study and continued is not space and stored_trials(database, study) else space
+    )

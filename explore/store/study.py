@@ -15,6 +15,7 @@ from engines.agents import AGENTS, AgentSpec, resolve_job
 from engines.command import Program, ProgramNeeds
 from engines.games.spec import GameSpec
 from engines.jobs import LEARNER_SETTINGS, Budget, Evaluation, RunJob, TrialJob
+from engines.nets import AUTO, INFERENCE, PYTORCH
 from engines.settings import Value, Values, declared_settings, settings_from
 from engines.tables import RecordTable
 from explore.space.space import AXIS_MARKER, Space
@@ -121,7 +122,7 @@ class StoredStudy(ABC):
         """The fingerprint's entries that a report shows: those in use, without the parameters."""
         unused = self._unused_settings()
         return {
-            key: f"{value:g}s" if key == "budget.time" else value
+            key: f"{value:g}s" if key in ("budget.time", "budget.reference_time") else value
             for key, value in self.fingerprint.items()
             if value is not None and not key.startswith("parameters.") and key not in unused
         }
@@ -210,7 +211,7 @@ class RecordedStudy(StoredStudy):
     def job(self, design: Values) -> RunJob:
         """Returns the job that a trial of `design` was given, but with the seed 0."""
         agent, seed = self.fingerprint["agent"], self.fingerprint["seed"]
-        budget = Budget(self.fingerprint["budget.time"], self.fingerprint["budget.iterations"])
+        budget = Budget(*map(self.section("budget").get, ("time", "iterations", "reference_time")))
         job = TrialJob(self.game, agent, self.parameters(design), 0, budget, self.evaluation, seed)
         return resolve_job(job.as_command(self.program) if self.program else job)
 
@@ -260,8 +261,19 @@ class RecordedStudy(StoredStudy):
             files.append("the program that its command runs")
         return Reproduction([command], self.space["text"], files)
 
+    def continuation(self, space: Space) -> Space:
+        """Returns `space` as it goes on in this study, if that has trials.
+
+        A study that was begun on PyTorch stays on it, or its later trials would get more training.
+        """
+        if (self.fixed.get(INFERENCE), space.grid.fixed.get(INFERENCE)) != (PYTORCH, AUTO):
+            return space
+        grid = replace(space.grid, fixed={**space.grid.fixed, INFERENCE: PYTORCH})
+        return replace(space, grid=grid, overrides={**space.overrides, INFERENCE: PYTORCH})
+
     def conflict(self, space: Space, *, has_trials: bool) -> str | None:
-        if not (has_trials and (differences := space.differences(self.fingerprint))):
+        differences = self.continuation(space).differences(self.fingerprint)
+        if not (has_trials and differences):
             return None
         lines = [f"Study '{self.name}' was run on other terms, so it cannot be resumed:"]
         lines += [

@@ -28,11 +28,12 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from engines.arrays import State
+from engines.events import JobFailure
 from engines.games import spec_of
 from engines.games.display import NotationError, Renderer, at_move
 from engines.games.external import GameContractError
 from engines.games.game import Game
-from engines.players import analyse_position
+from engines.players import Turn, analyse_position
 from engines.settings import Values
 from engines.stopwatch import ProgressFn
 from explore.errors import InputError, SweepError
@@ -72,7 +73,7 @@ class GameService:
 
     def position(self, seed: int, moves: Sequence[str]) -> dict[str, Any]:
         """Returns the picture and the legal moves after `moves`. The outcome is side 0's."""
-        state, last = self._replay(seed, moves)
+        (_, state, _), last = self._replay(seed, moves)
         (side,), (outcome,) = self._game.status(state[None])
         legal = self._game.positions(state[None]).moves.tolist()
         return {
@@ -87,22 +88,21 @@ class GameService:
         self, seed: int, moves: Sequence[str], agent: str, on_progress: ProgressFn
     ) -> dict[str, Any]:
         """Returns `agent`'s move after `moves`, and the top moves. Values are the mover's."""
-        state, player = self._replay(seed, moves)[0], self.find_player(agent)
+        turn, player = self._replay(seed, moves)[0], self.find_player(agent)
+        state = turn.state
         if not len(self._game.positions(state[None]).moves):
             raise NotationError("the game is over")
         rng = np.random.default_rng([seed, len(moves)])
-        move, analyst, candidates = analyse_position(
-            player.player_spec, self._game, state, rng, on_progress
-        )
+        move, analyst, candidates = analyse_position(player.player_spec, turn, rng, on_progress)
         top = [
             self._move_json(state, each.move) | {"share": each.share, "value": each.value}
             for each in candidates[:_TOP_MOVES]
         ]
         return self._move_json(state, move) | {"analyst": analyst or player.name, "top": top}
 
-    def _replay(self, seed: int, moves: Sequence[str]) -> tuple[State, dict[str, Any] | None]:
-        """Returns the state after `moves`, and the last move. An illegal one is a NotationError."""
-        game, last = self._game, None
+    def _replay(self, seed: int, moves: Sequence[str]) -> tuple[Turn, dict[str, Any] | None]:
+        """Returns the turn after `moves`, and the last move. An illegal one is a NotationError."""
+        game, last, history = self._game, None, []
         states = game.start(1, np.random.default_rng(seed))
         for number, text in enumerate(moves, 1):
             with at_move(number):
@@ -110,7 +110,8 @@ class GameService:
             if number == len(moves):
                 last = self._move_json(states[0], move)
             states = game.play(states, np.array([move]))
-        return states[0], last
+            history.append(move)
+        return Turn(game, states[0], history), last
 
     def _move_json(self, state: State, move: int) -> dict[str, Any]:
         text = self._game.notation.format_move(state, move)
@@ -187,7 +188,7 @@ async def _respond(
             raise InputError(f"the games here are {', '.join(services)}")
         work = partial(handler, services[query.game], query)
         return JSONResponse(await _run_until_disconnect(request, pool, work))
-    except (InputError, SweepError, NotationError, GameContractError) as error:
+    except (InputError, SweepError, NotationError, GameContractError, JobFailure) as error:
         return _error_response(str(error), 400)
 
 

@@ -11,6 +11,7 @@ import torch
 from engines import stopwatch as stopwatch_module
 from engines.agents import AGENTS, execute_job
 from engines.alphazero import snapshots
+from engines.alphazero import trainer as trainer_module
 from engines.events import (
     BUDGETED_PHASES,
     Checkpoint,
@@ -39,6 +40,13 @@ MODERN = {
     "full_search_share": 0.5,
     "value_lambda": 0.8,
     "at_limit": "graded",
+    "solver": True,
+    "replay_ratio": 2.5,
+    "replay_history": 1,
+    "replay_growth": 0.5,
+    "decay_steps": 5,
+    "average_steps": 4,
+    "batch_size": 4,
 }
 both_trainers = pytest.mark.parametrize("trainer", [{}, MODERN], ids=["published", "modern"])
 JOB = TrialJob(
@@ -90,6 +98,14 @@ CHANGES = {
     "at_limit": ("draw", {}),
     "grade": (0.1, {"at_limit": "graded"}),
     "surround": (3, {}),
+    "threefold_repetition": (True, {"max_plies": 100, "temperature": 0.0, "noise_fraction": 0.0}),
+    "inference": ("pytorch", {"search": "gumbel"}),  # by its rounding
+    "fpu_reduction": (0.5, {}),
+    "solver": (True, {"surround": 3, "simulations": 60}),
+    "replay_ratio": (3.0, {}),
+    "replay_growth": (1.0, {"replay_history": 1}),
+    "decay_steps": (1, {}),
+    "average_steps": (3, {}),
 }
 
 
@@ -221,11 +237,50 @@ def test_each_span_names_the_checkpoint_that_it_leads_to(fake_clock):
 
 @both_trainers
 def test_checkpoints_in_the_middle_of_a_step_change_nothing_that_is_learned(fake_clock, trainer):
-    parameters, budget = trainer | {"epochs": 40, "dropout": 0.2}, Budget(seconds=8, iterations=1)
+    parameters, budget = (
+        trainer | {"replay_ratio": 40, "batch_size": 64, "dropout": 0.2},
+        Budget(seconds=8, iterations=1),
+    )
     often = run(parameters, budget=budget, evaluation=replace(JOB.evaluation, checkpoints=6))
     assert [checkpoint.iterations for checkpoint in often.checkpoints][-2:] == [0, 1]
     assert often.checkpoints[-2].train_steps > 0
     assert often.weights == run(parameters, budget=Budget(iterations=1)).weights
+
+
+@pytest.mark.parametrize("design", [{}, MODERN, slow(MODERN | {"actors": 1})])
+def test_a_reference_time_gives_one_result_at_any_speed_and_from_a_snapshot(fake_clock, design):
+    limits = {
+        "budget": Budget(reference_seconds=0.3),
+        "evaluation": replace(JOB.evaluation, checkpoints=2),
+    }
+    fast = run(design, **limits, **EACH_ITERATION)
+    fake_clock.ticks_per_second = 10
+    slower, resumed = run(design, **limits), run(design, **limits, snapshot=fast.snapshots[-1])
+    assert slower.checkpoints[-1].train_seconds > 10 * fast.checkpoints[-1].train_seconds
+    assert [c.weights for c in slower.checkpoints] == [c.weights for c in fast.checkpoints]
+    assert resumed.weights == fast.weights != fast.checkpoints[1].weights
+
+
+def test_averaged_weights_follow_the_latest_ones(monkeypatch):
+    monkeypatch.setattr(trainer_module, "_AVERAGED_SHARE", 1)
+
+    def weights(iterations, **changes):
+        one_step = {"batch_size": 1000, "replay_history": 1}
+        trial = run(one_step | changes, budget=Budget(iterations=iterations))
+        return safetensors.torch.load(trial.weights)["trunk.0.convolution.weight"]
+
+    # The first step's average is its result, so both trials learn from the same second games.
+    torch.testing.assert_close(weights(2, average_steps=2), (weights(1) + weights(2)) / 2)
+
+
+def test_a_replay_ratio_holds_while_the_buffer_grows():
+    design = {"replay_history": 1, "replay_growth": 1.0}
+    by_epochs, by_ratio = (
+        run(design | more, budget=Budget(iterations=3)).iterations
+        for more in ({}, {"replay_ratio": 2.0})
+    )
+    assert [each.train_work / each.samples for each in by_epochs] == [1, 2, 3]
+    assert [each.train_work / each.samples for each in by_ratio] == pytest.approx([2] * 3, abs=0.02)
 
 
 def test_a_diverging_trial_raises():

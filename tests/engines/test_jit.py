@@ -31,7 +31,7 @@ ASK = "from engines.outer import ask; print(ask(), sum(ask.stats.cache_hits.valu
 def test_a_kernel_is_recompiled_only_when_something_compiled_into_it_changes(tmp_path):
     package = tmp_path / "engines"
     package.mkdir()
-    for name in ("__init__.py", "jit.py"):
+    for name in ("__init__.py", "arrays.py", "jit.py"):
         shutil.copy(ROOT / "engines" / name, package)
     (package / "outer.py").write_text(CALLER)
 

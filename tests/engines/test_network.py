@@ -57,7 +57,7 @@ def gradients(model, batch):
 
 @every_design
 def test_the_evaluator_gives_what_the_network_does(positions, design):
-    model, work = build(design | {"dropout": 0.5}), []
+    model, work = build(design | {"dropout": 0.5, "inference": "pytorch"}), []
     network, encoded = model.network, encode(model.encoding, positions)
     network(encoded)  # moves the batch norms' statistics, so that folding them matters
     before = model.weights()
@@ -138,7 +138,7 @@ def test_declared_flops_match_pytorchs_count(positions, design):
 
 
 def assert_close_to_the_cpu(device, design, batch):
-    exact, other = build(design), build(design, device)
+    exact, other = build(design), build(design | {"inference": "pytorch"}, device)
     found, expected = (model.evaluator(no_progress)(batch.positions) for model in (other, exact))
     for part, expected_part in zip(found, expected, strict=True):
         assert part.dtype == np.float32

@@ -1,10 +1,13 @@
+import itertools
+import types
+
 import numpy as np
 import pytest
 
 from engines import ragged
 from engines.games.hive import HIVE
 from engines.players import SearchPlayer
-from engines.search import SEARCHES, SearchSettings
+from engines.search import SEARCHES, SearchSettings, guided
 from engines.search.guided import make_search, with_noise
 from tests.engines.toy_game import know_nothing, piles, sticks
 from tests.helpers import children, labelled_positions, random_game
@@ -114,3 +117,34 @@ def test_ragged_rows_are_sampled_by_weight_and_gathered_in_order():
         0,
         1,
     ]
+
+
+@pytest.mark.parametrize("again", [False, True])
+@both_searches
+def test_a_solver_gives_each_move_of_a_small_game_its_exact_value(kind, again):
+    game, states = sticks(again=again), piles(*range(1, 9))
+    found = build(kind, game, 8, simulations=600, solver=True).run(states, know_nothing)
+    exact = np.array([solve(game, child, 9) for state in states for child in children(game, state)])
+    wins = ragged.row_maxima(exact, found.roots.offsets)[found.choices]
+    assert np.array_equal(exact[found.choices], wins)
+    np.testing.assert_allclose(found.values[found.choices], wins, atol=1e-3)
+
+
+@both_searches
+def test_a_solver_plays_a_proven_win_that_has_had_few_visits(kind):
+    def misjudges(positions):  # it thinks that whoever is to move loses
+        priors = np.where(positions.moves == 1, 0.6, 0.4).astype(np.float32)
+        return priors, np.full(len(positions.states), -1, np.float32)
+
+    game, states = sticks(again=True), piles(3)  # two and then one wins
+    found = build(kind, game, 1, simulations=12, solver=True).run(states, misjudges)
+    assert found.moves.tolist() == [2] and found.values[found.choices] > 0.999
+
+
+def test_a_search_ends_at_its_deadline_or_when_its_tree_is_full(monkeypatch):
+    game, ticks = sticks(again=False), itertools.count(1)
+    monkeypatch.setattr(guided, "time", types.SimpleNamespace(monotonic=lambda: next(ticks)))
+    found = build("puct", game, 1, simulations=9999).run(piles(999), know_nothing, deadline=70)
+    assert found.visits.sum() == 70
+    monkeypatch.setattr(guided, "_MAX_EDGES", 100)
+    assert build("puct", game, 1, simulations=9999).run(piles(999), know_nothing).visits.sum() == 49

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from engines.agents import AGENTS, execute_job
-from engines.arena import sample_positions
+from engines.arena import sample_games
 from engines.events import BUDGETED_PHASES, IterationStats, Phase, PhaseSpan, PhaseTiming
 from engines.games.hive import HIVE
 from engines.jobs import Budget, Evaluation, TrialJob
@@ -69,6 +69,7 @@ def test_cost_neutral_parameters_change_no_load():
 
 def test_a_probe_times_a_whole_batch_of_every_phase_however_short_it_is():
     design = {"gate_threshold": 0.5, "gate_games": 40, "episodes": 100, "simulations": 1000}
+    design["inference"] = "pytorch"  # which reports every batch
     job = replace(JOB, parameters=SMALL | design).as_probe(1e-6, max_seconds=600)
     timings = {e.phase: e.work for e in events_of(job) if isinstance(e, PhaseTiming)}
     batches = {"setup": 1, "self_play": 100, "train": 64, "gate": 40, "evaluate": 8}
@@ -79,7 +80,7 @@ def test_a_probe_times_a_whole_batch_of_every_phase_however_short_it_is():
 
 def test_a_probes_positions_are_unfinished_and_from_every_stage():
     game = HIVE.game({"max_plies": 40, "surround": 3})
-    states = sample_positions(game, 80, 40, np.random.default_rng(0))
+    states = sample_games(game, 80, 40, np.random.default_rng(0)).states
     moves = np.diff(game.positions(states).offsets)
     assert moves[0] == 4 < 10 < moves[40:].mean()
     assert moves.min() > 0

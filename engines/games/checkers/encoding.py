@@ -8,8 +8,6 @@ the mover's men and kings, and then the opponent's.
     piece_direction   piece × (step or jump) × direction      the same, read at the piece's square
 """
 
-from functools import partial
-
 from engines.arrays import Floats, State
 from engines.games.checkers import (
     COLUMNS,
@@ -36,14 +34,14 @@ from engines.games.checkers.rules import (
 )
 from engines.games.encoding import EncodedGrids, GridEncoding
 from engines.games.game import Positions
-from engines.jit import helper, kernel, lowest_bit
+from engines.jit import clear, helper, kernel, lowest_bit
 from engines.settings import Values, settings_from
 
 
 def build_encoding(values: Values) -> GridEncoding:
     """Returns the encoding that the settings in `values` choose."""
     action_encoding = settings_from(CheckersEncodingSettings, values).action_encoding
-    return GridEncoding(shape(values), partial(_encode, action_encoding == "source_square"))
+    return GridEncoding(shape(values), _encode, action_encoding == "source_square")
 
 
 @kernel
@@ -75,6 +73,8 @@ def _draw_pieces(state: State, planes: Floats, features: Floats) -> None:
 
     The list has the mover's pieces first, and zeros for captured ones.
     """
+    clear(planes)
+    clear(features)
     pieces = bitboard(state, BLACK) | bitboard(state, WHITE)
     while pieces:
         square = lowest_bit(pieces)

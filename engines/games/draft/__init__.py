@@ -167,7 +167,8 @@ def shape(values: Values) -> HandShape:
         dealt = rules.characters[first : None if rules.newcomers else rules.main_pool_size]
         known = tuple(sorted(key_of(character["name"]) for character in dealt))
     planes, features = 2 * SIDE_PLANES + SHARED_PLANES, 2 * len(FEATURES)
-    return HandShape(LANES, LANE_LENGTH, planes, features, FEATURES, DECK_SIZE - PLIES // 4, known)
+    hand = DECK_SIZE - PLIES // 4, DECK_SIZE
+    return HandShape(LANES, LANE_LENGTH, planes, features, FEATURES, *hand, known)
 
 
 class _DraftGreedy(GreedyBaseline):

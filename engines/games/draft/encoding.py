@@ -12,11 +12,9 @@ trunk. The policy heads also get each character in the mover's hand: a relevance
 features, and a flat head its key.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from engines.arrays import Buffers, Floats, State
+from engines.arrays import Floats, State
 from engines.games.draft import (
     CLASSES,
     DECK_SIZE,
@@ -50,10 +48,9 @@ from engines.games.draft.rules import (
     unit_key,
     unit_offset,
 )
-from engines.games.encoding import EncodedHands
+from engines.games.encoding import EncodedHands, HandEncoding
 from engines.games.game import Positions
-from engines.games.spec import HandShape
-from engines.jit import count_bits, helper, kernel, scratch
+from engines.jit import clear, count_bits, helper, kernel, scratch
 from engines.settings import Values
 
 _WIDTH = len(FEATURES)
@@ -62,39 +59,19 @@ _EARLINESS, _PLACE_IN_LANE, _SHARED = _WIDTH, _WIDTH + 1, 2 * SIDE_PLANES
 _DECK_SCALE = 1 / 8
 
 
-@dataclass(frozen=True)
-class DraftEncoding:
-    """Describes the boards, the decks and the mover's hand by character features."""
-
-    shape: HandShape
-
-    def encode(self, positions: Positions, buffers: Buffers) -> EncodedHands:
-        count, shape = len(positions.states), self.shape
-        pieces = DECK_SIZE * count - int((positions.states[:, PLY] >> 1).sum())
-        encoded = EncodedHands(
-            buffers.take("planes", np.float32, count, shape.height, shape.width, shape.planes),
-            buffers.take("features", np.float32, count, shape.features),
-            buffers.take("pieces", np.float32, pieces, _WIDTH),
-            *buffers.take("hands", np.int64, 2, pieces),
-            *buffers.take("moves", np.int64, 3, len(positions.moves)),
-        )
-        for values in (encoded.planes, encoded.features, encoded.pieces):
-            values.fill(0)
-        _encode(positions, encoded)
-        return encoded
-
-
-def build_encoding(values: Values) -> DraftEncoding:
+def build_encoding(values: Values) -> HandEncoding:
     """Returns the encoding that the settings in `values` choose."""
-    return DraftEncoding(shape(values))
+    return HandEncoding(shape(values), _encode)
 
 
 @kernel
-def _encode(positions: Positions, encoded: EncodedHands) -> None:
+def _encode(parameters: int, positions: Positions, encoded: EncodedHands) -> None:
     piece, pieces = 0, scratch(DECK_SIZE, np.int64)  # by slot
     for row in range(len(positions.states)):
         state = positions.states[row]
         mover, scale = state[PLY] & 1, 1 / _mean_health(state)
+        clear(encoded.planes[row])
+        clear(encoded.features[row])
         _draw_boards(state, scale, encoded.planes[row])
         for side in range(2):
             deck = encoded.features[row, (side ^ mover) * _WIDTH :]
@@ -104,6 +81,7 @@ def _encode(positions: Positions, encoded: EncodedHands) -> None:
                 unit = unit_offset(side, slot)
                 _add_features(state, unit, scale, _DECK_SCALE, deck)
                 if side == mover:
+                    clear(encoded.pieces[piece])
                     _add_features(state, unit, scale, 1.0, encoded.pieces[piece])
                     encoded.piece_rows[piece] = row
                     encoded.piece_keys[piece] = unit_key(state, unit)

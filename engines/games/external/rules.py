@@ -288,14 +288,14 @@ def build_encoding(game: GameFunctions, shape: GridShape) -> GridEncoding:
     observe = bridge_to(game).observe
     cells, planes = action_positions(game, shape.height, shape.width)
 
-    def fill(positions: Positions, encoded: EncodedGrids) -> None:
+    def fill(parameters: int, positions: Positions, encoded: EncodedGrids) -> None:
         states, moves, offsets = positions
         observe(states, encoded.planes)
         encoded.rows[:] = ragged.repeat_rows(np.arange(len(states)), offsets)
         encoded.actions[:] = moves
         encoded.cells[:], encoded.action_planes[:] = cells[moves], planes[moves]
 
-    return GridEncoding(shape, fill)
+    return GridEncoding(shape, fill, is_compiled=False)
 
 
 class TextRenderer(Renderer):

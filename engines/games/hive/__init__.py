@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+from engines.games.hive.engine import UhpProgram
 from engines.games.spec import CellShape, EncodingShape, GameSpec, GridShape
+from engines.player_specs import by_kind
 from engines.settings import Values, setting, settings_from
 
 PIECES_PER_SIDE = 11
@@ -10,7 +12,13 @@ PIECES = 2 * PIECES_PER_SIDE
 RELATIVE_POSITIONS = 7  # beside a piece's six sides, and on top of it
 SPECIAL_ACTIONS = 2  # the pass, then the overflow
 BOARD_PLANES = {"original": 1, "symmetric": 1, "simple": 1, "binary_planes": 10, "hybrid": 4}
-CELL_SHAPE = CellShape(features=16, action_planes=16, pools=3, typical_cells=36)
+MAX_BORDER = 2 * PIECES + 4  # the empty cells around a hive that is one straight line
+CELL_SHAPES = {
+    board: CellShape(
+        features, action_planes=16, pools=3, typical_cells=36, max_cells=PIECES + MAX_BORDER
+    )
+    for board, features in [("cells", 16), ("mobility", 32)]
+}
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,9 @@ class HiveRules:
         unread_if={"at_limit": ("draw", "queen_pressure")},
     )
     surround: int = setting(6, "A queen with this many neighbours is surrounded.", low=2, high=6)
+    threefold_repetition: bool = setting(
+        False, "A position that comes up for the third time in 64 plies is a draw."
+    )
 
 
 @dataclass(frozen=True)
@@ -48,27 +59,28 @@ class HiveEncodingSettings:
         "absolute",
         "Names a move by its destination cell, or by a piece beside that cell.",
         choices=("absolute", "tile_relative"),
-        unread_if={"board": ("cells",)},
+        unread_if={"board": tuple(CELL_SHAPES)},
     )
     board: str = setting(
         "binary_planes",
         "How the pieces become input planes. `cells` is no grid, but only the occupied and "
-        "adjacent hexagons; it has no use for `action_encoding`, `window` or `heads`.",
-        choices=(*BOARD_PLANES, "cells"),
+        "adjacent hexagons, and `mobility` adds each side's legal moves and hand to those. They "
+        "have no use for `action_encoding`, `window` or `heads`.",
+        choices=(*BOARD_PLANES, *CELL_SHAPES),
     )
     window: int = setting(
         10,
         "The side of the square of cells that the network sees (AZ-Hive: 14).",
         low=3,
         high=26,
-        unread_if={"board": ("cells",)},
+        unread_if={"board": tuple(CELL_SHAPES)},
     )
 
 
 def shape(values: Values) -> EncodingShape:
     """Returns the sizes of the encoding that `values` choose."""
     settings = settings_from(HiveEncodingSettings, values)
-    return CELL_SHAPE if settings.board == "cells" else grid_shape(settings)
+    return CELL_SHAPES.get(settings.board) or grid_shape(settings)
 
 
 def grid_shape(settings: HiveEncodingSettings) -> GridShape:
@@ -111,4 +123,5 @@ HIVE = GameSpec(
     ply_range=ply_range,
     typical_moves=57,
     step_seconds=2e-6,
+    programs=by_kind(UhpProgram),
 )

@@ -12,7 +12,7 @@ A position is a GameString: `Base;InProgress;White[2];wS1;bS1 wS1-`.
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -57,21 +57,29 @@ class UniversalHiveNotation:
     def replay(self, game: Game, text: str) -> tuple[list[State], list[str]]:
         """Returns a GameString's states from the start, and its moves.
 
-        Raises NotationError if its header disagrees with the moves.
+        Raises NotationError if its header disagrees with the moves. It may claim a draw by
+        threefold repetition, even if `game` has no such rule.
         """
         kind, *fields = (field.strip() for field in text.strip().removesuffix(";").split(";"))
         if kind.lower() != "base":
             raise NotationError(f"a position starts with 'Base' (no expansions), not {kind!r}")
         header, moves = fields[:2], fields[2:]
+        states = self.replay_moves(game, moves)
+        claimed, found = ";".join(header), self.header(game, states[-1])
+        accepted = [found.lower(), found.lower().replace("notstarted", "inprogress")]
+        if [*map(position_key, states)].count(position_key(states[-1])) >= 3:
+            accepted.append(found.lower().replace("inprogress", "draw"))
+        if header and claimed.lower() not in accepted:
+            raise NotationError(f"the header says {claimed!r}, but the moves lead to {found!r}")
+        return states, moves
+
+    def replay_moves(self, game: Game, moves: list[str]) -> list[State]:
+        """Returns the start, and the state after each of `moves`. Raises NotationError."""
         states = list(game.start(1, np.random.default_rng(0)))
         for number, written in enumerate(moves, 1):
             with at_move(number):
                 states.append(game.play_text(states[-1], written))
-        claimed, found = ";".join(header), self.header(game, states[-1])
-        accepted = found.lower(), found.lower().replace("notstarted", "inprogress")
-        if header and claimed.lower() not in accepted:
-            raise NotationError(f"the header says {claimed!r}, but the moves lead to {found!r}")
-        return states, moves
+        return states
 
     def header(self, game: Game, state: State) -> str:
         """Returns a GameString's state and turn, such as `InProgress;White[2]`."""
@@ -84,7 +92,7 @@ class UniversalHiveNotation:
         legal = game.legal_moves(state)
         if not legal:
             raise NotationError(f"{text!r} comes after the end of the game")
-        move = _read_move(state, text.strip())
+        move = read_move(state, text.strip())
         if move not in legal:
             raise NotationError(f"{text!r} is not legal in this position")
         return move
@@ -109,6 +117,12 @@ def build_notation(values: Values) -> UniversalHiveNotation:
     return UniversalHiveNotation()
 
 
+def position_key(state: State) -> Hashable:
+    """Returns what two states share if one repeats the other. Pieces of a kind are all alike."""
+    places = enumerate(state[:PIECES].tolist())
+    return state[PLY] % 2, frozenset((owner(piece), KIND[piece], place) for piece, place in places)
+
+
 def normalise_move(move: str) -> str:
     """Rewrites a well-formed move in the protocol's letter case and spacing."""
     spaced = " ".join(move.lower().split())
@@ -117,7 +131,8 @@ def normalise_move(move: str) -> str:
     return re.sub(r"\w+", lambda name: _PIECE_NAMES[_piece_named(name[0])], spaced)
 
 
-def _read_move(state: State, text: str) -> int:
+def read_move(state: State, text: str) -> int:
+    """Returns the move that `text` writes, legal or not. Raises NotationError if it writes none."""
     if text.lower() == "pass":
         return PASS
     match = _MOVE.fullmatch(text)

@@ -1,4 +1,4 @@
-"""Hive's encodings for a network: AZ-Hive's five grids, and a graph of cells.
+"""Hive's encodings for a network: AZ-Hive's five grids here, and the graphs in `cells`.
 
 A grid is a square window centred on the hive. Axial coordinates shear the hexagons onto it, so a
 cell's six neighbours are the 3 × 3 block around it, less two corners:
@@ -29,18 +29,16 @@ If a reference piece is outside the window, it reads the destination, which is e
 no other move. Moves that a head has no output for stay legal, and share the overflow logit.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from engines.arrays import Buffers, Bytes, Floats, State
-from engines.games.encoding import EncodedCells, EncodedGrids, Encoding, GridEncoding
+from engines.arrays import Floats, State
+from engines.games.encoding import EncodedGrids, Encoding, GridEncoding
 from engines.games.game import Positions
 from engines.games.hive import (
     BOARD_PLANES,
-    CELL_SHAPE,
+    CELL_SHAPES,
     PIECES,
     PIECES_PER_SIDE,
     RELATIVE_POSITIONS,
@@ -48,25 +46,22 @@ from engines.games.hive import (
     HiveEncodingSettings,
     grid_shape,
 )
+from engines.games.hive.cells import cell_encoding
 from engines.games.hive.rules import (
     CELLS,
     DIRECTIONS,
     IN_HAND,
     KIND,
     KINDS,
-    MAX_BORDER,
     NO_PIECE,
     ORIGIN,
     PASS,
     QUEEN,
-    SLIDES,
     WRAP,
     Board,
     cell_of,
     coordinates,
     fill_board,
-    free_pieces,
-    is_on_top,
     level_of,
     mover,
     opposite,
@@ -77,7 +72,7 @@ from engines.games.hive.rules import (
     step,
 )
 from engines.games.spec import GridShape
-from engines.jit import count_bits, helper, kernel, lowest_bit, scratch
+from engines.jit import clear, count_bits, helper, kernel, lowest_bit, scratch
 from engines.settings import Values, settings_from
 
 OUTSIDE = -1
@@ -89,21 +84,18 @@ ON_TOP = DIRECTIONS
 def build_encoding(values: Values) -> Encoding:
     """Returns the encoding that the settings in `values` choose."""
     settings = settings_from(HiveEncodingSettings, values)
-    if settings.board == "cells":
-        return HiveCellEncoding()
+    if settings.board in CELL_SHAPES:
+        return cell_encoding(settings.board)
     shape, board_kind = grid_shape(settings), BOARDS.index(settings.board)
     is_relative = settings.action_encoding == "tile_relative"
-    return GridEncoding(shape, partial(_encode_grids, shape, board_kind, is_relative))
+    return GridEncoding(shape, _encode_grids, (shape, board_kind, is_relative))
 
 
 @kernel
 def _encode_grids(
-    shape: GridShape,
-    board_kind: int,
-    is_relative: bool,
-    positions: Positions,
-    encoded: EncodedGrids,
+    parameters: tuple[GridShape, int, bool], positions: Positions, encoded: EncodedGrids
 ) -> None:
+    shape, board_kind, is_relative = parameters
     pass_action, pass_plane = shape.actions - SPECIAL_ACTIONS, shape.action_planes - SPECIAL_ACTIONS
     centre = shape.height // 2 * shape.width + shape.width // 2
     for row in range(len(positions.states)):
@@ -206,6 +198,7 @@ def _locate(window: _Window, cell: int) -> int:
 @helper
 def _draw_pieces(state: State, window: _Window, board: int, planes: Floats) -> None:
     """Fills `planes` [size, size, planes] from the ground up, so that upper pieces come last."""
+    clear(planes)
     level = highest = 0
     while level <= highest:
         for piece in range(PIECES):
@@ -243,144 +236,3 @@ def _join_digits(upper: int, lower: float) -> float:
     while shift <= lower:
         shift *= 10
     return upper * shift + lower
-
-
-# The graph of cells.
-
-# A cell's features. The first ten are its top piece: own kinds, then the opponent's.
-OWN_QUEEN_BELOW, ENEMY_QUEEN_BELOW, PIECES_BELOW, PINNED, EMPTY, ENCLOSED = range(10, 16)
-
-# The policy's planes. The first three groups have one for each kind. A placement comes from no
-# cell, so its departure is read at its destination.
-PLACE, ARRIVE, LEAVE, LEAVE_HAND = range(0, 4 * KINDS, KINDS)
-
-# The pools are the mover's queen, the opponent's queen, and all other cells.
-_PLANES, _POOLS = CELL_SHAPE.action_planes, CELL_SHAPE.pools
-_MAX_CELLS = PIECES + MAX_BORDER
-_LIST_SIZE = _MAX_CELLS + 1  # `_add_cell` writes before it knows whether to keep
-_EVERY_PIECE = (1 << PIECES) - 1
-
-
-class HiveCellEncoding:
-    """Lists only the cells that hold a piece or touch one, which is where every move ends.
-
-    A cell's features are the side and kind of its top piece, or that it is empty; how many pieces
-    lie below, and whether either queen does; whether its piece is pinned; and whether nothing can
-    slide in or out. Pieces in hand and the ply are not inputs. Nothing depends on direction, so all
-    12 symmetries of a position read the same.
-    """
-
-    shape = CELL_SHAPE
-
-    def encode(self, positions: Positions, buffers: Buffers) -> EncodedCells:
-        capacity = len(positions.states) * _MAX_CELLS
-        encoded = EncodedCells(
-            buffers.take("features", np.float32, capacity, CELL_SHAPE.features),
-            buffers.take("cell_pools", np.int64, capacity),
-            buffers.take("pool_offsets", np.int64, len(positions.states) * _POOLS + 1),
-            buffers.take("neighbours", np.int64, capacity * DIRECTIONS),
-            buffers.take("link_offsets", np.int64, capacity + 1),
-            *buffers.take("moves", np.int64, 3, len(positions.moves)),
-        )
-        cells = _encode_cells(positions, encoded)
-        return encoded._replace(
-            features=encoded.features[:cells],
-            cell_pools=encoded.cell_pools[:cells],
-            neighbours=encoded.neighbours[: encoded.link_offsets[cells]],
-            link_offsets=encoded.link_offsets[: cells + 1],
-        )
-
-
-@kernel
-def _encode_cells(positions: Positions, encoded: EncodedCells) -> int:
-    """Fills `encoded`, and returns the number of cells."""
-    first = encoded.pool_offsets[0] = encoded.link_offsets[0] = 0
-    for row in range(len(positions.states)):
-        state = positions.states[row]
-        board = Board(scratch(CELLS, np.uint8), scratch(CELLS, np.uint8), scratch(CELLS, np.uint8))
-        fill_board(state, board)
-        cells = scratch(_LIST_SIZE, np.int16)
-        numbers = scratch(CELLS, np.uint8)  # from 1, in the order of `cells`; 0 is not listed
-        count = 0
-        for pool in range(row * _POOLS, (row + 1) * _POOLS):
-            listed, count = count, _add_pool(state, pool % _POOLS, cells, numbers, count)
-            encoded.cell_pools[first + listed : first + count] = pool
-            encoded.pool_offsets[pool + 1] = first + count
-        _write_cell_features(state, board, cells, numbers, encoded.features[first : first + count])
-
-        links = encoded.link_offsets[first]
-        for index in range(count):
-            for direction in range(DIRECTIONS):
-                number = numbers[step(cells[index], direction)]
-                encoded.neighbours[links] = first + number - 1  # kept only if listed
-                links += number > 0
-            encoded.link_offsets[first + index + 1] = links
-
-        for index in range(positions.offsets[row], positions.offsets[row + 1]):
-            departure, arrival = _outputs(state, numbers, positions.moves[index])
-            encoded.rows[index] = row
-            encoded.departures[index] = first * _PLANES + departure
-            encoded.arrivals[index] = first * _PLANES + arrival
-        first += count
-    return first
-
-
-@helper
-def _add_pool(state: State, pool: int, cells: NDArray[np.int16], numbers: Bytes, count: int) -> int:
-    """Appends one pool's cells to `cells` [_LIST_SIZE], and returns the new count."""
-    if pool < _POOLS - 1:
-        queen = state[queen_of(mover(state) ^ pool)]
-        return count if queen == IN_HAND else _add_cell(cell_of(queen), cells, numbers, count)
-    for piece in range(PIECES):
-        if state[piece] != IN_HAND:
-            count = _add_cell(cell_of(state[piece]), cells, numbers, count)
-    if count == 0:
-        return _add_cell(ORIGIN, cells, numbers, count)
-    for index in range(count):
-        for direction in range(DIRECTIONS):
-            count = _add_cell(step(cells[index], direction), cells, numbers, count)
-    return count
-
-
-@helper
-def _add_cell(cell: int, cells: NDArray[np.int16], numbers: Bytes, count: int) -> int:
-    """Adds a cell if it is new, with no branch to mispredict."""
-    is_new: int = numbers[cell] == 0
-    cells[count] = cell
-    count += is_new
-    numbers[cell] += is_new * count
-    return count
-
-
-@helper
-def _write_cell_features(
-    state: State, board: Board, cells: NDArray[np.int16], numbers: Bytes, features: Floats
-) -> None:
-    for index in range(len(features)):
-        for feature in range(CELL_SHAPE.features):
-            features[index, feature] = 0
-        features[index, EMPTY] = board.height[cells[index]] == 0
-        features[index, ENCLOSED] = SLIDES[board.neighbour_mask[cells[index]]] == 0
-    free = free_pieces(state, board, _EVERY_PIECE)
-    for piece in range(PIECES):
-        if state[piece] == IN_HAND:
-            continue
-        own, is_enemy = features[numbers[cell_of(state[piece])] - 1], owner(piece) ^ mover(state)
-        if is_on_top(state, board, piece):
-            own[is_enemy * KINDS + KIND[piece]] = 1
-            own[PINNED] = not free >> piece & 1
-        else:
-            own[PIECES_BELOW] += 1
-            own[OWN_QUEEN_BELOW + is_enemy] += piece == queen_of(owner(piece))
-
-
-@helper
-def _outputs(state: State, numbers: Bytes, move: int) -> tuple[int, int]:
-    """Returns a move's departure and arrival, as indices among its own position's outputs."""
-    if move == PASS:
-        return 0, 0  # it is the only move, so any logit will do
-    piece, target = piece_of(move), (numbers[cell_of(move)] - 1) * _PLANES
-    if state[piece] == IN_HAND:
-        return target + LEAVE_HAND, target + PLACE + KIND[piece]
-    source = (numbers[cell_of(state[piece])] - 1) * _PLANES
-    return source + LEAVE + KIND[piece], target + ARRIVE + KIND[piece]

@@ -2,11 +2,14 @@ r"""The rules of Hive: its grid, the layout of a position and a move, and the ke
 
 Moves are counted as in Mzinga's perft table. The queen may not enter on a side's first turn, must
 be down by its fourth, and nothing moves before it is. The first piece has one cell and the second
-has six. A forced pass is one move. Repetition is no draw: only the ply limit ends such a game.
+has six. A forced pass is one move. Repetition is a draw only with `threefold_repetition`.
 
     state[piece]   IN_HAND, or its location: level << 11 | cell, where level 0 is the ground
     state[PLY]     the number of plies played
     move           piece << 11 | destination cell, or PASS
+
+With that rule a state goes on: state[IS_THIRD] says whether this position has come up twice before,
+and a ring follows with a hash of each recent one. A symmetry leaves both as they are.
 
 White's pieces are 0 to 10 and Black's 11 to 21, each in the order of NAMES. A set of pieces is a
 bit mask.
@@ -34,7 +37,7 @@ from numpy.typing import NDArray
 from engines.arrays import Bytes, Indices, Moves, Rules, State
 from engines.games.display import Notation
 from engines.games.game import Game
-from engines.games.hive import PIECES, PIECES_PER_SIDE, HiveRules
+from engines.games.hive import MAX_BORDER, PIECES, PIECES_PER_SIDE, HiveRules
 from engines.games.kernels import UNFINISHED, link
 from engines.jit import helper, kernel, lowest_bit, scratch
 from engines.settings import Values, settings_from
@@ -124,12 +127,12 @@ KINDS = 5
 KIND = np.array(["AGBSQ".index(name[0]) for name in NAMES] * 2)
 
 PLY = PIECES
-STATE_SIZE = PIECES + 1
+STATE_SIZE = IS_THIRD = PIECES + 1
+HASHES, HASH_COUNT = IS_THIRD + 1, 64
 IN_HAND = -1
 PASS = -1
 CELL_BITS = CELL_MASK.bit_length()
 NO_PIECE = -1
-MAX_BORDER = 2 * PIECES + 4  # the empty cells around a hive that is one straight line
 
 
 @helper
@@ -221,11 +224,12 @@ def toggle_neighbours(board: Board, cell: int) -> None:
 
 # The kernels and the move generator.
 
-MAX_PLIES, NEIGHBOUR_VALUE, SURROUND = range(3)  # the slots of `rules`
+MAX_PLIES, NEIGHBOUR_VALUE, SURROUND, REPETITION = range(4)  # the slots of `rules`
 # Three ants may reach all the cells that border a hive, three more kinds may be placed on them
 # all, and the other pieces have fewer than 50 moves between them.
 MAX_MOVES = 384
 _ONE_SIDE = (1 << PIECES_PER_SIDE) - 1  # White's pieces, as bits
+_HASH_FACTOR = 0x2545F4914F6CDD1D
 _QUEEN_DUE_TURN = 3  # counted from 0
 # `marks` [CELLS] records what last visited a cell, so it never needs clearing: piece + 1, or this.
 _PLACEMENT_MARK = PIECES + 1
@@ -235,14 +239,15 @@ def build_game(values: Values, notation: Notation) -> Game:
     """Compiles Hive under the rule settings in `values`."""
     settings = settings_from(HiveRules, values)
     neighbour_value = {"draw": 0, "queen_pressure": 1, "graded": settings.grade}[settings.at_limit]
-    rules = np.array([settings.max_plies, neighbour_value, settings.surround], float)
+    has_ring = settings.threefold_repetition
+    rules = np.array([settings.max_plies, neighbour_value, settings.surround, has_ring], float)
     endless_rules = rules.copy()
-    endless_rules[MAX_PLIES] = np.inf
+    endless_rules[MAX_PLIES], endless_rules[REPETITION] = np.inf, False
     return Game(
         link(rules, reset, legal_moves, play, side_to_move, outcome, heuristic, transform),
         endless_rules=endless_rules,
         notation=notation,
-        state_size=STATE_SIZE,
+        state_size=HASHES + HASH_COUNT if has_ring else STATE_SIZE,
         max_moves=MAX_MOVES,
         symmetries=SYMMETRIES,
     )
@@ -250,9 +255,8 @@ def build_game(values: Values, notation: Notation) -> Game:
 
 @kernel
 def reset(rules: Rules, state: State, seed: int) -> None:
-    for piece in range(PIECES):
-        state[piece] = IN_HAND
-    state[PLY] = 0
+    for slot in range(len(state)):
+        state[slot] = IN_HAND if slot < PIECES else 0
 
 
 @kernel
@@ -264,6 +268,21 @@ def play(rules: Rules, state: State, move: int) -> None:
             height += state[piece] != IN_HAND and cell_of(state[piece]) == cell
         state[piece_of(move)] = pack(height, cell)
     state[PLY] += 1
+    if rules[REPETITION]:
+        _record_position(state)
+
+
+@helper
+def _record_position(state: State) -> None:
+    """Adds the position to the ring, and notes whether it is there twice with this side to move."""
+    total = 0
+    for piece in range(PIECES):  # a sum, since a side's pieces of one kind are all alike
+        mixed = (state[piece] * 2 * KINDS + owner(piece) * KINDS + KIND[piece]) * _HASH_FACTOR
+        total += (mixed ^ mixed >> 29) * _HASH_FACTOR >> 32
+    earlier = 0
+    for slot in range(HASHES + mover(state), len(state), 2):
+        earlier += state[slot] == np.int32(total)
+    state[IS_THIRD], state[HASHES + state[PLY] % HASH_COUNT] = earlier >= 2, total
 
 
 @kernel
@@ -278,6 +297,8 @@ def outcome(rules: Rules, state: State) -> float:
     white_lost, black_lost = white >= rules[SURROUND], black >= rules[SURROUND]
     if white_lost or black_lost:
         return 0.0 if white_lost == black_lost else 1.0 if black_lost else -1.0
+    if rules[REPETITION] and state[IS_THIRD]:
+        return 0.0
     if state[PLY] < rules[MAX_PLIES]:
         return UNFINISHED
     value: float = rules[NEIGHBOUR_VALUE] * (black - white)
@@ -317,7 +338,12 @@ def transform(state: State, moves: Moves, symmetry: int) -> None:
 
 @kernel
 def legal_moves(rules: Rules, state: State, moves: Moves) -> int:
-    """Lists the placements and then the movements, or else the pass.
+    return list_moves(state, moves)
+
+
+@helper
+def list_moves(state: State, moves: Moves) -> int:
+    """Lists the placements and then the movements, or else the pass, and returns how many.
 
     Each `_add_*` function appends to `moves` and returns the new count.
     """

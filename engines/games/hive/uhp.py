@@ -6,19 +6,23 @@ line that starts with `err` or `invalidmove`, and changes nothing.
 
 import io
 import re
+import sys
 from collections.abc import Iterator
 from typing import BinaryIO, TextIO
 
 import numpy as np
 
 from engines.arrays import State
+from engines.events import JobFailure
 from engines.games.display import NotationError
+from engines.games.game import Game
 from engines.games.hive import HIVE
-from engines.games.hive.display import UniversalHiveNotation, normalise_move
+from engines.games.hive.display import UniversalHiveNotation, normalise_move, read_move
 from engines.player_specs import PlayerSpec
-from engines.players import best_move, move_at_depth, move_in_time
+from engines.players import Turn, best_move, move_at_depth, move_in_time
 
 MAX_LINE_BYTES = 256 * 1024  # counted in characters, since the protocol is ASCII
+_REPETITION = "ThreefoldRepetition"  # the one option
 _MAX_ERROR_LENGTH = 300  # characters: an error may quote what it was sent
 _COUNT = re.compile(r"[0-9]{1,9}")
 _CLOCK = re.compile(r"([0-9]{1,2}):([0-9]{1,2}):([0-9]{1,2}(?:\.[0-9]+)?)")
@@ -38,11 +42,12 @@ class UhpEngine:
     def __init__(self, name: str, player_spec: PlayerSpec, rng: np.random.Generator) -> None:
         """Prepares the player of `player_spec`, which draws on `rng`. `info` reports `name`."""
         self._name, self._player_spec, self._rng = name, player_spec, rng
-        self._game, self._notation = HIVE.game({}).endless(), UniversalHiveNotation()
+        self._game, self._notation = _unlimited_game(False), UniversalHiveNotation()
         self._states: list[State] = []  # one more than the moves, once a game has begun
         self._moves: list[str] = []
+        self._has_repetition = False
         start = self._notation.parse_position(self._game, "Base")
-        move_in_time(player_spec, self._game, start, 0, rng)  # loads its code, off any game's clock
+        move_in_time(player_spec, Turn(self._game, start, []), 0, rng)  # loads its code beforehand
 
     def serve(self, commands: BinaryIO, replies: TextIO) -> None:
         """Writes the reply to each line of `commands` to `replies`, until the end or `exit`."""
@@ -61,7 +66,7 @@ class UhpEngine:
         """Executes the command in `line`, and returns the lines of its reply."""
         try:
             return [*self._execute(line), "ok"]
-        except ValueError as error:
+        except (ValueError, JobFailure) as error:
             kind = "invalidmove" if isinstance(error, _InvalidMove) else "err"
             reason = str(error).encode("ascii", "backslashreplace").decode()
             return [f"{kind} {reason[:_MAX_ERROR_LENGTH]}", "ok"]
@@ -89,15 +94,25 @@ class UhpEngine:
             case "bestmove", _:
                 state = self._unfinished_state()
                 return [self._notation.format_move(state, self._best_move(state, words))]
-            case "options", []:
-                return []
             case "options", _:
-                raise ValueError("this engine has no options")
+                return [self._option(words)]
             case "info" | "play" | "pass" | "undo" | "validmoves", _:
                 raise ValueError(f"the wrong number of arguments for {command}")
             case _:
                 raise ValueError(f"unknown command {command!r}; there are {_COMMANDS}")
         return [";".join(["Base", self._notation.header(self._game, self._state()), *self._moves])]
+
+    def _option(self, words: list[str]) -> str:
+        """Sets the option if `words` say so, and returns its line."""
+        match [word.lower() for word in words]:
+            case ["set", name, "true" | "false" as value] if name == _REPETITION.lower():
+                game = _unlimited_game(value == "true")
+                if self._states:
+                    self._states = self._notation.replay_moves(game, self._moves)
+                self._game, self._has_repetition = game, value == "true"
+            case other if other not in ([], ["get", _REPETITION.lower()]):
+                raise ValueError(f"write 'options set {_REPETITION} True', or False, or 'get' it")
+        return f"{_REPETITION};bool;{self._has_repetition};False"
 
     def _state(self) -> State:
         if not self._states:
@@ -123,17 +138,23 @@ class UhpEngine:
         del self._states[-int(count) :], self._moves[-int(count) :]
 
     def _best_move(self, state: State, words: list[str]) -> int:
-        player_spec, game, rng = self._player_spec, self._game, self._rng
+        played = zip(self._states, self._moves, strict=False)
+        turn = Turn(self._game, state, [read_move(*pair) for pair in played])
+        player_spec, rng = self._player_spec, self._rng
         match [word.lower() for word in words]:
             case []:
-                return best_move(player_spec, game, state, rng)
+                return best_move(player_spec, turn, rng)
             case ["depth", depth] if _COUNT.fullmatch(depth):
-                return move_at_depth(player_spec, game, state, int(depth), rng)
+                return move_at_depth(player_spec, turn, int(depth), rng)
             case ["time", limit] if clock := _CLOCK.fullmatch(limit):
                 hours, minutes, seconds = map(float, clock.groups())
                 seconds += (hours * 60 + minutes) * 60
-                return move_in_time(player_spec, game, state, seconds, rng)
+                return move_in_time(player_spec, turn, seconds, rng)
         raise ValueError("write 'bestmove depth 2' or 'bestmove time 00:00:05'")
+
+
+def _unlimited_game(has_repetition: bool) -> Game:
+    return HIVE.game({"max_plies": sys.maxsize, "threefold_repetition": has_repetition})
 
 
 def _read_lines(stream: TextIO) -> Iterator[str]:

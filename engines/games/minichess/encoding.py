@@ -34,7 +34,7 @@ from engines.games.minichess.rules import (
     source_of,
     target_of,
 )
-from engines.jit import kernel, lowest_bit
+from engines.jit import clear, helper, kernel, lowest_bit
 from engines.settings import Values, settings_from
 
 _KINDS = BOARDS - PAWN
@@ -45,12 +45,7 @@ def build_encoding(values: Values) -> GridEncoding:
     grid = shape(values)
     is_from_to = settings_from(MinichessEncodingSettings, values).action_encoding == "from_to"
     move_planes = np.tile(np.arange(SQUARES), (SQUARES, 1)) if is_from_to else _move_types()
-
-    def fill(positions: Positions, encoded: EncodedGrids) -> None:
-        _draw_pieces(positions, encoded)
-        _write_actions(positions, move_planes, grid.action_planes - 1, encoded)
-
-    return GridEncoding(grid, fill)
+    return GridEncoding(grid, _encode, (move_planes, grid.action_planes - 1))
 
 
 def _move_types() -> Indices:
@@ -62,6 +57,12 @@ def _move_types() -> Indices:
 
 
 @kernel
+def _encode(parameters: tuple[Indices, int], positions: Positions, encoded: EncodedGrids) -> None:
+    _draw_pieces(positions, encoded)
+    _write_actions(positions, parameters[0], parameters[1], encoded)
+
+
+@helper
 def _draw_pieces(positions: Positions, encoded: EncodedGrids) -> None:
     """Fills the planes.
 
@@ -70,6 +71,7 @@ def _draw_pieces(positions: Positions, encoded: EncodedGrids) -> None:
     is_signed = encoded.planes.shape[3] == 1
     for row in range(len(positions.states)):
         state, planes = positions.states[row], encoded.planes[row]
+        clear(planes)
         for kind in range(_KINDS):
             pieces = np.int64(state[PAWN + kind])
             while pieces:
@@ -83,7 +85,7 @@ def _draw_pieces(positions: Positions, encoded: EncodedGrids) -> None:
                     planes[rank, file, is_theirs * _KINDS + kind] = 1
 
 
-@kernel
+@helper
 def _write_actions(
     positions: Positions, move_planes: Indices, per_square: int, encoded: EncodedGrids
 ) -> None:

@@ -45,7 +45,7 @@ class _VoronoiBaseline(Baseline):
 
     def _main_player(self, game: "Game", rng: "Generator", on_progress: ProgressFn) -> "Player":
         """Returns the player that makes the moves before the endgame search takes over."""
-        return super().player(game, rng, on_progress)  # type: ignore[safe-super]
+        return super().player(game, rng, on_progress)  # type: ignore[safe-super, return-value]
 
     def steps_per_move(self, moves: int, plies_left: float) -> float:
         points = self.discretisation**2 or moves

@@ -8,8 +8,6 @@ The planes are:
     5, 6    how near the mover's nearest site is, and the other side's
 """
 
-from functools import partial
-
 from engines.arrays import Floats, Moves, State
 from engines.games.encoding import EncodedGrids, GridEncoding
 from engines.games.game import Positions
@@ -25,7 +23,7 @@ from engines.games.voronoi.rules import (
     tile_of,
     unpack,
 )
-from engines.jit import helper, kernel
+from engines.jit import clear, helper, kernel
 from engines.settings import Values
 
 _SITES, _COLOUR, _STAGE, _OWNER, _NEARNESS = 0, 2, 3, 4, 5
@@ -34,7 +32,7 @@ _FAR = 2.0  # for a side that has no site
 
 def build_encoding(values: Values) -> GridEncoding:
     """Returns the encoding that the settings in `values` choose."""
-    return GridEncoding(shape(values), partial(_encode, grid_points(shape(values).width)))
+    return GridEncoding(shape(values), _encode, grid_points(shape(values).width))
 
 
 @kernel
@@ -43,6 +41,7 @@ def _encode(grid: Moves, positions: Positions, encoded: EncodedGrids) -> None:
     width = encoded.planes.shape[1]
     for row in range(len(positions.states)):
         state, planes = positions.states[row], encoded.planes[row]
+        clear(planes)
         for site in range(state[SITE_COUNT]):
             plane = _SITES + (side_of(state, site) ^ state[MOVER])
             _draw_site(planes, point_of(state, site), plane)

@@ -143,3 +143,10 @@ def test_a_trial_answers_a_referee_line_by_line(swept):
 def test_a_tournament_of_named_agents_takes_its_game_from_the_study(swept):
     found = tournament(agents=["trial:0"], study="tiny", db=swept.db, games=2, quiet=True)
     assert len(found["ratings"]) == 2
+
+
+def test_a_trial_can_be_given_a_time_for_each_move(swept):
+    found = match("hive", "trial:0, time = 2 ms, solver=yes", "random", games=2, db=swept.db)
+    assert found["agent"] == "trial:0,solver=true,time=0.002" and found["games"] == 2
+    with pytest.raises(InputError, match="a time needs PUCT"):
+        match("hive", "trial:0,time=2ms,search=gumbel", "random", db=swept.db)

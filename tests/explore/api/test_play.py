@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import shlex
 import signal
 import subprocess
 from contextlib import closing, contextmanager
@@ -165,8 +166,9 @@ def test_every_legal_move_has_its_targets_on_the_board(game):
         ("/position", "[" * 5000, "ask like"),
         ("/position", " " * (MAX_REQUEST_BYTES + 1), "past the limit"),
         ("/analysis", {"game": "hive", "agent": "trial:99"}, "99"),
+        ("/analysis", {"game": "hive", "agent": "uhp:depth=1,command=true"}, "with --agent"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_bad_request_is_refused_with_its_cause(address, route, body, message):
     status, answer = ask(address, route, body)
@@ -186,6 +188,14 @@ def test_other_origins_and_hosts_are_refused(address, header, status, reason):
     assert ask(address, "/position", {"game": "hive"}, Origin=address.rstrip("/"))[0] == 200
     refusal = ask(address, "/position", {"game": "hive"}, **header)
     assert refusal[0] == status and reason in refusal[1]
+
+
+@pytest.mark.slow
+def test_an_engine_that_was_named_at_the_start_answers_the_page(tmp_path):
+    engine = f"uhp:depth=1,command={shlex.join([*EXPLORE, 'uhp', '--agent', 'minimax'])}"
+    with serving("--agent", engine, cwd=tmp_path) as url:
+        status, answer = ask(url, "/analysis", {"game": "hive", "moves": ["wS1"], "agent": engine})
+    assert status == 200 and json.loads(answer)["move"].startswith("b")
 
 
 def test_a_port_in_use_and_an_unknown_agent_are_named(address, tmp_path):

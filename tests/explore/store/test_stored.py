@@ -2,13 +2,16 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import optuna
 import pytest
 
 import explore
 from explore.store import schema
+from explore.sweep.executor import LocalExecutor
 from measure.results import to_records
 from tests.helpers import ROOT
 
@@ -59,3 +62,20 @@ def test_its_paused_trial_goes_on_from_its_snapshot(exports):
     explore.run(explore.load_space("hive.yaml"), mix_nodes=True, rating=0, report=False, quiet=True)
     _, last = explore.export("attempts", study="hive").query(f"trial == {paused}").itertuples()
     assert (last.state, last.from_iterations) == ("complete", 1)
+
+
+@pytest.mark.parametrize("exports", ["0005"], indirect=True)
+def test_a_study_that_was_begun_on_pytorch_gives_its_later_trials_no_faster_code(exports):
+    space = explore.load_space("hive.yaml", {"repeats": 3})
+    assert explore.plan(space)["conflict"] is None
+    submitted, submit = [], LocalExecutor.submit
+
+    def watch(executor, worker, job):
+        if not isinstance(job, list):  # of jobs to warm up with
+            submitted.append(job.parameters["inference"])
+        submit(executor, worker, job)
+
+    with mock.patch.object(LocalExecutor, "submit", watch):
+        explore.run(space, mix_nodes=True, rating=0, report=False, quiet=True)
+        explore.run(replace(space, name="new"), max_trials=1, rating=0, report=False, quiet=True)
+    assert submitted == ["pytorch"] * 3 + ["auto"]

@@ -13,13 +13,29 @@ down_revision = "0005"
 
 
 def upgrade() -> None:
-    """Adds the new columns."""
+    """Adds the new columns, and says how the stored studies ran their networks."""
     op.add_column("az_attempts", sa.Column("folder", sa.Text))
     op.add_column("az_attempts", sa.Column("traceback", sa.Text))
     op.add_column("az_checkpoints", sa.Column("digest", sa.Text))
     op.add_column("az_snapshots", _with_default("stage_seconds", sa.Double, "0"))
     op.add_column("az_matches", _with_default("duplicates", sa.Integer, "0"))
     op.add_column("az_matches", _with_default("scoring_version", sa.Integer, "1"))
+    _record_inference("az_studies", "fingerprint", "space")
+    _record_inference("az_probes", "terms")
+
+
+def _record_inference(name: str, *columns: str) -> None:
+    """Sets `inference: pytorch` in each fingerprint that trains a network, and in its space."""
+    table = sa.table(name, sa.column("id"), *(sa.column(each, sa.JSON) for each in columns))
+    connection = op.get_bind()
+    for key, fingerprint, *spaces in connection.execute(sa.select(table)).all():
+        has_budget = fingerprint.get("budget.time") or fingerprint.get("budget.iterations")
+        if has_budget and fingerprint["agent"] != "command":
+            fingerprint["parameters.inference"] = "pytorch"
+            for space in spaces:
+                space["overrides"]["inference"] = "pytorch"
+            values = dict(zip(columns, [fingerprint, *spaces], strict=True))
+            connection.execute(table.update().where(table.c.id == key).values(values))
 
 
 def _with_default(name: str, kind: Any, default: str) -> sa.Column[Any]:

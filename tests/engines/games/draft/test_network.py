@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from engines.arena import sample_positions
+from engines.arena import sample_games
 from engines.games.draft import DRAFT, FEATURES, SIDE_PLANES, load_characters
 from engines.nets import NetworkSettings
 from engines.nets.model import CPU, Device, untrained_model
@@ -31,7 +31,7 @@ def build(device=CPU, **values):
 
 def some_positions(**rules):
     game = DRAFT.game(rules)
-    return game.positions(sample_positions(game, 36, 18, np.random.default_rng(0)))
+    return game.positions(sample_games(game, 36, 18, np.random.default_rng(0)).states)
 
 
 def network_output(model, positions):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
-from engines.arena import play_games
+from engines.arena import Games, play_games
 from engines.events import GameCounts
 from engines.games.display import NotationError
 from engines.games.draft import AREAS, CLASSES, DRAFT, TARGETS, load_characters
@@ -119,5 +119,5 @@ def test_random_games_favour_neither_side(size):
 def test_more_search_wins(player, opponent, games):
     rng = np.random.default_rng(0)
     players = (DRAFT.baseline(name).player(GAME, rng, no_progress) for name in (player, opponent))
-    counts = GameCounts.of(*play_games(GAME, GAME.start(games, rng), *players))
+    counts = GameCounts.of(*play_games(GAME, Games.starting_at(GAME.start(games, rng)), *players))
     assert wilson_interval(counts.wins, counts.games)[0] > 0.5

@@ -6,15 +6,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engines.games.hive import HIVE
-from engines.games.hive.encoding import (
+from engines.games.hive import HIVE, cells
+from engines.games.hive.cells import (
     EMPTY,
     ENEMY_QUEEN_BELOW,
     OWN_QUEEN_BELOW,
     PIECES_BELOW,
     PINNED,
 )
-from engines.games.hive.rules import IN_HAND, KIND, PLY, cell_of, step
+from engines.games.hive.rules import IN_HAND, KIND, PASS, PLY, cell_of, piece_of, step
 from tests.helpers import encode, random_game
 
 GAME, CELLS = HIVE.game({}), HIVE.encoding({"board": "cells"})
@@ -80,3 +80,40 @@ def test_the_longest_hive_fits():
     encoded = encode(CELLS, GAME.positions(np.tile(state, (3, 1))))
     assert len(encoded.features) == 3 * 70
     assert encoded.features[:, PINNED].sum() == pytest.approx(3 * 20)
+
+
+@given(seed=st.integers(0, 2**32), plies=st.integers(2, 199))
+def test_mobility_adds_what_each_side_could_do_if_it_were_to_move(seed, plies):
+    state = random_game(GAME, seed, plies)[-1]
+    positions = GAME.positions(state[None])
+    found = encode(HIVE.encoding({"board": "mobility"}), positions).features
+    assert np.array_equal(found[:, :16], encode(CELLS, positions).features)
+    occupied = {cell_of(int(place)) for place in state[:PLY] if place != IN_HAND}
+    board = occupied.union(*map(around, occupied))
+    queens = [set() if state[q] == IN_HAND else around(cell_of(int(state[q]))) for q in (0, 11)]
+    columns = {}
+    for is_enemy in (0, 1):
+        turn = np.append(state[:PLY], state[PLY] + is_enemy).astype(np.int32)
+        side, legal = turn[PLY] % 2, [m for m in GAME.endless().legal_moves(turn) if m != PASS]
+        placed = {cell_of(m) for m in legal if state[piece_of(m)] == IN_HAND}
+        moved = [
+            (cell_of(int(state[piece_of(m)])), cell_of(m))
+            for m in legal
+            if state[piece_of(m)] != IN_HAND
+        ]
+        hand = [piece for piece in range(11 * side, 11 * side + 11) if state[piece] == IN_HAND]
+        for cell in board:
+            sources = [source for source, target in moved if target == cell]
+            for feature, value in {
+                cells.CAN_PLACE: cell in placed,
+                cells.ARRIVALS: len(sources) / 2,
+                cells.ATTACKED: bool(set(sources) - queens[1 - side]),
+                cells.DEPARTURES: sum(source == cell for source, _ in moved) ** 0.5 / 3,
+                cells.BESIDE_QUEEN: cell in queens[side],
+                cells.QUEEN_NEIGHBOURS: len(queens[side] & occupied) / 4,
+                cells.PIECES_IN_HAND: len(hand) / 8,
+                cells.ANTS_IN_HAND: sum(piece % 11 > 7 for piece in hand) / 4,
+            }.items():
+                columns.setdefault(cell, np.zeros(32))[feature + is_enemy] = value
+    expected = sorted(row[16:].round(4).tolist() for row in columns.values())
+    assert sorted(found[:, 16:].astype(float).round(4).tolist()) == expected

@@ -4,11 +4,20 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from engines import players
+from engines.games.hive import HIVE
+from engines.games.hive.display import position_key
 from engines.games.hive.uhp import MAX_LINE_BYTES, UhpEngine
-from engines.player_specs import MinimaxBaseline, RandomBaseline, UctBaseline
-from tests.helpers import labelled_positions
+from engines.jobs import Evaluation
+from engines.player_specs import LoadedCheckpoint, MinimaxBaseline, RandomBaseline, UctBaseline
+from engines.players import SearchPlayer
+from engines.search import guided
+from engines.search.guided import make_search
+from tests.engines.toy_game import know_nothing
+from tests.helpers import children, labelled_positions
 
 OPENING = "Base;InProgress;White[2];wS1;bS1 wS1-"
 
@@ -37,7 +46,7 @@ def test_a_conversation():
         *("Base;InProgress;Black[1];wS1", "ok"),
         *(OPENING, "ok"),
         *("Base;NotStarted;White[1]", "ok"),
-        "ok",
+        *("ThreefoldRepetition;bool;False;False", "ok"),
     ]
 
 
@@ -129,6 +138,9 @@ class Slow:
     def with_effort(self, effort):
         return replace(self, effort=effort)
 
+    def open_ended(self):
+        return self
+
     def player(self, game, rng, on_progress):
         for _ in range(3**self.effort if self.counts_plies else self.effort):
             self.now[0] += 0.01
@@ -144,12 +156,66 @@ def test_depth_multiplies_simulations_or_counts_plies(counts_plies, effort):
     assert slow.finished[-1] == effort
 
 
-@pytest.mark.parametrize(("counts_plies", "least"), [(False, 3000), (True, 7)])
-def test_the_clock_is_used_and_kept_to(monkeypatch, counts_plies, least):
-    slow = Slow(counts_plies)
+def test_alpha_beta_deepens_until_its_time_is_up(monkeypatch):
+    slow = Slow(counts_plies=True)
     monkeypatch.setattr(players, "time", types.SimpleNamespace(monotonic=lambda: slow.now[0]))
     playing = engine(slow)
     started = slow.now[0]
     playing.reply("bestmove time 00:01:05")
-    assert 45 < slow.now[0] - started < 65
-    assert slow.finished[-1] >= least
+    assert 64.9 < slow.now[0] - started < 65 and slow.finished[-1] == 7
+
+
+def test_a_network_uses_its_whole_time_in_one_search(monkeypatch):
+    now, starts = [0.0], []
+
+    def evaluate(positions):
+        now[0] += 0.01
+        return know_nothing(positions)
+
+    def factory(game, evaluation, rng, on_progress):
+        starts.append(now[0])
+        return SearchPlayer(make_search(game, evaluation.search_settings(), batch_size=1), evaluate)
+
+    for module in (players, guided):
+        monkeypatch.setattr(module, "time", types.SimpleNamespace(monotonic=lambda: now[0]))
+    engine(LoadedCheckpoint(factory, Evaluation(search="gumbel"))).reply("bestmove time 00:00:05")
+    _, started = starts  # the first only loaded its code
+    assert 4.9 < now[0] - started < 5
+
+
+SHUFFLE = ["wQ \\wS1", "bQ bS1\\", "wQ -wS1", "bQ bS1-"]
+REPEATED = ["wS1", "bS1 wS1-", "wQ -wS1", "bQ bS1-", *SHUFFLE, *SHUFFLE]
+
+
+@pytest.mark.parametrize(("value", "ending"), [("True", "Draw"), ("false", "InProgress")])
+def test_the_third_repetition_is_a_draw_if_the_option_says_so(value, ending):
+    playing = engine(position="Base;InProgress;Black[1];wS1")
+    line = playing.reply(f"options set ThreefoldRepetition {value}")
+    assert line == playing.reply("options get threefoldrepetition") == playing.reply("options")
+    assert line[0] == f"ThreefoldRepetition;bool;{value.title()};False"
+    states = [playing.reply(f"play {move}")[0].split(";")[1] for move in REPEATED[1:]]
+    assert states == ["InProgress"] * 10 + [ending]
+    assert playing.reply("undo")[0].startswith("Base;InProgress;Black[6]")
+
+
+def test_a_game_that_another_engine_drew_by_repetition_is_read():
+    playing = engine()
+    assert playing.reply(f"newgame Base;Draw;White[7];{';'.join(REPEATED)}")[0].startswith("Base;")
+    assert playing.reply(f"newgame Base;Draw;White[5];{';'.join(REPEATED[:8])}")[0].startswith(
+        "err"
+    )
+
+
+@given(st.integers(0, 2**32))
+def test_the_rule_draws_just_when_a_position_has_come_up_three_times(seed):
+    game, rng = HIVE.game({"threefold_repetition": True}), np.random.default_rng(seed)
+    states = [game.replay(REPEATED[:4])]
+    while np.isnan(game.outcome(states[-1])):
+        options = children(game, states[-1])
+        seen = [position_key(state) for state in states[-64:]]
+        own = slice(0, 11) if len(states) % 2 else slice(11, 22)
+        back = options[(options[:, own] == states[max(0, len(states) - 4)][own]).all(1)]
+        states.append(rng.choice(back if len(back) and rng.random() < 0.8 else options))
+        is_third = seen.count(position_key(states[-1])) == 2
+        if np.isnan(HIVE.game({}).outcome(states[-1][:23].copy())):
+            assert (game.outcome(states[-1]) == 0) == is_third

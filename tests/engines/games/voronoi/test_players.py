@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from engines.arena import play_games
+from engines.arena import Games, play_games
 from engines.events import GameCounts
 from engines.games.voronoi import VORONOI, plans
 from engines.games.voronoi.rules import SCALE, is_occupied
@@ -31,7 +31,7 @@ def random_position(count, seed, **rules):
 
 def score(game, first, second, games):
     starts = game.start(games, np.random.default_rng(0))
-    return GameCounts.of(*play_games(game, starts, first, second)).score
+    return GameCounts.of(*play_games(game, Games.starting_at(starts), first, second)).score
 
 
 @pytest.mark.parametrize("kind", SLIDES)
