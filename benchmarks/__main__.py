@@ -6,19 +6,10 @@ from importlib import import_module
 
 from benchmarks.comparison import restart_as_worker
 
-NAMES: tuple[str, ...] = ("playouts", "tensor", "gumbel", "self_play", "minichess", "voronoi")
-NAMES += ("rosters", "endurance", "thrift", "choosing", "feeding", "pipeline", "metering")
-NAMES += (
-    "waiting",
-    "scaling",
-    "memory",
-    "pilots",
-    "drift",
-    "probes",
-    "probe_bias",
-    "caps",
-    "report",
-)
+NAMES: tuple[str, ...] = ("playouts", "tensor", "gumbel", "release", "inference", "minichess")
+NAMES += ("voronoi", "rosters", "endurance", "thrift", "choosing", "feeding", "pipeline")
+NAMES += ("metering", "waiting", "scaling", "memory", "pilots", "drift", "probes", "probe_bias")
+NAMES += ("caps", "report")
 
 
 def main(names: list[str]) -> int:

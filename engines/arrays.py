@@ -21,6 +21,12 @@ Records: TypeAlias = NDArray[np.void]  # has a structured dtype
 Scalar = TypeVar("Scalar", bound=np.generic)
 
 CACHE_LINE_BYTES = 64
+LANES = 16  # the floats in one of `simd`'s vectors
+
+
+def padded(size: int, multiple: int = LANES) -> int:
+    """Returns `size` rounded up to a multiple."""
+    return -(-size // multiple) * multiple
 
 
 def aligned_zeros(*shape: int) -> Floats:

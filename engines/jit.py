@@ -5,9 +5,9 @@ call it. Every use of Numba's low-level and private API is in this file and in `
 pyproject.toml pins Numba's version closely.
 """
 
-import contextlib
 import functools
 import hashlib
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -28,8 +28,8 @@ from engines.arrays import CACHE_LINE_BYTES
 F = TypeVar("F", bound=Callable[..., Any])
 
 # Compiled code never allocates, so it can do without reference counts: they cost two atomic
-# operations for each array in each call.
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+# operations for each array in each call. Nothing calls it as a C function.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _ADDRESSES: dict[tuple[Any, bytes], int] = {}  # by kernel and types of arguments
 
 
@@ -55,11 +55,19 @@ def helper(function: F) -> F:
 
 def _compile(function: F, **options: Any) -> F:
     dispatcher = numba.njit(**_OPTIONS | options)(function)
-    # The cache lies beside the source, or else in the user's cache folder. If neither can be
-    # written, each process compiles for itself.
-    with contextlib.suppress(RuntimeError):
-        dispatcher._cache = _KernelCache(function)
+    try:
+        dispatcher._cache = _KernelCache(function)  # beside the source, or in the user's folder
+    except RuntimeError:
+        _warn_of_no_cache()
     return cast(F, dispatcher)
+
+
+@functools.cache
+def _warn_of_no_cache() -> None:
+    logging.getLogger(__name__).warning(
+        "There is nowhere to keep compiled code, so every process compiles it again. "
+        "Set NUMBA_CACHE_DIR to a folder that can be written."
+    )
 
 
 class _KernelCache(FunctionCache):  # type: ignore[misc]

@@ -15,10 +15,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from engines.arrays import Floats
+from engines.arrays import LANES, Floats
 from engines.jit import helper
-
-LANES = 16
 
 Vector: TypeAlias = Any  # it exists only in compiled code
 

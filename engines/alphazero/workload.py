@@ -1,8 +1,10 @@
 """Counts the work in an AlphaZero trial before it runs, and prices it on the reference core.
 
-The prices only start the cost model off. They were set from the ledger of a run of
-spaces/hive.yaml, in which one core searched about 20,000 positions a second and trained on about
-6,000 samples a second. A parameter that changes a trial's work must be counted here.
+PyTorch's prices were fitted to timings on that core. Those of compiled code were fitted on Zen 3,
+and divided by 1.5. They start the cost model off, and they define a `reference_time`, so a change
+to them changes the training that a stored study's budget buys.
+
+A parameter that changes a trial's work must be counted here.
 """
 
 import math
@@ -21,6 +23,7 @@ from engines.alphazero import (
 )
 from engines.events import Phase
 from engines.games import spec_of
+from engines.games.spec import CellShape
 from engines.jobs import Budget, PhaseLoad, TrialSpec
 from engines.nets import GAMES_AT_ONCE, NetworkSettings
 from engines.search import SearchSettings
@@ -29,7 +32,7 @@ from engines.settings import Values, settings_from
 # These change which moves are played, but neither the amount of work nor its kind.
 COST_NEUTRAL_PARAMETERS = frozenset(
     {"learning_rate", "weight_decay", "value_weight", "value_lambda", "discount", "grade"}
-    | {"decay_steps", "average_steps", "fpu_reduction", "min_value_range"}
+    | {"decay_steps", "average_steps", "fpu_reduction", "min_value_range", "prior_temperature"}
     | {"c_puct", "temperature", "noise_fraction", "noise_alpha", "considered_moves", "value_scale"}
 )
 
@@ -45,6 +48,18 @@ class _UnitSeconds(NamedTuple):
     weight: float  # each is read for every batch, and in training also updated
 
 
+class _CompiledSeconds(NamedTuple):
+    """The same for a search in compiled code."""
+
+    move: float  # each legal one is listed, scored, and weighed in the tree
+    flop: float  # of a plain convolution; Winograd's takes fewer
+    activation: float
+    weight: float  # each is read for every group of positions
+
+
+_CELL_SECONDS = _CompiledSeconds(75e-9, 1 / 200e9, 0.3e-9, 0.9e-9)
+_GRID_SECONDS = _CompiledSeconds(36e-9, 1 / 350e9, 0.45e-9, 0.11e-9)
+_COMPILED_GROUP = 6  # positions, roughly
 _SEARCH_SECONDS = _UnitSeconds(12e-6, 1 / 130e9, 0.7e-9, 150e-6, 65e-6, 0.5e-9)
 _TRAIN_SECONDS = _UnitSeconds(27e-6, 3 / 130e9, 5e-9, 900e-6, 450e-6, 5e-9)
 _SECONDS_PER_PLY = 450e-6  # of a batch of games
@@ -111,6 +126,7 @@ class _SequentialWork:
         self._self_play = self_play = settings_from(SelfPlaySettings, job.parameters)
         self._shape = self._spec.shape(job.parameters)
         self._size = network.size(self._shape)
+        self._is_compiled = network.device != "cuda" and network.is_compiled(self._shape)
         self._plies = self._spec.typical_plies(job.parameters)
         self._games_at_once = GAMES_AT_ONCE["cuda" if network.device == "cuda" else "cpu"]
         self._pool_size = min(self_play.episodes, self._games_at_once)
@@ -206,6 +222,8 @@ class _SequentialWork:
         """Returns the load of searches that evaluate `units` positions, `batch` at a time."""
         simulations = search.simulations
         demands = self._demands(_SEARCH_SECONDS, batch)
+        if self._is_compiled:
+            demands = self._compiled_demands(batch)
         demands["plies"] = _SECONDS_PER_PLY / (batch * simulations)
         traits: Values = {"search": search.search, "simulations": simulations, "batch": batch}
         return self._load(phase, units, demands, traits, rules)
@@ -221,10 +239,22 @@ class _SequentialWork:
             "weights": seconds.weight * self._size.weights / batch,
         }
 
+    def _compiled_demands(self, batch: float) -> dict[str, float]:
+        """Returns the same for a search in compiled code."""
+        seconds = _CELL_SECONDS if isinstance(self._shape, CellShape) else _GRID_SECONDS
+        size = self._network.padded_size(self._shape)
+        return {
+            "moves": seconds.move * self._spec.typical_moves,
+            "flops": seconds.flop * size.flops,
+            "activations": seconds.activation * size.activations,
+            "weights": seconds.weight * size.weights / min(batch, _COMPILED_GROUP),
+        }
+
     def _load(
         self, phase: Phase, units: float, demands: dict[str, float], traits: Values, rules: Values
     ) -> PhaseLoad:
-        spec, kind = self._spec, "train" if phase == Phase.TRAIN else "search"
+        spec, search = self._spec, "compiled search" if self._is_compiled else "search"
+        kind = "train" if phase == Phase.TRAIN else search
         return PhaseLoad(
             phase=phase,
             kind=f"{kind} {type(self._shape).__name__}",

@@ -5,13 +5,15 @@ list of linked cells, and `hands` the one for a grid with a hand of pieces. `com
 forward passes for a search on the CPU. `model` wraps any of them for search and training.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from engines.arrays import padded
 from engines.games.spec import CellShape, EncodingShape, HandShape
 from engines.settings import setting
 
 KERNEL_SIZE = 3
+TILE = 3  # the side of the squares of cells that compiled code convolves at once
 GAMES_AT_ONCE = {"cpu": 256, "cuda": 4096}  # the largest batch of a search, by device
 INFERENCE, AUTO, PYTORCH = "inference", "auto", "pytorch"  # a parameter, and its values
 # Past these, PyTorch's kernels are the faster, and their time hides that of Python.
@@ -93,6 +95,13 @@ class NetworkSettings:
             dense, policy = width * (cells * filters + width // 2), width // 2 * shape.actions
         size = self._size(cells, per_cell, dense + off_board)
         return size._replace(weights=size.weights + policy)
+
+    def padded_size(self, shape: EncodingShape) -> NetworkSize:
+        """Returns the size as compiled code has it, with whole vectors and whole tiles."""
+        if not isinstance(shape, CellShape):
+            height, width = padded(shape.height, TILE), padded(shape.width, TILE)
+            shape = shape._replace(height=height, width=width, planes=padded(shape.planes))
+        return replace(self, filters=padded(self.filters)).size(shape)
 
     def _size(self, cells: int, per_cell: int, dense: int) -> NetworkSize:
         """Returns the size with `per_cell` weights used at each cell, and `dense` used once."""

@@ -39,6 +39,13 @@ class SearchSettings:
         unread_if=_UNDER_GUMBEL,
     )
     solver: bool = setting(False, "Passes proven wins and losses up the tree, and plays by them.")
+    prior_temperature: float = setting(
+        1.0,
+        "In self-play, a root's priors are raised to the power 1/this. Above 1, the policy goes on "
+        "trying moves that it once gave up.",
+        low=0.1,
+        high=10,
+    )
     temperature: float = setting(
         1.0,
         "PUCT: the policy that is played and learned is visits^(1/temperature). 0 keeps only the "

@@ -115,7 +115,10 @@ class GuidedSearch(ABC):
         if len(roots.states) < len(states):
             raise ValueError("a finished game cannot be searched")
         self._deadline = deadline
-        return self._search(roots, root_output or evaluate(roots), evaluate, rng)
+        priors, values = root_output or evaluate(roots)
+        if rng and (temperature := self._settings.prior_temperature) != 1:
+            priors = _apply_temperature(priors, offsets, temperature)
+        return self._search(roots, (priors, values), evaluate, rng)
 
     def next_root_output(self, result: SearchResult) -> tuple[Indices, NetworkOutput]:
         """Returns the move counts and network output of the positions that `result` leads to.
@@ -249,10 +252,10 @@ def with_noise(
     return ((1 - share) * priors + share * noise).astype(np.float32)
 
 
-def _apply_temperature(visits: Floats, offsets: Indices, temperature: float) -> Floats:
-    """Returns π ∝ N^(1/τ). Dividing by the largest count first keeps the power finite."""
+def _apply_temperature(shares: Floats, offsets: Indices, temperature: float) -> Floats:
+    """Returns π ∝ shares^(1/τ). Dividing by the largest first keeps the power finite."""
     exponent = 1 / temperature if temperature else np.inf
-    weights = (visits / ragged.row_maxima(visits, offsets)).astype(float) ** exponent
+    weights = (shares / ragged.row_maxima(shares, offsets)).astype(float) ** exponent
     return ragged.normalised(weights, offsets).astype(np.float32)
 
 

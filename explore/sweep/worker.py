@@ -34,6 +34,7 @@ from explore.streams import ignoring_write_errors
 from measure.allocation import total_memory
 
 _PR_SET_PDEATHSIG = 1
+_START_UP_ALLOCATIONS = 200_000  # between collections, which else take a tenth of the start-up
 
 
 def main() -> None:
@@ -54,8 +55,11 @@ def _serve(jobs: BinaryIO, emit: Emit) -> None:
     """Warms up with the first message, which is a list of jobs, and then runs each later one."""
     startup = Stopwatch(emit, Phase.STARTUP)
     warm_up = Stopwatch(lambda event: startup.on_progress(0), Phase.SETUP)  # all counts as start-up
+    thresholds = gc.get_threshold()
+    gc.set_threshold(_START_UP_ALLOCATIONS)
     endings = (run_job(job, warm_up, lambda event: None) for job in pickle.load(jobs))
     ending = next((each for each in endings if each.failure), JobEnded())
+    gc.set_threshold(*thresholds)
     gc.collect()
     gc.freeze()  # what is left stays for good, and need not be searched again
     startup.report()

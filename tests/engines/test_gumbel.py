@@ -98,3 +98,27 @@ def test_with_equal_values_moves_are_drawn_from_the_prior():
     np.testing.assert_allclose(
         ragged.row_maxima(found.policies, found.roots.offsets), 0.8, atol=1e-6
     )
+
+
+def two_moves(values, **settings):
+    """The policy's share for the first of two moves, whose priors are 0.8 and 0.2."""
+
+    def evaluate(positions):  # the side to move after a move has minus its value
+        left = positions.states[:, 0]
+        priors = np.tile(np.float32([0.8, 0.2]), len(left))
+        return priors, -np.float32([0, *values])[100 - left]
+
+    settings = SearchSettings(simulations=2, **settings)
+    search = GumbelSearch(sticks(again=False), settings, batch_size=1)
+    explored, best = (search.run(piles(100), evaluate, r) for r in (np.random.default_rng(0), None))
+    return explored.policies[0], best.policies[0]
+
+
+def test_a_prior_temperature_flattens_the_priors_only_in_self_play():
+    assert two_moves([0, 0], prior_temperature=2) == pytest.approx((2 / 3, 0.8))
+
+
+@pytest.mark.parametrize(("least", "share"), [(1e-8, 1), (0.005, 1), (0.5, 0.02)])
+def test_values_that_span_less_than_the_least_range_get_that_share_of_the_weight(least, share):
+    expected = softmax([np.log(0.8), np.log(0.2) + 51 * 0.1 * share])[0]
+    assert two_moves([0, 0.01], min_value_range=least)[0] == pytest.approx(expected, rel=1e-4)

@@ -51,3 +51,21 @@ def test_a_kernel_is_recompiled_only_when_something_compiled_into_it_changes(tmp
 def test_a_kernel_that_returns_the_wrong_type_is_refused():
     with pytest.raises(TypeError, match="returns float64, not int64"):
         address_of(numba.njit(lambda: 0.5), numba.int64())
+
+
+@pytest.mark.slow
+def test_a_process_with_nowhere_to_keep_compiled_code_says_so_once(tmp_path):
+    shutil.copytree(ROOT / "engines", tmp_path / "engines", ignore=lambda *_: ["__pycache__"])
+    for file in (tmp_path / "engines" / "__pycache__", tmp_path / "home"):
+        file.touch()  # in the way of a folder, even for root
+    python = [sys.executable, "-B", "-c", "import engines.rng, engines.ragged"]
+    environment = {"HOME": str(tmp_path / "home")}
+
+    def complaints(**variables):
+        done = subprocess.run(
+            python, cwd=tmp_path, env=environment | variables, capture_output=True, check=True
+        )
+        return done.stderr.count(b"nowhere to keep compiled code")
+
+    assert complaints() == 1
+    assert complaints(NUMBA_CACHE_DIR=str(tmp_path / "cache")) == 0

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from engines.agents import AGENTS, execute_job
+from engines.alphazero.workload import unit_prices
 from engines.arena import sample_games
 from engines.events import BUDGETED_PHASES, IterationStats, Phase, PhaseSpan, PhaseTiming
 from engines.games.hive import HIVE
@@ -58,6 +59,19 @@ def test_the_weights_are_counted_beforehand(design):
     network = untrained_model(HIVE.encoding(values), settings, CPU).network
     real = sum(weights.numel() for weights in network.parameters())
     assert settings.size(HIVE.shape(values)).weights == pytest.approx(real, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("design", "microseconds"),
+    [
+        ({}, [14.884, 140.722]),
+        ({"board": "cells"}, [7.512, 85.16]),
+        ({"filters": 256}, [2884.158, 8998.964]),
+    ],
+)
+def test_the_prices_that_stored_budgets_rest_on_do_not_change(design, microseconds):
+    prices = unit_prices(replace(JOB, parameters=design))
+    assert [1e6 * price for price in prices.values()] == pytest.approx(microseconds, abs=0.001)
 
 
 def test_cost_neutral_parameters_change_no_load():

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engines.arrays import Floats, Indices, aligned_zeros
+from engines.arrays import LANES, Floats, Indices, aligned_zeros, padded
 from engines.games.encoding import MAX_LINKS, EncodedCells
 from engines.games.spec import CellShape
 from engines.jit import helper, kernel
@@ -17,14 +17,13 @@ from engines.nets.compiled.layers import (
     dense_weights,
     linear_weights,
     pad_runs,
-    padded,
     softmax,
     to_numpy,
     value_head,
     write_values,
 )
 from engines.nets.networks import NEIGHBOUR_SCALE, GraphLayer, GraphNetwork
-from engines.simd import LANES, copy, load, repeat, store
+from engines.simd import copy, load, repeat, store
 
 
 class CompiledCells(NamedTuple):

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from engines.arrays import Floats, Indices, aligned_zeros
+from engines.arrays import LANES, Floats, Indices, aligned_zeros
 from engines.games.encoding import EncodedGrids
 from engines.games.spec import GridShape
 from engines.jit import kernel
@@ -19,7 +19,6 @@ from engines.nets.compiled.layers import (
 )
 from engines.nets.compiled.trunk import Trunk, apply_trunk, cell_start, gather, pool, prepare_trunk
 from engines.nets.networks import DenseHeads, GridNetwork
-from engines.simd import LANES
 
 
 class CompiledGrid(NamedTuple):

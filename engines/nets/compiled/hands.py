@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engines.arrays import Floats, Indices, aligned_zeros
+from engines.arrays import LANES, Floats, Indices, aligned_zeros, padded
 from engines.games.encoding import EncodedHands
 from engines.games.spec import HandShape
 from engines.jit import helper, kernel
@@ -19,7 +19,6 @@ from engines.nets.compiled.layers import (
     output,
     output_weights,
     pad_runs,
-    padded,
     softmax,
     to_numpy,
     value_head,
@@ -27,7 +26,7 @@ from engines.nets.compiled.layers import (
 )
 from engines.nets.compiled.trunk import Trunk, apply_trunk, gather, pool, prepare_trunk
 from engines.nets.hands import FlatHead, HandNetwork, RelevanceHead
-from engines.simd import LANES, at_least, load, repeat, store, total
+from engines.simd import at_least, load, repeat, store, total
 
 
 class _Relevance(NamedTuple):

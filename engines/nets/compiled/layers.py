@@ -5,18 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor, nn
 
-from engines.arrays import Floats, aligned_zeros
+from engines.arrays import LANES, Floats, aligned_zeros, padded
 from engines.jit import helper, kernel
-from engines.simd import LANES, at_least, broadcast, load, store, total
+from engines.simd import at_least, broadcast, load, store, total
 
 ROWS = 6  # that `dense` works on at once; their sums fill 12 of AVX2's 16 registers
 RELU, LINEAR = 0.0, -np.inf  # the floors of `dense`
 _NEGLIGIBLE = 1e-12  # products of smaller weights may be subnormal, which slows some processors
-
-
-def padded(size: int, multiple: int = LANES) -> int:
-    """Returns `size` rounded up to a multiple."""
-    return -(-size // multiple) * multiple
 
 
 def to_numpy(tensor: Tensor) -> Floats:

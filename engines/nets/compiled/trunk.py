@@ -11,22 +11,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from engines.arrays import Floats, Indices, aligned_zeros
+from engines.arrays import LANES, Floats, Indices, aligned_zeros, padded
 from engines.games.spec import GridShape, HandShape
 from engines.jit import helper, scratch
+from engines.nets import TILE
 from engines.nets.compiled.layers import (
     LINEAR,
     ROWS,
     dense,
     dense_weights,
     pad_runs,
-    padded,
     to_numpy,
 )
 from engines.nets.networks import ConvolutionalNetwork, NormedConvolution
-from engines.simd import LANES, at_least, copy, load, repeat, store
+from engines.simd import at_least, copy, load, repeat, store
 
-_TILE, _SPAN = 3, 5  # the sides of a tile's outputs, and of its inputs
+_SPAN = TILE + 2  # the side of a tile's inputs
 _TERMS = _SPAN * _SPAN
 _TILE_FLOATS = _TERMS * LANES
 _FILTER_TRANSFORM = np.array([[3, 0, 0], [-3, -3, -3], [-1, 1, -1], [1, 2, 4], [0, 0, 6]]) / 6
@@ -63,9 +63,9 @@ def prepare_trunk(network: ConvolutionalNetwork, shape: GridShape | HandShape) -
     off_board = aligned_zeros(0, 1, LANES)
     if network.features:
         off_board = dense_weights(pad_runs(to_numpy(network.features.weight).T, filters).T)
-    rows, columns = (padded(side, _TILE) + 2 for side in (shape.height, shape.width))
+    rows, columns = (padded(side, TILE) + 2 for side in (shape.height, shape.width))
     places = np.arange(rows * columns).reshape(rows, -1)[1:, 1:][: shape.height, : shape.width]
-    tiles = rows // _TILE * (columns // _TILE)
+    tiles = rows // TILE * (columns // TILE)
     group, planes, channels = math.ceil(_GROUP_TILES / tiles), padded(shape.planes), padded(filters)
     floats = padded(group, ROWS) * max(tiles * _TERMS * max(planes, channels), shape.features)
     return Trunk(
@@ -140,8 +140,8 @@ def _transform_inputs(trunk: Trunk, source: Floats, count: int) -> int:
     _, rows, columns, channels = source.shape
     tile, tiles = scratch(_TILE_FLOATS, np.float32), 0
     for position in range(count):
-        for top in range(0, trunk.height, _TILE):
-            for left in range(0, trunk.width, _TILE):
+        for top in range(0, trunk.height, TILE):
+            for left in range(0, trunk.width, TILE):
                 corner = ((position * rows + top) * columns + left) * channels
                 for lane in range(0, channels, LANES):
                     for x in range(_SPAN):
@@ -173,16 +173,16 @@ def _transform_outputs(trunk: Trunk, target: Floats, count: int, adds: bool) -> 
     _, rows, columns, channels = target.shape
     tile, line, first = scratch(_TILE_FLOATS, np.float32), _SPAN * LANES, 0
     for position in range(count):
-        for top in range(0, trunk.height, _TILE):
-            for left in range(0, trunk.width, _TILE):
+        for top in range(0, trunk.height, TILE):
+            for left in range(0, trunk.width, TILE):
                 corner = ((position * rows + top + 1) * columns + left + 1) * channels
                 for lane in range(0, channels, LANES):
                     for x in range(_SPAN):
                         start = first + x * channels + lane
                         _to_outputs(trunk.products, start, _SPAN * channels, tile, x * LANES, line)
-                    for y in range(min(_TILE, trunk.height - top)):
+                    for y in range(min(TILE, trunk.height - top)):
                         _to_outputs(tile, y * line, LANES, tile, y * line, LANES)
-                        for x in range(min(_TILE, trunk.width - left)):
+                        for x in range(min(TILE, trunk.width - left)):
                             to = corner + (y * columns + x) * channels + lane
                             sums = load(tile, y * line + x * LANES)
                             if adds:

@@ -215,6 +215,7 @@ def test_a_bad_parameter_is_explained(load, parameters, message):
         ("game: hive\x00", "control character"),
         ("budget: 1s", "the game is missing"),
         ("game: hive", "the budget is missing"),
+        ("agent: command\ncommand: x\nbudget: {reference_time: 5s}", "reference_time"),
         ("game: hive\nbudget: 1:30", "is not a time"),
         ("game: hive\nbudget: {time: 0}", "positive amount"),
         ("game: hive\nbudget: {iterations: -1}", "out of range"),
