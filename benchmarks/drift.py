@@ -10,8 +10,9 @@ from benchmarks.comparison import Comparison
 from explore import export, forecast, load_space, run
 
 _SPACE = Path(__file__).with_name("hive-costs.yaml")
-_FORECASTS, _FORECASTS_PER_CHECK, _PILOT_SHARE = 20, 4, 0.02
+_FORECASTS, _FORECASTS_PER_CHECK, _PILOT_SHARE = 20, 10, 0.02
 _SMALLER = {"filters": [8, 12, 16, 20, 24], "simulations": [4, 6, 8, 12, 16], "episodes": 8}
+_REPEATS = 4  # so that 2% is twelve trials, and lasts for some seconds
 _SMALLER_STILL = {"budget.iterations": 2, "evaluate.games": 10, "evaluate.checkpoints": 1}
 
 
@@ -32,7 +33,9 @@ def _outcomes(first_seed: int) -> list[list[float]]:
         options: dict[str, Any] = {"out": folder, "rating": 0, "report": False, "quiet": True}
         forecasts = []
         for seed in range(first_seed, first_seed + _FORECASTS_PER_CHECK):
-            space = load_space(_SPACE, {**_SMALLER, **_SMALLER_STILL, "seed": seed})
+            space = load_space(
+                _SPACE, {**_SMALLER, **_SMALLER_STILL, "repeats": _REPEATS, "seed": seed}
+            )
             pilot = Path(folder, f"pilot-{seed}.db")
             run(space, db=pilot, max_trials=round(_PILOT_SHARE * space.runs), **options)
             forecasts.append(forecast(space, db=pilot))

@@ -178,7 +178,8 @@ def _read_body(
     """Returns the rows of data below the header, and the notes among them."""
     rows, notes, width = [], [], len(header.cells)
     for row in _parse_rows(path, text, delimiter):
-        if row.number <= header.number or not any(row.cells) or row.cells[:width] == header.cells:
+        is_blank = not "".join(row.cells).strip("-–—")  # or a rule, or a row of no units
+        if row.number <= header.number or is_blank or row.cells[:width] == header.cells:
             continue
         if _is_note(row.cells):
             notes.append(row)

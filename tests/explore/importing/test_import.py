@@ -289,3 +289,10 @@ def test_counts_go_by_the_names_that_a_trainer_may_use(tmp_path, headings):
     (file := tmp_path / "runs.csv").write_text(f"depth,{headings}\n2,30,60,10\n2,31,58,11\n")
     import_csv(file, db=(db := tmp_path / "studies.db"))
     assert export("trials", db=db).win_rate.tolist() == [0.3, 0.31]
+
+
+@pytest.mark.parametrize("rule", ["-,-,-", "---,---,---", "–,,–"])
+def test_a_row_of_dashes_is_no_run(tmp_path, rule):
+    (file := tmp_path / "runs.csv").write_text(f"depth,wins,losses\n{rule}\n2,30,70\n")
+    import_csv(file, db=(db := tmp_path / "studies.db"))
+    assert export("trials", db=db).win_rate.tolist() == [0.3]
