@@ -25,7 +25,7 @@ from measure.ranking import mean_over_seeds
 
 HEADS = ("relevance", "flat")
 PRIOR_DRAWS = 2
-_SPACE = SPACES / "draft-heads.yaml"
+_SPACE = SPACES / "draft-strong.yaml"
 _STUDIES: dict[str, dict[str, object]] = {
     "equal-cost": {},
     "equal-games": {"budget": {"iterations": 100}},

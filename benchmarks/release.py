@@ -36,7 +36,9 @@ def sweep(source: Path, space: str, db: Path, overrides: Mapping[str, object], *
     command += [f"--set={key}={value}" for key, value in overrides.items()]
     cache = db.absolute().with_name("compiled")
     environment = os.environ | {"PYTHONPATH": str(source.absolute()), "NUMBA_CACHE_DIR": str(cache)}
-    subprocess.run(command, cwd=source, env=environment, check=True, stdout=subprocess.DEVNULL)
+    done = subprocess.run(command, cwd=source, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
 
 
 def compare() -> Iterator[Comparison]:

@@ -53,11 +53,12 @@ def hive_hour(command: str) -> Iterator[str]:
 
 def against_release(game: str) -> Iterator[str]:
     """Yields the score of the recipe for `game` against the release's, after five minutes each."""
-    name, old_db = f"{game}-fast", _FOLDER / f"release-{game}.db"
-    sweep(extract_release(_FOLDER / "release"), name, old_db, {"repeats": 1})
+    name, old_name, old_db = f"{game}-strong", f"{game}-fast", _FOLDER / f"release-{game}.db"
+    sweep(extract_release(_FOLDER / "release"), old_name, old_db, {"repeats": 1})
     _train(name, {"repeats": 1})
-    players = (_player(game, db, name, "trial:0") for db in (_FOLDER / "studies.db", old_db))
-    yield f"{name} against the release's: {_result(game, {}, next(players), next(players), 1000)}"
+    ours = _player(game, _FOLDER / "studies.db", name, "trial:0")
+    theirs = _player(game, old_db, old_name, "trial:0")
+    yield f"{name} against the release's {old_name}: {_result(game, {}, ours, theirs, 1000)}"
 
 
 def _train(name: str, overrides: Mapping[str, object]) -> range:

@@ -3,7 +3,7 @@
 #   python -m explore run spaces/draft-heads.yaml
 #   python -m explore match draft trial:0 random --set newcomers=5    # a third of each deck unseen
 #
-# `make heads` runs this and rates the networks, for the table in docs/results.md.
+# These networks do not pass greedy. Those of draft-strong.yaml do.
 
 name: draft-heads
 game: draft

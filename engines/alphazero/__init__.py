@@ -32,6 +32,13 @@ class SelfPlaySettings:
         high=10_000,
         smoke_limit=8,
     )
+    random_plies: int = setting(
+        0,
+        "Self-play games start with from none to nearly this many random plies, which make no "
+        "samples.",
+        low=0,
+        high=100,
+    )
     full_search_share: float = setting(
         1.0,
         "Playout cap randomisation: the share of moves that get a full search and become samples.",

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from engines.alphazero import SelfPlaySettings
 from engines.alphazero.replay import TrainingSamples
 from engines.alphazero.snapshots import StateDict
+from engines.arena import sample_games
 from engines.arrays import Doubles, Floats, Indices, States
 from engines.games.game import Game
 from engines.games.spec import GameSpec
@@ -62,12 +63,16 @@ _Table = TypeVar("_Table", _Turns, _Games)
 
 
 def _select(table: _Table, rows: NDArray[np.bool_]) -> _Table:
+    if rows.all():
+        return table
     columns: list[Any] = [column[rows] for column in table[:-1]]
-    columns.append(table[-1][np.repeat(rows, table.move_counts)])
+    columns.append(table[-1][rows.repeat(table.move_counts)])
     return type(table)(*columns)
 
 
 def _concatenate(*tables: _Table) -> _Table:
+    if len(tables) == 1:
+        return tables[0]
     return type(tables[0])(*map(np.concatenate, zip(*tables, strict=True)))
 
 
@@ -155,7 +160,9 @@ class SelfPlay:
     def _start_games(self, count: int, evaluate: Evaluator) -> None:
         # A whole pool of games is queued at a time: evaluating one or two would cost as much.
         if count > len(self._queued.ids):
-            self.queue_games(self._game.start(self.pool_size, self._rng), evaluate)
+            plies = self._settings.random_plies
+            starts = sample_games(self._game, self.pool_size, plies, self._rng)
+            self.queue_games(starts.states, evaluate)
         if count > 0:
             is_starting = np.arange(len(self._queued.ids)) < count
             self._games = _concatenate(self._games, _select(self._queued, is_starting))
@@ -178,10 +185,10 @@ class SelfPlay:
         """Removes the turns of the finished games, and returns them as samples."""
         turns = _concatenate(*self._turns)
         ids, outcomes = map(np.array, zip(*sorted(self._outcomes.items()), strict=True))
-        has_ended = np.isin(turns.game_ids, ids)
+        games = ids.searchsorted(turns.game_ids)
+        has_ended = ids.take(games, mode="clip") == turns.game_ids
         self._turns, self._outcomes = [_select(turns, ~has_ended)], {}
-        ended = _select(turns, has_ended)
-        games = np.searchsorted(ids, ended.game_ids)
+        ended, games = _select(turns, has_ended), games[has_ended]
         value_lambda, discount = float(self._settings.value_lambda), float(self._settings.discount)
         _lambda_returns(games, ended.values, outcomes.copy(), value_lambda, discount)
         _, states, signs, values, counts, policies = _select(ended, ended.move_counts > 0)

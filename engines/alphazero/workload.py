@@ -127,7 +127,7 @@ class _SequentialWork:
         self._shape = self._spec.shape(job.parameters)
         self._size = network.size(self._shape)
         self._is_compiled = network.device != "cuda" and network.is_compiled(self._shape)
-        self._plies = self._spec.typical_plies(job.parameters)
+        self._plies = max(1, self._spec.typical_plies(job.parameters) - self_play.random_plies / 2)
         self._games_at_once = GAMES_AT_ONCE["cuda" if network.device == "cuda" else "cpu"]
         self._pool_size = min(self_play.episodes, self._games_at_once)
         # With `train_every`, this many games end in each interval between two bursts of training.
@@ -195,7 +195,8 @@ class _SequentialWork:
         return self._load(Phase.TRAIN, units, demands, traits, self._parameters)
 
     def _gate_load(self, gate: GateSettings) -> PhaseLoad:
-        plies = max(1, self._plies - gate.opening_plies - _UNSEARCHED_PLIES)
+        length = self._spec.typical_plies(self._parameters)
+        plies = max(1, length - gate.opening_plies - _UNSEARCHED_PLIES)
         units = self._iterations * gate.gate_games * plies * (self._search.simulations + 1)
         batch = min(gate.gate_games, self._games_at_once)
         return self._search_load(Phase.GATE, units, batch, self._search, self._parameters)

@@ -36,6 +36,7 @@ def events_of(job):
     "design",
     [
         {"replay_history": 2, "epochs": 3},
+        {"random_plies": 20, "replay_ratio": 2.0},
         {"gate_threshold": 0.01, "gate_games": 6, "search": "gumbel"},
         {"train_every": 3, "full_search_share": 0.5, "episodes": 16, "batch_size": 16},
     ],

@@ -99,7 +99,7 @@ FEATURES = (
     *("grade", "health", "attack", "defence", "taunt", "boost", "guard", "heal"),
 )
 SIDE_PLANES = len(FEATURES) + 4  # adds a unit's turn, and three for its place in the lane
-SHARED_PLANES = 3
+SHARED_PLANES = BATTLE_PLANES = 3
 
 
 @dataclass(frozen=True)
@@ -122,6 +122,13 @@ class DraftRules:
         high=DECK_SIZE,
     )
     rounds: int = setting(4, "A battle ends after so many rounds at the latest.", low=1, high=100)
+    lead_value: float = setting(
+        0.0,
+        "For training: a win is worth tanh(this × the lead, in units at full health). With 0, any "
+        "win is worth 1.",
+        low=0,
+        high=100,
+    )
 
     @property
     def characters(self) -> Sequence[Values]:
@@ -144,6 +151,9 @@ class DraftEncodingSettings:
         "scores a character by its features. `heads` has no effect here.",
         choices=("relevance", "flat"),
     )
+    battle: bool = setting(
+        False, "Adds the health that each placed unit would keep if the battle began at once."
+    )
 
 
 def conflicts(values: Values) -> Iterator[tuple[str, str]]:
@@ -162,11 +172,12 @@ def conflicts(values: Values) -> Iterator[tuple[str, str]]:
 def shape(values: Values) -> HandShape:
     """Returns the sizes of the encoding that `values` choose."""
     rules, known = settings_from(DraftRules, values), None
-    if settings_from(DraftEncodingSettings, values).head == "flat":
+    if (settings := settings_from(DraftEncodingSettings, values)).head == "flat":
         first = rules.main_pool_size if rules.newcomers == DECK_SIZE else 0
         dealt = rules.characters[first : None if rules.newcomers else rules.main_pool_size]
         known = tuple(sorted(key_of(character["name"]) for character in dealt))
-    planes, features = 2 * SIDE_PLANES + SHARED_PLANES, 2 * len(FEATURES)
+    planes = 2 * SIDE_PLANES + SHARED_PLANES + settings.battle * BATTLE_PLANES
+    features = 2 * len(FEATURES)
     hand = DECK_SIZE - PLIES // 4, DECK_SIZE
     return HandShape(LANES, LANE_LENGTH, planes, features, FEATURES, *hand, known)
 

@@ -5,6 +5,7 @@ The two boards lie on top of each other, each with its front in column 0. The pl
     for the mover, then the other side:   a unit's FEATURES and how early it acts; and for any cell,
                                           whether no unit is ahead, just one is, and none is behind
     shared:                               the column, the plies played, and whether Second moves
+    with `battle`, after one now:         each side's shares of health left, and the mover's lead
 
 Off the board are the summed features of what is left of each deck. Health, attack and healing are
 measured against the mean health of the decks, so a roster may use any scale. No name reaches the
@@ -22,8 +23,11 @@ from engines.games.draft import (
     LANE_LENGTH,
     LANES,
     PLIES,
+    SHARED_PLANES,
     SIDE_PLANES,
     TARGETS,
+    DraftEncodingSettings,
+    DraftRules,
     shape,
 )
 from engines.games.draft.rules import (
@@ -40,10 +44,12 @@ from engines.games.draft.rules import (
     OCCUPIED,
     PER_MILLE,
     PLY,
+    SQUARES,
     SUPPORTER,
     TARGET,
     TAUNT,
     USED,
+    fight,
     placement,
     unit_key,
     unit_offset,
@@ -51,21 +57,25 @@ from engines.games.draft.rules import (
 from engines.games.encoding import EncodedHands, HandEncoding
 from engines.games.game import Positions
 from engines.jit import clear, count_bits, helper, kernel, scratch
-from engines.settings import Values
+from engines.settings import Values, settings_from
 
 _WIDTH = len(FEATURES)
 _TARGETS, _AREAS, _STATS = len(CLASSES), len(CLASSES) + len(TARGETS), FEATURES.index("grade")
 _EARLINESS, _PLACE_IN_LANE, _SHARED = _WIDTH, _WIDTH + 1, 2 * SIDE_PLANES
-_DECK_SCALE = 1 / 8
+_BATTLE = _SHARED + SHARED_PLANES
+_DECK_SCALE, _LEAD_SCALE = 1 / 8, 1 / 3
 
 
 def build_encoding(values: Values) -> HandEncoding:
     """Returns the encoding that the settings in `values` choose."""
-    return HandEncoding(shape(values), _encode)
+    has_battle = settings_from(DraftEncodingSettings, values).battle
+    rounds = settings_from(DraftRules, values).rounds if has_battle else 0
+    return HandEncoding(shape(values), _encode, rounds)
 
 
 @kernel
-def _encode(parameters: int, positions: Positions, encoded: EncodedHands) -> None:
+def _encode(rounds: int, positions: Positions, encoded: EncodedHands) -> None:
+    """Fills `encoded`, with the planes of a battle of so many `rounds` unless that is 0."""
     piece, pieces = 0, scratch(DECK_SIZE, np.int64)  # by slot
     for row in range(len(positions.states)):
         state = positions.states[row]
@@ -73,6 +83,8 @@ def _encode(parameters: int, positions: Positions, encoded: EncodedHands) -> Non
         clear(encoded.planes[row])
         clear(encoded.features[row])
         _draw_boards(state, scale, encoded.planes[row])
+        if rounds:
+            _draw_battle(state, rounds, encoded.planes[row])
         for side in range(2):
             deck = encoded.features[row, (side ^ mover) * _WIDTH :]
             for slot in range(DECK_SIZE):
@@ -138,3 +150,16 @@ def _draw_boards(state: State, scale: float, planes: Floats) -> None:
                 at = (side ^ mover) * SIDE_PLANES + _PLACE_IN_LANE
                 here[at], here[at + 1] = ahead == 0, ahead == 1
                 here[at + 2] = units >> depth + 1 == 0
+
+
+@helper
+def _draw_battle(state: State, rounds: int, planes: Floats) -> None:
+    health, lead = scratch(SQUARES, np.int64), 0.0
+    fight(state, rounds, health)
+    for ply in range(state[PLY]):
+        (unit, cell), is_enemy = placement(state, ply), (ply ^ state[PLY]) & 1
+        share = health[(ply & 1) * CELLS + cell] / state[unit + HEALTH]
+        planes[cell // LANE_LENGTH, cell % LANE_LENGTH, _BATTLE + is_enemy] = share
+        lead += -share if is_enemy else share
+    for cell in range(CELLS):
+        planes[cell // LANE_LENGTH, cell % LANE_LENGTH, _BATTLE + 2] = _LEAD_SCALE * lead

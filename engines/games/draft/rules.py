@@ -54,7 +54,7 @@ DECKS = MOVES + PLIES
 STATE_SIZE = DECKS + 2 * DECK_SIZE * STATS
 
 # The slots of `rules`. The stats of all the roster's characters start at ROSTER.
-ROUNDS, MAIN_POOL_SIZE, NEWCOMERS, ROSTER = range(4)
+ROUNDS, MAIN_POOL_SIZE, NEWCOMERS, LEAD_VALUE, ROSTER = range(5)
 
 _EARLY_PLIES = 6  # three of each side's nine
 _HABITS = {
@@ -106,7 +106,7 @@ def build_game(values: Values, notation: Notation) -> Game:
     for name, conflict in conflicts(values):
         raise ValueError(f"{name}: {conflict}")
     settings = settings_from(DraftRules, values)
-    header = [settings.rounds, settings.main_pool_size, settings.newcomers]
+    header = [settings.rounds, settings.main_pool_size, settings.newcomers, settings.lead_value]
     rules = np.concatenate([header, stats_of(settings.characters).ravel()], dtype=np.float64)
     return Game(
         link(rules, _reset, _legal_moves, _play, _side_to_move, _outcome, _heuristic, no_symmetry),
@@ -181,7 +181,8 @@ def _side_to_move(state: State) -> int:
 def _outcome(rules: Rules, state: State) -> float:
     if state[PLY] < PLIES:
         return UNFINISHED
-    return float(np.sign(health_lead(state, int(rules[ROUNDS]))))
+    lead = health_lead(state, int(rules[ROUNDS])) / PER_MILLE
+    return float(np.tanh(rules[LEAD_VALUE] * lead) if rules[LEAD_VALUE] else np.sign(lead))
 
 
 @kernel

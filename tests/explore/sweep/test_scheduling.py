@@ -43,13 +43,13 @@ def test_the_time_left_runs_to_the_end_of_the_last_trial(
 
 
 def test_a_trial_fits_by_its_own_size_and_not_by_the_mean(load, writer_for):
-    space = load(TINY_SPACE, {"depth": 1, "board": "simple", "simulations": [4, 400]})
+    space = load(TINY_SPACE, {"depth": 1, "board": "simple", "simulations": [4, 4000]})
     by_size = {run.design["simulations"]: run for run in space}
     scheduler, fitting = scheduler_of(space, writer_for(space), [(by_size[4], 1)]), {}
     while step := scheduler.next_step(5):
         fitting[step.run.design["simulations"]] = scheduler.fits(5)
         scheduler.start(step)
-    assert fitting == {4: True, 400: False}
+    assert fitting == {4: True, 4000: False}
 
 
 def test_a_trial_needs_room_only_for_what_its_snapshot_leaves(load, writer_for):

@@ -6,8 +6,10 @@ import torch
 
 from engines.arena import sample_games
 from engines.games.draft import DRAFT, FEATURES, SIDE_PLANES, load_characters
+from engines.games.game import Positions
 from engines.nets import NetworkSettings
 from engines.nets.model import CPU, Device, untrained_model
+from engines.players import random_player
 from engines.stopwatch import no_progress
 from engines.tables import identifier
 from tests.engines.games.draft.oracles import roster
@@ -64,6 +66,24 @@ def test_a_position_is_described_by_features_from_the_movers_side():
     )
     assert encoded.cells[move] == 4
     assert described(encoded.pieces[encoded.move_pieces[move]])["target back"] == 1
+
+
+def test_the_battle_planes_add_up_to_the_lead_that_a_graded_result_is_worth():
+    game, rng = DRAFT.game({"rounds": 2, "lead_value": 0.3}), np.random.default_rng(0)
+    choose, states = random_player(game, rng), game.start(20, rng)
+    for _ in range(18):
+        states = game.play(states, choose(states))
+    ended = Positions(states, np.zeros(20, np.int64), np.arange(21))  # an encoding needs some move
+    plain, planes = (
+        encode(DRAFT.encoding({"rounds": 2, "battle": battle}), ended).planes
+        for battle in (False, True)
+    )
+    assert np.array_equal(planes[..., :-3], plain)
+    own, theirs, lead = np.moveaxis(planes[..., -3:], -1, 0)
+    np.testing.assert_allclose(3 * lead.mean((1, 2)), (own - theirs).sum((1, 2)), atol=1e-5)
+    outcomes = game.status(states)[1]
+    np.testing.assert_allclose(outcomes, np.tanh(0.9 * lead[:, 0, 0]), atol=0.003)
+    assert np.array_equal(np.sign(outcomes), DRAFT.game({"rounds": 2}).status(states)[1])
 
 
 def test_each_move_has_a_piece_of_its_own_position_and_a_logit_of_its_own():
