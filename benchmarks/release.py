@@ -15,7 +15,7 @@ from benchmarks.comparison import SPACES, Comparison
 
 _RELEASE, _NAME = "333fb76fffc439d11ea5f728ccf61a7c9acf4bf1", "0.1.0"
 _ROUNDS = 3
-_BRIEF = {"evaluate.games": 2, "evaluate.checkpoints": 1, "evaluate.opponents": "[random]"}
+BRIEF = {"evaluate.games": 2, "evaluate.checkpoints": 1, "evaluate.opponents": "[random]"}
 _ONE_GAME = {"evaluate.games": 1, "evaluate.simulations": 400, "evaluate.rules.max_plies": 24}
 _WIDE_GRID = {"board": "binary_planes", "depth": 4, "filters": 64, "max_plies": 29}
 
@@ -72,7 +72,7 @@ class _Sides:
         for source in self._sources:
             self._calls += 1
             db, started = self._folder / f"{self._calls}.db", time.monotonic()
-            sweep(source, space, db, _BRIEF | overrides, f"--max-trials={trials}")
+            sweep(source, space, db, BRIEF | overrides, f"--max-trials={trials}")
             results.append((db, time.monotonic() - started))
         return results
 

@@ -17,7 +17,7 @@ import numpy as np
 
 import explore
 from benchmarks.comparison import SPACES, restart_as_worker
-from benchmarks.release import extract_release, sweep
+from benchmarks.release import BRIEF, extract_release, sweep
 from engines.arena import play_match
 from engines.events import GameCounts, distinct_games
 from engines.games import spec_of
@@ -54,7 +54,7 @@ def hive_hour(command: str) -> Iterator[str]:
 def against_release(game: str) -> Iterator[str]:
     """Yields the score of the recipe for `game` against the release's, after five minutes each."""
     name, old_name, old_db = f"{game}-strong", f"{game}-fast", _FOLDER / f"release-{game}.db"
-    sweep(extract_release(_FOLDER / "release"), old_name, old_db, {"repeats": 1})
+    sweep(extract_release(_FOLDER / "release"), old_name, old_db, BRIEF | {"repeats": 1})
     _train(name, {"repeats": 1})
     ours = _player(game, _FOLDER / "studies.db", name, "trial:0")
     theirs = _player(game, old_db, old_name, "trial:0")

@@ -166,4 +166,4 @@ def test_a_study_is_evaluated_and_rated_against_an_engine_and_outlives_its_crash
     assert explore.run(load(TINY_SPACE, overrides), retry_failed=True, **where)["complete"] == 1
     explore.rate(**where)
     matches = table(tmp_path, "matches").query("opponent == @engine")
-    assert {"evaluation", "ladder"} <= set(matches.purpose)
+    assert {"selection", "ladder"} <= set(matches.purpose)

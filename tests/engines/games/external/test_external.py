@@ -193,7 +193,7 @@ def test_an_installed_game_is_swept_by_its_name(tmp_path, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("game", [str(CONNECT_FOUR), "openspiel:connect_four"])
 def test_connect_four_learns_to_beat_random(tmp_path, game):
-    changes = {"game": game, "depth": 2, "filters": 32, "repeats": 1, "budget": "{iterations: 12}"}
+    changes = {"game": game, "depth": 2, "filters": 32, "repeats": 1, "budget": "{iterations: 30}"}
     changes |= {"evaluate.games": 300, "evaluate.checkpoints": 1}
     space = explore.load_space(EXAMPLE, changes)
     explore.run(space, db=tmp_path / "studies.db", out=tmp_path, rating=0, report=False, quiet=True)
