@@ -8,6 +8,7 @@ from engines.agents import AGENTS, resolve_job
 from engines.baselines import ALPHAZERO, PLAYER
 from engines.games import spec_of
 from engines.jobs import Budget, CommandJob, Evaluation, MatchJob, RunJob, TrialJob
+from engines.nets import INFERENCE
 from engines.player_specs import baseline_name
 from engines.settings import Setting, Value, Values, declared_settings
 
@@ -53,6 +54,9 @@ def warm_up_jobs(
     if ALPHAZERO in choices.get(PLAYER, ()):  # then all the other choices are AlphaZero's
         count = max(len(values) for name, values in choices.items() if name != PLAYER)
         designs += [design | {PLAYER: ALPHAZERO} for design in designs[:count]]
+    # A search's loop is compiled for each kind of network, so these meet every other choice.
+    for name in sorted({"search", INFERENCE} & choices.keys()):
+        designs = [design | {name: value} for design in designs for value in choices[name]]
     jobs = (TrialJob(game, agent, design, 0, _BUDGET, evaluation, 0) for design in designs)
     return [smoke_job(resolve_job(job)) for job in jobs]
 
