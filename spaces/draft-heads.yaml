@@ -3,7 +3,7 @@
 #   python -m explore run spaces/draft-heads.yaml
 #   python -m explore match draft trial:0 random --set newcomers=5    # a third of each deck unseen
 #
-# These networks do not pass greedy. Those of draft-strong.yaml do.
+# draft-strong.yaml has a stronger recipe.
 
 name: draft-heads
 game: draft
