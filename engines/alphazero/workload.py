@@ -222,9 +222,10 @@ class _SequentialWork:
     ) -> PhaseLoad:
         """Returns the load of searches that evaluate `units` positions, `batch` at a time."""
         simulations = search.simulations
-        demands = self._demands(_SEARCH_SECONDS, batch)
         if self._is_compiled:
             demands = self._compiled_demands(batch)
+        else:
+            demands = self._demands(_SEARCH_SECONDS, batch)
         demands["plies"] = _SECONDS_PER_PLY / (batch * simulations)
         traits: Values = {"search": search.search, "simulations": simulations, "batch": batch}
         return self._load(phase, units, demands, traits, rules)

@@ -1,11 +1,18 @@
 """Hive, the base game: its settings and its spec."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from engines.games.hive.engine import UhpProgram
 from engines.games.spec import CellShape, EncodingShape, GameSpec, GridShape
-from engines.player_specs import by_kind
+from engines.player_specs import Baseline, by_kind
 from engines.settings import Values, setting, settings_from
+from engines.stopwatch import ProgressFn
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
+
+    from engines.games.game import Game
+    from engines.players import HistoryPlayer
 
 PIECES_PER_SIDE = 11
 PIECES = 2 * PIECES_PER_SIDE
@@ -75,6 +82,31 @@ class HiveEncodingSettings:
         high=26,
         unread_if={"board": tuple(CELL_SHAPES)},
     )
+
+
+# Priors for the cost model, in random moves: nokamute's at depth 1, and a second's worth.
+_FIRST_PLY_STEPS, _STEPS_PER_SECOND = 100, 500_000
+
+
+@dataclass(frozen=True)
+class UhpProgram(Baseline):
+    """Any program that speaks the Universal Hive Protocol. It has a `depth` or a `time`."""
+
+    kind = "uhp"
+    depth: int = setting(0, "Plies that it looks ahead.", low=1, high=100, smoke_limit=1)
+    time: int = setting(0, "Whole seconds a move.", low=1, high=86_399, smoke_limit=0)
+    timeout: int = setting(
+        60, "Seconds beyond its `time` after which it counts as hung.", low=1, high=1_000_000
+    )
+    command: str = setting("", "The program and its arguments. It is the rest of the text.")
+
+    def player(self, game: "Game", rng: "Generator", on_progress: ProgressFn) -> "HistoryPlayer":
+        from engines.games.hive.uhp_client import UhpPlayer
+
+        return UhpPlayer(self, game, on_progress)
+
+    def steps_per_move(self, moves: int, plies_left: float) -> float:
+        return self.time * _STEPS_PER_SECOND or _FIRST_PLY_STEPS * moves ** ((self.depth - 1) / 3)
 
 
 def shape(values: Values) -> EncodingShape:

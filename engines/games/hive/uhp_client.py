@@ -22,9 +22,8 @@ from engines.arrays import State
 from engines.events import JobFailure
 from engines.games.display import NotationError
 from engines.games.game import Game
-from engines.games.hive import PIECES
+from engines.games.hive import PIECES, UhpProgram
 from engines.games.hive.display import UniversalHiveNotation
-from engines.games.hive.engine import UhpProgram
 from engines.games.hive.uhp import MAX_LINE_BYTES
 from engines.stopwatch import ProgressFn, charge_cpu
 
