@@ -20,6 +20,9 @@ V = TypeVar("V", bool, int, float, str)
 Group = TypeVar("Group")
 
 
+NONZERO = "nonzero"  # in `unread_if`, stands for every number but 0
+
+
 @dataclass(frozen=True)
 class Setting:
     """The declaration of one setting."""

@@ -12,7 +12,7 @@ behaviour, because older studies resume as if they had it.
 
 from dataclasses import dataclass
 
-from engines.settings import Values, setting, settings_from
+from engines.settings import NONZERO, Values, setting, settings_from
 
 INIT_FROM, NO_CHECKPOINT = "init_from", "none"  # a parameter, and its value for random weights
 
@@ -78,6 +78,7 @@ class LearningSettings:
         low=1,
         high=10_000,
         smoke_limit=1,
+        unread_if={"replay_ratio": (NONZERO,)},
     )
     replay_ratio: float = setting(
         0.0,

@@ -14,7 +14,7 @@ from engines.command import Program
 from engines.games.spec import GameSpec
 from engines.jobs import LEARNER_SETTINGS, Budget, Evaluation
 from engines.player_specs import RANDOM
-from engines.settings import Setting, declared_settings, settings_from
+from engines.settings import NONZERO, Setting, declared_settings, settings_from
 from engines.tables import RecordTable, identifier
 from explore.shipped import SPACES, find_file
 from explore.space import document, models
@@ -255,7 +255,11 @@ def _idle_axes(space: Space) -> Iterator[tuple[str, str]]:
         others = [other for other in dict(unread_if) if other in declarations]
         designs = grid.weighted_designs([name, *others], MAX_CHECKED_DESIGNS) if others else ()
         causes = [
-            [(other, value) for other, value in unread_if if values.get(other) == value]
+            [
+                (other, values[other])
+                for other, value in unread_if
+                if (values.get(other) if value == NONZERO else values.get(other) == value)
+            ]
             for values in (
                 {**space.defaults, **grid.fixed, **each} for each in designs if name in each
             )

@@ -413,3 +413,9 @@ def test_half_of_a_surrogate_pair_is_refused_and_a_whole_one_is_joined(load):
     with pytest.raises(InputError, match=r"4: .* half of a character"):
         load(text + 'parameters: {x: ["\\ud800"]}')
     assert load(text, {"x": ["\N{HONEYBEE}"]}).axes == {"x": ["\N{HONEYBEE}"]}
+
+
+def test_an_axis_of_epochs_is_refused_only_if_every_design_has_a_replay_ratio(load):
+    (mistake,) = mistakes(load, HEAD, {"epochs": [1, 2], "replay_ratio": 1.5})
+    assert "changes nothing with replay_ratio=1.5" in mistake
+    assert load(HEAD, {"epochs": [1, 2], "replay_ratio": [0, 1.5]}).runs == 4
