@@ -20,6 +20,8 @@ from numba import types
 from numba._dispatcher import compute_fingerprint
 from numba.core import cgutils
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import intrinsic, register_jitable
 from numba.np.arrayobj import populate_array
 
@@ -50,7 +52,33 @@ def calling_kernel(function: F) -> F:
 
 def helper(function: F) -> F:
     """Marks a function that is compiled into the kernels that call it."""
-    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+    options = _OPTIONS | {"forceinline": True, "pipeline_class": _HelperCompiler}
+    return cast(F, register_jitable(**options)(function))
+
+
+class _HelperCompiler(Compiler):  # type: ignore[misc]
+    """Numba's compiler, writing to a _HelperLibrary."""
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+class _HelperLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """A helper's LLVM code, which is optimised only as part of the kernels that link it.
+
+    Numba would also optimise each helper alone and make machine code of it, which nothing runs.
+    """
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for module, linkage in (
+            (self._shared_module, "linkonce_odr"),  # a kernel may link it more than once
+            (self._final_module, "available_externally"),  # no machine code is made of these
+        ):
+            for function in module.functions:
+                if not function.is_declaration:
+                    function.linkage = linkage
 
 
 def _compile(function: F, **options: Any) -> F:

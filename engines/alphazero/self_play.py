@@ -65,7 +65,7 @@ _Table = TypeVar("_Table", _Turns, _Games)
 def _select(table: _Table, rows: NDArray[np.bool_]) -> _Table:
     if rows.all():
         return table
-    columns: list[Any] = [column[rows] for column in table[:-1]]
+    columns: list[Any] = [column.compress(rows, axis=0) for column in table[:-1]]
     columns.append(table[-1][rows.repeat(table.move_counts)])
     return type(table)(*columns)
 

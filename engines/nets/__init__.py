@@ -16,7 +16,7 @@ KERNEL_SIZE = 3
 TILE = 3  # the side of the squares of cells that compiled code convolves at once
 GAMES_AT_ONCE = {"cpu": 256, "cuda": 4096}  # the largest batch of a search, by device
 INFERENCE, AUTO, PYTORCH = "inference", "auto", "pytorch"  # a parameter, and its values
-# An estimate of the sizes past which PyTorch's kernels are the faster.
+# Past this width bfloat16 is expected to win, and past this many weights PyTorch's dense layers do.
 _MAX_COMPILED_FILTERS, _MAX_COMPILED_WEIGHTS = 128, 2_000_000
 
 

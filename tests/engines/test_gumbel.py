@@ -72,7 +72,7 @@ def test_the_search_is_the_papers(name, considered, simulations):
     settings = SearchSettings(simulations=simulations, considered_moves=considered)
     search = GumbelSearch(game, settings, batch_size=len(states))
     found = search.run(states, arbitrary_evaluator, np.random.default_rng(0))
-    noises = np.random.default_rng(0).gumbel(size=len(found.visits))
+    noises = -np.log(np.random.default_rng(0).standard_exponential(len(found.visits), np.float32))
     for row, state in enumerate(states):
         own, root = slice(*found.roots.offsets[row : row + 2]), Node(game, state)
         for visits in halving_schedule(min(considered, len(root.priors)), simulations):

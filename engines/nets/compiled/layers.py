@@ -1,5 +1,6 @@
 """The parts that all compiled networks share: dense layers, the value head and the softmax."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from engines.simd import at_least, broadcast, load, store, total
 
 ROWS = 6  # that `dense` works on at once; their sums fill 12 of AVX2's 16 registers
 RELU, LINEAR = 0.0, -np.inf  # the floors of `dense`
+_LEAST_EXPONENT, _SQUARINGS = np.float32(-80), 6
+_EXP_SERIES = tuple(np.float32(2.0 ** (-_SQUARINGS * n) / math.factorial(n)) for n in range(6))
 _NEGLIGIBLE = 1e-12  # products of smaller weights may be subnormal, which slows some processors
 
 
@@ -26,12 +29,24 @@ def dense_weights(weight: Floats, bias: Floats | float = 0) -> Floats:
     row is their bias.
     """
     *leading, outputs, inputs = weight.shape
-    rows = np.zeros((*leading, padded(outputs), 1 + inputs), np.float32)
-    rows[..., :outputs, 0], rows[..., :outputs, 1:] = bias, weight
     blocks = aligned_zeros(*leading, padded(outputs) // LANES, 1 + inputs, LANES)
-    rows[np.abs(rows) < _NEGLIGIBLE] = 0
-    blocks.swapaxes(-1, -2)[:] = rows.reshape(*blocks.shape[:-2], LANES, 1 + inputs)
+    biases = np.full(weight.shape[:-1], bias, np.float32)
+    _lay_out(weight.ravel(), biases.reshape(-1, outputs), blocks.ravel())
     return blocks
+
+
+@kernel
+def _lay_out(weights: Floats, biases: Floats, blocks: Floats) -> None:
+    """Does the work of `dense_weights`, on flat arrays. `biases` is [layers, outputs]."""
+    layers, outputs = biases.shape
+    inputs = len(weights) // biases.size
+    for layer in range(layers):
+        for row in range(outputs):
+            to = layer * (len(blocks) // layers) + row // LANES * (1 + inputs) * LANES + row % LANES
+            blocks[to] = biases[layer, row]
+            for column in range(inputs):
+                weight = weights[(layer * outputs + row) * inputs + column]
+                blocks[to + (1 + column) * LANES] = weight * (abs(weight) >= _NEGLIGIBLE)
 
 
 def linear_weights(layer: nn.Module, filters: int = 0) -> Floats:
@@ -138,11 +153,22 @@ def softmax(logits: Floats) -> None:
     peak = logits[0]
     for move in range(len(logits)):
         peak = logits[move] if logits[move] > peak else peak
+    for move in range(len(logits)):
+        logits[move] = _exp(logits[move] - peak)
     weight = np.float32(0)
     for move in range(len(logits)):
-        logits[move] = np.exp(logits[move] - peak)
         weight += logits[move]
     if not weight > 0:
         raise FloatingPointError("the network's output is NaN or infinite")
     for move in range(len(logits)):
         logits[move] /= weight
+
+
+@helper
+def _exp(x: np.float32) -> np.float32:
+    """Returns e^x for x ≤ 0, to within 3e-6, as (e^(x/64))^64. Unlike `np.exp`, it vectorises."""
+    x, (a, b, c, d, e, f) = _LEAST_EXPONENT if x < _LEAST_EXPONENT else x, _EXP_SERIES
+    power = a + x * (b + x * (c + x * (d + x * (e + x * f))))
+    for _ in range(_SQUARINGS):
+        power *= power
+    return power
