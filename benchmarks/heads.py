@@ -19,9 +19,8 @@ import explore
 from benchmarks.comparison import SPACES, restart_as_worker
 from engines.events import GameCounts
 from measure.elo import PairResult, fit_elo
-from measure.intervals import Z, t_quantile, wilson_interval
+from measure.intervals import Z, mean_over_seeds, t_quantile, wilson_interval
 from measure.node import this_node
-from measure.ranking import mean_over_seeds
 
 HEADS = ("relevance", "flat")
 PRIOR_DRAWS = 2

@@ -43,9 +43,8 @@ def recording(game: str) -> TabularBenchmark:
 def save(database: Database, game: str) -> None:
     """Writes some columns of a game's checkpoints, against the objective's opponent."""
     space = space_of(game)
-    rows = read_frames(
-        database, database.study(space.name), space.objective["opponent"]
-    ).checkpoints
+    frames = read_frames(database, database.study(space.name), space.objective["opponent"])
+    rows = frames.in_space(frames.checkpoints)
     kept = rows[["trial", "checkpoint", "state", "repeat", *space.axes, *_FACTS]]
     kept.to_csv(FOLDER / f"{game}.csv", index=False, float_format="%.6g")
 

@@ -28,6 +28,7 @@ class Phase(StrEnum):
     PROBE = "probe"  # timing a moment of each of the phases above
     CONFIRMATION = "confirmation"  # a leading design's fresh games
     LADDER = "ladder"  # rating games
+    PLAYOFF = "playoff"  # games against stronger opponents, which rank the designs
     TRANSFER = "transfer"  # the best design's games under rules that it was not trained on
 
 
@@ -176,6 +177,8 @@ class Snapshot:
     resume_point: ResumePoint
     state: bytes  # the trial that resumes from it empties this field, to free the memory
     digest: str  # the SHA-256 of `state` when it was taken
+    # If `state` is only a checkpoint's weights: the `train_steps` and `reference_seconds` so far.
+    weights_only: Mapping[str, float] | None = None
 
 
 @dataclass(frozen=True)

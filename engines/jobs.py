@@ -31,6 +31,12 @@ class Budget:
     reference_seconds: float | None = None  # of work, at the fixed prices of the reference core
 
     @property
+    def limits(self) -> dict[str, float | None]:
+        """The three limits, by their keys in a space file."""
+        keys = "time", "iterations", "reference_time"
+        return dict(zip(keys, (self.seconds, self.iterations, self.reference_seconds), strict=True))
+
+    @property
     def fills_time(self) -> bool:
         """Whether only the clock ends training."""
         return bool(self.seconds and not (self.iterations or self.reference_seconds))
@@ -124,7 +130,9 @@ class TrialSpec:
     seed: int  # the trial's own
     budget: Budget
     evaluation: Evaluation
-    opening_seed: int  # the study's, so that all its trials are tested on the same openings
+    opening_seed: (
+        int  # the study's, so that all the runs of its space are tested on the same openings
+    )
 
     phase: ClassVar[Phase] = Phase.SETUP  # the phase that the job starts in
 
@@ -160,6 +168,7 @@ class TrialJob(_ResumableJob):
     origin: Origin | None = None  # another trial's checkpoint to start from
     games: range | None = None  # the evaluation games to play; None plays them all
     snapshot_seconds: float | None = None  # of training between snapshots; None lets it choose
+    keeps_last_state: bool = False  # whether a snapshot comes just before the last checkpoint
     num_workers: int = 1  # that send their snapshots to the same driver
 
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from explore.api.report import figures, front, report
     from explore.api.run import rate, run
     from explore.api.status import export, status
+    from explore.api.train import train
     from explore.errors import InputError, SweepError
     from explore.space.reader import load_space
 
@@ -50,6 +51,7 @@ __all__ = [
     "status",
     "stop_at",
     "tournament",
+    "train",
     "uhp",
 ]
 
@@ -67,6 +69,7 @@ _NAMES_BY_MODULE = {
     "api.report": ["figures", "front", "report"],
     "api.run": ["rate", "run"],
     "api.status": ["export", "status"],
+    "api.train": ["train"],
     "errors": ["InputError", "SweepError"],
     "space.reader": ["load_space"],
 }

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from measure.intervals import BoolArray, FloatArray, IntArray, t_quantile
-from measure.ranking import MeanEstimates
+from measure.intervals import BoolArray, FloatArray, IntArray, MeanEstimates, t_quantile
 
 _MIN_COST_RATIO = 1.5  # of the highest cost to the lowest: a line through less says nothing
 _MAX_TENFOLDS = 12  # from the costs seen; beyond that a cost is as good as unbounded

@@ -4,6 +4,7 @@ The frames are those that `export` gives: `trials`, `checkpoints`, `matches` and
 store, the sweep and the report all use these functions, so they agree on which design leads.
 """
 
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,12 +25,28 @@ INHERITED_COSTS = ["node_hours", "energy_mwh", "train_node_hours"]  # from a tri
 # The values of a match's `purpose`.
 SELECTION = "selection"  # a trial's own evaluation, by which designs are ranked
 CONFIRMATION = "confirmation"  # a leader's evaluation again, on new openings
+PLAYOFF = "playoff"  # games against stronger opponents, which then rank the designs
 LADDER = "ladder"  # games for Elo ratings
 TRANSFER = "transfer"  # games under rules that the design was not trained on
 ORIGIN = "origin"  # the checkpoint that a trial starts from, under its old rules
 
+RACE = "race"  # the first stage of the finals; the second is called CONFIRMATION too
+
 ANCHOR = "random"  # the player that a ladder rates at 0 Elo
 TRIAL_PREFIX = "trial:"
+
+
+class StudyResults(NamedTuple):
+    """What the model needs of a study. Rates are against the objective's opponent."""
+
+    axes: Mapping[str, list[Any]]
+    metric: str
+    trials: pd.DataFrame  # those of the space and of the finals, with their parameters
+    checkpoints: pd.DataFrame
+    finals: pd.Series  # by trial, its stage of the finals: RACE or CONFIRMATION
+    with_origin: Collection[int]  # the trials whose first checkpoint is already trained
+    learns: bool  # if not, its seeds differ only in their games
+    playoff: pd.DataFrame  # by trial, the tallies of those that have met all its opponents
 
 
 def player_name(trial: int, checkpoint: int | None) -> str:
@@ -109,21 +126,6 @@ def pooled_rates(rows: pd.DataFrame, groups: pd.Series | IntArray) -> pd.DataFra
     members, trials = rows.groupby(groups).indices, rows.trial.to_numpy(int)
     pooled = with_rates(sums).drop(columns=["win_rate_low", "win_rate_high"])
     return pooled.assign(trials=[trials[members[group]].tolist() for group in sums.index])
-
-
-def rank_designs(designs: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """Returns `designs` sorted by `metric`, best first. The other rate breaks a tie."""
-    keys = [metric, *(rate for rate in RATE_COLUMNS if rate != metric)]
-    return designs.sort_values(keys, ascending=False, kind="stable")
-
-
-def leading_trials(checkpoints: pd.DataFrame, axes: list[str], metric: str) -> list[list[int]]:
-    """Returns the complete trials of each design on `axes`, the best design by `metric` first.
-
-    The results in `checkpoints` must be against one opponent.
-    """
-    last = final_checkpoints(checkpoints)
-    return list(rank_designs(pooled_rates(last, design_numbers(last, axes)), metric).trials)
 
 
 class LeagueOrder(NamedTuple):

@@ -8,17 +8,25 @@ from typing import Any
 
 import pandas as pd
 
-from measure.ranking import VarianceBasis
-from measure.results import is_untrained
-from measure.text import format_list, format_params, join_words, pluralize
+from measure.text import format_list, join_words, pluralize
 from measure.units import format_energy, format_mass, format_number
 from reports.blocks import UNKNOWN, Formatter, Statement, format_chance, format_whole
 from reports.data import StudyData, with_intervals
 from reports.findings import Findings
 from reports.learning import FROM_CHECKPOINT
+from reports.pooling import SeedSpread
 from reports.ratings import League
+from reports.recommendation import (
+    best_design,
+    ceiling,
+    certainty,
+    cheapest,
+    effect_sentences,
+    expectation,
+    next_step,
+)
 
-_MAX_RIVALS_NAMED, _MAX_LEAGUE_RIVALS_NAMED = 5, 8
+_MAX_LEAGUE_RIVALS_NAMED = 8
 _MAX_REGAINING_NAMED = 4
 _MAX_CPU_SHARE = 1.1  # of the reserved CPU time; a trial that used more was undercharged
 _NO_RIVAL = "There is no other design to compare it with."
@@ -27,39 +35,16 @@ _NO_RIVAL = "There is no other design to compare it with."
 def answer(findings: Findings) -> list[Statement]:
     """Returns the statements of the answer that `findings` give, in order."""
     study, league = findings.study, findings.league
-    if league:
-        statements = [*_league_ranking(findings, league)]
-    else:
-        statements = [best_design(findings), *_unusable_weights(findings), *_modelled_pick(study)]
-        statements += _uncertainty(findings)
+    has_pick = len(findings.designs) > 0 and not league
+    statements = [*_league_ranking(findings, league)] if league else [best_design(findings)]
+    if has_pick:
+        statements += [expectation(findings), certainty(findings), *ceiling(findings)]
     statements += _what_matters(findings)
-    if len(findings.pooled.rows) and not league:
-        statements.append(_cheapest(findings))
+    if has_pick:
+        statements += [cheapest(findings), *_unusable_weights(findings)]
     statements += [*_mixed_scoring(study), *_self_reported(study), *_regaining(findings)]
-    return [*statements, spend(study), full_space(study), *saving(study)]
-
-
-def best_design(findings: Findings) -> Statement:
-    """Returns the statement of which design is best by the objective, and how strong it is."""
-    study, designs = findings.study, findings.designs
-    if designs.empty:
-        return Statement("Best design", "None yet: no trial has finished with a result.")
-    best, ties = designs.iloc[0], int((designs.strength == designs.strength.iloc[0]).sum())
-    text = (
-        f"{findings.label(best.name) if study.axes else 'The study has one design'}. Its "
-        f"{study.metric_label} against {study.opponent} is {_format_strength(best)}, from "
-        f"{pluralize(best.seeds, 'seed')} and {pluralize(best.games, 'game')} "
-        f"({_format_trials(best)})."
-    )
-    if ties == len(designs) > 1:
-        text = f"None: all {ties:,} designs have the same result. The first is {text}"
-    elif ties > 1:
-        text += f" It ties with {pluralize(ties - 1, 'other')}."
-    if pd.notna(best.untrained):
-        text += f" Untrained, it had {best.untrained:.1%}."
-    if lost := best.lost_seeds:
-        text += f" It is flattered by leaving out {pluralize(lost, 'failed or pruned seed')}."
-    return Statement("Best design", text)
+    statements += [spend(study), full_space(study), *saving(study)]
+    return [*statements, *next_step(findings)] if has_pick else statements
 
 
 def _unusable_weights(findings: Findings) -> Iterator[Statement]:
@@ -85,128 +70,20 @@ def _mixed_scoring(study: StudyData) -> Iterator[Statement]:
         )
 
 
-def _modelled_pick(study: StudyData) -> Iterator[Statement]:
-    """Yields the strategy's pick if it rests on a model. Any other pick is the best design."""
-    if (pick := study.pick) and pick.interval and study.axes:
-        low, high = pick.interval
-        yield Statement(
-            "The strategy's pick",
-            f"{format_params(pick.design)}. The model of {study.strategy}, which learns from like "
-            f"designs and discounts luck, expects a {study.metric_label} of {pick.strength:.1%} "
-            f"(95% interval {low:.1%} to {high:.1%}) over all its seeds.",
-        )
-
-
-def _uncertainty(findings: Findings) -> Iterator[Statement]:
-    """Yields how far to trust the best design, if there is one."""
-    if (designs := findings.designs).empty:
-        return
-    if len(designs) > 1 or pd.notna(designs.iloc[0].fresh):
-        yield Statement("On fresh games", " ".join(_fresh_games(findings)))
-    sentences = [_confidence(findings), _seed_variance(findings), *_new_seed_warning(findings)]
-    yield Statement("How sure", " ".join(sentences))
-    if len(rivals := designs[1:][designs.may_be_best[1:]]):
-        subject = f"{len(rivals):,} of the {len(designs) - 1:,} other designs"
-        named = rivals.head(_MAX_RIVALS_NAMED).itertuples()
-        lines = [f"{row.strength:.1%}: {findings.label(row.Index)}" for row in named]
-        yield _rivals(subject if len(designs) > 2 else "The other design", len(rivals), lines)
-
-
 def _rivals(subject: str, count: int, lines: list[str]) -> Statement:
     among = ", among them" if len(lines) < count else ""
     text = f"{subject} cannot be told apart from it{among}:"
     return Statement("Cannot be told apart", text, lines)
 
 
-def _fresh_games(findings: Findings) -> Iterator[str]:
-    study, designs = findings.study, findings.designs
-    best, tested = designs.iloc[0], designs.dropna(subset="fresh")
-    if pd.isna(best.fresh):
-        flattered = f"The best of {len(designs):,} noisy results is flattered"
-        yield f"{flattered}, and it has played no fresh games."
-        if study.is_imported or study.is_self_reported:
-            yield "Play it again before you quote it."
-        else:
-            yield "`explore rate` plays them."
-        return
-
-    def result(row: Any) -> str:
-        return f"{row.fresh:.1%} ({row.fresh_low:.1%} to {row.fresh_high:.1%})"
-
-    is_partial = best.fresh_seeds < best.seeds
-    seeds = f", with {best.fresh_seeds} of its {best.seeds} seeds" if is_partial else ""
-    games = pluralize(best.fresh_games, "new game")
-    yield f"Played again{seeds}, it had {result(best)} in {games}."
-    if len(designs) > 1:
-        yield "The best of many noisy results is flattered, and this figure is free of lucky games."
-        if study.learns:
-            yield "It is for the same weights, so a lucky seed still counts in it."
-    if (top := tested.loc[tested.fresh.idxmax()]).fresh > best.fresh:
-        yield (
-            f"Of the {len(tested)} designs that were played again, {findings.label(top.name)} did "
-            f"best, with {result(top)}."
-        )
-
-
-def _confidence(findings: Findings) -> str:
-    designs, best = findings.designs, findings.designs.iloc[0]
-    if len(designs) == 1:
-        return _NO_RIVAL
-    if findings.is_sure:
-        others = "the other design" if len(designs) == 2 else "every other design"
-        return f"It beats {others}, with 95% confidence."
-    if designs.may_be_best.sum() == 1:
-        reason = "it has only one seed" if best.seeds == 1 else "too few designs were repeated"
-        reason = "some of its seeds did not finish" if best.lost_seeds else reason
-        return f"No sure winner: it leads by more than chance seems to explain, but {reason}."
-    if findings.variance_basis is VarianceBasis.NONE:  # a chance from games alone would mislead
-        return "No sure winner."
-    return _chance_of_best(best)
-
-
 def _chance_of_best(row: Any) -> str:
     return f"No sure winner. Its chance of being the best is {format_chance(row.chance_best)}."
 
 
-def _seed_variance(findings: Findings) -> str:
-    """Returns what is known of the variance between seeds.
-
-    On the arcsine scale a deviation is as many points at a rate of 50%, and fewer towards the ends.
-    """
-    variance, _, basis = findings.pooled.seed_variance
-    size = f"a standard deviation of {100 * variance**0.5:.1f} points at a rate of 50%"
-    if not variance:
-        size = "no more than the luck of the games explains"
-    if basis is VarianceBasis.REPEATS:
-        return f"The intervals include the spread between seeds, as measured on repeats: {size}."
-    few = "With one seed a design" if findings.designs.seeds.max() == 1 else "With so few repeats"
-    if basis is VarianceBasis.MODEL:
-        return (
-            f"{few}, the spread between seeds is estimated from the model of the axes' effects, "
-            f"as what that leaves unexplained: {size}. The intervals include it."
-        )
-    return (
-        f"{few}, the spread between seeds is unknown. The intervals cover only the luck of the "
-        "games, and are too narrow."
-    )
-
-
-def _new_seed_warning(findings: Findings) -> Iterator[str]:
-    best = findings.designs.iloc[0]
-    if best.seeds > 1 or not findings.pooled.seed_variance.variance:
-        return
-    predicted = findings.effects.predicted(best.name)
-    if predicted is not None and predicted < best.strength - 0.01:
-        yield (
-            f"The axes' effects alone predict {predicted:.1%} for this design, and with a new seed "
-            "it may well fall back towards that."
-        )
-
-
 def variance_warnings(findings: Findings) -> Iterator[str]:
-    """Yields a warning for a section that shows intervals or chances, if they leave seeds out."""
-    if findings.variance_basis is VarianceBasis.NONE:
-        yield "The spread between seeds is unknown here, so all of this is surer than it should be."
+    """Yields a warning for a section that shows intervals or chances, if they rest on a prior."""
+    if findings.pooled.seed_spread is SeedSpread.UNKNOWN:
+        yield "The spread between seeds is unknown here, and is taken to be as in our own studies."
 
 
 def energy_warnings(study: StudyData) -> Iterator[str]:
@@ -265,69 +142,7 @@ def _what_matters(findings: Findings) -> Iterator[Statement]:
         return
     if findings.league:
         sentences.insert(0, f"By {study.metric_label} against {study.opponent}.")
-    if study.is_adaptive:
-        sentences.append(
-            f"Only the trials that {study.strategy} chose to complete count here, so an effect may "
-            "seem smaller than it is."
-        )
     yield Statement("What matters", " ".join(sentences))
-
-
-def effect_sentences(findings: Findings) -> Iterator[str]:
-    """Yields which axes matter and which interact, if any effect can be separated."""
-    if (anova := findings.effects.anova) is None or not findings.effects.by_axis:
-        return
-    significant = [
-        f"{row['axis']} ({row['best']} leads {row['worst']} by {100 * row['effect']:.1f} points)"
-        for row in findings.effects.axis_rows()
-        if row["matters"]
-    ]
-    if not anova.fit.dof:
-        yield "There are too few results to tell an axis's effect from the luck of the seeds."
-    elif significant:
-        subject = "axes that matter are" if len(significant) > 1 else "axis that matters is"
-        yield f"The {subject} {join_words(significant)}."
-    else:
-        yield "No axis has an effect that stands out from the noise."
-    if pairs := [" with ".join(axes) for axes, effect in anova.pairs.items() if effect.matters]:
-        yield f"These interact, so their values should be chosen together: {'; '.join(pairs)}."
-
-
-def _cheapest(findings: Findings) -> Statement:
-    target = f"{100 * findings.goals.target:g}%"
-    topic = f"Cheapest to reach {target}"
-    cheapest, surely = findings.cheapest("strength"), findings.cheapest("low")
-    if cheapest.empty:
-        top = findings.pooled.points.nlargest(1, "strength")
-        highest = f"{top.strength.iloc[0]:.1%}{', untrained' if is_untrained(top).all() else ''}"
-        return Statement(topic, f"No design has reached {target}. The highest result is {highest}.")
-    if pd.isna(cheapest.node_hours.iloc[0]):
-        return Statement(topic, f"Unknown: {target} was reached, but at a cost that is unknown.")
-    text = _describe_point(findings, cheapest.iloc[0])
-    if surely.index.equals(cheapest.index):
-        return Statement(topic, text)
-    text += " That may be luck, as the first of many noisy results to cross a line is flattered."
-    if surely.empty:
-        return Statement(topic, f"{text} No design's whole interval lies above {target}.")
-    safer = _describe_point(findings, surely.iloc[0])
-    return Statement(topic, f"{text} The whole interval lies above {target} for {safer}")
-
-
-def _describe_point(findings: Findings, row: Any) -> str:
-    stage = ""
-    if findings.study.learns and pd.notna(row.checkpoint):
-        is_trained = row.checkpoint != 0 or row.has_origin
-        stage = f", at checkpoint {row.checkpoint}" if is_trained else ", untrained"
-    text = (
-        f"{findings.label(row.design)}{stage} ({_format_trials(row)}): {_format_strength(row)} for "
-        f"{_format_node_hours(row.node_hours)}."
-    )
-    trials = findings.study.trials[(findings.pooled.design_of == row.design).to_numpy()]
-    if len(trials) > row.seeds:
-        text += f" That is {row.seeds} of the design's {len(trials)} trials."
-    if failed := (trials.state == "failed").sum():
-        text += f" {pluralize(failed, 'trial')} of this design failed."
-    return text
 
 
 def _self_reported(study: StudyData) -> Iterator[Statement]:
@@ -404,6 +219,8 @@ def spend(study: StudyData) -> Statement:
     if (money := status["money"]) is not None:
         parts.append(f"a cost of {format_number(money)} {status['currency'] or ''}".rstrip())
     text = join_words(parts)
+    if hours := status["finals_node_hours"]:
+        text += f", with {_format_node_hours(hours)} for the finals"
     if len(shares := study.obtained_shares):
         text += (
             f". Other work held up {pluralize(len(shares), 'trial')}, to a mean of "
@@ -424,10 +241,10 @@ def full_space(study: StudyData) -> Statement:
         in_large_units += f" and {format_number(price['energy_mwh'])} MWh"
     runs = pluralize(price["runs"], "run")
     if price["is_complete"]:
-        text = f"It has been run whole: {runs} for {cost}. That is {in_large_units}."
+        text = f"It has been run whole: {runs} for {cost}, or {in_large_units}."
     else:
         text = (
-            f"All its {runs} would cost {cost}. That is {in_large_units}, as estimated from "
+            f"All its {runs} would cost {cost}, or {in_large_units}, as estimated from "
             f"{pluralize(price['trials'], 'complete trial')}."
         )
     return Statement("The full space", " ".join([text, *study.caveats]))
@@ -448,14 +265,6 @@ def saving(study: StudyData) -> Iterator[Statement]:
     if (mwh := (price["energy_mwh"] or 0) - (study.status["energy_mwh"] or 0)) > 0:
         saved += f" and {format_energy(mwh)}"
     yield Statement("Saved", f"{text} It saved {saved if share < 1 else 'nothing'}.")
-
-
-def _format_strength(row: Any) -> str:
-    return f"{row.strength:.1%} (95% interval {row.low:.1%} to {row.high:.1%})"
-
-
-def _format_trials(row: Any) -> str:
-    return f"{'trials' if len(row.trials) > 1 else 'trial'} {format_list(row.trials)}"
 
 
 def _format_move_cost(row: Any) -> str:

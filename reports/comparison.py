@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from measure.intervals import arcsine, t_quantile
+from measure.intervals import Z, t_quantile
 from measure.text import join_words, pluralize
 from measure.units import format_energy
-from reports import answer, blocks, plotting
+from reports import answer, blocks, plotting, recommendation
 from reports.blocks import Block, PageSection, Plot, Plots, ReportTable, Statement, Statements
 from reports.findings import Findings
 from reports.sections import effects, method, pareto
@@ -36,7 +36,9 @@ def verdicts(studies: Sequence[Findings]) -> list[Statement]:
     """Returns the answer: how `studies` compare, and then each one's best design and spend."""
     statements = [Statement("Comparison", " ".join(_comparison(studies)))]
     for each in studies:
-        best, spent = answer.best_design(each).text, answer.spend(each.study).text
+        best, spent = recommendation.best_design(each).text, answer.spend(each.study).text
+        if len(each.designs):
+            best += f" {recommendation.expectation(each).text}"
         statements.append(Statement(each.study.name, f"Best design: {best} Spent: {spent}"))
     return statements
 
@@ -45,7 +47,7 @@ def _comparison(studies: Sequence[Findings]) -> Iterator[str]:
     keys = _differing_settings(studies)
     unlike = [key for key in keys if key.startswith(_EVALUATION_PREFIXES) and key not in _COST_ONLY]
     ranked = [each for each in studies if len(each.designs)]
-    ranked.sort(key=lambda each: -each.designs.strength.iloc[0])
+    ranked.sort(key=lambda each: -each.standings.headline.value)
     if unlike:
         yield (
             f"These studies were tested on different terms ({join_words(unlike)}), so their "
@@ -70,15 +72,14 @@ def _comparison(studies: Sequence[Findings]) -> Iterator[str]:
 
 
 def _compare_leaders(first: Findings, second: Findings, comparisons: int) -> Iterator[str]:
-    """Yields whether the first's best design is stronger, allowing for its being one of many."""
-    leader, rival = first.designs.iloc[0], second.designs.iloc[0]
-    gap = arcsine(leader.strength) - arcsine(rival.strength)
-    quantile = t_quantile(min(leader.dof, rival.dof), comparisons * len(first.designs))
+    """Yields whether the first's best design is stronger, allowing for so many `comparisons`."""
+    leader, rival = first.standings.headline, second.standings.headline
     yield (
-        f"The best design of {first.study.name} has {leader.strength:.1%}, and that of "
-        f"{second.study.name} {rival.strength:.1%}."
+        f"The best design of {first.study.name} is expected to have {leader.value:.1%}, and that "
+        f"of {second.study.name} {rival.value:.1%}."
     )
-    if gap <= quantile * np.hypot(leader.error, rival.error):
+    error = np.hypot(leader.value - leader.low, rival.high - rival.value) / Z
+    if leader.value - rival.value <= t_quantile(0, comparisons) * error:
         yield "They cannot be told apart."
     elif first.best_is_repeated and second.best_is_repeated:
         yield f"That of {first.study.name} is the stronger, with 95% confidence."
@@ -103,7 +104,9 @@ def _overview_table(studies: Sequence[Findings]) -> ReportTable:
     rows = []
     for each in studies:
         status, line = each.study.status, each.ladder.line
-        best = each.designs.iloc[0] if len(each.designs) else {}
+        best = each.designs.iloc[0].to_dict() if len(each.designs) else {}
+        if best:
+            best |= dict(zip(("strength", "low", "high"), each.standings.headline, strict=True))
         rows.append(
             {
                 "study": each.study.name,
@@ -120,7 +123,7 @@ def _overview_table(studies: Sequence[Findings]) -> ReportTable:
     columns = [
         blocks.text_column("Study", frame.study),
         blocks.count_column("Complete trials", frame.complete),
-        *blocks.strength_columns("best result", frame),
+        *blocks.strength_columns("expected", frame),
         blocks.number_column("Fresh games", frame.fresh, blocks.format_percent),
         blocks.number_column(target, frame.target_node_hours, missing="not seen"),
         blocks.number_column("Elo per tenfold", frame.elo_per_tenfold, blocks.format_signed),

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from measure.results import StudyResults
+
 SPACE_FILE = "space.yaml"  # the name under which the space file is saved beside the page
 
 
@@ -22,12 +24,11 @@ class Provenance(NamedTuple):
     files: Sequence[str]  # the user's own files that it needs, as the space names them
 
 
-class StrategyPick(NamedTuple):
-    """The design that a study's strategy recommends."""
+class NextCommands(NamedTuple):
+    """The shell commands that go on with a study."""
 
-    design: Mapping[str, Any]  # its value of each axis
-    strength: float  # as the strategy sees it
-    interval: tuple[float, float] | None  # None unless the strength comes from a model
+    run: str
+    train: str  # its recommended design
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,10 @@ class StudyData:
     readings: pd.DataFrame
     timeline: pd.DataFrame  # by trial and checkpoint, what the study had spent at its evaluation
     strategy: str | None  # None for a grid, or if it is unknown
-    pick: StrategyPick | None
+    results: StudyResults  # for the model of strength; unlike the rest, it has the finals
+    playoff: list[str]  # the opponents of its play-off, if one has been set
+    has_finals: bool  # whether more seeds could choose among its designs
+    commands: NextCommands | None  # None if it was imported
     continuous_axes: Sequence[str]  # for these, `axes` lists only some points of a range
     full_space: Mapping[str, Any] | None  # its forecast cost; None if it cannot be priced
     caveats: list[str]  # about that cost

@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from measure import results
-from measure.intervals import Z, arcsine
-from measure.ranking import VarianceBasis, chances_on_front, pareto_front
+from measure.finals import TOLERANCE
+from measure.intervals import CLAIM_LEVEL, Z, arcsine
+from measure.ranking import chances_on_front, cost_classes, pareto_front
 from measure.results import COUNT_COLUMNS, TRANSFER, TRIAL_PREFIX, is_untrained, to_records
 from measure.text import format_params
 from reports.data import StudyData, with_intervals
 from reports.effects import AxisEffects
 from reports.learning import Regaining, features, habits
-from reports.pooling import FRONT_COSTS, PooledResults, strengths_of
+from reports.pooling import FRONT_COSTS, PooledResults, SeedSpread
 from reports.ratings import Ladder, League
 
 DEFAULT_TARGET = 0.9
@@ -23,8 +24,7 @@ _MAX_DRAW_SHARE, _MAX_OVERFLOW_SHARE = 0.9, 0.1  # more is a symptom
 _OWN_CHECKPOINT = "its checkpoint "
 _BY_SIDE_COLUMNS = ["opponent", "side", *COUNT_COLUMNS, "games"]
 _BY_SIDE_COLUMNS += [*with_intervals("win_rate"), "score", "seeds"]
-_UNEXPORTED_COLUMNS = ["design", "has_origin", "strength", "error", "dof"]
-_UNEXPORTED_COLUMNS += [f"{cost}_error" for cost in FRONT_COSTS]
+_UNEXPORTED_COLUMNS = ["design", "has_origin", "stage", "assured"]
 
 
 class Goals(NamedTuple):
@@ -42,6 +42,7 @@ class Findings:
 
     def __init__(self, study: StudyData, goals: Goals, *, by_objective: bool = False) -> None:
         self.study, self.goals, self.pooled = study, goals, PooledResults(study)
+        self.standings = self.pooled.standings
         self._has_league = study.has_league and not by_objective
 
     @cached_property
@@ -55,7 +56,7 @@ class Findings:
 
     @cached_property
     def effects(self) -> AxisEffects:
-        return AxisEffects(self.pooled)
+        return AxisEffects(self.standings)
 
     @cached_property
     def regaining(self) -> Regaining:
@@ -63,7 +64,7 @@ class Findings:
 
     @cached_property
     def habits(self) -> pd.DataFrame:
-        return habits(self.pooled)
+        return habits(self.pooled, self.effects)
 
     @cached_property
     def features(self) -> pd.DataFrame:
@@ -71,22 +72,45 @@ class Findings:
 
     @cached_property
     def designs(self) -> pd.DataFrame:
-        """The ranking, best first: by Elo if there is a league, and else by the objective."""
+        """The ranking, best first: by Elo if there is a league, and else by the model."""
         if self.league is None:
             return self.pooled.designs
         rated = self.league.table.drop(columns=["name", "games", "think_seconds_per_move"])
         return self.pooled.designs.loc[rated.index].assign(**rated)
 
     @property
-    def variance_basis(self) -> VarianceBasis:
-        """Where the estimate of the variance between seeds comes from."""
-        return self.pooled.seed_variance.basis
+    def playoff(self) -> list[str]:
+        """The opponents of the play-off that ranks the designs, if one has been played."""
+        return self.study.playoff if self.standings.has_playoff else []
+
+    @property
+    def ranking_label(self) -> str:
+        """What the designs are ranked by, as it is written in a sentence."""
+        return "play-off score" if self.playoff else self.study.metric_label
+
+    @property
+    def recommendation(self) -> dict[str, Any] | None:
+        """The design to build, as JSON has it. It is None until a trial is complete."""
+        if self.designs.empty:
+            return None
+        standings, design = self.standings, int(self.designs.index[0])
+        confirmed = standings.confirmed(design)
+        estimate = map(float, confirmed or standings.expected(design, standings.end))
+        margin = None if self.league else standings.margin
+        return {
+            "parameters": self.parameters(design) | dict(self.study.fixed),
+            **dict(zip(with_intervals("expected"), estimate, strict=True)),
+            "held_out_seeds": len(standings.held_out_rows(design)) if confirmed else 0,
+            "margin": margin,
+            "tolerance": TOLERANCE,
+            "is_settled": self.is_sure if margin is None else margin <= TOLERANCE,
+        }
 
     @property
     def best_is_repeated(self) -> bool:
         """Whether the best design's seeds are evidence enough for a sure claim about it."""
-        best, is_measured = self.designs.iloc[0], self.variance_basis is VarianceBasis.REPEATS
-        return bool(is_measured and best.seeds > 1 and not best.lost_seeds)
+        best, is_measured = self.designs.iloc[0], self.pooled.seed_spread is SeedSpread.MEASURED
+        return bool(is_measured and best.seeds + best.finals_seeds > 1 and not best.lost_seeds)
 
     @property
     def is_sure(self) -> bool:
@@ -100,7 +124,8 @@ class Findings:
             best = self.designs.iloc[0]
             is_trained = pd.notna(best.untrained) or best.has_origin
             return not (self.league.unplayed_warning or is_trained)
-        return bool(stands_alone and self.best_is_repeated)
+        is_likely = stands_alone and self.designs.chance_best.iloc[0] >= CLAIM_LEVEL
+        return bool(is_likely and self.best_is_repeated)
 
     @cached_property
     def fronts(self) -> dict[str, pd.DataFrame]:
@@ -109,10 +134,11 @@ class Findings:
         for cost in FRONT_COSTS:
             if len(points := _cheapest_first(self.pooled.points.dropna(subset=cost), cost)):
                 points = points.reset_index(drop=True)
-                costs, errors = points[cost].to_numpy(), points[f"{cost}_error"].to_numpy()
+                costs = cost_classes(points[cost].to_numpy(float))
+                draws = self.standings.model.draws.designs[:, points.design, points.stage]
                 fronts[cost] = points.assign(
                     on_front=points.index.isin(pareto_front(costs, points.strength)),
-                    chance=chances_on_front(strengths_of(points), costs, errors),
+                    chance=chances_on_front(draws, costs),
                 )
         return fronts
 
@@ -123,7 +149,7 @@ class Findings:
         return points[points.on_front].drop(columns="on_front")
 
     def cheapest(self, column: str) -> pd.DataFrame:
-        """Returns the cheapest point whose `column`, "strength" or "low", meets the target."""
+        """Returns the cheapest point whose `column`, "strength" or "assured", meets the target."""
         points = self.pooled.points
         reaching = points[points[column] >= self.goals.target - 1e-12]
         return _cheapest_first(reaching, "node_hours").head(1)
@@ -135,7 +161,8 @@ class Findings:
         They are fresh games if that opponent has played any, and else those of the evaluation.
         """
         games = self._matches_of_best
-        games = games[games.purpose != TRANSFER].assign(is_fresh=games.purpose != results.SELECTION)
+        is_fresh = ~games.purpose.isin([results.SELECTION, results.PLAYOFF])
+        games = games.assign(is_fresh=is_fresh)[games.purpose != TRANSFER]
         games = games[games.is_fresh == games.groupby("opponent").is_fresh.transform("any")]
         return self._sum_by_side(games, "is_fresh")[[*_BY_SIDE_COLUMNS, "is_fresh"]]
 
@@ -151,14 +178,18 @@ class Findings:
     @cached_property
     def symptoms(self) -> pd.DataFrame:
         """Whether each trial shows each sign of trouble. A column's name describes its sign."""
-        trials, finals = self.study.trials.set_index("trial"), self.pooled.finals.set_index("trial")
+        trials, last_rows = (
+            self.study.trials.set_index("trial"),
+            self.pooled.last_rows.set_index("trial"),
+        )
         rows, iterations = self.pooled.rows, self.study.iterations.groupby("trial")
-        untrained = rows[is_untrained(rows)].set_index("trial").strength.reindex(finals.index)
-        peaks = rows.strength.groupby(rows.trial).max().reindex(finals.index)
-        fall = arcsine(peaks) - arcsine(finals.strength)
+        untrained = rows[is_untrained(rows)].set_index("trial").strength.reindex(last_rows.index)
+        peaks = rows.strength.groupby(rows.trial).max().reindex(last_rows.index)
+        fall = arcsine(peaks) - arcsine(last_rows.strength)
         signs = {
-            "no better than untrained": ~is_untrained(finals) & (finals.strength <= untrained),
-            "fell from its peak": fall > Z * (2 * finals.games.astype(float)) ** -0.5,
+            "no better than untrained": ~is_untrained(last_rows)
+            & (last_rows.strength <= untrained),
+            "fell from its peak": fall > Z * (2 * last_rows.games.astype(float)) ** -0.5,
             "never trained": (trials.train_steps == 0) & (trials.state == "complete"),
             "starved of CPU": trials.starved,
             "self-play nearly all draws": iterations.draw_share.mean() > _MAX_DRAW_SHARE,
@@ -168,10 +199,13 @@ class Findings:
         table = pd.DataFrame(signs, trials.index)
         return table.astype("boolean").fillna(False).astype(bool)
 
+    def parameters(self, design: int) -> dict[str, Any]:
+        """Returns the values of the axes that apply to the design with that number."""
+        return {k: v for k, v in self._parameter_records[design].items() if v is not None}
+
     def label(self, design: int) -> str:
         """Returns the parameters of the design with that number, as in "depth=4 board=hybrid"."""
-        values = {k: v for k, v in self._parameter_records[design].items() if v is not None}
-        return format_params(values) or "the only design"
+        return format_params(self.parameters(design)) or "the only design"
 
     def to_export(self, rows: pd.DataFrame, *, fixed: bool = False) -> pd.DataFrame:
         """Returns `rows` of designs or points as JSON and CSV have them, parameters first.
@@ -180,7 +214,8 @@ class Findings:
         the same in all designs.
         """
         metric, designs = self.study.metric, rows.get("design", rows.index)
-        names = {"low": f"{metric}_low", "high": f"{metric}_high", "chance": "chance_on_front"}
+        names = dict(zip(["strength", "low", "high"], with_intervals("expected"), strict=True))
+        names |= {"chance": "chance_on_front"}
         names |= dict(zip(with_intervals("fresh"), with_intervals(f"fresh_{metric}"), strict=True))
         names |= {"untrained": f"untrained_{metric}"}
         rows = rows.drop(columns=_UNEXPORTED_COLUMNS, errors="ignore").rename(columns=names)
@@ -196,7 +231,8 @@ class Findings:
 
     @cached_property
     def _parameter_records(self) -> list[dict[str, Any]]:
-        return to_records(self.pooled.parameters)
+        parameters = self.pooled.parameters
+        return to_records(parameters) if self.study.axes else [{}] * len(parameters)
 
     @cached_property
     def _matches_of_best(self) -> pd.DataFrame:
@@ -233,4 +269,6 @@ class Findings:
 
 
 def _cheapest_first(points: pd.DataFrame, cost: str) -> pd.DataFrame:
-    return points.sort_values([cost, "strength"], ascending=[True, False])
+    """Sorts `points` by `cost`, and those that cost all but the same by their strength."""
+    costs = cost_classes(points[cost].fillna(np.inf).to_numpy(float))
+    return points.iloc[np.lexsort((-points.strength.to_numpy(float), costs))]

@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from measure.anova import NOT_APPLICABLE
 from measure.cost_to_target import cost_to_reach
-from measure.intervals import FloatArray, rate_variances
-from measure.ranking import MeanEstimates, mean_over_seeds
+from measure.intervals import FloatArray, MeanEstimates, mean_over_seeds, rate_variances
 from measure.results import COUNT_COLUMNS, ORIGIN, to_records, with_rates
 from measure.text import format_value
 from reports.data import with_intervals
-from reports.effects import ALL_TRIALS
+from reports.effects import ALL_TRIALS, NOT_APPLICABLE, AxisEffects
 from reports.pooling import PooledResults
 
 FROM_CHECKPOINT, FROM_NOTHING = "checkpoint", "nothing"  # the values of `start` in `regaining`
@@ -27,7 +25,7 @@ _REGAINING_COLUMNS += with_intervals("node_hours", "energy_mwh")
 _REGAINING_COLUMNS += ["trained_node_hours", "trained_energy_mwh"]
 
 
-def habits(pooled: PooledResults) -> pd.DataFrame:
+def habits(pooled: PooledResults, effects: AxisEffects) -> pd.DataFrame:
     """Returns how often networks showed each habit, by checkpoint and value of the first axis.
 
     A habit is a kind of move that a game counts in an evaluation, such as the draft's early
@@ -39,7 +37,7 @@ def habits(pooled: PooledResults) -> pd.DataFrame:
     if readings.empty or rows.empty:
         return pd.DataFrame(columns=_HABIT_COLUMNS)
     groups = np.full(len(pooled.parameters), ALL_TRIALS, object)
-    if levels := pooled.levels(pooled.parameters.index):
+    if levels := effects.levels:
         name, axis = next(iter(levels.items()))
         labels = dict(enumerate(axis.labels)) | {NOT_APPLICABLE: format_value(None)}
         groups = np.array([f"{name}={labels[code]}" for code in axis.codes])
@@ -67,7 +65,7 @@ def features(pooled: PooledResults) -> pd.DataFrame:
     readings = pooled.study.readings
     if not (readings.kind == "feature_effect").any():
         return pd.DataFrame(columns=_FEATURE_COLUMNS)
-    last = readings.merge(pooled.finals[["trial", "checkpoint"]])
+    last = readings.merge(pooled.last_rows[["trial", "checkpoint"]])
     rows = []
     for name, own in last[last.kind.str.startswith("feature_")].groupby("name"):
         row = [name, own.trial.nunique()]

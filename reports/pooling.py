@@ -1,50 +1,41 @@
-"""Pools each design's seeds: at its end, for the ranking, and at each checkpoint, for the fronts.
+"""Sets each design's observed results beside the model's: at its end, and at each checkpoint.
 
-A design's rate is over all its seeds' games. A seed that failed or was pruned has no final result,
-so it is counted in `lost_seeds` and not in the rate. Fresh games never change the ranking.
-
-A design is known by its number. Its parameters are kept in a frame of their own, because an
-imported parameter may have the same name as a result.
+Counts, rates and costs are pooled over the space's own runs of a design. Its `strength`, from `low`
+to `high`, is what the model of strength expects of a new seed. Fresh games never change either.
 """
 
+from enum import StrEnum
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from pandas.api.typing import DataFrameGroupBy
 
 from measure import ranking, results
-from measure.anova import MAX_LEVELS, NOT_APPLICABLE
-from measure.intervals import FloatArray, IntArray, arcsine_variances
-from measure.ranking import RateStrengths, SeedResults, SeedVariance
+from measure.intervals import wilson_interval
 from measure.results import (
-    COUNT_COLUMNS,
     INHERITED_COSTS,
     RATE_COLUMNS,
     TALLY_COLUMNS,
     is_untrained,
     pooled_rates,
 )
-from measure.text import format_value
-from reports.data import StudyData
+from measure.standings import Standings, distinct_games
+from reports.data import StudyData, with_intervals
 
 FRONT_COSTS = ["node_hours", "energy_mwh", "think_seconds_per_move"]  # each has a Pareto front
-_MAX_NUMERIC_LEVELS = 10  # an axis with more numbers is cut into bins
-_BINS = 5
-_MAX_DESIGNS_FOR_VARIANCE = 300  # before the end of training; enough, and far quicker than all
+_MIN_REPEATS, _MIN_SPARE_DESIGNS = 2, 4  # from which the spread between seeds is known
+_POINTS_AT_ONCE = 2000  # whose draws are summarised together
 _CHECKPOINT_COLUMNS = ["trial", "checkpoint", "state", *TALLY_COLUMNS, "games", *RATE_COLUMNS]
 _CHECKPOINT_COLUMNS += [*FRONT_COSTS, "train_seconds", "train_node_hours"]
 
 
-class AxisLevels(NamedTuple):
-    """An axis's values as a few numbered levels, for fitting effects."""
+class SeedSpread(StrEnum):
+    """Where the model's variance between seeds comes from. JSON has it as `seed_spread`."""
 
-    codes: IntArray  # [designs], each one's level, or NOT_APPLICABLE
-    labels: list[str]  # by level
-    # For a binned axis, where in its bin each design lies. Left out of a fit, that would be
-    # credited to any axis that goes with this one.
-    covariates: tuple[FloatArray, ...] = ()
+    MEASURED = "measured"  # on repeats
+    ESTIMATED = "estimated"  # from what the axes leave unexplained
+    UNKNOWN = "unknown"  # so it is the prior's
 
 
 class PooledResults:
@@ -56,10 +47,8 @@ class PooledResults:
     """
 
     def __init__(self, study: StudyData) -> None:
-        self.study, axes = study, list(study.axes)
-        self.design_of = pd.Series(results.design_numbers(study.trials, axes), study.trials.trial)
-        is_first = ~self.design_of.duplicated().to_numpy()
-        self.parameters = study.trials[is_first][axes].reset_index(drop=True)  # by design
+        self.study, self.standings = study, Standings(study.results)
+        self.design_of, self.parameters = self.standings.design_of, self.standings.parameters
         rows = study.checkpoints[_CHECKPOINT_COLUMNS].dropna(subset=study.metric)
         rows = rows.reset_index(drop=True)
         self.own_rows = rows.assign(
@@ -72,174 +61,126 @@ class PooledResults:
         self.rows = self.own_rows.assign(**rows[INHERITED_COSTS] + inherited)
 
     @cached_property
-    def finals(self) -> pd.DataFrame:
+    def last_rows(self) -> pd.DataFrame:
         """The last of `rows` for each complete trial."""
         return results.final_checkpoints(self.rows)
 
     def of_complete_trials(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Returns the `rows` whose trial is complete and has a result."""
-        return rows[rows.trial.isin(self.finals.trial)]
+        return rows[rows.trial.isin(self.last_rows.trial)]
 
     @cached_property
-    def seed_variance(self) -> SeedVariance:
-        """The variance between the seeds of a design, at the end of training."""
-        return self._estimate_variance(self.finals, ["design"])
+    def seed_spread(self) -> SeedSpread:
+        ends = self.standings.rows[self.standings.rows.is_last]
+        if len(ends) - ends.design.nunique() >= _MIN_REPEATS:
+            return SeedSpread.MEASURED
+        levels = self.parameters.nunique(dropna=False)
+        has_spare = len(ends) - 1 - (levels - 1).sum() >= _MIN_SPARE_DESIGNS
+        return SeedSpread.ESTIMATED if has_spare else SeedSpread.UNKNOWN
+
+    @cached_property
+    def untrained(self) -> float | None:
+        """The mean strength of all untrained networks, if any were tested."""
+        strengths = self.rows.strength[
+            is_untrained(self.rows) & ~self.rows.index.isin(self.last_rows.index)
+        ]
+        return float(strengths.mean()) if len(strengths) else None
 
     @cached_property
     def designs(self) -> pd.DataFrame:
-        """The designs that have a complete trial, by number, best first by the objective.
+        """The designs that have a complete trial, by number, in the order of the standings.
 
-        Beside the columns of `points`, each has its `untrained` strength, its `lost_seeds`,
-        `may_be_best`, `chance_best`, and its strength on `fresh` games.
+        Beside the columns of `points`, each has its `untrained` strength, its `lost_seeds` and
+        `finals_seeds`, `may_be_best`, `chance_best`, its strength on `fresh` games, and any
+        `playoff_score`. Its costs are of whole trials.
         """
-        metric, states = self.study.metric, self.study.trials.state
-        designs = self._pool(self.finals, ["design"], self.seed_variance).set_index("design")
-        if len(designs):
-            designs = results.rank_designs(designs, metric)
+        standings, trials, order = self.standings, self.study.trials, self.standings.order
+        designs = self._pool(self.last_rows.assign(stage=standings.end)).set_index("design")
+        designs = designs.loc[order].drop(columns=["stage", "assured", "train_seconds"])
         if len(speeds := self.speeds.mean()):
             designs = designs.join(speeds)
-        strengths = strengths_of(designs)
+        if standings.has_playoff:
+            scores = zip(
+                with_intervals("playoff_score"), standings.expected(order, -1), strict=True
+            )
+            designs = designs.assign(**dict(scores))
         untrained = self.of_complete_trials(self.rows[is_untrained(self.rows)])
-        lost = self.design_of[states.isin(["failed", "pruned"]).to_numpy()].value_counts()
+        everyone = self.study.results.trials
+        is_final = everyone.trial.isin(self.study.results.finals.index)
+        is_lost = (everyone.state == "failed") | everyone.trial.isin(
+            trials.trial[trials.state == "pruned"]
+        )
+        lost, finalists = (
+            self.design_of[everyone.trial[rows]].value_counts().reindex(order, fill_value=0)
+            for rows in (is_lost, is_final & (everyone.state == "complete"))
+        )
+        chances = standings.chances if len(order) else np.zeros(0)
         return designs.assign(
-            untrained=pooled_rates(untrained, untrained.design)[metric],
-            lost_seeds=lost.reindex(designs.index, fill_value=0),
-            may_be_best=ranking.may_be_best(strengths) if len(designs) else False,
-            chance_best=ranking.chances_of_best(strengths) if len(designs) else 0.0,
-        ).join(self._confirmation_results())
+            untrained=pooled_rates(untrained, untrained.design)[self.study.metric],
+            lost_seeds=lost,
+            finals_seeds=finalists,
+            may_be_best=ranking.may_be_best(chances, order[0])[order] if len(order) else False,
+            chance_best=chances[order],
+        ).join(self._fresh_results())
 
     @cached_property
     def speeds(self) -> DataFrameGroupBy:
         """The speeds of the complete trials that simulate games, grouped by design."""
-        trials = self.study.trials.set_index("trial").loc[self.finals.trial]
+        trials = self.study.trials.set_index("trial").loc[self.last_rows.trial]
         speeds = trials.reindex(columns=results.SPEED_COLUMNS).dropna(subset="games_per_second")
         return speeds.groupby(self.design_of)
 
     @cached_property
     def points(self) -> pd.DataFrame:
-        """Each design at each checkpoint: the candidates for a Pareto front.
+        """Each design at each trained checkpoint: the candidates for a Pareto front.
 
-        Each has its counts, `trials`, mean costs, and `strength` from `low` to `high`. Untrained,
-        partly trained and final checkpoints each have their own variance between seeds.
+        Each has its `stage` in the model, its counts, `trials`, `strength`, the strength that is
+        `assured`, and mean costs. Those are of training alone, where that is known.
         """
-        rows, keys = self.rows, ["design", "checkpoint"]
-        points = rows.groupby(keys, dropna=False).ngroup()
-        is_final = points.isin(points[self.finals.index])
-        early = [rows[is_untrained(rows) & ~is_final], rows[~is_untrained(rows) & ~is_final]]
-        parts = [
-            self._pool(stage, keys, self._estimate_variance(_sample_designs(stage), keys))
-            for stage in early
-            if len(stage)
-        ]
-        parts.append(self._pool(rows[is_final], keys, self.seed_variance))
-        return pd.concat(parts, ignore_index=True)
-
-    def levels(self, designs: pd.Series | pd.Index) -> dict[str, AxisLevels]:
-        """Returns the levels of these `designs` on each axis, unless it has one, or too many."""
-        rows, axes = self.parameters.iloc[designs], self.study.axes
-        encoded = {name: _encode_axis(rows[name], values) for name, values in axes.items()}
-        for name, (codes, labels, covariates) in encoded.items():
-            # Being unset is a level of its own, unless another axis says when this one applies.
-            # Then the difference that it makes is the other's.
-            is_unset = pd.Series(codes == NOT_APPLICABLE)
-            rest = (other.codes for key, other in encoded.items() if key != name)
-            if is_unset.any() and all(is_unset.groupby(each).nunique().max() > 1 for each in rest):
-                codes = np.where(is_unset, len(labels), codes)
-                encoded[name] = AxisLevels(codes, [*labels, format_value(None)], covariates)
-        return {name: axis for name, axis in encoded.items() if 1 < len(axis.labels) <= MAX_LEVELS}
-
-    def seed_results(self, rows: pd.DataFrame, keys: list[str]) -> SeedResults:
-        """Returns the results of `rows`, in groups that are equal in the columns `keys`."""
-        groups = rows.groupby(keys, dropna=False).ngroup().to_numpy(int)
-        rates, games = rows.strength.to_numpy(float), rows.games.to_numpy(float)
-        share = results.distinct_share(rows)
-        variances = arcsine_variances(rates, share * games, share * self._half_point_games(rows))
-        return SeedResults(groups, rows.trial.to_numpy(int), rates, games, variances)
-
-    def _half_point_games(self, rows: pd.DataFrame) -> FloatArray:
-        if self.study.metric != "score":
-            return np.zeros(len(rows))
-        return np.asarray(rows.draws.fillna(0).to_numpy(float))
-
-    def _estimate_variance(self, rows: pd.DataFrame, keys: list[str]) -> SeedVariance:
-        axes = self.levels(rows.design)
-        levels = {name: axis.codes for name, axis in axes.items()}
-        covariates = tuple(column for axis in axes.values() for column in axis.covariates)
-        if "checkpoint" in keys and 1 < rows.checkpoint.nunique() <= MAX_LEVELS:
-            levels["checkpoint"] = pd.factorize(rows.checkpoint)[0]
-        return ranking.estimate_seed_variance(self.seed_results(rows, keys), levels, covariates)
-
-    def _pool(self, rows: pd.DataFrame, keys: list[str], variance: SeedVariance) -> pd.DataFrame:
-        """Returns a row for each value of `keys`, with its counts, strength, interval and costs.
-
-        A cost is the mean over the seeds, and its `_error` is the standard error of its logarithm.
-        """
-        by_seed = self.seed_results(rows, keys)
-        strengths, groups = ranking.pool_seeds(by_seed, variance), rows.groupby(by_seed.groups)
-        low, high = strengths.interval()
-        log_costs = np.log(rows[FRONT_COSTS].where(rows[FRONT_COSTS] > 0)).groupby(by_seed.groups)
-        log_stds, seeds = (log_costs.var().mean() ** 0.5).fillna(0), groups.size()
-        pooled = groups[[*keys, "has_origin"]].first().join(pooled_rates(rows, by_seed.groups))
-        return pooled.join(groups[FRONT_COSTS].mean()).assign(
-            seeds=seeds,
-            strength=pooled[self.study.metric],
-            low=low,
-            high=high,
-            error=strengths.errors,
-            dof=strengths.dofs,
-            **{f"{cost}_error": log_stds[cost] / seeds**0.5 for cost in FRONT_COSTS},
+        rows = self.rows.merge(self.standings.rows[["trial", "checkpoint", "stage"]])
+        shares = (
+            (rows.train_node_hours / rows.node_hours).where(rows.train_node_hours > 0).fillna(1)
         )
+        return self._pool(rows.assign(**rows[["node_hours", "energy_mwh"]].mul(shares, axis=0)))
 
-    def _confirmation_results(self) -> pd.DataFrame:
+    def _pool(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Returns a row for each design and stage of `rows`, with its results and mean costs.
+
+        The observed rate's interval is Wilson's, for so few games as are as noisy as its seeds.
+        """
+        standings, metric = self.standings, self.study.metric
+        numbers = rows.groupby(["design", "stage"]).ngroup().to_numpy(int)
+        groups = rows.groupby(numbers)
+        pooled = groups[["design", "stage", "checkpoint", "has_origin"]].max()
+        pooled = pooled.join(pooled_rates(rows, numbers)).assign(seeds=groups.size())
+        pooled = pooled.join(groups[[*FRONT_COSTS, "train_seconds"]].mean())
+        columns = ["strength", "low", "high", "assured", f"{metric}_low", f"{metric}_high"]
+        if pooled.empty:
+            return pooled.assign(**dict.fromkeys(columns, np.nan))
+        designs, stages = pooled[["design", "stage"]].to_numpy(int).T
+        parts = np.array_split(np.arange(len(pooled)), 1 + len(pooled) // _POINTS_AT_ONCE)
+        points = ((designs[part], stages[part]) for part in parts)
+        modelled = np.hstack([[*standings.expected(*at), standings.assured(*at)] for at in points])
+
+        rates = pooled[metric].to_numpy(float).clip(0, 1)
+        games = np.bincount(numbers, distinct_games(rows, metric))
+        smoothed = (rates * games + 1) / (games + 2)
+        spread = standings.model.seed_variance(smoothed, stages) / (smoothed * (1 - smoothed))
+        games = 1 / (1 / games + spread / pooled.seeds.to_numpy())
+        observed = wilson_interval(rates * games, games)
+        return pooled.assign(**dict(zip(columns, [*modelled, *observed], strict=True)))
+
+    def _fresh_results(self) -> pd.DataFrame:
         """Returns each design's result on fresh games. Its interval is for these networks alone."""
-        matches, keys = self.study.matches, ["trial", "checkpoint"]
+        matches, keys, metric = self.study.matches, ["trial", "checkpoint"], self.study.metric
         is_confirmation = matches.purpose == results.CONFIRMATION
         is_fresh = is_confirmation & (matches.opponent == self.study.opponent)
-        rows = self.finals[[*keys, "design"]].merge(matches.loc[is_fresh, [*keys, *TALLY_COLUMNS]])
-        sums = rows.groupby("design")[TALLY_COLUMNS].sum().astype(float)
-        games, halves = sums[COUNT_COLUMNS].sum(axis=1).to_numpy(), self._half_point_games(sums)
-        rates = (sums.wins.to_numpy() + halves / 2) / games
-        share = results.distinct_share(sums)
-        errors = np.sqrt(arcsine_variances(rates, share * games, share * halves))
-        low, high = RateStrengths(rates, errors, np.zeros(len(sums))).interval()
-        counts = {"fresh_games": games, "fresh_seeds": rows.groupby("design").trial.nunique()}
-        fresh = pd.DataFrame({"fresh": rates, "fresh_low": low, "fresh_high": high}, sums.index)
+        rows = self.last_rows[[*keys, "design"]].merge(
+            matches.loc[is_fresh, [*keys, *TALLY_COLUMNS]]
+        )
+        sums = results.with_rates(rows.groupby("design")[TALLY_COLUMNS].sum())
+        rates, games = sums[metric].to_numpy(float), distinct_games(sums, metric)
+        estimates = rates, *wilson_interval(rates * games, games)
+        fresh = pd.DataFrame(dict(zip(with_intervals("fresh"), estimates, strict=True)), sums.index)
+        counts = {"fresh_games": sums.games, "fresh_seeds": rows.groupby("design").trial.nunique()}
         return fresh.join(pd.DataFrame(counts).astype("Int64"))
-
-
-def strengths_of(pooled: pd.DataFrame) -> RateStrengths:
-    """Returns the strengths of `pooled` designs or points, for `measure.ranking`."""
-    return RateStrengths(*(pooled[name].to_numpy(float) for name in ("strength", "error", "dof")))
-
-
-def _sample_designs(rows: pd.DataFrame) -> pd.DataFrame:
-    designs = np.random.default_rng(0).permutation(rows.design.unique())
-    return rows[rows.design.isin(designs[:_MAX_DESIGNS_FOR_VARIANCE])]
-
-
-def _encode_axis(column: pd.Series, declared: list[Any]) -> AxisLevels:
-    """Numbers the values in `column` in their `declared` order, or bins many numbers."""
-    seen = column.dropna().unique().tolist()
-    if pd.api.types.is_numeric_dtype(column) and len(seen) > _MAX_NUMERIC_LEVELS:
-        return _bin_axis(column.astype(float).reset_index(drop=True))
-    order = {value: position for position, value in enumerate(declared)}
-    seen.sort(key=lambda value: order.get(value, len(order)))
-    code_of = {value: code for code, value in enumerate(seen)}
-    codes = np.array([code_of.get(value, NOT_APPLICABLE) for value in column.tolist()], int)
-    return AxisLevels(codes, [*map(format_value, seen)])
-
-
-def _bin_axis(values: pd.Series) -> AxisLevels:
-    """Cuts an axis into bins that each hold about as many of its distinct values."""
-    ranks = values.rank(method="dense")
-    bins = (ranks - 1) * _BINS // ranks.max()
-    ends = values.groupby(bins).agg(["min", "max"]).to_numpy()
-    digits = next(  # the fewest that tell all the ends apart
-        (n for n in range(3, 17) if len({f"{x:.{n}g}" for x in ends.flat}) == ends.size), 17
-    )
-    offsets = (each - each.groupby(bins).transform("mean") for each in (values, ranks))
-    return AxisLevels(
-        bins.fillna(NOT_APPLICABLE).to_numpy(int),
-        [" to ".join(f"{float(f'{x:.{digits}g}'):.12g}" for x in pair) for pair in ends],
-        tuple((each / each.abs().max()).fillna(0).to_numpy() for each in offsets),
-    )

@@ -18,6 +18,7 @@ from reports.blocks import format_whole
 from reports.pooling import PooledResults
 
 _MAX_CHECKPOINTS_WITHOUT_LADDER = 300  # the fit's time grows with the cube of this
+_ELO_DRAWS = 2000
 _PLAYING_PHASES = ["think", "evaluate"]
 
 
@@ -152,15 +153,18 @@ class League:
         """Each design's rating, the cost of its moves and its chances, best first, by design."""
         think_seconds = self._pooled.designs.think_seconds_per_move
         table = self._names.to_frame("name").join(self.ratings.set_index("name"), on="name")
-        strengths = ranking.EloStrengths(*self._fit.above(self.anchor, list(table.name)))
+        elos, covariance = self._fit.above(self.anchor, list(table.name))
+        rng = np.random.default_rng(0)
+        draws = rng.multivariate_normal(elos, covariance, _ELO_DRAWS, method="cholesky")
+        chances = ranking.chances_of_best(draws)
         costs = think_seconds.fillna(np.inf).to_numpy(float)
         return table.assign(
             think_seconds_per_move=think_seconds,
             joules_per_move=self._joules_per_move(),
-            may_be_best=ranking.may_be_best(strengths),
-            chance_best=ranking.chances_of_best(strengths),
+            may_be_best=ranking.may_be_best(chances, int(elos.argmax())),
+            chance_best=chances,
             on_front=np.isin(np.arange(len(table)), ranking.pareto_front(costs, table.elo)),
-            chance_on_front=ranking.chances_on_front(strengths, costs),
+            chance_on_front=ranking.chances_on_front(draws, costs),
         ).sort_values("elo", ascending=False, kind="stable")
 
     @cached_property
@@ -215,9 +219,9 @@ class League:
 
     def _sum_pairings(self) -> pd.DataFrame:
         """Sums the games of each pair. A trial that is no longer in the study is left out."""
-        study, finals = self._study, self._pooled.finals
-        checkpoints = map(player_name, finals.trial, finals.checkpoint)
-        names = dict(zip(checkpoints, finals.design.map(self._names), strict=True))
+        study, last_rows = self._study, self._pooled.last_rows
+        checkpoints = map(player_name, last_rows.trial, last_rows.checkpoint)
+        names = dict(zip(checkpoints, last_rows.design.map(self._names), strict=True))
         games = results.final_matches(study.trials, study.checkpoints, study.matches)
         is_fixed = ~games.opponent.str.startswith(TRIAL_PREFIX)
         games = games.assign(
@@ -231,11 +235,11 @@ class League:
 
     def _joules_per_move(self) -> pd.Series:
         """Returns by design a move's time × the power that its trial drew while it played."""
-        ledger, finals = self._study.ledger, self._pooled.finals
+        ledger, last_rows = self._study.ledger, self._pooled.last_rows
         playing = ledger[ledger.phase.isin(_PLAYING_PHASES)].groupby("trial")
         sums = playing[["energy_mwh", "wall_seconds"]].sum(skipna=False).astype(float)
-        watts = finals.trial.map(JOULES_PER_MWH * sums.energy_mwh / sums.wall_seconds)
-        return (watts * finals.think_seconds_per_move).groupby(finals.design).mean()
+        watts = last_rows.trial.map(JOULES_PER_MWH * sums.energy_mwh / sums.wall_seconds)
+        return (watts * last_rows.think_seconds_per_move).groupby(last_rows.design).mean()
 
 
 def _design_name(trials: Sequence[int]) -> str:

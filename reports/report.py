@@ -8,7 +8,7 @@ from measure.text import join_words, pluralize
 from reports.answer import answer
 from reports.blocks import PageSection, Plot, plots_in
 from reports.cost_statement import cost_statement
-from reports.data import StudyData
+from reports.data import StudyData, with_intervals
 from reports.findings import Findings
 from reports.page import write_page
 from reports.sections import SECTIONS
@@ -56,10 +56,12 @@ def report_json(findings: Findings) -> dict[str, Any]:
         "axes": list(study.axes),
         "answer": [each._asdict() | {"items": list(each.items)} for each in answer(findings)],
         "best": rows(findings.designs),
-        "pick": _pick_json(study),
+        "pick": _pick_json(findings),
+        "recommendation": findings.recommendation,
+        "playoff": findings.playoff,
         "is_self_reported": study.is_self_reported,
         "is_sure": findings.is_sure,
-        "seed_spread": findings.variance_basis.value,
+        "seed_spread": findings.pooled.seed_spread.value,
         "target": findings.goals.target,
         "cheapest": next(iter(rows(cheapest)), None),
         "pareto": fronts.get("node_hours", []),
@@ -86,12 +88,13 @@ def ratings_json(findings: Findings) -> list[dict[str, Any]]:
     return to_records(ratings.rename(columns={"name": "agent"})) if len(ratings) > 1 else []
 
 
-def _pick_json(study: StudyData) -> dict[str, Any] | None:
-    if not (pick := study.pick):
+def _pick_json(findings: Findings) -> dict[str, Any] | None:
+    if not (findings.study.is_adaptive and (found := findings.recommendation)):
         return None
-    low, high = pick.interval or (None, None)
-    strength = {"strength": pick.strength, "strength_low": low, "strength_high": high}
-    return {"strategy": study.strategy, "parameters": dict(pick.design), **strength}
+    keys = zip(with_intervals("strength"), with_intervals("expected"), strict=True)
+    parameters = findings.parameters(findings.designs.index[0])
+    pick = {"strategy": findings.study.strategy, "parameters": parameters}
+    return pick | {key: found[name] for key, name in keys}
 
 
 def _scaling_json(findings: Findings) -> dict[str, Any] | None:

@@ -112,6 +112,8 @@ class PipelineTrainer(Trainer):
 
     def restore(self, state: StateDict) -> None:
         super().restore(state)
+        if "actors" not in state:  # as from `last_state`
+            return
         for actor, (collected, actor_state) in zip(self._actors, state["actors"], strict=True):
             (samples, outcomes, plies), work = collected
             self._collected[actor] = Episodes(TrainingSamples(*samples), outcomes, plies), work

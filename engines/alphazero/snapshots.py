@@ -53,13 +53,16 @@ class Snapshotter:
     def restore(self, snapshot: Snapshot, set_state: Callable[[StateDict], None]) -> None:
         """Passes the state in `snapshot` to `set_state`, and resumes the budget's clock from it.
 
+        The state of a snapshot that is `weights_only` is those entries, with the `weights`.
+
         Raises UnusableSnapshot if the snapshot is damaged, or `set_state` cannot take it.
         """
         data, snapshot.state = snapshot.state, b""
         if hashlib.sha256(data).hexdigest() != snapshot.digest:
             raise UnusableSnapshot("it is missing or damaged")
         try:
-            set_state(_deserialise(data))
+            progress = snapshot.weights_only
+            set_state({**progress, "weights": data} if progress else _deserialise(data))
         except Exception as error:
             if "memory" in repr(error).lower():  # a lack of it is no fault of the snapshot's
                 raise
@@ -69,6 +72,13 @@ class Snapshotter:
     def take(self, iterations: int) -> None:
         """Emits a snapshot of the trial, which has just completed `iterations`."""
         self._send(_Serialiser(self._get_state()), iterations)
+
+    def take_last(self, iterations: int, state: StateDict) -> None:
+        """Emits the `state` that training ended in, unless it is too large for so short a trial."""
+        serialiser, seconds = _Serialiser(state), self._stopwatch.train_seconds()
+        interval = snapshot_interval_seconds(seconds, serialiser.size, self._num_workers)
+        if interval <= max(seconds, _MIN_INTERVAL_SECONDS):
+            self._send(serialiser, iterations)
 
     def take_if_due(self, iterations: int) -> None:
         """Calls `take` if enough training is unsaved."""

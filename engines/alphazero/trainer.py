@@ -145,6 +145,13 @@ class Trainer(ABC):
             "device_rng": model.device.generator.get_state(),
         }
 
+    def last_state(self) -> StateDict | None:
+        """Returns what a longer budget can go on from, wherever training was stopped.
+
+        It lacks the games in progress. There is none while the model has yet to pass a gate.
+        """
+        return None if self._incumbent else Trainer.state(self)
+
     def restore(self, state: StateDict) -> None:
         """Resumes from a snapshot's `state`, which may have been stored by an older version."""
         model = self._model
@@ -288,7 +295,8 @@ class SequentialTrainer(Trainer):
 
     def restore(self, state: StateDict) -> None:
         super().restore(state)
-        self._self_play.restore(state["self_play"])
+        if "self_play" in state:  # `last_state` has none
+            self._self_play.restore(state["self_play"])
 
     def _next_episodes(self, totals: IterationTotals) -> Episodes:
         self._enter(Phase.SELF_PLAY)

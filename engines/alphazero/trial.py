@@ -95,7 +95,12 @@ class _Trial:
                     snapshotter.take(trainer.iterations)
                     raise DeadlineReached
                 snapshotter.take_if_due(trainer.iterations)
-        self._take_checkpoint(len(self._checkpoint_fractions))
+        last = len(self._checkpoint_fractions)
+        if job.keeps_last_state and (state := trainer.last_state()):
+            self._stopwatch.enter(Phase.SNAPSHOT)
+            self._stopwatch.checkpoint = last
+            snapshotter.take_last(trainer.iterations, self._state(state))
+        self._take_checkpoint(last)
 
     def _on_progress(self, work: int) -> None:
         """Ends the training if the budget is spent, and takes a checkpoint if one is due."""
@@ -140,12 +145,22 @@ class _Trial:
         player = factory(suite.game, job.evaluation, rng, on_progress)
         return suite.results(player, rng, on_progress)
 
-    def _state(self) -> StateDict:
-        return {"learner": self.trainer.state(), "tested_steps": self._evaluated_steps}
+    def _state(self, learner: StateDict | None = None) -> StateDict:
+        return {"learner": learner or self.trainer.state(), "tested_steps": self._evaluated_steps}
 
     def _restore(self, state: StateDict) -> None:
-        self.trainer.restore(state["learner"])
-        self._evaluated_steps = state["tested_steps"]
+        trainer, snapshot = self.trainer, self._job.snapshot
+        if snapshot and snapshot.weights_only:
+            trainer.start_from(state["weights"])
+            trainer.iterations = snapshot.resume_point.iterations
+            self._evaluated_steps = trainer.model.train_steps = state["train_steps"]
+            if self._prices:  # all its work so far counts as training, at the same total price
+                trainer.work[Phase.TRAIN] = round(
+                    state["reference_seconds"] / self._prices[Phase.TRAIN]
+                )
+        else:
+            trainer.restore(state["learner"])
+            self._evaluated_steps = state["tested_steps"]
 
 
 def load_checkpoint(spec: GameSpec, parameters: Values, weights: bytes) -> PlayerFactory:

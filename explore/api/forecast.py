@@ -17,6 +17,7 @@ from explore.store.database import Database
 from explore.store.location import DEFAULT_DB, StrPath, locate, may_exist
 from explore.store.queries import continued_space
 from explore.sweep.executor import needs_other_gpus, with_gpus
+from explore.sweep.limits import max_finals_seeds
 from explore.units import check_count, parse_duration, parse_energy, parse_flag, parse_name
 from measure.ledger import STARVED_BELOW
 from measure.node import Hardware, Node, NodeProfile, this_node
@@ -86,6 +87,8 @@ def forecast(
           `multiplies_by` is the whole cost over the cost with only the cheapest value. `run_ratio`
           is the mean run's cost at the dearest value over that at the cheapest, and sets the order.
           Of over 12 values, only the ends are tried.
+        - `finals`: the most that the finals add by default, as `seeds`, `node_hours`, `energy_mwh`
+          and `money`, or null if there would be none.
         - `declared`: the same figures and `axes` by the space's `cost`, with its `source`.
         - `held_out`: the errors when each fifth of the complete trials, or failing those of the
           probes, is predicted by a fit to the rest: `of`, `tested`, `median_error`,
@@ -166,6 +169,7 @@ def forecast(
         "confidence": totals.FORECAST_CONFIDENCE,
         **result,
         "declared": declared,
+        "finals": _finals_cost(space, result),
         "nodes": nodes,
         "profile": asdict(totals.with_default_intensity(assumptions.profile)),
         "person_year_mwh": person_joules / JOULES_PER_MWH,
@@ -310,3 +314,11 @@ def _machine_warnings(projection: SpaceProjection, here: Hardware) -> Iterator[s
             "interval allows for that to be out by a factor of "
             f"{projection.energy_error_factor:.3g}. See `explore doctor`."
         )
+
+
+def _finals_cost(space: Space, total: dict[str, Any]) -> dict[str, Any] | None:
+    """Returns the cost of the finals' seeds, each as dear as the mean run of the `total`."""
+    if not (seeds := max_finals_seeds(space)):
+        return None
+    share, keys = seeds / (space.runs * space.multiplier), ("node_hours", "energy_mwh", "money")
+    return {"seeds": seeds} | {key: total[key] and share * total[key] for key in keys}

@@ -11,6 +11,7 @@ from explore.space.profiles import load_node_profile
 from explore.space.space import Run, Space
 from explore.store.location import DEFAULT_DB, StrPath, may_exist
 from explore.sweep.executor import needs_other_gpus, with_gpus
+from explore.sweep.limits import max_finals_seeds
 from explore.units import check_count
 from measure.allocation import total_memory
 from measure.node import Node, NodeProfile, this_node
@@ -60,10 +61,11 @@ def plan(
         - `estimate`: `wall_seconds`, `wall_seconds_left`, `league_seconds`, `node_hours`,
           `node_years`, the mean `trial_train_seconds` and `trial_evaluation_seconds`, and the
           number of `measured_trials` that set the pace. `trial_memory_bytes` is the least that
-          the largest network needs.
+          the largest network needs. The finals come on top, with at most `finals_seeds`,
+          `finals_seconds` and `finals_node_hours`.
     """
     check_count("--workers", workers)
-    progress = _read_progress(space, db, None if node is None else load_node_profile(node))
+    space, progress = _read_progress(space, db, None if node is None else load_node_profile(node))
     assumes_gpus = needs_other_gpus(progress.node, space.devices)
     if assumes_gpus:
         progress = progress._replace(node=progress.node.with_stated_gpus())
@@ -77,7 +79,8 @@ def plan(
         return trials + league_seconds if runs else 0.0
 
     seconds = wall_seconds(space.runs)
-    node_hours = seconds * workers * progress.node.worker_share(workers) / SECONDS_PER_HOUR
+    nodes, finals_seeds = workers * progress.node.worker_share(workers), max_finals_seeds(space)
+    node_hours = seconds * nodes / SECONDS_PER_HOUR
     return {
         "study": space.name,
         "game": space.game,
@@ -108,6 +111,9 @@ def plan(
             "wall_seconds": seconds,
             "wall_seconds_left": wall_seconds(space.runs - progress.finished),
             "league_seconds": league_seconds,
+            "finals_seeds": finals_seeds,
+            "finals_seconds": wall_seconds(finals_seeds),
+            "finals_node_hours": wall_seconds(finals_seeds) * nodes / SECONDS_PER_HOUR,
             "node_hours": node_hours,
             "node_years": node_hours / HOURS_PER_YEAR,
         },
@@ -122,15 +128,19 @@ def _largest_memory_bytes(space: Space) -> int:
     return max((agent_of(job).min_memory_bytes(job) for job in jobs), default=0)
 
 
-def _read_progress(space: Space, db: StrPath, profile: NodeProfile | None) -> _StudyProgress:
+def _read_progress(
+    space: Space, db: StrPath, profile: NodeProfile | None
+) -> tuple[Space, _StudyProgress]:
+    """Returns the space as it would go on in its study, and what that has done."""
     here = with_gpus(this_node(), space.devices, assume_usable=True)
     here = replace(here, worker_cores=space.cores)
-    not_started = _StudyProgress(here.with_profile(profile or NodeProfile()))
+    not_started = space, _StudyProgress(here.with_profile(profile or NodeProfile()))
     if not may_exist(db):
         return not_started
     from explore.store.database import Database  # SQLAlchemy is slow to import
     from explore.store.ledger import stored_meters, with_stored_profile
-    from explore.store.queries import stored_trials, trial_durations
+    from explore.store.queries import continued_space, stored_trials, trial_durations, trials_in
+    from explore.store.study import RecordedStudy
 
     database = Database(db)
     study = database.studies().get(space.name)
@@ -139,6 +149,12 @@ def _read_progress(space: Space, db: StrPath, profile: NodeProfile | None) -> _S
     trials = stored_trials(database, study)
     node = with_stored_profile(here, profile, stored_meters(database, study))
     if conflict := study.conflict(space, has_trials=bool(trials)):
-        return _StudyProgress(node, conflict=conflict)
+        return space, _StudyProgress(node, conflict=conflict)
+    assert isinstance(study, RecordedStudy)
+    space = continued_space(database, space)
+    trials = trials_in(database, study, space)
     finished = sum(trial.is_finished and trial.run in space for trial in trials)
-    return _StudyProgress(node, finished, trial_durations(database, study))
+    durations = trial_durations(database, study)
+    if values := study.new_axes(space):
+        durations = [(Run({**run.design, **values}, run.repeat), took) for run, took in durations]
+    return space, _StudyProgress(node, finished, durations)

@@ -14,6 +14,7 @@ from explore.api.status import study_status
 from explore.errors import InputError, suggestion
 from explore.forecasting.full_space import price_full_space
 from explore.space.profiles import load_node_profile
+from explore.space.recipe import RECIPE_FILE, recipe_text
 from explore.space.space import Space
 from explore.store.artifacts import claim_report_folder, folder_name, read_weights
 from explore.store.database import Database
@@ -22,11 +23,10 @@ from explore.store.frames import read_frames
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, StrPath
 from explore.store.queries import stored_checkpoints, stored_trials
 from explore.store.study import RecordedStudy, StoredStudy
-from explore.strategies import create_strategy
 from explore.units import parse_flag, parse_rate, parse_setting
 from measure.node import NodeProfile
 from reports import comparison
-from reports.data import SPACE_FILE, Provenance, StrategyPick, StudyData
+from reports.data import SPACE_FILE, NextCommands, Provenance, StudyData
 from reports.findings import DEFAULT_TARGET, Findings, Goals
 from reports.page import write_page
 from reports.pooling import FRONT_COSTS
@@ -63,11 +63,19 @@ def report(
         What `status` gives for the study, its `objective` and `axes`, and:
 
         - `answer`: the statements that the page opens with, each with `topic`, `text` and `items`.
-        - `best`: every design with a complete trial, best first. Each has its parameters, pooled
-          counts and rates, `win_rate_low` and `_high`, mean costs, `trials`, `seeds`, `lost_seeds`
-          (failed or pruned), `may_be_best`, `chance_best`, `untrained_win_rate`, `fresh_win_rate`
-          with its interval, `fresh_games` and `fresh_seeds`. A rollout player also has
-          `games_per_second` and `joules_per_game`.
+        - `recommendation`: the design to build, or null. It has its `parameters`, and `expected`,
+          `expected_low` and `expected_high` from its `held_out_seeds`, or from the model if those
+          are 0. With 90% probability it is within `margin` of the best design tried, and
+          `is_settled` says whether that is within the `tolerance`.
+        - `best`: every design with a complete trial, best first. Each has its parameters, and
+          `expected`, `expected_low` and `expected_high`: the model's mean for a new seed. From the
+          space's own runs it has pooled counts and rates, `win_rate_low` and `_high`, mean costs,
+          `trials`, `seeds`, `lost_seeds` (failed or pruned) and `untrained_win_rate`. It also has
+          `finals_seeds`, `may_be_best`, `chance_best`, `fresh_win_rate` with its interval,
+          `fresh_games` and `fresh_seeds`. A rollout player has `games_per_second` and
+          `joules_per_game`.
+        - `playoff`: the opponents of a play-off, if one has been played. `best` is then in the
+          order of `playoff_score`, with `_low` and `_high`, on which chances and effects rest too.
         - `is_sure`: whether the winner is sure. `seed_spread`: whether the spread between seeds is
           `measured`, `estimated` or `unknown`.
         - `by_side` and `transfer`: the best design's games, with `opponent`, `side` (a colour),
@@ -75,12 +83,14 @@ def report(
         - `cross_table`: a league's finalists, with `player`, `opponent`, counts and rates. `best`
           is then in the order of `elo`, and adds `elo_low`, `elo_high`, `joules_per_move`,
           `on_front` and `chance_on_front`.
-        - `pick`: a strategy's pick, with `strategy`, `parameters`, `strength`, and from `thrifty`
-          its `_low` and `_high`. It is null for a grid.
+        - `pick`: the recommendation again, as `strategy`, `parameters`, `strength`, and its `_low`
+          and `_high`. It is null for a grid.
         - `is_self_reported`: whether the results are a trainer's own word.
         - `pareto`, `pareto_energy` and `pareto_thinking`: each front, cheapest first, with
-          parameters, `checkpoint`, results, costs and `chance_on_front`.
-        - `target`, and `cheapest`: the point with the fewest node-hours that reaches it.
+          parameters, `checkpoint`, `expected` and its interval, results, the costs of training
+          and `chance_on_front`.
+        - `target`, and `cheapest`: the point with the fewest node-hours that is expected to reach
+          it.
         - `effects` and `interactions`: each `effect` with its interval, `p_value`, `matters`, and
           the values that are meant.
         - `regaining`: for each design with an origin, and for its twin with none, its parameters,
@@ -95,7 +105,7 @@ def report(
         - `full_space`: `runs`, `is_complete`, and `node_hours`, `node_years` and `energy_mwh` with
           90% intervals.
         - `cost_statement`: a paragraph on hardware, time, energy and CO2, for a paper.
-        - `report`: the page's path.
+        - `report` and `space_file`: the paths of the page and of the recommended design.
 
         Results are against the objective's opponent. If its metric is `score`, that name replaces
         `win_rate` in the keys of intervals and of fresh and untrained results. A parameter with the
@@ -110,9 +120,10 @@ def report(
     database, profile = Database(db), None if node is None else load_node_profile(node)
     if compare:
         return _compare(database, [*filter(None, [study]), *compare], goals, folder, profile)
-    data = load_study_data(database, database.study(study), out=folder, profile=profile)
-    findings = Findings(data, goals)
-    return report_json(findings) | {"report": str(write_study_report(database, findings, folder))}
+    space = _readable_space(database, stored := database.study(study))
+    findings = Findings(load_study_data(database, stored, space, folder, profile), goals)
+    page = write_study_report(database, findings, folder, space)
+    return report_json(findings) | {"report": str(page), "space_file": recipe_path(page)}
 
 
 def front(
@@ -167,9 +178,7 @@ def load_study_data(
     """
     objective = study.section("objective")
     frames = read_frames(database, study, objective["opponent"], profile)
-    if space is None:
-        with contextlib.suppress(InputError):  # the report then does without it
-            space = study.parse_space(SPACE_FILE)
+    space = space or _readable_space(database, study)
     full_space, caveats = price_full_space(database, frames, space)
     arguments, space_text, files = study.reproduction(SPACE_FILE)
     commands = [["python", "-m", "explore", *each, "--study", study.name] for each in arguments]
@@ -192,7 +201,10 @@ def load_study_data(
         meters=frames.meters,
         timeline=frames.timeline,
         strategy=study.strategy,
-        pick=_strategy_pick(database, study, space),
+        results=frames.results,
+        playoff=study.playoff,
+        has_finals=space.has_finals if space else space_text is None,
+        commands=_next_commands(database, study),
         continuous_axes=study.continuous_axes,
         full_space=full_space,
         caveats=caveats,
@@ -224,27 +236,56 @@ def _weights_fault(database: Database, study: StoredStudy, out: Path, trial: int
     return None
 
 
-def _strategy_pick(
-    database: Database, study: StoredStudy, space: Space | None
-) -> StrategyPick | None:
-    """Returns the design that the study's adaptive strategy recommends, if there is one."""
-    if not (study.strategy and space and isinstance(study, RecordedStudy)):
+def _next_commands(database: Database, study: StoredStudy) -> NextCommands | None:
+    """Returns the commands that go on with `study`, or None if it was imported.
+
+    The page may be published, so it never says where the database is.
+    """
+    if not isinstance(study, RecordedStudy):
         return None
-    from explore.strategies.history import StoredHistory  # a grid has no need of its slow imports
+    (arguments,), *_ = study.reproduction(study.space.get("file", SPACE_FILE))
+    is_named = "name" in study.space["overrides"] or len(database.studies()) > 1
+    flags = ["--study", study.name] if is_named else []
+    if Path(str(database)).resolve() != Path(DEFAULT_DB).resolve():
+        flags += ["--db", "DB"]
+    commands = arguments, ["train", "--best", "--budget", "1h"]
+    return NextCommands(*(shlex.join(["explore", *each, *flags]) for each in commands))
 
-    history = StoredHistory(space, database, study, stored_trials(database, study))
-    if (pick := create_strategy(study.strategy, history, space.seed).pick()) is None:
-        return None
-    return StrategyPick(study.by_column(history.designs[pick.design]), pick.strength, pick.interval)
+
+def stored_space(database: Database, study: RecordedStudy) -> Space:
+    """Returns the space that `study` last ran, as if its file were still where it was."""
+    folder = Path(database.backend.folder or "", study.space.get("folder", ""))
+    return study.parse_space(str(folder / SPACE_FILE))
 
 
-def write_study_report(database: Database, findings: Findings, out: Path) -> Path:
-    """Writes the report of `findings` to its study's folder in `out`. Returns the page's path."""
+def _readable_space(database: Database, study: StoredStudy) -> Space | None:
+    with contextlib.suppress(InputError):  # the report then does without it
+        return stored_space(database, study) if isinstance(study, RecordedStudy) else None
+    return None
+
+
+def write_study_report(
+    database: Database, findings: Findings, out: Path, space: Space | None
+) -> Path:
+    """Writes the report of `findings` to its study's folder in `out`. Returns the page's path.
+
+    The recommended design of its `space` goes beside the page.
+    """
     folder = claim_report_folder(database, out, folder_name(findings.study.name))
     try:
+        if space and len(findings.designs):
+            trials = stored_trials(database, database.study(findings.study.name))
+            first = findings.designs.trials.iloc[0][0]
+            design = next(trial.run.design for trial in trials if trial.number == first)
+            (folder / RECIPE_FILE).write_text(recipe_text(space, design, folder), "utf-8")
         return write_report(findings, folder)
     except OSError as error:
         raise write_error(error.filename or folder, error) from None
+
+
+def recipe_path(page: Path | None) -> str | None:
+    """Returns the path of the recommended design's space file, if there is one beside `page`."""
+    return str(path) if page and (path := page.with_name(RECIPE_FILE)).exists() else None
 
 
 def _load_findings(db: StrPath, study: str | None, goals: Goals) -> Findings:

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from explore.api.report import load_study_data, write_study_report
+from explore.api.report import load_study_data, recipe_path, write_study_report
 from explore.errors import InputError, SweepError
 from explore.space.games import require_playable
 from explore.space.profiles import load_node_profile
@@ -18,6 +18,7 @@ from explore.space.space import Space
 from explore.store.artifacts import folder_name
 from explore.store.checkpoints import OriginResolver
 from explore.store.database import Database, study_lock
+from explore.store.extension import extend_study, extended
 from explore.store.filesystem import make_folder
 from explore.store.ledger import reprice, stored_meters
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, StrPath, may_exist
@@ -27,20 +28,30 @@ from explore.store.schema import COMPLETE, FAILED
 from explore.store.writer import open_writer
 from explore.sweep.backend import WorkerRequirements, connect
 from explore.sweep.file_guard import FileGuard
-from explore.sweep.limits import parse_caps, parse_worker_limits
-from explore.sweep.matches import DEFAULT_LEADERS, MatchSource, RatingOptions
+from explore.sweep.limits import FINALS_SHARE, parse_caps, parse_worker_limits
+from explore.sweep.matches import DEFAULT_LEADERS, CheckpointId, MatchSource, RatingOptions
 from explore.sweep.progress import ProgressDisplay
 from explore.sweep.runner import Session, outliving_terminal, run_sweep
 from explore.units import check_count, parse_flag, parse_share
 from measure.node import NodeProfile
-from measure.results import CONFIRMATION, LADDER, TRANSFER, to_records
+from measure.results import CONFIRMATION, LADDER, PLAYOFF, TRANSFER, to_records
+from measure.standings import Standings
 from reports.data import SPACE_FILE
 from reports.findings import Findings, Goals
 from reports.report import ratings_json, report_json
 
 _MAX_ROUNDS, _MAX_LEADERS = 1000, 100
 _BEST_SHOWN = 5
-_REPORT_KEYS = ("objective", "axes", "answer", "pareto", "full_space", "pick", "is_self_reported")
+_REPORT_KEYS: tuple[str, ...] = (
+    "objective",
+    "axes",
+    "answer",
+    "pareto",
+    "full_space",
+    "pick",
+    "is_self_reported",
+)
+_REPORT_KEYS += ("recommendation", "playoff")
 
 
 def run(
@@ -63,12 +74,13 @@ def run(
     hang_limit: float | str | None = None,
     memory_limit: str | None = None,
     snapshot_every: float | str | None = None,
-    rating: float | str = 0.05,
+    extend_budget: float | str | None = None,
+    rating: float | str = FINALS_SHARE,
     report: bool = True,
     smoke: bool = False,
     quiet: bool = False,
 ) -> dict[str, Any]:
-    """Runs or resumes a space, gives its leaders fresh games or plays its league, and reports.
+    """Runs or resumes a space, plays its finals or its league, and reports.
 
     A trial that fails keeps its reason and its cost, and the sweep goes on. An interrupt ends the
     sweep cleanly, and the same call goes on with it. Workers are processes of their own, so a
@@ -95,7 +107,10 @@ def run(
         memory_limit: Fails a trial whose worker passes this size, as in `4GB`. `4G` and `4GiB` are
             powers of 1,024. With or without it, a trial fails if it leaves its machine short.
         snapshot_every: The training time between snapshots. By default, `5s`, rising to `1m`.
-        rating: The share of the call that is kept for the leaders' fresh games. 0 plays none.
+        extend_budget: A longer budget for a study that has trials, as in `1m`, to which they go on.
+            It is a number of iterations if the budget has no time.
+        rating: The finals' share of the cost, up to 50%. The leaders' fresh games get a quarter as
+            much again. 0 plays neither, and no league.
         report: Whether to write the report.
         smoke: Whether to try each design once instead, with one iteration and a few short games,
             in a temporary study.
@@ -104,15 +119,16 @@ def run(
     Returns:
         What `status` gives for the study, and:
 
-        - `objective`, `axes`, `answer`, `is_self_reported`, `pick`, `pareto`, `full_space` and the
-          first five of `best`, as `report` gives them.
+        - `objective`, `axes`, `answer`, `is_self_reported`, `recommendation`, `playoff`, `pick`,
+          `pareto`, `full_space` and the first five of `best`, as `report` gives them.
         - `stopped_by`: a cap's name, `interrupted`, `failures`, `edited` (a file that the command
           names), or null if nothing is left to run.
         - `failures`: the `trial` and `failure` of each failed trial.
         - `starved`: the timed trials that got under 90% of their CPU time.
         - `untrained`: the complete trials that ended with their untrained model.
         - `snapshots` and `snapshot_bytes`: what is kept for paused trials to go on from.
-        - `report` and `plot`: the paths of the page and the Pareto plot, if they were written.
+        - `report`, `plot` and `space_file`: the paths of the page, the Pareto plot and the
+          recommended design, if they were written.
         - `smoke` and `cluster`: whether the call used those options.
     """
     started = time.monotonic()
@@ -141,9 +157,7 @@ def run(
             study_db, study_out = Path(scratch, DEFAULT_DB), Path(scratch)
         with connect(cluster, requirements) as backend:  # first, so that a failure leaves no study
             database = Database(study_db, create=True)
-            if (continued := continued_space(database, space)) is not space:
-                display.notify("This study goes on with `inference: pytorch`, as it was begun.")
-                space = continued
+            space = _continue_study(database, space, extend_budget, study_out, display)
             make_folder(study_out / folder_name(space.name))
             with open_writer(database, space, study_out) as writer:
                 study = writer.study
@@ -157,26 +171,48 @@ def run(
                     FileGuard(space, writer, accept_edits=accept_edits),
                     mix_nodes=mix_nodes,
                     mix_scoring=mix_scoring,
-                    rating_share=rating_share if space.agent_spec.can_play and not smoke else 0,
+                    rating_share=0 if smoke else rating_share,
                     retry_failed=retry_failed,
                 )
                 cleanup.enter_context(outliving_terminal())
-                snapshot_sizes = writer.snapshots.sizes()
+                unfinished = (t for t in writer.trials.values() if t.state != COMPLETE)
+                snapshot_sizes = [*filter(None, map(writer.snapshots.size, unfinished))]
                 if profile:  # even if there was nothing to run
                     reprice(database, study, profile)
-        findings = Findings(load_study_data(database, writer.study, space, study_out), Goals())
+        findings = Findings(
+            load_study_data(database, database.study(space.name), space, study_out), Goals()
+        )
         summary = _summarize(findings, space, smoke=smoke)
-        page = write_study_report(database, findings, out) if report and not smoke else None
+        page = write_study_report(database, findings, out, space) if report and not smoke else None
     plot = page and page.with_name("figures") / "pareto.png"
     return summary | {
         "stopped_by": stopped_by,
         "smoke": smoke,
         "cluster": cluster is not None,
         "report": page and str(page),
+        "space_file": recipe_path(page),
         "plot": str(plot) if plot and plot.exists() else None,
         "snapshots": len(snapshot_sizes),
         "snapshot_bytes": sum(snapshot_sizes),
     }
+
+
+def _continue_study(
+    database: Database, space: Space, extend_budget: object, out: Path, display: ProgressDisplay
+) -> Space:
+    """Returns `space` as it goes on in its study, after any extension of its budget."""
+    continued = continued_space(database, space)
+    if continued.grid is not space.grid:
+        display.notify("This study goes on with `inference: pytorch`, as it was begun.")
+    if (
+        extend_budget is not None
+        and (longer := extended(continued, extend_budget)) is not continued
+    ):
+        extend_study(database, continued, longer, out)
+        return longer
+    if continued.budget != space.budget:
+        display.notify("This study goes on with the budget that it was extended to.")
+    return continued
 
 
 def _summarize(findings: Findings, space: Space, *, smoke: bool) -> dict[str, Any]:
@@ -196,6 +232,7 @@ def _summarize(findings: Findings, space: Space, *, smoke: bool) -> dict[str, An
     if smoke:  # so few games say nothing, and only the spend holds good
         spent = [statement for statement in report["answer"] if statement["topic"] == "Spent"]
         summary |= {"answer": spent, "best": [], "pareto": [], "full_space": None}
+        summary["recommendation"] = None
     return summary
 
 
@@ -207,6 +244,7 @@ def rate(
     rounds: int = 1,
     leaders: int = DEFAULT_LEADERS,
     opponents: Sequence[str] = (),
+    all_designs: bool = False,
     workers: int | None = None,
     max_time: float | str | None = None,
     max_node_hours: float | None = None,
@@ -229,6 +267,8 @@ def rate(
         rounds: How many rounds to add, up to 1,000. Each gives every leader the same games.
         leaders: How many of the best designs play, up to 100.
         opponents: More fixed opponents for the ladder, as in `minimax:depth=3`.
+        all_designs: Whether every complete trial plays the `opponents` instead, in a play-off that
+            ranks the study from then on.
         workers: Matches at once. By default, one for each core or GPU.
         max_time: A cap on this call, in seconds or as in `5m`.
         max_node_hours: A cap on the node-hours of the whole study.
@@ -242,7 +282,7 @@ def rate(
     Returns:
         What `status` gives for the study, and:
 
-        - `objective`, `axes`, `ratings` and the leaders in `best`, as `report` gives them.
+        - `objective`, `axes`, `playoff`, `ratings` and the leaders in `best`, as in `report`.
         - `games`: how many were played, by purpose.
         - `failures`: the reason for each match that failed.
         - `stopped_by`: a cap's name, `interrupted`, or null.
@@ -264,7 +304,15 @@ def rate(
         display = ProgressDisplay(space.objective["opponent"], quiet=quiet)
         options, out = RatingOptions(leaders, opponents, rounds), Path(out).expanduser()
         matches = MatchSource(MatchStore(database, stored), options, out, display)
-        matches.plan()
+        if not all_designs:
+            matches.plan()
+        elif not opponents or matches.is_league:
+            cause = (
+                "a league ranks this study" if opponents else "name the --opponent to rank against"
+            )
+            raise InputError(f"--all: {cause}")
+        elif not _plan_playoff(matches, opponents):
+            return _rating_summary(database, space, matches, leaders, None)
         if not matches.waiting and matches.is_league:
             raise InputError(f"study '{name}': a league needs two complete designs, or --opponent")
         if not matches.waiting:
@@ -286,15 +334,32 @@ def rate(
             stopped_by = session.run([matches], matches.warm_up(), workers) if has_room else cap
     if matches.failures and not matches.games:
         raise SweepError(f"no game could be played: {matches.failures[0]}")
+    return _rating_summary(database, space, matches, leaders, stopped_by)
 
+
+def _plan_playoff(matches: MatchSource, opponents: Sequence[str]) -> bool:
+    """Sets a play-off of every complete trial. Returns False if it has been played already."""
+    rows = Standings(matches.store.frames().results).rows
+    last = rows[rows.is_last]
+    if len(last):
+        matches.store.set_playoff(list(dict.fromkeys(opponents)))
+        matches.plan_playoff(map(CheckpointId, last.trial.tolist(), last.checkpoint.tolist()))
+    return bool(matches.waiting or last.empty)
+
+
+def _rating_summary(
+    database: Database, space: Space, matches: MatchSource, leaders: int, stopped_by: str | None
+) -> dict[str, Any]:
+    stored = matches.store.study
     findings = Findings(load_study_data(database, stored, space), Goals())
-    purposes = [CONFIRMATION, LADDER]
+    purposes = [CONFIRMATION, LADDER, *([PLAYOFF] if stored.playoff else [])]
     if stored.transfer_setting:
         purposes.append(TRANSFER)
     return {
         **findings.study.status,
         "objective": dict(space.objective),
         "axes": list(space.axes),
+        "playoff": findings.playoff,
         "games": {purpose: matches.games[purpose] for purpose in purposes},
         "best": findings.to_json_rows(findings.designs.head(leaders)),
         "ratings": ratings_json(findings),

@@ -12,10 +12,10 @@ from explore.store.frames import StudyFrames, read_frames
 from explore.store.location import DEFAULT_DB, StrPath
 from measure.ledger import IDLE
 from measure.node import NodeProfile
-from measure.results import total_cost
+from measure.results import PLAYOFF, total_cost
 
 EXPORTED_TABLES = (
-    *("trials", "checkpoints", "matches", "ledger", "iterations"),
+    *("trials", "finals", "checkpoints", "matches", "ledger", "iterations"),
     *("meters", "attempts", "probes", "origins", "readings"),
 )
 
@@ -33,6 +33,8 @@ def status(*, db: StrPath = DEFAULT_DB, study: str | None = None) -> list[dict[s
         - `study`, `game`, `strategy`, and the `runs` of its space.
         - `complete`, `failed`, `pruned`, `paused` and `running`: its trials in each state.
           `outside` counts those that its space, as last run, no longer has.
+        - `finals`: the seeds of its finals, which those counts leave out. `finals_node_hours` is
+          their part of its spend, with any play-off.
         - `node_hours`, `energy_mwh` and `energy_method`: its spend. `used_node_hours` leaves out
           the time for which a cluster's workers stood idle.
         - `energy_mwh_low` and `energy_mwh_high`: the plausible range of an estimated energy.
@@ -50,13 +52,16 @@ def study_status(frames: StudyFrames) -> dict[str, Any]:
     states, total = frames.in_space(frames.trials).state, total_cost(ledger)
     nodes, factor = list(frames.nodes.values()), frames.energy_error_factor
     profile = nodes[-1].profile if nodes else NodeProfile()
+    is_of_finals = ledger.trial.isin(frames.finals_stages.index) | (ledger.phase == PLAYOFF)
     return {
         "study": study.name,
         "game": study.fingerprint["game"],
         "strategy": study.strategy_name,
         "runs": study.space["runs"],
         **{state: int((states == state).sum()) for state in schema.STATES},
-        "outside": len(frames.trials) - len(states),
+        "outside": len(frames.without_finals(frames.trials)) - len(states),
+        "finals": len(frames.finals_stages),
+        "finals_node_hours": total_cost(ledger[is_of_finals]).node_hours,
         **total._asdict(),
         "energy_mwh_low": total.energy_mwh and factor and total.energy_mwh / factor,
         "energy_mwh_high": total.energy_mwh and factor and total.energy_mwh * factor,
@@ -72,24 +77,28 @@ def export(table: str, *, db: StrPath = DEFAULT_DB, study: str | None = None) ->
     """Reads one of a study's tables.
 
     Args:
-        table: One of the ten tables below.
+        table: One of the eleven tables below.
         db: The database.
         study: The study. By default, the database's only one.
 
     Returns:
         The table as a data frame:
 
-        - `trials` has a row for each trial: `trial`, `state`, `repeat`, the parameters, the results
-          of its latest checkpoint, the costs of all its attempts, `cpu_share`, `starved`,
-          `games_per_second`, `joules_per_game`, `attempt`, `seed` and `failure`.
+        - `trials` has a row for each run of the space that was started: `trial`, `state`, `repeat`,
+          the parameters, the results of its latest checkpoint, the costs of all its attempts,
+          `cpu_share`, `starved`, `games_per_second`, `joules_per_game`, `attempt`, `seed` and
+          `failure`.
+        - `finals` has the same for each seed of the finals, with its `finals_stage` (`race` or
+          `confirmation`) in place of `repeat`, and its last `weights`. All the tables below but
+          `checkpoints` have these trials too.
         - `checkpoints` has a row for each checkpoint of a trial's latest attempt: `trial`,
           `checkpoint`, `state`, `repeat`, the parameters, the results, `weights`, the costs of the
           work that went into it, and `train_node_hours`, which is their budgeted part.
         - `matches` has a row for each side of a checkpoint's match: `trial`, `attempt`,
           `checkpoint`, `agent`, `opponent`, `side` (0 moves first; empty for a command), `rules`,
-          `purpose` (`selection`, `origin`, `confirmation`, `ladder` or `transfer`), `wins`,
-          `draws`, `losses`, `moves`, `think_seconds`, `duplicates`, and `scoring_version` (1 for
-          the first release's).
+          `purpose` (`selection`, `origin`, `confirmation`, `ladder`, `playoff` or `transfer`),
+          `wins`, `draws`, `losses`, `moves`, `think_seconds`, `duplicates`, and `scoring_version`
+          (1 for the first release's).
         - `iterations` has a row for each completed iteration: `trial`, `attempt`, `iteration`, and
           the diagnostics of training.
         - `origins` has a row for each attempt that started from a checkpoint: `trial`, `attempt`,
@@ -122,4 +131,7 @@ def export(table: str, *, db: StrPath = DEFAULT_DB, study: str | None = None) ->
     if name not in EXPORTED_TABLES:
         raise InputError(f"there is no table '{table}'; {suggestion(name, EXPORTED_TABLES)}")
     database = Database(db)
-    return getattr(read_frames(database, database.study(study)), name)
+    frames = read_frames(database, database.study(study))
+    if name in ("trials", "checkpoints"):
+        return frames.without_finals(getattr(frames, name)).reset_index(drop=True)
+    return getattr(frames, name)

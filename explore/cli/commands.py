@@ -50,8 +50,8 @@ _GAMES = "hive, minichess, checkers, voronoi, draft, path/to/game.py or openspie
 _AGENTS = "random, greedy, uct:simulations=500, minimax:depth=2, trial:7 or trial:7@0."
 _STRATEGIES = ", ".join(STRATEGIES)
 _TABLES = (
-    "trials, checkpoints, matches, ledger, iterations, meters, attempts, probes, origins or "
-    "readings."
+    "trials, finals, checkpoints, matches, ledger, iterations, meters, attempts, probes, origins "
+    "or readings."
 )
 
 # The arguments and flags that several commands share.
@@ -184,9 +184,12 @@ def run(
     snapshot_every: Annotated[
         str | None, _option("--snapshot-every", "TIME", "Of training. Default: 5s, rising to 1m.")
     ] = None,
+    extend_budget: Annotated[
+        str | None, _option("--extend-budget", "TIME", "Trains the study's trials on to this: 1m.")
+    ] = None,
     rating: Annotated[
-        str, _option("--rating", "SHARE", "Of the call, kept for the leaders' fresh games.")
-    ] = "5%",
+        str, _option("--rating", "SHARE", "Of the cost, for the finals. 0 plays no fresh games.")
+    ] = "20%",
     no_report: Annotated[bool, _switch("--no-report", "Writes no page at the end.")] = False,
     smoke: Annotated[
         bool, _switch("--smoke", "Tries each design briefly, in a temporary study.")
@@ -223,11 +226,18 @@ def run(
         hang_limit=hang_limit,
         memory_limit=memory_limit,
         snapshot_every=snapshot_every,
+        extend_budget=extend_budget,
         rating=rating,
         report=not no_report,
         smoke=smoke,
     )
+    _end_run(result, as_json)
+
+
+def _end_run(result: dict[str, Any], as_json: bool) -> None:
+    """Prints the `result` of a sweep, and raises for any exit status but 0."""
     _print(result, as_json, output.print_run)
+    smoke = result["smoke"]
     if result["stopped_by"] == "interrupted":
         raise typer.Exit(EXIT_INTERRUPTED)
     if result["stopped_by"] == "edited":
@@ -237,12 +247,49 @@ def run(
 
 
 @app.command()
+def train(
+    budget: Annotated[str, _option("--budget", "TIME", "Of further training: 1h.")],
+    best: Annotated[
+        bool, _switch("--best", "Trains the design that the study recommends.")
+    ] = False,
+    name: Annotated[
+        str | None, _option("--name", "NAME", "Of the new study. Default: STUDY-best.")
+    ] = None,
+    max_time: MaxTime = None,
+    node: NodeFile = None,
+    cluster: ClusterFile = None,
+    db: Db = DEFAULT_DB,
+    study: StudyName = None,
+    out: Out = DEFAULT_OUT,
+    as_json: Json = False,
+) -> None:
+    """Takes a study's recommended design further, from its best weights, as a new study."""
+    if not best:
+        raise InputError("give --best; any other design is trained with `run` and --set")
+    time_left = _countdown(max_time)
+    result = explore.train(
+        budget,
+        db=db,
+        study=study,
+        name=name,
+        out=out,
+        max_time=time_left(),
+        node=node,
+        cluster=cluster,
+    )
+    _end_run(result, as_json)
+
+
+@app.command()
 def rate(
     rounds: Annotated[int, _option("--rounds", "N", "Each gives every leader the same games.")] = 1,
     leaders: Annotated[int, _option("--leaders", "N", "How many of the best designs play.")] = 5,
     opponents: Annotated[
         list[str] | None, _option("--opponent", "A", "Adds one to the ladder: minimax:depth=3.")
     ] = None,
+    all_designs: Annotated[
+        bool, _switch("--all", "Ranks every design against the --opponent instead.")
+    ] = False,
     workers: Workers = None,
     max_time: MaxTime = None,
     max_node_hours: MaxNodeHours = None,
@@ -266,6 +313,7 @@ def rate(
         rounds=rounds,
         leaders=leaders,
         opponents=opponents or (),
+        all_designs=all_designs,
         workers=workers,
         max_time=time_left(),
         max_node_hours=max_node_hours,

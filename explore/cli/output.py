@@ -107,6 +107,12 @@ def print_plan(plan: JsonObject) -> None:
     )
     if gpus := plan["assumed_gpus"]:
         print(f"This machine has no GPU. That is for a node with {gpus}; see `gpus` in --node.")
+    if estimate["finals_seconds"]:
+        print(
+            f"The finals add at most {format_duration(estimate['finals_seconds'])}, or "
+            f"{format_number(estimate['finals_node_hours'])} node-hours, for "
+            f"{pluralize(estimate['finals_seeds'], 'seed')}."
+        )
     if estimate["league_seconds"]:
         print(f"The league takes {format_duration(estimate['league_seconds'])} of that.")
     if measured := estimate["measured_trials"]:
@@ -159,6 +165,10 @@ def print_run(summary: JsonObject) -> None:
     runs, strategy = pluralize(summary["runs"], "run"), summary["strategy"]
     extent = f"of {runs}" if strategy == GRID else f"as {strategy} chose"
     print(f"\n{title} {summary['study']}: {states or 'none started'}, {extent}.")
+    if summary["finals"]:
+        print(
+            f"Its finals had {pluralize(summary['finals'], 'seed')}; see `explore export finals`."
+        )
     if summary["stopped_by"]:
         print(_stop_message(summary))
     if summary["cluster"] and summary["node_hours"]:
@@ -175,6 +185,8 @@ def print_run(summary: JsonObject) -> None:
     _print_mixed_nodes(summary)
     if summary["plot"]:
         print(f"Pareto plot: {summary['plot']}")
+    if summary["space_file"]:
+        print(f"The design to build: {summary['space_file']}")
     if summary["report"]:
         print(f"Report: {summary['report']}")
 
@@ -238,11 +250,21 @@ def _print_best(summary: JsonObject) -> None:
             "ms/move": lambda row: format_number(1000 * row["think_seconds_per_move"]),
         }
     else:
-        label, low, high = metric.replace("_", " "), f"{metric}_low", f"{metric}_high"
-        print(f"The best designs against {opponent}, by {label}:\n")
+        label, key = metric.replace("_", " "), "expected"
+        if summary["playoff"]:
+            key = "playoff_score"
+            print(
+                f"The best designs, by expected score against {join_words(summary['playoff'])}:\n"
+            )
+        else:
+            print(f"The best designs against {opponent}, by the expected {label} of a new seed:\n")
         columns = {
+            "expected": lambda row: percent(row[key]),
+            "95% interval": lambda row: (
+                f"{percent(row[f'{key}_low'])}-{percent(row[f'{key}_high'])}"
+            ),
             label: lambda row: percent(row[metric]),
-            "95% interval": lambda row: f"{percent(row[low])}-{percent(row[high])}",
+            "finals": lambda row: str(row["finals_seeds"] or ""),
             "fresh games": lambda row: percent(row[f"fresh_{metric}"]),
         }
         if any("games_per_second" in row for row in best):
@@ -270,7 +292,7 @@ def _print_answer(statements: Sequence[JsonObject]) -> None:
         print_paragraph(f"{statement['topic']}: {statement['text']}")
         for item in statement["items"]:
             print_paragraph(item, "  - ")
-        print()
+    print()
 
 
 def print_rate(result: JsonObject) -> None:
@@ -280,7 +302,8 @@ def print_rate(result: JsonObject) -> None:
     stop = {None: "", "interrupted": " Interrupted."}.get(reason, f" --{reason} ended it.")
     print(f"\nStudy {result['study']}: played {join_words(played) or 'no games'}.{stop}\n")
     _print_best(result)
-    _print_ratings(result["ratings"])
+    if not result["games"].get("playoff"):
+        _print_ratings(result["ratings"])
     print(
         f"The study has now spent {format_number(result['node_hours'])} node-hours. `explore "
         "report` brings its page up to date."
@@ -313,6 +336,11 @@ def print_forecast(forecast: JsonObject) -> None:
     runs = pluralize(forecast["runs"], "run")
     print(f"Space {forecast['space']}: {about}{' × '.join(factors)} = {runs}\n")
     _print_forecast_table(forecast)
+    if finals := forecast["finals"]:
+        energy = (
+            "" if finals["energy_mwh"] is None else f" and {format_energy(finals['energy_mwh'])}"
+        )
+        print(f"The finals add at most {_four_figures(finals['node_hours'])} node-hours{energy}.\n")
     print_paragraph(_forecast_assumptions(forecast))
     if forecast["declared"]:
         source = forecast["declared"]["source"] or "the space file"
@@ -440,6 +468,8 @@ def print_doctor(result: JsonObject) -> None:
 def print_report(report: JsonObject) -> None:
     """Prints the answer and the page's path."""
     _print_answer(report["answer"])
+    if report.get("space_file"):
+        print(f"The design to build: {report['space_file']}")
     print(f"Report: {report['report']}")
 
 

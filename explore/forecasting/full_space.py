@@ -15,7 +15,7 @@ from explore.store.frames import StudyFrames
 from explore.store.queries import stored_trials
 from explore.store.schema import COMPLETE, FAILED
 from explore.store.study import RecordedStudy
-from measure.anova import MAX_LEVELS
+from measure.features import MAX_LEVELS
 from measure.intervals import FloatArray
 from measure.regression import missing_runs_cost
 from measure.results import design_numbers, total_cost

@@ -71,14 +71,11 @@ def parse_space(
     `stored_tables` has a study's rosters and game manifest, which stand in for their files.
     """
     errors, stored = ErrorCollector(), dict(stored_tables or {})
-    root = document.parse_document(text, path, errors, "a space file", "game: hive")
     override_texts = {
         key: value if isinstance(value, str) else json.dumps(value)
         for key, value in (overrides or {}).items()
     }
-    for key, value in override_texts.items():
-        node = document.parse_yaml(value, f"--set {key}", errors, is_file=False)
-        root = _with_override(root, _key_path(key), node)
+    root = overridden_document(text, path, override_texts, errors)
 
     # The agent and the game decide what the rest of the file may hold.
     agent = _read_agent(root, errors)
@@ -155,6 +152,17 @@ def parse_space(
         errors.add(root.child(*keys).location, f"{keys[-1]}: {conflict}")
     errors.raise_if_any()
     return space
+
+
+def overridden_document(
+    text: str, path: Path, overrides: Mapping[str, str], errors: ErrorCollector
+) -> YamlNode:
+    """Returns the tree of a space file's `text`, with the YAML of each of `overrides` in place."""
+    root = document.parse_document(text, path, errors, "a space file", "game: hive")
+    for key, value in overrides.items():
+        node = document.parse_yaml(value, f"--set {key}", errors, is_file=False)
+        root = _with_override(root, _key_path(key), node)
+    return root
 
 
 def _key_path(key: str) -> list[str]:

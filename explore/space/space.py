@@ -30,7 +30,14 @@ class Run(NamedTuple):
     """One design under one seed. A trial is a run that has been started."""
 
     design: Values  # the values of the axes that apply
-    repeat: int  # which of the design's seeds it has, from 0
+    repeat: (
+        int  # which of the design's seeds it has, from 0; those of the finals count down from -1
+    )
+
+    @property
+    def is_final(self) -> bool:
+        """Whether it is a seed of the finals, and so none of the space's own runs."""
+        return self.repeat < 0
 
     @property
     def key(self) -> str:
@@ -128,19 +135,36 @@ class Space:
                 yield from (run for run in runs if self._has_local_origin(run) == is_local)
 
     def __contains__(self, run: Run) -> bool:
-        return run.repeat < self.repeats and run.design in self.grid
+        return 0 <= run.repeat < self.repeats and run.design in self.grid
+
+    def keeps(self, run: Run) -> bool:
+        """Returns whether `run` is its own, or a seed of the finals of one of its designs."""
+        return run.design in self.grid if run.is_final else run in self
+
+    @property
+    def has_finals(self) -> bool:
+        """Whether new seeds can choose among its designs.
+
+        A league ranks them in its own way, and a new seed of a twin would have no origin.
+        """
+        if self.configurations < 2 or self.evaluation.league_games or self.is_smoke_test:
+            return False
+        texts, declarations = () if self.program else self.values_of(INIT_FROM), self.declarations
+        refs = (parse_checkpoint_ref(str(text), declarations) for text in texts)
+        return not any(ref and ref.trial is None for ref in refs)
 
     def job(self, run: Run) -> RunJob:
         """Returns the job that does `run`. Its seed depends on the run, and not on its order."""
         digest = hashlib.sha256(f"{self.seed} {json.dumps(run, sort_keys=True)}".encode()).digest()
+        seed = int.from_bytes(digest[:6])  # small enough for JSON and spreadsheets
         job: RunJob = TrialJob(
             game=self.game,
             agent=self.agent,
             parameters={**run.design, **self.grid.fixed},
-            seed=int.from_bytes(digest[:6]),  # small enough for JSON and spreadsheets
+            seed=seed,
             budget=self.budget,
             evaluation=self.evaluation,
-            opening_seed=self.seed,
+            opening_seed=seed if run.is_final else self.seed,  # or they would share their luck
         )
         if self.program:
             job = job.as_command(self.program)
@@ -194,16 +218,22 @@ class Space:
         """Returns the twin of `run`, by this space's axes. The space need not contain it."""
         return Run(self.grid.design_with(self.twin_values(run)), run.repeat)
 
+    def with_budget(self, budget: Budget, checkpoints: int) -> "Space":
+        """Returns the space with another `budget` and number of `checkpoints`, as `--set` would."""
+        limits = {key: limit for key, limit in budget.limits.items() if limit}
+        overrides = {
+            key: text for key, text in self.overrides.items() if not key.startswith("budget")
+        }
+        overrides |= {"budget": json.dumps(limits), "evaluate.checkpoints": str(checkpoints)}
+        evaluation = replace(self.evaluation, checkpoints=checkpoints)
+        return replace(self, budget=budget, evaluation=evaluation, overrides=overrides)
+
     def fingerprint(self) -> dict[str, Any]:
         """Returns what all trials of a study must share, by the keys that `--set` takes."""
         evaluation = asdict(self.evaluation)
         evaluation["opponents"] = list(self.evaluation.opponents)  # as JSON gives it back
         sections: dict[str, Mapping[str, Any]] = {
-            "budget": {
-                "time": self.budget.seconds,
-                "iterations": self.budget.iterations,
-                "reference_time": self.budget.reference_seconds,
-            },
+            "budget": self.budget.limits,
             "evaluate.rules": evaluation.pop("rules"),
             "evaluate": evaluation,
             "objective": self.objective,

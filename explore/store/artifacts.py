@@ -195,6 +195,7 @@ class _SnapshotRow(NamedTuple):
     resume_point: ResumePoint
     path: str
     digest: str
+    weights_only: dict[str, float] | None = None
 
 
 class SnapshotStore:
@@ -210,16 +211,20 @@ class SnapshotStore:
         self._rows: dict[int, _SnapshotRow] = {}  # by trial
         for row in database.read(select_rows(schema.snapshots, study)):
             resume_point = ResumePoint(*(getattr(row, name) for name in ResumePoint._fields))
-            self._rows[row.trial] = _SnapshotRow(resume_point, row.path, row.digest)
+            self._rows[row.trial] = _SnapshotRow(
+                resume_point, row.path, row.digest, row.weights_only
+            )
 
     def resume_point(self, trial: StoredTrial) -> ResumePoint:
         """Returns how far `trial` had come at its snapshot, or zeros if it has none."""
         return row.resume_point if (row := self._rows.get(trial.number)) else ResumePoint()
 
-    def sizes(self) -> list[int]:
-        """Returns the size in bytes of each snapshot file."""
-        paths = (find_file(self._database, row.path, self._out) for row in self._rows.values())
-        return [path.stat().st_size for path in paths if path.is_file()]
+    def size(self, trial: StoredTrial) -> int:
+        """Returns the bytes of the snapshot of `trial`. A checkpoint's weights count as none."""
+        if not (row := self._rows.get(trial.number)) or row.weights_only:
+            return 0
+        path = find_file(self._database, row.path, self._out)
+        return path.stat().st_size if path.is_file() else 0
 
     def load(self, trial: StoredTrial) -> Snapshot | None:
         """Returns the snapshot of `trial`, if it has one.
@@ -235,7 +240,7 @@ class SnapshotStore:
             state = b""
         except OSError as error:  # this may pass, so it must not cost the trial its progress
             raise SweepError(f"{path}: cannot be read: {error.strerror}") from None
-        return Snapshot(row.resume_point, state, row.digest)
+        return Snapshot(row.resume_point, state, row.digest, row.weights_only)
 
     def save(self, trial: StoredTrial, snapshot: Snapshot) -> None:
         """Stores `snapshot` in place of any earlier one of `trial`."""

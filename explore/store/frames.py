@@ -32,9 +32,12 @@ from measure.results import (
     COUNT_COLUMNS,
     DUPLICATES,
     INHERITED_COSTS,
+    PLAYOFF,
     SELECTION,
     SPEED_COLUMNS,
     TALLY_COLUMNS,
+    StudyResults,
+    final_matches,
     with_rates,
 )
 from measure.text import format_params
@@ -68,7 +71,7 @@ class StudyFrames(ABC):
 
     Unknown values are null. Wins and rates are against `opponent`, but the column `objective` is
     always the study's own. An imported study's frames have the same columns, and all but
-    `trials`, `checkpoints` and `ledger` are empty.
+    `trials`, `checkpoints` and `ledger` are empty. Every frame has the finals' trials too.
     """
 
     def __init__(
@@ -96,9 +99,46 @@ class StudyFrames(ABC):
             trials["state"] = trials.state.replace(schema.RUNNING, schema.PAUSED)
             attempts["state"] = attempts.state.replace(schema.RUNNING, schema.LOST)
 
-    def in_space(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Returns `frame` without the trials of runs that the space had once, and has no longer."""
-        return frame[~frame.trial.isin(self.study.space["outside"])]
+    def in_space(self, frame: pd.DataFrame, *, with_finals: bool = False) -> pd.DataFrame:
+        """Returns `frame` without the runs that the space has no longer, or the finals."""
+        rows = frame[~frame.trial.isin(self.study.space["outside"])]
+        return rows if with_finals else self.without_finals(rows)
+
+    def without_finals(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Returns `frame` without the rows of the finals' trials."""
+        return frame[~frame.trial.isin(self.finals_stages.index)]
+
+    @cached_property
+    def finals_stages(self) -> pd.Series:
+        """By trial, its stage of the finals, for the trials that have one."""
+        return self._stored[schema.trials].set_index("trial").finals_stage.dropna()
+
+    @cached_property
+    def finals(self) -> pd.DataFrame:
+        """The rows of `trials` that are seeds of the finals, with their stage and last weights."""
+        rows = self.trials[self.trials.trial.isin(self.finals_stages.index)].drop(columns="repeat")
+        rows.insert(2, "finals_stage", rows.trial.map(self.finals_stages))
+        weights = self._stored[schema.checkpoints].groupby("trial").weights.last()
+        return rows.assign(weights=rows.trial.map(weights[weights != ""])).reset_index(drop=True)
+
+    @cached_property
+    def results(self) -> StudyResults:
+        """What the model of strength needs. The frames must be against the objective's opponent."""
+        study, opponents, matches = self.study, self.study.playoff, self.matches
+        trials = self.in_space(self.trials, with_finals=True)
+        checkpoints = self.in_space(self.checkpoints, with_finals=True)
+        games = matches[(matches.purpose == PLAYOFF) & matches.opponent.isin(opponents)]
+        groups = final_matches(trials, checkpoints, games).groupby("trial")
+        return StudyResults(
+            study.axes,
+            study.section("objective")["metric"],
+            trials,
+            checkpoints,
+            self.finals_stages[self.finals_stages.index.isin(trials.trial)],
+            self._stored[schema.origins].trial.unique(),
+            self.learns,
+            groups[TALLY_COLUMNS].sum()[groups.opponent.nunique() == len(opponents)],
+        )
 
     def latest(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Returns the rows of `frame` that are of the latest attempt of a trial in the space."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,13 +15,14 @@ from explore.store.database import Database
 from explore.store.frames import RecordedFrames
 from explore.store.queries import StoredCheckpoint, select_rows, stored_checkpoints
 from explore.store.study import RecordedStudy
-from measure.results import SELECTION, TRANSFER, leading_trials, league_order, player_name
+from measure.results import SELECTION, TRANSFER, league_order, player_name
+from measure.standings import Standings
 
 
 class MatchKey(NamedTuple):
     """Identifies a pairing, whose games are counted together."""
 
-    purpose: str  # confirmation, ladder or transfer
+    purpose: str  # confirmation, ladder, playoff or transfer
     player: str  # as `player_name` gives it
     opponent: str
     setup: Value | None = None  # in a transfer match, the value of the game's transfer setting
@@ -33,16 +34,32 @@ class MatchStore:
     def __init__(self, database: Database, study: RecordedStudy) -> None:
         self._database, self.study = database, study
 
+    def frames(self) -> RecordedFrames:
+        """Reads the study as it now stands, against the objective's opponent."""
+        return RecordedFrames(
+            self._database, self.study, self.study.section("objective")["opponent"]
+        )
+
     def leaders(self, count: int) -> list[dict[int, list[int]]]:
-        """Returns the best `count` designs as a report ranks them: their checkpoints, by trial."""
-        objective = self.study.section("objective")
-        frames = RecordedFrames(self._database, self.study, objective["opponent"])
-        checkpoints = frames.in_space(frames.checkpoints)
-        designs = leading_trials(checkpoints, [*self.study.axes], objective["metric"])
+        """Returns the best `count` designs as a report ranks them: their checkpoints, by trial.
+
+        Those are the complete runs of the space.
+        """
+        frames = self.frames()
+        standings, rows = Standings(frames.results), frames.in_space(frames.checkpoints)
+        rows = rows[rows.state == schema.COMPLETE]
+        designs = rows.trial.map(standings.design_of)
         return [
-            {trial: checkpoints.checkpoint[checkpoints.trial == trial].tolist() for trial in trials}
-            for trials in designs[:count]
+            {int(n): own.tolist() for n, own in rows[designs == design].groupby("trial").checkpoint}
+            for design in standings.order[:count]
         ]
+
+    def set_playoff(self, opponents: Sequence[str]) -> None:
+        """Stores the `opponents` against which the study's designs are ranked from now on."""
+        stored = self._database.recorded_studies()[self.study.name]
+        self.study = replace(stored, space=stored.space | {"playoff": list(opponents)})
+        update = schema.studies.update().filter_by(id=self.study.id)
+        self._database.write(update, {"space": self.study.space})
 
     def league_designs(self) -> tuple[list[list[tuple[int, int]]], list[int]]:
         """Returns a league's designs in seeding order, and its finalists.

@@ -14,7 +14,7 @@ from engines.settings import Values
 from explore.space.space import Run, Space
 from explore.store import schema
 from explore.store.database import Database
-from explore.store.study import StoredStudy
+from explore.store.study import RecordedStudy, StoredStudy
 from measure.results import SELECTION
 
 MAX_LOST_ATTEMPTS = 5  # in a row and with no progress; then a trial or any other job fails
@@ -24,10 +24,11 @@ class StoredTrial(NamedTuple):
     """A row of `schema.trials`."""
 
     number: int
-    optuna_number: int  # differs from `number` once any trial has been retried
+    optuna_number: int  # differs from `number` once any trial has been retried; -1 in the finals
     run: Run
     attempt: int  # the latest, from 1
     state: str  # one of `schema.STATES`
+    seed: int
 
     @property
     def is_finished(self) -> bool:
@@ -76,7 +77,12 @@ def stored_trials(database: Database, study: StoredStudy) -> list[StoredTrial]:
     """Returns the trials of `study` in order. An imported study has none."""
     return [
         StoredTrial(
-            row.trial, row.optuna_number, Run(row.design, row.repeat), row.attempt, row.state
+            row.trial,
+            row.optuna_number,
+            Run(row.design, row.repeat),
+            row.attempt,
+            row.state,
+            row.seed,
         )
         for row in database.read(select_rows(schema.trials, study))
     ]
@@ -170,3 +176,21 @@ def continued_space(database: Database, space: Space) -> Space:
     return (
         continued if study and continued is not space and stored_trials(database, study) else space
     )
+
+
+def trials_in(database: Database, study: RecordedStudy, space: Space) -> list[StoredTrial]:
+    """Returns the trials of `study` as runs of `space`, in which a fixed parameter may be an axis.
+
+    A trial has the value that it was run with, unless that is the default of an axis that does not
+    apply to it.
+    """
+    trials, values = stored_trials(database, study), study.new_axes(space)
+    if not values:
+        return trials
+    grid, defaults = space.grid, space.defaults
+
+    def widened(design: Values) -> Values:
+        applying = grid.design_with({**defaults, **grid.fixed, **design, **values})
+        return {**design, **{n: v for n, v in values.items() if n in applying or v != defaults[n]}}
+
+    return [each._replace(run=Run(widened(each.run.design), each.run.repeat)) for each in trials]

@@ -70,8 +70,9 @@ studies = Table(
     # The space as last run: its `text`, `overrides`, `strategy`, `axes` and number of `runs`, the
     # continuous axes (`spans`), the trials that now lie `outside` it, and the label of each file
     # that it names (`tables`), and the digests of a command's `files`. `strategy`, `spans` and
-    # `files` may be absent. An imported study has only `axes`, `runs`, `outside`, and in `imported`
-    # the file's name and the options that read it.
+    # `files` may be absent, and so may its `file` and `folder`, the opponents of a `playoff`, and
+    # the budgets and checkpoints that it was `extended` from. An imported study has only `axes`,
+    # `runs`, `outside`, and in `imported` the file's name and the options that read it.
     Column("space", JSON, nullable=False),
 )
 
@@ -92,6 +93,7 @@ trials = Table(
     Column("design", JSON, nullable=False),  # its axes' values; the fingerprint has the rest
     Column("state", Text, nullable=False),
     Column("failure", Text),
+    Column("finals_stage", Text),  # "race" or "confirmation"; null for a run of the space
 )
 
 # An attempt that goes on from a snapshot takes over the results up to there from the one before.
@@ -108,7 +110,7 @@ attempts = Table(
     Column("traceback", Text),  # of the exception that made it fail, if any
 )
 
-# The latest snapshot of each trial that may still be resumed.
+# The latest snapshot of each trial that may still be resumed, and of the best complete ones.
 snapshots = Table(
     "az_snapshots",
     metadata,
@@ -117,6 +119,9 @@ snapshots = Table(
     Column("train_seconds", Double, nullable=False),
     *_required(Text, "path", "digest"),  # a path as `artifacts.stored_path` gives it
     Column("stage_seconds", Double, nullable=False, server_default="0"),
+    Column(
+        "weights_only", JSON(none_as_null=True)
+    ),  # as in `Snapshot`, if `path` is a checkpoint's
 )
 
 # The fields of `IterationStats`.

@@ -30,7 +30,7 @@ RESERVED_COLUMNS = frozenset(
     | {"wins", "draws", "losses", "games", "win_rate", "win_rate_low", "win_rate_high"}
     | {"score", "objective", "iterations", "train_steps", "train_seconds"}
     | {"think_seconds_per_move", "games_per_second", "joules_per_game", "cpu_share", "starved"}
-    | {"duplicates"}
+    | {"duplicates", "finals_stage"}
     | {"node_hours", "train_node_hours", "energy_mwh", "energy_method"}
 )
 
@@ -91,6 +91,11 @@ class StoredStudy(ABC):
         """The parameters that are the same in all trials, by column name."""
         axes, values = self.space["axes"], self.parameters({})
         return self.by_column({name: value for name, value in values.items() if name not in axes})
+
+    @property
+    def playoff(self) -> list[str]:
+        """The opponents of the play-off that ranks the designs, if there is one."""
+        return list(self.space.get("playoff", ()))
 
     @property
     def strategy_name(self) -> str | None:
@@ -208,11 +213,16 @@ class RecordedStudy(StoredStudy):
             rules=self._resolve_labels(self.section("evaluate.rules")),
         )
 
+    @property
+    def budget(self) -> Budget:
+        """The budget of each trial, as far as it has been extended."""
+        return Budget(*map(self.section("budget").get, Budget().limits))
+
     def job(self, design: Values) -> RunJob:
         """Returns the job that a trial of `design` was given, but with the seed 0."""
         agent, seed = self.fingerprint["agent"], self.fingerprint["seed"]
-        budget = Budget(*map(self.section("budget").get, ("time", "iterations", "reference_time")))
-        job = TrialJob(self.game, agent, self.parameters(design), 0, budget, self.evaluation, seed)
+        parameters = self.parameters(design)
+        job = TrialJob(self.game, agent, parameters, 0, self.budget, self.evaluation, seed)
         return resolve_job(job.as_command(self.program) if self.program else job)
 
     def has_same_game_and_agent(self, space: Space) -> bool:
@@ -265,14 +275,29 @@ class RecordedStudy(StoredStudy):
         """Returns `space` as it goes on in this study, if that has trials.
 
         A study that was begun on PyTorch stays on it, or its later trials would get more training.
+        One whose budget has been extended keeps the new budget, though its file has the old.
         """
+        if earlier := self.space.get("extended"):
+            terms = [*earlier, [self.budget.limits, self.evaluation.checkpoints]]
+            budgets, checkpoints = zip(*terms, strict=True)
+            if space.budget.limits in budgets and space.evaluation.checkpoints in checkpoints:
+                space = space.with_budget(self.budget, self.evaluation.checkpoints)
         if (self.fixed.get(INFERENCE), space.grid.fixed.get(INFERENCE)) != (PYTORCH, AUTO):
             return space
         grid = replace(space.grid, fixed={**space.grid.fixed, INFERENCE: PYTORCH})
         return replace(space, grid=grid, overrides={**space.overrides, INFERENCE: PYTORCH})
 
+    def new_axes(self, space: Space) -> dict[str, Value]:
+        """Returns the study's fixed parameters that are axes of `space`, with their values."""
+        return {
+            key.removeprefix("parameters."): stored
+            for key, stored, wanted in space.differences(self.fingerprint)
+            if wanted == AXIS_MARKER and key.startswith("parameters.")
+        }
+
     def conflict(self, space: Space, *, has_trials: bool) -> str | None:
-        differences = self.continuation(space).differences(self.fingerprint)
+        widened = self.fingerprint | {f"parameters.{n}": AXIS_MARKER for n in self.new_axes(space)}
+        differences = self.continuation(space).differences(widened)
         if not (has_trials and differences):
             return None
         lines = [f"Study '{self.name}' was run on other terms, so it cannot be resumed:"]
@@ -280,6 +305,8 @@ class RecordedStudy(StoredStudy):
             f"  {key}: {format_value(stored)} in the study, {format_value(wanted)} now"
             for key, stored, wanted in differences
         ]
+        if all(key.startswith("budget.") for key, _, _ in differences):
+            lines.append("To give its trials more training, use `run --extend-budget`.")
         return "\n".join([*lines, "Start a new study with --study NAME, or undo the change."])
 
     def _unused_settings(self) -> list[str]:

@@ -10,6 +10,7 @@ up.
 """
 
 import hashlib
+import math
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -25,9 +26,10 @@ from optuna.exceptions import UpdateFinishedTrialError
 from optuna.trial import TrialState
 
 from engines.agents import agent_of
-from engines.events import Checkpoint, IterationStats, ResumePoint, Snapshot
+from engines.events import Checkpoint, GameCounts, IterationStats, ResumePoint, Snapshot
 from engines.settings import Setting, Value, Values
 from explore.errors import InputError
+from explore.shipped import SPACES, shipped_files
 from explore.space.space import Run, Space
 from explore.store import queries, schema
 from explore.store.artifacts import SnapshotStore, TrialFolders, save_file, stored_path
@@ -36,6 +38,12 @@ from explore.store.queries import MAX_LOST_ATTEMPTS, CheckpointKey, StoredTrial
 from explore.store.schema import COMPLETE, FAILED, LOST, PAUSED, PRUNED, RUNNING
 from explore.store.study import RecordedStudy, StoredStudy
 from measure.results import ORIGIN, SELECTION
+
+_LASTING_KEYS = ("files", "playoff", "extended")  # of a study's `space`, which no space file has
+_MAX_KEPT_SNAPSHOTS, _MAX_KEPT_BYTES = (
+    32,
+    1e9,
+)  # of complete trials, for a longer budget to go on from
 
 
 @contextmanager
@@ -73,6 +81,8 @@ class StudyWriter:
         trials = queries.stored_trials(database, existing) if existing else []
         if existing and (conflict := existing.conflict(space, has_trials=bool(trials))):
             raise InputError(conflict)
+        if isinstance(existing, RecordedStudy) and trials and existing.new_axes(space):
+            trials = queries.trials_in(database, existing, space)
         self.trials = {trial.run.key: trial for trial in trials}
         self._trials_begun = len(trials)  # the first release may have run 1 and 1.0 as two trials
         self._optuna = _OptunaStudy(database, space, is_new=existing is None)
@@ -81,7 +91,10 @@ class StudyWriter:
         self.folders = TrialFolders(database, self.study, out)
         self.snapshots = SnapshotStore(database, self.study, out, self.folders)
         self._pending_iterations: list[dict[str, Any]] = []
+        self._kept: dict[str, float] = {}  # the results of the complete runs that keep a snapshot
         for trial in trials:
+            if trial.state == COMPLETE and self.snapshots.resume_point(trial).has_progress:
+                self._keep_if_leading(trial)
             if trial.state == RUNNING:
                 self.lose(trial, "the driver ended without warning")
         self.sync_optuna()
@@ -98,27 +111,34 @@ class StudyWriter:
 
     # A trial's states
 
-    def begin(self, run: Run) -> StoredTrial:
-        """Starts a new trial of `run`, or another attempt at a paused, pruned or failed one."""
+    def begin(self, run: Run, finals_stage: str | None = None) -> StoredTrial:
+        """Starts a new trial of `run`, or another attempt at a paused, pruned or failed one.
+
+        A new seed of the finals is given its `finals_stage`.
+        """
         earlier = self.trials.get(run.key)
         assert not earlier or earlier.state in (PAUSED, PRUNED, FAILED), "no run is done twice"
         number, attempts = (earlier.number, earlier.attempt) if earlier else (self._trials_begun, 0)
-        if earlier and earlier.state == PAUSED:
+        if run.is_final:  # Optuna's copy has the space's runs alone
+            optuna_number = -1
+        elif earlier and earlier.state == PAUSED and earlier.optuna_number in self._optuna.running:
             optuna_number = earlier.optuna_number
         else:  # Optuna cannot reopen a trial that has ended
             optuna_number = self._optuna.start_trial(number, run)
-        trial = StoredTrial(number, optuna_number, run, attempts + 1, RUNNING)
         job = self._space.job(run)
+        seed = earlier.seed if earlier else job.seed
+        trial = StoredTrial(number, optuna_number, run, attempts + 1, RUNNING, seed)
         folder = self.folders.claim(number, attempts) if agent_of(job).learns else None
         with self.database.transaction(write=True) as connection:
             if earlier:
                 self._update_trial(connection, trial)
             else:
-                row = {"optuna_number": optuna_number, "seed": job.seed}
+                row = {"optuna_number": optuna_number, "seed": seed, "finals_stage": finals_stage}
                 row |= self._key(trial) | run._asdict()
                 connection.execute(schema.trials.insert(), {**row, "state": RUNNING})
             self._open_attempt(connection, trial, folder)
-            self._save_strategy(connection)
+            if not run.is_final:
+                self._save_strategy(connection)
         self.trials[run.key] = trial
         self._trials_begun += not earlier
         if folder:
@@ -250,16 +270,24 @@ class StudyWriter:
             "axes": space.axes,
             "runs": space.runs,
             # The trials that the space no longer has.
-            "outside": [trial.number for trial in trials if trial.run not in space],
+            "outside": [trial.number for trial in trials if not space.keeps(trial.run)],
             "strategy": existing.strategy_name if existing and self.trials else space.strategy,
             "spans": space.grid.continuous_axes,  # the key is part of the stored format
+            "folder": stored_path(self.database, Path(space.path).parent),
+            "file": _as_typed(Path(space.path)),
         }
-        if existing and "files" in existing.space:
-            columns["space"]["files"] = existing.space["files"]
         if not self.trials:  # until its first trial, a study may change its settings
             columns["fingerprint"] = space.fingerprint()
-        if existing:
-            self.database.write(schema.studies.update().filter_by(id=existing.id), columns)
+        if isinstance(existing, RecordedStudy):
+            columns["space"] |= {k: v for k, v in existing.space.items() if k in _LASTING_KEYS}
+            with self.database.transaction(write=True) as connection:
+                if self.trials and existing.new_axes(space):
+                    columns["fingerprint"] = space.fingerprint()
+                    for trial in trials:
+                        key = {"study_id": existing.id, "trial": trial.number}
+                        update = schema.trials.update().filter_by(**key)
+                        connection.execute(update, {"design": trial.run.design})
+                connection.execute(schema.studies.update().filter_by(id=existing.id), columns)
         else:
             self.database.add_study(space.name, columns)
         return self.database.recorded_studies()[space.name]
@@ -358,18 +386,39 @@ class StudyWriter:
         checkpoint has played all its evaluation games.
         """
         space, value = self._space, None
-        if trial.state != FAILED:
+        if trial.state == PRUNED:
             self.snapshots.drop(trial)
         if trial.state == COMPLETE:
-            self.folders.release(trial)
-            scores = queries.checkpoint_scores(self.database, self.study, trial.number)
-            counts = scores[trial.number][-1].counts
+            counts = self._keep_if_leading(trial)
             has_games_left = space.agent_spec.can_play and counts.games < space.evaluation.games
             if may_play_more and has_games_left:
                 return
-            uses_score = space.objective["metric"] == "score"
-            value = counts.score if uses_score else counts.wins / counts.games
+            value = self._objective(counts)
         self._optuna.end_trial(trial.optuna_number, value, is_pruned=trial.state == PRUNED)
+
+    def _keep_if_leading(self, trial: StoredTrial) -> GameCounts:
+        """Returns the result of a complete `trial`, and keeps its snapshot only if it leads.
+
+        That must be from the end of its training. It may displace another trial's.
+        """
+        last = queries.checkpoint_scores(self.database, self.study, trial.number)[trial.number][-1]
+        saved_seconds = self.snapshots.resume_point(trial).train_seconds
+        is_at_end = saved_seconds > 0 and math.isclose(saved_seconds, last.train_seconds)
+        can_go_on = is_at_end and not (trial.run.is_final or self._space.program)
+        self._kept[trial.run.key] = self._objective(last.counts) if can_go_on else -1
+        size = 0
+        for rank, key in enumerate(sorted(self._kept, key=lambda key: -self._kept[key])):
+            size += self.snapshots.size(other := self.trials[key])
+            if self._kept[key] < 0 or rank >= _MAX_KEPT_SNAPSHOTS or size > _MAX_KEPT_BYTES:
+                size -= self.snapshots.size(other)
+                self.snapshots.drop(other)
+                self.folders.release(other)
+                del self._kept[key]
+        return last.counts
+
+    def _objective(self, counts: GameCounts) -> float:
+        is_score = self._space.objective["metric"] == "score"
+        return counts.score if is_score else counts.wins / counts.games
 
 
 class _OptunaStudy:
@@ -431,6 +480,13 @@ class _OptunaStudy:
         trial_id = self.running.pop(number)
         with self._writing(), suppress(UpdateFinishedTrialError, KeyError):
             self._storage.set_trial_state_values(trial_id, state, values)
+
+
+def _as_typed(path: Path) -> str:
+    """Returns how a command names the space file at `path`, with no folder that is private."""
+    if path in shipped_files(SPACES).values():
+        return path.stem
+    return path.name if path.is_absolute() else str(path)
 
 
 def _open_storage(database: Database) -> optuna.storages.RDBStorage:

@@ -3,9 +3,7 @@
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +11,7 @@ from explore.estimator import correct_by_design
 from explore.space.space import Run
 from explore.store.schema import COMPLETE, FAILED, PAUSED, PRUNED
 from explore.strategies.history import DesignCost, History, RunRecord, Step
+from explore.strategies.surrogate import SurrogateFitter
 from measure.intervals import FloatArray
 from measure.sequential import sequential_interval
 
@@ -26,20 +25,12 @@ def max_paused(workers: int) -> int:
     return max(32, 4 * workers)
 
 
-class Pick(NamedTuple):
-    """The design that a strategy recommends."""
-
-    design: int  # an index of `History.designs`
-    strength: float  # its rate, as the strategy estimates it
-    interval: tuple[float, float] | None = None  # for that rate, if the strategy has a model
-
-
 class Strategy(ABC):
     """Chooses the next step of a search from its history.
 
     A strategy keeps nothing essential outside the history, so a new one can go on from any point.
-    A subclass implements `choose`, and may override `promising` and `pick`. The remaining public
-    methods are there for it to use.
+    A subclass implements `choose`, and may override `promising`. The remaining public methods
+    are there for it to use.
 
     The caller takes each step, and records its outcome in `history`. `seed` seeds `rng`.
     """
@@ -66,16 +57,13 @@ class Strategy(ABC):
         """Returns the paused runs that may yet be trained further, the likeliest first."""
         return [record for record in self.history.records if record.can_train]
 
-    def pick(self) -> Pick | None:
-        """Returns the design whose complete runs have the best rate, or None if there is none."""
-        points, games = defaultdict[int, float](float), defaultdict[int, int](int)
-        for record in self.history.records:
-            if record.state == COMPLETE:
-                result = record.latest
-                points[record.design] += result.points
-                games[record.design] += result.games
-        picks = (Pick(design, points[design] / games[design]) for design in points)
-        return max(picks, key=lambda pick: pick.strength, default=None)
+    def pick(self) -> int | None:
+        """Returns the design with a complete run that the model of strength rates highest."""
+        if not any(record.state == COMPLETE for record in self.history.records):
+            return None
+        surrogate = SurrogateFitter(self.history).fit()
+        complete = (record for record in surrogate.records if record.state == COMPLETE)
+        return max(complete, key=lambda r: surrogate.final_logits[surrogate.row_of(r)]).design
 
     def prune(self, workers: int) -> list[RunRecord]:
         """Marks and returns the paused runs that are not `promising`, or too many for `workers`."""

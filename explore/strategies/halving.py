@@ -3,7 +3,7 @@
 import math
 from statistics import median
 
-from explore.store.schema import FAILED
+from explore.store.schema import COMPLETE, FAILED
 from explore.strategies.base import Strategy
 from explore.strategies.history import RunRecord, Step
 
@@ -33,7 +33,7 @@ class Halving(Strategy):
         if any(record.step for record in records):
             return None
         # No more runs will come, so an odd one out goes up too, and one at least gets to the end.
-        fraction = 1 / 2 if self.pick() else 1
+        fraction = 1 / 2 if any(record.state == COMPLETE for record in records) else 1
         for stage, rung in reversed(rungs.items()):
             if step := self._promotion(rung[: math.ceil(fraction * len(rung))], stage, allowance):
                 return step

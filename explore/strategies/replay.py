@@ -133,7 +133,7 @@ def replay_strategy(
     simulator = ReplaySimulator(domain, strategy, seed, rng)
     spent = simulator.run(spend * domain.cost * _ROUNDING_SLACK) / domain.cost
     pick, records = simulator.strategy.pick(), simulator.history.records
-    design = simulator.history.designs[pick.design] if pick else None
+    design = None if pick is None else simulator.history.designs[pick]
     return ReplayOutcome(
         pick=design,
         spent=min(spent, spend),

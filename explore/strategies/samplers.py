@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections import defaultdict
 from typing import Any
 
 import optuna
@@ -38,9 +39,9 @@ class _OptunaStrategy(Strategy):
         self._reported: set[RunRecord] = set()
 
     def choose(self, allowance: float) -> Step | None:
-        best, last_stage = self.pick(), self.domain.last_stage
-        complete = (record for record in self.history.records if record.state == COMPLETE)
-        if step := self.next_round(complete, best.strength if best else 0, allowance):
+        last_stage = self.domain.last_stage
+        complete = [record for record in self.history.records if record.state == COMPLETE]
+        if step := self.next_round(complete, _best_rate(complete), allowance):
             return step
         for record in self.promising():
             if self.can_finish(record.design, record.stage, allowance):
@@ -142,3 +143,12 @@ def _to_param(axis: Axis, value: Value) -> float:
 
 def _to_position(axis: Axis, param: float) -> float:
     return param if axis.continuous_range else param / max(1, len(axis.values) - 1)
+
+
+def _best_rate(complete: list[RunRecord]) -> float:
+    """Returns the highest rate that a design has over all its `complete` runs, or 0."""
+    points, games = defaultdict[int, float](float), defaultdict[int, int](int)
+    for record in complete:
+        points[record.design] += record.latest.points
+        games[record.design] += record.latest.games
+    return max((points[design] / games[design] for design in points), default=0)

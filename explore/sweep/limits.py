@@ -8,12 +8,15 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from explore.errors import InputError
+from explore.space.space import Space
 from explore.sweep.executor import Executor
 from explore.units import parse_amount, parse_duration, parse_energy, parse_flag, parse_size
 from measure.node import NodeProfile
 from measure.units import SECONDS_PER_HOUR, format_duration
 
 DEFAULT_HANG_SECONDS = 600
+FINALS_SHARE = 0.2  # by default, of the cost of all trials, their own included
+MIN_FINALS_SEEDS = 2  # fewer are not worth starting
 _CHECK_SECONDS = 0.25
 # After a longer gap between checks, the driver itself was held up, and perhaps the workers with it.
 _MAX_COUNTED_GAP_SECONDS = 2
@@ -101,6 +104,12 @@ def parse_caps(
         joules=parse_flag("--max-energy", energy, parse_energy),
         money=parse_flag("--max-money", money, parse_amount),
     )
+
+
+def max_finals_seeds(space: Space) -> int:
+    """Returns how many seeds of average cost the finals of `space` may have by default."""
+    seeds = math.floor(space.runs * FINALS_SHARE / (1 - FINALS_SHARE))
+    return seeds if space.has_finals and seeds >= MIN_FINALS_SEEDS else 0
 
 
 def _seconds_until(cap: float | None, spent: float | None, rate: float | None) -> float:

@@ -8,7 +8,8 @@ change the ranking. A round of those has three parts, which get games at the sam
 - `best_design_round` plays the best design against its own earlier checkpoints, and under the
   setups that it was not trained on.
 
-A study with `evaluate.league_games` plays `league_round` instead, and is ranked by its Elo.
+A study with `evaluate.league_games` plays `league_round` instead, and is ranked by its Elo. A
+play-off, which the finals or `rate --all` ask for, is one match with each of the same opponents.
 """
 
 import hashlib
@@ -31,11 +32,9 @@ from explore.errors import InputError
 from explore.store.matches import MatchKey, MatchStore
 from explore.store.queries import MAX_LOST_ATTEMPTS
 from explore.sweep.driver import JobHandle, JobSource, Submit
-from explore.sweep.limits import Spend
 from explore.sweep.progress import ProgressDisplay
-from explore.sweep.trials import TrialSource
 from measure.league import league_pairs
-from measure.results import CONFIRMATION, LADDER, TRANSFER, player_name
+from measure.results import CONFIRMATION, LADDER, PLAYOFF, TRANSFER, TRIAL_PREFIX, player_name
 from measure.text import pluralize
 
 DEFAULT_LEADERS = 5
@@ -43,7 +42,6 @@ _CONFIRMATION_MATCHES = 4  # of each design in a round, each as long as an evalu
 _MAX_CONFIRMED_SEEDS = 8  # of each design
 _MAX_BEST_DESIGN_SEEDS = 3
 _MAX_LADDER_GAMES = 40  # in a match
-_MIN_RATING_SECONDS = 2
 _NOTIFY_SECONDS = 20  # between lines of progress
 
 
@@ -56,11 +54,18 @@ class CheckpointId(NamedTuple):
     def __str__(self) -> str:
         return player_name(*self)
 
+    @classmethod
+    def or_baseline(cls, name: str) -> "CheckpointId | str":
+        """Returns the checkpoint that `name` is the text of, or else `name` itself."""
+        if not name.startswith(TRIAL_PREFIX):
+            return name
+        return cls(*map(int, name.removeprefix(TRIAL_PREFIX).split("@")))
+
 
 class Pairing(NamedTuple):
     """A match that is to be played."""
 
-    purpose: str  # CONFIRMATION, LADDER or TRANSFER
+    purpose: str  # CONFIRMATION, LADDER, PLAYOFF or TRANSFER
     player: CheckpointId
     opponent: CheckpointId | str  # a fixed opponent goes by its name
     games: int
@@ -187,12 +192,14 @@ class MatchSource(JobSource):
     def __post_init__(self) -> None:
         self.games = Counter[str]()  # that this session has played, by purpose
         self.failures: list[str] = []  # the different reasons why matches could not be played
+        self.running = 0  # matches
         self._study = study = self.store.study
         usual = *study.spec.default_opponents, *study.evaluation.opponents
         self._opponents = list(dict.fromkeys([RANDOM, *self.options.opponents, *usual]))
         self._queue: deque[Pairing] = deque()
         self._played = self.store.games_played()  # with those that are under way
         self._losses = Counter[MatchKey]()
+        self._failed: set[Pairing] = set()
         self._notified_at = -math.inf
 
     @property
@@ -212,6 +219,21 @@ class MatchSource(JobSource):
             self._queue = deque(itertools.islice(endless, rounds * len(pairings)))
         else:
             self._queue = deque(unplayed(pairings, self._played))
+
+    def plan_playoff(self, players: Iterable[CheckpointId]) -> None:
+        """Fills the queue with the matches that `players` lack in the study's play-off.
+
+        A lone opponent gets an evaluation's games, and each of several gets a ladder's.
+        """
+        opponents, games = self.store.study.playoff, self._study.evaluation.games
+        games = min(games, _MAX_LADDER_GAMES) if len(opponents) > 1 else games
+        rivals = [*map(CheckpointId.or_baseline, opponents)]
+        pairings = (
+            Pairing(PLAYOFF, player, rival, games) for player in players for rival in rivals
+        )
+        self._queue = deque(
+            p for p in pairings if not self._played[p.key] and p not in self._failed
+        )
 
     def warm_up(self) -> list[MatchJob]:
         """Returns tiny matches that load the code of each opponent and of the first player."""
@@ -236,11 +258,13 @@ class MatchSource(JobSource):
         submit(self._prepared)
         if time.monotonic() - self._notified_at >= _NOTIFY_SECONDS:
             what = "league" if self.is_league else "leaders on fresh games and the ladder"
+            what = "play-off" if self._queue[0].purpose == PLAYOFF else what
             left = pluralize(self.waiting, "match", "matches")
             self.display.notify(f"Playing the {what}: up to {left} left.")
             self._notified_at = time.monotonic()
         pairing = self._queue.popleft()
         self._played[pairing.key] += pairing.games
+        self.running += 1
         return _RunningMatch(self, pairing)
 
     def workers_wanted(self, limit: int) -> int:
@@ -263,6 +287,7 @@ class MatchSource(JobSource):
 
     def fail(self, pairing: Pairing, failure: str) -> None:
         """Notes the `failure` of `pairing`, and shows it unless another match had the same."""
+        self._failed.add(pairing)
         if failure not in self.failures:
             self.failures.append(failure)
             self.display.notify(f"{pairing.player} could not play {pairing.opponent}: {failure}")
@@ -329,69 +354,11 @@ class _RunningMatch(JobHandle):
             self.is_saved = True
 
     def end(self, event: JobEnded) -> None:
+        self.source.running -= 1
         if event.failure:
             self.source.fail(self.pairing, event.failure)
 
     def lose(self, reason: str) -> None:
+        self.source.running -= 1
         if not self.is_saved:
             self.source.put_back(self.pairing, reason)
-
-
-class EvalTimeBudget:
-    """The `share` of a session's time that is kept for rating matches, and two seconds at least.
-
-    All that a cap counts grows with that time, so the share holds for every cap.
-    """
-
-    def __init__(self, share: float) -> None:
-        self._share = share
-        self._started = self._updated = time.monotonic()
-
-    def update(self, spend: Spend) -> None:
-        """Leaves out the time since the last call if `spend` holds no node, as in a batch queue."""
-        now = time.monotonic()
-        if not spend.nodes:
-            self._started += now - self._updated
-        self._updated = now
-
-    def seconds(self, seconds_left: float = 0) -> float:
-        """Returns the time for rating matches, if the session goes on for `seconds_left`."""
-        total = time.monotonic() - self._started + seconds_left
-        return max(_MIN_RATING_SECONDS, self._share * total) if self._share else 0
-
-    def left_for_trials(self, seconds_left: float) -> float:
-        """Returns the part of the `seconds_left` until a cap that trials may take."""
-        return seconds_left - self.seconds(seconds_left) if seconds_left < math.inf else math.inf
-
-
-class FinalEvaluation(JobSource):
-    """The rating `matches` of `run`, for the workers that have no more `trials` to start.
-
-    Workers that wait for the last trial begin with the leaders so far, and the time `budget` counts
-    only once it has ended. A league ranks its study, so it is played to its end unless a cap has
-    held trials back.
-    """
-
-    def __init__(self, trials: TrialSource, matches: MatchSource, budget: EvalTimeBudget) -> None:
-        self._trials, self._matches, self._budget = trials, matches, budget
-        # Leaders play only if this session completes a trial, but a league is always planned.
-        self._completed_at_plan = -1 if matches.is_league else 0
-        self._deadline = math.inf
-
-    def prepare(self, seconds_left: float) -> bool:
-        trials, matches = self._trials, self._matches
-        if self._completed_at_plan < trials.completed:
-            self._completed_at_plan = trials.completed
-            matches.plan()
-        if not trials.scheduler.is_busy and (trials.has_more or not matches.is_league):
-            self._deadline = min(self._deadline, time.monotonic() + self._budget.seconds())
-        return time.monotonic() < self._deadline and matches.prepare(seconds_left)
-
-    def start(self, submit: Submit) -> JobHandle:
-        return self._matches.start(submit)
-
-    def workers_wanted(self, limit: int) -> int:
-        return self._matches.workers_wanted(limit)
-
-    def on_tick(self, spend: Spend, seconds_left: float) -> None:
-        self._budget.update(spend)

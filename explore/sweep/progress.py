@@ -78,7 +78,8 @@ class ProgressDisplay:
 
     def trial_stopped(self, trial: StoredTrial, result: str, progress: SweepProgress) -> None:
         """Prints the `result` of a trial that has ended or paused, and in a log the `progress`."""
-        line = f"trial {trial.number}: {result}  {format_params(trial.run.design)}".rstrip()
+        name = f"trial {trial.number}{' (finals)' if trial.run.is_final else ''}"
+        line = f"{name}: {result}  {format_params(trial.run.design)}".rstrip()
         self.notify(line if self._live else f"{line}  [{progress}]")
 
     def trial_lost(self, trial: StoredTrial, reason: str, resume_point: ResumePoint) -> None:

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from engines.games import GAMES
@@ -26,9 +26,11 @@ from explore.store.writer import StudyWriter
 from explore.sweep.backend import ExecutionBackend, LocalBackend, SessionContext
 from explore.sweep.driver import INTERRUPTED, Driver, JobSource
 from explore.sweep.file_guard import FileGuard
-from explore.sweep.limits import Caps, Spend, Watchdog, WorkerLimits
-from explore.sweep.matches import EvalTimeBudget, FinalEvaluation, MatchSource, RatingOptions
+from explore.sweep.finals import Finals, FinalsScheduler
+from explore.sweep.limits import MIN_FINALS_SEEDS, Caps, Spend, Watchdog, WorkerLimits
+from explore.sweep.matches import MatchSource, RatingOptions
 from explore.sweep.progress import ProgressDisplay
+from explore.sweep.rating import RatingMatches, TimeShares
 from explore.sweep.scheduler import TrialScheduler
 from explore.sweep.trials import TrialSource
 from measure.node import Node
@@ -143,7 +145,7 @@ def run_sweep(
     rating_share: float = 0,
     retry_failed: bool = False,
 ) -> str | None:
-    """Runs what is left of a space, and then its rating games, as far as the caps allow.
+    """Runs what is left of a space, then its finals and rating games, as far as the caps allow.
 
     Args:
         space: The space to run.
@@ -153,7 +155,7 @@ def run_sweep(
         guard: The guard of a command's files.
         mix_nodes: Whether to allow a kind of node other than the study's.
         mix_scoring: Whether to add to results that an earlier version may have got wrong.
-        rating_share: The share of the session's time for rating games. With 0, none are played.
+        rating_share: The finals' share of the cost. With 0 there are none, and no rating games.
         retry_failed: Whether to run failed trials again.
 
     Returns:
@@ -170,27 +172,56 @@ def run_sweep(
     )
     match_store = MatchStore(writer.database, writer.study)
     matches = MatchSource(match_store, RatingOptions(), writer.out, display)
-    has_league = rating_share > 0 and matches.is_league
+    has_matches = rating_share > 0 and space.agent_spec.can_play
+    has_league, has_finals = (
+        has_matches and matches.is_league,
+        rating_share > 0 and space.has_finals,
+    )
     trial_workers = scheduler.workers_wanted(backend.workers)
     if has_league and not trial_workers:  # else it is planned when the trials have ended
         matches.plan()
     workers = backend.workers if has_league else trial_workers or backend.workers
-    spend, rating_time = session.spend(workers), EvalTimeBudget(rating_share)
-    snapshot_seconds = session.worker_limits.snapshot_seconds
+
+    def min_finals_seconds() -> float:
+        return (
+            sum(estimator.mean) * math.ceil(MIN_FINALS_SEEDS / backend.workers)
+            if has_finals
+            else math.inf
+        )
+
+    shares = TimeShares(rating_share, min_finals_seconds, has_matches=has_matches)
     trials = TrialSource(
         scheduler,
         writer,
         origins,
         display,
-        spend,
-        rating_time.left_for_trials,
-        snapshot_seconds,
+        session.spend(workers),
+        shares.left_for_trials,
+        session.worker_limits.snapshot_seconds,
         guard,
         has_remote_workers=not isinstance(backend, LocalBackend),
     )
+    finals = None
+    if has_finals:
+        seeds = FinalsScheduler(space, writer, retry_failed=retry_failed)
+        playoff = MatchSource(match_store, RatingOptions(), writer.out, display)
+        finals = Finals(
+            trials,
+            seeds,
+            replace(trials, scheduler=seeds, allowance=shares.left_for_finals),
+            playoff if has_matches else None,
+            rating_share,
+            backend.workers,
+            caps.trials,
+            shares.left_for_finals,
+        )
 
+    seconds_left, cap = caps.nearest(session.spend(workers))
+    first: JobSource | None = trials if trial_workers else matches if matches.waiting else None
+    if finals and not first and finals.prepare(seconds_left):
+        first, workers = finals, finals.workers_wanted(workers)
     halted_by = None
-    if trial_workers or matches.waiting:
+    if first:
         origins.check()
         guard.check()
         session.check_scoring(mix_scoring=mix_scoring)
@@ -198,18 +229,22 @@ def run_sweep(
             session.require_same_node_type(
                 "Start a new study with --study NAME, or pool them all the same with --mix-nodes."
             )
-        seconds_left, halted_by = caps.nearest(session.spend(workers))
-        if (trials if trial_workers else matches).fits(seconds_left):
+        halted_by = cap
+        if first.fits(seconds_left):
             display.notify(_opening_line(space, scheduler, workers))
-            sources: list[JobSource] = [trials]
+            sources: list[JobSource] = [trials, finals] if finals else [trials]
             warm_up: list[Job] = [*space.warm_up_jobs()]
-            if rating_share:
-                sources.append(FinalEvaluation(trials, matches, rating_time))
+            if has_matches:
+                sources.append(RatingMatches(trials, finals, matches, shares))
                 warm_up += matches.warm_up()
             halted_by = session.run(sources, warm_up, workers)
+        if finals and (edited := finals.seeds.edited):
+            trials.edited = edited
 
     is_league_left = has_league and matches.waiting > 0
-    reason = _stop_reason(halted_by, trials, caps, is_league_left=is_league_left)
+    reason = _stop_reason(
+        halted_by, trials, caps, is_league_left=is_league_left, is_capped=scheduler.is_capped
+    )
     if reason not in (None, INTERRUPTED, MAX_TRIALS, EDITED) and not writer.trials:
         seconds = max(sum(estimator.mean), sum(estimator.predict(next(iter(space)))))
         needed = _START_UP_SECONDS + _SLOW_CORE_FACTOR * seconds
@@ -225,18 +260,18 @@ def run_sweep(
 
 
 def _stop_reason(
-    halted_by: str | None, trials: TrialSource, caps: Caps, *, is_league_left: bool
+    halted_by: str | None, trials: TrialSource, caps: Caps, *, is_league_left: bool, is_capped: bool
 ) -> str | None:
     """Returns why a sweep has left work undone, given what `halted_by` its jobs, if anything.
 
-    A cap that cuts short only the leaders' fresh games is no reason: those fill the time they have.
+    A cap that cuts short only the finals or fresh games is no reason: they fill the time they have.
     """
     if halted_by == INTERRUPTED:
         return INTERRUPTED
     has_trials_left = trials.workers_wanted(1) > 0
     if has_trials_left and trials.should_abort:
         return FAILURES
-    if has_trials_left and trials.edited:
+    if trials.edited and (has_trials_left or not trials.shows_progress):
         return EDITED
     if has_trials_left or trials.scheduler.is_busy or is_league_left:
         if halted_by:
@@ -244,7 +279,7 @@ def _stop_reason(
         seconds_left, cap = caps.nearest(trials.spend)
         if math.isfinite(seconds_left):  # the strategy itself found nothing that fits
             return cap
-    return MAX_TRIALS if trials.scheduler.is_capped else None
+    return MAX_TRIALS if is_capped else None
 
 
 def _opening_line(space: Space, scheduler: TrialScheduler, workers: int) -> str:

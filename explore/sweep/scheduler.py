@@ -2,6 +2,7 @@
 
 import math
 import time
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -18,16 +19,74 @@ from explore.strategies.history import RunRecord, Step, StoredHistory
 _MAX_QUEUED = 1000  # the most blocked runs to queue, while looking for a ready one
 
 
+class StepScheduler(ABC):
+    """The order of some trials' steps. An `allowance` is the seconds that they may still take."""
+
+    finals_stage: str | None = None  # of the new trials that it offers
+
+    @property
+    @abstractmethod
+    def is_busy(self) -> bool:
+        """Whether any step is under way."""
+
+    @property
+    @abstractmethod
+    def finished(self) -> int:
+        """The number of runs that need no more training."""
+
+    @property
+    @abstractmethod
+    def total(self) -> int:
+        """The number of runs that there will be, or if that is unknown, those so far."""
+
+    @abstractmethod
+    def seconds_left(self, running_seconds: Sequence[float]) -> float:
+        """Returns the time until the last trial ends, given the seconds that each running has had.
+
+        That is infinite if there is no telling.
+        """
+
+    @abstractmethod
+    def workers_wanted(self, limit: int) -> int:
+        """Returns how many workers, up to `limit`, it could use if there were no cap on spending.
+
+        That is 0 only if it has nothing to start.
+        """
+
+    @abstractmethod
+    def next_step(self, allowance: float) -> Step | None:
+        """Returns the step to take next, or None if none can start now. `fits` may yet deny it."""
+
+    @abstractmethod
+    def fits(self, allowance: float) -> bool:
+        """Returns whether the next step is expected to end within `allowance`."""
+
+    @abstractmethod
+    def training_job(self, step: Step) -> RunJob:
+        """Returns the job for a `step` that trains."""
+
+    @abstractmethod
+    def start(self, step: Step) -> None:
+        """Records that `step` is under way."""
+
+    @abstractmethod
+    def finish(self, run: Run, full_run_seconds: float | None = None) -> None:
+        """Records the end of a step of `run`, with its seconds if the step was the full run."""
+
+    @abstractmethod
+    def put_back(self, run: Run) -> None:
+        """Records that a step of `run` was stopped before its end, through no fault of its own."""
+
+
 @dataclass(eq=False)
-class TrialScheduler:
+class TrialScheduler(StepScheduler):
     """Offers the steps of its own queue first, and then those that the space's strategy chooses.
 
     The queue has the failed runs to retry, and runs that wait for the trial that they start from.
     For a strategy that is not adaptive, such as the grid, it also has the runs that were stopped.
     An adaptive strategy decides for itself whether to resume those.
 
-    An `allowance` is the seconds that trials may still take. Every worker has all of it, since a
-    reserved core costs the same whether it is busy or idle.
+    Every worker has all of an `allowance`, since a reserved core costs the same, busy or idle.
     """
 
     space: Space
@@ -46,7 +105,7 @@ class TrialScheduler:
             space, writer.database, writer.study, trials, self.estimator, with_results=adaptive
         )
         if self.max_trials is not None:
-            history.runs_left = self.max_trials - len(trials)
+            history.runs_left = self.max_trials - sum(not t.run.is_final for t in trials)
         self._strategy = strategy(history, space.seed)
         self._space_runs = history.domain.size * space.repeats if self.is_adaptive else space.runs
         self._queue = deque(
@@ -61,7 +120,6 @@ class TrialScheduler:
 
     @property
     def is_busy(self) -> bool:
-        """Whether any step is under way."""
         return bool(self._running)
 
     @property
@@ -71,7 +129,6 @@ class TrialScheduler:
 
     @property
     def finished(self) -> int:
-        """The number of runs that need no more training."""
         records = self._history.records
         if self.is_adaptive:
             return sum(record.state != PAUSED for record in records)
@@ -79,14 +136,9 @@ class TrialScheduler:
 
     @property
     def total(self) -> int:
-        """The number of runs that there will be, or under an adaptive strategy those so far."""
         return len(self._history.records) if self.is_adaptive else int(self._max_runs)
 
     def seconds_left(self, running_seconds: Sequence[float]) -> float:
-        """Returns the time until the last trial ends, given the seconds that each running has had.
-
-        That is infinite for an adaptive strategy, which may go on until a cap.
-        """
         if self.is_adaptive:
             return math.inf
         run_seconds = sum(self.estimator.mean)
@@ -98,10 +150,6 @@ class TrialScheduler:
         return free_in[last_worker] + (rounds + 1) * run_seconds
 
     def workers_wanted(self, limit: int) -> int:
-        """Returns how many workers, up to `limit`, it could use if there were no cap on spending.
-
-        That is 0 only if it has nothing to start.
-        """
         if not (self._queue or self._choose("uncapped", math.inf)):
             return 0
         if self.is_adaptive:  # any run may get more games
@@ -109,7 +157,6 @@ class TrialScheduler:
         return min(limit, max(1, self.total - self.finished - len(self._running)))
 
     def next_step(self, allowance: float) -> Step | None:
-        """Returns the step to take next, or None if none can start now. `fits` may yet deny it."""
         if step := self._next_queued(allowance):
             return step
         while len(self._queue) < _MAX_QUEUED or self.is_adaptive:
@@ -122,7 +169,6 @@ class TrialScheduler:
         return None
 
     def fits(self, allowance: float) -> bool:
-        """Returns whether the next step is expected to end within `allowance`."""
         if not self.is_adaptive:
             step = self.next_step(allowance)
             return bool(step and self._can_finish(step.run, allowance))
@@ -131,8 +177,9 @@ class TrialScheduler:
         return bool(step or self._strategy.choose(allowance))
 
     def training_job(self, step: Step) -> RunJob:
-        """Returns the job for a `step` that trains."""
         job = self.space.job(step.run)
+        if isinstance(job, TrialJob):
+            job = replace(job, keeps_last_state=True)
         if not self.is_adaptive:
             return job
         job = replace(job, pause_at_checkpoint=step.stage)
@@ -157,7 +204,6 @@ class TrialScheduler:
         self._prune(self._strategy.prune(self.workers))
 
     def finish(self, run: Run, full_run_seconds: float | None = None) -> None:
-        """Records the end of a step of `run`, with its seconds if the step was the full run."""
         record = self._history.record_of(run)
         started = self._running[record]
         self._end_step(run)
@@ -166,7 +212,6 @@ class TrialScheduler:
             self.estimator.add_duration(run, full_run_seconds)
 
     def put_back(self, run: Run) -> None:
-        """Records that a step of `run` was stopped before its end, through no fault of its own."""
         self._end_step(run)
         if not self.is_adaptive:
             self._queue.appendleft(Step(run, self._history.domain.last_stage))

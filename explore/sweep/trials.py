@@ -22,7 +22,7 @@ from explore.sweep.driver import JobHandle, JobSource, Submit
 from explore.sweep.file_guard import FileGuard
 from explore.sweep.limits import Spend
 from explore.sweep.progress import ProgressDisplay, SweepProgress
-from explore.sweep.scheduler import TrialScheduler
+from explore.sweep.scheduler import StepScheduler, TrialScheduler
 from measure.ledger import Account
 from measure.text import format_params, join_words
 
@@ -36,7 +36,7 @@ _log = logging.getLogger(__name__)
 class TrialSource(JobSource):
     """The jobs of `run`: attempts at trials, and the later rounds of their evaluation games."""
 
-    scheduler: TrialScheduler
+    scheduler: StepScheduler
     writer: StudyWriter
     origins: OriginResolver  # finds the checkpoints that trials start from
     display: ProgressDisplay
@@ -47,6 +47,7 @@ class TrialSource(JobSource):
     has_remote_workers: bool
 
     def __post_init__(self) -> None:
+        self.shows_progress = True  # until the finals show theirs
         self.completed = 0  # trials, in this session
         self.edited: list[str] = []  # files of the command; once there is one, no job is started
         self.running: list[_TrialAttempt] = []
@@ -68,6 +69,12 @@ class TrialSource(JobSource):
         """
         return not self.completed and sum(self._first_trials.values()) == MAX_INITIAL_FAILURES
 
+    @property
+    def round_scheduler(self) -> TrialScheduler:
+        """The scheduler of a step that only plays games, which only a strategy asks for."""
+        assert isinstance(self.scheduler, TrialScheduler)
+        return self.scheduler
+
     def prepare(self, seconds_left: float) -> bool:
         self._prepared, allowance = None, self.allowance(seconds_left)
         if not self.edited and (names := self.guard.edited()):
@@ -76,7 +83,7 @@ class TrialSource(JobSource):
         if self.edited:
             return False
         while not self.should_abort and (step := self.scheduler.next_step(allowance)):
-            if trial := self.writer.trials.get(step.run.key):  # its seed goes by its own spelling
+            if trial := self.writer.trials.get(step.run.key):  # 1 and 1.0 keep their spelling
                 step = step._replace(run=trial.run)
             try:
                 self._prepared = step, *self._build_job(step)
@@ -115,7 +122,8 @@ class TrialSource(JobSource):
     def on_tick(self, spend: Spend, seconds_left: float) -> None:
         """Updates the display, and once a second writes the iterations that have come in."""
         self.spend, self._seconds_left = spend, seconds_left
-        self.display.update(self.progress)
+        if self.shows_progress:
+            self.display.update(self.progress)
         if time.monotonic() >= self._flush_due:
             self.writer.flush()
             self._flush_due = time.monotonic() + _FLUSH_SECONDS
@@ -137,8 +145,10 @@ class TrialSource(JobSource):
     def _build_job(self, step: Step) -> tuple[RunJob | EvaluationJob, CheckpointKey | None]:
         """Returns the step's job, and the other trial's checkpoint that it starts from, if any."""
         if step.eval_round:
-            return self.scheduler.evaluation_job(step), None
+            return self.round_scheduler.evaluation_job(step), None
         job = self.scheduler.training_job(step)
+        if trial := self.writer.trials.get(step.run.key):  # its design may have gained an axis
+            job = replace(job, seed=trial.seed)
         if isinstance(job, CommandJob):
             return job, None
         is_resumed = self.writer.resume_point(step.run).has_progress
@@ -184,7 +194,7 @@ class _TrialAttempt(_TrialHandle):
     def __init__(self, source: TrialSource, run: Run, origin_rules: Values | None) -> None:
         self._writer, self._origin_rules = source.writer, origin_rules
         self._started, self._resumed_from = time.monotonic(), self._writer.resume_point(run)
-        super().__init__(source, self._writer.begin(run))
+        super().__init__(source, self._writer.begin(run, source.scheduler.finals_stage))
         self._checkpoints: list[events.Checkpoint] = []  # the first and the latest
         self._ends_with_snapshot = False
 
@@ -266,7 +276,7 @@ class _EvaluationRound(_TrialHandle):
         source, trial = self.source, self.trial
         if failure := event.failure:
             source.display.notify(f"trial {trial.number} could not play more games: {failure}")
-            source.scheduler.skip_rounds(trial.run)
+            source.round_scheduler.skip_rounds(trial.run)
         else:
             source.scheduler.finish(trial.run)
 

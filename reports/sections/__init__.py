@@ -16,6 +16,7 @@ SECTIONS: tuple[Callable[[Findings], PageSection | None], ...] = (
     learning.regaining_section,
     ratings.league_section,
     ranking.ranking_section,
+    ranking.finals_section,
     ranking.throughput_section,
     ranking.by_side_section,
     pareto.pareto_section,

@@ -105,6 +105,7 @@ def _ledger_with_outcomes(study: StudyData) -> pd.DataFrame:
     """Returns the ledger with each entry's `outcome`, split where a snapshot saved only part."""
     ledger, trials = study.ledger, study.trials.set_index("trial")
     states = ledger.trial.map(trials.state).astype(object).fillna("no longer in the space")
+    states = states.mask(ledger.trial.isin(study.results.finals.index), "finals")
     ledger = ledger.assign(outcome=states.mask(ledger.trial.isna(), _OVERHEAD))
     lost = (ledger.lost_node_hours / ledger.node_hours).fillna(0).mask(states == "failed", 0)
     return pd.concat(

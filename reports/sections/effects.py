@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from measure.anova import TermEffect, TermName
+from measure.effects import Effect
+from measure.intervals import FloatArray
 from measure.text import join_words
-from reports import answer, blocks, plotting
+from reports import blocks, plotting
 from reports.blocks import Block, PageSection, Plot, Plots, ReportTable, TableColumn
 from reports.effects import AxisEffects
 from reports.findings import Findings
+from reports.recommendation import effect_sentences
 
 _MIN_PAIRS_LISTED, _MAX_PAIRS_DRAWN = 5, 2
 _MAX_FIGURE_ROWS = 44
@@ -22,34 +24,27 @@ _MAX_UNCROWDED_COLUMNS = 5  # of an interaction's heat map
 def effects_section(findings: Findings) -> PageSection | None:
     """Returns the effects of the axes and their interactions, if any axis varies."""
     effects = findings.effects
-    if (anova := effects.anova) is None:
+    if not effects.by_axis:
         return None
-    content: list[Block] = [" ".join(_sentences(findings))]
-    if effects.by_axis:
-        pairs = [pair for pair in anova.pairs.items() if pair[1].matters][:_MAX_PAIRS_DRAWN]
-        plots = [_pair_plot(findings, number, *pair) for number, pair in enumerate(pairs, 1)]
-        content.append(Plots([_axes_plot(findings), *plots]))
-        content.append(axes_table(pd.DataFrame(effects.axis_rows())))
-        content.append(_levels_table(effects, anova.fit.mean))
-    if anova.pairs:
+    pairs = [pair for pair in effects.by_pair.items() if pair[1].matters][:_MAX_PAIRS_DRAWN]
+    plots = [_pair_plot(findings, number, *pair) for number, pair in enumerate(pairs, 1)]
+    content: list[Block] = [" ".join(_sentences(findings)), Plots([_axes_plot(findings), *plots])]
+    content += [axes_table(pd.DataFrame(effects.axis_rows())), _levels_table(effects)]
+    if effects.by_pair:
         content.append(_pairs_table(effects))
     return PageSection("What matters", content)
 
 
 def _sentences(findings: Findings) -> Iterator[str]:
-    levels, by_axis = findings.effects.levels, findings.effects.by_axis
-    yield from answer.effect_sentences(findings)
-    if confounded := join_words([name for name in levels if name not in by_axis], "or"):
-        yield f"These designs cannot separate the effect of {confounded} from the others'."
+    levels = findings.effects.levels
+    yield f"By {findings.ranking_label}:"
+    yield from effect_sentences(findings)
     if left_out := join_words([name for name in findings.study.axes if name not in levels]):
-        yield f"Left out, for having one value in the complete trials, or too many: {left_out}."
-    if any(effect.dof for effect in by_axis.values()):
-        yield (
-            "Effects come from one fit of all the axes, so they hold on a partial or uneven grid. "
-            "An axis that does nothing is said to matter at most one time in twenty."
-        )
-    elif by_axis:
-        yield "The intervals here cover the games alone."
+        yield f"Left out, for having one value so far, or too many: {left_out}."
+    yield (
+        "Effects come from one model of all the axes, so they hold on a partial or uneven grid. "
+        "An axis that does nothing is said to matter at most one time in twenty."
+    )
 
 
 def axes_table(
@@ -61,17 +56,19 @@ def axes_table(
     return ReportTable("effects", caption, frame, [*columns, *_test_columns(frame)])
 
 
-def _levels_table(effects: AxisEffects, mean: float) -> ReportTable:
+def _levels_table(effects: AxisEffects) -> ReportTable:
     frame = pd.concat(
         pd.DataFrame(
             {
                 "axis": name,
                 "value": effects.levels[name].labels,
-                "designs": [(effects.levels[name].codes == c).sum() for c in effect.cells[:, 0]],
-                "adjusted_mean": np.clip(mean + effect.estimates, 0, 1),
+                "designs": [
+                    (effects.levels[name].codes == c).sum() for c in range(len(effect.estimates))
+                ],
+                "adjusted_mean": effects.level_means[name][..., -1].mean(0),
                 "effect": effect.estimates,
-                "effect_low": effect.estimates - effect.half_widths,
-                "effect_high": effect.estimates + effect.half_widths,
+                "effect_low": effect.intervals[0],
+                "effect_high": effect.intervals[1],
             }
         )
         for name, effect in effects.by_axis.items()
@@ -103,7 +100,7 @@ def _test_columns(frame: pd.DataFrame) -> list[TableColumn]:
     return [
         *blocks.estimate_columns("Points", frame, "effect", _format_points),
         blocks.number_column("p", frame.p_value, lambda p: "<0.001" if p < 0.001 else f"{p:.3f}"),
-        blocks.flag_column("Matters", frame.matters, "not shown", blocks.UNKNOWN),
+        blocks.flag_column("Matters", frame.matters, "not shown"),
     ]
 
 
@@ -122,14 +119,14 @@ def _axes_plot(findings: Findings) -> Plot:
     return Plot("effects", text, partial(_draw_axes, findings, drawn), 1.4 + 0.2 * rows)
 
 
-def _draw_axes(findings: Findings, effects: dict[str, TermEffect], axes: Axes) -> None:
+def _draw_axes(findings: Findings, effects: dict[str, Effect], axes: Axes) -> None:
     labels, headings, legend = list[str](), [], {}
     for name, effect in effects.items():
         headings.append(len(labels))
         xs, ys = effect.estimates, len(labels) + 1 + np.arange(len(effect.estimates))
         labels += [name, *findings.effects.levels[name].labels]
         colour, marker = (plotting.BLUE, "o") if effect.matters else (plotting.GREY, "s")
-        axes.hlines(ys, xs - effect.half_widths, xs + effect.half_widths, colour)
+        axes.hlines(ys, effect.intervals[0], effect.intervals[1], colour)
         verdict = "matters" if effect.matters else "not shown to matter"
         [legend[verdict]] = axes.plot(xs, ys, marker, color=colour, markersize=4.5)
     axes.axvline(0, color=plotting.INK, linewidth=0.8, zorder=1)
@@ -137,7 +134,7 @@ def _draw_axes(findings: Findings, effects: dict[str, TermEffect], axes: Axes) -
     for row in headings:
         axes.get_yticklabels()[row].set_fontweight("bold")
     axes.set_ylim(len(labels) - 0.4, -0.6)
-    axes.set_xlabel(f"Change in {findings.study.metric_label} (points)")
+    axes.set_xlabel(f"Change in {findings.ranking_label} (points)")
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
@@ -145,24 +142,24 @@ def _draw_axes(findings: Findings, effects: dict[str, TermEffect], axes: Axes) -
     plotting.label_panel(axes, "Effect of each value", legend)
 
 
-def _pair_plot(findings: Findings, number: int, pair: TermName, effect: TermEffect) -> Plot:
+def _pair_plot(findings: Findings, number: int, pair: tuple[str, ...], effect: Effect) -> Plot:
     """Returns an interaction's heat map, in which the axis with more values runs down."""
     sizes = [len(findings.effects.levels[name].labels) for name in pair]
+    grid = effect.estimates.reshape(sizes)
     if sizes[0] < sizes[1]:
-        pair, effect = pair[::-1], effect._replace(cells=effect.cells[:, ::-1])
+        pair, grid = pair[::-1], grid.T
     text = f"What each pair of {pair[0]} and {pair[1]} adds, beyond the sum of their own effects."
-    draw = partial(_draw_pair, findings, pair, effect)
+    draw = partial(_draw_pair, findings, pair, grid)
     return Plot(f"interaction-{number}", text, draw, 1.9 + 0.3 * max(sizes))
 
 
-def _draw_pair(findings: Findings, pair: TermName, effect: TermEffect, axes: Axes) -> None:
+def _draw_pair(findings: Findings, pair: tuple[str, ...], grid: FloatArray, axes: Axes) -> None:
     down, across = (findings.effects.levels[name].labels for name in pair)
-    grid, limit = np.full((len(down), len(across)), np.nan), 2.2 * np.abs(effect.estimates).max()
-    grid[*effect.cells.T] = effect.estimates
+    limit = 2.2 * np.abs(grid).max()
     axes.pcolormesh(grid, cmap="PuOr", vmin=-limit, vmax=limit, edgecolor="white")
     is_crowded = len(across) > _MAX_UNCROWDED_COLUMNS
     places, size, angle, length = (0, 7, 90, 10) if is_crowded else (1, None, 0, 40 // len(across))
-    for (row, column), estimate in zip(effect.cells, effect.estimates, strict=True):
+    for (row, column), estimate in np.ndenumerate(grid):
         text = blocks.format_signed(100 * estimate, places)
         axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=size)
     labels = [plotting.shorten(value, length) for value in across]
@@ -171,4 +168,4 @@ def _draw_pair(findings: Findings, pair: TermName, effect: TermEffect, axes: Axe
     axes.set(xlabel=plotting.shorten(pair[1], 30), ylabel=plotting.shorten(pair[0], 16))
     axes.set(ylim=(len(down), 0), frame_on=False)
     axes.tick_params(length=0)
-    plotting.label_panel(axes, f"Interaction (points of {findings.study.metric_label})", {})
+    plotting.label_panel(axes, f"Interaction (points of {findings.ranking_label})", {})

@@ -13,14 +13,15 @@ from reports.data import with_intervals
 from reports.effects import ALL_TRIALS
 from reports.findings import Findings
 from reports.learning import FROM_NOTHING
+from reports.sections import pareto
 
 _MAX_CURVE_PLOTS, _MAX_REGAINING_PLOTS = 6, 4
 
 
 def curves_section(findings: Findings) -> PageSection | None:
     """Returns a learning curve for each value of each axis, if trials have several checkpoints."""
-    rows = findings.pooled.of_complete_trials(findings.pooled.rows).dropna(subset="checkpoint")
-    if rows.checkpoint.nunique() < 2:
+    rows = findings.pooled.points.dropna(subset="checkpoint")
+    if rows.stage.nunique() < 2 or findings.designs.empty:
         return None
     cost = next((c for c in ("train_seconds", "node_hours") if rows[c].notna().all()), None)
     if (curves := findings.effects.curves(rows, cost or "checkpoint")).empty:
@@ -31,7 +32,7 @@ def curves_section(findings: Findings) -> PageSection | None:
         draw = partial(_draw_curves, findings, curves, name, cost)
         plots.append(Plot(f"curves-{number}", caption, draw, 3.5))
     text = (
-        "Each curve is a mean over the complete trials, with the other axes held level. The "
+        "Each curve is the model's mean over all designs, with the other axes held level. The "
         "bands are 95% intervals."
     )
     if undrawn := names[_MAX_CURVE_PLOTS:]:
@@ -60,6 +61,7 @@ def _draw_curves(
     for value, style in zip(values, plotting.SERIES, strict=False):
         line = curves[curves.value == value]
         legend[value] = plotting.draw_curve(axes, line.x, line["mean"], line.low, line.high, style)
+    pareto.draw_untrained(findings, axes, legend)
     if cost:
         plotting.set_cost_axis(axes, cost, curves.x, log=False)
     else:

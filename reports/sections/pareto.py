@@ -9,7 +9,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from measure.results import is_untrained
 from measure.text import format_list, join_words
 from measure.units import format_energy, format_number
 from reports import answer, blocks, plotting
@@ -43,7 +42,7 @@ _POINTER_ENDS = {"patchA": None, "relpos": (0.5, 0), "shrinkA": 0, "shrinkB": 0}
 
 def pareto_section(findings: Findings) -> PageSection | None:
     """Returns a figure and a table for each cost that is known."""
-    if findings.pooled.rows.empty:
+    if findings.pooled.points.empty:
         return None
     plots, tables = [], []
     for cost, points in findings.fronts.items():
@@ -56,9 +55,11 @@ def pareto_section(findings: Findings) -> PageSection | None:
 
 def _paragraphs(findings: Findings) -> Iterator[str]:
     yield (
-        "A point is a design at one checkpoint, with its repeats pooled. It is on a Pareto front "
-        "if it is stronger than all that cost no more. Luck puts some there: a point's chance is "
-        "how often it is on the front when all results are drawn anew within their errors."
+        "A point is a design at one trained checkpoint, with the strength that a new seed is "
+        "expected to have there. Its node-hours and energy are those of training, where that is "
+        "known. It is on a Pareto front if it is stronger than all that cost no more, and costs "
+        "within 5% count as the same. Its chance is how often it is on the front when all "
+        "strengths are drawn anew."
     )
     yield from answer.variance_warnings(findings)
     for cost, points in findings.fronts.items():
@@ -101,7 +102,7 @@ def _table(findings: Findings, cost: str, points: pd.DataFrame) -> ReportTable:
 def _columns(findings: Findings, cost: str, points: pd.DataFrame) -> list[TableColumn]:
     return [
         blocks.number_column("Point", points.point, str, ""),
-        *blocks.strength_columns(findings.study.metric_label, points),
+        *blocks.strength_columns("expected", points),
         blocks.number_column(FRONTS[cost].label.capitalize(), points[cost], FRONTS[cost].formatter),
         blocks.number_column("Chance on front", points.chance, blocks.format_chance),
         blocks.number_column("Checkpoint", points.checkpoint, str, "last"),
@@ -117,6 +118,12 @@ def draw_front(axes: Axes, front: pd.DataFrame, cost: str, style: tuple[str, str
     return axes.step(x, front.strength, f"{marker}-", where="post", c=colour, ms=4.5, zorder=4)[0]
 
 
+def draw_untrained(findings: Findings, axes: Axes, legend: dict[str, Any]) -> None:
+    """Draws the mean strength of the untrained networks as a line, and adds it to `legend`."""
+    if (level := findings.pooled.untrained) is not None:
+        legend["untrained"] = axes.axhline(level, color=plotting.GREY, linestyle="--", linewidth=1)
+
+
 def set_front_axes(axes: Axes, cost: str, amounts: pd.Series, label: str) -> None:
     """Makes x the `cost`, scaled for these `amounts`, and y a strength with this `label`."""
     plotting.set_cost_axis(axes, cost, amounts)
@@ -126,16 +133,14 @@ def set_front_axes(axes: Axes, cost: str, amounts: pd.Series, label: str) -> Non
 
 
 def _draw(findings: Findings, cost: str, points: pd.DataFrame, axes: Axes) -> None:
-    study, front, untrained = findings.study, points[points.on_front], is_untrained(points)
+    study, front = findings.study, points[points.on_front]
     legend = {"front": draw_front(axes, front, cost, (plotting.RED, "o"))}
     is_many = len(points) > plotting.MAX_VECTOR_MARKS
     look: dict[str, Any] = {"ms": 3.5, "alpha": 0.25 if is_many else 0.5, "rasterized": is_many}
-    for rows, label, colour, mark, edge in [
-        (points[~untrained], "trained" if study.learns else "design", plotting.BLUE, "o", 0),
-        (points[untrained], "untrained", plotting.GREY, "x", 0.8),
-    ]:
-        if len(rows):
-            [legend[label]] = axes.plot(rows[cost], rows.strength, mark, c=colour, mew=edge, **look)
+    [legend["expected"]] = axes.plot(
+        points[cost], points.strength, "o", c=plotting.BLUE, mew=0, **look
+    )
+    draw_untrained(findings, axes, legend)
     set_front_axes(axes, cost, points[cost], plotting.strength_label(study))
     title = f"{plotting.shorten(study.name, 14)}: strength against {FRONTS[cost].label}"
     plotting.label_panel(axes, title, legend, title_pad=26)

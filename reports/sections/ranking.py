@@ -10,6 +10,7 @@ from measure.text import format_list, format_value, join_words
 from measure.units import format_number
 from reports import answer, blocks, plotting
 from reports.blocks import Block, PageSection, Plot, Plots, ReportTable, TableColumn
+from reports.data import with_intervals
 from reports.findings import Findings
 
 _MAX_DESIGNS_DRAWN = 10
@@ -20,10 +21,17 @@ def ranking_section(findings: Findings) -> PageSection | None:
     study, designs = findings.study, findings.designs
     if designs.empty or findings.league:
         return None
+    data, metric, label = findings.to_export(designs), study.metric, findings.ranking_label
+    if findings.playoff:
+        scores = designs[with_intervals("playoff_score")].set_axis(
+            ["strength", "low", "high"], axis=1
+        )
+        designs = designs.assign(**scores)
     top, drawn = designs.head(blocks.MAX_TABLE_ROWS), designs.head(_MAX_DESIGNS_DRAWN)
     text = (
-        "Designs are ranked by the last checkpoints of their complete trials, with repeats pooled. "
-        "Those that may be best form a set that holds the truly best design 95 times in 100, "
+        f"Designs are ranked by the {label} that a new seed is expected to have. That comes from "
+        "one model of all the results, which shares evidence between like designs and discounts "
+        "luck. Those that may be best form a set that holds the truly best design 95 times in 100, "
         "however many were tried."
     )
     caption, key = f"The first {len(drawn)} of {len(designs):,}, with 95% intervals.", []
@@ -34,18 +42,20 @@ def ranking_section(findings: Findings) -> PageSection | None:
     plot = Plot("ranking", caption, draw, 1.5 + 0.38 * len(drawn), key)
     columns = [
         blocks.count_column("Rank", range(1, len(top) + 1)),
-        *blocks.strength_columns(study.metric_label, top),
+        *blocks.strength_columns("expected", top),
+        blocks.number_column(study.metric_label.capitalize(), top[metric], blocks.format_percent),
         *blocks.parameter_columns(findings.pooled.parameters.iloc[top.index]),
         blocks.flag_column("May be best", top.may_be_best, "no"),
         blocks.number_column("Chance of being best", top.chance_best, blocks.format_chance),
         blocks.number_column("Fresh games", top.fresh, blocks.format_percent, ""),
         blocks.number_column("Untrained", top.untrained, blocks.format_percent, ""),
         blocks.count_column("Seeds", top.seeds),
+        blocks.count_column("In the finals", top.finals_seeds.where(top.finals_seeds > 0), ""),
         blocks.count_column("Failed or pruned", top.lost_seeds.where(top.lost_seeds > 0), ""),
         blocks.number_column("Node-hours", top.node_hours),
         blocks.text_column("Trials", top.trials.map(format_list)),
     ]
-    caption, data = blocks.designs_caption(len(designs)), findings.to_export(designs)
+    caption = blocks.designs_caption(len(designs))
     table = ReportTable("ranking", caption, data, columns, has_filter=len(top) > len(drawn))
     return PageSection("Ranking", [text, *answer.variance_warnings(findings), Plots([plot]), table])
 
@@ -60,10 +70,10 @@ def _draw_ranking(findings: Findings, designs: pd.DataFrame, axes: Axes) -> None
             axes.hlines(rows.y, rows.low, rows.high, colour, linewidth=1.5)
             [legend[label]] = axes.plot(rows.strength, rows.y, marker, color=colour, clip_on=False)
     for rates, label, colour, marker in [
-        (designs.fresh, "on fresh games", plotting.RED, "D"),
+        (designs[findings.study.metric], "observed", plotting.RED, "D"),
         (designs.untrained, "untrained", plotting.INK, "x"),
     ]:
-        if rates.notna().any():
+        if rates.notna().any() and not findings.playoff:
             [legend[label]] = axes.plot(rates, designs.y, marker, c=colour, ms=4.5, clip_on=False)
     for y, values in enumerate(to_rows(findings.pooled.parameters.iloc[designs.index])):
         name = ", ".join(format_value(value) for value in values if value is not None)
@@ -71,11 +81,37 @@ def _draw_ranking(findings: Findings, designs: pd.DataFrame, axes: Axes) -> None
         axes.text(0, y - 0.2, text, size=8.5, transform=axes.get_yaxis_transform())
     low, high = axes.get_xlim()
     axes.set(xlim=(max(0, low), min(1, high)), ylim=(len(designs) - 0.5, -0.8), yticks=[])
-    axes.set_xlabel(plotting.strength_label(findings.study))
+    label = "Play-off score (%)" if findings.playoff else plotting.strength_label(findings.study)
+    axes.set_xlabel(label)
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
     plotting.use_percent_ticks(axes.xaxis)
     plotting.label_panel(axes, "The best designs", legend)
+
+
+def finals_section(findings: Findings) -> PageSection | None:
+    """Returns the seeds of the finals, if there were any."""
+    results, standings = findings.study.results, findings.standings
+    if results.finals.empty:
+        return None
+    rows = results.trials[results.trials.trial.isin(results.finals.index)]
+    rows = rows.drop(columns="repeat").assign(finals_stage=rows.trial.map(results.finals))
+    text = (
+        "In the race, new seeds went to the leader and its chief rivals, and count in the ranking. "
+        "The confirmation seeds that end the study are held out, and give the headline."
+    )
+    columns = [
+        blocks.number_column("Trial", rows.trial, str),
+        blocks.text_column("Stage", rows.finals_stage),
+        blocks.flag_column("Held out", rows.trial.isin(standings.held_out)),
+        blocks.text_column("State", rows.state),
+        blocks.number_column(
+            findings.study.metric_label.capitalize(), rows[results.metric], blocks.format_percent
+        ),
+        *blocks.parameter_columns(rows[list(results.axes)]),
+    ]
+    table = ReportTable("finals", "Each seed's result.", rows, columns, is_folded=True)
+    return PageSection("Finals", [text, table])
 
 
 def throughput_section(findings: Findings) -> PageSection | None:

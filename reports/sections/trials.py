@@ -33,7 +33,7 @@ _TOTAL_CHART_POINTS, _MIN_CHART_POINTS, _MAX_CHART_POINTS = 60_000, 6, 60
 def diagnostics_section(findings: Findings) -> PageSection | None:
     """Returns the trials' losses, their signs of trouble, and why any failed."""
     study, content = findings.study, list[Block]()
-    strengths = findings.pooled.finals.set_index("trial").strength
+    strengths = findings.pooled.last_rows.set_index("trial").strength
     if (study.iterations.trial.value_counts() > 1).any():
         text = (
             "A loss is measured on the trial's own games, so a low one need not mean a strong "

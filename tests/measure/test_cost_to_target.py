@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import linregress, t
 
 from measure.cost_to_target import cost_to_reach, fit_elo_line
-from measure.ranking import MeanEstimates, mean_over_seeds
+from measure.intervals import MeanEstimates, mean_over_seeds
 
 COSTS, TRIALS = np.tile([1.0, 2, 4, 8], 5), np.repeat(np.arange(5), 4)
 CURVE_COSTS = np.array([0, 1, 2, 4, 8, 16.0])

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest
+from scipy.stats import binomtest, ttest_1samp
 
-from measure.intervals import arcsine, arcsine_variances, wilson_interval
+from measure.intervals import arcsine, arcsine_variances, mean_over_seeds, wilson_interval
 
 GAMES = 100
 
@@ -24,3 +24,17 @@ def test_draws_are_steadier_than_coin_tosses():
     expected = arcsine_variances(scores, GAMES, draws).mean()
     assert arcsine(scores).var() == pytest.approx(expected, rel=0.06)
     assert arcsine_variances(0.5, GAMES, GAMES) > 0
+
+
+def test_with_no_noise_from_games_the_interval_is_students():
+    values = np.array([0.3, 0.5, 0.45, 0.38])
+    (mean,), (half_width,) = mean_over_seeds(values[:, None], np.zeros((4, 1)))
+    assert (mean - half_width, mean + half_width) == pytest.approx(
+        ttest_1samp(values, 0).confidence_interval()
+    )
+
+
+def test_unpooled_each_point_has_students_interval_for_its_own_scatter():
+    values = np.random.default_rng(0).normal(0.5, [0.3, 0.01], (8, 2))
+    means, half_widths = mean_over_seeds(values, np.zeros_like(values), pooled=False)
+    assert means + half_widths == pytest.approx(ttest_1samp(values, 0).confidence_interval().high)

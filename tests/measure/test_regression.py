@@ -6,6 +6,7 @@ from measure.regression import (
     PriorScale,
     RegressionPosterior,
     RegressionTerm,
+    missing_runs_cost,
     posterior_mode,
 )
 
@@ -59,3 +60,15 @@ def test_the_noise_is_learned(scale):
     for quick in (False, True):
         found = RegressionPosterior(columns, targets, noise, quick=quick).noise
         assert scale / 2 < np.median(found) < scale * 2
+
+
+def test_a_grids_cost_is_not_taken_from_its_cheap_corner():
+    rng, grid = np.random.default_rng(5), np.indices((2, 5, 3, 2, 2, 4)).reshape(6, -1)
+    costs = 3.0 ** grid[0] * 2.0 ** grid[2] * rng.lognormal(0, 0.05, grid.shape[1])
+    ran = rng.choice(len(costs), 60, replace=False, p=costs**-1.0 / (costs**-1.0).sum())
+    totals = costs[ran].sum() + missing_runs_cost(
+        dict(zip("abcdef", grid[:, ran], strict=True)), costs[ran], 1
+    )
+    low, middle, high = np.quantile(totals, [0.05, 0.5, 0.95])
+    assert low < costs.sum() < high < 1.1 * middle
+    assert costs[ran].mean() * len(costs) < 0.7 * costs.sum()

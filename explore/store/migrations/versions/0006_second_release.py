@@ -16,8 +16,10 @@ def upgrade() -> None:
     """Adds the new columns, and says how the stored studies ran their networks."""
     op.add_column("az_attempts", sa.Column("folder", sa.Text))
     op.add_column("az_attempts", sa.Column("traceback", sa.Text))
+    op.add_column("az_trials", sa.Column("finals_stage", sa.Text))
     op.add_column("az_checkpoints", sa.Column("digest", sa.Text))
     op.add_column("az_snapshots", _with_default("stage_seconds", sa.Double, "0"))
+    op.add_column("az_snapshots", sa.Column("weights_only", sa.JSON))
     op.add_column("az_matches", _with_default("duplicates", sa.Integer, "0"))
     op.add_column("az_matches", _with_default("scoring_version", sa.Integer, "1"))
     _record_inference("az_studies", "fingerprint", "space")

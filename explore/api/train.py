@@ -1,0 +1,76 @@
+"""`train`: takes a study's recommended design further, in a study of its own."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from engines.alphazero import INIT_FROM
+from explore.api.report import stored_space
+from explore.api.run import run
+from explore.errors import InputError
+from explore.space.reader import parse_space
+from explore.space.recipe import RECIPE_FILE, recipe_text
+from explore.store.database import Database
+from explore.store.location import DEFAULT_DB, DEFAULT_OUT, StrPath
+from explore.store.matches import MatchStore
+from explore.store.queries import stored_trials
+from explore.store.study import RecordedStudy
+from explore.units import parse_flag, parse_name
+from measure.results import player_name
+from measure.standings import Standings
+
+
+def train(
+    budget: float | str,
+    *,
+    db: StrPath = DEFAULT_DB,
+    study: str | None = None,
+    name: str | None = None,
+    out: StrPath = DEFAULT_OUT,
+    max_time: float | str | None = None,
+    node: StrPath | None = None,
+    cluster: StrPath | None = None,
+    quiet: bool = False,
+) -> dict[str, Any]:
+    """Trains the design that a study recommends, on from the weights of its strongest trial.
+
+    The optimiser and the replay buffer start empty, and a command starts from nothing. The same
+    call goes on after a stop.
+
+    Args:
+        budget: The further training, as a space file has it: `1h`, or `{iterations: 500}`.
+        db: The database.
+        study: The study that recommends. By default, the only one that has several designs.
+        name: The new study's name. By default, that of `study` with `-best` added.
+        out: The report and the weights go to a folder in this one, named for the new study.
+        max_time: A cap on this call's work, in seconds or as in `5m`.
+        node: A node profile.
+        cluster: A cluster profile, to run the worker on Dask.
+        quiet: Whether to hide the progress.
+
+    Returns:
+        What `run` gives for the new study.
+    """
+    database = Database(db)
+    swept = [each.name for each in database.studies().values() if each.axes]
+    stored = database.study(swept[0] if study is None and len(swept) == 1 else study)
+    if not (isinstance(stored, RecordedStudy) and stored.learns):
+        raise InputError(f"study '{stored.name}' has no design that can be trained here")
+    standings = Standings(MatchStore(database, stored).frames().results)
+    if not len(standings.order):
+        raise InputError(f"study '{stored.name}' has no complete trial; `explore run` makes some")
+    rows = standings.rows[standings.rows.is_last & (standings.rows.design == standings.pick)]
+    trial = next(
+        t for t in stored_trials(database, stored) if t.number == rows.trial[rows.rate.idxmax()]
+    )
+    space = stored_space(database, stored)
+    path = Path(space.path).with_name(RECIPE_FILE)
+    overrides: dict[str, object] = {"budget": budget}
+    if name := parse_flag("--name", name, parse_name):
+        overrides["name"] = json.dumps(name, ensure_ascii=False)
+    if not space.program:
+        origin = f"{stored.name}/{player_name(trial.number, None)}"
+        overrides[INIT_FROM] = json.dumps(origin, ensure_ascii=False)
+    text = recipe_text(space, trial.run.design, path.parent)
+    longer = parse_space(text, path, overrides, space.tables)
+    return run(longer, db=db, out=out, max_time=max_time, node=node, cluster=cluster, quiet=quiet)

@@ -1,0 +1,97 @@
+"""Fits the model of strength to a strategy's history."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from explore.store.schema import FAILED
+from explore.strategies.history import History, RunRecord
+from measure.features import Features
+from measure.intervals import FloatArray, IntArray, arcsine_variances
+from measure.posterior import Posterior
+from measure.strength import StrengthModel, TrialResults, max_features
+
+_MAX_MODELLED_RUNS = 600  # so that a choice stays quick
+_REFIT_GROWTH = 1.3  # hyperparameters are fitted again when the games have grown by this factor
+# In logits. Under a vaguer prior, the first results at a stage would tell only of the common curve,
+# and so never seem worth their cost.
+_STEP_STD = 0.3
+
+
+class Surrogate(NamedTuple):
+    """The model of some runs. It has a row for each of `designs`, and stage 1 has the index 0."""
+
+    posterior: Posterior
+    designs: IntArray  # [rows]: their indices in the history, in rising order
+    records: list[RunRecord]  # [trials]
+
+    def row_of(self, record: RunRecord) -> int:
+        """Returns the row of the design of `record`."""
+        return int(self.designs.searchsorted(record.design))
+
+    @property
+    def final_logits(self) -> FloatArray:
+        """[rows]: each design's strength at the last stage."""
+        return self.posterior.means[:, -1]
+
+
+class SurrogateFitter:
+    """Fits surrogates to a `history`. It keeps the hyperparameters, which are slow to change."""
+
+    def __init__(self, history: History) -> None:
+        self._history, self._games_at_fit = history, 0
+        self._z_scores: FloatArray | None = None
+        self._features: tuple[list[int], Features] | None = None  # with their designs
+
+    def fit(self, candidates: Sequence[int] = ()) -> Surrogate:
+        """Returns the model of `candidates` and the runs so far. One must have a result."""
+        history, records = self._history, _runs_to_model(self._history.records)
+        designs = sorted({*candidates, *(record.design for record in records)})
+        if self._features is None or self._features[0] != designs:
+            is_ordered = [axis.is_ordered for axis in history.domain.axes.values()]
+            limit = max_features(history.domain.last_stage)
+            self._features = designs, Features(history.points(designs), is_ordered, limit)
+        games = sum(record.games for record in history.records)
+        if refit := games > _REFIT_GROWTH * self._games_at_fit:
+            self._games_at_fit = games
+        results = self._results(records, designs)
+        model = StrengthModel(
+            self._features[1], results, self._z_scores, refit=refit, step_std=_STEP_STD
+        )
+        self._z_scores = model.z_scores
+        return Surrogate(model.posterior, np.array(designs), records)
+
+    def _results(self, records: list[RunRecord], designs: list[int]) -> TrialResults:
+        """Returns the runs' results, with games but no rate for the steps that are under way.
+
+        A failure counts as the worst result so far, so that its like is avoided.
+        """
+        domain = self._history.domain
+        rates = np.full((len(records), 1 + domain.last_stage), np.nan)
+        games, draws = np.zeros((2, *rates.shape))
+        for row, record in enumerate(records):
+            for stage, result in record.results.items():
+                rates[row, stage], games[row, stage] = result.rate, result.games
+                draws[row, stage] = result.draws
+            if record.step:
+                games[row, record.step.stage] += domain.round_games[0]
+        has_failed = [record.state == FAILED for record in records]
+        rates[has_failed, -1], games[has_failed, -1] = (
+            np.nanmin(rates[:, 1:]),
+            domain.round_games[0],
+        )
+        variances = arcsine_variances(np.nan_to_num(rates, nan=0.5), games.clip(1), draws)
+        rows = np.searchsorted(designs, [record.design for record in records])
+        return TrialResults(rows, rates[:, 1:], ((games > 0) / (4 * variances))[:, 1:])
+
+
+def _runs_to_model(records: list[RunRecord]) -> list[RunRecord]:
+    """Returns all runs, or of too many the unfinished, the best, and a spread of the rest."""
+    if len(records) <= _MAX_MODELLED_RUNS:
+        return records
+    third = _MAX_MODELLED_RUNS // 3
+    unfinished = [record for record in records if record.step or record.can_train]
+    best = sorted((r for r in records if r.stage), key=lambda r: (-r.stage, -r.latest.rate))
+    spread = records[:: len(records) // third + 1]
+    return list(dict.fromkeys([*unfinished[-third:], *best[:third], *spread]))

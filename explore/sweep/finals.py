@@ -1,0 +1,203 @@
+"""Runs the finals, which follow a sweep's trials: see `measure.finals` for who gets which seeds.
+
+They go in rounds. Each is planned from the store when the one before has ended, so a new call goes
+on wherever the last was stopped. If the leaders saturate the objective, a round is a *play-off*, in
+which their trials meet the game's stronger baselines and the networks of the first three leaders.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from engines.jobs import RunJob
+from engines.player_specs import RANDOM
+from explore.space.space import Run, Space
+from explore.store.frames import RecordedFrames
+from explore.store.schema import FAILED, PAUSED
+from explore.store.writer import StudyWriter
+from explore.strategies.history import Step
+from explore.sweep.driver import JobHandle, JobSource, Submit
+from explore.sweep.limits import MIN_FINALS_SEEDS, Spend
+from explore.sweep.matches import CheckpointId, MatchSource
+from explore.sweep.scheduler import StepScheduler
+from explore.sweep.trials import TrialSource
+from measure import finals, ranking
+from measure.results import PLAYOFF, RACE
+from measure.standings import Standings
+from measure.text import pluralize
+
+_PRICED_LEADERS = 5  # whose trials give the cost of a seed
+_PLAYOFF_PEERS = 3
+_MAX_PLAYOFF_ENTRANTS = 16  # designs, in one round
+
+
+class FinalsScheduler(StepScheduler):
+    """Offers the seeds of the current round, after any that an earlier call left unfinished."""
+
+    def __init__(self, space: Space, writer: StudyWriter, *, retry_failed: bool) -> None:
+        self._space, self._writer = space, writer
+        self.seed_seconds = 0.0  # that one is expected to take
+        unfinished = (PAUSED, FAILED) if retry_failed else (PAUSED,)
+        trials = [trial for trial in writer.trials.values() if trial.run.is_final]
+        self._queue = deque(t.run for t in trials if t.state in unfinished and space.keeps(t.run))
+        self._running: list[Run] = []
+        self._lowest_repeat = min((trial.run.repeat for trial in trials), default=0)
+
+    def add_round(self, stage: str, runs: Sequence[Run]) -> None:
+        """Queues a new seed, for this `stage` of the finals, of the design of each of `runs`."""
+        self.finals_stage = stage
+        for run in runs:
+            self._lowest_repeat -= 1
+            self._queue.append(Run(run.design, self._lowest_repeat))
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._running)
+
+    @property
+    def finished(self) -> int:
+        return self.total - len(self._queue) - len(self._running)
+
+    @property
+    def total(self) -> int:
+        return -self._lowest_repeat
+
+    def seconds_left(self, running_seconds: Sequence[float]) -> float:
+        return math.inf
+
+    def workers_wanted(self, limit: int) -> int:
+        return min(limit, len(self._queue))
+
+    def next_step(self, allowance: float) -> Step | None:
+        return Step(self._queue[0], self._space.evaluation.checkpoints) if self._queue else None
+
+    def fits(self, allowance: float) -> bool:
+        done = self._writer.resume_point(self._queue[0]).train_seconds
+        return max(0, self.seed_seconds - done) < allowance
+
+    def training_job(self, step: Step) -> RunJob:
+        return self._space.job(step.run)
+
+    def start(self, step: Step) -> None:
+        self._queue.remove(step.run)
+        self._running.append(step.run)
+
+    def finish(self, run: Run, full_run_seconds: float | None = None) -> None:
+        self._running.remove(run)
+
+    def put_back(self, run: Run) -> None:
+        self._running.remove(run)
+        self._queue.appendleft(run)
+
+
+@dataclass(eq=False)
+class Finals(JobSource):
+    """The jobs of the finals, for when the `trials` have none left to start, and none running."""
+
+    trials: TrialSource
+    scheduler: FinalsScheduler
+    seeds: TrialSource  # of that scheduler
+    playoff: MatchSource | None  # None if the agent cannot be played
+    share: float  # of the cost of the study's trials, these included
+    workers: int
+    max_trials: int | None
+    allowance: Callable[[float], float]  # the part of the seconds until a cap that they may take
+
+    def __post_init__(self) -> None:
+        self._is_over = False
+        self._next: JobSource = self.seeds
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether any of its jobs is under way."""
+        return self.scheduler.is_busy or bool(self.playoff and self.playoff.running)
+
+    def prepare(self, seconds_left: float) -> bool:
+        trials = self.trials
+        if trials.scheduler.is_busy or trials.should_abort or trials.edited:
+            return False
+        if not (self._is_over or self.is_busy or self.workers_wanted(1)):
+            self._plan(self.allowance(seconds_left))
+            self._is_over = not self.workers_wanted(1)
+        for self._next in filter(None, (self.playoff, self.seeds)):  # noqa: B020
+            if self._next.prepare(seconds_left):
+                return True
+        return False
+
+    def fits(self, seconds_left: float) -> bool:
+        return self._next.fits(seconds_left)
+
+    def start(self, submit: Submit) -> JobHandle:
+        self.trials.shows_progress = False
+        return self._next.start(submit)
+
+    def workers_wanted(self, limit: int) -> int:
+        sources = filter(None, (self.playoff, self.seeds))
+        return min(limit, sum(source.workers_wanted(limit) for source in sources))
+
+    def on_tick(self, spend: Spend, seconds_left: float) -> None:
+        if not self.trials.shows_progress:
+            self.seeds.on_tick(spend, seconds_left)
+
+    def _plan(self, allowance: float) -> None:
+        """Queues the next round, if the share and the `allowance` have room for one."""
+        writer = self.trials.writer
+        study = writer.database.recorded_studies()[writer.study.name]
+        frames = RecordedFrames(writer.database, study, study.section("objective")["opponent"])
+        standings = Standings(frames.results)
+        if len(standings.order) < 2 or allowance <= 0:
+            return
+        in_share, self.scheduler.seed_seconds = self._seeds_in_share(frames, standings)
+        if self.playoff and (in_share > 0 or not study.playoff):
+            self._plan_playoff(self.playoff, standings)
+            if self.playoff.waiting:
+                return
+        in_cap = self.workers * (min(allowance, 1e12) // self.scheduler.seed_seconds)
+        in_trials = math.inf if self.max_trials is None else self.max_trials - len(writer.trials)
+        affordable = int(min(in_share + 0.1, in_cap, in_trials))
+        if affordable < MIN_FINALS_SEEDS and frames.finals_stages.empty:
+            return
+        stage, designs = finals.next_round(standings, affordable, self.workers)
+        runs = {trial.number: trial.run for trial in writer.trials.values()}
+        first_trials = standings.design_of.drop_duplicates().index
+        self.scheduler.add_round(stage, [runs[first_trials[design]] for design in designs])
+        if designs:
+            seeds, margin = pluralize(len(designs), "seed"), f"{100 * standings.margin:.1f} points"
+            whose = "of the contenders" if stage == RACE else "to confirm the pick"
+            self.seeds.display.notify(
+                f"Finals: {seeds} {whose}. It is within {margin} of the best."
+            )
+
+    def _seeds_in_share(self, frames: RecordedFrames, standings: Standings) -> tuple[float, float]:
+        """Returns how many more seeds the share would pay for, and the seconds that one takes."""
+        ledger, rows = frames.ledger, standings.rows
+        is_ours = ledger.trial.isin(frames.finals_stages.index) | (ledger.phase == PLAYOFF)
+        others = ledger.node_hours[ledger.trial.notna() & ~is_ours].sum()
+        left = others * self.share / (1 - self.share) - ledger.node_hours[is_ours].sum()
+        leading = rows.trial[rows.is_last & rows.design.isin(standings.order[:_PRICED_LEADERS])]
+        costs = ledger[ledger.trial.isin(leading)].groupby("trial")[["node_hours", "wall_seconds"]]
+        hours, seconds = costs.sum().mean().fillna(0).clip(lower=1e-9)
+        return left / hours, seconds
+
+    def _plan_playoff(self, playoff: MatchSource, standings: Standings) -> None:
+        """Queues the contenders' missing matches, if there is a play-off or one is called for."""
+        rows = standings.rows[
+            standings.rows.is_last & ~standings.rows.trial.isin(standings.held_out)
+        ]
+        players = [*map(CheckpointId, rows.trial.tolist(), rows.checkpoint.tolist())]
+        designs, study = rows.design.tolist(), playoff.store.study
+        if not study.playoff:
+            if not standings.is_saturated:
+                return
+            weak = RANDOM, study.section("objective")["opponent"]
+            baselines = [name for name in study.spec.default_opponents if name not in weak]
+            peers = [players[designs.index(design)] for design in standings.order[:_PLAYOFF_PEERS]]
+            playoff.store.set_playoff([*baselines, *map(str, peers)])
+        is_contender = ranking.may_be_best(standings.chances, standings.pick)
+        is_contender[standings.order[:_PLAYOFF_PEERS]] = True
+        is_new = ~rows.trial.isin(standings.study.playoff.index).to_numpy()
+        waiting = set(rows.design[is_new])
+        entrants = [d for d in standings.order if is_contender[d] and d in waiting]
+        entrants = entrants[:_MAX_PLAYOFF_ENTRANTS]
+        playoff.plan_playoff([p for p, d in zip(players, designs, strict=True) if d in entrants])

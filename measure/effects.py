@@ -1,0 +1,98 @@
+"""Reads from the model of strength what each axis does, and which pairs of axes interact.
+
+A level's mean is the rate that the study's designs would have on average, if each were moved to
+that level. So an effect is adjusted for the other axes, even on a partial grid.
+"""
+
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from scipy.special import chdtrc, expit
+
+from measure.intervals import CLAIM_LEVEL, INTERVAL_LEVEL, FloatArray, interval_of
+from measure.strength import StrengthModel
+
+FREE_BELOW = 0.03  # an axis is free to choose if its best and worst values are surely this close
+_FALSE_DISCOVERY_RATE = 0.025  # half of what is claimed, since a prior is never quite right
+_MAX_AVERAGED_DESIGNS = 240
+_DRAW_STEP = 4  # a few hundred draws are enough
+_Key = TypeVar("_Key")
+
+
+class Effect(NamedTuple):
+    """The effect of an axis or a pair. Its cells are its levels, or their pairs in row order."""
+
+    draws: FloatArray  # [draws, cells]: what each cell adds to the rate
+    p_value: float  # of Wald's test of no effect
+    matters: bool = False  # whether that is significant, allowing for the number of tests
+
+    @property
+    def estimates(self) -> FloatArray:
+        return np.asarray(self.draws.mean(0))
+
+    @property
+    def intervals(self) -> FloatArray:
+        """[2, cells]: the ends of each estimate's 95% interval."""
+        return interval_of(self.draws)
+
+    @property
+    def best_minus_worst(self) -> FloatArray:
+        """[draws]: the lead of the cell that seems best over the one that seems worst."""
+        return self.draws[:, self.estimates.argmax()] - self.draws[:, self.estimates.argmin()]
+
+    @property
+    def is_small(self) -> bool:
+        """Whether all its cells are within FREE_BELOW of each other, with 95% probability."""
+        return bool(np.quantile(np.ptp(self.draws, axis=1), CLAIM_LEVEL) < FREE_BELOW)
+
+
+def level_means(model: StrengthModel, axis: int) -> FloatArray:
+    """Returns [draws, levels, stages]: the mean rate at each level of `axis`, where it applies."""
+    features, weights = model.features, model.draws.weights[::_DRAW_STEP].astype(np.float32)
+    coding = features.codings[axis]
+    designs = np.random.default_rng(0).permutation(np.flatnonzero(coding.shares.any(1)))
+    moved = (
+        features.rows(designs[:_MAX_AVERAGED_DESIGNS], (axis, level)).astype(np.float32)
+        for level in range(len(coding.levels))
+    )
+    return np.array(
+        [expit(np.tensordot(rows, weights, (1, 1))).mean(0) for rows in moved], float
+    ).swapaxes(0, 1)
+
+
+def axis_effects(means: dict[_Key, FloatArray]) -> dict[_Key, Effect]:
+    """Returns the effect of each axis, from its level `means` [draws, levels] at one stage.
+
+    An axis matters if it passes Benjamini and Hochberg's test. So each is wrongly said to matter at
+    most one time in twenty, and if none matters, so are all together.
+    """
+    effects = {
+        axis: Effect(each - each.mean(1, keepdims=True), _wald_p_value(np.diff(each)))
+        for axis, each in means.items()
+    }
+    p_values = np.sort([effect.p_value for effect in effects.values()])
+    limits = _FALSE_DISCOVERY_RATE * np.arange(1, len(effects) + 1) / max(1, len(effects))
+    threshold = p_values[p_values <= limits].max(initial=-1)
+    return {key: e._replace(matters=bool(e.p_value <= threshold)) for key, e in effects.items()}
+
+
+def pair_effects(model: StrengthModel) -> dict[tuple[int, ...], Effect]:
+    """Returns the interaction of each pair at the last stage, the clearest first.
+
+    Axes interact if their effects do not add up in logits, so the ceiling of 100% is no
+    interaction. It is given in points at the mean design's rate, and tested by Bonferroni's rule.
+    """
+    features, weights = model.features, model.draws.weights[::_DRAW_STEP, :, -1]
+    pairs = [term for term in features.terms if len(term.axes) == 2]
+    rate, effects = expit(model.logits[:, -1]).mean(), {}
+    for term in pairs:
+        own, cells = weights[:, term.columns], features.cells(term)
+        draws, p_value = rate * (1 - rate) * own @ np.vstack(list(cells)).T, _wald_p_value(own)
+        effects[term.axes] = Effect(draws, p_value, p_value <= (1 - INTERVAL_LEVEL) / len(pairs))
+    return dict(sorted(effects.items(), key=lambda entry: entry[1].p_value))
+
+
+def _wald_p_value(draws: FloatArray) -> float:
+    """Tests whether `draws` [draws, contrasts] centre on 0. The prior makes that cautious."""
+    means, covariance = draws.mean(0), np.atleast_2d(np.cov(draws.T))
+    return float(chdtrc(len(means), means @ np.linalg.pinv(covariance, hermitian=True) @ means))

@@ -1,0 +1,113 @@
+"""Decides which designs get new seeds in the finals, and when those end.
+
+In the *race*, seeds go to the leader and to the rivals that have most to gain on it, so a design
+drops out as it falls behind. The race is settled when the pick's margin is within the tolerance.
+In the *confirmation* the pick alone gets seeds, which the model never sees (Eimer, Lindauer and
+Raileanu, "Hyperparameters in Reinforcement Learning and How To Tune Them", ICML 2023).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from measure.intervals import Z
+from measure.results import CONFIRMATION, RACE
+from measure.standings import Standings
+
+TOLERANCE = 0.02  # on the pick's margin
+HALF_WIDTH = 0.03  # that the confirmation aims at, for the headline's interval
+_MIN_CONFIRMATION_SEEDS = 5
+_RACE_ROUNDS = 6  # about so many share the race's seeds; each needs a new fit
+_MAX_SEEDS_FORESEEN = 2000
+
+
+class FinalsRound(NamedTuple):
+    """The seeds to train next, all at once."""
+
+    stage: str  # RACE or CONFIRMATION
+    designs: list[int]  # one for each seed; none if the finals are over
+
+
+def next_round(standings: Standings, affordable: int, workers: int) -> FinalsRound:
+    """Returns the next round, if the finals may still have so many `affordable` seeds.
+
+    The confirmation keeps the seeds that it needs, up to half of all that these finals have.
+    """
+    trials, finals = standings.study.trials.trial, standings.study.finals
+    if len(standings.order) < 2 or affordable < 1:
+        return FinalsRound(CONFIRMATION, [])
+    played = int((finals.index > trials[~trials.isin(finals.index)].max()).sum())
+    reserve = min(seeds_to_confirm(standings), max(2, (played + affordable) // 2))
+    held_out = len(standings.held_out_rows(standings.pick))
+    if standings.margin > TOLERANCE and (affordable > reserve or affordable + held_out < 2):
+        share = (played + affordable - reserve) / _RACE_ROUNDS
+        count = min(max(1, affordable - reserve), workers * max(1, round(share / workers)))
+        return FinalsRound(RACE, _race_seeds(standings, count))
+    wanted = seeds_to_confirm(standings) - held_out
+    if wanted <= 0 and not is_confirmed(standings):
+        wanted = workers
+    if affordable + held_out < 2 or _has_failed(standings)[standings.pick]:
+        wanted = 0
+    return FinalsRound(CONFIRMATION, [standings.pick] * min(wanted, affordable))
+
+
+def is_confirmed(standings: Standings) -> bool:
+    """Returns whether held-out seeds give the pick's strength as closely as is aimed at."""
+    confirmed = standings.confirmed(standings.pick)
+    return confirmed is not None and confirmed.high - confirmed.low <= 2 * HALF_WIDTH
+
+
+def seeds_to_confirm(standings: Standings) -> int:
+    """Returns how many held-out seeds the pick is expected to need."""
+    variance = standings.trial_variance(standings.expected(standings.pick, standings.end).value)
+    return max(_MIN_CONFIRMATION_SEEDS, 2 + math.ceil(variance * (Z / HALF_WIDTH) ** 2))
+
+
+def seeds_to_settle(standings: Standings) -> int:
+    """Returns an estimate of the seeds that the race and the confirmation still need.
+
+    It is rough: the race is taken to narrow the margin as the root of its seeds, among as many
+    designs as now have a real chance.
+    """
+    seeds = seeds_to_confirm(standings)
+    if standings.margin <= TOLERANCE:
+        held_out = len(standings.held_out_rows(standings.pick))
+        return 0 if is_confirmed(standings) else max(2, seeds - held_out)
+    draws, chances = standings.rate_draws, standings.chances
+    rivals = chances.sum() ** 2 / np.square(chances).sum()
+    known = (
+        standings.trial_variance(float(draws[:, standings.pick].mean())) / draws.var(0) @ chances
+    )
+    more = rivals * known * ((standings.margin / TOLERANCE) ** 2 - 1)
+    return seeds + min(_MAX_SEEDS_FORESEEN, math.ceil(more))
+
+
+def _race_seeds(standings: Standings, count: int) -> list[int]:
+    """Returns the designs of `count` seeds. Each is the leader's or its chief rival's.
+
+    It goes to the one that is less well known, as in LUCB (Kalyanakrishnan et al., 2012).
+    """
+    designs = standings.order[~_has_failed(standings)[standings.order]]
+    if not len(designs):
+        return []
+    draws = standings.rate_draws[:, designs]
+    gains = np.maximum(0, draws - draws[:, :1]).mean(0)
+    noise = standings.trial_variance(float(draws[:, 0].mean()))
+    precisions, chosen = 1 / draws.var(0), []
+    added = np.zeros(len(designs))
+    for _ in range(count):
+        rival = int((gains * precisions / (precisions + added)).argmax())
+        place = min((rival, 0), key=lambda each: precisions[each] + added[each])
+        added[place] += 1 / noise
+        chosen.append(int(designs[place]))
+    return chosen
+
+
+def _has_failed(standings: Standings) -> np.ndarray:
+    """Returns [designs]: whether a seed of each has failed in the finals. It then gets no more."""
+    trials = standings.study.trials
+    failed = trials.trial[
+        (trials.state == "failed") & trials.trial.isin(standings.study.finals.index)
+    ]
+    return np.isin(np.arange(len(standings.parameters)), standings.design_of[failed])

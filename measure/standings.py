@@ -1,0 +1,230 @@
+"""Ranks a study's designs by the model of strength, from its data frames.
+
+The report, the finals and the choice of leaders to rate all come here, so they agree on the pick.
+A design is known by its number, and its parameters are in a frame of their own, because an imported
+parameter may have the same name as a result.
+
+The model's stages are the trained checkpoints, and then the play-off if there has been one. The
+last of those ranks the designs. The confirmation seeds that end a study are *held out* of the
+model, so they play no part in the choice. Once other trials follow them, they count as any do.
+"""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from measure import ranking, results
+from measure.features import Features
+from measure.intervals import (
+    CLAIM_LEVEL,
+    FloatArray,
+    IntArray,
+    arcsine_variances,
+    interval_of,
+    t_quantile,
+    wilson_interval,
+)
+from measure.results import StudyResults
+from measure.strength import MAX_STAGES, StrengthModel, TrialResults, max_features
+
+MARGIN_LEVEL = 0.9  # the probability with which the pick is within its margin of the best
+_MARGIN_QUANTILE = 0.985  # higher, so that it holds even where one design is an outlier
+_SATURATED, _NEARLY_SATURATED = 0.97, 0.95  # the expected rates of the leader and the runner-up
+_MODEL_DOF = 6  # the weight of the model's variance between seeds, against held-out seeds' own
+
+
+class Estimate(NamedTuple):
+    """A rate, or an array of them, with its 95% interval."""
+
+    value: Any
+    low: Any
+    high: Any
+
+    @classmethod
+    def of_logits(cls, draws: np.ndarray) -> "Estimate":
+        """Summarises `draws` [draws, ...] of logits."""
+        return cls(expit(draws).mean(0, dtype=float), *expit(interval_of(draws).astype(float)))
+
+
+class Standings:
+    """The designs of a `study`, by how strong new seeds of them are expected to be.
+
+    `design_of` has each trial's design, and `parameters` each design's values. `rows` are the
+    checkpoints that the model has a `stage` for, each with its `design` and `rate`. `end` is the
+    stage at which training ends.
+    """
+
+    def __init__(self, study: StudyResults) -> None:
+        self.study = study
+        trials, axes = study.trials, list(study.axes)
+        self.design_of = pd.Series(results.design_numbers(trials, axes), trials.trial)
+        self.parameters = trials[axes][~self.design_of.duplicated().to_numpy()]
+        self.parameters = self.parameters.reset_index(drop=True)
+        is_confirmation = trials.trial.isin(
+            study.finals.index[study.finals == results.CONFIRMATION]
+        ).to_numpy(bool)
+        is_held_out = np.logical_and.accumulate(is_confirmation[::-1])[::-1]
+        self.held_out: list[int] = trials.trial[is_held_out].tolist()
+        self.rows = self._staged_rows()
+        self.end = int(self.rows.stage.max()) if len(self.rows) else 0
+        self._playoff = study.playoff[~study.playoff.index.isin(self.held_out)]
+
+    @property
+    def has_playoff(self) -> bool:
+        return len(self._playoff) > 0
+
+    @cached_property
+    def codes(self) -> dict[str, list[Any]]:
+        """The values of each axis that is not numeric. The model knows them by their positions."""
+        codes = {}
+        for name, column in self.parameters.items():
+            if not pd.api.types.is_any_real_numeric_dtype(column):
+                order = {value: place for place, value in enumerate(self.study.axes[name])}
+                seen = column.dropna().unique().tolist()
+                codes[name] = sorted(seen, key=lambda value: order.get(value, len(order)))
+        return codes
+
+    @cached_property
+    def model(self) -> StrengthModel:
+        """The model of every result that is not held out. There must be one."""
+        values = np.empty(self.parameters.shape)
+        for axis, (name, column) in enumerate(self.parameters.items()):
+            if name in self.codes:
+                places = {value: place for place, value in enumerate(self.codes[name])}
+                column = column.astype(object).map(places)
+            values[:, axis] = column.to_numpy(float, na_value=np.nan)
+        stages, is_ordered = (
+            self.end + 1 + self.has_playoff,
+            ~self.parameters.columns.isin(self.codes),
+        )
+        features = Features(values, is_ordered, max_features(stages))
+        return StrengthModel(features, self._trial_results(stages), has_seeds=self.study.learns)
+
+    @cached_property
+    def tried(self) -> IntArray:
+        """The designs that have any result."""
+        return np.unique(self.rows.design.to_numpy(int))
+
+    @cached_property
+    def order(self) -> IntArray:
+        """The designs that have a complete trial of the space, best first."""
+        ends = self.rows[self.rows.is_last & ~self.rows.trial.isin(self.study.finals.index)]
+        designs = np.unique(ends.design.to_numpy(int))
+        if not len(designs):
+            return designs
+        strengths = self.expected(designs, -1).value
+        return designs[np.argsort(-strengths, kind="stable")]
+
+    @property
+    def pick(self) -> int:
+        """The design to build. There must be one."""
+        return int(self.order[0])
+
+    @cached_property
+    def rate_draws(self) -> FloatArray:
+        """[draws, designs]: the rates by which the designs are ranked."""
+        return np.asarray(expit(self.model.draws.designs[:, :, -1].astype(float)))
+
+    @cached_property
+    def chances(self) -> FloatArray:
+        """[designs]: the chance of being the best of those that were tried."""
+        chances = np.zeros(len(self.parameters))
+        chances[self.tried] = ranking.chances_of_best(self.model.draws.designs[:, self.tried, -1])
+        return chances
+
+    @cached_property
+    def margin(self) -> float:
+        """How far the pick may lie below the best design tried, with probability MARGIN_LEVEL."""
+        regrets = self.rate_draws[:, self.tried].max(1) - self.rate_draws[:, self.pick]
+        return float(np.quantile(regrets, _MARGIN_QUANTILE))
+
+    @property
+    def is_saturated(self) -> bool:
+        """Whether the leaders win too often for the objective's opponent to tell them apart."""
+        if len(self.order) < 2:
+            return False
+        *_, second, first = np.sort(self.expected(self.order, self.end).value)
+        return bool(first >= _SATURATED and second >= _NEARLY_SATURATED)
+
+    def expected(self, designs: IntArray | int, stages: IntArray | int) -> Estimate:
+        """Returns the mean rate of new seeds of `designs` at `stages`."""
+        return Estimate.of_logits(self.model.draws.designs[:, designs, stages])
+
+    def assured(self, designs: IntArray, stages: IntArray | int) -> FloatArray:
+        """Returns rates that `designs` reach at `stages` with 95% probability, even if chosen."""
+        draws = self.model.draws.designs[:, designs, stages]
+        return np.asarray(expit(np.quantile(draws, 1 - CLAIM_LEVEL, axis=0)), float)
+
+    def trial_variance(self, rate: float) -> float:
+        """Returns the variance of a new trial's final rate, from its seed and from its games."""
+        games = np.median(self.rows.distinct_games[self.rows.stage == self.end])
+        return self.model.seed_variance(rate, self.end) + rate * (1 - rate) / float(games)
+
+    def held_out_rows(self, design: int) -> pd.DataFrame:
+        """Returns the last checkpoints of the complete seeds of `design` that are held out."""
+        rows = self.rows
+        return rows[rows.is_last & (rows.design == design) & rows.trial.isin(self.held_out)]
+
+    def confirmed(self, design: int) -> Estimate | None:
+        """Returns the mean rate of the held-out seeds of `design`, or None with fewer than two.
+
+        The interval is Wilson's for a number of games that would be as noisy. The seeds' own
+        variance is pooled with the model's, since a few may well miss the long lower tail.
+        """
+        rows = self.held_out_rows(design)
+        if (seeds := len(rows)) < 2:
+            return None
+        rate, games = float(rows.rate.mean()), float(rows.distinct_games.sum())
+        smoothed, dof = (rate * games + 1) / (games + 2), _MODEL_DOF + seeds - 1
+        usual, squares = self.trial_variance(smoothed), (seeds - 1) * float(rows.rate.var())
+        variance = max(usual, (_MODEL_DOF * usual + squares) / dof) / seeds
+        games = smoothed * (1 - smoothed) / variance
+        return Estimate(rate, *map(float, wilson_interval(rate * games, games, t_quantile(dof))))
+
+    @property
+    def headline(self) -> Estimate:
+        """The pick's strength: by its held-out seeds if it has them, and else by the model."""
+        return self.confirmed(self.pick) or self.expected(self.pick, self.end)
+
+    def _staged_rows(self) -> pd.DataFrame:
+        study = self.study
+        rows = study.checkpoints.dropna(subset=study.metric)
+        rows = rows[["trial", "checkpoint", "state"]].assign(
+            design=rows.trial.map(self.design_of),
+            rate=rows[study.metric].astype(float),
+            distinct_games=distinct_games(rows, study.metric),
+            has_origin=rows.trial.isin(study.with_origin),
+            is_last=~rows.trial.duplicated(keep="last") & (rows.state == "complete"),
+        )
+        rows = rows[rows.is_last | ~results.is_untrained(rows)]
+        numbers = rows.checkpoint.astype(float).fillna(-1)
+        last_number = numbers[rows.is_last].max() if rows.is_last.any() else numbers.max()
+        # A result with no checkpoint is an early one, unless its trial is complete.
+        is_early = ~rows.is_last & ((numbers < last_number) | rows.checkpoint.isna())
+        early = np.unique(numbers[is_early])
+        early = early[results.subsample(np.arange(len(early)), MAX_STAGES - 1)]
+        stages = pd.Series(np.searchsorted(early, numbers), rows.index).where(is_early, len(early))
+        rows = rows.assign(stage=stages)[~is_early | numbers.isin(early)]
+        return rows.drop_duplicates(["trial", "stage"], keep="last")
+
+    def _trial_results(self, stages: int) -> TrialResults:
+        rows = self.rows[~self.rows.trial.isin(self.held_out)]
+        trials, places = np.unique(rows.trial.to_numpy(int), return_inverse=True)
+        rates, games = np.full((len(trials), stages), np.nan), np.zeros((len(trials), stages))
+        rates[places, rows.stage], games[places, rows.stage] = rows.rate, rows.distinct_games
+        if self.has_playoff:
+            playoff = results.with_rates(self._playoff)
+            places = np.searchsorted(trials, playoff.index.to_numpy(int))
+            rates[places, -1], games[places, -1] = playoff.score, distinct_games(playoff, "score")
+        return TrialResults(self.design_of[trials].to_numpy(int), rates, games)
+
+
+def distinct_games(rows: pd.DataFrame, metric: str) -> FloatArray:
+    """Returns how many won or lost games would be as noisy. Copies count once, and draws steady."""
+    share = results.distinct_share(rows)
+    halves = rows.draws.fillna(0).to_numpy(float) if metric == "score" else 0.0
+    rates, games = rows[metric].to_numpy(float), share * rows.games.to_numpy(float)
+    return 1 / (4 * arcsine_variances(rates, games, share * halves))

@@ -1,0 +1,173 @@
+"""Words the recommendation: which design to build, what to expect of it, and what is still open."""
+
+import math
+from collections.abc import Iterator
+
+import pandas as pd
+
+from measure import finals
+from measure.effects import FREE_BELOW
+from measure.standings import MARGIN_LEVEL, Estimate
+from measure.text import join_words, pluralize
+from measure.units import format_number
+from reports.blocks import Statement, format_chance
+from reports.findings import Findings
+from reports.pooling import SeedSpread
+
+_MAX_FINALS_SHARE = 0.5  # that `--rating` takes
+_MIN_TRIALS_FOR_FINALS = 8  # with fewer, even that share buys too few seeds
+_MAX_RIVALS_NAMED = 3
+
+
+def format_estimate(estimate: Estimate) -> str:
+    """Returns a rate with its interval."""
+    return f"{estimate.value:.1%} (95% interval {estimate.low:.1%} to {estimate.high:.1%})"
+
+
+def best_design(findings: Findings) -> Statement:
+    """Returns the statement of which design to build."""
+    if (designs := findings.designs).empty:
+        return Statement("Best design", "None yet: no trial has finished with a result.")
+    text = f"{findings.label(designs.index[0]) if findings.study.axes else 'The study has one'}."
+    if lost := designs.lost_seeds.iloc[0]:
+        text += f" It lost {pluralize(lost, 'seed')} to failure or pruning."
+    return Statement("Best design", text)
+
+
+def expectation(findings: Findings) -> Statement:
+    """Returns the statement of how strong a new seed of the pick will be. There must be a pick."""
+    study, standings, best = findings.study, findings.standings, findings.designs.iloc[0]
+    source = "by the model of all results"
+    if standings.confirmed(standings.pick):
+        seeds = pluralize(len(standings.held_out_rows(standings.pick)), "new seed")
+        source = f"from {seeds} that played no part in choosing it"
+    text = (
+        f"A {study.metric_label} of {format_estimate(standings.headline)} against "
+        f"{study.opponent}, {source}."
+    )
+    if pd.notna(best.untrained):
+        text += f" Untrained, it had {best.untrained:.1%}."
+    return Statement("Expect", text)
+
+
+def certainty(findings: Findings) -> Statement:
+    """Returns the statement of how near the pick is to the best design."""
+    standings, best = findings.standings, findings.designs.iloc[0]
+    if len(standings.tried) == 1:
+        text = "There is no other design to compare it with."
+    elif findings.is_sure:
+        text = "It beats every other design that was tried, with 95% probability."
+    else:
+        text = (
+            f"It is within {math.ceil(1000 * standings.margin) / 10:.1f} points of the best of the "
+            f"{len(standings.tried):,} designs tried, with {MARGIN_LEVEL:.0%} probability. Its "
+            f"chance of being that design is {format_chance(best.chance_best)}."
+        )
+    if findings.pooled.seed_spread is SeedSpread.UNKNOWN:
+        text += " The spread between seeds is unknown, and is taken to be as in our own studies."
+    return Statement("How sure", text)
+
+
+def ceiling(findings: Findings) -> Iterator[Statement]:
+    """Yields what ranks the designs, if that is a play-off, or that the objective cannot."""
+    study, standings = findings.study, findings.standings
+    cause = f"The leaders win nearly every game against {study.opponent}"
+    if findings.playoff:
+        score = format_estimate(standings.expected(standings.pick, -1))
+        text = (
+            f"ranked by their score against {join_words(findings.playoff)}. The pick's is {score}."
+        )
+        yield Statement(
+            "Play-off",
+            f"{cause}, so they are {text}" if standings.is_saturated else f"Designs are {text}",
+        )
+    elif standings.is_saturated:
+        fix = "`explore rate --all --opponent minimax:depth=2` ranks them against a stronger one"
+        if study.is_imported or study.is_self_reported:
+            fix = "Test them against a stronger opponent"
+        yield Statement("Ceiling", f"{cause}, which cannot tell them apart. {fix}.")
+
+
+def effect_sentences(findings: Findings) -> Iterator[str]:
+    """Yields which axes matter, which interact and which are free, if any axis has an effect."""
+    if not (effects := findings.effects).by_axis:
+        return
+    significant = [
+        f"{row['axis']} ({row['best']} leads {row['worst']} by {100 * row['effect']:.1f} points)"
+        for row in effects.axis_rows()
+        if row["matters"]
+    ]
+    yield f"{join_words(significant)}." if significant else "No axis stands out from the noise."
+    if pairs := [" with ".join(axes) for axes, effect in effects.by_pair.items() if effect.matters]:
+        yield f"Choose together: {'; '.join(pairs)}."
+    if free := effects.free_axes:
+        yield f"Free to choose, to within {100 * FREE_BELOW:g} points: {join_words(free)}."
+
+
+def cheapest(findings: Findings) -> Statement:
+    """Returns the statement of the least training that is expected to reach the target."""
+    target, points = f"{100 * findings.goals.target:g}%", findings.pooled.points
+    topic, likely = f"Cheapest to reach {target}", findings.cheapest("strength")
+    if likely.empty:
+        return Statement(topic, f"None is expected to; the highest is {points.strength.max():.1%}.")
+    if pd.isna(likely.node_hours.iloc[0]):
+        return Statement(topic, f"Unknown: {target} is reached, but at a cost that is unknown.")
+    row = likely.iloc[0]
+    stage = (
+        f" at checkpoint {row.checkpoint}"
+        if findings.study.learns and pd.notna(row.checkpoint)
+        else ""
+    )
+    certainty = "It does so" if row.assured >= findings.goals.target else "It is not shown to do so"
+    text = (
+        f"{findings.label(row.design)}{stage}: {row.strength:.1%} for "
+        f"{format_number(row.node_hours)} node-hours. {certainty} with 95% probability."
+    )
+    return Statement(topic, text)
+
+
+def next_step(findings: Findings) -> Iterator[Statement]:
+    """Yields what would settle whatever is open, and its price, or else how to go further."""
+    study, standings, status = findings.study, findings.standings, findings.study.status
+    runs_left = status["runs"] - status["complete"] - status["failed"]
+    if runs_left > 0 and study.commands and not study.is_adaptive:
+        whole = (study.full_space or {}).get("node_hours")
+        hours = whole and whole - status["node_hours"] + status["finals_node_hours"]
+        text = f"`{study.commands.run}` goes on with the other {pluralize(runs_left, 'run')}"
+        yield Statement("To settle it", f"{text}{_price(hours)}.")
+    elif (
+        study.has_finals
+        and len(standings.order) > 1
+        and (seeds := finals.seeds_to_settle(standings))
+    ):
+        yield Statement("To settle it", _more_seeds(findings, seeds))
+    elif study.commands and study.learns:
+        yield Statement("Next", f"`{study.commands.train}` trains it further.")
+
+
+def _more_seeds(findings: Findings, seeds: int) -> str:
+    study, designs, status = findings.study, findings.designs, findings.study.status
+    hours = seeds * designs.node_hours.iloc[0]
+    if not study.commands:
+        rivals = designs.head(_MAX_RIVALS_NAMED).trials.map(lambda trials: str(trials[0]))
+        return (
+            f"Train about {pluralize(seeds, 'more seed')} of the leaders (first those of trials "
+            f"{join_words(rivals.tolist())}){_price(hours)}, and import them with the rest."
+        )
+    own_hours, finals_hours = study.trials.node_hours.sum(), status["finals_node_hours"]
+    share = math.ceil(100 * (finals_hours + hours) / (own_hours + finals_hours + hours)) / 100
+    if share <= _MAX_FINALS_SHARE:
+        more = f"gives the finals about {pluralize(seeds, 'more seed')}"
+        return f"`{study.commands.run} --rating {share:.0%}` {more}{_price(hours)}."
+    flag, hours = f"--rating {_MAX_FINALS_SHARE:.0%}", own_hours - finals_hours
+    if hours < own_hours / 2 or len(study.trials) < _MIN_TRIALS_FOR_FINALS:
+        flag, hours = f"--set repeats={2 * (int(study.trials.repeat.max()) + 1)}", own_hours
+    return (
+        f"That may take {pluralize(seeds, 'more seed')}. `{study.commands.run} {flag}` narrows "
+        f"it{_price(hours)}."
+    )
+
+
+def _price(node_hours: float | None) -> str:
+    is_known = node_hours is not None and node_hours > 0
+    return f", for an estimated {format_number(node_hours or 0)} node-hours" if is_known else ""
