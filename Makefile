@@ -7,8 +7,8 @@ PARALLEL := -n auto --maxprocesses 4 --dist loadfile
 
 .PHONY: run test test-all lint faults slurm bench slides heads regret install docs
 
-run: $(INSTALLED)  ## three minutes of the Hive sweep; run it again to go on
-	$(BIN)/python -m explore run spaces/hive.yaml --max-time 3m
+run: $(INSTALLED)  ## five minutes of the Hive sweep, with finals; run it again to go on
+	$(BIN)/python -m explore run spaces/hive.yaml --max-time 270s
 
 test: $(INSTALLED)  ## the quick tier
 	$(PYTEST) $(PARALLEL) -m 'not slow'

@@ -1,7 +1,7 @@
 """Measures the draft's depth, and its flat head beside its relevance head.
 
-`python -m benchmarks.heads [FOLDER]` prints the tables. The two studies that it trains are kept in
-that folder, so a second call only plays their games again.
+`python -m benchmarks.heads [FOLDER]` prints the tables. The study that it trains is kept in that
+folder, so a second call only plays its games again.
 """
 
 import itertools
@@ -25,10 +25,6 @@ from measure.node import this_node
 HEADS = ("relevance", "flat")
 PRIOR_DRAWS = 2
 _SPACE = SPACES / "draft-strong.yaml"
-_STUDIES: dict[str, dict[str, object]] = {
-    "equal-cost": {},
-    "equal-games": {"budget": {"iterations": 100}},
-}
 _ANCHOR, _UCT = "greedy", "uct:simulations=1000"
 _ELO_GAMES, _GAMES = 400, 1000
 
@@ -82,10 +78,9 @@ def depth_table(pool: Executor) -> str:
 class HeadStudy:
     """A study that trains both heads. Creating it runs whatever trials are still missing."""
 
-    def __init__(self, name: str, folder: Path) -> None:
-        self.name, db = name, folder / "studies.db"
-        self._where = {"db": db, "out": folder, "study": name}
-        space = explore.load_space(_SPACE, {"name": name, **_STUDIES[name]})
+    def __init__(self, folder: Path) -> None:
+        db, space = folder / "studies.db", explore.load_space(_SPACE)
+        self._where = {"db": db, "out": folder, "study": (name := space.name)}
         self._roster_size = space.evaluation.rules["roster_size"]
         if explore.run(space, db=db, out=folder, rating=0)["complete"] < space.runs:
             sys.exit(f"Study {name} is not complete, so its heads cannot be compared.")
@@ -127,8 +122,8 @@ class HeadStudy:
         for head, signs, own in zip(HEADS, [(1, 0), (0, 1)], by_head, strict=True):
             cost = self._trials[head][["train_seconds", "played"]].astype(float).mean()
             each = ", ".join(f"{elo:+.0f}".replace("-", "−") for elo in sorted(own))
-            yield self.name, head, *(f"{x:,.0f}" for x in cost), rating(*signs), each
-        yield self.name, "the difference", "", "", rating(1, -1), ""
+            yield head, *(f"{x:,.0f}" for x in cost), rating(*signs), each
+        yield "the difference", "", "", rating(1, -1), ""
 
     def unseen(self, pool: Executor) -> str:
         """Returns a table of each head's win rates as unseen characters enter the decks."""
@@ -150,13 +145,13 @@ class HeadStudy:
 
 
 def tables(folder: Path) -> Iterator[str]:
-    """Trains the studies in `folder`, plays all the matches, and yields the tables."""
-    studies = [HeadStudy(name, folder) for name in _STUDIES]
+    """Trains the study in `folder`, plays all the matches, and yields the tables."""
+    study = HeadStudy(folder)
     with ProcessPoolExecutor(this_node().default_workers, get_context("spawn")) as pool:
         yield depth_table(pool)
-        heading = "study", "head", "training (s)", "self-play games", "Elo", "each seed"
-        yield markdown_table(heading, *(row for study in studies for row in study.elo(pool)))
-        yield studies[0].unseen(pool)
+        heading = "head", "training (s)", "self-play games", "Elo", "each seed"
+        yield markdown_table(heading, *study.elo(pool))
+        yield study.unseen(pool)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """Reads from the model of strength what each axis does, and which pairs of axes interact.
 
 A level's mean is the rate that the study's designs would have on average, if each were moved to
-that level. So an effect is adjusted for the other axes, even on a partial grid.
+that level. So an effect is adjusted for the other axes, even on a partial grid. What the
+designs at a level have in common, and the axes do not explain, counts for that level too.
 """
 
 from typing import NamedTuple, TypeVar
@@ -48,16 +49,16 @@ class Effect(NamedTuple):
 
 def level_means(model: StrengthModel, axis: int) -> FloatArray:
     """Returns [draws, levels, stages]: the mean rate at each level of `axis`, where it applies."""
-    features, weights = model.features, model.draws.weights[::_DRAW_STEP].astype(np.float32)
-    coding = features.codings[axis]
+    features, coding = model.features, model.features.codings[axis]
+    logits, weights = (each[::_DRAW_STEP] for each in model.draws)
+    shares = (coding.shares / coding.shares.sum(0)).T  # [levels, designs]
+    own_parts = shares.astype(np.float32) @ logits - shares @ features.matrix @ weights
     designs = np.random.default_rng(0).permutation(np.flatnonzero(coding.shares.any(1)))
-    moved = (
-        features.rows(designs[:_MAX_AVERAGED_DESIGNS], (axis, level)).astype(np.float32)
-        for level in range(len(coding.levels))
-    )
-    return np.array(
-        [expit(np.tensordot(rows, weights, (1, 1))).mean(0) for rows in moved], float
-    ).swapaxes(0, 1)
+    means = np.empty_like(own_parts)
+    for level in range(len(shares)):
+        rows = features.rows(designs[:_MAX_AVERAGED_DESIGNS], (axis, level))
+        means[:, level] = expit(np.tensordot(rows, weights, (1, 1)) + own_parts[:, level]).mean(0)
+    return np.asarray(means)
 
 
 def axis_effects(means: dict[_Key, FloatArray]) -> dict[_Key, Effect]:

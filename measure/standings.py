@@ -23,7 +23,6 @@ from measure.intervals import (
     FloatArray,
     IntArray,
     arcsine_variances,
-    interval_of,
     t_quantile,
     wilson_interval,
 )
@@ -32,6 +31,7 @@ from measure.strength import MAX_STAGES, StrengthModel, TrialResults, max_featur
 
 MARGIN_LEVEL = 0.9  # the probability with which the pick is within its margin of the best
 _MARGIN_QUANTILE = 0.985  # higher, so that it holds even where one design is an outlier
+_TAIL = 0.015  # of the draws beyond each end of a 95% interval, so that few games cannot spoil it
 _SATURATED, _NEARLY_SATURATED = 0.97, 0.95  # the expected rates of the leader and the runner-up
 _MODEL_DOF = 6  # the weight of the model's variance between seeds, against held-out seeds' own
 
@@ -46,7 +46,8 @@ class Estimate(NamedTuple):
     @classmethod
     def of_logits(cls, draws: np.ndarray) -> "Estimate":
         """Summarises `draws` [draws, ...] of logits."""
-        return cls(expit(draws).mean(0, dtype=float), *expit(interval_of(draws).astype(float)))
+        ends = np.quantile(draws, [_TAIL, 1 - _TAIL], axis=0)
+        return cls(expit(draws).mean(0, dtype=float), *expit(ends.astype(float)))
 
 
 class Standings:

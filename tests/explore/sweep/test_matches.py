@@ -1,5 +1,6 @@
 """The order of the rating matches, and the time that is kept for them."""
 
+import math
 import time
 from types import SimpleNamespace
 
@@ -9,22 +10,27 @@ from explore.sweep import matches
 from explore.sweep.limits import Spend
 from explore.sweep.matches import (
     CheckpointId,
-    EvalTimeBudget,
     confirmation_round,
     ladder_round,
     unplayed,
 )
+from explore.sweep.rating import TimeShares
 from measure.elo import PairResult, connected_to
 
 
 def test_the_time_for_rating_is_a_share_of_the_whole_call():
-    assert EvalTimeBudget(0.05).left_for_trials(1000) == pytest.approx(950, abs=0.1)
-    assert [EvalTimeBudget(share).left_for_trials(10) for share in (0.05, 0)] == [8, 10]
+    assert TimeShares(0.05, lambda: math.inf, has_matches=True).left_for_trials(
+        1000
+    ) == pytest.approx(950, abs=0.1)
+    assert [
+        TimeShares(share, lambda: math.inf, has_matches=True).left_for_trials(10)
+        for share in (0.05, 0)
+    ] == [8, 10]
 
 
 @pytest.mark.parametrize(("nodes", "kept"), [(0, 50), (1, 1850)])
 def test_ten_hours_in_a_queue_keep_nothing_more_for_fresh_games(monkeypatch, nodes, kept):
-    budget, later = EvalTimeBudget(0.05), time.monotonic() + 36_000
+    budget, later = TimeShares(0.05, lambda: math.inf, has_matches=True), time.monotonic() + 36_000
     monkeypatch.setattr(matches, "time", SimpleNamespace(monotonic=lambda: later))
     budget.update(Spend(0, 0, nodes=nodes))
     assert budget.seconds(1000) == pytest.approx(kept, abs=0.1)
