@@ -82,12 +82,19 @@ def pair_effects(model: StrengthModel) -> dict[tuple[int, ...], Effect]:
 
     Axes interact if their effects do not add up in logits, so the ceiling of 100% is no
     interaction. It is given in points at the mean design's rate, and tested by Bonferroni's rule.
+    As for a level, the designs' own parts count as far as they follow the pair.
     """
-    features, weights = model.features, model.draws.weights[::_DRAW_STEP, :, -1]
+    features, (logits, weights) = (
+        model.features,
+        (each[::_DRAW_STEP, :, -1] for each in model.draws),
+    )
+    own_parts = logits - weights @ features.matrix.T
     pairs = [term for term in features.terms if len(term.axes) == 2]
     rate, effects = expit(model.logits[:, -1]).mean(), {}
     for term in pairs:
-        own, cells = weights[:, term.columns], features.cells(term)
+        columns, cells = features.matrix[:, term.columns], features.cells(term)
+        ridge = columns.T @ columns + np.eye(columns.shape[1]) / 4  # a cell may have no design
+        own = weights[:, term.columns] + np.linalg.solve(ridge, (own_parts @ columns).T).T
         draws, p_value = rate * (1 - rate) * own @ np.vstack(list(cells)).T, _wald_p_value(own)
         effects[term.axes] = Effect(draws, p_value, p_value <= (1 - INTERVAL_LEVEL) / len(pairs))
     return dict(sorted(effects.items(), key=lambda entry: entry[1].p_value))

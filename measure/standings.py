@@ -27,7 +27,7 @@ from measure.intervals import (
     wilson_interval,
 )
 from measure.results import StudyResults
-from measure.strength import MAX_STAGES, StrengthModel, TrialResults, max_features
+from measure.strength import MAX_STAGES, PRIORS, StrengthModel, TrialResults, max_features
 
 MARGIN_LEVEL = 0.9  # the probability with which the pick is within its margin of the best
 _MARGIN_QUANTILE = 0.985  # higher, so that it holds even where one design is an outlier
@@ -102,7 +102,8 @@ class Standings:
             ~self.parameters.columns.isin(self.codes),
         )
         features = Features(values, is_ordered, max_features(stages))
-        return StrengthModel(features, self._trial_results(stages), has_seeds=self.study.learns)
+        priors = PRIORS if self.study.learns else PRIORS.without_seeds()
+        return StrengthModel(features, self._trial_results(stages), priors=priors)
 
     @cached_property
     def tried(self) -> IntArray:

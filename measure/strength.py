@@ -39,7 +39,6 @@ _MAX_WEIGHTS = 900  # features × stages; the time of a fit grows with the cube 
 _MAX_FITTED_DESIGNS = 600  # from which the hyperparameters are learned
 _MAX_SPAN = 3  # in doublings of training; more stages are taken to lie closer together
 _OUTLIER_STD = 1.0  # in logits
-_MAX_OUTLIER_SHARE = 0.04  # of the designs
 # Seeds differ by less in points near 0% and 100%, and by more in logits. With 0 their spread would
 # be the same in logits at any rate, and with 1 it would be beta-binomial.
 _SEED_POWER = 0.5
@@ -62,9 +61,27 @@ class Hyperparameters(NamedTuple):
     seed_decay: Any
 
 
-# Each has a log-normal prior, as has each axis's relevance, whose median is 1.
-_PRIOR_MEDIANS = Hyperparameters(0.3, 1, 0.08, 0.12, 0.035, 1.2, 0.08, 0.25, 1.1, 0.5)
-_PRIOR_LOG_STDS = Hyperparameters(0.6, 1.1, 0.7, 0.6, 0.7, 0.25, 0.8, 1.0, 0.25, 0.7)
+class Priors(NamedTuple):
+    """What the model assumes before it has any result."""
+
+    # Each hyperparameter is log-normal, as is each axis's relevance, whose median is 1.
+    medians: Hyperparameters
+    log_stds: Hyperparameters
+    step_std: float  # of the common curve from stage to stage, in logits
+    max_outlier_share: float  # of the designs
+
+    def without_seeds(self) -> "Priors":
+        """Returns the priors for players that learn nothing, whose games are all their luck."""
+        return self._replace(medians=self.medians._replace(seed_std=self.medians.seed_std / 20))
+
+
+# The medians are about as in the recorded studies. `make bench ONLY=calibration` tests these.
+PRIORS = Priors(
+    Hyperparameters(0.3, 1, 0.08, 0.12, 0.035, 1.2, 0.08, 0.25, 1.1, 0.5),
+    Hyperparameters(0.6, 1.1, 0.7, 0.6, 0.7, 0.25, 0.8, 1.0, 0.25, 0.7),
+    step_std=1.2,
+    max_outlier_share=0.04,
+)
 _RELEVANCE_LOG_STD = 0.7
 _SCALE_SKEW = 2.2  # bounds the logarithm of `design_scale` above, and gives it a long tail below
 _SCALES, _NAMED = 5, len(Hyperparameters._fields)  # the draws allow for doubt about the first five
@@ -101,9 +118,7 @@ class StrengthModel:
     """The posterior of each design's strength, given the `results` of some of the `features`' rows.
 
     `start` is the `z_scores` of an earlier model of the same axes. Without `refit` they are kept,
-    which is far quicker. `step_std` is how far the common curve may move from stage to stage, in
-    logits. Players that learn nothing lack `has_seeds`, and their games are all their luck.
-
+    which is far quicker, but then there are no outliers and no `draws`.
     The attribute `logits` [designs, stages] is the posterior's mode.
     """
 
@@ -114,13 +129,12 @@ class StrengthModel:
         start: FloatArray | None = None,
         *,
         refit: bool = True,
-        step_std: float = 1.2,
-        has_seeds: bool = True,
+        priors: Priors = PRIORS,
     ) -> None:
         self.features, self._results, self.stages = features, results, results.rates.shape[1]
         self.z_scores = np.zeros(_NAMED + features.axis_count) if start is None else start
-        self._seed_scale = 1 if has_seeds else 0.05
-        self._curve = curve_covariance(self.stages, step_std)
+        self._priors = priors
+        self._curve = curve_covariance(self.stages, priors.step_std)
         self._extra = np.zeros(len(features.matrix))  # each design's variance as an outlier
         pooled = results._replace(designs=np.zeros_like(results.designs))
         curve = _own_logits(pooled, np.zeros((1, self.stages)), 1e-3)
@@ -132,7 +146,6 @@ class StrengthModel:
             self._find_outliers()
             self._iterate()
         if not refit:
-            self._find_outliers()
             self._iterate()
 
     @property
@@ -192,7 +205,7 @@ class StrengthModel:
         logits, _ = Evidence(self._observations(guess.means), prior.seeds).update(wide)
         # Among as few designs as there are effects, nothing says what to expect of any.
         effects = sum(len(coding.levels) - 1 for coding in self.features.codings.values())
-        share = min(_MAX_OUTLIER_SHARE, 1 / len(own)) * (len(own) > 2 * (1 + effects))
+        share = min(self._priors.max_outlier_share, 1 / len(own)) * (len(own) > 2 * (1 + effects))
         self._outliers = _Outliers(expit(logit(share) + if_outlier - if_usual), logits)
         self._extra = _OUTLIER_STD**2 * self._outliers.chances
 
@@ -263,10 +276,10 @@ class StrengthModel:
 
     def _log_parameters(self, z_scores: FloatArray) -> FloatArray:
         axes = self.features.axis_count
-        stds = np.append(_PRIOR_LOG_STDS, np.full(axes, _RELEVANCE_LOG_STD))
+        stds = np.append(self._priors.log_stds, np.full(axes, _RELEVANCE_LOG_STD))
         shifts = stds * z_scores
         shifts[..., 1] = -_SCALE_SKEW * np.expm1(-shifts[..., 1] / _SCALE_SKEW)
-        return np.asarray(np.append(np.log(_PRIOR_MEDIANS), np.zeros(axes)) + shifts)
+        return np.asarray(np.append(np.log(self._priors.medians), np.zeros(axes)) + shifts)
 
     def _prior(self, z_scores: FloatArray) -> Prior:
         """Returns the prior for `z_scores` [..., hyperparameters], with the same leading axes."""
@@ -276,7 +289,6 @@ class StrengthModel:
         sums, gaps = places[:, None] + places, np.abs(places[:, None] - places)
         effects = hyper.growth**sums * np.exp(-hyper.decay * gaps) * np.cos(hyper.frequency * gaps)
         seeds = hyper.seed_std**2 * hyper.seed_growth**sums * np.exp(-hyper.seed_decay * gaps)
-        seeds = self._seed_scale**2 * seeds
         ends = np.array([(t.axes[0], t.axes[-1]) for t in self.features.terms], int).reshape(-1, 2)
         stds = np.where(ends[:, 0] == ends[:, 1], hyper.main_std[..., 0], hyper.pair_std[..., 0])
         relevances = values[..., _NAMED + ends].prod(-1)

@@ -53,15 +53,18 @@ def expectation(findings: Findings) -> Statement:
 def certainty(findings: Findings) -> Statement:
     """Returns the statement of how near the pick is to the best design."""
     standings, best = findings.standings, findings.designs.iloc[0]
+    best_tried = f"the best of the {len(standings.tried):,} designs tried"
     if len(standings.tried) == 1:
         text = "There is no other design to compare it with."
     elif findings.is_sure:
         text = "It beats every other design that was tried, with 95% probability."
+    elif not standings.margin:
+        text = f"It is {best_tried}, with {MARGIN_LEVEL:.0%} probability."
     else:
         text = (
-            f"It is within {math.ceil(1000 * standings.margin) / 10:.1f} points of the best of the "
-            f"{len(standings.tried):,} designs tried, with {MARGIN_LEVEL:.0%} probability. Its "
-            f"chance of being that design is {format_chance(best.chance_best)}."
+            f"It is within {math.ceil(1000 * standings.margin) / 10:.1f} points of {best_tried}, "
+            f"with {MARGIN_LEVEL:.0%} probability. Its chance of being that design is "
+            f"{format_chance(best.chance_best)}."
         )
     if findings.pooled.seed_spread is SeedSpread.UNKNOWN:
         text += " The spread between seeds is unknown, and is taken to be as in our own studies."

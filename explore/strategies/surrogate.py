@@ -10,13 +10,19 @@ from explore.strategies.history import History, RunRecord
 from measure.features import Features
 from measure.intervals import FloatArray, IntArray, arcsine_variances
 from measure.posterior import Posterior
-from measure.strength import StrengthModel, TrialResults, max_features
+from measure.strength import PRIORS, Priors, StrengthModel, TrialResults, max_features
 
 _MAX_MODELLED_RUNS = 600  # so that a choice stays quick
 _REFIT_GROWTH = 1.3  # hyperparameters are fitted again when the games have grown by this factor
-# In logits. Under a vaguer prior, the first results at a stage would tell only of the common curve,
-# and so never seem worth their cost.
-_STEP_STD = 0.3
+# A search is steered by firmer priors than a report. If a few results could show that designs are
+# all alike, or that the first stage foretells the last, it would stop looking. Under a vague common
+# curve, the first results at a stage would tell only of that, and never seem worth their cost.
+SEARCH_PRIORS = Priors(
+    PRIORS.medians._replace(seed_std=0.22, design_scale=1.6, decay=0.1, frequency=0.4, growth=1.3),
+    PRIORS.log_stds._replace(design_scale=0.3, main_std=0.3, growth=0.15),
+    step_std=0.3,
+    max_outlier_share=0,
+)
 
 
 class Surrogate(NamedTuple):
@@ -39,8 +45,8 @@ class Surrogate(NamedTuple):
 class SurrogateFitter:
     """Fits surrogates to a `history`. It keeps the hyperparameters, which are slow to change."""
 
-    def __init__(self, history: History) -> None:
-        self._history, self._games_at_fit = history, 0
+    def __init__(self, history: History, priors: Priors = PRIORS) -> None:
+        self._history, self._priors, self._games_at_fit = history, priors, 0
         self._z_scores: FloatArray | None = None
         self._features: tuple[list[int], Features] | None = None  # with their designs
 
@@ -57,7 +63,7 @@ class SurrogateFitter:
             self._games_at_fit = games
         results = self._results(records, designs)
         model = StrengthModel(
-            self._features[1], results, self._z_scores, refit=refit, step_std=_STEP_STD
+            self._features[1], results, self._z_scores, refit=refit, priors=self._priors
         )
         self._z_scores = model.z_scores
         return Surrogate(model.posterior, np.array(designs), records)

@@ -20,7 +20,7 @@ from scipy.special import expit
 from explore.store.schema import COMPLETE, FAILED
 from explore.strategies.base import Strategy
 from explore.strategies.history import DesignCost, History, RunRecord, Step
-from explore.strategies.surrogate import Surrogate, SurrogateFitter
+from explore.strategies.surrogate import SEARCH_PRIORS, Surrogate, SurrogateFitter
 from measure.intervals import IntArray
 from measure.knowledge_gradient import Choices, Measurements, expected_gains, knowledge_gradient
 
@@ -49,7 +49,7 @@ class Thrifty(Strategy):
 
     def __init__(self, history: History, seed: int) -> None:
         super().__init__(history, seed)
-        self._fitter = SurrogateFitter(history)
+        self._fitter = SurrogateFitter(history, SEARCH_PRIORS)
         self._surrogate: Surrogate | None = None  # as of the latest choice
         domain = self.domain
         is_small = domain.size <= _MAX_CANDIDATES

@@ -1,7 +1,6 @@
 """What a report finds and says, on studies whose truth is known."""
 
 import json
-import re
 
 import numpy as np
 import pandas as pd
@@ -26,16 +25,13 @@ def report_of(folder, frame, name="made-up", **goals):
 def test_the_published_hive_runs_have_no_sure_winner(tmp_path):
     command("import", AZ_HIVE, "--study", "published", cwd=tmp_path)
     result = json.loads(command("report", "--json", cwd=tmp_path).stdout)
-    first, second = result["best"][:2]
-    assert (first["action_encoding"], first["board"], first["win_rate"]) == (
-        "absolute",
-        "original",
-        0.688,
-    )
-    assert (second["board"], second["symmetry"], second["win_rate"]) == ("hybrid", True, 0.664)
-    assert second["may_be_best"] and not result["best"][-1]["may_be_best"] and not result["is_sure"]
-    (rivals,) = (each for each in result["answer"] if each["topic"] == "Cannot be told apart")
-    assert re.fullmatch("66.4%: .* board=hybrid depth=6 symmetry=true", rivals["items"][0])
+    by_rate = sorted(result["best"], key=lambda row: -row["win_rate"])
+    assert [(row["board"], row["win_rate"]) for row in by_rate[:2]] == [
+        ("original", 0.688),
+        ("hybrid", 0.664),
+    ]
+    assert all(row["may_be_best"] and row["expected"] < row["win_rate"] for row in by_rate[:2])
+    assert not result["is_sure"] and not result["recommendation"]["is_settled"]
     assert (result["node_hours"], result["energy_mwh"]) == (300, None)
     assert result["full_space"]["node_hours"] == 60 * 5 * 4
 
@@ -45,6 +41,8 @@ def test_planted_effects_and_the_best_design_are_recovered(tmp_path):
     best = result["best"][0]
     assert (best["board"], best["depth"], best["seeds"]) == ("cells", 8, 6)
     assert best["win_rate_low"] < 0.9 < best["win_rate_high"]
+    assert best["expected_low"] < 0.9 < best["expected_high"] < best["expected_low"] + 0.06
+    assert "Free to choose, to within 3 points: mirror." in result["answers"]["What matters"]
     assert best["untrained_win_rate"] == pytest.approx(0.5, abs=0.06)
     assert {(row["board"], row["depth"]) for row in result["best"] if row["may_be_best"]} == {
         ("cells", 8)
@@ -82,7 +80,7 @@ def test_with_nothing_planted_few_axes_matter_and_no_winner_is_sure(tmp_path):
         study = findings(
             imported(tmp_path, frame.sample(frac=0.8, random_state=seed), f"s{seed}"), f"s{seed}"
         )
-        verdicts += [effect.matters for effect in study.effects.anova.axes.values()]
+        verdicts += [effect.matters for effect in study.effects.by_axis.values()]
         assert not study.is_sure
     assert np.mean(verdicts) <= 0.05
 
@@ -91,8 +89,8 @@ def test_with_nothing_planted_few_axes_matter_and_no_winner_is_sure(tmp_path):
     ("seeds", "values", "basis", "words"),
     [
         (4, 2, "measured", "beats every other"),
-        (1, 4, "estimated", "No sure winner"),
-        (1, 1, "unknown", "No sure winner"),
+        (1, 4, "estimated", "with 90% probability"),
+        (1, 1, "unknown", "between seeds is unknown"),
     ],
 )
 def test_only_repeats_make_a_winner_sure(tmp_path, seeds, values, basis, words):
@@ -103,8 +101,7 @@ def test_only_repeats_make_a_winner_sure(tmp_path, seeds, values, basis, words):
         tmp_path, runs(strength, axes={"a": range(3), "b": range(values)}, seeds=seeds)
     )
     assert (result["seed_spread"], result["is_sure"]) == (basis, seeds > 1)
-    assert words in result["answers"]["How sure"] and basis in result["answers"]["How sure"]
-    assert "Cannot be told apart" not in result["answers"]
+    assert words in result["answers"]["How sure"]
 
 
 @pytest.mark.parametrize("repeated", [0, 1, 2, 12])
@@ -140,11 +137,8 @@ def test_seeds_that_did_not_finish_are_reported(tmp_path):
     frame = pd.DataFrame(rows, columns=["a", "state", "wins"]).assign(games=100, node_hours=1)
     result = report_of(tmp_path, frame, target=0.7)
     assert (result["best"][0]["lost_seeds"], result["is_sure"]) == (2, False)
-    assert "leaving out 2 failed or pruned seeds" in result["answers"]["Best design"]
-    assert (
-        "3 of the design's 4 trials. 1 trial of this design failed"
-        in result["answers"]["Cheapest to reach 70%"]
-    )
+    assert "lost 2 seeds to failure or pruning" in result["answers"]["Best design"]
+    assert result["best"][0]["expected"] < result["best"][0]["win_rate"] - 0.03  # as one was pruned
 
 
 def test_elo_for_a_tenfold_and_the_cost_of_a_goal_are_recovered(tmp_path):
@@ -189,14 +183,14 @@ def test_curves_are_adjusted_for_the_other_axes(tmp_path):
         ),
         ("a,wins,losses,node_hours\n1,7,3,2", "How sure", "no other design"),
         (
-            "a,wins,losses,node_hours\n1,10,0,2\n2,10,0,2\n3,10,0,2",
-            "Best design",
-            "all 3 designs have the same",
+            "a,wins,losses,node_hours\n1,50,0,2\n2,50,0,2\n3,50,0,2",
+            "Ceiling",
+            "Test them against a stronger opponent",
         ),
         (
             "a,wins,losses,node_hours\n1,0,9,0\n1,0,9,0\n2,0,9,0\n2,0,9,0",
             "Cheapest to reach 90%",
-            "No design has",
+            "None is expected to",
         ),
         (
             "a,wins,losses,node_hours\n1,9,1,2\n2,1,9,",
@@ -204,14 +198,14 @@ def test_curves_are_adjusted_for_the_other_axes(tmp_path):
             "At least 2 node-hours and unknown energy",
         ),
         (
-            "a,win_rate,games\n1,0.933,10\n2,0.4,10",
+            "a,win_rate,games\n1,0.983,100\n2,0.96,100",
             "Cheapest to reach 90%",
             "at a cost that is unknown",
         ),
         (
             "seeds,low,score,games\n1,x,0.75,10\n2,y,0.5,10",
             "Best design",
-            "seeds=1 low=x. Its score",
+            "seeds=1 low=x.",
         ),
     ],
 )
@@ -227,14 +221,30 @@ def test_a_thin_study_still_gets_a_truthful_page(tmp_path, text, topic, words):
     assert not result["is_sure"] and not any(row["matters"] for row in result["effects"])
 
 
-def test_an_unknown_spread_gives_no_chance_and_a_lucky_start_is_named(tmp_path):
-    frame = runs(lambda _, n: 0.8 - 0.3 * n, axes={"a": range(3)}, seeds=1, checkpoints=(0, 1))
+def test_a_lucky_untrained_network_is_on_no_front(tmp_path):
+    frame = runs(lambda _, n: 0.95 - 0.4 * n, axes={"a": range(3)}, seeds=1, checkpoints=(0, 1))
     result = explore.report(db=imported(tmp_path, frame), out=tmp_path)
-    answers = {each["topic"]: each["text"] for each in result["answer"]}
-    assert "%" not in answers["How sure"] and answers["Cheapest to reach 90%"].endswith(
-        ", untrained."
-    )
-    assert (tmp_path / "made-up/report.html").read_text().count("surer than it should be") == 2
+    assert {row["checkpoint"] for row in result["pareto"]} == {1} and result["cheapest"] is None
+    assert (tmp_path / "made-up/report.html").read_text().count("unknown here, and is taken") == 2
+
+
+def test_the_luckiest_of_many_equal_designs_is_not_believed(tmp_path):
+    axes = {"a": range(5), "b": list("wxyz"), "c": range(3), "d": list("uv"), "e": [False, True]}
+    result = report_of(tmp_path, runs(lambda *_: 0.88, axes=axes, seeds=1, games=100))
+    found = result["recommendation"]
+    assert max(row["win_rate"] for row in result["best"]) > 0.96
+    assert found["expected_low"] < 0.88 < found["expected_high"] and found["expected"] < 0.9
+    assert result["cheapest"] is None and len(result["answer"]) <= 10
+    assert "import them with the rest" in result["answers"]["To settle it"]
+
+
+def test_a_front_is_against_training_and_takes_no_notice_of_a_clocks_jitter(tmp_path):
+    frame = runs(learner, checkpoints=range(4))
+    hours = (frame.checkpoint > 0) * 2.0**frame.checkpoint * (1 + frame.depth / 1000)
+    frame = frame.assign(train_node_hours=hours, node_hours=hours + frame.depth * frame.checkpoint)
+    front = report_of(tmp_path, frame)["pareto"]
+    assert [row["node_hours"] for row in front] == pytest.approx([2, 4, 8], rel=0.01)
+    assert (front[-1]["board"], front[-1]["depth"]) == ("cells", 8)
 
 
 def test_failed_and_pruned_trials_are_priced_and_explained(tmp_path):

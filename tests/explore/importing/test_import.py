@@ -243,10 +243,14 @@ def test_our_own_exports_come_back_unchanged(swept, tmp_path, table):
     assert "imported 4 trials of 4 designs" in command("import", "ours.csv", cwd=tmp_path).stdout
     assert command("export", table, cwd=tmp_path).stdout == written
     again = json.loads(command("report", "--json", cwd=tmp_path).stdout)
-    keys = ("board", "depth", "filters", "win_rate", "win_rate_low", "node_hours")
-    assert [[row[key] for key in keys] for row in again["best"]] == [
-        [pytest.approx(row[key]) for key in keys] for row in swept.summary["best"]
-    ]
+    keys = ["board", "depth", "filters", "win_rate", "node_hours"]
+    if table == "checkpoints":  # then the model has all the same results
+        keys += ["win_rate_low", "expected", "expected_low"]
+    theirs, ours = (
+        sorted([row[key] for key in keys] for row in each["best"])
+        for each in (again, swept.summary)
+    )
+    assert theirs == [[*map(pytest.approx, row)] for row in ours]
 
 
 def test_the_reports_table_of_trials_imports_too(swept, imported):

@@ -44,10 +44,12 @@ def test_an_exported_study_replays_as_the_original_does(swept, tmp_path):
         assert all(own["pick"][axis] == other["pick"][axis] for axis in ("board", "depth"))
 
 
-def test_the_whole_grid_picks_the_studys_best(swept):
+def test_the_whole_grid_picks_what_the_report_recommends(swept):
     (row,) = replay("grid", spend=1, seeds=1, db=swept.db)
-    best = export("trials", db=swept.db).win_rate.max()
-    assert (row["strength"], row["regret"], row["spent"]) == pytest.approx((best, 0, 1))
+    best, luckiest = swept.summary["best"][0], export("trials", db=swept.db).win_rate.max()
+    assert row["pick"] == swept.summary["recommendation"]["parameters"]
+    expected = best["win_rate"], luckiest - best["win_rate"], 1
+    assert (row["strength"], row["regret"], row["spent"]) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("name", ["random", "tpe", "nsga2", "halving", "thrifty"])

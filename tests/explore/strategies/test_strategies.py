@@ -113,14 +113,14 @@ def test_a_new_strategy_goes_on_from_a_history_and_comes_to_an_end(name):
         taken += [(step.run.key, step.stage, step.eval_round) for step in some]
         simulator.strategy = create_strategy(name, simulator.history, 0)
     assert len(set(taken)) == len(taken)
-    assert simulator.history.designs[simulator.strategy.pick().design] == {"size": 8, "kind": "b"}
+    assert simulator.history.designs[simulator.strategy.pick()] == {"size": 8, "kind": "b"}
 
 
 @pytest.mark.parametrize("name", ADAPTIVE)
 def test_the_pick_has_all_its_games_and_settled_losers_do_not(name):
     (simulator := simulator_of(name, made_up_study())).run(200)
     pick, records = simulator.strategy.pick(), simulator.history.records
-    ends = [e.results[3].games for e in records if e.design == pick.design and e.state == COMPLETE]
+    ends = [e.results[3].games for e in records if e.design == pick and e.state == COMPLETE]
     assert max(ends) == 100
     assert min(record.results[record.stage].games for record in records) == 26
 

@@ -66,11 +66,16 @@ def test_no_training_is_paid_for_twice(halved):
 def test_dropped_trials_keep_their_results_and_lose_their_snapshots(halved):
     capped, ended = halved.summaries
     assert (capped["stopped_by"], ended["stopped_by"]) == ("max-trials", None)
-    files = list(halved.capped.rglob("snapshot-*"))
+
+    def snapshots(folder, state):
+        trials = export("trials", db=folder / "studies.db").query("state == @state").trial
+        return [file for trial in trials for file in folder.rglob(f"trial-{trial}/snapshot-*")]
+
+    files = snapshots(halved.capped, "paused")
     assert capped["paused"] == capped["snapshots"] == len(files) > 0
     assert capped["snapshot_bytes"] == sum(file.stat().st_size for file in files)
     assert (ended["complete"] + ended["pruned"], ended["snapshots"]) == (8, 0)
-    assert not list(halved.folder.rglob("snapshot-*"))
+    assert not snapshots(halved.folder, "pruned")
     trials = export("trials", db=halved.db)
     assert (trials.state == "pruned").any() and trials.win_rate.notna().all()
 

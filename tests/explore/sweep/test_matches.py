@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from explore.sweep import matches
+from explore.sweep import rating
 from explore.sweep.limits import Spend
 from explore.sweep.matches import (
     CheckpointId,
@@ -18,22 +18,29 @@ from explore.sweep.rating import TimeShares
 from measure.elo import PairResult, connected_to
 
 
-def test_the_time_for_rating_is_a_share_of_the_whole_call():
-    assert TimeShares(0.05, lambda: math.inf, has_matches=True).left_for_trials(
-        1000
-    ) == pytest.approx(950, abs=0.1)
-    assert [
-        TimeShares(share, lambda: math.inf, has_matches=True).left_for_trials(10)
-        for share in (0.05, 0)
-    ] == [8, 10]
+@pytest.mark.parametrize(
+    ("share", "min_finals_seconds", "seconds", "for_trials", "for_finals"),
+    [
+        (0.2, 15, 1000, 750, 950),
+        (0.2, 300, 1000, 950, 950),
+        (0.2, 15, 10, 8, 8),
+        (0, 15, 10, 10, 10),
+    ],
+)
+def test_a_cap_keeps_time_for_fresh_games_and_for_finals_that_fit(
+    share, min_finals_seconds, seconds, for_trials, for_finals
+):
+    shares = TimeShares(share, lambda: min_finals_seconds, has_matches=share > 0)
+    found = shares.left_for_trials(seconds), shares.left_for_finals(seconds)
+    assert found == pytest.approx((for_trials, for_finals), abs=0.1)
 
 
 @pytest.mark.parametrize(("nodes", "kept"), [(0, 50), (1, 1850)])
 def test_ten_hours_in_a_queue_keep_nothing_more_for_fresh_games(monkeypatch, nodes, kept):
-    budget, later = TimeShares(0.05, lambda: math.inf, has_matches=True), time.monotonic() + 36_000
-    monkeypatch.setattr(matches, "time", SimpleNamespace(monotonic=lambda: later))
+    budget, later = TimeShares(0.2, lambda: math.inf, has_matches=True), time.monotonic() + 36_000
+    monkeypatch.setattr(rating, "time", SimpleNamespace(monotonic=lambda: later))
     budget.update(Spend(0, 0, nodes=nodes))
-    assert budget.seconds(1000) == pytest.approx(kept, abs=0.1)
+    assert budget.for_matches(1000) == pytest.approx(kept, abs=0.1)
 
 
 def test_any_start_of_a_round_is_one_ladder_and_a_later_call_goes_on_from_it():

@@ -91,7 +91,7 @@ def test_checkpoints_hold_the_cost_so_far(swept):
         assert own.node_hours.diff().dropna().gt(0).all()
         assert own.energy_mwh.iloc[-1] == pytest.approx(trial.energy_mwh, rel=1e-9, abs=0)
         rows = ledger[ledger.trial == trial.trial].set_index("phase")
-        assert set(rows.index) == {"setup", "self_play", "train", "evaluate"}
+        assert set(rows.index) == {"setup", "self_play", "train", "snapshot", "evaluate"}
         assert rows.wall_seconds[["self_play", "train"]].sum() == pytest.approx(trial.train_seconds)
         assert rows.node_hours.sum() == pytest.approx(own.node_hours.iloc[-1])
     assert swept.summary["full_space"]["node_hours"] == pytest.approx(ledger.node_hours.sum())
@@ -171,7 +171,7 @@ def test_more_values_or_repeats_extend_a_study(swept_copy, load):
 def test_a_study_is_not_resumed_with_other_settings(swept_copy, load, overrides, difference):
     db = swept_copy / "studies.db"
     before = db.read_bytes()
-    with pytest.raises(InputError, match=f"{difference}\n.*--study"):
+    with pytest.raises(InputError, match=f"{difference}\n(.*--extend-budget.*\n)?.*--study"):
         run(load(TINY_SPACE, overrides), db=db, out=swept_copy)
     assert db.read_bytes() == before
 
