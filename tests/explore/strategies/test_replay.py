@@ -44,11 +44,11 @@ def test_an_exported_study_replays_as_the_original_does(swept, tmp_path):
         assert all(own["pick"][axis] == other["pick"][axis] for axis in ("board", "depth"))
 
 
-def test_the_whole_grid_picks_what_the_report_recommends(swept):
-    (row,) = replay("grid", spend=1, seeds=1, db=swept.db)
-    best, luckiest = swept.summary["best"][0], export("trials", db=swept.db).win_rate.max()
-    assert row["pick"] == swept.summary["recommendation"]["parameters"]
-    expected = best["win_rate"], luckiest - best["win_rate"], 1
+def test_the_whole_grid_is_judged_by_its_picks_own_result(swept):
+    (row,), trials = replay("grid", spend=1, seeds=1, db=swept.db), export("trials", db=swept.db)
+    rates = trials.set_index(["board", "depth"]).win_rate
+    picked = rates[row["pick"]["board"], row["pick"]["depth"]]
+    expected = picked, rates.max() - picked, 1
     assert (row["strength"], row["regret"], row["spent"]) == pytest.approx(expected)
 
 
