@@ -17,9 +17,10 @@ if TYPE_CHECKING:
     from explore.api.meter import meter, metered, stop_at
     from explore.api.plan import plan
     from explore.api.play import play
+    from explore.api.rate import rate
     from explore.api.replay import replay
     from explore.api.report import figures, front, report
-    from explore.api.run import rate, run
+    from explore.api.run import run
     from explore.api.status import export, status
     from explore.api.train import train
     from explore.errors import InputError, SweepError
@@ -67,7 +68,8 @@ _NAMES_BY_MODULE = {
     "api.play": ["play"],
     "api.replay": ["replay"],
     "api.report": ["figures", "front", "report"],
-    "api.run": ["rate", "run"],
+    "api.rate": ["rate"],
+    "api.run": ["run"],
     "api.status": ["export", "status"],
     "api.train": ["train"],
     "errors": ["InputError", "SweepError"],

@@ -126,9 +126,9 @@ def parse_rate(text: str) -> float:
 
 
 def parse_share(text: str) -> float:
-    """Returns a fraction of 0 to 0.5, from `0.1` or `10%`."""
-    if not 0 <= (share := _parse_fraction(text)) <= 0.5:
-        raise ValueError(f"{text.strip()} is out of range; use 0 to 50%")
+    """Returns a fraction of 0 to 0.8, from `0.1` or `10%`."""
+    if not 0 <= (share := _parse_fraction(text)) <= 0.8:
+        raise ValueError(f"{text.strip()} is out of range; use 0 to 80%")
     return share
 
 

@@ -94,8 +94,8 @@ def pair_effects(model: StrengthModel) -> dict[tuple[int, ...], Effect]:
     for term in pairs:
         columns, cells = features.matrix[:, term.columns], features.cells(term)
         ridge = columns.T @ columns + np.eye(columns.shape[1]) / 4  # a cell may have no design
-        own = weights[:, term.columns] + np.linalg.solve(ridge, (own_parts @ columns).T).T
-        draws, p_value = rate * (1 - rate) * own @ np.vstack(list(cells)).T, _wald_p_value(own)
+        total = weights[:, term.columns] + np.linalg.solve(ridge, (own_parts @ columns).T).T
+        draws, p_value = rate * (1 - rate) * total @ np.vstack(list(cells)).T, _wald_p_value(total)
         effects[term.axes] = Effect(draws, p_value, p_value <= (1 - INTERVAL_LEVEL) / len(pairs))
     return dict(sorted(effects.items(), key=lambda entry: entry[1].p_value))
 

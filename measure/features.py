@@ -27,7 +27,7 @@ class AxisCoding(NamedTuple):
     levels: FloatArray  # [levels]; the last is NaN if being unset is a level
     shares: FloatArray  # [designs, levels]; a row of zeros where the axis does not apply
     contrasts: FloatArray  # [levels, features], the smoothest first
-    paired: int  # how many of those interact with other axes
+    paired_count: int  # how many of those interact with other axes
 
 
 class Term(NamedTuple):
@@ -55,7 +55,8 @@ class Features:
         for axes in [*((axis,) for axis in self.codings), *pairs]:
             if end + self._width(axes) > limit:
                 break
-            self.terms.append(Term(axes, slice(end, end := end + self._width(axes))))
+            self.terms.append(Term(axes, slice(end, end + self._width(axes))))
+            end += self._width(axes)
         self.codings = {t.axes[0]: self.codings[t.axes[0]] for t in self.terms if len(t.axes) == 1}
         self.matrix = self.rows(np.arange(len(values)))
 
@@ -70,20 +71,22 @@ class Features:
             if len(axes) == 1:
                 columns.append(mains[axes[0]])
             else:
-                first, second = (mains[axis][:, : self.codings[axis].paired] for axis in axes)
+                first, second = (mains[axis][:, : self.codings[axis].paired_count] for axis in axes)
                 columns.append((first[:, :, None] * second[:, None]).reshape(len(designs), -1))
         return np.hstack(columns)
 
     def cells(self, term: Term) -> FloatArray:
         """Returns [levels, levels, features]: the features of a pair at each two of its levels."""
         first, second = (
-            c.contrasts[:, : c.paired] for c in map(self.codings.__getitem__, term.axes)
+            c.contrasts[:, : c.paired_count] for c in map(self.codings.__getitem__, term.axes)
         )
         return np.kron(first, second).reshape(len(first), len(second), -1).astype(float)
 
     def _width(self, axes: tuple[int, ...]) -> int:
         first, *others = (self.codings[axis] for axis in axes)
-        return first.paired * others[0].paired if others else int(first.contrasts.shape[1])
+        return (
+            first.paired_count * others[0].paired_count if others else int(first.contrasts.shape[1])
+        )
 
 
 def _code_axis(values: FloatArray, axis: int, is_ordered: bool) -> AxisCoding | None:
@@ -97,13 +100,13 @@ def _code_axis(values: FloatArray, axis: int, is_ordered: bool) -> AxisCoding | 
         return None
     shares = np.column_stack([np.interp(column, levels, own) for own in np.eye(len(levels))])
     shares[is_unset] = 0
-    numbers = len(levels) if is_ordered else 0
+    ordered_count = len(levels) if is_ordered else 0
     if is_unset.any() and not _follows_another(values, axis, is_unset):
         levels, shares = np.append(levels, np.nan), np.column_stack([shares, is_unset])
     if len(levels) < 2:
         return None
     paired = min(len(levels) - 1, _PAIRED_CONTRASTS if is_ordered else MAX_LEVELS)
-    return AxisCoding(levels, shares, _contrasts(len(levels), numbers), paired)
+    return AxisCoding(levels, shares, _contrasts(len(levels), ordered_count), paired)
 
 
 def _follows_another(values: FloatArray, axis: int, is_unset: BoolArray) -> bool:
@@ -116,11 +119,12 @@ def _follows_another(values: FloatArray, axis: int, is_unset: BoolArray) -> bool
 
 
 @functools.cache
-def _contrasts(levels: int, numbers: int) -> FloatArray:
-    """Returns [levels, levels − 1] contrasts. The first `numbers` levels are ordered."""
-    kernel, places = np.eye(levels), np.linspace(0, 1, numbers)
+def _contrasts(levels: int, ordered_count: int) -> FloatArray:
+    """Returns [levels, levels − 1] contrasts. The first `ordered_count` levels are ordered."""
+    kernel, places = np.eye(levels), np.linspace(0, 1, ordered_count)
     smooth = np.exp(-0.5 * ((places[:, None] - places) / _LENGTHSCALE) ** 2)
-    kernel[:numbers, :numbers] = smooth + _ROUGHNESS * np.eye(numbers)
+    kernel[:ordered_count, :ordered_count] = smooth + _ROUGHNESS * np.eye(ordered_count)
     centring = np.eye(levels) - 1 / levels
     sizes, directions = np.linalg.eigh(centring @ kernel @ centring)
+    # The first eigenvector is the constant, and the smoothest is the last.
     return np.asarray(directions[:, :0:-1] * np.sqrt(sizes[:0:-1] * levels / sizes[1:].sum()))

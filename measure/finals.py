@@ -40,14 +40,15 @@ def next_round(standings: Standings, affordable: int, workers: int) -> FinalsRou
     played = int((finals.index > trials[~trials.isin(finals.index)].max()).sum())
     reserve = min(seeds_to_confirm(standings), max(2, (played + affordable) // 2))
     held_out = len(standings.held_out_rows(standings.pick))
-    if standings.margin > TOLERANCE and (affordable > reserve or affordable + held_out < 2):
+    can_confirm = affordable + held_out >= 2  # if not, a last seed is of more use in the race
+    if standings.margin > TOLERANCE and (affordable > reserve or not can_confirm):
         share = (played + affordable - reserve) / _RACE_ROUNDS
         count = min(max(1, affordable - reserve), workers * max(1, round(share / workers)))
         return FinalsRound(RACE, _race_seeds(standings, count))
     wanted = seeds_to_confirm(standings) - held_out
     if wanted <= 0 and not is_confirmed(standings):
         wanted = workers
-    if affordable + held_out < 2 or _has_failed(standings)[standings.pick]:
+    if not can_confirm or has_failed(standings)[standings.pick]:
         wanted = 0
     return FinalsRound(CONFIRMATION, [standings.pick] * min(wanted, affordable))
 
@@ -76,10 +77,10 @@ def seeds_to_settle(standings: Standings) -> int:
         return 0 if is_confirmed(standings) else max(2, seeds - held_out)
     draws, chances = standings.rate_draws, standings.chances
     rivals = chances.sum() ** 2 / np.square(chances).sum()
-    known = (
-        standings.trial_variance(float(draws[:, standings.pick].mean())) / draws.var(0) @ chances
-    )
-    more = rivals * known * ((standings.margin / TOLERANCE) ** 2 - 1)
+    # What is known of a rival now is worth so many seeds.
+    variance = standings.trial_variance(float(draws[:, standings.pick].mean()))
+    worth = (variance / draws.var(0)) @ chances
+    more = rivals * worth * ((standings.margin / TOLERANCE) ** 2 - 1)
     return seeds + min(_MAX_SEEDS_FORESEEN, math.ceil(more))
 
 
@@ -88,7 +89,7 @@ def _race_seeds(standings: Standings, count: int) -> list[int]:
 
     It goes to the one that is less well known, as in LUCB (Kalyanakrishnan et al., 2012).
     """
-    designs = standings.order[~_has_failed(standings)[standings.order]]
+    designs = standings.order[~has_failed(standings)[standings.order]]
     if not len(designs):
         return []
     draws = standings.rate_draws[:, designs]
@@ -104,7 +105,7 @@ def _race_seeds(standings: Standings, count: int) -> list[int]:
     return chosen
 
 
-def _has_failed(standings: Standings) -> np.ndarray:
+def has_failed(standings: Standings) -> np.ndarray:
     """Returns [designs]: whether a seed of each has failed in the finals. It then gets no more."""
     trials = standings.study.trials
     failed = trials.trial[

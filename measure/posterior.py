@@ -67,9 +67,9 @@ class Evidence:
         self.log_likelihood = -((by_trial * data.logits).sum() + _log_det(spreads).sum()) / 2
 
     def blurred(self, covariances: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """Returns the evidence on what each design's logits differ from by these `covariances`.
+        """Returns the evidence on m, if each design's logits are m plus noise of `covariances`.
 
-        That is its precisions and information, and what it adds to the log likelihood.
+        That is its precisions and information, and what it adds to the log likelihood at m = 0.
         """
         spreads = np.eye(self.information.shape[1]) + self.precisions @ covariances
         inverses = np.linalg.inv(spreads)
@@ -94,7 +94,7 @@ def _log_det(matrices: FloatArray) -> FloatArray:
 
 
 def curve_covariance(stages: int, step_std: float) -> FloatArray:
-    """Returns the prior of the common curve: a level, a random walk, and a step apiece."""
+    """Returns the prior of the common curve: a level, a random walk, and noise at each stage."""
     steps = np.arange(stages)[::-1]
     return np.asarray(3**2 + step_std**2 * (np.minimum(steps[:, None], steps) + np.eye(stages) / 2))
 
@@ -185,9 +185,9 @@ class Posterior:
         return result
 
     def measurements(self, trials: IntArray, stages: IntArray) -> tuple[FloatArray, FloatArray]:
-        """Returns what endless games of `trials` at `stages` would measure, where −1 is a new seed.
+        """Returns the true logits of `trials` at `stages`, where trial −1 is a new seed.
 
-        That is a sum of the design's strengths, with weights [points, stages], and a noise from the
+        Each is a sum of the design's strengths, with weights [points, stages], and a noise from the
         seed, with variances [points].
         """
         seeds = np.concatenate([self._evidence.seeds, [self.prior.seeds]])[trials]
@@ -204,7 +204,11 @@ class Posterior:
         return Normal(means, covariances + self.prior.own)
 
     def gradient(self) -> Prior:
-        """Returns the gradient of the log likelihood in each part of the prior."""
+        """Returns the gradient of the log likelihood in each part of the prior.
+
+        For a covariance K it is (ααᵀ − K⁻¹) / 2, with α = K⁻¹y, summed over all that share the part
+        (Rasmussen and Williams, "Gaussian Processes for Machine Learning", equation 5.9).
+        """
         prior, data, residuals = self.prior, self._data, self._residuals
         weights, width = self._weights[1:], len(self._weights)
         moments = self._weight_covariances[range(width), :, range(width)][1:]

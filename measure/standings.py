@@ -31,7 +31,7 @@ from measure.strength import MAX_STAGES, PRIORS, StrengthModel, TrialResults, ma
 
 MARGIN_LEVEL = 0.9  # the probability with which the pick is within its margin of the best
 _MARGIN_QUANTILE = 0.985  # higher, so that it holds even where one design is an outlier
-_TAIL = 0.015  # of the draws beyond each end of a 95% interval, so that few games cannot spoil it
+_TAIL = 0.015  # of the draws beyond each end of a 95% interval, which must hold on unequal games
 _SATURATED, _NEARLY_SATURATED = 0.97, 0.95  # the expected rates of the leader and the runner-up
 _MODEL_DOF = 6  # the weight of the model's variance between seeds, against held-out seeds' own
 
@@ -76,6 +76,11 @@ class Standings:
     @property
     def has_playoff(self) -> bool:
         return len(self._playoff) > 0
+
+    @property
+    def ranked_ends(self) -> pd.DataFrame:
+        """The last checkpoint of each complete trial that is not held out."""
+        return self.rows[self.rows.is_last & ~self.rows.trial.isin(self.held_out)]
 
     @cached_property
     def codes(self) -> dict[str, list[Any]]:
@@ -156,7 +161,7 @@ class Standings:
         return Estimate.of_logits(self.model.draws.designs[:, designs, stages])
 
     def assured(self, designs: IntArray, stages: IntArray | int) -> FloatArray:
-        """Returns rates that `designs` reach at `stages` with 95% probability, even if chosen."""
+        """Returns rates that `designs` reach at `stages` with at least 95% probability."""
         draws = self.model.draws.designs[:, designs, stages]
         return np.asarray(expit(np.quantile(draws, 1 - CLAIM_LEVEL, axis=0)), float)
 
@@ -225,7 +230,7 @@ class Standings:
 
 
 def distinct_games(rows: pd.DataFrame, metric: str) -> FloatArray:
-    """Returns how many won or lost games would be as noisy. Copies count once, and draws steady."""
+    """Returns how many won or lost games would be as noisy. Identical games count once."""
     share = results.distinct_share(rows)
     halves = rows.draws.fillna(0).to_numpy(float) if metric == "score" else 0.0
     rates, games = rows[metric].to_numpy(float), share * rows.games.to_numpy(float)

@@ -37,7 +37,7 @@ from measure.posterior import (
 MAX_STAGES = 8
 _MAX_WEIGHTS = 900  # features × stages; the time of a fit grows with the cube of this
 _MAX_FITTED_DESIGNS = 600  # from which the hyperparameters are learned
-_MAX_SPAN = 3  # in doublings of training; more stages are taken to lie closer together
+_MAX_SPAN = 3  # the prior spaces stages one apart, or closer if the first would lie further back
 _OUTLIER_STD = 1.0  # in logits
 # Seeds differ by less in points near 0% and 100%, and by more in logits. With 0 their spread would
 # be the same in logits at any rate, and with 1 it would be beta-binomial.
@@ -76,9 +76,21 @@ class Priors(NamedTuple):
 
 
 # The medians are about as in the recorded studies. `make bench ONLY=calibration` tests these.
+_MEDIANS_AND_LOG_STDS = Hyperparameters(
+    seed_std=(0.3, 0.6),
+    design_scale=(1, 1.1),
+    own_std=(0.08, 0.7),
+    main_std=(0.12, 0.6),
+    pair_std=(0.035, 0.7),
+    growth=(1.2, 0.25),
+    decay=(0.08, 0.8),
+    frequency=(0.25, 1.0),
+    seed_growth=(1.1, 0.25),
+    seed_decay=(0.5, 0.7),
+)
 PRIORS = Priors(
-    Hyperparameters(0.3, 1, 0.08, 0.12, 0.035, 1.2, 0.08, 0.25, 1.1, 0.5),
-    Hyperparameters(0.6, 1.1, 0.7, 0.6, 0.7, 0.25, 0.8, 1.0, 0.25, 0.7),
+    Hyperparameters(*(median for median, _ in _MEDIANS_AND_LOG_STDS)),
+    Hyperparameters(*(log_std for _, log_std in _MEDIANS_AND_LOG_STDS)),
     step_std=1.2,
     max_outlier_share=0.04,
 )
@@ -135,7 +147,7 @@ class StrengthModel:
         self.z_scores = np.zeros(_NAMED + features.axis_count) if start is None else start
         self._priors = priors
         self._curve = curve_covariance(self.stages, priors.step_std)
-        self._extra = np.zeros(len(features.matrix))  # each design's variance as an outlier
+        self._outlier_variances = np.zeros(len(features.matrix))
         pooled = results._replace(designs=np.zeros_like(results.designs))
         curve = _own_logits(pooled, np.zeros((1, self.stages)), 1e-3)
         self.logits = _own_logits(results, np.tile(curve, (len(features.matrix), 1)), 1)
@@ -185,7 +197,7 @@ class StrengthModel:
     def _solve(self, data: Observations, prior: Prior, kept: IntArray | None = None) -> Posterior:
         rows, features = slice(None) if kept is None else kept, self.features
         return Posterior(
-            features, features.matrix[rows], data, prior, self._extra[rows], self._curve
+            features, features.matrix[rows], data, prior, self._outlier_variances[rows], self._curve
         )
 
     def _iterate(self) -> None:
@@ -196,7 +208,7 @@ class StrengthModel:
     def _find_outliers(self) -> None:
         """Weighs each design's results against what the other designs predict of it."""
         usual, prior = self.posterior.left_out(), self.posterior.prior
-        # The two may lie far apart, so they are compared between them.
+        # Results and prediction may lie far apart, so the rates are linearised halfway.
         own = _own_logits(self._results, usual.means, 1e-3)
         between = (usual.means + own) / 2
         evidence = Evidence(self._observations(between), prior.seeds)
@@ -207,7 +219,7 @@ class StrengthModel:
         effects = sum(len(coding.levels) - 1 for coding in self.features.codings.values())
         share = min(self._priors.max_outlier_share, 1 / len(own)) * (len(own) > 2 * (1 + effects))
         self._outliers = _Outliers(expit(logit(share) + if_outlier - if_usual), logits)
-        self._extra = _OUTLIER_STD**2 * self._outliers.chances
+        self._outlier_variances = _OUTLIER_STD**2 * self._outliers.chances
 
     def _observations(self, logits: FloatArray, kept: IntArray | None = None) -> Observations:
         """Returns all results linearised at `logits`, or the finished games of `kept` designs."""
@@ -278,7 +290,8 @@ class StrengthModel:
         axes = self.features.axis_count
         stds = np.append(self._priors.log_stds, np.full(axes, _RELEVANCE_LOG_STD))
         shifts = stds * z_scores
-        shifts[..., 1] = -_SCALE_SKEW * np.expm1(-shifts[..., 1] / _SCALE_SKEW)
+        scale = Hyperparameters._fields.index("design_scale")
+        shifts[..., scale] = -_SCALE_SKEW * np.expm1(-shifts[..., scale] / _SCALE_SKEW)
         return np.asarray(np.append(np.log(self._priors.medians), np.zeros(axes)) + shifts)
 
     def _prior(self, z_scores: FloatArray) -> Prior:

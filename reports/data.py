@@ -29,6 +29,7 @@ class NextCommands(NamedTuple):
 
     run: str
     train: str  # its recommended design
+    db_flag: str  # the part of both that says where the database is, which a page must not show
 
 
 @dataclass(frozen=True)

@@ -150,7 +150,8 @@ def set_cost_axis(axes: Axes, cost: str, amounts: pd.Series, *, log: bool = True
             axes.xaxis.set_major_locator(LogLocator(subs=(1,), numticks=6))
         axes.xaxis.set_minor_locator(NullLocator())
     else:
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        has_long_labels = high < size / 100
+        axes.xaxis.set_major_locator(MaxNLocator(3 if has_long_labels else 4, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{round(x / size, 12) + 0:,.6g}"))
     axes.set_xlabel(f"{name} ({unit})")
 

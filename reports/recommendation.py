@@ -14,8 +14,7 @@ from reports.blocks import Statement, format_chance
 from reports.findings import Findings
 from reports.pooling import SeedSpread
 
-_MAX_FINALS_SHARE = 0.5  # that `--rating` takes
-_MIN_TRIALS_FOR_FINALS = 8  # with fewer, even that share buys too few seeds
+_MAX_FINALS_SHARE = 0.8  # that `--rating` takes
 _MAX_RIVALS_NAMED = 3
 
 
@@ -27,8 +26,8 @@ def format_estimate(estimate: Estimate) -> str:
 def best_design(findings: Findings) -> Statement:
     """Returns the statement of which design to build."""
     if (designs := findings.designs).empty:
-        return Statement("Best design", "None yet: no trial has finished with a result.")
-    text = f"{findings.label(designs.index[0]) if findings.study.axes else 'The study has one'}."
+        return Statement("Best design", "None yet: no trial has finished its budget with a result.")
+    text = f"{findings.label(designs.index[0]) if findings.study.axes else 'The only one in the study'}."
     if lost := designs.lost_seeds.iloc[0]:
         text += f" It lost {pluralize(lost, 'seed')} to failure or pruning."
     return Statement("Best design", text)
@@ -54,18 +53,22 @@ def certainty(findings: Findings) -> Statement:
     """Returns the statement of how near the pick is to the best design."""
     standings, best = findings.standings, findings.designs.iloc[0]
     best_tried = f"the best of the {len(standings.tried):,} designs tried"
+    if findings.playoff:
+        best_tried += ", by the play-off"
     if len(standings.tried) == 1:
         text = "There is no other design to compare it with."
     elif findings.is_sure:
         text = "It beats every other design that was tried, with 95% probability."
     elif not standings.margin:
-        text = f"It is {best_tried}, with {MARGIN_LEVEL:.0%} probability."
+        text = f"It is {best_tried}, with at least {MARGIN_LEVEL:.0%} probability."
     else:
         text = (
             f"It is within {math.ceil(1000 * standings.margin) / 10:.1f} points of {best_tried}, "
-            f"with {MARGIN_LEVEL:.0%} probability. Its chance of being that design is "
+            f"with at least {MARGIN_LEVEL:.0%} probability. Its chance of being that design is "
             f"{format_chance(best.chance_best)}."
         )
+    if (likeliest := int(standings.chances.argmax())) not in standings.order:
+        text += f" The likeliest to be best has no complete trial: {findings.label(likeliest)}."
     if findings.pooled.seed_spread is SeedSpread.UNKNOWN:
         text += " The spread between seeds is unknown, and is taken to be as in our own studies."
     return Statement("How sure", text)
@@ -100,7 +103,11 @@ def effect_sentences(findings: Findings) -> Iterator[str]:
         for row in effects.axis_rows()
         if row["matters"]
     ]
-    yield f"{join_words(significant)}." if significant else "No axis stands out from the noise."
+    yield (
+        f"{join_words(significant)}."
+        if significant
+        else "No single axis stands out from the noise."
+    )
     if pairs := [" with ".join(axes) for axes, effect in effects.by_pair.items() if effect.matters]:
         yield f"Choose together: {'; '.join(pairs)}."
     if free := effects.free_axes:
@@ -121,10 +128,10 @@ def cheapest(findings: Findings) -> Statement:
         if findings.study.learns and pd.notna(row.checkpoint)
         else ""
     )
-    certainty = "It does so" if row.assured >= findings.goals.target else "It is not shown to do so"
+    verdict = "It does so" if row.assured >= findings.goals.target else "It is not shown to do so"
     text = (
         f"{findings.label(row.design)}{stage}: {row.strength:.1%} for "
-        f"{format_number(row.node_hours)} node-hours. {certainty} with 95% probability."
+        f"{format_number(row.node_hours)} node-hours. {verdict} with 95% probability."
     )
     return Statement(topic, text)
 
@@ -132,43 +139,47 @@ def cheapest(findings: Findings) -> Statement:
 def next_step(findings: Findings) -> Iterator[Statement]:
     """Yields what would settle whatever is open, and its price, or else how to go further."""
     study, standings, status = findings.study, findings.standings, findings.study.status
-    runs_left = status["runs"] - status["complete"] - status["failed"]
-    if runs_left > 0 and study.commands and not study.is_adaptive:
+    runs_left, commands = status["runs"] - status["complete"] - status["failed"], study.commands
+    can_race = study.has_finals and len(standings.order) > 1
+    can_race = can_race and (standings.has_playoff or not standings.is_saturated)
+    if commands and runs_left > 0 and not study.is_adaptive:
         whole = (study.full_space or {}).get("node_hours")
         hours = whole and whole - status["node_hours"] + status["finals_node_hours"]
-        text = f"`{study.commands.run}` goes on with the other {pluralize(runs_left, 'run')}"
+        text = f"`{commands.run}` goes on, with {pluralize(runs_left, 'run')} left"
         yield Statement("To settle it", f"{text}{_price(hours)}.")
-    elif (
-        study.has_finals
-        and len(standings.order) > 1
-        and (seeds := finals.seeds_to_settle(standings))
-    ):
-        yield Statement("To settle it", _more_seeds(findings, seeds))
-    elif study.commands and study.learns:
-        yield Statement("Next", f"`{study.commands.train}` trains it further.")
-
-
-def _more_seeds(findings: Findings, seeds: int) -> str:
-    study, designs, status = findings.study, findings.designs, findings.study.status
-    hours = seeds * designs.node_hours.iloc[0]
-    if not study.commands:
-        rivals = designs.head(_MAX_RIVALS_NAMED).trials.map(lambda trials: str(trials[0]))
-        return (
-            f"Train about {pluralize(seeds, 'more seed')} of the leaders (first those of trials "
-            f"{join_words(rivals.tolist())}){_price(hours)}, and import them with the rest."
+    elif can_race and (seeds := finals.seeds_to_settle(standings)):
+        text = (
+            _more_finals(findings, commands.run, seeds) if commands else _more_runs(findings, seeds)
         )
-    own_hours, finals_hours = study.trials.node_hours.sum(), status["finals_node_hours"]
-    share = math.ceil(100 * (finals_hours + hours) / (own_hours + finals_hours + hours)) / 100
+        yield Statement("To settle it", text)
+    elif commands and study.learns:
+        yield Statement("Next", f"`{commands.train}` trains it for longer.")
+
+
+def _more_runs(findings: Findings, seeds: int) -> str:
+    """Returns which `seeds` to add to an imported study."""
+    designs = findings.designs[findings.designs.may_be_best].head(_MAX_RIVALS_NAMED)
+    price, trials = _price(seeds * designs.node_hours.iloc[0]), [str(t[0]) for t in designs.trials]
+    whose = f"the design of trial {trials[0]}"
+    if len(trials) > 1:
+        whose = f"the leaders (first those of trials {join_words(trials)})"
+    return f"Train about {pluralize(seeds, 'more seed')} of {whose}{price}, and import them with the rest."
+
+
+def _more_finals(findings: Findings, command: str, seeds: int) -> str:
+    """Returns how `command` can give the finals so many more `seeds`, or as many as it can."""
+    study, standings = findings.study, findings.standings
+    own, spent = study.trials.node_hours.sum(), study.status["finals_node_hours"]
+    needed, more = seeds * findings.designs.node_hours.iloc[0], pluralize(seeds, "more seed")
+    if finals.has_failed(standings)[standings.pick]:
+        command += " --retry-failed"
+    share = math.ceil(100 * (spent + needed) / (own + spent + needed)) / 100
     if share <= _MAX_FINALS_SHARE:
-        more = f"gives the finals about {pluralize(seeds, 'more seed')}"
-        return f"`{study.commands.run} --rating {share:.0%}` {more}{_price(hours)}."
-    flag, hours = f"--rating {_MAX_FINALS_SHARE:.0%}", own_hours - finals_hours
-    if hours < own_hours / 2 or len(study.trials) < _MIN_TRIALS_FOR_FINALS:
-        flag, hours = f"--set repeats={2 * (int(study.trials.repeat.max()) + 1)}", own_hours
-    return (
-        f"That may take {pluralize(seeds, 'more seed')}. `{study.commands.run} {flag}` narrows "
-        f"it{_price(hours)}."
-    )
+        return f"`{command} --rating {share:.0%}` gives the finals about {more}{_price(needed)}."
+    text = f"That may take {more}{_price(needed)}."
+    if (allowed := own * _MAX_FINALS_SHARE / (1 - _MAX_FINALS_SHARE) - spent) > own:
+        text += f" `{command} --rating {_MAX_FINALS_SHARE:.0%}` narrows it{_price(allowed)}."
+    return text
 
 
 def _price(node_hours: float | None) -> str:

@@ -237,19 +237,17 @@ def _weights_fault(database: Database, study: StoredStudy, out: Path, trial: int
 
 
 def _next_commands(database: Database, study: StoredStudy) -> NextCommands | None:
-    """Returns the commands that go on with `study`, or None if it was imported.
-
-    The page may be published, so it never says where the database is.
-    """
+    """Returns the commands that go on with `study`, or None if it was imported."""
     if not isinstance(study, RecordedStudy):
         return None
     (arguments,), *_ = study.reproduction(study.space.get("file", SPACE_FILE))
     is_named = "name" in study.space["overrides"] or len(database.studies()) > 1
     flags = ["--study", study.name] if is_named else []
-    if Path(str(database)).resolve() != Path(DEFAULT_DB).resolve():
-        flags += ["--db", "DB"]
+    is_default = Path(str(database)).resolve() == Path(DEFAULT_DB).resolve()
+    db_flag = "" if is_default else f" --db {shlex.quote(str(database))}"
     commands = arguments, ["train", "--best", "--budget", "1h"]
-    return NextCommands(*(shlex.join(["explore", *each, *flags]) for each in commands))
+    run, train = (shlex.join(["explore", *each, *flags]) + db_flag for each in commands)
+    return NextCommands(run, train, db_flag)
 
 
 def stored_space(database: Database, study: RecordedStudy) -> Space:

@@ -66,11 +66,13 @@ def train(
     space = stored_space(database, stored)
     path = Path(space.path).with_name(RECIPE_FILE)
     overrides: dict[str, object] = {"budget": budget}
-    if name := parse_flag("--name", name, parse_name):
-        overrides["name"] = json.dumps(name, ensure_ascii=False)
+    name = parse_flag("--name", name, parse_name) or f"{stored.name}-best"
+    overrides["name"] = json.dumps(name, ensure_ascii=False)
     if not space.program:
         origin = f"{stored.name}/{player_name(trial.number, None)}"
         overrides[INIT_FROM] = json.dumps(origin, ensure_ascii=False)
     text = recipe_text(space, trial.run.design, path.parent)
     longer = parse_space(text, path, overrides, space.tables)
+    if (earlier := database.studies().get(name)) and earlier.conflict(longer, has_trials=True):
+        raise InputError(f"study '{name}' has another design or budget; choose a new --name")
     return run(longer, db=db, out=out, max_time=max_time, node=node, cluster=cluster, quiet=quiet)

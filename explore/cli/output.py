@@ -259,7 +259,7 @@ def _print_best(summary: JsonObject) -> None:
         else:
             print(f"The best designs against {opponent}, by the expected {label} of a new seed:\n")
         columns = {
-            "expected": lambda row: percent(row[key]),
+            "play-off" if summary["playoff"] else "expected": lambda row: percent(row[key]),
             "95% interval": lambda row: (
                 f"{percent(row[f'{key}_low'])}-{percent(row[f'{key}_high'])}"
             ),

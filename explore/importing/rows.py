@@ -109,7 +109,8 @@ def _complete_facts(facts: dict[str, Any], column_names: set[str]) -> None:
     if "node_hours" not in column_names and "train_seconds" in facts:
         facts["node_hours"] = facts["train_seconds"] / SECONDS_PER_HOUR
     rates = {name: facts.pop(name) for name in RATE_COLUMNS if name in facts}
-    if not rates and not any(facts.get(name) for name in COUNT_COLUMNS):
+    has_lost_all = facts.get("wins") == 0 and facts.get("games")
+    if not (rates or has_lost_all or any(facts.get(name) for name in COUNT_COLUMNS)):
         for name in (*COUNT_COLUMNS, "games"):  # a run with no result
             facts.pop(name, None)
         return

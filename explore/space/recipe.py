@@ -24,8 +24,10 @@ def recipe_text(space: Space, design: Values, folder: Path) -> str:
     """
     root = overridden_document(space.text, Path(space.path), space.overrides, ErrorCollector())
     source = Path(space.path).parent
+    # By the text that names each game file or roster, its path from `folder`.
     paths = {text: os.path.relpath(source / text, folder) for text in space.tables}
     paths = {text: path for text, path in paths.items() if (source / text).is_file()}
+    # A design has a roster's label, where a file has the text that named it.
     labels = {str(table): text for text, table in space.tables.items()}
 
     def node_of(value: Value) -> YamlNode:
@@ -42,7 +44,7 @@ def recipe_text(space: Space, design: Values, folder: Path) -> str:
             del parameters[name]
     if (ref := space.checkpoint_ref(Run(design, 0))) and not ref.study:
         parameters[INIT_FROM] = node_of(f"{space.name}/{ref}")
-    entries = {"name": node_of(f"{space.name}-best")}
+    entries = {"name": node_of(f"{space.name}-design")}
     entries |= {key: node for key, node in root.entries.items() if key not in _DROPPED_KEYS}
     entries |= {"parameters": YamlNode(root.location, parameters), "seed": node_of(space.seed + 1)}
     lines = [

@@ -32,7 +32,8 @@ def extended(space: Space, amount: object) -> Space:
         )
         raise InputError(f"{_FLAG}: {cause}; start a new study with --study NAME")
     old_seconds = budget.seconds or budget.reference_seconds
-    new = parse_flag(_FLAG, amount, parse_duration if old_seconds else parse_amount) or 0
+    flag = _FLAG if old_seconds else f"{_FLAG}, in iterations"
+    new = parse_flag(flag, amount, parse_duration if old_seconds else parse_amount) or 0
     if math.isclose(ratio := new / (old := old_seconds or budget.iterations or 1), 1):
         return space
     if ratio < _MIN_RATIO:
@@ -44,7 +45,8 @@ def extended(space: Space, amount: object) -> Space:
     if checkpoints > (limit := declared_settings(Evaluation)["checkpoints"].high or math.inf):
         raise InputError(f"{_FLAG}: that takes {checkpoints} checkpoints, and the limit is {limit}")
     seconds, iterations, reference = (
-        each and round(each * ratio, 6) for each in budget.limits.values()
+        each and round(each * ratio, 6)
+        for each in (budget.seconds, budget.iterations, budget.reference_seconds)
     )
     return space.with_budget(
         Budget(seconds, round(iterations or 0) or None, reference), checkpoints
@@ -89,7 +91,7 @@ def extend_study(database: Database, space: Space, longer: Space, out: Path) -> 
             connection.execute(schema.studies.update().filter_by(id=study.id), columns)
             own = schema.trials.update().filter_by(study_id=study.id)
             is_final = schema.trials.c.finals_stage.is_not(None)
-            connection.execute(own.where(is_final).filter_by(state=COMPLETE), {"state": PRUNED})
+            connection.execute(own.where(is_final), {"state": PRUNED})
             for number, row in rows.items():
                 key = {"study_id": study.id, "trial": number}
                 connection.execute(own.filter_by(trial=number), {"state": schema.PAUSED})

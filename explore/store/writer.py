@@ -11,29 +11,24 @@ up.
 
 import hashlib
 import math
-import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict, replace
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import optuna
 import sqlalchemy as sa
-from optuna import distributions
-from optuna.exceptions import UpdateFinishedTrialError
-from optuna.trial import TrialState
 
 from engines.agents import agent_of
 from engines.events import Checkpoint, GameCounts, IterationStats, ResumePoint, Snapshot
-from engines.settings import Setting, Value, Values
+from engines.settings import Values
 from explore.errors import InputError
 from explore.shipped import SPACES, shipped_files
 from explore.space.space import Run, Space
 from explore.store import queries, schema
 from explore.store.artifacts import SnapshotStore, TrialFolders, save_file, stored_path
 from explore.store.database import Database, study_lock
+from explore.store.optuna_copy import OptunaCopy
 from explore.store.queries import MAX_LOST_ATTEMPTS, CheckpointKey, StoredTrial
 from explore.store.schema import COMPLETE, FAILED, LOST, PAUSED, PRUNED, RUNNING
 from explore.store.study import RecordedStudy, StoredStudy
@@ -85,7 +80,7 @@ class StudyWriter:
             trials = queries.trials_in(database, existing, space)
         self.trials = {trial.run.key: trial for trial in trials}
         self._trials_begun = len(trials)  # the first release may have run 1 and 1.0 as two trials
-        self._optuna = _OptunaStudy(database, space, is_new=existing is None)
+        self._optuna = OptunaCopy(database, space, is_new=existing is None)
         database.save_tables(space.tables.values())
         self.study = self._save_study(existing, trials)
         self.folders = TrialFolders(database, self.study, out)
@@ -95,6 +90,8 @@ class StudyWriter:
         for trial in trials:
             if trial.state == COMPLETE and self.snapshots.resume_point(trial).has_progress:
                 self._keep_if_leading(trial)
+            if trial.state == PRUNED and trial.run.is_final:  # by an extension of the budget
+                self.snapshots.drop(trial)
             if trial.state == RUNNING:
                 self.lose(trial, "the driver ended without warning")
         self.sync_optuna()
@@ -421,96 +418,8 @@ class StudyWriter:
         return counts.score if is_score else counts.wins / counts.games
 
 
-class _OptunaStudy:
-    """The Optuna study named after `space`, which copies our trials for its plots and dashboard.
-
-    If our own study `is_new`, an Optuna study that has trials is another program's, and is refused.
-    """
-
-    def __init__(self, database: Database, space: Space, *, is_new: bool) -> None:
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
-        self._writing = database.backend.writing
-        with database.setup_lock(), self._writing():  # Optuna makes its tables one by one
-            self._storage = _open_storage(database)
-            weakref.finalize(self, self._storage.engine.dispose)
-            optuna.create_study(
-                storage=self._storage,
-                study_name=space.name,
-                direction="maximize",
-                load_if_exists=True,
-            )
-            self._study_id = self._storage.get_study_id_from_name(space.name)
-            if is_new and self._storage.get_n_trials(self._study_id):
-                raise InputError(
-                    f"{database}: another program's Optuna study is named '{space.name}'; "
-                    "choose another name with --study"
-                )
-            trials = self._storage.get_all_trials(self._study_id, False, (TrialState.RUNNING,))
-        self.running = {trial.number: trial._trial_id for trial in trials}  # their ids, by number
-        declarations = space.declarations
-        self._distributions = {
-            name: distribution
-            for name, values in space.axes.items()
-            if (distribution := _distribution(declarations[name], values))
-        }
-
-    def start_trial(self, our_number: int, run: Run) -> int:
-        """Adds a running trial for `run`, and returns its number, which may not be `our_number`."""
-        params = {name: value for name, value in run.design.items() if name in self._distributions}
-        texts = {name: str(value) for name, value in run.design.items() if name not in params}
-        trial = optuna.trial.create_trial(
-            state=TrialState.RUNNING,
-            params=params,
-            distributions={name: self._distributions[name] for name in params},
-            user_attrs={"trial": our_number, "repeat": run.repeat, **texts},
-        )
-        trial.datetime_start = datetime.now()
-        with self._writing():
-            trial_id = self._storage.create_new_trial(self._study_id, trial)
-            number = self._storage.get_trial_number_from_id(trial_id)
-        self.running[number] = trial_id
-        return number
-
-    def end_trial(self, number: int, value: float | None, *, is_pruned: bool = False) -> None:
-        """Ends Optuna's trial `number` with the objective's `value`, or as failed or pruned."""
-        if number not in self.running:  # somebody has ended it from outside
-            return
-        unfinished = TrialState.PRUNED if is_pruned else TrialState.FAIL
-        state, values = (unfinished, None) if value is None else (TrialState.COMPLETE, [value])
-        trial_id = self.running.pop(number)
-        with self._writing(), suppress(UpdateFinishedTrialError, KeyError):
-            self._storage.set_trial_state_values(trial_id, state, values)
-
-
 def _as_typed(path: Path) -> str:
     """Returns how a command names the space file at `path`, with no folder that is private."""
     if path in shipped_files(SPACES).values():
         return path.stem
     return path.name if path.is_absolute() else str(path)
-
-
-def _open_storage(database: Database) -> optuna.storages.RDBStorage:
-    url, options = database.backend.url.render_as_string(), dict(database.backend.engine_options)
-    try:
-        return optuna.storages.RDBStorage(url, engine_kwargs=options)
-    except RuntimeError as error:  # its tables are of another version of Optuna
-        raise InputError(f"{database}: {error}") from None
-
-
-def _distribution(
-    declaration: Setting, values: list[Value]
-) -> distributions.BaseDistribution | None:
-    """Returns the distribution of an axis, or None for free text, which becomes an attribute.
-
-    Optuna refuses a change of choices or of kind, and a resumed study may have other values. So a
-    choice lists all that its declaration allows, and only a declared integer is taken for one.
-    """
-    if isinstance(declaration.default, bool):
-        return distributions.CategoricalDistribution([False, True])
-    if isinstance(declaration.default, str):
-        is_listed = declaration.choices and not declaration.is_verbatim
-        return distributions.CategoricalDistribution(declaration.choices) if is_listed else None
-    low, high = min(map(float, values)), max(map(float, values))
-    if isinstance(declaration.default, int) and declaration.low is not None:
-        return distributions.IntDistribution(int(low), int(high))
-    return distributions.FloatDistribution(low, high)

@@ -28,12 +28,16 @@ from measure.standings import Standings
 from measure.text import pluralize
 
 _PRICED_LEADERS = 5  # whose trials give the cost of a seed
+_SEED_SLACK = 0.1  # a share that all but pays for a seed buys it, whatever the clock's jitter
 _PLAYOFF_PEERS = 3
 _MAX_PLAYOFF_ENTRANTS = 16  # designs, in one round
 
 
 class FinalsScheduler(StepScheduler):
-    """Offers the seeds of the current round, after any that an earlier call left unfinished."""
+    """Offers the seeds of the current round, after any that an earlier call left unfinished.
+
+    Their repeats count down from −1, so that no later run of the space can have the same seed.
+    """
 
     def __init__(self, space: Space, writer: StudyWriter, *, retry_failed: bool) -> None:
         self._space, self._writer = space, writer
@@ -120,8 +124,9 @@ class Finals(JobSource):
         if not (self._is_over or self.is_busy or self.workers_wanted(1)):
             self._plan(self.allowance(seconds_left))
             self._is_over = not self.workers_wanted(1)
-        for self._next in filter(None, (self.playoff, self.seeds)):  # noqa: B020
-            if self._next.prepare(seconds_left):
+        for source in filter(None, (self.playoff, self.seeds)):
+            if source.prepare(seconds_left):
+                self._next = source
                 return True
         return False
 
@@ -146,28 +151,37 @@ class Finals(JobSource):
         study = writer.database.recorded_studies()[writer.study.name]
         frames = RecordedFrames(writer.database, study, study.section("objective")["opponent"])
         standings = Standings(frames.results)
-        if len(standings.order) < 2 or allowance <= 0:
+        if len(standings.order) < 2:
             return
         in_share, self.scheduler.seed_seconds = self._seeds_in_share(frames, standings)
-        if self.playoff and (in_share > 0 or not study.playoff):
+        if self.playoff and allowance > 0 and (in_share > 0 or not study.playoff):
             self._plan_playoff(self.playoff, standings)
             if self.playoff.waiting:
                 return
-        in_cap = self.workers * (min(allowance, 1e12) // self.scheduler.seed_seconds)
-        in_trials = math.inf if self.max_trials is None else self.max_trials - len(writer.trials)
-        affordable = int(min(in_share + 0.1, in_cap, in_trials))
+        affordable = math.floor(in_share + _SEED_SLACK)
         if affordable < MIN_FINALS_SEEDS and frames.finals_stages.empty:
             return
         stage, designs = finals.next_round(standings, affordable, self.workers)
+        if designs and (in_caps := self._seeds_in_caps(allowance)) < affordable:
+            stage, designs = finals.next_round(standings, int(in_caps), self.workers)
+            if not designs or (in_caps < MIN_FINALS_SEEDS and frames.finals_stages.empty):
+                self.seeds.display.notify("A cap leaves no room for more seeds of the finals.")
+                return
         runs = {trial.number: trial.run for trial in writer.trials.values()}
         first_trials = standings.design_of.drop_duplicates().index
         self.scheduler.add_round(stage, [runs[first_trials[design]] for design in designs])
         if designs:
-            seeds, margin = pluralize(len(designs), "seed"), f"{100 * standings.margin:.1f} points"
             whose = "of the contenders" if stage == RACE else "to confirm the pick"
-            self.seeds.display.notify(
-                f"Finals: {seeds} {whose}. It is within {margin} of the best."
-            )
+            self.seeds.display.notify(f"Finals: {pluralize(len(designs), 'seed')} {whose}.")
+
+    def _seeds_in_caps(self, allowance: float) -> float:
+        """Returns how many more seeds the caps have room for, which may be infinite."""
+        seeds = math.inf
+        if allowance < math.inf:
+            seeds = self.workers * (max(0, allowance) // self.scheduler.seed_seconds)
+        if self.max_trials is not None:
+            seeds = min(seeds, self.max_trials - len(self.trials.writer.trials))
+        return seeds
 
     def _seeds_in_share(self, frames: RecordedFrames, standings: Standings) -> tuple[float, float]:
         """Returns how many more seeds the share would pay for, and the seconds that one takes."""
@@ -182,9 +196,7 @@ class Finals(JobSource):
 
     def _plan_playoff(self, playoff: MatchSource, standings: Standings) -> None:
         """Queues the contenders' missing matches, if there is a play-off or one is called for."""
-        rows = standings.rows[
-            standings.rows.is_last & ~standings.rows.trial.isin(standings.held_out)
-        ]
+        rows = standings.ranked_ends
         players = [*map(CheckpointId, rows.trial.tolist(), rows.checkpoint.tolist())]
         designs, study = rows.design.tolist(), playoff.store.study
         if not study.playoff:

@@ -10,15 +10,15 @@ from explore.sweep.limits import Spend
 from explore.sweep.matches import MatchSource
 from explore.sweep.trials import TrialSource
 
-_MATCHES_PART = 0.25  # of the finals' share, and on top of it
+_MATCHES_PART, _MAX_MATCHES_SHARE = 0.25, 0.05  # of the finals' share, and of the whole
 _MIN_MATCH_SECONDS = 2
 
 
 class TimeShares:
-    """Keeps `share` of a session's time for the finals, and a quarter as much for rating matches.
+    """Keeps `share` of a session's time for the finals, and a little more for rating matches.
 
-    All that a cap counts grows with that time, so the shares hold for every cap. Nothing is kept
-    for the finals if that would be less than `min_finals_seconds` gives.
+    All that a cap counts grows with that time, so the shares hold for every cap. The finals get
+    nothing if their share is too short for their fewest seeds, which take `min_finals_seconds()`.
     """
 
     def __init__(
@@ -37,7 +37,7 @@ class TimeShares:
 
     def for_matches(self, seconds_left: float = 0) -> float:
         """Returns the time for rating matches, if the session goes on for `seconds_left`."""
-        seconds = _MATCHES_PART * self._shared(seconds_left)
+        seconds = min(_MATCHES_PART * self._share, _MAX_MATCHES_SHARE) * self._total(seconds_left)
         return max(_MIN_MATCH_SECONDS, seconds) if self._has_matches else 0
 
     def left_for_finals(self, seconds_left: float) -> float:
@@ -49,12 +49,13 @@ class TimeShares:
     def left_for_trials(self, seconds_left: float) -> float:
         """Returns the part of the `seconds_left` until a cap that the space's trials may take."""
         left = self.left_for_finals(seconds_left)
-        if left < math.inf and (kept := self._shared(seconds_left)) >= self._min_finals_seconds():
-            return left - kept
-        return left
+        if left == math.inf:
+            return left
+        kept = self._share * self._total(seconds_left)
+        return left - kept if kept >= self._min_finals_seconds() else left
 
-    def _shared(self, seconds_left: float) -> float:
-        return self._share * (time.monotonic() - self._started + seconds_left)
+    def _total(self, seconds_left: float) -> float:
+        return time.monotonic() - self._started + seconds_left
 
 
 class RatingMatches(JobSource):

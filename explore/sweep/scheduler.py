@@ -105,7 +105,7 @@ class TrialScheduler(StepScheduler):
             space, writer.database, writer.study, trials, self.estimator, with_results=adaptive
         )
         if self.max_trials is not None:
-            history.runs_left = self.max_trials - sum(not t.run.is_final for t in trials)
+            history.runs_left = self.max_trials - len(trials)
         self._strategy = strategy(history, space.seed)
         self._space_runs = history.domain.size * space.repeats if self.is_adaptive else space.runs
         self._queue = deque(

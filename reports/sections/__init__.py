@@ -11,8 +11,16 @@ from reports.blocks import PageSection, Statements
 from reports.findings import Findings
 from reports.sections import costs, effects, learning, method, pareto, ranking, ratings, trials
 
+
+def _answer_section(findings: Findings) -> PageSection:
+    statements, commands = answer(findings), findings.study.commands
+    if commands and (flag := commands.db_flag):
+        statements = [each._replace(text=each.text.replace(flag, " --db …")) for each in statements]
+    return PageSection("The answer", [Statements(statements)])
+
+
 SECTIONS: tuple[Callable[[Findings], PageSection | None], ...] = (
-    lambda findings: PageSection("The answer", [Statements(answer(findings))]),
+    _answer_section,
     learning.regaining_section,
     ratings.league_section,
     ranking.ranking_section,

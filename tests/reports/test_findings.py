@@ -89,7 +89,7 @@ def test_with_nothing_planted_few_axes_matter_and_no_winner_is_sure(tmp_path):
     ("seeds", "values", "basis", "words"),
     [
         (4, 2, "measured", "beats every other"),
-        (1, 4, "estimated", "with 90% probability"),
+        (1, 4, "estimated", "with at least 90% probability"),
         (1, 1, "unknown", "between seeds is unknown"),
     ],
 )

@@ -36,6 +36,11 @@ def imported(tmp_path):
     return imported
 
 
+def test_a_run_that_won_no_game_has_a_result(imported):
+    trials = imported("a,wins,games\n1,0,100\n2,5,100\n3,,100\n4,0,0\n")
+    assert trials.win_rate.fillna(-1).tolist() == [0, 0.05, -1, -1]
+
+
 def test_a_clean_file_gives_its_own_values(imported):
     trials = imported(CLEAN)
     assert trials.iloc[2].dropna().drop(["win_rate_low", "win_rate_high"]).to_dict() == {

@@ -69,7 +69,9 @@ def test_dropped_trials_keep_their_results_and_lose_their_snapshots(halved):
 
     def snapshots(folder, state):
         trials = export("trials", db=folder / "studies.db").query("state == @state").trial
-        return [file for trial in trials for file in (folder / "out").rglob(f"trial-{trial}/snapshot-*")]
+        return [
+            file for trial in trials for file in (folder / "out").rglob(f"trial-{trial}/snapshot-*")
+        ]
 
     files = snapshots(halved.capped, "paused")
     assert capped["paused"] == capped["snapshots"] == len(files) > 0

@@ -1,6 +1,7 @@
 """The finals, a play-off, and the ways in which a study can grow, in real sweeps."""
 
 import json
+import shlex
 import shutil
 
 import optuna
@@ -94,6 +95,24 @@ def test_no_finals_are_played_with_no_share_or_past_a_cap_and_a_later_call_plays
     )
     assert run(own_trainer, tmp_path, max_node_hours=result["node_hours"])["finals"] == 0
     assert run(own_trainer, tmp_path, max_trials=27, rating=0.5)["finals"] == 3
+    wider = explore.load_space(own_trainer.path, {"repeats": 7})
+    assert run(wider, tmp_path, max_trials=29)["complete"] == 26
+
+
+def test_the_answers_command_settles_what_is_open_and_the_page_hides_its_database(
+    tmp_path, own_trainer
+):
+    shutil.copy(own_trainer.path, tmp_path / "own.yaml")
+    flags = "--workers=1", "--json"
+    first = command(
+        "run", "own.yaml", "--set=repeats=2", "--rating=0", "--db=my runs.db", *flags, cwd=tmp_path
+    )
+    advice = json.loads(first.stdout)["answer"][-1]["text"].split("`")[1]
+    page = (tmp_path / "out/own/report.html").read_text()
+    assert "--rating" in page and "my runs.db" not in page
+    arguments = *shlex.split(advice)[1:], "--max-trials=11", "--no-report"
+    result = json.loads(command(*arguments, *flags, cwd=tmp_path).stdout)
+    assert (result["complete"], result["finals"]) == (8, 3)
 
 
 @pytest.mark.slow
