@@ -206,7 +206,7 @@ class Posterior:
     def gradient(self) -> Prior:
         """Returns the gradient of the log likelihood in each part of the prior.
 
-        For a covariance K it is (ααᵀ − K⁻¹) / 2, with α = K⁻¹y, summed over all that share the part
+        For a covariance K it is (aaᵀ − K⁻¹) / 2, with a = K⁻¹y, summed over all that share the part
         (Rasmussen and Williams, "Gaussian Processes for Machine Learning", equation 5.9).
         """
         prior, data, residuals = self.prior, self._data, self._residuals

@@ -27,7 +27,9 @@ def best_design(findings: Findings) -> Statement:
     """Returns the statement of which design to build."""
     if (designs := findings.designs).empty:
         return Statement("Best design", "None yet: no trial has finished its budget with a result.")
-    text = f"{findings.label(designs.index[0]) if findings.study.axes else 'The only one in the study'}."
+    text = (
+        f"{findings.label(designs.index[0])}." if findings.study.axes else "The study's only one."
+    )
     if lost := designs.lost_seeds.iloc[0]:
         text += f" It lost {pluralize(lost, 'seed')} to failure or pruning."
     return Statement("Best design", text)
@@ -163,7 +165,8 @@ def _more_runs(findings: Findings, seeds: int) -> str:
     whose = f"the design of trial {trials[0]}"
     if len(trials) > 1:
         whose = f"the leaders (first those of trials {join_words(trials)})"
-    return f"Train about {pluralize(seeds, 'more seed')} of {whose}{price}, and import them with the rest."
+    more = pluralize(seeds, "more seed")
+    return f"Train about {more} of {whose}{price}, and import them with the rest."
 
 
 def _more_finals(findings: Findings, command: str, seeds: int) -> str:

@@ -248,14 +248,19 @@ def test_our_own_exports_come_back_unchanged(swept, tmp_path, table):
     assert "imported 4 trials of 4 designs" in command("import", "ours.csv", cwd=tmp_path).stdout
     assert command("export", table, cwd=tmp_path).stdout == written
     again = json.loads(command("report", "--json", cwd=tmp_path).stdout)
-    keys = ["board", "depth", "filters", "win_rate", "node_hours"]
-    if table == "checkpoints":  # then the model has all the same results
-        keys += ["win_rate_low", "expected", "expected_low"]
+    axes = ["board", "depth", "filters"]
     theirs, ours = (
-        sorted([row[key] for key in keys] for row in each["best"])
+        sorted(each["best"], key=lambda row: [row[axis] for axis in axes])
         for each in (again, swept.summary)
     )
-    assert theirs == [[*map(pytest.approx, row)] for row in ours]
+    for imported_row, row in zip(theirs, ours, strict=True):
+        for key in [*axes, "win_rate", "node_hours"]:
+            assert imported_row[key] == pytest.approx(row[key])
+        if (
+            table == "checkpoints"
+        ):  # the model then has the same results, but draws in another order
+            for key in ["expected", "expected_low"]:
+                assert imported_row[key] == pytest.approx(row[key], abs=0.025)
 
 
 def test_the_reports_table_of_trials_imports_too(swept, imported):

@@ -103,7 +103,7 @@ def test_the_report_gives_the_saving_and_the_course_of_the_search(halved, tmp_pa
     found = report(db=halved.db, out=tmp_path)
     (saved,) = (each["text"] for each in found["answer"] if each["topic"] == "Saved")
     assert f"{found['node_hours'] / found['full_space']['node_hours']:.1%} of its forecast" in saved
-    assert found["pick"]["strength"] == pytest.approx(found["best"][0]["win_rate"])
+    assert found["pick"]["strength"] == pytest.approx(found["recommendation"]["expected"])
     assert "What the spend bought" in (tmp_path / "tiny" / "report.html").read_text()
     assert list(tmp_path.rglob("best-so-far.png"))
 

@@ -59,7 +59,7 @@ def test_an_interrupted_trial_is_paused_and_stays_in_the_ledger(start, tmp_path,
     driver, worker = start(preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL))
     assert status(db=tmp_path / "studies.db")[0]["running"] == 1
     during = report(db=tmp_path / "studies.db", out=tmp_path / "elsewhere")
-    assert (during["running"], during["best"], len(during["pareto"])) == (1, [], 1)
+    assert (during["running"], during["best"], during["pareto"]) == (1, [], [])
     driver.send_signal(number)
     assert driver.wait(PATIENCE_SECONDS) == 130
     assert not worker.is_running()
