@@ -36,7 +36,7 @@ def halved(tmp_path_factory):
     shutil.copytree(folder, capped := tmp_path_factory.mktemp("capped") / "copy")
     second = command("run", path, *flags, cwd=folder)
     grid = folder / "grid.db"
-    run(load_space(path, LONGER), db=grid, out=folder / "out", **QUIET)
+    run(load_space(path, LONGER), db=grid, out=folder / "grid", **QUIET)
     summaries = [json.loads(done.stdout) for done in (first, second)]
     return SimpleNamespace(
         folder=folder, db=folder / "studies.db", grid=grid, capped=capped, summaries=summaries
