@@ -36,7 +36,8 @@ def make_study(folder: Path, trials: int) -> None:
     meter = {"id": 1, "host": "here", "started": datetime.now(UTC), "cores": 2, "workers": 2}
     meter |= {"profile": {}, "versions": {}}
     methods = {"cpu_method": "estimated", "hardware": this_hardware()._asdict()}
-    add(schema.meters, **meter, **methods, wall_seconds=10.0 * trials, cpu_meter_j=300.0 * trials)
+    energy = {"cpu_meter_j": 300.0 * trials, "cpu_other_j": 0.0}
+    add(schema.meters, **meter, **methods, **energy, wall_seconds=10.0 * trials)
     for trial, run in enumerate(itertools.islice(space, trials)):
         key = {"trial": trial, "attempt": 1}
         add(schema.trials, **key, **run._asdict(), optuna_number=trial, seed=0, state="complete")
