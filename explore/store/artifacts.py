@@ -26,7 +26,7 @@ from explore.store.filesystem import make_folder, write_atomically, write_error
 from explore.store.queries import StoredCheckpoint, StoredTrial, select_rows
 from explore.store.study import RecordedStudy
 
-_TRIAL_CLAIM = ".claim"  # in an unfinished trial's folder: its latest attempt, and its database
+_TRIAL_CLAIM = ".claim"  # while a trial may go on: its latest attempt, and its database
 _REPORT_CLAIM = ".report-claim"  # in a report's folder: its database
 
 

@@ -119,9 +119,8 @@ snapshots = Table(
     Column("train_seconds", Double, nullable=False),
     *_required(Text, "path", "digest"),  # a path as `artifacts.stored_path` gives it
     Column("stage_seconds", Double, nullable=False, server_default="0"),
-    Column(
-        "weights_only", JSON(none_as_null=True)
-    ),  # as in `Snapshot`, if `path` is a checkpoint's
+    # As in `Snapshot`, if `path` is a checkpoint's.
+    Column("weights_only", JSON(none_as_null=True)),
 )
 
 # The fields of `IterationStats`.

@@ -35,10 +35,8 @@ from explore.store.study import RecordedStudy, StoredStudy
 from measure.results import ORIGIN, SELECTION
 
 _LASTING_KEYS = ("files", "playoff", "extended")  # of a study's `space`, which no space file has
-_MAX_KEPT_SNAPSHOTS, _MAX_KEPT_BYTES = (
-    32,
-    1e9,
-)  # of complete trials, for a longer budget to go on from
+# Of complete trials, for a longer budget to go on from.
+_MAX_KEPT_SNAPSHOTS, _MAX_KEPT_BYTES = 32, 1e9
 
 
 @contextmanager

@@ -256,9 +256,7 @@ def test_our_own_exports_come_back_unchanged(swept, tmp_path, table):
     for imported_row, row in zip(theirs, ours, strict=True):
         for key in [*axes, "win_rate", "node_hours"]:
             assert imported_row[key] == pytest.approx(row[key])
-        if (
-            table == "checkpoints"
-        ):  # the model then has the same results, but draws in another order
+        if table == "checkpoints":  # the model has the same results, but other draws
             for key in ["expected", "expected_low"]:
                 assert imported_row[key] == pytest.approx(row[key], abs=0.025)
 

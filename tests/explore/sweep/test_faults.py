@@ -171,7 +171,9 @@ def check_alphazero(folder, unbroken):
     )
     kept = iterations.merge(trials[["trial", "attempt"]])
     assert kept.iteration.tolist() == [*range(1, ITERATIONS + 1)] * 4
-    assert not [path for path in folder.glob("out/*/*/*/*") if "checkpoint" not in path.name]
+    for trial in folder.glob("out/*/*/trial-*"):  # each keeps what a larger budget goes on from
+        claim, snapshot = sorted(p.name for p in trial.iterdir() if "checkpoint" not in p.name)
+        assert claim == ".claim" and snapshot.endswith(f"-{ITERATIONS}.safetensors")
     found = forecast(load_space(folder / "tiny.yaml", OVERRIDES), db=db)
     own = ledger.dropna(subset="trial")
     assert found["measured"]["runs_counted"] == 4
