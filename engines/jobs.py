@@ -130,9 +130,7 @@ class TrialSpec:
     seed: int  # the trial's own
     budget: Budget
     evaluation: Evaluation
-    opening_seed: (
-        int  # the study's, so that all the runs of its space are tested on the same openings
-    )
+    opening_seed: int  # the study's, so that all runs of its space meet the same openings
 
     phase: ClassVar[Phase] = Phase.SETUP  # the phase that the job starts in
 

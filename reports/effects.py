@@ -40,9 +40,8 @@ class AxisEffects:
     def levels(self) -> dict[str, AxisLevels]:
         """The levels of each axis that has an effect."""
         standings, levels = self._standings, {}
-        for axis, coding in (
-            standings.model.features.codings.items() if len(standings.order) else ()
-        ):
+        codings = standings.model.features.codings if len(standings.order) else {}
+        for axis, coding in codings.items():
             name = self._names[axis]
             words, numbers = standings.codes.get(name), standings.parameters[name].dropna().tolist()
             values = dict(enumerate(words)) if words else {number: number for number in numbers}

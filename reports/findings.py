@@ -178,10 +178,8 @@ class Findings:
     @cached_property
     def symptoms(self) -> pd.DataFrame:
         """Whether each trial shows each sign of trouble. A column's name describes its sign."""
-        trials, last_rows = (
-            self.study.trials.set_index("trial"),
-            self.pooled.last_rows.set_index("trial"),
-        )
+        trials = self.study.trials.set_index("trial")
+        last_rows = self.pooled.last_rows.set_index("trial")
         rows, iterations = self.pooled.rows, self.study.iterations.groupby("trial")
         untrained = rows[is_untrained(rows)].set_index("trial").strength.reindex(last_rows.index)
         peaks = rows.strength.groupby(rows.trial).max().reindex(last_rows.index)

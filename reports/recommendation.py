@@ -38,13 +38,17 @@ def best_design(findings: Findings) -> Statement:
 def expectation(findings: Findings) -> Statement:
     """Returns the statement of how strong a new seed of the pick will be. There must be a pick."""
     study, standings, best = findings.study, findings.standings, findings.designs.iloc[0]
-    source = "by the model of all results"
+    source = "by the model of all results."
     if standings.confirmed(standings.pick):
         seeds = pluralize(len(standings.held_out_rows(standings.pick)), "new seed")
-        source = f"from {seeds} that played no part in choosing it"
+        modelled = standings.expected(standings.pick, standings.end).value
+        source = (
+            f"from {seeds} that played no part in choosing it. The model, which leaves them out, "
+            f"expects {modelled:.1%}."
+        )
     text = (
         f"A {study.metric_label} of {format_estimate(standings.headline)} against "
-        f"{study.opponent}, {source}."
+        f"{study.opponent}, {source}"
     )
     if pd.notna(best.untrained):
         text += f" Untrained, it had {best.untrained:.1%}."
@@ -121,7 +125,7 @@ def cheapest(findings: Findings) -> Statement:
     target, points = f"{100 * findings.goals.target:g}%", findings.pooled.points
     topic, likely = f"Cheapest to reach {target}", findings.cheapest("strength")
     if likely.empty:
-        return Statement(topic, f"None is expected to; the highest is {points.strength.max():.1%}.")
+        return Statement(topic, f"None, by the model; its highest is {points.strength.max():.1%}.")
     if pd.isna(likely.node_hours.iloc[0]):
         return Statement(topic, f"Unknown: {target} is reached, but at a cost that is unknown.")
     row = likely.iloc[0]

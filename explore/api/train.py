@@ -60,9 +60,8 @@ def train(
     if not len(standings.order):
         raise InputError(f"study '{stored.name}' has no complete trial; `explore run` makes some")
     rows = standings.rows[standings.rows.is_last & (standings.rows.design == standings.pick)]
-    trial = next(
-        t for t in stored_trials(database, stored) if t.number == rows.trial[rows.rate.idxmax()]
-    )
+    strongest = rows.trial[rows.rate.idxmax()]
+    trial = next(each for each in stored_trials(database, stored) if each.number == strongest)
     space = stored_space(database, stored)
     path = Path(space.path).with_name(RECIPE_FILE)
     overrides: dict[str, object] = {"budget": budget}

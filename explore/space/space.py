@@ -30,9 +30,7 @@ class Run(NamedTuple):
     """One design under one seed. A trial is a run that has been started."""
 
     design: Values  # the values of the axes that apply
-    repeat: (
-        int  # which of the design's seeds it has, from 0; those of the finals count down from -1
-    )
+    repeat: int  # which of the design's seeds it has, from 0, or in the finals down from -1
 
     @property
     def is_final(self) -> bool:

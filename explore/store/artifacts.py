@@ -28,6 +28,8 @@ from explore.store.study import RecordedStudy
 
 _TRIAL_CLAIM = ".claim"  # while a trial may go on: its latest attempt, and its database
 _REPORT_CLAIM = ".report-claim"  # in a report's folder: its database
+# Of complete trials, for a longer budget to go on from.
+_MAX_KEPT_SNAPSHOTS, _MAX_KEPT_BYTES = 32, 1e9
 
 
 def folder_name(study: str) -> str:
@@ -199,7 +201,7 @@ class _SnapshotRow(NamedTuple):
 
 
 class SnapshotStore:
-    """Keeps the latest snapshot of each trial that may still be resumed.
+    """Keeps the latest snapshot of each trial that may be resumed, or that leads a study.
 
     The old file goes only once the row names the new one, so a kill leaves one that is whole.
     """
@@ -209,6 +211,7 @@ class SnapshotStore:
     ) -> None:
         self._database, self._study, self._out, self._folders = database, study, out, folders
         self._rows: dict[int, _SnapshotRow] = {}  # by trial
+        self._leaders: dict[int, tuple[float, StoredTrial]] = {}  # by trial, with their results
         for row in database.read(select_rows(schema.snapshots, study)):
             resume_point = ResumePoint(*(getattr(row, name) for name in ResumePoint._fields))
             self._rows[row.trial] = _SnapshotRow(
@@ -255,6 +258,26 @@ class SnapshotStore:
             connection.execute(schema.snapshots.insert(), self._key(trial) | row)
         self._rows[trial.number] = _SnapshotRow(snapshot.resume_point, path, snapshot.digest)
         self._remove_files(trial, keep=name)
+
+    def keep_if_leading(self, trial: StoredTrial, result: float) -> None:
+        """Keeps the snapshot of a complete `trial` for as long as its `result` is among the best.
+
+        Those that then pass the bounds on count and size are released.
+        """
+        self._remove_files(trial, keep=Path(self._rows[trial.number].path).name)
+        self._leaders[trial.number] = result, trial
+        count = size = 0
+        for _, leader in sorted(self._leaders.values(), key=lambda entry: -entry[0]):
+            if count < _MAX_KEPT_SNAPSHOTS and size + self.size(leader) <= _MAX_KEPT_BYTES:
+                count, size = count + 1, size + self.size(leader)
+            else:
+                self.release(leader)
+
+    def release(self, trial: StoredTrial) -> None:
+        """Deletes the snapshot of a complete `trial`, and the claim to its folder."""
+        self._leaders.pop(trial.number, None)
+        self.drop(trial)
+        self._folders.release(trial)
 
     def drop(self, trial: StoredTrial) -> None:
         """Deletes the snapshot of `trial`, if it has one."""

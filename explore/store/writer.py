@@ -29,14 +29,12 @@ from explore.store import queries, schema
 from explore.store.artifacts import SnapshotStore, TrialFolders, save_file, stored_path
 from explore.store.database import Database, study_lock
 from explore.store.optuna_copy import OptunaCopy
-from explore.store.queries import MAX_LOST_ATTEMPTS, CheckpointKey, StoredTrial
+from explore.store.queries import MAX_LOST_ATTEMPTS, CheckpointKey, CheckpointScore, StoredTrial
 from explore.store.schema import COMPLETE, FAILED, LOST, PAUSED, PRUNED, RUNNING
 from explore.store.study import RecordedStudy, StoredStudy
 from measure.results import ORIGIN, SELECTION
 
 _LASTING_KEYS = ("files", "playoff", "extended")  # of a study's `space`, which no space file has
-# Of complete trials, for a longer budget to go on from.
-_MAX_KEPT_SNAPSHOTS, _MAX_KEPT_BYTES = 32, 1e9
 
 
 @contextmanager
@@ -84,10 +82,9 @@ class StudyWriter:
         self.folders = TrialFolders(database, self.study, out)
         self.snapshots = SnapshotStore(database, self.study, out, self.folders)
         self._pending_iterations: list[dict[str, Any]] = []
-        self._kept: dict[str, float] = {}  # the results of the complete runs that keep a snapshot
         for trial in trials:
             if trial.state == COMPLETE and self.snapshots.resume_point(trial).has_progress:
-                self._keep_if_leading(trial)
+                self._keep_or_release_snapshot(trial, self._last_score(trial))
             if trial.state == PRUNED and trial.run.is_final:  # by an extension of the budget
                 self.snapshots.drop(trial)
             if trial.state == RUNNING:
@@ -384,32 +381,26 @@ class StudyWriter:
         if trial.state == PRUNED:
             self.snapshots.drop(trial)
         if trial.state == COMPLETE:
-            counts = self._keep_if_leading(trial)
+            last = self._last_score(trial)
+            self._keep_or_release_snapshot(trial, last)
+            counts = last.counts
             has_games_left = space.agent_spec.can_play and counts.games < space.evaluation.games
             if may_play_more and has_games_left:
                 return
             value = self._objective(counts)
         self._optuna.end_trial(trial.optuna_number, value, is_pruned=trial.state == PRUNED)
 
-    def _keep_if_leading(self, trial: StoredTrial) -> GameCounts:
-        """Returns the result of a complete `trial`, and keeps its snapshot only if it leads.
+    def _last_score(self, trial: StoredTrial) -> CheckpointScore:
+        return queries.checkpoint_scores(self.database, self.study, trial.number)[trial.number][-1]
 
-        That must be from the end of its training. It may displace another trial's.
-        """
-        last = queries.checkpoint_scores(self.database, self.study, trial.number)[trial.number][-1]
+    def _keep_or_release_snapshot(self, trial: StoredTrial, last: CheckpointScore) -> None:
+        """Releases the snapshot of a complete `trial`, unless a longer budget may go on from it."""
         saved_seconds = self.snapshots.resume_point(trial).train_seconds
         is_at_end = saved_seconds > 0 and math.isclose(saved_seconds, last.train_seconds)
-        can_go_on = is_at_end and not (trial.run.is_final or self._space.program)
-        self._kept[trial.run.key] = self._objective(last.counts) if can_go_on else -1
-        size = 0
-        for rank, key in enumerate(sorted(self._kept, key=lambda key: -self._kept[key])):
-            size += self.snapshots.size(other := self.trials[key])
-            if self._kept[key] < 0 or rank >= _MAX_KEPT_SNAPSHOTS or size > _MAX_KEPT_BYTES:
-                size -= self.snapshots.size(other)
-                self.snapshots.drop(other)
-                self.folders.release(other)
-                del self._kept[key]
-        return last.counts
+        if is_at_end and not (trial.run.is_final or self._space.program):
+            self.snapshots.keep_if_leading(trial, self._objective(last.counts))
+        else:
+            self.snapshots.release(trial)
 
     def _objective(self, counts: GameCounts) -> float:
         is_score = self._space.objective["metric"] == "score"

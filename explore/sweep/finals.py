@@ -14,6 +14,7 @@ from engines.jobs import RunJob
 from engines.player_specs import RANDOM
 from explore.space.space import Run, Space
 from explore.store.frames import RecordedFrames
+from explore.store.matches import MatchStore
 from explore.store.schema import FAILED, PAUSED
 from explore.store.writer import StudyWriter
 from explore.strategies.history import Step
@@ -149,7 +150,7 @@ class Finals(JobSource):
         """Queues the next round, if the share and the `allowance` have room for one."""
         writer = self.trials.writer
         study = writer.database.recorded_studies()[writer.study.name]
-        frames = RecordedFrames(writer.database, study, study.section("objective")["opponent"])
+        frames = MatchStore(writer.database, study).frames()
         standings = Standings(frames.results)
         if len(standings.order) < 2:
             return

@@ -78,9 +78,8 @@ class RatingMatches(JobSource):
         trials, finals, matches = self._trials, self._finals, self._matches
         if finals and finals.is_busy:  # a match could hold up their next round
             return False
-        if self._completed_at_plan < (
-            done := trials.completed + (finals.seeds.completed if finals else 0)
-        ):
+        done = trials.completed + (finals.seeds.completed if finals else 0)
+        if self._completed_at_plan < done:
             self._completed_at_plan = done
             matches.plan()
         if not trials.scheduler.is_busy and (trials.has_more or not matches.is_league):

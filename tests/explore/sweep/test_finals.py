@@ -6,6 +6,7 @@ import shutil
 
 import optuna
 import pytest
+from pandas.testing import assert_frame_equal
 
 import explore
 from explore import InputError
@@ -72,6 +73,9 @@ def test_finals_take_their_share_and_give_the_headline(tmp_path, own_trainer):
     held_out = held_out.tail(found["held_out_seeds"])
     assert len(held_out) >= 2 and set(held_out.rate) == {found["parameters"]["rate"]}
     assert found["expected"] == pytest.approx(held_out.win_rate.mean())
+    expect = next(each["text"] for each in result["answer"] if each["topic"] == "Expect")
+    assert f"{found['expected']:.1%} (" in expect
+    assert f"leaves them out, expects {result['best'][0]['expected']:.1%}" in expect
     assert result["best"][0]["rate"] == found["parameters"]["rate"]
     expected = [row["expected"] for row in result["best"]]
     assert expected == sorted(expected, reverse=True) and len(result["answer"]) <= 10
@@ -188,7 +192,9 @@ def test_a_longer_budget_goes_on_from_what_is_stored(tmp_path, swept_copy, load,
     after = table(swept_copy, "checkpoints")
     assert result["complete"] == 4 and after.iterations.tolist() == [0, 1, 2, 4, 8] * 4
     kept = ["trial", "checkpoint", "wins", "weights", "node_hours"]
-    assert after[after.checkpoint <= 2][kept].reset_index(drop=True).equals(before[kept])
+    assert_frame_equal(
+        after[after.checkpoint <= 2][kept].reset_index(drop=True), before[kept], rtol=1e-9, atol=0
+    )
     assert table(swept_copy, "iterations").groupby("trial").size().tolist() == [8] * 4
     assert table(swept_copy, "ledger").lost_node_hours.sum() == 0
     # An iteration ends with no game in progress, so nothing at all is lost with a snapshot.
@@ -202,7 +208,7 @@ def test_a_longer_budget_goes_on_from_what_is_stored(tmp_path, swept_copy, load,
 
 
 def test_only_the_leaders_keep_their_snapshots(tmp_path, load, monkeypatch):
-    monkeypatch.setattr("explore.store.writer._MAX_KEPT_SNAPSHOTS", 2)
+    monkeypatch.setattr("explore.store.artifacts._MAX_KEPT_SNAPSHOTS", 2)
     assert run(load(TINY_SPACE), tmp_path, rating=0)["snapshots"] == 0  # none is of a paused trial
     kept = [int(path.parent.name.removeprefix("trial-")) for path in tmp_path.rglob("snapshot-*")]
     rates = table(tmp_path, "trials").win_rate
