@@ -10,11 +10,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from scipy.special import chdtrc, expit
 
-from measure.intervals import CLAIM_LEVEL, INTERVAL_LEVEL, FloatArray, interval_of
+from measure.intervals import INTERVAL_LEVEL, FloatArray, interval_of
 from measure.strength import StrengthModel
 
 FREE_BELOW = 0.03  # an axis is free to choose if its best and worst values are surely this close
 _FALSE_DISCOVERY_RATE = 0.025  # half of what is claimed, since a prior is never quite right
+_FREE_QUANTILE = 0.998  # since several axes are judged, and rates near 100% hide large effects
 _MAX_AVERAGED_DESIGNS = 240
 _DRAW_STEP = 4  # a few hundred draws are enough
 _Key = TypeVar("_Key")
@@ -43,8 +44,8 @@ class Effect(NamedTuple):
 
     @property
     def is_small(self) -> bool:
-        """Whether all its cells are within FREE_BELOW of each other, with 95% probability."""
-        return bool(np.quantile(np.ptp(self.draws, axis=1), CLAIM_LEVEL) < FREE_BELOW)
+        """Whether all its cells are within FREE_BELOW of each other, with at least 95% chance."""
+        return bool(np.quantile(np.ptp(self.draws, axis=1), _FREE_QUANTILE) < FREE_BELOW)
 
 
 def level_means(model: StrengthModel, axis: int) -> FloatArray:
@@ -84,10 +85,8 @@ def pair_effects(model: StrengthModel) -> dict[tuple[int, ...], Effect]:
     interaction. It is given in points at the mean design's rate, and tested by Bonferroni's rule.
     As for a level, the designs' own parts count as far as they follow the pair.
     """
-    features, (logits, weights) = (
-        model.features,
-        (each[::_DRAW_STEP, :, -1] for each in model.draws),
-    )
+    features = model.features
+    logits, weights = (each[::_DRAW_STEP, :, -1] for each in model.draws)
     own_parts = logits - weights @ features.matrix.T
     pairs = [term for term in features.terms if len(term.axes) == 2]
     rate, effects = expit(model.logits[:, -1]).mean(), {}

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from measure.intervals import BoolArray, FloatArray, IntArray
 
-_SET_LEVEL = 0.975  # above the 95% that is claimed, since a prior is never quite right
+_SET_LEVEL = 0.985  # above the 95% that is claimed, since a prior is never quite right
 _SAME_COST_RATIO = 1.05
 
 

@@ -30,7 +30,7 @@ from measure.results import StudyResults
 from measure.strength import MAX_STAGES, PRIORS, StrengthModel, TrialResults, max_features
 
 MARGIN_LEVEL = 0.9  # the probability with which the pick is within its margin of the best
-_MARGIN_QUANTILE = 0.985  # higher, so that it holds even where one design is an outlier
+_MARGIN_QUANTILE = 0.99  # higher, so that it holds even where one design is an outlier
 _TAIL = 0.015  # of the draws beyond each end of a 95% interval, which must hold on unequal games
 _SATURATED, _NEARLY_SATURATED = 0.97, 0.95  # the expected rates of the leader and the runner-up
 _MODEL_DOF = 6  # the weight of the model's variance between seeds, against held-out seeds' own
@@ -102,10 +102,8 @@ class Standings:
                 places = {value: place for place, value in enumerate(self.codes[name])}
                 column = column.astype(object).map(places)
             values[:, axis] = column.to_numpy(float, na_value=np.nan)
-        stages, is_ordered = (
-            self.end + 1 + self.has_playoff,
-            ~self.parameters.columns.isin(self.codes),
-        )
+        stages = self.end + 1 + self.has_playoff
+        is_ordered = ~self.parameters.columns.isin(self.codes)
         features = Features(values, is_ordered, max_features(stages))
         priors = PRIORS if self.study.learns else PRIORS.without_seeds()
         return StrengthModel(features, self._trial_results(stages), priors=priors)

@@ -4,9 +4,9 @@
     a trial's rate              = its design's mean rate + its seed's luck + its games' luck
 
 This is a Gaussian process, fitted in the space of its weights so that its time grows in proportion
-to the designs. Every part is correlated from stage to stage, so a trial that was stopped early says
-something of how its design ends. The sizes of the parts, each axis's relevance and those
-correlations are *hyperparameters*, with priors for when results are few.
+to the designs. Every part has a level and a slope over the stages, so a trial that was stopped
+early says something of how its design ends. The sizes of the parts and their slopes, and each
+axis's relevance, are *hyperparameters*, with priors for when results are few.
 
 Rates are fitted by quasi-likelihood (Breslow and Clayton, 1993), which averages them as rates, and
 not as logits. So a mean is right whatever the shape of the seeds' luck, and the odd seed that fails
@@ -38,7 +38,7 @@ MAX_STAGES = 8
 _MAX_WEIGHTS = 900  # features × stages; the time of a fit grows with the cube of this
 _MAX_FITTED_DESIGNS = 600  # from which the hyperparameters are learned
 _MAX_SPAN = 3  # the prior spaces stages one apart, or closer if the first would lie further back
-_OUTLIER_STD = 1.0  # in logits
+_OUTLIER_STD = 1.25  # in logits
 # Seeds differ by less in points near 0% and 100%, and by more in logits. With 0 their spread would
 # be the same in logits at any rate, and with 1 it would be beta-binomial.
 _SEED_POWER = 0.5
@@ -54,10 +54,10 @@ class Hyperparameters(NamedTuple):
     own_std: Any  # of a design's own part
     main_std: Any  # of an axis's effects, which its relevance multiplies
     pair_std: Any
-    growth: Any  # the factor by which designs draw apart
-    decay: Any  # the rate at which a design's parts lose their correlation
-    frequency: Any  # the rate at which they turn to their opposite, as when slow starters end best
-    seed_growth: Any
+    growth: Any  # the share of a part's final size that it gains; if large, slow starters end best
+    slope_std: Any  # of what it gains besides, which its final size does not foretell
+    decay: Any  # the rate at which it strays from that line
+    seed_growth: Any  # the factor by which seeds draw apart
     seed_decay: Any
 
 
@@ -78,13 +78,13 @@ class Priors(NamedTuple):
 # The medians are about as in the recorded studies. `make bench ONLY=calibration` tests these.
 _MEDIANS_AND_LOG_STDS = Hyperparameters(
     seed_std=(0.3, 0.6),
-    design_scale=(1, 1.1),
+    design_scale=(1, 1.3),
     own_std=(0.08, 0.7),
     main_std=(0.12, 0.6),
     pair_std=(0.035, 0.7),
-    growth=(1.2, 0.25),
+    growth=(0.2, 0.8),
+    slope_std=(0.15, 0.8),
     decay=(0.08, 0.8),
-    frequency=(0.25, 1.0),
     seed_growth=(1.1, 0.25),
     seed_decay=(0.5, 0.7),
 )
@@ -246,10 +246,8 @@ class StrengthModel:
         return np.sort(designs[order[:_MAX_FITTED_DESIGNS]])
 
     def _fit_hyperparameters(self) -> None:
-        data, bounds = (
-            self._observations(self.logits, self._fitted_designs),
-            [(-3, 4)] * len(self.z_scores),
-        )
+        data = self._observations(self.logits, self._fitted_designs)
+        bounds = [(-3, 4)] * len(self.z_scores)
         options = {"maxfun": 15, "gtol": 0.15}
         best = minimize(
             self._loss, self.z_scores, (data,), jac=True, bounds=bounds, options=options
@@ -270,10 +268,8 @@ class StrengthModel:
 
     def _drawn_z_scores(self, rng: np.random.Generator) -> FloatArray:
         """Returns [draws, hyperparameters], whose scales vary by Laplace's approximation."""
-        data, steps = (
-            self._observations(self.logits, self._fitted_designs),
-            0.3 * np.eye(len(self.z_scores)),
-        )
+        data = self._observations(self.logits, self._fitted_designs)
+        steps = 0.3 * np.eye(len(self.z_scores))
         centre, *nudged = (
             self._loss(self.z_scores + step, data)[1][:_SCALES] for step in (0, *steps[:_SCALES])
         )
@@ -300,7 +296,9 @@ class StrengthModel:
         hyper = Hyperparameters(*values[..., :_NAMED].T[..., None, None])
         places = np.linspace(-min(stages - 1, _MAX_SPAN), 0, stages)
         sums, gaps = places[:, None] + places, np.abs(places[:, None] - places)
-        effects = hyper.growth**sums * np.exp(-hyper.decay * gaps) * np.cos(hyper.frequency * gaps)
+        lines = (1 + hyper.growth * places[:, None]) * (1 + hyper.growth * places)
+        lines = lines + hyper.slope_std**2 * np.outer(places, places)
+        effects = lines * np.exp(-hyper.decay * gaps)
         seeds = hyper.seed_std**2 * hyper.seed_growth**sums * np.exp(-hyper.seed_decay * gaps)
         ends = np.array([(t.axes[0], t.axes[-1]) for t in self.features.terms], int).reshape(-1, 2)
         stds = np.where(ends[:, 0] == ends[:, 1], hyper.main_std[..., 0], hyper.pair_std[..., 0])
