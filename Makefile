@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
 PARALLEL := -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: run test test-all lint faults slurm bench slides heads regret install docs
+.PHONY: run test test-all lint faults slurm bench slides heads install docs
 
 run: $(INSTALLED)  ## five minutes of the Hive sweep, with finals; run it again to go on
 	$(BIN)/python -m explore run spaces/hive.yaml --max-time 270s
@@ -38,9 +38,6 @@ slides: $(INSTALLED)  ## replays the published Voronoi results; GAMES=400 plays 
 
 heads: $(INSTALLED)  ## trains and compares the draft's two policy heads, in about an hour
 	$(BIN)/python -m benchmarks.heads
-
-regret: $(INSTALLED)  ## replays each strategy on the recorded studies, and draws docs/regret.png
-	$(BIN)/python -m benchmarks.regret
 
 install: $(INSTALLED)
 

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.comparison import Comparison
-from benchmarks.recordings import recording
+from benchmarks.recordings import SEEDS, core_seconds_per_node_hour, recording
 from explore.space.space import Run
-from explore.strategies import GRID, STRATEGIES, create_strategy
+from explore.strategies import GRID, STRATEGIES, strategy_class
 from explore.strategies.history import Step
 from explore.strategies.replay import (
     RecordedCheckpoint,
@@ -20,16 +20,15 @@ from explore.strategies.replay import (
 )
 
 _TRIALS, _CHOICES = 5000, 20
-_CORE_SECONDS = 2 * 3600  # in one of the recording's node-hours
 
 
 def compare() -> Iterator[Comparison]:
     """Yields each adaptive strategy's times."""
-    hive, large = recording("hive"), _large_study()
+    hive, large = recording("hive", SEEDS), _large_study()
     for name in (name for name in STRATEGIES if name != GRID):
-        simulator = ReplaySimulator(hive, name, 0, np.random.default_rng(0))
+        simulator = ReplaySimulator(hive, strategy_class(name), 0, np.random.default_rng(0))
         started = time.perf_counter()
-        spent = _CORE_SECONDS * simulator.run(0.1 * hive.cost)
+        spent = core_seconds_per_node_hour("hive") * simulator.run(0.1 * hive.cost)
         what = f"{name}: seconds for all choices in a tenth of the Hive study"
         yield Comparison(what, time.perf_counter() - started, "its trials", spent, max_ratio=0.02)
         first, *later = _choices_after_many(large, name)
@@ -58,11 +57,11 @@ def _large_study() -> TabularBenchmark:
 
 def _choices_after_many(study: TabularBenchmark, name: str) -> Iterator[float]:
     """Yields the seconds of each choice, after many trials that are complete with all games."""
-    simulator = ReplaySimulator(study, name, 0, rng := np.random.default_rng(0))
+    simulator = ReplaySimulator(study, strategy_class(name), 0, rng := np.random.default_rng(0))
     for design in rng.permutation(len(study.designs))[:_TRIALS]:
         for eval_round in range(len(study.round_games)):
             simulator.take(Step(Run(study.designs[design], 0), study.last_stage, eval_round))
-    strategy = create_strategy(name, simulator.history, 0)
+    strategy = strategy_class(name)(simulator.history, 0)
     for _ in range(_CHOICES):
         started = time.perf_counter()
         step = strategy.choose(math.inf)

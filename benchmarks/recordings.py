@@ -1,8 +1,9 @@
 """The exhaustive studies in studies/, on which the strategies are judged.
 
-`python -m benchmarks.recordings DB` writes them anew, from a database where their spaces were run.
+`python -m benchmarks.recordings GAME DB` writes one anew, from a database where its space was run.
 """
 
+import math
 import sys
 from functools import cache
 from pathlib import Path
@@ -17,7 +18,8 @@ from explore.strategies.replay import TabularBenchmark, benchmark_from_tables
 from measure.results import with_rates
 
 FOLDER = Path(__file__).parent / "studies"
-GAMES = ("hive", "minichess")  # thrifty was tuned on the first alone
+GAMES = ("hive", "minichess")
+SEEDS = 3  # of each design, that a strategy may run
 _FACTS = ["wins", "draws", "losses", "iterations", "train_seconds"]
 _FACTS += ["node_hours", "train_node_hours", "energy_mwh"]
 
@@ -33,11 +35,18 @@ def checkpoints(game: str) -> pd.DataFrame:
 
 
 @cache
-def recording(game: str) -> TabularBenchmark:
-    """Returns the recorded study of `game`."""
+def recording(game: str, seeds: float = math.inf) -> TabularBenchmark:
+    """Returns the recorded study of `game`, with at most so many `seeds` of each design."""
     space, rows = space_of(game), checkpoints(game)
+    rows = rows[rows.repeat < seeds]
     trials = rows.drop_duplicates("trial", keep="last")
     return benchmark_from_tables([*space.axes], trials, rows, space.objective["metric"])
+
+
+def core_seconds_per_node_hour(game: str) -> float:
+    """Returns the unit of the costs of `game`, whose trials each had one core."""
+    rows = checkpoints(game)
+    return float(rows.train_seconds.sum() / rows.train_node_hours.sum())
 
 
 def save(database: Database, game: str) -> None:
@@ -50,5 +59,4 @@ def save(database: Database, game: str) -> None:
 
 
 if __name__ == "__main__":
-    for name in GAMES:
-        save(Database(sys.argv[1]), name)
+    save(Database(sys.argv[2]), sys.argv[1])

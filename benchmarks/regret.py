@@ -1,80 +1,83 @@
-"""Replays each strategy on the recorded studies, prints its regret, and draws docs/regret.png."""
+"""How near the best each tuner comes on the recorded Hive study, judged by seeds that it never saw.
 
-from collections import Counter
-from pathlib import Path
-from statistics import fmean, variance
+Each replay deals every design's six seeds anew: three for the tuner, and three that judge. Three
+seeds are noisy, so the highest of 60 such means is mostly lucky. The regret that counts therefore
+goes by the model of strength, fitted to the judging seeds alone. Their plain means are given too.
+"""
+
+import math
+from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
-import matplotlib.pyplot as plt
 import numpy as np
-from matplotlib.axes import Axes
+from scipy.special import expit
 
-from benchmarks.comparison import restart_as_worker
-from benchmarks.recordings import GAMES, recording
-from explore.strategies import GRID, STRATEGIES
-from explore.strategies.replay import TabularBenchmark, mean_final_rate, replay_strategy
-from measure.intervals import Z
-from reports import plotting
+from benchmarks.comparison import Comparison
+from benchmarks.recordings import recording
+from benchmarks.tuners import AshaCqr, TpeHyperband
+from explore.strategies import GRID, STRATEGIES, strategy_class
+from explore.strategies.base import GridSearch, Strategy
+from explore.strategies.replay import (
+    ReplaySimulator,
+    TabularBenchmark,
+    mean_final_rate,
+    replay_strategy,
+)
+from explore.strategies.surrogate import SurrogateFitter
+from measure.intervals import FloatArray, Z
 
-_SEEDS, _SPENDS = 50, (0.05, 0.1, 0.2, 0.4)
-_PICTURE = Path(__file__).parent.parent / "docs" / "regret.png"
-_TITLES = {"hive": "Hive (tuned on)", "minichess": "Minichess (untouched)"}
-
-
-class Regret(NamedTuple):
-    """A mean regret, in percentage points."""
-
-    mean: float
-    margin: float  # of its 95% interval
-
-    def __str__(self) -> str:
-        return f"{self.mean:.1f} ± {self.margin:.1f}"
+_SPEND, _NEAR = 0.1, 0.03
+_REPLAYS, _CQR_REPLAYS = 100, 24  # each of the latter takes half a minute
 
 
-def regret(study: TabularBenchmark, strategy: str, spend: float) -> Regret:
-    """Returns a strategy's regret by held-out seeds, allowing for replays that share a judge."""
-    outcomes = [
-        replay_strategy(study, strategy, spend, seed, hold_out=True) for seed in range(_SEEDS)
-    ]
-    rates = [mean_final_rate(trials) for trials in study.trials_by_design]
-    worst, best = min(rates), max(rates)
-    found = [worst if outcome.strength is None else outcome.strength for outcome in outcomes]
-    judges = Counter((str(outcome.pick), outcome.strength) for outcome in outcomes)
-    seed_variance = fmean(
-        variance(mean_final_rate([trial]) for trial in seeds) for seeds in study.trials_by_design
+class _Split(NamedTuple):
+    """The seeds that a tuner may run, and each design's rate [designs] by the others."""
+
+    visible: TabularBenchmark
+    modelled: FloatArray
+    observed: FloatArray
+
+
+def compare() -> Iterator[Comparison]:
+    """Prints each tuner's regret, and yields how often it is near the best."""
+    tuners = {name: strategy_class(name) for name in STRATEGIES}
+    tuners |= {"Optuna's TPE with Hyperband": TpeHyperband, "Syne Tune's ASHA-CQR": AshaCqr}
+    rows = [(name, 1 if name == GRID else _SPEND) for name in tuners]
+    for name, spend in [*rows, ("thrifty", 2 * _SPEND)]:
+        tuner = tuners[name]
+        replays = _CQR_REPLAYS if tuner is AshaCqr else _REPLAYS
+        modelled, observed, rates = np.transpose([judge(tuner, spend, n) for n in range(replays)])
+        print(
+            f"{name}: regret {_mean_points(modelled)}. By plain means its pick has "
+            f"{_mean_points(rates)}%, and is near the highest in {(observed <= _NEAR).mean():.0%}."
+        )
+        what = f"{name}: picks within 3 points for {spend:.0%} of the cost"
+        target = 0.8 * ((name, spend) == ("thrifty", _SPEND))
+        yield Comparison(what, (modelled <= _NEAR).sum(), "all", replays, min_ratio=target)
+
+
+def judge(tuner: type[Strategy], spend: float, seed: int) -> tuple[float, float, float]:
+    """Returns one replay's regret by the model and by plain means, and its pick's plain mean."""
+    visible, modelled, observed = _split(seed)
+    pick = replay_strategy(visible, tuner, spend, seed).pick
+    design = modelled.argmin() if pick is None else visible.index_of(pick)
+    return modelled.max() - modelled[design], observed.max() - observed[design], observed[design]
+
+
+@cache
+def _split(seed: int) -> _Split:
+    study, rng = recording("hive"), np.random.default_rng([seed, 3])
+    trials = study.shuffled_trials(rng)
+    visible, hidden = (
+        TabularBenchmark(study.designs, [own[half::2] for own in trials]) for half in (0, 1)
     )
-    shared = sum(count * (count - 1) for count in judges.values()) / _SEEDS**2
-    error = (variance(found) / _SEEDS + seed_variance * shared) ** 0.5
-    return Regret(100 * (best - fmean(found)), 100 * Z * error)
+    simulator = ReplaySimulator(hidden, GridSearch, seed, rng)
+    simulator.run(math.inf)
+    logits = SurrogateFitter(simulator.history).fit().final_logits
+    modelled = expit(logits[[*map(simulator.history.index_of, study.designs)]])
+    return _Split(visible, modelled, np.array([*map(mean_final_rate, hidden.trials_by_design)]))
 
 
-def _panel(axes: Axes, game: str) -> None:
-    study, names = recording(game), [name for name in STRATEGIES if name != GRID]
-    whole = regret(study, GRID, 1)
-    print(f"{game}: the whole grid, {whole}", flush=True)
-    axes.axhline(whole.mean, color=plotting.GREY, label="the whole grid")
-    axes.axhspan(
-        whole.mean - whole.margin, whole.mean + whole.margin, color=plotting.PALE, alpha=0.5
-    )
-    for place, (name, (colour, marker)) in enumerate(zip(names, plotting.SERIES, strict=False)):
-        found = [regret(study, name, spend) for spend in _SPENDS]
-        print(f"| `{name}` | {' | '.join(map(str, found))} |", flush=True)
-        spends = 100 * np.array(_SPENDS) * 1.04 ** (place - len(names) // 2)  # side by side
-        axes.errorbar(spends, *np.transpose(found), color=colour, marker=marker, label=name, lw=1.2)
-    axes.set(title=_TITLES[game], xscale="log", xlabel="Spend (% of the whole grid)")
-    axes.set_xticks([100 * spend for spend in _SPENDS], [f"{100 * spend:g}" for spend in _SPENDS])
-    axes.minorticks_off()
-
-
-def main() -> None:
-    figure, panels = plt.subplots(1, len(GAMES), figsize=(9, 4), layout="constrained")
-    for axes, game in zip(panels, GAMES, strict=True):
-        _panel(axes, game)
-    panels[0].set_ylabel("Regret on held-out seeds (points)")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
-    figure.savefig(_PICTURE, dpi=110, metadata={"Software": None})
-
-
-if __name__ == "__main__":
-    restart_as_worker()
-    main()
+def _mean_points(values: FloatArray) -> str:
+    return f"{100 * values.mean():.1f} ± {100 * Z * values.std(ddof=1) / len(values) ** 0.5:.1f}"

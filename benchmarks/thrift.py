@@ -6,12 +6,13 @@ from functools import cache
 import numpy as np
 
 from benchmarks.comparison import Comparison
-from benchmarks.recordings import GAMES, recording
-from benchmarks.synthetic import strength_stats, synthetic
+from benchmarks.recordings import GAMES, SEEDS, recording
+from benchmarks.synthetic import StrengthStats, strength_stats, synthetic
+from explore.strategies import strategy_class
 from explore.strategies.replay import TabularBenchmark, replay_strategy
 from measure.intervals import FloatArray
 
-SEEDS, _MORE_SEEDS = range(50), range(50, 300)
+STUDIES = range(100)
 _SPEND, _NEAR = 0.1, 0.03
 _RIVAL_SPENDS = (0.05, 0.1, 0.2, 0.4, 0.8)
 QUIET, MEASURED, SLOW = "seeds 2 points apart", "seeds as measured", "slow starters"
@@ -20,14 +21,13 @@ QUIET, MEASURED, SLOW = "seeds 2 points apart", "seeds as measured", "slow start
 def compare() -> Iterator[Comparison]:
     """Yields thrifty's regret beside its rivals', for each game and kind of study."""
     for game in GAMES:
-        stats = strength_stats(recording(game))
+        stats = _stats(game)
         print(
             f"In {game}, at the end, designs are {100 * stats.design_points:.1f} points apart "
             f"and seeds {100 * stats.seed_points:.1f}."
         )
         for family in (QUIET, MEASURED, SLOW):
-            yield from _compare_in(game, family, SEEDS)
-        yield from _compare_in(game, QUIET, _MORE_SEEDS)
+            yield from _compare_in(game, family, STUDIES)
 
 
 def _compare_in(game: str, family: str, seeds: range) -> Iterator[Comparison]:
@@ -38,10 +38,10 @@ def _compare_in(game: str, family: str, seeds: range) -> Iterator[Comparison]:
     for rival in ("random", "tpe", "halving"):
         theirs = 100 * regrets(game, family, rival, _SPEND, seeds).mean()
         yield Comparison(f"{where}: thrifty's mean regret", 100 * ours.mean(), rival, theirs)
-    for rival in ("random", "tpe"):
+    for rival in ("random", "tpe") if is_target else ():
         needed = 100 * _spend_for(ours.mean(), game, family, rival, seeds)
         what = f"{where}: the percentage that {rival} spends for that regret"
-        yield Comparison(what, needed, "thrifty", 100 * _SPEND, min_ratio=2 * is_target)
+        yield Comparison(what, needed, "thrifty", 100 * _SPEND, min_ratio=2)
 
 
 @cache
@@ -50,7 +50,7 @@ def regrets(game: str, family: str, strategy: str, spend: float, seeds: range) -
 
     def regret(seed: int) -> float:
         study, truths = _study(game, family, seed)
-        pick = replay_strategy(study, strategy, spend, seed).pick
+        pick = replay_strategy(study, strategy_class(strategy), spend, seed).pick
         return float(
             truths.max() - (truths.min() if pick is None else truths[study.index_of(pick)])
         )
@@ -59,8 +59,13 @@ def regrets(game: str, family: str, strategy: str, spend: float, seeds: range) -
 
 
 @cache
+def _stats(game: str) -> StrengthStats:
+    return strength_stats(recording(game))
+
+
+@cache
 def _study(game: str, family: str, seed: int) -> tuple[TabularBenchmark, FloatArray]:
-    stats = strength_stats(model := recording(game))
+    stats, model = _stats(game), recording(game, SEEDS)
     spread = stats.seed_points if family == MEASURED else 0.02
     return synthetic(model, stats.with_slow_starters() if family == SLOW else stats, spread, seed)
 

@@ -1,4 +1,5 @@
-# The study behind hive.csv: AZ-Hive's 60 published designs, otherwise as in spaces/hive.yaml.
+# The study behind hive.csv: AZ-Hive's 60 published designs, otherwise as in spaces/hive.yaml,
+# with half its budget.
 
 name: recorded-hive
 game: hive
@@ -23,10 +24,10 @@ parameters:
   max_plies: 29
   at_limit: queen_pressure
 
-budget: {time: 14s}
+budget: {time: 7s}
 evaluate:
   games: 100
   simulations: 16
   checkpoints: 3
   rules: {max_plies: 29, at_limit: queen_pressure}
-repeats: 3
+repeats: 6

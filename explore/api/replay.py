@@ -7,7 +7,7 @@ from explore.errors import InputError, suggestion
 from explore.store.database import Database
 from explore.store.frames import read_frames
 from explore.store.location import DEFAULT_DB, StrPath
-from explore.strategies import STRATEGIES
+from explore.strategies import STRATEGIES, strategy_class
 from explore.strategies.replay import (
     TabularBenchmark,
     benchmark_from_tables,
@@ -64,7 +64,8 @@ def replay(
 
     best = None if hold_out else max(map(mean_final_rate, benchmark.trials_by_design))
     left_out, fixed = len(trials) - sum(map(len, benchmark.trials_by_design)), stored.fixed
-    outcomes = (replay_strategy(benchmark, name, share, n, hold_out=hold_out) for n in range(seeds))
+    kind = strategy_class(name)
+    outcomes = (replay_strategy(benchmark, kind, share, n, hold_out=hold_out) for n in range(seeds))
     return [
         {
             "seed": seed,

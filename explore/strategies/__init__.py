@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from explore.strategies.base import Strategy
-    from explore.strategies.history import History
 
 GRID = "grid"
 # The classes are named, not imported, so that reading a space file needs no SciPy or Optuna.
@@ -28,8 +27,3 @@ def strategy_class(name: str) -> "type[Strategy]":
     module, _, class_name = STRATEGIES[name].partition(".")
     found: type[Strategy] = getattr(import_module(f"{__name__}.{module}"), class_name)
     return found
-
-
-def create_strategy(name: str, history: "History", seed: int) -> "Strategy":
-    """Returns the strategy called `name`, going on from `history` with this random `seed`."""
-    return strategy_class(name)(history, seed)

@@ -18,7 +18,7 @@ from engines.settings import Values
 from explore.errors import InputError
 from explore.space.grid import Axis
 from explore.store.schema import COMPLETE, FAILED, PAUSED
-from explore.strategies import create_strategy
+from explore.strategies.base import Strategy
 from explore.strategies.history import Domain, History, RunRecord, StageResult, Step
 from measure.results import design_numbers, to_records
 from measure.sequential import games_by_round
@@ -95,6 +95,10 @@ class TabularBenchmark(Domain):
     def prior_cost(self, design: Values) -> tuple[float, float]:
         return self._mean_cost
 
+    def shuffled_trials(self, rng: np.random.Generator) -> list[list[RecordedTrial]]:
+        """Returns each design's trials in a random order."""
+        return [[own[i] for i in rng.permutation(len(own))] for own in self.trials_by_design]
+
     def index_of(self, design: Values) -> int:
         """Returns the index of `design` in `designs`."""
         return self._indices[tuple(map(design.get, self.axes))]
@@ -111,22 +115,24 @@ class ReplayOutcome(NamedTuple):
 
 
 def replay_strategy(
-    benchmark: TabularBenchmark, strategy: str, spend: float, seed: int, *, hold_out: bool = False
+    benchmark: TabularBenchmark,
+    strategy: type[Strategy],
+    spend: float,
+    seed: int,
+    *,
+    hold_out: bool = False,
 ) -> ReplayOutcome:
     """Replays a strategy once.
 
     Args:
         benchmark: The recorded study.
-        strategy: The strategy's name.
+        strategy: The strategy's class.
         spend: The cap, as a fraction of the cost of the trials that the strategy can run.
         seed: The seed of the strategy, and of the order of each design's trials and games.
         hold_out: Whether to hide one trial of each design, and judge the pick by that alone.
     """
     rng = np.random.default_rng([seed, 1])
-    visible = judges = [
-        [trials[index] for index in rng.permutation(len(trials))]
-        for trials in benchmark.trials_by_design
-    ]
+    visible = judges = benchmark.shuffled_trials(rng)
     if hold_out:
         visible, judges = [each[:-1] for each in visible], [each[-1:] for each in visible]
     domain = TabularBenchmark(benchmark.designs, visible)
@@ -155,11 +161,15 @@ class ReplaySimulator:
     """
 
     def __init__(
-        self, benchmark: TabularBenchmark, strategy: str, seed: int, rng: np.random.Generator
+        self,
+        benchmark: TabularBenchmark,
+        strategy: type[Strategy],
+        seed: int,
+        rng: np.random.Generator,
     ) -> None:
         self._benchmark, self._rng = benchmark, rng
         self.history = History(benchmark)
-        self.strategy = create_strategy(strategy, self.history, seed)
+        self.strategy = strategy(self.history, seed)
         self._training_paid: dict[RunRecord, float] = {}
 
     def run(self, cap: float) -> float:

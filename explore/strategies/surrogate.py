@@ -15,11 +15,22 @@ from measure.strength import PRIORS, Priors, StrengthModel, TrialResults, max_fe
 _MAX_MODELLED_RUNS = 600  # so that a choice stays quick
 _REFIT_GROWTH = 1.3  # hyperparameters are fitted again when the games have grown by this factor
 # A search is steered by firmer priors than a report. If a few results could show that designs are
-# all alike, or that the first stage foretells the last, it would stop looking. Under a vague common
-# curve, the first results at a stage would tell only of that, and never seem worth their cost.
+# all alike, that the main effects explain them, or that the first stage foretells the last, it
+# would stop looking. Under a vague common curve, the first results at a stage would tell only of
+# that, and never seem worth their cost. `make bench ONLY="regret thrift"` tests these.
 SEARCH_PRIORS = Priors(
-    PRIORS.medians._replace(seed_std=0.22, design_scale=1.6, decay=0.1, frequency=0.4, growth=1.3),
-    PRIORS.log_stds._replace(design_scale=0.3, main_std=0.3, growth=0.15),
+    PRIORS.medians._replace(
+        design_scale=2.2, own_std=0.16, pair_std=0.08, growth=0.35, slope_std=0.3
+    ),
+    PRIORS.log_stds._replace(
+        design_scale=0.3,
+        own_std=0.3,
+        main_std=0.3,
+        pair_std=0.3,
+        growth=0.6,
+        slope_std=0.5,
+        decay=0.4,
+    ),
     step_std=0.3,
     max_outlier_share=0,
 )
@@ -83,10 +94,8 @@ class SurrogateFitter:
             if record.step:
                 games[row, record.step.stage] += domain.round_games[0]
         has_failed = [record.state == FAILED for record in records]
-        rates[has_failed, -1], games[has_failed, -1] = (
-            np.nanmin(rates[:, 1:]),
-            domain.round_games[0],
-        )
+        rates[has_failed, -1] = np.nanmin(rates[:, 1:])
+        games[has_failed, -1] = domain.round_games[0]
         variances = arcsine_variances(np.nan_to_num(rates, nan=0.5), games.clip(1), draws)
         rows = np.searchsorted(designs, [record.design for record in records])
         return TrialResults(rows, rates[:, 1:], ((games > 0) / (4 * variances))[:, 1:])

@@ -25,7 +25,8 @@ from measure.intervals import IntArray
 from measure.knowledge_gradient import Choices, Measurements, expected_gains, knowledge_gradient
 
 _FRONT_WEIGHTS = {0.6: 0.1, 0.3: 0.1, 0.15: 0.1}  # by fraction of the leader's cost
-_MIN_GAIN = 4e-4  # in logits, for a whole trial's cost: a hundredth of a point at most
+# In logits, for a whole trial's cost. It is small, as several steps gain far more than one does.
+_MIN_GAIN = 4e-5
 _MIN_IMPROVEMENT = 4e-5  # a design's expected improvement, below which its runs are pruned
 _RESERVE_MARGIN = 1.1  # on the cost of completing the leader
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from explore.store.schema import COMPLETE, PAUSED
-from explore.strategies import STRATEGIES, create_strategy
+from explore.strategies import STRATEGIES, strategy_class
 from explore.strategies.base import max_paused
 from explore.strategies.replay import (
     RecordedCheckpoint,
@@ -55,13 +55,17 @@ def steps(simulator, cap):
 
 
 def simulator_of(name, study, seed=0):
-    return ReplaySimulator(study, name, seed, np.random.default_rng(seed))
+    return ReplaySimulator(study, strategy_class(name), seed, np.random.default_rng(seed))
+
+
+def replay(name, study, spend, seed):
+    return replay_strategy(study, strategy_class(name), spend, seed)
 
 
 @pytest.mark.parametrize("name", ADAPTIVE)
 def test_a_third_of_the_cost_finds_a_good_design(name):
     study = made_up_study()
-    outcomes = [replay_strategy(study, name, 1 / 3, seed) for seed in range(5)]
+    outcomes = [replay(name, study, 1 / 3, seed) for seed in range(5)]
     assert all(0.1 < outcome.spent <= 1 / 3 for outcome in outcomes)
     assert fmean(truth(outcome.pick) for outcome in outcomes) > 0.82  # of 0.89; the mean is 0.64
 
@@ -70,14 +74,14 @@ def test_a_third_of_the_cost_finds_a_good_design(name):
 def test_thrifty_does_better_than_chance_on_a_tenth():
     study = made_up_study()
     thrifty, random = (
-        fmean(truth(replay_strategy(study, name, 0.1, seed).pick) for seed in range(12))
+        fmean(truth(replay(name, study, 0.1, seed).pick) for seed in range(12))
         for name in ("thrifty", "random")
     )
     assert thrifty > random + 0.03
 
 
 def test_the_grid_costs_exactly_the_study():
-    outcome = replay_strategy(made_up_study(), "grid", 1, 0)
+    outcome = replay("grid", made_up_study(), 1, 0)
     assert (outcome.spent, outcome.complete) == (pytest.approx(1), 48)
 
 
@@ -111,7 +115,7 @@ def test_a_new_strategy_goes_on_from_a_history_and_comes_to_an_end(name):
     simulator, taken = simulator_of(name, study), []
     while some := list(itertools.islice(steps(simulator, math.inf), 3)):
         taken += [(step.run.key, step.stage, step.eval_round) for step in some]
-        simulator.strategy = create_strategy(name, simulator.history, 0)
+        simulator.strategy = strategy_class(name)(simulator.history, 0)
     assert len(set(taken)) == len(taken)
     assert simulator.history.designs[simulator.strategy.pick()] == {"size": 8, "kind": "b"}
 
@@ -128,7 +132,7 @@ def test_the_pick_has_all_its_games_and_settled_losers_do_not(name):
 @pytest.mark.parametrize("name", ADAPTIVE)
 def test_designs_that_fail_are_never_picked(name):
     study = made_up_study(fails=lambda design: design["size"] == 8)
-    assert replay_strategy(study, name, 0.5, 0).pick["size"] in (2, 4)
+    assert replay(name, study, 0.5, 0).pick["size"] in (2, 4)
 
 
 @pytest.mark.parametrize("name", ADAPTIVE)
@@ -150,7 +154,7 @@ def test_halving_falls_back_on_the_rest_if_the_leader_fails_late():
         checkpoints={k: leader.checkpoints[k] for k in (0, 1)}, has_failed=True
     )
     study = TabularBenchmark(study.designs, [study.trials_by_design[0], [failing]])
-    assert {replay_strategy(study, "halving", 1, seed).pick["size"] for seed in range(5)} == {1}
+    assert {replay("halving", study, 1, seed).pick["size"] for seed in range(5)} == {1}
 
 
 def test_a_benchmark_samples_each_value_as_often():

@@ -215,6 +215,13 @@ def test_only_the_leaders_keep_their_snapshots(tmp_path, load, monkeypatch):
     assert sorted(rates[kept]) == sorted(rates)[2:]
 
 
+def test_a_leader_keeps_no_older_snapshot_that_a_killed_driver_left(swept_copy, load):
+    kept = sorted(swept_copy.rglob("snapshot-*"))
+    shutil.copy(kept[0], kept[0].with_name("snapshot-1-1.safetensors"))
+    run(load(TINY_SPACE), swept_copy, rating=0)
+    assert sorted(swept_copy.rglob("snapshot-*")) == kept
+
+
 def test_the_recommended_design_is_ready_to_train_and_goes_further(swept, swept_copy):
     best = swept.summary["best"][0]
     recipe = explore.load_space(swept_copy / swept.summary["space_file"])
