@@ -86,9 +86,9 @@ def test_the_knowledge_gradient_of_two_choices_is_their_simulated_gain(model, de
     variables = [3 * design + 2, 3 * rival + 2, 3 * (len(VALUES) + trial) + 2 if trial >= 0 else -1]
     rate, rng = expit(posterior.means[design, 2]), np.random.default_rng(2)
     own = covariances[np.ix_(variables, variables)] + np.diag([0, 0, 1 / (50 * rate * (1 - rate))])
-    truths = rng.multivariate_normal([*means[variables[:2]], 0], own, 1_000_000)
-    picks = (means[variables[:2]] + np.outer(truths[:, 2], own[2, :2] / own[2, 2])).argmax(1)
-    gain = (truths[np.arange(len(truths)), picks] - truths[:, means[variables[:2]].argmax()]).mean()
+    surprises, before = rng.normal(0, own[2, 2] ** 0.5, 1_000_000), means[variables[:2]]
+    after = before + np.outer(surprises, own[2, :2] / own[2, 2])
+    gain = (after.max(1) - after[:, before.argmax()]).mean()
     plan = Measurements(posterior, np.array([[50.0]]), *np.array([[trial], [design], [2]]))
     found = knowledge_gradient(
         posterior, Choices(np.array([design, rival]), np.array([2, 2])), plan

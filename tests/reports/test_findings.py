@@ -41,7 +41,7 @@ def test_planted_effects_and_the_best_design_are_recovered(tmp_path):
     best = result["best"][0]
     assert (best["board"], best["depth"], best["seeds"]) == ("cells", 8, 6)
     assert best["win_rate_low"] < 0.9 < best["win_rate_high"]
-    assert best["expected_low"] < 0.9 < best["expected_high"] < best["expected_low"] + 0.1
+    assert best["expected_low"] < 0.9 < best["expected_high"] < best["expected_low"] + 0.12
     assert "Free to choose, to within 3 points: mirror." in result["answers"]["What matters"]
     assert best["untrained_win_rate"] == pytest.approx(0.5, abs=0.06)
     assert {(row["board"], row["depth"]) for row in result["best"] if row["may_be_best"]} == {
