@@ -22,15 +22,8 @@ from tests.helpers import (
 pytestmark = pytest.mark.slow
 
 TWO_TRIALS = ["--set", "depth=[1]", "--snapshot-every", "0.2s", "--workers", 2, "--no-report"]
-SECONDS_LONG = [
-    *TWO_TRIALS,
-    "--set",
-    "budget.iterations=150",
-    "--rating",
-    0,
-    "--set",
-    "dropout=0.1",
-]
+# So long that a kill comes before its end, though the ledger that times the kill is seconds behind.
+SECONDS_LONG = [*TWO_TRIALS, "--set=budget.iterations=600", "--rating=0", "--set=dropout=0.1"]
 
 
 @pytest.fixture(scope="module")
