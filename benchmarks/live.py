@@ -16,6 +16,7 @@ from benchmarks.comparison import Comparison
 from benchmarks.recordings import FOLDER, SEEDS, core_seconds_per_node_hour, recording
 from explore.strategies.replay import ReplaySimulator
 from explore.strategies.thrifty import Thrifty
+from measure.units import SECONDS_PER_HOUR
 
 _SWEEPS, _REPLAYS, _SPEND = 3, 20, 0.1
 
@@ -23,7 +24,8 @@ _SWEEPS, _REPLAYS, _SPEND = 3, 20, 0.1
 def compare() -> Iterator[Comparison]:
     """Yields the training, the runs and the games of a live sweep, beside a replay's."""
     cap = _SPEND * recording("hive", SEEDS).cost
-    node_hours = cap * core_seconds_per_node_hour("hive") / (3600 * explore.doctor()["cores"])
+    core_hours = cap * core_seconds_per_node_hour("hive") / SECONDS_PER_HOUR
+    node_hours = core_hours / explore.doctor()["cores"]
     live = [_sweep(node_hours, seed) for seed in range(_SWEEPS)]
     replayed = [_replay(cap, seed) for seed in range(_REPLAYS)]
     for place, what in enumerate(("budgets trained", "runs started", "games played")):
