@@ -6,8 +6,9 @@ The seeds' luck is skewed: one seed in ten falls far below the rest.
 """
 
 import itertools
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -34,6 +35,10 @@ _FALL_CHANCE, _FALL = 0.1, 2.5  # in standard deviations of an ordinary seed
 _FINALS_SHARE = 0.25  # of the trials, which is a fifth of the whole
 
 
+# Gives [designs, checkpoints] of true logits, from a source of landscapes [designs] and of numbers.
+Curves = Callable[[Callable[[], FloatArray], np.random.Generator], FloatArray]
+
+
 class Shape(NamedTuple):
     """A kind of study. Sizes are standard deviations in logits, as in the recorded Hive study."""
 
@@ -47,6 +52,7 @@ class Shape(NamedTuple):
     games: tuple[int, ...] = (100,)
     designs: int = 60
     repeats: int = 1
+    curves: Curves | None = None  # in place of `rate`; they go on past the budget, by doublings
 
 
 SHAPES = {
@@ -63,7 +69,10 @@ SHAPES = {
 
 
 class MadeUpStudy:
-    """A study of this `shape`. `truth` [designs, checkpoints] has the mean rates over all seeds."""
+    """A study of this `shape`. `truth` [designs, checkpoints] has the mean rates over all seeds.
+
+    Its designs are ranked at the last of those checkpoints, which may lie past the budget.
+    """
 
     def __init__(self, shape: Shape, seed: int) -> None:
         self._shape, self._rng = shape, np.random.default_rng(seed)
@@ -76,11 +85,14 @@ class MadeUpStudy:
         if shape.odd:
             strengths[kept[self._rng.integers(len(kept))]] = (strengths.max() + shape.odd) * _GROWTH
         self.designs, self._logits = grid.iloc[kept], logit(shape.rate) + _CURVE + strengths[kept]
+        if shape.curves:
+            self._logits = shape.curves(lambda: self._landscape(grid), self._rng)[kept]
         luck = self._luck(np.random.default_rng(0), 2000)
         self.truth: FloatArray = expit(self._logits + luck[:, None]).mean(0)
         self._rows: list[tuple[Any, ...]] = []
         self._designs: list[int] = []
         self._finals: dict[int, str] = {}
+        self._long_seeds: dict[int, int] = {}
         for design in list(range(shape.designs)) * shape.repeats:
             self._train(design, int(self._rng.choice(shape.games)))
 
@@ -97,18 +109,25 @@ class MadeUpStudy:
             (),
             True,
             pd.DataFrame(columns=TALLY_COLUMNS),
+            long_seeds=dict(self._long_seeds),
+            horizon=2 ** (self.truth.shape[1] - len(_GROWTH)),
         )
         return Standings(study)
 
-    def play_finals(self, standings: Standings) -> Standings:
-        """Plays the finals on two workers, and returns the standings after them."""
-        seeds = int(_FINALS_SHARE * len(self._designs))
-        while (chosen := finals.next_round(standings, seeds - len(self._finals), 2)).designs:
+    def play_finals(self, standings: Standings, share: float = _FINALS_SHARE) -> Standings:
+        """Plays finals of a `share` of the trials on two workers, and returns the standings."""
+        budgets = int(share * len(self._designs)) - len(self._finals)
+        while True:
+            doublings = finals.seed_doublings(standings, budgets, math.inf)
+            chosen = finals.next_round(standings, budgets >> doublings, 2, doublings)
+            if not chosen.designs:
+                return standings
             for design in chosen.designs:
                 self._finals[len(self._designs)] = chosen.stage
-                self._train(design, 100)
+                self._long_seeds[len(self._designs)] = doublings
+                self._train(design, 100, doublings)
+            budgets -= len(chosen.designs) << doublings
             standings = self.standings()
-        return standings
 
     def _landscape(self, grid: pd.DataFrame) -> FloatArray:
         rng, shape = self._rng, self._shape
@@ -127,10 +146,13 @@ class MadeUpStudy:
         lasting = 0.75 * rng.standard_normal((count, 1)) - _FALL * (
             rng.random((count, 1)) < _FALL_CHANCE
         )
-        return self._shape.seeds * (lasting + 0.66 * rng.standard_normal((count, len(_GROWTH))))
+        passing = 0.66 * rng.standard_normal((count, self._logits.shape[1]))
+        return self._shape.seeds * (lasting + passing)
 
-    def _train(self, design: int, games: int) -> None:
-        rates = expit(self._logits[design] + self._luck(self._rng, 1)[0])
+    def _train(self, design: int, games: int, doublings: int = 0) -> None:
+        rates = expit(self._logits[design] + self._luck(self._rng, 1)[0])[
+            : len(_GROWTH) + doublings
+        ]
         for number, wins in enumerate(self._rng.binomial(games, rates), 1):
             self._rows.append((len(self._designs), number, wins / games, games))
         self._designs.append(design)
@@ -152,14 +174,16 @@ CLAIMS = {
 def judge(study: MadeUpStudy, standings: Standings) -> dict[str, float]:
     """Returns the headline's error and the pick's regret, and whether each of CLAIMS is wrong."""
     truths, pick, headline = study.truth[:, -1], standings.pick, standings.headline
-    expected, regret = standings.expected(pick, standings.end), truths.max() - truths[pick]
+    expected, regret = (
+        standings.expected(pick, standings.objective_stage),
+        truths.max() - truths[pick],
+    )
     may_be_best = ranking.may_be_best(standings.chances, pick)
     # The hardest target: one that the best design just misses.
-    lows = standings.assured(standings.order, standings.end)
-    names, model = list(_AXES), standings.model
-    by_axis = effects.axis_effects(
-        {names[axis]: effects.level_means(model, axis)[..., -1] for axis in model.features.codings}
-    )
+    lows = standings.assured(standings.order, standings.objective_stage)
+    names, features = list(_AXES), standings.model.features
+    means = {a: effects.level_means(features, standings.draws, a) for a in features.codings}
+    by_axis = effects.axis_effects({names[axis]: each[..., -1] for axis, each in means.items()})
     is_whole = len(truths) == np.prod([len(values) for values in _AXES.values()])
     ranges = {name: np.ptp(study.designs.assign(t=truths).groupby(name).t.mean()) for name in names}
     wrong = [

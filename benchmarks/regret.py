@@ -2,7 +2,8 @@
 
 Each replay deals every design's six seeds anew: three for the tuner, and three that judge. Three
 seeds are noisy, so the highest of 60 such means is mostly lucky. The regret that counts therefore
-goes by the model of strength, fitted to the judging seeds alone. Their plain means are given too.
+goes by the model of strength, fitted to the judging seeds alone. Their plain means are given too,
+since `thrifty` steers by that model. A replay with no pick counts as picking the worst design.
 """
 
 import math
@@ -53,7 +54,7 @@ def compare() -> Iterator[Comparison]:
             f"{_mean_points(rates)}%, and is near the highest in {(observed <= _NEAR).mean():.0%}."
         )
         what = f"{name}: picks within 3 points for {spend:.0%} of the cost"
-        target = 0.8 * ((name, spend) == ("thrifty", _SPEND))
+        target = 0.8 if (name, spend) == ("thrifty", _SPEND) else 0
         yield Comparison(what, (modelled <= _NEAR).sum(), "all", replays, min_ratio=target)
 
 

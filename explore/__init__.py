@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from explore.api.check import check, perft
     from explore.api.doctor import doctor
+    from explore.api.extrapolate import extrapolate
     from explore.api.forecast import forecast
     from explore.api.import_csv import import_csv
     from explore.api.init import init
@@ -32,6 +33,7 @@ __all__ = [
     "check",
     "doctor",
     "export",
+    "extrapolate",
     "figures",
     "forecast",
     "front",
@@ -59,6 +61,7 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "api.check": ["check", "perft"],
     "api.doctor": ["doctor"],
+    "api.extrapolate": ["extrapolate"],
     "api.forecast": ["forecast"],
     "api.import_csv": ["import_csv"],
     "api.init": ["init"],

@@ -13,6 +13,7 @@ from typing import Any
 from engines.settings import Setting, Value
 from engines.tables import identifier
 from explore.errors import InputError, suggestion
+from measure.units import TrainingLength
 
 MAX_NAME_LENGTH = 100
 
@@ -143,6 +144,19 @@ def parse_duration(text: str) -> float:
     if re.fullmatch(_SIGNED, text.strip().lower()):  # the 30 of `1h30` needs a unit
         units = {"": 1}
     return _parse_quantity(text, units, "a time", "90s, 1.5min or 2h")
+
+
+def parse_training_length(text: str) -> TrainingLength:
+    """Returns the training in `8x` or `4h`."""
+    written, fix = text.strip().lower(), "write a multiple of the budget like 8x, or a time like 4h"
+    if re.fullmatch(_SIGNED, written):
+        raise ValueError(f"{written} has no unit; {fix}")
+    try:
+        if written.endswith(("x", "×")):
+            return TrainingLength(multiple=_parse_quantity(written[:-1], {"": 1}, "", ""))
+        return TrainingLength(seconds=parse_duration(text))
+    except ValueError:
+        raise ValueError(f"{text!r} is no amount of training; {fix}") from None
 
 
 def parse_energy(text: str) -> float:

@@ -10,8 +10,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from scipy.special import chdtrc, expit
 
+from measure.features import Features
 from measure.intervals import INTERVAL_LEVEL, FloatArray, interval_of
-from measure.strength import StrengthModel
+from measure.strength import StrengthDraws
 
 FREE_BELOW = 0.03  # an axis is free to choose if its best and worst values are surely this close
 _FALSE_DISCOVERY_RATE = 0.025  # half of what is claimed, since a prior is never quite right
@@ -48,10 +49,10 @@ class Effect(NamedTuple):
         return bool(np.quantile(np.ptp(self.draws, axis=1), _FREE_QUANTILE) < FREE_BELOW)
 
 
-def level_means(model: StrengthModel, axis: int) -> FloatArray:
+def level_means(features: Features, draws: StrengthDraws, axis: int) -> FloatArray:
     """Returns [draws, levels, stages]: the mean rate at each level of `axis`, where it applies."""
-    features, coding = model.features, model.features.codings[axis]
-    logits, weights = (each[::_DRAW_STEP] for each in model.draws)
+    coding = features.codings[axis]
+    logits, weights = (each[::_DRAW_STEP] for each in draws)
     shares = (coding.shares / coding.shares.sum(0)).T  # [levels, designs]
     own_parts = shares.astype(np.float32) @ logits - shares @ features.matrix @ weights
     designs = np.random.default_rng(0).permutation(np.flatnonzero(coding.shares.any(1)))
@@ -78,24 +79,25 @@ def axis_effects(means: dict[_Key, FloatArray]) -> dict[_Key, Effect]:
     return {key: e._replace(matters=bool(e.p_value <= threshold)) for key, e in effects.items()}
 
 
-def pair_effects(model: StrengthModel) -> dict[tuple[int, ...], Effect]:
-    """Returns the interaction of each pair at the last stage, the clearest first.
+def pair_effects(
+    features: Features, draws: StrengthDraws, stage: int
+) -> dict[tuple[int, ...], Effect]:
+    """Returns the interaction of each pair at `stage`, the clearest first.
 
     Axes interact if their effects do not add up in logits, so the ceiling of 100% is no
     interaction. It is given in points at the mean design's rate, and tested by Bonferroni's rule.
     As for a level, the designs' own parts count as far as they follow the pair.
     """
-    features = model.features
-    logits, weights = (each[::_DRAW_STEP, :, -1] for each in model.draws)
+    logits, weights = (each[::_DRAW_STEP, :, stage] for each in draws)
     own_parts = logits - weights @ features.matrix.T
     pairs = [term for term in features.terms if len(term.axes) == 2]
-    rate, effects = expit(model.logits[:, -1]).mean(), {}
+    rate, effects = expit(logits).mean(dtype=float), {}
     for term in pairs:
         columns, cells = features.matrix[:, term.columns], features.cells(term)
         ridge = columns.T @ columns + np.eye(columns.shape[1]) / 4  # a cell may have no design
         total = weights[:, term.columns] + np.linalg.solve(ridge, (own_parts @ columns).T).T
-        draws, p_value = rate * (1 - rate) * total @ np.vstack(list(cells)).T, _wald_p_value(total)
-        effects[term.axes] = Effect(draws, p_value, p_value <= (1 - INTERVAL_LEVEL) / len(pairs))
+        sizes, p_value = rate * (1 - rate) * total @ np.vstack(list(cells)).T, _wald_p_value(total)
+        effects[term.axes] = Effect(sizes, p_value, p_value <= (1 - INTERVAL_LEVEL) / len(pairs))
     return dict(sorted(effects.items(), key=lambda entry: entry[1].p_value))
 
 

@@ -18,7 +18,7 @@ from scipy.special import expit, rel_entr
 
 from measure.intervals import BoolArray, FloatArray, Z
 
-_ELO_PER_LOGIT = 400 / math.log(10)
+ELO_PER_LOGIT = 400 / math.log(10)
 _TOLERANCE_LOGITS = 1e-10
 _MAX_NEWTON_STEPS = 10_000
 
@@ -68,12 +68,12 @@ class EloFit(NamedTuple):
 
 def elo_of(score: float) -> float:
     """Returns the lead in Elo at which a player is expected to get `score`."""
-    return _ELO_PER_LOGIT * math.log(score / (1 - score))
+    return ELO_PER_LOGIT * math.log(score / (1 - score))
 
 
 def score_of(lead: float) -> float:
     """Returns the expected score of a player who is `lead` Elo above the opponent."""
-    return float(expit(lead / _ELO_PER_LOGIT))
+    return float(expit(lead / ELO_PER_LOGIT))
 
 
 def connected_to(results: Sequence[PairResult], anchor: str) -> list[PairResult]:
@@ -110,8 +110,8 @@ def fit_elo(results: Iterable[PairResult], anchor: str, *, prior_draws: float = 
     logits, covariance = _maximise_likelihood(points)
     return EloFit(
         names,
-        elos=_ELO_PER_LOGIT * logits,
-        covariance=_ELO_PER_LOGIT**2 * covariance,
+        elos=ELO_PER_LOGIT * logits,
+        covariance=ELO_PER_LOGIT**2 * covariance,
         rests_on_sweep=groups != groups[0],
         games=dict(zip(names, map(round, games.sum(1).tolist()), strict=True)),
     )

@@ -4,6 +4,9 @@ In the *race*, seeds go to the leader and to the rivals that have most to gain o
 drops out as it falls behind. The race is settled when the pick's margin is within the tolerance.
 In the *confirmation* the pick alone gets seeds, which the model never sees (Eimer, Lindauer and
 Raileanu, "Hyperparameters in Reinforcement Learning and How To Tune Them", ICML 2023).
+
+If the designs are ranked at a horizon, the seeds are *long*: their budget is doubled once or more.
+Only seeds that reach the horizon can confirm the pick.
 """
 
 import math
@@ -20,6 +23,7 @@ HALF_WIDTH = 0.03  # that the confirmation aims at, for the headline's interval
 _MIN_CONFIRMATION_SEEDS = 5
 _RACE_ROUNDS = 6  # about so many share the race's seeds; each needs a new fit
 _MAX_SEEDS_FORESEEN = 2000
+_MIN_LONG_SEEDS = 6  # one alone tells only of the curve that all designs share
 
 
 class FinalsRound(NamedTuple):
@@ -29,18 +33,36 @@ class FinalsRound(NamedTuple):
     designs: list[int]  # one for each seed; none if the finals are over
 
 
-def next_round(standings: Standings, affordable: int, workers: int) -> FinalsRound:
+def seed_doublings(standings: Standings, budgets: float, max_multiple: float) -> int:
+    """Returns how often the budget of the next seeds is to be doubled.
+
+    Most of the doubt about a horizon is in how curves go on, which short seeds leave as it is. So
+    seeds are as long as lets these finals have several, and never get shorter. The finals may still
+    spend so many `budgets`, and one seed has time for `max_multiple` of them.
+    """
+    played = _played_doublings(standings)
+    multiple = min(max_multiple, (budgets + sum(2**each for each in played)) / _MIN_LONG_SEEDS)
+    longest = max([math.floor(math.log2(max(1, multiple))), *played])
+    return min(longest, standings.max_doublings)
+
+
+def next_round(
+    standings: Standings, affordable: int, workers: int, doublings: int = 0
+) -> FinalsRound:
     """Returns the next round, if the finals may still have so many `affordable` seeds.
 
-    The confirmation keeps the seeds that it needs, up to half of all that these finals have.
+    Each has these `doublings` of the budget. The confirmation keeps the seeds that it needs, up to
+    half of all that these finals have.
     """
-    trials, finals = standings.study.trials.trial, standings.study.finals
     if len(standings.order) < 2 or affordable < 1:
         return FinalsRound(CONFIRMATION, [])
-    played = int((finals.index > trials[~trials.isin(finals.index)].max()).sum())
-    reserve = min(seeds_to_confirm(standings), max(2, (played + affordable) // 2))
+    played, reaches = (
+        _played_doublings(standings).count(doublings),
+        standings.reaches_horizon(doublings),
+    )
+    reserve = min(seeds_to_confirm(standings), max(2, (played + affordable) // 2)) if reaches else 0
     held_out = len(standings.held_out_rows(standings.pick))
-    can_confirm = affordable + held_out >= 2  # if not, a last seed is of more use in the race
+    can_confirm = reaches and affordable + held_out >= 2  # if not, the race has the last seed
     if standings.margin > TOLERANCE and (affordable > reserve or not can_confirm):
         share = (played + affordable - reserve) / _RACE_ROUNDS
         count = min(max(1, affordable - reserve), workers * max(1, round(share / workers)))
@@ -61,20 +83,21 @@ def is_confirmed(standings: Standings) -> bool:
 
 def seeds_to_confirm(standings: Standings) -> int:
     """Returns how many held-out seeds the pick is expected to need."""
-    variance = standings.trial_variance(standings.expected(standings.pick, standings.end).value)
+    rate = standings.expected(standings.pick, standings.objective_stage).value
+    variance = standings.trial_variance(rate)
     return max(_MIN_CONFIRMATION_SEEDS, 2 + math.ceil(variance * (Z / HALF_WIDTH) ** 2))
 
 
 def seeds_to_settle(standings: Standings) -> int:
     """Returns an estimate of the seeds that the race and the confirmation still need.
 
-    It is rough: the race is taken to narrow the margin as the root of its seeds, among as many
-    designs as now have a real chance.
+    They are of the greatest length. It is rough: the race is taken to narrow the margin as the root
+    of its seeds, among as many designs as now have a real chance.
     """
-    seeds = seeds_to_confirm(standings)
+    seeds = seeds_to_confirm(standings) if standings.reaches_horizon(standings.max_doublings) else 0
     if standings.margin <= TOLERANCE:
         held_out = len(standings.held_out_rows(standings.pick))
-        return 0 if is_confirmed(standings) else max(2, seeds - held_out)
+        return 0 if is_confirmed(standings) or not seeds else max(2, seeds - held_out)
     draws, chances = standings.rate_draws, standings.chances
     rivals = chances.sum() ** 2 / np.square(chances).sum()
     # What is known of a rival now is worth so many seeds.
@@ -82,6 +105,14 @@ def seeds_to_settle(standings: Standings) -> int:
     worth = (variance / draws.var(0)) @ chances
     more = rivals * worth * ((standings.margin / TOLERANCE) ** 2 - 1)
     return seeds + min(_MAX_SEEDS_FORESEEN, math.ceil(more))
+
+
+def _played_doublings(standings: Standings) -> list[int]:
+    """Returns the doublings of each seed that the finals have had since the space's last trial."""
+    study = standings.study
+    trials, finals = study.trials.trial, study.finals.index
+    latest = finals[finals > trials[~trials.isin(finals)].max()]
+    return [study.long_seeds.get(trial, 0) for trial in latest]
 
 
 def _race_seeds(standings: Standings, count: int) -> list[int]:

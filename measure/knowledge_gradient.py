@@ -33,18 +33,22 @@ class Measurements:
 
 
 class Choices(NamedTuple):
-    """The points of which the strongest will be chosen. Each array is [points]."""
+    """The points of which the strongest will be chosen. Each is a sum of one design's logits."""
 
-    designs: IntArray
-    stages: IntArray
+    designs: IntArray  # [points]
+    weights: FloatArray  # [points, stages]
+
+    def of(self, values: FloatArray) -> FloatArray:
+        """Returns [points]: those sums of `values` [designs, stages]."""
+        return np.asarray((values[self.designs] * self.weights).sum(1))
 
 
 def expected_gains(posterior: Posterior, choices: Choices) -> FloatArray:
     """Returns [points]: the mean of each choice's lead over the leader in logits, if it leads."""
-    means = posterior.means[choices]
+    (designs, weights), means = choices, choices.of(posterior.means)
     leader = [int(means.argmax())]
-    shared = posterior.covariances_with(choices.designs[leader], choices.stages[leader])[0][choices]
-    variances = posterior.covariances[*choices, choices.stages]
+    shared = choices.of(posterior.covariances_with(designs[leader], weights[leader])[0])
+    variances = np.einsum("pa,pab,pb->p", weights, posterior.covariances[designs], weights)
     stds = np.sqrt((variances + variances[leader] - 2 * shared).clip(1e-12))
     return _expected_improvement(means.max() - means, stds)
 
@@ -54,9 +58,9 @@ def knowledge_gradient(posterior: Posterior, choices: Choices, plans: Measuremen
 
     Only the one rival that has most to gain on the leader counts, so this is a lower bound.
     """
-    means, rivals = posterior.means[choices], np.argsort(-expected_gains(posterior, choices))
+    means, rivals = choices.of(posterior.means), np.argsort(-expected_gains(posterior, choices))
     points = np.append(means.argmax(), rivals[:_MAX_RIVALS])
-    by_design = posterior.covariances_with(choices.designs[points], choices.stages[points])
+    by_design = posterior.covariances_with(choices.designs[points], choices.weights[points])
     covariances = np.einsum("rps,ps->rp", by_design[:, plans.designs], plans.weights)
     stds = (np.abs(covariances[1:] - covariances[0]) + 1e-12) / plans.stds[:, None]
     return np.asarray(_expected_improvement(means.max() - means[points[1:], None], stds).max(1))

@@ -176,12 +176,15 @@ class Posterior:
         loadings = self._loadings
         return loadings @ self._predicted_covariances @ loadings.mT + loadings @ self._own
 
-    def covariances_with(self, designs: IntArray, stages: IntArray) -> FloatArray:
-        """Returns [points, designs, stages]: how some points vary with every strength."""
-        rows = self._matrix[designs, :, None] * self._loadings[designs, stages, None]
+    def covariances_with(self, designs: IntArray, weights: FloatArray) -> FloatArray:
+        """Returns [points, designs, stages]: how some points vary with every strength.
+
+        A point is a sum of the strengths of one of `designs`, with `weights` [points, stages].
+        """
+        rows = self._matrix[designs, :, None] * (weights[:, None] @ self._loadings[designs])
         by_weight = np.tensordot(rows, self._weight_covariances, 2)
         result = _apply(self._loadings, self._matrix @ by_weight)
-        result[range(len(designs)), designs] = self.covariances[designs, stages]
+        result[range(len(designs)), designs] = _apply(self.covariances[designs], weights)
         return result
 
     def measurements(self, trials: IntArray, stages: IntArray) -> tuple[FloatArray, FloatArray]:

@@ -5,6 +5,7 @@ store, the sweep and the report all use these functions, so they agree on which 
 """
 
 from collections.abc import Collection, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,6 +48,10 @@ class StudyResults(NamedTuple):
     with_origin: Collection[int]  # the trials whose first checkpoint is already trained
     learns: bool  # if not, its seeds differ only in their games
     playoff: pd.DataFrame  # by trial, the tallies of those that have met all its opponents
+    # By row of `checkpoints`, its training in any unit. None if that doubles with each checkpoint.
+    training: pd.Series | None = None
+    long_seeds: Mapping[int, int] = MappingProxyType({})  # by trial, its doublings of the budget
+    horizon: float = 1  # the multiple of the budget at which the designs are ranked
 
 
 def player_name(trial: int, checkpoint: int | None) -> str:

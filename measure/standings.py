@@ -4,11 +4,13 @@ The report, the finals and the choice of leaders to rate all come here, so they 
 A design is known by its number, and its parameters are in a frame of their own, because an imported
 parameter may have the same name as a result.
 
-The model's stages are the trained checkpoints, and then the play-off if there has been one. The
-last of those ranks the designs. The confirmation seeds that end a study are *held out* of the
-model, so they play no part in the choice. Once other trials follow them, they count as any do.
+Designs are ranked at the end of the budget. A play-off ranks them instead, as the model's last
+stage, and so does a *horizon*: a multiple of the budget, to which their learning curves are
+continued. The confirmation seeds that end a study are *held out* of the model, so they play no
+part in the choice. Once other trials follow them, they count as any do.
 """
 
+import math
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,26 +20,22 @@ from scipy.special import expit
 
 from measure import ranking, results
 from measure.features import Features
-from measure.intervals import (
-    CLAIM_LEVEL,
-    FloatArray,
-    IntArray,
-    arcsine_variances,
-    t_quantile,
-    wilson_interval,
-)
+from measure.intervals import CLAIM_LEVEL, FloatArray, IntArray, t_quantile, wilson_interval
+from measure.learning_curves import LearningCurves
 from measure.results import StudyResults
-from measure.strength import MAX_STAGES, PRIORS, StrengthModel, TrialResults, max_features
+from measure.stages import distinct_games, find_stages
+from measure.strength import PRIORS, StrengthDraws, StrengthModel, TrialResults, max_features
 
 MARGIN_LEVEL = 0.9  # the probability with which the pick is within its margin of the best
 _MARGIN_QUANTILE = 0.99  # higher, so that it holds even where one design is an outlier
 _TAIL = 0.015  # of the draws beyond each end of a 95% interval, which must hold on unequal games
 _SATURATED, _NEARLY_SATURATED = 0.97, 0.95  # the expected rates of the leader and the runner-up
+_HORIZON_TOLERANCE = 0.05  # in doublings; a seed that ends so near the horizon has reached it
 _MODEL_DOF = 6  # the weight of the model's variance between seeds, against held-out seeds' own
 
 
 class Estimate(NamedTuple):
-    """A rate, or an array of them, with its 95% interval."""
+    """A figure, or an array of them, with its 95% interval."""
 
     value: Any
     low: Any
@@ -49,13 +47,19 @@ class Estimate(NamedTuple):
         ends = np.quantile(draws, [_TAIL, 1 - _TAIL], axis=0)
         return cls(expit(draws).mean(0, dtype=float), *expit(ends.astype(float)))
 
+    @staticmethod
+    def interval(draws: FloatArray) -> list[float]:
+        """Returns the ends of the 95% interval of `draws`, some of which may be infinite."""
+        return list(np.quantile(draws, [_TAIL, 1 - _TAIL], method="nearest").tolist())
+
 
 class Standings:
     """The designs of a `study`, by how strong new seeds of them are expected to be.
 
-    `design_of` has each trial's design, and `parameters` each design's values. `rows` are the
-    checkpoints that the model has a `stage` for, each with its `design` and `rate`. `end` is the
-    stage at which training ends.
+    `design_of` has each trial's design, and `parameters` each design's values. `rows`, `ends`,
+    `end`, `doublings` and `is_spacing_known` are as in `Stages`, and each row has its `design`.
+    Of the stages of `draws`, `objective_stage` is the one whose rates are expected of a design, and
+    `ranking_stage` orders the designs. The two differ only after a play-off.
     """
 
     def __init__(self, study: StudyResults) -> None:
@@ -69,13 +73,24 @@ class Standings:
         ).to_numpy(bool)
         is_held_out = np.logical_and.accumulate(is_confirmation[::-1])[::-1]
         self.held_out: list[int] = trials.trial[is_held_out].tolist()
-        self.rows = self._staged_rows()
-        self.end = int(self.rows.stage.max()) if len(self.rows) else 0
+        rows, ends, self.end, self.doublings, self.is_spacing_known = find_stages(
+            study, self.held_out
+        )
+        self.rows, self.ends = (f.assign(design=f.trial.map(self.design_of)) for f in (rows, ends))
         self._playoff = study.playoff[~study.playoff.index.isin(self.held_out)]
+        self.has_horizon = study.horizon > 1
+        self.has_playoff = len(self._playoff) > 0 and not self.has_horizon
+        self.objective_stage = -1 if self.has_horizon else self.end
+        self.ranking_stage = -1 if self.has_playoff else self.objective_stage
 
     @property
-    def has_playoff(self) -> bool:
-        return len(self._playoff) > 0
+    def max_doublings(self) -> int:
+        """The most doublings of the budget that a seed can have, and not pass the horizon."""
+        return math.floor(math.log2(self.study.horizon) + _HORIZON_TOLERANCE)
+
+    def reaches_horizon(self, doublings: Any) -> Any:
+        """Returns whether seeds with so many `doublings` of the budget end at the horizon."""
+        return abs(doublings - math.log2(self.study.horizon)) <= _HORIZON_TOLERANCE
 
     @property
     def ranked_ends(self) -> pd.DataFrame:
@@ -102,11 +117,26 @@ class Standings:
                 places = {value: place for place, value in enumerate(self.codes[name])}
                 column = column.astype(object).map(places)
             values[:, axis] = column.to_numpy(float, na_value=np.nan)
-        stages = self.end + 1 + self.has_playoff
+        doublings = np.append(self.doublings, [self.doublings[-1] + 1] if self.has_playoff else [])
         is_ordered = ~self.parameters.columns.isin(self.codes)
-        features = Features(values, is_ordered, max_features(stages))
+        features = Features(values, is_ordered, max_features(len(doublings)))
         priors = PRIORS if self.study.learns else PRIORS.without_seeds()
-        return StrengthModel(features, self._trial_results(stages), priors=priors)
+        observed = self._trial_results(len(doublings))
+        return StrengthModel(features, observed, priors=priors, doublings=doublings)
+
+    @cached_property
+    def curves(self) -> LearningCurves:
+        """The model's learning curves, at any training."""
+        learners = np.unique(self.rows.design[self.rows.stage < self.end].to_numpy(int))
+        return LearningCurves(self.model, self.doublings, learners if len(learners) else self.tried)
+
+    @cached_property
+    def draws(self) -> StrengthDraws:
+        """The model's draws, with one more stage at the horizon if there is one."""
+        if not self.has_horizon:
+            return self.model.draws
+        at_horizon = self.curves.draws_at(math.log2(self.study.horizon))
+        return StrengthDraws(*map(np.dstack, zip(self.model.draws, at_horizon, strict=True)))
 
     @cached_property
     def tried(self) -> IntArray:
@@ -120,7 +150,7 @@ class Standings:
         designs = np.unique(ends.design.to_numpy(int))
         if not len(designs):
             return designs
-        strengths = self.expected(designs, -1).value
+        strengths = self.expected(designs, self.ranking_stage).value
         return designs[np.argsort(-strengths, kind="stable")]
 
     @property
@@ -131,13 +161,14 @@ class Standings:
     @cached_property
     def rate_draws(self) -> FloatArray:
         """[draws, designs]: the rates by which the designs are ranked."""
-        return np.asarray(expit(self.model.draws.designs[:, :, -1].astype(float)))
+        return np.asarray(expit(self.draws.designs[:, :, self.ranking_stage].astype(float)))
 
     @cached_property
     def chances(self) -> FloatArray:
         """[designs]: the chance of being the best of those that were tried."""
         chances = np.zeros(len(self.parameters))
-        chances[self.tried] = ranking.chances_of_best(self.model.draws.designs[:, self.tried, -1])
+        draws = self.draws.designs[:, self.tried, self.ranking_stage]
+        chances[self.tried] = ranking.chances_of_best(draws)
         return chances
 
     @cached_property
@@ -151,27 +182,28 @@ class Standings:
         """Whether the leaders win too often for the objective's opponent to tell them apart."""
         if len(self.order) < 2:
             return False
-        *_, second, first = np.sort(self.expected(self.order, self.end).value)
+        *_, second, first = np.sort(self.expected(self.order, self.objective_stage).value)
         return bool(first >= _SATURATED and second >= _NEARLY_SATURATED)
 
     def expected(self, designs: IntArray | int, stages: IntArray | int) -> Estimate:
         """Returns the mean rate of new seeds of `designs` at `stages`."""
-        return Estimate.of_logits(self.model.draws.designs[:, designs, stages])
+        return Estimate.of_logits(self.draws.designs[:, designs, stages])
 
     def assured(self, designs: IntArray, stages: IntArray | int) -> FloatArray:
         """Returns rates that `designs` reach at `stages` with at least 95% probability."""
-        draws = self.model.draws.designs[:, designs, stages]
+        draws = self.draws.designs[:, designs, stages]
         return np.asarray(expit(np.quantile(draws, 1 - CLAIM_LEVEL, axis=0)), float)
 
     def trial_variance(self, rate: float) -> float:
         """Returns the variance of a new trial's final rate, from its seed and from its games."""
         games = np.median(self.rows.distinct_games[self.rows.stage == self.end])
-        return self.model.seed_variance(rate, self.end) + rate * (1 - rate) / float(games)
+        stage = len(self.doublings) - 1 if self.has_horizon else self.end
+        return self.model.seed_variance(rate, stage) + rate * (1 - rate) / float(games)
 
     def held_out_rows(self, design: int) -> pd.DataFrame:
-        """Returns the last checkpoints of the complete seeds of `design` that are held out."""
-        rows = self.rows
-        return rows[rows.is_last & (rows.design == design) & rows.trial.isin(self.held_out)]
+        """Returns the last checkpoints of the held-out seeds of `design` that reach the horizon."""
+        ends = self.ends[self.reaches_horizon(self.ends.doublings)]
+        return ends[(ends.design == design) & ends.trial.isin(self.held_out)]
 
     def confirmed(self, design: int) -> Estimate | None:
         """Returns the mean rate of the held-out seeds of `design`, or None with fewer than two.
@@ -192,28 +224,7 @@ class Standings:
     @property
     def headline(self) -> Estimate:
         """The pick's strength: by its held-out seeds if it has them, and else by the model."""
-        return self.confirmed(self.pick) or self.expected(self.pick, self.end)
-
-    def _staged_rows(self) -> pd.DataFrame:
-        study = self.study
-        rows = study.checkpoints.dropna(subset=study.metric)
-        rows = rows[["trial", "checkpoint", "state"]].assign(
-            design=rows.trial.map(self.design_of),
-            rate=rows[study.metric].astype(float),
-            distinct_games=distinct_games(rows, study.metric),
-            has_origin=rows.trial.isin(study.with_origin),
-            is_last=~rows.trial.duplicated(keep="last") & (rows.state == "complete"),
-        )
-        rows = rows[rows.is_last | ~results.is_untrained(rows)]
-        numbers = rows.checkpoint.astype(float).fillna(-1)
-        last_number = numbers[rows.is_last].max() if rows.is_last.any() else numbers.max()
-        # A result with no checkpoint is an early one, unless its trial is complete.
-        is_early = ~rows.is_last & ((numbers < last_number) | rows.checkpoint.isna())
-        early = np.unique(numbers[is_early])
-        early = early[results.subsample(np.arange(len(early)), MAX_STAGES - 1)]
-        stages = pd.Series(np.searchsorted(early, numbers), rows.index).where(is_early, len(early))
-        rows = rows.assign(stage=stages)[~is_early | numbers.isin(early)]
-        return rows.drop_duplicates(["trial", "stage"], keep="last")
+        return self.confirmed(self.pick) or self.expected(self.pick, self.objective_stage)
 
     def _trial_results(self, stages: int) -> TrialResults:
         rows = self.rows[~self.rows.trial.isin(self.held_out)]
@@ -225,11 +236,3 @@ class Standings:
             places = np.searchsorted(trials, playoff.index.to_numpy(int))
             rates[places, -1], games[places, -1] = playoff.score, distinct_games(playoff, "score")
         return TrialResults(self.design_of[trials].to_numpy(int), rates, games)
-
-
-def distinct_games(rows: pd.DataFrame, metric: str) -> FloatArray:
-    """Returns how many won or lost games would be as noisy. Identical games count once."""
-    share = results.distinct_share(rows)
-    halves = rows.draws.fillna(0).to_numpy(float) if metric == "score" else 0.0
-    rates, games = rows[metric].to_numpy(float), share * rows.games.to_numpy(float)
-    return 1 / (4 * arcsine_variances(rates, games, share * halves))

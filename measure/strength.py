@@ -37,7 +37,7 @@ from measure.posterior import (
 MAX_STAGES = 8
 _MAX_WEIGHTS = 900  # features × stages; the time of a fit grows with the cube of this
 _MAX_FITTED_DESIGNS = 600  # from which the hyperparameters are learned
-_MAX_SPAN = 3  # the prior spaces stages one apart, or closer if the first would lie further back
+_MAX_SPAN = 3  # in places, from the first stage to the last
 _OUTLIER_STD = 1.25  # in logits
 # Seeds differ by less in points near 0% and 100%, and by more in logits. With 0 their spread would
 # be the same in logits at any rate, and with 1 it would be beta-binomial.
@@ -47,7 +47,7 @@ _DRAWS, _MAX_DRAWN_NUMBERS, _HYPERPARAMETER_DRAWS = 2000, 12_000_000, 10
 
 
 class Hyperparameters(NamedTuple):
-    """The model's scales, in logits at the last stage, and its rates for each stage before that."""
+    """The model's scales, in logits at the last stage, and its rates for each place before that."""
 
     seed_std: Any
     design_scale: Any  # multiplies the next three, so that one study may have no effects at all
@@ -126,12 +126,22 @@ def max_features(stages: int) -> int:
     return _MAX_WEIGHTS // stages
 
 
+def effect_covariances(hyper: Hyperparameters, first: FloatArray, second: FloatArray) -> FloatArray:
+    """Returns the covariances between two places of an effect whose variance at place 0 is 1."""
+    lines = (1 + hyper.growth * first) * (1 + hyper.growth * second)
+    lines = lines + hyper.slope_std**2 * first * second
+    return np.asarray(lines * np.exp(-hyper.decay * np.abs(first - second)))
+
+
 class StrengthModel:
     """The posterior of each design's strength, given the `results` of some of the `features`' rows.
 
     `start` is the `z_scores` of an earlier model of the same axes. Without `refit` they are kept,
-    which is far quicker, but then there are no outliers and no `draws`.
-    The attribute `logits` [designs, stages] is the posterior's mode.
+    which is far quicker, but then there are no outliers and no `draws`. `doublings` [stages] are
+    the logarithms of the stages' training, which by default doubles from each to the next.
+
+    The attribute `logits` [designs, stages] is the posterior's mode. `places` [stages] are where
+    the prior has the stages: their doublings, shrunk to a span of at most three, and ending at 0.
     """
 
     def __init__(
@@ -142,10 +152,14 @@ class StrengthModel:
         *,
         refit: bool = True,
         priors: Priors = PRIORS,
+        doublings: FloatArray | None = None,
     ) -> None:
         self.features, self._results, self.stages = features, results, results.rates.shape[1]
         self.z_scores = np.zeros(_NAMED + features.axis_count) if start is None else start
         self._priors = priors
+        doublings = np.arange(self.stages, dtype=float) if doublings is None else doublings
+        self.places_per_doubling = _MAX_SPAN / max(_MAX_SPAN, float(np.ptp(doublings)))
+        self.places = (doublings - doublings[-1]) * self.places_per_doubling
         self._curve = curve_covariance(self.stages, priors.step_std)
         self._outlier_variances = np.zeros(len(features.matrix))
         pooled = results._replace(designs=np.zeros_like(results.designs))
@@ -163,6 +177,11 @@ class StrengthModel:
     @property
     def hyperparameters(self) -> Hyperparameters:
         return Hyperparameters(*np.exp(self._log_parameters(self.z_scores)[:_NAMED]))
+
+    @property
+    def own_variances(self) -> FloatArray:
+        """[designs]: the prior variance of each one's own part, at the last stage."""
+        return np.asarray(self.posterior.prior.own[-1, -1] + self._outlier_variances)
 
     def seed_variance(self, rate: Numbers, stage: IntArray | int) -> Numbers:
         """Returns the variance between the seeds of a design that has this mean `rate`."""
@@ -292,13 +311,10 @@ class StrengthModel:
 
     def _prior(self, z_scores: FloatArray) -> Prior:
         """Returns the prior for `z_scores` [..., hyperparameters], with the same leading axes."""
-        values, stages = np.exp(self._log_parameters(z_scores)), self.stages
+        values, places = np.exp(self._log_parameters(z_scores)), self.places
         hyper = Hyperparameters(*values[..., :_NAMED].T[..., None, None])
-        places = np.linspace(-min(stages - 1, _MAX_SPAN), 0, stages)
         sums, gaps = places[:, None] + places, np.abs(places[:, None] - places)
-        lines = (1 + hyper.growth * places[:, None]) * (1 + hyper.growth * places)
-        lines = lines + hyper.slope_std**2 * np.outer(places, places)
-        effects = lines * np.exp(-hyper.decay * gaps)
+        effects = effect_covariances(hyper, places[:, None], places)
         seeds = hyper.seed_std**2 * hyper.seed_growth**sums * np.exp(-hyper.seed_decay * gaps)
         ends = np.array([(t.axes[0], t.axes[-1]) for t in self.features.terms], int).reshape(-1, 2)
         stds = np.where(ends[:, 0] == ends[:, 1], hyper.main_std[..., 0], hyper.pair_std[..., 0])

@@ -1,11 +1,22 @@
 """Units of cost, and how amounts are written for people."""
 
+from typing import NamedTuple
+
 SECONDS_PER_HOUR = 3600
 SECONDS_PER_DAY = 86_400
 HOURS_PER_YEAR = 8760
 JOULES_PER_KWH = 3.6e6
 JOULES_PER_MWH = 3.6e9
+MAX_DOUBLINGS = 20  # of a study's budget, to which a learning curve is continued
+MIN_CURVE_CHECKPOINTS = 3  # two give a slope, and the third tests it
 PERSON_YEAR = "6MWh"  # AZ-Hive's slides call 603 MWh a year's energy for about 100 people
+
+
+class TrainingLength(NamedTuple):
+    """An amount of training: a multiple of a study's budget, or else a time."""
+
+    multiple: float | None = None
+    seconds: float | None = None
 
 
 def format_duration(seconds: float) -> str:

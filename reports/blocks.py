@@ -33,6 +33,9 @@ class Statement(NamedTuple):
     text: str
     items: Sequence[str] = ()  # a list below the text
 
+    def as_json(self) -> dict[str, Any]:
+        return self._asdict() | {"items": list(self.items)}
+
 
 class Statements(NamedTuple):
     """A list of statements, each under its topic."""

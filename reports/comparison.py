@@ -92,7 +92,15 @@ def _compare_leaders(first: Findings, second: Findings, comparisons: int) -> Ite
 
 def _differing_settings(studies: Sequence[Findings]) -> dict[str, list[str | None]]:
     """Returns each study's value of each setting on which they are known to differ."""
-    settings = [{**each.study.settings, **each.study.fixed, **each.study.axes} for each in studies]
+    settings = [
+        {
+            **study.settings,
+            "objective.at": f"{study.results.horizon:g}x",
+            **study.fixed,
+            **study.axes,
+        }
+        for study in (each.study for each in studies)
+    ]
     values = {
         key: [method.format_setting(own[key]) if key in own else None for own in settings]
         for key in dict.fromkeys(key for own in settings for key in own)
@@ -103,7 +111,7 @@ def _differing_settings(studies: Sequence[Findings]) -> dict[str, list[str | Non
 def _overview_table(studies: Sequence[Findings]) -> ReportTable:
     rows = []
     for each in studies:
-        status, line = each.study.status, each.ladder.line
+        status, forecast = each.study.status, each.extrapolation
         best = each.designs.iloc[0].to_dict() if len(each.designs) else {}
         if best:
             best |= dict(zip(("strength", "low", "high"), each.standings.headline, strict=True))
@@ -114,7 +122,7 @@ def _overview_table(studies: Sequence[Findings]) -> ReportTable:
                 "best": next(map(each.label, each.designs.index), None),
                 **{key: best.get(key) for key in ("strength", "low", "high", "fresh")},
                 "target_node_hours": each.cheapest("strength").node_hours.min(),
-                "elo_per_tenfold": line and line.slope,
+                "elo_per_tenfold": forecast and forecast.elo_per_tenfold.value,
                 **{key: status[key] for key in ("node_hours", "energy_mwh")},
                 "full_space_node_hours": (each.study.full_space or {}).get("node_hours"),
             }

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from measure.node import NodeProfile
 from measure.results import StudyResults
 
 SPACE_FILE = "space.yaml"  # the name under which the space file is saved beside the page
@@ -48,6 +49,7 @@ class StudyData:
     metric: str  # of the objective: "win_rate" or "score"
     opponent: str  # of the objective
     status: Mapping[str, Any]  # as `status --json` gives it
+    node_profile: NodeProfile  # its latest, which has the prices
     source: Provenance
     trials: pd.DataFrame
     checkpoints: pd.DataFrame

@@ -53,15 +53,17 @@ class AxisEffects:
     @cached_property
     def level_means(self) -> dict[str, FloatArray]:
         """By axis, [draws, levels, stages]."""
+        standings, axis_of = self._standings, self._names.index
         return {
-            name: effects.level_means(self._standings.model, self._names.index(name))
+            name: effects.level_means(standings.model.features, standings.draws, axis_of(name))
             for name in self.levels
         }
 
     @cached_property
     def by_axis(self) -> dict[str, Effect]:
         """Each axis's effect: those that matter first, and then the largest."""
-        found = effects.axis_effects({n: means[..., -1] for n, means in self.level_means.items()})
+        stage = self._standings.ranking_stage
+        found = effects.axis_effects({n: each[..., stage] for n, each in self.level_means.items()})
         return dict(
             sorted(found.items(), key=lambda e: (not e[1].matters, -np.ptp(e[1].estimates)))
         )
@@ -69,7 +71,11 @@ class AxisEffects:
     @cached_property
     def by_pair(self) -> dict[tuple[str, ...], Effect]:
         """Each pair's interaction, the clearest first."""
-        found = effects.pair_effects(self._standings.model) if self.levels else {}
+        if not self.levels:
+            return {}
+        standings = self._standings
+        features, stage = standings.model.features, standings.ranking_stage
+        found = effects.pair_effects(features, standings.draws, stage)
         return {tuple(self._names[axis] for axis in pair): effect for pair, effect in found.items()}
 
     @cached_property

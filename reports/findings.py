@@ -13,8 +13,10 @@ from measure.intervals import CLAIM_LEVEL, Z, arcsine
 from measure.ranking import chances_on_front, cost_classes, pareto_front
 from measure.results import COUNT_COLUMNS, TRANSFER, TRIAL_PREFIX, is_untrained, to_records
 from measure.text import format_params
+from measure.units import TrainingLength, format_number
 from reports.data import StudyData, with_intervals
 from reports.effects import AxisEffects
+from reports.extrapolation import DEFAULT_LENGTH, Extrapolation, obstacle
 from reports.learning import Regaining, features, habits
 from reports.pooling import FRONT_COSTS, PooledResults, SeedSpread
 from reports.ratings import Ladder, League
@@ -54,6 +56,19 @@ class Findings:
     def ladder(self) -> Ladder:
         return Ladder(self.pooled)
 
+    @property
+    def long_run_length(self) -> TrainingLength:
+        """The training that the study is extrapolated to, unless another is asked for."""
+        horizon = self.study.results.horizon
+        return TrainingLength(horizon) if self.standings.has_horizon else DEFAULT_LENGTH
+
+    @cached_property
+    def extrapolation(self) -> Extrapolation | None:
+        """The forecasts at that length, or None if the study allows none or has a league."""
+        if self.league or obstacle(self.pooled):
+            return None
+        return Extrapolation(self.pooled, self.long_run_length)
+
     @cached_property
     def effects(self) -> AxisEffects:
         return AxisEffects(self.standings)
@@ -84,9 +99,15 @@ class Findings:
         return self.study.playoff if self.standings.has_playoff else []
 
     @property
+    def horizon_phrase(self) -> str:
+        """The words, after a space, for the training at which designs are ranked, if it is long."""
+        multiple = format_number(self.study.results.horizon)
+        return f" with {multiple} times the budget" if self.standings.has_horizon else ""
+
+    @property
     def ranking_label(self) -> str:
         """What the designs are ranked by, as it is written in a sentence."""
-        return "play-off score" if self.playoff else self.study.metric_label
+        return "play-off score" if self.playoff else self.study.metric_label + self.horizon_phrase
 
     @property
     def recommendation(self) -> dict[str, Any] | None:
@@ -95,7 +116,7 @@ class Findings:
             return None
         standings, design = self.standings, int(self.designs.index[0])
         confirmed = standings.confirmed(design)
-        estimate = map(float, confirmed or standings.expected(design, standings.end))
+        estimate = map(float, confirmed or standings.expected(design, standings.objective_stage))
         margin = None if self.league else standings.margin
         return {
             "parameters": self.parameters(design) | dict(self.study.fixed),

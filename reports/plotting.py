@@ -44,7 +44,7 @@ WIDTH_INCHES = 5.2
 
 # By column: what a cost is called, its unit, and the size of that unit.
 _COST_AXES = {
-    "node_hours": ("Cost of a trial so far", "node-hours", 1),
+    "node_hours": ("Cost", "node-hours", 1),
     "train_node_hours": ("Cost of training", "node-hours", 1),
     "train_seconds": ("Training time", "seconds", 1),
     "games_per_second": ("Speed", "simulated games a second", 1),
@@ -136,7 +136,7 @@ def set_rate_axis(axes: Axes, label: str) -> None:
 def set_cost_axis(axes: Axes, cost: str, amounts: pd.Series, *, log: bool = True) -> None:
     """Makes the x axis the column `cost`. It is logarithmic if `log` is set and suits `amounts`."""
     if cost == "energy_mwh":
-        name, unit, size = "Energy of a trial so far", *energy_unit(float(np.median(amounts)))
+        name, unit, size = "Energy", *energy_unit(float(np.median(amounts)))
     else:
         name, unit, size = _COST_AXES[cost]
     low, high = np.min(amounts), np.max(amounts)
@@ -144,7 +144,8 @@ def set_cost_axis(axes: Axes, cost: str, amounts: pd.Series, *, log: bool = True
         unit += ", log scale"
         axes.set_xscale("log")
         if high < 300 * low:
-            steps = (1, 2, 5) if high < 30 * low else (1, 3)
+            # With fewer than two ticks in view, matplotlib would space its own evenly.
+            steps = (1, 2, 3, 5) if high < 6 * low else (1, 2, 5) if high < 30 * low else (1, 3)
             axes.xaxis.set_major_locator(LogLocator(subs=steps, numticks=99))
         else:
             axes.xaxis.set_major_locator(LogLocator(subs=(1,), numticks=6))

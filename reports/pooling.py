@@ -20,7 +20,8 @@ from measure.results import (
     is_untrained,
     pooled_rates,
 )
-from measure.standings import Standings, distinct_games
+from measure.stages import distinct_games
+from measure.standings import Standings
 from reports.data import StudyData, with_intervals
 
 FRONT_COSTS = ["node_hours", "energy_mwh", "think_seconds_per_move"]  # each has a Pareto front
@@ -92,13 +93,16 @@ class PooledResults:
 
         Beside the columns of `points`, each has its `untrained` strength, its `lost_seeds` and
         `finals_seeds`, `may_be_best`, `chance_best`, its strength on `fresh` games, and any
-        `playoff_score`. Its costs are of whole trials.
+        `playoff_score`. Its costs are of whole trials, and its strength is at any horizon.
         """
         standings, trials, order = self.standings, self.study.trials, self.standings.order
         designs = self._pool(self.last_rows.assign(stage=standings.end)).set_index("design")
         designs = designs.loc[order].drop(columns=["stage", "assured", "train_seconds"])
         if len(speeds := self.speeds.mean()):
             designs = designs.join(speeds)
+        if standings.has_horizon and len(order):
+            value, low, high = standings.expected(order, standings.objective_stage)
+            designs = designs.assign(strength=value, low=low, high=high)
         if standings.has_playoff:
             scores = zip(
                 with_intervals("playoff_score"), standings.expected(order, -1), strict=True

@@ -2,19 +2,16 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from measure import ranking, results
-from measure.cost_to_target import EloLine, fit_elo_line
-from measure.elo import EloFit, EloRating, PairResult, connected_to, elo_of, fit_elo, overdispersion
+from measure.elo import EloFit, EloRating, PairResult, connected_to, fit_elo, overdispersion
 from measure.intervals import Z
 from measure.league import league_pairs
 from measure.results import COUNT_COLUMNS, LADDER, TRIAL_PREFIX, player_name, to_rows, with_rates
 from measure.units import JOULES_PER_MWH
-from reports.blocks import format_whole
 from reports.pooling import PooledResults
 
 _MAX_CHECKPOINTS_WITHOUT_LADDER = 300  # the fit's time grows with the cube of this
@@ -29,11 +26,10 @@ def _ratings_frame(fit: EloFit) -> pd.DataFrame:
 
 
 class Ladder:
-    """The ratings of checkpoints and fixed opponents, and a line of Elo against cost.
+    """The ratings of checkpoints and fixed opponents.
 
     They come from fresh games if a ladder was played, and else from the evaluations of a random
     sample of trials. The games that chose the leaders flatter them, so the two are never mixed.
-    The leaders were chosen for ending well, so a typical design gains less than their line says.
     """
 
     def __init__(self, pooled: PooledResults) -> None:
@@ -45,7 +41,7 @@ class Ladder:
         self._fit = fit_elo(connected_to(pairs, self.anchor), self.anchor)
         self.ratings = _ratings_frame(self._fit)
         has_training = self._study.learns and len(rows) and rows.train_node_hours.notna().all()
-        self.cost = "train_node_hours" if has_training else "node_hours"  # the line's x column
+        self.cost = "train_node_hours" if has_training else "node_hours"  # the x of its plot
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -60,39 +56,9 @@ class Ladder:
 
     @cached_property
     def trained(self) -> pd.DataFrame:
-        """The rows of the table that the line is fitted to."""
+        """The rows of the table that are trained checkpoints, and have a cost."""
         table = self.table
         return table[(table[self.cost] > 0) & ~results.is_untrained(table) & self._study.learns]
-
-    @cached_property
-    def line(self) -> EloLine | None:
-        """The line of Elo against cost, or None if the costs are unknown or too alike."""
-        return self._line_above(self.anchor)
-
-    def goal_costs(self, target: float, target_elo: float | None) -> list[dict[str, Any]]:
-        """Returns the cost of each goal by the line, as `scaling.goals` for JSON.
-
-        The goals are to score `target`, to reach `target_elo`, and to match each fixed opponent.
-        """
-        opponent, goals = self._study.opponent, []
-        if target < 1:  # no rating is enough to score everything
-            goals.append((f"score {100 * target:g}% against {opponent}", elo_of(target), opponent))
-        if target_elo is not None:
-            goals.append((f"reach {format_whole(target_elo)} Elo", target_elo, self.anchor))
-        others = self.opponents.name[::-1]
-        goals += [(f"match {name}", 0, name) for name in others if name != self.anchor]
-        keys = ["goal", "node_hours", "node_hours_low", "node_hours_high", "is_extrapolation"]
-        return [
-            dict(zip(keys, (goal, *line.crossing(lead)), strict=True))
-            for goal, lead, base in goals
-            if base in self._fit.names and (line := self._line_above(base))
-        ]
-
-    def _line_above(self, base: str) -> EloLine | None:
-        rows = self.trained
-        elos, covariance = self._fit.above(base, list(rows.name))
-        trials, designs = rows[["trial", "design"]].to_numpy(int).T
-        return fit_elo_line(rows[self.cost].to_numpy(float), elos, covariance, trials, designs)
 
     def _fresh_results(self) -> list[PairResult]:
         matches = self._study.matches

@@ -11,6 +11,7 @@ from measure.standings import MARGIN_LEVEL, Estimate
 from measure.text import join_words, pluralize
 from measure.units import format_number
 from reports.blocks import Statement, format_chance
+from reports.data import StudyData
 from reports.findings import Findings
 from reports.pooling import SeedSpread
 
@@ -39,16 +40,18 @@ def expectation(findings: Findings) -> Statement:
     """Returns the statement of how strong a new seed of the pick will be. There must be a pick."""
     study, standings, best = findings.study, findings.standings, findings.designs.iloc[0]
     source = "by the model of all results."
+    if math.log2(study.results.horizon) > standings.doublings[-1]:
+        source = "as the model of all results extrapolates."
     if standings.confirmed(standings.pick):
         seeds = pluralize(len(standings.held_out_rows(standings.pick)), "new seed")
-        modelled = standings.expected(standings.pick, standings.end).value
+        modelled = standings.expected(standings.pick, standings.objective_stage).value
         source = (
             f"from {seeds} that played no part in choosing it. The model, which leaves them out, "
             f"expects {modelled:.1%}."
         )
     text = (
         f"A {study.metric_label} of {format_estimate(standings.headline)} against "
-        f"{study.opponent}, {source}"
+        f"{study.opponent}{findings.horizon_phrase}, {source}"
     )
     if pd.notna(best.untrained):
         text += f" Untrained, it had {best.untrained:.1%}."
@@ -95,9 +98,16 @@ def ceiling(findings: Findings) -> Iterator[Statement]:
         )
     elif standings.is_saturated:
         fix = "`explore rate --all --opponent minimax:depth=2` ranks them against a stronger one"
-        if study.is_imported or study.is_self_reported:
-            fix = "Test them against a stronger opponent"
+        if study.is_imported or study.is_self_reported or standings.has_horizon:
+            fix = stronger_objective(study)
         yield Statement("Ceiling", f"{cause}, which cannot tell them apart. {fix}.")
+
+
+def stronger_objective(study: StudyData) -> str:
+    """Returns the advice for leaders that saturate the objective, where no play-off can help."""
+    if study.is_imported or study.is_self_reported:
+        return "Test them against a stronger opponent"
+    return "A new study with a stronger objective.opponent would separate them"
 
 
 def effect_sentences(findings: Findings) -> Iterator[str]:
@@ -177,7 +187,8 @@ def _more_finals(findings: Findings, command: str, seeds: int) -> str:
     """Returns how `command` can give the finals so many more `seeds`, or as many as it can."""
     study, standings = findings.study, findings.standings
     own, spent = study.trials.node_hours.sum(), study.status["finals_node_hours"]
-    needed, more = seeds * findings.designs.node_hours.iloc[0], pluralize(seeds, "more seed")
+    needed = seeds * findings.designs.node_hours.iloc[0] * 2**standings.max_doublings
+    more = pluralize(seeds, "more seed")
     if finals.has_failed(standings)[standings.pick]:
         command += " --retry-failed"
     share = math.ceil(100 * (spent + needed) / (own + spent + needed)) / 100

@@ -10,6 +10,7 @@ from reports.blocks import PageSection, Plot, plots_in
 from reports.cost_statement import cost_statement
 from reports.data import StudyData, with_intervals
 from reports.findings import Findings
+from reports.long_run import scaling_json
 from reports.page import write_page
 from reports.sections import SECTIONS
 
@@ -54,11 +55,12 @@ def report_json(findings: Findings) -> dict[str, Any]:
         **study.status,
         "objective": {"metric": study.metric, "opponent": study.opponent},
         "axes": list(study.axes),
-        "answer": [each._asdict() | {"items": list(each.items)} for each in answer(findings)],
+        "answer": [each.as_json() for each in answer(findings)],
         "best": rows(findings.designs),
         "pick": _pick_json(findings),
         "recommendation": findings.recommendation,
         "playoff": findings.playoff,
+        "horizon": study.results.horizon,
         "is_self_reported": study.is_self_reported,
         "is_sure": findings.is_sure,
         "seed_spread": findings.pooled.seed_spread.value,
@@ -76,7 +78,7 @@ def report_json(findings: Findings) -> dict[str, Any]:
         "features": to_records(findings.features),
         "ratings": ratings_json(findings),
         "cross_table": to_records(findings.league.cross_table) if findings.league else [],
-        "scaling": _scaling_json(findings),
+        "scaling": scaling_json(findings),
         "cost_statement": cost_statement(findings.study),
         "full_space": study.full_space,
     }
@@ -95,15 +97,3 @@ def _pick_json(findings: Findings) -> dict[str, Any] | None:
     parameters = findings.parameters(findings.designs.index[0])
     pick = {"strategy": findings.study.strategy, "parameters": parameters}
     return pick | {key: found[name] for key, name in keys}
-
-
-def _scaling_json(findings: Findings) -> dict[str, Any] | None:
-    if findings.league or (line := findings.ladder.line) is None:
-        return None
-    return {
-        "elo_per_tenfold": line.slope,
-        "elo_per_tenfold_low": line.slope - line.slope_half_width,
-        "elo_per_tenfold_high": line.slope + line.slope_half_width,
-        "cost": findings.ladder.cost,
-        "goals": findings.ladder.goal_costs(*findings.goals),
-    }

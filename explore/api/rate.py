@@ -77,7 +77,8 @@ def rate(
     Returns:
         What `status` gives for the study, and:
 
-        - `objective`, `axes`, `playoff`, `ratings` and the leaders in `best`, as in `report`.
+        - `objective`, `axes`, `playoff`, `horizon`, `ratings` and the leaders in `best`, as in
+          `report`.
         - `games`: how many were played, by purpose.
         - `failures`: the reason for each match that failed.
         - `stopped_by`: a cap's name, `interrupted`, or null.
@@ -101,11 +102,11 @@ def rate(
         matches = MatchSource(MatchStore(database, stored), options, out, display)
         if not all_designs:
             matches.plan()
-        elif not opponents or matches.is_league:
-            cause = (
-                "a league ranks this study" if opponents else "name the --opponent to rank against"
-            )
-            raise InputError(f"--all: {cause}")
+        elif not opponents:
+            raise InputError("--all: name the --opponent to rank against")
+        elif matches.is_league or stored.horizon > 1:
+            cause = "a league" if matches.is_league else "objective.at"
+            raise InputError(f"--all: {cause} ranks this study")
         elif not _plan_playoff(matches, opponents):
             return _rating_summary(database, space, matches, leaders, None)
         if not matches.waiting and matches.is_league:
@@ -154,6 +155,7 @@ def _rating_summary(
         "objective": dict(space.objective),
         "axes": list(space.axes),
         "playoff": findings.playoff,
+        "horizon": stored.horizon,
         "games": {purpose: matches.games[purpose] for purpose in purposes},
         "best": findings.to_json_rows(findings.designs.head(leaders)),
         "ratings": ratings_json(findings),

@@ -76,6 +76,8 @@ def report(
           `joules_per_game`.
         - `playoff`: the opponents of a play-off, if one has been played. `best` is then in the
           order of `playoff_score`, with `_low` and `_high`, on which chances and effects rest too.
+        - `horizon`: the multiple of the budget at which designs are ranked, by `objective.at`. The
+          `expected` of `best` and `recommendation`, the chances and the effects are all there.
         - `is_sure`: whether the winner is sure. `seed_spread`: whether the spread between seeds is
           `measured`, `estimated` or `unknown`.
         - `by_side` and `transfer`: the best design's games, with `opponent`, `side` (a colour),
@@ -100,8 +102,9 @@ def report(
         - `habits` and `features`, in the draft: a `habit`'s `share` with its interval and
           `by_chance`, for each `group` and `checkpoint`, and a `feature`'s `effect` and `weight`
           with their intervals.
-        - `ratings`: the ladder. `scaling`: `elo_per_tenfold` with its interval, and the cost of
-          the `goals`.
+        - `ratings`: the ladder. `scaling`: the mean design's `elo_per_tenfold` with its interval,
+          and for each of the `goals` its cheapest `design`, `node_hours` with their interval, and
+          `is_extrapolation`. It is null for a study that `extrapolate` refuses.
         - `full_space`: `runs`, `is_complete`, and `node_hours`, `node_years` and `energy_mwh` with
           90% intervals.
         - `cost_statement`: a paragraph on hardware, time, energy and CO2, for a paper.
@@ -189,6 +192,7 @@ def load_study_data(
         settings=study.settings,
         **objective,
         status=study_status(frames),
+        node_profile=frames.node_profile,
         source=Provenance(list(map(shlex.join, commands)), space_text, files),
         trials=frames.in_space(frames.trials).reset_index(drop=True),
         checkpoints=_by_cpu_time(frames.in_space(frames.checkpoints), frames.obtained_shares),

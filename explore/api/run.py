@@ -41,7 +41,7 @@ _REPORT_KEYS: tuple[str, ...] = (
     "pick",
     "is_self_reported",
 )
-_REPORT_KEYS += ("recommendation", "playoff")
+_REPORT_KEYS += ("recommendation", "playoff", "horizon")
 
 
 def run(
@@ -109,8 +109,9 @@ def run(
     Returns:
         What `status` gives for the study, and:
 
-        - `objective`, `axes`, `answer`, `is_self_reported`, `recommendation`, `playoff`, `pick`,
-          `pareto`, `full_space` and the first five of `best`, as `report` gives them.
+        - `objective`, `axes`, `answer`, `is_self_reported`, `recommendation`, `playoff`,
+          `horizon`, `pick`, `pareto`, `full_space` and the first five of `best`, as `report` gives
+          them.
         - `stopped_by`: a cap's name, `interrupted`, `failures`, `edited` (a file that the command
           names), or null if nothing is left to run.
         - `failures`: the `trial` and `failure` of each failed trial.

@@ -11,7 +11,6 @@ from explore.store.database import Database
 from explore.store.frames import StudyFrames, read_frames
 from explore.store.location import DEFAULT_DB, StrPath
 from measure.ledger import IDLE
-from measure.node import NodeProfile
 from measure.results import PLAYOFF, total_cost
 
 EXPORTED_TABLES = (
@@ -51,7 +50,7 @@ def study_status(frames: StudyFrames) -> dict[str, Any]:
     study, ledger = frames.study, frames.ledger
     states, total = frames.in_space(frames.trials).state, total_cost(ledger)
     nodes, factor = list(frames.nodes.values()), frames.energy_error_factor
-    profile = nodes[-1].profile if nodes else NodeProfile()
+    profile = frames.node_profile
     is_of_finals = ledger.trial.isin(frames.finals_stages.index) | (ledger.phase == PLAYOFF)
     return {
         "study": study.name,
@@ -89,8 +88,8 @@ def export(table: str, *, db: StrPath = DEFAULT_DB, study: str | None = None) ->
           `cpu_share`, `starved`, `games_per_second`, `joules_per_game`, `attempt`, `seed` and
           `failure`.
         - `finals` has the same for each seed of the finals, with its `finals_stage` (`race` or
-          `confirmation`) in place of `repeat`, and its last `weights`. All the tables below but
-          `checkpoints` have these trials too.
+          `confirmation`) and `budget_multiple` in place of `repeat`, and its last `weights`. All
+          the tables below but `checkpoints` have these trials too.
         - `checkpoints` has a row for each checkpoint of a trial's latest attempt: `trial`,
           `checkpoint`, `state`, `repeat`, the parameters, the results, `weights`, the costs of the
           work that went into it, and `train_node_hours`, which is their budgeted part.

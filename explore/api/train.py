@@ -59,8 +59,8 @@ def train(
     standings = Standings(MatchStore(database, stored).frames().results)
     if not len(standings.order):
         raise InputError(f"study '{stored.name}' has no complete trial; `explore run` makes some")
-    rows = standings.rows[standings.rows.is_last & (standings.rows.design == standings.pick)]
-    strongest = rows.trial[rows.rate.idxmax()]
+    ends = standings.ends[standings.ends.design == standings.pick]
+    strongest = ends.nlargest(1, ["doublings", "rate"]).trial.item()
     trial = next(each for each in stored_trials(database, stored) if each.number == strongest)
     space = stored_space(database, stored)
     path = Path(space.path).with_name(RECIPE_FILE)

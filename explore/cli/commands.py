@@ -77,6 +77,9 @@ NodeFile = Annotated[
     str | None,
     _option("--node", "FILE", "A node profile: power, PUE, prices. Default: a study's last."),
 ]
+PricingNode = Annotated[
+    str | None, _option("--node", "FILE", "Prices the study by this profile, storing nothing.")
+]
 ClusterFile = Annotated[
     str | None, _option("--cluster", "FILE", "A cluster profile: runs the workers on Dask.")
 ]
@@ -401,9 +404,7 @@ def report(
     target_elo: Annotated[
         float | None, _option("--target-elo", "ELO", "Also forecasts the cost of this rating.")
     ] = None,
-    node: Annotated[
-        str | None, _option("--node", "FILE", "Prices the study by this profile, storing nothing.")
-    ] = None,
+    node: PricingNode = None,
     db: Db = DEFAULT_DB,
     study: StudyName = None,
     out: Out = DEFAULT_OUT,
@@ -423,6 +424,24 @@ def report(
         node=node,
     )
     _print(result, as_json, output.print_report)
+
+
+@app.command()
+def extrapolate(
+    to: Annotated[
+        str | None, _option("--to", "LENGTH", "Each design's training: 8x or 4h. Default: 8x.")
+    ] = None,
+    target: Annotated[
+        str | None, _option("--target", "RATE", "Also finds the cheapest way to this strength.")
+    ] = None,
+    node: PricingNode = None,
+    db: Db = DEFAULT_DB,
+    study: StudyName = None,
+    as_json: Json = False,
+) -> None:
+    """Forecasts which design wins with more training, and what a strength would cost."""
+    result = explore.extrapolate(to, target=target, db=db, study=study, node=node)
+    _print(result, as_json, output.print_extrapolation)
 
 
 @app.command()

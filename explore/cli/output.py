@@ -30,6 +30,7 @@ from measure.units import (
 JsonObject: TypeAlias = dict[str, Any]
 
 _MAX_PARAGRAPH_WIDTH = 100
+_MAX_EXTRAPOLATED = 5  # designs; --json has all
 _NOTABLE_COST_RATIO = 1.005
 _NOT_COMPILED = "Its rules are called through Python, which is slower than if they were compiled."
 
@@ -257,7 +258,10 @@ def _print_best(summary: JsonObject) -> None:
                 f"The best designs, by expected score against {join_words(summary['playoff'])}:\n"
             )
         else:
-            print(f"The best designs against {opponent}, by the expected {label} of a new seed:\n")
+            seed = "a new seed"
+            if summary["horizon"] > 1:
+                seed += f" with {format_number(summary['horizon'])} times the budget"
+            print(f"The best designs against {opponent}, by the expected {label} of {seed}:\n")
         columns = {
             "play-off" if summary["playoff"] else "expected": lambda row: percent(row[key]),
             "95% interval": lambda row: (
@@ -276,11 +280,17 @@ def _print_best(summary: JsonObject) -> None:
         [
             format_list(row["trials"]),
             *(cell(row) for cell in columns.values()),
-            *("" if row[axis] is None else format_value(row[axis]) for axis in axes),
+            *_axis_cells(row, axes),
         ]
         for row in best
     )
     print_table(["trial", *columns, *axes], rows, fit=True)
+
+
+def _axis_cells(row: JsonObject, axes: Sequence[str]) -> list[str]:
+    """Returns a design's value of each axis, which is renamed if a result has its name."""
+    values = (row.get(f"{axis}_parameter", row[axis]) for axis in axes)
+    return ["" if value is None else format_value(value) for value in values]
 
 
 def _elo_interval(row: JsonObject) -> str:
@@ -471,6 +481,29 @@ def print_report(report: JsonObject) -> None:
     if report.get("space_file"):
         print(f"The design to build: {report['space_file']}")
     print(f"Report: {report['report']}")
+
+
+def print_extrapolation(result: JsonObject) -> None:
+    """Prints the best designs at a longer budget, the compute frontier, and what they show."""
+    axes = result["axes"]
+
+    def print_points(title: str, points: Sequence[JsonObject]) -> None:
+        print(f"{title}:\n")
+        rows = (
+            [
+                f"{row['expected']:.1%}",
+                f"{row['expected_low']:.1%}-{row['expected_high']:.1%}",
+                f"{format_number(row['multiple'])}x",
+                "" if row["node_hours"] is None else format_number(row["node_hours"]),
+                *_axis_cells(row, axes),
+            ]
+            for row in points
+        )
+        print_table(["expected", "95% interval", "budget", "node-hours", *axes], rows)
+
+    print_points("The best designs", result["designs"][:_MAX_EXTRAPOLATED])
+    print_points("The compute frontier", result["frontier"])
+    _print_answer(result["answer"])
 
 
 def print_status(studies: list[JsonObject]) -> None:

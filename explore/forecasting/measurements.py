@@ -13,6 +13,7 @@ from explore.space.space import Run, Space
 from explore.store.costs import AttemptUsage, ProbeUsage, stored_usage
 from explore.store.database import Database
 from explore.store.ledger import StoredMeter, stored_meters
+from explore.store.queries import stored_trials
 from explore.store.study import RecordedStudy
 from measure.cost_model import LoadLike, Measurement, TimedWork, TrialWorkload, WorkCount
 from measure.ledger import needed_share
@@ -215,7 +216,10 @@ def _read_jobs(database: Database, studies: Sequence[RecordedStudy]) -> Iterator
         attempts, probes = stored_usage(database, study)
         # Read after the usage, so that a running sweep cannot add usage on an unknown meter.
         meters = {meter.id: meter for meter in stored_meters(database, study)}
-        usages: list[AttemptUsage | ProbeUsage] = [*attempts, *probes]
+        # A long seed of the finals had another budget than the study's.
+        long = {trial.run.key for trial in stored_trials(database, study) if trial.doublings}
+        usages: list[AttemptUsage | ProbeUsage] = [a for a in attempts if a.run.key not in long]
+        usages += probes
         for usage in usages:
             if sum(phase.work > 0 for phase in usage.phases.values()) > 1:  # more than its setup
                 yield MeasuredJob(study, meters[usage.meter_id], usage)

@@ -28,7 +28,15 @@ from explore.space.expressions import Constraint, Formula
 from explore.space.grid import DEFAULT_POINTS, MAX_AXIS_VALUES
 from explore.space.references import parse_opponent
 from explore.strategies import GRID, STRATEGIES
-from explore.units import parse_duration, parse_energy, parse_name, parse_power, parse_setting
+from explore.units import (
+    parse_duration,
+    parse_energy,
+    parse_name,
+    parse_power,
+    parse_setting,
+    parse_training_length,
+)
+from measure.units import TrainingLength
 
 STUDY_SETTINGS = {
     "game": Setting(
@@ -56,6 +64,11 @@ OBJECTIVE_SETTINGS = {
         "win_rate",
         "What designs are ranked by. A score counts a draw as half a win.",
         choices=("win_rate", "score"),
+    ),
+    "at": Setting(
+        "1x",
+        "The training [at which designs are ranked](extrapolation.md#searching-for-the-long-run): "
+        "a multiple of the budget, or a time.",
     ),
 }
 SECONDS_PER_COST_UNIT = {"node_seconds": 1, "node_minutes": 60, "node_hours": 3600}
@@ -238,6 +251,9 @@ class ObjectiveSection(settings_model(OBJECTIVE_SETTINGS)):  # type: ignore[misc
     """What designs are ranked by."""
 
     opponent: _Opponent = RANDOM
+    at: Annotated[TrainingLength | None, parsed_by(parse_training_length, str)] = Field(
+        None, description=OBJECTIVE_SETTINGS["at"].help
+    )
 
 
 class CostSection(Section):

@@ -34,6 +34,7 @@ from explore.space.space import MAX_CHECKED_DESIGNS, Run, Space, weights_mismatc
 from explore.strategies import GRID, STRATEGIES
 from explore.units import parse_name, parse_setting
 from measure.text import format_params
+from measure.units import MAX_DOUBLINGS, MIN_CURVE_CHECKPOINTS, TrainingLength
 
 _FALLBACK_GAME = "hive"  # stands in for a bad one, so that the other mistakes are found too
 
@@ -121,7 +122,7 @@ def parse_space(
         grid=grid,
         budget=_read_budget(file.budget, root.child("budget"), errors) if learns else Budget(),
         evaluation=evaluation,
-        objective=dict(file.objective),
+        objective={"metric": file.objective.metric, "opponent": file.objective.opponent},
         strategy=file.strategy,
         repeats=file.repeats,
         seed=file.seed,
@@ -132,6 +133,7 @@ def parse_space(
         overrides=override_texts,
         tables=tables.loaded,
         program=program,
+        ranked_at=file.objective.at,
     )
     if stored_tables is None and not errors:  # a stored study must open, whatever its space says
         for name, message in [*_idle_axes(space), *run_together_values(file.parameters, program)]:
@@ -332,11 +334,28 @@ def _conflicts(space: Space, named_files: Container[str]) -> Iterator[tuple[tupl
         for design in space.grid.weighted_designs(rules, MAX_CHECKED_DESIGNS):
             for name, conflict in game.rule_conflicts({**space.grid.fixed, **design}):
                 yield ("parameters", name), conflict
+    if space.ranked_at and (mistake := _horizon_mistake(space, space.ranked_at)):
+        yield ("objective", "at"), mistake
     if space.has_local_origins:
         for design in itertools.islice(space.grid, MAX_CHECKED_DESIGNS):
             if mistake := _twin_mistake(space, Run(design, 0)):
                 yield ("parameters", INIT_FROM), mistake
                 break
+
+
+def _horizon_mistake(space: Space, at: TrainingLength) -> str | None:
+    """Returns why the designs of `space` cannot be ranked `at` that training, or None."""
+    if not all(agent.learns for agent in space.agent_spec.agents_used(space.values_of)):
+        return "some of its designs learn nothing, and so have no learning curve; remove it"
+    if space.evaluation.league_games:
+        return "a league ranks the designs as they are; remove one of the two"
+    if at.seconds and not (space.budget.seconds or space.budget.reference_seconds):
+        return "the budget has no time; write a multiple of it, like 8x"
+    if space.horizon > 2**MAX_DOUBLINGS:
+        return f"it may be at most {2**MAX_DOUBLINGS:,} times the budget"
+    if space.horizon > 1 and space.evaluation.checkpoints < MIN_CURVE_CHECKPOINTS:
+        return f"that needs a learning curve; raise evaluate.checkpoints to {MIN_CURVE_CHECKPOINTS}"
+    return None
 
 
 def _twin_mistake(space: Space, run: Run) -> str | None:

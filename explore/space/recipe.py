@@ -20,8 +20,12 @@ _PLAIN = re.compile(r"[\w.+/-]*\w[\w.%+/-]*", re.ASCII)  # text that needs no qu
 def recipe_text(space: Space, design: Values, folder: Path) -> str:
     """Returns the space file of `design` alone, with a seed that `space` has not used.
 
-    The files that it names are found from `folder`, where it is to be saved.
+    Its budget is that at which the designs were ranked. The files that it names are found from
+    `folder`, where it is to be saved.
     """
+    if space.horizon > 1:
+        longer = space.with_longer_budget(space.horizon)
+        space = space.with_budget(longer.budget, space.evaluation.checkpoints)
     root = overridden_document(space.text, Path(space.path), space.overrides, ErrorCollector())
     source = Path(space.path).parent
     # By the text that names each game file or roster, its path from `folder`.
@@ -47,6 +51,10 @@ def recipe_text(space: Space, design: Values, folder: Path) -> str:
     entries = {"name": node_of(f"{space.name}-design")}
     entries |= {key: node for key, node in root.entries.items() if key not in _DROPPED_KEYS}
     entries |= {"parameters": YamlNode(root.location, parameters), "seed": node_of(space.seed + 1)}
+    if (objective := entries.pop("objective", None)) and (
+        kept := {key: node for key, node in objective.entries.items() if key != "at"}
+    ):
+        entries["objective"] = YamlNode(root.location, kept)
     lines = [
         "# The design that the study recommends. Raise its budget, and `explore run` this file."
     ]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from explore.space.grid import Grid
 from explore.space.references import CheckpointRef, parse_checkpoint_ref
 from explore.strategies import GRID
 from measure.text import format_value, join_words
+from measure.units import TrainingLength
 
 AXIS_MARKER = "an axis"  # a fingerprint's value for a parameter that varies
 MAX_CHECKED_DESIGNS = 1000  # whose rules and origins are checked before anything is spent
@@ -68,6 +70,7 @@ class Space:
     overrides: Mapping[str, str]  # the YAML text that `--set` gave each key
     tables: Mapping[str, RecordTable]  # rosters and a game manifest, by the text that names them
     program: Program | None = None  # what is run, if the agent is `command`
+    ranked_at: TrainingLength | None = None  # `objective.at`, which may change in mid-study
     is_smoke_test: bool = False  # its jobs are shrunk to take seconds
 
     @property
@@ -92,6 +95,14 @@ class Space:
     def runs(self) -> int:
         """The number of designs, times the seeds for each."""
         return self.configurations * self.repeats
+
+    @property
+    def horizon(self) -> float:
+        """The multiple of the budget at which the designs are ranked, which is at least 1."""
+        multiple, seconds = self.ranked_at or (1, None)
+        if seconds:
+            multiple = seconds / (self.budget.seconds or self.budget.reference_seconds or seconds)
+        return max(1, multiple or 1)
 
     @property
     def declarations(self) -> dict[str, Setting]:
@@ -184,8 +195,8 @@ class Space:
 
         It is ranked against random, since a smoke test may weaken the other opponents.
         """
-        objective = {**self.objective, "opponent": RANDOM}
-        return replace(self, is_smoke_test=True, repeats=1, objective=objective, strategy=GRID)
+        space = replace(self, objective={**self.objective, "opponent": RANDOM}, ranked_at=None)
+        return replace(space, is_smoke_test=True, repeats=1, strategy=GRID)
 
     @property
     def has_local_origins(self) -> bool:
@@ -225,6 +236,14 @@ class Space:
         overrides |= {"budget": json.dumps(limits), "evaluate.checkpoints": str(checkpoints)}
         evaluation = replace(self.evaluation, checkpoints=checkpoints)
         return replace(self, budget=budget, evaluation=evaluation, overrides=overrides)
+
+    def with_longer_budget(self, ratio: float) -> "Space":
+        """Returns the space with `ratio` times its budget, and a checkpoint for each doubling."""
+        seconds, iterations, reference = (
+            limit and round(limit * ratio, 6) for limit in self.budget.limits.values()
+        )
+        budget = Budget(seconds, round(iterations or 0) or None, reference)
+        return self.with_budget(budget, self.evaluation.checkpoints + round(math.log2(ratio)))
 
     def fingerprint(self) -> dict[str, Any]:
         """Returns what all trials of a study must share, by the keys that `--set` takes."""

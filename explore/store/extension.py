@@ -41,16 +41,10 @@ def extended(space: Space, amount: object) -> Space:
             f"{_MIN_RATIO * old:g}s" if old_seconds else f"{math.ceil(_MIN_RATIO * old)} iterations"
         )
         raise InputError(f"{_FLAG}: give at least {least}, which is {_MIN_RATIO} times the study's")
-    checkpoints = space.evaluation.checkpoints + round(math.log2(ratio))
+    checkpoints = (longer := space.with_longer_budget(ratio)).evaluation.checkpoints
     if checkpoints > (limit := declared_settings(Evaluation)["checkpoints"].high or math.inf):
         raise InputError(f"{_FLAG}: that takes {checkpoints} checkpoints, and the limit is {limit}")
-    seconds, iterations, reference = (
-        each and round(each * ratio, 6)
-        for each in (budget.seconds, budget.iterations, budget.reference_seconds)
-    )
-    return space.with_budget(
-        Budget(seconds, round(iterations or 0) or None, reference), checkpoints
-    )
+    return longer
 
 
 def extend_study(database: Database, space: Space, longer: Space, out: Path) -> None:

@@ -46,6 +46,7 @@ from measure.units import JOULES_PER_MWH, SECONDS_PER_HOUR
 _DTYPES = {int: "Int64", float: "float64", bool: "boolean"}
 _RESULT_COLUMNS = [*TALLY_COLUMNS, "games", "win_rate", "win_rate_low", "win_rate_high", "score"]
 _RESULT_COLUMNS += ["think_seconds_per_move", "objective", "iterations", "train_steps"]
+_TRAINING_COLUMNS = ["train_node_hours", "train_seconds", "node_hours"]
 _COSTS_AND_METHOD = [*COST_COLUMNS, "energy_method"]
 
 
@@ -114,10 +115,17 @@ class StudyFrames(ABC):
         return self._stored[schema.trials].set_index("trial").finals_stage.dropna()
 
     @cached_property
+    def long_seeds(self) -> dict[int, int]:
+        """By trial, its doublings of the budget, for the seeds of the finals that have any."""
+        doublings = self._stored[schema.trials].set_index("trial").doublings
+        return dict(doublings[doublings > 0].to_dict())
+
+    @cached_property
     def finals(self) -> pd.DataFrame:
         """The rows of `trials` that are seeds of the finals, with their stage and last weights."""
         rows = self.trials[self.trials.trial.isin(self.finals_stages.index)].drop(columns="repeat")
         rows.insert(2, "finals_stage", rows.trial.map(self.finals_stages))
+        rows.insert(3, "budget_multiple", [2 ** self.long_seeds.get(n, 0) for n in rows.trial])
         weights = self._stored[schema.checkpoints].groupby("trial").weights.last()
         return rows.assign(weights=rows.trial.map(weights[weights != ""])).reset_index(drop=True)
 
@@ -138,7 +146,17 @@ class StudyFrames(ABC):
             self._stored[schema.origins].trial.unique(),
             self.learns,
             groups[TALLY_COLUMNS].sum()[groups.opponent.nunique() == len(opponents)],
+            self._training(checkpoints),
+            self.long_seeds,
+            study.horizon,
         )
+
+    def _training(self, checkpoints: pd.DataFrame) -> pd.Series | None:
+        """Returns the training of `checkpoints`, or None if each has twice that of the last."""
+        if isinstance(self.study, RecordedStudy) and not self.study.is_self_reported:
+            return None
+        amounts = checkpoints[_TRAINING_COLUMNS].astype(float)
+        return amounts[amounts.count().idxmax()]
 
     def latest(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Returns the rows of `frame` that are of the latest attempt of a trial in the space."""
@@ -238,6 +256,11 @@ class StudyFrames(ABC):
         """The node of each meter by the meter's id, oldest first."""
         meters = map(meter_from_row, self._stored[schema.meters].itertuples())
         return {meter.id: meter.node for meter in meters}
+
+    @property
+    def node_profile(self) -> NodeProfile:
+        """The profile of the latest node, or the default if there has been none."""
+        return [*self.nodes.values()][-1].profile if self.nodes else NodeProfile()
 
     @cached_property
     def energy_error_factor(self) -> float | None:

@@ -29,6 +29,7 @@ class StoredTrial(NamedTuple):
     attempt: int  # the latest, from 1
     state: str  # one of `schema.STATES`
     seed: int
+    doublings: int = 0  # of the study's budget, in a long seed of the finals
 
     @property
     def is_finished(self) -> bool:
@@ -83,6 +84,7 @@ def stored_trials(database: Database, study: StoredStudy) -> list[StoredTrial]:
             row.attempt,
             row.state,
             row.seed,
+            row.doublings,
         )
         for row in database.read(select_rows(schema.trials, study))
     ]
@@ -138,7 +140,10 @@ def checkpoint_scores(
 
 
 def trial_durations(database: Database, study: StoredStudy) -> list[tuple[Run, float]]:
-    """Returns the run and wall seconds of each trial of `study` that one attempt did whole."""
+    """Returns the run and wall seconds of each trial of `study` that one attempt did whole.
+
+    Long seeds of the finals are left out.
+    """
     trials, attempts, ledger = schema.trials, schema.attempts, schema.ledger
     whole_attempts = sa.select(attempts.c.trial, attempts.c.attempt).filter_by(
         study_id=study.id, state=schema.COMPLETE, from_iterations=0, from_train_seconds=0
@@ -147,6 +152,7 @@ def trial_durations(database: Database, study: StoredStudy) -> list[tuple[Run, f
         sa.select(trials.c.design, trials.c.repeat, sa.func.sum(ledger.c.wall_seconds))
         .join_from(trials, ledger, _same_trial(trials, ledger))
         .where(trials.c.study_id == study.id, ledger.c.phase != Phase.STALLED)
+        .where(trials.c.doublings == 0)
         .where(sa.tuple_(ledger.c.trial, ledger.c.attempt).in_(whole_attempts))
         .group_by(trials.c.study_id, trials.c.trial)
         .order_by(trials.c.trial)

@@ -94,6 +94,7 @@ trials = Table(
     Column("state", Text, nullable=False),
     Column("failure", Text),
     Column("finals_stage", Text),  # "race" or "confirmation"; null for a run of the space
+    Column("doublings", Integer, nullable=False, server_default="0"),  # of the budget, if long
 )
 
 # An attempt that goes on from a snapshot takes over the results up to there from the one before.

@@ -30,7 +30,7 @@ RESERVED_COLUMNS = frozenset(
     | {"wins", "draws", "losses", "games", "win_rate", "win_rate_low", "win_rate_high"}
     | {"score", "objective", "iterations", "train_steps", "train_seconds"}
     | {"think_seconds_per_move", "games_per_second", "joules_per_game", "cpu_share", "starved"}
-    | {"duplicates", "finals_stage"}
+    | {"duplicates", "finals_stage", "budget_multiple"}
     | {"node_hours", "train_node_hours", "energy_mwh", "energy_method"}
 )
 
@@ -96,6 +96,11 @@ class StoredStudy(ABC):
     def playoff(self) -> list[str]:
         """The opponents of the play-off that ranks the designs, if there is one."""
         return list(self.space.get("playoff", ()))
+
+    @property
+    def horizon(self) -> float:
+        """The multiple of the budget at which the designs are ranked."""
+        return float(self.space.get("horizon", 1))
 
     @property
     def strategy_name(self) -> str | None:

@@ -103,10 +103,10 @@ class StudyWriter:
 
     # A trial's states
 
-    def begin(self, run: Run, finals_stage: str | None = None) -> StoredTrial:
+    def begin(self, run: Run, finals_stage: str | None = None, doublings: int = 0) -> StoredTrial:
         """Starts a new trial of `run`, or another attempt at a paused, pruned or failed one.
 
-        A new seed of the finals is given its `finals_stage`.
+        A new seed of the finals is given its `finals_stage`, and its `doublings` of the budget.
         """
         earlier = self.trials.get(run.key)
         assert not earlier or earlier.state in (PAUSED, PRUNED, FAILED), "no run is done twice"
@@ -118,15 +118,15 @@ class StudyWriter:
         else:  # Optuna cannot reopen a trial that has ended
             optuna_number = self._optuna.start_trial(number, run)
         job = self._space.job(run)
-        seed = earlier.seed if earlier else job.seed
-        trial = StoredTrial(number, optuna_number, run, attempts + 1, RUNNING, seed)
+        seed, doublings = (earlier.seed, earlier.doublings) if earlier else (job.seed, doublings)
+        trial = StoredTrial(number, optuna_number, run, attempts + 1, RUNNING, seed, doublings)
         folder = self.folders.claim(number, attempts) if agent_of(job).learns else None
         with self.database.transaction(write=True) as connection:
             if earlier:
                 self._update_trial(connection, trial)
             else:
                 row = {"optuna_number": optuna_number, "seed": seed, "finals_stage": finals_stage}
-                row |= self._key(trial) | run._asdict()
+                row |= self._key(trial) | run._asdict() | {"doublings": doublings}
                 connection.execute(schema.trials.insert(), {**row, "state": RUNNING})
             self._open_attempt(connection, trial, folder)
             if not run.is_final:
@@ -261,6 +261,7 @@ class StudyWriter:
             "tables": space.tables,
             "axes": space.axes,
             "runs": space.runs,
+            "horizon": space.horizon,
             # The trials that the space no longer has.
             "outside": [trial.number for trial in trials if not space.keeps(trial.run)],
             "strategy": existing.strategy_name if existing and self.trials else space.strategy,

@@ -59,6 +59,7 @@ class Domain(ABC):
     round_games: Sequence[int]  # the games played at a stage by the end of each round
     size: float  # the number of designs; infinite if an axis is a continuous range
     can_resume = True  # if not, training on to a later stage starts again from nothing
+    horizon = 1.0  # the multiple of the budget at which the designs are ranked
 
     @abstractmethod
     def __iter__(self) -> Iterator[Values]:
@@ -226,7 +227,7 @@ class SpaceDomain(Domain):
         games = evaluation.games
         self.round_games = games_by_round(games) if agent.can_play else [games]
         self.size = math.inf if space.grid.continuous_axes else space.configurations
-        self.can_resume = agent.can_resume
+        self.can_resume, self.horizon = agent.can_resume, space.horizon
 
     def __iter__(self) -> Iterator[Values]:
         return iter(self._space.grid)

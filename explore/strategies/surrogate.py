@@ -1,5 +1,6 @@
 """Fits the model of strength to a strategy's history."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from explore.store.schema import FAILED
 from explore.strategies.history import History, RunRecord
 from measure.features import Features
 from measure.intervals import FloatArray, IntArray, arcsine_variances
+from measure.learning_curves import stage_weights
 from measure.posterior import Posterior
 from measure.strength import PRIORS, Priors, StrengthModel, TrialResults, max_features
 
@@ -42,6 +44,7 @@ class Surrogate(NamedTuple):
     posterior: Posterior
     designs: IntArray  # [rows]: their indices in the history, in rising order
     records: list[RunRecord]  # [trials]
+    final_weights: FloatArray  # [stages]: they sum a design's logits to what it is ranked by
 
     def row_of(self, record: RunRecord) -> int:
         """Returns the row of the design of `record`."""
@@ -49,8 +52,8 @@ class Surrogate(NamedTuple):
 
     @property
     def final_logits(self) -> FloatArray:
-        """[rows]: each design's strength at the last stage."""
-        return self.posterior.means[:, -1]
+        """[rows]: each design's strength at the last stage, or at the domain's horizon."""
+        return self.posterior.means @ self.final_weights
 
 
 class SurrogateFitter:
@@ -77,7 +80,10 @@ class SurrogateFitter:
             self._features[1], results, self._z_scores, refit=refit, priors=self._priors
         )
         self._z_scores = model.z_scores
-        return Surrogate(model.posterior, np.array(designs), records)
+        horizon, weights = history.domain.horizon, np.eye(model.stages)[-1]
+        if horizon > 1:
+            weights = stage_weights(model, math.log2(horizon))
+        return Surrogate(model.posterior, np.array(designs), records, weights)
 
     def _results(self, records: list[RunRecord], designs: list[int]) -> TrialResults:
         """Returns the runs' results, with games but no rate for the steps that are under way.

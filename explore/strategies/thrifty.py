@@ -3,9 +3,10 @@
 The model of strength (`measure.strength`) predicts every design at every stage. A plan is to train
 a run, new or paused, to some later stage and to play some games there.
 Each plan is scored by its knowledge gradient for its cost: how much better the final choice is
-expected to be. That choice is the best design, and with less weight the best at each of a few
-lower costs, which keeps the Pareto front covered. Only the best plan's first step is taken, and
-then all are scored again. Enough of the allowance is reserved to complete the leader.
+expected to be. That choice is the best design, at the horizon if the space has one, and with less
+weight the best at each of a few lower costs, which keeps the Pareto front covered. Only the best
+plan's first step is taken, and then all are scored again. Enough of the allowance is reserved to
+complete the leader.
 
 The ideas come from BOHB (a model over budgets), CARBS (noisy results, a model of cost, and the
 whole front) and FLAML (gain for cost).
@@ -71,7 +72,7 @@ class Thrifty(Strategy):
         paused = super().promising()
         if not (surrogate := self._surrogate):
             return paused
-        gains = expected_gains(surrogate.posterior, self._at_last_stage(surrogate))
+        gains = expected_gains(surrogate.posterior, self._final_choice(surrogate))
         gains[surrogate.final_logits.argmax()] = np.inf
         by_design = dict(zip(surrogate.designs.tolist(), gains, strict=True))
         kept = (record for record in paused if by_design.get(record.design, 1) > _MIN_IMPROVEMENT)
@@ -88,7 +89,8 @@ class Thrifty(Strategy):
     def _renew_candidates(self, surrogate: Surrogate) -> None:
         """Replaces the candidates with the lowest upper confidence bounds by new designs."""
         history, rng, means = self.history, self.rng, surrogate.final_logits
-        upper_bounds = means + 1.5 * np.sqrt(surrogate.posterior.covariances[:, -1, -1])
+        weights = surrogate.final_weights
+        upper_bounds = means + 1.5 * np.sqrt(surrogate.posterior.covariances @ weights @ weights)
         ranked = surrogate.designs[np.argsort(-upper_bounds)].tolist()
         kept = [*filter(history.can_start, ranked)][: _MAX_CANDIDATES - 2 * _NEW_CANDIDATES]
         leaders = surrogate.designs[np.argsort(-means)[:_MUTATED_LEADERS]]
@@ -184,7 +186,7 @@ class Thrifty(Strategy):
         self, surrogate: Surrogate, costs: DesignCost
     ) -> Iterator[tuple[float, Choices]]:
         """Yields each cost limit's weight, and the designs trained as far as that limit allows."""
-        yield 1, self._at_last_stage(surrogate)
+        yield 1, self._final_choice(surrogate)
         # [rows, stages]. A learner's cost is its training, and a search player's its thinking.
         training = np.array(self.domain.stage_fractions)[:, None] * costs.training
         thinking = self.domain.round_games[-1] * costs.per_game
@@ -193,8 +195,8 @@ class Thrifty(Strategy):
         for fraction, weight in _FRONT_WEIGHTS.items():
             reached = (stage_costs <= fraction * leader_cost).sum(1)
             if len(rows := np.flatnonzero(reached)) > 1:
-                yield weight, Choices(rows, reached[rows] - 1)
+                yield weight, Choices(rows, np.eye(self.domain.last_stage)[reached[rows] - 1])
 
-    def _at_last_stage(self, surrogate: Surrogate) -> Choices:
+    def _final_choice(self, surrogate: Surrogate) -> Choices:
         rows = np.arange(len(surrogate.designs))
-        return Choices(rows, np.full_like(rows, self.domain.last_stage - 1))
+        return Choices(rows, np.tile(surrogate.final_weights, (len(rows), 1)))

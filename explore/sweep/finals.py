@@ -49,9 +49,12 @@ class FinalsScheduler(StepScheduler):
         self._running: list[Run] = []
         self._lowest_repeat = min((trial.run.repeat for trial in trials), default=0)
 
-    def add_round(self, stage: str, runs: Sequence[Run]) -> None:
-        """Queues a new seed, for this `stage` of the finals, of the design of each of `runs`."""
-        self.finals_stage = stage
+    def add_round(self, stage: str, runs: Sequence[Run], doublings: int) -> None:
+        """Queues a new seed, for this `stage` of the finals, of the design of each of `runs`.
+
+        Each has so many `doublings` of the budget.
+        """
+        self.finals_stage, self.doublings = stage, doublings
         for run in runs:
             self._lowest_repeat -= 1
             self._queue.append(Run(run.design, self._lowest_repeat))
@@ -82,7 +85,10 @@ class FinalsScheduler(StepScheduler):
         return max(0, self.seed_seconds - done) < allowance
 
     def training_job(self, step: Step) -> RunJob:
-        return self._space.job(step.run)
+        trial, space = self._writer.trials.get(step.run.key), self._space
+        if doublings := trial.doublings if trial else self.doublings:
+            space = space.with_longer_budget(2**doublings)
+        return space.job(step.run)
 
     def start(self, step: Step) -> None:
         self._queue.remove(step.run)
@@ -154,26 +160,33 @@ class Finals(JobSource):
         standings = Standings(frames.results)
         if len(standings.order) < 2:
             return
-        in_share, self.scheduler.seed_seconds = self._seeds_in_share(frames, standings)
-        if self.playoff and allowance > 0 and (in_share > 0 or not study.playoff):
+        in_share, seconds = self._seeds_in_share(frames, standings)
+        in_time = allowance / seconds
+        doublings = finals.seed_doublings(standings, min(in_share, self.workers * in_time), in_time)
+        in_share, self.scheduler.seed_seconds = in_share / 2**doublings, seconds * 2**doublings
+        has_room = allowance > 0 and (in_share > 0 or not study.playoff)
+        if self.playoff and has_room and not standings.has_horizon:
             self._plan_playoff(self.playoff, standings)
             if self.playoff.waiting:
                 return
         affordable = math.floor(in_share + _SEED_SLACK)
         if affordable < MIN_FINALS_SEEDS and frames.finals_stages.empty:
             return
-        stage, designs = finals.next_round(standings, affordable, self.workers)
+        stage, designs = finals.next_round(standings, affordable, self.workers, doublings)
         if designs and (in_caps := self._seeds_in_caps(allowance)) < affordable:
-            stage, designs = finals.next_round(standings, int(in_caps), self.workers)
+            stage, designs = finals.next_round(standings, int(in_caps), self.workers, doublings)
             if not designs or (in_caps < MIN_FINALS_SEEDS and frames.finals_stages.empty):
                 self.seeds.display.notify("A cap leaves no room for more seeds of the finals.")
                 return
         runs = {trial.number: trial.run for trial in writer.trials.values()}
         first_trials = standings.design_of.drop_duplicates().index
-        self.scheduler.add_round(stage, [runs[first_trials[design]] for design in designs])
+        self.scheduler.add_round(
+            stage, [runs[first_trials[design]] for design in designs], doublings
+        )
         if designs:
             whose = "of the contenders" if stage == RACE else "to confirm the pick"
-            self.seeds.display.notify(f"Finals: {pluralize(len(designs), 'seed')} {whose}.")
+            length = f", at {2**doublings:,} times the budget" if doublings else ""
+            self.seeds.display.notify(f"Finals: {pluralize(len(designs), 'seed')} {whose}{length}.")
 
     def _seeds_in_caps(self, allowance: float) -> float:
         """Returns how many more seeds the caps have room for, which may be infinite."""
@@ -185,7 +198,7 @@ class Finals(JobSource):
         return seeds
 
     def _seeds_in_share(self, frames: RecordedFrames, standings: Standings) -> tuple[float, float]:
-        """Returns how many more seeds the share would pay for, and the seconds that one takes."""
+        """Returns how many more seeds of one budget the share pays for, and the seconds of one."""
         ledger, rows = frames.ledger, standings.rows
         is_ours = ledger.trial.isin(frames.finals_stages.index) | (ledger.phase == PLAYOFF)
         others = ledger.node_hours[ledger.trial.notna() & ~is_ours].sum()

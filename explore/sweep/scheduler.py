@@ -23,6 +23,7 @@ class StepScheduler(ABC):
     """The order of some trials' steps. An `allowance` is the seconds that they may still take."""
 
     finals_stage: str | None = None  # of the new trials that it offers
+    doublings = 0  # of their budget
 
     @property
     @abstractmethod

@@ -194,7 +194,9 @@ class _TrialAttempt(_TrialHandle):
     def __init__(self, source: TrialSource, run: Run, origin_rules: Values | None) -> None:
         self._writer, self._origin_rules = source.writer, origin_rules
         self._started, self._resumed_from = time.monotonic(), self._writer.resume_point(run)
-        super().__init__(source, self._writer.begin(run, source.scheduler.finals_stage))
+        scheduler = source.scheduler
+        trial = self._writer.begin(run, scheduler.finals_stage, scheduler.doublings)
+        super().__init__(source, trial)
         self._checkpoints: list[events.Checkpoint] = []  # the first and the latest
         self._ends_with_snapshot = False
 

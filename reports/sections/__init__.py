@@ -9,7 +9,17 @@ from collections.abc import Callable
 from reports.answer import answer
 from reports.blocks import PageSection, Statements
 from reports.findings import Findings
-from reports.sections import costs, effects, learning, method, pareto, ranking, ratings, trials
+from reports.sections import (
+    costs,
+    effects,
+    learning,
+    long_run,
+    method,
+    pareto,
+    ranking,
+    ratings,
+    trials,
+)
 
 
 def _answer_section(findings: Findings) -> PageSection:
@@ -30,6 +40,7 @@ SECTIONS: tuple[Callable[[Findings], PageSection | None], ...] = (
     pareto.pareto_section,
     effects.effects_section,
     learning.curves_section,
+    long_run.long_run_section,
     learning.habits_section,
     learning.features_section,
     ratings.ladder_section,

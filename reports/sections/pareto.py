@@ -141,7 +141,9 @@ def _draw(findings: Findings, cost: str, points: pd.DataFrame, axes: Axes) -> No
         points[cost], points.strength, "o", c=plotting.BLUE, mew=0, **look
     )
     draw_untrained(findings, axes, legend)
-    set_front_axes(axes, cost, points[cost], plotting.strength_label(study))
+    is_training = cost == "node_hours" and (findings.pooled.last_rows.train_node_hours > 0).any()
+    x_axis = "train_node_hours" if is_training else cost
+    set_front_axes(axes, x_axis, points[cost], plotting.strength_label(study))
     title = f"{plotting.shorten(study.name, 14)}: strength against {FRONTS[cost].label}"
     plotting.label_panel(axes, title, legend, title_pad=26)
 

@@ -62,6 +62,7 @@ def ranking_section(findings: Findings) -> PageSection | None:
 
 def _draw_ranking(findings: Findings, designs: pd.DataFrame, axes: Axes) -> None:
     designs, legend = designs.assign(y=range(len(designs))), {}
+    observed = "observed at the budget" if findings.standings.has_horizon else "observed"
     for rows, label, colour, marker in [
         (designs[designs.may_be_best], "may be best", plotting.BLUE, "o"),
         (designs[~designs.may_be_best], "is not", plotting.GREY, "s"),
@@ -70,7 +71,7 @@ def _draw_ranking(findings: Findings, designs: pd.DataFrame, axes: Axes) -> None
             axes.hlines(rows.y, rows.low, rows.high, colour, linewidth=1.5)
             [legend[label]] = axes.plot(rows.strength, rows.y, marker, color=colour, clip_on=False)
     for rates, label, colour, marker in [
-        (designs[findings.study.metric], "observed", plotting.RED, "D"),
+        (designs[findings.study.metric], observed, plotting.RED, "D"),
         (designs.untrained, "untrained", plotting.INK, "x"),
     ]:
         if rates.notna().any() and not findings.playoff:
@@ -96,6 +97,8 @@ def finals_section(findings: Findings) -> PageSection | None:
         return None
     rows = results.trials[results.trials.trial.isin(results.finals.index)]
     rows = rows.drop(columns="repeat").assign(finals_stage=rows.trial.map(results.finals))
+    multiples = pd.Series([2 ** results.long_seeds.get(n, 0) for n in rows.trial], rows.index)
+    rows = rows.assign(budget_multiple=multiples)
     text = (
         "In the race, new seeds went to the leader and its chief rivals, and count in the ranking. "
         "The confirmation seeds that end the study are held out, and give the headline."
@@ -103,6 +106,7 @@ def finals_section(findings: Findings) -> PageSection | None:
     columns = [
         blocks.number_column("Trial", rows.trial, str),
         blocks.text_column("Stage", rows.finals_stage),
+        blocks.count_column("Times the budget", multiples.where(multiples > 1), ""),
         blocks.flag_column("Held out", rows.trial.isin(standings.held_out)),
         blocks.text_column("State", rows.state),
         blocks.number_column(

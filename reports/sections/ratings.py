@@ -4,20 +4,17 @@ import itertools
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from measure.cost_to_target import EloLine
 from measure.league import MAX_FINALISTS
 from measure.ranking import pareto_front
 from measure.text import format_value, pluralize
-from measure.units import format_number
 from reports import answer, blocks, plotting
 from reports.blocks import Block, PageSection, Plot, Plots, ReportTable, TableColumn
 from reports.findings import Findings
-from reports.plotting import BLUE, GREY, RED
+from reports.plotting import BLUE, GREY
 from reports.ratings import Ladder, League
 
 _MAX_CHECKPOINTS_WITH_BARS = 40  # with more, bars and joining lines would hide the points
@@ -32,46 +29,14 @@ _LEAGUE_PLOTS = {
 
 
 def ladder_section(findings: Findings) -> PageSection | None:
-    """Returns the checkpoints' ratings, Elo against cost, and what a stronger player would cost."""
+    """Returns the checkpoints' ratings, as a table and against their cost."""
     if findings.league or len((ladder := findings.ladder).table) < 2:
         return None
-    content: list[Block] = [" ".join([*_line_sentences(findings), *_ladder_sentences(findings)])]
-    if line := ladder.line:
-        caption = (
-            "Elo against the cost of training, with the fitted line and its 95% interval. Dashes "
-            "mark the fixed opponents."
-        )
-        content.append(Plots([Plot("elo", caption, partial(_draw_ladder, ladder, line), 4.2)]))
-        if goals := ladder.goal_costs(*findings.goals):
-            content.append(_goals_table(pd.DataFrame(goals)))
-    return PageSection("Elo and compute", [*content, _ladder_table(findings)])
-
-
-def _line_sentences(findings: Findings) -> Iterator[str]:
-    ladder, line = findings.ladder, findings.ladder.line
-    if not findings.study.learns:
-        yield "These players do not train, so there is no Elo per tenfold training to give."
-    elif line is None:
-        yield (
-            "Elo per tenfold compute is unknown: that needs rated checkpoints whose costs are "
-            "known, and differ."
-        )
-    else:
-        slopes = (line.slope + edge * line.slope_half_width for edge in (-1, 0, 1))
-        low, slope, high = map(blocks.format_signed, slopes)
-        trials = ladder.trained.trial.nunique()
-        yield (
-            f"Ten times the compute is worth {slope} Elo (95% interval {low} to {high}). That is a "
-            f"line through {pluralize(len(ladder.trained), 'trained checkpoint')} of "
-            f"{pluralize(trials, 'leading trial' if ladder.is_played else 'trial')}, from "
-            f"{format_number(line.min_cost)} to {format_number(line.max_cost)} node-hours."
-        )
-        if not line.is_within_trials:
-            yield "It compares dearer trials with cheaper ones, not longer training with shorter."
-        elif trials == 1:
-            yield "With one trial, the interval leaves out the spread between seeds."
-        elif ladder.is_played:
-            yield "The leaders were chosen for ending well, so a typical design gains less."
+    content: list[Block] = [" ".join(_ladder_sentences(findings))]
+    if ladder.trained.checkpoint.nunique() > 1:
+        caption = "Elo against the cost of training. Dashes mark the fixed opponents."
+        content.append(Plots([Plot("elo", caption, partial(_draw_ladder, ladder), 4.2)]))
+    return PageSection("Elo ratings", [*content, _ladder_table(findings)])
 
 
 def _ladder_sentences(findings: Findings) -> Iterator[str]:
@@ -87,22 +52,6 @@ def _ladder_sentences(findings: Findings) -> Iterator[str]:
     )
     if not findings.study.is_imported:
         yield "`explore rate` plays one."
-
-
-def _goals_table(goals: pd.DataFrame) -> ReportTable:
-    bases = goals.is_extrapolation.map({True: "extrapolation", False: "within the costs seen"})
-    lows, highs = goals.node_hours_low, goals.node_hours_high
-    columns = [
-        blocks.text_column("Goal", goals.goal),
-        blocks.number_column("Node-hours", goals.node_hours, missing="not on this trend"),
-        blocks.interval_column(lows, highs, format_number, "unbounded"),
-        blocks.text_column("Basis", bases),
-    ]
-    caption = (
-        "The forecast cost of one trial, by that line. Learning levels off, so an extrapolation "
-        "is likely to be too cheap."
-    )
-    return ReportTable("elo-goals", caption, goals, columns)
 
 
 def _ladder_table(findings: Findings) -> ReportTable:
@@ -125,17 +74,13 @@ def _ladder_table(findings: Findings) -> ReportTable:
     return ReportTable("elo", caption, data, columns, is_folded=not ladder.is_played)
 
 
-def _draw_ladder(ladder: Ladder, line: EloLine, axes: Axes) -> None:
+def _draw_ladder(ladder: Ladder, axes: Axes) -> None:
     cost, rows = ladder.cost, ladder.trained.sort_values(ladder.cost)
     if len(rows) <= _MAX_CHECKPOINTS_WITH_BARS:
         paths = [own[[cost, "elo"]].to_numpy() for _, own in rows.groupby("trial")]
         axes.add_collection(LineCollection(paths, color=BLUE, linewidth=0.7, alpha=0.5))
         axes.vlines(rows[cost], rows.elo_low, rows.elo_high, BLUE, linewidth=0.7, alpha=0.3)
     [dots] = axes.plot(rows[cost], rows.elo, "o", color=BLUE, markersize=4, alpha=0.7, mew=0)
-    costs = np.geomspace(line.min_cost, line.max_cost, 30)
-    elos, half_widths = line.predict(costs)
-    axes.fill_between(costs, elos - half_widths, elos + half_widths, color=RED, alpha=0.15, lw=0)
-    [fitted] = axes.plot(costs, elos, color=RED, linewidth=2)
     opponents = ladder.opponents[::-1]
     for elo in opponents.elo:
         axes.axhline(elo, color=GREY, linestyle="--", linewidth=0.8, zorder=1)
@@ -145,8 +90,7 @@ def _draw_ladder(ladder: Ladder, line: EloLine, axes: Axes) -> None:
     for name, y in zip(opponents.name, ys, strict=True):
         axes.text(1.01, y, plotting.shorten(name, 19), size=8, va="center", transform=transform)
     axes.set_ylabel(_rating_label(ladder.anchor))
-    title = f"{blocks.format_signed(line.slope)} Elo per tenfold compute"
-    plotting.label_panel(axes, title, {"trained checkpoint": dots, "fitted line": fitted})
+    plotting.label_panel(axes, "Elo against training", {"trained checkpoint": dots})
 
 
 def _rating_label(anchor: str) -> str:

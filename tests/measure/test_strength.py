@@ -70,8 +70,8 @@ def test_the_posterior_is_that_of_a_conditioned_normal_law(dense):
     count = posterior.means.size
     assert posterior.means.ravel() == pytest.approx(means[:count])
     assert posterior.log_likelihood == pytest.approx(likelihood)
-    points = np.divmod(np.arange(count), 3)
-    found = posterior.covariances_with(*points).reshape(count, count)
+    designs, stages = np.divmod(np.arange(count), 3)
+    found = posterior.covariances_with(designs, np.eye(3)[stages]).reshape(count, count)
     assert found == pytest.approx(covariances[:count, :count], abs=1e-9)
     draws = posterior.draw(10_000, np.random.default_rng(0))[0].reshape(count, -1)
     assert draws.mean(1) == pytest.approx(means[:count])
@@ -91,7 +91,7 @@ def test_the_knowledge_gradient_of_two_choices_is_their_simulated_gain(model, de
     gain = (after.max(1) - after[:, before.argmax()]).mean()
     plan = Measurements(posterior, np.array([[50.0]]), *np.array([[trial], [design], [2]]))
     found = knowledge_gradient(
-        posterior, Choices(np.array([design, rival]), np.array([2, 2])), plan
+        posterior, Choices(np.array([design, rival]), np.eye(3)[[2, 2]]), plan
     )
     assert found.item() == pytest.approx(gain, rel=0.1)
 
@@ -141,7 +141,9 @@ def test_an_axis_counts_only_where_it_applies():
     values = np.array([[0, np.nan], [1, 0], [1, 1]])
     truth = np.array([[0], [0.4], [1.2]])
     found = model_of(truth, 60, Features(values, [False, False], 10), missing=0)
-    outer, inner = (np.ptp(effects.level_means(found, axis).mean(0)) for axis in (0, 1))
+    outer, inner = (
+        np.ptp(effects.level_means(found.features, found.draws, axis).mean(0)) for axis in (0, 1)
+    )
     assert (outer, inner) == pytest.approx((0.19, 0.17), abs=0.03)
 
 

@@ -149,7 +149,7 @@ def test_elo_for_a_tenfold_and_the_cost_of_a_goal_are_recovered(tmp_path):
     assert 200 < scaling["elo_per_tenfold_low"] < 300 < scaling["elo_per_tenfold_high"] < 400
     near, far = scaling["goals"]
     assert near["node_hours_low"] < 3 ** (4 / 3) < near["node_hours_high"]
-    assert far["node_hours_low"] < 1000 < far["node_hours_high"]
+    assert 100 < far["node_hours_low"] < 1000 and far["node_hours_high"] is None  # it may level off
     assert (near["is_extrapolation"], far["is_extrapolation"]) == (False, True)
 
 

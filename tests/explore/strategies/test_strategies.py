@@ -70,6 +70,26 @@ def test_a_third_of_the_cost_finds_a_good_design(name):
     assert fmean(truth(outcome.pick) for outcome in outcomes) > 0.82  # of 0.89; the mean is 0.64
 
 
+@pytest.mark.parametrize(("horizon", "kind"), [(1, "a"), (16, "b")])
+def test_thrifty_looks_for_the_best_design_at_the_horizon(horizon, kind):
+    rng, rates = np.random.default_rng(0), {"a": [0.6, 0.62, 0.64], "b": [0.2, 0.36, 0.55]}
+
+    def trial(design):
+        wins = rng.binomial(400, [0.2, *rates.get(design["kind"], [0.4] * 3)])
+        checkpoints = (
+            RecordedCheckpoint(w, 400, 0, 10 * s, 0.5) for w, s in zip(wins, SHARES, strict=True)
+        )
+        return RecordedTrial(dict(enumerate(checkpoints)), 12, False, 0)
+
+    designs = made_up_study().designs
+    study = TabularBenchmark(designs, [[trial(design), trial(design)] for design in designs])
+    study.horizon = horizon
+    simulator = simulator_of("thrifty", study)
+    kinds = Counter(step.run.design["kind"] for step in steps(simulator, study.cost / 4))
+    assert kinds.most_common(1)[0][0] == kind
+    assert simulator.strategy.history.designs[simulator.strategy.pick()]["kind"] == kind
+
+
 @pytest.mark.slow
 def test_thrifty_does_better_than_chance_on_a_tenth():
     study = made_up_study()

@@ -17,6 +17,7 @@ def upgrade() -> None:
     op.add_column("az_attempts", sa.Column("folder", sa.Text))
     op.add_column("az_attempts", sa.Column("traceback", sa.Text))
     op.add_column("az_trials", sa.Column("finals_stage", sa.Text))
+    op.add_column("az_trials", _with_default("doublings", sa.Integer, "0"))
     op.add_column("az_checkpoints", sa.Column("digest", sa.Text))
     op.add_column("az_snapshots", _with_default("stage_seconds", sa.Double, "0"))
     op.add_column("az_snapshots", sa.Column("weights_only", sa.JSON))

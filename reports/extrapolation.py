@@ -1,0 +1,286 @@
+"""Forecasts a study's designs at other budgets: which is best, and what a strength would cost.
+
+The strengths come from `measure.learning_curves`. A design's costs are those of its own training,
+and are taken to grow in proportion to it.
+"""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from measure import ranking
+from measure.backtest import Backtest, backtest
+from measure.elo import ELO_PER_LOGIT
+from measure.intervals import FloatArray, IntArray, interval_of
+from measure.standings import Estimate
+from measure.units import (
+    JOULES_PER_MWH,
+    MAX_DOUBLINGS,
+    MIN_CURVE_CHECKPOINTS,
+    SECONDS_PER_HOUR,
+    TrainingLength,
+    format_duration,
+    format_number,
+)
+from reports.pooling import PooledResults
+
+DEFAULT_LENGTH = TrainingLength(multiple=8)
+TARGET_DOUBLINGS = 10  # within which a target is sought
+_COSTS = ["train_seconds", "node_hours", "energy_mwh"]
+_MIN_DOUBLINGS_SEEN = 0.95  # from the first trained checkpoint to the last
+_SLACK = 0.1  # in doublings, before the first checkpoint, that count as at it
+_MAX_FRONTIER_ROWS = 24
+
+
+class TargetCost(NamedTuple):
+    """The design whose expected strength reaches a target for the fewest node-hours.
+
+    If none does within TARGET_DOUBLINGS, it is the design that is strongest there.
+    """
+
+    design: int
+    doublings: Estimate  # of the budget; the value or an end is infinite if it is out of reach
+    chance: float  # that it gets there within TARGET_DOUBLINGS
+
+    @property
+    def is_expected(self) -> bool:
+        return math.isfinite(self.doublings.value)
+
+
+def obstacle(pooled: PooledResults) -> str | None:
+    """Returns why the study cannot be extrapolated and what to run, or None if it can."""
+    study, standings = pooled.study, pooled.standings
+    if not study.learns:
+        return "Its players learn nothing, so more training would change nothing."
+    if not len(standings.order):
+        fix = "Import some" if study.is_imported else "`explore run` makes some"
+        return f"It has no complete trial. {fix}."
+    needed, stages = MIN_CURVE_CHECKPOINTS, standings.end + 1
+    fix = "with a row for each of a quarter, a half and all of each run's training"
+    if study.is_imported:
+        fix = f"Import the runs again, {fix}, and its `checkpoint` and `node_hours` so far."
+    elif study.is_self_reported:
+        fix = "Have the command print a result after a quarter and a half of its training too."
+    else:
+        fix = "`explore run --extend-budget`, with four times the budget, adds two checkpoints."
+    if stages < needed:
+        return f"A learning curve needs {needed} trained checkpoints, and it has {stages}. {fix}"
+    if not (standings.is_spacing_known and _unit_costs(pooled).node_hours.notna().any()):
+        return (
+            f"The cost of its checkpoints is unknown, or hardly grows from each to the next. {fix}"
+        )
+    if -standings.doublings[0] < _MIN_DOUBLINGS_SEEN:
+        ratio = format_number(2 ** -standings.doublings[0])
+        return f"Its last checkpoints cost only {ratio} times its first, and 2 is the least. {fix}"
+    return None
+
+
+def _unit_costs(pooled: PooledResults) -> pd.DataFrame:
+    """Returns by design what one budget of training costs, for those that train and can finish."""
+    standings = pooled.standings
+    rows = pooled.own_rows.merge(standings.rows[["trial", "checkpoint", "stage"]])
+    rows = rows[(rows.state != "failed") & (rows.train_node_hours != 0)]
+    rows = rows.drop_duplicates("trial", keep="last")
+    shares = (rows.train_node_hours / rows.node_hours).fillna(1)
+    costs = rows[_COSTS].assign(**rows[["node_hours", "energy_mwh"]].mul(shares, axis=0))
+    costs = costs.astype(float).div(2 ** standings.doublings[rows.stage.to_numpy(int)], axis=0)
+    return costs.where(costs > 0).groupby(rows.design).mean()
+
+
+def _log_classes(costs: pd.Series) -> FloatArray:
+    """Returns log2 of `costs`, in which those within 5% are the same, and an unknown one is ∞."""
+    return np.log2(ranking.cost_classes(costs.fillna(np.inf).to_numpy(float)))
+
+
+class Extrapolation:
+    """The forecasts for a study that has no `obstacle`, at a `length` of training.
+
+    A time is that of a trial's training, or of a whole node if no design's is known. A design
+    with no cost is forecast only at a multiple, and is on no frontier.
+    """
+
+    def __init__(self, pooled: PooledResults, length: TrainingLength) -> None:
+        self._standings, self._profile = pooled.standings, pooled.study.node_profile
+        self.length, self.curves, self._costs = length, self._standings.curves, _unit_costs(pooled)
+        self._designs: IntArray = self._costs.index.to_numpy(int)
+        self._log_hours = _log_classes(self._costs.node_hours)
+        self.doublings: FloatArray = np.full(len(self._designs), math.log2(length.multiple or 1))
+        self._seconds = self._costs.train_seconds
+        if self._seconds.isna().all():
+            self._seconds = self._costs.node_hours * SECONDS_PER_HOUR
+        if length.seconds:
+            self.doublings = math.log2(length.seconds) - _log_classes(self._seconds)
+
+    @property
+    def range_fault(self) -> str | None:
+        """Why there is no forecast at this length, or None if there is one."""
+        if not self._is_in_range(self.doublings).any():
+            first = format_number(2 ** self.curves.doublings[0])
+            budget = format_duration(float(self._seconds.min()))
+            return f"give from {first} to {2**MAX_DOUBLINGS:,} times the budget, which is {budget}"
+        return None
+
+    @cached_property
+    def designs(self) -> pd.DataFrame:
+        """The designs at this length, best first, as `points` with their `chance_best`."""
+        is_kept = self._is_in_range(self.doublings)
+        designs, doublings = self._designs[is_kept], self.doublings[is_kept]
+        draws = self.curves.logits(designs, doublings)
+        table = self._points(designs, doublings, draws)
+        table = table.assign(chance_best=ranking.chances_of_best(draws))
+        return table.sort_values("strength", ascending=False, kind="stable")
+
+    def points(self, designs: IntArray, doublings: FloatArray) -> pd.DataFrame:
+        """Returns a row for each of `designs` at its own `doublings`.
+
+        It has the `design`, its `strength` from `low` to `high`, its `multiple` of the budget, its
+        costs and `money`, and `is_extrapolation`.
+        """
+        return self._points(designs, doublings, self.curves.logits(designs, doublings))
+
+    @cached_property
+    def frontier(self) -> pd.DataFrame:
+        """The strongest of `points` for each doubling of node-hours, up to the best design's."""
+        priced = self.designs.dropna(subset="node_hours")
+        last = self._log_hours_of(priced.iloc[0]) if len(priced) else self._log_hours.min()
+        steps = last - self._log_hours.min() - self.curves.doublings[0] + _SLACK
+        step = math.ceil(max(1, steps) / _MAX_FRONTIER_ROWS)
+        budgets = last - np.arange(0, max(0, steps) + 1e-9, step)[::-1]
+        leaders = np.array([self._logits_for(budget).argmax() for budget in budgets])
+        return self.points(self._designs[leaders], budgets - self._log_hours[leaders])
+
+    @cached_property
+    def lead_changes(self) -> pd.DataFrame:
+        """Where the frontier passes to another design, as `points` of that design.
+
+        Each has the design that it `overtakes`, and the chance that it truly leads that one at its
+        own last budget on the frontier: `chance_ahead`, at `ahead_at_node_hours`.
+        """
+        frontier, changes = self.frontier, []
+        budgets = [self._log_hours_of(row) for _, row in frontier.iterrows()]
+        places = np.searchsorted(self._designs, frontier.design.to_numpy(int))
+        starts = np.flatnonzero(np.diff(places)) + 1
+        for start, end in zip(starts, [*starts[1:], len(places)], strict=False):
+            pair = places[[start, start - 1]]
+            between = np.linspace(budgets[start - 1], budgets[start], 33)
+            is_ahead = [np.greater(*self._logits_for(each, pair)) for each in between[:-1]]
+            crossing = between[[*is_ahead, True].index(True)]
+            draws = self.curves.logits(
+                self._designs[pair], budgets[end - 1] - self._log_hours[pair]
+            )
+            chance = np.mean(draws[:, 0] > draws[:, 1])
+            changes.append(
+                (
+                    *self._designs[pair],
+                    crossing - self._log_hours[pair[0]],
+                    chance,
+                    2 ** budgets[end - 1],
+                )
+            )
+        new, old, doublings, chances, hours = np.array(changes).reshape(-1, 5).T
+        table = self.points(new.astype(int), doublings)
+        return table.assign(
+            overtakes=old.astype(int), chance_ahead=chances, ahead_at_node_hours=hours
+        )
+
+    def cheapest(self, target: float) -> TargetCost:
+        """Returns the cheapest way to a `target` rate."""
+        knots, level = self._knots[self._knots <= TARGET_DOUBLINGS], logit(target)
+        expected = self._expected_logits[:, : len(knots)]
+        doublings = _first_crossings(knots, expected, level)
+        best = int(np.lexsort((-expected[:, -1], doublings + self._log_hours))[0])
+        draws = self.curves.logits(np.full(len(knots), self._designs[best]), knots)
+        crossings = _first_crossings(knots, draws.astype(float), level)
+        low, high = Estimate.interval(crossings)
+        estimate = Estimate(doublings[best], min(low, doublings[best]), max(high, doublings[best]))
+        return TargetCost(int(self._designs[best]), estimate, float(np.isfinite(crossings).mean()))
+
+    def target_row(self, found: TargetCost) -> pd.DataFrame:
+        """Returns one of `points`, with an interval for each cost and its `chance_reached`.
+
+        A cost that is out of reach is null.
+        """
+        there = min(found.doublings.value, TARGET_DOUBLINGS)
+        row = self.points(np.array([found.design]), np.array([there]))
+        costs = row[["multiple", *_COSTS, "money"]]
+        for suffix, doublings in zip(("", "_low", "_high"), found.doublings, strict=True):
+            ratio = 2 ** (doublings - there) if doublings < math.inf else math.nan
+            row = row.assign(**(ratio * costs).add_suffix(suffix))
+        return row.assign(chance_reached=found.chance)
+
+    @property
+    def elo_per_tenfold(self) -> Estimate:
+        """What ten times the training gave the mean design, within the budget."""
+        gains = self.curves.means[:, self._standings.end] - self.curves.means[:, 0]
+        slopes = ELO_PER_LOGIT * math.log2(10) * gains / -self.curves.doublings[0]
+        return Estimate(float(slopes.mean()), *interval_of(slopes).tolist())
+
+    @cached_property
+    def backtest(self) -> Backtest:
+        return backtest(self._standings)
+
+    def _points(self, designs: IntArray, doublings: FloatArray, draws: np.ndarray) -> pd.DataFrame:
+        strength, multiples = Estimate.of_logits(draws), 2**doublings
+        costs = self._costs.loc[designs].reset_index(drop=True).mul(multiples, axis=0)
+        amounts = costs.node_hours * SECONDS_PER_HOUR, costs.energy_mwh * JOULES_PER_MWH
+        money = self._profile.money(*amounts)
+        table = pd.DataFrame(dict(zip(["strength", "low", "high"], strength, strict=True)))
+        table = table.assign(design=designs, multiple=multiples, **costs)
+        return table.assign(
+            money=math.nan if money is None else money,
+            is_extrapolation=doublings > self.curves.doublings[-1] + _SLACK,
+        )
+
+    def _is_in_range(self, doublings: FloatArray) -> np.ndarray:
+        first = float(self.curves.doublings[0])
+        return (doublings >= first - _SLACK) & (doublings <= MAX_DOUBLINGS)
+
+    def _log_hours_of(self, point: pd.Series) -> float:
+        """Returns log2 of a point's node-hours, in which those within 5% are the same."""
+        own = self._log_hours[np.searchsorted(self._designs, point.design)]
+        return float(own + math.log2(point.multiple))
+
+    @cached_property
+    def _knots(self) -> FloatArray:
+        """The doublings at which every design's expected strength is worked out."""
+        at_length = min(MAX_DOUBLINGS, float(np.median(self.doublings)))
+        spread = np.ptp(self._log_hours[np.isfinite(self._log_hours)])
+        furthest = max(TARGET_DOUBLINGS, self.doublings.max() + spread)
+        knots = self.curves.knots
+        return np.union1d(knots[knots < furthest + 1], max(knots[0], at_length))
+
+    @cached_property
+    def _expected_logits(self) -> FloatArray:
+        """[designs, knots]: the logits of the expected rates."""
+        rates = (
+            expit(self.curves.logits(self._designs, k)).mean(0, dtype=float) for k in self._knots
+        )
+        return np.asarray(logit(np.column_stack(list(rates)).clip(1e-9, 1 - 1e-9)))
+
+    def _logits_for(self, log_hours: float, places: IntArray | None = None) -> FloatArray:
+        """Returns what the designs, or those at some `places`, reach for so many node-hours.
+
+        That is −∞ for a design whose first checkpoint costs more.
+        """
+        rows = np.arange(len(self._designs)) if places is None else places
+        doublings, knots = log_hours - self._log_hours[rows], self._knots
+        between = np.interp(doublings, knots, np.arange(len(knots)))
+        before = np.minimum(between.astype(int), len(knots) - 2)
+        first, second = (self._expected_logits[rows, before + step] for step in (0, 1))
+        logits = first + (between - before) * (second - first)
+        return np.where(doublings >= knots[0] - _SLACK, logits, -np.inf)
+
+
+def _first_crossings(knots: FloatArray, curves: FloatArray, level: float) -> FloatArray:
+    """Returns where each of `curves` [curves, knots] first reaches `level`, which may be ∞."""
+    has_reached, rows = curves >= level, np.arange(len(curves))
+    after = has_reached.argmax(1)
+    before = np.maximum(0, after - 1)
+    low, high = curves[rows, before], curves[rows, after]
+    shares = np.divide(level - low, high - low, out=np.zeros(len(rows)), where=after > 0)
+    crossings = knots[before] + shares * (knots[after] - knots[before])
+    return np.where(has_reached.any(1), crossings, np.inf)

@@ -1,0 +1,201 @@
+"""Words a study's extrapolation, and gives it as JSON. `extrapolate` and the page both use this."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from measure.elo import score_of
+from measure.standings import Estimate
+from measure.text import join_words, pluralize
+from measure.units import TrainingLength, format_duration, format_energy, format_number
+from reports.blocks import Statement, format_chance, format_signed, format_whole
+from reports.data import with_intervals
+from reports.extrapolation import TARGET_DOUBLINGS, Extrapolation
+from reports.findings import Findings
+from reports.recommendation import format_estimate, stronger_objective
+
+_LIKELY = 0.65  # the chance from which a change of lead is named
+_SATURATED = 0.97
+_POOR_COVERAGE = 0.8
+
+
+def format_length(length: TrainingLength) -> str:
+    """Returns `length` as a sentence has it."""
+    if length.seconds:
+        return f"{format_duration(length.seconds)} of training"
+    return f"{format_number(length.multiple or 1)} times the budget"
+
+
+def statements(
+    findings: Findings, forecast: Extrapolation, target: float | None
+) -> list[Statement]:
+    """Returns what the `forecast` of a study shows, with the cost of a `target` if there is one."""
+    found = [_best(findings, forecast), *_ceiling(findings, forecast)]
+    if len(forecast.designs) > 1:
+        found.append(_lead(findings, forecast))
+    if target is not None:
+        found.append(_target(findings, forecast, target))
+    return [*found, _backtest(forecast)]
+
+
+def long_run_json(
+    findings: Findings, forecast: Extrapolation, target: float | None
+) -> dict[str, Any]:
+    """Returns a `forecast` as `extrapolate --json` prints it."""
+    study, rows, changes = findings.study, findings.to_json_rows, forecast.lead_changes
+    found = None if target is None else forecast.cheapest(target)
+    return {
+        "study": study.name,
+        "objective": {"metric": study.metric, "opponent": study.opponent},
+        "axes": list(study.axes),
+        "to": forecast.length._asdict(),
+        "answer": [each.as_json() for each in statements(findings, forecast, target)],
+        "designs": rows(forecast.designs),
+        "frontier": rows(forecast.frontier),
+        "lead_changes": rows(
+            changes.assign(overtakes=[*map(findings.parameters, changes.overtakes)])
+        ),
+        "target": target,
+        "cheapest": rows(forecast.target_row(found))[0] if found and found.is_expected else None,
+        "currency": study.status["currency"],
+        "backtest": forecast.backtest._asdict(),
+    }
+
+
+def scaling_json(findings: Findings) -> dict[str, Any] | None:
+    """Returns `scaling` for `report --json`, or None if the study cannot be extrapolated."""
+    if (forecast := findings.extrapolation) is None:
+        return None
+    is_split = findings.pooled.rows.train_node_hours.notna().all()
+    return {
+        **dict(zip(with_intervals("elo_per_tenfold"), forecast.elo_per_tenfold, strict=True)),
+        "cost": "train_node_hours" if is_split else "node_hours",
+        "goals": goal_costs(findings, forecast),
+    }
+
+
+def goal_costs(findings: Findings, forecast: Extrapolation) -> list[dict[str, Any]]:
+    """Returns the cheapest `design` and its cost for each goal of `findings`, for JSON.
+
+    The goals are its target, its rating, and each fixed opponent on its ladder. A rating stands for
+    the score that it would give against the objective's opponent.
+    """
+    study, ladder, (target, target_elo) = findings.study, findings.ladder, findings.goals
+    goals = {f"score {100 * target:g}% against {study.opponent}": target}
+    elos = dict(ladder.opponents.set_index("name").elo[::-1])
+    if (base := elos.get(study.opponent)) is not None:
+        if target_elo is not None:
+            goals[f"reach {format_whole(target_elo)} Elo"] = score_of(target_elo - base)
+        goals |= {f"match {n}": score_of(e - base) for n, e in elos.items() if n != ladder.anchor}
+    keys, rows = [*with_intervals("node_hours"), "is_extrapolation"], []
+    for goal, rate in goals.items():
+        found = forecast.cheapest(rate)
+        [point] = findings.to_json_rows(forecast.target_row(found))
+        rows.append(
+            {"goal": goal, "design": findings.label(found.design)} | {k: point[k] for k in keys}
+        )
+    return rows
+
+
+def slope_sentence(forecast: Extrapolation) -> str:
+    """Returns the sentence on what ten times the training has been worth."""
+    slope, low, high = map(format_signed, forecast.elo_per_tenfold)
+    return (
+        f"Over the checkpoints seen, the mean design gained {slope} Elo for each tenfold of "
+        f"training (95% interval {low} to {high})."
+    )
+
+
+def _best(findings: Findings, forecast: Extrapolation) -> Statement:
+    study, best = findings.study, forecast.designs.iloc[0]
+    estimate = format_estimate(Estimate(best.strength, best.low, best.high))
+    text = (
+        f"{findings.label(best.design)}. Expect a {study.metric_label} of {estimate} against "
+        f"{study.opponent}, for {_format_costs(findings, best)}."
+    )
+    if len(forecast.designs) > 1:
+        text += f" Its chance of being the best there is {format_chance(best.chance_best)}."
+    return Statement(f"Best with {format_length(forecast.length)}", text)
+
+
+def _ceiling(findings: Findings, forecast: Extrapolation) -> Iterator[Statement]:
+    if (forecast.designs.strength >= _SATURATED).sum() > 1:
+        cause = f"Several designs would win nearly every game against {findings.study.opponent}"
+        yield Statement("Ceiling", f"{cause}. {stronger_objective(findings.study)}.")
+
+
+def _lead(findings: Findings, forecast: Extrapolation) -> Statement:
+    first, changes = forecast.frontier.iloc[0], forecast.lead_changes
+    likely = changes[changes.chance_ahead >= _LIKELY]
+    text = f"At {_format_hours(first.node_hours)}, the best is {findings.label(first.design)}."
+    if len(likely) < len(changes):
+        text += " The lead passes among designs that cannot be told apart, which is left out here."
+    elif changes.empty:
+        text += " The lead never changes hands."
+    items = [
+        f"At {_format_hours(row.node_hours)}, or {format_number(row.multiple)} times its budget, "
+        f"{findings.label(row.design)} takes the lead. The chance that it is truly ahead by "
+        f"{_format_hours(row.ahead_at_node_hours)} is {format_chance(row.chance_ahead)}."
+        for row in likely.itertuples()
+    ]
+    return Statement("The lead", text, items)
+
+
+def _target(findings: Findings, forecast: Extrapolation, target: float) -> Statement:
+    topic, limit = (
+        f"Cheapest to reach {100 * target:g}%",
+        f"{2**TARGET_DOUBLINGS:,} times the budget",
+    )
+    found = forecast.cheapest(target)
+    row = forecast.target_row(found).iloc[0]
+    if not found.is_expected:
+        text = f"No design is expected to, within {limit}."
+        if pd.notna(row.multiple_low):
+            text += (
+                f" The chance that {findings.label(found.design)} does is "
+                f"{format_chance(found.chance)}, for at least {_format_hours(row.node_hours_low)}."
+            )
+        return Statement(topic, text)
+    low, high = format_number(row.multiple_low), format_number(row.multiple_high)
+    interval = f"{low} to {high} times" if pd.notna(row.multiple_high) else f"{low} times or more"
+    interval = "its first checkpoint" if low == high else f"95% interval {interval}"
+    text = (
+        f"{findings.label(found.design)}, with {format_number(row.multiple)} times the budget "
+        f"({interval}), for {_format_costs(findings, row)}."
+    )
+    if pd.isna(row.multiple_high):
+        text += f" Its chance of getting there within {limit} is {format_chance(found.chance)}."
+    return Statement(topic, text)
+
+
+def _backtest(forecast: Extrapolation) -> Statement:
+    test = forecast.backtest
+    text = (
+        f"From the first {1 / test.multiple:.0%} of the training, the same method foretold the "
+        f"last results of {pluralize(test.designs, 'design')} to {100 * test.mean_error:.1f} "
+        f"points on average, their own noise included, and {test.coverage:.0%} lay in their 95% "
+        "intervals."
+    )
+    if test.designs > 1:
+        text += (
+            f" Its pick ended at {test.pick_result:.1%}, and the early leader at "
+            f"{test.early_leader_result:.1%}."
+        )
+    if test.coverage < _POOR_COVERAGE:
+        text += " So these curves bend in ways that it did not foresee: trust it less."
+    return Statement("Backtest", text)
+
+
+def _format_hours(hours: float) -> str:
+    return f"{format_number(hours)} node-hours" if pd.notna(hours) else "unknown node-hours"
+
+
+def _format_costs(findings: Findings, row: pd.Series) -> str:
+    parts = [_format_hours(row.node_hours)]
+    if pd.notna(row.energy_mwh):
+        parts.append(format_energy(row.energy_mwh))
+    if pd.notna(row.money):
+        currency = findings.study.status["currency"] or ""
+        parts.append(f"a cost of {format_number(row.money)} {currency}".rstrip())
+    return f"an estimated {join_words(parts)}" if pd.notna(row.node_hours) else "an unknown cost"
