@@ -164,7 +164,7 @@ class LearningCurves:
 def stage_weights(model: StrengthModel, further: float) -> FloatArray:
     """Returns [stages]: weights that turn a design's logits into those `further` doublings on.
 
-    They leave out what all designs gain alike, and so serve to compare designs.
+    They leave out what all designs gain alike, and how that has slowed.
     """
     step = _continuation(model, model.stages, further, _prior_dampings(100))
     return np.asarray(step.stage_weights.mean(0))

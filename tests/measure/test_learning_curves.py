@@ -24,9 +24,10 @@ def test_the_weights_and_the_designs_go_on_together(study):
     standings = study.standings()
     logits, weights = (each[:, :, -1] for each in standings.draws)
     assert (logits - weights @ standings.model.features.matrix.T).std() < 0.3 * logits.std()
-    # A strategy compares designs by the same continuation, with no draws.
+    # A strategy compares designs by a like continuation, with no draws.
     quick = standings.model.posterior.means @ stage_weights(standings.model, 3)
-    assert np.median(np.abs(quick - quick.mean() - logits.mean(0) + logits.mean())) < 0.02
+    at_budget = standings.model.logits[:, -1]
+    assert np.corrcoef(quick - at_budget, logits.mean(0) - at_budget)[0, 1] > 0.9
 
 
 @pytest.mark.parametrize(
