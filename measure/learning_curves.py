@@ -19,7 +19,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import exprel
-from scipy.stats import expon
 
 from measure.intervals import FloatArray, IntArray
 from measure.posterior import antithetic_normals
@@ -28,7 +27,7 @@ from measure.units import MAX_DOUBLINGS, MIN_CURVE_CHECKPOINTS
 
 # All are in logits and in the model's places, which are doublings if the stages span at most three.
 # `make bench ONLY=extrapolation` tests them.
-_DAMPING = expon(-0.08, 0.3)  # the rate at which slopes shrink; below 0 it counts as 0
+_DAMPING_MEAN, _DAMPING_SHIFT = 0.3, 0.08  # slopes shrink at an exponential draw less this, or at 0
 _SHARE_OF_SLOWING = 0, 1.5  # the range of it that goes on, if the mean has been seen to slow
 _MIN_SLOPE = 0.05  # below which a ratio of slopes is noise
 _SLOPE_STD, _BEND_STD = 1.0, 0.15  # of a curve's last slope, and of its change from place to place
@@ -172,7 +171,8 @@ def stage_weights(model: StrengthModel, further: float) -> FloatArray:
 
 def _prior_dampings(count: int) -> FloatArray:
     """Returns evenly spaced quantiles of the damping."""
-    return np.asarray(_DAMPING.ppf((np.arange(count) + 0.5) / count).clip(0))
+    quantiles = -_DAMPING_MEAN * np.log1p(-(np.arange(count) + 0.5) / count)
+    return np.asarray((quantiles - _DAMPING_SHIFT).clip(0))
 
 
 def _continuation(

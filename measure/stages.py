@@ -23,9 +23,7 @@ _SAME_TRAINING = 0.2  # in doublings; a clock's jitter is less
 class Stages(NamedTuple):
     """A study's results by stage. A row has its `trial`, `checkpoint`, `rate` and games."""
 
-    rows: (
-        pd.DataFrame
-    )  # with `stage`, and `is_last` at the end of a complete trial that is not long
+    rows: pd.DataFrame  # with `stage`, and `is_last` where a complete trial ends with the budget
     ends: pd.DataFrame  # the last of each complete trial, with its `doublings` of the budget
     end: int  # the stage at which the budget ends
     doublings: FloatArray  # [stages]: each one's training, with 0 at `end`

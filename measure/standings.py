@@ -29,7 +29,7 @@ from measure.strength import PRIORS, StrengthDraws, StrengthModel, TrialResults,
 MARGIN_LEVEL = 0.9  # the probability with which the pick is within its margin of the best
 _MARGIN_QUANTILE = 0.99  # higher, so that it holds even where one design is an outlier
 _TAIL = 0.015  # of the draws beyond each end of a 95% interval, which must hold on unequal games
-_SATURATED, _NEARLY_SATURATED = 0.97, 0.95  # the expected rates of the leader and the runner-up
+SATURATED, _NEARLY_SATURATED = 0.97, 0.95  # the expected rates of the leader and the runner-up
 _HORIZON_TOLERANCE = 0.05  # in doublings; a seed that ends so near the horizon has reached it
 _MODEL_DOF = 6  # the weight of the model's variance between seeds, against held-out seeds' own
 
@@ -183,7 +183,7 @@ class Standings:
         if len(self.order) < 2:
             return False
         *_, second, first = np.sort(self.expected(self.order, self.objective_stage).value)
-        return bool(first >= _SATURATED and second >= _NEARLY_SATURATED)
+        return bool(first >= SATURATED and second >= _NEARLY_SATURATED)
 
     def expected(self, designs: IntArray | int, stages: IntArray | int) -> Estimate:
         """Returns the mean rate of new seeds of `designs` at `stages`."""

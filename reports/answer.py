@@ -213,14 +213,14 @@ def spend(study: StudyData) -> Statement:
     energy = total("energy_mwh", format_energy, "energy")
     if method := status["energy_method"]:
         energy += f" ({'partly estimated' if method == 'mixed' else method})"
-    parts = [total("node_hours", _format_node_hours, "node time"), energy]
+    parts = [total("node_hours", format_node_hours, "node time"), energy]
     if status["co2_kg"] is not None:
         parts.append(f"{format_mass(status['co2_kg'])} of CO2")
     if (money := status["money"]) is not None:
         parts.append(f"a cost of {format_number(money)} {status['currency'] or ''}".rstrip())
     text = join_words(parts)
     if hours := status["finals_node_hours"]:
-        text += f", with {_format_node_hours(hours)} for the finals"
+        text += f", with {format_node_hours(hours)} for the finals"
     if len(shares := study.obtained_shares):
         text += (
             f". Other work held up {pluralize(len(shares), 'trial')}, to a mean of "
@@ -234,7 +234,7 @@ def full_space(study: StudyData) -> Statement:
     """Returns the statement of what every run of the space of `study` would cost."""
     if (price := study.full_space) is None:
         return Statement("The full space", " ".join(["Its cost is unknown.", *study.caveats]))
-    hours = _format_forecast(price, "node_hours", _format_node_hours)
+    hours = _format_forecast(price, "node_hours", format_node_hours)
     cost = f"{hours} and {_format_forecast(price, 'energy_mwh', format_energy)}"
     in_large_units = f"{format_number(price['node_years'])} node-years"
     if price["energy_mwh"] is not None and price["energy_mwh"] < 1:
@@ -272,7 +272,8 @@ def _format_move_cost(row: Any) -> str:
     return f"{format_number(1000 * row.think_seconds_per_move)} ms{joules} a move"
 
 
-def _format_node_hours(hours: float) -> str:
+def format_node_hours(hours: float) -> str:
+    """Returns `hours`, which may be unknown, with their unit."""
     return "an unknown cost" if pd.isna(hours) else f"{format_number(hours)} node-hours"
 
 

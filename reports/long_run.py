@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from measure.elo import score_of
-from measure.standings import Estimate
+from measure.standings import SATURATED, Estimate
 from measure.text import join_words, pluralize
 from measure.units import TrainingLength, format_duration, format_energy, format_number
+from reports.answer import format_node_hours
 from reports.blocks import Statement, format_chance, format_signed, format_whole
 from reports.data import with_intervals
 from reports.extrapolation import TARGET_DOUBLINGS, Extrapolation
@@ -16,7 +17,6 @@ from reports.findings import Findings
 from reports.recommendation import format_estimate, stronger_objective
 
 _LIKELY = 0.65  # the chance from which a change of lead is named
-_SATURATED = 0.97
 _POOR_COVERAGE = 0.8
 
 
@@ -67,10 +67,9 @@ def scaling_json(findings: Findings) -> dict[str, Any] | None:
     """Returns `scaling` for `report --json`, or None if the study cannot be extrapolated."""
     if (forecast := findings.extrapolation) is None:
         return None
-    is_split = findings.pooled.rows.train_node_hours.notna().all()
     return {
         **dict(zip(with_intervals("elo_per_tenfold"), forecast.elo_per_tenfold, strict=True)),
-        "cost": "train_node_hours" if is_split else "node_hours",
+        "cost": findings.ladder.cost,
         "goals": goal_costs(findings, forecast),
     }
 
@@ -120,7 +119,7 @@ def _best(findings: Findings, forecast: Extrapolation) -> Statement:
 
 
 def _ceiling(findings: Findings, forecast: Extrapolation) -> Iterator[Statement]:
-    if (forecast.designs.strength >= _SATURATED).sum() > 1:
+    if (forecast.designs.strength >= SATURATED).sum() > 1:
         cause = f"Several designs would win nearly every game against {findings.study.opponent}"
         yield Statement("Ceiling", f"{cause}. {stronger_objective(findings.study)}.")
 
@@ -128,15 +127,15 @@ def _ceiling(findings: Findings, forecast: Extrapolation) -> Iterator[Statement]
 def _lead(findings: Findings, forecast: Extrapolation) -> Statement:
     first, changes = forecast.frontier.iloc[0], forecast.lead_changes
     likely = changes[changes.chance_ahead >= _LIKELY]
-    text = f"At {_format_hours(first.node_hours)}, the best is {findings.label(first.design)}."
+    text = f"At {format_node_hours(first.node_hours)}, the best is {findings.label(first.design)}."
     if len(likely) < len(changes):
         text += " The lead passes among designs that cannot be told apart, which is left out here."
     elif changes.empty:
         text += " The lead never changes hands."
     items = [
-        f"At {_format_hours(row.node_hours)}, or {format_number(row.multiple)} times its budget, "
-        f"{findings.label(row.design)} takes the lead. The chance that it is truly ahead by "
-        f"{_format_hours(row.ahead_at_node_hours)} is {format_chance(row.chance_ahead)}."
+        f"At {format_node_hours(row.node_hours)}, or {format_number(row.multiple)} times its "
+        f"budget, {findings.label(row.design)} takes the lead. The chance that it is truly ahead "
+        f"by {format_node_hours(row.ahead_at_node_hours)} is {format_chance(row.chance_ahead)}."
         for row in likely.itertuples()
     ]
     return Statement("The lead", text, items)
@@ -154,7 +153,8 @@ def _target(findings: Findings, forecast: Extrapolation, target: float) -> State
         if pd.notna(row.multiple_low):
             text += (
                 f" The chance that {findings.label(found.design)} does is "
-                f"{format_chance(found.chance)}, for at least {_format_hours(row.node_hours_low)}."
+                f"{format_chance(found.chance)}, for at least "
+                f"{format_node_hours(row.node_hours_low)}."
             )
         return Statement(topic, text)
     low, high = format_number(row.multiple_low), format_number(row.multiple_high)
@@ -187,12 +187,8 @@ def _backtest(forecast: Extrapolation) -> Statement:
     return Statement("Backtest", text)
 
 
-def _format_hours(hours: float) -> str:
-    return f"{format_number(hours)} node-hours" if pd.notna(hours) else "unknown node-hours"
-
-
 def _format_costs(findings: Findings, row: pd.Series) -> str:
-    parts = [_format_hours(row.node_hours)]
+    parts = [format_node_hours(row.node_hours)]
     if pd.notna(row.energy_mwh):
         parts.append(format_energy(row.energy_mwh))
     if pd.notna(row.money):

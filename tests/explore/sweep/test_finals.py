@@ -49,6 +49,20 @@ def run(space, folder, **options):
     return explore.run(space, db=folder / "studies.db", out=folder / "out", **options)
 
 
+def stop_in_the_finals(space, folder, monkeypatch, **options):
+    """Runs `space`, and interrupts it as the second seed of its finals ends."""
+    end = StudyWriter.end
+
+    def interrupt(writer, trial, *arguments):
+        if trial.run.repeat == -2:
+            raise KeyboardInterrupt
+        end(writer, trial, *arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(StudyWriter, "end", interrupt)
+        run(space, folder, **options)
+
+
 @pytest.fixture
 def own_trainer(tmp_path, load):
     (tmp_path / "train.py").write_text(TRAINER)
@@ -123,16 +137,7 @@ def test_the_answers_command_settles_what_is_open_and_the_page_hides_its_databas
 def test_finals_go_on_after_a_stop_and_more_repeats_take_none_of_their_seeds(
     tmp_path, own_trainer, load, monkeypatch
 ):
-    end = StudyWriter.end
-
-    def stop_in_the_finals(writer, trial, *arguments):
-        if trial.run.repeat == -2:
-            raise KeyboardInterrupt
-        end(writer, trial, *arguments)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(StudyWriter, "end", stop_in_the_finals)
-        run(own_trainer, tmp_path, rating=0.4)
+    stop_in_the_finals(own_trainer, tmp_path, monkeypatch, rating=0.4)
     assert table(tmp_path, "finals").state.tolist() == ["complete", "paused"]
     run(own_trainer, tmp_path, rating=0.4)
     finals = table(tmp_path, "finals")

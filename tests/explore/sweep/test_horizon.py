@@ -4,7 +4,7 @@ import pytest
 
 import explore
 from explore import InputError
-from explore.store.writer import StudyWriter
+from tests.explore.sweep.test_finals import run, stop_in_the_finals
 from tests.helpers import TINY_SPACE, table
 
 # It takes a quick step for each second of its budget. `late` starts behind, and leads after seven.
@@ -31,11 +31,6 @@ repeats: 3
 LONG = {"budget": {"iterations": 4}, "evaluate.checkpoints": 3, "objective.at": "2x"}
 
 
-def run(space, folder, **options):
-    options = {"workers": 1, "report": False, "quiet": True} | options
-    return explore.run(space, db=folder / "studies.db", out=folder / "out", **options)
-
-
 @pytest.mark.slow
 def test_the_finals_pay_for_long_seeds_and_the_pick_is_the_best_at_the_horizon(tmp_path, load):
     (tmp_path / "train.py").write_text(TRAINER)
@@ -59,20 +54,14 @@ def test_the_finals_pay_for_long_seeds_and_the_pick_is_the_best_at_the_horizon(t
 def test_a_long_seed_keeps_its_length_after_a_stop_and_changes_no_price(
     tmp_path, load, monkeypatch
 ):
-    space, end, db = load(TINY_SPACE, LONG), StudyWriter.end, tmp_path / "studies.db"
+    space, db = load(TINY_SPACE, LONG), tmp_path / "studies.db"
     run(space, tmp_path, rating=0)
     more = load(TINY_SPACE, LONG | {"repeats": 5})
     price = explore.forecast(more, db=db)["node_hours"]
 
-    def stop_in_the_finals(writer, trial, *arguments):
-        if trial.run.repeat == -2:
-            raise KeyboardInterrupt
-        end(writer, trial, *arguments)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(StudyWriter, "end", stop_in_the_finals)
+    with monkeypatch.context() as patch:
         patch.setattr("measure.finals._MIN_LONG_SEEDS", 1)
-        run(space, tmp_path, rating=0.8)
+        stop_in_the_finals(space, tmp_path, patch, rating=0.8)
     assert explore.forecast(more, db=db)["node_hours"] == pytest.approx(price)
     with pytest.raises(InputError, match=r"objective\.at ranks this study"):
         explore.rate(db=db, all_designs=True, opponents=["greedy"], quiet=True)
