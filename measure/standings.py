@@ -29,7 +29,7 @@ from measure.strength import PRIORS, StrengthDraws, StrengthModel, TrialResults,
 MARGIN_LEVEL = 0.9  # the probability with which the pick is within its margin of the best
 _MARGIN_QUANTILE = 0.99  # higher, so that it holds even where one design is an outlier
 _TAIL = 0.015  # of the draws beyond each end of a 95% interval, which must hold on unequal games
-SATURATED, _NEARLY_SATURATED = 0.97, 0.95  # the expected rates of the leader and the runner-up
+_SATURATED, _NEARLY_SATURATED = 0.97, 0.95  # the expected rates of the leader and the runner-up
 _HORIZON_TOLERANCE = 0.05  # in doublings; a seed that ends so near the horizon has reached it
 _MODEL_DOF = 6  # the weight of the model's variance between seeds, against held-out seeds' own
 
@@ -51,6 +51,11 @@ class Estimate(NamedTuple):
     def interval(draws: FloatArray) -> list[float]:
         """Returns the ends of the 95% interval of `draws`, some of which may be infinite."""
         return list(np.quantile(draws, [_TAIL, 1 - _TAIL], method="nearest").tolist())
+
+
+def are_saturated(rates: FloatArray) -> bool:
+    """Returns whether the two highest of some designs' expected `rates` are too near 100%."""
+    return bool((rates >= _SATURATED).any() and (rates >= _NEARLY_SATURATED).sum() > 1)
 
 
 class Standings:
@@ -180,10 +185,8 @@ class Standings:
     @property
     def is_saturated(self) -> bool:
         """Whether the leaders win too often for the objective's opponent to tell them apart."""
-        if len(self.order) < 2:
-            return False
-        *_, second, first = np.sort(self.expected(self.order, self.objective_stage).value)
-        return bool(first >= SATURATED and second >= _NEARLY_SATURATED)
+        has_rivals = len(self.order) > 1  # without results there is no model
+        return has_rivals and are_saturated(self.expected(self.order, self.objective_stage).value)
 
     def expected(self, designs: IntArray | int, stages: IntArray | int) -> Estimate:
         """Returns the mean rate of new seeds of `designs` at `stages`."""

@@ -26,11 +26,10 @@ from measure.units import (
     format_duration,
     format_number,
 )
-from reports.pooling import PooledResults
+from reports.pooling import TRAINING_COSTS, PooledResults
 
 DEFAULT_LENGTH = TrainingLength(multiple=8)
 TARGET_DOUBLINGS = 10  # within which a target is sought
-_COSTS = ["train_seconds", "node_hours", "energy_mwh"]
 _MIN_DOUBLINGS_SEEN = 0.95  # from the first trained checkpoint to the last
 _SLACK = 0.1  # in doublings, before the first checkpoint, that count as at it
 _MAX_FRONTIER_ROWS = 24
@@ -69,7 +68,7 @@ def obstacle(pooled: PooledResults) -> str | None:
         fix = "`explore run --extend-budget`, with four times the budget, adds two checkpoints."
     if stages < needed:
         return f"A learning curve needs {needed} trained checkpoints, and it has {stages}. {fix}"
-    if not (standings.is_spacing_known and _unit_costs(pooled).node_hours.notna().any()):
+    if not (standings.is_spacing_known and pooled.budget_costs.node_hours.notna().any()):
         return (
             f"The cost of its checkpoints is unknown, or hardly grows from each to the next. {fix}"
         )
@@ -77,18 +76,6 @@ def obstacle(pooled: PooledResults) -> str | None:
         ratio = format_number(2 ** -standings.doublings[0])
         return f"Its last checkpoints cost only {ratio} times its first, and 2 is the least. {fix}"
     return None
-
-
-def _unit_costs(pooled: PooledResults) -> pd.DataFrame:
-    """Returns by design what one budget of training costs, for those that train and can finish."""
-    standings = pooled.standings
-    rows = pooled.own_rows.merge(standings.rows[["trial", "checkpoint", "stage"]])
-    rows = rows[(rows.state != "failed") & (rows.train_node_hours != 0)]
-    rows = rows.drop_duplicates("trial", keep="last")
-    shares = (rows.train_node_hours / rows.node_hours).fillna(1)
-    costs = rows[_COSTS].assign(**rows[["node_hours", "energy_mwh"]].mul(shares, axis=0))
-    costs = costs.astype(float).div(2 ** standings.doublings[rows.stage.to_numpy(int)], axis=0)
-    return costs.where(costs > 0).groupby(rows.design).mean()
 
 
 def _log_classes(costs: pd.Series) -> FloatArray:
@@ -105,7 +92,7 @@ class Extrapolation:
 
     def __init__(self, pooled: PooledResults, length: TrainingLength) -> None:
         self._standings, self._profile = pooled.standings, pooled.study.node_profile
-        self.length, self.curves, self._costs = length, self._standings.curves, _unit_costs(pooled)
+        self.length, self.curves, self._costs = length, self._standings.curves, pooled.budget_costs
         self._designs: IntArray = self._costs.index.to_numpy(int)
         self._log_hours = _log_classes(self._costs.node_hours)
         self.doublings: FloatArray = np.full(len(self._designs), math.log2(length.multiple or 1))
@@ -206,7 +193,7 @@ class Extrapolation:
         """
         there = min(found.doublings.value, TARGET_DOUBLINGS)
         row = self.points(np.array([found.design]), np.array([there]))
-        costs = row[["multiple", *_COSTS, "money"]]
+        costs = row[["multiple", *TRAINING_COSTS, "money"]]
         for suffix, doublings in zip(("", "_low", "_high"), found.doublings, strict=True):
             ratio = 2 ** (doublings - there) if doublings < math.inf else math.nan
             row = row.assign(**(ratio * costs).add_suffix(suffix))

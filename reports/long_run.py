@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from measure.elo import score_of
-from measure.standings import SATURATED, Estimate
+from measure.standings import Estimate, are_saturated
 from measure.text import join_words, pluralize
 from measure.units import TrainingLength, format_duration, format_energy, format_number
 from reports.answer import format_node_hours
@@ -119,7 +119,7 @@ def _best(findings: Findings, forecast: Extrapolation) -> Statement:
 
 
 def _ceiling(findings: Findings, forecast: Extrapolation) -> Iterator[Statement]:
-    if (forecast.designs.strength >= SATURATED).sum() > 1:
+    if are_saturated(forecast.designs.strength.to_numpy(float)):
         cause = f"Several designs would win nearly every game against {findings.study.opponent}"
         yield Statement("Ceiling", f"{cause}. {stronger_objective(findings.study)}.")
 

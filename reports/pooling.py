@@ -25,6 +25,7 @@ from measure.standings import Standings
 from reports.data import StudyData, with_intervals
 
 FRONT_COSTS = ["node_hours", "energy_mwh", "think_seconds_per_move"]  # each has a Pareto front
+TRAINING_COSTS = ["train_seconds", "node_hours", "energy_mwh"]
 _MIN_REPEATS, _MIN_SPARE_DESIGNS = 2, 4  # from which the spread between seeds is known
 _POINTS_AT_ONCE = 2000  # whose draws are summarised together
 _CHECKPOINT_COLUMNS = ["trial", "checkpoint", "state", *TALLY_COLUMNS, "games", *RATE_COLUMNS]
@@ -141,11 +142,23 @@ class PooledResults:
         Each has its `stage` in the model, its counts, `trials`, `strength`, the strength that is
         `assured`, and mean costs. Those are of training alone, where that is known.
         """
-        rows = self.rows.merge(self.standings.rows[["trial", "checkpoint", "stage"]])
-        shares = (
-            (rows.train_node_hours / rows.node_hours).where(rows.train_node_hours > 0).fillna(1)
-        )
-        return self._pool(rows.assign(**rows[["node_hours", "energy_mwh"]].mul(shares, axis=0)))
+        return self._pool(self._training_alone(self.rows))
+
+    @cached_property
+    def budget_costs(self) -> pd.DataFrame:
+        """By design, the TRAINING_COSTS of one budget, for those that train and can finish."""
+        rows = self._training_alone(self.own_rows)
+        rows = rows[(rows.state != "failed") & (rows.train_node_hours != 0)]
+        rows = rows.drop_duplicates("trial", keep="last")
+        budgets = 2 ** self.standings.doublings[rows.stage.to_numpy(int)]
+        costs = rows[TRAINING_COSTS].astype(float).div(budgets, axis=0)
+        return costs.where(costs > 0).groupby(rows.design).mean()
+
+    def _training_alone(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Returns the `rows` that have a `stage`, without the cost of evaluation if it is known."""
+        rows = rows.merge(self.standings.rows[["trial", "checkpoint", "stage"]])
+        shares = (rows.train_node_hours / rows.node_hours).where(rows.train_node_hours > 0)
+        return rows.assign(**rows[["node_hours", "energy_mwh"]].mul(shares.fillna(1), axis=0))
 
     def _pool(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Returns a row for each design and stage of `rows`, with its results and mean costs.
