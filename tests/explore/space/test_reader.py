@@ -32,6 +32,7 @@ SHIPPED_RUNS = {
     "draft-strong": (8, 28096120),
     "draft-update": (24, 3858185801),
     "draft": (48, 1249814838),
+    "hive-evening": (1080, 1402697853),
     "hive-fast": (5, 1516945013),
     "hive-modern": (128, 3414862516),
     "hive-paper": (3240, 1402697853),
@@ -419,3 +420,7 @@ def test_an_axis_of_epochs_is_refused_only_if_every_design_has_a_replay_ratio(lo
     (mistake,) = mistakes(load, HEAD, {"epochs": [1, 2], "replay_ratio": 1.5})
     assert "changes nothing with replay_ratio=1.5" in mistake
     assert load(HEAD, {"epochs": [1, 2], "replay_ratio": [0, 1.5]}).runs == 4
+
+
+def test_the_evening_study_has_every_axis_of_the_published_space():
+    assert load_space("hive-evening").axes == load_space("hive-paper").axes
