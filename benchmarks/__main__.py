@@ -9,7 +9,7 @@ from benchmarks.comparison import restart_as_worker
 NAMES: tuple[str, ...] = ("playouts", "tensor", "gumbel", "release", "inference", "minichess")
 NAMES += ("voronoi", "rosters", "endurance", "thrift", "choosing", "feeding", "pipeline")
 NAMES += ("metering", "waiting", "scaling", "memory", "pilots", "drift", "probes", "probe_bias")
-NAMES += ("caps", "report", "calibration", "regret", "live", "extrapolation")
+NAMES += ("caps", "report", "calibration", "regret", "live", "extrapolation", "long_regret")
 
 
 def main(names: list[str]) -> int:

@@ -12,7 +12,9 @@ to the game's two tables:
 
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from benchmarks.recordings import FOLDER
@@ -24,22 +26,45 @@ from explore.store.database import Database
 from explore.store.frames import read_frames
 from explore.store.study import RecordedStudy
 from measure.elo import PairResult, fit_elo
-from measure.results import COUNT_COLUMNS, SELECTION, player_name
+from measure.intervals import FloatArray
+from measure.results import COUNT_COLUMNS, SELECTION, player_name, with_rates
 from measure.units import SECONDS_PER_HOUR
 
+SHORT_CHECKPOINT = 3  # the one with an eighth of the training
 _KEY = ["trial", "checkpoint"]
 _COSTS = ["train_seconds", "node_hours", "train_node_hours"]
 
 
+def recorded_games() -> list[str]:
+    """Returns the games that have a long table."""
+    return sorted(path.name.removesuffix("-long.csv") for path in FOLDER.glob("*-long.csv"))
+
+
+def path_of(game: str) -> Path:
+    """Returns the file of the space that the pieces of `game` are cut from."""
+    return FOLDER / f"{game}-long.yaml"
+
+
 def space_of(game: str) -> Space:
-    """Returns the space that the pieces of `game` are cut from."""
-    return load_space(FOLDER / f"{game}-long.yaml")
+    """Returns that space."""
+    return load_space(path_of(game))
 
 
 def tables(game: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Returns the two tables of `game`: against the whole ladder, and by opponent."""
     checkpoints, ladder = (pd.read_csv(FOLDER / f"{game}-long{s}.csv") for s in ("", "-ladder"))
     return checkpoints, ladder
+
+
+def elos_of(game: str, scores: FloatArray) -> FloatArray:
+    """Returns the Elo that each of `scores` against the whole ladder of `game` stands for.
+
+    Every checkpoint in the table played the same games, so its rating follows from its score. A
+    score beyond those of the table gets the nearest rating there.
+    """
+    checkpoints, ladder = tables(game)
+    by_score = ladder.elo.groupby(with_rates(checkpoints).score).mean()
+    return np.asarray(np.interp(scores, by_score.index, by_score))
 
 
 def add(database: Database, game: str) -> None:

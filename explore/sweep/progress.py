@@ -13,6 +13,7 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from engines.events import Checkpoint, GameCounts, ResumePoint, distinct_games
+from engines.player_specs import RANDOM
 from explore.store.queries import StoredTrial
 from explore.streams import ignoring_write_errors
 from explore.sweep.limits import Spend
@@ -98,6 +99,8 @@ class ProgressDisplay:
         games = distinct_games(last.results[self._opponent])
         low, high = wilson_interval(after.wins * games / after.games, games)
         text = f"win rate {after.wins / after.games:.0%} ({low:.0%}-{high:.0%})"
+        if self._opponent != RANDOM:
+            text += f" against {self._opponent}"
         if first.checkpoint == 0:
             label = "at first" if first.origin_results else "untrained"
             text += f", {label} {before.wins / before.games:.0%}"

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit, logit
 
 import explore
-from benchmarks import long_recordings
+from benchmarks import long_recordings, long_regret
 from explore import InputError
 from tests.helpers import command
 from tests.made_up import imported, runs
@@ -225,3 +225,9 @@ def test_the_long_table_imports_and_its_ratings_follow_its_games(tmp_path):
     assert (result["designs"][0]["multiple"], result["backtest"]["multiple"]) == pytest.approx(
         (1, 8)
     )
+
+
+@pytest.mark.parametrize("game", long_recordings.recorded_games())
+def test_intervals_from_an_eighth_of_real_training_hold_the_other_seeds(game):
+    found = pd.DataFrame(long_regret.judge(game, split) for split in range(3)).mean()
+    assert found["coverage"] >= 0.9 and found["half-width"] < 0.3

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import explore
+from engines.events import Checkpoint, SideResult
 from explore import InputError, export
 from explore.store.checkpoints import OriginResolver
 from explore.store.database import Database
@@ -342,3 +343,12 @@ def test_a_sweep_in_an_exclusive_job_is_charged_for_the_whole_node(load, tmp_pat
     sweep_with(lambda *_: FakeCounter(), load(TINY_SPACE), tmp_path, node=node, trials=1)
     ledger, meters = (export(table, db=tmp_path / "studies.db") for table in ("ledger", "meters"))
     assert ledger.node_hours.sum() * 3600 == pytest.approx(meters.wall_seconds.sum())
+
+
+@pytest.mark.parametrize(("opponent", "named"), [("random", ""), ("greedy", " against greedy")])
+def test_a_trials_line_names_any_opponent_but_random(opponent, named):
+    results = {opponent: [SideResult(0, 8, 0, 2, moves=100, think_seconds=1)]}
+    line = ProgressDisplay(opponent, quiet=True).format_win_rate(
+        [Checkpoint(1, 1, 1, 1, results, b"")]
+    )
+    assert line == f"win rate 80% (49%-94%){named}"
