@@ -1,4 +1,4 @@
-# A smaller long study of 16 designs, otherwise as in spaces/minichess.yaml.
+# The study behind minichess-long.csv: 16 designs, otherwise as in spaces/minichess.yaml.
 # benchmarks/long_recordings.py says how it is recorded in pieces.
 
 name: minichess-long
