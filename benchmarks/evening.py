@@ -62,7 +62,9 @@ def compare_pick(pick: Space) -> Iterator[str]:
 def _train(name: str, overrides: Mapping[str, Any], trials: int) -> pd.DataFrame:
     """Runs what is missing of so many `trials` of the space at its horizon, and returns them."""
     evening, db = explore.load_space(_SPACE), _FOLDER / "studies.db"
-    budget = {"reference_time": evening.horizon * (evening.budget.reference_seconds or 0)}
+    budget = {
+        "reference_time": evening.with_longer_budget(evening.horizon).budget.reference_seconds
+    }
     at_horizon = {"budget": budget, "objective": evening.objective, "evaluate.checkpoints": 1}
     space = explore.load_space(_SPACE, {"name": name, **at_horizon, **overrides})
     found = explore.run(space, db=db, out=_FOLDER, max_trials=trials, rating=0, report=False)

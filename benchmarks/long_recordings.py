@@ -46,7 +46,7 @@ def path_of(game: str) -> Path:
 
 
 def space_of(game: str) -> Space:
-    """Returns that space."""
+    """Returns the space that the pieces of `game` are cut from."""
     return load_space(path_of(game))
 
 

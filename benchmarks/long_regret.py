@@ -36,10 +36,8 @@ def judge(game: str, seed: int) -> dict[str, float]:
 
     forecast, means = _expected(seen, -1), judging.ends.groupby("design").rate.mean().to_numpy()
     pick, leader = seen.pick, _expected(seen, seen.end).value.argmax()
-    modelled, observed, forecasts = (
-        long_recordings.elos_of(game, scores)
-        for scores in (_expected(judging, judging.end).value, means, forecast.value)
-    )
+    scores = np.stack([_expected(judging, judging.end).value, means, forecast.value])
+    modelled, observed, forecasts = long_recordings.elos_of(game, scores)
     return {
         "coverage": float(np.mean((forecast.low <= means) & (means <= forecast.high))),
         "half-width": np.mean(forecast.high - forecast.low) / 2,

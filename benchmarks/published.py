@@ -86,7 +86,7 @@ class Variant(NamedTuple):
     """A change to the design that did best in the published runs."""
 
     parameters: Mapping[str, Any] = {}
-    renumber: Callable[[Floats], Floats] | None = None  # the input planes
+    renumber: Callable[[Floats], Floats] | None = None  # changes the numbers on the input plane
 
 
 _PLANES, _PUCT = {"board": "binary_planes"}, {"search": "puct", "simulations": 25}

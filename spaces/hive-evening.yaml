@@ -2,7 +2,7 @@
 #
 #   python -m explore run spaces/hive-evening.yaml --max-node-hours 2
 #
-# That cap pays for a small part of the 1,080 designs, so `thrifty` chooses which to try. Their
+# That cap pays for only a part of the 1,080 designs, so `thrifty` chooses which to try. Their
 # trials are short, but they are ranked at four times that training, which the finals' seeds get.
 
 name: hive-evening
