@@ -6,7 +6,7 @@
 The random search trains 50 designs of the same space for the whole horizon. Its best design, the
 default and the pick then get ten new seeds each. A `reference_time` buys the same training on any
 machine, so these runs are kept in studies/hive-evening.csv, and only those that it lacks are
-trained. Delete that table to train them all anew.
+trained. Delete that table and `out/evening` after a change to the space or to training.
 """
 
 import sys
@@ -90,7 +90,7 @@ def _train(study: str, overrides: Mapping[str, Any], count: int) -> pd.DataFrame
     """Trains what is missing of `count` runs of the space at its horizon, and returns them."""
     evening, db = explore.load_space(_SPACE), _OUT / "studies.db"
     seconds = evening.with_longer_budget(evening.horizon).budget.reference_seconds
-    at_horizon = {"budget": {"reference_time": seconds}, "objective": evening.objective}
+    at_horizon = {"budget": {"reference_time": seconds}, "objective.at": "1x"}
     space = explore.load_space(
         _SPACE, {"name": study, "evaluate.checkpoints": 1, **at_horizon, **overrides}
     )

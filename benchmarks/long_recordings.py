@@ -88,6 +88,7 @@ def add(database: Database, game: str) -> None:
         for player, counts in zip(players, rows[columns].to_numpy().tolist(), strict=True)
     )
     elos = {rating.agent: round(rating.elo) for rating in fit_elo(results, RANDOM).table()}
+    print(f"The tables have {rows.trial.nunique()} runs.")
     print(*(f"{name}: {elos[name]} Elo" for name in opponents), sep="\n")
     rows["elo"] = [elos[player] for player in players]
     for suffix, columns in {
@@ -103,7 +104,7 @@ def _count_columns(opponent: str) -> list[str]:
 
 
 def _pieces_in(database: Database, space: Space) -> Iterator[RecordedStudy]:
-    """Yields the studies that differ from `space` in their seed at most."""
+    """Yields the studies with the settings of `space`, whatever their seed and axes' values."""
     for study in database.recorded_studies().values():
         if {key for key, _, _ in space.differences(study.fingerprint)} <= {"seed"}:
             yield study
@@ -117,8 +118,8 @@ def _piece(database: Database, study: RecordedStudy, space: Space) -> pd.DataFra
     for name, own in games[games.purpose == SELECTION].groupby("opponent"):
         counts = own.groupby(_KEY)[COUNT_COLUMNS].sum().set_axis(_count_columns(name), axis=1)
         rows = rows.join(counts, on=_KEY)
-    # Training takes its share of the budget. Evaluation keeps its ratio to that in CPU time, which
-    # other work on the machine does not change, and is the same at each checkpoint.
+    # A checkpoint's training costs its share of the reference time. Evaluation is priced by its CPU
+    # time beside that of training, and is spread evenly over the checkpoints.
     budget, last = space.budget.reference_seconds or 0, space.evaluation.checkpoints
     seconds = budget * 2.0 ** (rows.checkpoint - last) * (rows.checkpoint > 0)
     cpu = frames.ledger.pivot_table("cpu_seconds", "trial", "phase", "sum")
@@ -133,4 +134,6 @@ def _piece(database: Database, study: RecordedStudy, space: Space) -> pd.DataFra
 
 
 if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
     add(Database(sys.argv[2]), sys.argv[1])

@@ -34,14 +34,17 @@ def judge(game: str, seed: int) -> dict[str, float]:
     horizon = rows.train_seconds.max() / early.train_seconds.max()
     seen, judging = _standings(early, axes, horizon), _standings(rows[~is_seen], axes, 1)
 
-    forecast, means = _expected(seen, -1), judging.ends.groupby("design").rate.mean().to_numpy()
+    forecast, means = (
+        _expected(seen, seen.objective_stage),
+        judging.ends.groupby("design").rate.mean().to_numpy(),
+    )
     pick, leader = seen.pick, _expected(seen, seen.end).value.argmax()
     scores = np.stack([_expected(judging, judging.end).value, means, forecast.value])
     modelled, observed, forecasts = long_recordings.elos_of(game, scores)
     return {
         "coverage": float(np.mean((forecast.low <= means) & (means <= forecast.high))),
         "half-width": np.mean(forecast.high - forecast.low) / 2,
-        "regret": modelled.max() - modelled[pick],
+        "the pick's regret": modelled.max() - modelled[pick],
         "the short-trial leader's regret": modelled.max() - modelled[leader],
         "the pick's plain mean": observed[pick],
         "the short-trial leader's plain mean": observed[leader],
@@ -60,7 +63,8 @@ def compare() -> Iterator[Comparison]:
         print(f"{game}: intervals are ±{half_width:.1f} points of the score against the ladder")
         print(f"{game}, in Elo: {', '.join(f'{key} {size:.0f}' for key, size in found.items())}")
         limit = max(_SMALL_REGRET, found["the short-trial leader's regret"] / 2)
-        yield Comparison(f"{game}: the pick's regret", found["regret"], "the limit", limit, 0, 1)
+        regret = found["the pick's regret"]
+        yield Comparison(f"{game}: the pick's regret", regret, "the limit", limit, max_ratio=1)
         what = f"{game}: percent of intervals that hold"
         yield Comparison(what, coverage, "the limit", _MIN_COVERAGE, 1)
 
@@ -69,7 +73,9 @@ def _standings(rows: pd.DataFrame, axes: dict[str, list[Value]], horizon: float)
     """Returns the standings of `rows` by their score against the ladder."""
     trials = rows.drop_duplicates("trial")[["trial", "state", *axes]]
     no_finals, no_playoff = pd.Series(dtype=object), pd.DataFrame(columns=TALLY_COLUMNS)
-    study = StudyResults(axes, "score", trials, rows, no_finals, (), True, no_playoff)
+    study = StudyResults(
+        axes, "score", trials, rows, no_finals, with_origin=(), learns=True, playoff=no_playoff
+    )
     return Standings(study._replace(horizon=horizon))
 
 

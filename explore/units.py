@@ -135,7 +135,7 @@ def parse_share(text: str) -> float:
 
 def _parse_fraction(text: str) -> float:
     number = text.strip().removesuffix("%")
-    return parse_number(number) / (1 if number == text.strip() else 100)
+    return round(parse_number(number) / (1 if number == text.strip() else 100), 15)
 
 
 def parse_duration(text: str) -> float:

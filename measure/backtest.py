@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import expit
 
 from measure.intervals import Z, arcsine
+from measure.stages import MIN_DOUBLINGS_SEEN
 from measure.standings import Standings
 
 _DOUBLINGS = 3  # that it looks ahead, if that leaves enough checkpoints to fit
@@ -30,7 +31,7 @@ class Backtest(NamedTuple):
 def backtest(standings: Standings) -> Backtest:
     """Fits the model to the early checkpoints alone. There must be three stages, and a pick."""
     end, doublings = standings.end, standings.doublings
-    first = min(2, end - 1)  # three stages are fitted if the study has more, and else two
+    first = 2 if -doublings[2] >= MIN_DOUBLINGS_SEEN else 1  # so two or three stages are fitted
     cut = first + int(np.abs(doublings[first:end] + _DOUBLINGS).argmin())
     rows = standings.rows[~standings.rows.trial.isin(standings.study.finals.index)]
     designs = np.random.default_rng(0).permutation(standings.tried)

@@ -25,10 +25,11 @@ from measure.posterior import antithetic_normals
 from measure.strength import StrengthDraws, StrengthModel, effect_covariances
 from measure.units import MAX_DOUBLINGS, MIN_CURVE_CHECKPOINTS
 
-# All are in logits and in the model's places, which are doublings if the stages span at most three.
-# `make bench ONLY=extrapolation` tests them.
-_DAMPING_MEAN, _DAMPING_SHIFT = 0.3, 0.08  # slopes shrink at an exponential draw less this, or at 0
-_SHARE_OF_SLOWING = 0, 1.5  # the range of it that goes on, if the mean has been seen to slow
+# All are in logits and in the model's *places*: doublings, shrunk so that the stages span at most
+# three. `make bench ONLY="extrapolation long_regret"` tests them.
+# Slopes decay as exp(−damping × places), and damping is max(0, an exponential draw − the shift).
+_DAMPING_MEAN, _DAMPING_SHIFT = 0.3, 0.08
+_SHARE_OF_SLOWING = 0, 1.5  # a draw adds this uniform multiple of the damping that the mean showed
 _MIN_SLOPE = 0.05  # below which a ratio of slopes is noise
 _SLOPE_STD, _BEND_STD = 1.0, 0.15  # of a curve's last slope, and of its change from place to place
 _LEVEL_STD = 10
@@ -41,6 +42,11 @@ class _Noise(NamedTuple):
 
     of_process: np.ndarray  # at the size that each part has at the last stage
     unforeseen: np.ndarray  # for each place further
+
+
+class _Noises(NamedTuple):
+    of_designs: _Noise
+    of_weights: _Noise  # of the model's features, from which most of the designs' follows
 
 
 class _Continuation(NamedTuple):
@@ -92,14 +98,14 @@ class LearningCurves:
     def _at(self, knot: int, designs: IntArray) -> np.ndarray:
         if knot < self._stages:
             return self._logits[:, designs, knot]
-        noise = _Noise(*(each[:, designs] for each in self._noises[0]))
+        noise = _Noise(*(each[:, designs] for each in self._noises.of_designs))
         continued, shifts = self._continue(self._logits[:, designs], noise, knot)
         return np.asarray(continued + shifts[:, None])
 
     def _weights_at(self, knot: int) -> np.ndarray:
         if knot < self._stages:
             return self._weights[:, :, knot]
-        continued, shifts = self._continue(self._weights, self._noises[1], knot)
+        continued, shifts = self._continue(self._weights, self._noises.of_weights, knot)
         continued[:, 0] += shifts  # the first feature is the constant
         return continued
 
@@ -142,8 +148,7 @@ class LearningCurves:
         return np.asarray(self.means @ weights + std * normals)
 
     @cached_property
-    def _noises(self) -> tuple[_Noise, _Noise]:
-        """The noise of the designs, and that of the weights from which most of it follows."""
+    def _noises(self) -> _Noises:
         model, rng, pairs = self._model, np.random.default_rng(3), len(self.means) // 2
         matrix, terms = model.features.matrix, model.features.terms
 
@@ -157,7 +162,7 @@ class LearningCurves:
         weights = _Noise(drawn(of_process), drawn(unforeseen))
         own_parts = drawn(model.own_variances)
         designs = weights.of_process @ matrix.T + own_parts, weights.unforeseen @ matrix.T
-        return _Noise(*(each.astype(np.float32) for each in designs)), weights
+        return _Noises(_Noise(*(each.astype(np.float32) for each in designs)), weights)
 
 
 def stage_weights(model: StrengthModel, further: float) -> FloatArray:
@@ -181,11 +186,11 @@ def _continuation(
     """Returns how the effects at the first `stages` go on for `further` doublings."""
     hyper, places = model.hyperparameters, model.places[:stages]
     undamped = further * model.places_per_doubling
-    distances = undamped * exprel(-dampings * undamped)
+    distances = undamped * exprel(-dampings * undamped)  # the integral of the decay
     later = places[-1] + distances
-    shared = effect_covariances(hyper, later[:, None], places)
-    solved = np.linalg.solve(effect_covariances(hyper, places[:, None], places), shared.T).T
-    variances = effect_covariances(hyper, later, later) - (solved * shared).sum(1)
+    cross = effect_covariances(hyper, later[:, None], places)
+    regression = np.linalg.solve(effect_covariances(hyper, places[:, None], places), cross.T).T
+    variances = effect_covariances(hyper, later, later) - (regression * cross).sum(1)
     slopes, _ = _slope_weights(places, _EFFECT_NOISE_STD**2 * np.eye(stages))
     weights = np.eye(stages)[-1] + np.outer(distances, slopes)
     return _Continuation(weights, np.sqrt(variances.clip(0)), distances)
@@ -201,6 +206,6 @@ def _slope_weights(places: FloatArray, noise: FloatArray) -> tuple[FloatArray, f
     near, far = np.minimum.outer(back, back), np.maximum.outer(back, back)
     prior = _LEVEL_STD**2 + _SLOPE_STD**2 * np.outer(back, back)
     prior += _BEND_STD**2 * near**2 * (3 * far - near) / 6  # an integrated Wiener process
-    shared = -(_SLOPE_STD**2) * back
-    weights = np.linalg.solve(prior + noise, shared)
-    return weights, float(_SLOPE_STD**2 - 2 * weights @ shared + weights @ prior @ weights)
+    cross = -(_SLOPE_STD**2) * back  # the covariances of the values with the last slope
+    weights = np.linalg.solve(prior + noise, cross)
+    return weights, float(_SLOPE_STD**2 - 2 * weights @ cross + weights @ prior @ weights)

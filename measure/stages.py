@@ -14,10 +14,13 @@ from measure import results
 from measure.intervals import FloatArray, arcsine_variances
 from measure.results import StudyResults
 from measure.strength import MAX_STAGES
+from measure.units import MIN_CURVE_CHECKPOINTS
 
 _MAX_LONG_STAGES = 4
+_CUT_SHORT_BELOW = 0.75  # of the training of a design's longest trial
 _MIN_GAP = 0.05  # in doublings, from stage to stage
 _SAME_TRAINING = 0.2  # in doublings; a clock's jitter is less
+MIN_DOUBLINGS_SEEN = 0.95  # from the first stage to the end, for a learning curve
 
 
 class Stages(NamedTuple):
@@ -28,6 +31,12 @@ class Stages(NamedTuple):
     end: int  # the stage at which the budget ends
     doublings: FloatArray  # [stages]: each one's training, with 0 at `end`
     is_spacing_known: bool  # if not, `doublings` only assumes that each stage has twice the last's
+
+    @property
+    def has_curves(self) -> bool:
+        """Whether the stages are enough, and far enough apart, to continue a learning curve."""
+        is_long = -self.doublings[0] >= MIN_DOUBLINGS_SEEN
+        return bool(self.end + 1 >= MIN_CURVE_CHECKPOINTS and self.is_spacing_known and is_long)
 
 
 def find_stages(study: StudyResults, held_out: Collection[int]) -> Stages:
@@ -51,6 +60,18 @@ def find_stages(study: StudyResults, held_out: Collection[int]) -> Stages:
         long, doublings = _past_budget(long, doublings, held_out)
         short = pd.concat([short, long]).sort_index()
     return Stages(short, rows[rows.is_last], end, doublings, known is not None)
+
+
+def cut_short(study: StudyResults) -> pd.Series:
+    """Returns whether each checkpoint is of a trial that is called complete, but stopped early.
+
+    Such a trial has fewer checkpoints, and clearly less training, than another of its design.
+    """
+    rows = study.checkpoints
+    lengths = pd.DataFrame({"number": rows.checkpoint.astype(float), "training": study.training})
+    own = lengths.groupby(rows.trial).transform("max").where(rows.state == "complete", axis=0)
+    longest = own.groupby(results.design_numbers(rows, list(study.axes))).transform("max")
+    return (own.number < longest.number) & (own.training < _CUT_SHORT_BELOW * longest.training)
 
 
 def distinct_games(rows: pd.DataFrame, metric: str) -> FloatArray:
@@ -83,7 +104,7 @@ def _aligned(rows: pd.DataFrame, numbers: pd.Series, last_number: float) -> pd.S
     trial's training, or left out if it matches none.
     """
     ends = numbers[rows.is_last].set_axis(rows.trial[rows.is_last]).reindex(rows.trial).to_numpy()
-    shares = _before_last(rows)
+    shares = _log_shares(rows)
     usual = shares[(ends == last_number) & ~rows.is_last].groupby(numbers).median().dropna()
     is_other = (ends < last_number) & ~rows.is_last & shares.notna()
     if usual.empty or not is_other.any():
@@ -93,7 +114,7 @@ def _aligned(rows: pd.DataFrame, numbers: pd.Series, last_number: float) -> pd.S
     return numbers.mask(is_other, nearest.where(gaps.min(1) < _SAME_TRAINING)).dropna()
 
 
-def _before_last(rows: pd.DataFrame) -> pd.Series:
+def _log_shares(rows: pd.DataFrame) -> pd.Series:
     """Returns log2 of each row's share of its complete trial's training."""
     last = rows.log_training[rows.is_last].set_axis(rows.trial[rows.is_last])
     return (rows.log_training - rows.trial.map(last)).mask(rows.is_last, 0)
@@ -115,7 +136,7 @@ def _past_budget(
     rows: pd.DataFrame, doublings: FloatArray, held_out: Collection[int]
 ) -> tuple[pd.DataFrame, FloatArray]:
     """Returns the long seeds' `rows` that lie at a stage, and `doublings` with their new stages."""
-    positions = (rows.doublings + _before_last(rows)).dropna()
+    positions = (rows.doublings + _log_shares(rows)).dropna()
     modelled = positions[~rows.trial.isin(held_out)]
     whole = modelled.round()[(modelled - modelled.round()).abs() < _SAME_TRAINING]
     later = np.unique(whole[whole > 0].to_numpy(int))

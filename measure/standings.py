@@ -63,6 +63,7 @@ class Standings:
 
     `design_of` has each trial's design, and `parameters` each design's values. `rows`, `ends`,
     `end`, `doublings` and `is_spacing_known` are as in `Stages`, and each row has its `design`.
+    `horizon` is the study's, or 1 if its results make no learning curve.
     Of the stages of `draws`, `objective_stage` is the one whose rates are expected of a design, and
     `ranking_stage` orders the designs. The two differ only after a play-off.
     """
@@ -78,12 +79,12 @@ class Standings:
         ).to_numpy(bool)
         is_held_out = np.logical_and.accumulate(is_confirmation[::-1])[::-1]
         self.held_out: list[int] = trials.trial[is_held_out].tolist()
-        rows, ends, self.end, self.doublings, self.is_spacing_known = find_stages(
-            study, self.held_out
-        )
+        stages = find_stages(study, self.held_out)
+        rows, ends, self.end, self.doublings, self.is_spacing_known = stages
         self.rows, self.ends = (f.assign(design=f.trial.map(self.design_of)) for f in (rows, ends))
         self._playoff = study.playoff[~study.playoff.index.isin(self.held_out)]
-        self.has_horizon = study.horizon > 1
+        self.horizon = study.horizon if stages.has_curves else 1
+        self.has_horizon = self.horizon > 1
         self.has_playoff = len(self._playoff) > 0 and not self.has_horizon
         self.objective_stage = -1 if self.has_horizon else self.end
         self.ranking_stage = -1 if self.has_playoff else self.objective_stage
@@ -91,11 +92,11 @@ class Standings:
     @property
     def max_doublings(self) -> int:
         """The most doublings of the budget that a seed can have, and not pass the horizon."""
-        return math.floor(math.log2(self.study.horizon) + _HORIZON_TOLERANCE)
+        return math.floor(math.log2(self.horizon) + _HORIZON_TOLERANCE)
 
     def reaches_horizon(self, doublings: Any) -> Any:
         """Returns whether seeds with so many `doublings` of the budget end at the horizon."""
-        return abs(doublings - math.log2(self.study.horizon)) <= _HORIZON_TOLERANCE
+        return abs(doublings - math.log2(self.horizon)) <= _HORIZON_TOLERANCE
 
     @property
     def ranked_ends(self) -> pd.DataFrame:
@@ -140,7 +141,7 @@ class Standings:
         """The model's draws, with one more stage at the horizon if there is one."""
         if not self.has_horizon:
             return self.model.draws
-        at_horizon = self.curves.draws_at(math.log2(self.study.horizon))
+        at_horizon = self.curves.draws_at(math.log2(self.horizon))
         return StrengthDraws(*map(np.dstack, zip(self.model.draws, at_horizon, strict=True)))
 
     @cached_property

@@ -23,6 +23,7 @@ from reports.recommendation import (
     cheapest,
     effect_sentences,
     expectation,
+    missed_horizon,
     next_step,
 )
 
@@ -38,7 +39,8 @@ def answer(findings: Findings) -> list[Statement]:
     has_pick = len(findings.designs) > 0 and not league
     statements = [*_league_ranking(findings, league)] if league else [best_design(findings)]
     if has_pick:
-        statements += [expectation(findings), certainty(findings), *ceiling(findings)]
+        statements += [*missed_horizon(findings), expectation(findings), certainty(findings)]
+        statements += ceiling(findings)
     statements += _what_matters(findings)
     if has_pick:
         statements += [cheapest(findings), *_unusable_weights(findings)]

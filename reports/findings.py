@@ -59,8 +59,8 @@ class Findings:
     @property
     def long_run_length(self) -> TrainingLength:
         """The training that the study is extrapolated to, unless another is asked for."""
-        horizon = self.study.results.horizon
-        return TrainingLength(horizon) if self.standings.has_horizon else DEFAULT_LENGTH
+        standings = self.standings
+        return TrainingLength(standings.horizon) if standings.has_horizon else DEFAULT_LENGTH
 
     @cached_property
     def extrapolation(self) -> Extrapolation | None:
@@ -101,7 +101,7 @@ class Findings:
     @property
     def horizon_phrase(self) -> str:
         """The words, after a space, for the training at which designs are ranked, if it is long."""
-        multiple = format_number(self.study.results.horizon)
+        multiple = format_number(self.standings.horizon)
         return f" with {multiple} times the budget" if self.standings.has_horizon else ""
 
     @property

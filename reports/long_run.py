@@ -5,7 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from measure.elo import score_of
 from measure.standings import Estimate, are_saturated
 from measure.text import join_words, pluralize
 from measure.units import TrainingLength, format_duration, format_energy, format_number
@@ -24,7 +23,8 @@ def format_length(length: TrainingLength) -> str:
     """Returns `length` as a sentence has it."""
     if length.seconds:
         return f"{format_duration(length.seconds)} of training"
-    return f"{format_number(length.multiple or 1)} times the budget"
+    multiple = format_number(length.multiple or 1)
+    return "the budget as it is" if multiple == "1" else f"{multiple} times the budget"
 
 
 def statements(
@@ -58,7 +58,7 @@ def long_run_json(
         ),
         "target": target,
         "cheapest": rows(forecast.target_row(found))[0] if found and found.is_expected else None,
-        "currency": study.status["currency"],
+        "currency": forecast.prices.currency,
         "backtest": forecast.backtest._asdict(),
     }
 
@@ -78,15 +78,16 @@ def goal_costs(findings: Findings, forecast: Extrapolation) -> list[dict[str, An
     """Returns the cheapest `design` and its cost for each goal of `findings`, for JSON.
 
     The goals are its target, its rating, and each fixed opponent on its ladder. A rating stands for
-    the score that it would give against the objective's opponent.
+    the rate that it would give against the objective's opponent.
     """
     study, ladder, (target, target_elo) = findings.study, findings.ladder, findings.goals
-    goals = {f"score {100 * target:g}% against {study.opponent}": target}
-    elos = dict(ladder.opponents.set_index("name").elo[::-1])
+    goals = {f"{study.metric_label} {100 * target:g}% against {study.opponent}": target}
+    elos = dict(ladder.opponents.set_index("name").elo.sort_values(kind="stable"))
     if (base := elos.get(study.opponent)) is not None:
         if target_elo is not None:
-            goals[f"reach {format_whole(target_elo)} Elo"] = score_of(target_elo - base)
-        goals |= {f"match {n}": score_of(e - base) for n, e in elos.items() if n != ladder.anchor}
+            goals[f"reach {format_whole(target_elo)} Elo"] = forecast.rate_for(target_elo - base)
+        rivals = {name: elo for name, elo in elos.items() if name != ladder.anchor}
+        goals |= {f"match {name}": forecast.rate_for(elo - base) for name, elo in rivals.items()}
     keys, rows = [*with_intervals("node_hours"), "is_extrapolation"], []
     for goal, rate in goals.items():
         found = forecast.cheapest(rate)
@@ -111,10 +112,15 @@ def _best(findings: Findings, forecast: Extrapolation) -> Statement:
     estimate = format_estimate(Estimate(best.strength, best.low, best.high))
     text = (
         f"{findings.label(best.design)}. Expect a {study.metric_label} of {estimate} against "
-        f"{study.opponent}, for {_format_costs(findings, best)}."
+        f"{study.opponent}, for {_format_costs(forecast, best)}."
     )
     if len(forecast.designs) > 1:
         text += f" Its chance of being the best there is {format_chance(best.chance_best)}."
+    if forecast.left_out:
+        text += (
+            f" This leaves out {pluralize(forecast.left_out, 'design')}, whose cost is unknown or "
+            "whose first checkpoint takes longer."
+        )
     return Statement(f"Best with {format_length(forecast.length)}", text)
 
 
@@ -129,7 +135,7 @@ def _lead(findings: Findings, forecast: Extrapolation) -> Statement:
     likely = changes[changes.chance_ahead >= _LIKELY]
     text = f"At {format_node_hours(first.node_hours)}, the best is {findings.label(first.design)}."
     if len(likely) < len(changes):
-        text += " The lead passes among designs that cannot be told apart, which is left out here."
+        text += " Changes of lead between designs that cannot be told apart are not listed."
     elif changes.empty:
         text += " The lead never changes hands."
     items = [
@@ -157,26 +163,30 @@ def _target(findings: Findings, forecast: Extrapolation, target: float) -> State
                 f"{format_node_hours(row.node_hours_low)}."
             )
         return Statement(topic, text)
-    low, high = format_number(row.multiple_low), format_number(row.multiple_high)
-    interval = f"{low} to {high} times" if pd.notna(row.multiple_high) else f"{low} times or more"
-    interval = "its first checkpoint" if low == high else f"95% interval {interval}"
     text = (
-        f"{findings.label(found.design)}, with {format_number(row.multiple)} times the budget "
-        f"({interval}), for {_format_costs(findings, row)}."
+        f"{findings.label(found.design)}, with {format_length(TrainingLength(row.multiple))}, for "
+        f"{_format_costs(forecast, row)}."
     )
+    low, high = map(format_node_hours, (row.node_hours_low, row.node_hours_high))
     if pd.isna(row.multiple_high):
-        text += f" Its chance of getting there within {limit} is {format_chance(found.chance)}."
+        text += (
+            f" The 95% interval starts at {low}, and has no end: its chance of getting there "
+            f"within {limit} is {format_chance(found.chance)}."
+        )
+    elif low != high:
+        text += f" The 95% interval is {format_number(row.node_hours_low)} to {high}."
     return Statement(topic, text)
 
 
 def _backtest(forecast: Extrapolation) -> Statement:
     test = forecast.backtest
     text = (
-        f"From the first {1 / test.multiple:.0%} of the training, the same method foretold the "
-        f"last results of {pluralize(test.designs, 'design')} to {100 * test.mean_error:.1f} "
-        f"points on average, their own noise included, and {test.coverage:.0%} lay in their 95% "
-        "intervals."
+        f"From the first {1 / test.multiple:.0%} of the training, the same method missed the last "
+        f"results of {pluralize(test.designs, 'design')} by {100 * test.mean_error:.1f} points on "
+        f"average. {test.coverage:.0%} lay in its 95% intervals, widened for their own noise."
     )
+    if test.rank_correlation is not None:
+        text += f" The rank correlation of forecasts and results was {test.rank_correlation:.2f}."
     if test.designs > 1:
         text += (
             f" Its pick ended at {test.pick_result:.1%}, and the early leader at "
@@ -187,11 +197,13 @@ def _backtest(forecast: Extrapolation) -> Statement:
     return Statement("Backtest", text)
 
 
-def _format_costs(findings: Findings, row: pd.Series) -> str:
+def _format_costs(forecast: Extrapolation, row: pd.Series) -> str:
     parts = [format_node_hours(row.node_hours)]
     if pd.notna(row.energy_mwh):
         parts.append(format_energy(row.energy_mwh))
     if pd.notna(row.money):
-        currency = findings.study.status["currency"] or ""
+        currency = forecast.prices.currency or ""
         parts.append(f"a cost of {format_number(row.money)} {currency}".rstrip())
+    elif forecast.prices.has_prices:
+        parts.append("no price, since its energy is unknown")
     return f"an estimated {join_words(parts)}" if pd.notna(row.node_hours) else "an unknown cost"

@@ -12,6 +12,7 @@ from measure.text import join_words, pluralize
 from measure.units import format_number
 from reports.blocks import Statement, format_chance
 from reports.data import StudyData
+from reports.extrapolation import obstacle
 from reports.findings import Findings
 from reports.pooling import SeedSpread
 
@@ -36,11 +37,20 @@ def best_design(findings: Findings) -> Statement:
     return Statement("Best design", text)
 
 
+def missed_horizon(findings: Findings) -> Iterator[Statement]:
+    """Yields why the designs are ranked at their budget, if `objective.at` asks for more."""
+    if (asked := findings.study.results.horizon) > findings.standings.horizon:
+        text = (
+            f"The designs are ranked at their budget, and not at {format_number(asked)} times it."
+        )
+        yield Statement("No learning curve", f"{text} {obstacle(findings.pooled)}")
+
+
 def expectation(findings: Findings) -> Statement:
     """Returns the statement of how strong a new seed of the pick will be. There must be a pick."""
     study, standings, best = findings.study, findings.standings, findings.designs.iloc[0]
     source = "by the model of all results."
-    if math.log2(study.results.horizon) > standings.doublings[-1]:
+    if math.log2(standings.horizon) > standings.doublings[-1]:
         source = "as the model of all results extrapolates."
     if standings.confirmed(standings.pick):
         seeds = pluralize(len(standings.held_out_rows(standings.pick)), "new seed")
@@ -135,7 +145,10 @@ def cheapest(findings: Findings) -> Statement:
     target, points = f"{100 * findings.goals.target:g}%", findings.pooled.points
     topic, likely = f"Cheapest to reach {target}", findings.cheapest("strength")
     if likely.empty:
-        return Statement(topic, f"None, by the model; its highest is {points.strength.max():.1%}.")
+        text = f"None within the budget, where the model's highest is {points.strength.max():.1%}."
+        if findings.extrapolation:
+            text += f" `extrapolate --target {target}` prices more training."
+        return Statement(topic, text)
     if pd.isna(likely.node_hours.iloc[0]):
         return Statement(topic, f"Unknown: {target} is reached, but at a cost that is unknown.")
     row = likely.iloc[0]

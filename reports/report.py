@@ -60,7 +60,7 @@ def report_json(findings: Findings) -> dict[str, Any]:
         "pick": _pick_json(findings),
         "recommendation": findings.recommendation,
         "playoff": findings.playoff,
-        "horizon": study.results.horizon,
+        "horizon": findings.standings.horizon,
         "is_self_reported": study.is_self_reported,
         "is_sure": findings.is_sure,
         "seed_spread": findings.pooled.seed_spread.value,

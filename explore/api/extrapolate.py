@@ -7,6 +7,7 @@ from explore.errors import InputError
 from explore.space.profiles import load_node_profile
 from explore.store.database import Database
 from explore.store.location import DEFAULT_DB, StrPath
+from explore.store.study import RecordedStudy
 from explore.units import parse_flag, parse_rate, parse_training_length
 from reports.extrapolation import Extrapolation, obstacle
 from reports.findings import Findings, Goals
@@ -29,7 +30,8 @@ def extrapolate(
         target: A strength whose cheapest design and cost are wanted, as in `0.95` or `95%`.
         db: The database.
         study: The study, recorded or imported. By default, the database's only one.
-        node: A node profile, whose power, PUE and prices stand in for the study's own.
+        node: A node profile, whose power, PUE and prices stand in for the study's own. An import
+            keeps its own node-hours and energy, and takes only the prices.
 
     Returns:
         The `study`, its `objective`, `axes` and `currency`, `to` as a `multiple` or in `seconds`,
@@ -43,7 +45,7 @@ def extrapolate(
         - `frontier`: the best point for each doubling of node-hours, cheapest first.
         - `lead_changes`: the points at which the frontier passes to another design. Each has the
           parameters that it `overtakes`, and `chance_ahead`: the chance that it truly leads that
-          design at its own last budget on the frontier, `ahead_at_node_hours`.
+          design at `ahead_at_node_hours`, the frontier's last cost at which it is expected to.
         - `target`, and `cheapest`: the point with the fewest node-hours that is expected to reach
           it, or null. Its `multiple` and costs have `_low` and `_high`, which is null if it may
           never get there. `chance_reached` is the chance that it does, within 1,024 budgets.
@@ -60,10 +62,12 @@ def extrapolate(
     length = parse_flag("--to", to, parse_training_length)
     rate = parse_flag("--target", target, parse_rate)
     database, profile = Database(db), None if node is None else load_node_profile(node)
-    findings = Findings(load_study_data(database, database.study(study), profile=profile), Goals())
+    stored = database.study(study)
+    repricing, prices = (profile, None) if isinstance(stored, RecordedStudy) else (None, profile)
+    findings = Findings(load_study_data(database, stored, profile=repricing), Goals())
     if cause := obstacle(findings.pooled):
         raise InputError(f"Study '{findings.study.name}' cannot be extrapolated. {cause}")
-    forecast = Extrapolation(findings.pooled, length or findings.long_run_length)
+    forecast = Extrapolation(findings.pooled, length or findings.long_run_length, prices)
     if fault := forecast.range_fault:
         raise InputError(f"--to: {to} is out of range; {fault}")
     return long_run_json(findings, forecast, rate)

@@ -429,7 +429,10 @@ def report(
 @app.command()
 def extrapolate(
     to: Annotated[
-        str | None, _option("--to", "LENGTH", "Each design's training: 8x or 4h. Default: 8x.")
+        str | None,
+        _option(
+            "--to", "LENGTH", "Each design's training: 8x or 4h. Default: objective.at, or 8x."
+        ),
     ] = None,
     target: Annotated[
         str | None, _option("--target", "RATE", "Also finds the cheapest way to this strength.")

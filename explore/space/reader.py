@@ -351,6 +351,8 @@ def _horizon_mistake(space: Space, at: TrainingLength) -> str | None:
         return "a league ranks the designs as they are; remove one of the two"
     if at.seconds and not (space.budget.seconds or space.budget.reference_seconds):
         return "the budget has no time; write a multiple of it, like 8x"
+    if at.multiple and at.multiple < 1:
+        return "it must be at least the budget, 1x"
     if space.horizon > 2**MAX_DOUBLINGS:
         return f"it may be at most {2**MAX_DOUBLINGS:,} times the budget"
     if space.horizon > 1 and space.evaluation.checkpoints < MIN_CURVE_CHECKPOINTS:

@@ -40,6 +40,7 @@ from measure.results import (
     final_matches,
     with_rates,
 )
+from measure.stages import cut_short
 from measure.text import format_params
 from measure.units import JOULES_PER_MWH, SECONDS_PER_HOUR
 
@@ -428,6 +429,13 @@ class ImportedFrames(StudyFrames):
     @property
     def learns(self) -> bool:
         return bool(self.trials.games_per_second.isna().all())
+
+    @cached_property
+    def results(self) -> StudyResults:
+        """What the model needs, with the runs that were cut short as pruned: few files say so."""
+        given = super().results
+        states = given.checkpoints.state.mask(cut_short(given), schema.PRUNED)
+        return given._replace(checkpoints=given.checkpoints.assign(state=states))
 
     @cached_property
     def trials(self) -> pd.DataFrame:

@@ -41,15 +41,19 @@ def long_run_section(findings: Findings) -> PageSection | None:
 
 
 def _plot(findings: Findings, forecast: Extrapolation) -> Plot:
-    """Returns the curves of the frontier's last designs, and then of the next best."""
-    candidates = [*forecast.frontier.design[::-1], *forecast.designs.design]
+    """Returns the curves of the best two designs, of the frontier's last, and of the next best."""
+    ranked = forecast.designs.design
+    candidates = [*ranked.head(2), *forecast.frontier.design[::-1], *ranked]
     leaders = [*dict.fromkeys(candidates)][:_MAX_CURVES]
     columns = [
         blocks.count_column("Design", range(1, len(leaders) + 1)),
         *blocks.parameter_columns(findings.pooled.parameters.iloc[leaders]),
     ]
     key = list(zip(*([heading, *cells] for heading, cells, _ in columns), strict=True))
-    caption = "The leaders' expected curves, with 95% intervals. Dashes are beyond the results."
+    caption = (
+        "The expected curves of the best designs and of earlier leaders, with 95% intervals. "
+        "Dashes are beyond the results."
+    )
     return Plot("long-run", caption, partial(_draw, findings, forecast, leaders), 4, key)
 
 
@@ -87,8 +91,8 @@ def _goals_table(goals: pd.DataFrame) -> ReportTable:
         blocks.text_column("Design", goals.design),
     ]
     caption = (
-        "The cheapest way to each goal, between the checkpoints too. A rating stands for the score "
-        "that it would give against the objective's opponent."
+        "The cheapest way to each goal, between the checkpoints too. A rating stands for the rate "
+        "that it would give against the objective's opponent, if draws stay as common as they are."
     )
     return ReportTable("elo-goals", caption, goals, columns)
 

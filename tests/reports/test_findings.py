@@ -189,7 +189,7 @@ def test_curves_are_adjusted_for_the_other_axes(tmp_path):
         (
             "a,wins,losses,node_hours\n1,0,9,0\n1,0,9,0\n2,0,9,0\n2,0,9,0",
             "Cheapest to reach 90%",
-            "None, by the model",
+            "None within the budget",
         ),
         (
             "a,wins,losses,node_hours\n1,9,1,2\n2,1,9,",

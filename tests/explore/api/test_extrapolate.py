@@ -11,7 +11,7 @@ import explore
 from benchmarks import long_recordings, long_regret
 from explore import InputError
 from tests.helpers import command
-from tests.made_up import imported, runs
+from tests.made_up import findings, imported, runs
 
 AXES = {"net": ["small", "large"], "mirror": [False, True]}
 EXACT = {"axes": AXES, "seeds": 6, "spread": 0.002, "games": 2000, "checkpoints": range(4)}
@@ -211,7 +211,8 @@ def test_an_unknown_cost_stays_unknown_and_a_parameter_keeps_its_values(tmp_path
     best = result["designs"][0]
     assert (best["money_parameter"], best["node_hours"]) == ("large", None)
     assert {row["money_parameter"] for row in result["frontier"]} == {"small"}
-    assert len(explore.extrapolate("64h", db=db)["designs"]) == 2
+    timed = explore.extrapolate("64h", db=db)
+    assert len(timed["designs"]) == 2 and "leaves out 2 designs" in timed["answer"][0]["text"]
     assert "large" in command("extrapolate", cwd=tmp_path).stdout.splitlines()[3]
 
 
@@ -231,3 +232,52 @@ def test_the_long_table_imports_and_its_ratings_follow_its_games(tmp_path):
 def test_intervals_from_an_eighth_of_real_training_hold_the_other_seeds(game):
     found = pd.DataFrame(long_regret.judge(game, split) for split in range(3)).mean()
     assert found["coverage"] >= 0.9 and found["half-width"] < 0.3
+
+
+def test_a_seed_that_was_cut_short_counts_where_it_stopped(tmp_path):
+    frame = runs(crossing, **EXACT | {"checkpoints": range(6)})
+    is_cut = frame.repeat % 3 == 0
+    unmarked = frame[~is_cut | (frame.checkpoint < 3)]
+    for row in explore.extrapolate("1x", db=imported(tmp_path, unmarked))["designs"]:
+        assert row["expected"] == pytest.approx(crossing(row, 5), abs=0.01)
+        assert row["node_hours"] == pytest.approx(32)
+
+
+def test_no_design_is_forecast_before_its_own_first_checkpoint(tmp_path):
+    frame = runs(crossing, **EXACT | {"checkpoints": range(6)})
+    db = imported(tmp_path, frame[(frame.net == "large") | (frame.checkpoint < 4)])
+    result = explore.extrapolate(db=db, target=0.01)
+    cheapest = result["frontier"][0]["node_hours"], result["cheapest"]["node_hours_low"]
+    assert cheapest == pytest.approx((2, 2))
+
+
+def test_an_import_is_priced_by_its_own_node_hours_and_energy(db, tmp_path):
+    (node := tmp_path / "node.yaml").write_text("price: {node_hour: 3, kwh: 10, currency: EUR}\n")
+    result = explore.extrapolate(db=db, node=node)
+    assert result["designs"][0]["money"] == pytest.approx(64 * 3 + 12.8 * 10)
+    assert result["currency"] == "EUR" and "320 EUR" in result["answer"][0]["text"]
+
+
+def test_a_change_of_lead_is_named_though_a_twin_soon_follows(tmp_path):
+    def rate(design, checkpoint):
+        return crossing(design, checkpoint + 0.02 * design["mirror"] * (checkpoint - 4.5))
+
+    result = explore.extrapolate(db=imported(tmp_path, runs(rate, **EXACT)))
+    [change] = (row for row in result["lead_changes"] if row["net"] != row["overtakes"]["net"])
+    assert change["ahead_at_node_hours"] == pytest.approx(64) and change["chance_ahead"] > 0.85
+
+
+def test_a_backtest_of_even_checkpoints_looks_a_doubling_ahead(tmp_path):
+    frame = runs(lambda _, n: expit(0.4 * np.log2(n) - 1), **EXACT | {"checkpoints": range(1, 5)})
+    db = imported(tmp_path, frame.assign(node_hours=frame.checkpoint))
+    assert explore.extrapolate(db=db)["backtest"]["multiple"] == pytest.approx(2)
+
+
+def test_a_rating_counts_draws_though_the_objective_is_a_win_rate(tmp_path):
+    frame = runs(lambda _, n: expit(0.5 * n - 1), **EXACT)
+    frame = frame.assign(draws=frame.losses // 2, losses=frame.losses - frame.losses // 2)
+    forecast = findings(imported(tmp_path, frame)).extrapolation
+    assert forecast.rate_for(0) == pytest.approx(1 / 3, abs=0.001)  # as many draws and losses
+    first, last = logit(0.25 + 0.75 * expit(np.array([-0.5, 0.5])))
+    truth = 400 * (last - first) / np.log(4)
+    assert forecast.elo_per_tenfold.value == pytest.approx(truth, rel=0.05)

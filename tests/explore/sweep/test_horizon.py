@@ -7,15 +7,15 @@ from explore import InputError
 from tests.explore.sweep.test_finals import run, stop_in_the_finals
 from tests.helpers import TINY_SPACE, table
 
-# It takes a quick step for each second of its budget. `late` starts behind, and leads after seven.
+# It takes four quick steps for each second of its budget. `late` starts behind, and leads after 28.
 TRAINER = """\
 import json, math, random, sys, time
-kind, seed, steps = sys.argv[1], int(sys.argv[2]), round(float(sys.argv[3]))
+kind, seed, steps = sys.argv[1], int(sys.argv[2]), round(4 * float(sys.argv[3]))
 rng, slope = random.Random(seed), {"late": 0.8, "early": 0.15, "slow": 0.1}[kind]
 for step in range(1, steps + 1):
-    time.sleep(0.05)
+    time.sleep(0.06)
     if step & (step - 1) == 0:
-        rate = 1 / (1 + math.exp((kind == "slow") - slope * math.log2(step / 7)))
+        rate = 1 / (1 + math.exp((kind == "slow") - slope * math.log2(step / 28)))
         wins = sum(rng.random() < rate for _ in range(1000))
         print(json.dumps({"wins": wins, "losses": 1000 - wins}), flush=True)
 """
@@ -51,6 +51,15 @@ def test_the_finals_pay_for_long_seeds_and_the_pick_is_the_best_at_the_horizon(t
     assert (again["best"][0]["kind"], again["recommendation"]["held_out_seeds"]) == ("early", 0)
 
 
+def test_a_trainer_that_shows_no_curve_is_ranked_at_its_budget_and_told_so(tmp_path, load):
+    (tmp_path / "train.py").write_text(TRAINER.replace("step & (step - 1) == 0", "step == steps"))
+    result = run(load(COMMAND_SPACE, {"repeats": 1}), tmp_path, rating=0)
+    assert (result["best"][0]["kind"], result["horizon"]) == ("early", 1)
+    missed, expected = (each["text"] for each in result["answer"][1:3])
+    assert "not at 4 times it" in missed and "print and flush a result" in missed
+    assert "times the budget" not in expected
+
+
 def test_a_long_seed_keeps_its_length_after_a_stop_and_changes_no_price(
     tmp_path, load, monkeypatch
 ):
@@ -74,6 +83,7 @@ def test_a_long_seed_keeps_its_length_after_a_stop_and_changes_no_price(
     ("overrides", "words"),
     [
         ({"objective.at": "8"}, "has no unit"),
+        ({"objective.at": "0.5x"}, "at least the budget"),
         ({"objective.at": "4h"}, "the budget has no time"),
         ({"objective.at": "1e7x"}, "at most 1,048,576 times"),
         ({"evaluate.checkpoints": 2}, "raise evaluate.checkpoints to 3"),
