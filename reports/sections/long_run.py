@@ -26,7 +26,7 @@ def long_run_section(findings: Findings) -> PageSection | None:
         return PageSection(_TITLE, [text])
     text = (
         "Short trials favour what learns soonest. These forecasts continue each design's learning "
-        "curve, and allow that learning may level off at any time. `explore extrapolate` gives "
+        "curve, and allow that learning may level off at any time. The extrapolate command gives "
         f"them for any budget. {long_run.slope_sentence(forecast)}"
     )
     content: list[Block] = [
@@ -50,9 +50,10 @@ def _plot(findings: Findings, forecast: Extrapolation) -> Plot:
         *blocks.parameter_columns(findings.pooled.parameters.iloc[leaders]),
     ]
     key = list(zip(*([heading, *cells] for heading, cells, _ in columns), strict=True))
+    named = "; ".join(f"{n} is {findings.label(design)}" for n, design in enumerate(leaders, 1))
     caption = (
         "The expected curves of the best designs and of earlier leaders, with 95% intervals. "
-        "Dashes are beyond the results."
+        f"Dashes are beyond the results. Design {named}."
     )
     return Plot("long-run", caption, partial(_draw, findings, forecast, leaders), 4, key)
 
