@@ -65,7 +65,7 @@ def compare_pick(pick: Values) -> Iterator[str]:
 
 def random_search() -> pd.DataFrame:
     """Returns one run each of designs that are drawn at random."""
-    return _runs("random-search", {"strategy": "random", "seed": 1}, RANDOM_DESIGNS)
+    return _runs("random-search", {"strategy": "random", "seed": 1, "repeats": 1}, RANDOM_DESIGNS)
 
 
 def new_seeds(design: Values) -> pd.DataFrame:

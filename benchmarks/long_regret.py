@@ -26,13 +26,13 @@ _SMALL_REGRET = 20  # in Elo, which is enough however small the short-trial lead
 def judge(game: str, seed: int) -> dict[str, float]:
     """Returns one split's coverage and half-width as rates, and its regrets and errors in Elo."""
     axes, rows = long_recordings.space_of(game).axes, with_rates(long_recordings.tables(game)[0])
-    rows = rows[rows.groupby([*axes]).repeat.transform("nunique") > 1]
     rows = rows.sort_values([*axes, "trial", "checkpoint"])  # so both models number designs alike
     runs = rows.drop_duplicates("trial").sample(frac=1, random_state=seed)
     is_seen = rows.trial.isin(runs.drop_duplicates([*axes]).trial)
     early = rows[is_seen & (rows.checkpoint <= long_recordings.SHORT_CHECKPOINT)]
     horizon = rows.train_seconds.max() / early.train_seconds.max()
     seen, judging = _standings(early, axes, horizon), _standings(rows[~is_seen], axes, 1)
+    whole = _standings(rows[is_seen], axes, 1)
 
     forecast, means = (
         _expected(seen, seen.objective_stage),
@@ -46,6 +46,7 @@ def judge(game: str, seed: int) -> dict[str, float]:
         "half-width": np.mean(forecast.high - forecast.low) / 2,
         "the pick's regret": modelled.max() - modelled[pick],
         "the short-trial leader's regret": modelled.max() - modelled[leader],
+        "the regret with that seed's whole training": modelled.max() - modelled[whole.pick],
         "the pick's plain mean": observed[pick],
         "the short-trial leader's plain mean": observed[leader],
         "error": np.mean(np.abs(forecasts - observed)),

@@ -33,6 +33,7 @@ parameters:
 
 budget: {reference_time: 30s} # counts work, so that a laptop that sleeps or slows gets the same answer
 strategy: thrifty
+repeats: 3
 
 # Within a minute the good designs all beat random, so they are ranked against greedy.
 objective: {metric: score, opponent: greedy, at: 4x}

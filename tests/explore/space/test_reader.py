@@ -32,7 +32,7 @@ SHIPPED_RUNS = {
     "draft-strong": (8, 28096120),
     "draft-update": (24, 3858185801),
     "draft": (48, 1249814838),
-    "hive-evening": (1080, 1402697853),
+    "hive-evening": (3240, 1402697853),
     "hive-fast": (5, 1516945013),
     "hive-modern": (128, 3414862516),
     "hive-paper": (3240, 1402697853),
