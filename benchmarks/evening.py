@@ -33,11 +33,8 @@ PUBLISHED_DEFAULT: Values = {
     "simulations": 25,
 }
 _AXES = list(PUBLISHED_DEFAULT)
-_SPACE, _TABLE, _OUT = (
-    SPACES / "hive-evening.yaml",
-    FOLDER / "hive-evening.csv",
-    Path("out/evening"),
-)
+_SPACE, _TABLE = SPACES / "hive-evening.yaml", FOLDER / "hive-evening.csv"
+_OUT = Path("out/evening")
 _NEW_SEEDS = {"repeats": SEEDS, "seed": 2, "strategy": "grid", "evaluate.games": 400}
 
 

@@ -26,7 +26,7 @@ _SMALL_REGRET = 20  # in Elo, which is enough however small the short-trial lead
 def judge(game: str, seed: int) -> dict[str, float]:
     """Returns one split's coverage and half-width as rates, and its regrets and errors in Elo."""
     axes, rows = long_recordings.space_of(game).axes, with_rates(long_recordings.tables(game)[0])
-    rows = rows.sort_values([*axes, "trial", "checkpoint"])  # so both models number designs alike
+    rows = rows.sort_values([*axes, "trial", "checkpoint"])  # so the models number designs alike
     runs = rows.drop_duplicates("trial").sample(frac=1, random_state=seed)
     is_seen = rows.trial.isin(runs.drop_duplicates([*axes]).trial)
     early = rows[is_seen & (rows.checkpoint <= long_recordings.SHORT_CHECKPOINT)]
@@ -34,10 +34,8 @@ def judge(game: str, seed: int) -> dict[str, float]:
     seen, judging = _standings(early, axes, horizon), _standings(rows[~is_seen], axes, 1)
     whole = _standings(rows[is_seen], axes, 1)
 
-    forecast, means = (
-        _expected(seen, seen.objective_stage),
-        judging.ends.groupby("design").rate.mean().to_numpy(),
-    )
+    forecast = _expected(seen, seen.objective_stage)
+    means = judging.ends.groupby("design").rate.mean().to_numpy()
     pick, leader = seen.pick, _expected(seen, seen.end).value.argmax()
     scores = np.stack([_expected(judging, judging.end).value, means, forecast.value])
     modelled, observed, forecasts = long_recordings.elos_of(game, scores)
