@@ -1,6 +1,6 @@
 """Tests the evening study's pick against AZ-Hive's default design, and against a random search.
 
-    python -m explore run hive-evening --max-node-hours 2
+    python -m explore run hive-evening --max-node-hours 2 --rating 70%
     python -m benchmarks.evening out/hive-evening/best.yaml
 
 The random search trains 50 designs of the same space for the whole horizon. Its best design, the

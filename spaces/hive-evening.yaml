@@ -1,9 +1,10 @@
 # AZ-Hive's question, asked in an evening: every axis of hive-paper.yaml, with a small network.
 #
-#   python -m explore run spaces/hive-evening.yaml --max-node-hours 2
+#   python -m explore run spaces/hive-evening.yaml --max-node-hours 2 --rating 70%
 #
 # That cap pays for only a part of the 1,080 designs, so `thrifty` chooses which to try. Their
 # trials are short, but they are ranked at four times that training, which the finals' seeds get.
+# Those are costly, so the finals need more than their usual share to confirm a pick.
 
 name: hive-evening
 game: hive
