@@ -23,8 +23,8 @@ _INTRODUCTION = """\
 # Reference
 
 `make docs` writes this page from the code. It lists the [commands](#commands), the
-[Python functions](#python) with the keys and tables that they return, and the
-[parameters](#parameters) of space files.
+[Python functions](#python) with the keys and tables that they return, the
+[parameters](#parameters) of space files, and the [layouts](#layouts) of networks.
 
 ## Commands
 
@@ -45,6 +45,11 @@ _PARAMETERS = """\
 These are the keys of a [space file](spaces.md). Where AZ-Hive's published value differs from our
 default, the last column gives it. The parameters of `players` are also the settings of a
 [player](agents.md#players) such as `uct`."""
+_LAYOUTS = """\
+## Layouts
+
+These say what a network's [inputs and outputs](networks.md#inputs-and-outputs) mean in our games.
+A checkpoint or an ONNX file has its own in its metadata."""
 
 
 def reference_page() -> str:
@@ -52,7 +57,7 @@ def reference_page() -> str:
     parts = [_INTRODUCTION, *_commands(), _PYTHON, *_functions(), _PARAMETERS]
     for title, settings in _setting_groups().items():
         parts += [f"### {title}", _settings_table(settings)]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join([*parts, _LAYOUTS, *_layouts()]) + "\n"
 
 
 def _commands() -> Iterator[str]:
@@ -141,6 +146,15 @@ def _settings_table(settings: Mapping[str, Setting]) -> str:
             values += ", whole"
         rows.append(f"| `{name}` | {values} | {default} | {declaration.help} |")
     return "\n".join(rows)
+
+
+def _layouts() -> Iterator[str]:
+    """Yields a heading and a table for each game."""
+    for name, game in GAMES.items():
+        rows = ["| with | means |", "|---|---|"]
+        for parameter, texts in game.layouts.items():
+            rows += [f"| `{parameter}: {format_value(k)}` | {text} |" for k, text in texts.items()]
+        yield from (f"### The layouts of {name}", "\n".join(rows))
 
 
 if __name__ == "__main__":

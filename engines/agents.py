@@ -18,6 +18,7 @@ from engines.baselines import ALPHAZERO, PLAYER, BackendSettings, RolloutSetting
 from engines.command import BUDGET_SECONDS, WORK_PER_TRIAL, Program
 from engines.events import Emit, Phase
 from engines.games import spec_of
+from engines.games.external import RULES
 from engines.games.spec import GameSpec, GridShape
 from engines.jobs import (
     Budget,
@@ -31,11 +32,12 @@ from engines.jobs import (
     TrialJob,
     TrialSpec,
 )
-from engines.nets import INFERENCE, NetworkSettings
+from engines.nets import INFERENCE, NETWORK, NetworkManifest, NetworkSettings
 from engines.player_specs import PlayerFactory
 from engines.search import SearchSettings
 from engines.settings import NoSettings, Setting, Value, Values, declared_settings, settings_from
 from engines.stopwatch import Stopwatch
+from engines.tables import Manifest
 
 ValuesOf: TypeAlias = Callable[[str], list[Value]]  # the values that a space gives a parameter
 
@@ -363,6 +365,27 @@ def resolve_job(job: RunJob) -> RunJob:
 def cores_for(job: TrialSpec) -> int:
     """Returns the number of cores that `job` reserves."""
     return agent_of(job).cores(job.parameters)
+
+
+def edits_between(then: TrialSpec, now: TrialSpec) -> list[str]:
+    """Returns the parts of the user's code, such as `board`, that differ between two jobs.
+
+    Both are of one game, and only those parts count that the job `then` used.
+    """
+    if isinstance(then, CommandJob):  # its files have a guard of their own
+        return []
+    game, stored = spec_of(now.game), spec_of(then.game)
+    tested_on = {k: v for k, v in then.evaluation.rules.items() if k in stored.own_rules}
+    parts = game.edits_since(stored, {**then.parameters, **tested_on})
+    if AGENTS[then.agent].learns:
+        parts += game.edits_since(stored, then.parameters)
+    else:
+        parts = [RULES] if RULES in parts else []
+    old, new = (job.parameters.get(NETWORK) for job in (then, now))
+    if isinstance(old, Manifest) and isinstance(new, Manifest) and old == new:
+        is_edited = NetworkManifest.read(old).digest != NetworkManifest.read(new).digest
+        parts += [f"{NETWORK} {old}"] if is_edited else []
+    return list(dict.fromkeys(parts))
 
 
 def is_cpu_bound(job: TrialSpec) -> bool:

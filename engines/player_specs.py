@@ -63,6 +63,8 @@ class LoadedCheckpoint:
     factory: PlayerFactory
     evaluation: Evaluation
     seconds: float = 0  # for each move, in place of those simulations
+    # Returns the match's game as the trial's own file has it, if the match was given another file.
+    trial_game: Callable[["Game"], "Game"] | None = None
     counts_plies = False
 
     @property
@@ -77,9 +79,14 @@ class LoadedCheckpoint:
         evaluation = replace(self.evaluation, search="puct", simulations=MAX_TIMED_SIMULATIONS)
         return replace(self, evaluation=evaluation, seconds=0)
 
-    def player(self, game: "Game", rng: "Generator", on_progress: ProgressFn) -> "Player":
-        from engines.players import AnalysingPlayer, TimedPlayer
+    def player(self, game: "Game", rng: "Generator", on_progress: ProgressFn) -> "AnyPlayer":
+        from engines.players import AnalysingPlayer, ReplayingPlayer, TimedPlayer
 
+        if self.trial_game:
+            own = self.trial_game(game)
+            inner = replace(self, trial_game=None).player(own, rng, on_progress)
+            assert callable(inner)
+            return ReplayingPlayer(own, inner)
         if self.seconds:
             player = self.open_ended().player(game, rng, on_progress)
             assert isinstance(player, AnalysingPlayer)

@@ -95,6 +95,20 @@ class TimedPlayer:
         return self.player.analyse(state, min(deadline, time.monotonic() + self.seconds))
 
 
+@dataclass(frozen=True)
+class ReplayingPlayer:
+    """A HistoryPlayer that plays in a `game` of its own, with the same moves as the match's."""
+
+    game: Game
+    player: Player
+
+    def move_after(self, history: Sequence[int]) -> int:
+        states = self.game.replay([])[None]
+        for move in history:
+            states = self.game.play(states, np.array([move]))
+        return int(self.player(states)[0])
+
+
 def random_player(game: Game, rng: Generator) -> Player:
     """Returns a player that picks uniformly among the legal moves."""
 

@@ -37,6 +37,12 @@ class Setting:
     # A command's parameter: its values are passed on as written, and its choices are one space's.
     is_verbatim: bool = False
     unread_if: tuple[tuple[str, Value], ...] = ()  # values of other settings; any one makes it idle
+    numbers: tuple[float, ...] = ()  # the only ones that are allowed, if not all from low to high
+    may_gain_choices: bool = False  # in mid-study, since a user's file declares them
+
+    def as_field(self) -> Any:
+        """Returns a dataclass field that carries this declaration."""
+        return dataclasses.field(default=self.default, metadata={"setting": self})
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,8 @@ def setting(
     declaration = Setting(
         default, help, low, high, choices, smoke_limit, table_schema, False, pairs
     )
-    return dataclasses.field(default=default, metadata={"setting": declaration})
+    field: V = declaration.as_field()
+    return field
 
 
 def declared_settings(*groups: Any) -> dict[str, Setting]:

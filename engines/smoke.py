@@ -54,11 +54,18 @@ def warm_up_jobs(
     if ALPHAZERO in choices.get(PLAYER, ()):  # then all the other choices are AlphaZero's
         count = max(len(values) for name, values in choices.items() if name != PLAYER)
         designs += [design | {PLAYER: ALPHAZERO} for design in designs[:count]]
-    # A search's loop is compiled for each kind of network, so these meet every other choice.
-    for name in sorted({"search", INFERENCE} & choices.keys()):
+    # A search's loop is compiled for each kind of network, and a user's game for each choice of its
+    # own parameters, so these meet every other choice.
+    spec = spec_of(game)
+    for name in sorted({"search", INFERENCE, *spec.own_rules, *spec.own_features} & choices.keys()):
         designs = [design | {name: value} for design in designs for value in choices[name]]
-    jobs = (TrialJob(game, agent, design, 0, _BUDGET, evaluation, 0) for design in designs)
-    return [smoke_job(resolve_job(job)) for job in jobs]
+    jobs: list[RunJob] = []
+    for design in {tuple(design.items()): design for design in designs}.values():
+        # A tiny network need not fit the evaluation's own rules, so it is tested under its own.
+        rules = {**evaluation.rules, **{k: design[k] for k in spec.own_rules if k in design}}
+        job = TrialJob(game, agent, design, 0, _BUDGET, replace(evaluation, rules=rules), 0)
+        jobs.append(smoke_job(resolve_job(job)))
+    return jobs
 
 
 def _smoke_evaluation(evaluation: Evaluation, game: str) -> Evaluation:

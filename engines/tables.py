@@ -1,4 +1,4 @@
-"""Settings whose value is a file of records, such as a game's roster of characters."""
+"""Values that stand for a file: a table of records, such as a roster, or a user's code."""
 
 import hashlib
 import json
@@ -56,6 +56,24 @@ class RecordTable(str):
     def rows(self) -> list["Values"]:
         rows: list[Values] = json.loads(self.content)
         return rows
+
+
+class Manifest(RecordTable):
+    """What is known of a user's game or network without running it, as a JSON object.
+
+    Files of one label may differ, so each study stores its own. The file's `text` is pickled with
+    the manifest, so that workers get it. A study stores only the content, and so no code.
+    """
+
+    text: str | None
+
+    def __new__(cls, label: str, content: str, text: str | None = None) -> Self:
+        manifest = super().__new__(cls, label, content)
+        manifest.text = text
+        return manifest
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.content, self.text)
 
 
 def identifier(text: str) -> str:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from explore.api.init import init
     from explore.api.match import komi, match, tournament, uhp
     from explore.api.meter import meter, metered, stop_at
+    from explore.api.model import export_model, load_model
     from explore.api.plan import plan
     from explore.api.play import play
     from explore.api.rate import rate
@@ -33,6 +34,7 @@ __all__ = [
     "check",
     "doctor",
     "export",
+    "export_model",
     "extrapolate",
     "figures",
     "forecast",
@@ -40,6 +42,7 @@ __all__ = [
     "import_csv",
     "init",
     "komi",
+    "load_model",
     "load_space",
     "match",
     "meter",
@@ -67,6 +70,7 @@ _NAMES_BY_MODULE = {
     "api.init": ["init"],
     "api.match": ["komi", "match", "tournament", "uhp"],
     "api.meter": ["meter", "metered", "stop_at"],
+    "api.model": ["export_model", "load_model"],
     "api.plan": ["plan"],
     "api.play": ["play"],
     "api.replay": ["replay"],

@@ -87,7 +87,8 @@ def parse_setting(text: str, declaration: Setting) -> Value:
     if isinstance(declaration.default, int) and number != int(number):
         raise ValueError(f"{text.strip()} is not a whole number; try {round(number)}")
     low, high = declaration.low, declaration.high
-    if (low is not None and number < low) or (high is not None and number > high):
+    is_unlisted = declaration.numbers and number not in declaration.numbers
+    if is_unlisted or (low is not None and number < low) or (high is not None and number > high):
         raise ValueError(f"{text.strip()} is out of range; use {describe_range(declaration)}")
     return type(declaration.default)(number)
 
@@ -96,8 +97,8 @@ def describe_range(declaration: Setting) -> str:
     """Returns the values that `declaration` allows, in words."""
     if isinstance(declaration.default, bool):
         return "true, false"
-    if declaration.choices:
-        return ", ".join(declaration.choices)
+    if listed := declaration.choices or declaration.numbers:
+        return ", ".join(map(str, listed))
     if isinstance(declaration.default, str):
         return "a file" if declaration.table_schema else "text"
     if declaration.high is None:

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+import safetensors.numpy
 import sqlalchemy as sa
 
 import explore
@@ -26,6 +27,11 @@ HIVE_SPACE = ROOT / "spaces" / "hive.yaml"
 CONFIGS = sorted((ROOT / "configs").glob("*.yaml"))
 CLUSTER_PROFILES = [path for path in CONFIGS if "\nkind: " in path.read_text()]
 NODE_PROFILES = [path for path in CONFIGS if path not in CLUSTER_PROFILES]
+CONNECT_FOUR = ROOT / "examples" / "connect_four" / "game.py"
+BREAKTHROUGH = ROOT / "examples" / "breakthrough" / "game.py"
+TRANSFORMER = CONNECT_FOUR.with_name("transformer.py")
+# Makes that example a game with one board and no choices, as every game of 0.1.0 was.
+ONE_BOARD = "observe = planes\ndel BOARDS, ACTION_ENCODINGS, SYMMETRIES"
 EXPLORE = [sys.executable, "-m", "explore"]
 
 # Four designs that take a fraction of a second each.
@@ -48,6 +54,26 @@ evaluate:
   checkpoints: 2
   rules: {max_plies: 12, at_limit: queen_pressure}
 """
+# Overrides that make any space's trials take a moment.
+QUICK = {"parameters": "{depth: 1, filters: 4, episodes: 4, simulations: 4}", "repeats": 1}
+QUICK |= {"budget": "{iterations: 1}", "evaluate": "{games: 4, checkpoints: 1, simulations: 2}"}
+
+
+def edited(folder, more, source=CONNECT_FOUR, name="mine.py"):
+    """Saves a copy of a file with `more` code at its end, and returns the path."""
+    (path := folder / name).write_text(f"{source.read_text()}\n{more}\n")
+    return str(path)
+
+
+def sweep(space, folder, **options):
+    """Runs a space's trials alone, with its study in `folder`."""
+    options = {"rating": 0, "report": False, "quiet": True, "workers": 1} | options
+    return explore.run(space, db=folder / "studies.db", out=folder, **options)
+
+
+def without_metadata(weights):
+    """A checkpoint's tensors alone, since its description differs with its design."""
+    return safetensors.numpy.save(safetensors.numpy.load(weights))
 
 
 def read_jsonl(path):

@@ -16,7 +16,7 @@ from engines import ragged
 from engines.alphazero import GateSettings, SelfPlaySettings
 from engines.alphazero.replay import TrainingSamples
 from engines.alphazero.self_play import SelfPlay
-from engines.alphazero.trainer import SequentialTrainer
+from engines.alphazero.trainer import SequentialTrainer, model_for
 from engines.alphazero.workload import alphazero_loads
 from engines.arena import Games, sample_games
 from engines.arrays import States
@@ -170,6 +170,7 @@ class _Probe:
         self, game: Game, states: States, settings: SearchSettings, on_progress: ProgressFn
     ) -> None:
         search = make_search(game, settings, batch_size=len(states))
-        player = SearchPlayer(search, self._model.evaluator(on_progress))
+        model = model_for(game, self._model, self._spec, self._job.parameters)
+        player = SearchPlayer(search, model.evaluator(on_progress))
         while True:
             player(states)

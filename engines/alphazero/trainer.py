@@ -26,7 +26,7 @@ from engines.alphazero.self_play import Episodes, make_self_play
 from engines.alphazero.snapshots import StateDict
 from engines.arena import play_games, random_openings
 from engines.arrays import Buffers, Floats
-from engines.events import GameCounts, IterationStats, Phase
+from engines.events import GameCounts, IterationStats, JobFailure, Phase
 from engines.games.encoding import Encoded
 from engines.games.game import Game
 from engines.games.spec import GameSpec
@@ -322,6 +322,21 @@ def new_model(spec: GameSpec, parameters: Values) -> Model:
     """Returns an untrained model for a trial's `parameters`, on the device that they name."""
     settings = settings_from(NetworkSettings, parameters)
     return untrained_model(spec.encoding(parameters), settings, training_device(settings.device))
+
+
+def model_for(game: Game, model: Model, spec: GameSpec, parameters: Values) -> Model:
+    """Returns `model`, which was trained with `parameters`, as it plays `game`.
+
+    A user's game has other code under each choice of its own rules, and so another encoding.
+    """
+    if game.own_rules.items() <= vars(settings_from(spec.rule_settings, parameters)).items():
+        return model
+    encoding = spec.encoding({**parameters, **game.own_rules})
+    try:
+        return model.with_encoding(encoding)
+    except ValueError:
+        rules = " ".join(f"{name}={value}".lower() for name, value in game.own_rules.items())
+        raise JobFailure(f"the network does not fit the game with {rules}") from None
 
 
 def gate_score(

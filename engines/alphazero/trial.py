@@ -19,7 +19,7 @@ from numpy.random import Generator
 from engines.alphazero import process_count
 from engines.alphazero.pipeline import PipelineTrainer
 from engines.alphazero.snapshots import Snapshotter, StateDict
-from engines.alphazero.trainer import SequentialTrainer, Trainer
+from engines.alphazero.trainer import SequentialTrainer, Trainer, model_for
 from engines.alphazero.workload import unit_prices
 from engines.arena import EvaluationSuite
 from engines.arrays import Moves, States
@@ -28,7 +28,7 @@ from engines.games import spec_of
 from engines.games.game import Game
 from engines.games.spec import GameSpec
 from engines.jobs import Evaluation, Origin, TrialJob
-from engines.nets import NetworkSettings
+from engines.nets import BUILT_IN, NETWORK, NetworkSettings
 from engines.nets.model import Model, playing_device, untrained_model, without_subnormals
 from engines.player_specs import PlayerFactory
 from engines.players import Player, SearchPlayer
@@ -65,6 +65,7 @@ class _Trial:
             job.parameters, seed=job.seed, enter=stopwatch.enter, on_progress=self._on_progress
         )
         stopwatch.synchronise = self.trainer.model.device.synchronise
+        self._description = self.trainer.model.description(job.game, self._spec, job.parameters)
         self._suite = EvaluationSuite(self._spec, job.evaluation, job.opening_seed, job.games)
         self._checkpoint_fractions = job.evaluation.checkpoint_fractions()
         self._snapshotter = Snapshotter(job, stopwatch, emit, self._state)
@@ -132,7 +133,7 @@ class _Trial:
         results = self._suite.results(player, rng, stopwatch.on_progress)
         origin_results = self._evaluate_origin(job.origin) if job.origin and number == 0 else {}
         progress = self.trainer.iterations, model.train_steps, stopwatch.train_seconds()
-        weights, readings = model.weights(), player.readings(model)
+        weights, readings = model.weights(self._description), player.readings(model)
         self._emit(Checkpoint(number, *progress, results, weights, readings, origin_results))
 
     def _evaluate_origin(self, origin: Origin) -> dict[str, tuple[SideResult, SideResult]]:
@@ -140,7 +141,8 @@ class _Trial:
         job, on_progress = self._job, self._stopwatch.on_progress
         suite = EvaluationSuite(self._spec, replace(job.evaluation, rules=origin.rules), job.seed)
         # It is loaded afresh, since this trial's network may have no place for all that it knew.
-        factory = load_checkpoint(self._spec, origin.parameters, origin.weights)
+        network = {NETWORK: job.parameters.get(NETWORK, BUILT_IN)}  # the same, with its file's text
+        factory = load_checkpoint(self._spec, {**origin.parameters, **network}, origin.weights)
         rng = np.random.default_rng([job.seed, 2])
         player = factory(suite.game, job.evaluation, rng, on_progress)
         return suite.results(player, rng, on_progress)
@@ -165,10 +167,15 @@ class _Trial:
 
 def load_checkpoint(spec: GameSpec, parameters: Values, weights: bytes) -> PlayerFactory:
     """Loads a trial's `weights` for play. Raises ValueError if they do not fit its `parameters`."""
+    return _player_factory(spec, parameters, load_model(spec, parameters, weights))
+
+
+def load_model(spec: GameSpec, parameters: Values, weights: bytes) -> Model:
+    """Returns the model of a trial with these `parameters` and `weights`. Raises ValueError."""
     settings = settings_from(NetworkSettings, parameters)
     model = untrained_model(spec.encoding(parameters), settings, playing_device(settings.device))
     model.load(weights)
-    return _player_factory(spec, parameters, model)
+    return model
 
 
 def _player_factory(spec: GameSpec, parameters: Values, model: Model) -> PlayerFactory:
@@ -178,9 +185,10 @@ def _player_factory(spec: GameSpec, parameters: Values, model: Model) -> PlayerF
     def factory(
         game: Game, evaluation: Evaluation, rng: Generator, on_progress: ProgressFn
     ) -> Player:
+        evaluate = model_for(game, model, spec, parameters).evaluator(on_progress)
         game, settings = game.for_player(training_rules), evaluation.search_settings()
         search = make_search(game, settings, batch_size=model.device.games_at_once)
-        return SearchPlayer(search, model.evaluator(on_progress))
+        return SearchPlayer(search, evaluate)
 
     return factory
 

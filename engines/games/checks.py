@@ -8,8 +8,10 @@ from engines.arrays import Buffers, States
 from engines.games.game import Game, Positions
 from engines.games.spec import GameSpec
 from engines.players import random_player
+from engines.user_code import require, wrap_errors
 
 Rng = np.random.Generator
+_TRIES = 10
 
 
 def random_game(game: Game, rng: Rng, plies: int) -> States:
@@ -47,6 +49,10 @@ def _notation_round_trips(spec: GameSpec, game: Game, rng: Rng) -> bool:
 
 
 def _symmetries_commute(spec: GameSpec, game: Game, rng: Rng) -> bool:
+    if (
+        game.python_transform
+    ):  # an external game's validation tests its symmetries on its own states
+        return True
     positions = game.positions(random_game(game, rng, 100))
     symmetries = rng.integers(game.symmetries, size=len(positions.states))
     mapped = game.transform(positions, symmetries)
@@ -70,6 +76,13 @@ def _encoding_is_repeatable(spec: GameSpec, game: Game, rng: Rng) -> bool:
 
 def _move_sets(positions: Positions) -> list[list[int]]:
     return [sorted(moves) for moves in np.split(positions.moves, positions.offsets[1:-1])]
+
+
+def check_contract(spec: GameSpec, game: Game, rng: Rng) -> None:
+    """Tries each of CONTRACT_CHECKS a few times. Raises ContractError for the first that fails."""
+    for rule, holds in CONTRACT_CHECKS.items():
+        with wrap_errors(f"trying whether {rule}"):
+            require(all(holds(spec, game, rng) for _ in range(_TRIES)), f"it is not so that {rule}")
 
 
 # Each rule of the contract, with a function that tests it once and returns whether it held.

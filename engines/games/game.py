@@ -1,7 +1,7 @@
 """A game as Python sees it, perft, and the interface of a game's optional tensor rules."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
@@ -49,6 +49,8 @@ class Game:
     player_view: Callable[["Game", Values], "Game"] | None = None  # see `for_player`
     # Returns statistics of a player's style, from states and the move that it chose in each.
     habits: Callable[[States, Moves], Iterable[CheckpointReading]] | None = None
+    own_rules: Values = field(default_factory=dict)  # the values of its spec's `own_rules`
+    python_transform: Callable[[Positions, Indices], Positions] | None = None  # replaces the kernel
 
     def for_player(self, settings: Values) -> "Game":
         """Returns this game with the move list that a player with these `settings` chooses from.
@@ -91,6 +93,8 @@ class Game:
 
         Moves keep their order, so policies still line up with them.
         """
+        if self.python_transform:
+            return self.python_transform(positions, symmetries)
         mapped = Positions(positions.states.copy(), positions.moves.copy(), positions.offsets)
         _transform_all(self.kernels, mapped, symmetries)
         return mapped

@@ -3,13 +3,13 @@
 The class names of the shapes are stored with measured costs, so they must not change.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from engines.player_specs import BASELINES, DEFAULT_OPPONENTS, Baseline, Baselines, parse_baseline
-from engines.settings import Values
+from engines.settings import Value, Values, declared_settings, default_values
 
 if TYPE_CHECKING:
     import torch
@@ -65,6 +65,8 @@ class HandShape(NamedTuple):
 
 
 EncodingShape: TypeAlias = GridShape | CellShape | HandShape
+# By an encoding's setting and its value, what a network's inputs or outputs then mean.
+Layouts: TypeAlias = Mapping[str, Mapping[Value, str]]
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,31 @@ class GameSpec:
     defaults: Values = field(default_factory=dict)  # overrides of an agent's defaults
     unread: tuple[str, ...] = ()  # an agent's parameters that change nothing in this game
     is_compiled: bool = True  # False for an external game in plain Python
+    # The parameters that an external game declares. Each choice of them has code of its own.
+    own_rules: tuple[str, ...] = ()
+    own_features: tuple[str, ...] = ()
+    layouts: Layouts = field(default_factory=dict)
+
+    def has_label(self, label: str) -> bool:
+        """Returns whether `label` is that of an external game with this one's rules."""
+        return False
+
+    def edits_since(self, stored: "GameSpec", values: Values) -> list[str]:
+        """Returns the parts of a user's game, such as `board`, that differ from the `stored` one's.
+
+        Only those count that a trial with these `values` uses.
+        """
+        return []
+
+    def layout(self, values: Values) -> dict[str, str]:
+        """Returns what a network's inputs and outputs mean, by the settings that choose them."""
+        declarations = declared_settings(self.encoding_settings)
+        values = default_values(declarations) | dict(values)
+        return {
+            name: texts[values[name]]
+            for name, texts in self.layouts.items()
+            if not any(values[other] == value for other, value in declarations[name].unread_if)
+        }
 
     def baseline(self, name: str) -> Baseline:
         """Returns the baseline player called `name`, such as `uct:simulations=500`."""

@@ -2,20 +2,27 @@
 
 The shape of a game's encoding chooses the architecture: `networks` has those for a grid and for a
 list of linked cells, and `hands` the one for a grid with a hand of pieces. `compiled` has their
-forward passes for a search on the CPU. `model` wraps any of them for search and training.
+forward passes for a search on the CPU. `custom` has a user's own, which takes plain `tensors`.
+`model` wraps any of them for search and training, and `standalone` for use outside a study.
 """
 
+import json
+import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from engines.arrays import padded
 from engines.games.spec import CellShape, EncodingShape, HandShape
 from engines.settings import setting
+from engines.tables import Manifest
 
 KERNEL_SIZE = 3
 TILE = 3  # the side of the squares of cells that compiled code convolves at once
 GAMES_AT_ONCE = {"cpu": 256, "cuda": 4096}  # the largest batch of a search, by device
 INFERENCE, AUTO, PYTORCH = "inference", "auto", "pytorch"  # a parameter, and its values
+NETWORK, BUILT_IN = "network", "grid"  # a parameter, and its value for our own architectures
+# Those that the function of a user's network may take.
+BUILD_PARAMETERS = "depth", "filters", "residual", "heads", "head_width", "dropout"
 # Past this width bfloat16 is expected to win, and past this many weights PyTorch's dense layers do.
 _MAX_COMPILED_FILTERS, _MAX_COMPILED_WEIGHTS = 128, 2_000_000
 
@@ -26,6 +33,43 @@ class NetworkSize(NamedTuple):
     flops: int  # for one position, leaving out those done for each move
     activations: int  # the trunk's outputs for one position
     weights: int  # leaving out biases and batch norms
+
+
+class NetworkManifest(NamedTuple):
+    """The content of the manifest of a user's network. Studies store it as JSON."""
+
+    path: str  # the file's, absolute
+    function: str
+    digest: str  # of the file, and of the user's modules that it imports
+    reads: list[str]  # those of BUILD_PARAMETERS that the function takes
+    sizes: dict[str, list[int]]  # the fields of a NetworkSize, by `key`
+
+    @classmethod
+    def read(cls, manifest: Manifest) -> Self:
+        """Returns the content of `manifest`."""
+        return cls(**json.loads(manifest.content))
+
+    @staticmethod
+    def key(reads: list[str], shape: EncodingShape, settings: "NetworkSettings") -> str:
+        """Returns the text that tells apart the networks which one function builds."""
+        sizes = [each for each in shape if isinstance(each, int)]
+        return json.dumps([*sizes, *(getattr(settings, name) for name in reads)])
+
+    def size(self, shape: EncodingShape, settings: "NetworkSettings") -> NetworkSize:
+        """Returns the size that was measured. Within a continuous range, it is the nearest."""
+        key = self.key(self.reads, shape, settings)
+
+        def distance(other: str) -> float:
+            pairs = zip(json.loads(key), json.loads(other), strict=False)
+            return sum(_log_distance(ours, theirs) for ours, theirs in pairs)
+
+        return NetworkSize(*self.sizes[key if key in self.sizes else min(self.sizes, key=distance)])
+
+
+def _log_distance(first: Any, second: Any) -> float:
+    if isinstance(first, str) or isinstance(second, str):
+        return float(first != second)
+    return abs(math.log1p(first) - math.log1p(second))
 
 
 @dataclass(frozen=True)
@@ -67,18 +111,25 @@ class NetworkSettings:
         choices=(AUTO, PYTORCH),
         unread_if={"device": ("cuda",)},
     )
+    network: str = setting(
+        BUILT_IN,
+        "`grid` is [our own](agents.md#networks), whatever the board. `FILE.py:FUNCTION` is "
+        "[yours](networks.md#your-own-network).",
+    )
 
     def is_compiled(self, shape: EncodingShape) -> bool:
         """Returns whether a search on the CPU runs this network as compiled code."""
-        is_small = self.filters <= _MAX_COMPILED_FILTERS
-        return (
-            self.inference == AUTO
-            and is_small
-            and self.size(shape).weights <= _MAX_COMPILED_WEIGHTS
-        )
+        return self.inference == AUTO and self.network == BUILT_IN and self.is_small(shape)
+
+    def is_small(self, shape: EncodingShape) -> bool:
+        """Returns whether this network is too small to gain from bfloat16."""
+        is_narrow = self.filters <= _MAX_COMPILED_FILTERS
+        return is_narrow and self.size(shape).weights <= _MAX_COMPILED_WEIGHTS
 
     def size(self, shape: EncodingShape) -> NetworkSize:
         """Returns the size of the network for an encoding of this `shape`, without building it."""
+        if isinstance(self.network, Manifest):
+            return NetworkManifest.read(self.network).size(shape, self)
         filters, width = self.filters, self.head_width
         if isinstance(shape, CellShape):
             inputs = shape.features + (self.depth - 1) * filters

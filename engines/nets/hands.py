@@ -48,6 +48,13 @@ class HandNetwork(ConvolutionalNetwork):
         pooled = global_pool(features)
         return self.policy(self._cell_features(features, pooled), encoded), self.value(pooled)
 
+    def all_outputs(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        features = self._trunk_features(self.layers, inputs, no_progress)
+        cells = self._cell_features(features, pooled := global_pool(features))
+        # The last input is `pieces` for a relevance head, and `piece_numbers` for a flat one.
+        policy = self.policy.scores(cells.unsqueeze(1), inputs[-1])
+        return policy.unflatten(2, features.shape[2:]), self.value(pooled).squeeze(1).tanh()
+
     def overflows(self, encoded: EncodedHands) -> int:
         if not isinstance(head := self.policy, FlatHead):
             return 0
@@ -104,14 +111,20 @@ class RelevanceHead(nn.Module):
 
     def forward(self, cells: Tensor, encoded: EncodedHands) -> Tensor:
         """Takes `cells` [positions, cells, filters] to logits [moves]."""
-        films = self.film(self.hidden(to_device(encoded.pieces, cells.device)))
+        pieces = to_device(encoded.pieces, cells.device)
         if _can_use_kernel(cells):
-            logits, weights = np.empty(len(encoded.rows), np.float32), self.logit.weight.detach()
-            _relevance_logits(cells.numpy(), films.numpy(), weights.numpy()[0], encoded, logits)
+            films, weights = self.film(self.hidden(pieces)).numpy(), self.logit.weight.detach()
+            logits = np.empty(len(encoded.rows), np.float32)
+            _relevance_logits(cells.numpy(), films, weights.numpy()[0], encoded, logits)
             return torch.from_numpy(logits)
-        gamma, beta = films.unsqueeze(1).chunk(2, 2)
         boards = cells.index_select(0, to_device(encoded.piece_rows, cells.device))
-        return _legal_logits(self.logit(torch.addcmul(beta, gamma, boards).relu_()), encoded)
+        return _legal_logits(self.scores(boards, pieces), encoded)
+
+    def scores(self, boards: Tensor, pieces: Tensor) -> Tensor:
+        """Takes `boards` [..., cells, filters] and `pieces` [..., features] to [..., cells]."""
+        gamma, beta = self.film(self.hidden(pieces)).unsqueeze(-2).chunk(2, -1)
+        logits: Tensor = self.logit(torch.addcmul(beta, gamma, boards).relu_())
+        return logits.squeeze(-1)
 
 
 class FlatHead(nn.Module):
@@ -143,6 +156,11 @@ class FlatHead(nn.Module):
         cells = functional.pad(cells.relu(), (0, 1), value=1)  # the 1 multiplies b
         boards = cells.index_select(0, to_device(encoded.piece_rows, cells.device))
         return _legal_logits((boards * self.placements.index_select(0, indices)).sum(2), encoded)
+
+    def scores(self, boards: Tensor, indices: Tensor) -> Tensor:
+        """Takes `boards` [..., cells, filters] and `indices` [...] to logits [..., cells]."""
+        weights = self.placements[indices]
+        return (boards.relu() * weights[..., :-1]).sum(-1) + weights[..., -1]
 
 
 def _find_keys(known: Tensor, keys: Tensor) -> Tensor:

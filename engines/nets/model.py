@@ -1,5 +1,6 @@
 """A Model is a network with its encoding and device. Search queries it, and training changes it."""
 
+import json
 import math
 import sys
 from collections.abc import Callable, Iterator
@@ -15,14 +16,18 @@ from engines.arrays import Buffers
 from engines.events import CheckpointReading
 from engines.games.encoding import Encoding
 from engines.games.game import Positions
-from engines.games.spec import CellShape, GridShape, HandShape
-from engines.nets import AUTO, GAMES_AT_ONCE, NetworkSettings
+from engines.games.spec import CellShape, GameSpec, GridShape, HandShape
+from engines.nets import AUTO, GAMES_AT_ONCE, INFERENCE, NetworkSettings, tensors
 from engines.nets.compiled import cells, grids, hands
+from engines.nets.custom import CustomNetwork, builder_of
 from engines.nets.hands import HandNetwork
 from engines.nets.networks import GraphNetwork, GridNetwork, Network
 from engines.search.evaluators import CompiledEvaluator, Evaluator, NetworkOutput
+from engines.settings import Values, settings_from
 from engines.stopwatch import ProgressFn
+from engines.tables import Manifest
 
+METADATA_KEY = "az-explore"  # under which a file of weights has its description, as JSON
 _NETWORKS: dict[type, Callable[[Any, NetworkSettings], Network]] = {  # by the encoding's shape
     GridShape: GridNetwork,
     CellShape: GraphNetwork,
@@ -139,10 +144,45 @@ class Model:
         """Returns any statistics of the network's own workings on `positions`."""
         return list(self.network.readings(self.encoding.encode(positions, Buffers())))
 
-    def weights(self) -> bytes:
-        """Returns the network's state_dict as a safetensors file."""
-        tensors = self.network.state_dict().items()
-        return safetensors.torch.save({name: each.cpu().contiguous() for name, each in tensors})
+    def weights(self, description: dict[str, Any] | None = None) -> bytes:
+        """Returns the network's state_dict as a safetensors file, with any `description`."""
+        copies = {  # of their own, since a user's layers may share their weights
+            name: each.to("cpu", memory_format=torch.contiguous_format, copy=True)
+            for name, each in self.network.state_dict().items()
+        }
+        metadata = description and {METADATA_KEY: json.dumps(description, ensure_ascii=False)}
+        return safetensors.torch.save(copies, metadata or None)
+
+    def description(self, game: str, spec: GameSpec, parameters: Values) -> dict[str, Any]:
+        """Returns what the weights are for, given the `parameters` that they were trained with."""
+        shape, was_training = self.encoding.shape, self.network.training
+        inputs = tensors.example_inputs(shape, 1).values()
+        with torch.no_grad():  # a user's network has a choice of policies
+            example = (torch.from_numpy(each).to(self.device.torch_device) for each in inputs)
+            policy, _ = self.network.eval().all_outputs(*example)
+        self.network.train(was_training)
+        architecture = vars(settings_from(spec.encoding_settings, parameters)) | vars(self.settings)
+        meaning = tensors.describe_outputs(shape, policy.shape[1:])
+        return {
+            "game": game,
+            "rules": vars(settings_from(spec.rule_settings, parameters)),
+            "parameters": {k: v for k, v in architecture.items() if k not in ("device", INFERENCE)},
+            "inputs": {name: list(sizes) for name, sizes in tensors.input_sizes(shape).items()},
+            "outputs": {"policy": list(policy.shape[1:]), "value": []},
+            "layout": {**spec.layout(parameters), "outputs": meaning},
+        }
+
+    def with_encoding(self, encoding: Encoding) -> "Model":
+        """Returns these weights behind another `encoding`, such as that of a larger board.
+
+        Raises ValueError if they do not fit it.
+        """
+        if encoding.shape == self.encoding.shape:
+            return replace(self, encoding=encoding)
+        with torch.random.fork_rng(devices=[]):  # or playing would change what is learned next
+            model = untrained_model(encoding, self.settings, self.device)
+        model.load(self.weights())
+        return model
 
     def load(self, weights: bytes) -> None:
         """Loads a safetensors file. Raises ValueError if it is damaged or does not fit."""
@@ -154,11 +194,15 @@ class Model:
 
 def untrained_model(encoding: Encoding, settings: NetworkSettings, device: Device) -> Model:
     """Returns a model for `encoding`, with weights drawn from PyTorch's global generator."""
-    network = _NETWORKS[type(encoding.shape)](encoding.shape, settings)
-    is_large = settings.inference == AUTO and not settings.is_compiled(encoding.shape)
+    shape, network = encoding.shape, settings.network
+    if isinstance(network, Manifest):
+        built: Network = CustomNetwork(shape, builder_of(network).build(shape, settings))
+    else:
+        built = _NETWORKS[type(shape)](shape, settings)
+    is_large = settings.inference == AUTO and not settings.is_small(shape)
     if device == CPU and is_large and _cpu_has_bfloat16():
         device = replace(device, mixed_precision=True)
-    return Model(network.to(device.torch_device), encoding, settings, device)
+    return Model(built.to(device.torch_device), encoding, settings, device)
 
 
 def _cpu_has_bfloat16() -> bool:

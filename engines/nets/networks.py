@@ -1,6 +1,7 @@
 """The policy and value networks for a grid, and for a list of linked cells.
 
-A network computes logits only for the legal moves, so search never sees an action space. The
+A network computes logits only for the legal moves, so search never sees an action space. For use
+elsewhere, `all_outputs` takes the plain inputs of `tensors` to a logit for every action. The
 names of the modules' attributes are the keys of stored weights, and must not change.
 """
 
@@ -33,6 +34,10 @@ NEIGHBOUR_SCALE = 1 / 3
 
 class Network(nn.Module, ABC):
     """A policy and value network. Calling it is a Forward."""
+
+    @abstractmethod
+    def all_outputs(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Takes the inputs of `tensors` to a whole policy, and to values [positions]."""
 
     def for_play(self) -> Forward:
         """Returns the fastest Forward with no gradients. It is valid until the weights change."""
@@ -72,7 +77,7 @@ class HiddenLayer(nn.Linear):
 
     def forward(self, inputs: Tensor) -> Tensor:
         outputs = super().forward(inputs).relu_()
-        if self.dropout and torch.is_grad_enabled():
+        if self.dropout and self.training and torch.is_grad_enabled():
             return torch.dropout(outputs, self.dropout, train=True)
         return outputs
 
@@ -127,12 +132,20 @@ class ConvolutionalNetwork(Network):
         self, layers: Sequence[_Layer], encoded: Any, on_progress: ProgressFn
     ) -> Tensor:
         device = self.layers[0].convolution.weight.device
-        skip = features = to_device(encoded.planes, device).permute(0, 3, 1, 2)
+        planes = to_device(encoded.planes, device).permute(0, 3, 1, 2)
+        inputs = [planes, to_device(encoded.features, device)] if self.features else [planes]
+        return self._trunk_features(layers, inputs, on_progress)
+
+    def _trunk_features(
+        self, layers: Sequence[_Layer], inputs: Sequence[Tensor], on_progress: ProgressFn
+    ) -> Tensor:
+        """Takes `inputs`, which start with the planes and any features, through `layers`."""
+        skip = features = inputs[0]
         for number, layer in enumerate(layers):
             features = layer(features)
             if number == 0 and self.features:
-                off_board = self.features(to_device(encoded.features, device))
-                features += off_board.view(*encoded.planes.shape[:3], -1).permute(0, 3, 1, 2)
+                off_board = self.features(inputs[1]).unflatten(1, (*features.shape[2:], -1))
+                features += off_board.permute(0, 3, 1, 2)
             if self.is_residual and (number % 2 == 0 or layer is layers[-1]):
                 skip = features.add_(skip) if number else features
             _report_layer(features.relu_(), on_progress)
@@ -186,6 +199,11 @@ class GridNetwork(ConvolutionalNetwork):
         outputs: tuple[Tensor, Tensor] = self.heads(features, encoded)
         return outputs
 
+    def all_outputs(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        features = self._trunk_features(self.layers, inputs, no_progress)
+        policy, values = self.heads.all_outputs(features)
+        return policy, values.squeeze(1).tanh()
+
     def overflows(self, encoded: EncodedGrids) -> int:
         is_dense = isinstance(self.heads, DenseHeads)
         outputs = encoded.actions if is_dense else encoded.action_planes
@@ -220,6 +238,11 @@ class DenseHeads(nn.Module):
         hidden = self.hidden(features.permute(0, 2, 3, 1).flatten(1))
         return self.policy.entries(hidden, encoded.rows, encoded.actions), self.value(hidden)
 
+    def all_outputs(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the logits of all actions, and the values before their tanh."""
+        hidden = self.hidden(features.permute(0, 2, 3, 1).flatten(1))
+        return self.policy(hidden), self.value(hidden)
+
 
 class ConvolutionalHeads(nn.Module):
     """A 1 × 1 convolution for the policy, and each filter's mean and maximum for the value."""
@@ -235,6 +258,11 @@ class ConvolutionalHeads(nn.Module):
         cells = encoded.rows * self._board_cells + encoded.cells
         logits = self.policy.entries(by_cell, cells, encoded.action_planes)
         return logits, self.value(global_pool(features))
+
+    def all_outputs(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the logits of every plane at every cell, and the values before their tanh."""
+        policy = self.policy(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        return policy, self.value(global_pool(features))
 
 
 class GraphNetwork(Network):
@@ -274,6 +302,14 @@ class GraphNetwork(Network):
         pools = pools * pool_offsets.diff().clamp(min=1).rsqrt().unsqueeze(1)
         values = self.value(pools.view(-1, self._pooled_features))
         return logits, values.float().squeeze(1).tanh()
+
+    def all_outputs(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        features, links, pools = inputs
+        for number, layer in enumerate(self.layers):
+            mixed = (layer.own(features) + NEIGHBOUR_SCALE * layer.around(links @ features)).relu()
+            features = features + mixed if self.is_residual and number else mixed
+        sums = pools.mT @ features * pools.sum(1).clamp(min=1).rsqrt().unsqueeze(2)
+        return self.policy(features), self.value(sums.flatten(1)).squeeze(1).tanh()
 
 
 class GraphLayer(nn.Module):

@@ -50,10 +50,43 @@ def outcome(state: State) -> float | None:
     return 0 if (state[0] | state[1]).bit_count() == MAX_PLIES else None
 
 
-def observe(state: State) -> np.ndarray:
-    """What the network sees, as [rows, columns, planes]: the mover's discs, then the other's."""
+def planes(state: State) -> np.ndarray:
+    """A board for the network, as [rows, columns, planes]: the mover's discs, then the other's."""
     mover = side_to_move(state)
     return np.array([state[mover], state[1 - mover]]) >> BITS[:, :, None] & 1
+
+
+def signed(state: State) -> np.ndarray:
+    """Another board: one plane, with 1 for the mover's discs and -1 for the other's."""
+    return planes(state) @ (1, -1)
+
+
+def by_column(state: State, move: int) -> tuple[int, int, int]:
+    """An action encoding: the row, column and plane where the policy has a move's logit."""
+    return ROWS // 2, move, 0
+
+
+def by_landing(state: State, move: int) -> tuple[int, int, int]:
+    """Another one: the square on which the disc will land."""
+    return ROWS - 1 - ((state[0] | state[1]) >> 7 * move & 63).bit_count(), move, 0
+
+
+def mirror(state: State) -> State:
+    red, yellow = (
+        sum((discs >> 7 * column & 63) << 7 * mirror_move(column) for column in range(COLUMNS))
+        for discs in state
+    )
+    return red, yellow
+
+
+def mirror_move(move: int) -> int:
+    return COLUMNS - 1 - move
+
+
+# These become the values of `board` and `action_encoding`, and what `symmetry: true` trains on.
+BOARDS = {"planes": planes, "signed": signed}
+ACTION_ENCODINGS = {"column": (by_column, 1), "landing": (by_landing, 1)}  # each has one plane
+SYMMETRIES = [(mirror, mirror_move)]
 
 
 def show(state: State) -> str:

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from engines.arena import play_match
 from engines.events import GameCounts, JobFailure, SideResult, distinct_games
-from engines.games import GAMES, spec_of
+from engines.games import GAMES, is_same_game, spec_of
 from engines.jobs import Evaluation
 from engines.player_specs import RANDOM, RandomBaseline, baseline_name
 from engines.settings import Setting, Values, declared_settings
@@ -24,6 +24,9 @@ from explore.space.references import NamedPlayer, TrialRef, parse_player
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, StrPath, may_exist
 from explore.units import parse_argument
 from measure.intervals import wilson_interval
+
+if TYPE_CHECKING:
+    from explore.store.checkpoints import FoundCheckpoint
 
 _MAX_PLAYERS, _TOURNAMENT_LEADERS = 64, 3
 _ELO_ANCHOR = NamedPlayer(RANDOM, RandomBaseline(), None)
@@ -48,8 +51,8 @@ def match(
 
     The games start from random openings; in Voronoi from the empty square, and in the draft from
     new decks. An agent is written as in `random`, `uct:simulations=500`, `minimax:depth=2`,
-    `trial:7` (its last checkpoint), `trial:7@0`, `trial:7,simulations=100`, `trial:7,time=20ms`
-    or `uhp:depth=4,command=nokamute uhp`.
+    `best` (the recommended network), `trial:7` (its last checkpoint), `trial:7@0`, `STUDY/best`,
+    `trial:7,simulations=100`, `trial:7,time=20ms` or `uhp:depth=4,command=nokamute uhp`.
 
     Args:
         game: A built-in game's name, `path/to/game.py` or `openspiel:NAME`.
@@ -267,10 +270,27 @@ def find_player(text: str, game: str, db: StrPath, study: str | None, out: StrPa
         raise InputError(str(error)) from None
     if not isinstance(agent, TrialRef):
         return NamedPlayer(baseline_name(agent), agent, None)
-    from explore.store.checkpoints import load_stored_checkpoint  # SQLAlchemy is slow to import
+    from explore.store.checkpoints import load_stored_player  # SQLAlchemy is slow to import
 
-    model = load_stored_checkpoint(db, study, Path(out), game, agent)
-    return NamedPlayer(str(agent), model, model.evaluation)
+    found = find_trial(agent, db, study, out)
+    if not is_same_game(found.job.game, game):
+        raise InputError(f"{agent} plays {found.job.game}, not {game}")
+    player = load_stored_player(found, game)
+    return NamedPlayer(str(found.ref), player, player.evaluation)
+
+
+def find_trial(ref: TrialRef, db: StrPath, study: str | None, out: StrPath) -> "FoundCheckpoint":
+    """Reads the checkpoint `ref` from `db`. It is of `study`, unless it names its own."""
+    from explore.store.checkpoints import find_checkpoint  # SQLAlchemy is slow to import
+    from explore.store.database import Database
+
+    database = Database(db)
+    stored = database.playable_study(ref.study or study)
+    if ref.trial is None:
+        from explore.api.report import recommended_trial  # and so is pandas
+
+        ref = ref._replace(trial=recommended_trial(database, stored))
+    return find_checkpoint(database, stored, Path(out), ref)
 
 
 def best_trials(db: StrPath, study: str, count: int) -> list[str]:

@@ -148,7 +148,7 @@ def _read_progress(
         return not_started
     trials = stored_trials(database, study)
     node = with_stored_profile(here, profile, stored_meters(database, study))
-    if conflict := study.conflict(space, has_trials=bool(trials)):
+    if conflict := study.conflict(space, trials):
         return space, _StudyProgress(node, conflict=conflict)
     assert isinstance(study, RecordedStudy)
     space = continued_space(database, space)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from engines.games import GAMES, spec_of
+from engines.games import GAMES, is_same_game, spec_of
 from engines.player_specs import RANDOM, baseline_name
 from engines.settings import Setting
 from explore.api.match import best_trials, find_player
@@ -74,7 +74,7 @@ def play(
     ]
     services = {}
     for name in dict.fromkeys([game, *GAMES]):
-        spec, own = spec_of(name), stored if stored and stored.game == name else None
+        spec, own = spec_of(name), stored if stored and is_same_game(stored.game, name) else None
         trials = best_trials(db, own.name, _SUGGESTED_TRIALS) if own else []
         baselines = dict.fromkeys([baseline_name(spec.baseline("uct")), *spec.default_opponents])
         programs = [each.name for each in named if is_program(each, name)]
@@ -101,5 +101,6 @@ def _find_study(db: StrPath, name: str | None, game: str | None) -> RecordedStud
     if name is not None:
         return Database(db).playable_study(name)
     studies = Database(db).recorded_studies().values() if may_exist(db) else ()
-    candidates = [each for each in studies if each.agent.can_play and game in (None, each.game)]
+    playable = (each for each in studies if each.agent.can_play)
+    candidates = [each for each in playable if not game or is_same_game(each.game, game)]
     return candidates[0] if len(candidates) == 1 else None

@@ -92,7 +92,7 @@ def rate(
     name = database.playable_study(study).name
     with study_lock(database, name):
         stored = database.playable_study(name)  # a sweep may have changed it before the lock
-        require_playable(stored.game)
+        require_playable(stored.game, stored.evaluation.rules)
         space, parse = stored.parse_space(SPACE_FILE), partial(parse_opponent, stored.spec)
         opponents = [parse_flag("--opponent", opponent, parse) for opponent in opponents]
         if stored.fingerprint["rules_version"] != space.fingerprint()["rules_version"]:

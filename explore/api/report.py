@@ -3,12 +3,14 @@
 import contextlib
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from engines.games import is_same_game
 from engines.settings import Setting
 from explore.api.status import study_status
 from explore.errors import InputError, suggestion
@@ -21,10 +23,12 @@ from explore.store.database import Database
 from explore.store.filesystem import write_error
 from explore.store.frames import read_frames
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, StrPath
+from explore.store.matches import MatchStore
 from explore.store.queries import stored_checkpoints, stored_trials
 from explore.store.study import RecordedStudy, StoredStudy
 from explore.units import parse_flag, parse_rate, parse_setting
 from measure.node import NodeProfile
+from measure.standings import Standings
 from reports import comparison
 from reports.data import SPACE_FILE, NextCommands, Provenance, StudyData
 from reports.findings import DEFAULT_TARGET, Findings, Goals
@@ -254,6 +258,22 @@ def _next_commands(database: Database, study: StoredStudy) -> NextCommands | Non
     return NextCommands(run, train, db_flag)
 
 
+def recommended_trial(database: Database, study: RecordedStudy) -> int:
+    """Returns the strongest trial of the recommended design, among those that trained longest.
+
+    Raises InputError if no trial is complete.
+    """
+    standings = Standings(MatchStore(database, study).frames().results)
+    if not len(standings.order):
+        raise InputError(f"study '{study.name}' has no complete trial; `explore run` makes some")
+    design = standings.pick
+    if study.evaluation.league_games:  # which ranks the designs by Elo
+        ranking = Findings(load_study_data(database, study), Goals()).designs
+        design = standings.design_of[ranking.trials.iloc[0][0]]
+    ends = standings.ends[standings.ends.design == design]
+    return int(ends.nlargest(1, ["doublings", "rate"]).trial.item())
+
+
 def stored_space(database: Database, study: RecordedStudy) -> Space:
     """Returns the space that `study` last ran, as if its file were still where it was."""
     folder = Path(database.backend.folder or "", study.space.get("folder", ""))
@@ -303,12 +323,14 @@ def _compare(
     limit = comparison.MAX_COMPARED_STUDIES
     if not 2 <= len(studies) <= limit:
         raise InputError(f"--compare: name 2 to {limit} different studies")
-    findings = [
-        Findings(
-            load_study_data(database, study, out=out, profile=profile), goals, by_objective=True
-        )
-        for study in studies.values()
-    ]
+    games = [each.game for each in studies.values() if isinstance(each, RecordedStudy)]
+    findings = []
+    for study in studies.values():
+        data = load_study_data(database, study, out=out, profile=profile)
+        if isinstance(study, RecordedStudy):  # files with the same rules go by the first's label
+            label = next(game for game in games if is_same_game(game, study.game))
+            data = replace(data, settings={**data.settings, "game": label})
+        findings.append(Findings(data, goals, by_objective=True))
     # No study's folder has a dot in its name.
     folder = claim_report_folder(database, out, f"compare.{folder_name('-vs-'.join(studies))}")
     subtitle = " ".join(f"{each.study.name}: {progress_text(each.study)}" for each in findings)

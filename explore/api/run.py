@@ -91,7 +91,7 @@ def run(
         cluster: A cluster profile, to run the workers on Dask.
         mix_nodes: Whether to go on with a study that ran on another kind of node.
         mix_scoring: Whether to add to results that an earlier version may have scored wrongly.
-        accept_edits: Whether edits to the files that a command names change no result.
+        accept_edits: Whether edits to your network, boards or command change no result.
         retry_failed: Whether to run the study's failed trials again.
         hang_limit: Fails a trial that is silent for this long. By default, `10m`.
         memory_limit: Fails a trial whose worker passes this size, as in `4GB`. `4G` and `4GiB` are
@@ -148,9 +148,11 @@ def run(
             study_db, study_out = Path(scratch, DEFAULT_DB), Path(scratch)
         with connect(cluster, requirements) as backend:  # first, so that a failure leaves no study
             database = Database(study_db, create=True)
-            space = _continue_study(database, space, extend_budget, study_out, display)
+            space = _continue_study(
+                database, space, extend_budget, study_out, display, accept_edits
+            )
             make_folder(study_out / folder_name(space.name))
-            with open_writer(database, space, study_out) as writer:
+            with open_writer(database, space, study_out, accept_edits=accept_edits) as writer:
                 study = writer.study
                 backend.set_profile(profile, stored_meters(database, study))
                 caps = caps.priced(backend.profile)
@@ -189,7 +191,12 @@ def run(
 
 
 def _continue_study(
-    database: Database, space: Space, extend_budget: object, out: Path, display: ProgressDisplay
+    database: Database,
+    space: Space,
+    extend_budget: object,
+    out: Path,
+    display: ProgressDisplay,
+    accept_edits: bool,
 ) -> Space:
     """Returns `space` as it goes on in its study, after any extension of its budget."""
     continued = continued_space(database, space)
@@ -199,7 +206,7 @@ def _continue_study(
         extend_budget is not None
         and (longer := extended(continued, extend_budget)) is not continued
     ):
-        extend_study(database, continued, longer, out)
+        extend_study(database, continued, longer, out, accept_edits=accept_edits)
         return longer
     if continued.budget != space.budget:
         display.notify("This study goes on with the budget that it was extended to.")

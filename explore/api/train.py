@@ -5,19 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from engines.alphazero import INIT_FROM
-from explore.api.report import stored_space
+from explore.api.report import recommended_trial, stored_space
 from explore.api.run import run
 from explore.errors import InputError
 from explore.space.reader import parse_space
 from explore.space.recipe import RECIPE_FILE, recipe_text
 from explore.store.database import Database
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, StrPath
-from explore.store.matches import MatchStore
 from explore.store.queries import stored_trials
 from explore.store.study import RecordedStudy
 from explore.units import parse_flag, parse_name
 from measure.results import player_name
-from measure.standings import Standings
 
 
 def train(
@@ -56,11 +54,7 @@ def train(
     stored = database.study(swept[0] if study is None and len(swept) == 1 else study)
     if not (isinstance(stored, RecordedStudy) and stored.learns):
         raise InputError(f"study '{stored.name}' has no design that can be trained here")
-    standings = Standings(MatchStore(database, stored).frames().results)
-    if not len(standings.order):
-        raise InputError(f"study '{stored.name}' has no complete trial; `explore run` makes some")
-    ends = standings.ends[standings.ends.design == standings.pick]
-    strongest = ends.nlargest(1, ["doublings", "rate"]).trial.item()
+    strongest = recommended_trial(database, stored)
     trial = next(each for each in stored_trials(database, stored) if each.number == strongest)
     space = stored_space(database, stored)
     path = Path(space.path).with_name(RECIPE_FILE)
@@ -72,6 +66,7 @@ def train(
         overrides[INIT_FROM] = json.dumps(origin, ensure_ascii=False)
     text = recipe_text(space, trial.run.design, path.parent)
     longer = parse_space(text, path, overrides, space.tables)
-    if (earlier := database.studies().get(name)) and earlier.conflict(longer, has_trials=True):
+    earlier = database.studies().get(name)
+    if earlier and earlier.conflict(longer, stored_trials(database, earlier)):
         raise InputError(f"study '{name}' has another design or budget; choose a new --name")
     return run(longer, db=db, out=out, max_time=max_time, node=node, cluster=cluster, quiet=quiet)

@@ -47,11 +47,11 @@ def _switch(flag: str, text: str) -> Any:
 
 
 _GAMES = "hive, minichess, checkers, voronoi, draft, path/to/game.py or openspiel:NAME."
-_AGENTS = "random, greedy, uct:simulations=500, minimax:depth=2, trial:7 or trial:7@0."
+_AGENTS = "random, greedy, uct:simulations=500, minimax:depth=2, best, trial:7 or trial:7@0."
 _STRATEGIES = ", ".join(STRATEGIES)
 _TABLES = (
     "trials, finals, checkpoints, matches, ledger, iterations, meters, attempts, probes, origins "
-    "or readings."
+    "or readings; or model."
 )
 
 # The arguments and flags that several commands share.
@@ -173,7 +173,7 @@ def run(
     mix_scoring: MixScoring = False,
     verbose: Verbose = False,
     accept_edits: Annotated[
-        bool, _switch("--accept-edits", "Says that edits to a command's files change no result.")
+        bool, _switch("--accept-edits", "Says that edits to your code change no result.")
     ] = False,
     retry_failed: Annotated[
         bool, _switch("--retry-failed", "Runs the study's failed trials again.")
@@ -460,15 +460,28 @@ def status(
 @app.command()
 def export(
     table: Annotated[str, _argument("TABLE", _TABLES)],
+    agent: Annotated[
+        str | None, _option("--agent", "A", "The model: trial:7 or trial:7@0. Default: best.")
+    ] = None,
+    onnx: Annotated[str | None, _option("--onnx", "FILE", "Where the model is written.")] = None,
     db: Db = DEFAULT_DB,
     study: StudyName = None,
+    out: Out = DEFAULT_OUT,
     as_json: Json = False,
 ) -> None:
-    """Prints one of a study's tables as CSV.
+    """Prints one of a study's tables as CSV, or writes a trained model as ONNX.
 
     An unknown value is empty, and text that a spreadsheet would run as a formula gets a leading
-    apostrophe.
+    apostrophe. In Python, `export model` is `export_model`.
     """
+    if table.strip().lower() == "model":
+        if not onnx:
+            raise InputError("export model: give the file to write, as in --onnx best.onnx")
+        result = explore.export_model(agent or "best", onnx=onnx, db=db, study=study, out=out)
+        _print(result, as_json, output.print_model)
+        return
+    if agent or onnx:
+        raise InputError("--agent and --onnx are for `explore export model`")
     from measure.results import to_records  # pandas is slow to import
 
     frame = explore.export(table, db=db, study=study)
@@ -536,9 +549,19 @@ def play(
 
 
 @app.command()
-def check(game: GameName, as_json: Json = False) -> None:
-    """Holds a game to the contract, and says which rule it breaks."""
-    _print(explore.check(game), as_json, output.print_check)
+def check(
+    game: GameName,
+    network: Annotated[
+        str | None, _option("--network", "FILE:FUNCTION", "Also tries your own network on it.")
+    ] = None,
+    parameters: Annotated[
+        list[str] | None, _option("--set", "KEY=VALUE", "Sets a parameter of that network.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Holds a game and a network to their contracts, and says which rule they break."""
+    result = explore.check(game, network=network, parameters=_pairs(parameters))
+    _print(result, as_json, output.print_check)
 
 
 @app.command()

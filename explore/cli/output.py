@@ -597,6 +597,10 @@ def print_check(result: JsonObject) -> None:
     """Prints that a game keeps to the contract, and how its random games went."""
     (first, second), (first_wins, second_wins) = result["sides"], result["wins"]
     print(f"{result['game']} keeps to the contract.")
+    for name, values in result["choices"].items():
+        print(f"  {name}: {', '.join(map(format_value, values))}")
+    if result["symmetries"] > 1:
+        print(f"  symmetry: {result['symmetries']} images of a position, itself included")
     print(
         f"In {result['games']} random games of {result['mean_plies']:.0f} moves on average, "
         f"{first} won {first_wins}, {second} won {second_wins}, and {result['draws']} were drawn. "
@@ -604,6 +608,20 @@ def print_check(result: JsonObject) -> None:
     )
     if not result["is_compiled"]:
         print(_NOT_COMPILED)
+    if network := result["network"]:
+        print(
+            f"{network['name']} keeps to the contract, with {network['weights']:,} weights and "
+            f"{network['flops']:,} FLOPs a position."
+        )
+
+
+def print_model(result: JsonObject) -> None:
+    """Prints which network was written where, and the sizes of its inputs and outputs."""
+    print(escape_controls(f"Wrote {result['agent']} of {result['game']} to {result['file']}."))
+    for kind in ("inputs", "outputs"):
+        sizes = (f"{k} [{', '.join(map(str, ['batch', *v]))}]" for k, v in result[kind].items())
+        print(f"{kind.capitalize()}: {'; '.join(sizes)}")
+    print(*result["layout"].values(), sep="\n")
 
 
 def print_match(match: JsonObject) -> None:

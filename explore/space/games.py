@@ -2,26 +2,38 @@
 
 import re
 import sys
-from collections.abc import Mapping
-from contextlib import redirect_stdout
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
 from functools import partial
 from importlib import metadata
 from importlib.util import decode_source
 from pathlib import Path
 
-from engines.games import GAMES, external, spec_of
-from engines.games.external import ExternalGameSpec, GameContractError, GameManifest, GameSource
-from engines.settings import Setting, Value, Values, declared_settings
-from engines.tables import NAME_COLUMN, RecordTable, TableSchema, identifier
+from engines.agents import AGENTS
+from engines.games import GAMES, spec_of
+from engines.games.external import (
+    ACTION_ENCODING,
+    BOARD,
+    ExternalGameSpec,
+    functions,
+    game_manifest,
+)
+from engines.games.external.functions import GameSource
+from engines.games.spec import GameSpec
+from engines.settings import NoSettings, Setting, Value, Values, declared_settings
+from engines.tables import NAME_COLUMN, Manifest, RecordTable, TableSchema, identifier
+from engines.user_code import ContractError, require
 from explore.errors import InputError, requires_extra, suggestion
 from explore.space import document
 from explore.space.document import ErrorCollector, SourceLocation, YamlNode, resolve_path
-from explore.space.models import settings_model
+from explore.space.models import CommandSpaceFile, settings_model
 
-MAX_GAME_BYTES = 1024 * 1024
+MAX_CODE_BYTES = 1024 * 1024
 MAX_TABLE_BYTES = 512 * 1024
 
 _NO_FILE = SourceLocation("")
+_FILE_AND_CALL = re.compile(r"(.*?\.py)(?:\s*:\s*(\w.*))?", re.IGNORECASE)
 
 
 def read_game(location: SourceLocation, text: str) -> str:
@@ -34,9 +46,36 @@ def read_game(location: SourceLocation, text: str) -> str:
     source = _find_source(location, text := text.strip())
     try:
         with redirect_stdout(sys.stderr):  # the game's prints are not our result
-            return GameManifest.from_source(source)
-    except GameContractError as error:
+            manifest = game_manifest(source)
+        _check_own_names(spec_of(manifest))
+    except ContractError as error:
         raise ValueError(f"{text}: {error}") from None
+    return manifest
+
+
+def _check_own_names(game: GameSpec) -> None:
+    """Raises ContractError if one of a game's own parameters has a name that means something."""
+    bare = replace(game, rule_settings=NoSettings, encoding_settings=NoSettings)
+    taken = {name for agent in AGENTS.values() for name in agent.parameters(bare)}
+    taken |= {BOARD, ACTION_ENCODING, "max_plies", *CommandSpaceFile.model_fields}
+    for name in (*game.own_rules, *game.own_features):
+        is_free = name not in taken and not hasattr(CommandSpaceFile, name)
+        require(is_free, f"its parameter {name} has a name that az-explore uses; rename it")
+
+
+def split_file_and_call(text: str) -> tuple[str, str]:
+    """Returns the two parts of `FILE.py:CALL`. The call is optional, and other text has neither."""
+    named = _FILE_AND_CALL.fullmatch(text.strip())
+    return (named[1], named[2] or "") if named else ("", "")
+
+
+def read_code(path: Path) -> str:
+    """Returns the text of a user's Python file. Raises ValueError."""
+    try:
+        return decode_source(document.read_bytes(path, MAX_CODE_BYTES))
+    except (SyntaxError, UnicodeDecodeError) as error:
+        cause = f"Python cannot decode this file ({error})"
+        raise ValueError(f"{path}: {cause}; save it as UTF-8") from None
 
 
 def _find_source(location: SourceLocation, text: str) -> GameSource:
@@ -44,33 +83,38 @@ def _find_source(location: SourceLocation, text: str) -> GameSource:
     if colon and identifier(kind) in ("openspiel", "open_spiel"):
         with requires_extra("openspiel", "An OpenSpiel game"):
             import pyspiel  # noqa: F401
-        return GameSource(external.OPENSPIEL, name.replace(" ", ""))
-    if text.lower().endswith(".py"):
-        path = resolve_path(Path(text), location)
-        try:
-            code = decode_source(document.read_bytes(path, MAX_GAME_BYTES))
-        except (SyntaxError, UnicodeDecodeError) as error:
-            cause = f"Python cannot decode this file ({error})"
-            raise ValueError(f"{path}: {cause}; save it as UTF-8") from None
-        return GameSource(external.FILE, str(path.resolve()), code)
-    names = metadata.entry_points(group=external.ENTRY_POINTS).names
+        return GameSource(functions.OPENSPIEL, name.replace(" ", ""))
+    file, call = split_file_and_call(text)
+    if file:
+        code = read_code(path := resolve_path(Path(file), location))
+        return GameSource(functions.FILE, str(path.resolve()), call, code)
+    names = metadata.entry_points(group=functions.ENTRY_POINTS).names
     installed = {identifier(name): name for name in names}
     if identifier(text) in installed:
-        return GameSource(external.INSTALLED, installed[identifier(text)])
+        return GameSource(functions.INSTALLED, installed[identifier(text)])
     known = [*GAMES, *installed]
     others = f"use one of: {', '.join(known)}, a path/to/game.py, or openspiel:NAME"
     raise ValueError(f"unknown value {text!r}; {suggestion(identifier(text), known, others)}")
 
 
-def require_playable(game: str) -> str:
+@contextmanager
+def running_stored_code() -> Iterator[None]:
+    """Sends the prints of a study's game or network to stderr, and its faults to an InputError."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except ContractError as error:
+        raise InputError(
+            f"The trials that ran this code cannot be played: {error}. Put it back. If it has only "
+            "moved, `run` the study's space again, with --accept-edits if it has a harmless edit."
+        ) from None
+
+
+def require_playable(game: str, rules: Values | None = None) -> str:
     """Returns a study's `game`. Raises InputError if it is external, and has gone or changed."""
     if isinstance(spec := spec_of(game), ExternalGameSpec):
-        try:
-            with redirect_stdout(sys.stderr):
-                _ = spec.functions
-        except GameContractError as error:
-            fix = "Put it back, or if it has only moved, `run` the study's space again."
-            raise InputError(f"The study's game cannot be played: {error}. {fix}") from None
+        with running_stored_code():
+            spec.functions(rules or {})
     return game
 
 
@@ -79,7 +123,7 @@ def parse_game(game: object) -> str:
 
     A study's manifest is returned as it is, once its game has been found unchanged.
     """
-    if isinstance(game, RecordTable):
+    if isinstance(game, Manifest):
         return require_playable(game)
     errors = ErrorCollector()
     name = errors.parse(YamlNode(_NO_FILE, str(game)), "GAME", partial(read_game, _NO_FILE))
@@ -99,7 +143,7 @@ def parse_rules(game: str, given: Mapping[str, object], usual: Values | None = N
     model = settings_model(declarations, tables.parsers)
     rules = dict(model.read(YamlNode(flag, nodes), "the rules", errors))
     errors.raise_if_any()
-    rules |= {name: value for name, value in (usual or {}).items() if name not in nodes}
+    rules |= {name: value for name, value in (usual or {}).items() if name in rules.keys() - nodes}
     rules = tables.with_tables(rules, {})
     for name, conflict in spec.rule_conflicts(rules) if spec.rule_conflicts else ():
         errors.add(flag, f"{name}: {conflict}")

@@ -21,7 +21,7 @@ from explore.space import document, models
 from explore.space.document import ErrorCollector, YamlNode
 from explore.space.expressions import Constraint
 from explore.space.grid import MAX_AXIS_VALUES, Axis, ContinuousRange, Grid, spaced_numbers
-from explore.units import parse_number, parse_setting
+from explore.units import describe_range, parse_number, parse_setting
 from measure.text import format_value
 
 _AXIS_KEYS = models.AxisSection.model_fields.keys()
@@ -117,6 +117,8 @@ class GridReader:
         declaration, written = self.declarations[name], node.entries.keys()
         if type(declaration.default) not in (int, float):
             raise ValueError("list its values under 'choices'; only numbers have ranges")
+        if declaration.numbers:
+            raise ValueError(f"list its values, from {describe_range(declaration)}")
         if not (section.low and section.high):
             raise ValueError("an axis needs 'choices', or both 'low' and 'high'")
         is_whole = isinstance(declaration.default, int)

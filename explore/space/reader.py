@@ -11,11 +11,13 @@ from pathlib import Path
 from engines.agents import AGENTS, AgentSpec
 from engines.alphazero import INIT_FROM, NO_CHECKPOINT
 from engines.command import Program
-from engines.games.spec import GameSpec
+from engines.games.spec import GameSpec, GridShape
 from engines.jobs import LEARNER_SETTINGS, Budget, Evaluation
+from engines.nets import BUILD_PARAMETERS, NETWORK, NetworkManifest
 from engines.player_specs import RANDOM
 from engines.settings import NONZERO, Setting, declared_settings, settings_from
-from engines.tables import RecordTable, identifier
+from engines.tables import Manifest, RecordTable, identifier
+from explore.errors import InputError
 from explore.shipped import SPACES, find_file
 from explore.space import document, models
 from explore.space.document import AT_TOP_LEVEL, ErrorCollector, SourceLocation, YamlNode
@@ -23,6 +25,7 @@ from explore.space.expressions import DeclaredCost, TimeFormula
 from explore.space.games import TableLoader, read_game
 from explore.space.grid import Grid
 from explore.space.models import BudgetSection, CommandSpaceFile, CostSection, SpaceFile
+from explore.space.networks import NetworkLoader, architecture_jobs
 from explore.space.parameters import (
     GridReader,
     infer_declarations,
@@ -69,7 +72,7 @@ def parse_space(
     """Parses and checks the text of a space file. Raises InputError.
 
     `path` is for messages and for the files beside it, and `overrides` is as for `load_space`.
-    `stored_tables` has a study's rosters and game manifest, which stand in for their files.
+    `stored_tables` has a study's rosters and manifests, which stand in for their files.
     """
     errors, stored = ErrorCollector(), dict(stored_tables or {})
     override_texts = {
@@ -85,10 +88,12 @@ def parse_space(
         stored[root.child("game").text()] = game_name
     game = agent.game_spec_of(game_name)
     parsers: models.Parsers
+    networks = NetworkLoader(stored)
     if agent.can_play:
         declarations = agent.parameters(game)
         tables = TableLoader(declarations | declared_settings(game.rule_settings), stored)
-        parsers = {**tables.parsers, INIT_FROM: partial(_parse_init_from, declarations, tables)}
+        parsers = {**tables.parsers, NETWORK: networks.parse}
+        parsers = {**parsers, INIT_FROM: partial(_parse_init_from, declarations, parsers)}
     else:
         declarations, parsers = infer_declarations(root.child("parameters"), errors)
         tables = TableLoader({}, stored)
@@ -111,7 +116,8 @@ def parse_space(
 
     learns = agent.may_learn(partial(grid.values_of, declarations=declarations))
     evaluation = _read_evaluation(file, game, learns, tables, errors)
-    named_files = {rule for rule, each in evaluation.rules.items() if isinstance(each, RecordTable)}
+    named_rules = set(file.evaluate.rules.entries)
+    grid, evaluation = _with_shared_rules(game, grid, evaluation, file)
     grid = replace(grid, fixed=tables.with_tables(grid.fixed, evaluation.rules))
     evaluation = replace(evaluation, rules=tables.with_tables(evaluation.rules, grid.fixed))
     study = file.name or errors.parse(YamlNode(root.location, path.stem), "name", parse_name)
@@ -135,6 +141,13 @@ def parse_space(
         program=program,
         ranked_at=file.objective.at,
     )
+    if not errors:
+        try:
+            space = replace(
+                space, tables=tables.loaded | networks.manifests(architecture_jobs(space))
+            )
+        except InputError as error:
+            errors.add(file.parameters.child(NETWORK).location, f"{NETWORK}: {error}")
     if stored_tables is None and not errors:  # a stored study must open, whatever its space says
         for name, message in [*_idle_axes(space), *run_together_values(file.parameters, program)]:
             errors.add(file.parameters.child(name).location, f"{name}: {message}")
@@ -150,7 +163,7 @@ def parse_space(
                 "narrow the axes"
             )
         errors.abort(location, message)
-    for keys, conflict in _conflicts(space, named_files):
+    for keys, conflict in _conflicts(space, named_rules):
         errors.add(root.child(*keys).location, f"{keys[-1]}: {conflict}")
     errors.raise_if_any()
     return space
@@ -202,14 +215,19 @@ def _read_game(
         errors.add(root.location, "the game is missing; add a line like 'game: hive'")
         return _FALLBACK_GAME
     game = errors.parse(node, "game", lambda t: stored.get(t) or read_game(node.location, t))
+    if not game and ".py" in str(node.value).lower():  # its parameters would all seem to be wrong
+        errors.raise_if_any()
     return game or _FALLBACK_GAME
 
 
 def _parse_init_from(
-    declarations: Mapping[str, Setting], tables: TableLoader, location: SourceLocation, text: str
+    declarations: Mapping[str, Setting],
+    parsers: models.Parsers,
+    location: SourceLocation,
+    text: str,
 ) -> str:
-    parsers = {name: partial(parse, location) for name, parse in tables.parsers.items()}
-    return str(parse_checkpoint_ref(text, declarations, parsers) or NO_CHECKPOINT)
+    located = {name: partial(parse, location) for name, parse in parsers.items()}
+    return str(parse_checkpoint_ref(text, declarations, located) or NO_CHECKPOINT)
 
 
 def _expected_sections(parameters: Mapping[str, Setting], game: GameSpec) -> dict[str, str]:
@@ -259,8 +277,15 @@ def _idle_axes(space: Space) -> Iterator[tuple[str, str]]:
             continue
         fix = "and its trials would only repeat each other; give it one value"
         if name in space.game_spec.unread:
-            yield name, f"it changes nothing in this game, {fix}"
+            lacks = ", whose file lists no SYMMETRIES" if isinstance(space.game, Manifest) else ""
+            yield name, f"it changes nothing in this game{lacks}, {fix}"
             continue
+        networks = [space.manifests.get(str(each)) for each in space.values_of(NETWORK)]
+        if name in BUILD_PARAMETERS and networks:
+            if all(each and name not in NetworkManifest.read(each).reads for each in networks):
+                yield name, f"no network's function takes it, {fix}"
+            if any(networks):  # a user's function may read it wherever ours does not
+                continue
         unread_if = declarations[name].unread_if
         others = [other for other in dict(unread_if) if other in declarations]
         designs = grid.weighted_designs([name, *others], MAX_CHECKED_DESIGNS) if others else ()
@@ -294,6 +319,19 @@ def _read_evaluation(
     )
 
 
+def _with_shared_rules(
+    game: GameSpec, grid: Grid, evaluation: Evaluation, file: SpaceFile
+) -> tuple[Grid, Evaluation]:
+    """Gives training and evaluation alike each of a game's own rules that only one of them sets."""
+    fixed, rules = dict(grid.fixed), dict(evaluation.rules)
+    for name in set(game.own_rules) & fixed.keys():
+        if name not in file.evaluate.rules.entries:
+            rules[name] = fixed[name]
+        elif name not in file.parameters.entries:
+            fixed[name] = rules[name]
+    return replace(grid, fixed=fixed), replace(evaluation, rules=rules)
+
+
 def _read_budget(section: BudgetSection, node: YamlNode, errors: ErrorCollector) -> Budget:
     limits = models.budget_limits(node).entries.values()
     if not isinstance(node.value, list) and all(limit.value == "" for limit in limits):
@@ -309,10 +347,10 @@ def _declared_cost(section: CostSection | None, node: YamlNode) -> DeclaredCost 
     return None
 
 
-def _conflicts(space: Space, named_files: Container[str]) -> Iterator[tuple[tuple[str, ...], str]]:
+def _conflicts(space: Space, named_rules: Container[str]) -> Iterator[tuple[tuple[str, ...], str]]:
     """Yields the values that are each allowed but do not go together: a key's path and a message.
 
-    `named_files` has the evaluation's rules for which the space names a file.
+    `named_rules` has the evaluation's rules that the space gives a value.
     """
     game = space.game_spec
     rules = declared_settings(game.rule_settings)
@@ -325,9 +363,12 @@ def _conflicts(space: Space, named_files: Container[str]) -> Iterator[tuple[tupl
         fix = "use the strategy grid, or start from another study's trials, written STUDY/"
         yield ("parameters", INIT_FROM), f"{space.strategy} might never run the origin; {fix}"
     for name, declaration in rules.items():
-        if declaration.table_schema and name in space.axes and name not in named_files:
+        is_shared = declaration.table_schema or name in game.own_rules
+        if is_shared and name in space.axes and name not in named_rules:
             fix = f"name the one that all designs are tested on, in evaluate.rules.{name}"
             yield ("parameters", name), f"it is an axis, so {fix}"
+    if game.own_rules and (mistake := _untestable_network(space)):
+        yield ("evaluate", "rules"), mistake
     if game.rule_conflicts:
         for name, conflict in game.rule_conflicts(space.evaluation.rules):
             yield ("evaluate", "rules", name), conflict
@@ -341,6 +382,28 @@ def _conflicts(space: Space, named_files: Container[str]) -> Iterator[tuple[tupl
             if mistake := _twin_mistake(space, Run(design, 0)):
                 yield ("parameters", INIT_FROM), mistake
                 break
+
+
+def _untestable_network(space: Space) -> str | None:
+    """Returns why a design's network cannot play under the evaluation's own rules, or None."""
+    game = space.game_spec
+    tested_on = {name: space.evaluation.rules[name] for name in game.own_rules}
+    for job in architecture_jobs(space):
+        values = {**space.defaults, **job.parameters}
+        trained, tested = (game.shape(each) for each in (values, {**values, **tested_on}))
+        assert isinstance(trained, GridShape) and isinstance(tested, GridShape)
+        fits_any_size = values["heads"] != "dense" and not isinstance(values[NETWORK], Manifest)
+        has_same_planes = (trained.planes, trained.action_planes) == (
+            tested.planes,
+            tested.action_planes,
+        )
+        if trained != tested and not (fits_any_size and has_same_planes):
+            trained_on = format_params({name: values[name] for name in tested_on})
+            return (
+                f"a network trained with {trained_on} cannot play with {format_params(tested_on)}. "
+                "Only ours with convolutional heads fits another size of board, and the same planes"
+            )
+    return None
 
 
 def _horizon_mistake(space: Space, at: TrainingLength) -> str | None:

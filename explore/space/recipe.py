@@ -9,6 +9,7 @@ from pathlib import Path
 from engines.alphazero import INIT_FROM
 from engines.settings import Value, Values
 from explore.space.document import ErrorCollector, YamlNode
+from explore.space.games import split_file_and_call
 from explore.space.reader import overridden_document
 from explore.space.space import Run, Space
 
@@ -28,10 +29,12 @@ def recipe_text(space: Space, design: Values, folder: Path) -> str:
         space = space.with_budget(longer.budget, space.evaluation.checkpoints)
     root = overridden_document(space.text, Path(space.path), space.overrides, ErrorCollector())
     source = Path(space.path).parent
-    # By the text that names each game file or roster, its path from `folder`.
-    paths = {text: os.path.relpath(source / text, folder) for text in space.tables}
-    paths = {text: path for text, path in paths.items() if (source / text).is_file()}
-    # A design has a roster's label, where a file has the text that named it.
+    paths = {}  # by the text that names each file, that text with its path from `folder`
+    for text in space.tables:
+        file, call = (text, "") if (source / text).is_file() else split_file_and_call(text)
+        if (source / file).is_file():
+            paths[text] = f"{os.path.relpath(source / file, folder)}:{call}".removesuffix(":")
+    # A design has a roster's or a network's label, where a file has the text that named it.
     labels = {str(table): text for text, table in space.tables.items()}
 
     def node_of(value: Value) -> YamlNode:

@@ -1,6 +1,7 @@
 """Parses the text that refers to a player or a checkpoint.
 
-A player is `random`, `uct:simulations=500`, `trial:7@0` or `uhp:depth=4,command=nokamute uhp`.
+A player is `random`, `uct:simulations=500`, `uhp:depth=4,command=nokamute uhp`, or a checkpoint:
+`trial:7@0` or `best`, in the command's study or after `STUDY/`.
 
 The checkpoint in `init_from` is
 `trial:7@2` or `twin:newcomers=0`, in this study or after `STUDY/`. A design's twin has the same
@@ -30,6 +31,11 @@ _Parsers: TypeAlias = Mapping[str, Callable[[str], Value]]
 
 _SEPARATOR = r"[\s:,]+"
 _TRIAL_NUMBERS = re.compile(r"(\d{1,9})(?:@(\d{1,9}))?")
+BEST = "best"  # the strongest trial of the design that a study recommends
+_TRIAL_REF = re.compile(
+    rf"(?:(?P<study>.+)/\s*)?(?:trial\b|{BEST}(?P<best>\s*@\s*\d{{1,9}}|)\b)(?P<rest>[^/]*)",
+    re.IGNORECASE,
+)
 _CHECKPOINT_REF = re.compile(
     r"(?:(?P<study>.+?)\s*/\s*)?(?:trial[\s:]*(?P<trial>[0-9]{1,9})|twin)"
     rf"(?:\s*@\s*(?P<checkpoint>[0-9]{{1,9}}))?(?:{_SEPARATOR}(?P<changes>.+=.*))?",
@@ -43,14 +49,17 @@ _TRIAL_SETTINGS[TIME] = Setting("20ms")
 class TrialRef(NamedTuple):
     """A trial's checkpoint as a player."""
 
-    trial: int
+    trial: int | None  # None for the best
     checkpoint: int | None  # None for the last
     search_overrides: Values  # settings that differ from the study's evaluation, and any TIME
+    study: str | None = None  # None for the command's
 
     def __str__(self) -> str:
         at = "" if self.checkpoint is None else f"@{self.checkpoint}"
         overrides = sorted(self.search_overrides.items())
-        return f"trial:{self.trial}{at}" + "".join(f",{k}={v}".lower() for k, v in overrides)
+        study = f"{self.study}/" if self.study else ""
+        trial = BEST if self.trial is None else f"trial:{self.trial}"
+        return f"{study}{trial}{at}" + "".join(f",{k}={v}".lower() for k, v in overrides)
 
 
 class CheckpointRef(NamedTuple):
@@ -79,28 +88,43 @@ class NamedPlayer(NamedTuple):
 
 def parse_player(game: GameSpec, text: str) -> Baseline | TrialRef:
     """Returns the baseline of `game`, or the trial, that `text` names."""
-    compact = re.sub(r"\s*([=@])\s*", r"\1", text).strip().rstrip(":,")
-    written, rest = _split_first(compact)
+    written, rest = _split_first(_compact(text))
     kind = identifier(written)
-    if baseline := game.baselines.get(kind):
-        return settings_from(baseline, _parse_pairs(rest, kind, declared_settings(baseline)))
     if program := game.programs.get(kind):
         return _parse_program(program, _split_first(text.strip())[1])
+    if ref := parse_trial_ref(text):
+        return ref
+    if baseline := game.baselines.get(kind):
+        return settings_from(baseline, _parse_pairs(rest, kind, declared_settings(baseline)))
     if games := [
         name for name, each in GAMES.items() if kind in {**each.baselines, **each.programs}
     ]:
         raise ValueError(f"{kind} plays only {' and '.join(games)}")
-    if kind != "trial":
-        fix = suggestion(kind, [*game.baselines, *game.programs, "trial:7"])
-        raise ValueError(f"unknown agent {text!r}; {fix}")
-    written, rest = _split_first(rest)
-    if not (numbers := _TRIAL_NUMBERS.fullmatch(written)):
-        raise ValueError(f"{text!r} names no trial; write one like trial:7 or trial:7@0")
-    checkpoint = None if numbers[2] is None else int(numbers[2])
-    overrides = _parse_pairs(rest, kind, _TRIAL_SETTINGS, {TIME: parse_duration})
+    fix = suggestion(kind, [*game.baselines, *game.programs, BEST, "trial:7"])
+    raise ValueError(f"unknown agent {text!r}; {fix}")
+
+
+def parse_trial_ref(text: str) -> TrialRef | None:
+    """Returns the checkpoint that `text` names as a player, or None if it is of another kind."""
+    if not (named := _TRIAL_REF.fullmatch(text.strip())):
+        return None
+    trial, rest = None, _compact(named["rest"]).lstrip(" :,")
+    checkpoint = (named["best"] or "").strip().removeprefix("@")
+    if named["best"] is None:
+        written, rest = _split_first(rest)
+        if not (numbers := _TRIAL_NUMBERS.fullmatch(written)):
+            raise ValueError(f"{text!r} names no trial; write one like trial:7 or trial:7@0")
+        trial, checkpoint = int(numbers[1]), numbers[2]
+    owner = BEST if trial is None else "trial"
+    overrides = _parse_pairs(rest, owner, _TRIAL_SETTINGS, {TIME: parse_duration})
     if TIME in overrides and ("simulations" in overrides or overrides.get("search") == "gumbel"):
         raise ValueError(f"{text!r}: a time needs PUCT, and no limit on its simulations")
-    return TrialRef(int(numbers[1]), checkpoint, overrides)
+    study = named["study"] and parse_name(named["study"])
+    return TrialRef(trial, int(checkpoint) if checkpoint else None, overrides, study)
+
+
+def _compact(text: str) -> str:
+    return re.sub(r"\s*([=@])\s*", r"\1", text).strip().rstrip(":,")
 
 
 def _parse_program(program: type[Baseline], text: str) -> Baseline:

@@ -7,16 +7,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
-from engines.agents import AGENTS, AgentSpec, resolve_job
+from engines.agents import AGENTS, AgentSpec, edits_between, resolve_job
 from engines.alphazero import INIT_FROM, NO_CHECKPOINT
 from engines.command import Program
-from engines.games import spec_of
+from engines.games import is_same_game, spec_of
+from engines.games.external import SYMMETRY
 from engines.games.spec import GameSpec, GridShape
 from engines.jobs import Budget, Evaluation, RunJob, TrialJob, TrialSpec
+from engines.nets import BUILT_IN, INFERENCE, NETWORK, PYTORCH
 from engines.player_specs import RANDOM
 from engines.settings import Setting, Value, Values, declared_settings, default_values
 from engines.smoke import smoke_job, warm_up_jobs
-from engines.tables import RecordTable
+from engines.tables import Manifest, RecordTable
 from explore.space.expressions import DeclaredCost
 from explore.space.grid import Grid
 from explore.space.references import CheckpointRef, parse_checkpoint_ref
@@ -68,7 +70,7 @@ class Space:
     path: str  # of the file
     text: str  # of the file
     overrides: Mapping[str, str]  # the YAML text that `--set` gave each key
-    tables: Mapping[str, RecordTable]  # rosters and a game manifest, by the text that names them
+    tables: Mapping[str, RecordTable]  # rosters and manifests, by the text that names them
     program: Program | None = None  # what is run, if the agent is `command`
     ranked_at: TrainingLength | None = None  # `objective.at`, which may change in mid-study
     is_smoke_test: bool = False  # its jobs are shrunk to take seconds
@@ -80,6 +82,11 @@ class Space:
     @property
     def game_spec(self) -> GameSpec:
         return self.agent_spec.game_spec_of(self.game)
+
+    @property
+    def manifests(self) -> dict[str, Manifest]:
+        """Those of the user's game and networks, by label."""
+        return {str(each): each for each in self.tables.values() if isinstance(each, Manifest)}
 
     @property
     def axes(self) -> dict[str, list[Value]]:
@@ -169,7 +176,7 @@ class Space:
         job: RunJob = TrialJob(
             game=self.game,
             agent=self.agent,
-            parameters={**run.design, **self.grid.fixed},
+            parameters=self.with_manifest({**run.design, **self.grid.fixed}),
             seed=seed,
             budget=self.budget,
             evaluation=self.evaluation,
@@ -179,12 +186,26 @@ class Space:
             job = job.as_command(self.program)
         return smoke_job(resolve_job(job)) if self.is_smoke_test else resolve_job(job)
 
+    def with_manifest(self, parameters: Values) -> Values:
+        """Returns `parameters` with the manifest of a user's network in place of its label."""
+        manifest = self.manifests.get(str(parameters.get(NETWORK)))
+        return {**parameters, NETWORK: manifest} if manifest else parameters
+
     def warm_up_jobs(self) -> list[RunJob]:
         """Returns tiny jobs that make a worker import and compile all that the space needs."""
         if self.program:  # with no folder, it is not run
             return [self.job(next(iter(self)))]
         parameters = self.declarations
         choices = {name: self.values_of(name) for name, each in parameters.items() if each.choices}
+        game = self.game_spec
+        for name in parameters.keys() & {*game.own_rules, *game.own_features}:
+            tested_on = self.evaluation.rules.get(name, parameters[name].default)
+            choices[name] = [*dict.fromkeys([*self.values_of(name), tested_on])]
+        if networks := set(self.values_of(NETWORK)) - {BUILT_IN}:  # whose search is PyTorch's
+            has_ours = networks != set(self.values_of(NETWORK))
+            choices[INFERENCE] = [
+                *dict.fromkeys([*(choices[INFERENCE] if has_ours else ()), PYTORCH])
+            ]
         jobs = warm_up_jobs(self.game, self.agent, choices, self.evaluation)
         if self.cores > 1:  # some design uses the pipeline
             return [*jobs, replace(jobs[-1], parameters={**jobs[-1].parameters, "actors": 1})]
@@ -282,13 +303,17 @@ class Space:
         grid, evaluation = Grid({}, self.defaults), Evaluation(rules=rules)
         by_default = replace(self, grid=grid, budget=Budget(), evaluation=evaluation)
         theirs, ours = by_default.fingerprint() | dict(stored), self.fingerprint()
+        if is_same_game(theirs["game"], self.game):
+            del theirs["game"]
         return [(k, theirs[k], ours.get(k)) for k in theirs if theirs[k] != ours.get(k)]
 
 
 def weights_mismatch(source: TrialSpec, job: TrialSpec) -> str | None:
     """Returns why `job` cannot start from the weights that `source` made, or None if it can."""
-    if (source.game, source.agent) != (job.game, job.agent):
+    if source.agent != job.agent or not is_same_game(source.game, job.game):
         return f"it is {source.agent} in {source.game}"
+    if edits := [part for part in edits_between(source, job) if part != SYMMETRY]:
+        return f"it had another version of the {join_words(edits)}"
     game, differences = spec_of(job.game), []
     for name, declaration in AGENTS[job.agent].architecture_parameters(game).items():
         theirs, ours = (each.parameters.get(name, declaration.default) for each in (source, job))

@@ -4,19 +4,24 @@ The checkpoint that a trial starts from is its origin.
 """
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from engines.agents import AGENTS
+from engines.agents import AGENTS, edits_between
 from engines.alphazero import INIT_FROM, NO_CHECKPOINT
 from engines.games import spec_of
+from engines.games.external import SYMMETRY, ExternalGameSpec
 from engines.jobs import Origin, TrialSpec
-from engines.nets import AUTO, INFERENCE
+from engines.nets import AUTO, INFERENCE, PYTORCH
 from engines.player_specs import LoadedCheckpoint
 from engines.settings import Values, settings_from
+from engines.user_code import ContractError
 from explore.errors import InputError
+from explore.space.games import running_stored_code
 from explore.space.references import TIME, CheckpointRef, TrialRef
 from explore.space.space import MAX_CHECKED_DESIGNS, Run, Space, weights_mismatch
 from explore.store.artifacts import read_weights
@@ -28,43 +33,87 @@ from explore.store.study import RecordedStudy
 from measure.text import format_params
 
 if TYPE_CHECKING:
+    from engines.nets.standalone import TrainedModel
     from explore.store.writer import StudyWriter
 
 
-def load_stored_checkpoint(
-    db: StrPath, study_name: str | None, out: Path, game: str, ref: TrialRef
-) -> LoadedCheckpoint:
-    """Loads the checkpoint `ref` of a trial's latest attempt in `db`, so that it can play `game`.
+class FoundCheckpoint(NamedTuple):
+    """A checkpoint of a trial's latest attempt."""
 
-    `study_name` may be None for the only study. Weights that have moved are sought under `out`.
-    """
-    database = Database(db)
-    study = database.playable_study(study_name)
-    if study.fingerprint["game"] != game:
-        raise InputError(f"{ref} plays {study.fingerprint['game']}, not {game}")
-    checkpoints = stored_checkpoints(database, study, ref.trial)
-    if not checkpoints and all(each.number != ref.trial for each in stored_trials(database, study)):
-        raise InputError(
-            f"study '{study.name}' has no trial {ref.trial}; see `explore export trials`"
-        )
+    ref: TrialRef  # with the number of its trial
+    number: int
+    job: TrialSpec  # that made it
+    path: str  # of the weights, as stored
+    weights: bytes
+
+
+def find_checkpoint(
+    database: Database, study: RecordedStudy, out: Path, ref: TrialRef
+) -> FoundCheckpoint:
+    """Reads the checkpoint `ref` of a numbered trial. Weights that have moved are under `out`."""
+    trial = ref.trial
+    assert trial is not None
+    checkpoints = stored_checkpoints(database, study, trial)
+    if not checkpoints and all(each.number != trial for each in stored_trials(database, study)):
+        raise InputError(f"study '{study.name}' has no trial {trial}; see `explore export trials`")
     number = max(checkpoints, default=0) if ref.checkpoint is None else ref.checkpoint
-    if number not in checkpoints:
-        raise _no_checkpoint_error(ref.trial, number, checkpoints)
-    job = study.job(checkpoints[number].design)
-    weights, agent = read_weights(database, checkpoints[number], out), AGENTS[job.agent]
-    if ref.search_overrides and not agent.learns:
+    if (stored := checkpoints.get(number)) is None:
+        raise _no_checkpoint_error(trial, number, checkpoints)
+    job, weights = study.job(stored.design), read_weights(database, stored, out)
+    return FoundCheckpoint(ref, number, job, stored.weights, weights)
+
+
+def load_stored_player(found: FoundCheckpoint, game: str) -> LoadedCheckpoint:
+    """Loads a checkpoint, so that it can play `game`.
+
+    If that comes from a file which lacks the trial's board or encoding, the trial's own is loaded.
+    """
+    ref, job = found.ref, found.job
+    if ref.search_overrides and not AGENTS[job.agent].learns:
         raise InputError(
             f"{ref}: its thinking is its design, and is fixed; write trial:{ref.trial}"
         )
-    try:
-        factory = agent.load(spec_of(game), {**job.parameters, INFERENCE: AUTO}, weights)
-    except ValueError as error:
-        raise InputError(
-            f"{checkpoints[number].weights}: cannot load these weights: {error}"
-        ) from None
+    given, own = spec_of(game), spec_of(job.game)
+    needs_own = bool(set(edits_between(job, replace(job, game=game))) - {SYMMETRY})
+
+    with _loading(found):
+        parameters = {**job.parameters, INFERENCE: AUTO}
+        factory = AGENTS[job.agent].load(own if needs_own else given, parameters, found.weights)
     overrides: dict[str, Any] = dict(ref.search_overrides)
     seconds = overrides.pop(TIME, 0)
-    return LoadedCheckpoint(factory, replace(study.evaluation, **overrides), seconds)
+    evaluation = replace(job.evaluation, **overrides)
+    if needs_own and isinstance(own, ExternalGameSpec):
+        return LoadedCheckpoint(factory, evaluation, seconds, partial(own.game_like, other=given))
+    return LoadedCheckpoint(factory, evaluation, seconds)
+
+
+def load_stored_model(found: FoundCheckpoint) -> "TrainedModel":
+    """Loads a checkpoint's network in float32 on the CPU, with a game that has no ply limit."""
+    from engines.alphazero.trial import load_model  # PyTorch is slow to import
+    from engines.nets.standalone import TrainedModel
+
+    job, spec = found.job, spec_of(found.job.game)
+    if not AGENTS[job.agent].learns:
+        raise InputError(f"{found.ref} learns nothing, and so has no network")
+    parameters = {**job.parameters, INFERENCE: PYTORCH, "device": "cpu"}
+    trained_on = vars(settings_from(spec.rule_settings, parameters))
+    rules = {**job.evaluation.rules, **{name: trained_on[name] for name in spec.own_rules}}
+    with _loading(found):
+        model = load_model(spec, parameters, found.weights)
+        game = spec.game(rules).for_player(trained_on).endless()
+        return TrainedModel(model, game, model.description(job.game, spec, parameters))
+
+
+@contextmanager
+def _loading(found: FoundCheckpoint) -> Iterator[None]:
+    """Turns what keeps a checkpoint from being loaded into an InputError."""
+    with running_stored_code():
+        try:
+            yield
+        except ContractError:
+            raise
+        except ValueError as error:
+            raise InputError(f"{found.path}: cannot load these weights: {error}") from None
 
 
 class ResolvedOrigin(NamedTuple):

@@ -1,5 +1,6 @@
 """Opens a database, creates or migrates its tables, and finds and adds its studies."""
 
+import json
 import unicodedata
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import sqlalchemy as sa
 
-from engines.tables import RecordTable
+from engines.tables import Manifest, RecordTable
 from explore.errors import InputError, SweepError, requires_extra, suggestion
 from explore.store import schema
 from explore.store.backends import BUSY_SECONDS, DatabaseBackend, SqliteBackend
@@ -91,7 +92,9 @@ class Database:
         studies: dict[str, StoredStudy] = {}
         for row in rows:
             kind = ImportedStudy if "imported" in row.space else RecordedStudy
-            studies[row.name] = kind(**row._asdict(), tables=tables)
+            manifests = row.space.get("manifests", {}).items()
+            own = {label: Manifest(label, json.dumps(content)) for label, content in manifests}
+            studies[row.name] = kind(**row._asdict(), tables=tables | own)
         return studies
 
     def recorded_studies(self) -> dict[str, RecordedStudy]:
@@ -124,9 +127,9 @@ class Database:
     def save_tables(self, tables: Iterable[RecordTable]) -> None:
         """Stores record `tables`, which must come before any row that holds one's label.
 
-        An existing table is replaced, since a game manifest's content changes if its file moves.
+        Manifests are left out, since each study stores its own.
         """
-        for table in tables:
+        for table in (each for each in tables if not isinstance(each, Manifest)):
             with self.backend.exclusive_transaction() as connection:
                 connection.execute(schema.tables.delete().filter_by(label=str(table)))
                 row = {"label": str(table), "content": table.content}

@@ -47,7 +47,9 @@ def extended(space: Space, amount: object) -> Space:
     return longer
 
 
-def extend_study(database: Database, space: Space, longer: Space, out: Path) -> None:
+def extend_study(
+    database: Database, space: Space, longer: Space, out: Path, *, accept_edits: bool = False
+) -> None:
     """Gives the study of `space` the budget of `longer`, and pauses its complete trials.
 
     Each goes on from its snapshot if that was kept, and else from its last weights. The finals were
@@ -57,7 +59,7 @@ def extend_study(database: Database, space: Space, longer: Space, out: Path) -> 
         study = database.studies().get(space.name)
         if not (study and (trials := queries.stored_trials(database, study))):
             raise InputError(f"{_FLAG}: study '{space.name}' has no trial to go on; use --budget")
-        if conflict := study.conflict(space, has_trials=True):
+        if conflict := study.conflict(space, trials, accept_edits=accept_edits):
             raise InputError(conflict)
         assert isinstance(study, RecordedStudy)
         snapshots = SnapshotStore(database, study, out, TrialFolders(database, study, out))

@@ -57,7 +57,7 @@ class MatchStore:
     def set_playoff(self, opponents: Sequence[str]) -> None:
         """Stores the `opponents` against which the study's designs are ranked from now on."""
         stored = self._database.recorded_studies()[self.study.name]
-        self.study = replace(stored, space=stored.space | {"playoff": list(opponents)})
+        self.study = replace(self.study, space=stored.space | {"playoff": list(opponents)})
         update = schema.studies.update().filter_by(id=self.study.id)
         self._database.write(update, {"space": self.study.space})
 

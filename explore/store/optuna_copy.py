@@ -95,7 +95,9 @@ def _distribution(
     if isinstance(declaration.default, bool):
         return distributions.CategoricalDistribution([False, True])
     if isinstance(declaration.default, str):
-        is_listed = declaration.choices and not declaration.is_verbatim
+        is_listed = declaration.choices and not (
+            declaration.is_verbatim or declaration.may_gain_choices
+        )
         return distributions.CategoricalDistribution(declaration.choices) if is_listed else None
     low, high = min(map(float, values)), max(map(float, values))
     if isinstance(declaration.default, int) and declaration.low is not None:

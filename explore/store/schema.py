@@ -70,9 +70,10 @@ studies = Table(
     # The space as last run: its `text`, `overrides`, `strategy`, `axes` and number of `runs`, the
     # continuous axes (`spans`), the trials that now lie `outside` it, and the label of each file
     # that it names (`tables`), and the digests of a command's `files`. `strategy`, `spans` and
-    # `files` may be absent, and so may its `file` and `folder`, the opponents of a `playoff`, and
-    # the budgets and checkpoints that it was `extended` from. An imported study has only `axes`,
-    # `runs`, `outside`, and in `imported` the file's name and the options that read it.
+    # `files` may be absent, and so may its `file` and `folder`, the opponents of a `playoff`, the
+    # budgets and checkpoints that it was `extended` from, and by label the `manifests` of a user's
+    # game and networks. An imported study has only `axes`, `runs`, `outside`, and in `imported` the
+    # file's name and the options that read it.
     Column("space", JSON, nullable=False),
 )
 

@@ -6,21 +6,26 @@ trains, plays or times a design needs a game and an agent, and so takes a `Recor
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from engines.agents import AGENTS, AgentSpec, resolve_job
+from engines.agents import AGENTS, AgentSpec, edits_between, resolve_job
 from engines.command import Program, ProgramNeeds
+from engines.games import is_same_game
 from engines.games.spec import GameSpec
 from engines.jobs import LEARNER_SETTINGS, Budget, Evaluation, RunJob, TrialJob
 from engines.nets import AUTO, INFERENCE, PYTORCH
 from engines.settings import Value, Values, declared_settings, settings_from
 from engines.tables import RecordTable
 from explore.space.space import AXIS_MARKER, Space
+from explore.store.schema import FAILED
 from explore.strategies import GRID
-from measure.text import format_value
+from measure.text import format_value, join_words
+
+if TYPE_CHECKING:
+    from explore.store.queries import StoredTrial
 
 T = TypeVar("T")
 
@@ -55,7 +60,8 @@ class StoredStudy(ABC):
     uid: str
     fingerprint: dict[str, Any]
     space: dict[str, Any]
-    tables: Mapping[str, RecordTable] = field(default_factory=dict)  # all the database's, by label
+    # By label: all the database's record tables, and the study's own manifests.
+    tables: Mapping[str, RecordTable] = field(default_factory=dict)
 
     def section(self, name: str) -> dict[str, Any]:
         """Returns the fingerprint's entries under the dotted key `name`, without that prefix."""
@@ -146,10 +152,13 @@ class StoredStudy(ABC):
         """Returns how to make the study again, given its space saved as `space_file`."""
 
     @abstractmethod
-    def conflict(self, space: Space, *, has_trials: bool) -> str | None:
+    def conflict(
+        self, space: Space, trials: Sequence["StoredTrial"], *, accept_edits: bool = False
+    ) -> str | None:
         """Returns a message that says why `space` cannot be run in this study, or None if it can.
 
-        A study's settings may change until it `has_trials`.
+        A study's settings may change until it has `trials`. With `accept_edits`, so may the user's
+        code that those ran, unless that makes another game.
         """
 
     def _unused_settings(self) -> list[str]:
@@ -171,7 +180,9 @@ class ImportedStudy(StoredStudy):
             flags.append(f"--encoding={source['encoding']}")
         return Reproduction([["import", file, *flags], ["report"]], None, [])
 
-    def conflict(self, space: Space, *, has_trials: bool) -> str:
+    def conflict(
+        self, space: Space, trials: Sequence["StoredTrial"], *, accept_edits: bool = False
+    ) -> str:
         return f"Study '{self.name}' was imported, so it cannot be run; use --study NAME."
 
 
@@ -232,10 +243,9 @@ class RecordedStudy(StoredStudy):
 
     def has_same_game_and_agent(self, space: Space) -> bool:
         """Returns whether `space` has the study's game and agent, and the same command if any."""
-        game, agent = self.fingerprint["game"], self.fingerprint["agent"]
-        command = self.program and self.program.words
-        space_command = space.program and space.program.words
-        return (game, agent, command) == (space.game, space.agent, space_command)
+        ours = self.fingerprint["agent"], self.program and self.program.words
+        theirs = space.agent, space.program and space.program.words
+        return ours == theirs and is_same_game(self.game, space.game)
 
     def column_name(self, parameter: str) -> str:
         return f"{parameter}_parameter" if parameter in RESERVED_COLUMNS else parameter
@@ -300,11 +310,15 @@ class RecordedStudy(StoredStudy):
             if wanted == AXIS_MARKER and key.startswith("parameters.")
         }
 
-    def conflict(self, space: Space, *, has_trials: bool) -> str | None:
+    def conflict(
+        self, space: Space, trials: Sequence["StoredTrial"], *, accept_edits: bool = False
+    ) -> str | None:
         widened = self.fingerprint | {f"parameters.{n}": AXIS_MARKER for n in self.new_axes(space)}
         differences = self.continuation(space).differences(widened)
-        if not (has_trials and differences):
+        if not trials:
             return None
+        if not differences:
+            return None if accept_edits else self._edit_conflict(space, trials)
         lines = [f"Study '{self.name}' was run on other terms, so it cannot be resumed:"]
         lines += [
             f"  {key}: {format_value(stored)} in the study, {format_value(wanted)} now"
@@ -313,6 +327,29 @@ class RecordedStudy(StoredStudy):
         if all(key.startswith("budget.") for key, _, _ in differences):
             lines.append("To give its trials more training, use `run --extend-budget`.")
         return "\n".join([*lines, "Start a new study with --study NAME, or undo the change."])
+
+    def edits(self, space: Space, design: Values) -> list[str]:
+        """Returns the parts of the user's code that `design` ran here, and `space` has changed."""
+        if not space.manifests:
+            return []
+        then = self.job(design)
+        now = replace(then, game=space.game, parameters=space.with_manifest(then.parameters))
+        return edits_between(then, now)
+
+    def _edit_conflict(self, space: Space, trials: Sequence["StoredTrial"]) -> str | None:
+        """Returns a message if `space` has other code for a part that any of the `trials` ran.
+
+        A trial that failed does not count, since the edit may be its cure.
+        """
+        designs = (trial.run.design for trial in trials if trial.state != FAILED)
+        edits = dict.fromkeys(part for design in designs for part in self.edits(space, design))
+        if not edits:
+            return None
+        return (
+            f"Study '{self.name}' was run with another version of the {join_words(list(edits))}, "
+            "so it cannot be resumed. Start a new study with --study NAME, or undo the edit. If "
+            "the edit changes no result, give --accept-edits."
+        )
 
     def _unused_settings(self) -> list[str]:
         if self.program:

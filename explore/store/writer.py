@@ -10,6 +10,7 @@ up.
 """
 
 import hashlib
+import json
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,10 +39,15 @@ _LASTING_KEYS = ("files", "playoff", "extended")  # of a study's `space`, which 
 
 
 @contextmanager
-def open_writer(database: Database, space: Space, out: Path) -> Iterator["StudyWriter"]:
-    """Creates or resumes the study of `space` as its only writer, with its files under `out`."""
+def open_writer(
+    database: Database, space: Space, out: Path, *, accept_edits: bool = False
+) -> Iterator["StudyWriter"]:
+    """Creates or resumes the study of `space` as its only writer, with its files under `out`.
+
+    `accept_edits` is as for `StoredStudy.conflict`.
+    """
     with study_lock(database, space.name):
-        writer = StudyWriter(database, space, out)
+        writer = StudyWriter(database, space, out, accept_edits=accept_edits)
         yield writer
         writer.sync_optuna()
 
@@ -56,7 +62,24 @@ def open_for_probes(database: Database, space: Space, name: str) -> Iterator[Rec
             study = StudyWriter(database, replace(space, name=name), Path()).study
         if not (isinstance(study, RecordedStudy) and study.has_same_game_and_agent(space)):
             raise InputError(f"study '{study.name}' is of another game or agent; use --study NAME")
-        yield study
+        if space.manifests:  # the study keeps its own code, and learns of what else is probed
+            manifests = _merged_manifests(study.space.get("manifests", {}), _manifests_of(space))
+            update = schema.studies.update().filter_by(id=study.id)
+            database.write(update, {"space": study.space | {"manifests": manifests}})
+        yield database.recorded_studies()[name]
+
+
+def _manifests_of(space: Space) -> dict[str, Any]:
+    return {label: json.loads(manifest.content) for label, manifest in space.manifests.items()}
+
+
+def _merged_manifests(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    """Returns the manifests of both, by label. Of one label, `first`'s gains the other's sizes."""
+    merged = second | first
+    for label in first.keys() & second.keys():
+        if "sizes" in first[label]:  # a network's, which price the jobs that were measured
+            merged[label] = first[label] | {"sizes": second[label]["sizes"] | first[label]["sizes"]}
+    return merged
 
 
 class StudyWriter:
@@ -66,11 +89,13 @@ class StudyWriter:
     `trials` has every trial of the study, by the key of its run.
     """
 
-    def __init__(self, database: Database, space: Space, out: Path) -> None:
+    def __init__(
+        self, database: Database, space: Space, out: Path, *, accept_edits: bool = False
+    ) -> None:
         self.database, self._space, self.out = database, space, out
         existing = database.studies().get(space.name)
         trials = queries.stored_trials(database, existing) if existing else []
-        if existing and (conflict := existing.conflict(space, has_trials=bool(trials))):
+        if existing and (conflict := existing.conflict(space, trials, accept_edits=accept_edits)):
             raise InputError(conflict)
         if isinstance(existing, RecordedStudy) and trials and existing.new_axes(space):
             trials = queries.trials_in(database, existing, space)
@@ -87,6 +112,12 @@ class StudyWriter:
                 self._keep_or_release_snapshot(trial, self._last_score(trial))
             if trial.state == PRUNED and trial.run.is_final:  # by an extension of the budget
                 self.snapshots.drop(trial)
+            if (
+                trial.state == FAILED
+                and isinstance(existing, RecordedStudy)
+                and existing.edits(space, trial.run.design)
+            ):
+                self.snapshots.drop(trial)  # so that its retry has only the new code
             if trial.state == RUNNING:
                 self.lose(trial, "the driver ended without warning")
         self.sync_optuna()
@@ -269,8 +300,12 @@ class StudyWriter:
             "folder": stored_path(self.database, Path(space.path).parent),
             "file": _as_typed(Path(space.path)),
         }
-        if not self.trials:  # until its first trial, a study may change its settings
-            columns["fingerprint"] = space.fingerprint()
+        stored = existing.space.get("manifests", {}) if existing else {}
+        if manifests := _merged_manifests(_manifests_of(space), stored):
+            columns["space"]["manifests"] = manifests
+        # Until its first trial, a study may change its settings. Its game's label may change later.
+        kept = existing.fingerprint if existing and self.trials else space.fingerprint()
+        columns["fingerprint"] = kept | {"game": space.game}
         if isinstance(existing, RecordedStudy):
             columns["space"] |= {k: v for k, v in existing.space.items() if k in _LASTING_KEYS}
             with self.database.transaction(write=True) as connection:
@@ -283,7 +318,8 @@ class StudyWriter:
                 connection.execute(schema.studies.update().filter_by(id=existing.id), columns)
         else:
             self.database.add_study(space.name, columns)
-        return self.database.recorded_studies()[space.name]
+        study = self.database.recorded_studies()[space.name]
+        return replace(study, tables={**study.tables, **space.manifests})  # with their files' text
 
     def _save_strategy(self, connection: sa.Connection) -> None:
         """Stores a new strategy once it trains, so that a call that runs nothing has no effect."""

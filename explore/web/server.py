@@ -31,7 +31,6 @@ from engines.arrays import State
 from engines.events import JobFailure
 from engines.games import spec_of
 from engines.games.display import NotationError, Renderer, at_move
-from engines.games.external import GameContractError
 from engines.games.game import Game
 from engines.players import Turn, analyse_position
 from engines.settings import Values
@@ -188,7 +187,7 @@ async def _respond(
             raise InputError(f"the games here are {', '.join(services)}")
         work = partial(handler, services[query.game], query)
         return JSONResponse(await _run_until_disconnect(request, pool, work))
-    except (InputError, SweepError, NotationError, GameContractError, JobFailure) as error:
+    except (InputError, SweepError, NotationError, JobFailure) as error:
         return _error_response(str(error), 400)
 
 

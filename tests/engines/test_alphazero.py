@@ -28,7 +28,7 @@ from engines.nets.model import Device
 from engines.settings import settings_from
 from engines.stopwatch import Stopwatch
 from explore import load_space
-from tests.helpers import ROOT, Trap
+from tests.helpers import ROOT, Trap, without_metadata
 
 RULES = {"max_plies": 16, "at_limit": "queen_pressure"}
 SMALL = RULES | {"depth": 1, "filters": 4, "window": 6, "episodes": 6, "simulations": 6}
@@ -159,14 +159,16 @@ def test_a_short_trial_is_a_prefix_of_a_long_one_however_it_is_evaluated(trainer
     assert long.checkpoints[1].weights == run(trainer | {"dropout": 0.2}).weights
 
 
-def test_every_parameter_that_the_trainer_reads_but_the_device_is_tried_below():
-    assert {*CHANGES, "device", "init_from"} == set(AGENTS["alphazero"].parameters(HIVE))
+def test_every_parameter_that_the_trainer_reads_is_tried_below_or_elsewhere():
+    elsewhere = {"device", "init_from", "network"}
+    assert {*CHANGES, *elsewhere} == set(AGENTS["alphazero"].parameters(HIVE))
 
 
 @pytest.mark.parametrize("name", [slow(name) if name == "actors" else name for name in CHANGES])
 def test_each_parameter_changes_what_is_learned(name):
     value, context = CHANGES[name]
-    assert run(context | {name: value}).weights != run(context).weights
+    changed, usual = run(context | {name: value}), run(context)
+    assert without_metadata(changed.weights) != without_metadata(usual.weights)
 
 
 @both_trainers

@@ -20,7 +20,7 @@ from explore.store.database import Database
 from measure.results import is_untrained
 from reports.findings import Findings, Goals
 from reports.sections import learning
-from tests.helpers import TINY_SPACE, command
+from tests.helpers import TINY_SPACE, command, without_metadata
 from tests.reports.test_figures import check, plots_of
 
 SPACE = """\
@@ -78,7 +78,7 @@ def run(folder, space, **options):
 
 def weights(folder, trial, checkpoint, study="update"):
     rows = table(folder, "checkpoints", study).set_index(["trial", "checkpoint"])
-    return (folder / rows.weights[trial, checkpoint]).read_bytes()
+    return without_metadata((folder / rows.weights[trial, checkpoint]).read_bytes())
 
 
 def test_each_follower_starts_from_the_last_checkpoint_of_its_own_twin(home):

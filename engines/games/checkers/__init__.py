@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from engines.games.checkers.layout import LAYOUTS
 from engines.games.spec import GameSpec, GridShape
 from engines.settings import Values, setting, settings_from
 
@@ -78,6 +79,7 @@ CHECKERS = GameSpec(
     unread=("symmetry",),
     encoding_settings=CheckersEncodingSettings,
     shape=shape,
+    layouts=LAYOUTS,
     typical_plies=typical_plies,
     ply_range=ply_range,
     typical_moves=6,

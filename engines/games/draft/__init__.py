@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from engines.games.draft.layout import LAYOUTS
 from engines.games.spec import GameSpec, HandShape
 from engines.player_specs import BASELINES, GreedyBaseline, by_kind
 from engines.settings import Setting, Values, setting, settings_from
@@ -197,6 +198,7 @@ DRAFT = GameSpec(
     unread=("symmetry", "heads"),
     encoding_settings=DraftEncodingSettings,
     shape=shape,
+    layouts=LAYOUTS,
     typical_plies=lambda values: PLIES,
     ply_range=lambda values: (PLIES, PLIES),
     typical_moves=160,

@@ -1,4 +1,4 @@
-"""An external game's kernels, notation, encoding and renderer. A state has this layout:
+"""An external game's kernels, notation and renderer. A state has this layout:
 
     PLY  SIDE  OUTCOME  HEURISTIC  WORDS  legal moves, a bit each  the game's own part
 
@@ -6,34 +6,35 @@ Playing a move fills in all of that, so `play` is the only kernel that calls the
 HEURISTIC hold the bits of a float32, and WORDS is the number of slots of legal moves.
 
 For a game compiled with Numba, the last part is the game's own (native) state. For a game in plain
-Python, whose states may be any objects, it is the list of moves so far.
+Python, whose states may be any objects, it is the list of moves so far. The bits of SIDE above the
+lowest then hold the number of a symmetry, which is applied when those moves have been played.
 """
 
 import functools
+from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 from xml.etree.ElementTree import Element
 
 import numba
 import numpy as np
 
 from engines import ragged
-from engines.arrays import Floats, Moves, Rules, State, States
+from engines.arrays import Indices, Moves, Rules, State
 from engines.games import svg
 from engines.games.display import Renderer, not_legal
-from engines.games.encoding import EncodedGrids, GridEncoding
-from engines.games.external import GameContractError, GameFunctions, wrap_game_errors
-from engines.games.external.validation import action_positions, observation_planes
+from engines.games.external.functions import GameFunctions
+from engines.games.external.validation import after_moves, move_tables
 from engines.games.game import Game, Positions
 from engines.games.kernels import link, no_symmetry
-from engines.games.spec import GridShape
 from engines.jit import calling_kernel, kernel, lowest_bit
 from engines.settings import Values
+from engines.user_code import ContractError, contract_error, require, wrap_errors
 
 PLY, SIDE, OUTCOME, HEURISTIC, WORDS, LEGAL = range(6)
 WORD_BITS = 32
-MAX_PLIES, HANDLE, START = range(3)  # the slots of `rules`; START begins the first state
+PLY_LIMIT, HANDLE, START = range(3)  # the slots of `rules`; START begins the first state
 _BAD_MOVES = "legal_moves must give at least one move, and only from 0 to ACTIONS - 1"
 
 _DRAW_MARGIN = 1e-3  # alpha-zero-general writes a draw as 1e-4, since 0 is its unfinished game
@@ -49,68 +50,88 @@ def _mask_words(actions: int) -> int:
     return -(-actions // WORD_BITS)
 
 
+def native_start(game: GameFunctions) -> int:
+    """Returns the first slot of the game's own part of a state."""
+    return LEGAL + _mask_words(game.ACTIONS)
+
+
 def _ply_room(game: GameFunctions) -> int:
     """Returns the most plies that a state can hold."""
     return game.ply_room or game.MAX_PLIES
 
 
-class Bridge(NamedTuple):
-    """The functions that connect one external game to the engine's states."""
+class Bridge(ABC):
+    """Connects one external game to the engine's states."""
 
     start: State  # the start position
-    handle: int  # stored in the rules, so that `play` can find its interpreter
-    play: Callable[..., None]  # the `play` kernel
-    native_state: Callable[[State], Any]  # returns the state that the game's functions take
-    observe: Callable[[States, Floats], None]  # fills [states, height, width, planes]
+    handle = 0  # stored in the rules, so that `play_kernel` can find its bridge
+    play_kernel: Callable[..., None]
+
+    def __init__(self, game: GameFunctions) -> None:
+        self._game, self._native_start = game, native_start(game)
+        self._move_tables = move_tables(game)
+
+    @abstractmethod
+    def native_state(self, state: State) -> Any:
+        """Returns the state that the game's functions take."""
+
+    @abstractmethod
+    def _map_state(self, state: State, symmetry: int) -> None:
+        """Makes `native_state` give the image of `state` under a symmetry, counted from 1."""
+
+    def transform(self, positions: Positions, symmetries: Indices) -> Positions:
+        """Is the game's `Game.transform`. The states that it returns can only be encoded."""
+        states = positions.states.copy()
+        for row in np.flatnonzero(symmetries):
+            self._map_state(states[row], symmetries[row])
+        of_moves = ragged.repeat_rows(symmetries, positions.offsets)
+        return Positions(states, self._move_tables[of_moves, positions.moves], positions.offsets)
 
 
-def compiled_bridge(game: GameFunctions) -> Bridge:
-    """Compiles the Numba functions of `game` into a `play` kernel and a batch `observe`."""
-    # Numba takes these as constants, which it would not do with attributes.
-    actions, native_start = game.ACTIONS, LEGAL + _mask_words(game.ACTIONS)
-    moves_of, next_state, side_of = game.legal_moves, game.play, game.side_to_move
-    outcome_of, observation_of = game.outcome, game.observe
-    heuristic_of = game.heuristic or _no_heuristic
+class CompiledBridge(Bridge):
+    """Compiles a game's Numba functions into a `play` kernel."""
 
-    def fill_state(native: State, state: State) -> None:
-        if len(native) != len(state) - native_start:
-            raise GameContractError("a compiled game's states must all have one length")
-        for slot in range(len(native)):
-            state[native_start + slot] = native[slot]
-        floats, outcome = state.view(np.float32), outcome_of(native)
-        if outcome is not None:
-            floats[OUTCOME], state[SIDE] = outcome + 0.0, 1 - state[SIDE]
-            return
-        floats[OUTCOME], floats[HEURISTIC] = np.nan, heuristic_of(native)
-        state[SIDE] = side_of(native) == 1
-        state[LEGAL:native_start], moves = 0, moves_of(native)
-        for move in moves:
-            if not 0 <= move < actions:
-                raise GameContractError(_BAD_MOVES)
-            state[LEGAL + move // WORD_BITS] |= 1 << move % WORD_BITS
-        if not len(moves):
-            raise GameContractError(_BAD_MOVES)
+    def __init__(self, game: GameFunctions) -> None:
+        super().__init__(game)
+        # Numba takes these as constants, which it would not do with attributes.
+        actions, own = game.ACTIONS, self._native_start
+        moves_of, next_state, side_of = game.legal_moves, game.play, game.side_to_move
+        outcome_of, heuristic_of = game.outcome, game.heuristic or _no_heuristic
 
-    def play(rules: Rules, state: State, move: int) -> None:
-        state[PLY] += 1
-        compiled_fill(next_state(state[native_start:], move), state)
+        def fill_state(native: State, state: State) -> None:
+            if len(native) != len(state) - own:
+                raise ContractError("a compiled game's states must all have one length")
+            for slot in range(len(native)):
+                state[own + slot] = native[slot]
+            floats, outcome = state.view(np.float32), outcome_of(native)
+            if outcome is not None:
+                floats[OUTCOME], state[SIDE] = outcome + 0.0, 1 - state[SIDE]
+                return
+            floats[OUTCOME], floats[HEURISTIC] = np.nan, heuristic_of(native)
+            state[SIDE] = side_of(native) == 1
+            state[LEGAL:own], moves = 0, moves_of(native)
+            for move in moves:
+                if not 0 <= move < actions:
+                    raise ContractError(_BAD_MOVES)
+                state[LEGAL + move // WORD_BITS] |= 1 << move % WORD_BITS
+            if not len(moves):
+                raise ContractError(_BAD_MOVES)
 
-    def observe(states: States, planes: Floats) -> None:
-        flat = planes.reshape(len(planes), -1)
-        for row in range(len(states)):
-            observation = observation_of(states[row, native_start:])
-            if observation.size != flat.shape[1]:
-                raise GameContractError("observe must keep its shape")
-            for slot, value in enumerate(observation.flat):
-                flat[row, slot] = value
+        def play(rules: Rules, state: State, move: int) -> None:
+            state[PLY] += 1
+            compiled_fill(next_state(state[own:], move), state)
 
-    compiled_fill, root = numba.njit(fill_state), game.start()
-    start = np.zeros(native_start + len(root), np.int32)
-    start[WORDS] = _mask_words(actions)
-    compiled_fill(root, start)
-    return Bridge(
-        start, 0, numba.njit(play), lambda state: state[native_start:], numba.njit(observe)
-    )
+        compiled_fill, root = numba.njit(fill_state), game.start()
+        self.start, self.play_kernel = np.zeros(own + len(root), np.int32), numba.njit(play)
+        self.start[WORDS] = _mask_words(actions)
+        compiled_fill(root, self.start)
+
+    def native_state(self, state: State) -> Any:
+        return state[self._native_start :]
+
+    def _map_state(self, state: State, symmetry: int) -> None:
+        native = self.native_state(state)
+        native[:] = self._game.SYMMETRIES[symmetry - 1].map_state(native)
 
 
 @numba.njit  # type: ignore[untyped-decorator]
@@ -118,26 +139,31 @@ def _no_heuristic(state: Any) -> float:
     return 0.0
 
 
-class _Interpreter:
+class PythonBridge(Bridge):
     """Plays a game written in plain Python, with an LRU cache of its native states."""
 
     def __init__(self, game: GameFunctions) -> None:
-        self._game, self._root = game, game.start()
+        super().__init__(game)
+        self._root = game.start()
         self._cache: OrderedDict[bytes, Any] = OrderedDict()  # by the moves that lead to each
-        self._words = _mask_words(game.ACTIONS)
-        self._history = LEGAL + self._words  # the slot of the first move
-        self.start = np.zeros(self._history + _ply_room(game), np.int32)
-        self.start[WORDS] = self._words
+        self.start = np.zeros(self._native_start + _ply_room(game), np.int32)
+        self.start[WORDS] = _mask_words(game.ACTIONS)
         self._fill_state(self._root, self.start)
+        self.handle, self.play_kernel = len(_PYTHON_BRIDGES), _play_by_callback
+        _PYTHON_BRIDGES.append(self)
 
     def play(self, state: State, move: int) -> None:
-        state[self._history + state.item(PLY)] = move
+        """Makes `move` in `state`."""
+        state[self._native_start + state.item(PLY)] = move
         state[PLY] += 1
-        self._fill_state(self.native_state(state), state)
+        try:
+            self._fill_state(self.native_state(state), state)
+        except Exception as error:
+            raise self.error_at(state, "playing it", error) from error
 
     def native_state(self, state: State) -> Any:
         """Returns the game's own object for `state`, replayed from its nearest cached ancestor."""
-        moves, cache = state[self._history : self._history + state.item(PLY)], self._cache
+        moves, cache = self._history(state), self._cache
         key, known = moves.tobytes(), len(moves)
         while known and (nearest := key[: _MOVE_BYTES * known]) not in cache:
             known -= 1
@@ -149,11 +175,21 @@ class _Interpreter:
         cache[key] = native
         if len(cache) > _MAX_CACHED_STATES:
             cache.popitem(last=False)
-        return native
+        symmetry = state.item(SIDE) >> 1
+        return self._game.SYMMETRIES[symmetry - 1].map_state(native) if symmetry else native
 
-    def observe(self, states: States, planes: Floats) -> None:
-        for row, state in enumerate(states):
-            planes[row] = observation_planes(self._game.observe(self.native_state(state)))
+    def error_at(self, state: State, action: str, error: Exception) -> ContractError:
+        """Returns the error for the user, with the moves that led to `state`."""
+        where = after_moves(self._history(state).tolist())
+        return ContractError(
+            f"the game broke its contract {where}: {contract_error(action, error)}"
+        )
+
+    def _history(self, state: State) -> State:
+        return state[self._native_start : self._native_start + state.item(PLY)]
+
+    def _map_state(self, state: State, symmetry: int) -> None:
+        state[SIDE] |= symmetry << 1
 
     def _fill_state(self, native: Any, state: State) -> None:
         game, floats, legal = self._game, state.view(np.float32), 0
@@ -163,27 +199,18 @@ class _Interpreter:
         for move in game.legal_moves(native):
             legal |= 1 << int(move)
         if not legal or legal.bit_length() > game.ACTIONS:
-            raise GameContractError(_BAD_MOVES)
+            require(False, _BAD_MOVES, of=game.legal_moves)
         floats[OUTCOME], state[SIDE] = np.nan, game.side_to_move(native) == 1
         floats[HEURISTIC] = game.heuristic(native) if game.heuristic else 0
-        mask = legal.to_bytes(4 * self._words, "little")
-        state[LEGAL : self._history] = np.frombuffer(mask, "<i4")
+        mask = legal.to_bytes(4 * (self._native_start - LEGAL), "little")
+        state[LEGAL : self._native_start] = np.frombuffer(mask, "<i4")
 
 
-_INTERPRETERS: list[_Interpreter] = []  # by handle
-
-
-def python_bridge(game: GameFunctions) -> Bridge:
-    """Returns a bridge whose `play` kernel calls back into the plain Python of `game`."""
-    _INTERPRETERS.append(interpreter := _Interpreter(game))
-    handle = len(_INTERPRETERS) - 1
-    return Bridge(
-        interpreter.start, handle, _play_by_callback, interpreter.native_state, interpreter.observe
-    )
+_PYTHON_BRIDGES: list[PythonBridge] = []  # by handle
 
 
 def _play_in_python(handle: int, state: State, move: int) -> None:
-    _INTERPRETERS[handle].play(state, move)
+    _PYTHON_BRIDGES[handle].play(state, move)
 
 
 @calling_kernel
@@ -196,24 +223,24 @@ def _play_by_callback(rules: Rules, state: State, move: int) -> None:
 @functools.cache
 def bridge_to(game: GameFunctions) -> Bridge:
     """Returns the bridge to `game`, which is built once in each process."""
-    with wrap_game_errors("compiling it"):
-        return compiled_bridge(game) if game.is_compiled else python_bridge(game)
+    with wrap_errors("compiling it"):
+        return CompiledBridge(game) if game.is_compiled else PythonBridge(game)
 
 
-def build_game(game: GameFunctions, values: Values) -> Game:
-    """Returns the Game that plays `game`, under the ply limit in `values`."""
+def build_game(game: GameFunctions, values: Values, own_rules: Values) -> Game:
+    """Returns the Game of a variant that has these `own_rules`, under the ply limit in `values`."""
     bridge = bridge_to(game)
 
     def rules(max_plies: int) -> Rules:
         limit = max_plies if max_plies < game.MAX_PLIES else _ply_room(game)
         return np.array([limit, bridge.handle, *bridge.start], float)
 
-    with wrap_game_errors("compiling it"):
+    with wrap_errors("compiling it"):
         kernels = link(
             rules(int(values.get("max_plies", game.MAX_PLIES))),
             reset=_reset,
             legal_moves=_legal_moves,
-            play=bridge.play,
+            play=bridge.play_kernel,
             side_to_move=_side_to_move,
             outcome=_outcome,
             heuristic=_heuristic,
@@ -225,8 +252,10 @@ def build_game(game: GameFunctions, values: Values) -> Game:
         notation=_NumberNotation(),
         state_size=len(bridge.start),
         max_moves=game.ACTIONS,
-        symmetries=1,
+        symmetries=1 + len(game.SYMMETRIES),
         longest_turn=_ply_room(game),
+        own_rules=own_rules,
+        python_transform=bridge.transform,
     )
 
 
@@ -274,28 +303,13 @@ def _side_to_move(state: State) -> int:
 def _outcome(rules: Rules, state: State) -> float:
     outcome = np.float64(np.int32(state[OUTCOME]).view(np.float32))
     if np.isnan(outcome):
-        return 0.0 if state[PLY] >= rules[MAX_PLIES] else outcome
+        return 0.0 if state[PLY] >= rules[PLY_LIMIT] else outcome
     return 0.0 if abs(outcome) < _DRAW_MARGIN else outcome
 
 
 @kernel
 def _heuristic(rules: Rules, state: State) -> float:
     return np.float64(np.int32(state[HEURISTIC]).view(np.float32))
-
-
-def build_encoding(game: GameFunctions, shape: GridShape) -> GridEncoding:
-    """Returns the encoding whose planes are the observations, and whose actions are the moves."""
-    observe = bridge_to(game).observe
-    cells, planes = action_positions(game, shape.height, shape.width)
-
-    def fill(parameters: int, positions: Positions, encoded: EncodedGrids) -> None:
-        states, moves, offsets = positions
-        observe(states, encoded.planes)
-        encoded.rows[:] = ragged.repeat_rows(np.arange(len(states)), offsets)
-        encoded.actions[:] = moves
-        encoded.cells[:], encoded.action_planes[:] = cells[moves], planes[moves]
-
-    return GridEncoding(shape, fill, is_compiled=False)
 
 
 class TextRenderer(Renderer):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from engines.games.hive.layout import LAYOUTS
 from engines.games.spec import CellShape, EncodingShape, GameSpec, GridShape
 from engines.player_specs import Baseline, by_kind
 from engines.settings import Values, setting, settings_from
@@ -151,6 +152,7 @@ HIVE = GameSpec(
     rule_settings=HiveRules,
     encoding_settings=HiveEncodingSettings,
     shape=shape,
+    layouts=LAYOUTS,
     typical_plies=typical_plies,
     ply_range=ply_range,
     typical_moves=57,

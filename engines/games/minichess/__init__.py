@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from engines.games.minichess.layout import LAYOUTS as NETWORK_LAYOUTS
 from engines.games.spec import GameSpec, GridShape
 from engines.settings import Values, setting, settings_from
 
@@ -80,6 +81,7 @@ MINICHESS = GameSpec(
     rule_settings=MinichessRules,
     encoding_settings=MinichessEncodingSettings,
     shape=shape,
+    layouts=NETWORK_LAYOUTS,
     typical_plies=typical_plies,
     ply_range=ply_range,
     typical_moves=10,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from engines.games.spec import GameSpec, GridShape
 from engines.games.voronoi.baselines import MAX_DISCRETISATION, VORONOI_BASELINES, VORONOI_OPPONENTS
+from engines.games.voronoi.layout import LAYOUTS
 from engines.settings import Values, setting, settings_from
 
 MAX_SITES = 60
@@ -60,6 +61,7 @@ VORONOI = GameSpec(
     rule_settings=VoronoiRules,
     encoding_settings=VoronoiEncodingSettings,
     shape=shape,
+    layouts=LAYOUTS,
     typical_plies=typical_plies,
     ply_range=lambda values: (typical_plies(values), typical_plies(values)),
     typical_moves=400,

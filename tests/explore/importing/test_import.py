@@ -106,7 +106,7 @@ def test_a_short_file_is_read_in_each_documented_encoding(tmp_path, encoding):
             assert (sheet.encoding, value in sheet.rows[0].cells) == (encoding, True)
 
 
-def test_a_file_of_plain_letters_is_called_ascii(tmp_path):
+def test_a_file_of_plain_letters_has_label_ascii(tmp_path):
     (path := tmp_path / "runs.csv").write_text("a,wins,losses\nx,1,2\n")
     assert import_csv(path, db=tmp_path / "s.db")["encoding"] == "ascii"
 

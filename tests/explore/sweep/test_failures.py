@@ -54,7 +54,7 @@ def test_a_spoilt_worker_is_replaced_and_its_traceback_is_kept(tmp_path, load, c
     assert "raise faults[0]" in traceback and "raise faults[0]" in caplog.text
 
 
-def test_verbose_logs_each_job_and_a_cap_on_trials_is_called_reached(tmp_path, monkeypatch):
+def test_verbose_logs_each_job_and_a_cap_on_trials_has_label_reached(tmp_path, monkeypatch):
     logger = logging.getLogger("explore")
     monkeypatch.setattr(logger, "handlers", [])
     monkeypatch.setattr(logger, "level", logger.level)

@@ -3,6 +3,7 @@
 A released script never changes, so nothing here is taken from schema.py.
 """
 
+import json
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,7 +14,7 @@ down_revision = "0005"
 
 
 def upgrade() -> None:
-    """Adds the new columns, and says how the stored studies ran their networks."""
+    """Adds the new columns, says how the stored studies ran their networks, and moves manifests."""
     op.add_column("az_attempts", sa.Column("folder", sa.Text))
     op.add_column("az_attempts", sa.Column("traceback", sa.Text))
     op.add_column("az_trials", sa.Column("finals_stage", sa.Text))
@@ -25,6 +26,32 @@ def upgrade() -> None:
     op.add_column("az_matches", _with_default("scoring_version", sa.Integer, "1"))
     _record_inference("az_studies", "fingerprint", "space")
     _record_inference("az_probes", "terms")
+    _move_manifests()
+
+
+def _move_manifests() -> None:
+    """Gives each study of an external game its manifest, which was among the shared tables."""
+    tables = sa.table("az_tables", sa.column("label"), sa.column("content"))
+    studies = sa.table("az_studies", sa.column("id"), sa.column("space", sa.JSON))
+    connection = op.get_bind()
+    contents = {label: json.loads(text) for label, text in connection.execute(sa.select(tables))}
+    manifests = {label: each for label, each in contents.items() if isinstance(each, dict)}
+    for key, space in connection.execute(sa.select(studies)).all():
+        if labels := manifests.keys() & space.get("tables", {}).values():
+            space["manifests"] = {label: _as_variants(label, manifests[label]) for label in labels}
+            connection.execute(studies.update().where(studies.c.id == key).values(space=space))
+    connection.execute(tables.delete().where(tables.c.label.in_(manifests)))
+
+
+def _as_variants(label: str, old: dict[str, Any]) -> dict[str, Any]:
+    """Returns a manifest with one variant and one board, whose digest the label ends with."""
+    digest = label.rpartition("#")[2]
+    variant = {"values": {}, "max_plies": old["max_plies"], "plies": old["plies"]}
+    variant |= {"shapes": {"": {"": old["shape"]}}, "rules": digest, "boards": {"": digest}}
+    variant |= {"action_encodings": {"": ""}, "symmetry": ""}
+    kept = ("kind", "name", "sides", "typical_moves", "is_compiled", "has_squares")
+    added = {"call": "", "rules": {}, "features": {}, "variants": [variant]}
+    return {key: old[key] for key in kept} | added
 
 
 def _record_inference(name: str, *columns: str) -> None:

@@ -14,35 +14,31 @@ import explore
 from engines.arrays import Buffers
 from engines.games import spec_of
 from engines.games.checks import random_game
-from engines.games.external import FILE, GameManifest, GameSource
 from explore import InputError
-from explore.space.games import MAX_GAME_BYTES, parse_game
-from tests.helpers import ROOT, command, command_process, table
+from explore.space.games import MAX_CODE_BYTES, parse_game
+from tests.helpers import CONNECT_FOUR, ONE_BOARD, QUICK, command, command_process, edited, table
 
-EXAMPLE = ROOT / "examples" / "connect_four"
-CONNECT_FOUR, NIM = EXAMPLE / "game.py", Path(__file__).with_name("compiled_nim.py")
-QUICK = {"parameters": "{depth: 1, filters: 4, episodes: 4, simulations: 4}", "repeats": 1}
-QUICK |= {"budget": "{iterations: 1}", "evaluate": "{games: 4, checkpoints: 1, simulations: 2}"}
+EXAMPLE, NIM = CONNECT_FOUR.parent, Path(__file__).with_name("compiled_nim.py")
 
 
 def game_of(name):
     return spec_of(parse_game(name)).game({})
 
 
-def edited(folder, more, source=CONNECT_FOUR):
-    (path := folder / "mine.py").write_text(f"{source.read_text()}\n{more}\n")
-    return str(path)
-
-
 def test_the_example_is_short_and_keeps_to_the_contract(tmp_path):
-    assert len(CONNECT_FOUR.read_text().splitlines()) < 100
+    assert len(CONNECT_FOUR.read_text().splitlines()) < 120
     output = command("check", CONNECT_FOUR, cwd=tmp_path).stdout
     assert "keeps to the contract" in output and "slower" in output
 
 
-def test_the_digests_that_stored_studies_hold_do_not_change():
-    for path, label in [(CONNECT_FOUR, "connect_four#9f1759bb"), (NIM, "compiled_nim#75abe473")]:
-        assert GameManifest.from_source(GameSource(FILE, str(path))) == label
+def test_the_digests_that_stored_studies_hold_do_not_change(tmp_path):
+    """The first of each pair is the label that 0.1.0 gave, and the second is this version's."""
+    for game, then, now in [
+        (edited(tmp_path, ONE_BOARD), "connect_four#9f1759bb", "mine#c87c7887"),
+        (NIM, "compiled_nim#75abe473", "compiled_nim#fd959cfb"),
+        ("openspiel:tic_tac_toe", "tic_tac_toe#82d6510c", "tic_tac_toe#8787c303"),
+    ]:
+        assert parse_game(game) == now and spec_of(parse_game(game)).has_label(then)
 
 
 @pytest.mark.parametrize("name", [str(CONNECT_FOUR), "openspiel:connect_four"])
@@ -139,7 +135,7 @@ BROKEN = {
 
 @pytest.mark.parametrize(("fault", "rule"), BROKEN.items(), ids=range(len(BROKEN)))
 def test_a_broken_file_is_named_with_its_rule(tmp_path, load, fault, rule):
-    path = edited(tmp_path, fault)
+    path = edited(tmp_path, f"{ONE_BOARD}\n{fault}")
     with pytest.raises(InputError, match=f"mine.py: .*{rule}"):
         explore.check(path)
     with pytest.raises(InputError, match=f"space.yaml:1: .*mine.py: .*{rule}"):
@@ -165,7 +161,7 @@ def test_a_file_is_the_same_game_in_any_encoding_that_python_reads_and_with_any_
             parse_game(tmp_path / "mine.py")
     assert parse_game(edited(tmp_path, "VERSION = 2")) != clean
     with pytest.raises(InputError, match="limit"):
-        parse_game(edited(tmp_path, "#" * MAX_GAME_BYTES))
+        parse_game(edited(tmp_path, "#" * MAX_CODE_BYTES))
 
 
 def test_each_game_imports_the_modules_beside_itself(tmp_path):
@@ -191,9 +187,16 @@ def test_an_installed_game_is_swept_by_its_name(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("game", [str(CONNECT_FOUR), "openspiel:connect_four"])
-def test_connect_four_learns_to_beat_random(tmp_path, game):
-    changes = {"game": game, "depth": 2, "filters": 32, "repeats": 1, "budget": "{iterations: 30}"}
+@pytest.mark.parametrize(
+    "design",
+    [
+        {"game": str(CONNECT_FOUR), "action_encoding": "landing"},
+        {"game": "openspiel:connect_four"},
+    ],
+)
+def test_connect_four_learns_to_beat_random(tmp_path, design):
+    changes = {"parameters": "{depth: 2, filters: 32, search: gumbel, simulations: 8}", **design}
+    changes |= {"episodes": 64, "train_every": 2, "value_lambda": 0.7, "budget": "{iterations: 30}"}
     changes |= {"evaluate.games": 300, "evaluate.checkpoints": 1}
     space = explore.load_space(EXAMPLE, changes)
     explore.run(space, db=tmp_path / "studies.db", out=tmp_path, rating=0, report=False, quiet=True)
@@ -208,7 +211,7 @@ def test_a_study_outlives_its_game_file_and_notices_new_rules(tmp_path, load):
     assert explore.match(str(path), "trial:0", "random", games=4, **places)["games"] == 4
     assert "ladder" in explore.rate(workers=1, quiet=True, **places)["games"]
 
-    edited(tmp_path, "def outcome(state): return 1 if state[0] & 1 else None\nMAX_PLIES = 6")
+    edited(tmp_path, "MAX_PLIES = 6")
     assert (
         "game"
         in command_process("run", "space.yaml", "--budget", "1s", cwd=tmp_path, status=2).stderr
