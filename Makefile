@@ -46,5 +46,5 @@ docs: $(INSTALLED)  ## rewrites the reference page from the code
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev,cluster,postgres,play,openspiel,onnx]'
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev,cluster,postgres,play,openspiel,onnx,tensorboard,mlflow]'
 	touch $@

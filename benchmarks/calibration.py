@@ -20,6 +20,7 @@ from benchmarks.comparison import Comparison
 from measure import effects, finals, ranking
 from measure.intervals import FloatArray
 from measure.results import TALLY_COLUMNS, StudyResults
+from measure.scales import RATES
 from measure.standings import Standings
 
 STUDIES = 200
@@ -182,7 +183,7 @@ def judge(study: MadeUpStudy, standings: Standings) -> dict[str, float]:
     # The hardest target: one that the best design just misses.
     lows = standings.assured(standings.order, standings.objective_stage)
     names, features = list(_AXES), standings.model.features
-    means = {a: effects.level_means(features, standings.draws, a) for a in features.codings}
+    means = {a: effects.level_means(features, standings.draws, a, RATES) for a in features.codings}
     by_axis = effects.axis_effects({names[axis]: each[..., -1] for axis, each in means.items()})
     is_whole = len(truths) == np.prod([len(values) for values in _AXES.values()])
     ranges = {name: np.ptp(study.designs.assign(t=truths).groupby(name).t.mean()) for name in names}
@@ -196,7 +197,7 @@ def judge(study: MadeUpStudy, standings: Standings) -> dict[str, float]:
         study.idle_axis in by_axis and by_axis[study.idle_axis].matters,
         is_whole
         and any(
-            e.is_small and not e.matters and ranges[n] > effects.FREE_BELOW
+            e.is_small(RATES) and not e.matters and ranges[n] > effects.FREE_POINTS * RATES.point
             for n, e in by_axis.items()
         ),
     ]

@@ -35,7 +35,7 @@ def judge(game: str, seed: int) -> dict[str, float]:
     whole = _standings(rows[is_seen], axes, 1)
 
     forecast = _expected(seen, seen.objective_stage)
-    means = judging.ends.groupby("design").rate.mean().to_numpy()
+    means = judging.ends.groupby("design").strength.mean().to_numpy()
     pick, leader = seen.pick, _expected(seen, seen.end).value.argmax()
     scores = np.stack([_expected(judging, judging.end).value, means, forecast.value])
     modelled, observed, forecasts = long_recordings.elos_of(game, scores)

@@ -40,7 +40,7 @@ def recording(game: str, seeds: float = math.inf) -> TabularBenchmark:
     space, rows = space_of(game), checkpoints(game)
     rows = rows[rows.repeat < seeds]
     trials = rows.drop_duplicates("trial", keep="last")
-    return benchmark_from_tables([*space.axes], trials, rows, space.objective["metric"])
+    return benchmark_from_tables([*space.axes], trials, rows, space.objective.metric)
 
 
 def core_seconds_per_node_hour(game: str) -> float:
@@ -52,7 +52,7 @@ def core_seconds_per_node_hour(game: str) -> float:
 def save(database: Database, game: str) -> None:
     """Writes some columns of a game's checkpoints, against the objective's opponent."""
     space = space_of(game)
-    frames = read_frames(database, database.study(space.name), space.objective["opponent"])
+    frames = read_frames(database, database.study(space.name), space.objective.opponent)
     rows = frames.in_space(frames.checkpoints)
     kept = rows[["trial", "checkpoint", "state", "repeat", *space.axes, *_FACTS]]
     kept.to_csv(FOLDER / f"{game}.csv", index=False, float_format="%.6g")

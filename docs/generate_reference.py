@@ -108,7 +108,7 @@ def _setting_groups() -> dict[str, Mapping[str, Setting]]:
         "The top level": STUDY_SETTINGS,
         "`objective`": OBJECTIVE_SETTINGS,
         "`evaluate`": declared_settings(Evaluation),
-        "`needs` of a [command](custom.md#your-own-trainer)": declared_settings(ProgramNeeds),
+        "`needs` of a [command](trainers.md)": declared_settings(ProgramNeeds),
     }
     for name, agent in AGENTS.items():
         if agent.can_play:

@@ -11,6 +11,7 @@ from enum import StrEnum
 from typing import NamedTuple, TypeAlias
 
 EITHER_SIDE = -1  # the `side` of a result that does not tell the two sides apart
+METRIC = "metric"  # the `kind` of a reading that is a number on a program's result line
 
 
 class Phase(StrEnum):
@@ -154,6 +155,12 @@ class Checkpoint:
     readings: Sequence[CheckpointReading] = ()
     # If these weights came from the job's origin: their results under the origin's own rules.
     origin_results: dict[str, tuple[SideResult, SideResult]] = field(default_factory=dict)
+    named_opponents: tuple[str, ...] = ()  # that a program's results named
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        """The numbers that a program reported with it, by name."""
+        return {reading.name: reading.total for reading in self.readings if reading.kind == METRIC}
 
 
 class ResumePoint(NamedTuple):

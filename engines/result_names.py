@@ -1,7 +1,9 @@
-"""The names under which users give counts of games, in a trainer's output or an imported file."""
+"""The names that users give to counts of games and to opponents, in results or in a file."""
 
 import re
 from collections.abc import Mapping
+
+from engines.player_specs import RANDOM
 
 COUNTS = "wins", "draws", "losses"
 
@@ -18,6 +20,14 @@ _NAME_BY_LETTERS = {
     for word in (name, *synonyms)
     for prefix in ("", "n", "num")
 }
+_RANDOM_PLAYER = re.compile(
+    r"(uniform.?)?rand(om)?(.?(player|agent|bot|policy|opponent|play))?", re.IGNORECASE
+)
+
+
+def opponent_name(name: str) -> str:
+    """Returns RANDOM for any `name` of a random player, such as `RandomPlayer`, or else `name`."""
+    return RANDOM if _RANDOM_PLAYER.fullmatch(name.strip()) else name.strip()
 
 
 def count_name(word: str) -> str | None:

@@ -36,6 +36,7 @@ class Setting:
     table_schema: TableSchema | None = None  # of the file that it names; its value is a RecordTable
     # A command's parameter: its values are passed on as written, and its choices are one space's.
     is_verbatim: bool = False
+    json_choices: tuple[str, ...] = ()  # those of its choices that are JSON, such as null or a list
     unread_if: tuple[tuple[str, Value], ...] = ()  # values of other settings; any one makes it idle
     numbers: tuple[float, ...] = ()  # the only ones that are allowed, if not all from low to high
     may_gain_choices: bool = False  # in mid-study, since a user's file declares them
@@ -64,7 +65,7 @@ def setting(
     """Returns a dataclass field that carries a `Setting` with these attributes."""
     pairs = tuple((name, value) for name, values in (unread_if or {}).items() for value in values)
     declaration = Setting(
-        default, help, low, high, choices, smoke_limit, table_schema, False, pairs
+        default, help, low, high, choices, smoke_limit, table_schema, unread_if=pairs
     )
     field: V = declaration.as_field()
     return field

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from explore.api.extrapolate import extrapolate
     from explore.api.forecast import forecast
     from explore.api.import_csv import import_csv
-    from explore.api.init import init
+    from explore.api.init import init, init_from
     from explore.api.match import komi, match, tournament, uhp
     from explore.api.meter import meter, metered, stop_at
     from explore.api.model import export_model, load_model
@@ -41,6 +41,7 @@ __all__ = [
     "front",
     "import_csv",
     "init",
+    "init_from",
     "komi",
     "load_model",
     "load_space",
@@ -67,7 +68,7 @@ _NAMES_BY_MODULE = {
     "api.extrapolate": ["extrapolate"],
     "api.forecast": ["forecast"],
     "api.import_csv": ["import_csv"],
-    "api.init": ["init"],
+    "api.init": ["init", "init_from"],
     "api.match": ["komi", "match", "tournament", "uhp"],
     "api.meter": ["meter", "metered", "stop_at"],
     "api.model": ["export_model", "load_model"],

@@ -13,6 +13,7 @@ from typing import Any
 from engines.settings import Setting, Value
 from engines.tables import identifier
 from explore.errors import InputError, suggestion
+from measure.objective import MAXIMIZE, MINIMIZE
 from measure.units import TrainingLength
 
 MAX_NAME_LENGTH = 100
@@ -125,6 +126,13 @@ def parse_rate(text: str) -> float:
     if not 0 < (rate := _parse_fraction(text)) <= 1:
         raise ValueError(f"{text.strip()} is out of range; write a rate like 0.9 or 90%")
     return rate
+
+
+def parse_direction(text: str) -> str:
+    """Returns MAXIMIZE or MINIMIZE, which may also be spelled with an s, or cut to `max`."""
+    word = text.strip().lower().replace("ise", "ize")
+    spelled = {"max": MAXIMIZE, "min": MINIMIZE}.get(word, word)
+    return str(parse_setting(spelled, Setting(MAXIMIZE, choices=(MAXIMIZE, MINIMIZE))))
 
 
 def parse_share(text: str) -> float:

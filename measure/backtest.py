@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
-from measure.intervals import Z, arcsine
+from measure.intervals import FloatArray, Z, arcsine
 from measure.stages import MIN_DOUBLINGS_SEEN
 from measure.standings import Standings
 
@@ -21,7 +20,7 @@ class Backtest(NamedTuple):
     multiple: float  # of the training that the forecasts had seen
     designs: int
     coverage: float  # the share of the results in their 95% intervals, which allow for their noise
-    mean_error: float  # of the rate, without its sign; it includes that noise
+    mean_error: float  # of the objective, without its sign; it includes that noise
     bias: float  # above 0 if the forecasts were too high
     rank_correlation: float | None  # Spearman's, of forecasts and results
     pick_result: float  # of the design with the best forecast
@@ -39,25 +38,37 @@ def backtest(standings: Standings) -> Backtest:
     rows = rows[rows.design.isin(designs[:_MAX_DESIGNS])]
     early = _early_standings(standings, rows, cut)
     late = rows[rows.is_last].groupby(rows.trial.map(early.design_of))
-    numbers, results = np.array(list(late.groups), int), late.rate.mean().to_numpy()
+    numbers, results = np.array(list(late.groups), int), late.strength.mean().to_numpy()
 
-    draws = expit(early.curves.logits(numbers, -doublings[cut]).astype(float))
-    forecasts = draws.mean(0)
-    # Intervals are in arcsines of rates, where the noise of games is the same at any rate.
-    of_seeds = early.model.seed_variance(forecasts, early.end) / (forecasts * (1 - forecasts))
-    noise = (of_seeds / late.size() + 1 / late.distinct_games.sum()).to_numpy() / 4
-    misses = np.abs(arcsine(results) - arcsine(forecasts))
+    draws, scale = early.curves.logits(numbers, -doublings[cut]).astype(float), early.scale
+    forecasts, leads = scale.mean(draws), early.expected(numbers, early.end).value
+    seeds, games = late.size().to_numpy(), late.distinct_games.sum().to_numpy()
     ranks = pd.DataFrame({"forecasts": forecasts, "results": results}).corr("spearman").iloc[0, 1]
     return Backtest(
         multiple=float(2 ** -doublings[cut]),
         designs=len(numbers),
-        coverage=float(np.mean(misses <= Z * np.sqrt(arcsine(draws).var(0) + noise))),
+        coverage=float(np.mean(np.abs(_z_scores(early, draws, results, seeds, games)) <= Z)),
         mean_error=float(np.abs(forecasts - results).mean()),
         bias=float((forecasts - results).mean()),
         rank_correlation=float(ranks) if len(numbers) >= _MIN_RANKED and pd.notna(ranks) else None,
-        pick_result=float(results[forecasts.argmax()]),
-        early_leader_result=float(results[early.expected(numbers, early.end).value.argmax()]),
+        pick_result=float(results[(scale.sign * forecasts).argmax()]),
+        early_leader_result=float(results[(scale.sign * leads).argmax()]),
     )
+
+
+def _z_scores(
+    early: Standings, draws: FloatArray, results: FloatArray, seeds: FloatArray, games: FloatArray
+) -> FloatArray:
+    """Returns how far the `results` of so many `seeds` and `games` lie from the logits' `draws`."""
+    scale, model = early.scale, early.model
+    if not early.study.is_rate:
+        noise = model.posterior.prior.seeds[early.end, early.end] / seeds
+        return np.asarray((scale.logit(results) - draws.mean(0)) / np.sqrt(draws.var(0) + noise))
+    # On arcsines of rates, the noise of games is the same at any rate.
+    forecasts = scale.mean(draws)
+    of_seeds = model.seed_variance(forecasts, early.end) / scale.slope(forecasts)
+    variances = arcsine(scale.value(draws)).var(0) + (of_seeds / seeds + 1 / games) / 4
+    return np.asarray((arcsine(results) - arcsine(forecasts)) / np.sqrt(variances))
 
 
 def _early_standings(standings: Standings, rows: pd.DataFrame, cut: int) -> Standings:

@@ -1,6 +1,6 @@
 """Reads from the model of strength what each axis does, and which pairs of axes interact.
 
-A level's mean is the rate that the study's designs would have on average, if each were moved to
+A level's mean is the strength that the study's designs would have on average, if each were moved to
 that level. So an effect is adjusted for the other axes, even on a partial grid. What the
 designs at a level have in common, and the axes do not explain, counts for that level too.
 """
@@ -8,13 +8,14 @@ designs at a level have in common, and the axes do not explain, counts for that 
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from scipy.special import chdtrc, expit
+from scipy.special import chdtrc
 
 from measure.features import Features
 from measure.intervals import INTERVAL_LEVEL, FloatArray, interval_of
+from measure.scales import Scale
 from measure.strength import StrengthDraws
 
-FREE_BELOW = 0.03  # an axis is free to choose if its best and worst values are surely this close
+FREE_POINTS = 3  # an axis is free to choose if its best and worst values are surely this close
 _FALSE_DISCOVERY_RATE = 0.025  # half of what is claimed, since a prior is never quite right
 _FREE_QUANTILE = 0.998  # since several axes are judged, and rates near 100% hide large effects
 _MAX_AVERAGED_DESIGNS = 240
@@ -25,7 +26,7 @@ _Key = TypeVar("_Key")
 class Effect(NamedTuple):
     """The effect of an axis or a pair. Its cells are its levels, or their pairs in row order."""
 
-    draws: FloatArray  # [draws, cells]: what each cell adds to the rate
+    draws: FloatArray  # [draws, cells]: what each cell adds to the objective
     p_value: float  # of Wald's test of no effect
     matters: bool = False  # whether that is significant, allowing for the number of tests
 
@@ -39,18 +40,18 @@ class Effect(NamedTuple):
         return interval_of(self.draws)
 
     @property
-    def best_minus_worst(self) -> FloatArray:
-        """[draws]: the lead of the cell that seems best over the one that seems worst."""
+    def highest_minus_lowest(self) -> FloatArray:
+        """[draws]: the lead of the cell that seems highest over the one that seems lowest."""
         return self.draws[:, self.estimates.argmax()] - self.draws[:, self.estimates.argmin()]
 
-    @property
-    def is_small(self) -> bool:
-        """Whether all its cells are within FREE_BELOW of each other, with at least 95% chance."""
-        return bool(np.quantile(np.ptp(self.draws, axis=1), _FREE_QUANTILE) < FREE_BELOW)
+    def is_small(self, scale: Scale) -> bool:
+        """Returns whether all its cells are within FREE_POINTS, with at least 95% chance."""
+        largest = np.quantile(np.ptp(self.draws, axis=1), _FREE_QUANTILE)
+        return bool(largest < FREE_POINTS * scale.point)
 
 
-def level_means(features: Features, draws: StrengthDraws, axis: int) -> FloatArray:
-    """Returns [draws, levels, stages]: the mean rate at each level of `axis`, where it applies."""
+def level_means(features: Features, draws: StrengthDraws, axis: int, scale: Scale) -> FloatArray:
+    """Returns [draws, levels, stages]: the mean at each level of `axis`, where it applies."""
     coding = features.codings[axis]
     logits, weights = (each[::_DRAW_STEP] for each in draws)
     shares = (coding.shares / coding.shares.sum(0)).T  # [levels, designs]
@@ -59,7 +60,7 @@ def level_means(features: Features, draws: StrengthDraws, axis: int) -> FloatArr
     means = np.empty_like(own_parts)
     for level in range(len(shares)):
         rows = features.rows(designs[:_MAX_AVERAGED_DESIGNS], (axis, level))
-        means[:, level] = expit(np.tensordot(rows, weights, (1, 1)) + own_parts[:, level]).mean(0)
+        means[:, level] = scale.mean(np.tensordot(rows, weights, (1, 1)) + own_parts[:, level])
     return np.asarray(means)
 
 
@@ -80,23 +81,23 @@ def axis_effects(means: dict[_Key, FloatArray]) -> dict[_Key, Effect]:
 
 
 def pair_effects(
-    features: Features, draws: StrengthDraws, stage: int
+    features: Features, draws: StrengthDraws, stage: int, scale: Scale
 ) -> dict[tuple[int, ...], Effect]:
     """Returns the interaction of each pair at `stage`, the clearest first.
 
     Axes interact if their effects do not add up in logits, so the ceiling of 100% is no
-    interaction. It is given in points at the mean design's rate, and tested by Bonferroni's rule.
+    interaction. It is given at the mean design's strength, and tested by Bonferroni's rule.
     As for a level, the designs' own parts count as far as they follow the pair.
     """
     logits, weights = (each[::_DRAW_STEP, :, stage] for each in draws)
     own_parts = logits - weights @ features.matrix.T
     pairs = [term for term in features.terms if len(term.axes) == 2]
-    rate, effects = expit(logits).mean(dtype=float), {}
+    slope, effects = scale.slope(scale.mean(logits.ravel())), {}
     for term in pairs:
         columns, cells = features.matrix[:, term.columns], features.cells(term)
         ridge = columns.T @ columns + np.eye(columns.shape[1]) / 4  # a cell may have no design
         total = weights[:, term.columns] + np.linalg.solve(ridge, (own_parts @ columns).T).T
-        sizes, p_value = rate * (1 - rate) * total @ np.vstack(list(cells)).T, _wald_p_value(total)
+        sizes, p_value = slope * total @ np.vstack(list(cells)).T, _wald_p_value(total)
         effects[term.axes] = Effect(sizes, p_value, p_value <= (1 - INTERVAL_LEVEL) / len(pairs))
     return dict(sorted(effects.items(), key=lambda entry: entry[1].p_value))
 

@@ -18,11 +18,13 @@ from measure.intervals import Z
 from measure.results import CONFIRMATION, RACE
 from measure.standings import Standings
 
-TOLERANCE = 0.02  # on the pick's margin
-HALF_WIDTH = 0.03  # that the confirmation aims at, for the headline's interval
+# These two are in points of the objective's scale.
+_TOLERANCE = 2  # on the pick's margin
+_HALF_WIDTH = 3  # that the confirmation aims at, for the headline's interval
 _MIN_CONFIRMATION_SEEDS = 5
 _RACE_ROUNDS = 6  # about so many share the race's seeds; each needs a new fit
 _MAX_SEEDS_FORESEEN = 2000
+_MIN_VARIANCE = 1e-100  # of a design whose draws all lie at a bound of the scale
 _MIN_LONG_SEEDS = 6  # one alone tells only of the curve that all designs share
 
 
@@ -31,6 +33,11 @@ class FinalsRound(NamedTuple):
 
     stage: str  # RACE or CONFIRMATION
     designs: list[int]  # one for each seed; none if the finals are over
+
+
+def tolerance(standings: Standings) -> float:
+    """Returns the margin within which the pick is as good as the best design."""
+    return _TOLERANCE * standings.scale.point
 
 
 def seed_doublings(standings: Standings, budgets: float, max_multiple: float) -> int:
@@ -63,7 +70,7 @@ def next_round(
     reserve = min(seeds_to_confirm(standings), max(2, (played + affordable) // 2)) if reaches else 0
     held_out = len(standings.held_out_rows(standings.pick))
     can_confirm = reaches and affordable + held_out >= 2  # if not, the race has the last seed
-    if standings.margin > TOLERANCE and (affordable > reserve or not can_confirm):
+    if standings.margin > tolerance(standings) and (affordable > reserve or not can_confirm):
         share = (played + affordable - reserve) / _RACE_ROUNDS
         count = min(max(1, affordable - reserve), workers * max(1, round(share / workers)))
         return FinalsRound(RACE, _race_seeds(standings, count))
@@ -78,14 +85,15 @@ def next_round(
 def is_confirmed(standings: Standings) -> bool:
     """Returns whether held-out seeds give the pick's strength as closely as is aimed at."""
     confirmed = standings.confirmed(standings.pick)
-    return confirmed is not None and confirmed.high - confirmed.low <= 2 * HALF_WIDTH
+    width = 2 * _HALF_WIDTH * standings.scale.point
+    return confirmed is not None and confirmed.high - confirmed.low <= width
 
 
 def seeds_to_confirm(standings: Standings) -> int:
     """Returns how many held-out seeds the pick is expected to need."""
-    rate = standings.expected(standings.pick, standings.objective_stage).value
-    variance = standings.trial_variance(rate)
-    return max(_MIN_CONFIRMATION_SEEDS, 2 + math.ceil(variance * (Z / HALF_WIDTH) ** 2))
+    strength = standings.expected(standings.pick, standings.objective_stage).value
+    variance, half_width = standings.trial_variance(strength), _HALF_WIDTH * standings.scale.point
+    return max(_MIN_CONFIRMATION_SEEDS, 2 + math.ceil(variance * (Z / half_width) ** 2))
 
 
 def seeds_to_settle(standings: Standings) -> int:
@@ -95,16 +103,22 @@ def seeds_to_settle(standings: Standings) -> int:
     of its seeds, among as many designs as now have a real chance.
     """
     seeds = seeds_to_confirm(standings) if standings.reaches_horizon(standings.max_doublings) else 0
-    if standings.margin <= TOLERANCE:
+    if standings.margin <= tolerance(standings):
         held_out = len(standings.held_out_rows(standings.pick))
         return 0 if is_confirmed(standings) or not seeds else max(2, seeds - held_out)
-    draws, chances = standings.rate_draws, standings.chances
+    draws, chances = standings.ranking_draws, standings.chances
     rivals = chances.sum() ** 2 / np.square(chances).sum()
     # What is known of a rival now is worth so many seeds.
-    variance = standings.trial_variance(float(draws[:, standings.pick].mean()))
-    worth = (variance / draws.var(0)) @ chances
-    more = rivals * worth * ((standings.margin / TOLERANCE) ** 2 - 1)
+    variance = _pick_variance(standings)
+    worth = (variance / draws.var(0).clip(_MIN_VARIANCE)) @ chances
+    more = rivals * worth * ((standings.margin / tolerance(standings)) ** 2 - 1)
     return seeds + min(_MAX_SEEDS_FORESEEN, math.ceil(more))
+
+
+def _pick_variance(standings: Standings) -> float:
+    """Returns the variance of a new trial of the pick, in what ranks the designs."""
+    strength = standings.expected(standings.pick, standings.ranking_stage).value
+    return max(_MIN_VARIANCE, standings.trial_variance(strength))
 
 
 def _played_doublings(standings: Standings) -> list[int]:
@@ -123,10 +137,10 @@ def _race_seeds(standings: Standings, count: int) -> list[int]:
     designs = standings.order[~has_failed(standings)[standings.order]]
     if not len(designs):
         return []
-    draws = standings.rate_draws[:, designs]
+    draws = standings.ranking_draws[:, designs]
     gains = np.maximum(0, draws - draws[:, :1]).mean(0)
-    noise = standings.trial_variance(float(draws[:, 0].mean()))
-    precisions, chosen = 1 / draws.var(0), []
+    noise = _pick_variance(standings)
+    precisions, chosen = 1 / draws.var(0).clip(_MIN_VARIANCE), []
     added = np.zeros(len(designs))
     for _ in range(count):
         rival = int((gains * precisions / (precisions + added)).argmax())

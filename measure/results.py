@@ -14,12 +14,13 @@ import pandas as pd
 from measure.intervals import FloatArray, IntArray, wilson_interval
 from measure.league import finalist_count
 from measure.meter import overall_method
+from measure.objective import MINIMIZE, RATE_METRICS
 from measure.units import JOULES_PER_MWH, SECONDS_PER_HOUR
 
 COUNT_COLUMNS = ["wins", "draws", "losses"]
 DUPLICATES = "duplicates"  # the games among those that only copy another, and so add no evidence
 TALLY_COLUMNS = [*COUNT_COLUMNS, DUPLICATES]
-RATE_COLUMNS = ["win_rate", "score"]
+RATE_COLUMNS = list(RATE_METRICS)
 SPEED_COLUMNS = ["games_per_second", "joules_per_game"]  # of the games that a player simulates
 INHERITED_COSTS = ["node_hours", "energy_mwh", "train_node_hours"]  # from a trial's origin
 
@@ -41,7 +42,7 @@ class StudyResults(NamedTuple):
     """What the model needs of a study. Rates are against the objective's opponent."""
 
     axes: Mapping[str, list[Any]]
-    metric: str
+    metric: str  # the column of the objective
     trials: pd.DataFrame  # those of the space and of the finals, with their parameters
     checkpoints: pd.DataFrame
     finals: pd.Series  # by trial, its stage of the finals: RACE or CONFIRMATION
@@ -52,6 +53,22 @@ class StudyResults(NamedTuple):
     training: pd.Series | None = None
     long_seeds: Mapping[int, int] = MappingProxyType({})  # by trial, its doublings of the budget
     horizon: float = 1  # the multiple of the budget at which the designs are ranked
+    direction: str | None = None  # as in `Objective`
+
+    @property
+    def is_rate(self) -> bool:
+        """Whether the objective is a rate, and all its results have their number of games."""
+        if self.direction is None:
+            return True
+        if self.metric not in RATE_COLUMNS or self.sign < 0:
+            return False
+        rows = self.checkpoints.dropna(subset=self.metric)
+        return bool(rows.games.notna().all() and rows[self.metric].between(0, 1).all())
+
+    @property
+    def sign(self) -> int:
+        """The factor that makes a better value of the objective a higher one."""
+        return -1 if self.direction == MINIMIZE else 1
 
 
 def player_name(trial: int, checkpoint: int | None) -> str:

@@ -24,7 +24,7 @@ MIN_DOUBLINGS_SEEN = 0.95  # from the first stage to the end, for a learning cur
 
 
 class Stages(NamedTuple):
-    """A study's results by stage. A row has its `trial`, `checkpoint`, `rate` and games."""
+    """A study's results by stage. A row has its `trial`, `checkpoint`, `strength` and games."""
 
     rows: pd.DataFrame  # with `stage`, and `is_last` where a complete trial ends with the budget
     ends: pd.DataFrame  # the last of each complete trial, with its `doublings` of the budget
@@ -44,8 +44,8 @@ def find_stages(study: StudyResults, held_out: Collection[int]) -> Stages:
     rows = study.checkpoints.dropna(subset=study.metric)
     training = 2.0 ** rows.checkpoint.astype(float) if study.training is None else study.training
     rows = rows[["trial", "checkpoint", "state"]].assign(
-        rate=rows[study.metric].astype(float),
-        distinct_games=distinct_games(rows, study.metric),
+        strength=rows[study.metric].astype(float),
+        distinct_games=distinct_games(rows, study.metric) if study.is_rate else 1.0,
         has_origin=rows.trial.isin(study.with_origin),
         is_last=~rows.trial.duplicated(keep="last") & (rows.state == "complete"),
         doublings=rows.trial.map(dict(study.long_seeds)).astype(float).fillna(0),

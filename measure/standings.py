@@ -16,15 +16,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from measure import ranking, results
 from measure.features import Features
-from measure.intervals import CLAIM_LEVEL, FloatArray, IntArray, t_quantile, wilson_interval
+from measure.intervals import CLAIM_LEVEL, FloatArray, IntArray, t_quantile
 from measure.learning_curves import LearningCurves
+from measure.objective import is_share_name
 from measure.results import StudyResults
+from measure.scales import RATES, NumberScale, Scale, link_for
 from measure.stages import distinct_games, find_stages
-from measure.strength import PRIORS, StrengthDraws, StrengthModel, TrialResults, max_features
+from measure.strength import StrengthDraws, StrengthModel, TrialResults, max_features
 
 MARGIN_LEVEL = 0.9  # the probability with which the pick is within its margin of the best
 _MARGIN_QUANTILE = 0.99  # higher, so that it holds even where one design is an outlier
@@ -42,10 +43,10 @@ class Estimate(NamedTuple):
     high: Any
 
     @classmethod
-    def of_logits(cls, draws: np.ndarray) -> "Estimate":
-        """Summarises `draws` [draws, ...] of logits."""
-        ends = np.quantile(draws, [_TAIL, 1 - _TAIL], axis=0)
-        return cls(expit(draws).mean(0, dtype=float), *expit(ends.astype(float)))
+    def of_logits(cls, draws: np.ndarray, scale: Scale) -> "Estimate":
+        """Summarises `draws` [draws, ...] of logits, as values on a `scale`."""
+        ends = np.quantile(draws, [_TAIL, 1 - _TAIL][:: scale.sign], axis=0)
+        return cls(scale.mean(draws), *scale.value(ends.astype(float)))
 
     @staticmethod
     def interval(draws: FloatArray) -> list[float]:
@@ -115,6 +116,17 @@ class Standings:
         return codes
 
     @cached_property
+    def scale(self) -> Scale:
+        """The scale of the objective, on which the held-out seeds have no bearing."""
+        study, rows = self.study, self.rows[~self.rows.trial.isin(self.held_out)]
+        if study.is_rate or rows.empty:
+            return RATES
+        values, stages = rows.strength.to_numpy(float), rows.stage.to_numpy(int)
+        link = link_for(values, study.sign, is_share=is_share_name(study.metric))
+        within = stages <= self.end  # long seeds are of the leaders alone
+        return NumberScale.fit(values[within], stages[within], self.doublings, study.sign, link)
+
+    @cached_property
     def model(self) -> StrengthModel:
         """The model of every result that is not held out. There must be one."""
         values = np.empty(self.parameters.shape)
@@ -126,8 +138,9 @@ class Standings:
         doublings = np.append(self.doublings, [self.doublings[-1] + 1] if self.has_playoff else [])
         is_ordered = ~self.parameters.columns.isin(self.codes)
         features = Features(values, is_ordered, max_features(len(doublings)))
-        priors = PRIORS if self.study.learns else PRIORS.without_seeds()
-        observed = self._trial_results(len(doublings))
+        priors = self.scale.priors()
+        priors = priors if self.study.learns else priors.without_seeds()
+        observed = self.scale.observed(self._trial_results(len(doublings)))
         return StrengthModel(features, observed, priors=priors, doublings=doublings)
 
     @cached_property
@@ -156,7 +169,7 @@ class Standings:
         designs = np.unique(ends.design.to_numpy(int))
         if not len(designs):
             return designs
-        strengths = self.expected(designs, self.ranking_stage).value
+        strengths = self.scale.sign * self.expected(designs, self.ranking_stage).value
         return designs[np.argsort(-strengths, kind="stable")]
 
     @property
@@ -165,9 +178,10 @@ class Standings:
         return int(self.order[0])
 
     @cached_property
-    def rate_draws(self) -> FloatArray:
-        """[draws, designs]: the rates by which the designs are ranked."""
-        return np.asarray(expit(self.draws.designs[:, :, self.ranking_stage].astype(float)))
+    def ranking_draws(self) -> FloatArray:
+        """[draws, designs]: the values that rank the designs, negated if lower ones are better."""
+        logits = self.draws.designs[:, :, self.ranking_stage].astype(float)
+        return np.asarray(self.scale.sign * self.scale.value(logits))
 
     @cached_property
     def chances(self) -> FloatArray:
@@ -180,29 +194,31 @@ class Standings:
     @cached_property
     def margin(self) -> float:
         """How far the pick may lie below the best design tried, with probability MARGIN_LEVEL."""
-        regrets = self.rate_draws[:, self.tried].max(1) - self.rate_draws[:, self.pick]
+        regrets = self.ranking_draws[:, self.tried].max(1) - self.ranking_draws[:, self.pick]
         return float(np.quantile(regrets, _MARGIN_QUANTILE))
 
     @property
     def is_saturated(self) -> bool:
         """Whether the leaders win too often for the objective's opponent to tell them apart."""
-        has_rivals = len(self.order) > 1  # without results there is no model
-        return has_rivals and are_saturated(self.expected(self.order, self.objective_stage).value)
+        if len(self.order) < 2 or not self.study.is_rate:  # without results there is no model
+            return False
+        return are_saturated(self.expected(self.order, self.objective_stage).value)
 
     def expected(self, designs: IntArray | int, stages: IntArray | int) -> Estimate:
-        """Returns the mean rate of new seeds of `designs` at `stages`."""
-        return Estimate.of_logits(self.draws.designs[:, designs, stages])
+        """Returns the mean strength of new seeds of `designs` at `stages`."""
+        return Estimate.of_logits(self.draws.designs[:, designs, stages], self.scale)
 
     def assured(self, designs: IntArray, stages: IntArray | int) -> FloatArray:
-        """Returns rates that `designs` reach at `stages` with at least 95% probability."""
+        """Returns strengths that `designs` reach at `stages` with at least 95% probability."""
         draws = self.draws.designs[:, designs, stages]
-        return np.asarray(expit(np.quantile(draws, 1 - CLAIM_LEVEL, axis=0)), float)
+        return np.asarray(self.scale.value(np.quantile(draws, 1 - CLAIM_LEVEL, axis=0)), float)
 
-    def trial_variance(self, rate: float) -> float:
-        """Returns the variance of a new trial's final rate, from its seed and from its games."""
+    def trial_variance(self, strength: float) -> float:
+        """Returns the variance of a new trial's final result, from its seed and from its games."""
         games = np.median(self.rows.distinct_games[self.rows.stage == self.end])
         stage = len(self.doublings) - 1 if self.has_horizon else self.end
-        return self.model.seed_variance(rate, stage) + rate * (1 - rate) / float(games)
+        of_seed = self.scale.seed_variance(self.model, strength, stage)
+        return float(of_seed + self.scale.game_variance(strength, games))
 
     def held_out_rows(self, design: int) -> pd.DataFrame:
         """Returns the last checkpoints of the held-out seeds of `design` that reach the horizon."""
@@ -210,20 +226,20 @@ class Standings:
         return ends[(ends.design == design) & ends.trial.isin(self.held_out)]
 
     def confirmed(self, design: int) -> Estimate | None:
-        """Returns the mean rate of the held-out seeds of `design`, or None with fewer than two.
+        """Returns the mean of the held-out seeds of `design`, or None with fewer than two.
 
-        The interval is Wilson's for a number of games that would be as noisy. The seeds' own
-        variance is pooled with the model's, since a few may well miss the long lower tail.
+        The seeds' own variance is pooled with the model's, since a few may well miss the long lower
+        tail.
         """
         rows = self.held_out_rows(design)
         if (seeds := len(rows)) < 2:
             return None
-        rate, games = float(rows.rate.mean()), float(rows.distinct_games.sum())
-        smoothed, dof = (rate * games + 1) / (games + 2), _MODEL_DOF + seeds - 1
-        usual, squares = self.trial_variance(smoothed), (seeds - 1) * float(rows.rate.var())
+        mean, games = float(rows.strength.mean()), float(rows.distinct_games.sum())
+        usual, dof = self.trial_variance(self.scale.smoothed(mean, games)), _MODEL_DOF + seeds - 1
+        squares = (seeds - 1) * float(rows.strength.var())
         variance = max(usual, (_MODEL_DOF * usual + squares) / dof) / seeds
-        games = smoothed * (1 - smoothed) / variance
-        return Estimate(rate, *map(float, wilson_interval(rate * games, games, t_quantile(dof))))
+        ends = self.scale.interval(mean, games, variance, t_quantile(dof))
+        return Estimate(mean, *map(float, ends))
 
     @property
     def headline(self) -> Estimate:
@@ -234,7 +250,7 @@ class Standings:
         rows = self.rows[~self.rows.trial.isin(self.held_out)]
         trials, places = np.unique(rows.trial.to_numpy(int), return_inverse=True)
         rates, games = np.full((len(trials), stages), np.nan), np.zeros((len(trials), stages))
-        rates[places, rows.stage], games[places, rows.stage] = rows.rate, rows.distinct_games
+        rates[places, rows.stage], games[places, rows.stage] = rows.strength, rows.distinct_games
         if self.has_playoff:
             playoff = results.with_rates(self._playoff)
             places = np.searchsorted(trials, playoff.index.to_numpy(int))

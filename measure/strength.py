@@ -12,6 +12,8 @@ Rates are fitted by quasi-likelihood (Breslow and Clayton, 1993), which averages
 not as logits. So a mean is right whatever the shape of the seeds' luck, and the odd seed that fails
 to learn lowers it as much as it should. A design's own part is small, but about one design in a
 study may be an *outlier*, which no effect predicts.
+
+An objective that is no rate comes as logits already (`measure.scales`), and its noise is normal.
 """
 
 from functools import cached_property
@@ -37,7 +39,7 @@ from measure.posterior import (
 MAX_STAGES = 8
 _MAX_WEIGHTS = 900  # features × stages; the time of a fit grows with the cube of this
 _MAX_FITTED_DESIGNS = 600  # from which the hyperparameters are learned
-_MAX_SPAN = 3  # in places, from the first stage to the last
+MAX_SPAN = 3  # in places, from the first stage to the last
 _OUTLIER_STD = 1.25  # in logits
 # Seeds differ by less in points near 0% and 100%, and by more in logits. With 0 their spread would
 # be the same in logits at any rate, and with 1 it would be beta-binomial.
@@ -105,6 +107,7 @@ class TrialResults(NamedTuple):
     designs: IntArray  # [trials]: rows of the features
     rates: FloatArray  # [trials, stages]; NaN for games that are under way, or were never played
     games: FloatArray  # [trials, stages]: as many won or lost games would be as noisy; 0 for none
+    are_logits: bool = False  # if so, `rates` has logits, and `games` their precisions
 
 
 class StrengthDraws(NamedTuple):
@@ -158,7 +161,7 @@ class StrengthModel:
         self.z_scores = np.zeros(_NAMED + features.axis_count) if start is None else start
         self._priors = priors
         doublings = np.arange(self.stages, dtype=float) if doublings is None else doublings
-        self.places_per_doubling = _MAX_SPAN / max(_MAX_SPAN, float(np.ptp(doublings)))
+        self.places_per_doubling = MAX_SPAN / max(MAX_SPAN, float(np.ptp(doublings)))
         self.places = (doublings - doublings[-1]) * self.places_per_doubling
         self._curve = curve_covariance(self.stages, priors.step_std)
         self._outlier_variances = np.zeros(len(features.matrix))
@@ -242,16 +245,21 @@ class StrengthModel:
 
     def _observations(self, logits: FloatArray, kept: IntArray | None = None) -> Observations:
         """Returns all results linearised at `logits`, or the finished games of `kept` designs."""
-        designs, rates, games = self._results
+        designs, rates, games, are_logits = self._results
         guesses, count = logits[designs], len(logits)
         if kept is not None:
             rows = np.isin(designs, kept)
             designs, guesses, count = np.searchsorted(kept, designs[rows]), guesses[rows], len(kept)
             rates, games = rates[rows], games[rows] * ~np.isnan(rates[rows])
-        slopes, trials = expit(guesses) * expit(-guesses), np.arange(len(designs))
+        trials = np.arange(len(designs))
+        sums = csr_array((np.ones(len(designs)), (designs, trials)), (count, len(designs)))
+        if are_logits:
+            logits = np.where(np.isnan(rates), guesses, rates)
+            return Observations(designs, sums, logits, games, np.ones(games.shape))
+        slopes = expit(guesses) * expit(-guesses)
         return Observations(
             designs,
-            csr_array((np.ones(len(designs)), (designs, trials)), (count, len(designs))),
+            sums,
             guesses + np.nan_to_num(rates - expit(guesses)) / slopes,
             games * slopes,
             (4 * slopes) ** (-_SEED_POWER / 2),
@@ -325,8 +333,12 @@ class StrengthModel:
 
 def _own_logits(results: TrialResults, guesses: FloatArray, weight: float) -> FloatArray:
     """Returns the logits of each design's mean rates, with `guesses` as so many more seeds."""
-    smoothed = (results.rates * results.games + 0.5) / (results.games + 1)
-    points, seeds = weight * expit(guesses), np.full(guesses.shape, weight, float)
+    if results.are_logits:
+        smoothed, points = results.rates, weight * guesses
+    else:
+        smoothed = (results.rates * results.games + 0.5) / (results.games + 1)
+        points = weight * expit(guesses)
+    seeds = np.full(guesses.shape, weight, float)
     np.add.at(points, results.designs, np.nan_to_num(smoothed))
     np.add.at(seeds, results.designs, ~np.isnan(smoothed))
-    return np.asarray(logit(points / seeds))
+    return np.asarray(points / seeds if results.are_logits else logit(points / seeds))

@@ -17,6 +17,7 @@ from reports.learning import FROM_CHECKPOINT
 from reports.pooling import SeedSpread
 from reports.ratings import League
 from reports.recommendation import (
+    assumed_spread,
     best_design,
     ceiling,
     certainty,
@@ -43,7 +44,7 @@ def answer(findings: Findings) -> list[Statement]:
         statements += ceiling(findings)
     statements += _what_matters(findings)
     if has_pick:
-        statements += [cheapest(findings), *_unusable_weights(findings)]
+        statements += [*cheapest(findings), *_unusable_weights(findings)]
     statements += [*_mixed_scoring(study), *_self_reported(study), *_regaining(findings)]
     statements += [spend(study), full_space(study), *saving(study)]
     return [*statements, *next_step(findings)] if has_pick else statements
@@ -85,7 +86,7 @@ def _chance_of_best(row: Any) -> str:
 def variance_warnings(findings: Findings) -> Iterator[str]:
     """Yields a warning for a section that shows intervals or chances, if they rest on a prior."""
     if findings.pooled.seed_spread is SeedSpread.UNKNOWN:
-        yield "The spread between seeds is unknown here, and is taken to be as in our own studies."
+        yield f"The spread between seeds is unknown here, and is {assumed_spread(findings.study)}."
 
 
 def energy_warnings(study: StudyData) -> Iterator[str]:
@@ -143,7 +144,7 @@ def _what_matters(findings: Findings) -> Iterator[Statement]:
     if not (sentences := list(effect_sentences(findings))):
         return
     if findings.league:
-        sentences.insert(0, f"By {study.metric_label} against {study.opponent}.")
+        sentences.insert(0, f"By {study.metric_label}{study.against}.")
     yield Statement("What matters", " ".join(sentences))
 
 
@@ -151,9 +152,11 @@ def _self_reported(study: StudyData) -> Iterator[Statement]:
     if not study.is_self_reported:
         return
     text = (
-        "The results are the trainer's own word. They are taken to be against a random player, on "
-        "the same terms in every trial. The costs were metered here, and include its own testing."
+        "The results are the trainer's own word, and are taken to be on the same terms in every "
+        "trial. The costs were metered here, and include its own testing."
     )
+    if study.is_rate and not study.opponent:
+        text += " The results name no opponent: `objective.opponent` gives it a name."
     if undercharged := int((study.trials.cpu_share > _MAX_CPU_SHARE).sum()):
         text += (
             f" {pluralize(undercharged, 'trial')} used more cores than were reserved, and so cost "
@@ -167,7 +170,7 @@ def _regaining(findings: Findings) -> Iterator[Statement]:
         return
     study, designs = findings.study, list(table.groupby("design"))
     text = (
-        f"The old strength is the {study.metric_label} against {study.opponent} of the checkpoint "
+        f"The old strength is the {study.metric_label}{study.against} of the checkpoint "
         "that a design starts from, under that checkpoint's own rules."
     )
     if len(designs) > _MAX_REGAINING_NAMED:

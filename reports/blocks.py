@@ -177,10 +177,10 @@ def estimate_columns(
     return [number_column(heading, frame[name], formatter), interval]
 
 
-def strength_columns(metric_label: str, frame: pd.DataFrame) -> list[TableColumn]:
+def strength_columns(heading: str, frame: pd.DataFrame, formatter: Formatter) -> list[TableColumn]:
     """Returns the column `strength` of `frame`, and its interval from `low` to `high`."""
-    strength = number_column(metric_label.capitalize(), frame.strength, format_percent)
-    return [strength, interval_column(frame.low, frame.high)]
+    strength = number_column(heading, frame.strength, formatter)
+    return [strength, interval_column(frame.low, frame.high, formatter)]
 
 
 def outcome_columns(frame: pd.DataFrame) -> list[TableColumn]:

@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from measure.intervals import Z, t_quantile
+from measure.objective import format_strength
 from measure.text import join_words, pluralize
 from measure.units import format_energy
 from reports import answer, blocks, plotting, recommendation
@@ -47,7 +48,7 @@ def _comparison(studies: Sequence[Findings]) -> Iterator[str]:
     keys = _differing_settings(studies)
     unlike = [key for key in keys if key.startswith(_EVALUATION_PREFIXES) and key not in _COST_ONLY]
     ranked = [each for each in studies if len(each.designs)]
-    ranked.sort(key=lambda each: -each.standings.headline.value)
+    ranked.sort(key=lambda each: -each.study.sign * each.standings.headline.value)
     if unlike:
         yield (
             f"These studies were tested on different terms ({join_words(unlike)}), so their "
@@ -74,12 +75,14 @@ def _comparison(studies: Sequence[Findings]) -> Iterator[str]:
 def _compare_leaders(first: Findings, second: Findings, comparisons: int) -> Iterator[str]:
     """Yields whether the first's best design is stronger, allowing for so many `comparisons`."""
     leader, rival = first.standings.headline, second.standings.headline
+    ours, theirs = (first.study.format_strength(each.value) for each in (leader, rival))
     yield (
-        f"The best design of {first.study.name} is expected to have {leader.value:.1%}, and that "
-        f"of {second.study.name} {rival.value:.1%}."
+        f"The best design of {first.study.name} is expected to have {ours}, and that of "
+        f"{second.study.name} {theirs}."
     )
-    error = np.hypot(leader.value - leader.low, rival.high - rival.value) / Z
-    if leader.value - rival.value <= t_quantile(0, comparisons) * error:
+    higher, lower = (leader, rival)[:: first.study.sign]
+    error = np.hypot(higher.value - higher.low, lower.high - lower.value) / Z
+    if higher.value - lower.value <= t_quantile(0, comparisons) * error:
         yield "They cannot be told apart."
     elif first.best_is_repeated and second.best_is_repeated:
         yield f"That of {first.study.name} is the stronger, with 95% confidence."
@@ -111,7 +114,7 @@ def _differing_settings(studies: Sequence[Findings]) -> dict[str, list[str | Non
 def _overview_table(studies: Sequence[Findings]) -> ReportTable:
     rows = []
     for each in studies:
-        status, forecast = each.study.status, each.extrapolation
+        status, forecast = each.study.status, each.extrapolation if each.study.is_rate else None
         best = each.designs.iloc[0].to_dict() if len(each.designs) else {}
         if best:
             best |= dict(zip(("strength", "low", "high"), each.standings.headline, strict=True))
@@ -127,13 +130,17 @@ def _overview_table(studies: Sequence[Findings]) -> ReportTable:
                 "full_space_node_hours": (each.study.full_space or {}).get("node_hours"),
             }
         )
-    frame, target = pd.DataFrame(rows), f"Node-hours to reach {100 * studies[0].goals.target:g}%"
+    frame, first, target = pd.DataFrame(rows), studies[0].study, studies[0].goals.target
+    reach = f"Node-hours to reach {'a target' if target is None else first.format_target(target)}"
+    formatter = partial(format_strength, is_rate=_are_rates(studies))
     columns = [
         blocks.text_column("Study", frame.study),
         blocks.count_column("Complete trials", frame.complete),
-        *blocks.strength_columns("expected", frame),
+        *blocks.strength_columns("Expected", frame, formatter),
         blocks.number_column("Fresh games", frame.fresh, blocks.format_percent),
-        blocks.number_column(target, frame.target_node_hours, missing="not seen"),
+        blocks.number_column(
+            reach, frame.target_node_hours, missing="" if target is None else "not seen"
+        ),
         blocks.number_column("Elo per tenfold", frame.elo_per_tenfold, blocks.format_signed),
         blocks.number_column("Node-hours spent", frame.node_hours),
         blocks.number_column("Energy spent", frame.energy_mwh, format_energy),
@@ -159,10 +166,18 @@ def _effects_table(studies: Sequence[Findings]) -> Iterator[ReportTable]:
     ]
     if rows:
         frame = pd.DataFrame(rows).sort_values("axis", kind="stable")
-        yield effects.axes_table(frame, ("axis", "study", "best", "worst"))
+        yield effects.axes_table(
+            frame, ("axis", "study", "best", "worst"), is_rate=_are_rates(studies)
+        )
+
+
+def _are_rates(studies: Sequence[Findings]) -> bool:
+    return all(each.study.is_rate for each in studies)
 
 
 def _front_plots(studies: Sequence[Findings]) -> Iterator[Plots]:
+    if not _are_rates(studies) and len({each.study.metric for each in studies}) > 1:
+        return  # they share no axis
     plots = []
     for cost, (name, label, _) in pareto.FRONTS.items():
         if any(cost in each.fronts for each in studies):
@@ -178,7 +193,7 @@ def _draw_fronts(studies: Sequence[Findings], cost: str, axes: Axes) -> None:
         if len(front := each.front(cost)):
             legend[each.study.name] = pareto.draw_front(axes, front, cost, style)
             amounts.append(front[cost])
-    label, *others = {plotting.strength_label(each.study) for each in studies}
-    label = "Each study's own objective (%)" if others else label
-    pareto.set_front_axes(axes, cost, pd.concat(amounts), label)
+    pareto.set_front_axes(axes, cost, pd.concat(amounts), studies[0].study)
+    if len({plotting.strength_label(each.study) for each in studies}) > 1:
+        axes.set_ylabel(f"Each study's own objective{' (%)' if studies[0].study.is_rate else ''}")
     plotting.label_panel(axes, f"Strength against {pareto.FRONTS[cost].label}", legend)

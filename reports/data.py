@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from measure.node import NodeProfile
+from measure.objective import format_gap, format_strength
 from measure.results import StudyResults
 
 SPACE_FILE = "space.yaml"  # the name under which the space file is saved beside the page
@@ -46,8 +48,7 @@ class StudyData:
     axes: Mapping[str, list[Any]]  # the parameters that vary, and their values
     fixed: Mapping[str, Any]  # the parameters that do not
     settings: Mapping[str, Any]  # the rest of its fingerprint: game, budget and evaluation
-    metric: str  # of the objective: "win_rate" or "score"
-    opponent: str  # of the objective
+    opponent: str | None  # of the objective; None if nobody has named it
     status: Mapping[str, Any]  # as `status --json` gives it
     node_profile: NodeProfile  # its latest, which has the prices
     source: Provenance
@@ -89,6 +90,53 @@ class StudyData:
         return bool(self.settings.get("evaluate.league_games"))
 
     @property
+    def metric(self) -> str:
+        """The column of the objective."""
+        return self.results.metric
+
+    @cached_property
+    def is_rate(self) -> bool:
+        """Whether the objective is a rate that is counted in games."""
+        return self.results.is_rate
+
+    @property
+    def sign(self) -> int:
+        """The factor that makes a better strength a higher one."""
+        return self.results.sign
+
+    @property
     def metric_label(self) -> str:
         """The metric as it is written in a sentence."""
-        return self.metric.replace("_", " ")
+        return self.metric.replace("_", " ") if self.is_rate else self.metric
+
+    @property
+    def metric_heading(self) -> str:
+        """The metric as it is written above a column."""
+        return self.metric_label.capitalize() if self.is_rate else self.metric
+
+    @property
+    def against(self) -> str:
+        """The words, after a space, that name the objective's opponent, if that is known."""
+        return f" against {self.opponent}" if self.opponent else ""
+
+    @property
+    def opponent_label(self) -> str:
+        """The objective's opponent as a player, even if it has no name."""
+        return self.opponent or "the opponent"
+
+    def format_strength(self, value: float) -> str:
+        """Returns a `value` of the objective as text."""
+        return format_strength(value, is_rate=self.is_rate)
+
+    def format_target(self, value: float) -> str:
+        """Returns a `value` of the objective that the user gave, with all its digits."""
+        return f"{100 * value:g}%" if self.is_rate else f"{value:g}"
+
+    def format_gap(self, gap: float) -> str:
+        """Returns a difference between two values of the objective as text."""
+        return format_gap(gap, is_rate=self.is_rate)
+
+    def objective_json(self) -> dict[str, str | None]:
+        """Returns the objective for JSON. Only one that is no rate has a `direction`."""
+        direction = {} if self.is_rate else {"direction": self.results.direction}
+        return {"metric": self.metric, "opponent": self.opponent, **direction}

@@ -1,8 +1,8 @@
 """Names the effects of a study's axes: on what ranks the designs, and at each checkpoint.
 
-Effects are differences of rates, averaged over the designs: see `measure.effects`. An axis counts
-only where it applies. A failure is no result, so a value that makes trials fail shows only in the
-diagnostics.
+Effects are differences of the objective, averaged over the designs: see `measure.effects`. An axis
+counts only where it applies. A failure is no result, so a value that makes trials fail shows only
+in the diagnostics.
 """
 
 import math
@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from measure import effects
 from measure.effects import Effect
@@ -55,7 +54,9 @@ class AxisEffects:
         """By axis, [draws, levels, stages]."""
         standings, axis_of = self._standings, self._names.index
         return {
-            name: effects.level_means(standings.model.features, standings.draws, axis_of(name))
+            name: effects.level_means(
+                standings.model.features, standings.draws, axis_of(name), standings.scale
+            )
             for name in self.levels
         }
 
@@ -75,23 +76,27 @@ class AxisEffects:
             return {}
         standings = self._standings
         features, stage = standings.model.features, standings.ranking_stage
-        found = effects.pair_effects(features, standings.draws, stage)
+        found = effects.pair_effects(features, standings.draws, stage, standings.scale)
         return {tuple(self._names[axis] for axis in pair): effect for pair, effect in found.items()}
 
     @cached_property
     def free_axes(self) -> list[str]:
         """The axes whose effect is surely small, and which are not seen to interact."""
         paired = {name for pair, effect in self.by_pair.items() if effect.matters for name in pair}
-        small = (name for name, e in self.by_axis.items() if e.is_small and not e.matters)
+        scale = self._standings.scale
+        small = (name for name, e in self.by_axis.items() if e.is_small(scale) and not e.matters)
         return [name for name in small if name not in paired]
 
     def axis_rows(self) -> list[dict[str, Any]]:
         """Returns `effects` for JSON. An `effect` is the best value's lead over the worst."""
         rows = []
         for name, effect in self.by_axis.items():
-            labels, estimates = self.levels[name].labels, effect.estimates
+            labels, estimates = (
+                self.levels[name].labels,
+                self._standings.scale.sign * effect.estimates,
+            )
             ends = {"best": labels[estimates.argmax()], "worst": labels[estimates.argmin()]}
-            size = _effect_row(effect, effect.best_minus_worst)
+            size = _effect_row(effect, effect.highest_minus_lowest)
             rows.append({"axis": name} | ends | size | {"is_free": name in self.free_axes})
         return rows
 
@@ -120,7 +125,9 @@ class AxisEffects:
             for code, label in enumerate(self.levels[name].labels)
         ]
         if not curves:
-            means = expit(standings.model.draws.designs[:, standings.tried]).mean(1, dtype=float)
+            means = standings.scale.mean(
+                standings.model.draws.designs[:, standings.tried].swapaxes(0, 1)
+            )
             curves = [("", ALL_TRIALS, means, np.ones(len(standings.parameters), bool))]
         for name, label, draws, has_value in curves:
             own = points[has_value[points.design]].groupby("stage")

@@ -113,6 +113,7 @@ class Extrapolation:
     ) -> None:
         self._standings, self.prices = pooled.standings, prices or pooled.study.node_profile
         self.length, self.curves, self._costs = length, self._standings.curves, pooled.budget_costs
+        self._scale = self._standings.scale
         self._designs: IntArray = self._costs.index.to_numpy(int)
         self._log_hours = _log_classes(self._costs.node_hours)
         first_stages = self._standings.rows.groupby("design").stage.min()[self._designs]
@@ -149,7 +150,7 @@ class Extrapolation:
         draws = self.curves.logits(designs, doublings)
         table = self._points(designs, doublings, draws)
         table = table.assign(chance_best=ranking.chances_of_best(draws))
-        return table.sort_values("strength", ascending=False, kind="stable")
+        return table.sort_values("strength", ascending=self._scale.sign < 0, kind="stable")
 
     def points(self, designs: IntArray, doublings: FloatArray) -> pd.DataFrame:
         """Returns a row for each of `designs` at its own `doublings`.
@@ -190,8 +191,8 @@ class Extrapolation:
         return points.join(changes.drop(columns=["design", "doublings"]))
 
     def cheapest(self, target: float) -> TargetCost:
-        """Returns the cheapest way to a `target` rate."""
-        knots, level = self._knots[self._knots <= TARGET_DOUBLINGS], logit(target)
+        """Returns the cheapest way to a `target` strength."""
+        knots, level = self._knots[self._knots <= TARGET_DOUBLINGS], self._scale.logit(target)
         expected = self._expected_logits[:, : len(knots)]
         doublings = _first_crossings(knots, expected, level).clip(self._first_doublings)
         best = int(np.lexsort((-expected[:, -1], doublings + self._log_hours))[0])
@@ -217,7 +218,7 @@ class Extrapolation:
 
     @property
     def elo_per_tenfold(self) -> Estimate:
-        """What ten times the training gave the mean design, within the budget."""
+        """What ten times the training gave the mean design, within the budget. For rates alone."""
         rates = expit(self.curves.means[:, [0, self._standings.end]])
         first, last = logit(rates + self._draw_credit * (1 - rates)).T
         slopes = ELO_PER_LOGIT * math.log2(10) * (last - first) / -self.curves.doublings[0]
@@ -249,7 +250,7 @@ class Extrapolation:
         return _LeadChange(new, first - self._log_hours[pair[0]], old, chance, 2**last)
 
     def _points(self, designs: IntArray, doublings: FloatArray, draws: np.ndarray) -> pd.DataFrame:
-        strength, multiples = Estimate.of_logits(draws), 2**doublings
+        strength, multiples = Estimate.of_logits(draws, self._scale), 2**doublings
         costs = self._costs.loc[designs].reset_index(drop=True).mul(multiples, axis=0)
         amounts = costs.node_hours * SECONDS_PER_HOUR, costs.energy_mwh * JOULES_PER_MWH
         money = self.prices.money(*amounts)
@@ -281,11 +282,9 @@ class Extrapolation:
 
     @cached_property
     def _expected_logits(self) -> FloatArray:
-        """[designs, knots]: the logits of the expected rates."""
-        rates = (
-            expit(self.curves.logits(self._designs, k)).mean(0, dtype=float) for k in self._knots
-        )
-        return np.asarray(logit(np.column_stack(list(rates)).clip(_MIN_RATE, 1 - _MIN_RATE)))
+        """[designs, knots]: the logits of the expected strengths."""
+        draws = (self.curves.logits(self._designs, knot) for knot in self._knots)
+        return np.column_stack(list(map(self._scale.mean_logit, draws)))
 
     def _logits_for(self, log_hours: float, rows: IntArray | None = None) -> FloatArray:
         """Returns what the designs, or some `rows` of them, reach for so many node-hours.

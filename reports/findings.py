@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from measure import results
-from measure.finals import TOLERANCE
+from measure.finals import tolerance
 from measure.intervals import CLAIM_LEVEL, Z, arcsine
 from measure.ranking import chances_on_front, cost_classes, pareto_front
 from measure.results import COUNT_COLUMNS, TRANSFER, TRIAL_PREFIX, is_untrained, to_records
@@ -32,7 +32,7 @@ _UNEXPORTED_COLUMNS = ["design", "has_origin", "stage", "assured"]
 class Goals(NamedTuple):
     """The strengths whose cost a report gives."""
 
-    target: float = DEFAULT_TARGET  # of the study's metric
+    target: float | None = None  # of the study's metric; for a rate, DEFAULT_TARGET by default
     elo: float | None = None  # above the ladder's anchor
 
 
@@ -43,6 +43,8 @@ class Findings:
     """
 
     def __init__(self, study: StudyData, goals: Goals, *, by_objective: bool = False) -> None:
+        if goals.target is None and study.is_rate:
+            goals = goals._replace(target=DEFAULT_TARGET)
         self.study, self.goals, self.pooled = study, goals, PooledResults(study)
         self.standings = self.pooled.standings
         self._has_league = study.has_league and not by_objective
@@ -123,8 +125,8 @@ class Findings:
             **dict(zip(with_intervals("expected"), estimate, strict=True)),
             "held_out_seeds": len(standings.held_out_rows(design)) if confirmed else 0,
             "margin": margin,
-            "tolerance": TOLERANCE,
-            "is_settled": self.is_sure if margin is None else margin <= TOLERANCE,
+            "tolerance": tolerance(standings),
+            "is_settled": self.is_sure if margin is None else margin <= tolerance(standings),
         }
 
     @property
@@ -153,12 +155,13 @@ class Findings:
         """By cost, the points where it is known, cheapest first, with `on_front` and `chance`."""
         fronts = {}
         for cost in FRONT_COSTS:
-            if len(points := _cheapest_first(self.pooled.points.dropna(subset=cost), cost)):
+            if len(points := self._cheapest_first(self.pooled.points.dropna(subset=cost), cost)):
                 points = points.reset_index(drop=True)
                 costs = cost_classes(points[cost].to_numpy(float))
                 draws = self.standings.model.draws.designs[:, points.design, points.stage]
+                front = pareto_front(costs, self.study.sign * points.strength)
                 fronts[cost] = points.assign(
-                    on_front=points.index.isin(pareto_front(costs, points.strength)),
+                    on_front=points.index.isin(front),
                     chance=chances_on_front(draws, costs),
                 )
         return fronts
@@ -171,9 +174,11 @@ class Findings:
 
     def cheapest(self, column: str) -> pd.DataFrame:
         """Returns the cheapest point whose `column`, "strength" or "assured", meets the target."""
-        points = self.pooled.points
-        reaching = points[points[column] >= self.goals.target - 1e-12]
-        return _cheapest_first(reaching, "node_hours").head(1)
+        points, target = self.pooled.points, self.goals.target
+        if target is None:
+            return points.iloc[:0]
+        reaching = points[self.study.sign * (points[column] - target) >= -1e-12]
+        return self._cheapest_first(reaching, "node_hours").head(1)
 
     @cached_property
     def by_side(self) -> pd.DataFrame:
@@ -203,12 +208,10 @@ class Findings:
         last_rows = self.pooled.last_rows.set_index("trial")
         rows, iterations = self.pooled.rows, self.study.iterations.groupby("trial")
         untrained = rows[is_untrained(rows)].set_index("trial").strength.reindex(last_rows.index)
-        peaks = rows.strength.groupby(rows.trial).max().reindex(last_rows.index)
-        fall = arcsine(peaks) - arcsine(last_rows.strength)
         signs = {
             "no better than untrained": ~is_untrained(last_rows)
-            & (last_rows.strength <= untrained),
-            "fell from its peak": fall > Z * (2 * last_rows.games.astype(float)) ** -0.5,
+            & (self.study.sign * (last_rows.strength - untrained) <= 0),
+            "fell from its peak": self._has_fallen(last_rows),
             "never trained": (trials.train_steps == 0) & (trials.state == "complete"),
             "starved of CPU": trials.starved,
             "self-play nearly all draws": iterations.draw_share.mean() > _MAX_DRAW_SHARE,
@@ -237,7 +240,10 @@ class Findings:
         names |= {"chance": "chance_on_front"}
         names |= dict(zip(with_intervals("fresh"), with_intervals(f"fresh_{metric}"), strict=True))
         names |= {"untrained": f"untrained_{metric}"}
+        names |= {"observed_low": f"{metric}_low", "observed_high": f"{metric}_high"}
         rows = rows.drop(columns=_UNEXPORTED_COLUMNS, errors="ignore").rename(columns=names)
+        if "observed" in rows:
+            rows[metric] = rows.pop("observed")
         parameters = self.pooled.parameters.iloc[np.asarray(designs, int)].reset_index(drop=True)
         if fixed:
             parameters = parameters.join(pd.DataFrame(dict(self.study.fixed), parameters.index))
@@ -247,6 +253,21 @@ class Findings:
     def to_json_rows(self, rows: pd.DataFrame) -> list[dict[str, Any]]:
         """Returns `rows` of designs or points as plain values, with all their parameters."""
         return to_records(self.to_export(rows, fixed=True))
+
+    def _cheapest_first(self, points: pd.DataFrame, cost: str) -> pd.DataFrame:
+        """Sorts `points` by `cost`, and those that cost all but the same by their strength."""
+        costs = cost_classes(points[cost].fillna(np.inf).to_numpy(float))
+        return points.iloc[np.lexsort((-self.study.sign * points.strength.to_numpy(float), costs))]
+
+    def _has_fallen(self, last_rows: pd.DataFrame) -> pd.Series:
+        """Returns whether each of `last_rows`, by trial, is clearly worse than its peak."""
+        rows, sign, last = self.pooled.rows, self.study.sign, last_rows.strength
+        peaks = sign * (sign * rows.strength).groupby(rows.trial).max().reindex(last.index)
+        if self.study.is_rate or last.empty:
+            return arcsine(peaks) - arcsine(last) > Z * (2 * last_rows.games.astype(float)) ** -0.5
+        scale, end = self.standings.scale, self.standings.end
+        variances = scale.seed_variance(self.standings.model, peaks.to_numpy(), end)
+        return sign * (peaks - last) > Z * np.sqrt(2 * variances)
 
     @cached_property
     def _parameter_records(self) -> list[dict[str, Any]]:
@@ -285,9 +306,3 @@ class Findings:
 
         sums = sums.sort_values("opponent", key=lambda names: names.map(position), kind="stable")
         return sums.assign(side=[self.study.sides[side] for side in sums.side])
-
-
-def _cheapest_first(points: pd.DataFrame, cost: str) -> pd.DataFrame:
-    """Sorts `points` by `cost`, and those that cost all but the same by their strength."""
-    costs = cost_classes(points[cost].fillna(np.inf).to_numpy(float))
-    return points.iloc[np.lexsort((-points.strength.to_numpy(float), costs))]

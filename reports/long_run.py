@@ -10,10 +10,10 @@ from measure.text import join_words, pluralize
 from measure.units import TrainingLength, format_duration, format_energy, format_number
 from reports.answer import format_node_hours
 from reports.blocks import Statement, format_chance, format_signed, format_whole
-from reports.data import with_intervals
+from reports.data import StudyData, with_intervals
 from reports.extrapolation import TARGET_DOUBLINGS, Extrapolation
 from reports.findings import Findings
-from reports.recommendation import format_estimate, stronger_objective
+from reports.recommendation import format_expected, stronger_objective
 
 _LIKELY = 0.65  # the chance from which a change of lead is named
 _POOR_COVERAGE = 0.8
@@ -36,7 +36,7 @@ def statements(
         found.append(_lead(findings, forecast))
     if target is not None:
         found.append(_target(findings, forecast, target))
-    return [*found, _backtest(forecast)]
+    return [*found, _backtest(findings.study, forecast)]
 
 
 def long_run_json(
@@ -47,7 +47,7 @@ def long_run_json(
     found = None if target is None else forecast.cheapest(target)
     return {
         "study": study.name,
-        "objective": {"metric": study.metric, "opponent": study.opponent},
+        "objective": study.objective_json(),
         "axes": list(study.axes),
         "to": forecast.length._asdict(),
         "answer": [each.as_json() for each in statements(findings, forecast, target)],
@@ -67,8 +67,9 @@ def scaling_json(findings: Findings) -> dict[str, Any] | None:
     """Returns `scaling` for `report --json`, or None if the study cannot be extrapolated."""
     if (forecast := findings.extrapolation) is None:
         return None
+    slope = forecast.elo_per_tenfold if findings.study.is_rate else (None, None, None)
     return {
-        **dict(zip(with_intervals("elo_per_tenfold"), forecast.elo_per_tenfold, strict=True)),
+        **dict(zip(with_intervals("elo_per_tenfold"), slope, strict=True)),
         "cost": findings.ladder.cost,
         "goals": goal_costs(findings, forecast),
     }
@@ -81,9 +82,11 @@ def goal_costs(findings: Findings, forecast: Extrapolation) -> list[dict[str, An
     the rate that it would give against the objective's opponent.
     """
     study, ladder, (target, target_elo) = findings.study, findings.ladder, findings.goals
-    goals = {f"{study.metric_label} {100 * target:g}% against {study.opponent}": target}
+    goals = {}
+    if target is not None:
+        goals[f"{study.metric_label} {study.format_target(target)}{study.against}"] = target
     elos = dict(ladder.opponents.set_index("name").elo.sort_values(kind="stable"))
-    if (base := elos.get(study.opponent)) is not None:
+    if study.is_rate and (base := elos.get(study.opponent_label)) is not None:
         if target_elo is not None:
             goals[f"reach {format_whole(target_elo)} Elo"] = forecast.rate_for(target_elo - base)
         rivals = {name: elo for name, elo in elos.items() if name != ladder.anchor}
@@ -109,10 +112,9 @@ def slope_sentence(forecast: Extrapolation) -> str:
 
 def _best(findings: Findings, forecast: Extrapolation) -> Statement:
     study, best = findings.study, forecast.designs.iloc[0]
-    estimate = format_estimate(Estimate(best.strength, best.low, best.high))
+    expected = format_expected(study, Estimate(best.strength, best.low, best.high))
     text = (
-        f"{findings.label(best.design)}. Expect a {study.metric_label} of {estimate} against "
-        f"{study.opponent}, for {_format_costs(forecast, best)}."
+        f"{findings.label(best.design)}. Expect a {expected}, for {_format_costs(forecast, best)}."
     )
     if len(forecast.designs) > 1:
         text += f" Its chance of being the best there is {format_chance(best.chance_best)}."
@@ -125,8 +127,8 @@ def _best(findings: Findings, forecast: Extrapolation) -> Statement:
 
 
 def _ceiling(findings: Findings, forecast: Extrapolation) -> Iterator[Statement]:
-    if are_saturated(forecast.designs.strength.to_numpy(float)):
-        cause = f"Several designs would win nearly every game against {findings.study.opponent}"
+    if findings.study.is_rate and are_saturated(forecast.designs.strength.to_numpy(float)):
+        cause = f"Several designs would win nearly every game{findings.study.against}"
         yield Statement("Ceiling", f"{cause}. {stronger_objective(findings.study)}.")
 
 
@@ -148,10 +150,8 @@ def _lead(findings: Findings, forecast: Extrapolation) -> Statement:
 
 
 def _target(findings: Findings, forecast: Extrapolation, target: float) -> Statement:
-    topic, limit = (
-        f"Cheapest to reach {100 * target:g}%",
-        f"{2**TARGET_DOUBLINGS:,} times the budget",
-    )
+    topic = f"Cheapest to reach {findings.study.format_target(target)}"
+    limit = f"{2**TARGET_DOUBLINGS:,} times the budget"
     found = forecast.cheapest(target)
     row = forecast.target_row(found).iloc[0]
     if not found.is_expected:
@@ -178,19 +178,19 @@ def _target(findings: Findings, forecast: Extrapolation, target: float) -> State
     return Statement(topic, text)
 
 
-def _backtest(forecast: Extrapolation) -> Statement:
+def _backtest(study: StudyData, forecast: Extrapolation) -> Statement:
     test = forecast.backtest
     text = (
         f"From the first {1 / test.multiple:.0%} of the training, the same method missed the last "
-        f"results of {pluralize(test.designs, 'design')} by {100 * test.mean_error:.1f} points on "
+        f"results of {pluralize(test.designs, 'design')} by {study.format_gap(test.mean_error)} on "
         f"average. {test.coverage:.0%} lay in its 95% intervals, widened for their own noise."
     )
     if test.rank_correlation is not None:
         text += f" The rank correlation of forecasts and results was {test.rank_correlation:.2f}."
     if test.designs > 1:
         text += (
-            f" Its pick ended at {test.pick_result:.1%}, and the early leader at "
-            f"{test.early_leader_result:.1%}."
+            f" Its pick ended at {study.format_strength(test.pick_result)}, and the early leader "
+            f"at {study.format_strength(test.early_leader_result)}."
         )
     if test.coverage < _POOR_COVERAGE:
         text += " So these curves bend in ways that it did not foresee: trust it less."

@@ -30,11 +30,18 @@ _MAX_RENDER_PROCESSES = 4
 _forked_plots: list[Plot] = []  # in a forked process, so that the plots need not be picklable
 
 
-def write_page(folder: Path, title: str, subtitle: str, sections: Sequence[PageSection]) -> Path:
+def write_page(
+    folder: Path,
+    title: str,
+    subtitle: str,
+    sections: Sequence[PageSection],
+    refresh_seconds: int | None = None,
+) -> Path:
     """Writes a page of `sections` under a `title` and a `subtitle`, and returns the page's path.
 
     The page goes into `folder`, with its figures, tables and attachments. Each file is replaced
-    whole. Files that only an earlier report wrote are removed.
+    whole. Files that only an earlier report wrote are removed. With `refresh_seconds`, the page
+    reloads itself so often.
     """
     blocks = [block for section in sections for block in section.blocks]
     plots, images = plots_in(sections), {}
@@ -45,7 +52,7 @@ def write_page(folder: Path, title: str, subtitle: str, sections: Sequence[PageS
         for plot, formats in zip(plots, figures, strict=True):
             files |= {f"figures/{plot.name}.{suffix}": data for suffix, data in formats.items()}
             images[plot.name] = base64.b64encode(formats["svg"]).decode()
-    files[_PAGE] = _to_html(title, subtitle, sections, images).encode()
+    files[_PAGE] = _to_html(title, subtitle, sections, images, refresh_seconds).encode()
 
     for name in _earlier_files(folder) - files.keys():
         (folder / name).unlink(missing_ok=True)
@@ -63,7 +70,11 @@ def _to_csv(table: ReportTable) -> bytes:
 
 
 def _to_html(
-    title: str, subtitle: str, sections: Sequence[PageSection], images: dict[str, str]
+    title: str,
+    subtitle: str,
+    sections: Sequence[PageSection],
+    images: dict[str, str],
+    refresh_seconds: int | None,
 ) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
@@ -79,6 +90,7 @@ def _to_html(
         subtitle=subtitle,
         sections=sections,
         images=images,
+        refresh_seconds=refresh_seconds,
         width_inches=WIDTH_INCHES,
         style=Markup(style),
         script=Markup(script),

@@ -52,6 +52,7 @@ _COST_AXES = {
     "think_seconds_per_move": ("Thinking time", "ms a move", 1e-3),
 }
 
+_MAX_LINEAR_RATIO = 100  # of the highest strength to the lowest, on an axis that is not logarithmic
 _DPI = 180
 _MARGIN_INCHES = 0.07
 _RIGHT_MARGIN_INCHES = 0.2  # for a tick's label that is centred on the panel's edge
@@ -115,7 +116,28 @@ def label_panel(axes: Axes, title: str, legend: Mapping[str, Any], title_pad: fl
 
 def strength_label(study: StudyData) -> str:
     """Returns the label of an axis that shows the objective of `study`."""
-    return f"{study.metric_label.capitalize()} against {shorten(study.opponent, 20)} (%)"
+    against = f" against {shorten(study.opponent, 20)}" if study.opponent else ""
+    unit = "%" if study.is_rate else f"{'lower' if study.sign < 0 else 'higher'} is better"
+    return f"{shorten(study.metric_heading, 24)}{against} ({unit})"
+
+
+def use_strength_ticks(axis: Axis, study: StudyData) -> None:
+    """Labels the ticks of `axis`, which holds the objective of `study` or differences of it."""
+    if study.is_rate:
+        use_percent_ticks(axis)
+    else:
+        axis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:,.6g}".replace("-", "−")))
+
+
+def set_strength_axis(axes: Axes, study: StudyData) -> None:
+    """Makes the y axis the objective of `study`, with a grid. Call it after drawing."""
+    low, high = axes.dataLim.intervaly
+    if not study.is_rate and 0 < _MAX_LINEAR_RATIO * low < high:  # a run has diverged
+        axes.set_yscale("log")
+        axes.yaxis.set_minor_locator(NullLocator())
+    axes.set_ylabel(strength_label(study))
+    axes.grid()
+    use_strength_ticks(axes.yaxis, study)
 
 
 def use_percent_ticks(axis: Axis) -> None:

@@ -12,7 +12,7 @@ import pandas as pd
 from pandas.api.typing import DataFrameGroupBy
 
 from measure import ranking, results
-from measure.intervals import wilson_interval
+from measure.intervals import IntArray, wilson_interval
 from measure.results import (
     INHERITED_COSTS,
     RATE_COLUMNS,
@@ -51,11 +51,11 @@ class PooledResults:
     def __init__(self, study: StudyData) -> None:
         self.study, self.standings = study, Standings(study.results)
         self.design_of, self.parameters = self.standings.design_of, self.standings.parameters
-        rows = study.checkpoints[_CHECKPOINT_COLUMNS].dropna(subset=study.metric)
-        rows = rows.reset_index(drop=True)
+        rows = study.checkpoints[_CHECKPOINT_COLUMNS]
+        rows = rows.assign(strength=study.checkpoints[study.metric])
+        rows = rows.dropna(subset="strength").reset_index(drop=True)
         self.own_rows = rows.assign(
             design=rows.trial.map(self.design_of),
-            strength=rows[study.metric],
             has_origin=rows.trial.isin(study.origins.trial),
         )
         inherited = study.origins.set_index("trial")[INHERITED_COSTS]
@@ -121,7 +121,7 @@ class PooledResults:
         )
         chances = standings.chances if len(order) else np.zeros(0)
         return designs.assign(
-            untrained=pooled_rates(untrained, untrained.design)[self.study.metric],
+            untrained=self._observed(untrained, untrained.design),
             lost_seeds=lost,
             finals_seeds=finalists,
             may_be_best=ranking.may_be_best(chances, order[0])[order] if len(order) else False,
@@ -139,8 +139,8 @@ class PooledResults:
     def points(self) -> pd.DataFrame:
         """Each design at each trained checkpoint: the candidates for a Pareto front.
 
-        Each has its `stage` in the model, its counts, `trials`, `strength`, the strength that is
-        `assured`, and mean costs. Those are of training alone, where that is known.
+        Each has its `stage` in the model, its counts, `trials`, `strength`, the strengths that were
+        `observed` and that are `assured`, and mean costs. Those are of training alone, if known.
         """
         return self._pool(self._training_alone(self.rows))
 
@@ -160,18 +160,23 @@ class PooledResults:
         shares = (rows.train_node_hours / rows.node_hours).where(rows.train_node_hours > 0)
         return rows.assign(**rows[["node_hours", "energy_mwh"]].mul(shares.fillna(1), axis=0))
 
+    def _observed(self, rows: pd.DataFrame, groups: pd.Series | IntArray) -> pd.Series:
+        """Returns by `groups` the rate over all the games of `rows`, or their mean number."""
+        weights = rows.games.astype(float) if self.study.is_rate else pd.Series(1.0, rows.index)
+        return (weights * rows.strength).groupby(groups).sum() / weights.groupby(groups).sum()
+
     def _pool(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Returns a row for each design and stage of `rows`, with its results and mean costs.
 
-        The observed rate's interval is Wilson's, for so few games as are as noisy as its seeds.
+        The interval of what was observed allows for the luck of its seeds, and of its games.
         """
-        standings, metric = self.standings, self.study.metric
+        standings, study = self.standings, self.study
         numbers = rows.groupby(["design", "stage"]).ngroup().to_numpy(int)
         groups = rows.groupby(numbers)
         pooled = groups[["design", "stage", "checkpoint", "has_origin"]].max()
         pooled = pooled.join(pooled_rates(rows, numbers)).assign(seeds=groups.size())
         pooled = pooled.join(groups[[*FRONT_COSTS, "train_seconds"]].mean())
-        columns = ["strength", "low", "high", "assured", f"{metric}_low", f"{metric}_high"]
+        columns = ["strength", "low", "high", "assured", *with_intervals("observed")]
         if pooled.empty:
             return pooled.assign(**dict.fromkeys(columns, np.nan))
         designs, stages = pooled[["design", "stage"]].to_numpy(int).T
@@ -179,17 +184,20 @@ class PooledResults:
         points = ((designs[part], stages[part]) for part in parts)
         modelled = np.hstack([[*standings.expected(*at), standings.assured(*at)] for at in points])
 
-        rates = pooled[metric].to_numpy(float).clip(0, 1)
-        games = np.bincount(numbers, distinct_games(rows, metric))
-        smoothed = (rates * games + 1) / (games + 2)
-        spread = standings.model.seed_variance(smoothed, stages) / (smoothed * (1 - smoothed))
-        games = 1 / (1 / games + spread / pooled.seeds.to_numpy())
-        observed = wilson_interval(rates * games, games)
+        means, games, scale = self._observed(rows, numbers).to_numpy(), None, standings.scale
+        if study.is_rate:
+            means = pooled[study.metric].to_numpy(float).clip(0, 1)
+            games = np.bincount(numbers, distinct_games(rows, study.metric))
+        smoothed = scale.smoothed(means, games)
+        of_seeds = scale.seed_variance(standings.model, smoothed, stages) / pooled.seeds.to_numpy()
+        variances = of_seeds + scale.game_variance(smoothed, games)
+        observed = means, *scale.interval(means, games, variances)
         return pooled.assign(**dict(zip(columns, [*modelled, *observed], strict=True)))
 
     def _fresh_results(self) -> pd.DataFrame:
         """Returns each design's result on fresh games. Its interval is for these networks alone."""
-        matches, keys, metric = self.study.matches, ["trial", "checkpoint"], self.study.metric
+        matches, keys = self.study.matches, ["trial", "checkpoint"]
+        metric = self.study.metric if self.study.is_rate else "win_rate"  # a number has no games
         is_confirmation = matches.purpose == results.CONFIRMATION
         is_fresh = is_confirmation & (matches.opponent == self.study.opponent)
         rows = self.last_rows[[*keys, "design"]].merge(

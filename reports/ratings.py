@@ -36,7 +36,7 @@ class Ladder:
         self._study, rows = pooled.study, pooled.rows
         self._rows = rows.assign(name=list(map(player_name, rows.trial, rows.checkpoint)))
         self.is_played = bool((self._study.matches.purpose == LADDER).any())
-        self.anchor = results.ANCHOR if self.is_played else self._study.opponent  # at 0 Elo
+        self.anchor = results.ANCHOR if self.is_played else self._study.opponent_label  # at 0 Elo
         pairs = self._fresh_results() if self.is_played else self._evaluation_results()
         self._fit = fit_elo(connected_to(pairs, self.anchor), self.anchor)
         self.ratings = _ratings_frame(self._fit)
@@ -72,12 +72,14 @@ class Ladder:
 
     def _evaluation_results(self) -> list[PairResult]:
         """Returns the evaluations of a sample of trials. Draws that are unknown count as losses."""
+        if not self._study.is_rate:
+            return []
         rows, limit = self._rows, _MAX_CHECKPOINTS_WITHOUT_LADDER
         trials = rows.trial.unique()
         count = max(1, limit * len(trials) // max(1, len(rows)))
         rows = rows[rows.trial.isin(np.random.default_rng(0).permutation(trials)[:count])]
         rows = rows.loc[results.subsample(rows.index, 2 * limit)]
-        scores, opponent = rows.score.fillna(rows.win_rate), self._study.opponent
+        scores, opponent = rows.score.fillna(rows.win_rate), self.anchor
         distinct_games = rows.games * results.distinct_share(rows)
         return [
             PairResult(name, opponent, score * games, 0, (1 - score) * games)
@@ -99,7 +101,7 @@ class League:
     def __init__(self, pooled: PooledResults) -> None:
         study = pooled.study
         self._pooled, self._study = pooled, study
-        self.anchor = study.opponent  # at 0 Elo
+        self.anchor = study.opponent_label  # at 0 Elo
         self._names = pooled.designs.trials.map(_design_name)
         self.pairings = self._sum_pairings()  # the games of each pair of players, once for each
         evidence = results.distinct_counts(self.pairings)[[*PairResult._fields]]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from measure import finals
-from measure.effects import FREE_BELOW
+from measure.effects import FREE_POINTS
 from measure.standings import MARGIN_LEVEL, Estimate
 from measure.text import join_words, pluralize
 from measure.units import format_number
@@ -20,13 +20,23 @@ _MAX_FINALS_SHARE = 0.8  # that `--rating` takes
 _MAX_RIVALS_NAMED = 3
 
 
-def format_estimate(estimate: Estimate) -> str:
-    """Returns a rate with its interval."""
-    return f"{estimate.value:.1%} (95% interval {estimate.low:.1%} to {estimate.high:.1%})"
+def format_estimate(study: StudyData, estimate: Estimate) -> str:
+    """Returns a strength in `study` with its interval."""
+    value, low, high = map(study.format_strength, estimate)
+    return f"{value} (95% interval {low} to {high})"
+
+
+def format_expected(study: StudyData, estimate: Estimate) -> str:
+    """Returns the metric of `study`, an `estimate` of it and any opponent, to follow "a"."""
+    metric = study.metric_label if study.is_rate else f"mean {study.metric_label}"
+    return f"{metric} of {format_estimate(study, estimate)}{study.against}"
 
 
 def best_design(findings: Findings) -> Statement:
     """Returns the statement of which design to build."""
+    if findings.study.is_imported and findings.study.checkpoints.empty:
+        text = "None: the runs were imported with no result to rank by."
+        return Statement("Best design", f"{text} `import --metric NAME --direction` gives one.")
     if (designs := findings.designs).empty:
         return Statement("Best design", "None yet: no trial has finished its budget with a result.")
     text = (
@@ -57,14 +67,11 @@ def expectation(findings: Findings) -> Statement:
         modelled = standings.expected(standings.pick, standings.objective_stage).value
         source = (
             f"from {seeds} that played no part in choosing it. The model, which leaves them out, "
-            f"expects {modelled:.1%}."
+            f"expects {study.format_strength(modelled)}."
         )
-    text = (
-        f"A {study.metric_label} of {format_estimate(standings.headline)} against "
-        f"{study.opponent}{findings.horizon_phrase}, {source}"
-    )
+    text = f"A {format_expected(study, standings.headline)}{findings.horizon_phrase}, {source}"
     if pd.notna(best.untrained):
-        text += f" Untrained, it had {best.untrained:.1%}."
+        text += f" Untrained, it had {study.format_strength(best.untrained)}."
     return Statement("Expect", text)
 
 
@@ -81,24 +88,33 @@ def certainty(findings: Findings) -> Statement:
     elif not standings.margin:
         text = f"It is {best_tried}, with at least {MARGIN_LEVEL:.0%} probability."
     else:
+        study = findings.study
+        margin = math.ceil(1000 * standings.margin) / 1000 if study.is_rate else standings.margin
         text = (
-            f"It is within {math.ceil(1000 * standings.margin) / 10:.1f} points of {best_tried}, "
+            f"It is within {study.format_gap(margin)} of {best_tried}, "
             f"with at least {MARGIN_LEVEL:.0%} probability. Its chance of being that design is "
             f"{format_chance(best.chance_best)}."
         )
     if (likeliest := int(standings.chances.argmax())) not in standings.order:
         text += f" The likeliest to be best has no complete trial: {findings.label(likeliest)}."
     if findings.pooled.seed_spread is SeedSpread.UNKNOWN:
-        text += " The spread between seeds is unknown, and is taken to be as in our own studies."
+        text += f" The spread between seeds is unknown, and is {assumed_spread(findings.study)}."
     return Statement("How sure", text)
+
+
+def assumed_spread(study: StudyData) -> str:
+    """Returns what is assumed of the spread between seeds, where `study` does not show it."""
+    if study.is_rate:
+        return "taken to be as in our own studies"
+    return "guessed from how far the results differ"
 
 
 def ceiling(findings: Findings) -> Iterator[Statement]:
     """Yields what ranks the designs, if that is a play-off, or that the objective cannot."""
     study, standings = findings.study, findings.standings
-    cause = f"The leaders win nearly every game against {study.opponent}"
+    cause = f"The leaders win nearly every game{study.against}"
     if findings.playoff:
-        score = format_estimate(standings.expected(standings.pick, -1))
+        score = format_estimate(study, standings.expected(standings.pick, -1))
         text = (
             f"ranked by their score against {join_words(findings.playoff)}. The pick's is {score}."
         )
@@ -124,8 +140,9 @@ def effect_sentences(findings: Findings) -> Iterator[str]:
     """Yields which axes matter, which interact and which are free, if any axis has an effect."""
     if not (effects := findings.effects).by_axis:
         return
+    study = findings.study
     significant = [
-        f"{row['axis']} ({row['best']} leads {row['worst']} by {100 * row['effect']:.1f} points)"
+        f"{row['axis']} ({row['best']} leads {row['worst']} by {study.format_gap(row['effect'])})"
         for row in effects.axis_rows()
         if row["matters"]
     ]
@@ -137,32 +154,38 @@ def effect_sentences(findings: Findings) -> Iterator[str]:
     if pairs := [" with ".join(axes) for axes, effect in effects.by_pair.items() if effect.matters]:
         yield f"Choose together: {'; '.join(pairs)}."
     if free := effects.free_axes:
-        yield f"Free to choose, to within {100 * FREE_BELOW:g} points: {join_words(free)}."
+        gap = study.format_gap(FREE_POINTS * findings.standings.scale.point).replace(".0 ", " ")
+        yield f"Free to choose, to within {gap}: {join_words(free)}."
 
 
-def cheapest(findings: Findings) -> Statement:
-    """Returns the statement of the least training that is expected to reach the target."""
-    target, points = f"{100 * findings.goals.target:g}%", findings.pooled.points
-    topic, likely = f"Cheapest to reach {target}", findings.cheapest("strength")
+def cheapest(findings: Findings) -> Iterator[Statement]:
+    """Yields the least training that is expected to reach the target, if there is a target."""
+    if (target := findings.goals.target) is not None:
+        wanted = findings.study.format_target(target)
+        yield Statement(f"Cheapest to reach {wanted}", _cheapest_text(findings, target, wanted))
+
+
+def _cheapest_text(findings: Findings, target: float, wanted: str) -> str:
+    study, likely = findings.study, findings.cheapest("strength")
     if likely.empty:
-        text = f"None within the budget, where the model's highest is {points.strength.max():.1%}."
+        best = study.format_strength(
+            study.sign * (study.sign * findings.pooled.points.strength).max()
+        )
+        text = f"None within the budget, where the model's best is {best}."
         if findings.extrapolation:
-            text += f" `extrapolate --target {target}` prices more training."
-        return Statement(topic, text)
+            text += f" `extrapolate --target {wanted}` prices more training."
+        return text
     if pd.isna(likely.node_hours.iloc[0]):
-        return Statement(topic, f"Unknown: {target} is reached, but at a cost that is unknown.")
+        return f"Unknown: {wanted} is reached, but at a cost that is unknown."
     row = likely.iloc[0]
-    stage = (
-        f" at checkpoint {row.checkpoint}"
-        if findings.study.learns and pd.notna(row.checkpoint)
-        else ""
+    stage = f" at checkpoint {row.checkpoint}" if study.learns and pd.notna(row.checkpoint) else ""
+    verdict = (
+        "It does so" if study.sign * (row.assured - target) >= 0 else "It is not shown to do so"
     )
-    verdict = "It does so" if row.assured >= findings.goals.target else "It is not shown to do so"
-    text = (
-        f"{findings.label(row.design)}{stage}: {row.strength:.1%} for "
+    return (
+        f"{findings.label(row.design)}{stage}: {study.format_strength(row.strength)} for "
         f"{format_number(row.node_hours)} node-hours. {verdict} with 95% probability."
     )
-    return Statement(topic, text)
 
 
 def next_step(findings: Findings) -> Iterator[Statement]:

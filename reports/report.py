@@ -17,10 +17,12 @@ from reports.sections import SECTIONS
 _TRIAL_STATES = ("complete", "failed", "pruned", "paused", "running")
 
 
-def write_report(findings: Findings, folder: Path) -> Path:
-    """Writes the page of `findings` with its files into `folder`, and returns the page's path."""
+def write_report(findings: Findings, folder: Path, refresh_seconds: int | None = None) -> Path:
+    """Writes the page of `findings` with its files, as `write_page` does, and returns its path."""
     study = findings.study
-    return write_page(folder, study.name, progress_text(study), _sections(findings))
+    return write_page(
+        folder, study.name, progress_text(study), _sections(findings), refresh_seconds
+    )
 
 
 def report_plots(findings: Findings) -> list[Plot]:
@@ -53,7 +55,7 @@ def report_json(findings: Findings) -> dict[str, Any]:
     cheapest = findings.cheapest("strength").dropna(subset="node_hours")
     return {
         **study.status,
-        "objective": {"metric": study.metric, "opponent": study.opponent},
+        "objective": study.objective_json(),
         "axes": list(study.axes),
         "answer": [each.as_json() for each in answer(findings)],
         "best": rows(findings.designs),

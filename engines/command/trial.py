@@ -80,10 +80,14 @@ class _Segment:
         interval = min(max(low, _SNAPSHOT_SHARE * self._budget_seconds), high)
         self._snapshot_interval = interval * (1 if self._is_shared else _SENDING_FACTOR)
         self._snapshot_due = self._snapshot_interval  # in seconds of this segment
-        self._log, self._parser = OutputLog(emit), ResultParser()
-        self._has_untrained_result = False
+        self._log, self._parser = (
+            OutputLog(emit),
+            ResultParser(job.program.metric, job.program.opponent),
+        )
+        self._untrained_opponents: set[str] = set()  # against which checkpoint 0 has a result
         self._pending: events.Checkpoint | None = None  # the latest result, until it is emitted
         self._result_seconds: float | None = None  # when the latest result came
+        self._seconds_by_opponent: dict[str, float] = {}  # when the latest against each came
         stopwatch.resumed_seconds = self._start.train_seconds
         stopwatch.checkpoint = self._start.checkpoint
 
@@ -162,7 +166,9 @@ class _Segment:
         if was_stopped and self._is_past_deadline:
             self._save_progress(folder)
             raise events.DeadlineReached
-        last_result = self._result_seconds
+        last_result = self._ranked_result_seconds
+        if self._parser.divergence:
+            raise ValueError(f"it diverged: {self._parser.divergence}")
         if was_stopped and (last_result is None or last_result < self._seconds / 2):
             silence = f"no result in its last {self._seconds - (last_result or 0):.0f} s"
             raise ValueError(f"it hung: it was stopped after its budget and grace, with {silence}")
@@ -176,6 +182,14 @@ class _Segment:
         stopwatch.on_progress(round(WORK_PER_TRIAL * stage_seconds / self._budget_seconds))
         if self._pending:
             self._emit_pending(self._end_stage if job.pause_at_checkpoint else stopwatch.checkpoint)
+
+    @property
+    def _ranked_result_seconds(self) -> float | None:
+        """When the latest result came that the trial may be ranked by."""
+        times = self._seconds_by_opponent
+        if self._program.opponent:
+            return times.get(self._program.opponent)
+        return times.get(RANDOM, self._result_seconds)
 
     @property
     def _is_past_deadline(self) -> bool:
@@ -224,19 +238,19 @@ class _Segment:
 
     def _on_result(self, printed: PrintedResult) -> None:
         stopwatch = self._stopwatch
-        result = events.SideResult(events.EITHER_SIDE, *printed.counts, moves=0, think_seconds=0)
-        results = {RANDOM: (result,)}
-        checkpoint = events.Checkpoint(0, 0, 0, stopwatch.train_seconds(), results, weights=b"")
+        opponent = printed.opponent or self._program.opponent or RANDOM
+        checkpoint = _checkpoint_of(printed, opponent, stopwatch.train_seconds())
         if printed.is_untrained and self._start.checkpoint <= 1 and self._result_seconds is None:
-            if not self._snapshot and not self._has_untrained_result:
+            if not self._snapshot and opponent not in self._untrained_opponents:
                 self._emit(replace(checkpoint, train_seconds=0))
-            self._has_untrained_result = True
+            self._untrained_opponents.add(opponent)
             return
         last_stage, stage = self._stage_at(self._result_seconds or 0), self._stage_at(self._seconds)
         pauses = bool(self._job.pause_at_checkpoint)
         if pauses and self._pending and self._stages_done < last_stage < stage:
             self._emit_pending(last_stage)  # that result turns out to be its stage's last
-        self._pending, self._result_seconds = checkpoint, self._seconds
+        self._pending = _superseding(checkpoint, self._pending) if self._pending else checkpoint
+        self._result_seconds = self._seconds_by_opponent[opponent] = self._seconds
         self._emit_if_allowed()
 
     def _emit_if_allowed(self, *, is_forced: bool = False) -> None:
@@ -274,3 +288,28 @@ class _Segment:
         checkpoint = max(self._end_stage + 1, self._stopwatch.checkpoint)
         resume_point = events.ResumePoint(checkpoint, self._end_stage, seconds)
         return events.Snapshot(resume_point, state, hashlib.sha256(state).hexdigest())
+
+
+def _checkpoint_of(printed: PrintedResult, opponent: str, seconds: float) -> events.Checkpoint:
+    """Returns a result against `opponent`, after so many `seconds`, with no number yet."""
+    results = {}
+    if printed.counts:
+        results[opponent] = (events.SideResult(events.EITHER_SIDE, *printed.counts, 0, 0),)
+    readings = [
+        events.CheckpointReading(events.METRIC, *each, 1) for each in printed.numbers.items()
+    ]
+    named = (opponent,) if printed.opponent else ()
+    return events.Checkpoint(0, 0, 0, seconds, results, b"", readings, named_opponents=named)
+
+
+def _superseding(later: events.Checkpoint, earlier: events.Checkpoint) -> events.Checkpoint:
+    """Returns `later`, with what only `earlier` has if the two are against other opponents."""
+    if not earlier.results.keys() - later.results.keys() or not later.results:
+        return later
+    readings = {reading.name: reading for reading in [*earlier.readings, *later.readings]}
+    return replace(
+        later,
+        results={**earlier.results, **later.results},
+        readings=list(readings.values()),
+        named_opponents=tuple(dict.fromkeys(earlier.named_opponents + later.named_opponents)),
+    )

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from explore.api.report import load_study_data
+from explore.api.report import load_study_data, parse_target
 from explore.errors import InputError
 from explore.space.profiles import load_node_profile
 from explore.store.database import Database
 from explore.store.location import DEFAULT_DB, StrPath
 from explore.store.study import RecordedStudy
-from explore.units import parse_flag, parse_rate, parse_training_length
+from explore.units import parse_flag, parse_training_length
 from reports.extrapolation import Extrapolation, obstacle
 from reports.findings import Findings, Goals
 from reports.long_run import long_run_json
@@ -27,7 +27,8 @@ def extrapolate(
     Args:
         to: The training of each design: a multiple of its budget, as in `8x`, or a time, as in
             `4h`. By default, the space's `objective.at`, or else `8x`.
-        target: A strength whose cheapest design and cost are wanted, as in `0.95` or `95%`.
+        target: A strength whose cheapest design and cost are wanted: a rate as in `0.95` or `95%`,
+            or a value of any other metric.
         db: The database.
         study: The study, recorded or imported. By default, the database's only one.
         node: A node profile, whose power, PUE and prices stand in for the study's own. An import
@@ -60,7 +61,6 @@ def extrapolate(
             The message says what to run.
     """
     length = parse_flag("--to", to, parse_training_length)
-    rate = parse_flag("--target", target, parse_rate)
     database, profile = Database(db), None if node is None else load_node_profile(node)
     stored = database.study(study)
     repricing, prices = (profile, None) if isinstance(stored, RecordedStudy) else (None, profile)
@@ -70,4 +70,4 @@ def extrapolate(
     forecast = Extrapolation(findings.pooled, length or findings.long_run_length, prices)
     if fault := forecast.range_fault:
         raise InputError(f"--to: {to} is out of range; {fault}")
-    return long_run_json(findings, forecast, rate)
+    return long_run_json(findings, forecast, parse_target(target, findings.study))

@@ -2,9 +2,9 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from engines.events import BUDGETED_PHASES
 from explore.errors import InputError
@@ -16,14 +16,17 @@ from explore.space.space import Space
 from explore.store.database import Database
 from explore.store.location import DEFAULT_DB, StrPath, locate, may_exist
 from explore.store.queries import continued_space
+from explore.store.study import ImportedStudy
 from explore.sweep.executor import needs_other_gpus, with_gpus
 from explore.sweep.limits import max_finals_seeds
 from explore.units import check_count, parse_duration, parse_energy, parse_flag, parse_name
 from measure.ledger import STARVED_BELOW
 from measure.node import Hardware, Node, NodeProfile, this_node
 from measure.power import ESTIMATED
-from measure.text import format_list, format_value
 from measure.units import JOULES_PER_MWH, PERSON_YEAR, format_number
+
+if TYPE_CHECKING:
+    from explore.forecasting.imported import ImportedCosts
 
 _MIN_MEASUREMENTS = 2  # one cannot be checked against anything
 _MEASURED_KEYS = ("measured", "held_out", "phases", "energy_method", "mean_times_count_node_hours")
@@ -33,7 +36,7 @@ _NOTABLE_EXTRAPOLATION = 1.5  # times the dearest unit of work that was measured
 
 
 def forecast(
-    space: Space,
+    space: Space | None = None,
     *,
     db: StrPath = DEFAULT_DB,
     study: str | None = None,
@@ -49,7 +52,8 @@ def forecast(
 
     The space need not be that of the studies that are measured. With fewer than two trials or
     probes, the forecast is the space's declared `cost`, or else its time budget if that is 95% of
-    a trial. Otherwise an `InputError` gives the command that gets them. Only probes write anything.
+    a trial, or else a regression on the runs of an imported study that has all its axes. Otherwise
+    an `InputError` gives the command that gets them. Only probes write anything.
 
     Each figure is the median of 1,000 seeded draws, and its 90% interval runs from their 5th to
     their 95th percentile. A space is summed exactly if at most 2,000 of its designs differ in the
@@ -57,10 +61,12 @@ def forecast(
     the intervals include the sampling error.
 
     Args:
-        space: The space, from `load_space`.
+        space: The space, from `load_space`. By default, every combination of the values in the
+            imported `study`.
         db: The database, which need not exist.
-        study: The study whose measurements are used, and which pays for probes. By default, all
-            studies with the space's game and agent are used, and the space's own study pays.
+        study: The study, which may be imported, whose measurements are used, and which pays for
+            probes. By default, all studies with the space's game and agent are used, and the
+            space's own study pays.
         probe: For how long to time some of the space's designs first, in seconds or as in `2m`.
             Start-up comes on top. The designs are those that tell the most about the total.
         workers: Probes at once. By default, one for each core or GPU.
@@ -80,7 +86,8 @@ def forecast(
           every core or GPU, so start-up, idle cores and lost attempts are extra. A complete run
           counts at what it cost. The calendar time is whole rounds of the mean run on all workers,
           and no less than the longest run.
-        - `basis`: whether those figures are `measured`, `declared` or from the `budget`.
+        - `basis`: whether those figures are `measured`, `declared`, from the `budget`, or
+          `imported`. `imported` then names the `study` and counts its `complete_trials`.
         - `reserved_node_hours` and `reserved_money`, with `_low` and `_high`: the cost of holding
           all the `nodes` for the calendar time, busy or not.
         - `axes`: for each `axis`, the number of its `values`, the `cheapest` and the `dearest`.
@@ -102,6 +109,8 @@ def forecast(
     """
     check_count("--workers", workers)
     check_count("--nodes", nodes)
+    if space is None:
+        study = (space := imported_space(db, study, {})).name
     probe_seconds = parse_flag("--probe", probe, parse_duration)
     if probe_seconds and not space.agent_spec.can_probe:
         raise InputError(
@@ -132,8 +141,8 @@ def forecast(
             hardware = run_probes(
                 space, database, study, backend, profile, probe_seconds, quiet=quiet
             )
-    measured = MeasurementSet()
-    if study or may_exist(db):
+    measured, imported = MeasurementSet(), _imported_costs(db, study) if study else []
+    if (study or may_exist(db)) and not imported:
         measured = measurements_for(space, Database(db), study, hardware)
     warnings += measured.exclusions
 
@@ -145,13 +154,19 @@ def forecast(
         warnings += _setting_warnings(projection)
         warnings += _work_warnings(projection)
         warnings += _machine_warnings(projection, here.hardware)
-    elif not declared and (unmeasured := _by_budget(space, here, profile or NodeProfile())):
+    elif not (declared or imported) and (
+        unmeasured := _by_budget(space, here, profile or NodeProfile())
+    ):
         result = {"basis": "budget"} | totals.measured_forecast(unmeasured, assumptions)
         result["measured"] = None
         warnings.append(
             f"Nothing has been measured. This is the time budget on {unmeasured.node}, with "
             "evaluation at a reference core's speed."
         )
+    elif imported := imported or ([] if declared or study else _covering_imports(space, db)):
+        figures, doubts = imported[-1].forecast(space, assumptions)
+        result = {"basis": "imported"} | dict.fromkeys(_MEASURED_KEYS) | figures
+        warnings += doubts
     else:
         warnings.append(_too_few_message(space, db, study, len(measured.jobs), probe_seconds))
         if not declared:
@@ -167,6 +182,7 @@ def forecast(
         "runs": space.runs * space.multiplier,
         "count_is_exact": space.grid.count.is_exact,
         "confidence": totals.FORECAST_CONFIDENCE,
+        "imported": None,
         **result,
         "declared": declared,
         "finals": _finals_cost(space, result),
@@ -175,6 +191,31 @@ def forecast(
         "person_year_mwh": person_joules / JOULES_PER_MWH,
         "warnings": warnings,
     }
+
+
+def imported_space(db: StrPath, study: str | None, overrides: Mapping[str, object]) -> Space:
+    """Returns the space of every combination of the values in an imported `study`."""
+    if not (found := _imported_costs(db, Database(db).study(study).name)):
+        raise InputError("name the space to price; only an imported study can do without")
+    return found[0].own_space(overrides)
+
+
+def _imported_costs(db: StrPath, name: str | None) -> list["ImportedCosts"]:
+    """Returns the costs in the study `name` if that was imported, or in all imported studies."""
+    database = Database(db)
+    studies = database.studies().values() if name is None else [database.study(name)]
+    if not (imported := [each for each in studies if isinstance(each, ImportedStudy)]):
+        return []
+    from explore.forecasting.imported import ImportedCosts  # pandas is slow to import
+
+    return [ImportedCosts(database, each) for each in imported]
+
+
+def _covering_imports(space: Space, db: StrPath) -> list["ImportedCosts"]:
+    """Returns the costs in the imported studies that have all the axes of `space`, oldest first."""
+    return (
+        [each for each in _imported_costs(db, None) if each.covers(space)] if may_exist(db) else []
+    )
 
 
 def _by_budget(space: Space, here: Node, profile: NodeProfile) -> SpaceProjection | None:
@@ -228,25 +269,13 @@ def _setting_warnings(projection: SpaceProjection) -> Iterator[str]:
             default = declarations[name].default if name in declarations else None
             seen = _distinct([default if value is None else value for value in measured[key]])
             wanted = _distinct(space.values_of(name) or [fixed])
-            if seen and (text := _describe_outside(wanted, seen)):
+            if seen and (text := totals.describe_outside(wanted, seen)):
                 yield f"{name}: {text}."
 
 
 def _distinct(values: Sequence[Any]) -> list[Any]:
     hashable = (" and ".join(each) if isinstance(each, list) else each for each in values)
     return [value for value in dict.fromkeys(hashable) if value is not None]
-
-
-def _describe_outside(wanted: list[Any], seen: list[Any]) -> str | None:
-    """Says which wanted values were not seen. A number between two seen ones counts as seen."""
-    if any(isinstance(value, bool | str) for value in [*wanted, *seen]):
-        missing, known = [value for value in wanted if value not in seen], format_list(seen)
-    else:
-        low, high = min(seen), max(seen)
-        missing = [value for value in wanted if not low <= value <= high]
-        known = format_value(low) if low == high else f"{low} to {high}"
-    verb = "lie" if len(missing) > 1 else "lies"
-    return f"{format_list(missing)} {verb} outside what was measured ({known})" if missing else None
 
 
 def _work_warnings(projection: SpaceProjection) -> Iterator[str]:

@@ -1,11 +1,14 @@
-"""`init`: copies a shipped space, profile or example, to be edited."""
+"""`init`: copies a shipped space, profile or example to be edited, or converts a sweep file."""
 
 import json
 from pathlib import Path
+from typing import Any
 
 from explore.errors import InputError, suggestion
 from explore.shipped import PROFILES, SHIPPED_KINDS, find_shipped, shipped_files
 from explore.space.models import SCHEMA_FILE_NAME, space_schema
+from explore.space.reader import parse_space
+from explore.space.sweep_files import convert_sweep
 from explore.store.filesystem import make_folder, write_error
 from explore.store.location import StrPath
 
@@ -35,6 +38,41 @@ def init(name: str, *, folder: StrPath = ".") -> list[str]:
     for path in files:
         header = _SCHEMA_COMMENT if has_space and path.suffix == ".yaml" else ""
         texts[target / path.name] = header + path.read_text("utf-8")
+    return _write(texts, target, has_space=has_space)
+
+
+def init_from(sweep: StrPath, *, name: str | None = None, folder: StrPath = ".") -> dict[str, Any]:
+    """Writes the space that a sweep file of Weights & Biases or of Hydra describes.
+
+    It overwrites nothing. The command is `init --from`.
+
+    Args:
+        sweep: The sweep file.
+        name: The name of the new space. By default, the sweep file's with `-space` added.
+        folder: Where the space goes.
+
+    Returns:
+        The paths of the `files` that were written, and `notes` on all that could not be carried
+        over, which also head the space file.
+    """
+    source, target = Path(sweep).expanduser(), Path(folder).expanduser()
+    converted = convert_sweep(source)
+    path = target / f"{(name or f'{source.stem}-space').removesuffix('.yaml')}.yaml"
+    text = converted.text(source.name)
+    try:
+        parse_space(text, Path("the new space"), None)
+    except InputError as error:
+        raise InputError(
+            f"{source}: it makes no valid space, so nothing was written:\n{error}"
+        ) from None
+    return {
+        "files": _write({path: _SCHEMA_COMMENT + text}, target, has_space=True),
+        "notes": converted.notes,
+    }
+
+
+def _write(texts: dict[Path, str], target: Path, *, has_space: bool) -> list[str]:
+    """Writes new files with these `texts` into `target`, and returns their paths."""
     if taken := [path for path in texts if path.exists()]:
         raise InputError(f"{taken[0]} is already there; move it, or give another folder")
     if has_space and not (target / SCHEMA_FILE_NAME).exists():

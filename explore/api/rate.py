@@ -97,7 +97,7 @@ def rate(
         opponents = [parse_flag("--opponent", opponent, parse) for opponent in opponents]
         if stored.fingerprint["rules_version"] != space.fingerprint()["rules_version"]:
             raise InputError(f"study '{name}' was played under another version of the rules")
-        display = ProgressDisplay(space.objective["opponent"], quiet=quiet)
+        display = ProgressDisplay(quiet=quiet)
         options, out = RatingOptions(leaders, opponents, rounds), Path(out).expanduser()
         matches = MatchSource(MatchStore(database, stored), options, out, display)
         if not all_designs:
@@ -152,7 +152,7 @@ def _rating_summary(
         purposes.append(TRANSFER)
     return {
         **findings.study.status,
-        "objective": dict(space.objective),
+        "objective": {"metric": space.objective.metric, "opponent": space.objective.opponent},
         "axes": list(space.axes),
         "playoff": findings.playoff,
         "horizon": stored.horizon,

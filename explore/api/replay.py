@@ -46,7 +46,7 @@ def replay(
         - `pick`: the parameters that were picked, or null if no run was completed. `axes` names
           those of them that vary.
         - `strength`: the pick's. `regret`: its distance from the study's best, or null with
-          `hold_out`.
+          `hold_out`. `is_rate`: whether these are rates, or values of some other metric.
         - `spent`: the share of the cost. `started` and `complete`: the numbers of runs.
         - `left_out`: the study's unfinished and pruned trials, which the replay cannot use.
     """
@@ -56,10 +56,12 @@ def replay(
     check_count("--seeds", seeds, _MAX_SEEDS)
     database = Database(db)
     stored = database.study(study)
-    objective = stored.section("objective")
-    frames = read_frames(database, stored, objective["opponent"])
+    frames = read_frames(database, stored, stored.objective.opponent)
     trials, checkpoints = frames.in_space(frames.trials), frames.in_space(frames.checkpoints)
-    benchmark = benchmark_from_tables([*stored.axes], trials, checkpoints, objective["metric"])
+    results = frames.results
+    number_sign = 0 if results.is_rate else results.sign
+    axes = [*stored.axes]
+    benchmark = benchmark_from_tables(axes, trials, checkpoints, results.metric, number_sign)
     _check_spend(benchmark, share, hold_out=hold_out)
 
     best = None if hold_out else max(map(mean_final_rate, benchmark.trials_by_design))
@@ -72,7 +74,8 @@ def replay(
             "pick": None if outcome.pick is None else {**outcome.pick, **fixed},
             "axes": None if outcome.pick is None else list(outcome.pick),
             "spent": outcome.spent,
-            "strength": outcome.strength,
+            "strength": None if outcome.strength is None else results.sign * outcome.strength,
+            "is_rate": results.is_rate,
             "regret": None if outcome.strength is None or best is None else best - outcome.strength,
             "started": outcome.started,
             "complete": outcome.complete,

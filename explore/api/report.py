@@ -1,6 +1,7 @@
 """`report`, `front` and `figures`: what follows from a study. They only read the database."""
 
 import contextlib
+import logging
 import shlex
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,6 +13,7 @@ import pandas as pd
 
 from engines.games import is_same_game
 from engines.settings import Setting
+from explore.api import watch as watching
 from explore.api.status import study_status
 from explore.errors import InputError, suggestion
 from explore.forecasting.full_space import price_full_space
@@ -26,12 +28,12 @@ from explore.store.location import DEFAULT_DB, DEFAULT_OUT, StrPath
 from explore.store.matches import MatchStore
 from explore.store.queries import stored_checkpoints, stored_trials
 from explore.store.study import RecordedStudy, StoredStudy
-from explore.units import parse_flag, parse_rate, parse_setting
+from explore.units import parse_flag, parse_number, parse_rate, parse_setting
 from measure.node import NodeProfile
 from measure.standings import Standings
 from reports import comparison
 from reports.data import SPACE_FILE, NextCommands, Provenance, StudyData
-from reports.findings import DEFAULT_TARGET, Findings, Goals
+from reports.findings import Findings, Goals
 from reports.page import write_page
 from reports.pooling import FRONT_COSTS
 from reports.report import progress_text, report_json, report_plots, write_report
@@ -41,16 +43,19 @@ if TYPE_CHECKING:
 
 _TARGET_ELO = Setting(0.0, "", low=-10_000, high=10_000)
 
+_log = logging.getLogger(__name__)
+
 
 def report(
     *,
     db: StrPath = DEFAULT_DB,
     study: str | None = None,
     out: StrPath = DEFAULT_OUT,
-    target: float | str = DEFAULT_TARGET,
+    target: float | str | None = None,
     target_elo: float | None = None,
     compare: Sequence[str] = (),
     node: StrPath | None = None,
+    watch: bool = False,
 ) -> dict[str, Any]:
     """Writes a study's page, figures and tables. It only reads the database, so a sweep may run.
 
@@ -58,10 +63,13 @@ def report(
         db: The database.
         study: The study. By default, the database's only one.
         out: The files go to a folder in this one, named for the study.
-        target: The strength that is wanted, as in `0.9` or `90%`.
+        target: The strength that is wanted: a rate as in `0.9` or `90%`, which is the default, or a
+            value of any other metric.
         target_elo: A rating whose cost is to be forecast.
         compare: Studies to put side by side on one page instead.
         node: A node profile, whose power, PUE, grid and prices stand in for the study's own.
+        watch: Whether to write the page again as the study's sweep goes on, and return when that
+            ends. Meanwhile the page reloads itself.
 
     Returns:
         What `status` gives for the study, its `objective` and `axes`, and:
@@ -114,23 +122,34 @@ def report(
         - `cost_statement`: a paragraph on hardware, time, energy and CO2, for a paper.
         - `report` and `space_file`: the paths of the page and of the recommended design.
 
-        Results are against the objective's opponent. If its metric is `score`, that name replaces
-        `win_rate` in the keys of intervals and of fresh and untrained results. A parameter with the
-        name of one of these keys gets `_parameter` added.
+        Results are against the objective's opponent. Its `opponent` is null if a command or an
+        import names none, and it has a `direction` if its metric is no rate. Any other metric's
+        name replaces `win_rate` in the keys of intervals and of fresh and untrained results. A
+        parameter with the name of one of these keys gets `_parameter` added.
 
         With `compare` there are `answer`, `report`, each study's first `best` and its `pareto` with
         a `study` column, and all of the above for each of `studies`.
     """
     elo = parse_flag("--target-elo", target_elo, lambda text: parse_setting(text, _TARGET_ELO))
-    goals = Goals(parse_flag("--target", target, parse_rate), elo)
     folder = Path(out).expanduser()
     database, profile = Database(db), None if node is None else load_node_profile(node)
+    if compare and watch:
+        raise InputError("--watch: it follows one study, and not a comparison")
     if compare:
-        return _compare(database, [*filter(None, [study]), *compare], goals, folder, profile)
-    space = _readable_space(database, stored := database.study(study))
-    findings = Findings(load_study_data(database, stored, space, folder, profile), goals)
-    page = write_study_report(database, findings, folder, space)
-    return report_json(findings) | {"report": str(page), "space_file": recipe_path(page)}
+        return _compare(database, [*filter(None, [study]), *compare], target, elo, folder, profile)
+
+    def write(is_live: bool) -> dict[str, Any]:
+        space = _readable_space(database, stored := database.study(name))
+        data = load_study_data(database, stored, space, folder, profile)
+        findings = Findings(data, Goals(parse_target(target, data), elo))
+        page = write_study_report(database, findings, folder, space, is_live=is_live)
+        if is_live:
+            _log.info("%s Its page is %s", progress_text(data), page)
+            return {}
+        return report_json(findings) | {"report": str(page), "space_file": recipe_path(page)}
+
+    name = (first := database.study(study)).name
+    return watching.watch(database, first, write) if watch else write(False)
 
 
 def front(
@@ -149,27 +168,34 @@ def front(
     """
     if cost not in FRONT_COSTS:
         raise InputError(f"there is no cost '{cost}'; {suggestion(str(cost), FRONT_COSTS)}")
-    findings = _load_findings(db, study, Goals())
+    findings = _load_findings(db, study)
     return findings.to_export(findings.front(cost), fixed=True).reset_index(drop=True)
 
 
 def figures(
-    *, db: StrPath = DEFAULT_DB, study: str | None = None, target: float | str = DEFAULT_TARGET
+    *, db: StrPath = DEFAULT_DB, study: str | None = None, target: float | str | None = None
 ) -> dict[str, "Figure"]:
     """Draws the report's figures, and writes nothing.
 
     Args:
         db: The database.
         study: The study. By default, the database's only one.
-        target: The strength that is wanted, as in `0.9` or `90%`.
+        target: The strength that is wanted: a rate as in `0.9` or `90%`, which is the default, or a
+            value of any other metric.
 
     Returns:
         Matplotlib figures by the names of their files, such as `pareto`. A notebook shows them.
     """
     from reports.plotting import draw_figure  # Matplotlib is slow to import
 
-    findings = _load_findings(db, study, Goals(parse_flag("--target", target, parse_rate)))
+    findings = _load_findings(db, study, target)
     return {plot.name: draw_figure(plot) for plot in report_plots(findings)}
+
+
+def parse_target(target: float | str | None, study: StudyData) -> float | None:
+    """Returns `--target` as a value of the objective of `study`."""
+    parse = parse_rate if study.is_rate else parse_number
+    return None if target is None else float(parse_flag("--target", target, parse))
 
 
 def load_study_data(
@@ -183,8 +209,7 @@ def load_study_data(
 
     With no `space`, the stored one is parsed. A `profile` prices the study again.
     """
-    objective = study.section("objective")
-    frames = read_frames(database, study, objective["opponent"], profile)
+    frames = read_frames(database, study, study.objective.opponent, profile)
     space = space or _readable_space(database, study)
     full_space, caveats = price_full_space(database, frames, space)
     arguments, space_text, files = study.reproduction(SPACE_FILE)
@@ -194,7 +219,7 @@ def load_study_data(
         axes=study.axes,
         fixed=study.fixed,
         settings=study.settings,
-        **objective,
+        opponent=study.named_opponent,
         status=study_status(frames),
         node_profile=frames.node_profile,
         source=Provenance(list(map(shlex.join, commands)), space_text, files),
@@ -271,7 +296,7 @@ def recommended_trial(database: Database, study: RecordedStudy) -> int:
         ranking = Findings(load_study_data(database, study), Goals()).designs
         design = standings.design_of[ranking.trials.iloc[0][0]]
     ends = standings.ends[standings.ends.design == design]
-    return int(ends.nlargest(1, ["doublings", "rate"]).trial.item())
+    return int(ends.nlargest(1, ["doublings", "strength"]).trial.item())
 
 
 def stored_space(database: Database, study: RecordedStudy) -> Space:
@@ -287,11 +312,11 @@ def _readable_space(database: Database, study: StoredStudy) -> Space | None:
 
 
 def write_study_report(
-    database: Database, findings: Findings, out: Path, space: Space | None
+    database: Database, findings: Findings, out: Path, space: Space | None, *, is_live: bool = False
 ) -> Path:
     """Writes the report of `findings` to its study's folder in `out`. Returns the page's path.
 
-    The recommended design of its `space` goes beside the page.
+    The recommended design of its `space` goes beside the page, which reloads itself if live.
     """
     folder = claim_report_folder(database, out, folder_name(findings.study.name))
     try:
@@ -300,7 +325,7 @@ def write_study_report(
             first = findings.designs.trials.iloc[0][0]
             design = next(trial.run.design for trial in trials if trial.number == first)
             (folder / RECIPE_FILE).write_text(recipe_text(space, design, folder), "utf-8")
-        return write_report(findings, folder)
+        return write_report(findings, folder, watching.REFRESH_SECONDS if is_live else None)
     except OSError as error:
         raise write_error(error.filename or folder, error) from None
 
@@ -310,13 +335,19 @@ def recipe_path(page: Path | None) -> str | None:
     return str(path) if page and (path := page.with_name(RECIPE_FILE)).exists() else None
 
 
-def _load_findings(db: StrPath, study: str | None, goals: Goals) -> Findings:
+def _load_findings(db: StrPath, study: str | None, target: float | str | None = None) -> Findings:
     database = Database(db)
-    return Findings(load_study_data(database, database.study(study)), goals)
+    data = load_study_data(database, database.study(study))
+    return Findings(data, Goals(parse_target(target, data)))
 
 
 def _compare(
-    database: Database, names: Sequence[str], goals: Goals, out: Path, profile: NodeProfile | None
+    database: Database,
+    names: Sequence[str],
+    target: float | str | None,
+    elo: float | None,
+    out: Path,
+    profile: NodeProfile | None,
 ) -> dict[str, Any]:
     """Writes one page for several studies, and returns what `report --compare` prints."""
     studies = {study.name: study for study in map(database.study, names)}
@@ -330,7 +361,7 @@ def _compare(
         if isinstance(study, RecordedStudy):  # files with the same rules go by the first's label
             label = next(game for game in games if is_same_game(game, study.game))
             data = replace(data, settings={**data.settings, "game": label})
-        findings.append(Findings(data, goals, by_objective=True))
+        findings.append(Findings(data, Goals(parse_target(target, data), elo), by_objective=True))
     # No study's folder has a dot in its name.
     folder = claim_report_folder(database, out, f"compare.{folder_name('-vs-'.join(studies))}")
     subtitle = " ".join(f"{each.study.name}: {progress_text(each.study)}" for each in findings)

@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from explore.sweep.file_guard import FileGuard
 from explore.sweep.limits import FINALS_SHARE, parse_caps, parse_worker_limits
 from explore.sweep.progress import ProgressDisplay
 from explore.sweep.runner import Session, outliving_terminal, run_sweep
+from explore.tracking import open_tracking, parse_trackers
 from explore.units import check_count, parse_flag, parse_share
 from measure.node import NodeProfile
 from measure.results import to_records
@@ -66,6 +68,7 @@ def run(
     snapshot_every: float | str | None = None,
     extend_budget: float | str | None = None,
     rating: float | str = FINALS_SHARE,
+    track: Sequence[str] | str = (),
     report: bool = True,
     smoke: bool = False,
     quiet: bool = False,
@@ -101,6 +104,8 @@ def run(
             It is a number of iterations if the budget has no time.
         rating: The finals' share of the cost, up to 80%. The leaders' fresh games get a quarter as
             much again, and 5% at most. 0 plays neither, and no league.
+        track: The trackers to stream to: `tensorboard` and `mlflow`, or with a place of your own,
+            as in `tensorboard=runs` or `mlflow=http://localhost:5000`.
         report: Whether to write the report.
         smoke: Whether to try each design once instead, with one iteration and a few short games,
             in a temporary study.
@@ -127,6 +132,7 @@ def run(
     caps = parse_caps(max_trials, max_time, max_node_hours, max_energy, max_money)
     worker_limits = parse_worker_limits(hang_limit, memory_limit, snapshot_every)
     rating_share = parse_flag("--rating", rating, parse_share)
+    trackers = parse_trackers([track] if isinstance(track, str) else track)
     profile = None if node is None else load_node_profile(node)
     if profile or smoke or not may_exist(db):  # else the study may have prices
         caps.priced(profile or NodeProfile())  # fails early if a cap on money lacks prices
@@ -138,7 +144,7 @@ def run(
             "cap, such as --max-time 1h or --max-trials 100"
         )
     requirements = WorkerRequirements(space.devices, space.cores, workers)
-    display = ProgressDisplay(space.objective["opponent"], quiet=quiet)
+    display = ProgressDisplay(quiet=quiet)
     out = Path(out).expanduser()
 
     with ExitStack() as cleanup:
@@ -152,7 +158,10 @@ def run(
                 database, space, extend_budget, study_out, display, accept_edits
             )
             make_folder(study_out / folder_name(space.name))
-            with open_writer(database, space, study_out, accept_edits=accept_edits) as writer:
+            with (
+                open_writer(database, space, study_out, accept_edits=accept_edits) as writer,
+                open_tracking({} if smoke else trackers, writer, display.notify) as tracking,
+            ):
                 study = writer.study
                 backend.set_profile(profile, stored_meters(database, study))
                 caps = caps.priced(backend.profile)
@@ -162,6 +171,7 @@ def run(
                     Session(database, study, backend, display, caps, started, worker_limits),
                     OriginResolver(space, writer, db, out),
                     FileGuard(space, writer, accept_edits=accept_edits),
+                    tracking,
                     mix_nodes=mix_nodes,
                     mix_scoring=mix_scoring,
                     rating_share=0 if smoke else rating_share,

@@ -94,10 +94,10 @@ def export(table: str, *, db: StrPath = DEFAULT_DB, study: str | None = None) ->
           `checkpoint`, `state`, `repeat`, the parameters, the results, `weights`, the costs of the
           work that went into it, and `train_node_hours`, which is their budgeted part.
         - `matches` has a row for each side of a checkpoint's match: `trial`, `attempt`,
-          `checkpoint`, `agent`, `opponent`, `side` (0 moves first; empty for a command), `rules`,
-          `purpose` (`selection`, `origin`, `confirmation`, `ladder`, `playoff` or `transfer`),
-          `wins`, `draws`, `losses`, `moves`, `think_seconds`, `duplicates`, and `scoring_version`
-          (1 for the first release's).
+          `checkpoint`, `agent`, `opponent` (empty if a command names none), `side` (0 moves first;
+          empty for a command), `rules`, `purpose` (`selection`, `origin`, `confirmation`, `ladder`,
+          `playoff` or `transfer`), `wins`, `draws`, `losses`, `moves`, `think_seconds`,
+          `duplicates`, and `scoring_version` (1 for the first release's).
         - `iterations` has a row for each completed iteration: `trial`, `attempt`, `iteration`, and
           the diagnostics of training.
         - `origins` has a row for each attempt that started from a checkpoint: `trial`, `attempt`,
@@ -118,9 +118,13 @@ def export(table: str, *, db: StrPath = DEFAULT_DB, study: str | None = None) ->
         - `probes` has a row for each probe and phase: `probe`, `meter`, `phase`, `wall_seconds`,
           `work`, `failure` and the parameters.
 
-        The results are against the random agent: `wins`, `draws`, `losses`, `games`, `win_rate`
-        (wins over games), `win_rate_low` and `win_rate_high` (a 95% Wilson interval), `score` (a
-        draw counts half) and `think_seconds_per_move` (with all the games searched as one batch).
+        The results are against the random agent, or for a command or an import against the
+        objective's opponent. Any other numbers that those reported are the last columns, with
+        `_metric` added to a name that is taken.
+
+        The results are `wins`, `draws`, `losses`, `games`, `win_rate` (wins over games),
+        `win_rate_low` and `win_rate_high` (a 95% Wilson interval), `score` (a draw counts half) and
+        `think_seconds_per_move` (with all the games searched as one batch).
         With them come `objective` (the study's own metric against its own opponent), `iterations`,
         `train_steps`, `duplicates` (games that only copy another, which intervals leave out) and
         `train_seconds`. The costs are `node_hours`, `energy_mwh` and
@@ -133,4 +137,8 @@ def export(table: str, *, db: StrPath = DEFAULT_DB, study: str | None = None) ->
     frames = read_frames(database, database.study(study))
     if name in ("trials", "checkpoints"):
         return frames.without_finals(getattr(frames, name)).reset_index(drop=True)
-    return getattr(frames, name)
+    frame = getattr(frames, name)
+    if name == "matches" and not frames.study.named_opponent:  # they are stored under the default
+        is_unnamed = frame.opponent == frames.study.objective.opponent
+        return frame.assign(opponent=frame.opponent.mask(is_unnamed))
+    return frame

@@ -116,10 +116,15 @@ Verbose = Annotated[
 def init(
     name: Annotated[str | None, _argument("NAME", "Such as hive. Default: lists them.")] = None,
     folder: Annotated[str, _argument("FOLDER", "Where the copy goes.")] = ".",
+    sweep: Annotated[
+        str | None, _option("--from", "FILE", "Makes the space NAME of a W&B or Hydra sweep file.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
-    """Copies a shipped space, profile or example, for you to edit."""
-    if name is None:
+    """Copies a shipped space, profile or example for you to edit, or converts a sweep file."""
+    if sweep:
+        _print(explore.init_from(sweep, name=name, folder=folder), as_json, output.print_converted)
+    elif name is None:
         names = {kind: list(shipped_files(kind)) for kind in SHIPPED_KINDS}
         _print(names, as_json, output.print_shipped)
     else:
@@ -193,6 +198,10 @@ def run(
     rating: Annotated[
         str, _option("--rating", "SHARE", "Of the cost, for the finals. 0 plays no fresh games.")
     ] = "20%",
+    track: Annotated[
+        list[str] | None,
+        _option("--track", "NAME[=PLACE]", "Streams results and costs: tensorboard or mlflow."),
+    ] = None,
     no_report: Annotated[bool, _switch("--no-report", "Writes no page at the end.")] = False,
     smoke: Annotated[
         bool, _switch("--smoke", "Tries each design briefly, in a temporary study.")
@@ -231,6 +240,7 @@ def run(
         snapshot_every=snapshot_every,
         extend_budget=extend_budget,
         rating=rating,
+        track=track or (),
         report=not no_report,
         smoke=smoke,
     )
@@ -333,7 +343,9 @@ def rate(
 
 @app.command()
 def forecast(
-    space: SpaceFile,
+    space: Annotated[
+        str | None, _argument("SPACE", "A space file. Default: an imported study's own values.")
+    ] = None,
     budget: Budget = None,
     overrides: Overrides = None,
     probe: Annotated[
@@ -353,7 +365,14 @@ def forecast(
     as_json: Json = False,
 ) -> None:
     """Prices all of a space's runs in node time, energy, CO2 and money, with 90% intervals."""
-    loaded = _load_space(space, overrides, budget=budget)
+    if space is None:
+        from explore.api.forecast import imported_space
+
+        given = {} if budget is None else {"budget": budget}
+        loaded = imported_space(db, study, given | _pairs(overrides))
+        study = loaded.name
+    else:
+        loaded = _load_space(space, overrides, budget=budget)
     result = explore.forecast(
         loaded,
         db=db,
@@ -400,11 +419,17 @@ def report(
     compare: Annotated[
         bool, _switch("--compare", "Puts the studies side by side: --compare A B.")
     ] = False,
-    target: Annotated[str, _option("--target", "RATE", "The strength that is wanted.")] = "0.9",
+    target: Annotated[
+        str | None,
+        _option("--target", "X", "The strength that is wanted. Default for a rate: 90%."),
+    ] = None,
     target_elo: Annotated[
         float | None, _option("--target-elo", "ELO", "Also forecasts the cost of this rating.")
     ] = None,
     node: PricingNode = None,
+    watch: Annotated[
+        bool, _switch("--watch", "Keeps the page fresh until the sweep ends.")
+    ] = False,
     db: Db = DEFAULT_DB,
     study: StudyName = None,
     out: Out = DEFAULT_OUT,
@@ -414,6 +439,7 @@ def report(
     names = [*filter(None, [study]), *(studies or [])]
     if compare != (len(names) > 1):
         raise InputError("name one study, or two or more as in: report --compare A B")
+    _log_to_stderr(watch)
     result = explore.report(
         db=db,
         study=None if compare else next(iter(names), None),
@@ -422,6 +448,7 @@ def report(
         target_elo=target_elo,
         compare=names if compare else (),
         node=node,
+        watch=watch,
     )
     _print(result, as_json, output.print_report)
 
@@ -435,7 +462,7 @@ def extrapolate(
         ),
     ] = None,
     target: Annotated[
-        str | None, _option("--target", "RATE", "Also finds the cheapest way to this strength.")
+        str | None, _option("--target", "X", "Also finds the cheapest way to this strength.")
     ] = None,
     node: PricingNode = None,
     db: Db = DEFAULT_DB,
@@ -508,10 +535,30 @@ def replay(
 
 @app.command("import")
 def import_csv(
-    file: Annotated[str, _argument("FILE", "A CSV file with a row for each run.")],
+    file: Annotated[
+        str, _argument("FILE", "A CSV or .xlsx file, an Optuna database, or Ray Tune's folder.")
+    ],
     columns: Annotated[
         list[str] | None,
-        _option("--column", "THEIRS=OURS", "Renames a column, or with nothing after = drops it."),
+        _option(
+            "--column", "THEIRS=OURS", "OURS is a name, parameter, metric, or nothing to drop it."
+        ),
+    ] = None,
+    metric: Annotated[
+        str | None, _option("--metric", "NAME", "The column that ranks designs.")
+    ] = None,
+    direction: Annotated[
+        str | None, _option("--direction", "WAY", "maximize or minimize. Default: by the name.")
+    ] = None,
+    games: Annotated[int | None, _option("--games", "N", "Behind each rate of the table.")] = None,
+    opponent: Annotated[
+        str | None, _option("--opponent", "NAME", "Whom the results are against, or whose to read.")
+    ] = None,
+    source: Annotated[
+        str | None, _option("--source", "NAME", "The worksheet or Optuna study, of several.")
+    ] = None,
+    node_cores: Annotated[
+        int | None, _option("--node-cores", "N", "Charges sacct's jobs their share of such a node.")
     ] = None,
     encoding: Annotated[
         str | None, _option("--encoding", "NAME", "Default: UTF-8, UTF-16 or Windows-1252.")
@@ -525,7 +572,19 @@ def import_csv(
     if malformed := [new for old, _, new in parts if not old]:
         raise InputError(f"--column {malformed[0]}: write THEIRS=OURS, as in --column Won=wins")
     renames = {old: new for old, _, new in parts}
-    result = explore.import_csv(file, study=study, columns=renames, encoding=encoding, db=db)
+    result = explore.import_csv(
+        file,
+        study=study,
+        columns=renames,
+        encoding=encoding,
+        source=source,
+        metric=metric,
+        direction=direction,
+        opponent=opponent,
+        games=games,
+        node_cores=node_cores,
+        db=db,
+    )
     _print(result, as_json, output.print_import)
 
 

@@ -6,10 +6,12 @@ import sys
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from statistics import fmean, stdev
 from typing import Any, TypeAlias
 
 from explore.strategies import GRID
+from measure.objective import format_gap, format_strength
 from measure.text import (
     MAX_LISTED,
     escape_controls,
@@ -83,6 +85,13 @@ def print_shipped(names: JsonObject) -> None:
     """Prints the names that `init` can copy, by kind."""
     for kind, kind_names in names.items():
         print_paragraph(", ".join(kind_names), f"{kind + ':':<10}")
+
+
+def print_converted(result: JsonObject) -> None:
+    """Prints the files that were made of a sweep file, and what could not be carried over."""
+    print(*result["files"], "", "What could not be carried over:", sep="\n")
+    for note in result["notes"]:
+        print_paragraph(escape_controls(note), "- ")
 
 
 def print_plan(plan: JsonObject) -> None:
@@ -235,9 +244,10 @@ def _print_best(summary: JsonObject) -> None:
     """Prints the table of the best designs: by Elo after a league, and else by the objective."""
     best, axes = summary["best"], summary["axes"]
     metric, opponent = summary["objective"]["metric"], summary["objective"]["opponent"]
+    is_rate = "direction" not in summary["objective"]
 
-    def percent(value: float | None) -> str:
-        return "" if value is None else f"{value:.1%}"
+    def strength(value: float | None) -> str:
+        return "" if value is None else format_strength(value, is_rate=is_rate)
 
     def number(value: float | None) -> str:
         return "" if value is None else format_number(value)
@@ -251,7 +261,7 @@ def _print_best(summary: JsonObject) -> None:
             "ms/move": lambda row: format_number(1000 * row["think_seconds_per_move"]),
         }
     else:
-        label, key = metric.replace("_", " "), "expected"
+        label, key = metric.replace("_", " ") if is_rate else metric, "expected"
         if summary["playoff"]:
             key = "playoff_score"
             print(
@@ -261,21 +271,22 @@ def _print_best(summary: JsonObject) -> None:
             seed = "a new seed"
             if summary["horizon"] > 1:
                 seed += f" with {format_number(summary['horizon'])} times the budget"
-            print(f"The best designs against {opponent}, by the expected {label} of {seed}:\n")
+            against = f" against {opponent}" if opponent else ""
+            print(escape_controls(f"The best designs{against}, by the expected {label} of {seed}:"))
+            print()
         columns = {
-            "play-off" if summary["playoff"] else "expected": lambda row: percent(row[key]),
-            "95% interval": lambda row: (
-                f"{percent(row[f'{key}_low'])}-{percent(row[f'{key}_high'])}"
-            ),
-            label: lambda row: percent(row[metric]),
+            "play-off" if summary["playoff"] else "expected": lambda row: strength(row[key]),
+            "95% interval": lambda row: _strength_interval(row, key, is_rate),
+            label: lambda row: strength(row[metric]),
             "finals": lambda row: str(row["finals_seeds"] or ""),
-            "fresh games": lambda row: percent(row[f"fresh_{metric}"]),
         }
+        if is_rate:
+            columns["fresh games"] = lambda row: strength(row[f"fresh_{metric}"])
         if any("games_per_second" in row for row in best):
             columns["games/s"] = lambda row: number(row["games_per_second"])
             columns["J/game"] = lambda row: number(row["joules_per_game"])
         else:
-            columns["untrained"] = lambda row: percent(row[f"untrained_{metric}"])
+            columns["untrained"] = lambda row: strength(row[f"untrained_{metric}"])
     rows = (
         [
             format_list(row["trials"]),
@@ -285,6 +296,11 @@ def _print_best(summary: JsonObject) -> None:
         for row in best
     )
     print_table(["trial", *columns, *axes], rows, fit=True)
+
+
+def _strength_interval(row: JsonObject, key: str, is_rate: bool) -> str:
+    ends = (format_strength(row[f"{key}_{end}"], is_rate=is_rate) for end in ("low", "high"))
+    return ("-" if is_rate else " to ").join(ends)
 
 
 def _axis_cells(row: JsonObject, axes: Sequence[str]) -> list[str]:
@@ -355,6 +371,9 @@ def print_forecast(forecast: JsonObject) -> None:
     if forecast["declared"]:
         source = forecast["declared"]["source"] or "the space file"
         print_paragraph(f"The declared cost is calculated from a formula. Source: {source}.")
+    if source := forecast["imported"]:
+        runs = pluralize(source["complete_trials"], "complete run")
+        print_paragraph(f"The forecast is a regression on {runs} of the import {source['study']}.")
     if forecast["measured"]:
         print_paragraph(" ".join(_forecast_basis(forecast)))
     if forecast["axes"]:
@@ -485,14 +504,14 @@ def print_report(report: JsonObject) -> None:
 
 def print_extrapolation(result: JsonObject) -> None:
     """Prints the best designs at a longer budget, the compute frontier, and what they show."""
-    axes = result["axes"]
+    axes, is_rate = result["axes"], "direction" not in result["objective"]
 
     def print_points(title: str, points: Sequence[JsonObject]) -> None:
         print(f"{title}:\n")
         rows = (
             [
-                f"{row['expected']:.1%}",
-                f"{row['expected_low']:.1%}-{row['expected_high']:.1%}",
+                format_strength(row["expected"], is_rate=is_rate),
+                _strength_interval(row, "expected", is_rate),
                 f"{format_number(row['multiple'])}x",
                 "" if row["node_hours"] is None else format_number(row["node_hours"]),
                 *_axis_cells(row, axes),
@@ -551,21 +570,26 @@ def print_replay(rows: Sequence[JsonObject]) -> None:
     print()
     print_table(
         ["picked", "strength", "design"],
-        ([f"{len(own):,}", f"{_mean(own, 'strength'):.1%}", design] for design, own in commonest),
+        ([f"{len(own):,}", _mean_strength(own), design] for design, own in commonest),
     )
     print_paragraph(_pick_strength(picked))
 
 
 def _pick_strength(picked: Sequence[JsonObject]) -> str:
-    text = f"Its pick has a strength of {_mean(picked, 'strength'):.1%} on average"
+    gap = partial(format_gap, is_rate=picked[0]["is_rate"])
+    text = f"Its pick has a strength of {_mean_strength(picked)} on average"
     if len(picked) > 1:
-        text += f" (standard deviation {100 * stdev(row['strength'] for row in picked):.1f} points)"
+        text += f" (standard deviation {gap(stdev(row['strength'] for row in picked))})"
     if picked[0]["regret"] is None:
         return f"{text}, by seeds that it never saw."
     return (
-        f"{text}, which is {100 * _mean(picked, 'regret'):.1f} points below the study's best. "
+        f"{text}, which is {gap(_mean(picked, 'regret'))} short of the study's best. "
         "Luck flatters both, as the seeds that chose them judge them. --hold-out avoids that."
     )
+
+
+def _mean_strength(rows: Sequence[JsonObject]) -> str:
+    return format_strength(_mean(rows, "strength"), is_rate=rows[0]["is_rate"])
 
 
 def _mean(rows: Sequence[JsonObject], key: str) -> float:
@@ -578,8 +602,17 @@ def print_import(result: JsonObject) -> None:
         f"Study {result['study']}: imported {pluralize(result['trials'], 'trial')} of "
         f"{pluralize(result['designs'], 'design')}, from {pluralize(result['rows'], 'row')}."
     )
-    print(f"The file was read as {result['encoding']}.\n")
+    encoding = f", read as {result['encoding']}" if result["encoding"] else ""
+    print(f"The file is {result['format']}{encoding}.\n")
+    read = [c for c in result["columns"] if c["role"] != "skipped" or c["reason"]]
+    print_table(["column", "read as"], ([c["heading"], _column_reading(c)] for c in read))
+    if skipped := [column["heading"] for column in result["columns"] if column not in read]:
+        print_paragraph(escape_controls(f"Left out: {', '.join(skipped)}.") + "\n")
     _print_axes(result["axes"])
+    if metric := result["metric"]:
+        way = {None: "", "maximize": "the highest ", "minimize": "the lowest "}[result["direction"]]
+        against = f" against {result['opponent']}" if result["opponent"] else ""
+        print(escape_controls(f"Designs are ranked by {way}{metric}{against}."))
     if result["fixed"]:
         print_paragraph(f"The same in all: {format_params(result['fixed'])}")
     names = {
@@ -591,6 +624,12 @@ def print_import(result: JsonObject) -> None:
         print(f"Not in the file, and so unknown: {join_words(unknown)}.")
     for warning in result["warnings"]:
         print_paragraph(warning)
+
+
+def _column_reading(column: JsonObject) -> str:
+    role, name = column["role"], column["name"]
+    text = {"fact": name, "skipped": "nothing"}.get(role, f"the {role} {name}")
+    return f"{text}: {column['reason']}" if column["reason"] else str(text)
 
 
 def print_check(result: JsonObject) -> None:

@@ -48,7 +48,7 @@ def run_probes(
     forecast's `profile` is applied only if it fits. The `seconds` count from when the `backend`'s
     first worker has started. Returns the hardware that was probed.
     """
-    display = ProgressDisplay(space.objective["opponent"], quiet=quiet)
+    display = ProgressDisplay(quiet=quiet)
     with open_for_probes(database, space, name or space.name) as study:
         meters = stored_meters(database, study)
         backend.set_profile(None, meters)

@@ -19,7 +19,7 @@ from measure.cost_model import cross_validate
 from measure.intervals import FloatArray
 from measure.node import NodeProfile, world_intensity
 from measure.regression import POSTERIOR_DRAWS
-from measure.text import format_params
+from measure.text import format_list, format_params, format_value
 from measure.units import HOURS_PER_YEAR, JOULES_PER_MWH, SECONDS_PER_DAY, SECONDS_PER_HOUR
 
 FORECAST_CONFIDENCE = 0.9
@@ -65,10 +65,10 @@ def measured_forecast(
     mean_times_count = None
     if done:
         mean_times_count = fmean(job.seconds for _, job in done) * cost.runs * node_hours_per_second
-    return _cost_figures(cost, assumptions) | {
+    return cost_figures(cost, assumptions) | {
         "is_sampled": not designs.is_exact,
         "energy_method": None if cost.joules is None else projection.energy_method,
-        "axes": _axis_effects(grid, projection.axes, limit, projection.total_seconds),
+        "axes": axis_effects(grid, projection.axes, limit, projection.total_seconds),
         "phases": {phase: float(each / sum(phases.values())) for phase, each in phases.items()},
         "held_out": errors and errors._asdict(),
         "mean_times_count_node_hours": mean_times_count,
@@ -138,10 +138,10 @@ def declared_forecast(
         joules = np.array([runs * cost.joules])
     elif watts := cost.watts or assumptions.profile.watts(1, gpus):
         joules = watts * total
-    return _cost_figures(CostForecast(runs, 1, total, joules, seconds.max()), assumptions) | {
+    return cost_figures(CostForecast(runs, 1, total, joules, seconds.max()), assumptions) | {
         "source": cost.source,
         "is_sampled": not designs.is_exact,
-        "axes": _axis_effects(
+        "axes": axis_effects(
             space.grid, names, limit, lambda part: float(part.weights @ run_seconds(part))
         ),
     }
@@ -176,7 +176,8 @@ def with_default_intensity(profile: NodeProfile) -> NodeProfile:
     return replace(profile, country="the world's average", grid_intensity=world_intensity())
 
 
-def _cost_figures(cost: CostForecast, assumptions: ForecastAssumptions) -> dict[str, Any]:
+def cost_figures(cost: CostForecast, assumptions: ForecastAssumptions) -> dict[str, Any]:
+    """Returns each figure of `forecast` that follows from a `cost`, with its interval."""
     profile = with_default_intensity(assumptions.profile)
     hours = cost.node_seconds / SECONDS_PER_HOUR
     joules = None if cost.joules is None else profile.pue * cost.joules
@@ -195,7 +196,7 @@ def _cost_figures(cost: CostForecast, assumptions: ForecastAssumptions) -> dict[
     )
 
 
-def _axis_effects(
+def axis_effects(
     grid: Grid, axes: Collection[str], limit: int, price: Callable[[WeightedDesigns], float]
 ) -> list[dict[str, Any]]:
     """Returns what each axis does to the cost, as `forecast` documents under `axes`.
@@ -231,3 +232,15 @@ def _axis_effects(
                 }
             )
     return sorted(effects, key=lambda effect: -effect["run_ratio"])
+
+
+def describe_outside(wanted: list[Any], seen: list[Any]) -> str | None:
+    """Says which wanted values were not seen. A number between two seen ones counts as seen."""
+    if any(isinstance(value, bool | str) for value in [*wanted, *seen]):
+        missing, known = [value for value in wanted if value not in seen], format_list(seen)
+    else:
+        low, high = min(seen), max(seen)
+        missing = [value for value in wanted if not low <= value <= high]
+        known = format_value(low) if low == high else f"{low} to {high}"
+    verb = "lie" if len(missing) > 1 else "lies"
+    return f"{format_list(missing)} {verb} outside what was measured ({known})" if missing else None

@@ -1,4 +1,9 @@
-"""Reads a CSV file of runs that were made elsewhere, for `explore import`.
+"""Reads a table of runs that were made elsewhere, for `explore import`.
 
-`sheet` finds the table and what its columns mean, and `rows` makes trials of its cells.
+sheet, sources    a CSV file, a workbook, an Optuna database or Ray's folders → cells of text
+formats           what other tools call their columns and states
+headings          what a column's heading says that it holds
+cells             the numbers, durations and values in a column
+roles             which rows are one run, and which other columns are parameters or metrics
+table             all of that, in order → trials, checkpoints and an objective
 """

@@ -104,10 +104,23 @@ class Formula(Expression):
             raise ValueError(f"{self.text!r} is not an amount; write one like '2 * depth + 10'")
 
 
+class _DottedNames(ast.NodeTransformer):
+    """Makes one name of `model.depth`, which Python takes for an attribute."""
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.expr:
+        owner = self.visit(node.value)
+        return (
+            ast.Name(f"{owner.id}.{node.attr}", ast.Load()) if isinstance(owner, ast.Name) else node
+        )
+
+
 def _parse(text: str) -> ast.expr:
+    tree: ast.expr | None
     try:
         tree = ast.parse(text, mode="eval").body
-    except (SyntaxError, ValueError):
+        if any(isinstance(node, ast.Attribute) for node in ast.walk(tree)):
+            tree = _DottedNames().visit(tree)
+    except (SyntaxError, ValueError, RecursionError):
         tree = None
     if tree and all(isinstance(node, (*_SYNTAX, *_OPERATORS)) for node in ast.walk(tree)):
         return tree

@@ -22,13 +22,16 @@ from engines.command import GRACE_SECONDS, ProgramNeeds
 from engines.games import GAMES
 from engines.jobs import Evaluation
 from engines.player_specs import RANDOM
+from engines.result_names import opponent_name
 from engines.settings import Setting, Value, declared_settings
+from engines.tables import identifier
 from explore.space.document import ErrorCollector, SourceLocation, YamlNode
 from explore.space.expressions import Constraint, Formula
 from explore.space.grid import DEFAULT_POINTS, MAX_AXIS_VALUES
 from explore.space.references import parse_opponent
 from explore.strategies import GRID, STRATEGIES
 from explore.units import (
+    parse_direction,
     parse_duration,
     parse_energy,
     parse_name,
@@ -36,13 +39,13 @@ from explore.units import (
     parse_setting,
     parse_training_length,
 )
+from measure.objective import MAXIMIZE, MINIMIZE, RATE_METRICS, usual_direction
 from measure.units import TrainingLength
 
 STUDY_SETTINGS = {
     "game": Setting(
         "hive",
-        "The game, or [your own](custom.md#your-own-game). Required, unless the agent is "
-        "`command`.",
+        "The game, or [your own](custom.md). Required, unless the agent is `command`.",
         choices=tuple(GAMES),
     ),
     "agent": Setting("alphazero", "The kind of engine that is explored.", choices=tuple(AGENTS)),
@@ -63,7 +66,13 @@ OBJECTIVE_SETTINGS = {
     "metric": Setting(
         "win_rate",
         "What designs are ranked by. A score counts a draw as half a win.",
-        choices=("win_rate", "score"),
+        choices=RATE_METRICS,
+    ),
+    "direction": Setting(
+        MAXIMIZE,
+        "Makes `metric` [any number that a command reports](trainers.md#any-metric). It may be "
+        "left out for a name such as `loss` or `elo`.",
+        choices=(MAXIMIZE, MINIMIZE),
     ),
     "at": Setting(
         "1x",
@@ -205,6 +214,16 @@ def _without_empty_limits(node: YamlNode) -> YamlNode:
     return node if isinstance(node.value, list) else replace(node, value=kept)
 
 
+def _parse_metric(text: str) -> str:
+    """Returns a rate's name in its one spelling, and any other name as it is written."""
+    return identifier(text) if identifier(text) in RATE_METRICS else parse_name(text)
+
+
+def _parse_maximize(text: str) -> None:
+    if parse_direction(text) != MAXIMIZE:
+        raise ValueError("a rate of wins is always maximized; only a command has other metrics")
+
+
 _EMPTY = YamlNode(SourceLocation(""), "")
 _TEXTS = str | list[str]
 Name = Annotated[str | None, parsed_by(parse_name)]
@@ -247,13 +266,31 @@ class EvaluateSection(settings_model(declared_settings(Evaluation))):  # type: i
     rules: _Mapping = Field(default_factory=lambda: _EMPTY)
 
 
-class ObjectiveSection(settings_model(OBJECTIVE_SETTINGS)):  # type: ignore[misc]
+class ObjectiveSection(settings_model({"metric": OBJECTIVE_SETTINGS["metric"]})):  # type: ignore[misc]
     """What designs are ranked by."""
 
+    direction: Annotated[str | None, parsed_by(_parse_maximize, str)] = None
     opponent: _Opponent = RANDOM
     at: Annotated[TrainingLength | None, parsed_by(parse_training_length, str)] = Field(
         None, description=OBJECTIVE_SETTINGS["at"].help
     )
+
+
+class CommandObjectiveSection(ObjectiveSection):
+    """What a command's designs are ranked by: any number that it reports, against any opponent."""
+
+    metric: Annotated[str, parsed_by(_parse_metric, str)] = Field(
+        RATE_METRICS[0], description=OBJECTIVE_SETTINGS["metric"].help, examples=list(RATE_METRICS)
+    )
+    direction: Annotated[str | None, parsed_by(parse_direction, Literal[MAXIMIZE, MINIMIZE])] = (
+        Field(None, description=OBJECTIVE_SETTINGS["direction"].help)
+    )
+    opponent: Annotated[str, parsed_by(lambda text: opponent_name(parse_name(text)), str)] = RANDOM
+
+    def conflicts(self) -> Iterator[tuple[str | None, str]]:
+        if self.metric not in RATE_METRICS and not (self.direction or usual_direction(self.metric)):
+            fix = "add 'direction: maximize' or 'direction: minimize'"
+            yield "metric", f"metric: is a higher {self.metric} better, or a lower? To say, {fix}"
 
 
 class CostSection(Section):
@@ -307,10 +344,16 @@ class SpaceFile(settings_model(STUDY_SETTINGS)):  # type: ignore[misc]
 
 
 class CommandSpaceFile(SpaceFile):
-    """A space file whose agent is `command`, which has four more keys."""
+    """A space file whose agent is `command`, which has five more keys."""
 
     command: Annotated[YamlNode | None, unparsed(str | list[Any])] = Field(
         None, description="What `agent: command` runs."
+    )
+    function: Annotated[YamlNode | None, unparsed(str)] = Field(
+        None, description="A Python function to run in place of a command, as in `train.py:train`."
+    )
+    objective: Annotated[CommandObjectiveSection, nested(CommandObjectiveSection)] = Field(
+        default_factory=CommandObjectiveSection
     )
     guard: Annotated[YamlNode | None, unparsed(str | list[str])] = Field(
         None, description="Files that must not change in mid-study. By default, the command's."

@@ -26,16 +26,13 @@ from explore.space.games import TableLoader, read_game
 from explore.space.grid import Grid
 from explore.space.models import BudgetSection, CommandSpaceFile, CostSection, SpaceFile
 from explore.space.networks import NetworkLoader, architecture_jobs
-from explore.space.parameters import (
-    GridReader,
-    infer_declarations,
-    read_program,
-    run_together_values,
-)
+from explore.space.parameters import GridReader
+from explore.space.programs import infer_declarations, read_program, run_together_values
 from explore.space.references import parse_checkpoint_ref
 from explore.space.space import MAX_CHECKED_DESIGNS, Run, Space, weights_mismatch
 from explore.strategies import GRID, STRATEGIES
 from explore.units import parse_name, parse_setting
+from measure.objective import RATE_METRICS, Objective, usual_direction
 from measure.text import format_params
 from measure.units import MAX_DOUBLINGS, MIN_CURVE_CHECKPOINTS, TrainingLength
 
@@ -68,11 +65,13 @@ def parse_space(
     path: Path,
     overrides: Mapping[str, object] | None,
     stored_tables: Mapping[str, RecordTable] | None = None,
+    stored_program: Program | None = None,
 ) -> Space:
     """Parses and checks the text of a space file. Raises InputError.
 
     `path` is for messages and for the files beside it, and `overrides` is as for `load_space`.
-    `stored_tables` has a study's rosters and manifests, which stand in for their files.
+    `stored_tables` has a study's rosters and manifests, which stand in for their files, as its
+    `stored_program` does for the file of a function.
     """
     errors, stored = ErrorCollector(), dict(stored_tables or {})
     override_texts = {
@@ -95,16 +94,18 @@ def parse_space(
         parsers = {**tables.parsers, NETWORK: networks.parse}
         parsers = {**parsers, INIT_FROM: partial(_parse_init_from, declarations, parsers)}
     else:
-        declarations, parsers = infer_declarations(root.child("parameters"), errors)
+        parameters, declarations, parsers = infer_declarations(root.child("parameters"), errors)
+        if "parameters" in root.entries:
+            root = replace(root, value=root.entries | {"parameters": parameters})
         tables = TableLoader({}, stored)
     errors.expected_sections = _expected_sections(declarations, game)
 
     # The models check every section but `parameters` and `evaluate.rules`, which come next.
     model = SpaceFile if agent.can_play else CommandSpaceFile
     file = model.read(root, "the file", errors, game=game, parameters=declarations)
-    program = None
+    program, objective = None, _read_objective(file.objective)
     if isinstance(file, CommandSpaceFile):
-        program = read_program(file, root, path, declarations, errors)
+        program = read_program(file, root, path, declarations, objective, errors, stored_program)
         if file.budget.reference_time:
             message = "reference_time: a command's work cannot be counted; give it a time"
             errors.add(root.child("budget").location, message)
@@ -128,7 +129,7 @@ def parse_space(
         grid=grid,
         budget=_read_budget(file.budget, root.child("budget"), errors) if learns else Budget(),
         evaluation=evaluation,
-        objective={"metric": file.objective.metric, "opponent": file.objective.opponent},
+        objective=objective,
         strategy=file.strategy,
         repeats=file.repeats,
         seed=file.seed,
@@ -176,15 +177,24 @@ def overridden_document(
     root = document.parse_document(text, path, errors, "a space file", "game: hive")
     for key, value in overrides.items():
         node = document.parse_yaml(value, f"--set {key}", errors, is_file=False)
-        root = _with_override(root, _key_path(key), node)
+        root = _with_override(root, _key_path(key, root), node)
     return root
 
 
-def _key_path(key: str) -> list[str]:
-    """Returns the keys from the root to what `--set` names. A bare name may be a parameter."""
+def _key_path(key: str, root: YamlNode) -> list[str]:
+    """Returns the keys from `root` to what `--set` names. A bare name may be a parameter.
+
+    A command's parameter may have dots in its name.
+    """
     path = [identifier(part) for part in key.split(".")]
-    is_parameter = len(path) == 1 and path[0] not in CommandSpaceFile.model_fields
-    return ["parameters", *path] if is_parameter else path
+    rest, written = path[1:] if path[0] == "parameters" else path, root.child("parameters").entries
+    for length in range(len(rest), 1, -1):
+        if (name := ".".join(rest[:length])) in written:
+            return ["parameters", name, *rest[length:]]
+    if path[0] in CommandSpaceFile.model_fields:
+        return path
+    is_command = root.entries.keys() & {"command", "function"}
+    return ["parameters", ".".join(path)] if len(path) == 1 or is_command else path
 
 
 def _with_override(node: YamlNode, path: list[str], value: YamlNode) -> YamlNode:
@@ -330,6 +340,11 @@ def _with_shared_rules(
         elif name not in file.parameters.entries:
             fixed[name] = rules[name]
     return replace(grid, fixed=fixed), replace(evaluation, rules=rules)
+
+
+def _read_objective(section: models.ObjectiveSection) -> Objective:
+    implied = None if section.metric in RATE_METRICS else usual_direction(section.metric)
+    return Objective(section.metric, section.opponent, section.direction or implied)
 
 
 def _read_budget(section: BudgetSection, node: YamlNode, errors: ErrorCollector) -> Budget:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from engines.alphazero import INIT_FROM
 from engines.settings import Value, Values
-from explore.space.document import ErrorCollector, YamlNode
+from explore.space.document import ErrorCollector, YamlNode, parse_yaml
 from explore.space.games import split_file_and_call
 from explore.space.reader import overridden_document
 from explore.space.space import Run, Space
@@ -45,8 +45,12 @@ def recipe_text(space: Space, design: Values, folder: Path) -> str:
 
     parameters = dict(root.child("parameters").entries)
     for name in space.axes:
-        if name in design or space.program:  # a command needs a value for every placeholder
-            parameters[name] = node_of(design.get(name, space.defaults[name]))
+        value = design.get(name, space.defaults[name])
+        if value in space.declarations[name].json_choices:  # a lone list would be an axis
+            text = f"[{value}]" if str(value).startswith("[") else str(value)
+            parameters[name] = parse_yaml(text, name, ErrorCollector(), is_file=False)
+        elif name in design or space.program:  # a command needs a value for every placeholder
+            parameters[name] = node_of(value)
         else:
             del parameters[name]
     if (ref := space.checkpoint_ref(Run(design, 0))) and not ref.study:
@@ -77,7 +81,7 @@ def _block(entries: dict[str, YamlNode], paths: dict[str, str], indent: str = ""
 
 def _inline(node: YamlNode, paths: dict[str, str]) -> str:
     if isinstance(node.value, str):
-        return _scalar(paths.get(node.value, node.value), is_quoted=node.is_quoted)
+        return _scalar(paths.get(node.value, node.value), is_quoted=node.is_quoted) or "null"
     if isinstance(node.value, list):
         return f"[{', '.join(_inline(item, paths) for item in node.value)}]"
     pairs = (f"{_scalar(key)}: {_inline(item, paths)}" for key, item in node.value.items())

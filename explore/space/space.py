@@ -23,6 +23,7 @@ from explore.space.expressions import DeclaredCost
 from explore.space.grid import Grid
 from explore.space.references import CheckpointRef, parse_checkpoint_ref
 from explore.strategies import GRID
+from measure.objective import Objective
 from measure.text import format_value, join_words
 from measure.units import TrainingLength
 
@@ -61,7 +62,7 @@ class Space:
     grid: Grid
     budget: Budget  # of each trial; empty if no design learns
     evaluation: Evaluation
-    objective: Mapping[str, str]  # the `metric` and the `opponent` that designs are ranked by
+    objective: Objective
     strategy: str  # a key of `STRATEGIES`
     repeats: int  # the seeds for each design
     seed: int
@@ -214,9 +215,10 @@ class Space:
     def for_smoke_test(self) -> "Space":
         """Returns the space with one shrunken run of each design.
 
-        It is ranked against random, since a smoke test may weaken the other opponents.
+        Our own agents are ranked against random, since a smoke test may weaken the other opponents.
         """
-        space = replace(self, objective={**self.objective, "opponent": RANDOM}, ranked_at=None)
+        objective = self.objective if self.program else self.objective._replace(opponent=RANDOM)
+        space = replace(self, objective=objective, ranked_at=None)
         return replace(space, is_smoke_test=True, repeats=1, strategy=GRID)
 
     @property
@@ -274,7 +276,7 @@ class Space:
             "budget": self.budget.limits,
             "evaluate.rules": evaluation.pop("rules"),
             "evaluate": evaluation,
-            "objective": self.objective,
+            "objective": self.objective._asdict(),
             "parameters": {**dict.fromkeys(self.grid.axes, AXIS_MARKER), **self.grid.fixed},
         }
         return {
@@ -302,6 +304,7 @@ class Space:
         rules = default_values(declared_settings(self.game_spec.rule_settings))
         grid, evaluation = Grid({}, self.defaults), Evaluation(rules=rules)
         by_default = replace(self, grid=grid, budget=Budget(), evaluation=evaluation)
+        by_default = replace(by_default, objective=Objective())
         theirs, ours = by_default.fingerprint() | dict(stored), self.fingerprint()
         if is_same_game(theirs["game"], self.game):
             del theirs["game"]

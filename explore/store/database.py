@@ -106,7 +106,12 @@ class Database:
         """Returns the study called `name`, or the only study if `name` is None."""
         studies, name = self.studies(), name and unicodedata.normalize("NFC", name.strip())
         if not studies:
-            raise InputError(f"{self}: it holds no study; make one with `explore run SPACE`")
+            with self.transaction() as connection:
+                is_optunas = sa.inspect(connection).has_table(schema.OPTUNA_VERSION_TABLE)
+            fix = "make one with `explore run SPACE`"
+            if is_optunas and self.backend.folder:
+                fix = f"to read Optuna's, use `explore import {self}`"
+            raise InputError(f"{self}: it holds no study; {fix}")
         if name is None and len(studies) > 1:
             raise InputError(f"{self}: choose a study with --study: {', '.join(studies)}")
         if name is not None and name not in studies:

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from engines.agents import is_cpu_bound
-from engines.events import BUDGETED_PHASES, EITHER_SIDE, Phase
+from engines.events import BUDGETED_PHASES, EITHER_SIDE, METRIC, Phase
 from engines.player_specs import RANDOM
 from explore.errors import InputError
 from explore.store import costs, schema
@@ -33,6 +33,7 @@ from measure.results import (
     DUPLICATES,
     INHERITED_COSTS,
     PLAYOFF,
+    RATE_COLUMNS,
     SELECTION,
     SPEED_COLUMNS,
     TALLY_COLUMNS,
@@ -72,7 +73,8 @@ class StudyFrames(ABC):
     """One consistent view of a study, even while it runs. Each frame is worked out on first use.
 
     Unknown values are null. Wins and rates are against `opponent`, but the column `objective` is
-    always the study's own. An imported study's frames have the same columns, and all but
+    always the study's own, as are all the results of a command or an import. Their other reported
+    numbers are the last columns. An imported study's frames have the same columns, and all but
     `trials`, `checkpoints` and `ledger` are empty. Every frame has the finals' trials too.
     """
 
@@ -140,7 +142,7 @@ class StudyFrames(ABC):
         groups = final_matches(trials, checkpoints, games).groupby("trial")
         return StudyResults(
             study.axes,
-            study.section("objective")["metric"],
+            study.objective_column,
             trials,
             checkpoints,
             self.finals_stages[self.finals_stages.index.isin(trials.trial)],
@@ -150,6 +152,7 @@ class StudyFrames(ABC):
             self._training(checkpoints),
             self.long_seeds,
             study.horizon,
+            study.objective.direction,
         )
 
     def _training(self, checkpoints: pd.DataFrame) -> pd.Series | None:
@@ -369,7 +372,7 @@ class RecordedFrames(StudyFrames):
 
         speeds = _simulation_speeds(retained if self.study.agent.counts_games else retained[:0])
         frame = _with_starved(frame).join(speeds, on="trial")
-        return frame.merge(stored[["trial", "attempt", "seed", "failure"]])
+        return self._metrics_last(frame.merge(stored[["trial", "attempt", "seed", "failure"]]))
 
     @cached_property
     def checkpoints(self) -> pd.DataFrame:
@@ -379,7 +382,7 @@ class RecordedFrames(StudyFrames):
             entries = self._costs.entries
             sums = costs.cumulative_costs(entries[entries.phase != Phase.STALLED])
             sums = sums.drop_duplicates(["trial", "checkpoint"], keep="last")
-        return (
+        return self._metrics_last(
             self._results[CHECKPOINT_KEY]
             .merge(self._stored[schema.trials][["trial", "state", "repeat"]])
             .join(self._parameters, on="trial")
@@ -398,17 +401,44 @@ class RecordedFrames(StudyFrames):
     @cached_property
     def _results(self) -> pd.DataFrame:
         """The results at each checkpoint of each trial's latest attempt."""
-        objective = self.study.section("objective")
-        against = {name: self._against(name) for name in {self._opponent, objective["opponent"]}}
-        values = against[objective["opponent"]].set_index(CHECKPOINT_KEY)[objective["metric"]]
+        study, column = self.study, self.study.objective_column
+        shown = study.objective.opponent if study.is_self_reported else self._opponent
+        against = {name: self._against(name) for name in {shown, study.objective.opponent}}
+        results = against[shown]
+        if study.is_self_reported:
+            results = self._with_metrics(results)
+            results = results.assign(objective=results[column])
+        else:
+            values = against[study.objective.opponent].set_index(CHECKPOINT_KEY)[column]
+            results = results.join(values.rename("objective"), on=CHECKPOINT_KEY)
         stored = self._stored[schema.checkpoints].drop(columns="digest")
         has_weights = stored.weights != ""  # an agent that does not learn has no steps to count
         training = stored[["iterations", "train_steps", "weights"]].where(has_weights, axis=0)
-        return (
-            against[self._opponent]
-            .join(values.rename("objective"), on=CHECKPOINT_KEY)
-            .merge(stored.assign(**training))
-        )
+        return results.merge(stored.assign(**training))
+
+    @cached_property
+    def _metrics(self) -> pd.DataFrame:
+        """By checkpoint, a column for each number that a command reported."""
+        readings, objective = self._stored[schema.readings], self.study.objective
+        readings = readings[readings.kind == METRIC]
+        wide = readings.pivot(index=CHECKPOINT_KEY, columns="name", values="total")
+        names = dict.fromkeys([*([objective.metric] if objective.direction else []), *wide])
+        wide = wide.reindex(columns=list(names)).astype(float).rename_axis(columns=None)
+        return wide.rename(columns=self.study.metric_column)
+
+    def _with_metrics(self, results: pd.DataFrame) -> pd.DataFrame:
+        """Returns a command's counted `results` with its numbers, one of which may be a result."""
+        metrics, column = self._metrics.reset_index(), self.study.objective_column
+        metrics = metrics.astype(dict.fromkeys(CHECKPOINT_KEY, "Int64"))
+        how = "outer" if self.study.objective.direction else "left"
+        merged = results.merge(metrics, how, CHECKPOINT_KEY, suffixes=("", " as reported"))
+        if f"{column} as reported" in merged:  # a rate, which counts give too
+            merged[column] = merged[column].fillna(merged.pop(f"{column} as reported"))
+        return merged.dropna(subset=column).reset_index(drop=True)
+
+    def _metrics_last(self, frame: pd.DataFrame) -> pd.DataFrame:
+        names = [name for name in self._metrics if name not in RATE_COLUMNS]
+        return frame[[*frame.columns.drop(names), *names]] if names else frame
 
     def _against(self, opponent: str) -> pd.DataFrame:
         """Returns each checkpoint's counts and rates in its evaluation against `opponent`."""
@@ -443,7 +473,7 @@ class ImportedFrames(StudyFrames):
         if last.checkpoint.notna().any():  # a failure's checkpoints stand, but it has no result
             parameters = self.study.section("parameters")
             results = [name for name in _RESULT_COLUMNS if name not in parameters]
-            last.loc[last.state == schema.FAILED, results] = None
+            last.loc[last.state == schema.FAILED, [*results, *self._metric_names]] = None
         after = ["train_seconds", *_COSTS_AND_METHOD, "cpu_share", "starved", *SPEED_COLUMNS]
         after += ["attempt", "seed", "failure"]
         return self._arrange(_with_starved(last), ["trial", "state", "repeat"], after)
@@ -451,7 +481,8 @@ class ImportedFrames(StudyFrames):
     @cached_property
     def checkpoints(self) -> pd.DataFrame:
         """The rows that have a result. If the file had only final ones, `checkpoint` is unknown."""
-        rows = self._rows[self._rows.games.notna()].reset_index(drop=True)
+        has_result = self._rows.games.notna() | self._rows[self.study.objective_column].notna()
+        rows = self._rows[has_result].reset_index(drop=True)
         after = ["train_seconds", "weights", *_COSTS_AND_METHOD, "train_node_hours"]
         return self._arrange(rows, ["trial", "checkpoint", "state", "repeat"], after)
 
@@ -463,7 +494,12 @@ class ImportedFrames(StudyFrames):
 
     def _arrange(self, rows: pd.DataFrame, before: list[str], after: list[str]) -> pd.DataFrame:
         columns = [*before, *self.study.section("parameters"), *_RESULT_COLUMNS, *after]
-        return rows[list(dict.fromkeys(columns))]
+        return rows[list(dict.fromkeys([*columns, *self._metric_names]))]
+
+    @property
+    def _metric_names(self) -> list[str]:
+        """The columns of the file's other numbers."""
+        return list(map(self.study.metric_column, self.study.space.get("metrics", ())))
 
     @cached_property
     def _rows(self) -> pd.DataFrame:
@@ -471,7 +507,10 @@ class ImportedFrames(StudyFrames):
         dtypes = {name: _DTYPES.get(kind, object) for name, kind in schema.IMPORTED_FACTS.items()}
         facts = pd.DataFrame(list(stored.facts), columns=list(dtypes), dtype=object)
         rows = with_rates(facts.astype(dtypes))
-        rows["objective"] = rows.objective.fillna(rows[self.study.section("objective")["metric"]])
+        if metrics := self.study.space.get("metrics"):
+            values = [each.get("metrics", {}) for each in stored.facts]
+            rows[self._metric_names] = pd.DataFrame(values, columns=metrics, dtype=float).to_numpy()
+        rows["objective"] = rows.objective.fillna(rows[self.study.objective_column])
         parameters = self._parameter_columns(stored.design, names)
         return rows.drop(columns=names, errors="ignore").join(parameters)
 

@@ -36,9 +36,7 @@ class MatchStore:
 
     def frames(self) -> RecordedFrames:
         """Reads the study as it now stands, against the objective's opponent."""
-        return RecordedFrames(
-            self._database, self.study, self.study.section("objective")["opponent"]
-        )
+        return RecordedFrames(self._database, self.study, self.study.objective.opponent)
 
     def leaders(self, count: int) -> list[dict[int, list[int]]]:
         """Returns the best `count` designs as a report ranks them: their checkpoints, by trial.

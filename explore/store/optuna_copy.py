@@ -1,6 +1,7 @@
 """Copies a study's trials to Optuna, for its plots and its dashboard."""
 
 import weakref
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 
@@ -30,7 +31,7 @@ class OptunaCopy:
             optuna.create_study(
                 storage=self._storage,
                 study_name=space.name,
-                direction="maximize",
+                direction="minimize" if space.objective.sign < 0 else "maximize",
                 load_if_exists=True,
             )
             self._study_id = self._storage.get_study_id_from_name(space.name)
@@ -64,6 +65,18 @@ class OptunaCopy:
             number = self._storage.get_trial_number_from_id(trial_id)
         self.running[number] = trial_id
         return number
+
+    def report(self, number: int, checkpoint: int, value: float) -> None:
+        """Gives Optuna's trial `number` an intermediate `value`, whose step is the `checkpoint`."""
+        if number in self.running:
+            with self._writing(), suppress(UpdateFinishedTrialError, KeyError):
+                self._storage.set_trial_intermediate_value(self.running[number], checkpoint, value)
+
+    def set_attributes(self, number: int, attributes: Mapping[str, float | None]) -> None:
+        """Sets user `attributes` of Optuna's trial `number`, if that still runs."""
+        for name, value in attributes.items() if number in self.running else ():
+            with self._writing(), suppress(UpdateFinishedTrialError, KeyError):
+                self._storage.set_trial_user_attr(self.running[number], name, value)
 
     def end_trial(self, number: int, value: float | None, *, is_pruned: bool = False) -> None:
         """Ends Optuna's trial `number` with the objective's `value`, or as failed or pruned."""

@@ -5,17 +5,21 @@ them through `select_latest`.
 """
 
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from engines.events import BUDGETED_PHASES, GameCounts, Phase
+from engines.events import BUDGETED_PHASES, METRIC, Checkpoint, GameCounts, Phase
 from engines.settings import Values
 from explore.space.space import Run, Space
 from explore.store import schema
 from explore.store.database import Database
 from explore.store.study import RecordedStudy, StoredStudy
+from measure.meter import COMPONENTS
+from measure.objective import RATE_METRICS, Objective
 from measure.results import SELECTION
+from measure.units import JOULES_PER_MWH, SECONDS_PER_HOUR
 
 MAX_LOST_ATTEMPTS = 5  # in a row and with no progress; then a trial or any other job fails
 
@@ -60,7 +64,28 @@ class CheckpointScore(NamedTuple):
 
     checkpoint: int
     train_seconds: float
-    counts: GameCounts  # against the objective's opponent
+    counts: GameCounts | None  # against the objective's opponent, unless a command gave a number
+    strength: float  # the objective's value
+
+
+class TrialCost(NamedTuple):
+    """What all of a trial's attempts had cost by some point. The fields are exported names."""
+
+    node_hours: float
+    energy_mwh: float | None
+
+
+def rate_of(counts: GameCounts, metric: str) -> float:
+    """Returns the rate `metric`, `win_rate` or `score`, that `counts` give."""
+    return counts.score if metric == "score" else counts.wins / counts.games
+
+
+def strength_of(checkpoint: Checkpoint, objective: Objective) -> float | None:
+    """Returns the value of the `objective` at `checkpoint`, or None if that has no such result."""
+    results = checkpoint.results.get(objective.opponent)
+    if results and objective.metric in RATE_METRICS:
+        return rate_of(GameCounts.of(*results), objective.metric)
+    return checkpoint.metrics.get(objective.metric) if objective.direction else None
 
 
 def select_rows(table: sa.Table, study: StoredStudy) -> sa.Select[Any]:
@@ -117,26 +142,64 @@ def checkpoint_scores(
     the later ones again.
     """
     trials, checkpoints, matches = schema.trials, schema.checkpoints, schema.matches
-    keys = checkpoints.c["trial", "checkpoint", "train_seconds"]
     query = (
         select_latest(checkpoints, study)
-        .with_only_columns(*keys, *(sa.func.sum(matches.c[name]) for name in GameCounts._fields))
-        .join(matches, _same_trial(checkpoints, matches, "attempt", "checkpoint"))
+        .with_only_columns(*checkpoints.c["trial", "checkpoint", "train_seconds"])
         .outerjoin(schema.snapshots, _same_trial(trials, schema.snapshots))
         .where(
-            matches.c.purpose == SELECTION,
-            matches.c.opponent == study.section("objective")["opponent"],
             trials.c.state.not_in([schema.PAUSED, schema.RUNNING])
             | (checkpoints.c.checkpoint < schema.snapshots.c.checkpoint),
+            sa.true() if trial is None else trials.c.trial == trial,
         )
-        .group_by(*checkpoints.primary_key)
     )
-    if trial is not None:
-        query = query.where(trials.c.trial == trial)
+    if study.is_self_reported:  # a running sweep may have learned its opponent since it was read
+        [(space,)] = database.read(sa.select(schema.studies.c.space).filter_by(id=study.id))
+        study = replace(study, space=space)
+    metric, opponent, direction = study.objective
+    found: dict[tuple[int, ...], tuple[float, GameCounts | None, float]] = {}
+    if direction:
+        readings = schema.readings
+        is_metric = (readings.c.kind == METRIC) & (readings.c.name == metric)
+        numbers = query.join(readings, _same_trial(checkpoints, readings, "attempt", "checkpoint"))
+        for *key, seconds, value in database.read(
+            numbers.add_columns(readings.c.total).where(is_metric)
+        ):
+            found[tuple(key)] = seconds, None, value
+    if metric in RATE_METRICS:
+        sums = (
+            query.add_columns(*(sa.func.sum(matches.c[name]) for name in GameCounts._fields))
+            .join(matches, _same_trial(checkpoints, matches, "attempt", "checkpoint"))
+            .where(matches.c.purpose == SELECTION, matches.c.opponent == opponent)
+            .group_by(*checkpoints.primary_key)
+        )
+        for *key, seconds, wins, draws, losses in database.read(sums):
+            counts = GameCounts(wins, draws, losses)
+            found[tuple(key)] = seconds, counts, rate_of(counts, metric)
     scores = defaultdict[int, list[CheckpointScore]](list)
-    for number, checkpoint, train_seconds, *counts in database.read(query):
-        scores[number].append(CheckpointScore(checkpoint, train_seconds, GameCounts(*counts)))
+    for (number, checkpoint), fields in sorted(found.items()):
+        scores[number].append(CheckpointScore(checkpoint, *fields))
     return scores
+
+
+def trial_cost(
+    database: Database, study: StoredStudy, trial: int, checkpoint: int | None = None
+) -> TrialCost:
+    """Returns the cost so far of trial number `trial`, or of its work up to a `checkpoint`."""
+    entry, meters = schema.ledger.c, schema.meters
+    amounts = entry["node_seconds", *(f"{component}_j" for component in COMPONENTS)]
+    query = (
+        sa.select(meters.c.profile, *amounts)
+        .join_from(schema.ledger, meters)
+        .where(entry.study_id == study.id, entry.trial == trial)
+        .where(sa.true() if checkpoint is None else entry.checkpoint <= checkpoint)
+    )
+    seconds, joules = 0.0, list[float | None]()
+    for profile, node_seconds, *parts in database.read(query):
+        known = [part for part in parts if part is not None]
+        seconds += node_seconds
+        joules.append(profile.get("pue", 1) * sum(known) if known else None)
+    mwh = None if None in joules else sum(filter(None, joules)) / JOULES_PER_MWH
+    return TrialCost(seconds / SECONDS_PER_HOUR, mwh)
 
 
 def trial_durations(database: Database, study: StoredStudy) -> list[tuple[Run, float]]:

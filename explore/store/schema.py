@@ -72,8 +72,10 @@ studies = Table(
     # that it names (`tables`), and the digests of a command's `files`. `strategy`, `spans` and
     # `files` may be absent, and so may its `file` and `folder`, the opponents of a `playoff`, the
     # budgets and checkpoints that it was `extended` from, and by label the `manifests` of a user's
-    # game and networks. An imported study has only `axes`, `runs`, `outside`, and in `imported` the
-    # file's name and the options that read it.
+    # game and networks. A command's or an import's `opponent` is the name of the objective's, which
+    # is empty or absent if nobody has named it. An imported study has only that, `axes`, `runs`,
+    # `outside`, the names of its `metrics`, and in `imported` the file's name and the options
+    # that read it.
     Column("space", JSON, nullable=False),
 )
 
@@ -217,7 +219,7 @@ imported = Table(
     metadata,
     *_primary_key("place"),  # in order of trial and checkpoint
     Column("design", JSON, nullable=False),
-    Column("facts", JSON, nullable=False),  # the known ones of IMPORTED_FACTS
+    Column("facts", JSON, nullable=False),  # the known IMPORTED_FACTS, and any `metrics` by name
 )
 
 ledger = Table(
@@ -233,4 +235,5 @@ ledger = Table(
     *_required(Double, "wall_seconds", "cpu_seconds", "node_seconds"),
     Column("work", BigInteger, nullable=False),  # as a PhaseSpan counts it
     *_by_component(Double, "{}_j"),
+    Index("ix_az_ledger_trial", "study_id", "trial"),
 )

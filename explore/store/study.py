@@ -1,4 +1,4 @@
-"""A stored study: one that a sweep recorded, or one that was imported from a CSV file.
+"""A stored study: one that a sweep recorded, or one that was imported from a table.
 
 Code that only reads results takes a `StoredStudy`, and need not ask which kind it has. Code that
 trains, plays or times a design needs a game and an agent, and so takes a `RecordedStudy`.
@@ -22,6 +22,7 @@ from engines.tables import RecordTable
 from explore.space.space import AXIS_MARKER, Space
 from explore.store.schema import FAILED
 from explore.strategies import GRID
+from measure.objective import RATE_METRICS, Objective
 from measure.text import format_value, join_words
 
 if TYPE_CHECKING:
@@ -38,6 +39,14 @@ RESERVED_COLUMNS = frozenset(
     | {"duplicates", "finals_stage", "budget_multiple"}
     | {"node_hours", "train_node_hours", "energy_mwh", "energy_method"}
 )
+_REPORT_COLUMNS = {
+    "expected",
+    "seeds",
+    "trials",
+    "multiple",
+    "money",
+    "symptoms",
+}  # beside a metric
 
 
 class Reproduction(NamedTuple):
@@ -77,6 +86,30 @@ class StoredStudy(ABC):
     def column_name(self, parameter: str) -> str:
         """Returns the name of the column that holds `parameter` in the study's frames."""
         return parameter
+
+    def metric_column(self, metric: str) -> str:
+        """Returns the name of the column that holds the reported number `metric`."""
+        if metric == self.objective.metric and self.objective.direction and metric in RATE_METRICS:
+            return metric
+        taken = RESERVED_COLUMNS | _REPORT_COLUMNS | self.section("parameters").keys()
+        return f"{metric}_metric" if metric in taken else metric
+
+    @property
+    def objective(self) -> Objective:
+        """What the designs are ranked by. Its opponent is the one that results are stored under."""
+        stored = Objective(**self.section("objective"))
+        return stored._replace(opponent=self.space.get("opponent") or stored.opponent)
+
+    @property
+    def objective_column(self) -> str:
+        """The name of the column that holds the objective's metric."""
+        metric, _, direction = self.objective
+        return self.metric_column(metric) if direction else metric
+
+    @property
+    def named_opponent(self) -> str | None:
+        """The objective's opponent, or None if the results came from elsewhere and name none."""
+        return self.space.get("opponent") or None
 
     def by_column(self, values: Mapping[str, T]) -> dict[str, T]:
         """Returns `values` with each parameter's name replaced by the name of its column."""
@@ -136,10 +169,10 @@ class StoredStudy(ABC):
     @property
     def settings(self) -> dict[str, Any]:
         """The fingerprint's entries that a report shows: those in use, without the parameters."""
-        unused = self._unused_settings()
+        unused, opponent = self._unused_settings(), {"objective.opponent": self.named_opponent}
         return {
             key: f"{value:g}s" if key in ("budget.time", "budget.reference_time") else value
-            for key, value in self.fingerprint.items()
+            for key, value in (self.fingerprint | opponent).items()
             if value is not None and not key.startswith("parameters.") and key not in unused
         }
 
@@ -178,6 +211,7 @@ class ImportedStudy(StoredStudy):
         flags = [f"--column={theirs}={ours}" for theirs, ours in source["columns"].items()]
         if "encoding" in source:
             flags.append(f"--encoding={source['encoding']}")
+        flags += [f"--{name}={value}" for name, value in source.get("options", {}).items()]
         return Reproduction([["import", file, *flags], ["report"]], None, [])
 
     def conflict(
@@ -208,10 +242,15 @@ class RecordedStudy(StoredStudy):
     @property
     def program(self) -> Program | None:
         """The external program that ran the trials, if the space gave a command."""
-        if "command" not in self.fingerprint:
+        function = self.fingerprint.get("function")
+        if not (words := function or self.fingerprint.get("command")):
             return None
-        words, needs = tuple(self.fingerprint["command"]), ProgramNeeds(**self.section("needs"))
-        return Program(words, needs, self.fingerprint["grace"])
+        needs, grace = ProgramNeeds(**self.section("needs")), self.fingerprint["grace"]
+        return Program(tuple(words), needs, grace, is_function=bool(function))
+
+    @property
+    def named_opponent(self) -> str | None:
+        return super().named_opponent if self.program else self.objective.opponent
 
     @property
     def learns(self) -> bool:
@@ -272,7 +311,7 @@ class RecordedStudy(StoredStudy):
 
         overrides = self.space["overrides"] | {"name": json.dumps(self.name, ensure_ascii=False)}
         tables = {path: self.tables[label] for path, label in self.space["tables"].items()}
-        return parse_space(self.space["text"], Path(space_file), overrides, tables)
+        return parse_space(self.space["text"], Path(space_file), overrides, tables, self.program)
 
     def reproduction(self, space_file: str) -> Reproduction:
         command = ["run", space_file]
@@ -314,6 +353,8 @@ class RecordedStudy(StoredStudy):
         self, space: Space, trials: Sequence["StoredTrial"], *, accept_edits: bool = False
     ) -> str | None:
         widened = self.fingerprint | {f"parameters.{n}": AXIS_MARKER for n in self.new_axes(space)}
+        if space.program and space.program.opponent:  # the results may have named it before
+            widened["objective.opponent"] = self.objective.opponent
         differences = self.continuation(space).differences(widened)
         if not trials:
             return None

@@ -21,7 +21,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from engines.agents import agent_of
-from engines.events import Checkpoint, GameCounts, IterationStats, ResumePoint, Snapshot
+from engines.events import Checkpoint, IterationStats, ResumePoint, Snapshot
+from engines.player_specs import RANDOM
 from engines.settings import Values
 from explore.errors import InputError
 from explore.shipped import SPACES, shipped_files
@@ -35,7 +36,8 @@ from explore.store.schema import COMPLETE, FAILED, LOST, PAUSED, PRUNED, RUNNING
 from explore.store.study import RecordedStudy, StoredStudy
 from measure.results import ORIGIN, SELECTION
 
-_LASTING_KEYS = ("files", "playoff", "extended")  # of a study's `space`, which no space file has
+# Of a study's `space`. No space file need have these.
+_LASTING_KEYS = ("files", "playoff", "extended", "opponent")
 
 
 @contextmanager
@@ -176,6 +178,7 @@ class StudyWriter:
     def pause(self, trial: StoredTrial) -> None:
         """Ends the attempt of `trial`, which a later attempt can resume."""
         self._close(trial, PAUSED, None)
+        self._copy_cost(trial)
 
     def lose(self, trial: StoredTrial, reason: str) -> str | None:
         """Marks the attempt of `trial` as lost for `reason`, because its worker or driver died.
@@ -253,18 +256,48 @@ class StudyWriter:
             "weights": path,
             "digest": hashlib.sha256(weights).hexdigest() if weights else None,
         }
-        matches = self._match_rows(trial, checkpoint, origin_rules)
         with self.database.transaction(write=True) as connection:
             connection.execute(schema.checkpoints.insert(), key | row)
-            connection.execute(schema.matches.insert(), matches)
+            self._learn_opponent(connection, checkpoint)
+            if matches := self._match_rows(trial, checkpoint, origin_rules):
+                connection.execute(schema.matches.insert(), matches)
             if readings := [key | reading._asdict() for reading in checkpoint.readings]:
                 connection.execute(schema.readings.insert(), readings)
+        if (strength := queries.strength_of(checkpoint, self.study.objective)) is not None:
+            self._optuna.report(trial.optuna_number, checkpoint.checkpoint, strength)
 
     def add_games(self, trial: StoredTrial, checkpoint: Checkpoint) -> None:
         """Stores more evaluation games of a `checkpoint` that `trial` already has."""
-        self.database.write(schema.matches.insert(), self._match_rows(trial, checkpoint, None))
+        with self.database.transaction(write=True) as connection:
+            self._learn_opponent(connection, checkpoint)
+            if matches := self._match_rows(trial, checkpoint, None):
+                connection.execute(schema.matches.insert(), matches)
+        for score in queries.checkpoint_scores(self.database, self.study, trial.number)[
+            trial.number
+        ]:
+            if score.checkpoint == checkpoint.checkpoint:
+                self._optuna.report(trial.optuna_number, score.checkpoint, score.strength)
         if trial.state == COMPLETE:
             self._finalize(trial, may_play_more=True)
+
+    def _learn_opponent(self, connection: sa.Connection, checkpoint: Checkpoint) -> None:
+        """Takes a command's opponent from its first results, if the space names none.
+
+        Until a trial is complete, random or an unnamed opponent takes the place of any other.
+        """
+        if not (program := self._space.program) or program.opponent:
+            return
+        named, known = checkpoint.named_opponents, self.study.space.get("opponent")
+        found = next(iter(named), "")
+        if RANDOM in checkpoint.results:
+            found = RANDOM if RANDOM in named else ""
+        is_preferred = (
+            found in ("", RANDOM) and known not in ("", RANDOM) and bool(checkpoint.results)
+        )
+        if known is None or (
+            is_preferred and not any(each.state == COMPLETE for each in self.trials.values())
+        ):
+            self._update_space(connection, {"opponent": found})
 
     def _match_rows(
         self, trial: StoredTrial, checkpoint: Checkpoint, origin_rules: Values | None
@@ -300,6 +333,8 @@ class StudyWriter:
             "folder": stored_path(self.database, Path(space.path).parent),
             "file": _as_typed(Path(space.path)),
         }
+        if space.program and space.program.opponent:
+            columns["space"]["opponent"] = space.program.opponent
         stored = existing.space.get("manifests", {}) if existing else {}
         if manifests := _merged_manifests(_manifests_of(space), stored):
             columns["space"]["manifests"] = manifests
@@ -307,7 +342,8 @@ class StudyWriter:
         kept = existing.fingerprint if existing and self.trials else space.fingerprint()
         columns["fingerprint"] = kept | {"game": space.game}
         if isinstance(existing, RecordedStudy):
-            columns["space"] |= {k: v for k, v in existing.space.items() if k in _LASTING_KEYS}
+            lasting = {k: v for k, v in existing.space.items() if k in _LASTING_KEYS}
+            columns["space"] = lasting | columns["space"]
             with self.database.transaction(write=True) as connection:
                 if self.trials and existing.new_axes(space):
                     columns["fingerprint"] = space.fingerprint()
@@ -420,12 +456,17 @@ class StudyWriter:
         if trial.state == COMPLETE:
             last = self._last_score(trial)
             self._keep_or_release_snapshot(trial, last)
-            counts = last.counts
-            has_games_left = space.agent_spec.can_play and counts.games < space.evaluation.games
-            if may_play_more and has_games_left:
+            games = last.counts.games if last.counts else 0
+            if may_play_more and space.agent_spec.can_play and games < space.evaluation.games:
                 return
-            value = self._objective(counts)
+            value = last.strength
+        self._copy_cost(trial)
         self._optuna.end_trial(trial.optuna_number, value, is_pruned=trial.state == PRUNED)
+
+    def _copy_cost(self, trial: StoredTrial) -> None:
+        if trial.optuna_number in self._optuna.running:
+            cost = queries.trial_cost(self.database, self.study, trial.number)
+            self._optuna.set_attributes(trial.optuna_number, cost._asdict())
 
     def _last_score(self, trial: StoredTrial) -> CheckpointScore:
         return queries.checkpoint_scores(self.database, self.study, trial.number)[trial.number][-1]
@@ -435,13 +476,9 @@ class StudyWriter:
         saved_seconds = self.snapshots.resume_point(trial).train_seconds
         is_at_end = saved_seconds > 0 and math.isclose(saved_seconds, last.train_seconds)
         if is_at_end and not (trial.run.is_final or self._space.program):
-            self.snapshots.keep_if_leading(trial, self._objective(last.counts))
+            self.snapshots.keep_if_leading(trial, last.strength)
         else:
             self.snapshots.release(trial)
-
-    def _objective(self, counts: GameCounts) -> float:
-        is_score = self._space.objective["metric"] == "score"
-        return counts.score if is_score else counts.wins / counts.games
 
 
 def _as_typed(path: Path) -> str:

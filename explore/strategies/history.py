@@ -60,6 +60,8 @@ class Domain(ABC):
     size: float  # the number of designs; infinite if an axis is a continuous range
     can_resume = True  # if not, training on to a later stage starts again from nothing
     horizon = 1.0  # the multiple of the budget at which the designs are ranked
+    # 0 if results are rates. If they are other numbers, the sign that has made higher ones better.
+    number_sign = 0
 
     @abstractmethod
     def __iter__(self) -> Iterator[Values]:
@@ -118,7 +120,10 @@ class Domain(ABC):
 
 
 class StageResult(NamedTuple):
-    """A run's evaluation games so far at one stage, against the objective's opponent."""
+    """A run's evaluation games so far at one stage, against the objective's opponent.
+
+    An objective that is no rate has one round, whose `rate` is its value × `number_sign`.
+    """
 
     points: float  # wins, and half of `draws`
     games: int
@@ -228,6 +233,7 @@ class SpaceDomain(Domain):
         self.round_games = games_by_round(games) if agent.can_play else [games]
         self.size = math.inf if space.grid.continuous_axes else space.configurations
         self.can_resume, self.horizon = agent.can_resume, space.horizon
+        self.number_sign = space.objective.sign if space.objective.direction else 0
 
     def __iter__(self) -> Iterator[Values]:
         return iter(self._space.grid)
@@ -269,7 +275,7 @@ class StoredHistory(History):
     ) -> None:
         super().__init__(SpaceDomain(space, estimator or RuntimeEstimator(space)))
         self._database, self._study, self._with_results = database, study, with_results
-        self._draws_score = space.objective["metric"] == "score"
+        self._draws_score = space.objective.metric == "score"
         self._can_play = space.agent_spec.can_play
         self.latest_checkpoint: dict[RunRecord, int] = {}  # that its latest stage stands for
         inside = sorted((t for t in trials if t.run in space), key=lambda trial: trial.number)
@@ -302,7 +308,9 @@ class StoredHistory(History):
         self.latest_checkpoint[record] = scores[-1].checkpoint if scores else 0
 
     def _stage_result(self, score: CheckpointScore) -> StageResult:
-        counts = score.counts
+        counts, sign, games = score.counts, self.domain.number_sign, self.domain.round_games[0]
+        if sign or not counts:
+            return StageResult(sign * score.strength * games, games, 0, 1)
         draws = counts.draws if self._draws_score else 0
         rounds = bisect.bisect(self.domain.round_games, counts.games) if self._can_play else 1
         return StageResult(counts.wins + draws / 2, counts.games, draws, rounds)

@@ -24,6 +24,7 @@ from measure.results import design_numbers, to_records
 from measure.sequential import games_by_round
 
 _COST_COLUMNS = ("node_hours", "energy_mwh", "train_seconds")  # the first with no gaps is used
+_GAMES_PER_NUMBER = 100  # for which a result that is no rate stands, as in a live sweep
 _ROUNDING_SLACK = 1 + 1e-9  # so that a spend of 1 pays for the whole study
 
 
@@ -44,24 +45,30 @@ class RecordedTrial(NamedTuple):
     cost: float
     has_failed: bool
     pause_cost: float  # of training from a checkpoint to the end of its iteration
+    failure_rate: float = 0  # that it counts as if it has failed: no wins, or the worst number
 
     @property
     def last(self) -> RecordedCheckpoint:
-        """The last checkpoint, or for a failed trial one with no wins."""
+        """The last checkpoint, or for a failed trial one with the `failure_rate`."""
         if self.has_failed:
-            return RecordedCheckpoint(0, 1, 0, 0, 0)
+            return RecordedCheckpoint(self.failure_rate, 1, 0, 0, 0)
         return self.checkpoints[max(self.checkpoints)]
 
 
 class TabularBenchmark(Domain):
     """A finished study as a domain, which knows what each step would cost and show.
 
-    Each of the `designs` has a trial for each of its seeds in `trials_by_design`.
+    Each of the `designs` has a trial for each of its seeds in `trials_by_design`. `number_sign` is
+    as in `Domain`.
     """
 
     def __init__(
-        self, designs: Sequence[Values], trials_by_design: Sequence[Sequence[RecordedTrial]]
+        self,
+        designs: Sequence[Values],
+        trials_by_design: Sequence[Sequence[RecordedTrial]],
+        number_sign: int = 0,
     ) -> None:
+        self.number_sign = number_sign
         self.designs, self.trials_by_design, self.size = designs, trials_by_design, len(designs)
         self.axes = {
             name: Axis(name, tuple(dict.fromkeys(each[name] for each in designs if name in each)))
@@ -75,7 +82,7 @@ class TabularBenchmark(Domain):
         per_game = sum(c.evaluation_cost for c in checkpoints) / sum(c.games for c in checkpoints)
         self._mean_cost = fmean(trial.last.training_cost for trial in complete), per_game
         games = round(np.median([trial.last.games for trial in complete]))
-        self.round_games = games_by_round(games) if per_game else [games]
+        self.round_games = games_by_round(games) if per_game and not number_sign else [games]
         self.stage_fractions = _stage_fractions(complete)
         self.run_cost = fmean(trial.cost for trial in complete)  # of an average trial
         self.cost = sum(trial.cost for trial in trials)  # of the whole study
@@ -135,7 +142,7 @@ def replay_strategy(
     visible = judges = benchmark.shuffled_trials(rng)
     if hold_out:
         visible, judges = [each[:-1] for each in visible], [each[-1:] for each in visible]
-    domain = TabularBenchmark(benchmark.designs, visible)
+    domain = TabularBenchmark(benchmark.designs, visible, benchmark.number_sign)
     simulator = ReplaySimulator(domain, strategy, seed, rng)
     spent = simulator.run(spend * domain.cost * _ROUNDING_SLACK) / domain.cost
     pick, records = simulator.strategy.pick(), simulator.history.records
@@ -150,7 +157,7 @@ def replay_strategy(
 
 
 def mean_final_rate(trials: Sequence[RecordedTrial]) -> float:
-    """Returns the mean rate at the last checkpoints of `trials`, with 0 for a failed one."""
+    """Returns the mean rate at the last checkpoints of `trials`, failed ones included."""
     return sum(trial.last.points / trial.last.games for trial in trials) / len(trials)
 
 
@@ -239,15 +246,26 @@ class ReplaySimulator:
 
 
 def benchmark_from_tables(
-    axes: list[str], trials: pd.DataFrame, checkpoints: pd.DataFrame, metric: str
+    axes: list[str],
+    trials: pd.DataFrame,
+    checkpoints: pd.DataFrame,
+    metric: str,
+    number_sign: int = 0,
 ) -> TabularBenchmark:
     """Builds a benchmark from a study's exported `trials` and `checkpoints` tables.
 
     It has the complete and the failed trials. The columns `axes` tell designs apart, and `metric`
-    is that of the objective's rate: `win_rate` or `score`. Raises InputError if no trial is
+    is the objective's column. `number_sign` is as in `Domain`. Raises InputError if no trial is
     complete, or if some checkpoint's cost is unknown.
     """
-    checkpoints = checkpoints.dropna(subset=metric)
+    checkpoints, failure_rate = checkpoints.dropna(subset=metric), 0.0
+    if number_sign:
+        as_rates = {
+            metric: number_sign * checkpoints[metric],
+            "games": _GAMES_PER_NUMBER,
+            "draws": 0,
+        }
+        checkpoints, failure_rate = checkpoints.assign(**as_rates), as_rates[metric].min()
     is_complete = (trials.state == COMPLETE) & trials.trial.isin(checkpoints.trial)
     if not is_complete.any():
         raise InputError("the study has no complete trial to replay; run it first")
@@ -270,12 +288,12 @@ def benchmark_from_tables(
         if state == FAILED:  # it may have gone on past its last checkpoint
             cost = max(cost, total)
         pause_cost = training * pause_fractions.get(trial, 0)
-        recorded = RecordedTrial(by_stage, cost, state == FAILED, pause_cost)
+        recorded = RecordedTrial(by_stage, cost, state == FAILED, pause_cost, failure_rate)
         by_design.setdefault(design, []).append(recorded)
     firsts = trials[~pd.Series(numbers, trials.index).duplicated()]
     designs = to_records(firsts[axes]) if axes else [{}]
     designs = [{k: v for k, v in design.items() if v is not None} for design in designs]
-    return TabularBenchmark(designs, list(by_design.values()))
+    return TabularBenchmark(designs, list(by_design.values()), number_sign)
 
 
 def _read_checkpoints(

@@ -54,8 +54,12 @@ class _OptunaStrategy(Strategy):
     def _sampler(self, seed: int) -> BaseSampler: ...
 
     def _objectives(self, record: RunRecord) -> list[float]:
-        """Returns a finished run's values. A failure scores 0, so that its like is avoided."""
-        return [record.latest.rate if record.state == COMPLETE else 0]
+        """Returns a finished run's values. A failure is the worst, so that its like is avoided."""
+        return [record.latest.rate if record.state == COMPLETE else self._failure_rate]
+
+    @property
+    def _failure_rate(self) -> float:
+        return -math.inf if self.domain.number_sign else 0
 
     def _system_attrs(self) -> dict[str, Any]:
         """Returns what the sampler needs to find on the next trial that it is told of."""
@@ -117,7 +121,7 @@ class Nsga2(_OptunaStrategy):
 
     def _objectives(self, record: RunRecord) -> list[float]:
         if record.state != COMPLETE:
-            return [0, math.inf]
+            return [self._failure_rate, math.inf]
         evaluation_cost = record.evaluation_cost / record.games * self.domain.round_games[-1]
         return [record.latest.rate, record.training_cost + evaluation_cost]
 

@@ -12,6 +12,7 @@ from measure.features import Features
 from measure.intervals import FloatArray, IntArray, arcsine_variances
 from measure.learning_curves import stage_weights
 from measure.posterior import Posterior
+from measure.scales import RATES, NumberScale, Scale, link_for
 from measure.strength import PRIORS, Priors, StrengthModel, TrialResults, max_features
 
 _MAX_MODELLED_RUNS = 600  # so that a choice stays quick
@@ -75,15 +76,29 @@ class SurrogateFitter:
         games = sum(record.games for record in history.records)
         if refit := games > _REFIT_GROWTH * self._games_at_fit:
             self._games_at_fit = games
-        results = self._results(records, designs)
+        scale, results = self._scaled(self._results(records, designs))
         model = StrengthModel(
-            self._features[1], results, self._z_scores, refit=refit, priors=self._priors
+            self._features[1],
+            results,
+            self._z_scores,
+            refit=refit,
+            priors=scale.priors(self._priors),
         )
         self._z_scores = model.z_scores
         horizon, weights = history.domain.horizon, np.eye(model.stages)[-1]
         if horizon > 1:
             weights = stage_weights(model, math.log2(horizon))
         return Surrogate(model.posterior, np.array(designs), records, weights)
+
+    def _scaled(self, results: TrialResults) -> tuple[Scale, TrialResults]:
+        """Returns the scale of `results`, and them as the model takes them."""
+        if not (sign := self._history.domain.number_sign):
+            return RATES, results
+        values = sign * results.rates
+        trials, stages = np.nonzero(~np.isnan(values))
+        known, doublings = values[trials, stages], np.arange(values.shape[1], dtype=float)
+        scale = NumberScale.fit(known, stages, doublings, sign, link_for(known, sign))
+        return scale, scale.observed(results._replace(rates=values))
 
     def _results(self, records: list[RunRecord], designs: list[int]) -> TrialResults:
         """Returns the runs' results, with games but no rate for the steps that are under way.
@@ -102,9 +117,11 @@ class SurrogateFitter:
         has_failed = [record.state == FAILED for record in records]
         rates[has_failed, -1] = np.nanmin(rates[:, 1:])
         games[has_failed, -1] = domain.round_games[0]
-        variances = arcsine_variances(np.nan_to_num(rates, nan=0.5), games.clip(1), draws)
+        if not domain.number_sign:
+            variances = arcsine_variances(np.nan_to_num(rates, nan=0.5), games.clip(1), draws)
+            games = (games > 0) / (4 * variances)
         rows = np.searchsorted(designs, [record.design for record in records])
-        return TrialResults(rows, rates[:, 1:], ((games > 0) / (4 * variances))[:, 1:])
+        return TrialResults(rows, rates[:, 1:], games[:, 1:])
 
 
 def _runs_to_model(records: list[RunRecord]) -> list[RunRecord]:

@@ -216,7 +216,7 @@ class Finals(JobSource):
         if not study.playoff:
             if not standings.is_saturated:
                 return
-            weak = RANDOM, study.section("objective")["opponent"]
+            weak = RANDOM, study.objective.opponent
             baselines = [name for name in study.spec.default_opponents if name not in weak]
             peers = [players[designs.index(design)] for design in standings.order[:_PLAYOFF_PEERS]]
             playoff.store.set_playoff([*baselines, *map(str, peers)])

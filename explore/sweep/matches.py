@@ -306,7 +306,7 @@ class MatchSource(JobSource):
         ]
         if not leaders:
             return []
-        games, opponent = evaluation.games, self._study.section("objective")["opponent"]
+        games, opponent = evaluation.games, self._study.objective.opponent
         setups = self._unseen_setups(leaders[0][0][0])
         best = best_design_round(leaders[0], evaluation.opponents, setups, games)
         ladder = [p for p in ladder_round(leaders, self._opponents, games, count) if p not in best]

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 from rich.console import Console, Group
@@ -14,11 +15,12 @@ from rich.text import Text
 
 from engines.events import Checkpoint, GameCounts, ResumePoint, distinct_games
 from engines.player_specs import RANDOM
-from explore.store.queries import StoredTrial
+from explore.store.queries import StoredTrial, rate_of, strength_of
 from explore.streams import ignoring_write_errors
 from explore.sweep.limits import Spend
 from measure import units
 from measure.intervals import wilson_interval
+from measure.objective import RATE_METRICS, Objective, format_strength
 from measure.text import escape_controls, format_params
 
 _REDRAW_SECONDS = 0.5
@@ -45,10 +47,9 @@ class SweepProgress(NamedTuple):
 
 
 class ProgressDisplay:
-    """Shows the trials' win rates against `opponent` and the spend, or nothing if `quiet`."""
+    """Shows the trials' results and the spend, or nothing if `quiet`."""
 
-    def __init__(self, opponent: str, *, quiet: bool) -> None:
-        self._opponent = opponent
+    def __init__(self, *, quiet: bool) -> None:
         file = ignoring_write_errors(sys.stderr)  # a closed terminal is no reason to stop
         self._console = Console(file=file, quiet=quiet, markup=False, highlight=False, emoji=False)
         self._live: Live | None = None
@@ -90,21 +91,27 @@ class ProgressDisplay:
             sequel = f"goes on from {units.format_duration(resume_point.train_seconds)} of training"
         self.notify(f"trial {trial.number}: {reason}. It {sequel}.")
 
-    def format_win_rate(self, checkpoints: Sequence[Checkpoint]) -> str:
-        """Returns the win rate at the last of a trial's `checkpoints`, and that before training."""
-        if not checkpoints:  # a program that was resumed had nothing left to do
-            return "complete"
-        first, last = checkpoints[0], checkpoints[-1]
-        before, after = (GameCounts.of(*each.results[self._opponent]) for each in (first, last))
-        games = distinct_games(last.results[self._opponent])
-        low, high = wilson_interval(after.wins * games / after.games, games)
-        text = f"win rate {after.wins / after.games:.0%} ({low:.0%}-{high:.0%})"
-        if self._opponent != RANDOM:
-            text += f" against {self._opponent}"
-        if first.checkpoint == 0:
-            label = "at first" if first.origin_results else "untrained"
-            text += f", {label} {before.wins / before.games:.0%}"
-        return text
+
+def format_result(checkpoints: Sequence[Checkpoint], objective: Objective) -> str:
+    """Returns the result at the last of a trial's `checkpoints`, and that before training."""
+    if not checkpoints:  # a program that was resumed had nothing left to do
+        return "complete"
+    first, last = checkpoints[0], checkpoints[-1]
+    results = last.results.get(objective.opponent)
+    as_text: Callable[[float], str]
+    if results and objective.metric in RATE_METRICS:
+        objective, games = objective._replace(metric="win_rate"), distinct_games(results)
+        rate, as_text = rate_of(GameCounts.of(*results), "win_rate"), "{:.0%}".format
+        low, high = wilson_interval(rate * games, games)
+        text = f"win rate {rate:.0%} ({low:.0%}-{high:.0%})"
+    else:
+        as_text = partial(format_strength, is_rate=False)
+        text = f"{objective.metric} {as_text(last.metrics[objective.metric])}"
+    if objective.opponent != RANDOM:
+        text += f" against {objective.opponent}"
+    if first.checkpoint == 0 and (before := strength_of(first, objective)) is not None:
+        text += f", {'at first' if first.origin_results else 'untrained'} {as_text(before)}"
+    return text
 
 
 def _panel(progress: SweepProgress) -> Group:

@@ -33,6 +33,7 @@ from explore.sweep.progress import ProgressDisplay
 from explore.sweep.rating import RatingMatches, TimeShares
 from explore.sweep.scheduler import TrialScheduler
 from explore.sweep.trials import TrialSource
+from explore.tracking import Tracking
 from measure.node import Node
 from measure.results import TotalCost, total_cost
 from measure.text import pluralize
@@ -139,6 +140,7 @@ def run_sweep(
     session: Session,
     origins: OriginResolver,
     guard: FileGuard,
+    tracking: Tracking,
     *,
     mix_nodes: bool = False,
     mix_scoring: bool = False,
@@ -153,6 +155,7 @@ def run_sweep(
         session: The workers and their limits.
         origins: The finder of the checkpoints that trials start from.
         guard: The guard of a command's files.
+        tracking: The trackers that results are streamed to.
         mix_nodes: Whether to allow a kind of node other than the study's.
         mix_scoring: Whether to add to results that an earlier version may have got wrong.
         rating_share: The finals' share of the cost. With 0 there are none, and no rating games.
@@ -199,6 +202,7 @@ def run_sweep(
         shares.left_for_trials,
         session.worker_limits.snapshot_seconds,
         guard,
+        tracking,
         has_remote_workers=not isinstance(backend, LocalBackend),
     )
     finals = None

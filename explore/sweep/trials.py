@@ -15,14 +15,16 @@ from explore.errors import InputError
 from explore.space.space import Run
 from explore.store.artifacts import save_output
 from explore.store.checkpoints import OriginResolver
-from explore.store.queries import MAX_LOST_ATTEMPTS, CheckpointKey, StoredTrial
+from explore.store.queries import MAX_LOST_ATTEMPTS, CheckpointKey, StoredTrial, strength_of
+from explore.store.schema import COMPLETE, FAILED, PAUSED
 from explore.store.writer import StudyWriter
 from explore.strategies.history import Step
 from explore.sweep.driver import JobHandle, JobSource, Submit
 from explore.sweep.file_guard import FileGuard
 from explore.sweep.limits import Spend
-from explore.sweep.progress import ProgressDisplay, SweepProgress
+from explore.sweep.progress import ProgressDisplay, SweepProgress, format_result
 from explore.sweep.scheduler import StepScheduler, TrialScheduler
+from explore.tracking import Tracking
 from measure.ledger import Account
 from measure.text import format_params, join_words
 
@@ -44,6 +46,7 @@ class TrialSource(JobSource):
     allowance: Callable[[float], float]  # the part of the seconds until a cap that trials may take
     snapshot_seconds: float | None  # of training between snapshots; None lets each trial choose
     guard: FileGuard
+    tracking: Tracking
     has_remote_workers: bool
 
     def __post_init__(self) -> None:
@@ -126,6 +129,7 @@ class TrialSource(JobSource):
             self.display.update(self.progress)
         if time.monotonic() >= self._flush_due:
             self.writer.flush()
+            self.tracking.flush()
             self._flush_due = time.monotonic() + _FLUSH_SECONDS
 
     def progress(self) -> SweepProgress:
@@ -197,7 +201,9 @@ class _TrialAttempt(_TrialHandle):
         scheduler = source.scheduler
         trial = self._writer.begin(run, scheduler.finals_stage, scheduler.doublings)
         super().__init__(source, trial)
-        self._checkpoints: list[events.Checkpoint] = []  # the first and the latest
+        self._checkpoints: list[events.Checkpoint] = []  # the first and the latest with a result
+        self._latest_number: int | None = None  # of any checkpoint
+        source.tracking.start(trial)
         self._ends_with_snapshot = False
 
     @property
@@ -211,17 +217,41 @@ class _TrialAttempt(_TrialHandle):
         match event:
             case events.IterationStats():
                 writer.add_iteration(trial, event)
+                self.source.tracking.add_iteration(trial, event)
             case events.ProgramOutput():
                 save_output(writer.folders[trial], trial.attempt, event)
             case events.Snapshot():
                 writer.add_snapshot(trial, event)
                 self._ends_with_snapshot = not event.resume_point.stage_seconds
             case events.Checkpoint():
-                writer.add_checkpoint(trial, event, self._origin_rules)
-                self._checkpoints[1:] = [event]
+                self._add_checkpoint(event)
+
+    def _add_checkpoint(self, checkpoint: events.Checkpoint) -> None:
+        writer, trial = self._writer, self.trial
+        if checkpoint.checkpoint == self._latest_number:  # an untrained model's second opponent
+            writer.add_games(trial, checkpoint)
+        else:
+            writer.add_checkpoint(trial, checkpoint, self._origin_rules)
+        self._latest_number = checkpoint.checkpoint
+        self.source.tracking.add_checkpoint(trial, checkpoint)
+        if strength_of(checkpoint, writer.study.objective) is not None:
+            self._checkpoints[1:] = [checkpoint]
+
+    def _missing_result(self) -> str | None:
+        """Returns a message if a program had results, but no trained one that ranks it."""
+        objective, ranked = self._writer.study.objective, self._checkpoints[-1:]
+        has_result = any(c.checkpoint and strength_of(c, objective) is not None for c in ranked)
+        if has_result or not (self._writer.study.is_self_reported and self._latest_number):
+            return None
+        return (
+            f"it printed no result against {objective.opponent}, which the study ranks by; for "
+            "another opponent, set objective.opponent in a new study"
+        )
 
     def end(self, event: events.JobEnded) -> None:
-        source, trial = self.source, self.trial
+        source, trial, objective = self.source, self.trial, self._writer.study.objective
+        if not (event.failure or event.is_deadline_reached):
+            event = replace(event, failure=self._missing_result())
         if event.failure and event.is_snapshot_unusable:
             self._writer.snapshots.drop(trial)
             self.lose(event.failure)
@@ -232,7 +262,7 @@ class _TrialAttempt(_TrialHandle):
             self.pause()
             source.running.remove(self)
             source.scheduler.finish(trial.run)
-            rate = source.display.format_win_rate(self._checkpoints)
+            rate = format_result(self._checkpoints, objective)
             result = f"at checkpoint {self._checkpoints[-1].checkpoint}, {rate}"
             source.display.trial_stopped(trial, result, source.progress())
         else:
@@ -245,10 +275,12 @@ class _TrialAttempt(_TrialHandle):
         if failure := self._writer.lose(self.trial, reason):  # it has been lost too often
             self._finish(failure)
         else:
+            self.source.tracking.stop(self.trial, PAUSED)
             self._put_back(reason)
 
     def pause(self) -> None:
         self._writer.pause(self.trial)
+        self.source.tracking.stop(self.trial, PAUSED)
 
     def _put_back(self, reason: str) -> None:
         source, run = self.source, self.trial.run
@@ -262,9 +294,10 @@ class _TrialAttempt(_TrialHandle):
         source.count_ending(trial.number, has_failed=bool(failure))
         is_whole = not failure and not self._resumed_from.has_progress
         source.scheduler.finish(trial.run, time.monotonic() - self._started if is_whole else None)
-        display = source.display
-        result = f"failed: {failure}" if failure else display.format_win_rate(self._checkpoints)
-        display.trial_stopped(trial, result, source.progress())
+        source.tracking.stop(trial, FAILED if failure else COMPLETE)
+        objective = self._writer.study.objective
+        result = f"failed: {failure}" if failure else format_result(self._checkpoints, objective)
+        source.display.trial_stopped(trial, result, source.progress())
 
 
 class _EvaluationRound(_TrialHandle):
@@ -273,6 +306,7 @@ class _EvaluationRound(_TrialHandle):
     def record(self, event: events.ResultEvent) -> None:
         if isinstance(event, events.Checkpoint):
             self.source.writer.add_games(self.trial, event)
+            self.source.tracking.add_games(self.trial, event.checkpoint)
 
     def end(self, event: events.JobEnded) -> None:
         source, trial = self.source, self.trial

@@ -1,5 +1,6 @@
 """Sections on the study's spend: what it had found as it spent, and where the cost went."""
 
+import math
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -23,13 +24,18 @@ _WASTED_OUTCOMES = ["failed", "pruned", _REDONE]
 def best_so_far_section(findings: Findings) -> PageSection | None:
     """Returns the best strength found against the study's spend, and what its strategy saved."""
     study = findings.study
-    if study.timeline.trial.nunique() < 2 or (leaders := _successive_leaders(study)).empty:
+    if study.timeline.trial.nunique() < 2 or (leaders := _successive_leaders(findings)).empty:
         return None
     text = (
         "The leader is the checkpoint whose interval has the highest low end. It is the best of "
         "many noisy results, so luck flatters it, and the intervals cover only its games. It is "
         "placed where its first games were played, with the overhead spread evenly."
     )
+    if not study.is_rate:
+        text = (
+            "The leader is the checkpoint with the best result so far, so luck flatters it. Its "
+            "interval is the spread between seeds. The overhead is spread evenly."
+        )
     paragraphs = [statement.text for statement in answer.saving(study)]
     caption = "The best strength found, against all that the study had spent."
     plot = Plot("best-so-far", caption, partial(_draw_best_so_far, study, leaders))
@@ -37,27 +43,32 @@ def best_so_far_section(findings: Findings) -> PageSection | None:
         blocks.number_column("Node-hours spent", leaders.study_node_hours),
         blocks.number_column("Trial", leaders.trial, str),
         blocks.number_column("Checkpoint", leaders.checkpoint, str),
-        blocks.count_column("Games", leaders.games),
-        *blocks.strength_columns(study.metric_label, leaders),
+        blocks.count_column("Games", leaders.games, ""),
+        *blocks.strength_columns(study.metric_heading, leaders, study.format_strength),
     ]
     table = ReportTable("best-so-far", "Each change of leader.", leaders, columns, is_folded=True)
     return PageSection("What the spend bought", [*paragraphs, text, Plots([plot]), table])
 
 
-def _successive_leaders(study: StudyData) -> pd.DataFrame:
+def _successive_leaders(findings: Findings) -> pd.DataFrame:
     """Returns each checkpoint that took the lead, in order, with the study's spend by then.
 
-    The lead goes by the low end of the interval, so that a lucky few games do not take it.
+    A rate's lead goes by the low end of its interval, so that a lucky few games do not take it.
     """
-    rows = study.checkpoints.merge(study.timeline).sort_values("study_node_hours")
-    games, strength = (
-        rows.games.astype(float) * distinct_share(rows),
-        rows[study.metric].astype(float),
-    )
-    low, high = wilson_interval(strength * games, games)
-    rows = rows.assign(strength=strength, low=low, high=high)
+    study, standings = findings.study, findings.standings
+    rows = findings.pooled.own_rows.merge(study.timeline).sort_values("study_node_hours")
+    strengths = rows.strength.to_numpy(float)
+    if study.is_rate or rows.empty:
+        games = rows.games.to_numpy(float) * distinct_share(rows)
+        low, high = wilson_interval(strengths * games, games)
+    else:
+        variances = standings.scale.seed_variance(standings.model, strengths, standings.end)
+        low, high = standings.scale.interval(strengths, None, variances)
+    rows = rows.assign(low=low, high=high)
+    merits = rows.low if study.is_rate else study.sign * rows.strength
     columns = ["study_node_hours", "trial", "checkpoint", "games", "strength", "low", "high"]
-    return rows[rows.low > rows.low.cummax().shift(fill_value=-1)][columns].reset_index(drop=True)
+    is_leader = merits > merits.cummax().shift(fill_value=-math.inf)
+    return rows[is_leader][columns].reset_index(drop=True)
 
 
 def _draw_best_so_far(study: StudyData, leaders: pd.DataFrame, axes: Axes) -> None:
@@ -73,8 +84,7 @@ def _draw_best_so_far(study: StudyData, leaders: pd.DataFrame, axes: Axes) -> No
         end = max(end, grid)
     plotting.set_cost_axis(axes, "node_hours", hours, log=False)
     axes.set(xlabel="Spent by the study (node-hours)", xlim=(0, 1.03 * end))
-    axes.set_ylabel(plotting.strength_label(study))
-    plotting.use_percent_ticks(axes.yaxis)
+    plotting.set_strength_axis(axes, study)
     plotting.label_panel(axes, "Best strength found", legend)
 
 

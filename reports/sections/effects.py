@@ -29,9 +29,11 @@ def effects_section(findings: Findings) -> PageSection | None:
     pairs = [pair for pair in effects.by_pair.items() if pair[1].matters][:_MAX_PAIRS_DRAWN]
     plots = [_pair_plot(findings, number, *pair) for number, pair in enumerate(pairs, 1)]
     content: list[Block] = [" ".join(_sentences(findings)), Plots([_axes_plot(findings), *plots])]
-    content += [axes_table(pd.DataFrame(effects.axis_rows())), _levels_table(effects)]
+    is_rate = findings.study.is_rate
+    content.append(axes_table(pd.DataFrame(effects.axis_rows()), is_rate=is_rate))
+    content.append(_levels_table(findings))
     if effects.by_pair:
-        content.append(_pairs_table(effects))
+        content.append(_pairs_table(effects, is_rate=is_rate))
     return PageSection("What matters", content)
 
 
@@ -48,15 +50,16 @@ def _sentences(findings: Findings) -> Iterator[str]:
 
 
 def axes_table(
-    frame: pd.DataFrame, names: Sequence[str] = ("axis", "best", "worst")
+    frame: pd.DataFrame, names: Sequence[str] = ("axis", "best", "worst"), *, is_rate: bool
 ) -> ReportTable:
     """Returns the table of a `frame` of `AxisEffects.axis_rows`, led by the columns `names`."""
     columns = [blocks.text_column(name.capitalize(), frame[name]) for name in names]
     caption = "Each axis's best value against its worst."
-    return ReportTable("effects", caption, frame, [*columns, *_test_columns(frame)])
+    return ReportTable("effects", caption, frame, [*columns, *_test_columns(frame, is_rate)])
 
 
-def _levels_table(effects: AxisEffects) -> ReportTable:
+def _levels_table(findings: Findings) -> ReportTable:
+    study, effects = findings.study, findings.effects
     frame = pd.concat(
         pd.DataFrame(
             {
@@ -77,14 +80,14 @@ def _levels_table(effects: AxisEffects) -> ReportTable:
         blocks.text_column("Axis", frame.axis),
         blocks.text_column("Value", frame.value),
         blocks.count_column("Designs", frame.designs),
-        blocks.number_column("Adjusted mean", frame.adjusted_mean, blocks.format_percent),
-        *blocks.estimate_columns("Points", frame, "effect", _format_points),
+        blocks.number_column("Adjusted mean", frame.adjusted_mean, study.format_strength),
+        *_effect_columns(frame, study.is_rate),
     ]
     caption = "Each value against its axis's mean."
     return ReportTable("effects-by-value", caption, frame, columns, is_folded=True)
 
 
-def _pairs_table(effects: AxisEffects) -> ReportTable:
+def _pairs_table(effects: AxisEffects, *, is_rate: bool) -> ReportTable:
     frame = pd.DataFrame(effects.pair_rows())
     frame[["axes", "values"]] = frame[["axes", "values"]].map(" with ".join)
     top = frame.head(max(_MIN_PAIRS_LISTED, frame.matters.sum()))
@@ -93,19 +96,27 @@ def _pairs_table(effects: AxisEffects) -> ReportTable:
         "The clearest interactions, and the pair of values that departs most from the sum of its "
         "two effects."
     )
-    return ReportTable("interactions", caption, frame, [*columns, *_test_columns(top)])
+    return ReportTable("interactions", caption, frame, [*columns, *_test_columns(top, is_rate)])
 
 
-def _test_columns(frame: pd.DataFrame) -> list[TableColumn]:
+def _test_columns(frame: pd.DataFrame, is_rate: bool) -> list[TableColumn]:
     return [
-        *blocks.estimate_columns("Points", frame, "effect", _format_points),
+        *_effect_columns(frame, is_rate),
         blocks.number_column("p", frame.p_value, lambda p: "<0.001" if p < 0.001 else f"{p:.3f}"),
         blocks.flag_column("Matters", frame.matters, "not shown"),
     ]
 
 
-def _format_points(change: float) -> str:
-    return blocks.format_signed(100 * change, 1)
+def _effect_columns(frame: pd.DataFrame, is_rate: bool) -> list[TableColumn]:
+    formatter = partial(_format_change, is_rate=is_rate)
+    return blocks.estimate_columns("Points" if is_rate else "Effect", frame, "effect", formatter)
+
+
+def _format_change(change: float, places: int = 1, *, is_rate: bool) -> str:
+    """Returns a `change` with its sign: a rate's in points, to so many decimal `places`."""
+    if is_rate:
+        return blocks.format_signed(100 * change, places)
+    return f"{float(f'{change:.{places + 2}g}'):+g}".replace("-", "−")
 
 
 def _axes_plot(findings: Findings) -> Plot:
@@ -134,11 +145,12 @@ def _draw_axes(findings: Findings, effects: dict[str, Effect], axes: Axes) -> No
     for row in headings:
         axes.get_yticklabels()[row].set_fontweight("bold")
     axes.set_ylim(len(labels) - 0.4, -0.6)
-    axes.set_xlabel(f"Change in {findings.ranking_label} (points)")
+    unit = " (points)" if findings.study.is_rate else ""
+    axes.set_xlabel(f"Change in {findings.ranking_label}{unit}")
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
-    plotting.use_percent_ticks(axes.xaxis)
+    plotting.use_strength_ticks(axes.xaxis, findings.study)
     plotting.label_panel(axes, "Effect of each value", legend)
 
 
@@ -160,7 +172,7 @@ def _draw_pair(findings: Findings, pair: tuple[str, ...], grid: FloatArray, axes
     is_crowded = len(across) > _MAX_UNCROWDED_COLUMNS
     places, size, angle, length = (0, 7, 90, 10) if is_crowded else (1, None, 0, 40 // len(across))
     for (row, column), estimate in np.ndenumerate(grid):
-        text = blocks.format_signed(100 * estimate, places)
+        text = _format_change(estimate, places, is_rate=findings.study.is_rate)
         axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=size)
     labels = [plotting.shorten(value, length) for value in across]
     axes.set_xticks(np.arange(len(across)) + 0.5, labels, rotation=angle)
@@ -168,4 +180,5 @@ def _draw_pair(findings: Findings, pair: tuple[str, ...], grid: FloatArray, axes
     axes.set(xlabel=plotting.shorten(pair[1], 30), ylabel=plotting.shorten(pair[0], 16))
     axes.set(ylim=(len(down), 0), frame_on=False)
     axes.tick_params(length=0)
-    plotting.label_panel(axes, f"Interaction (points of {findings.ranking_label})", {})
+    unit = "points of" if findings.study.is_rate else "in"
+    plotting.label_panel(axes, f"Interaction ({unit} {findings.ranking_label})", {})

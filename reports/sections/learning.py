@@ -37,12 +37,12 @@ def curves_section(findings: Findings) -> PageSection | None:
     )
     if undrawn := names[_MAX_CURVE_PLOTS:]:
         text += f" Only the table has {join_words(undrawn)}."
-    strengths = curves.assign(strength=curves["mean"])
+    study, strengths = findings.study, curves.assign(strength=curves["mean"])
     columns = [
         blocks.text_column("Axis", curves.axis),
         blocks.text_column("Value", curves.value),
         blocks.number_column("Checkpoint", curves.checkpoint, str),
-        *blocks.strength_columns(findings.study.metric_label, strengths),
+        *blocks.strength_columns(study.metric_heading, strengths, study.format_strength),
     ]
     data = curves.rename(columns={"x": cost}) if cost else curves.drop(columns="x")
     table = ReportTable("curves", "The curves' points.", data, columns, is_folded=True)
@@ -56,7 +56,7 @@ def _draw_curves(
     # All the axes' panels get the same limits.
     axes.update_datalim([(curves.x.min(), curves.low.min()), (curves.x.max(), curves.high.max())])
     curves, legend = curves[curves.axis == name], {}
-    ends = curves.groupby("value", sort=False)["mean"].last()
+    ends = findings.study.sign * curves.groupby("value", sort=False)["mean"].last()
     values = ends.index[ends.index.isin(ends.nlargest(len(plotting.SERIES)).index)]
     for value, style in zip(values, plotting.SERIES, strict=False):
         line = curves[curves.value == value]
@@ -66,7 +66,7 @@ def _draw_curves(
         plotting.set_cost_axis(axes, cost, curves.x, log=False)
     else:
         axes.set_xlabel("Checkpoint (number)")
-    plotting.set_rate_axis(axes, plotting.strength_label(findings.study))
+    plotting.set_strength_axis(axes, findings.study)
     selection = f" (the best {len(values)})" if len(values) < len(ends) else ""
     plotting.label_panel(axes, f"{name or 'Learning curve'}{selection}", legend)
 
@@ -204,5 +204,5 @@ def _draw_regaining(findings: Findings, rows: pd.DataFrame, axes: Axes) -> None:
     axes.axhspan(first.old_low, first.old_high, color=plotting.GREY, alpha=0.13, linewidth=0)
     legend["old strength"] = axes.axhline(first.old, color=plotting.INK, linestyle="--", lw=1)
     plotting.set_cost_axis(axes, "train_node_hours", rows.trained_node_hours, log=False)
-    plotting.set_rate_axis(axes, plotting.strength_label(findings.study))
+    plotting.set_strength_axis(axes, findings.study)
     plotting.label_panel(axes, findings.label(first.design), legend)

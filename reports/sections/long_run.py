@@ -27,16 +27,19 @@ def long_run_section(findings: Findings) -> PageSection | None:
     text = (
         "Short trials favour what learns soonest. These forecasts continue each design's learning "
         "curve, and allow that learning may level off at any time. The extrapolate command gives "
-        f"them for any budget. {long_run.slope_sentence(forecast)}"
+        "them for any budget."
     )
+    if findings.study.is_rate:
+        text += f" {long_run.slope_sentence(forecast)}"
     content: list[Block] = [
         text,
         Statements(long_run.statements(findings, forecast, None)),
         Plots([_plot(findings, forecast)]),
         _frontier_table(findings, forecast.frontier),
         _designs_table(findings, forecast),
-        _goals_table(pd.DataFrame(long_run.goal_costs(findings, forecast))),
     ]
+    if goals := long_run.goal_costs(findings, forecast):
+        content.append(_goals_table(pd.DataFrame(goals)))
     return PageSection(_TITLE, content)
 
 
@@ -76,7 +79,7 @@ def _columns(findings: Findings, points: pd.DataFrame) -> list[TableColumn]:
     return [
         blocks.number_column("Node-hours of training", points.node_hours),
         blocks.number_column("Times the budget", points.multiple),
-        *blocks.strength_columns("expected", points),
+        *blocks.strength_columns("Expected", points, findings.study.format_strength),
         *blocks.parameter_columns(findings.pooled.parameters.iloc[points.design]),
     ]
 
@@ -111,6 +114,5 @@ def _draw(findings: Findings, forecast: Extrapolation, leaders: list[int], axes:
             [line] = axes.plot(hours[is_shown], points.strength[is_shown], style, color=colour)
         legend[f"design {number}"] = line
         amounts.append(hours)
-    label = plotting.strength_label(findings.study)
-    set_front_axes(axes, "train_node_hours", pd.concat(amounts), label)
+    set_front_axes(axes, "train_node_hours", pd.concat(amounts), findings.study)
     plotting.label_panel(axes, "Strength with more training", legend)

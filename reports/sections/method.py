@@ -104,8 +104,7 @@ def _settings_table(study: StudyData) -> ReportTable:
 def _reproduce(study: StudyData) -> list[Block]:
     commands, space_file = CodeBlock("\n".join(study.source.commands)), study.source.space_file
     if space_file is None:
-        text = f"The runs were made elsewhere, and are taken to be against {study.opponent}."
-        return [f"{text} This imported them:", commands]
+        return ["The runs were made elsewhere. This imported them:", commands]
     text = f"To reproduce the study, save the file below as {SPACE_FILE} and run this."
     if study.source.files:
         text += f" It also needs {join_words(study.source.files)}, so publish that with this page."

@@ -13,6 +13,7 @@ from measure.text import format_list, join_words
 from measure.units import format_energy, format_number
 from reports import answer, blocks, plotting
 from reports.blocks import Formatter, PageSection, Plot, Plots, ReportTable, TableColumn
+from reports.data import StudyData
 from reports.findings import Findings
 
 
@@ -102,7 +103,7 @@ def _table(findings: Findings, cost: str, points: pd.DataFrame) -> ReportTable:
 def _columns(findings: Findings, cost: str, points: pd.DataFrame) -> list[TableColumn]:
     return [
         blocks.number_column("Point", points.point, str, ""),
-        *blocks.strength_columns("expected", points),
+        *blocks.strength_columns("Expected", points, findings.study.format_strength),
         blocks.number_column(FRONTS[cost].label.capitalize(), points[cost], FRONTS[cost].formatter),
         blocks.number_column("Chance on front", points.chance, blocks.format_chance),
         blocks.number_column("Checkpoint", points.checkpoint, str, "last"),
@@ -124,12 +125,13 @@ def draw_untrained(findings: Findings, axes: Axes, legend: dict[str, Any]) -> No
         legend["untrained"] = axes.axhline(level, color=plotting.GREY, linestyle="--", linewidth=1)
 
 
-def set_front_axes(axes: Axes, cost: str, amounts: pd.Series, label: str) -> None:
-    """Makes x the `cost`, scaled for these `amounts`, and y a strength with this `label`."""
+def set_front_axes(axes: Axes, cost: str, amounts: pd.Series, study: StudyData) -> None:
+    """Makes x the `cost`, scaled for these `amounts`, and y the objective of `study`."""
     plotting.set_cost_axis(axes, cost, amounts)
-    plotting.set_rate_axis(axes, label)
-    low, high = axes.get_ylim()
-    axes.set_ylim(max(-0.02, low), min(1.02, high))
+    plotting.set_strength_axis(axes, study)
+    if study.is_rate:
+        low, high = axes.get_ylim()
+        axes.set_ylim(max(-0.02, low), min(1.02, high))
 
 
 def _draw(findings: Findings, cost: str, points: pd.DataFrame, axes: Axes) -> None:
@@ -143,7 +145,7 @@ def _draw(findings: Findings, cost: str, points: pd.DataFrame, axes: Axes) -> No
     draw_untrained(findings, axes, legend)
     is_training = cost == "node_hours" and (findings.pooled.last_rows.train_node_hours > 0).any()
     x_axis = "train_node_hours" if is_training else cost
-    set_front_axes(axes, x_axis, points[cost], plotting.strength_label(study))
+    set_front_axes(axes, x_axis, points[cost], study)
     title = f"{plotting.shorten(study.name, 14)}: strength against {FRONTS[cost].label}"
     plotting.label_panel(axes, title, legend, title_pad=26)
 

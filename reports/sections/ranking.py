@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
@@ -21,7 +22,7 @@ def ranking_section(findings: Findings) -> PageSection | None:
     study, designs = findings.study, findings.designs
     if designs.empty or findings.league:
         return None
-    data, metric, label = findings.to_export(designs), study.metric, findings.ranking_label
+    data, label = findings.to_export(designs), findings.ranking_label
     if findings.playoff:
         scores = designs[with_intervals("playoff_score")].set_axis(
             ["strength", "low", "high"], axis=1
@@ -42,13 +43,13 @@ def ranking_section(findings: Findings) -> PageSection | None:
     plot = Plot("ranking", caption, draw, 1.5 + 0.38 * len(drawn), key)
     columns = [
         blocks.count_column("Rank", range(1, len(top) + 1)),
-        *blocks.strength_columns("expected", top),
-        blocks.number_column(study.metric_label.capitalize(), top[metric], blocks.format_percent),
+        *blocks.strength_columns("Expected", top, study.format_strength),
+        blocks.number_column(study.metric_heading, top.observed, study.format_strength),
         *blocks.parameter_columns(findings.pooled.parameters.iloc[top.index]),
         blocks.flag_column("May be best", top.may_be_best, "no"),
         blocks.number_column("Chance of being best", top.chance_best, blocks.format_chance),
         blocks.number_column("Fresh games", top.fresh, blocks.format_percent, ""),
-        blocks.number_column("Untrained", top.untrained, blocks.format_percent, ""),
+        blocks.number_column("Untrained", top.untrained, study.format_strength, ""),
         blocks.count_column("Seeds", top.seeds),
         blocks.count_column("In the finals", top.finals_seeds.where(top.finals_seeds > 0), ""),
         blocks.count_column("Failed or pruned", top.lost_seeds.where(top.lost_seeds > 0), ""),
@@ -71,7 +72,7 @@ def _draw_ranking(findings: Findings, designs: pd.DataFrame, axes: Axes) -> None
             axes.hlines(rows.y, rows.low, rows.high, colour, linewidth=1.5)
             [legend[label]] = axes.plot(rows.strength, rows.y, marker, color=colour, clip_on=False)
     for rates, label, colour, marker in [
-        (designs[findings.study.metric], observed, plotting.RED, "D"),
+        (designs.observed, observed, plotting.RED, "D"),
         (designs.untrained, "untrained", plotting.INK, "x"),
     ]:
         if rates.notna().any() and not findings.playoff:
@@ -80,13 +81,14 @@ def _draw_ranking(findings: Findings, designs: pd.DataFrame, axes: Axes) -> None
         name = ", ".join(format_value(value) for value in values if value is not None)
         text = plotting.shorten(f"{y + 1}. {name or 'the only design'}", 66)
         axes.text(0, y - 0.2, text, size=8.5, transform=axes.get_yaxis_transform())
-    low, high = axes.get_xlim()
-    axes.set(xlim=(max(0, low), min(1, high)), ylim=(len(designs) - 0.5, -0.8), yticks=[])
+    if findings.study.is_rate:
+        axes.set_xlim(*np.clip(axes.get_xlim(), 0, 1))
+    axes.set(ylim=(len(designs) - 0.5, -0.8), yticks=[])
     label = "Play-off score (%)" if findings.playoff else plotting.strength_label(findings.study)
     axes.set_xlabel(label)
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
-    plotting.use_percent_ticks(axes.xaxis)
+    plotting.use_strength_ticks(axes.xaxis, findings.study)
     plotting.label_panel(axes, "The best designs", legend)
 
 
@@ -110,7 +112,7 @@ def finals_section(findings: Findings) -> PageSection | None:
         blocks.flag_column("Held out", rows.trial.isin(standings.held_out)),
         blocks.text_column("State", rows.state),
         blocks.number_column(
-            findings.study.metric_label.capitalize(), rows[results.metric], blocks.format_percent
+            findings.study.metric_heading, rows[results.metric], findings.study.format_strength
         ),
         *blocks.parameter_columns(rows[list(results.axes)]),
     ]
@@ -134,7 +136,7 @@ def throughput_section(findings: Findings) -> PageSection | None:
         blocks.interval_column(slowest, fastest, _format_speed, "", "Slowest to fastest seed"),
         blocks.number_column("Joules a game", top.joules_per_game),
         blocks.number_column("Ms a move", 1000 * top.think_seconds_per_move),
-        *blocks.strength_columns(study.metric_label, top),
+        *blocks.strength_columns(study.metric_heading, top, study.format_strength),
     ]
     text = (
         "A game here is one simulated game, from the position at hand to its end. The time and "
@@ -163,7 +165,7 @@ def _draw_throughput(findings: Findings, designs: pd.DataFrame, axes: Axes) -> N
         axes.vlines(rows.games_per_second, rows.low, rows.high, colour, linewidth=1, alpha=0.5)
         [legend[label]] = axes.plot(rows.games_per_second, rows.strength, marker, c=colour, ms=4.5)
     plotting.set_cost_axis(axes, "games_per_second", designs.games_per_second)
-    plotting.set_rate_axis(axes, plotting.strength_label(findings.study))
+    plotting.set_strength_axis(axes, findings.study)
     plotting.label_panel(axes, "Strength against speed", legend)
 
 

@@ -50,7 +50,7 @@ def _ladder_sentences(findings: Findings) -> Iterator[str]:
         "No ladder has been played, so these ratings come from the games against "
         f"{ladder.anchor} alone, and level off where nearly all of those are won."
     )
-    if not findings.study.is_imported:
+    if not (findings.study.is_imported or findings.study.is_self_reported):
         yield "`explore rate` plays one."
 
 

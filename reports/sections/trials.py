@@ -1,5 +1,6 @@
 """Sections on single trials: why some failed or learned little, and the table of them all."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -50,7 +51,7 @@ def diagnostics_section(findings: Findings) -> PageSection | None:
         frame = _count_trials("symptom", symptoms)
         frame["mean"] = [strengths.reindex(trials).mean() for trials in symptoms.values()]
         heading = f"Their mean {study.metric_label}"
-        means = blocks.number_column(heading, frame["mean"], blocks.format_percent)
+        means = blocks.number_column(heading, frame["mean"], study.format_strength)
         columns = [*_count_columns(frame), means]
         content.append(ReportTable("symptoms", "Signs of trouble.", frame, columns))
     if len(failed := study.trials[study.trials.state == "failed"].set_index("trial")):
@@ -107,19 +108,18 @@ def trials_section(findings: Findings) -> PageSection | None:
         failure if isinstance(failure, str) else signs
         for failure, signs in zip(trials.failure, symptoms, strict=True)
     ]
-    metric = study.metric_label.capitalize()
     columns = [
         blocks.number_column("Trial", trials.trial, str),
         blocks.text_column("State", trials.state),
-        blocks.number_column(metric, trials[study.metric], blocks.format_percent),
+        blocks.number_column(study.metric_heading, trials[study.metric], study.format_strength),
         *blocks.parameter_columns(trials[list(study.axes)]),
         blocks.number_column("Repeat", trials.repeat, str),
-        blocks.count_column("Games", trials.games),
+        blocks.count_column("Games", trials.games, blocks.UNKNOWN if study.is_rate else ""),
         blocks.number_column("Node-hours", trials.node_hours),
         blocks.number_column("Energy", trials.energy_mwh, format_energy),
         blocks.text_column("Notes", notes),
     ]
-    caption = f"Each trial's latest result against {study.opponent}. A heading sorts by its column."
+    caption = f"Each trial's latest result{study.against}. A heading sorts by its column."
     if charts := _charts(findings):
         caption += " A trial's number opens its diagnostics."
     data = trials.assign(symptoms=symptoms)
@@ -132,11 +132,12 @@ def _charts(findings: Findings) -> dict[str, Any] | None:
     study, rows = findings.study, findings.pooled.rows.dropna(subset="checkpoint")
     limit = min(max(_TOTAL_CHART_POINTS // len(study.trials), _MIN_CHART_POINTS), _MAX_CHART_POINTS)
     names = [name for name in _DIAGNOSTICS if study.iterations[name].fillna(0).any()]
-    rows = rows.assign(percent=100 * rows.strength)
-    curves = _series_by_trial(rows, ["checkpoint", "percent"], limit)
+    factor, unit = (100, " (%)") if study.is_rate else (1, "")
+    rows = rows.assign(strength=factor * rows.strength)
+    curves = _series_by_trial(rows, ["checkpoint", "strength"], limit)
     losses = _series_by_trial(study.iterations, ["iteration", *names], limit)
     groups = [
-        {"across": "checkpoint", "titles": [f"{study.metric_label.capitalize()} (%)"]},
+        {"across": "checkpoint", "titles": [f"{study.metric_heading}{unit}"]},
         {"across": "iteration", "titles": [_DIAGNOSTICS[name] for name in names]},
     ]
     trials = {
@@ -147,8 +148,11 @@ def _charts(findings: Findings) -> dict[str, Any] | None:
 
 
 def _series_by_trial(rows: pd.DataFrame, columns: list[str], limit: int) -> dict[int, list[Any]]:
-    """Returns each trial's values of each column: at most `limit` of them, to three decimals."""
-    values = rows[columns].to_numpy(float, na_value=np.nan).round(3)
+    """Returns each trial's values of each column: at most `limit` of them, and rounded."""
+    values = rows[columns].to_numpy(float, copy=True, na_value=np.nan)
+    sizes = np.abs(np.nan_to_num(values)).max(0, initial=0)
+    for column, size in zip(values.T, sizes, strict=True):  # to three decimals, or four figures
+        column[:] = column.round(max(3, 3 - math.floor(math.log10(size or 1))))
     cells = np.where(np.isfinite(values), values, None)
     return {
         int(trial): cells[subsample(own, limit)].T.tolist()

@@ -28,9 +28,27 @@ def test_results_are_found_however_the_output_is_cut(chunk_size):
     assert found == [(1, 0, 2), (3, 0, 4), (5, 6, 7)]
 
 
-def counts_in(text):
+def results_in(text):
     parser = ResultParser()
-    return [result.counts for chunk in (text.encode(), b"") for result in parser.feed(chunk)]
+    return [result for chunk in (text.encode(), b"") for result in parser.feed(chunk)]
+
+
+def counts_in(text):
+    return [result.counts for result in results_in(text)]
+
+
+@pytest.mark.parametrize(
+    ("text", "opponents"),
+    [
+        ('{"wins": 2, "losses": 8}', [None]),
+        ('{"opponent": "mcts", "wins": 2, "losses": 8}', ["mcts"]),
+        ('{"opponent": "RandomPlayer", "wins": 9, "losses": 1}', ["random"]),
+        ('vs rand: {"wins": 9, "losses": 1}\nvs uct: {"wins": 1, "losses": 9}', ["random", "uct"]),
+        ('{"vs": "minimax", "wins": 2, "losses": 8}', ["minimax"]),
+    ],
+)
+def test_a_result_may_name_its_opponent(text, opponents):
+    assert [result.opponent for result in results_in(text)] == opponents
 
 
 @pytest.mark.parametrize(
@@ -43,10 +61,6 @@ def counts_in(text):
         ('\r 33%|###3  | 1/3 [{a}]{"wins": 90, "losses": 10}\x1b[A', [(90, 0, 10)]),
         ('INFO:root:{"wins": 1, "losses": 2} {"wins": 2, "losses": 1}.', [(1, 0, 2), (2, 0, 1)]),
         ("#" * 100_000 + '{"wins": 90, "losses": 10}', [(90, 0, 10)]),
-        ('{"opponent": "mcts", "wins": 2, "losses": 8}', []),
-        ('{"opponent": "RandomPlayer", "wins": 9, "losses": 1}', [(9, 0, 1)]),
-        ('vs random: {"wins": 9, "losses": 1}\nvs uct: {"wins": 1, "losses": 9}', [(9, 0, 1)]),
-        ('{"vs": "minimax", "wins": 2, "losses": 8}', []),
         ('{"rewards": {"wins": 1}}', []),
     ],
     ids=lambda value: str(value)[-50:],

@@ -11,6 +11,7 @@ import pytest
 
 import explore
 from explore.cli.output import print_run, print_table
+from explore.errors import InputError
 from measure.node import this_node
 from tests.helpers import HIVE_SPACE, TINY_SPACE, command, command_process, labelled_positions
 
@@ -80,7 +81,6 @@ def test_plan_takes_its_pace_from_the_study_and_warns_of_a_conflict(swept):
         (["forecast", "tiny.yaml", "--nodes", "0"], "--nodes: 0 is too few"),
         (["status"], "no such database"),
         (["report"], "no such database"),
-        (["report", "--target", "90"], "--target: 90 is out of range; write a rate like 0.9"),
         (["report", "--target-elo", "1e300"], "--target-elo: 1e+300 is out of range"),
         (["report", "--compare", "one"], "two or more"),
         (["rate", "--rounds", "5000"], "the limit is 1,000"),
@@ -103,6 +103,11 @@ def test_bad_input_exits_with_2_and_writes_nothing(tmp_path, arguments, message)
     assert "secret" not in done.stderr
     assert done.stdout == ""
     assert {path.name for path in tmp_path.iterdir()} == {"tiny.yaml", "bad.yaml", "node.yaml"}
+
+
+def test_a_target_for_a_rate_is_a_rate(swept):
+    with pytest.raises(InputError, match="--target: 90 is out of range; write a rate like"):
+        explore.report(db=swept.db, target=90)
 
 
 def test_a_run_logs_plain_lines_and_ends_with_its_answers(swept, capsys):

@@ -11,6 +11,8 @@ from measure.elo import PairResult, fit_elo
 from measure.league import league_pairs, max_league_pairs
 from tests.helpers import command, execute
 
+pytestmark = pytest.mark.slow
+
 SPACE = """\
 name: league
 game: voronoi

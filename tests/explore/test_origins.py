@@ -23,6 +23,8 @@ from reports.sections import learning
 from tests.helpers import TINY_SPACE, command, without_metadata
 from tests.reports.test_figures import check, plots_of
 
+pytestmark = pytest.mark.slow
+
 SPACE = """\
 name: update
 game: draft

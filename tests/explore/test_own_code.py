@@ -81,6 +81,7 @@ def places(folder):
     return {"db": folder / "studies.db", "out": folder}
 
 
+@pytest.mark.slow
 def test_check_counts_a_networks_weights_and_flops(tmp_path, network):
     found = explore.check(str(CONNECT_FOUR), network=network(), parameters={"filters": 10})
     products = 84 * 10 + 10 * 43 + 10

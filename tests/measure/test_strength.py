@@ -15,6 +15,7 @@ from measure.features import Features
 from measure.knowledge_gradient import Choices, Measurements, knowledge_gradient
 from measure.posterior import Posterior, curve_covariance
 from measure.results import CONFIRMATION, RACE
+from measure.scales import RATES
 from measure.strength import StrengthModel, TrialResults
 
 VALUES = np.array([*itertools.product([0, 1, 2], [0, 1], [0, 1, np.nan])], float)
@@ -125,7 +126,7 @@ def test_a_long_lower_tail_lowers_the_mean_as_much_as_it_should():
 
 
 def test_games_under_way_make_it_surer_and_move_no_mean(model):
-    designs, rates, games = model._results
+    designs, rates, games, _ = model._results
     pending = TrialResults(
         np.append(designs, 4), np.vstack([rates, [np.nan] * 3]), np.vstack([games, [0, 0, 100]])
     )
@@ -142,7 +143,8 @@ def test_an_axis_counts_only_where_it_applies():
     truth = np.array([[0], [0.4], [1.2]])
     found = model_of(truth, 60, Features(values, [False, False], 10), missing=0)
     outer, inner = (
-        np.ptp(effects.level_means(found.features, found.draws, axis).mean(0)) for axis in (0, 1)
+        np.ptp(effects.level_means(found.features, found.draws, axis, RATES).mean(0))
+        for axis in (0, 1)
     )
     assert (outer, inner) == pytest.approx((0.19, 0.17), abs=0.03)
 

@@ -53,7 +53,7 @@ class Symmetry(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class GameFunctions:
-    """An external game's constants and functions, as in docs/custom.md#your-own-game."""
+    """An external game's constants and functions, as in docs/custom.md."""
 
     ACTIONS: int
     MAX_PLIES: int

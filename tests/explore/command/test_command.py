@@ -248,13 +248,15 @@ def test_a_mistake_is_named(load, text, message):
         load(f"agent: command\nbudget: 1s\n{text}")
 
 
-def test_only_results_against_random_count_and_a_program_with_none_is_told(sweep):
+def test_only_the_objectives_opponent_counts_and_a_program_with_none_is_told(sweep):
     code = """
     if sys.argv[1] == "true":
         result(90, opponent="random")
     result(20, opponent="mcts")
     """
-    found = sweep(code, '"{both}"', "parameters: {both: [true, false]}")
+    found = sweep(
+        code, '"{both}"', "parameters: {both: [true, false]}\nobjective: {opponent: random}"
+    )
     assert [design["wins"] for design in found["best"]] == [90]
     assert 'results against "mcts", but none' in found["failures"][0]["failure"]
 

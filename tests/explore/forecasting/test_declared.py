@@ -87,7 +87,8 @@ def test_a_huge_space_is_summed_exactly_if_the_formula_reads_few_axes(load):
     ("cost", "message"),
     [
         ("{node_hours: \"__import__('os').getcwd()\"}", "not plain arithmetic"),
-        ("{node_hours: depth.real}", "not plain arithmetic"),
+        ("{node_hours: (1).real}", "not plain arithmetic"),
+        ("{node_hours: depth.real}", "'depth.real'"),
         ("{node_hours: depth ^ 2}", "not plain arithmetic"),
         ("{node_hours: 2 * dpeth}", "did you mean 'depth'"),
         ("{node_hours: depth > 2}", "not an amount"),

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 from explore import InputError, export, forecast, import_csv, match, rate, report, run, status
-from explore.importing.sheet import read_sheet
+from explore.importing.headings import HeadingMap
+from explore.importing.sheet import read_csv
 from explore.store.database import Database
 from tests.helpers import TINY_SPACE, command
 
@@ -102,7 +103,7 @@ def test_a_short_file_is_read_in_each_documented_encoding(tmp_path, encoding):
     for value in ("café", "€5", "ÅÄÖ", "±½°", "Ü", "Bob\u2019s", "œ™"):
         for text in (f"a,wins,losses\n{value},1,2", f"{value}\r\nwins;losses;a\r\n1;2;{value}\r\n"):
             (path := tmp_path / "runs.csv").write_bytes(text.encode(encoding))
-            sheet = read_sheet(path, {}, None)
+            sheet = read_csv(path, HeadingMap({}, None).is_header, None)
             assert (sheet.encoding, value in sheet.rows[0].cells) == (encoding, True)
 
 
@@ -288,12 +289,12 @@ def test_an_imported_study_is_never_overwritten_run_or_played(tmp_path, load):
     assert db.read_bytes() == before
 
 
-def test_a_column_of_names_is_pointed_out(tmp_path):
+def test_a_parameter_that_never_repeats_is_pointed_out(tmp_path):
     (tmp_path / "r.csv").write_text(
-        "Run name,wins,losses\n" + "".join(f"r{n},1,1\n" for n in range(9))
+        "Net type,wins,losses\n" + "".join(f"r{n},1,1\n" for n in range(9))
     )
     (warning,) = import_csv(tmp_path / "r.csv", db=tmp_path / "s.db")["warnings"]
-    assert "--column 'Run name='" in warning
+    assert "--column 'Net type='" in warning
 
 
 @pytest.mark.parametrize("headings", ["wins,ties,losses", "Won,Drawn,Lost", "n_wins,tied,defeats"])

@@ -239,7 +239,7 @@ def test_a_bad_parameter_is_explained(load, parameters, message):
         (HEAD + "constraints: [board == hybrid]", "in quotes"),
         (HEAD + "constraints: [board == 'hybird']", "did you mean 'hybrid'"),
         (HEAD + "constraints: [board * 2 > 1]", "treats as a number"),
-        (HEAD + "constraints: [depth.real > 1]", "not plain arithmetic"),
+        (HEAD + "constraints: [(depth + 1).real > 1]", "not plain arithmetic"),
         (HEAD + "constraints: [abs(depth) > 1]", "not plain arithmetic"),
         pytest.param(HEAD + "#" * 200_000, "limit of 128 KiB", id="size"),
         pytest.param(HEAD + "x: " + "[" * 50_000, "limit of 20 levels", id="depth"),
@@ -371,7 +371,7 @@ def test_a_shipped_space_is_planned_with_all_its_runs_and_their_budgets(name, tm
 )
 def test_random_and_the_objectives_opponent_are_always_played(load, lines, opponents, objective):
     space = load(HEAD + lines)
-    assert (space.evaluation.opponents, space.objective["opponent"]) == (opponents, objective)
+    assert (space.evaluation.opponents, space.objective.opponent) == (opponents, objective)
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])

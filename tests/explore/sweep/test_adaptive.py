@@ -11,6 +11,8 @@ import pytest
 from explore import InputError, export, forecast, load_space, plan, replay, report, run
 from tests.helpers import TINY_SPACE, command
 
+pytestmark = pytest.mark.slow
+
 # With these, a trial can pause twice, and a checkpoint has rounds of 10, 20 and 40 games.
 LONGER = {"budget.iterations": 4, "evaluate.checkpoints": 3, "evaluate.games": 40, "repeats": 2}
 QUIET = {"rating": 0, "report": False, "quiet": True}

@@ -117,6 +117,7 @@ def test_no_finals_are_played_with_no_share_or_past_a_cap_and_a_later_call_plays
     assert run(wider, tmp_path, max_trials=29)["complete"] == 26
 
 
+@pytest.mark.slow
 def test_the_answers_command_settles_what_is_open_and_the_page_hides_its_database(
     tmp_path, own_trainer
 ):
@@ -148,6 +149,7 @@ def test_finals_go_on_after_a_stop_and_more_repeats_take_none_of_their_seeds(
     assert sum(row["finals_seeds"] for row in result["best"]) == len(finals)
 
 
+@pytest.mark.slow
 def test_leaders_that_saturate_the_objective_are_separated_by_a_playoff(tmp_path, load):
     result = run(load(SATURATED_SPACE), tmp_path, report=True)
     deep, shallow = result["best"]
@@ -162,6 +164,7 @@ def test_leaders_that_saturate_the_objective_are_separated_by_a_playoff(tmp_path
     assert len(table(tmp_path, "matches")) == games
 
 
+@pytest.mark.slow
 def test_every_design_is_ranked_against_a_new_opponent_without_training(swept_copy):
     flags = "rate", "--all", "--opponent", "minimax:depth=1", "--workers=1", "--json"
     result = json.loads(command(*flags, cwd=swept_copy).stdout)
@@ -187,6 +190,7 @@ def test_a_fixed_parameter_becomes_an_axis_and_old_trials_keep_their_value(swept
 
 
 @pytest.mark.parametrize("is_kept", [True, False])
+@pytest.mark.slow
 def test_a_longer_budget_goes_on_from_what_is_stored(tmp_path, swept_copy, load, is_kept):
     before, space = table(swept_copy, "checkpoints"), load(TINY_SPACE)
     snapshots = list(swept_copy.rglob("snapshot-*"))
@@ -227,6 +231,7 @@ def test_a_leader_keeps_no_older_snapshot_that_a_killed_driver_left(swept_copy, 
     assert sorted(swept_copy.rglob("snapshot-*")) == kept
 
 
+@pytest.mark.slow
 def test_the_recommended_design_is_ready_to_train_and_goes_further(swept, swept_copy):
     best = swept.summary["best"][0]
     recipe = explore.load_space(swept_copy / swept.summary["space_file"])
@@ -240,6 +245,7 @@ def test_the_recommended_design_is_ready_to_train_and_goes_further(swept, swept_
     assert json.loads(command(*flags, cwd=swept_copy).stdout)["node_hours"] == result["node_hours"]
 
 
+@pytest.mark.slow
 def test_the_recipe_finds_a_game_file_from_its_own_folder(tmp_path):
     folder = tmp_path / "my game: #1"
     explore.init("connect_four", folder=folder)

@@ -18,11 +18,13 @@ from explore.store.writer import StudyWriter, open_writer
 from explore.sweep.backend import LocalBackend
 from explore.sweep.file_guard import FileGuard
 from explore.sweep.limits import Caps
-from explore.sweep.progress import ProgressDisplay
+from explore.sweep.progress import ProgressDisplay, format_result
 from explore.sweep.runner import Session, run_sweep
 from explore.sweep.trials import MAX_INITIAL_FAILURES
+from explore.tracking import Tracking
 from measure.counters import HostCounter
 from measure.node import Hardware, Node, NodeProfile, this_node
+from measure.objective import Objective
 from tests import forks
 from tests.helpers import TINY_SPACE, command, execute, last_weights, states, table
 
@@ -47,7 +49,7 @@ class FakeCounter:
 
 
 def sweep_with(open_counter, space, folder, workers=1, node=None, **caps):
-    node, display = node or this_node(), ProgressDisplay("random", quiet=True)
+    node, display = node or this_node(), ProgressDisplay(quiet=True)
     with open_writer(Database(folder / "studies.db", create=True), space, folder) as writer:
         backend, limits = (
             LocalBackend(node, workers, open_counter),
@@ -56,7 +58,7 @@ def sweep_with(open_counter, space, folder, workers=1, node=None, **caps):
         session = Session(writer.database, writer.study, backend, display, limits)
         origins = OriginResolver(space, writer, folder / "studies.db", folder)
         guard = FileGuard(space, writer, accept_edits=False)
-        return run_sweep(space, writer, session, origins, guard)
+        return run_sweep(space, writer, session, origins, guard, Tracking(writer, []))
 
 
 def test_trials_overhead_and_other_add_up_to_the_meter(load, tmp_path):
@@ -117,6 +119,7 @@ def test_a_resumed_sweep_gives_the_results_of_an_unbroken_one(swept, load, tmp_p
 
 
 @pytest.mark.skipif(not forks.IS_SAFE, reason="it forks the test process")
+@pytest.mark.slow
 def test_a_killed_sweep_goes_on_from_its_snapshot_to_the_same_weights(load, tmp_path):
     space = load(TINY_SPACE, {"depth": [1], "board": ["simple"], "budget.iterations": 6})
     unbroken, killed = tmp_path / "unbroken", tmp_path / "killed"
@@ -348,7 +351,5 @@ def test_a_sweep_in_an_exclusive_job_is_charged_for_the_whole_node(load, tmp_pat
 @pytest.mark.parametrize(("opponent", "named"), [("random", ""), ("greedy", " against greedy")])
 def test_a_trials_line_names_any_opponent_but_random(opponent, named):
     results = {opponent: [SideResult(0, 8, 0, 2, moves=100, think_seconds=1)]}
-    line = ProgressDisplay(opponent, quiet=True).format_win_rate(
-        [Checkpoint(1, 1, 1, 1, results, b"")]
-    )
+    line = format_result([Checkpoint(1, 1, 1, 1, results, b"")], Objective(opponent=opponent))
     assert line == f"win rate 80% (49%-94%){named}"

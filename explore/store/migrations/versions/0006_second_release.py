@@ -14,7 +14,7 @@ down_revision = "0005"
 
 
 def upgrade() -> None:
-    """Adds the new columns, says how the stored studies ran their networks, and moves manifests."""
+    """Adds the new columns, and stores what the first release took for granted."""
     op.add_column("az_attempts", sa.Column("folder", sa.Text))
     op.add_column("az_attempts", sa.Column("traceback", sa.Text))
     op.add_column("az_trials", sa.Column("finals_stage", sa.Text))
@@ -27,6 +27,18 @@ def upgrade() -> None:
     _record_inference("az_studies", "fingerprint", "space")
     _record_inference("az_probes", "terms")
     _move_manifests()
+    _name_opponents()
+    op.create_index("ix_az_ledger_trial", "az_ledger", ["study_id", "trial"])
+
+
+def _name_opponents() -> None:
+    """Says that a command's or an import's results are against random, as they had to be."""
+    columns = (sa.column(name, sa.JSON) for name in ("fingerprint", "space"))
+    studies, connection = sa.table("az_studies", sa.column("id"), *columns), op.get_bind()
+    for key, fingerprint, space in connection.execute(sa.select(studies)).all():
+        if fingerprint["agent"] in ("command", None):
+            update = studies.update().where(studies.c.id == key)
+            connection.execute(update.values(space=space | {"opponent": "random"}))
 
 
 def _move_manifests() -> None:

@@ -88,6 +88,7 @@ def test_a_call_that_makes_no_game_is_refused(call, message):
         parse_game(f"{FILE}{call}")
 
 
+@pytest.mark.slow
 def test_a_class_that_takes_no_argument_needs_no_call(tmp_path):
     (folder := tmp_path / "lines").mkdir()
     shutil.copy(FILE.with_name("lines.py"), folder)

@@ -39,6 +39,7 @@ def encoded_after(game, moves, **values):
     return encode(spec.encoding(values), played.positions(played.replay(moves.split())[None]))
 
 
+@pytest.mark.slow
 def test_check_lists_what_a_game_declares(tmp_path):
     output = command("check", CONNECT_FOUR, cwd=tmp_path).stdout
     assert "board: planes, signed\n  action_encoding: column, landing\n  symmetry: 2 " in output

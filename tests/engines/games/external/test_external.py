@@ -25,6 +25,7 @@ def game_of(name):
     return spec_of(parse_game(name)).game({})
 
 
+@pytest.mark.slow
 def test_the_example_is_short_and_keeps_to_the_contract(tmp_path):
     assert len(CONNECT_FOUR.read_text().splitlines()) < 120
     output = command("check", CONNECT_FOUR, cwd=tmp_path).stdout
