@@ -215,6 +215,8 @@ def _more_runs(findings: Findings, seeds: int) -> str:
     whose = f"the design of trial {trials[0]}"
     if len(trials) > 1:
         whose = f"the leaders (first those of trials {join_words(trials)})"
+    if (likeliest := int(findings.standings.chances.argmax())) not in findings.standings.order:
+        whose = f"{findings.label(likeliest)} and of {whose}"
     more = pluralize(seeds, "more seed")
     return f"Train about {more} of {whose}{price}, and import them with the rest."
 

@@ -141,8 +141,9 @@ class CellReader:
             return whole / SECONDS_PER_HOUR
         if cell.lower() in _NO_TIME or re.fullmatch(r"0(\.0+)?\s*[a-z]+", cell):
             return 0.0 if cell.startswith("0") else None
+        decimal_comma = r"(?<=\d),(?=\d)" if mark == "," else r"(?<=\d),(?=\d\d?(?!\d))"
         try:
-            return parse_duration(cell) / SECONDS_PER_HOUR
+            return parse_duration(re.sub(decimal_comma, ".", cell)) / SECONDS_PER_HOUR
         except ValueError:
             raise ValueError(f"{cell!r} is not a number, or a time like 1:30:00 or 90s") from None
 

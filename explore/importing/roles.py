@@ -21,6 +21,7 @@ from measure.results import RATE_COLUMNS
 Cells: TypeAlias = Mapping[int, Sequence[str]]  # each column's, by its position
 Runs: TypeAlias = list[list[int]]  # the rows of each run, by their places in the table
 
+HOLDS_DATES = "it holds dates"  # a reason to skip a column
 # What a log calls its count of training, the likeliest first. The plurals are parameters.
 _PROGRESS_NAMES = ("iteration", "iter", "epoch", "generation", "step", "global_step", "_step")
 # Words that make a parameter of a name such as `value_loss_weight`.
@@ -39,13 +40,15 @@ _RECORD_HEADING = re.compile(
     r"_((start|end)_(time|date)|(created|updated|finished)_(at|on)|date|timestamp"
     r"|(job|run|slurm_job|trial)_?id|pid|uuid|url|host|hostname)_"
 )
+_REMARK_WORDS = ("note", "notes", "comment", "comments")
 _LABEL_WORDS = (
     *("name", "id", "run", "job", "path", "dir", "folder", "file", "hash", "commit", "experiment"),
-    *("label", "note", "notes", "comment", "comments"),
+    *("label", *_REMARK_WORDS),
 )
 _DATE = re.compile(r"\d{4}([-/])\d\d?\1\d\d?\b.*|\d{4}-\d\d-\d\dT.*|\d\d?([/.])\d\d?\2\d{4}\b.*")
 _MANY_RUNS = 6  # with fewer, it is no surprise that each has a value of its own
-_MIN_JOB_ID = 10_000
+_MIN_JOB_ID, _ROUND_DIGITS = 10_000, 3
+_WHOLE_NUMBER = re.compile(r"\d+(\.0+)?")
 _MIN_COST_GROWTH = 0.25  # of a running cost, as a share of the growth of the training
 
 
@@ -87,6 +90,8 @@ class RoleFinder:
                     column.skip("it holds no numbers")
             elif column.role == Role.UNDECIDED and not column.is_chosen:
                 self._decide_one(column, has_result=has_result)
+            elif column.role == Role.UNDECIDED and self._is_renamed_metric(column):
+                self._make_metric(column)
 
     def find_runs(self, location: str) -> Runs:
         """Returns the runs, and takes the columns that change within one from the parameters."""
@@ -114,6 +119,9 @@ class RoleFinder:
 
     def decide_the_rest(self, runs: Runs) -> None:
         """Makes parameters of the undecided columns, unless they only tell the `runs` apart."""
+        for column in self._with(Role.UNDECIDED):  # in a log, these have served to find the runs
+            if not column.is_chosen and _RECORD_HEADING.fullmatch(words_of(column.heading)):
+                column.skip("it is a record of the run")
         kinds = (
             (Role.UNDECIDED,)
             if self._tool.has_true_parameters
@@ -170,20 +178,26 @@ class RoleFinder:
             column.name = column.heading
         column.role, column.reason = Role.METRIC, reason
 
+    def _is_renamed_metric(self, column: Column) -> bool:
+        is_objective = self._tool is not PLAIN and column.heading == "value"
+        return (is_objective or _names_metric(column.name)) and self._are_numbers(column)
+
     def _decide_one(self, column: Column, *, has_result: bool) -> None:
         heading, known = column.heading, self._known(column)
-        is_named = is_metric_name(heading) and not has_word(heading, *_SETTING_WORDS)
         is_summary = self._tool is not PLAIN and (
             column.name in (*_PROGRESS_NAMES, "value") or "/" in heading
         )
-        is_grid = has_result and 2 * len(known) <= self._size and not self._has_progress()
-        is_grid = is_grid and all(len(cell.rstrip("0")) <= 3 for cell in known)
+        # Beside games, a few round values such as 1200 and 1500 were chosen, and not measured.
+        is_set = has_result and 2 * len(known) <= self._size and not self._has_progress()
+        is_set = is_set and all(len(cell.rstrip("0")) <= _ROUND_DIGITS for cell in known)
         if column.name == "status" and "state" not in self.facts() and _are_states(known):
             column.role, column.name = Role.FACT, "state"
-        elif (is_summary or (is_named and not is_grid)) and self._are_numbers(column):
+        elif (is_summary or (_names_metric(heading) and not is_set)) and self._are_numbers(column):
             self._make_metric(column)
         elif known and all(map(_DATE.fullmatch, known)):
-            column.skip("it holds dates")
+            column.skip(HOLDS_DATES)
+        elif has_word(heading, *_REMARK_WORDS) and "" in self._of(column):
+            column.skip("it holds remarks on some runs")
         elif _RECORD_HEADING.fullmatch(words_of(heading)) and not self._has_progress():
             column.skip("it is a record of the run")
 
@@ -194,7 +208,7 @@ class RoleFinder:
         """Returns the column that may count a run's training, if the table may be a log."""
         by_name = {c.name: c for c in self._with(Role.UNDECIDED) if not c.is_chosen}
         candidates = (by_name[name] for name in _PROGRESS_NAMES if name in by_name)
-        counting = (c for c in candidates if all(map(str.isdecimal, set(self._of(c)))))
+        counting = (c for c in candidates if all(map(_WHOLE_NUMBER.fullmatch, set(self._of(c)))))
         return next((c for c in counting if len(set(self._of(c))) > 1), None)
 
     def _group(self, keys: Iterable[Column]) -> Runs:
@@ -275,7 +289,7 @@ class RoleFinder:
         """Raises InputError unless the cost, if any, is a running one, by its `progress`."""
         if not (cost := self.facts().get("node_hours")):
             return
-        steps, hours, growths = list(map(int, self._of(progress))), self._folded(cost), []
+        steps, hours, growths = list(map(float, self._of(progress))), self._folded(cost), []
         for run in runs:
             points = sorted((steps[row], h) for row in run if isinstance(h := hours[row], float))
             if len(points) > 1 and points[-1][1]:
@@ -309,6 +323,10 @@ class RoleFinder:
     def _may_be_measured(self, column: Column, cells: Sequence[str]) -> bool:
         is_setting = column.name in declared_choices() or has_word(column.name, *_PARAMETER_WORDS)
         return not is_setting and self._are_numbers(column)
+
+
+def _names_metric(name: str) -> bool:
+    return is_metric_name(name) and not has_word(name, *_SETTING_WORDS)
 
 
 def _are_states(cells: Sequence[str]) -> bool:

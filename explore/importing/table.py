@@ -23,12 +23,12 @@ from explore.importing.formats import (
     TableFormat,
     format_of,
 )
-from explore.importing.headings import ENERGY, STEP_HOURS, Column, HeadingMap, name_of
-from explore.importing.roles import RoleFinder, Runs
+from explore.importing.headings import ENERGY, STEP_HOURS, TIME_FACTS, Column, HeadingMap, name_of
+from explore.importing.roles import HOLDS_DATES, RoleFinder, Runs
 from explore.importing.sheet import Sheet, SheetRow, row_location
 from explore.store.database import ImportedRow
 from explore.store.schema import COMPLETE, FAILED, IMPORTED_FACTS, PRUNED
-from measure.objective import MINIMIZE, Objective, preference, usual_direction
+from measure.objective import MINIMIZE, Objective, has_word, preference, usual_direction
 from measure.results import COUNT_COLUMNS, RATE_COLUMNS
 from measure.text import MAX_LISTED, format_list, join_words, pluralize
 from measure.units import SECONDS_PER_HOUR
@@ -87,7 +87,8 @@ class _TableReader:
             skipped.append(rows.pop())
         if skipped:
             numbers = format_list(sorted(row.number for row in skipped))
-            self._notes.append(f"Rows that were taken for notes or sums, and left out: {numbers}.")
+            word = "row" if len(skipped) == 1 else "rows"
+            self._notes.append(f"Left out, as notes or sums: {word} {numbers}.")
         _check_unnamed_columns(sheet.path, sheet.header, rows)
         self._sheet = sheet._replace(rows=rows)
         self._reader = CellReader(self._sheet, tool, columns)
@@ -98,6 +99,7 @@ class _TableReader:
         roles = self._decide_roles(chosen)
         runs = roles.find_runs(self._location)
         roles.decide_the_rest(runs)
+        self._look_for_cost(runs)
         rows = self._parse_rows()
         self._raise_if_any()
         self._complete_costs(rows)
@@ -242,6 +244,30 @@ class _TableReader:
         are_counted = all(n and 0 <= r <= 1 and abs(r * n - round(r * n)) < 1e-6 for r, n in pairs)
         if are_counted and self._sheet.directions.get("value") != MINIMIZE:
             value.role, value.name, value.reason = Role.FACT, "win_rate", "it counts whole games"
+
+    def _look_for_cost(self, runs: Runs) -> None:
+        """Names a column that may be the cost of a plain table's `runs`, if it has no other.
+
+        It raises if that column would otherwise be lost, or make a design of each run.
+        """
+        if self._tool is not PLAIN or self._facts.keys() & {*TIME_FACTS, "train_seconds"}:
+            return
+        for column in (each for each in self._columns if not each.is_chosen):
+            if not has_word(column.heading, "time", "seconds", "secs", "minutes", "hours"):
+                continue
+            flag = f"--column '{column.heading}="
+            is_distinct = len(set(self._cells(column))) >= len(runs) > 2
+            if column.name == "time" and is_distinct and column.reason != HOLDS_DATES:
+                raise InputError(
+                    f"{self._location}: {column.heading} may be a cost, a time of day or a "
+                    f"setting. For a cost, say {flag}duration', or =seconds if it has no unit. "
+                    f"Otherwise say {flag}parameter' or {flag}'. Nothing was imported."
+                )
+            if column.role == Role.METRIC:
+                self._notes.append(
+                    f"If {column.heading} is the cost, say {flag}seconds', or =step_seconds if it "
+                    "is the time of one row."
+                )
 
     def _nothing_to_import(self) -> InputError:
         advice = self._tool.advice or "Name a result with --metric, or a cost with --column."

@@ -7,6 +7,7 @@ pipe. The driver never waits on that pipe, so a slow or failed tracker cannot ho
 import importlib.util
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -43,6 +44,8 @@ def parse_trackers(flags: Iterable[str]) -> dict[str, str]:
         written, _, place = flag.partition("=")
         if (name := identifier(written)) not in TRACKERS:
             raise InputError(f"--track: there is no '{written}'; {suggestion(name, TRACKERS)}")
+        if name in places:
+            raise InputError(f"--track: {name} is given twice, and writes to one place")
         with requires_extra(name, f"--track {name}"):
             if importlib.util.find_spec(name) is None:
                 raise ImportError(f"No module named {name!r}")
@@ -143,6 +146,15 @@ class Tracking:
             process.add(line)
 
 
+def _without_secrets(place: str) -> str:
+    """Returns a folder as it is, and a URI without its user, password and query."""
+    scheme, is_uri, rest = place.partition("://")
+    if not is_uri:
+        return place
+    address = rest.rpartition("@")[2] if re.match(r"[^/?]*:.*@|[^/?]*@", rest) else rest
+    return f"{scheme}://{address.partition('?')[0]}"
+
+
 class _TrackerProcess:
     """The process that writes to the tracker `name`. It is started by the first line for it.
 
@@ -214,7 +226,7 @@ class _TrackerProcess:
         assert process.stdin
         os.set_blocking(process.stdin.fileno(), False)
         self._backlog[:0] = json.dumps(self._place).encode() + b"\n"  # it may hold a password
-        shown = self._cwd / "mlflow.db" if self._cwd else self._place.rpartition("@")[2]
+        shown = self._cwd / "mlflow.db" if self._cwd else _without_secrets(self._place)
         self._notify(f"Tracking to {self._name}: {shown}")
         return process
 

@@ -11,6 +11,7 @@ import pytest
 import explore
 from explore import InputError, tracking
 from explore.api import watch
+from explore.tracking import _without_secrets
 from tests.helpers import TINY_SPACE, command, sweep, table, wait_for
 
 TRAINER = """\
@@ -58,12 +59,12 @@ def test_mlflow_reads_back_a_study_that_was_run_in_two_calls(load, tmp_path):
         sweep(load(TRAINER), tmp_path, track=["mlflow"], max_trials=trials)
     client = MlflowClient(f"sqlite:///{tmp_path}/space/mlflow.db")
     runs = client.search_runs([client.get_experiment_by_name("space").experiment_id])
-    trials = table(tmp_path, "trials").set_index("x")
+    ends = table(tmp_path, "checkpoints").query("checkpoint == 2").set_index("x")
     assert sorted(run.data.params["x"] for run in runs) == ["1", "2"]
     for run in runs:
         x, history = int(run.data.params["x"]), client.get_metric_history(run.info.run_id, "loss")
         assert [(each.step, each.value) for each in history] == [(1, x), (2, x / 2)]
-        assert run.data.metrics["node_hours"] == pytest.approx(trials.node_hours[x], rel=0.2)
+        assert run.data.metrics["node_hours"] == pytest.approx(ends.node_hours[x])
         assert (run.info.status, len(run.data.metrics)) == ("FINISHED", 4)
 
 
@@ -141,3 +142,15 @@ def test_a_watched_page_follows_the_sweep_and_then_stands(load, tmp_path, monkey
     watcher.join()
     assert (driver.returncode, results[0]["complete"]) == (0, 2)
     assert "2 complete" in page.read_text() and 'http-equiv="refresh"' not in page.read_text()
+
+
+@pytest.mark.parametrize(
+    ("place", "shown"),
+    [
+        ("tb@v2", "tb@v2"),
+        ("https://ann:p@s/s@example.org/a?token=secret", "https://example.org/a"),
+        ("sqlite:///runs@2/mlflow.db", "sqlite:///runs@2/mlflow.db"),
+    ],
+)
+def test_a_place_is_shown_whole_but_for_its_secrets(place, shown):
+    assert _without_secrets(place) == shown

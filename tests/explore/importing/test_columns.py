@@ -202,3 +202,28 @@ def test_the_command_says_how_it_read_each_column(tmp_path):
         "loss the metric loss",
     ):
         assert reading in said
+
+
+def test_a_time_may_have_a_decimal_comma_and_a_unit(read):
+    result = read("lr;loss;duration\n0,1;0,9;1,5 h\n0,01;0,8;2,25 h\n")
+    assert result["total"]["node_hours"] == pytest.approx(3.75)
+
+
+def test_a_column_named_time_is_asked_about(read):
+    text = "lr,loss,Time\n0.1,0.9,1:30:00\n0.01,0.8,2:00:00\n0.001,0.85,30 min\n"
+    with pytest.raises(InputError, match="'Time=duration'"):
+        read(text)
+    assert read(text, columns={"Time": "duration"})["total"]["node_hours"] == pytest.approx(4)
+
+
+def test_notes_and_a_logs_hosts_are_no_axes_and_its_epochs_may_be_floats(read):
+    runs = [(0.1, "n1", ""), (0.1, "n2", ""), (0.2, "n1", "best!"), (0.2, "n2", "")]
+    rows = (f"{lr},{n}.0,{host},{note},{lr / n}\n" for lr, host, note in runs for n in (1, 2))
+    result = read("lr,epoch,hostname,notes,loss\n" + "".join(rows))
+    assert (result["axes"], len(result["table"])) == ({"lr": [0.1, 0.2]}, 4)
+
+
+def test_optunas_value_may_be_given_its_name(read):
+    text = "number,state,value,params_x\n0,COMPLETE,0.5,1\n1,COMPLETE,0.25,2\n"
+    result = read(text, columns={"value": "loss"})
+    assert (result["axes"], result["table"].loss.tolist()) == ({"x": [1, 2]}, [0.5, 0.25])
