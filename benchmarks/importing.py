@@ -18,8 +18,8 @@ from benchmarks.release import extract_release
 _ROWS, _ROUNDS = 100_000, 3
 
 
-def compare() -> Iterator[Comparison]:
-    """Yields the whole command's seconds, for a table of runs and for one of checkpoints."""
+def made_up_tables() -> dict[str, pd.DataFrame]:
+    """Returns a table of 100,000 runs, and one of as many checkpoints."""
     rng, numbers = np.random.default_rng(0), np.arange(_ROWS)
     wins = rng.binomial(100, 0.6, _ROWS)
     results = {"wins": wins, "draws": 0, "losses": 100 - wins}
@@ -34,10 +34,15 @@ def compare() -> Iterator[Comparison]:
         "checkpoints": designs(numbers // 4)
         | {"seed": numbers // 6000, "checkpoint": numbers % 4, "node_hours": hours + numbers % 4},
     }
+    return {kind: pd.DataFrame(columns | results) for kind, columns in tables.items()}
+
+
+def compare() -> Iterator[Comparison]:
+    """Yields the whole command's seconds, for a table of runs and for one of checkpoints."""
     with tempfile.TemporaryDirectory() as name:
         sources = SPACES.parent, extract_release(Path(name, "release"))
-        for kind, columns in tables.items():
-            pd.DataFrame(columns | results).to_csv(file := Path(name, f"{kind}.csv"), index=False)
+        for kind, table in made_up_tables().items():
+            table.to_csv(file := Path(name, f"{kind}.csv"), index=False)
             rounds = [[_seconds(source, file) for source in sources] for _ in range(_ROUNDS)]
             ours, theirs = map(median, zip(*rounds, strict=True))
             yield Comparison(f"Seconds to import {_ROWS:,} {kind}", ours, "0.1.0", theirs, 0, 1)
@@ -50,3 +55,7 @@ def _seconds(source: Path, file: Path) -> float:
     started = time.perf_counter()
     subprocess.run(command, cwd=source, env=environment, capture_output=True, check=True)
     return time.perf_counter() - started
+
+
+if __name__ == "__main__":  # writes the table of runs, for the benchmark of the report
+    made_up_tables()["runs"].to_csv(sys.argv[1], index=False)

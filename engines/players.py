@@ -20,9 +20,8 @@ from engines.games.game import Game, Positions
 from engines.player_specs import (
     MAX_MINIMAX_DEPTH,
     MAX_SIMULATIONS,
+    Baseline,
     PlayerSpec,
-    UctBaseline,
-    baseline_name,
 )
 from engines.search.evaluators import Evaluator
 from engines.search.guided import GuidedSearch
@@ -32,7 +31,7 @@ from engines.stopwatch import ProgressFn, no_progress
 Player: TypeAlias = Callable[[States], Moves]  # one legal move for each unfinished game
 
 _REPLY_MARGIN_SECONDS = 0.05  # for a move to reach a referee
-_FALLBACK_ANALYSER = UctBaseline(500)
+_MIN_PLAYOUTS = 30  # the mean of fewer is mostly noise
 
 
 @runtime_checkable
@@ -195,31 +194,26 @@ class CandidateMove(NamedTuple):
     """A root move that a search tried."""
 
     move: int
-    share: float  # of the search's visits
-    value: float  # for the side to move
+    visits: int
+    value: float | None  # for the side to move; None if it rests on too few playouts
 
 
 def analyse_position(
     spec: PlayerSpec, turn: Turn, rng: Generator, on_progress: ProgressFn
-) -> tuple[int, str | None, list[CandidateMove]]:
-    """Returns the player's move at `turn`, with the statistics of a search.
+) -> tuple[int, list[CandidateMove]]:
+    """Returns the player's move at `turn`, and the moves that it tried, best first.
 
-    Returns:
-        The move; the name of the baseline that searched in its place if the player keeps no
-        statistics, or else None; and the moves that the search tried, best first.
+    There are none of those if the player keeps no statistics.
     """
-    game, state, history = turn
-    analyser = player = spec.player(game, rng, on_progress)
+    player = spec.player(turn.game, rng, on_progress)
     if not isinstance(player, AnalysingPlayer):
-        analyser = _FALLBACK_ANALYSER.player(game, rng, on_progress)
-    assert isinstance(analyser, AnalysingPlayer)
-    best, moves, visits, values = analyser.analyse(state)
+        return int(choose_moves(player, turn.state[None], [turn.history])[0]), []
+    best, moves, visits, values = player.analyse(turn.state)
+    enough = _MIN_PLAYOUTS if isinstance(spec, Baseline) else 1  # a network plays nothing out
     order = np.lexsort((-values, -visits, moves != best))
-    candidates = [
-        CandidateMove(int(moves[index]), float(visits[index] / visits.sum()), float(values[index]))
-        for index in order[visits[order] > 0]
+    return best, [
+        CandidateMove(
+            int(moves[n]), int(visits[n]), float(values[n]) if visits[n] >= enough else None
+        )
+        for n in order[visits[order] > 0]
     ]
-    if analyser is player:
-        return best, None, candidates
-    move = int(choose_moves(player, state[None], [history])[0])
-    return move, baseline_name(_FALLBACK_ANALYSER), candidates

@@ -31,6 +31,15 @@ def format_duration(seconds: float) -> str:
     return f"{format_number(seconds / size)} {name}"
 
 
+def format_node_time(hours: float) -> str:
+    """Formats node-hours as such, unless they are very few or very many."""
+    if 0 < hours < 0.1:
+        name, size = ("minutes", 1 / 60) if hours >= 1 / 60 else ("seconds", 1 / SECONDS_PER_HOUR)
+    else:
+        name, size = ("years", HOURS_PER_YEAR) if hours >= 2 * HOURS_PER_YEAR else ("hours", 1)
+    return f"{format_number(hours / size)} node-{name}"
+
+
 def energy_unit(mwh: float) -> tuple[str, float]:
     """Returns the unit that suits an amount of energy, and that unit's size in MWh."""
     return next((unit for unit in [("MWh", 1), ("kWh", 1e-3)] if mwh >= unit[1]), ("Wh", 1e-6))

@@ -3,13 +3,14 @@
 A `row` here is one design or point of `Findings`: a Series, or a tuple from `itertuples`.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
 
 from measure.text import format_list, join_words, pluralize
-from measure.units import format_energy, format_mass, format_number
+from measure.units import format_energy, format_mass, format_node_time, format_number
 from reports.blocks import UNKNOWN, Formatter, Statement, format_chance, format_whole
 from reports.data import StudyData, with_intervals
 from reports.findings import Findings
@@ -204,21 +205,27 @@ def format_regaining_cost(row: pd.Series, cost: str, formatter: Formatter, unit:
     return f"{middle}{unit}" if low == high else f"{middle}{unit} ({low} to {high})"
 
 
+def spent_amounts(study: StudyData) -> tuple[str, str]:
+    """Returns the node time and the energy that `study` has spent, in words."""
+
+    def total(cost: str, formatter: Formatter, noun: str) -> str:
+        if (known := study.ledger[cost].dropna()).empty:
+            return f"unknown {noun}"
+        return f"{'at least ' if len(known) < len(study.ledger) else ''}{formatter(known.sum())}"
+
+    energy = total("energy_mwh", format_energy, "energy")
+    if method := study.status["energy_method"]:
+        energy += f" ({'partly estimated' if method == 'mixed' else method})"
+    return total("node_hours", format_node_hours, "node time"), energy
+
+
 def spend(study: StudyData) -> Statement:
     """Returns the statement of what `study` has spent in time, energy, CO2 and money."""
     status, ledger = study.status, study.ledger
     if ledger.empty:
         return Statement("Spent", "Nothing yet.")
 
-    def total(cost: str, formatter: Formatter, noun: str) -> str:
-        if (known := ledger[cost].dropna()).empty:
-            return f"unknown {noun}"
-        return f"{'at least ' if len(known) < len(ledger) else ''}{formatter(known.sum())}"
-
-    energy = total("energy_mwh", format_energy, "energy")
-    if method := status["energy_method"]:
-        energy += f" ({'partly estimated' if method == 'mixed' else method})"
-    parts = [total("node_hours", format_node_hours, "node time"), energy]
+    parts = list(spent_amounts(study))
     if status["co2_kg"] is not None:
         parts.append(f"{format_mass(status['co2_kg'])} of CO2")
     if (money := status["money"]) is not None:
@@ -241,18 +248,23 @@ def full_space(study: StudyData) -> Statement:
         return Statement("The full space", " ".join(["Its cost is unknown.", *study.caveats]))
     hours = _format_forecast(price, "node_hours", format_node_hours)
     cost = f"{hours} and {_format_forecast(price, 'energy_mwh', format_energy)}"
-    in_large_units = f"{format_number(price['node_years'])} node-years"
-    if price["energy_mwh"] is not None and price["energy_mwh"] < 1:
-        in_large_units += f" and {format_number(price['energy_mwh'])} MWh"
     runs = pluralize(price["runs"], "run")
     if price["is_complete"]:
-        text = f"It has been run whole: {runs} for {cost}, or {in_large_units}."
+        text = f"It has been run whole: {runs} for {cost}."
     else:
-        text = (
-            f"All its {runs} would cost {cost}, or {in_large_units}, as estimated from "
-            f"{pluralize(price['trials'], 'complete trial')}."
-        )
+        trials = pluralize(price["trials"], "complete trial")
+        text = f"All its {runs} would cost {cost}, as estimated from {trials}."
+        if study.is_imported:
+            text = f"{tried_share(study)} were tried. {text}"
+        if price["node_hours_low"] == price["node_hours_high"]:
+            text += " That takes the other runs to cost exactly as these did."
     return Statement("The full space", " ".join([text, *study.caveats]))
+
+
+def tried_share(study: StudyData) -> str:
+    """Returns how many designs an imported `study` has, of all combinations of its values."""
+    designs = study.trials[list(study.axes)].drop_duplicates()
+    return f"{len(designs) or 1:,} of its {math.prod(map(int, designs.nunique())):,} designs"
 
 
 def saving(study: StudyData) -> Iterator[Statement]:
@@ -266,7 +278,7 @@ def saving(study: StudyData) -> Iterator[Statement]:
         f"{pluralize(price['runs'], 'run')}, for {share:.1%} of its forecast cost (90% interval "
         f"{low:.1%} to {high:.1%})."
     )
-    saved = f"an estimated {format_number(price['node_hours'] - spent)} node-hours"
+    saved = f"an estimated {format_node_time(price['node_hours'] - spent)}"
     if (mwh := (price["energy_mwh"] or 0) - (study.status["energy_mwh"] or 0)) > 0:
         saved += f" and {format_energy(mwh)}"
     yield Statement("Saved", f"{text} It saved {saved if share < 1 else 'nothing'}.")
@@ -279,7 +291,7 @@ def _format_move_cost(row: Any) -> str:
 
 def format_node_hours(hours: float) -> str:
     """Returns `hours`, which may be unknown, with their unit."""
-    return "an unknown cost" if pd.isna(hours) else f"{format_number(hours)} node-hours"
+    return "an unknown cost" if pd.isna(hours) else format_node_time(hours)
 
 
 def _format_forecast(price: Mapping[str, Any], cost: str, formatter: Formatter) -> str:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 UNKNOWN = "unknown"
 MAX_TABLE_ROWS = 300  # of designs, on the page; the CSV file has all
+MAX_PAGE_ROWS = 2000  # of any table, and the most points that a figure names
 Formatter: TypeAlias = Callable[[Any], str]
 
 
@@ -43,6 +44,38 @@ class Statements(NamedTuple):
     entries: Sequence[Statement]
 
 
+class KeyFigure(NamedTuple):
+    """One of the few things that a page's first screen shows."""
+
+    topic: str
+    value: str
+    note: str
+
+
+class KeyFigures(NamedTuple):
+    """Figures that stand side by side, over a `footnote`."""
+
+    entries: Sequence[KeyFigure]
+    footnote: str
+
+
+class NamedPoint(NamedTuple):
+    """A point of a plot, which the page names when it is pointed at."""
+
+    x: float
+    y: float
+    text: str
+    is_on_front: bool
+
+
+class TargetLine(NamedTuple):
+    """A line that the reader moves over a front, to find the cheapest point that reaches it."""
+
+    start: float | None  # a value of the objective
+    sign: int  # the factor that makes a better value a higher one
+    is_rate: bool
+
+
 class Plot(NamedTuple):
     """A figure of one panel, narrow enough to read on a phone."""
 
@@ -51,6 +84,8 @@ class Plot(NamedTuple):
     draw: Callable[["Axes"], None]
     height_inches: float = 3.7
     key: Sequence[Sequence[str]] = ()  # a table below it in its files, where no page explains it
+    points: Sequence[NamedPoint] = ()  # those on a front from the cheapest
+    target: TargetLine | None = None
 
 
 class Plots(NamedTuple):
@@ -65,6 +100,7 @@ class TableColumn(NamedTuple):
     heading: str
     cells: Sequence[str]
     numbers: Sequence[float | None] | None = None  # to sort and filter by; None if it is text
+    names_design: bool = False  # and so must stay in view
 
 
 class ReportTable(NamedTuple):
@@ -76,12 +112,15 @@ class ReportTable(NamedTuple):
     columns: Sequence[TableColumn]  # for the page
     has_filter: bool = False
     is_folded: bool = False  # until its caption is clicked
-    charts: Mapping[str, Any] | None = None  # what opens below each row, for `templates/page.js`
+    charts: Mapping[str, Any] | None = None  # what opens below each row, for `templates/charts.js`
 
-    @property
-    def shown(self) -> list[TableColumn]:
-        """The columns that are not blank."""
-        return [column for column in self.columns if any(column.cells)]
+    def shown(self, max_rows: int = MAX_PAGE_ROWS) -> tuple[list[TableColumn], str]:
+        """Returns the columns that are not blank, cut to `max_rows`, and the caption for those."""
+        columns = [each._replace(cells=each.cells[:max_rows]) for each in self.columns]
+        caption = self.caption
+        if len(self.columns[0].cells) > max_rows:
+            caption += f" Only the first {max_rows:,} rows are shown."
+        return [column for column in columns if any(column.cells)], caption
 
 
 class Attachment(NamedTuple):
@@ -91,7 +130,7 @@ class Attachment(NamedTuple):
     text: str
 
 
-Block: TypeAlias = str | CodeBlock | Statements | Plots | ReportTable | Attachment
+Block: TypeAlias = str | CodeBlock | KeyFigures | Statements | Plots | ReportTable | Attachment
 
 
 class PageSection(NamedTuple):
@@ -105,6 +144,13 @@ def plots_in(sections: Iterable[PageSection]) -> list[Plot]:
     """Returns all the plots of `sections`, in order."""
     blocks = (block for section in sections for block in section.blocks)
     return [plot for block in blocks if isinstance(block, Plots) for plot in block.plots]
+
+
+def tables_in(sections: Iterable[PageSection]) -> list[ReportTable]:
+    """Returns all the tables of `sections`, in order."""
+    return [
+        each for section in sections for each in section.blocks if isinstance(each, ReportTable)
+    ]
 
 
 def format_percent(rate: float) -> str:
@@ -166,7 +212,7 @@ def interval_column(
     """Returns a column of intervals from `lows` to `highs`, which sorts by the low end."""
     low, high = (number_column(heading, ends, formatter, missing) for ends in (lows, highs))
     pairs = zip(low.cells, high.cells, strict=True)
-    return low._replace(cells=[a if a == b == missing else f"{a} to {b}" for a, b in pairs])
+    return low._replace(cells=[a if a == b else f"{a} to {b}" for a, b in pairs])
 
 
 def estimate_columns(
@@ -191,12 +237,18 @@ def outcome_columns(frame: pd.DataFrame) -> list[TableColumn]:
 
 def parameter_columns(parameters: pd.DataFrame) -> list[TableColumn]:
     """Returns a column for each axis of `parameters`, empty where the axis does not apply."""
-    return [
+    columns = (
         number_column(name, column.tolist(), format_value, "")
         if pd.api.types.is_any_real_numeric_dtype(column)
         else text_column(name, column.tolist())
         for name, column in parameters.items()
-    ]
+    )
+    return [column._replace(names_design=True) for column in columns]
+
+
+def design_column(labels: Iterable[Any]) -> TableColumn:
+    """Returns a column of whole designs, by their `labels`."""
+    return text_column("Design", labels)._replace(names_design=True)
 
 
 def designs_caption(designs: int) -> str:

@@ -14,7 +14,7 @@ from measure.units import format_energy
 from reports import answer, blocks, plotting, recommendation
 from reports.blocks import Block, PageSection, Plot, Plots, ReportTable, Statement, Statements
 from reports.findings import Findings
-from reports.sections import effects, method, pareto
+from reports.sections import effects, method, pareto, summary
 
 MAX_COMPARED_STUDIES = len(plotting.SERIES)
 # Strengths do not compare if studies differ in such a setting, unless it changes only their cost.
@@ -25,9 +25,9 @@ _COST_ONLY = [f"evaluate.{key}" for key in ("games", "checkpoints", "opponents",
 def sections(studies: Sequence[Findings]) -> list[PageSection]:
     """Returns the sections of the page that compares `studies`."""
     candidates = [
-        PageSection("The answer", [Statements(verdicts(studies))]),
+        PageSection("The answer", [Statements(verdicts(studies)), summary.NODE_HOUR]),
         PageSection("Side by side", [_overview_table(studies), _differences_block(studies)]),
-        PageSection("Strength for the cost", [*_front_plots(studies)]),
+        PageSection("Strength for the cost", [*_front_plots(studies), *_fronts_table(studies)]),
         PageSection("What matters", [*_effects_table(studies)]),
     ]
     return [section for section in candidates if section.blocks]
@@ -46,6 +46,7 @@ def verdicts(studies: Sequence[Findings]) -> list[Statement]:
 
 def _comparison(studies: Sequence[Findings]) -> Iterator[str]:
     keys = _differing_settings(studies)
+    are_imported = [each.study.is_imported for each in studies]
     unlike = [key for key in keys if key.startswith(_EVALUATION_PREFIXES) and key not in _COST_ONLY]
     ranked = [each for each in studies if len(each.designs)]
     ranked.sort(key=lambda each: -each.study.sign * each.standings.headline.value)
@@ -61,14 +62,16 @@ def _comparison(studies: Sequence[Findings]) -> Iterator[str]:
         )
     else:
         yield from _compare_leaders(ranked[0], ranked[1], comparisons=len(ranked) - 1)
-        if any(each.study.is_imported for each in studies):
+        if any(are_imported):
             yield (
                 "An imported study does not say how it was tested; this assumes that all were "
                 "tested alike."
             )
+    if any(key.startswith("budget.") for key in keys):
+        yield "They trained under different budgets."
     if cost_only := [key for key in keys if key in _COST_ONLY]:
         yield f"Costs include evaluation, which differs in {join_words(cost_only)}."
-    if len({tuple(each.study.status["node_kinds"]) for each in studies}) > 1:
+    if any(are_imported) or len({frozenset(e.study.status["node_kinds"]) for e in studies}) > 1:
         yield "They are not known to have run on like nodes, so their costs may not compare."
 
 
@@ -94,7 +97,11 @@ def _compare_leaders(first: Findings, second: Findings, comparisons: int) -> Ite
 
 
 def _differing_settings(studies: Sequence[Findings]) -> dict[str, list[str | None]]:
-    """Returns each study's value of each setting on which they are known to differ."""
+    """Returns each study's value of each setting on which they are known to differ.
+
+    A value is None where it is unknown. The order of a list's values is no difference.
+    """
+    data = [each.study for each in studies]
     settings = [
         {
             **study.settings,
@@ -102,13 +109,22 @@ def _differing_settings(studies: Sequence[Findings]) -> dict[str, list[str | Non
             **study.fixed,
             **study.axes,
         }
-        for study in (each.study for each in studies)
+        for study in data
     ]
-    values = {
-        key: [method.format_setting(own[key]) if key in own else None for own in settings]
-        for key in dict.fromkeys(key for own in settings for key in own)
-    }
-    return {key: row for key, row in values.items() if len(set(row) - {None}) > 1}
+    axes, differing = {name for study in data for name in study.axes}, {}
+    for key in dict.fromkeys(key for own in settings for key in own):
+        values = []
+        for study, own in zip(data, settings, strict=True):
+            value = own.get(key)
+            if value is None and key in axes:
+                value = "not varied"
+            elif value is None and key.startswith("budget.") and not study.is_imported:
+                value = "not set"
+            values.append(value)
+        known = [value for value in values if value is not None]
+        if len({frozenset(value if isinstance(value, list) else [value]) for value in known}) > 1:
+            differing[key] = [None if v is None else method.format_setting(v) for v in values]
+    return differing
 
 
 def _overview_table(studies: Sequence[Findings]) -> ReportTable:
@@ -135,9 +151,10 @@ def _overview_table(studies: Sequence[Findings]) -> ReportTable:
     formatter = partial(format_strength, is_rate=_are_rates(studies))
     columns = [
         blocks.text_column("Study", frame.study),
+        blocks.design_column(frame.best),
         blocks.count_column("Complete trials", frame.complete),
         *blocks.strength_columns("Expected", frame, formatter),
-        blocks.number_column("Fresh games", frame.fresh, blocks.format_percent),
+        blocks.number_column("Retested", frame.fresh, blocks.format_percent, ""),
         blocks.number_column(
             reach, frame.target_node_hours, missing="" if target is None else "not seen"
         ),
@@ -182,9 +199,37 @@ def _front_plots(studies: Sequence[Findings]) -> Iterator[Plots]:
     for cost, (name, label, _) in pareto.FRONTS.items():
         if any(cost in each.fronts for each in studies):
             caption = f"Each study's front against {label}, with 95% intervals."
-            plots.append(Plot(name, caption, partial(_draw_fronts, studies, cost), 4))
+            points = [
+                point._replace(text=f"{each.study.name}: {point.text}")
+                for each in studies
+                for point in pareto.named_points(each, cost, each.front(cost).assign(on_front=True))
+            ]
+            plots.append(
+                Plot(name, caption, partial(_draw_fronts, studies, cost), 4, points=points)
+            )
     if plots:
         yield Plots(plots)
+
+
+def _fronts_table(studies: Sequence[Findings]) -> Iterator[ReportTable]:
+    names = ["checkpoint", "node_hours", "strength", "low", "high"]
+    rows = [
+        (each.study.name, each.label(row.design), *(getattr(row, name) for name in names))
+        for each in studies
+        for row in each.front("node_hours")[::-1].itertuples()
+    ]
+    if not rows:
+        return
+    frame = pd.DataFrame(rows, columns=["study", "design", *names])
+    formatter = partial(format_strength, is_rate=_are_rates(studies))
+    columns = [
+        blocks.text_column("Study", frame.study),
+        *blocks.strength_columns("Expected", frame, formatter),
+        blocks.number_column("Node-hours (to the checkpoint)", frame.node_hours),
+        blocks.number_column("Checkpoint", frame.checkpoint, blocks.format_whole, "last"),
+        blocks.design_column(frame.design),
+    ]
+    yield ReportTable("pareto", "Each study's front against node-hours.", frame, columns)
 
 
 def _draw_fronts(studies: Sequence[Findings], cost: str, axes: Axes) -> None:

@@ -6,14 +6,16 @@ A section's drawing function fills one panel, with the helpers in the first half
 
 import atexit
 import io
+import itertools
 import shutil
 import tempfile
 import warnings
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib.style
 import numpy as np
@@ -40,7 +42,8 @@ INK, GREY, PALE = "#1A1A1A", "#8C8C8C", "#D0D0D0"
 # The colour and the marker of each series.
 SERIES = tuple(zip((BLUE, RED, GREEN, PINK, ORANGE, SKY, INK), "os^DvPX", strict=True))
 MAX_VECTOR_MARKS = 1500  # more are drawn as pixels, even in SVG and PDF
-WIDTH_INCHES = 5.2
+WIDTH_INCHES, _FONT_POINTS = 5.2, 9.5
+_COLUMN_INCHES, _COLUMN_FONT_POINTS = 3.3, 8  # for a column of a two-column paper
 
 # By column: what a cost is called, its unit, and the size of that unit.
 _COST_AXES = {
@@ -57,6 +60,7 @@ _DPI = 180
 _MARGIN_INCHES = 0.07
 _RIGHT_MARGIN_INCHES = 0.2  # for a tick's label that is centred on the panel's edge
 _KEY_FONT_POINTS = 7
+_SANS_WIDTH_EMS = 0.6  # of a letter, on the wide side
 _MONO_WIDTH_EMS, _LINE_HEIGHT_EMS = 0.602, 1.6
 _SANS = ["Report Sans", "DejaVu Sans", "sans-serif"]
 _MONO = ["Report Mono", "DejaVu Sans Mono", "monospace"]
@@ -67,7 +71,7 @@ _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
     "pdf": {"metadata": {"CreationDate": None}},
 }
 _STYLE: dict[str, Any] = {
-    "font.size": 9.5,
+    "font.size": _FONT_POINTS,
     "font.family": _SANS,
     "text.parse_math": False,  # a user's $ is a dollar
     "text.hinting": "none",
@@ -79,7 +83,7 @@ _STYLE: dict[str, Any] = {
     "axes.titleweight": "bold",
     "grid.color": "#E6E6E6",
     "legend.frameon": False,
-    "legend.fontsize": 9,
+    "legend.fontsize": "medium",
     "legend.columnspacing": 1.2,
     "legend.handlelength": 1.5,
     "legend.handletextpad": 0.5,
@@ -93,7 +97,41 @@ def shorten(text: str, length: int) -> str:
     """Returns `text` cut to `length` in the middle, since names often differ at either end."""
     if len(text) <= length:
         return text
-    return f"{text[: length // 2]}…{text[-((length - 1) // 2) :]}"
+    return f"{text[: length // 2]}…{text[len(text) - (length - 1) // 2 :]}"
+
+
+def shorten_apart(texts: Iterable[str], length: int) -> list[str]:
+    """Returns `texts` cut to `length`, such that those that differ still do."""
+    texts, clashes = list(texts), defaultdict(list)
+    for text in dict.fromkeys(texts):
+        clashes[shorten(text, length)].append(text)
+    labels, uses = {}, Counter[str]()
+    for short, group in clashes.items():
+        # What they share gives way to the part in which they differ.
+        head, tail = _shared_length(group), _shared_length([text[::-1] for text in group])
+        for text in group:
+            label = short
+            if len(group) > 1 and len(text) > length:
+                own = shorten(text[head : len(text) - tail], length // 2)
+                start = shorten(text[:head], (length - len(own) + 1) // 2)
+                label = start + own + shorten(text[len(text) - tail :], length - len(start + own))
+            uses[label] += 1
+            if uses[label] > 1:
+                label = f"{label[: length - 4]} ({uses[label]})"
+            labels[text] = label
+    return [labels[text] for text in texts]
+
+
+def _shared_length(texts: Sequence[str]) -> int:
+    """Returns the length of the start that all `texts` share."""
+    places = zip(*texts, strict=False)
+    return sum(1 for _ in itertools.takewhile(lambda letters: len(set(letters)) == 1, places))
+
+
+def letters_across(axes: Axes) -> int:
+    """Returns about how many letters fit across the figure of `axes`."""
+    inches = axes.figure.bbox.width / axes.figure.dpi
+    return int(72 * inches / (_SANS_WIDTH_EMS * matplotlib.rcParams["font.size"]))
 
 
 def spread_apart(positions: Iterable[float], gap: float, low: float, high: float) -> list[float]:
@@ -109,8 +147,8 @@ def spread_apart(positions: Iterable[float], gap: float, low: float, high: float
 def label_panel(axes: Axes, title: str, legend: Mapping[str, Any], title_pad: float = 8) -> None:
     """Puts `title` above a panel, and below it a `legend` of matplotlib's handles by label."""
     axes.set_title(shorten(title, 44), pad=title_pad, y=1)
-    if labels := [shorten(label, 26) for label in legend]:
-        columns = max(1, min(len(labels), 66 // (6 + max(map(len, labels)))))
+    if labels := shorten_apart(legend, 26):
+        columns = max(1, min(len(labels), letters_across(axes) // (6 + max(map(len, labels)))))
         axes.figure.legend(list(legend.values()), labels, loc="lower center", ncols=columns)
 
 
@@ -247,13 +285,55 @@ def draw_figure(plot: Plot) -> Figure:
     return figure
 
 
-def render(plot: Plot) -> dict[str, bytes]:
-    """Returns `plot` as PNG, SVG and PDF, by suffix. The same plot always gives the same bytes."""
-    figure, files = draw_figure(plot), {}
-    for suffix, options in _SAVE_OPTIONS.items():
-        figure.savefig(file := io.BytesIO(), format=suffix, **options)
-        files[suffix] = file.getvalue()
-    return files
+@report_style()
+def draw_column_figure(plot: Plot) -> Figure:
+    """Returns `plot` as wide as a paper's column, with neither its title nor its key."""
+    height = plot.height_inches * _COLUMN_FONT_POINTS / _FONT_POINTS
+    with matplotlib.rc_context({"font.size": _COLUMN_FONT_POINTS}):
+        FigureCanvasAgg(figure := _StyledFigure((_COLUMN_INCHES, height), dpi=_DPI))
+        plot.draw(axes := figure.add_axes((0.15, 0.3, 0.8, 0.6)))
+        axes.set_title("", loc="left")
+        axes.tick_params(labelsize=_COLUMN_FONT_POINTS)
+        _lay_out(figure, axes, 0)
+    return figure
+
+
+class RenderedPlot(NamedTuple):
+    """A plot's files, and where its data lie in them."""
+
+    files: dict[str, bytes]  # by suffix
+    # Shares of the figure without its key, from the top left: each named point's x and y,
+    points: list[list[float]]
+    panel: list[float]  # and the panel's left, top, right and bottom
+    y_limits: list[float]  # the values at that top and bottom
+    is_log: bool  # whether the y axis is
+    column_pdf: bytes | None  # as `draw_column_figure` has it, if that was asked for
+
+
+def render(plot: Plot, *, for_paper: bool = False) -> RenderedPlot:
+    """Draws `plot` as PNG, SVG and PDF. The same plot always gives the same bytes."""
+    figure, paper = draw_figure(plot), draw_column_figure(plot) if for_paper else None
+    files = {suffix: _save(figure, suffix) for suffix in _SAVE_OPTIONS}
+    axes, size = figure.axes[0], _DPI * np.array([WIDTH_INCHES, -plot.height_inches])
+
+    def shares(pixels: np.ndarray) -> Any:
+        return np.round((pixels - [0, figure.bbox.height]) / size, 4)
+
+    (left, bottom), (right, top) = shares(axes.bbox.get_points()).tolist()
+    xys = np.reshape([(point.x, point.y) for point in plot.points], (-1, 2))
+    return RenderedPlot(
+        files,
+        shares(axes.transData.transform(xys)).tolist(),
+        [left, top, right, bottom],
+        [*map(float, axes.get_ylim()[::-1])],
+        axes.get_yscale() == "log",
+        _save(paper, "pdf") if paper else None,
+    )
+
+
+def _save(figure: Figure, suffix: str) -> bytes:
+    figure.savefig(file := io.BytesIO(), format=suffix, **_SAVE_OPTIONS[suffix])
+    return file.getvalue()
 
 
 def _lay_out(figure: Figure, axes: Axes, bottom_inches: float) -> None:
@@ -261,32 +341,35 @@ def _lay_out(figure: Figure, axes: Axes, bottom_inches: float) -> None:
 
     matplotlib's layout engines would measure them again for each format.
     """
-    inches = figure.dpi_scale_trans
+    inches, width = figure.dpi_scale_trans, figure.get_figwidth()
     for axis in (axes.xaxis, axes.yaxis):  # fixes the ticks, which depend on the panel's size
         low, high = sorted(axis.get_view_interval())
         ticks = [tick for tick in axis.get_majorticklocs() if low <= tick <= high]
         axis.set_major_locator(FixedLocator(ticks))
     for legend in figure.legends:
-        legend.set_bbox_to_anchor((0, bottom_inches, WIDTH_INCHES, 1), inches)
+        legend.set_bbox_to_anchor((0, bottom_inches, width, 1), inches)
         bottom_inches = legend.get_window_extent().y1 / _DPI
     with_labels = axes.get_tightbbox(for_layout_only=True)
     assert with_labels
     overhangs = np.abs(np.subtract(with_labels.extents, axes.bbox.extents)) / _DPI
     left, below, right, above = overhangs + _MARGIN_INCHES
-    right, top = WIDTH_INCHES - max(right, _RIGHT_MARGIN_INCHES), figure.get_figheight() - above
+    right, top = width - max(right, _RIGHT_MARGIN_INCHES), figure.get_figheight() - above
     panel = Bbox.from_extents(left, bottom_inches + below, right, top)
     # The axes' labels keep their distance from the panel, and are not placed again.
     x_gap = axes.bbox.y0 - axes.xaxis.label.get_position()[1]
     y_gap = axes.bbox.x0 - axes.yaxis.label.get_position()[0]
     axes.set_position(panel.transformed(inches - figure.transFigure))
-    axes.xaxis.set_label_coords(0.5, -x_gap / axes.bbox.height)
+    # A label that is wider than the panel is centred on the figure instead.
+    is_wide = axes.xaxis.label.get_window_extent().width > axes.bbox.width
+    middle = (figure.bbox.width / 2 - axes.bbox.x0) / axes.bbox.width if is_wide else 0.5
+    axes.xaxis.set_label_coords(middle, -x_gap / axes.bbox.height)
     axes.yaxis.set_label_coords(-y_gap / axes.bbox.width, 0.5)
 
 
 def _key_lines(rows: Sequence[Sequence[str]]) -> tuple[list[str], float]:
     """Returns a table as lines of text, and the size in points at which they fit."""
-    cells = [[shorten(cell, 18) for cell in row] for row in rows]
-    widths = [1 + max(map(len, column)) for column in zip(*cells, strict=True)]
+    columns = [shorten_apart(column, 18) for column in zip(*rows, strict=True)]
+    cells, widths = zip(*columns, strict=True), [1 + max(map(len, each)) for each in columns]
     room = 72 * (WIDTH_INCHES - 2 * _MARGIN_INCHES) / _MONO_WIDTH_EMS
     lines = ["".join(map(str.ljust, row, widths)).rstrip() for row in cells]
     return lines, min(_KEY_FONT_POINTS, room / max(1, sum(widths)))

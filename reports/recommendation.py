@@ -9,7 +9,7 @@ from measure import finals
 from measure.effects import FREE_POINTS
 from measure.standings import MARGIN_LEVEL, Estimate
 from measure.text import join_words, pluralize
-from measure.units import format_number
+from measure.units import format_node_time, format_number
 from reports.blocks import Statement, format_chance
 from reports.data import StudyData
 from reports.extrapolation import obstacle
@@ -184,7 +184,7 @@ def _cheapest_text(findings: Findings, target: float, wanted: str) -> str:
     )
     return (
         f"{findings.label(row.design)}{stage}: {study.format_strength(row.strength)} for "
-        f"{format_number(row.node_hours)} node-hours. {verdict} with 95% probability."
+        f"{format_node_time(row.node_hours)}. {verdict} with 95% probability."
     )
 
 
@@ -240,4 +240,4 @@ def _more_finals(findings: Findings, command: str, seeds: int) -> str:
 
 def _price(node_hours: float | None) -> str:
     is_known = node_hours is not None and node_hours > 0
-    return f", for an estimated {format_number(node_hours or 0)} node-hours" if is_known else ""
+    return f", for an estimated {format_node_time(node_hours or 0)}" if is_known else ""

@@ -5,24 +5,22 @@ from typing import Any
 
 from measure.results import to_records
 from measure.text import join_words, pluralize
-from reports.answer import answer
+from reports.answer import answer, tried_share
 from reports.blocks import PageSection, Plot, plots_in
 from reports.cost_statement import cost_statement
 from reports.data import StudyData, with_intervals
 from reports.findings import Findings
 from reports.long_run import scaling_json
-from reports.page import write_page
+from reports.page import PageOptions, write_page
 from reports.sections import SECTIONS
 
 _TRIAL_STATES = ("complete", "failed", "pruned", "paused", "running")
 
 
-def write_report(findings: Findings, folder: Path, refresh_seconds: int | None = None) -> Path:
+def write_report(findings: Findings, folder: Path, options: PageOptions) -> Path:
     """Writes the page of `findings` with its files, as `write_page` does, and returns its path."""
     study = findings.study
-    return write_page(
-        folder, study.name, progress_text(study), _sections(findings), refresh_seconds
-    )
+    return write_page(folder, study.name, progress_text(study), _sections(findings), options)
 
 
 def report_plots(findings: Findings) -> list[Plot]:
@@ -40,6 +38,8 @@ def progress_text(study: StudyData) -> str:
     states = [f"{status[state]:,} {state}" for state in _TRIAL_STATES if status[state]]
     counts = join_words(states) or "none started"
     subject = "An imported study" if study.is_imported else f"A study of {status['game']}"
+    if study.is_imported and study.full_space and not study.full_space["is_complete"]:
+        subject += f" of {tried_share(study)}"
     if study.is_adaptive:
         return f"{subject}, explored by {study.strategy}. Its runs: {counts}."
     text = f"{subject}, with {pluralize(status['runs'], 'run')}: {counts}."

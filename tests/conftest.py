@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from contextlib import closing
@@ -17,12 +18,10 @@ from measure import ledger
 from measure.meter import HOST_DIR_VARIABLE
 from tests import forks
 from tests.dask import Dask
-from tests.helpers import EXPLORE, TINY_SPACE
+from tests.helpers import EXPLORE, PATIENCE_SECONDS, TINY_SPACE
 
-NAMES = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
-CHROMIUM = next(filter(None, map(shutil.which, NAMES)), None)
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-SLOW_FIXTURES = {"browser", "dask", "server"}
+SLOW_FIXTURES = {"browser", "firefox", "dask", "server"}
 # `python -m explore`, with the change that `_no_trial_counts_as_held_up` makes here.
 NEVER_HELD_UP = (
     "import measure.ledger, runpy; measure.ledger._HELD_UP_BELOW = 0; "
@@ -126,15 +125,57 @@ def swept_copy(swept, tmp_path):
     return shutil.copytree(swept.folder, tmp_path / "copy")
 
 
+def program(variable, *names):
+    """Skips the test if there is no such program, unless `variable` is set, as it is in CI."""
+    found = next(filter(None, map(shutil.which, [os.environ.get(variable, ""), *names])), None)
+    if found is None and variable not in os.environ:
+        pytest.skip(f"install {names[0]}, or name it in {variable}")
+    assert found, f"{variable} names no program"
+    return found
+
+
 @pytest.fixture(scope="module")
 def browser():
-    if CHROMIUM is None and "CHROMIUM" not in os.environ:
-        pytest.skip("install Chromium, or name it in CHROMIUM")
-    assert CHROMIUM, "CHROMIUM names no program"
+    path = program("CHROMIUM", "chromium", "chromium-browser", "google-chrome")
     from playwright.sync_api import sync_playwright  # slow to import
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+@pytest.fixture
+def firefox(tmp_path):
+    """Is Mozilla's own driver, since Playwright needs a patched Firefox."""
+    path = program("FIREFOX", "firefox-esr", "firefox")
+    from marionette_driver.marionette import Marionette
+
+    with socket.socket() as refusing, socket.socket() as free:
+        for each in (refusing, free):
+            each.bind(("127.0.0.1", 0))
+        # A proxy that refuses everything keeps the browser's own requests on loopback.
+        prefs, port = (
+            {"network.proxy.type": 1, "network.proxy.failover_direct": False},
+            free.getsockname()[1],
+        )
+        for scheme in ("http", "ssl"):
+            prefs[f"network.proxy.{scheme}"], prefs[f"network.proxy.{scheme}_port"] = (
+                refusing.getsockname()
+            )
+        free.close()
+        driver = Marionette(
+            bin=path, port=port, headless=True, prefs=prefs, gecko_log=str(tmp_path / "gecko.log")
+        )
+        try:
+            driver.start_session()
+            driver.timeout.implicit = PATIENCE_SECONDS
+            yield driver
+        finally:
+            driver.cleanup()
+
+
+@pytest.fixture
+def pdflatex():
+    return program("PDFLATEX", "pdflatex")
 
 
 @pytest.fixture

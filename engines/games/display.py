@@ -6,7 +6,7 @@ targets in order.
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Protocol
 from xml.etree.ElementTree import Element
@@ -39,14 +39,26 @@ class Notation(Protocol):
 
 
 class Renderer(ABC):
-    """Draws the positions of one game, and says where to click for each move."""
+    """Draws and explains the positions of one game, and says where to click for each move."""
 
     def __init__(self, game: "Game") -> None:
         self.game = game
 
     @abstractmethod
-    def render(self, state: State) -> Element:
-        """Returns an SVG drawing of `state`."""
+    def render(self, state: State) -> list[Element]:
+        """Returns SVG drawings of `state`, which stand side by side where there is room."""
+
+    @abstractmethod
+    def ending(self, state: State) -> str:
+        """Returns a sentence on why the game in the finished `state` ended as it did."""
+
+    def guide(self) -> list[str]:
+        """Returns paragraphs that tell a newcomer how to play. The first has the goal."""
+        return []
+
+    def commentary(self, state: State) -> list[str]:
+        """Returns sentences on what the drawings of `state` do not show, such as its score."""
+        return []
 
     def click_targets(self, state: State, move: int) -> tuple[str, ...]:
         """Returns the names of the targets to click, in order, to make `move` in `state`.
@@ -58,6 +70,18 @@ class Renderer(ABC):
     def name(self, state: State, move: int) -> str | None:
         """Returns a readable name for `move` in `state`, or None if its notation will do."""
         return None
+
+    def is_mid_move(self, before: State, after: State) -> bool:
+        """Returns whether the engine's step from `before` to `after` is only part of a move."""
+        return False
+
+    def join_steps(self, steps: Sequence[str]) -> str:
+        """Returns the notation of a whole move, from that of the engine's `steps`."""
+        return steps[0]
+
+    def split_steps(self, move: str) -> list[str]:
+        """Returns the notation of the engine's steps, from that of a whole `move`."""
+        return [move]
 
 
 @contextmanager

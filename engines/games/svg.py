@@ -17,9 +17,12 @@ def element(tag: str, *children: Element, **attributes: object) -> Element:
     return shape
 
 
-def click_target(name: object, tag: str, **geometry: object) -> Element:
-    """Returns a shape that is transparent until it is highlighted. Draw it on top."""
-    return element(tag, data_target=name, fill="transparent", **geometry)
+def click_target(name: object, label: str, tag: str, **geometry: object) -> Element:
+    """Returns a shape that is transparent until it is highlighted. Draw it on top.
+
+    Its `label` is what a screen reader calls it, in the game's notation.
+    """
+    return element(tag, data_target=name, aria_label=label, fill="transparent", **geometry)
 
 
 def text(content: object, x: float, y: float, size: float, **attributes: object) -> Element:

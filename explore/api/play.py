@@ -51,7 +51,8 @@ def play(
         out: The folder that `run` was given, if the weights have moved.
     """
     with requires_extra("play", "The page"):
-        from explore.web.server import LOOPBACK, GameService, serve
+        from explore.web.games import GameService
+        from explore.web.server import LOOPBACK, serve
     if len(agents) > 2:
         raise InputError("--agent: name one to play against, or two to watch")
     seed = parse_argument("--seed", seed, STUDY_SETTINGS["seed"])

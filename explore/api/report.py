@@ -34,7 +34,7 @@ from measure.standings import Standings
 from reports import comparison
 from reports.data import SPACE_FILE, NextCommands, Provenance, StudyData
 from reports.findings import Findings, Goals
-from reports.page import write_page
+from reports.page import PageOptions, write_page
 from reports.pooling import FRONT_COSTS
 from reports.report import progress_text, report_json, report_plots, write_report
 
@@ -56,6 +56,7 @@ def report(
     compare: Sequence[str] = (),
     node: StrPath | None = None,
     watch: bool = False,
+    latex: bool = False,
 ) -> dict[str, Any]:
     """Writes a study's page, figures and tables. It only reads the database, so a sweep may run.
 
@@ -70,6 +71,7 @@ def report(
         node: A node profile, whose power, PUE, grid and prices stand in for the study's own.
         watch: Whether to write the page again as the study's sweep goes on, and return when that
             ends. Meanwhile the page reloads itself.
+        latex: Whether to write each table and figure for a paper too, in the folder `latex`.
 
     Returns:
         What `status` gives for the study, its `objective` and `axes`, and:
@@ -136,13 +138,17 @@ def report(
     if compare and watch:
         raise InputError("--watch: it follows one study, and not a comparison")
     if compare:
-        return _compare(database, [*filter(None, [study]), *compare], target, elo, folder, profile)
+        names = [*filter(None, [study]), *compare]
+        return _compare(database, names, target, elo, folder, profile, PageOptions(latex))
 
     def write(is_live: bool) -> dict[str, Any]:
         space = _readable_space(database, stored := database.study(name))
         data = load_study_data(database, stored, space, folder, profile)
         findings = Findings(data, Goals(parse_target(target, data), elo))
-        page = write_study_report(database, findings, folder, space, is_live=is_live)
+        options = (
+            PageOptions(refresh_seconds=watching.REFRESH_SECONDS) if is_live else PageOptions(latex)
+        )
+        page = write_study_report(database, findings, folder, space, options)
         if is_live:
             _log.info("%s Its page is %s", progress_text(data), page)
             return {}
@@ -312,11 +318,15 @@ def _readable_space(database: Database, study: StoredStudy) -> Space | None:
 
 
 def write_study_report(
-    database: Database, findings: Findings, out: Path, space: Space | None, *, is_live: bool = False
+    database: Database,
+    findings: Findings,
+    out: Path,
+    space: Space | None,
+    options: PageOptions | None = None,
 ) -> Path:
     """Writes the report of `findings` to its study's folder in `out`. Returns the page's path.
 
-    The recommended design of its `space` goes beside the page, which reloads itself if live.
+    The recommended design of its `space` goes beside the page.
     """
     folder = claim_report_folder(database, out, folder_name(findings.study.name))
     try:
@@ -325,7 +335,7 @@ def write_study_report(
             first = findings.designs.trials.iloc[0][0]
             design = next(trial.run.design for trial in trials if trial.number == first)
             (folder / RECIPE_FILE).write_text(recipe_text(space, design, folder), "utf-8")
-        return write_report(findings, folder, watching.REFRESH_SECONDS if is_live else None)
+        return write_report(findings, folder, options or PageOptions())
     except OSError as error:
         raise write_error(error.filename or folder, error) from None
 
@@ -348,6 +358,7 @@ def _compare(
     elo: float | None,
     out: Path,
     profile: NodeProfile | None,
+    options: PageOptions,
 ) -> dict[str, Any]:
     """Writes one page for several studies, and returns what `report --compare` prints."""
     studies = {study.name: study for study in map(database.study, names)}
@@ -365,7 +376,9 @@ def _compare(
     # No study's folder has a dot in its name.
     folder = claim_report_folder(database, out, f"compare.{folder_name('-vs-'.join(studies))}")
     subtitle = " ".join(f"{each.study.name}: {progress_text(each.study)}" for each in findings)
-    page = write_page(folder, " against ".join(studies), subtitle, comparison.sections(findings))
+    page = write_page(
+        folder, " against ".join(studies), subtitle, comparison.sections(findings), options
+    )
     summaries = list(map(report_json, findings))
     return {
         "answer": [statement._asdict() for statement in comparison.verdicts(findings)],

@@ -430,6 +430,9 @@ def report(
     watch: Annotated[
         bool, _switch("--watch", "Keeps the page fresh until the sweep ends.")
     ] = False,
+    latex: Annotated[
+        bool, _switch("--latex", "Also writes booktabs tables, and figures at column width.")
+    ] = False,
     db: Db = DEFAULT_DB,
     study: StudyName = None,
     out: Out = DEFAULT_OUT,
@@ -449,6 +452,7 @@ def report(
         compare=names if compare else (),
         node=node,
         watch=watch,
+        latex=latex,
     )
     _print(result, as_json, output.print_report)
 

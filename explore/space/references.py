@@ -10,6 +10,7 @@ values and the same repeat, but for the changes that are listed, and starts from
 The parsers raise ValueError with what is wrong and the likely fix.
 """
 
+import difflib
 import re
 import shlex
 from collections.abc import Callable, Mapping
@@ -100,7 +101,10 @@ def parse_player(game: GameSpec, text: str) -> Baseline | TrialRef:
         name for name, each in GAMES.items() if kind in {**each.baselines, **each.programs}
     ]:
         raise ValueError(f"{kind} plays only {' and '.join(games)}")
-    fix = suggestion(kind, [*game.baselines, *game.programs, BEST, "trial:7"])
+    kinds = [*game.baselines, *game.programs, BEST]
+    fix = f"use one of: {', '.join(kinds)}, trial:NUMBER"
+    for close in difflib.get_close_matches(kind, [*kinds, "trial"], n=1):
+        fix = f"did you mean '{close}{f':{rest}' if rest else ''}'?"
     raise ValueError(f"unknown agent {text!r}; {fix}")
 
 

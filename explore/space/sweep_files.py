@@ -101,7 +101,9 @@ def convert_sweep(path: Path) -> ConvertedSweep:
     )
     if has_range and sweep.strategy == "grid":
         sweep.strategy = "random"
-        sweep.notes.append("A grid cannot cover a range that has no step, so the strategy is random.")
+        sweep.notes.append(
+            "A grid cannot cover a range that has no step, so the strategy is random."
+        )
     sweep.notes.append(f"A sweep file has no budget. It is {_BUDGET} here: set a run's real time.")
     example = json.dumps({sweep.objective.get("metric", "loss"): 0.5})
     sweep.notes.append(f"The program must print each result as JSON, like {example}.")

@@ -8,14 +8,12 @@ import asyncio
 import json
 import socket
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
-from functools import cached_property, lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
-from xml.etree.ElementTree import tostring
 
-import numpy as np
 import uvicorn
 from pydantic import BaseModel, Field, ValidationError
 from starlette.applications import Starlette
@@ -27,20 +25,14 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from engines.arrays import State
 from engines.events import JobFailure
-from engines.games import spec_of
-from engines.games.display import NotationError, Renderer, at_move
-from engines.games.game import Game
-from engines.players import Turn, analyse_position
-from engines.settings import Values
+from engines.games.display import NotationError
 from engines.stopwatch import ProgressFn
 from explore.errors import InputError, SweepError
-from explore.space.references import NamedPlayer
+from explore.web.games import GameService
 
 LOOPBACK = "127.0.0.1"
 MAX_REQUEST_BYTES = 2**20
-_TOP_MOVES, _CACHED_PLAYERS = 5, 8
 _SECURITY_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -49,89 +41,13 @@ _SECURITY_HEADERS = {
 _USAGE = 'ask like {"game": "hive", "seed": 0, "moves": ["wS1"], "agent": "random"}'
 
 
-class GameService:
-    """Answers the page's requests about one game."""
-
-    def __init__(
-        self,
-        game: str,
-        rules: Values,
-        agents: Sequence[str],
-        find_player: Callable[[str], NamedPlayer],
-    ) -> None:
-        """Sets up `game` under its checked `rules`. It is compiled on first use.
-
-        The page suggests the `agents`, of which the first is the default opponent.
-        """
-        self._spec, self._rules, self._agents = spec_of(game), rules, list(agents)
-        self.find_player = lru_cache(_CACHED_PLAYERS)(find_player)
-
-    def describe(self) -> dict[str, Any]:
-        """Returns the names of the sides, the rules and the suggested agents."""
-        return {"sides": self._spec.sides, "rules": dict(self._rules), "agents": self._agents}
-
-    def position(self, seed: int, moves: Sequence[str]) -> dict[str, Any]:
-        """Returns the picture and the legal moves after `moves`. The outcome is side 0's."""
-        (_, state, _), last = self._replay(seed, moves)
-        (side,), (outcome,) = self._game.status(state[None])
-        legal = self._game.positions(state[None]).moves.tolist()
-        return {
-            "svg": tostring(self._renderer.render(state), "unicode"),
-            "side": int(side),
-            "outcome": None if np.isnan(outcome) else float(outcome),
-            "legal": [self._move_json(state, move) for move in legal],
-            "last": last,
-        }
-
-    def analysis(
-        self, seed: int, moves: Sequence[str], agent: str, on_progress: ProgressFn
-    ) -> dict[str, Any]:
-        """Returns `agent`'s move after `moves`, and the top moves. Values are the mover's."""
-        turn, player = self._replay(seed, moves)[0], self.find_player(agent)
-        state = turn.state
-        if not len(self._game.positions(state[None]).moves):
-            raise NotationError("the game is over")
-        rng = np.random.default_rng([seed, len(moves)])
-        move, analyst, candidates = analyse_position(player.player_spec, turn, rng, on_progress)
-        top = [
-            self._move_json(state, each.move) | {"share": each.share, "value": each.value}
-            for each in candidates[:_TOP_MOVES]
-        ]
-        return self._move_json(state, move) | {"analyst": analyst or player.name, "top": top}
-
-    def _replay(self, seed: int, moves: Sequence[str]) -> tuple[Turn, dict[str, Any] | None]:
-        """Returns the turn after `moves`, and the last move. An illegal one is a NotationError."""
-        game, last, history = self._game, None, []
-        states = game.start(1, np.random.default_rng(seed))
-        for number, text in enumerate(moves, 1):
-            with at_move(number):
-                move = game.notation.parse_move(game, states[0], text)
-            if number == len(moves):
-                last = self._move_json(states[0], move)
-            states = game.play(states, np.array([move]))
-            history.append(move)
-        return Turn(game, states[0], history), last
-
-    def _move_json(self, state: State, move: int) -> dict[str, Any]:
-        text = self._game.notation.format_move(state, move)
-        name = self._renderer.name(state, move) or text
-        return {"move": text, "name": name, "targets": self._renderer.click_targets(state, move)}
-
-    @cached_property
-    def _game(self) -> Game:
-        return self._spec.game(self._rules)
-
-    @cached_property
-    def _renderer(self) -> Renderer:
-        return self._spec.renderer(self._game)
-
-
 class _Query(BaseModel, strict=True, extra="forbid"):
-    """The body of a request: a position, and for an analysis the agent to ask."""
+    """The body of a request: a game's record, the place in it to show, and an agent to ask."""
 
     game: str
     seed: int = Field(default=0, ge=0, lt=2**63)
     moves: list[str] = []
+    ply: int | None = Field(default=None, ge=0)
     agent: str = ""
 
 
@@ -153,7 +69,8 @@ def serve(
 
         routes = [
             Route("/setup", lambda request: JSONResponse(setup)),
-            post("/position", lambda game, query, _: game.position(query.seed, query.moves)),
+            post("/position", lambda game, q, _: game.position(q.seed, q.moves, q.ply)),
+            post("/player", lambda game, q, _: {"name": game.find_player(q.agent).name}),
             post("/analysis", lambda game, q, tick: game.analysis(q.seed, q.moves, q.agent, tick)),
             Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
         ]
@@ -185,6 +102,8 @@ async def _respond(
         query = await _read_query(request)
         if query.game not in services:
             raise InputError(f"the games here are {', '.join(services)}")
+        if query.agent:  # at once, though the pool may be compiling a game
+            services[query.game].check_spelling(query.agent)
         work = partial(handler, services[query.game], query)
         return JSONResponse(await _run_until_disconnect(request, pool, work))
     except (InputError, SweepError, NotationError, JobFailure) as error:

@@ -6,8 +6,7 @@ add one, write it in a module of this package and list it in `SECTIONS`.
 
 from collections.abc import Callable
 
-from reports.answer import answer
-from reports.blocks import PageSection, Statements
+from reports.blocks import PageSection
 from reports.findings import Findings
 from reports.sections import (
     costs,
@@ -18,19 +17,12 @@ from reports.sections import (
     pareto,
     ranking,
     ratings,
+    summary,
     trials,
 )
 
-
-def _answer_section(findings: Findings) -> PageSection:
-    statements, commands = answer(findings), findings.study.commands
-    if commands and (flag := commands.db_flag):
-        statements = [each._replace(text=each.text.replace(flag, " --db …")) for each in statements]
-    return PageSection("The answer", [Statements(statements)])
-
-
 SECTIONS: tuple[Callable[[Findings], PageSection | None], ...] = (
-    _answer_section,
+    summary.summary_section,
     learning.regaining_section,
     ratings.league_section,
     ranking.ranking_section,

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from measure.intervals import wilson_interval
 from measure.results import distinct_share
-from measure.units import format_energy, format_number
+from measure.units import format_energy, format_node_time, format_number
 from reports import answer, blocks, plotting
 from reports.blocks import Block, PageSection, Plot, Plots, ReportTable
 from reports.data import StudyData, with_intervals
@@ -40,7 +40,7 @@ def best_so_far_section(findings: Findings) -> PageSection | None:
     caption = "The best strength found, against all that the study had spent."
     plot = Plot("best-so-far", caption, partial(_draw_best_so_far, study, leaders))
     columns = [
-        blocks.number_column("Node-hours spent", leaders.study_node_hours),
+        blocks.number_column("Node-hours (spent by the study)", leaders.study_node_hours),
         blocks.number_column("Trial", leaders.trial, str),
         blocks.number_column("Checkpoint", leaders.checkpoint, str),
         blocks.count_column("Games", leaders.games, ""),
@@ -136,7 +136,7 @@ def _waste(outcomes: pd.DataFrame) -> str:
     if (wasted := outcomes[outcomes.outcome.isin(_WASTED_OUTCOMES)]).empty:
         return "No trial failed, was pruned or had to be redone."
     hours, share = wasted[["node_hours", "share"]].sum(skipna=False)
-    amount = "an unknown time" if pd.isna(hours) else f"{format_number(hours)} node-hours"
+    amount = "an unknown time" if pd.isna(hours) else format_node_time(hours)
     if pd.notna(share):
         amount += f", or {share:.1%}"
     return f"Attempts that failed, were pruned or were redone took {amount}."
@@ -146,7 +146,7 @@ def _sums_table(name: str, caption: str, sums: pd.DataFrame) -> ReportTable:
     columns = [
         blocks.text_column(sums.columns[0].capitalize(), sums.iloc[:, 0]),
         blocks.count_column("Trials", sums.trials.where(sums.trials > 0), ""),
-        blocks.number_column("Node-hours", sums.node_hours),
+        blocks.number_column("Node-hours (in all)", sums.node_hours),
         blocks.number_column("Share", sums.share, blocks.format_percent),
         blocks.number_column("Energy", sums.energy_mwh, format_energy),
     ]
@@ -158,7 +158,7 @@ def _forecast_table(price: Mapping[str, Any]) -> ReportTable:
     rows = [(unit, *(price[key] for key in with_intervals(cost))) for cost, unit in units.items()]
     frame = pd.DataFrame(rows, columns=["unit", "amount", "low", "high"])
     columns = [blocks.text_column("Unit", frame.unit), blocks.number_column("Amount", frame.amount)]
-    if not price["is_complete"]:
+    if price["node_hours_low"] != price["node_hours_high"]:
         ends = frame.low, frame.high
         columns.append(blocks.interval_column(*ends, format_number, heading="90% interval"))
     return ReportTable("forecast", "The cost of the full space.", frame, columns)
@@ -172,7 +172,7 @@ def _draw_phases(phases: pd.DataFrame, axes: Axes) -> None:
     ]:
         if len(rows):
             legend[label] = bars = axes.barh(rows.index, rows.node_hours, 0.7, color=colour)
-            axes.bar_label(bars, [f"{share:.1%}" for share in rows.share], padding=3, size=8.5)
+            axes.bar_label(bars, [f"{share:.1%}" for share in rows.share], padding=3, size="small")
     plotting.set_cost_axis(axes, "node_hours", phases.node_hours, log=False)
     axes.set_yticks(phases.index, phases.phase)
     axes.set(xlabel="Cost (node-hours)", xlim=(0, 1.18 * phases.node_hours.max()))

@@ -132,16 +132,17 @@ def _axes_plot(findings: Findings) -> Plot:
 
 def _draw_axes(findings: Findings, effects: dict[str, Effect], axes: Axes) -> None:
     labels, headings, legend = list[str](), [], {}
+    names = dict(zip(effects, plotting.shorten_apart(effects, 20), strict=True))
     for name, effect in effects.items():
         headings.append(len(labels))
         xs, ys = effect.estimates, len(labels) + 1 + np.arange(len(effect.estimates))
-        labels += [name, *findings.effects.levels[name].labels]
+        labels += [names[name], *plotting.shorten_apart(findings.effects.levels[name].labels, 20)]
         colour, marker = (plotting.BLUE, "o") if effect.matters else (plotting.GREY, "s")
         axes.hlines(ys, effect.intervals[0], effect.intervals[1], colour)
         verdict = "matters" if effect.matters else "not shown to matter"
         [legend[verdict]] = axes.plot(xs, ys, marker, color=colour, markersize=4.5)
     axes.axvline(0, color=plotting.INK, linewidth=0.8, zorder=1)
-    axes.set_yticks(range(len(labels)), [plotting.shorten(label, 20) for label in labels])
+    axes.set_yticks(range(len(labels)), labels)
     for row in headings:
         axes.get_yticklabels()[row].set_fontweight("bold")
     axes.set_ylim(len(labels) - 0.4, -0.6)
@@ -160,7 +161,11 @@ def _pair_plot(findings: Findings, number: int, pair: tuple[str, ...], effect: E
     grid = effect.estimates.reshape(sizes)
     if sizes[0] < sizes[1]:
         pair, grid = pair[::-1], grid.T
-    text = f"What each pair of {pair[0]} and {pair[1]} adds, beyond the sum of their own effects."
+    unit = ", in points" if findings.study.is_rate else ""
+    text = (
+        f"What each pair of {pair[0]} and {pair[1]} adds to the {findings.ranking_label}{unit}, "
+        "beyond the sum of their own effects."
+    )
     draw = partial(_draw_pair, findings, pair, grid)
     return Plot(f"interaction-{number}", text, draw, 1.9 + 0.3 * max(sizes))
 
@@ -170,13 +175,16 @@ def _draw_pair(findings: Findings, pair: tuple[str, ...], grid: FloatArray, axes
     limit = 2.2 * np.abs(grid).max()
     axes.pcolormesh(grid, cmap="PuOr", vmin=-limit, vmax=limit, edgecolor="white")
     is_crowded = len(across) > _MAX_UNCROWDED_COLUMNS
-    places, size, angle, length = (0, 7, 90, 10) if is_crowded else (1, None, 0, 40 // len(across))
+    places, size, angle, length = (0, "x-small", 90, 10)
+    if not is_crowded:
+        room = plotting.letters_across(axes) - 8 - min(16, max(map(len, down)))
+        places, size, angle, length = 1, "medium", 0, max(5, room // len(across))
     for (row, column), estimate in np.ndenumerate(grid):
         text = _format_change(estimate, places, is_rate=findings.study.is_rate)
         axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=size)
-    labels = [plotting.shorten(value, length) for value in across]
+    labels = plotting.shorten_apart(across, length)
     axes.set_xticks(np.arange(len(across)) + 0.5, labels, rotation=angle)
-    axes.set_yticks(np.arange(len(down)) + 0.5, [plotting.shorten(value, 16) for value in down])
+    axes.set_yticks(np.arange(len(down)) + 0.5, plotting.shorten_apart(down, 16))
     axes.set(xlabel=plotting.shorten(pair[1], 30), ylabel=plotting.shorten(pair[0], 16))
     axes.set(ylim=(len(down), 0), frame_on=False)
     axes.tick_params(length=0)

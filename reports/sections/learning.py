@@ -121,7 +121,7 @@ def features_section(findings: Findings) -> PageSection | None:
     )
     trials, height = int(features.trials.max()), 1.2 + 0.17 * len(features)
     intervals = ", with 95% intervals" if trials > 1 else ""
-    caption = f"The mean of {pluralize(trials, 'trial')}{intervals}."
+    caption = f"Each feature, by the mean of {pluralize(trials, 'trial')}{intervals}."
     plots = [
         Plot(f"feature-{name}s", caption, partial(_draw_features, features, name, label), height)
         for name, label in [
@@ -176,7 +176,7 @@ def regaining_section(findings: Findings) -> PageSection | None:
         draw = partial(_draw_regaining, findings, rows)
         plots.append(Plot(f"regaining-{number}", caption, draw, 3.5))
     columns = [
-        blocks.text_column("Design", map(findings.label, starts.design)),
+        blocks.design_column(map(findings.label, starts.design)),
         blocks.text_column("From", starts.start),
         blocks.count_column("Seeds", starts.seeds),
     ]

@@ -52,7 +52,7 @@ def _plot(findings: Findings, forecast: Extrapolation) -> Plot:
         blocks.count_column("Design", range(1, len(leaders) + 1)),
         *blocks.parameter_columns(findings.pooled.parameters.iloc[leaders]),
     ]
-    key = list(zip(*([heading, *cells] for heading, cells, _ in columns), strict=True))
+    key = list(zip(*([heading, *cells] for heading, cells, *_ in columns), strict=True))
     named = "; ".join(f"{n} is {findings.label(design)}" for n, design in enumerate(leaders, 1))
     caption = (
         "The expected curves of the best designs and of earlier leaders, with 95% intervals. "
@@ -77,7 +77,7 @@ def _designs_table(findings: Findings, forecast: Extrapolation) -> ReportTable:
 
 def _columns(findings: Findings, points: pd.DataFrame) -> list[TableColumn]:
     return [
-        blocks.number_column("Node-hours of training", points.node_hours),
+        blocks.number_column("Node-hours (forecast training)", points.node_hours),
         blocks.number_column("Times the budget", points.multiple),
         *blocks.strength_columns("Expected", points, findings.study.format_strength),
         *blocks.parameter_columns(findings.pooled.parameters.iloc[points.design]),
@@ -89,14 +89,18 @@ def _goals_table(goals: pd.DataFrame) -> ReportTable:
     lows, highs = goals.node_hours_low, goals.node_hours_high
     columns = [
         blocks.text_column("Goal", goals.goal),
-        blocks.number_column("Node-hours of training", goals.node_hours, missing="not expected"),
+        blocks.number_column(
+            "Node-hours (forecast training)", goals.node_hours, missing="not expected"
+        ),
         blocks.interval_column(lows, highs, format_number, "unbounded"),
         blocks.text_column("Basis", bases),
-        blocks.text_column("Design", goals.design),
+        blocks.design_column(goals.design),
     ]
     caption = (
-        "The cheapest way to each goal, between the checkpoints too. A rating stands for the rate "
-        "that it would give against the objective's opponent, if draws stay as common as they are."
+        "The cheapest way to each goal. Training may stop anywhere on the forecast curve, so this "
+        "may be less than the answer's cost, which is of a checkpoint that was tested. A rating "
+        "stands for the rate that it would give against the objective's opponent, if draws stay as "
+        "common as they are."
     )
     return ReportTable("elo-goals", caption, goals, columns)
 

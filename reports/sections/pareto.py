@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from measure.text import format_list, join_words
-from measure.units import format_energy, format_number
+from measure.units import format_energy, format_node_time, format_number
 from reports import answer, blocks, plotting
-from reports.blocks import Formatter, PageSection, Plot, Plots, ReportTable, TableColumn
+from reports.blocks import Formatter, NamedPoint, PageSection, Plot, Plots, ReportTable, TableColumn
 from reports.data import StudyData
 from reports.findings import Findings
 
@@ -35,7 +35,7 @@ FRONTS = {
 _MAX_POINTS_NUMBERED = 10  # the strongest of a front
 _MIN_CHANCE_LISTED, _MAX_OFF_FRONT_LISTED = 0.1, 20
 _KEY_HEADINGS = {"Point": "", "Chance on front": "Chance", "Checkpoint": "Ckpt"}
-_NUMBER_STYLE: dict[str, Any] = {"textcoords": "axes fraction", "ha": "center", "size": 9}
+_NUMBER_STYLE: dict[str, Any] = {"textcoords": "axes fraction", "ha": "center", "size": "medium"}
 # The line from a point's number to the point.
 _POINTER_STYLE = {"arrowstyle": "-", "color": plotting.GREY, "linewidth": 0.5, "linestyle": ":"}
 _POINTER_ENDS = {"patchA": None, "relpos": (0.5, 0), "shrinkA": 0, "shrinkB": 0}
@@ -76,13 +76,45 @@ def _plot(findings: Findings, cost: str, points: pd.DataFrame) -> Plot:
     name, label, _ = FRONTS[cost]
     numbered = points[points.on_front].tail(_MAX_POINTS_NUMBERED)
     key = [
-        [_KEY_HEADINGS.get(heading, heading), *cells]
-        for heading, cells, _ in _columns(findings, cost, numbered[::-1])
+        [_KEY_HEADINGS.get(heading, heading.partition(" (")[0]), *cells]
+        for heading, cells, *_ in _columns(findings, cost, numbered[::-1])
         if heading not in ("Trials", "95% interval")
     ]
     caption = f"Strength against {label}, with 95% intervals. The numbers are those of its table."
     draw = partial(_draw, findings, cost, points)
-    return Plot(name, caption, draw, height_inches=4.3, key=list(zip(*key, strict=True)))
+    if len(points) > blocks.MAX_PAGE_ROWS:
+        caption += f" Pointing names the front and the strongest, {blocks.MAX_PAGE_ROWS:,} in all."
+    study, named = findings.study, named_points(findings, cost, points)
+    target = blocks.TargetLine(findings.goals.target, study.sign, study.is_rate)
+    return Plot(name, caption, draw, 4.3, list(zip(*key, strict=True)), named, target)
+
+
+def named_points(findings: Findings, cost: str, points: pd.DataFrame) -> list[NamedPoint]:
+    """Returns `points`, in their order, with their designs, strengths and costs in words."""
+    study, formatter = findings.study, FRONTS[cost].formatter
+    merits = (study.sign * points.strength).mask(points.on_front, np.inf)
+    named = []
+    for row in points[points.index.isin(merits.nlargest(blocks.MAX_PAGE_ROWS).index)].itertuples():
+        amount, stage = getattr(row, cost), ""
+        if study.learns and pd.notna(row.checkpoint):
+            stage = f" at checkpoint {row.checkpoint}"
+        price = format_node_time(amount) if cost == "node_hours" else formatter(amount)
+        strength = study.format_strength(row.strength)
+        text = f"{findings.label(row.design)}{stage}: {strength} for {price}"
+        named.append(NamedPoint(float(amount), float(row.strength), text, bool(row.on_front)))
+    return named
+
+
+def cost_heading(findings: Findings, cost: str) -> str:
+    """Returns the heading of the column `cost` of a front."""
+    label = FRONTS[cost].label.capitalize()
+    if cost == "think_seconds_per_move":
+        return label
+    return f"{label} ({'of training' if _knows_training(findings) else 'to the checkpoint'})"
+
+
+def _knows_training(findings: Findings) -> bool:
+    return bool((findings.pooled.last_rows.train_node_hours > 0).any())
 
 
 def _table(findings: Findings, cost: str, points: pd.DataFrame) -> ReportTable:
@@ -104,7 +136,7 @@ def _columns(findings: Findings, cost: str, points: pd.DataFrame) -> list[TableC
     return [
         blocks.number_column("Point", points.point, str, ""),
         *blocks.strength_columns("Expected", points, findings.study.format_strength),
-        blocks.number_column(FRONTS[cost].label.capitalize(), points[cost], FRONTS[cost].formatter),
+        blocks.number_column(cost_heading(findings, cost), points[cost], FRONTS[cost].formatter),
         blocks.number_column("Chance on front", points.chance, blocks.format_chance),
         blocks.number_column("Checkpoint", points.checkpoint, str, "last"),
         *blocks.parameter_columns(findings.pooled.parameters.iloc[points.design]),
@@ -143,8 +175,7 @@ def _draw(findings: Findings, cost: str, points: pd.DataFrame, axes: Axes) -> No
         points[cost], points.strength, "o", c=plotting.BLUE, mew=0, **look
     )
     draw_untrained(findings, axes, legend)
-    is_training = cost == "node_hours" and (findings.pooled.last_rows.train_node_hours > 0).any()
-    x_axis = "train_node_hours" if is_training else cost
+    x_axis = "train_node_hours" if cost == "node_hours" and _knows_training(findings) else cost
     set_front_axes(axes, x_axis, points[cost], study)
     title = f"{plotting.shorten(study.name, 14)}: strength against {FRONTS[cost].label}"
     plotting.label_panel(axes, title, legend, title_pad=26)
@@ -153,7 +184,7 @@ def _draw(findings: Findings, cost: str, points: pd.DataFrame, axes: Axes) -> No
     numbered, scale = front.tail(_MAX_POINTS_NUMBERED), axes.xaxis.get_transform().transform
     low, high = scale(axes.get_xlim())
     shares = (scale(numbered[cost].to_numpy()) - low) / (high - low)
-    xs = plotting.spread_apart(shares, 0.055, 0.02, 0.98)
+    xs = plotting.spread_apart(shares, 3.6 / plotting.letters_across(axes), 0.02, 0.98)
     for x, row in zip(xs, numbered.itertuples(), strict=True):
         point, pointer = (getattr(row, cost), row.strength), {**_POINTER_STYLE, **_POINTER_ENDS}
         axes.annotate(str(row.point), point, (x, 1.035), arrowprops=pointer, **_NUMBER_STYLE)

@@ -35,7 +35,7 @@ def ranking_section(findings: Findings) -> PageSection | None:
         "luck. Those that may be best form a set that holds the truly best design 95 times in 100, "
         "however many were tried."
     )
-    caption, key = f"The first {len(drawn)} of {len(designs):,}, with 95% intervals.", []
+    caption, key = f"The best {len(drawn)} of {len(designs):,} designs, with 95% intervals.", []
     if study.axes:
         caption += f" Each is named by its {join_words(list(study.axes))}."
         key = [["Named by:", *study.axes]]
@@ -43,20 +43,28 @@ def ranking_section(findings: Findings) -> PageSection | None:
     plot = Plot("ranking", caption, draw, 1.5 + 0.38 * len(drawn), key)
     columns = [
         blocks.count_column("Rank", range(1, len(top) + 1)),
-        *blocks.strength_columns("Expected", top, study.format_strength),
-        blocks.number_column(study.metric_heading, top.observed, study.format_strength),
+        *blocks.strength_columns(
+            f"Expected ({'in the play-off' if findings.playoff else 'by the model'})",
+            top,
+            study.format_strength,
+        ),
+        blocks.number_column(
+            f"{study.metric_heading} (observed)", top.observed, study.format_strength
+        ),
         *blocks.parameter_columns(findings.pooled.parameters.iloc[top.index]),
         blocks.flag_column("May be best", top.may_be_best, "no"),
         blocks.number_column("Chance of being best", top.chance_best, blocks.format_chance),
-        blocks.number_column("Fresh games", top.fresh, blocks.format_percent, ""),
+        blocks.number_column("Retested", top.fresh, blocks.format_percent, ""),
         blocks.number_column("Untrained", top.untrained, study.format_strength, ""),
         blocks.count_column("Seeds", top.seeds),
         blocks.count_column("In the finals", top.finals_seeds.where(top.finals_seeds > 0), ""),
         blocks.count_column("Failed or pruned", top.lost_seeds.where(top.lost_seeds > 0), ""),
-        blocks.number_column("Node-hours", top.node_hours),
+        blocks.number_column("Node-hours (mean trial)", top.node_hours),
         blocks.text_column("Trials", top.trials.map(format_list)),
     ]
     caption = blocks.designs_caption(len(designs))
+    if top.fresh.notna().any():
+        caption += " Retested is the same networks' result on new openings, as both colours."
     table = ReportTable("ranking", caption, data, columns, has_filter=len(top) > len(drawn))
     return PageSection("Ranking", [text, *answer.variance_warnings(findings), Plots([plot]), table])
 
@@ -77,10 +85,14 @@ def _draw_ranking(findings: Findings, designs: pd.DataFrame, axes: Axes) -> None
     ]:
         if rates.notna().any() and not findings.playoff:
             [legend[label]] = axes.plot(rates, designs.y, marker, c=colour, ms=4.5, clip_on=False)
-    for y, values in enumerate(to_rows(findings.pooled.parameters.iloc[designs.index])):
-        name = ", ".join(format_value(value) for value in values if value is not None)
-        text = plotting.shorten(f"{y + 1}. {name or 'the only design'}", 66)
-        axes.text(0, y - 0.2, text, size=8.5, transform=axes.get_yaxis_transform())
+    names = (
+        ", ".join(format_value(value) for value in values if value is not None) or "the only design"
+        for values in to_rows(findings.pooled.parameters.iloc[designs.index])
+    )
+    for y, name in enumerate(plotting.shorten_apart(names, plotting.letters_across(axes) - 2)):
+        axes.text(
+            0, y - 0.2, f"{y + 1}. {name}", size="small", transform=axes.get_yaxis_transform()
+        )
     if findings.study.is_rate:
         axes.set_xlim(*np.clip(axes.get_xlim(), 0, 1))
     axes.set(ylim=(len(designs) - 0.5, -0.8), yticks=[])
@@ -184,7 +196,11 @@ def by_side_section(findings: Findings) -> PageSection | None:
     caption = f"Against each opponent, as each colour{rules}."
     if not games.is_fresh.all():
         caption += " The evaluation's games chose this design, and so flatter it."
-    kinds = games.is_fresh.map({True: "fresh", False: "evaluation"})
+    if games.is_fresh.any():
+        caption += (
+            " Later games pool the retest with the ladder, so they differ from the ranking's."
+        )
+    kinds = games.is_fresh.map({True: "later", False: "evaluation"})
     columns = [*_by_side_columns(games), blocks.text_column("Games", kinds)]
     content: list[Block] = [text, ReportTable("by-side", caption, games, columns)]
     if setting and len(transfer):

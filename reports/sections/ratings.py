@@ -20,6 +20,10 @@ from reports.ratings import Ladder, League
 _MAX_CHECKPOINTS_WITH_BARS = 40  # with more, bars and joining lines would hide the points
 _MAX_PAIRINGS_LISTED = 900
 _NOTABLE_OVERDISPERSION = 1.2
+_LADDER_COSTS = {
+    "train_node_hours": "Node-hours (of training)",
+    "node_hours": "Node-hours (to the checkpoint)",
+}
 _FAMILY_MARKERS = "os^DvPX*<>ph1d"
 # By the column of a move's cost: its figure's name, and what the cost is called.
 _LEAGUE_PLOTS = {
@@ -64,8 +68,8 @@ def _ladder_table(findings: Findings) -> ReportTable:
         blocks.interval_column(fitted.elo_low, fitted.elo_high, blocks.format_whole, "fixed"),
         blocks.flag_column("Rests on a sweep", table.rests_on_sweep),
         blocks.count_column("Games", table.games),
-        blocks.number_column("Node-hours", table[ladder.cost], missing=""),
-        blocks.text_column("Design", designs),
+        blocks.number_column(_LADDER_COSTS[ladder.cost], table[ladder.cost], missing=""),
+        blocks.design_column(designs),
     ]
     caption = "The ratings. trial:7@2 is trial 7 at checkpoint 2. The intervals cover the games."
     if table.rests_on_sweep.any():
@@ -87,8 +91,8 @@ def _draw_ladder(ladder: Ladder, axes: Axes) -> None:
     plotting.set_cost_axis(axes, cost, rows[cost])
     (low, high), transform = axes.get_ylim(), axes.get_yaxis_transform()
     ys = plotting.spread_apart(opponents.elo, (high - low) / 20, low, high)
-    for name, y in zip(opponents.name, ys, strict=True):
-        axes.text(1.01, y, plotting.shorten(name, 19), size=8, va="center", transform=transform)
+    for name, y in zip(plotting.shorten_apart(opponents.name, 19), ys, strict=True):
+        axes.text(1.01, y, name, size="small", va="center", transform=transform)
     axes.set_ylabel(_rating_label(ladder.anchor))
     plotting.label_panel(axes, "Elo against training", {"trained checkpoint": dots})
 
@@ -152,7 +156,7 @@ def _families_table(findings: Findings, league: League) -> ReportTable:
         blocks.number_column(f"Elo over {base}", rest.lead, blocks.format_signed, ""),
         blocks.interval_column(*leads, blocks.format_signed, "", "Its interval"),
         blocks.number_column(f"Cost as a multiple of {base}'s", rest.cost_ratio, missing=""),
-        blocks.text_column("Design", map(findings.label, rows.index)),
+        blocks.design_column(map(findings.label, rows.index)),
     ]
     caption = (
         f"What each {axis} buys: its best design beside the best with {base}. The best of many is "
@@ -172,7 +176,7 @@ def _cross_table(findings: Findings, league: League) -> ReportTable:
             blocks.number_column(str(number), 100 * scores[name], blocks.format_whole, "–")
             for number, name in enumerate(names, 1)
         ),
-        blocks.text_column("Design", map(findings.label, names.index)),
+        blocks.design_column(map(findings.label, names.index)),
     ]
     fewest = int(games.games.min())
     caption = (

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -103,11 +104,20 @@ def trials_section(findings: Findings) -> PageSection | None:
     study, trials = findings.study, findings.study.trials
     if trials.empty:
         return None
-    symptoms = ["; ".join(findings.symptoms.columns[row]) for row in findings.symptoms.to_numpy()]
+    names = findings.symptoms.columns.tolist()
+    symptoms = ["; ".join(compress(names, row)) for row in findings.symptoms.to_numpy().tolist()]
     notes = [
         failure if isinstance(failure, str) else signs
         for failure, signs in zip(trials.failure, symptoms, strict=True)
     ]
+    data, noted = trials.assign(symptoms=symptoms), pd.Series(notes, trials.index)
+    caption = f"Each trial's latest result{study.against}."
+    if len(trials) > blocks.MAX_PAGE_ROWS:
+        strongest = (study.sign * trials[study.metric].astype(float)).rank(
+            method="first", ascending=False, na_option="bottom"
+        )
+        trials = trials[strongest <= blocks.MAX_PAGE_ROWS]
+        caption += f" These are the strongest {len(trials):,} of {len(data):,}; the file has all."
     columns = [
         blocks.number_column("Trial", trials.trial, str),
         blocks.text_column("State", trials.state),
@@ -115,27 +125,27 @@ def trials_section(findings: Findings) -> PageSection | None:
         *blocks.parameter_columns(trials[list(study.axes)]),
         blocks.number_column("Repeat", trials.repeat, str),
         blocks.count_column("Games", trials.games, blocks.UNKNOWN if study.is_rate else ""),
-        blocks.number_column("Node-hours", trials.node_hours),
+        blocks.number_column("Node-hours (whole trial)", trials.node_hours),
         blocks.number_column("Energy", trials.energy_mwh, format_energy),
-        blocks.text_column("Notes", notes),
+        blocks.text_column("Notes", noted[trials.index]),
     ]
-    caption = f"Each trial's latest result{study.against}. A heading sorts by its column."
-    if charts := _charts(findings):
-        caption += " A trial's number opens its diagnostics."
-    data = trials.assign(symptoms=symptoms)
+    text = "A heading sorts by its column."
+    if charts := _charts(findings, trials.trial):
+        text += " A trial's number opens its diagnostics."
     table = ReportTable("trials", caption, data, columns, has_filter=True, charts=charts)
-    return PageSection("Trials", [table])
+    return PageSection("Trials", [text, table])
 
 
-def _charts(findings: Findings) -> dict[str, Any] | None:
-    """Returns, for each trial and group of charts, the x values and then each chart's y values."""
+def _charts(findings: Findings, shown: pd.Series) -> dict[str, Any] | None:
+    """Returns, for each `shown` trial and group of charts, the x values and each chart's y."""
     study, rows = findings.study, findings.pooled.rows.dropna(subset="checkpoint")
-    limit = min(max(_TOTAL_CHART_POINTS // len(study.trials), _MIN_CHART_POINTS), _MAX_CHART_POINTS)
+    limit = min(max(_TOTAL_CHART_POINTS // len(shown), _MIN_CHART_POINTS), _MAX_CHART_POINTS)
     names = [name for name in _DIAGNOSTICS if study.iterations[name].fillna(0).any()]
     factor, unit = (100, " (%)") if study.is_rate else (1, "")
-    rows = rows.assign(strength=factor * rows.strength)
+    rows = rows.assign(strength=factor * rows.strength)[rows.trial.isin(shown)]
+    iterations = study.iterations[study.iterations.trial.isin(shown)]
     curves = _series_by_trial(rows, ["checkpoint", "strength"], limit)
-    losses = _series_by_trial(study.iterations, ["iteration", *names], limit)
+    losses = _series_by_trial(iterations, ["iteration", *names], limit)
     groups = [
         {"across": "checkpoint", "titles": [f"{study.metric_heading}{unit}"]},
         {"across": "iteration", "titles": [_DIAGNOSTICS[name] for name in names]},

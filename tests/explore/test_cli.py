@@ -122,8 +122,8 @@ def test_a_run_logs_plain_lines_and_ends_with_its_answers(swept, capsys):
         "4 complete",
         "95% interval",
         "Spent",
-        "node-years",
-        "MWh",
+        "node-seconds",
+        " Wh",
         "out/tiny/report.html",
     ):
         assert part in printed

@@ -5,6 +5,8 @@ import re
 
 import matplotlib
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from matplotlib.text import Annotation, Text
 
 from reports import comparison, plotting
@@ -41,9 +43,9 @@ def visible_texts(figure):
     return [text for text in dict.fromkeys(texts) if text not in unseen]
 
 
-def check(plot):
+def check(plot, draw=plotting.draw_figure):
     with plotting.report_style():
-        figure = plotting.draw_figure(plot)
+        figure = draw(plot)
         figure.draw_without_rendering()
         boxes = [
             (
@@ -86,13 +88,15 @@ def test_the_figures_of_a_sweep_and_of_a_comparison(swept_copy):
     assert {"pareto-energy", "pareto-thinking", "phases", "policy-loss"} <= {p.name for p in plots}
     for plot in [*plots, *plots_of(comparison.sections([ours, theirs]))]:
         check(plot)
+    for plot in plots:
+        check(plot, plotting.draw_column_figure)
 
 
 def test_names_stay_text_in_a_figure_whatever_the_users_settings(tmp_path):
     study = findings(imported(tmp_path, hostile_runs()))
     (plot,) = (p for p in plots_of(build(study) for build in SECTIONS) if p.name == "effects")
     with matplotlib.rc_context({"text.usetex": True}):
-        files = plotting.render(plot)
+        files = plotting.render(plot).files
     assert all(
         text in files["svg"].decode() for text in (r">$\frac{1$ &amp; &lt;b&gt;<", ">=SUM(A1)<")
     )
@@ -104,3 +108,10 @@ def test_labels_are_moved_apart_and_shortened_in_the_middle():
     assert plotting.spread_apart([0, 1, 50, 99, 100], 10, 0, 100) == [0, 10, 50, 90, 100]
     assert plotting.shorten("residual-net-large", 10) == "resid…arge"
     assert plotting.shorten("small", 10) == "small"
+
+
+@given(st.lists(st.text("ab", max_size=30), max_size=8), st.integers(8, 20))
+def test_texts_that_differ_get_short_labels_that_differ(middles, length):
+    texts = [f"a long start {middle} and a long end" for middle in middles]
+    labels = plotting.shorten_apart(texts, length)
+    assert len(set(labels)) == len(set(texts)) and all(len(label) <= length for label in labels)

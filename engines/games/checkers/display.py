@@ -4,8 +4,9 @@ Positions are PDN FEN, and moves are named by their squares: `B:W21,K22:B1-4 mov
 `parse_move` and `format_move` deal in hops, and `whole_moves` joins those into what people write.
 """
 
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -157,12 +158,35 @@ _LIGHT, _DARK, _GOLD = "#efe6cf", "#6f8f68", "#d99a00"
 
 
 class CheckersRenderer(Renderer):
-    """Draws the board with Black at the top. A hop is a click on its source, then its target."""
+    """Draws the board with Black at the top. A move is a click on each square of its path."""
 
-    def render(self, state: State) -> Element:
+    def render(self, state: State) -> list[Element]:
         shapes = (each for square in range(SQUARES) for each in _draw_square(state, square))
         board = svg.element("rect", width=_BOARD_SIZE, height=_BOARD_SIZE, fill=_LIGHT)
-        return svg.canvas(_BOARD_SIZE, _BOARD_SIZE, [board, *shapes])
+        return [svg.canvas(_BOARD_SIZE, _BOARD_SIZE, [board, *shapes])]
+
+    def guide(self) -> list[str]:
+        return [
+            "Leave the other side with no move. Men step and jump diagonally forwards, and kings "
+            "both ways. If you can jump you must, and must go on jumping."
+        ]
+
+    def ending(self, state: State) -> str:
+        side, max_quiet = state[rules.SIDE], self.game.kernels.rules[rules.MAX_QUIET_PLIES]
+        if self.game.outcome(state):
+            return f"{CHECKERS.sides[side]} has no {'move' if state[side] else 'pieces'} left."
+        if state[rules.QUIET_PLIES] >= max_quiet:
+            return f"There were {max_quiet:.0f} moves with no capture and no move of a man."
+        return f"The game reached its limit of {state[rules.PLY]} moves."
+
+    def is_mid_move(self, before: State, after: State) -> bool:
+        return bool(before[rules.SIDE] == after[rules.SIDE])
+
+    def join_steps(self, steps: Sequence[str]) -> str:
+        return "x".join([steps[0], *(hop.partition("x")[2] for hop in steps[1:])])
+
+    def split_steps(self, move: str) -> list[str]:
+        return [*map("x".join, itertools.pairwise(re.split(r"[-x×]", move.lower())))] or [move]
 
     def click_targets(self, state: State, move: int) -> tuple[str, ...]:
         return str(rules.source_of(move) + 1), str(rules.target_of(move) + 1)
@@ -176,11 +200,13 @@ def _draw_square(state: State, square: int) -> Iterator[Element]:
     x, y = (2 * column + 1 - row % 2) * _SQUARE, row * _SQUARE
     middle = x + _SQUARE / 2, y + _SQUARE / 2
     yield svg.element("rect", x=x, y=y, width=_SQUARE, height=_SQUARE, fill=_DARK)
-    yield svg.text(square + 1, x + 11, y + 11, 11, fill=svg.PAPER)
+    yield svg.text(square + 1, x + 11, y + 10, 15, fill=svg.PAPER)
+    label, is_king = str(square + 1), state[rules.KINGS] >> square & 1
     for side, fill in ((rules.BLACK, svg.INK), (rules.WHITE, svg.PAPER)):
         if state[side] >> square & 1:
+            label += f", {CHECKERS.sides[side]} {'king' if is_king else 'man'}"
             yield svg.element("circle", cx=middle[0], cy=middle[1], r=25, fill=fill, stroke=svg.INK)
-    if state[rules.KINGS] >> square & 1:
+    if is_king:
         yield svg.text("♛", *middle, 34, fill=_GOLD)
     inner = _SQUARE - 4
-    yield svg.click_target(square + 1, "rect", x=x + 2, y=y + 2, width=inner, height=inner)
+    yield svg.click_target(square + 1, label, "rect", x=x + 2, y=y + 2, width=inner, height=inner)

@@ -319,7 +319,7 @@ class TextRenderer(Renderer):
         super().__init__(game)
         self._functions, self._native_state = functions, bridge_to(functions).native_state
 
-    def render(self, state: State) -> Element:
+    def render(self, state: State) -> list[Element]:
         text = str(self._functions.show(self._native_state(state)))
         shown = text.expandtabs().splitlines()[:_MAX_LINES]
         lines = ["".join(map(_drawable, line[:_MAX_COLUMNS])) for line in shown]
@@ -329,7 +329,12 @@ class TextRenderer(Renderer):
             for n, x in enumerate(lines)
         )
         width = _LETTER_WIDTH * max(map(len, lines), default=0) + 2 * _FONT_SIZE
-        return svg.canvas(width, (len(lines) + 1) * _LINE_HEIGHT, texts)
+        return [svg.canvas(width, (len(lines) + 1) * _LINE_HEIGHT, texts)]
+
+    def ending(self, state: State) -> str:
+        if np.isnan(outcome := state[OUTCOME].view(np.float32)):
+            return f"The game reached its limit of {state[PLY]} moves."
+        return f"The game's own rules ended it, with an outcome of {outcome:g} for the first side."
 
     def name(self, state: State, move: int) -> str | None:
         move_name = self._functions.move_name

@@ -25,18 +25,22 @@ from engines.games.hive import HIVE, PIECES
 from engines.games.hive.rules import (
     DIRECTIONS,
     IN_HAND,
+    IS_THIRD,
     KIND,
     KINDS,
     NAMES,
     ORIGIN,
     PASS,
     PLY,
+    REPETITION,
+    SURROUND,
     cell_of,
     level_of,
     opposite,
     owner,
     pack,
     piece_of,
+    queen_of,
     step,
 )
 from engines.settings import Values
@@ -100,16 +104,21 @@ class UniversalHiveNotation:
     def format_move(self, state: State, move: int) -> str:
         if move == PASS:
             return "pass"
-        piece, cell = piece_of(move), cell_of(move)
-        others = [other for other in range(PIECES) if other != piece and state[other] != IN_HAND]
-        others.sort(key=lambda other: level_of(int(state[other])))
-        top = {cell_of(int(state[other])): _PIECE_NAMES[other] for other in others}
-        if cell in top:
-            return f"{_PIECE_NAMES[piece]} {top[cell]}"
-        for direction, template in enumerate(_DIRECTION_FORMATS):
-            if reference := top.get(step(cell, opposite(direction))):
-                return f"{_PIECE_NAMES[piece]} {template.format(reference)}"
-        return _PIECE_NAMES[piece]
+        piece = piece_of(move)
+        return f"{_PIECE_NAMES[piece]} {_cell_name(state, cell_of(move), piece)}".rstrip()
+
+
+def _cell_name(state: State, cell: int, moving: int | None = None) -> str:
+    """Names `cell` by its top piece or a neighbour, but not by the `moving` one. It may be ""."""
+    others = [other for other in range(PIECES) if other != moving and state[other] != IN_HAND]
+    others.sort(key=lambda other: level_of(int(state[other])))
+    top = {cell_of(int(state[other])): _PIECE_NAMES[other] for other in others}
+    if cell in top:
+        return top[cell]
+    for direction, template in enumerate(_DIRECTION_FORMATS):
+        if reference := top.get(step(cell, opposite(direction))):
+            return template.format(reference)
+    return ""
 
 
 def build_notation(values: Values) -> UniversalHiveNotation:
@@ -163,6 +172,7 @@ def _piece_named(name: str) -> int:
 _WIDTH, _HEIGHT, _HAND_HEIGHT = 640, 660, 80
 _RADIUS = 34.0  # of a tile, until the hive outgrows the picture
 _TURN = complex(0.5, math.sqrt(3) / 2)  # by 60°, clockwise on the page
+_BOTH_SURROUNDED = "Both queens were surrounded at once."
 _INSECTS = ("Ant", "Hopper", "Beetle", "Spider", "Queen")
 _COLOURS = (  # by side and kind
     ("#0062a0", "#1d7a34", "#7a3fb0", "#a23b1e", "#a87400"),
@@ -173,9 +183,33 @@ _COLOURS = (  # by side and kind
 class HiveRenderer(Renderer):
     """Draws the hive between the two hands. A move is a click on a piece, then on a cell."""
 
-    def render(self, state: State) -> Element:
+    def render(self, state: State) -> list[Element]:
         shapes = [*_draw_hand(state, 1), *_draw_hive(state), *_draw_hand(state, 0)]
-        return svg.canvas(_WIDTH, _HEIGHT, shapes)
+        return [svg.canvas(_WIDTH, _HEIGHT, shapes)]
+
+    def guide(self) -> list[str]:
+        return [
+            f"Get {self.game.kernels.rules[SURROUND]:.0f} pieces of either colour around the other "
+            "queen. Place a piece where it touches only your own, or move one without splitting "
+            "the hive. Your queen must be down by your fourth turn, and nothing moves before it.",
+            "A queen slides one cell, a spider three, and an ant any number. A beetle steps one "
+            "cell and may climb. A grasshopper jumps over a straight line of pieces.",
+        ]
+
+    def ending(self, state: State) -> str:
+        rules, counts = self.game.kernels.rules, [_queen_neighbours(state, side) for side in (0, 1)]
+        lost = [name for name, n in zip(HIVE.sides, counts, strict=True) if n >= rules[SURROUND]]
+        if lost:
+            return f"{lost[0]}'s queen is surrounded." if len(lost) == 1 else _BOTH_SURROUNDED
+        if rules[REPETITION] and state[IS_THIRD]:
+            return "The same position came up three times."
+        text = f"The game reached its limit of {state[PLY]} moves"
+        if not self.game.outcome(state):
+            return f"{text}."
+        return (
+            f"{text}, where the queen with fewer neighbours wins: White's has {counts[0]}, and "
+            f"Black's {counts[1]}."
+        )
 
     def click_targets(self, state: State, move: int) -> tuple[str, ...]:
         if move == PASS:
@@ -186,6 +220,13 @@ class HiveRenderer(Renderer):
 
 
 build_renderer = HiveRenderer
+
+
+def _queen_neighbours(state: State, side: int) -> int:
+    if (queen := int(state[queen_of(side)])) == IN_HAND:
+        return 0
+    occupied = {cell_of(place) for place in state[:PIECES].tolist() if place != IN_HAND}
+    return sum(step(cell_of(queen), direction) in occupied for direction in range(DIRECTIONS))
 
 
 def _hand_target(piece: int) -> str:
@@ -202,7 +243,12 @@ def _draw_hand(state: State, side: int) -> Iterator[Element]:
             yield from _draw_tile(pile[0], centre, _RADIUS, under=[])
             yield svg.text(f"×{len(pile)}", x + 43, y + 14, 14, fill=svg.FAINT)
             outline = _hexagon(centre, _RADIUS)
-            yield svg.click_target(_hand_target(pile[0]), "polygon", points=outline)
+            yield svg.click_target(
+                _hand_target(pile[0]),
+                f"{_PIECE_NAMES[pile[0]]}, in hand",
+                "polygon",
+                points=outline,
+            )
 
 
 def _draw_hive(state: State) -> Iterator[Element]:
@@ -222,7 +268,9 @@ def _draw_hive(state: State) -> Iterator[Element]:
             yield from _draw_tile(stack[-1], centre, radius, stack[:-1])
         else:
             yield svg.element("polygon", points=outline, fill="none", stroke="#d4d4d4")
-        yield svg.click_target(cell, "polygon", points=outline)
+        yield svg.click_target(
+            cell, _cell_name(state, cell) or "the middle", "polygon", points=outline
+        )
 
 
 def _cell_centres(occupied: set[int]) -> dict[int, complex]:

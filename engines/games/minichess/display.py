@@ -126,14 +126,38 @@ _AS_TEXT = "\N{VARIATION SELECTOR-15}"  # or a pawn may come out as an emoji
 class MinichessRenderer(Renderer):
     """Draws the board with White at the bottom. A move is a click on its source, then target."""
 
-    def render(self, state: State) -> Element:
+    def render(self, state: State) -> list[Element]:
         shapes = [each for square in range(SQUARES) for each in _draw_square(state, square)]
         for line in range(WIDTH):
             middle = (line + 0.5) * _SQUARE
             shapes.append(svg.text(WIDTH - line, _MARGIN / 2, middle, 18, fill=svg.FAINT))
             below = WIDTH * _SQUARE + _MARGIN / 2
             shapes.append(svg.text("abcde"[line], _MARGIN + middle, below, 18, fill=svg.FAINT))
-        return svg.canvas(_MARGIN + WIDTH * _SQUARE, _MARGIN + WIDTH * _SQUARE, shapes)
+        return [svg.canvas(_MARGIN + WIDTH * _SQUARE, _MARGIN + WIDTH * _SQUARE, shapes)]
+
+    def guide(self) -> list[str]:
+        goal = "Checkmate" if self.game.kernels.rules[rules.HAS_CHECK] else "Capture"
+        return [
+            f"{goal} the other king. The pieces move as in chess, but with no double step, en "
+            "passant or castling."
+        ]
+
+    def ending(self, state: State) -> str:
+        side, outcome = int(rules.mover(state)), self.game.outcome(state)
+        name, settings = MINICHESS.sides[side], self.game.kernels.rules
+        if not state[rules.KING] & state[side]:
+            return f"{name}'s king was captured."
+        if not self.game.endless().legal_moves(state):
+            return f"{name} is {'checkmated' if outcome else 'stalemated'}."
+        if state[rules.PLY] >= settings[rules.MAX_PLIES]:
+            return f"The game reached its limit of {state[rules.PLY]} moves."
+        if state[rules.QUIET_PLIES] >= rules.MAX_QUIET_PLIES:
+            return f"There were {rules.MAX_QUIET_PLIES} moves with no capture and no pawn move."
+        forgotten = state.copy()  # a repetition is the only draw that needs the history
+        forgotten[rules.QUIET_PLIES] = 0
+        if np.isnan(self.game.outcome(forgotten)):
+            return "The same position came up three times."
+        return "Neither side has enough pieces to checkmate."
 
     def click_targets(self, state: State, move: int) -> tuple[str, ...]:
         return str(rules.source_of(move)), str(rules.target_of(move))
@@ -151,8 +175,13 @@ def _draw_square(state: State, square: int) -> Iterator[Element]:
     rank, file = divmod(square, WIDTH)
     x, y = _MARGIN + file * _SQUARE, (WIDTH - 1 - rank) * _SQUARE
     yield svg.element("rect", x=x, y=y, width=_SQUARE, height=_SQUARE, fill=_SHADES[square % 2])
+    label = _SQUARE_NAMES[square]
     if kind := rules.kind_at(state, square):
-        fill = svg.INK if state[rules.BLACK] >> square & 1 else "#fff"
+        side = state[rules.BLACK] >> square & 1
+        fill = svg.INK if side else "#fff"
+        label += f", {MINICHESS.sides[side]} {_NAMES[kind]}"
         glyph = _GLYPHS[kind] + _AS_TEXT
         yield svg.text(glyph, x + _SQUARE / 2, y + _SQUARE / 2, 80, fill=fill, stroke=svg.INK)
-    yield svg.click_target(square, "rect", x=x + 3, y=y + 3, width=_SQUARE - 6, height=_SQUARE - 6)
+    yield svg.click_target(
+        square, label, "rect", x=x + 3, y=y + 3, width=_SQUARE - 6, height=_SQUARE - 6
+    )

@@ -14,6 +14,7 @@ from engines.games.voronoi import VORONOI
 from engines.games.voronoi.rules import (
     GAME_LENGTH,
     KOMI,
+    ONE_ROUND,
     SCALE,
     SITE_COUNT,
     compute_score,
@@ -77,14 +78,14 @@ def _without_inner_spaces(text: str) -> str:
 
 # The position as SVG.
 
-_SIZE, _CAPTION = 560, 36
+_SIZE = 560
 _SITES, _CELLS = ("#c43c00", "#0072b2"), ("#f6c9b3", "#bcdcf0")  # by side
 
 
 class VoronoiRenderer(Renderer):
     """Draws the diagram with its origin at the top left. A move is a click in the square."""
 
-    def render(self, state: State) -> Element:
+    def render(self, state: State) -> list[Element]:
         square = {"x": 0, "y": 0, "width": _SIZE, "height": _SIZE}
         cells, sites = [svg.element("rect", fill=svg.PAPER, stroke=svg.INK, **square)], []
         for site in range(state[SITE_COUNT]):
@@ -92,18 +93,41 @@ class VoronoiRenderer(Renderer):
             outline = svg.polygon_points(_SIZE * corners_of(state, site))
             x, y = (_SIZE * each / SCALE for each in unpack(point_of(state, site)))
             cells.append(svg.element("polygon", points=outline, fill=_CELLS[side], stroke=svg.INK))
-            sites.append(svg.element("circle", cx=x, cy=y, r=11, fill=_SITES[side]))
-            sites.append(svg.text(site + 1, x, y, 12, fill=svg.PAPER))
-        caption = svg.text(self._caption(state), _SIZE / 2, _SIZE + _CAPTION / 2, 15)
-        shapes = [*cells, *sites, caption, svg.click_target(ANYWHERE, "rect", **square)]
-        return svg.canvas(_SIZE, _SIZE + _CAPTION, shapes)
+            sites.append(svg.element("circle", cx=x, cy=y, r=14, fill=_SITES[side]))
+            sites.append(svg.text(site + 1, x, y, 18, fill=svg.PAPER))
+        if not state[SITE_COUNT]:
+            invitation = "Red's first site may go anywhere in this square."
+            sites.append(svg.text(invitation, _SIZE / 2, _SIZE / 2, 20, fill=svg.FAINT))
+        target = svg.click_target(ANYWHERE, "the square", "rect", **square)
+        return [svg.canvas(_SIZE, _SIZE, [*cells, *sites, target])]
 
-    def _caption(self, state: State) -> str:
-        komi, length = self.game.kernels.rules[[KOMI, GAME_LENGTH]]
-        red, needed = (1 + compute_score(state)) / 2, (1 + komi) / 2
-        left = int(length) - state[SITE_COUNT]
-        held = f"has {red:.1%}, and " if state[SITE_COUNT] else ""
-        return f"Red {held}needs over {needed:.1%}. Sites to come: {left}."
+    def guide(self) -> list[str]:
+        rules = self.game.kernels.rules
+        order = "Red puts all its sites first" if rules[ONE_ROUND] else "The sides take turns"
+        return [
+            "Each point of the square belongs to the side whose site is nearest. After "
+            f"{rules[GAME_LENGTH]:.0f} sites, Red wins with over {self._needed:.1%} of the area, "
+            "and Blue wins if Red has less.",
+            f"{order}. Click where yours should go, or type a point such as 0.25,0.6: across, "
+            "then down.",
+        ]
+
+    def commentary(self, state: State) -> list[str]:
+        if not (left := int(self.game.kernels.rules[GAME_LENGTH]) - state[SITE_COUNT]):
+            return []
+        held = f"{self._score(state)} " if state[SITE_COUNT] else ""
+        return [f"{held}Sites to come: {left}."]
+
+    def ending(self, state: State) -> str:
+        return f"{self._score(state)} Red needed over {self._needed:.1%}."
+
+    @property
+    def _needed(self) -> float:
+        return float(1 + self.game.kernels.rules[KOMI]) / 2
+
+    def _score(self, state: State) -> str:
+        red = (1 + compute_score(state)) / 2
+        return f"Red has {red:.2%} of the area, and Blue {1 - red:.2%}."
 
 
 build_renderer = VoronoiRenderer

@@ -1,162 +1,258 @@
 // Keeps a game's record, and asks the server for everything else.
+//
+// Whatever the user does changes `state` at once. `refresh` then brings the page up to that state,
+// and only another refresh stops it, so no request can undo the effect of another.
 
+import { load, save } from "./address.js";
 import { element, light, show } from "./board.js";
 
-const PAUSE_MS = 400;  // between moves that are only watched
+const WATCHING_MS = 400;  // between moves that are only watched
 const $ = (id) => document.getElementById(id);
 const setup = await (await fetch("setup")).json();
-const signed = (value) => (value < 0 ? "−" : "+") + Math.abs(value).toFixed(2);
 
-let game, seed = setup.seed;
-let record = [];  // of {move, name, side, analysis}, where only an agent's move has an analysis
-let shown = 0;  // how many of those moves the board has had
-let current = new AbortController();
+let state;  // as address.js describes it
+let position = null;  // the latest that the server gave for this game
+let [isPaused, isReplaying] = [false, false];
+let beforeMove = null;  // the state to return to if the server refuses a person's move
+let refreshing = new AbortController();
+const setAside = {};  // the state in which each other game was left
+const analyses = new Map();  // of agents' moves, by `keyOf`
 
-const playerOf = (side) => $(`player-${side}`).value.trim().replace(/^you$/i, "");
-const sideName = (side) => setup.games[game].sides[side];
+const sideName = (side) => setup.games[state.game].sides[side];
+const keyOf = (moves) => JSON.stringify([state.game, state.seed, moves]);
+const isWatched = () => state.players.every(Boolean);
 
-// Whatever the user does ends what was under way, a search on the server included.
-async function act(action) {
-  current.abort();
-  const { signal } = (current = new AbortController());
-  $("error").textContent = "";
-  document.body.ariaBusy = "true";
-  try {
-    await action(signal);
-  } catch (error) {
-    if (signal.aborted) return;
-    $("error").textContent = error instanceof TypeError ? "The server has stopped." : error.message;
-  }
-  if (!signal.aborted) document.body.ariaBusy = "false";
+function change(changes, options) {
+  const isOtherGame = ["game", "seed"].some((key) => key in changes && changes[key] !== state?.[key]);
+  if (isOtherGame) [position, isPaused, isReplaying] = [null, false, false];
+  state = { ...state, ...changes };
+  save(state, options);
+  refresh();
 }
 
-async function ask(route, signal, played, more = {}) {
-  const body = JSON.stringify({ game, seed, moves: played.map(({ move }) => move), ...more });
-  const response = await fetch(route, { method: "POST", body, signal });
+function goTo(ply) {
+  isReplaying = false;
+  change({ ply: Math.max(0, Math.min(ply, state.moves.length)) });
+}
+
+// A move that leaves the record begins a new entry of the browser's history, so Back has the old line.
+function play(move) {
+  const { moves, ply } = (beforeMove = state);
+  if (move === moves[ply]) goTo(nextOwnTurn());
+  else change({ moves: [...moves.slice(0, ply), move], ply: ply + 1 }, { isNewEntry: ply < moves.length });
+}
+
+function ownTurns() {
+  const record = position?.record.slice(0, state.moves.length) ?? [];
+  return record.flatMap(({ side }, ply) => (state.players[side] ? [] : [ply]));
+}
+const lastOwnTurn = () => ownTurns().findLast((ply) => ply < state.ply);
+const nextOwnTurn = () => ownTurns().find((ply) => ply > state.ply) ?? state.moves.length;
+
+async function ask(route, signal, more = {}) {
+  const { game, seed, moves } = state;
+  const response = await fetch(route, { method: "POST", body: JSON.stringify({ game, seed, moves, ...more }), signal });
   const answer = await response.json().catch(() => ({ error: "The server failed; see its terminal." }));
   signal.throwIfAborted();
   if (!response.ok) throw new Error(answer.error);
   return answer;
 }
 
-async function pause(signal) {
-  await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
+async function wait(signal) {
+  await new Promise((resolve) => setTimeout(resolve, WATCHING_MS));
   signal.throwIfAborted();
 }
 
-// Shows the record up to a move. At its end, agents play on until a person is to move.
-async function goTo(ply, signal) {
-  for (;;) {
-    const position = await ask("position", signal, record.slice(0, ply));
-    draw(position, ply);
-    const agent = playerOf(position.side);
-    if (ply < record.length || position.outcome !== null || !agent) return;
-    const paused = playerOf(1 - position.side) && pause(signal);
-    const [analysis] = await Promise.all([ask("analysis", signal, record, { agent }), paused]);
-    const { side } = position;
-    ply = record.push({ ...analysis, side, analysis: { ...analysis, side } });
+// Runs `work`, and shows any error under a `heading`. Its end leaves the page at rest.
+async function busyWith(signal, work, heading) {
+  document.body.ariaBusy = "true";
+  try {
+    await work();
+  } catch (error) {
+    if (signal.aborted) return;
+    $("error").textContent = error instanceof TypeError ? "The server has stopped." : error.message;
+    if (heading) $("status").textContent = error.heading ?? heading;
+  }
+  if (!signal.aborted) document.body.ariaBusy = "false";
+}
+
+function refresh() {
+  refreshing.abort();  // which also ends a search on the server
+  const { signal } = (refreshing = new AbortController());
+  drawWaiting();
+  const work = async () => {
+    await Promise.all([loadPosition(signal), ...[0, 1].map((side) => checkPlayer(side, signal))]);
+    await goOn(signal);
+  };
+  busyWith(signal, work, "The game cannot go on");
+}
+
+async function checkPlayer(side, signal) {
+  try {
+    if (state.players[side]) await ask("player", signal, { agent: state.players[side], moves: [] });
+  } catch (error) {
+    throw error instanceof TypeError ? error : Object.assign(error, { heading: `${sideName(side)} needs another player` });
   }
 }
 
-function draw(position, ply) {
-  const { side, outcome } = position;
-  const play = (move) => act(async (signal) => {
-    const before = record.slice(0, ply);
-    const { last } = await ask("position", signal, [...before, { move }]);
-    record = [...before, { ...last, side }];
-    await goTo(record.length, signal);
+async function loadPosition(signal) {
+  const found = await ask("position", signal, { ply: state.ply });
+  const moves = found.record.map(({ move }) => move);
+  state = { ...state, moves, ply: Math.min(state.ply, moves.length) };
+  if (found.refusal && beforeMove) save((state = beforeMove));
+  else position = { ...found, last: found.record[state.ply - 1] };
+  beforeMove = null;
+  draw();
+  if (found.refusal) $("error").textContent = found.refusal;
+}
+
+// Shows the next move of a replay, or at the record's end has an agent move.
+async function goOn(signal) {
+  const { moves, ply, players, game } = state;
+  if (ply === moves.length) isReplaying = false;
+  if (isPaused) return;
+  if (isReplaying) return wait(signal).then(() => change({ ply: ply + 1 }));
+  if (ply < moves.length || position.outcome !== null || !players[position.side]) return;
+  $("status").textContent = `${sideName(position.side)} is thinking…`;
+  const isOpening = isWatched() && ply < setup.games[game].opening;
+  const agent = isOpening ? "random" : players[position.side];
+  const [analysis] = await Promise.all([ask("analysis", signal, { agent }), isWatched() && wait(signal)]);
+  analyses.set(keyOf([...moves, analysis.move]), isOpening ? { ...analysis, agent: "The random opening" } : analysis);
+  change({ moves: [...moves, analysis.move], ply: ply + 1 });
+}
+
+function hint() {
+  const { signal } = refreshing;
+  const agent = state.players[1 - position.side] || setup.games[state.game].agents[0];
+  $("hint").disabled = true;
+  busyWith(signal, async () => {
+    const analysis = await ask("analysis", signal, { agent, moves: state.moves.slice(0, state.ply) });
+    drawAnalysis(analysis, "would play");
+    light(analysis, "shown");
+  }).finally(() => signal.aborted || ($("hint").disabled = false));
+}
+
+// Draws all that follows from `state` alone, and takes no move until its position has come.
+function drawWaiting() {
+  const { sides, rules, agents } = setup.games[($("game").value = state.game)];
+  sides.forEach((name, side) => {
+    $(`side-${side}`).textContent = name;
+    if ($(`player-${side}`) !== document.activeElement) $(`player-${side}`).value = state.players[side];
   });
-  shown = ply;
-  show(position, outcome === null && !playerOf(side) && play);
-  $("status").textContent = status(position, ply === record.length);
-  $("hint").disabled = outcome !== null || Boolean(playerOf(side));
-  $("hint").onclick = () => act((signal) => hint(side, signal));
-  $("undo").disabled = lastOwnMove() < 0;
+  if ($("agents").dataset.game !== state.game) $("agents").replaceChildren(...["you", ...agents].map((x) => element("option", x)));
+  $("agents").dataset.game = state.game;
+  const set = Object.entries(rules).map((rule) => rule.join(" = ")).join(", ");
+  $("rules").textContent = set && `Rules: ${set}`;
+  $("error").textContent = "";
+  $("hint").disabled = $("send").disabled = true;
+  show(position ?? { drawings: [] });
+  drawControls();
+  if (position) return;
+  $("status").textContent = "Loading… A game is compiled on first use.";
+  ["notes", "guide", "moves"].forEach((id) => $(id).replaceChildren());
+  drawAnalysis();
+}
+
+function draw() {
+  const { side, outcome, notes, guide, legal } = position;
+  const isOwnTurn = outcome === null && !state.players[side];
+  show(position, isOwnTurn && play);
+  if (!$("error").textContent) $("status").textContent = outcome === null ? `${sideName(side)} to move` : result(outcome);
+  const goal = guide.slice(0, state.moves.length < 2 ? 1 : 0);  // at the start, it stands by the board
+  $("notes").replaceChildren(...[...goal, ...notes].map((note) => element("p", note)));
+  $("guide").replaceChildren(...guide.slice(goal.length).map((paragraph) => element("p", paragraph)));
+  $("legal").replaceChildren(...legal.slice(0, 300).map(({ move, name }) => element("option", name, { value: move })));
+  $("hint").disabled = $("send").disabled = !isOwnTurn;
+  drawControls();
+  drawRecord();
+  drawAnalysis(analyses.get(keyOf(state.moves.slice(0, state.ply))), "played");
+}
+
+const result = (outcome) => (outcome ? `${sideName(outcome > 0 ? 0 : 1)} wins` : "Draw");
+
+function drawControls() {
+  const { moves, ply } = state;
+  $("undo").disabled = lastOwnTurn() === undefined;
+  $("redo").disabled = $("forward").disabled = ply === moves.length;
   $("back").disabled = ply === 0;
-  $("forward").disabled = ply === record.length;
-  $("replay").disabled = record.length === 0;
-  Object.assign($("ply"), { max: record.length, value: ply });
-  $("moves").replaceChildren(...record.map(({ name }, n) => element("li", name, {
-    ariaCurrent: n + 1 === ply ? "step" : null,
-    onclick: () => act((signal) => goTo(n + 1, signal)),
-  })));
-  if (ply === record.length) $("moves").scrollTop = $("moves").scrollHeight;
-  drawAnalysis(record[ply - 1]?.analysis, "Before its move, ");
+  $("replay").disabled = moves.length === 0;
+  $("pause").disabled = !(isPaused || isReplaying || isWatched());
+  $("pause").textContent = isPaused ? "Go on" : "Pause";
+  Object.assign($("ply"), { max: moves.length, value: ply });
 }
 
-function status({ side, outcome }, isLatest) {
-  if (outcome !== null) return outcome ? `${sideName(outcome > 0 ? 0 : 1)} wins` : "Draw";
-  return `${sideName(side)} ${playerOf(side) && isLatest ? "is thinking…" : "to move"}`;
+// A move's element is kept for as long as the move is, or a click that had begun on it would be lost.
+function drawRecord() {
+  const [list, { record }] = [$("moves"), position];
+  const kept = [...list.children].findIndex((item, n) => item.textContent !== record[n]?.name);
+  if (kept >= 0) [...list.children].slice(kept).forEach((item) => item.remove());
+  for (let n = list.children.length; n < record.length; n++) {
+    const button = element("button", record[n].name, { tabIndex: -1, onclick: () => goTo(n + 1) });
+    button.dataset.number = n + 1;
+    const item = list.appendChild(element("li", ""));
+    item.dataset.side = record[n].side;
+    item.append(button);
+  }
+  [...list.children].forEach((item, n) => (item.ariaCurrent = n + 1 === state.ply ? "step" : null));
+  if (state.ply === record.length && !list.matches(":hover")) list.scrollTop = list.scrollHeight;
 }
 
-function drawAnalysis(analysis, preface) {
-  $("analysis").hidden = !analysis;
-  if (!analysis) return;
-  const { analyst, side, top } = analysis;
-  $("value").textContent = `${preface}${analyst} saw ${signed(top[0].value)} for ${sideName(side)}. A win is +1.`;
-  $("top").replaceChildren(...top.map((move) => {
+function drawAnalysis(analysis, verb) {
+  const signed = (value) => (value === null ? "too few visits" : (value < 0 ? "−" : "+") + Math.abs(value).toFixed(2));
+  $("verdict").textContent = analysis ? `${analysis.agent} ${verb} ${analysis.name} for ${sideName(analysis.side)}.` : "";
+  $("analysis").hidden = !analysis?.top.length;
+  $("top").replaceChildren(...(analysis?.top ?? []).map((move) => {
     const row = element("tr", "", { onmouseenter: () => (row.onmouseleave = light(move, "shown")) });
-    const cells = [move.name, `${Math.round(100 * move.share)}%`, signed(move.value)];
-    row.append(...cells.map((text) => element("td", text)));
+    row.append(...[move.name, move.visits, signed(move.value)].map((text) => element("td", text)));
     return row;
   }));
 }
 
-async function hint(side, signal) {
-  const agent = playerOf(1 - side) || setup.games[game].agents[0];
-  const analysis = await ask("analysis", signal, record.slice(0, shown), { agent });
-  drawAnalysis({ ...analysis, side }, "Here, ");
-  $("top").firstChild.onmouseenter();
+function newGame(game, players = []) {
+  const chosen = players.length === 2 ? players : ["", players[0] ?? setup.games[game].agents[0]];
+  return { game, seed: setup.seed, players: chosen, moves: [], ply: 0 };
 }
 
-const lastOwnMove = () => record.slice(0, shown).findLastIndex(({ side }) => !playerOf(side));
-
-function undo(signal) {
-  record = record.slice(0, lastOwnMove());
-  return goTo(record.length, signal);
-}
-
-async function replay(signal) {
-  for (let ply = 0; ply < record.length; ply++) {
-    await goTo(ply, signal);
-    await pause(signal);
+function openAddress() {
+  const found = load();
+  if (!found) return change(newGame(setup.game, setup.players));
+  if (Object.hasOwn(setup.games, found.game)) {
+    document.activeElement.blur();  // so that a player's box is filled in too
+    return change(found);
   }
-  await goTo(record.length, signal);
-}
-
-function chooseGame(players = []) {
-  const { sides, rules, agents } = setup.games[(game = $("game").value)];
-  const chosen = players.length === 2 ? players : ["", players[0] ?? agents[0]];
-  sides.forEach((name, side) => {
-    $(`side-${side}`).textContent = name;
-    $(`player-${side}`).value = chosen[side];
-  });
-  $("agents").replaceChildren(...["you", ...agents].map((agent) => element("option", agent)));
-  const set = Object.entries(rules).map((rule) => rule.join(" = ")).join(", ");
-  $("rules").textContent = set && `Rules: ${set}`;
-  newGame();
-}
-
-function newGame() {
-  record = [];
-  $("board").replaceChildren();
-  $("choices").replaceChildren();
-  $("status").textContent = "Loading… A game is compiled on first use.";
-  act((signal) => goTo(0, signal));
+  change(newGame(setup.game, setup.players), { isNewEntry: true });
+  $("error").textContent = `This server has no game ${found.game}.`;
 }
 
 $("game").append(...Object.keys(setup.games).map((name) => element("option", name, { value: name })));
-$("game").value = setup.game;
-$("game").onchange = () => chooseGame();
-$("setup").onsubmit = (event) => {
-  event.preventDefault();
-  seed += 1;
-  newGame();
+$("game").onchange = ({ target: { value } }) => {
+  setAside[state.game] = state;
+  change(setAside[value] ?? newGame(value), { isNewEntry: true });
 };
-for (const side of [0, 1]) $(`player-${side}`).onchange = () => act((signal) => goTo(shown, signal));
-$("undo").onclick = () => act(undo);
-$("replay").onclick = () => act(replay);
-$("back").onclick = () => act((signal) => goTo(Math.max(0, shown - 1), signal));
-$("forward").onclick = () => act((signal) => goTo(Math.min(record.length, shown + 1), signal));
-$("ply").oninput = () => act((signal) => goTo($("ply").valueAsNumber, signal));
-chooseGame(setup.players);
+$("new").onclick = () => change({ seed: state.seed + 1, moves: [], ply: 0 }, { isNewEntry: true });
+for (const side of [0, 1]) {
+  const box = $(`player-${side}`);
+  box.onchange = () => change({ players: state.players.with(side, box.value.trim().replace(/^you$/i, "")) });
+}
+$("typing").onsubmit = (event) => {
+  event.preventDefault();
+  const text = $("typed").value.trim();
+  if (text) play(position.legal.find(({ name }) => name === text)?.move ?? text);
+  $("typed").value = "";
+};
+$("undo").onclick = () => goTo(lastOwnTurn());
+$("redo").onclick = () => goTo(nextOwnTurn());
+$("hint").onclick = hint;
+$("replay").onclick = () => {
+  [isReplaying, isPaused] = [true, false];
+  change({ ply: 0 });
+};
+$("pause").onclick = () => {
+  isPaused = !isPaused;
+  refresh();
+};
+$("back").onclick = () => goTo(state.ply - 1);
+$("forward").onclick = () => goTo(state.ply + 1);
+$("ply").oninput = () => goTo($("ply").valueAsNumber);
+window.onpopstate = openAddress;
+openAddress();

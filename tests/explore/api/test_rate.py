@@ -103,7 +103,7 @@ def test_the_pages_command_and_file_make_the_same_study(load, tmp_path):
     space = load(TINY_SPACE, {"name": '"it\'s $HOME"', "depth": "[3, 5]", "budget": "7s"})
     run(space, db=(db := tmp_path / "s.db"), out=tmp_path, max_trials=0, report=False)
     page = tmp_path / report(db=db, out=tmp_path)["report"]
-    line = html.unescape(re.search("<code>(.*?)</code>", page.read_text())[1])
+    line = html.unescape(re.search("<code>(python .*?)</code>", page.read_text())[1])
     assert load_space(page.with_name("space.yaml")).text == TINY_SPACE
     command(*shlex.split(line)[3:], "--max-trials", 0, cwd=page.parent)
     ours, theirs = (

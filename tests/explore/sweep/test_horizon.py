@@ -8,10 +8,10 @@ from tests.explore.sweep.test_finals import run, stop_in_the_finals
 from tests.helpers import TINY_SPACE, table
 
 # It takes four quick steps for each second of its budget. `late` starts behind, and leads after 28.
+pytestmark = pytest.mark.slow
+
 TRAINER = """\
 import json, math, random, sys, time
-
-pytestmark = pytest.mark.slow
 kind, seed, steps = sys.argv[1], int(sys.argv[2]), round(4 * float(sys.argv[3]))
 rng, slope = random.Random(seed), {"late": 0.8, "early": 0.15, "slow": 0.1}[kind]
 for step in range(1, steps + 1):

@@ -1,0 +1,17 @@
+// Keeps a game in the page's address, so that it outlasts a reload and can be sent or gone back to.
+// A game is {game, seed, players, moves, ply}: a person's player is "", and `ply` moves are shown.
+
+export function save({ game, seed, players, moves, ply }, { isNewEntry = false } = {}) {
+  const lists = [...players.map((player) => ["player", player]), ...moves.map((move) => ["m", move])];
+  const address = `#${new URLSearchParams([["game", game], ["seed", seed], ["ply", ply], ...lists])}`;
+  history[isNewEntry ? "pushState" : "replaceState"](null, "", address);
+}
+
+// Returns null if the address has no game.
+export function load() {
+  const fields = new URLSearchParams(location.hash.slice(1));
+  const whole = (name, otherwise) => (/^\d{1,15}$/.test(fields.get(name)) ? Number(fields.get(name)) : otherwise);
+  const [moves, [first = "", second = ""]] = [fields.getAll("m"), fields.getAll("player")];
+  const ply = Math.min(whole("ply", Infinity), moves.length);
+  return fields.has("game") ? { game: fields.get("game"), seed: whole("seed", 0), players: [first, second], moves, ply } : null;
+}
