@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/python -m pytest
 PARALLEL := -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: run test test-all lint faults slurm bench slides heads install docs
+.PHONY: run test test-all lint faults slurm hosts bench slides heads install docs
 
 run: $(INSTALLED)  ## five minutes of the Hive sweep, with finals; run it again to go on
 	$(BIN)/python -m explore run spaces/hive.yaml --max-time 270s
@@ -28,6 +28,9 @@ faults: $(INSTALLED)  ## kills workers and drivers at 300 random moments, half o
 
 slurm: $(INSTALLED)  ## runs the Slurm tests on a real one; needs root, and Debian's slurm-wlm
 	OMP_NUM_THREADS=1 .ci/with-slurm $(BIN)/python -m pytest tests/explore/cluster/test_slurm.py
+
+hosts: $(INSTALLED)  ## a sweep and one trial over network namespaces, with faults; needs root
+	unshare --net env AZ_EXPLORE_TEST_HOSTS=1 $(PYTEST) tests/explore/cluster/test_hosts.py
 
 bench: $(INSTALLED)  ## on an idle machine; ONLY="playouts gumbel" picks some
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bench]'

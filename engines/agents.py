@@ -16,11 +16,12 @@ from engines import baselines
 from engines.alphazero import TRAINING_SETTINGS, process_count, workload
 from engines.baselines import ALPHAZERO, PLAYER, BackendSettings, RolloutSettings
 from engines.command import BUDGET_SECONDS, WORK_PER_TRIAL, Program
-from engines.events import Emit, Phase
+from engines.events import Emit, Phase, Receive
 from engines.games import spec_of
 from engines.games.external import RULES
 from engines.games.spec import GameSpec, GridShape
 from engines.jobs import (
+    ActorJob,
     Budget,
     CommandJob,
     EvaluationJob,
@@ -396,8 +397,10 @@ def is_cpu_bound(job: TrialSpec) -> bool:
     return not (job.budget.seconds or isinstance(job, CommandJob)) and cores_for(job) == 1
 
 
-def execute_job(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
+def execute_job(job: Job, stopwatch: Stopwatch, emit: Emit, receive: Receive | None = None) -> None:
     """Does any `job` in this process. `stopwatch` emits its spans, and `emit` its other events.
+
+    Only a trial that spans workers, and its actors, need to `receive` messages.
 
     Raises:
         DeadlineReached: The job paused with a snapshot, because its worker's time is nearly up.
@@ -414,5 +417,14 @@ def execute_job(job: Job, stopwatch: Stopwatch, emit: Emit) -> None:
         run_evaluation_job(job, stopwatch, emit)
     elif isinstance(job, ProbeJob):
         AGENTS[job.agent].probe(job, stopwatch, emit)
+    elif isinstance(job, ActorJob):
+        from engines.alphazero.remote import run_actor
+
+        assert receive
+        run_actor(job, stopwatch, emit, receive)
+    elif isinstance(job, TrialJob) and job.has_remote_actors:
+        from engines.alphazero.trial import run_trial
+
+        run_trial(job, stopwatch, emit, receive)
     else:
         AGENTS[job.agent].run_trial(job, stopwatch, emit)

@@ -50,6 +50,7 @@ class PhaseSpan:
     share: float = 1.0  # the fraction of those cores' time that went on this phase
     others: tuple["PhaseSpan", ...] = ()  # the phases that the job's other processes were in
     gpu: str | None = None  # the UUID of the one that the worker holds, which its executor fills in
+    is_auxiliary: bool = False  # whether it runs beside its trial's own worker; the driver says
 
     @property
     def parts(self) -> tuple["PhaseSpan", ...]:
@@ -207,9 +208,37 @@ class JobEnded:
     spoils_worker: bool = False  # the failure may recur in the worker's later jobs, as CUDA's do
 
 
+@dataclass(frozen=True)
+class ActorRequest:
+    """A piece of a trial's self-play, or a match of its gate, for any of its actors to play.
+
+    It holds all that its result depends on, so it may be played twice, and by any worker.
+    """
+
+    key: str  # unique
+    phase: Phase
+    checkpoint: int  # that the work leads to
+    payload: bytes
+
+
+@dataclass(frozen=True)
+class ActorReply:
+    """The result of the ActorRequest with this `key`."""
+
+    key: str
+    payload: bytes | None  # None if no actor can play it, so that the trainer must
+
+
+@dataclass(frozen=True)
+class Dismissal:
+    """Tells an actor that its trial's attempt is over."""
+
+
+Message: TypeAlias = ActorRequest | ActorReply | Dismissal  # from the driver to a running job
+Receive: TypeAlias = Callable[[float], Message | None]  # waits at most so many seconds for one
 ResultEvent: TypeAlias = (
     IterationStats | PhaseTiming | Checkpoint | Snapshot | ProgramOutput | MatchResult
-)
+) | (ActorRequest | ActorReply)
 Event: TypeAlias = PhaseSpan | ResultEvent | JobEnded
 Emit: TypeAlias = Callable[[Event], None]  # sends an event to the driver
 

@@ -168,6 +168,16 @@ class TrialJob(_ResumableJob):
     snapshot_seconds: float | None = None  # of training between snapshots; None lets it choose
     keeps_last_state: bool = False  # whether a snapshot comes just before the last checkpoint
     num_workers: int = 1  # that send their snapshots to the same driver
+    has_remote_actors: bool = False  # whether its actors are ActorJobs, and not its own processes
+
+    def as_actor(self) -> "ActorJob":
+        """Returns a job for one of this trial's actors."""
+        return ActorJob(**self._spec_fields())
+
+
+@dataclass(frozen=True)
+class ActorJob(TrialSpec):
+    """A job that answers a trial's ActorRequests, until it is dismissed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -211,7 +221,7 @@ class MatchJob:
 
 
 RunJob: TypeAlias = TrialJob | CommandJob  # what a space makes of one of its runs
-Job: TypeAlias = TrialJob | CommandJob | ProbeJob | EvaluationJob | MatchJob
+Job: TypeAlias = TrialJob | ActorJob | CommandJob | ProbeJob | EvaluationJob | MatchJob
 
 
 @dataclass

@@ -53,6 +53,7 @@ class WorkerUsage(NamedTuple):
     node_share: float  # that the worker's job holds
     time_share: float = 1.0  # of the time from start to end, which went on this account
     gpus: tuple[str, ...] = ()  # the UUIDs of those that the worker holds
+    is_auxiliary: bool = False  # it runs beside its trial's own worker, which has the wall time
 
 
 @dataclass
@@ -73,7 +74,7 @@ class Reservation:
 class AccountCost:
     """The cost of one account. The field names, but for `joules`, are columns of the ledger."""
 
-    wall_seconds: float = 0.0  # summed over workers
+    wall_seconds: float = 0.0  # summed over workers, but for auxiliary ones
     cpu_seconds: float = 0.0
     node_seconds: float = 0.0
     work: int = 0
@@ -117,6 +118,7 @@ class _Interval:
     used: _Costs = field(default_factory=lambda: defaultdict(AccountCost))
     # By a GPU's device, the seconds for which each account held it.
     held: dict[str, dict[Account, float]] = field(default_factory=lambda: defaultdict(dict))
+    worker_seconds: float = 0.0  # of all workers, auxiliary ones included
 
     @property
     def seconds(self) -> float:
@@ -127,7 +129,8 @@ class _Interval:
 
     def add(self, usage: WorkerUsage) -> None:
         cost, seconds = self.used[usage.account], usage.time_share * (usage.end - usage.start)
-        cost.wall_seconds += seconds
+        self.worker_seconds += seconds
+        cost.wall_seconds += 0 if usage.is_auxiliary else seconds
         cost.node_seconds += usage.node_share * seconds
         cost.cpu_seconds += usage.cpu_seconds
         cost.work += usage.work
@@ -232,8 +235,8 @@ class CostAttributor:
             seconds = reservation.overlap_seconds(before.time, after.time)
             idle.wall_seconds += reservation.workers * seconds
             idle.node_seconds += reservation.node_share * seconds
+        idle.wall_seconds = max(0.0, idle.wall_seconds - interval.worker_seconds)
         for usage in interval.used.values():
-            idle.wall_seconds = max(0.0, idle.wall_seconds - usage.wall_seconds)
             idle.node_seconds = max(0.0, idle.node_seconds - usage.node_seconds)
         driver_cpu_seconds = after.driver_cpu_seconds - before.driver_cpu_seconds
         idle.cpu_seconds = driver_cpu_seconds + unreported_load * idle.wall_seconds

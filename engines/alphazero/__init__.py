@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 from engines.settings import NONZERO, Values, setting, settings_from
 
+ACTORS = "actors"
 INIT_FROM, NO_CHECKPOINT = "init_from", "none"  # a parameter, and its value for random weights
 
 

@@ -17,13 +17,24 @@ import numpy as np
 from numpy.random import Generator
 
 from engines.alphazero import process_count
+from engines.alphazero.actors import Launcher
+from engines.alphazero.children import ChildLauncher
 from engines.alphazero.pipeline import PipelineTrainer
+from engines.alphazero.remote import RemoteLauncher
 from engines.alphazero.snapshots import Snapshotter, StateDict
 from engines.alphazero.trainer import SequentialTrainer, Trainer, model_for
 from engines.alphazero.workload import unit_prices
 from engines.arena import EvaluationSuite
 from engines.arrays import Moves, States
-from engines.events import Checkpoint, CheckpointReading, DeadlineReached, Emit, Phase, SideResult
+from engines.events import (
+    Checkpoint,
+    CheckpointReading,
+    DeadlineReached,
+    Emit,
+    Phase,
+    Receive,
+    SideResult,
+)
 from engines.games import spec_of
 from engines.games.game import Game
 from engines.games.spec import GameSpec
@@ -41,9 +52,17 @@ _STATES_KEPT = 8  # from each batch of evaluation games, for the network's readi
 
 
 @without_subnormals()
-def run_trial(job: TrialJob, stopwatch: Stopwatch, emit: Emit) -> None:
-    """Trains until the budget is spent or the job pauses, and passes its events to `emit`."""
-    trial = _Trial(job, stopwatch, emit)
+def run_trial(
+    job: TrialJob, stopwatch: Stopwatch, emit: Emit, receive: Receive | None = None
+) -> None:
+    """Trains until the budget is spent or the job pauses, and passes its events to `emit`.
+
+    With `receive`, which gives their replies, its actors are on other workers.
+    """
+    launcher: Launcher = ChildLauncher(job.game, job.parameters, stopwatch)
+    if receive:
+        launcher = RemoteLauncher(job, stopwatch, emit, receive)
+    trial = _Trial(job, stopwatch, emit, launcher)
     with contextlib.closing(trial.trainer):
         trial.run()
 
@@ -53,14 +72,14 @@ class _BudgetSpent(Exception):
 
 
 class _Trial:
-    def __init__(self, job: TrialJob, stopwatch: Stopwatch, emit: Emit) -> None:
+    def __init__(self, job: TrialJob, stopwatch: Stopwatch, emit: Emit, launcher: Launcher) -> None:
         self._job, self._stopwatch, self._emit = job, stopwatch, emit
         self._spec = spec_of(job.game)
         stopwatch.checkpoint = job.snapshot.resume_point.checkpoint if job.snapshot else 0
         self._deadline = time.monotonic() + job.deadline_seconds
         make_trainer: Callable[..., Trainer] = partial(SequentialTrainer, self._spec)
         if process_count(job.parameters) > 1:
-            make_trainer = partial(PipelineTrainer, job.game, stopwatch=stopwatch)
+            make_trainer = partial(PipelineTrainer, self._spec, launcher=launcher)
         self.trainer = make_trainer(
             job.parameters, seed=job.seed, enter=stopwatch.enter, on_progress=self._on_progress
         )

@@ -84,6 +84,12 @@ def alphazero_loads(job: TrialSpec) -> list[PhaseLoad]:
     return list(_in_pipeline(job, loads)) if process_count(job.parameters) > 1 else loads
 
 
+def stage_seconds(job: TrialSpec) -> dict[str, float]:
+    """Returns the reference core's seconds for each stage of a pipeline, for the same training."""
+    loads = _SequentialWork(job).loads()
+    return {load.phase: load.reference_seconds for load in loads if load.is_budgeted}
+
+
 def unit_prices(job: TrialSpec) -> dict[str, float]:
     """Returns what a `reference_time` charges for a unit of work in each phase that it counts.
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from engines.agents import agent_of
+from explore.actor_scaling import actor_scaling
 from explore.estimator import RuntimeEstimator
 from explore.space.profiles import load_node_profile
 from explore.space.space import Run, Space
@@ -58,6 +59,9 @@ def plan(
         - `workers`, `worker_cores`, `usable_cores` and `memory_bytes`: what the estimate assumes.
         - `assumed_gpus`: a node's GPUs, if the trials would use some and this machine has none.
         - `finished`: the runs that are done. `conflict`: why the study could not be resumed.
+        - `pipeline`: for a space of one design or with actors, `useful_actors`, and for each of
+          some `options` the `actors`, and the `wall_seconds`, `node_hours` and `energy_mwh` that
+          they take for what one thread trains in an hour. Otherwise it is null.
         - `estimate`: `wall_seconds`, `wall_seconds_left`, `league_seconds`, `node_hours`,
           `node_years`, the mean `trial_train_seconds` and `trial_evaluation_seconds`, and the
           number of `measured_trials` that set the pace. `trial_memory_bytes` is the least that
@@ -103,6 +107,7 @@ def plan(
         "memory_bytes": total_memory(),
         "finished": progress.finished,
         "conflict": progress.conflict,
+        "pipeline": actor_scaling(space, progress.node),
         "estimate": {
             "measured_trials": len(progress.durations),
             "trial_memory_bytes": _largest_memory_bytes(space),

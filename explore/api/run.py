@@ -143,7 +143,8 @@ def run(
             f"{space.grid.continuous_axes[0]} is a continuous range, so {space.strategy} needs a "
             "cap, such as --max-time 1h or --max-trials 100"
         )
-    requirements = WorkerRequirements(space.devices, space.cores, workers)
+    worker_cores = 1 if cluster and space.can_span_hosts else space.cores
+    requirements = WorkerRequirements(space.devices, worker_cores, workers)
     display = ProgressDisplay(quiet=quiet)
     out = Path(out).expanduser()
 

@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from engines.alphazero import INIT_FROM
+from engines.alphazero import ACTORS, INIT_FROM
+from explore.actor_scaling import useful_actors
 from explore.api.report import recommended_trial, stored_space
 from explore.api.run import run
 from explore.errors import InputError
@@ -28,6 +29,7 @@ def train(
     max_time: float | str | None = None,
     node: StrPath | None = None,
     cluster: StrPath | None = None,
+    actors: int | None = None,
     quiet: bool = False,
 ) -> dict[str, Any]:
     """Trains the design that a study recommends, on from the weights of its strongest trial.
@@ -43,7 +45,9 @@ def train(
         out: The report and the weights go to a folder in this one, named for the new study.
         max_time: A cap on this call's work, in seconds or as in `5m`.
         node: A node profile.
-        cluster: A cluster profile, to run the worker on Dask.
+        cluster: A cluster profile, to train on Dask.
+        actors: The processes that play while another trains. By default those of the design, or if
+            it has none and there is a `cluster`, as many as `plan` expects to pay.
         quiet: Whether to hide the progress.
 
     Returns:
@@ -66,6 +70,10 @@ def train(
         overrides[INIT_FROM] = json.dumps(origin, ensure_ascii=False)
     text = recipe_text(space, trial.run.design, path.parent)
     longer = parse_space(text, path, overrides, space.tables)
+    if actors is None and cluster and longer.cores == 1 and ACTORS in longer.declarations:
+        actors = useful_actors(longer)
+    if actors is not None:
+        longer = parse_space(text, path, overrides | {ACTORS: actors}, space.tables)
     earlier = database.studies().get(name)
     if earlier and earlier.conflict(longer, stored_trials(database, earlier)):
         raise InputError(f"study '{name}' has another design or budget; choose a new --name")

@@ -271,6 +271,9 @@ def train(
     max_time: MaxTime = None,
     node: NodeFile = None,
     cluster: ClusterFile = None,
+    actors: Annotated[
+        int | None, _option("--actors", "N", "That play. Default on a cluster: as many as pay.")
+    ] = None,
     db: Db = DEFAULT_DB,
     study: StudyName = None,
     out: Out = DEFAULT_OUT,
@@ -288,6 +291,7 @@ def train(
         out=out,
         max_time=time_left(),
         node=node,
+        actors=actors,
         cluster=cluster,
     )
     _end_run(result, as_json)

@@ -142,6 +142,7 @@ def print_plan(plan: JsonObject) -> None:
             else f"A trial has no training or budget, and plays for {format_duration(testing)}."
         )
         print("All but a time budget is priced at a reference core's speed, until trials have run.")
+    _print_pipeline(plan["pipeline"])
     if ranges := plan["continuous"]:
         print(f"A continuous range is counted by the values shown: {', '.join(ranges)}.")
     if plan["strategy"] != GRID:
@@ -159,6 +160,18 @@ def print_plan(plan: JsonObject) -> None:
         )
     if plan["conflict"]:
         print(f"\n{plan['conflict']}")
+
+
+def _print_pipeline(pipeline: dict[str, Any] | None) -> None:
+    if not pipeline:
+        return
+    print("An hour of one thread's training would take, by an estimate that leaves out messages:")
+    for each in pipeline["options"]:
+        print(
+            f"  actors: {each['actors']:<3} {format_duration(each['wall_seconds']):>9}, "
+            f"{format_number(each['node_hours'])} node-hours, {format_energy(each['energy_mwh'])}"
+        )
+    print(f"More than {pluralize(pipeline['useful_actors'], 'actor')} would only wait.")
 
 
 def _print_axes(axes: JsonObject) -> None:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from engines.events import JobEnded
+from engines.events import JobEnded, Message
 from engines.jobs import Job, RunJob, TrialJob
 from explore.cluster import batch, client, node_manager
 from explore.cluster.accounting import ClusterCostTracker, report_interval_seconds
@@ -184,8 +184,12 @@ class ClusterExecutor:
         manager = self._manager_of.get(worker)
         return bool(manager and worker in manager.workers and manager.is_open)
 
-    def submit(self, worker: int, job: Job) -> None:
+    def submit(self, worker: int, job: Job | Message) -> None:
         manager = self._manager_of[worker]
+        if isinstance(job, Message):
+            if worker in manager.workers:  # else the driver is about to learn of its loss
+                self._connection.send(manager.id, node_manager.SubmitJob(worker, job))
+            return
         if isinstance(job, RunJob):
             job = replace(job, deadline_seconds=manager.deadline - time.monotonic())
         if isinstance(job, TrialJob):

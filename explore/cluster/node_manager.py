@@ -28,7 +28,7 @@ from typing import NamedTuple, TypeAlias
 
 from distributed import Queue, get_client, get_worker
 
-from engines.events import Event, JobEnded, Phase, PhaseSpan
+from engines.events import ActorReply, ActorRequest, Event, JobEnded, Message, Phase, PhaseSpan
 from engines.jobs import Job
 from engines.settings import Value
 from explore.sweep.executor import LocalExecutor, ProcessStats, WorkerLost, with_gpus
@@ -104,10 +104,10 @@ class StartWorker(NamedTuple):
 
 
 class SubmitJob(NamedTuple):
-    """The command to give a job to an idle worker."""
+    """The command to give a job to an idle worker, or a message to a busy one."""
 
     worker: int
-    job: Job
+    job: Job | Message
 
 
 class StopWorker(NamedTuple):
@@ -260,15 +260,15 @@ class _NodeManager:
         self._due_time = 0.0
 
     def _report_until_exit(self) -> None:
-        """Sends regular reports, and an early one when a job ends, since its worker is waiting."""
+        """Sends regular reports, and an early one with any event for which a worker is waiting."""
         readings = 0
         while True:
-            exit_reason, has_job_ended = self._exit_reason, False
+            exit_reason, is_awaited = self._exit_reason, False
             received = self._executor.receive(0 if exit_reason else MIN_POWER_SAMPLE_SECONDS)
             while received:
                 worker, event = received
                 self._unsent[worker].append(event)
-                has_job_ended |= _ends_job(event)
+                is_awaited |= _is_awaited(event)
                 received = self._executor.receive(0)
             if exit_reason or time.monotonic() >= self._due_time:
                 sample, seconds = self._read_meter(), self._config.report_seconds
@@ -277,7 +277,7 @@ class _NodeManager:
                     seconds = 2 * MIN_POWER_SAMPLE_SECONDS
                 self._due_time = time.monotonic() + seconds
                 self._report(sample, exit_reason, is_early=False)
-            elif has_job_ended:
+            elif is_awaited:
                 self._report(None, None, is_early=True)
             if exit_reason:
                 return
@@ -292,10 +292,10 @@ class _NodeManager:
     def _report(
         self, sample: MeterSample | None, exit_reason: str | None, *, is_early: bool
     ) -> None:
-        """Sends the unsent events, but in an early report only of workers whose job has ended."""
+        """Sends the unsent events, but in an early report only of workers with an awaited one."""
         workers = list(self._unsent)
         if is_early:
-            workers = [worker for worker in workers if _ends_job(self._unsent[worker][-1])]
+            workers = [worker for worker in workers if any(map(_is_awaited, self._unsent[worker]))]
         offset = self._config.clock_offset
         with self._numbers_lock:
             numbers = dict(self._driver_numbers)
@@ -356,3 +356,7 @@ def _merged_span(spans: Sequence[PhaseSpan], clock_offset: float) -> PhaseSpan:
 
 def _ends_job(event: WorkerEvent) -> bool:
     return isinstance(event, JobEnded | WorkerLost)
+
+
+def _is_awaited(event: WorkerEvent) -> bool:
+    return isinstance(event, JobEnded | WorkerLost | ActorRequest | ActorReply)

@@ -133,6 +133,11 @@ class Space:
         largest = {name: max(each) for name in self.declarations if (each := self.values_of(name))}
         return max(agent.cores(largest) for agent in self.agent_spec.agents_used(self.values_of))
 
+    @property
+    def can_span_hosts(self) -> bool:
+        """Whether a cluster may put its trials' actors on other workers. A GPU's stay with it."""
+        return self.cores > 1 and not self.program and self.devices == {"cpu"}
+
     def values_of(self, parameter: str) -> list[Value]:
         """Returns every value that a design may have for `parameter`."""
         return self.grid.values_of(parameter, self.declarations)

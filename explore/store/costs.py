@@ -172,9 +172,15 @@ class PhaseUsage(NamedTuple):
     cpu_seconds: float
     joules: float | None  # before PUE
 
+    def plus(self, other: "PhaseUsage") -> "PhaseUsage":
+        """Returns the sum of this and an `other` usage."""
+        joules = None if self.joules is None or other.joules is None else self.joules + other.joules
+        seconds = self.node_seconds + other.node_seconds, self.cpu_seconds + other.cpu_seconds
+        return PhaseUsage(self.work + other.work, *seconds, joules)
+
 
 class AttemptUsage(NamedTuple):
-    """What an attempt did on one meter. A complete trial that was resumed counts as one attempt."""
+    """What an attempt did, on all its hosts. A complete trial that was resumed counts as one."""
 
     run: Run
     meter_id: int
@@ -208,18 +214,24 @@ def stored_usage(
     resumed = {entry.trial for entry in resumed_sums}
     sums = [entry for entry in sums if entry.trial not in resumed] + resumed_sums
 
-    phases: dict[tuple[int, int, int], dict[str, PhaseUsage]] = defaultdict(dict)
+    phases: dict[tuple[int, int], dict[str, PhaseUsage]] = defaultdict(dict)
+    meter_ids: dict[tuple[int, int], int] = {}  # one of each attempt's
     for entry in sums:
         if entry.trial is not None and entry.phase != Phase.STALLED:
-            usage = _phase_usage(1 if entry.phase == Phase.SETUP else entry.work, entry)
-            phases[entry.trial, entry.attempt, entry.meter_id][entry.phase] = usage
+            key, usage = (entry.trial, entry.attempt), _phase_usage(entry.work, entry)
+            meter_ids[key] = entry.meter_id
+            if earlier := phases[key].get(entry.phase):
+                usage = earlier.plus(usage)
+            phases[key][entry.phase] = (
+                usage._replace(work=1) if entry.phase == Phase.SETUP else usage
+            )
     attempts = []
-    for (number, attempt, meter_id), by_phase in phases.items():
+    for (number, attempt), by_phase in phases.items():
         trial, iterations = trials[number], iteration_sums.get((number, attempt))
         is_complete = (trial.state, trial.attempt) == (schema.COMPLETE, attempt)
         record = AttemptUsage(
             run=Run(trial.design, trial.repeat),
-            meter_id=meter_id,
+            meter_id=meter_ids[number, attempt],
             is_complete=is_complete and number not in mixed_trials,
             phases=by_phase,
             iterations=iterations.iterations if iterations else 0,

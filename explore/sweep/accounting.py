@@ -162,7 +162,8 @@ class HostCostTracker:
         """Charges `account` for a `span` of a job that holds `node_share` of the node."""
         used = span.start, span.end, span.cpu_seconds, span.work
         gpus = (span.gpu,) if span.gpu else ()
-        self._attributor.add_usage(WorkerUsage(account, *used, node_share, span.share, gpus))
+        usage = WorkerUsage(account, *used, node_share, span.share, gpus, span.is_auxiliary)
+        self._attributor.add_usage(usage)
 
     def flush(self, reported_until: float) -> None:
         """Writes final costs up to `reported_until`, and provisional costs after it.

@@ -10,11 +10,11 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeAlias
 
-from engines.events import Event, JobEnded, Phase, PhaseSpan, ResultEvent
+from engines.events import Event, JobEnded, Message, Phase, PhaseSpan, ResultEvent
 from engines.jobs import Job
 from explore.errors import InputError, SweepError
 from explore.store.ledger import LedgerWriter
@@ -30,13 +30,14 @@ _EVENT_BATCH_SECONDS = 0.05  # of handling events, before the caps and the meter
 
 _log = logging.getLogger(__name__)
 
-Submit: TypeAlias = Callable[[Job], None]
+Submit: TypeAlias = Callable[[Job | Message], None]  # a job, and then any messages for it
 
 
 class JobHandle(ABC):
     """Receives the events of one running job. The last call is `end`, `lose` or `pause`."""
 
     is_trial = False  # whether the job's costs are a trial's
+    is_auxiliary = False  # whether it runs beside a trial's own job, and so adds no wall time
 
     def account(self, span: PhaseSpan) -> Account:
         """Returns the ledger account that pays for `span`. By default that is overhead."""
@@ -199,7 +200,10 @@ class Driver:
             case PhaseSpan():
                 for part in event.parts:
                     account = handle.account(part) if handle else Account(part.phase.value)
-                    self.cost_tracker.add(worker, account, part)
+                    span = (
+                        replace(part, is_auxiliary=True) if handle and handle.is_auxiliary else part
+                    )
+                    self.cost_tracker.add(worker, account, span)
                 state.reported_until, state.checkpoint = event.end, event.checkpoint
                 state.cores = event.cores
             case JobEnded(failure):

@@ -16,7 +16,7 @@ from typing import NamedTuple, Protocol
 import psutil
 
 from engines.command import USER_PYTHONPATH, USER_TMPDIR
-from engines.events import Event, PhaseSpan
+from engines.events import Event, Message, PhaseSpan
 from engines.jobs import CommandJob, Job
 from engines.settings import Value
 from explore.errors import InputError
@@ -65,8 +65,8 @@ class Executor(Protocol):
     def is_open(self, worker: int) -> bool:
         """Returns whether `worker` takes another job. If not, a `WorkerLost` will follow."""
 
-    def submit(self, worker: int, job: Job) -> None:
-        """Sends `job` to an idle `worker`, without waiting."""
+    def submit(self, worker: int, job: Job | Message) -> None:
+        """Sends a `job` to an idle `worker`, or a message to a busy one, without waiting."""
 
     def receive(self, timeout: float) -> tuple[int, Event | WorkerLost] | None:
         """Returns a worker and its next event, or None if none comes in `timeout` seconds."""
@@ -108,6 +108,7 @@ class LocalExecutor:
         # These have an entry for every worker that was ever started.
         self._processes: list[subprocess.Popen[bytes]] = []
         self._listeners: list[threading.Thread] = []
+        self._outboxes: list[queue.SimpleQueue[object]] = []
         self._worker_gpus: list[str] = []  # "" for none
 
     def start(self) -> int:
@@ -116,6 +117,8 @@ class LocalExecutor:
         in_use = [gpu for gpu, process in pairs if process.poll() is None]
         self._worker_gpus.append(gpu := min(self._gpus, key=in_use.count, default=""))
         self._processes.append(self._spawn(self._environment | {"CUDA_VISIBLE_DEVICES": gpu}))
+        self._outboxes.append(queue.SimpleQueue())
+        threading.Thread(target=self._send, args=[worker], daemon=True).start()
         self._listeners.append(threading.Thread(target=self._listen, args=[worker], daemon=True))
         self._listeners[-1].start()
         self.submit(worker, self._warm_up)
@@ -134,16 +137,18 @@ class LocalExecutor:
     def is_open(self, worker: int) -> bool:
         return True
 
-    def submit(self, worker: int, job: Job | Sequence[Job]) -> None:
-        # From a thread, since weights do not fit in the pipe, and the worker may have hung.
-        threading.Thread(target=self._send, args=[worker, job], daemon=True).start()
+    def submit(self, worker: int, job: Job | Message | Sequence[Job]) -> None:
+        self._outboxes[worker].put(job)
 
-    def _send(self, worker: int, message: object) -> None:
-        pipe = self._processes[worker].stdin
+    def _send(self, worker: int) -> None:
+        """Writes to a worker on a thread, since weights do not fit in the pipe, and it may hang."""
+        pipe, outbox = self._processes[worker].stdin, self._outboxes[worker]
         assert pipe
         with contextlib.suppress(OSError, ValueError):  # its listener reports a dead worker
-            pickle.dump(message, pipe)
-            pipe.flush()
+            while (message := outbox.get()) is not None:
+                pickle.dump(message, pipe)
+                pipe.flush()
+                del message  # with its snapshot
 
     def receive(self, timeout: float) -> tuple[int, Event | WorkerLost] | None:
         try:
@@ -188,6 +193,7 @@ class LocalExecutor:
                         event = replace(event, gpu=gpu)
                     self._events.put((worker, event))
         status = process.wait()
+        self._outboxes[worker].put(None)
         if self._has_children:  # a child that has hung would not find its pipe closed
             with contextlib.suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)

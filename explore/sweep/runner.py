@@ -23,6 +23,7 @@ from explore.store.queries import scoring_versions, trial_durations
 from explore.store.schema import FIRST_SCORING
 from explore.store.study import RecordedStudy
 from explore.store.writer import StudyWriter
+from explore.sweep.actors import ActorSource
 from explore.sweep.backend import ExecutionBackend, LocalBackend, SessionContext
 from explore.sweep.driver import INTERRUPTED, Driver, JobSource
 from explore.sweep.file_guard import FileGuard
@@ -170,8 +171,12 @@ def run_sweep(
     backend, caps, display = session.backend, session.caps, session.display
     durations = trial_durations(writer.database, writer.study)
     estimator = RuntimeEstimator(space, durations, backend.oversubscription)
+    is_remote = not isinstance(backend, LocalBackend)
+    actors = ActorSource() if is_remote and space.can_span_hosts else None
+    workers_per_trial = space.cores if actors else 1
+    at_once = max(1, backend.workers // workers_per_trial)  # trials
     scheduler = TrialScheduler(
-        space, writer, estimator, backend.workers, caps.trials, retry_failed, origins.is_ready
+        space, writer, estimator, at_once, caps.trials, retry_failed, origins.is_ready
     )
     match_store = MatchStore(writer.database, writer.study)
     matches = MatchSource(match_store, RatingOptions(), writer.out, display)
@@ -180,16 +185,14 @@ def run_sweep(
         has_matches and matches.is_league,
         rating_share > 0 and space.has_finals,
     )
-    trial_workers = scheduler.workers_wanted(backend.workers)
+    trial_workers = min(backend.workers, workers_per_trial * scheduler.workers_wanted(at_once))
     if has_league and not trial_workers:  # else it is planned when the trials have ended
         matches.plan()
     workers = backend.workers if has_league else trial_workers or backend.workers
 
     def min_finals_seconds() -> float:
         return (
-            sum(estimator.mean) * math.ceil(MIN_FINALS_SEEDS / backend.workers)
-            if has_finals
-            else math.inf
+            sum(estimator.mean) * math.ceil(MIN_FINALS_SEEDS / at_once) if has_finals else math.inf
         )
 
     shares = TimeShares(rating_share, min_finals_seconds, has_matches=has_matches)
@@ -203,7 +206,8 @@ def run_sweep(
         session.worker_limits.snapshot_seconds,
         guard,
         tracking,
-        has_remote_workers=not isinstance(backend, LocalBackend),
+        has_remote_workers=is_remote,
+        actors=actors,
     )
     finals = None
     if has_finals:
@@ -215,7 +219,7 @@ def run_sweep(
             replace(trials, scheduler=seeds, allowance=shares.left_for_finals),
             playoff if has_matches else None,
             rating_share,
-            backend.workers,
+            at_once,
             caps.trials,
             shares.left_for_finals,
         )
@@ -223,7 +227,7 @@ def run_sweep(
     seconds_left, cap = caps.nearest(session.spend(workers))
     first: JobSource | None = trials if trial_workers else matches if matches.waiting else None
     if finals and not first and finals.prepare(seconds_left):
-        first, workers = finals, finals.workers_wanted(workers)
+        first, workers = finals, min(workers, workers_per_trial * finals.workers_wanted(workers))
     halted_by = None
     if first:
         origins.check()
@@ -236,7 +240,7 @@ def run_sweep(
         halted_by = cap
         if first.fits(seconds_left):
             display.notify(_opening_line(space, scheduler, workers))
-            sources: list[JobSource] = [trials, finals] if finals else [trials]
+            sources: list[JobSource] = [each for each in (actors, trials, finals) if each]
             warm_up: list[Job] = [*space.warm_up_jobs()]
             if has_matches:
                 sources.append(RatingMatches(trials, finals, matches, shares))

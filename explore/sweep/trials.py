@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from engines import events
+from engines.agents import cores_for
 from engines.command import FILES_FOLDER, pack_folder
 from engines.jobs import CommandJob, EvaluationJob, RunJob, TrialJob
 from engines.settings import Values
@@ -19,6 +20,7 @@ from explore.store.queries import MAX_LOST_ATTEMPTS, CheckpointKey, StoredTrial,
 from explore.store.schema import COMPLETE, FAILED, PAUSED
 from explore.store.writer import StudyWriter
 from explore.strategies.history import Step
+from explore.sweep.actors import ActorGroup, ActorSource
 from explore.sweep.driver import JobHandle, JobSource, Submit
 from explore.sweep.file_guard import FileGuard
 from explore.sweep.limits import Spend
@@ -48,6 +50,7 @@ class TrialSource(JobSource):
     guard: FileGuard
     tracking: Tracking
     has_remote_workers: bool
+    actors: ActorSource | None  # None if a trial's actors are its own processes
 
     def __post_init__(self) -> None:
         self.shows_progress = True  # until the finals show theirs
@@ -112,6 +115,11 @@ class TrialSource(JobSource):
             self.writer.add_origin(handle.trial, origin_key)
         if isinstance(job, CommandJob):
             job = self._with_folder(job, handle.trial)
+        if self.actors and isinstance(job, TrialJob) and cores_for(job) > 1:
+            assert isinstance(handle, _TrialAttempt)
+            job = replace(job, has_remote_actors=True)
+            handle.actors = ActorGroup(job, submit, handle.account)
+            self.actors.groups.append(handle.actors)
         trial = handle.trial
         _log.debug(
             "trial %d, attempt %d: %s", trial.number, trial.attempt, format_params(trial.run.design)
@@ -203,6 +211,7 @@ class _TrialAttempt(_TrialHandle):
         super().__init__(source, trial)
         self._checkpoints: list[events.Checkpoint] = []  # the first and the latest with a result
         self._latest_number: int | None = None  # of any checkpoint
+        self.actors: ActorGroup | None = None  # if they are on other workers
         source.tracking.start(trial)
         self._ends_with_snapshot = False
 
@@ -218,6 +227,8 @@ class _TrialAttempt(_TrialHandle):
             case events.IterationStats():
                 writer.add_iteration(trial, event)
                 self.source.tracking.add_iteration(trial, event)
+            case events.ActorRequest() if self.actors:
+                self.actors.request(event)
             case events.ProgramOutput():
                 save_output(writer.folders[trial], trial.attempt, event)
             case events.Snapshot():
@@ -250,6 +261,7 @@ class _TrialAttempt(_TrialHandle):
 
     def end(self, event: events.JobEnded) -> None:
         source, trial, objective = self.source, self.trial, self._writer.study.objective
+        self._dismiss_actors()
         if not (event.failure or event.is_deadline_reached):
             event = replace(event, failure=self._missing_result())
         if event.failure and event.is_snapshot_unusable:
@@ -272,6 +284,7 @@ class _TrialAttempt(_TrialHandle):
             self._finish(event.failure)
 
     def lose(self, reason: str) -> None:
+        self._dismiss_actors()
         if failure := self._writer.lose(self.trial, reason):  # it has been lost too often
             self._finish(failure)
         else:
@@ -281,6 +294,10 @@ class _TrialAttempt(_TrialHandle):
     def pause(self) -> None:
         self._writer.pause(self.trial)
         self.source.tracking.stop(self.trial, PAUSED)
+
+    def _dismiss_actors(self) -> None:
+        if self.actors and not self.actors.is_closed:
+            self.actors.close()
 
     def _put_back(self, reason: str) -> None:
         source, run = self.source, self.trial.run

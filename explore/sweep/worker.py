@@ -9,12 +9,14 @@ import ctypes
 import gc
 import os
 import pickle
+import queue
 import signal
 import sys
+import threading
 import time
 import traceback
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from engines.agents import agent_of, execute_job
 from engines.events import (
@@ -24,8 +26,10 @@ from engines.events import (
     IterationStats,
     JobEnded,
     JobFailure,
+    Message,
     Phase,
     PhaseSpan,
+    Receive,
     UnusableSnapshot,
 )
 from engines.jobs import Job, ProbeJob, TrialJob
@@ -46,18 +50,18 @@ def main() -> None:
     with contextlib.suppress(OSError):  # if memory runs out, Linux is to end a worker first
         Path("/proc/self/oom_score_adj").write_text("1000")
     try:
-        _serve(sys.stdin.buffer, _EventBatcher(events).send)
-    except (EOFError, BrokenPipeError):
+        _serve(_Inbox(sys.stdin.buffer), _EventBatcher(events).send)
+    except BrokenPipeError:
         os._exit(0)  # nobody is left to flush anything to
 
 
-def _serve(jobs: BinaryIO, emit: Emit) -> None:
+def _serve(inbox: "_Inbox", emit: Emit) -> None:
     """Warms up with the first message, which is a list of jobs, and then runs each later one."""
     startup = Stopwatch(emit, Phase.STARTUP)
     warm_up = Stopwatch(lambda event: startup.on_progress(0), Phase.SETUP)  # all counts as start-up
     thresholds = gc.get_threshold()
     gc.set_threshold(_START_UP_ALLOCATIONS)
-    endings = (run_job(job, warm_up, lambda event: None) for job in pickle.load(jobs))
+    endings = (run_job(job, warm_up, lambda event: None) for job in inbox.next_job())
     ending = next((each for each in endings if each.failure), JobEnded())
     gc.set_threshold(*thresholds)
     gc.collect()
@@ -65,20 +69,20 @@ def _serve(jobs: BinaryIO, emit: Emit) -> None:
     startup.report()
     emit(ending)
     while True:
-        job = pickle.load(jobs)
+        job = inbox.next_job()
         stopwatch = Stopwatch(emit, job.phase)
-        ending = run_job(job, stopwatch, emit)
+        ending = run_job(job, stopwatch, emit, inbox.receive)
         del job  # with its snapshot
         gc.collect()  # a trial and its learner refer to each other, and may hold gigabytes
         stopwatch.report()
         emit(ending)
 
 
-def run_job(job: Job, stopwatch: Stopwatch, emit: Emit) -> JobEnded:
+def run_job(job: Job, stopwatch: Stopwatch, emit: Emit, receive: Receive | None = None) -> JobEnded:
     """Runs `job`, timed by `stopwatch`, passes its events to `emit`, and returns how it ended."""
     try:
         _check_memory(job)
-        execute_job(job, stopwatch, emit)
+        execute_job(job, stopwatch, emit, receive)
     except DeadlineReached:
         return JobEnded(is_deadline_reached=True)
     except JobFailure as error:
@@ -104,6 +108,38 @@ def _check_memory(job: Job) -> None:
             f"its network needs at least {needed / 1e9:,.1f} GB of memory to train, and this "
             f"machine has {total / 1e9:,.1f} GB"
         )
+
+
+class _Inbox:
+    """Reads jobs, and the messages for a running one, from a pipe. Its end ends the worker."""
+
+    def __init__(self, pipe: BinaryIO) -> None:
+        self._arrivals: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        threading.Thread(target=self._read, args=[pipe], daemon=True).start()
+
+    def next_job(self) -> Any:
+        """Waits for the next job. It drops any message that came too late for the last."""
+        while isinstance(arrival := self._arrivals.get(), Message):
+            pass
+        return arrival
+
+    def receive(self, timeout: float) -> Message | None:
+        """Returns the next message, or None if none comes in `timeout` seconds."""
+        try:
+            message: Message = self._arrivals.get(timeout=timeout)
+        except queue.Empty:
+            return None
+        return message
+
+    def _read(self, pipe: BinaryIO) -> None:
+        try:
+            while True:
+                self._arrivals.put(pickle.load(pipe))
+        except EOFError:
+            os._exit(0)  # nobody is left to flush anything to
+        except BaseException:
+            traceback.print_exc()
+            os._exit(1)
 
 
 class _EventBatcher:
