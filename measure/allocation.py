@@ -61,6 +61,11 @@ def slurm_cores() -> int:
     return int(text) if text.isdecimal() else 0
 
 
+def has_slurm_gpus() -> bool:
+    """Returns whether this process is in a Slurm job that holds GPUs of this node."""
+    return os.environ.get("SLURM_GPUS_ON_NODE", "") not in ("", "0")
+
+
 def slurm_node_gpus() -> int:
     """Returns the GPUs that Slurm says this node has, or 0. A job may see only its own."""
     if not (name := os.environ.get("SLURMD_NODENAME")):

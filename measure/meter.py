@@ -7,7 +7,6 @@ attributes the energy between two readings to trials.
 import contextlib
 import json
 import os
-import tempfile
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,13 +15,13 @@ from typing import NamedTuple
 
 import psutil
 
+from measure import system
 from measure.counters import EnergyCounter, Joules, gpu_device, host_cpu_seconds
 from measure.power import MIXED, LinearPower
 
 COMPONENTS = ("cpu", "ram", "gpu")
 HOST_DIR_VARIABLE = "AZ_EXPLORE_HOST_DIR"  # names another folder for the `HostRegistry`
 
-_SHARED_MEMORY = Path("/dev/shm")  # unlike the temporary folder, the same for all jobs on a node
 _RECORD_NAME, _MAX_RECORD_BYTES = "az-explore-{}.sweep", 4096
 
 
@@ -81,8 +80,7 @@ class HostRegistry:
 
     def __init__(self, cores: int, gpus: Sequence[str]) -> None:
         """Describes this sweep by the `cores` and `gpus` that it holds. Writes nothing yet."""
-        default = _SHARED_MEMORY if os.access(_SHARED_MEMORY, os.W_OK) else tempfile.gettempdir()
-        folder = Path(os.environ.get(HOST_DIR_VARIABLE) or default)
+        folder = Path(os.environ.get(HOST_DIR_VARIABLE) or system.host_folder())
         self.own = SweepRecord(os.getpid(), psutil.Process().create_time(), cores, gpus)
         self._path = folder / _RECORD_NAME.format(uuid.uuid4().hex)
 

@@ -13,10 +13,9 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from measure import system
 from measure.allocation import quota_cores, slurm_cores, slurm_node_gpus
 from measure.units import JOULES_PER_KWH, SECONDS_PER_HOUR
-
-_CPU_INFO = Path("/proc/cpuinfo")
 
 
 class Hardware(NamedTuple):
@@ -176,7 +175,7 @@ class Node:
 def this_node() -> Node:
     """Returns the machine that this process runs on, without its GPUs or a profile."""
     hardware = this_hardware()
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else hardware.cores
+    cores = system.allowed_cores()
     allowed = min(cores, quota_cores() or cores, slurm_cores() or cores)
     return Node(socket.gethostname(), hardware, allowed, job_cores=slurm_cores())
 
@@ -238,12 +237,7 @@ def holding_gpus(node: Node, installed: Sequence[InstalledGpu], names: Sequence[
 
 def _processor_model() -> str:
     """Returns the CPU's name and model number. Virtual machines give many models one name."""
-    try:
-        with _CPU_INFO.open() as file:
-            lines = [line.partition(":") for line in file.readlines(4096)]
-    except OSError:
-        lines = []
-    info = {key.strip(): " ".join(value.split()) for key, _, value in reversed(lines)}
+    info = system.cpu_info()
     name = info.get("model name") or platform.processor() or platform.machine()
     model = [info[key] for key in ("cpu family", "model", "CPU part") if key in info]
     return f"{name} (model {'.'.join(model)})" if model else name

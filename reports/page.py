@@ -9,7 +9,6 @@ import multiprocessing
 import os
 import re
 import signal
-import sys
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -21,6 +20,7 @@ from typing import Any, NamedTuple
 import jinja2
 from markupsafe import Markup, escape
 
+from measure import system
 from measure.results import to_rows
 from measure.text import write_csv
 from reports.blocks import (
@@ -156,9 +156,9 @@ def _render_in_background(
     plots: Sequence[Plot], *, for_paper: bool
 ) -> Iterator[Iterator[RenderedPlot]]:
     """Gives each plot's files in order, drawn in forked processes where forking is safe."""
-    can_fork = sys.platform == "linux" and threading.active_count() == 1
+    can_fork = system.can_fork() and threading.active_count() == 1
     can_fork &= not multiprocessing.current_process().daemon
-    cores = len(os.sched_getaffinity(0)) if can_fork else 1
+    cores = system.allowed_cores() if can_fork else 1
     if (processes := min(cores, len(plots), _MAX_RENDER_PROCESSES)) < 2:
         yield map(partial(render, for_paper=for_paper), plots)
         return

@@ -23,7 +23,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from distributed import Queue, get_client, get_worker
@@ -32,6 +31,7 @@ from engines.events import ActorReply, ActorRequest, Event, JobEnded, Message, P
 from engines.jobs import Job
 from engines.settings import Value
 from explore.sweep.executor import LocalExecutor, ProcessStats, WorkerLost, with_gpus
+from measure import system
 from measure.counters import EnergyCounter, open_counter
 from measure.ledger import MIN_POWER_SAMPLE_SECONDS
 from measure.meter import HostRegistry, MeterReading, take_reading
@@ -41,7 +41,6 @@ SHUT_DOWN_BY_DRIVER = "it was dismissed"  # an exit reason
 
 _POLL_SECONDS = 0.25  # between checks that the task may go on
 _FINAL_REPORT_SECONDS = 3  # that a manager exits before its batch job's wall time is over
-_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 WorkerEvent: TypeAlias = Event | WorkerLost
 
@@ -138,7 +137,7 @@ def serve(token: str, report_queue_name: str, devices: list[Value]) -> None:
     task, node = dask_worker.state.tasks[dask_worker.get_current_task()], this_node()
     node = replace(node, allowed_cores=min(node.allowed_cores, dask_worker.state.nthreads))
     node = with_gpus(node, set(devices))
-    host = f"{node.host} {_BOOT_ID.read_text() if _BOOT_ID.exists() else ''}"
+    host = f"{node.host} {system.boot_id()}"
     batch_start = _slurm_time("SLURM_JOB_START_TIME")
     batch_end = _slurm_time("SLURM_JOB_END_TIME") or math.inf
     reports = Queue(report_queue_name, client)

@@ -7,13 +7,14 @@ from typing import NamedTuple, Protocol
 
 from engines.jobs import Job
 from engines.settings import Value
-from explore.errors import requires_extra
+from explore.errors import InputError, requires_extra
 from explore.space.profiles import load_cluster_profile
 from explore.store.ledger import LedgerWriter, StoredMeter, with_stored_profile
 from explore.store.location import StrPath
 from explore.sweep.accounting import CostTracker, LocalCostTracker
 from explore.sweep.executor import Executor, LocalExecutor, with_gpus
 from explore.sweep.limits import Spend
+from measure import system
 from measure.counters import CounterFactory, open_counter
 from measure.meter import HostRegistry, take_reading
 from measure.node import Node, NodeProfile, this_node
@@ -73,6 +74,11 @@ def connect(
 
     Raises InputError if the backend is known not to meet the `requirements`.
     """
+    if system.IS_WINDOWS:
+        raise InputError(
+            "az-explore cannot run trials on Windows itself. Install WSL with `wsl --install`, and "
+            "install az-explore inside that."
+        )
     if cluster is None:
         node = with_gpus(this_node(), requirements.devices)
         node = replace(node, worker_cores=requirements.cores)

@@ -20,6 +20,7 @@ from engines.events import Event, Message, PhaseSpan
 from engines.jobs import CommandJob, Job
 from engines.settings import Value
 from explore.errors import InputError
+from measure.allocation import has_slurm_gpus
 from measure.node import Node, holding_gpus, installed_gpus, visible_gpus
 
 WORKER_ENVIRONMENT = {
@@ -215,6 +216,11 @@ def with_gpus(node: Node, devices: set[Value], *, assume_usable: bool = False) -
         cause = "PyTorch can use none of this machine's GPUs" if installed else "there is no GPU"
         raise InputError(
             f"device is cuda, but {cause}; use auto or cpu, or for a command drop needs.gpu"
+        )
+    if "auto" in devices and has_slurm_gpus() and not (usable or assume_usable):
+        raise InputError(
+            "device is auto and this job holds GPUs, but PyTorch can use none of them. Install a "
+            "build of PyTorch that fits the driver, or ask for no GPU and set device: cpu"
         )
     if "cpu" in devices and usable:
         raise InputError(

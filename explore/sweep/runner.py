@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -35,6 +35,7 @@ from explore.sweep.rating import RatingMatches, TimeShares
 from explore.sweep.scheduler import TrialScheduler
 from explore.sweep.trials import TrialSource
 from explore.tracking import Tracking
+from measure import system
 from measure.node import Node
 from measure.results import TotalCost, total_cost
 from measure.text import pluralize
@@ -305,7 +306,7 @@ def _opening_line(space: Space, scheduler: TrialScheduler, workers: int) -> str:
 
 def outliving_terminal() -> AbstractContextManager[object]:
     """Lets the work in a `with` block finish if the terminal is closed, but for a session in it."""
-    return _catching_signals(signal.SIGHUP)
+    return nullcontext() if system.IS_WINDOWS else _catching_signals(signal.SIGHUP)
 
 
 @contextmanager

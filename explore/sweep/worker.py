@@ -4,13 +4,10 @@ Its one argument is the driver's process id. It never outlives that process: on 
 sees to it, and on any system it ends when it finds a pipe closed.
 """
 
-import contextlib
-import ctypes
 import gc
 import os
 import pickle
 import queue
-import signal
 import sys
 import threading
 import time
@@ -35,20 +32,19 @@ from engines.events import (
 from engines.jobs import Job, ProbeJob, TrialJob
 from engines.stopwatch import REPORT_SECONDS, Stopwatch
 from explore.streams import ignoring_write_errors
+from measure import system
 from measure.allocation import total_memory
 
-_PR_SET_PDEATHSIG = 1
 _START_UP_ALLOCATIONS = 200_000  # between collections, which else take a tenth of the start-up
 
 
 def main() -> None:
     """Serves jobs until the driver closes the pipes or dies."""
-    _die_with(int(sys.argv[1]))
+    system.die_with(int(sys.argv[1]))
+    system.be_first_to_die()
     events = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # a stray print must not reach the pipe
     sys.stdout, sys.stderr = map(ignoring_write_errors, (sys.stdout, sys.stderr))
-    with contextlib.suppress(OSError):  # if memory runs out, Linux is to end a worker first
-        Path("/proc/self/oom_score_adj").write_text("1000")
     try:
         _serve(_Inbox(sys.stdin.buffer), _EventBatcher(events).send)
     except BrokenPipeError:
@@ -159,14 +155,6 @@ class _EventBatcher:
             pickle.dump(self._batch, self._pipe)
             self._pipe.flush()
             self._batch, self._sent_at = [], now
-
-
-def _die_with(driver_pid: int) -> None:
-    """Has Linux kill this process when the driver ends, even if it is stopped or stuck."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-        if os.getppid() != driver_pid:  # it was already too late
-            os._exit(0)
 
 
 if __name__ == "__main__":

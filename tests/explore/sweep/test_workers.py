@@ -55,6 +55,15 @@ def test_the_gpus_are_those_that_pytorch_can_use(monkeypatch, load, visible, usa
         executor.with_gpus(NODE, load(TINY_SPACE, {"device": "[cpu, auto]"}).devices)
 
 
+def test_auto_does_not_fall_back_to_the_cpu_in_a_job_that_holds_gpus(monkeypatch):
+    monkeypatch.setattr(executor, "installed_gpus", lambda: [InstalledGpu("a GPU", "GPU-a")])
+    monkeypatch.setattr(executor, "_COUNT_GPUS", "print(0)")
+    assert executor.with_gpus(NODE, {"auto"}) == NODE
+    monkeypatch.setenv("SLURM_GPUS_ON_NODE", "1")
+    with pytest.raises(InputError, match="this job holds GPUs, but PyTorch can use none"):
+        executor.with_gpus(NODE, {"auto"})
+
+
 def test_a_plan_prices_a_worker_for_each_gpu(monkeypatch, load, tmp_path):
     monkeypatch.setattr(executor, "installed_gpus", lambda: [InstalledGpu("a GPU", "GPU-a")] * 2)
     monkeypatch.setattr(plan, "this_node", lambda: NODE)
