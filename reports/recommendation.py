@@ -218,7 +218,8 @@ def _more_runs(findings: Findings, seeds: int) -> str:
     if (likeliest := int(findings.standings.chances.argmax())) not in findings.standings.order:
         whose = f"{findings.label(likeliest)} and of {whose}"
     more = pluralize(seeds, "more seed")
-    return f"Train about {more} of {whose}{price}, and import them with the rest."
+    purpose = ", to confirm its strength" if findings.is_sure else ""
+    return f"Train about {more} of {whose}{price}, and import them with the rest{purpose}."
 
 
 def _more_finals(findings: Findings, command: str, seeds: int) -> str:

@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 from engines.events import BUDGETED_PHASES
+from explore.actor_scaling import actor_scaling
 from explore.errors import InputError
 from explore.forecasting import totals
 from explore.forecasting.measurements import MeasurementSet, measurements_for
@@ -96,6 +97,7 @@ def forecast(
           Of over 12 values, only the ends are tried.
         - `finals`: the most that the finals add by default, as `seeds`, `node_hours`, `energy_mwh`
           and `money`, or null if there would be none.
+        - `pipeline`: as `plan` gives it, with the profile's power.
         - `declared`: the same figures and `axes` by the space's `cost`, with its `source`.
         - `held_out`: the errors when each fifth of the complete trials, or failing those of the
           probes, is predicted by a fit to the rest: `of`, `tested`, `median_error`,
@@ -186,6 +188,7 @@ def forecast(
         **result,
         "declared": declared,
         "finals": _finals_cost(space, result),
+        "pipeline": actor_scaling(space, here.with_profile(assumptions.profile)),
         "nodes": nodes,
         "profile": asdict(totals.with_default_intensity(assumptions.profile)),
         "person_year_mwh": person_joules / JOULES_PER_MWH,

@@ -389,6 +389,7 @@ def print_forecast(forecast: JsonObject) -> None:
         print_paragraph(f"The forecast is a regression on {runs} of the import {source['study']}.")
     if forecast["measured"]:
         print_paragraph(" ".join(_forecast_basis(forecast)))
+    _print_pipeline(forecast["pipeline"])
     if forecast["axes"]:
         basis = forecast["basis"]
         print(f"\nWhat each axis does to the {basis} cost, against its cheapest value:\n")

@@ -24,13 +24,13 @@ const valueOf = (cell) => (shownAmount(cell) ? inBaseUnit(shownAmount(cell)) : N
 function wantedValue(text, cells, heading) {
   const amount = parseAmount(text);
   if (!amount) throw new FilterError(`“${text}” is not a number`);
-  const units = [...new Set(cells.map((cell) => shownAmount(cell)?.unit).filter(Boolean))];
+  const units = [...new Set(cells.map((cell) => cell.textContent.match(/(%|[kM]?Wh)$/)?.[0].toLowerCase()).filter(Boolean))];
   const isEnergy = (unit) => unit.endsWith("wh");
   if (amount.unit && !(units.length && isEnergy(amount.unit) === isEnergy(units[0]))) {
     throw new FilterError(`${heading} is not in ${text.replace(/^[^%a-z]*/i, "")}`);
   }
   if (!amount.unit && units.length > 1) throw new FilterError(`${heading} has several units; write one, as in ${text}Wh`);
-  const isShare = units[0] === "%" && amount.number <= 1;  // 0.8 is 80%
+  const isShare = units[0] === "%" && amount.number < 1;  // 0.8 is 80%
   return inBaseUnit({ ...amount, unit: amount.unit || (isShare ? "" : (units[0] ?? "")) });
 }
 
@@ -44,8 +44,13 @@ function columnTest(head, rows, sign, text) {
     return (row) => SIGNS[sign](valueOf(cellOf(row)) - wanted);
   }
   const isShown = (value) => cells.some((cell) => plain(cell.textContent) === plain(value));
-  const hasThousands = isNumeric && parseAmount(text) && !text.split(",").every(isShown);
-  const tests = (isShown(text) || hasThousands ? [text] : text.split(",")).map((value) => {
+  const hasValue = (value) => cells.some((cell) => valueOf(cell) === value);
+  // 4,100 is a list, unless a cell has that number. Nobody lists 000.
+  const isOneNumber = isNumeric && parseAmount(text) && (/,0/.test(text) || hasValue(wantedValue(text, cells, heading)));
+  if (isNumeric && /^0,0\d/.test(text)) throw new FilterError(`write ${text.replace(",", ".")}`);
+  const values = isShown(text) || isOneNumber ? [text] : text.split(",");
+  if (!isNumeric && !values.some(isShown)) throw new FilterError(`no ${heading} is “${text}”; quote a value that has spaces`);
+  const tests = values.map((value) => {
     const isExact = cells.some((cell) => cell.textContent === value);  // 1m is not 1M
     if (!isNumeric || (isShown(value) && !parseAmount(value))) {
       return (cell) => (isExact ? cell.textContent === value : plain(cell.textContent) === plain(value));
@@ -63,8 +68,11 @@ function headNamed(name, heads) {
 }
 
 function parseFilter(text, heads, rows) {
-  const tidy = (outside) => outside.replace(/\s*([<>=,]|!(?==))\s*/g, "$1").replace(/(\d)\s+(%|[km]?wh\b)/gi, "$1$2");
-  const parts = text.replace(/[“”]/g, '"').replace(/≥/g, ">=").replace(/≤/g, "<=").split('"');
+  const tidy = (outside) => outside
+    .replace(/\s(and|&&?)\s|,\s*(?=[^\s,<>=!]+\s*[<>=!])|\.\s*$/gi, " ")  // all must hold anyway
+    .replace(/\s*([<>=,]|!(?==))\s*/g, "$1")
+    .replace(/(\d)\s+(%|[km]?wh\b)/gi, "$1$2");
+  const parts = text.replace(/[“”]/g, '"').replace(/≥/g, ">=").replace(/≤/g, "<=").replace(/≠/g, "!=").split('"');
   const joined = parts.map((part, at) => (at % 2 ? part : tidy(part))).join('"');
   const words = (joined.match(/(?:"[^"]*"?|[^\s"])+/g) ?? []).map((word) => word.replaceAll('"', ""));
   const tests = [];
@@ -72,13 +80,15 @@ function parseFilter(text, heads, rows) {
     const word = words.pop();
     const [, name, sign, value] = word.match(COMPARISON) ?? [];
     const headFrom = (start) => headNamed([...words.slice(start), name].join(" "), heads);
+    // The longest heading is tried first.
     const start = sign ? [...words.keys(), words.length].find(headFrom) : undefined;
     const holds = (row) => [...row.cells].some((cell) => cell.textContent.toLowerCase().includes(word.toLowerCase()));
     if (start !== undefined) {
       tests.push(columnTest(headFrom(start), rows, sign, value));
       words.length = start;
-    } else if (!sign || rows.some(holds)) tests.push(holds);
-    else throw new FilterError(`there is no column “${name}”`);
+    } else if (/^(or|not|\|+)$/i.test(word)) throw new FilterError(`for “${word}”, write name=a,b or name!=a`);
+    else if (rows.some(holds)) tests.push(holds);
+    else throw new FilterError(sign ? `there is no column “${name}”` : `no cell has “${word}”`);
   }
   return (row) => tests.every((holds) => holds(row));
 }

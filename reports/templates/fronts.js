@@ -46,7 +46,7 @@ function addTarget(drawing, { points, panel: [left, top, right, bottom], y_limit
   Object.assign(line.style, { left: percent(left), right: percent(1 - right) });
 
   function refresh() {
-    const wanted = input.valueAsNumber / factor;
+    const wanted = input.valueAsNumber / (input.valueAsNumber < 1 ? 1 : factor);  // 0.8 is 80%
     const depth = (scale(wanted) - scale(y_limits[0])) / (scale(y_limits[1]) - scale(y_limits[0]));
     const cheapest = points.find((point) => target.sign * (point[3] - wanted) >= -1e-12);
     line.hidden = !(depth >= 0 && depth <= 1);

@@ -179,11 +179,23 @@ def test_a_filter_finds_the_rows_that_it_names_or_says_that_it_cannot(visit, mad
         ("depth=4,100", "depth in (4, 100)"),
         ("depth != 4, 6 board=flat", "depth not in (4, 6) and board == 'flat'"),
         ("depth==4", "depth == 4"),
+        ("depth=100,256", "depth == 100"),
+        ("depth=4, board≠flat and win rate>0.1.", "depth == 4 and board != 'flat'"),
     ]:
         page.fill(f"{TRIALS} input", words)
         expected = list(map(str, trials.query(query).trial))
         assert column(page, "Trial") == expected and 0 < len(expected) < len(trials), words
-    for words in ("dept>4", "depth>deep", "depth>4%", "board>4", "depth=", "depth>0,5"):
+    for words in (
+        "dept>4",
+        "depth>deep",
+        "depth>4%",
+        "board>4",
+        "depth=",
+        "depth>0,5",
+        "depth:4",
+        "flat or cells",
+        "net=resnet",
+    ):
         page.fill(f"{TRIALS} input", words)
         assert page.inner_text(f"{TRIALS} output").startswith("Not understood"), words
 

@@ -1,10 +1,17 @@
 // Keeps a game in the page's address, so that it outlasts a reload and can be sent or gone back to.
 // A game is {game, seed, players, moves, ply}: a person's player is "", and `ply` moves are shown.
 
-export function save({ game, seed, players, moves, ply }, { isNewEntry = false } = {}) {
+const SETTLING_MS = 150;
+let timer;
+
+// A browser ignores a page that changes its address too often, so what `canWait` is saved once it settles.
+export function save({ game, seed, players, moves, ply }, { isNewEntry = false, canWait = false }) {
   const lists = [...players.map((player) => ["player", player]), ...moves.map((move) => ["m", move])];
   const address = `#${new URLSearchParams([["game", game], ["seed", seed], ["ply", ply], ...lists])}`;
-  history[isNewEntry ? "pushState" : "replaceState"](null, "", address);
+  const write = () => history[isNewEntry ? "pushState" : "replaceState"](null, "", address);
+  clearTimeout(timer);
+  if (canWait) timer = setTimeout(write, SETTLING_MS);
+  else write();
 }
 
 // Returns null if the address has no game.

@@ -7,13 +7,13 @@ import { load, save } from "./address.js";
 import { element, light, show } from "./board.js";
 
 const WATCHING_MS = 400;  // between moves that are only watched
+const STOPPED = "The game cannot go on";
 const $ = (id) => document.getElementById(id);
 const setup = await (await fetch("setup")).json();
 
 let state;  // as address.js describes it
 let position = null;  // the latest that the server gave for this game
 let [isPaused, isReplaying] = [false, false];
-let beforeMove = null;  // the state to return to if the server refuses a person's move
 let refreshing = new AbortController();
 const setAside = {};  // the state in which each other game was left
 const analyses = new Map();  // of agents' moves, by `keyOf`
@@ -25,8 +25,9 @@ const isWatched = () => state.players.every(Boolean);
 function change(changes, options) {
   const isOtherGame = ["game", "seed"].some((key) => key in changes && changes[key] !== state?.[key]);
   if (isOtherGame) [position, isPaused, isReplaying] = [null, false, false];
+  if (state) setAside[state.game] = state;
   state = { ...state, ...changes };
-  save(state, options);
+  save(state, { canWait: Object.keys(changes).join() === "ply", ...options });
   refresh();
 }
 
@@ -36,10 +37,23 @@ function goTo(ply) {
 }
 
 // A move that leaves the record begins a new entry of the browser's history, so Back has the old line.
-function play(move) {
-  const { moves, ply } = (beforeMove = state);
+function playLegal(move) {
+  const { moves, ply } = state;
+  isPaused = false;
   if (move === moves[ply]) goTo(nextOwnTurn());
   else change({ moves: [...moves.slice(0, ply), move], ply: ply + 1 }, { isNewEntry: ply < moves.length });
+}
+
+// A move that is not on the list, such as a typed one, changes nothing until the server has taken it.
+function play(text) {
+  const listed = position.legal.find(({ move, name }) => move === text || name === text);
+  if (listed) return playLegal(listed.move);
+  const { signal } = refreshing;
+  busyWith(signal, async () => {
+    const { record, refusal } = await ask("position", signal, { moves: [...state.moves.slice(0, state.ply), text] });
+    if (refusal) throw new Error(refusal);
+    playLegal(record.at(-1).move);
+  });
 }
 
 function ownTurns() {
@@ -51,7 +65,10 @@ const nextOwnTurn = () => ownTurns().find((ply) => ply > state.ply) ?? state.mov
 
 async function ask(route, signal, more = {}) {
   const { game, seed, moves } = state;
-  const response = await fetch(route, { method: "POST", body: JSON.stringify({ game, seed, moves, ...more }), signal });
+  const body = JSON.stringify({ game, seed, moves, ...more });
+  const response = await fetch(route, { method: "POST", body, signal }).catch(() => {
+    throw Object.assign(new Error("The server has stopped."), { heading: STOPPED });
+  });
   const answer = await response.json().catch(() => ({ error: "The server failed; see its terminal." }));
   signal.throwIfAborted();
   if (!response.ok) throw new Error(answer.error);
@@ -70,7 +87,7 @@ async function busyWith(signal, work, heading) {
     await work();
   } catch (error) {
     if (signal.aborted) return;
-    $("error").textContent = error instanceof TypeError ? "The server has stopped." : error.message;
+    $("error").textContent = error.message;
     if (heading) $("status").textContent = error.heading ?? heading;
   }
   if (!signal.aborted) document.body.ariaBusy = "false";
@@ -84,24 +101,23 @@ function refresh() {
     await Promise.all([loadPosition(signal), ...[0, 1].map((side) => checkPlayer(side, signal))]);
     await goOn(signal);
   };
-  busyWith(signal, work, "The game cannot go on");
+  busyWith(signal, work, STOPPED);
 }
 
 async function checkPlayer(side, signal) {
   try {
     if (state.players[side]) await ask("player", signal, { agent: state.players[side], moves: [] });
   } catch (error) {
-    throw error instanceof TypeError ? error : Object.assign(error, { heading: `${sideName(side)} needs another player` });
+    error.heading ??= `${sideName(side)} needs another player`;
+    throw error;
   }
 }
 
 async function loadPosition(signal) {
   const found = await ask("position", signal, { ply: state.ply });
-  const moves = found.record.map(({ move }) => move);
+  const moves = found.record.map(({ move }) => move);  // an edited address may have illegal ones after these
   state = { ...state, moves, ply: Math.min(state.ply, moves.length) };
-  if (found.refusal && beforeMove) save((state = beforeMove));
-  else position = { ...found, last: found.record[state.ply - 1] };
-  beforeMove = null;
+  position = { ...found, last: found.record[state.ply - 1] };
   draw();
   if (found.refusal) $("error").textContent = found.refusal;
 }
@@ -124,12 +140,11 @@ async function goOn(signal) {
 function hint() {
   const { signal } = refreshing;
   const agent = state.players[1 - position.side] || setup.games[state.game].agents[0];
-  $("hint").disabled = true;
   busyWith(signal, async () => {
     const analysis = await ask("analysis", signal, { agent, moves: state.moves.slice(0, state.ply) });
     drawAnalysis(analysis, "would play");
     light(analysis, "shown");
-  }).finally(() => signal.aborted || ($("hint").disabled = false));
+  });
 }
 
 // Draws all that follows from `state` alone, and takes no move until its position has come.
@@ -157,7 +172,7 @@ function draw() {
   const { side, outcome, notes, guide, legal } = position;
   const isOwnTurn = outcome === null && !state.players[side];
   show(position, isOwnTurn && play);
-  if (!$("error").textContent) $("status").textContent = outcome === null ? `${sideName(side)} to move` : result(outcome);
+  if (!$("error").textContent) $("status").textContent = heading();
   const goal = guide.slice(0, state.moves.length < 2 ? 1 : 0);  // at the start, it stands by the board
   $("notes").replaceChildren(...[...goal, ...notes].map((note) => element("p", note)));
   $("guide").replaceChildren(...guide.slice(goal.length).map((paragraph) => element("p", paragraph)));
@@ -168,7 +183,15 @@ function draw() {
   drawAnalysis(analyses.get(keyOf(state.moves.slice(0, state.ply))), "played");
 }
 
-const result = (outcome) => (outcome ? `${sideName(outcome > 0 ? 0 : 1)} wins` : "Draw");
+function heading() {
+  const [{ side, outcome }, { moves, ply }] = [position, state];
+  if (outcome !== null) return outcome ? `${sideName(outcome > 0 ? 0 : 1)} wins` : "Draw";
+  const place = ply < moves.length ? `, after move ${ply} of ${moves.length}` : "";
+  return `${isPaused ? "Paused: " : ""}${sideName(side)} to move${place}`;
+}
+
+// Whether an agent would move, but for a pause or a look at an earlier position.
+const isHeld = () => isPaused || (!isReplaying && state.ply < state.moves.length && Boolean(state.players[position?.side]));
 
 function drawControls() {
   const { moves, ply } = state;
@@ -176,8 +199,8 @@ function drawControls() {
   $("redo").disabled = $("forward").disabled = ply === moves.length;
   $("back").disabled = ply === 0;
   $("replay").disabled = moves.length === 0;
-  $("pause").disabled = !(isPaused || isReplaying || isWatched());
-  $("pause").textContent = isPaused ? "Go on" : "Pause";
+  $("pause").disabled = !(isHeld() || isReplaying || isWatched());
+  $("pause").textContent = isHeld() ? "Go on" : "Pause";
   Object.assign($("ply"), { max: moves.length, value: ply });
 }
 
@@ -226,18 +249,17 @@ function openAddress() {
 
 $("game").append(...Object.keys(setup.games).map((name) => element("option", name, { value: name })));
 $("game").onchange = ({ target: { value } }) => {
-  setAside[state.game] = state;
   change(setAside[value] ?? newGame(value), { isNewEntry: true });
 };
 $("new").onclick = () => change({ seed: state.seed + 1, moves: [], ply: 0 }, { isNewEntry: true });
 for (const side of [0, 1]) {
   const box = $(`player-${side}`);
-  box.onchange = () => change({ players: state.players.with(side, box.value.trim().replace(/^you$/i, "")) });
+  box.onchange = () => change({ players: state.players.with(side, box.value.trim().replace(/^(you|me|human)$/i, "")) });
 }
 $("typing").onsubmit = (event) => {
   event.preventDefault();
   const text = $("typed").value.trim();
-  if (text) play(position.legal.find(({ name }) => name === text)?.move ?? text);
+  if (text) play(text);
   $("typed").value = "";
 };
 $("undo").onclick = () => goTo(lastOwnTurn());
@@ -248,8 +270,9 @@ $("replay").onclick = () => {
   change({ ply: 0 });
 };
 $("pause").onclick = () => {
-  isPaused = !isPaused;
-  refresh();
+  isPaused = !isHeld();
+  if (isPaused || isReplaying) refresh();
+  else goTo(nextOwnTurn());
 };
 $("back").onclick = () => goTo(state.ply - 1);
 $("forward").onclick = () => goTo(state.ply + 1);

@@ -176,10 +176,12 @@ def test_undo_and_another_move_lose_nothing(visit, address):
     assert (shown(page), played(page)) == (2, moves)
     page.click("#redo")
     assert shown(page) == 4
+    assert page.inner_text("#status") == "Black to move, after move 4 of 22"
+    entries = page.evaluate("history.length")
     page.fill("#typed", "1-32")
     page.click("#send")
     page.wait_for_selector("#error:has-text('not a legal move')")
-    assert played(page) == moves
+    assert played(page) == moves and page.evaluate("history.length") == entries
     page.click("#ply", position={"x": 1, "y": 5})
     other = next(move for move in ("9-13", "12-16") if move != moves[0])
     settled(page).fill("#typed", other)
@@ -338,6 +340,7 @@ def test_a_game_of_two_agents_is_paused_clicked_replayed_and_played_anew(visit, 
     page.wait_for_selector("#moves li >> nth=2")
     page.click("#pause")
     paused = played(settled(page))
+    assert page.inner_text("#status").startswith("Paused")
     page.wait_for_timeout(900)
     assert played(page) == paused and len(paused) < len(first) == 12
     page.click("#pause")

@@ -97,3 +97,15 @@ def test_plan_says_where_more_actors_stop_paying(load):
     )
     assert alone["energy_mwh"] <= best["energy_mwh"] < more["energy_mwh"]
     assert explore.plan(load(TINY_SPACE), db="none.db")["pipeline"] is None
+
+
+def test_a_sweep_has_its_finals_and_its_best_design_is_trained_by_actors(dask, load, tmp_path):
+    dask.add_workers(free_port(), free_port())
+    space = load(TINY_SPACE, {"actors": 1, "depth": 1, "budget": "2s"})
+    found = sweep(space, tmp_path, cluster=dask.profile, workers=None, rating=0.65)
+    assert found["complete"] == 2 and len(table(tmp_path, "finals")) >= 2
+    where = {"db": tmp_path / "studies.db", "out": tmp_path, "quiet": True}
+    longer = explore.train("{iterations: 30}", cluster=dask.profile, actors=3, **where)
+    assert (longer["complete"], longer["recommendation"]["parameters"]["actors"]) == (1, 3)
+    ledger = table(tmp_path, "ledger", "tiny-best").query("phase == 'self_play'")
+    assert ledger.cpu_seconds.sum() > ledger.wall_seconds.sum()  # another worker played
