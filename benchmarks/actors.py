@@ -28,7 +28,7 @@ def compare() -> Iterator[Comparison]:
         what = f"{name}: seconds to take in the games of {_ACTORS} actors"
         yield Comparison(what, intake, "the trainer's", whole, max_ratio=0.1)
         what = f"{name}: ms that an actor takes over a request"
-        peer = "the trainer's over its games, and so many actors keep it busy"
+        peer = "the trainer's over its games (the ratio is the actors that keep it busy)"
         yield Comparison(what, 1000 * actor_seconds, peer, 1000 * per_request)
 
 
