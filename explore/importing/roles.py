@@ -12,7 +12,7 @@ from statistics import median
 from typing import TypeAlias
 
 from explore.errors import InputError
-from explore.importing.cells import CellReader, declared_choices, parse_state
+from explore.importing.cells import CellReader, declared_choices, is_number, parse_state
 from explore.importing.formats import OURS, PLAIN, Role, TableFormat
 from explore.importing.headings import RESULT_FACTS, Column, name_of
 from measure.objective import has_word, is_metric_name, words_of
@@ -194,6 +194,8 @@ class RoleFinder:
             column.role, column.name = Role.FACT, "state"
         elif (is_summary or (_names_metric(heading) and not is_set)) and self._are_numbers(column):
             self._make_metric(column)
+        elif _names_metric(heading) and 2 * sum(map(is_number, known)) > len(known) and not is_set:
+            self._make_metric(column)  # whose other cells are then named as mistakes
         elif known and all(map(_DATE.fullmatch, known)):
             column.skip(HOLDS_DATES)
         elif has_word(heading, *_REMARK_WORDS) and "" in self._of(column):

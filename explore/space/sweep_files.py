@@ -141,6 +141,8 @@ def _read_wandb(content: Mapping[str, Any], sweep: ConvertedSweep) -> None:
     if method not in ("grid", "random"):
         sweep.notes.append(f"method: {method} is {sweep.strategy} here; see also thrifty.")
     if metric := content.get("metric"):
+        if not (isinstance(metric, dict) and metric.get("name")):
+            raise ValueError("metric needs a name, as in 'metric: {name: loss, goal: minimize}'")
         direction = str(metric.get("goal", MINIMIZE))  # as W&B does
         sweep.objective = {"metric": str(metric["name"]), "direction": direction}
         if "target" in metric:

@@ -227,3 +227,8 @@ def test_optunas_value_may_be_given_its_name(read):
     text = "number,state,value,params_x\n0,COMPLETE,0.5,1\n1,COMPLETE,0.25,2\n"
     result = read(text, columns={"value": "loss"})
     assert (result["axes"], result["table"].loss.tolist()) == ({"x": [1, 2]}, [0.5, 0.25])
+
+
+def test_a_word_among_a_metrics_numbers_is_named(read):
+    with pytest.raises(InputError, match=r"row 3: loss: 'about 0\.8' is not a number"):
+        read("lr,loss,hours\n0.1,0.9,1\n0.2,about 0.8,1\n0.3,0.7,1\n")

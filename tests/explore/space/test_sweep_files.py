@@ -114,3 +114,11 @@ def test_a_file_that_makes_no_space_is_refused(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         explore.init_from(file, folder=tmp_path)
     assert list(tmp_path.iterdir()) == [file]
+
+
+def test_a_metric_with_no_name_is_refused(tmp_path):
+    (tmp_path / "sweep.yaml").write_text(WANDB.replace("name: val/Loss, ", ""))
+    assert (
+        "metric needs a name"
+        in command("init", "--from", "sweep.yaml", cwd=tmp_path, status=2).stderr
+    )
