@@ -5,7 +5,7 @@ is lost, or is very late, is simply given to another, and the first reply counts
 """
 
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -19,7 +19,9 @@ from measure.ledger import Account
 
 # An actor is late after this long, or this multiple of the slowest reply so far if that is longer.
 _MIN_PATIENCE_SECONDS, _PATIENCE_FACTOR = 10, 5
-_MAX_FAILURES = 3  # of a trial's actors, after which it gets no new ones
+# After so many failures a trial gets no new actors, and after so many losses the trainer gets the
+# request, which may be what kills them.
+_MAX_FAILURES = 3
 
 
 class ActorGroup:
@@ -36,6 +38,7 @@ class ActorGroup:
         self._actors: list[_Actor] = []
         self._unanswered: dict[str, ActorRequest] = {}  # by key
         self._queue: deque[str] = deque()  # the keys of those that need an actor
+        self._losses = Counter[str]()  # by key, of the actors that were playing it
         self._slowest_seconds, self._failures, self.is_closed = 0.0, 0, False
 
     @property
@@ -71,7 +74,11 @@ class ActorGroup:
         self._actors.remove(actor)
         self._failures += has_failed
         if actor.key and not actor.is_late:
-            self._queue.appendleft(actor.key)
+            self._losses[actor.key] += 1
+            if self._losses[actor.key] < _MAX_FAILURES:
+                self._queue.appendleft(actor.key)
+            else:
+                self._give_back(actor.key)
         self._assign()
 
     def replace_late_actors(self) -> None:
@@ -104,8 +111,11 @@ class ActorGroup:
                 actor.key, actor.asked_at = key, time.monotonic()
                 actor.submit(self._unanswered[key])
             else:
-                del self._unanswered[key]
-                self._reply(ActorReply(key, None))
+                self._give_back(key)
+
+    def _give_back(self, key: str) -> None:
+        if self._unanswered.pop(key, None):
+            self._reply(ActorReply(key, None))
 
 
 @dataclass(eq=False)

@@ -41,6 +41,18 @@ def test_a_lost_actors_request_goes_to_another_and_at_last_to_the_trainer(group)
     assert group.sent[2] == [ActorReply("a", None)] and group.vacancies == 3
 
 
+def test_a_request_that_kills_its_actors_goes_back_to_the_trainer(group):
+    sent_by_handle = dict(zip(group.handles, group.sent, strict=False))
+    request(group, "a")
+    for _ in range(3):
+        assert group.sent[2] == []
+        victim = next(each for each, sent in sent_by_handle.items() if len(sent) > 1)
+        del sent_by_handle[victim]
+        victim.lose("it ran out of memory")
+        sent_by_handle[group.add_actor((sent := []).append)] = sent
+    assert group.sent[2] == [ActorReply("a", None)]
+
+
 def test_a_late_request_is_played_again_and_only_one_reply_counts(group, monkeypatch):
     monkeypatch.setattr(actors, "_MIN_PATIENCE_SECONDS", 0)
     monkeypatch.setattr(actors, "_PATIENCE_FACTOR", 0)
