@@ -49,7 +49,8 @@ def test_a_request_that_kills_its_actors_goes_back_to_the_trainer(group):
         victim = next(each for each, sent in sent_by_handle.items() if len(sent) > 1)
         del sent_by_handle[victim]
         victim.lose("it ran out of memory")
-        sent_by_handle[group.add_actor((sent := []).append)] = sent
+        sent = []
+        sent_by_handle[group.add_actor(sent.append)] = sent
     assert group.sent[2] == [ActorReply("a", None)]
 
 
