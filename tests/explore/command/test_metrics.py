@@ -15,7 +15,7 @@ import math, random
 width, seed = int(sys.argv[1]), int(sys.argv[2])
 rng = random.Random(seed)
 for step in (1, 2, 4, 8):
-    time.sleep(0.02 * step - 0.01 * step * (step > 1))
+    time.sleep(0.1 * max(1, step / 2))  # long beside its start-up, even on a busy machine
     loss = (1 + 0.3 * abs(math.log2(width / 32))) * step**-0.3 * math.exp(rng.gauss(0, 0.02))
     print("step", json.dumps({"Loss": loss, "speed": {"games": 7}, "width": 1, "note": "x"}))
 """
