@@ -72,6 +72,9 @@ def make():
     for path in (runs, *Path().glob("*.lock")):
         path.unlink()
     with contextlib.closing(sqlite3.connect("studies.db", isolation_level=None)) as connection:
+        checkout = f"{Path(explore.__file__).parents[1]}/"
+        query = "UPDATE az_attempts SET traceback = replace(traceback, ?, '')"
+        connection.execute(query, [checkout])
         connection.executescript(
             "UPDATE az_meters SET host = 'host'; PRAGMA page_size = 512; VACUUM"
         )
