@@ -5,7 +5,6 @@ all the CPU time of the tracker's process, and all the time that the driver spen
 workers had to wait for both.
 """
 
-import resource
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +14,7 @@ from unittest import mock
 
 import explore
 from benchmarks.comparison import Comparison
+from engines.command.processes import reaped_cpu_seconds
 from explore import tracking
 from measure.node import this_node
 
@@ -27,10 +27,10 @@ def compare() -> Iterator[Comparison]:
     cores, process_seconds = this_node().usable_cores, {}
 
     def metered_close(process: tracking._TrackerProcess) -> None:
-        before, started = _reaped_seconds(), time.perf_counter()
+        before, started = reaped_cpu_seconds(), time.perf_counter()
         close(process)
         waited = time.perf_counter() - started
-        process_seconds[process._name] = _reaped_seconds() - before + cores * waited
+        process_seconds[process._name] = reaped_cpu_seconds() - before + cores * waited
 
     def timed(method: Callable[..., None]) -> Callable[..., None]:
         def call(*arguments: Any) -> None:
@@ -64,8 +64,3 @@ def compare() -> Iterator[Comparison]:
         yield Comparison(
             f"Core-seconds with {tracker}", sweep + seconds + driver, "without", sweep, 0, 1.02
         )
-
-
-def _reaped_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime

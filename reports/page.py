@@ -119,7 +119,7 @@ def _to_html(files: dict[str, bytes], rendered: dict[str, RenderedPlot], **conte
         data_address=data_address,
         link=lambda name: data_address(name) if len(files[name]) <= _MAX_EMBEDDED_BYTES else name,
         points_json=lambda plot: _points_json(plot, rendered[plot.name]),
-        letters_across=_letters_across,
+        table_width=_table_width,
     )
 
 
@@ -136,7 +136,7 @@ def _points_json(plot: Plot, figure: RenderedPlot) -> dict[str, Any]:
     }
 
 
-def _letters_across(columns: Sequence[TableColumn]) -> int:
+def _table_width(columns: Sequence[TableColumn]) -> int:
     """Returns about how many letters wide a table is. Its headings wrap, and its cells do not."""
     return sum(2 + max(map(len, [*each.heading.split(), *each.cells])) for each in columns)
 

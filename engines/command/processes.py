@@ -34,7 +34,7 @@ class ProcessTree:
     """A running program with all its descendants, under a supervisor: the job's ChildProcesses."""
 
     def __init__(self, command: Sequence[str], cwd: Path | None, cores: int) -> None:
-        self._cores, self._reaped_before = cores, _reaped_cpu_seconds()
+        self._cores, self._reaped_before = cores, reaped_cpu_seconds()
         self._charged_seconds = self._sampled_at = 0.0
         self._supervisor = subprocess.Popen(
             [sys.executable, "-P", supervisor.__file__, *command],
@@ -91,7 +91,7 @@ class ProcessTree:
     def _cpu_seconds(self) -> float:
         """Returns the CPU time that all the processes have used so far."""
         if self._supervisor.returncode is not None:
-            return _reaped_cpu_seconds() - self._reaped_before
+            return reaped_cpu_seconds() - self._reaped_before
         seconds, root = 0.0, psutil.Process(self._supervisor.pid)
         # A process's time passes to whoever waits for it, so parents are read first.
         for process in (root, *root.children(recursive=True)):
@@ -100,7 +100,8 @@ class ProcessTree:
         return seconds
 
 
-def _reaped_cpu_seconds() -> float:
+def reaped_cpu_seconds() -> float:
+    """Returns the CPU time of all the child processes that this one has waited for."""
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
 

@@ -93,6 +93,11 @@ def at_move(number: int) -> Iterator[None]:
         raise NotationError(f"move {number}: {error}") from None
 
 
+def limit_reached(plies: int, verdict: str = "") -> str:
+    """Returns the ending of a game that was cut off after `plies`, with any `verdict` on it."""
+    return f"The game reached its limit of {plies} moves{f', {verdict}' if verdict else ''}."
+
+
 def not_legal(text: str, legal: Collection[str]) -> NotationError:
     """Returns the error for the move `text`, which lists the `legal` moves."""
     known = f"the legal ones are {', '.join(legal)}" if legal else "the game is over"

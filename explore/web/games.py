@@ -70,9 +70,9 @@ class GameService:
         try:
             for number, text in enumerate(moves, 1):
                 with at_move(number):
-                    steps = self._parse(turns[-1].state, text)
+                    steps, after = self._play_text(turns[-1], text)
                 record.append(self._describe_move(turns[-1].state, steps))
-                turns.append(self._after(turns[-1], steps))
+                turns.append(after)
         except NotationError as error:
             refusal = str(error)
         state, renderer = turns[: None if ply is None else ply + 1][-1].state, self._renderer
@@ -96,7 +96,7 @@ class GameService:
         turn, (name, spec, _) = self._start(seed), self.find_player(agent)
         for number, text in enumerate(moves, 1):
             with at_move(number):
-                turn = self._after(turn, self._parse(turn.state, text))
+                _, turn = self._play_text(turn, text)
         if not self._game.legal_moves(state := turn.state):
             raise NotationError("the game is over")
         rng = np.random.default_rng([seed, len(moves)])
@@ -124,15 +124,18 @@ class GameService:
             state = self._step(state, step)
         return Turn(self._game, state, (*turn.history, *steps))
 
-    def _parse(self, state: State, text: str) -> _Steps:
-        """Returns the steps of the move `text`. Raises NotationError unless it is whole."""
-        after, steps, parts = state, list[int](), self._renderer.split_steps(text)
+    def _play_text(self, turn: Turn, text: str) -> tuple[_Steps, Turn]:
+        """Returns the steps of the move `text`, and the turn after it.
+
+        Raises NotationError unless it is one whole, legal move.
+        """
+        after, steps, parts = turn, list[int](), self._renderer.split_steps(text)
         for part in parts:
-            steps.append(self._game.notation.parse_move(self._game, after, part))
-            after = self._step(after, steps[-1])
-            if self._renderer.is_mid_move(state, after) != (len(steps) < len(parts)):
+            steps.append(self._game.notation.parse_move(self._game, after.state, part))
+            after = self._after(after, (steps[-1],))
+            if self._renderer.is_mid_move(turn.state, after.state) != (len(steps) < len(parts)):
                 raise NotationError(f"{quoted(text)} is not one whole move")
-        return tuple(steps)
+        return tuple(steps), after
 
     def _legal_moves(self, state: State) -> Iterator[_Steps]:
         for step in self._game.legal_moves(state):

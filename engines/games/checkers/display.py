@@ -19,6 +19,7 @@ from engines.games.display import (
     Renderer,
     at_move,
     fen_and_moves,
+    limit_reached,
     not_legal,
     quoted,
     whole_number,
@@ -177,7 +178,7 @@ class CheckersRenderer(Renderer):
             return f"{CHECKERS.sides[side]} has no {'move' if state[side] else 'pieces'} left."
         if state[rules.QUIET_PLIES] >= max_quiet:
             return f"There were {max_quiet:.0f} moves with no capture and no move of a man."
-        return f"The game reached its limit of {state[rules.PLY]} moves."
+        return limit_reached(state[rules.PLY])
 
     def is_mid_move(self, before: State, after: State) -> bool:
         return bool(before[rules.SIDE] == after[rules.SIDE])

@@ -23,7 +23,7 @@ import numpy as np
 from engines import ragged
 from engines.arrays import Indices, Moves, Rules, State
 from engines.games import svg
-from engines.games.display import Renderer, not_legal
+from engines.games.display import Renderer, limit_reached, not_legal
 from engines.games.external.functions import GameFunctions
 from engines.games.external.validation import after_moves, move_tables
 from engines.games.game import Game, Positions
@@ -333,7 +333,7 @@ class TextRenderer(Renderer):
 
     def ending(self, state: State) -> str:
         if np.isnan(outcome := state[OUTCOME].view(np.float32)):
-            return f"The game reached its limit of {state[PLY]} moves."
+            return limit_reached(state[PLY])
         return f"The game's own rules ended it, with an outcome of {outcome:g} for the first side."
 
     def name(self, state: State, move: int) -> str | None:

@@ -19,7 +19,7 @@ import numpy as np
 
 from engines.arrays import State
 from engines.games import svg
-from engines.games.display import NotationError, Renderer, at_move
+from engines.games.display import NotationError, Renderer, at_move, limit_reached
 from engines.games.game import Game
 from engines.games.hive import HIVE, PIECES
 from engines.games.hive.rules import (
@@ -40,7 +40,7 @@ from engines.games.hive.rules import (
     owner,
     pack,
     piece_of,
-    queen_of,
+    queen_neighbours,
     step,
 )
 from engines.settings import Values
@@ -197,19 +197,17 @@ class HiveRenderer(Renderer):
         ]
 
     def ending(self, state: State) -> str:
-        rules, counts = self.game.kernels.rules, [_queen_neighbours(state, side) for side in (0, 1)]
+        rules, counts = self.game.kernels.rules, [queen_neighbours(state, side) for side in (0, 1)]
         lost = [name for name, n in zip(HIVE.sides, counts, strict=True) if n >= rules[SURROUND]]
         if lost:
             return f"{lost[0]}'s queen is surrounded." if len(lost) == 1 else _BOTH_SURROUNDED
         if rules[REPETITION] and state[IS_THIRD]:
             return "The same position came up three times."
-        text = f"The game reached its limit of {state[PLY]} moves"
-        if not self.game.outcome(state):
-            return f"{text}."
-        return (
-            f"{text}, where the queen with fewer neighbours wins: White's has {counts[0]}, and "
-            f"Black's {counts[1]}."
+        verdict = (
+            f"where the queen with fewer neighbours wins: White's has {counts[0]}, and "
+            f"Black's {counts[1]}"
         )
+        return limit_reached(state[PLY], verdict if self.game.outcome(state) else "")
 
     def click_targets(self, state: State, move: int) -> tuple[str, ...]:
         if move == PASS:
@@ -220,13 +218,6 @@ class HiveRenderer(Renderer):
 
 
 build_renderer = HiveRenderer
-
-
-def _queen_neighbours(state: State, side: int) -> int:
-    if (queen := int(state[queen_of(side)])) == IN_HAND:
-        return 0
-    occupied = {cell_of(place) for place in state[:PIECES].tolist() if place != IN_HAND}
-    return sum(step(cell_of(queen), direction) in occupied for direction in range(DIRECTIONS))
 
 
 def _hand_target(piece: int) -> str:

@@ -293,7 +293,7 @@ def side_to_move(state: State) -> int:
 @kernel
 def outcome(rules: Rules, state: State) -> float:
     """Returns the result. Two queens surrounded at once draw, and so does a tie at the limit."""
-    white, black = _queen_neighbours(state, 0), _queen_neighbours(state, 1)
+    white, black = queen_neighbours(state, 0), queen_neighbours(state, 1)
     white_lost, black_lost = white >= rules[SURROUND], black >= rules[SURROUND]
     if white_lost or black_lost:
         return 0.0 if white_lost == black_lost else 1.0 if black_lost else -1.0
@@ -308,12 +308,12 @@ def outcome(rules: Rules, state: State) -> float:
 @kernel
 def heuristic(rules: Rules, state: State) -> float:
     """Returns how much nearer Black's queen is to being surrounded than White's."""
-    value: float = (_queen_neighbours(state, 1) - _queen_neighbours(state, 0)) / rules[SURROUND]
+    value: float = (queen_neighbours(state, 1) - queen_neighbours(state, 0)) / rules[SURROUND]
     return value
 
 
 @helper
-def _queen_neighbours(state: State, side: int) -> int:
+def queen_neighbours(state: State, side: int) -> int:
     queen = state[queen_of(side)]
     if queen == IN_HAND:
         return 0

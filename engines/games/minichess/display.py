@@ -15,6 +15,7 @@ from engines.games.display import (
     NotationError,
     Renderer,
     fen_and_moves,
+    limit_reached,
     not_legal,
     quoted,
     whole_number,
@@ -150,7 +151,7 @@ class MinichessRenderer(Renderer):
         if not self.game.endless().legal_moves(state):
             return f"{name} is {'checkmated' if outcome else 'stalemated'}."
         if state[rules.PLY] >= settings[rules.MAX_PLIES]:
-            return f"The game reached its limit of {state[rules.PLY]} moves."
+            return limit_reached(state[rules.PLY])
         if state[rules.QUIET_PLIES] >= rules.MAX_QUIET_PLIES:
             return f"There were {rules.MAX_QUIET_PLIES} moves with no capture and no pawn move."
         forgotten = state.copy()  # a repetition is the only draw that needs the history
