@@ -184,7 +184,8 @@ class NormedConvolution(nn.Module):
 def global_pool(features: Tensor) -> Tensor:
     """Returns [positions, 2 * filters]: each filter's mean and maximum over the board."""
     maxima = functional.max_pool2d(features, [*features.shape[2:]]).flatten(1)  # 8× as fast as amax
-    return torch.cat([features.mean((2, 3)), maxima], 1)
+    # Taken over the channels-last view, the mean's gradient has the trunk's own memory layout.
+    return torch.cat([features.permute(0, 2, 3, 1).mean((1, 2)), maxima], 1)
 
 
 class GridNetwork(ConvolutionalNetwork):
@@ -323,8 +324,9 @@ class GraphLayer(nn.Module):
     def forward(self, features: Tensor, neighbour_sums: Tensor) -> Tensor:
         """Takes two tensors of [cells, inputs] to one of [cells, filters]."""
         mixed: Tensor = self.own(features)
-        weight = self.around.weight.T.to(mixed.dtype)  # autocast skips in-place operations
-        return mixed.addmm_(neighbour_sums.to(mixed.dtype), weight, alpha=NEIGHBOUR_SCALE).relu_()
+        weight = NEIGHBOUR_SCALE * self.around.weight.T  # as `alpha`, it would slow the gradient
+        dtype = mixed.dtype  # autocast skips in-place operations
+        return mixed.addmm_(neighbour_sums.to(dtype), weight.to(dtype)).relu_()
 
 
 class _Groups(NamedTuple):
