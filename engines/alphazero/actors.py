@@ -20,20 +20,28 @@ _MAX_REQUESTS = 4  # for games in one iteration, since each makes an actor load 
 
 
 class Proxy(Protocol):
-    """Calls the methods of an Actor or a Gatekeeper that is elsewhere, one at a time."""
+    """Stands for an Actor or a Gatekeeper that is elsewhere, and plays one request at a time."""
 
-    def request(self, method: str, *arguments: Any) -> None:
-        """Starts a call of the `method`."""
+    def request(self, *arguments: Any) -> None:
+        """Starts its `play`."""
 
     def response(self, on_progress: ProgressFn) -> Any:
-        """Waits for the call to end, and returns its result or raises its exception."""
+        """Waits for that to end, and returns its result or raises its exception."""
+
+
+class ActorProxy(Proxy, Protocol):
+    """The Proxy of an Actor. These two methods are the Actor's, and are valid between requests."""
+
+    def state(self) -> StateDict: ...
+
+    def restore(self, state: StateDict) -> None: ...
 
 
 class Launcher(Protocol):
     """Gives a trial its actors."""
 
-    def start(self, seeds: list[int], *, has_gate: bool) -> list[Proxy]:
-        """Returns an Actor for each of `seeds`, and then any Gatekeeper, all ready for a call."""
+    def start(self, seeds: list[int], *, has_gate: bool) -> tuple[list[ActorProxy], Proxy | None]:
+        """Returns an Actor for each of `seeds`, and any Gatekeeper, all ready for a request."""
 
     def close(self) -> None:
         """Ends whatever it started."""

@@ -5,6 +5,7 @@ import ctypes
 import multiprocessing
 import os
 import signal
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -13,11 +14,14 @@ from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
 
-from engines.alphazero.actors import Actor, Gatekeeper, Proxy
+from engines.alphazero.actors import Actor, ActorProxy, Gatekeeper, Proxy
+from engines.alphazero.snapshots import StateDict
 from engines.events import BUDGETED_PHASES, Phase, PhaseSpan
 from engines.settings import Values
-from engines.stopwatch import REPORT_SECONDS, ProgressFn, Stopwatch
+from engines.stopwatch import REPORT_SECONDS, ProgressFn, Stopwatch, no_progress
 
+# A Mac offers a fork server too, but its libraries do not survive a fork.
+_START_METHOD = "forkserver" if sys.platform == "linux" else "spawn"
 _POLL_SECONDS = 0.01
 _HANG_SECONDS = 5  # a child that uses no CPU time for this long may have hung
 
@@ -36,17 +40,13 @@ class _Child:
     """A process that holds one object, and calls its methods on request, one at a time.
 
     The child calls `build` with the ProgressFn that the object must call, and its first response
-    says that it is ready. Its work is charged to `phase`. It is forked from a server that has
-    imported the slow modules in `preload` and has never touched a GPU. It ends when it finds its
-    pipe closed.
+    says that it is ready. Its work is charged to `phase`. On Linux it is forked from a server that
+    has imported PyTorch and has never touched a GPU. It ends when it finds its pipe closed.
     """
 
-    def __init__(
-        self, phase: Phase, build: Callable[[ProgressFn], object], preload: list[str]
-    ) -> None:
-        can_fork = "forkserver" in multiprocessing.get_all_start_methods()
-        context: Any = multiprocessing.get_context("forkserver" if can_fork else "spawn")
-        context.set_forkserver_preload(preload)
+    def __init__(self, phase: Phase, build: Callable[[ProgressFn], object]) -> None:
+        context: Any = multiprocessing.get_context(_START_METHOD)
+        context.set_forkserver_preload([__name__])
         self.phase, self.counters = phase, context.RawValue(_SharedCounters)
         self._pipe, child_pipe = context.Pipe()
         arguments = [build, child_pipe, self.counters]
@@ -55,8 +55,19 @@ class _Child:
         child_pipe.close()
         self._counted = 0.0, 0
 
-    def request(self, method: str, *arguments: Any) -> None:
-        """Starts a call of the object's `method`."""
+    def request(self, *arguments: Any) -> None:
+        self._start_call("play", *arguments)
+
+    def state(self) -> StateDict:
+        self._start_call("state")
+        state: StateDict = self.response(no_progress)
+        return state
+
+    def restore(self, state: StateDict) -> None:
+        self._start_call("restore", state)
+        self.response(no_progress)
+
+    def _start_call(self, method: str, *arguments: Any) -> None:
         with contextlib.suppress(OSError):  # `response` reports a dead child
             self._pipe.send((method, arguments))
 
@@ -133,18 +144,17 @@ class ChildLauncher:
     stopwatch: Stopwatch
     children: list[_Child] = field(default_factory=list)
 
-    def start(self, seeds: list[int], *, has_gate: bool) -> list[Proxy]:
+    def start(self, seeds: list[int], *, has_gate: bool) -> tuple[list[ActorProxy], Proxy | None]:
         game, parameters, children = self.game, self.parameters, self.children
-        start = partial(_Child, preload=[__name__])
         children += (
-            start(Phase.SELF_PLAY, partial(Actor, game, parameters, seed)) for seed in seeds
+            _Child(Phase.SELF_PLAY, partial(Actor, game, parameters, seed)) for seed in seeds
         )
         if has_gate:
-            children.append(start(Phase.GATE, partial(Gatekeeper, game, parameters)))
+            children.append(_Child(Phase.GATE, partial(Gatekeeper, game, parameters)))
         self.stopwatch.children = self
         for child in children:
             child.response(self.stopwatch.on_progress)
-        return [*children]
+        return [*children[: len(seeds)]], children[-1] if has_gate else None
 
     def close(self) -> None:
         for child in self.children:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from engines.alphazero import PipelineSettings
-from engines.alphazero.actors import Launcher, Proxy
+from engines.alphazero.actors import ActorProxy, Launcher
 from engines.alphazero.replay import TrainingSamples
 from engines.alphazero.self_play import Episodes
 from engines.alphazero.snapshots import StateDict
@@ -24,7 +24,6 @@ from engines.alphazero.trainer import IterationTotals, Trainer
 from engines.events import IterationStats, Phase
 from engines.games.spec import GameSpec
 from engines.settings import Values, settings_from
-from engines.stopwatch import no_progress
 
 
 class _Candidate(NamedTuple):
@@ -44,11 +43,10 @@ class PipelineTrainer(Trainer):
         super().__init__(spec, parameters, **arguments)
         seeds = self._rng.integers(2**63, size=settings_from(PipelineSettings, parameters).actors)
         self._launcher = launcher
-        proxies = launcher.start(seeds.tolist(), has_gate=bool(self._gate_threshold))
-        self._actors = deque(proxies[: len(seeds)])  # the one whose games come next is first
-        self._gatekeeper = proxies[-1]  # if there is a gate
+        actors, self._gatekeeper = launcher.start(seeds.tolist(), has_gate=self._gate_threshold > 0)
+        self._actors = deque(actors)  # the one whose games come next is first
         # The games, and their work, that a snapshot collected before their actor's turn.
-        self._collected: dict[Proxy, tuple[Episodes, int]] = {}
+        self._collected: dict[ActorProxy, tuple[Episodes, int]] = {}
         self._candidate: _Candidate | None = None
         self._has_started = False
         self._cached_weights = -1, b""  # the published model's, by its `train_steps`
@@ -59,7 +57,7 @@ class PipelineTrainer(Trainer):
         if not self._has_started:
             self._start_actors()
         totals, score = self._play_and_train(), None
-        if self._incumbent:
+        if self._gatekeeper and self._incumbent:
             if self._candidate:
                 score, totals.gate_work = self._gatekeeper.response(self._on_progress)
                 self.work[Phase.GATE] += totals.gate_work
@@ -74,10 +72,7 @@ class PipelineTrainer(Trainer):
         """Waits for the actors' current games. The current gate match is replayed on resuming."""
         for actor in self._actors:
             self._collected[actor] = self._games_of(actor)
-        actors = []
-        for actor in self._actors:
-            actor.request("state")
-            actors.append([self._collected[actor], actor.response(no_progress)])
+        actors = [[self._collected[actor], actor.state()] for actor in self._actors]
         state = {**super().state(), "actors": actors}
         if self._incumbent and self._candidate:
             weights, steps, seed = self._candidate
@@ -93,8 +88,7 @@ class PipelineTrainer(Trainer):
         for actor, (collected, actor_state) in zip(self._actors, state["actors"], strict=True):
             (samples, outcomes, plies), work = collected
             self._collected[actor] = Episodes(TrainingSamples(*samples), outcomes, plies), work
-            actor.request("restore", actor_state)
-            actor.response(no_progress)
+            actor.restore(actor_state)
         if "challenge" in state:
             self._incumbent = copy.deepcopy(self._model)
             weights, self._incumbent.train_steps = state["incumbent"]
@@ -114,26 +108,26 @@ class PipelineTrainer(Trainer):
             self._start_gate(self._candidate)
         for actor in self._actors:
             if actor not in self._collected:
-                actor.request("play", self._published_weights())
+                actor.request(self._published_weights())
 
     def _next_episodes(self, totals: IterationTotals) -> Episodes:
         actor = self._actors[0]
         episodes, work = self._games_of(actor)
         totals.self_play_work += work
-        actor.request("play", self._published_weights())
+        actor.request(self._published_weights())
         self._actors.rotate(-1)
         self.work[Phase.SELF_PLAY] += work
         self._on_progress(0)  # at once, so that a budget of work ends at the same point every time
         return episodes
 
-    def _games_of(self, actor: Proxy) -> tuple[Episodes, int]:
+    def _games_of(self, actor: ActorProxy) -> tuple[Episodes, int]:
         """Takes the actor's latest games and their work, and waits for them if need be."""
         return self._collected.pop(actor, None) or actor.response(self._on_progress)
 
     def _start_gate(self, candidate: _Candidate) -> None:
+        assert self._gatekeeper
         self._candidate = candidate
-        incumbent = self._published_weights()
-        self._gatekeeper.request("play", candidate.weights, incumbent, candidate.seed)
+        self._gatekeeper.request(candidate.weights, self._published_weights(), candidate.seed)
 
     def _published_weights(self) -> bytes:
         if self._cached_weights[0] != self.model.train_steps:

@@ -10,13 +10,14 @@ join or die, and the same as with child processes. With no worker left, the trai
 
 import pickle
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import torch
 
-from engines.alphazero.actors import Actor, Gatekeeper, Proxy
+from engines.alphazero.actors import Actor, ActorProxy, Gatekeeper, Proxy
+from engines.alphazero.snapshots import StateDict
 from engines.events import ActorReply, ActorRequest, Dismissal, Emit, Phase, Receive
 from engines.jobs import ActorJob, TrialSpec
 from engines.stopwatch import ProgressFn, Stopwatch
@@ -78,9 +79,9 @@ class RemoteLauncher:
         self._on_progress: ProgressFn = stopwatch.on_progress  # that of the latest `wait`
         self._replies: dict[str, bytes | None] = {}  # that have come ahead of their turn
 
-    def start(self, seeds: list[int], *, has_gate: bool) -> list[Proxy]:
-        actors: list[Proxy] = [_RemoteActor(self, seed) for seed in seeds]
-        return [*actors, _RemoteGatekeeper(self)] if has_gate else actors
+    def start(self, seeds: list[int], *, has_gate: bool) -> tuple[list[ActorProxy], Proxy | None]:
+        gatekeeper = _RemoteGatekeeper(self) if has_gate else None
+        return [_RemoteActor(self, seed) for seed in seeds], gatekeeper
 
     def close(self) -> None:
         pass
@@ -112,27 +113,27 @@ class RemoteLauncher:
         self._on_progress(work)
 
 
-@dataclass(eq=False)
 class _RemoteActor:
     """The Proxy of an Actor. It holds that actor's state between requests."""
 
-    launcher: RemoteLauncher
-    seed: int
-    _state: bytes | None = None  # pickled; None until its first games
-    _call: ActorRequest | str = field(default="", init=False)  # or a method that is answered here
+    def __init__(self, launcher: RemoteLauncher, seed: int) -> None:
+        self._launcher, self._seed = launcher, seed
+        self._state: bytes | None = None  # pickled; None until its first games
 
-    def request(self, method: str, *arguments: Any) -> None:
-        self._call = method
-        if method == "play":
-            self._call = self.launcher.send(Phase.SELF_PLAY, self.seed, self._state, *arguments)
-        elif method == "restore":
-            self._state = pickle.dumps(*arguments)
+    def request(self, *arguments: Any) -> None:
+        self._request = self._launcher.send(Phase.SELF_PLAY, self._seed, self._state, *arguments)
 
     def response(self, on_progress: ProgressFn) -> Any:
-        if isinstance(self._call, ActorRequest):
-            result, self._state = self.launcher.wait(self._call, on_progress)
-            return result
-        return pickle.loads(self._state) if self._call == "state" and self._state else None
+        result, self._state = self._launcher.wait(self._request, on_progress)
+        return result
+
+    def state(self) -> StateDict:
+        assert self._state
+        state: StateDict = pickle.loads(self._state)
+        return state
+
+    def restore(self, state: StateDict) -> None:
+        self._state = pickle.dumps(state)
 
 
 class _RemoteGatekeeper:
@@ -141,7 +142,7 @@ class _RemoteGatekeeper:
     def __init__(self, launcher: RemoteLauncher) -> None:
         self._launcher = launcher
 
-    def request(self, method: str, *arguments: Any) -> None:
+    def request(self, *arguments: Any) -> None:
         self._request = self._launcher.send(Phase.GATE, *arguments)
 
     def response(self, on_progress: ProgressFn) -> Any:

@@ -91,3 +91,9 @@ def test_a_trial_leaves_a_snapshot_at_its_deadline(actors):
         run_watched({"actors": actors}, events.append, deadline_seconds=0)
     assert isinstance(events[-1], Snapshot)
     assert run({"actors": actors}, snapshot=events[-1]).weights == run({"actors": actors}).weights
+
+
+def test_actors_that_are_spawned_as_on_a_mac_give_the_same_weights(monkeypatch):
+    forked = run({"actors": 1}).weights
+    monkeypatch.setattr("engines.alphazero.children._START_METHOD", "spawn")
+    assert run({"actors": 1}).weights == forked
