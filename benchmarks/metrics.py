@@ -19,7 +19,7 @@ from measure.standings import Estimate, Standings
 
 _AXES: dict[str, list[Any]] = {"a": [1, 2, 4, 8], "b": ["x", "y", "z"], "idle": ["u", "v"]}
 _STAGES, _SEEDS, _LATER = 4, 2, 3  # the last is in doublings, to which a study is extrapolated
-_STUDIES = 100
+_STUDIES = 200
 CLAIMS = {"the pick's interval": 0.95, "its margin": 0.9, "the idle axis": 0.95, "at 8x": 0.95}
 
 
@@ -32,7 +32,7 @@ class Kind(NamedTuple):
     effects: float = 1
     seeds: float = 0.5
     slope: float = 1  # for each doubling
-    diverges: bool = False  # whether one value of an axis gives absurd results
+    diverges_from: float = np.inf  # the values of an axis from this one up give absurd results
 
 
 KINDS = {
@@ -40,7 +40,8 @@ KINDS = {
     "no effects": Kind("elo", MAXIMIZE, lambda x: -5e-4 * (3 - x), effects=0),
     "no noise": Kind("reward", MAXIMIZE, lambda x: x, seeds=0.001),
     "a steep loss": Kind("loss", MINIMIZE, lambda x: np.exp(-0.02 * x), slope=15),
-    "a loss that diverges": Kind("loss", MINIMIZE, lambda x: np.exp(-0.1 * x), diverges=True),
+    "a loss that diverges": Kind("loss", MINIMIZE, lambda x: np.exp(-0.1 * x), diverges_from=8),
+    "half diverge": Kind("loss", MINIMIZE, lambda x: np.exp(-0.1 * x), diverges_from=4),
     "accuracy": Kind("accuracy", MAXIMIZE, lambda x: 1 / (1 + np.exp(-2 - 0.3 * x))),
 }
 
@@ -59,14 +60,14 @@ def judge(kind: Kind, seed: int) -> dict[str, bool]:
     rows = []
     for trial, design in enumerate(np.tile(designs.index, _SEEDS)):
         luck = kind.seeds * (0.7 * rng.normal() + 0.7 * rng.normal(size=_STAGES))
-        is_lost = kind.diverges and designs.a[design] == 8
+        is_lost = designs.a[design] >= kind.diverges_from
         values = kind.value(truth[design, :-1] + luck - is_lost * rng.uniform(30, 150))
         rows += [
             {"trial": trial, "checkpoint": n, "state": "complete", kind.metric: value}
             | dict(designs.loc[design])
             for n, value in enumerate(values, 1)
         ]
-    truth[(designs.a == 8) & kind.diverges] -= 90
+    truth[designs.a >= kind.diverges_from] -= 90
     checkpoints, none = pd.DataFrame(rows), pd.Series(dtype=object)
     trials = checkpoints.drop_duplicates("trial", keep="last")
     study = StudyResults(_AXES, kind.metric, trials, checkpoints, none, (), True, pd.DataFrame())
@@ -92,7 +93,7 @@ def calibrate(kind: Kind, seeds: range) -> dict[str, float]:
 
 
 def compare() -> Iterator[Comparison]:
-    """Yields each claim's share. With 100 studies, luck alone may take it 5% below its level."""
+    """Yields each claim's share. With 200 studies, luck alone may take it 4% below its level."""
     for name, kind in KINDS.items():
         for claim, share in calibrate(kind, range(_STUDIES)).items():
-            yield Comparison(f"{name}: {claim}", share, "its level", CLAIMS[claim], 0.95)
+            yield Comparison(f"{name}: {claim}", share, "its level", CLAIMS[claim], 0.96)

@@ -24,6 +24,9 @@ _POINTS_PER_SPREAD = 10
 _NOISE_SHARE = 0.02  # of the spread; all other noise in a number is taken for its seed's
 _LONE_SPREAD = 0.1  # that is assumed of results that are all alike, as a share of their size
 _TAIL_SPREADS = 3  # so far below the worst stage's median, a result counts as diverged
+# So do all results beyond a gap of this many times the range of the better ones, if those are
+# enough to go by.
+_GAP_RANGES, _MIN_UNDIVERGED, _MIN_UNDIVERGED_SHARE = 3, 4, 0.2
 _SHARE_MARGIN = 0.005  # keeps a share of 0 or 1 from an infinite logit
 _MAX_EXPONENT = 50
 _STDS_PER_MAD = 1.4826
@@ -142,7 +145,7 @@ class NumberScale(Scale):
         `doublings` [stages] are those of the stages' training.
         """
         oriented, seen = sign * _linked(link, values), np.unique(stages)
-        by_stage = [oriented[stages == stage] for stage in seen]
+        by_stage = [_undiverged(oriented[stages == stage]) for stage in seen]
         medians, spreads = np.array([(np.median(each), _spread(each)) for each in by_stage]).T
         last = max(np.flatnonzero(spreads), default=len(seen) - 1)
         size = 1 if link != "identity" else abs(medians[-1]) or 1
@@ -221,6 +224,16 @@ def _unlinked(link: Link, linked: Any) -> Any:
     if link == "logit":
         return np.clip(expit(linked) * (1 + 2 * _SHARE_MARGIN) - _SHARE_MARGIN, 0, 1)
     return linked
+
+
+def _undiverged(oriented: FloatArray) -> FloatArray:
+    """Returns the `oriented` values above the first wide gap, or all of them if there is none."""
+    best_first = np.sort(oriented)[::-1]
+    ranges, gaps = best_first[0] - best_first[:-1], -np.diff(best_first)
+    counts = np.arange(1, len(oriented))  # of the values above each gap
+    are_enough = counts >= max(_MIN_UNDIVERGED, _MIN_UNDIVERGED_SHARE * len(oriented))
+    ends = counts[are_enough & (ranges > 0) & (gaps > _GAP_RANGES * ranges)]
+    return best_first[: ends.min(initial=len(oriented))]
 
 
 def _spread(oriented: FloatArray) -> float:

@@ -33,6 +33,17 @@ def test_a_scale_keeps_the_order_and_gives_its_values_back(values, sign, is_shar
     assert np.abs(logits).max() < 6  # however far off a result is
 
 
+@pytest.mark.parametrize("diverged", [1, 10, 20, 30])
+def test_runs_that_diverged_leave_the_resolution_as_it_is_however_many(diverged):
+    rng = np.random.default_rng(0)
+    sound, absurd = rng.normal(0.3, 0.01, 20), 10 ** rng.uniform(2, 9, diverged)
+    alone, mixed = (
+        NumberScale.fit(values, np.zeros(len(values), int), np.zeros(1), -1, "log")
+        for values in (sound, np.append(sound, absurd))
+    )
+    assert mixed.point == pytest.approx(alone.point)
+
+
 def test_a_name_gives_a_direction_only_if_it_is_clear():
     names = ["val/Loss", "meanReward", "neg_loss", "loss_accuracy", "glossary"]
     assert list(map(usual_direction, names)) == [MINIMIZE, MAXIMIZE, None, None, None]
