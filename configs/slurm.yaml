@@ -10,6 +10,7 @@ jobs: 4 # at once; one that ends is replaced while there is work
 # For each job. It runs a worker for each GPU, or with no `gpus` one for each core.
 cores: 8
 gpus: 4
+# workers_per_gpu: 2 # a small network leaves a GPU idle
 memory: 64GB
 walltime: 4h # a trial that would outlast it is paused, and goes on in another job
 

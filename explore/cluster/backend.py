@@ -92,7 +92,7 @@ class ClusterBackend:
         if problems := [each.problem for each in self._dask_workers if each.problem]:
             raise InputError("\n".join(problems[:5]))
         if system:
-            slots = system.max_jobs * batch.slots_per_job(system, requirements.cores)
+            slots = system.max_jobs * requirements.slots(system.cores, system.gpus)
             self.workers = min(slots, requirements.workers or slots)
         else:
             slots = sum(each.slots(requirements.cores) for each in self._dask_workers)
@@ -123,7 +123,8 @@ class ClusterBackend:
         with contextlib.ExitStack() as stack:
             autoscaler = None
             if system := self._batch_system:
-                autoscaler = batch.Autoscaler(system, requirements.cores, connection.events.put)
+                slots = requirements.slots(system.cores, system.gpus)
+                autoscaler = batch.Autoscaler(system, slots, connection.events.put)
                 stack.callback(autoscaler.close)
             connection.open()
             executor = ClusterExecutor(

@@ -55,18 +55,13 @@ class BatchSystem(Protocol):
         """Returns the end of the output of the job called `name`, or says where to find it."""
 
 
-def slots_per_job(system: BatchSystem, worker_cores: int) -> int:
-    """Returns how many workers of `worker_cores` cores each fit in one of `system`'s jobs."""
-    return system.gpus or max(1, system.cores // worker_cores)
-
-
 class Autoscaler:
     """Keeps as many batch jobs going as the driver needs. A thread makes the slow calls."""
 
-    def __init__(self, system: BatchSystem, worker_cores: int, emit: _EventSink) -> None:
+    def __init__(self, system: BatchSystem, slots_per_job: int, emit: _EventSink) -> None:
         """Starts the thread, which calls `emit` with each ended job and each exception."""
         self._system, self._emit, self._max_jobs = system, emit, system.max_jobs
-        self._slots_per_job = slots_per_job(system, worker_cores)
+        self._slots_per_job = slots_per_job
         self._jobs: dict[str, bool] = {}  # the live jobs, and whether each has been given work
         self._pending: set[str] = set()  # the live jobs whose managers have no slots yet
         self._submitted = self._failures_in_a_row = 0

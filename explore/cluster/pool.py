@@ -255,7 +255,7 @@ class ManagerPool:
         if free_cores <= 0:
             return
         manager.node = node = replace(node, allowed_cores=min(node.allowed_cores, free_cores))
-        slots = node.default_workers
+        slots = self.requirements.slots(node.usable_cores, len(node.usable_gpus))
         if not self.autoscaler:
             slots = min(slots, missing_slots)
         manager.slots, manager.node_share = slots, slots * node.worker_share(slots)

@@ -155,9 +155,10 @@ _Lines = Annotated[
 
 
 class _ClusterFile(Section):
-    """What all cluster profiles share: `kind`, which says which model reads the rest."""
+    """What all cluster profiles share."""
 
-    kind: Annotated[str, parsed_by(identifier)]
+    kind: Annotated[str, parsed_by(identifier)]  # says which model reads the rest
+    workers_per_gpu: _Count = 1
 
 
 class LocalProfile(_ClusterFile):

@@ -26,6 +26,12 @@ class WorkerRequirements(NamedTuple):
     devices: set[Value]  # the values of the space's `device`
     cores: int  # for each worker
     workers: int | None  # None for as many as there is room for
+    workers_per_gpu: int = 1  # on a cluster, as far as a node has cores for them
+
+    def slots(self, cores: int, gpus: int) -> int:
+        """Returns how many workers fit on so many `cores` and `gpus`: at least one a GPU."""
+        by_cores = max(1, cores // self.cores)
+        return max(gpus, min(gpus * self.workers_per_gpu, by_cores)) or by_cores
 
 
 class SessionContext(NamedTuple):
@@ -86,7 +92,7 @@ def connect(
     profile = load_cluster_profile(cluster)
     with requires_extra("cluster", "--cluster"):
         from explore.cluster.backend import connect_cluster
-    return connect_cluster(profile, requirements)
+    return connect_cluster(profile, requirements._replace(workers_per_gpu=profile.workers_per_gpu))
 
 
 class LocalBackend:

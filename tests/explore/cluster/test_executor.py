@@ -35,20 +35,20 @@ from measure.node import Hardware, Node
 from measure.power import ESTIMATED
 
 NODE = Node("host", Hardware("a processor", 4), allowed_cores=1)
+ON_CPUS = WorkerRequirements({"cpu"}, 1, None)
 
 
 class FakeCluster:
     """Two one-thread Dask workers on one host, "a" and "b". A manager's token is its address."""
 
-    def __init__(self):
+    def __init__(self, requirements=ON_CPUS, workers=2):
         self.events, self.commands = queue.SimpleQueue(), []
         self.context = Mock(workers=2, warm_up=[], initial_spend=lambda: Spend(0, 0))
         self.context.ledger_writer.return_value.workers = 1
         joined = [DaskWorkerJoined(address, 1, None) for address in "ab"]
-        requirements = WorkerRequirements({"cpu"}, 1, None)
         self.executor = ClusterExecutor(self, None, joined, requirements, self.context, lambda n: n)
-        self.executor.start()
-        self.executor.start()
+        for _ in range(workers):
+            self.executor.start()
         self.deliver()
 
     def launch_manager(self, address, devices):
@@ -71,9 +71,9 @@ class FakeCluster:
         return [manager for manager, command in self.commands if isinstance(command, kind)]
 
 
-def registered(token, manager_id=None):
+def registered(token, manager_id=None, node=NODE):
     now = time.monotonic()
-    message = Register(token, manager_id or token, token, "host", NODE, now, None, math.inf)
+    message = Register(token, manager_id or token, token, "host", node, now, None, math.inf)
     return ManagerRegistered(message, now)
 
 
@@ -83,9 +83,13 @@ def report(token, *events):
     return ManagerReport(token, now, events, {}, sample, [], None)
 
 
-@pytest.fixture
-def cluster(monkeypatch):
+@pytest.fixture(autouse=True)
+def _scales_at_every_event(monkeypatch):
     monkeypatch.setattr(backend, "_SCALE_SECONDS", 0)
+
+
+@pytest.fixture
+def cluster():
     return FakeCluster()
 
 
@@ -104,6 +108,18 @@ def test_one_manager_reads_the_meter_and_workers_wait_for_its_second_reading(clu
     cluster.deliver(report("a"))
     assert cluster.sent(StartWorker) == ["a", "b"]
     assert cluster.executor.cost_tracker.spend().nodes == 0.5
+
+
+@pytest.mark.parametrize(
+    ("per_gpu", "cores", "gpus", "slots"), [(1, 8, 2, 2), (3, 8, 2, 6), (9, 8, 2, 8), (3, 8, 0, 8)]
+)
+def test_several_workers_share_a_gpu_as_far_as_there_are_cores(per_gpu, cores, gpus, slots):
+    cluster = FakeCluster(WorkerRequirements({"auto"}, 1, None, per_gpu), workers=20)
+    hardware = Hardware("a processor", cores, ("a GPU",) * gpus)
+    node = Node("host", hardware, cores, usable_gpus=tuple(map(str, range(gpus))))
+    cluster.deliver(registered("a", node=node), report("a"), report("a"))
+    assert cluster.sent(StartWorker) == ["a"] * slots
+    assert cluster.executor.cost_tracker.spend().nodes == pytest.approx(1)
 
 
 def test_a_lost_manager_loses_its_workers_and_another_reads_the_meter(running):

@@ -14,6 +14,7 @@ from explore.space.profiles import load_cluster_profile
 from measure.node import this_node
 from measure.power import estimated_power
 from tests.helpers import ROOT, TINY_SPACE, command, last_weights, table, wait_for
+from tests.helpers import sweep as sweep_here
 
 pytestmark = pytest.mark.slow
 
@@ -51,6 +52,17 @@ def test_two_jobs_on_one_host_find_what_local_workers_do_on_one_meter(sweep, swe
     assert 0 < summary["used_node_hours"] < summary["node_hours"]
     logs = [path.read_text() for path in (tmp_path / "a b%j").iterdir()]
     assert logs and not any("PRIVATE KEY" in log for log in logs)
+
+
+@pytest.mark.spawns
+def test_a_trial_spans_two_jobs_with_the_weights_of_one_host(sweep, load, tmp_path):
+    one = {"depth": 1, "board": "simple", "actors": 1, "budget": "{iterations: 150}"}
+    flags = [word for pair in one.items() for word in ("--set", "{}={}".format(*pair))]
+    sweep("jobs: 2\nwalltime: 1h", *flags)
+    sweep_here(load(TINY_SPACE, one), tmp_path / "here")
+    assert last_weights(tmp_path) == last_weights(tmp_path / "here")
+    played = table(tmp_path, "ledger").query("phase == 'self_play'")
+    assert played.cpu_seconds.sum() > played.wall_seconds.sum()  # the other job played
 
 
 @pytest.mark.alone
