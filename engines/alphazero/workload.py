@@ -85,7 +85,7 @@ def alphazero_loads(job: TrialSpec) -> list[PhaseLoad]:
 
 
 def stage_seconds(job: TrialSpec) -> dict[str, float]:
-    """Returns the reference core's seconds for each stage of a pipeline, for the same training."""
+    """Returns the reference core's seconds for each phase of the training, in one thread."""
     loads = _SequentialWork(job).loads()
     return {load.phase: load.reference_seconds for load in loads if load.is_budgeted}
 

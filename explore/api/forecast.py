@@ -97,7 +97,7 @@ def forecast(
           Of over 12 values, only the ends are tried.
         - `finals`: the most that the finals add by default, as `seeds`, `node_hours`, `energy_mwh`
           and `money`, or null if there would be none.
-        - `pipeline`: as `plan` gives it, with the profile's power.
+        - `pipeline`: as `plan` gives it, with the profile's power and any measured speeds.
         - `declared`: the same figures and `axes` by the space's `cost`, with its `source`.
         - `held_out`: the errors when each fifth of the complete trials, or failing those of the
           probes, is predicted by a fit to the rest: `of`, `tested`, `median_error`,
@@ -147,11 +147,13 @@ def forecast(
     if (study or may_exist(db)) and not imported:
         measured = measurements_for(space, Database(db), study, hardware)
     warnings += measured.exclusions
+    stage_seconds = None
 
     if len(measured.jobs) >= _MIN_MEASUREMENTS or len(measured.complete_runs(space)) == space.runs:
         profile = profile or measured.profile_of(study or space.name)
         projection = SpaceProjection(space, measured, measured.node.with_profile(profile))
         assumptions = replace(assumptions, profile=projection.node.profile)
+        stage_seconds = projection.stage_seconds
         result = {"basis": "measured"} | totals.measured_forecast(projection, assumptions)
         warnings += _setting_warnings(projection)
         warnings += _work_warnings(projection)
@@ -188,7 +190,7 @@ def forecast(
         **result,
         "declared": declared,
         "finals": _finals_cost(space, result),
-        "pipeline": actor_scaling(space, here.with_profile(assumptions.profile)),
+        "pipeline": actor_scaling(space, here.with_profile(assumptions.profile), stage_seconds),
         "nodes": nodes,
         "profile": asdict(totals.with_default_intensity(assumptions.profile)),
         "person_year_mwh": person_joules / JOULES_PER_MWH,

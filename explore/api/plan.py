@@ -61,7 +61,8 @@ def plan(
         - `finished`: the runs that are done. `conflict`: why the study could not be resumed.
         - `pipeline`: for a space of one design or with actors, `useful_actors`, and for each of
           some `options` the `actors`, and the `wall_seconds`, `node_hours` and `energy_mwh` that
-          they take for what one thread trains in an hour. Otherwise it is null.
+          they take for what one thread trains in an hour. `is_measured` is false, since these are
+          at a reference core's speeds. For any other space it is null.
         - `estimate`: `wall_seconds`, `wall_seconds_left`, `league_seconds`, `node_hours`,
           `node_years`, the mean `trial_train_seconds` and `trial_evaluation_seconds`, and the
           number of `measured_trials` that set the pace. `trial_memory_bytes` is the least that

@@ -9,13 +9,17 @@ from explore.actor_scaling import useful_actors
 from explore.api.report import recommended_trial, stored_space
 from explore.api.run import run
 from explore.errors import InputError
+from explore.forecasting.measurements import load_measurements
+from explore.forecasting.projection import SpaceProjection
 from explore.space.reader import parse_space
 from explore.space.recipe import RECIPE_FILE, recipe_text
+from explore.space.space import Space
 from explore.store.database import Database
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, StrPath
 from explore.store.queries import stored_trials
 from explore.store.study import RecordedStudy
 from explore.units import parse_flag, parse_name
+from measure.node import this_hardware
 from measure.results import player_name
 
 
@@ -47,7 +51,7 @@ def train(
         node: A node profile.
         cluster: A cluster profile, to train on Dask.
         actors: The processes that play while another trains. By default those of the design, or if
-            it has none and there is a `cluster`, as many as `plan` expects to pay.
+            it has none and there is a `cluster`, as many as `forecast` expects to pay.
         quiet: Whether to hide the progress.
 
     Returns:
@@ -71,10 +75,17 @@ def train(
     text = recipe_text(space, trial.run.design, path.parent)
     longer = parse_space(text, path, overrides, space.tables)
     if actors is None and cluster and longer.cores == 1 and ACTORS in longer.declarations:
-        actors = useful_actors(longer)
+        actors = _actors_that_pay(longer, database, stored)
     if actors is not None:
         longer = parse_space(text, path, overrides | {ACTORS: actors}, space.tables)
     earlier = database.studies().get(name)
     if earlier and earlier.conflict(longer, stored_trials(database, earlier)):
         raise InputError(f"study '{name}' has another design or budget; choose a new --name")
     return run(longer, db=db, out=out, max_time=max_time, node=node, cluster=cluster, quiet=quiet)
+
+
+def _actors_that_pay(space: Space, database: Database, study: RecordedStudy) -> int | None:
+    """Returns `useful_actors` for `space`, at the speeds that `study` measured."""
+    measured = load_measurements(database, [study], space, this_hardware())
+    projection = SpaceProjection(space, measured, measured.node) if measured.jobs else None
+    return useful_actors(space, projection.stage_seconds if projection else None)

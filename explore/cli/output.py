@@ -165,7 +165,8 @@ def print_plan(plan: JsonObject) -> None:
 def _print_pipeline(pipeline: dict[str, Any] | None) -> None:
     if not pipeline:
         return
-    print("An hour of one thread's training would take, by an estimate that leaves out messages:")
+    speeds = "the measured speeds" if pipeline["is_measured"] else "a reference core's speeds"
+    print(f"An hour of one thread's training would take, at {speeds} and without messages:")
     for each in pipeline["options"]:
         print(
             f"  actors: {each['actors']:<3} {format_duration(each['wall_seconds']):>9}, "

@@ -4,10 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from statistics import median
 from typing import Any
 
 from engines.agents import agent_of, cores_for, is_cpu_bound
-from engines.jobs import TrialSpec
+from engines.command import BUDGET_SECONDS
+from engines.events import Phase
+from engines.jobs import CommandJob, TrialSpec
 from explore.errors import InputError
 from explore.space.space import Run, Space
 from explore.store.costs import AttemptUsage, ProbeUsage, stored_usage
@@ -71,8 +74,20 @@ class MeasuredJob:
             | ({} if usage.is_complete else no_times)
         )
 
-    def measurement(self) -> Measurement:
-        """Returns what the cost model can learn from the job.
+    @property
+    def overrun_seconds(self) -> float | None:
+        """By how much a complete run of a command outlasted the budget that it was given."""
+        usage, node = self.usage, self.meter.node
+        if not (isinstance(usage, AttemptUsage) and usage.is_complete and self.study.program):
+            return None
+        job = self.study.job(usage.run.design)
+        if not (budget := _given_seconds(job)):
+            return None
+        held = node.slots * usage.phases[Phase.TRAIN].node_seconds
+        return max(0, held / _slots_held(job, node) - budget)
+
+    def measurement(self, overrun_seconds: float) -> Measurement:
+        """Returns what the cost model can learn from the job, given a command's usual overrun.
 
         Whatever ran informs the rates. Only what ran to its end says how much work there is, so a
         trial that was cut short or failed counts the work of the iterations that it finished.
@@ -86,12 +101,12 @@ class MeasuredJob:
         job = self.study.job(usage.run.design)
         if usage.games:  # a strategy may have spared some
             job = replace(job, evaluation=replace(job.evaluation, games=usage.games))
-        whole = done = workload_of(job, node)
+        whole = done = workload_of(job, node, overrun_seconds)
         if usage.iterations != job.budget.iterations:
             so_far = replace(
                 job.budget, iterations=max(1, usage.iterations), reference_seconds=None
             )
-            done = workload_of(replace(job, budget=so_far), node)
+            done = workload_of(replace(job, budget=so_far), node, overrun_seconds)
         budgeted = [load for load in done.loads if load.is_budgeted]
         unbudgeted = [load for load in whole.loads if not load.is_budgeted]
         timings = self._timings([*budgeted, *unbudgeted])
@@ -132,9 +147,15 @@ class MeasurementSet:
         latest = {job.study.name: job.meter.node.profile for job in self.jobs}
         return next(iter(latest.values())) if len(latest) == 1 else latest.get(study, NodeProfile())
 
+    @cached_property
+    def overrun_seconds(self) -> float:
+        """The median time by which a command outlasts its budget, which is mostly its start-up."""
+        overruns = (job.overrun_seconds for job in self.jobs[-_MAX_MEASUREMENTS:])
+        return median([seconds for seconds in overruns if seconds is not None] or [0.0])
+
     def measurements(self) -> list[Measurement]:
         """Returns the cost model's input."""
-        return [job.measurement() for job in self.jobs[-_MAX_MEASUREMENTS:]]
+        return [job.measurement(self.overrun_seconds) for job in self.jobs[-_MAX_MEASUREMENTS:]]
 
     def complete_runs(self, space: Space) -> list[tuple[Run, MeasuredJob]]:
         """Returns the runs of `space` that are complete, with all their games.
@@ -153,18 +174,31 @@ class MeasurementSet:
         return list(runs.values())
 
 
-def workload_of(job: TrialSpec, node: Node) -> TrialWorkload:
+def workload_of(job: TrialSpec, node: Node, overrun_seconds: float = 0) -> TrialWorkload:
     """Returns the work that `job` will do on `node`.
 
     Learning rates, loss weights and the agent's other cost-neutral parameters are left out. A time
-    budget holds all of the job's cores, as far as the node has them.
+    budget holds all of the job's cores, as far as the node has them. A command that is given its
+    budget takes `overrun_seconds` more, however long that is.
     """
     agent = agent_of(job)
     relevant = {k: v for k, v in job.parameters.items() if k not in agent.cost_neutral_parameters}
-    loads = agent.loads(replace(job, parameters=relevant))
-    slots = max(1, min(cores_for(job), node.cores) * node.slots / node.cores)
-    limit = job.budget.seconds and slots * (job.budget.seconds + agent.overrun_seconds)
-    return TrialWorkload(loads, limit, job.budget.fills_time)
+    budget = job.budget
+    limit = budget.seconds and _slots_held(job, node) * (budget.seconds + agent.overrun_seconds)
+    if seconds := _given_seconds(job):
+        budget = replace(budget, seconds=seconds + overrun_seconds)
+    loads = agent.loads(replace(job, parameters=relevant, budget=budget))
+    return TrialWorkload(loads, limit, budget.fills_time)
+
+
+def _slots_held(job: TrialSpec, node: Node) -> float:
+    return max(1, min(cores_for(job), node.cores) * node.slots / node.cores)
+
+
+def _given_seconds(job: TrialSpec) -> float | None:
+    """Returns the budget of `job`, if it is a command's that takes it as an argument."""
+    is_given = isinstance(job, CommandJob) and BUDGET_SECONDS in job.program.placeholders
+    return job.budget.seconds if is_given else None
 
 
 def measurements_for(

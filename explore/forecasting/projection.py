@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from engines.jobs import TrialSpec
 from engines.settings import Value, Values
 from explore.forecasting.measurements import MeasuredJob, MeasurementSet, workload_of
 from explore.space.grid import WeightedDesigns
@@ -98,6 +99,13 @@ class SpaceProjection:
             self._seconds_by_key |= zip(new, mean.total[:, 0], strict=True)
         return float(designs.weights @ [self._seconds_by_key[key] for key, _ in keyed])
 
+    def stage_seconds(self, job: TrialSpec) -> dict[str, float]:
+        """Returns the fit's seconds for each phase of the training of `job`."""
+        workload = workload_of(job, self.node)
+        seconds = self._model.predict([workload], draw=False).seconds
+        stages = (load.phase for load in workload.loads if load.is_budgeted)
+        return {phase: float(seconds[phase][0, 0]) for phase in stages}
+
     @cached_property
     def profile_watts(self) -> float | None:
         """A worker's part of the profile's power, or None if counters have measured such a node."""
@@ -125,7 +133,7 @@ class SpaceProjection:
         return max((meter.error_factor for meter in self.measured.meters), default=1)
 
     def _workload(self, design: Values) -> TrialWorkload:
-        return workload_of(self.space.job(Run(design, 0)), self.node)
+        return workload_of(self.space.job(Run(design, 0)), self.node, self.measured.overrun_seconds)
 
     def _key(self, design: Values) -> tuple[Value | None, ...]:
         return tuple(map(design.get, self.axes))

@@ -112,6 +112,18 @@ def test_plan_says_where_more_actors_stop_paying(load):
     assert explore.plan(load(TINY_SPACE), db="none.db")["pipeline"] is None
 
 
+@pytest.mark.slow
+def test_forecast_balances_the_stages_by_their_measured_speeds(load, tmp_path):
+    design = {"board": "simple", "depth": 1, "simulations": 64, "replay_history": 1, "repeats": 3}
+    space = load(TINY_SPACE, design | {"budget": {"iterations": 20}})
+    sweep(space, tmp_path)
+    seconds = table(tmp_path, "ledger").groupby("phase").wall_seconds.sum()
+    pipeline = explore.forecast(space, db=tmp_path / "studies.db")["pipeline"]
+    share = seconds.train / (seconds.train + seconds.self_play)
+    assert pipeline["is_measured"]
+    assert pipeline["options"][-1]["wall_seconds"] == pytest.approx(3600 * share, rel=0.15)
+
+
 def test_a_sweep_has_its_finals_and_its_best_design_is_trained_by_actors(dask, load, tmp_path):
     dask.add_workers(free_port(), free_port())
     space = load(TINY_SPACE, {"actors": 1, "depth": 1, "budget": "2s"})

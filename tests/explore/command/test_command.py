@@ -225,6 +225,15 @@ def test_a_forecast_regresses_on_the_parameters(sweep, tmp_path, load):
     assert found["node_hours"] < 0.75 * means.mean()
 
 
+@pytest.mark.slow
+def test_a_forecast_of_a_longer_budget_counts_the_start_up_once(sweep, tmp_path):
+    code = "time.sleep(1 + float(sys.argv[1])); result(50)"
+    sweep(code, '"{budget_seconds}"', "budget: 1s\ngrace: 1h\nrepeats: 3")
+    longer = explore.load_space(tmp_path / "space.yaml", {"budget": "100s", "repeats": 1})
+    found = explore.forecast(longer, db=tmp_path / "studies.db")
+    assert 86400 * found["calendar_days"] == pytest.approx(101, rel=0.1)
+
+
 def test_a_cluster_runs_it(sweep, tmp_path, dask):
     dask.add_workers(0)
     found = sweep("print('from afar'); result(77)", cluster=dask.profile)
