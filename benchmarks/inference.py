@@ -1,4 +1,4 @@
-"""The compiled forward pass beside the core's peak and ONNX Runtime, and the cost of small batches.
+"""The compiled networks beside the core's peak, ONNX Runtime and PyTorch, and small batches' cost.
 
 The peak is that of a large float32 matrix product in BLAS. FLOPs are counted as for a plain
 convolution, so Winograd's may seem to pass it. ONNX Runtime gets the trunk alone, while our side
@@ -6,6 +6,7 @@ also encodes the positions and runs the heads.
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import onnxruntime
@@ -20,7 +21,7 @@ from engines.games.game import Positions
 from engines.games.hive import HIVE
 from engines.nets import NetworkSettings
 from engines.nets.model import CPU, Model, untrained_model
-from engines.nets.networks import GridNetwork
+from engines.nets.networks import Forward, GridNetwork
 from engines.players import SearchPlayer, random_player
 from engines.search import SearchSettings
 from engines.search.guided import make_search
@@ -41,6 +42,7 @@ def compare() -> Iterator[Comparison]:
     positions = _GAME.positions(sample_games(_GAME, _BATCH, 29, np.random.default_rng(0)).states)
     for name, values in _DESIGNS.items():
         yield from _forward_pass(name, _model(values), positions)
+        yield _gradients(name, _model(values), positions)
     model = _model(_DESIGNS["6 × 16 grid"])
     small, large = (1000 / rate for rate in measure_rates(_match(model, 10), _match(model, 100)))
     yield Comparison("Milliseconds a game in a batch of 10", small, "one of 100", large, 0, 1.2)
@@ -69,6 +71,19 @@ def _forward_pass(name: str, model: Model, positions: Positions) -> Iterator[Com
     if isinstance(model.network, GridNetwork) and isinstance(encoded, EncodedGrids):
         rate, theirs = measure_rates(ours, _onnx_trunk(model.network, encoded), rounds=_ROUNDS)
         yield Comparison(f"Positions a CPU second, {name}", rate, "ONNX Runtime", theirs)
+
+
+def _gradients(name: str, model: Model, positions: Positions) -> Comparison:
+    encoded = model.encoding.encode(positions, Buffers())
+
+    def passes(forward: Forward) -> int:
+        logits, values = forward(encoded, no_progress)
+        torch.autograd.backward(logits.sum() + values.sum())
+        return len(values)
+
+    forwards = model.for_training(model.network), model.network
+    rate, theirs = measure_rates(*(partial(passes, each) for each in forwards), rounds=_ROUNDS)
+    return Comparison(f"Positions a CPU second with gradients, {name}", rate, "PyTorch", theirs)
 
 
 def _onnx_trunk(network: GridNetwork, encoded: EncodedGrids) -> Callable[[], int]:

@@ -88,6 +88,7 @@ class Trainer(ABC):
         self._learner = self._model.network
         if learning.average_steps:
             self._learner = copy.deepcopy(self._learner)
+        self._forward = self._model.for_training(self._learner)
         self._averaged = _float_tensors(self._model.network), _float_tensors(self._learner)
         self._optimiser = torch.optim.Adam(
             self._learner.parameters(),
@@ -215,7 +216,7 @@ class Trainer(ABC):
         model = self._model
         encoded = model.encoding.encode(batch.positions, self._buffers)
         with model.device.autocast():
-            logits, values = self._learner(encoded, self._on_progress)
+            logits, values = self._forward(encoded, self._on_progress)
         losses = compute_losses(logits, values, encoded, batch)
         loss = losses.policy + self._learning.value_weight * losses.value
         if not loss.isfinite():

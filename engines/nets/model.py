@@ -12,16 +12,16 @@ import safetensors.torch
 import torch
 
 from engines import ragged
-from engines.arrays import Buffers
+from engines.arrays import LANES, Buffers
 from engines.events import CheckpointReading
 from engines.games.encoding import Encoding
 from engines.games.game import Positions
 from engines.games.spec import CellShape, GameSpec, GridShape, HandShape
 from engines.nets import AUTO, GAMES_AT_ONCE, INFERENCE, NetworkSettings, tensors
-from engines.nets.compiled import cells, grids, hands
+from engines.nets.compiled import cell_training, cells, grids, hands, trunk_training
 from engines.nets.custom import CustomNetwork, builder_of
 from engines.nets.hands import HandNetwork
-from engines.nets.networks import GraphNetwork, GridNetwork, Network
+from engines.nets.networks import ConvolutionalNetwork, Forward, GraphNetwork, GridNetwork, Network
 from engines.search.evaluators import CompiledEvaluator, Evaluator, NetworkOutput
 from engines.settings import Values, settings_from
 from engines.stopwatch import ProgressFn
@@ -112,13 +112,27 @@ class Model:
     device: Device
     train_steps: int = 0  # optimiser steps behind the weights
 
+    @property
+    def _is_compiled(self) -> bool:
+        is_on_cpu = self.device.torch_device.type == "cpu"
+        return is_on_cpu and self.settings.is_compiled(self.encoding.shape)
+
+    def for_training(self, network: Network) -> Forward:
+        """Returns the fastest Forward with gradients, of its own `network` or a copy of that."""
+        if self._is_compiled and self.settings.filters % LANES == 0:
+            if isinstance(network, GraphNetwork):
+                return cell_training.for_training(network)
+            if isinstance(network, ConvolutionalNetwork):
+                return trunk_training.for_training(network)
+        return network
+
     def evaluator(self, on_progress: ProgressFn) -> Evaluator:
         """Returns the function that search calls, which is valid until the weights change.
 
         It calls `on_progress` with the number of positions, and in PyTorch with 0 after each layer.
         """
         shape = self.encoding.shape
-        if self.device.torch_device.type == "cpu" and self.settings.is_compiled(shape):
+        if self._is_compiled:
             module, flops = _COMPILED[type(shape)], self.settings.size(shape).flops + _SEARCH_FLOPS
             network, per_report = (
                 module.prepare(self.network, shape),

@@ -114,17 +114,18 @@ class ConvolutionalNetwork(Network):
         """
 
     def forward(self, encoded: Any, on_progress: ProgressFn = no_progress) -> tuple[Tensor, Tensor]:
-        return self._forward(self.layers, encoded, on_progress)
+        return self.forward_through(self.layers, encoded, on_progress)
 
     def for_play(self) -> Forward:
-        return partial(self._forward, self._folded_layers())
+        return partial(self.forward_through, self._folded_layers())
 
     def _folded_layers(self) -> list[_Layer]:
         return [layer.folded() for layer in self.layers]
 
-    def _forward(
+    def forward_through(
         self, layers: Sequence[_Layer], encoded: Any, on_progress: ProgressFn
     ) -> tuple[Tensor, Tensor]:
+        """Does the forward pass with `layers` in place of the trunk's own."""
         logits, values = self.apply_heads(self._apply_trunk(layers, encoded, on_progress), encoded)
         return logits.float(), values.float().squeeze(1).tanh()
 
@@ -281,8 +282,8 @@ class GraphNetwork(Network):
         self.layers = [GraphLayer(features, settings.filters) for features in inputs]
         self.trunk = nn.ModuleList(self.layers)
         self.policy = nn.Linear(settings.filters, shape.action_planes)
-        self._pooled_features = shape.pools * settings.filters
-        self.value = value_head(self._pooled_features, settings)
+        self.pooled_features = shape.pools * settings.filters
+        self.value = value_head(self.pooled_features, settings)
 
     def forward(
         self, encoded: EncodedCells, on_progress: ProgressFn = no_progress
@@ -301,7 +302,7 @@ class GraphNetwork(Network):
         cells = torch.arange(len(features) + 1, device=device)
         pools = _group_sums(features, _Groups(cells[:-1], pool_offsets), _Groups(cell_pools, cells))
         pools = pools * pool_offsets.diff().clamp(min=1).rsqrt().unsqueeze(1)
-        values = self.value(pools.view(-1, self._pooled_features))
+        values = self.value(pools.view(-1, self.pooled_features))
         return logits, values.float().squeeze(1).tanh()
 
     def all_outputs(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:

@@ -76,6 +76,28 @@ def test_a_compiled_network_gives_what_pytorch_does_in_any_batch(game, data, cou
     assert np.array_equal(last_priors, priors[positions.offsets[-2] :]) and last_value == values[-1]
 
 
+@pytest.mark.parametrize("game", GAMES)
+@settings(max_examples=10)
+@given(data=st.data(), count=st.integers(2, 40), filters=st.sampled_from([16, 32, 48]))
+def test_compiled_training_has_the_gradients_of_pytorch(game, data, count, filters):
+    spec, design = GAMES[game], data.draw(designs(game)) | {"filters": filters}
+    rules, plies = spec.game(design), min(60, spec.typical_plies(design))
+    positions = rules.positions(sample_games(rules, count, plies, np.random.default_rng(0)).states)
+    model = trained_looking(spec, design, positions)
+    network, encoded = model.network, encode(model.encoding, positions)
+
+    def gradients(forward):
+        logits, values = forward(encoded, no_progress)
+        loss = logits.sin().sum() + values.square().sum()
+        return [logits, *torch.autograd.grad(loss, [*network.parameters()], materialize_grads=True)]
+
+    compiled = model.for_training(network)
+    assert compiled is not network
+    for ours, theirs in zip(gradients(compiled), gradients(network), strict=True):
+        assert (ours - theirs).norm() <= 1e-3 * (theirs.norm() + 0.1)
+    assert all(map(torch.equal, gradients(compiled), gradients(compiled)))  # no stale memory counts
+
+
 @pytest.fixture(scope="module")
 def states():
     return sample_games(HIVE.game({}), 9, 40, np.random.default_rng(0)).states

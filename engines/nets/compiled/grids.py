@@ -53,8 +53,9 @@ def forward(
         end = min(first + len(trunk.planes), len(values))
         apply_trunk(trunk, encoded.planes[first:end], encoded.features[first:end])
         if len(shared):
-            gather(trunk, end - first, trunk.terms)
-            dense(trunk.terms, shared.shape[1] - 1, end - first, shared, value.inputs, pitch, RELU)
+            cells = trunk.tiling.terms
+            gather(trunk, end - first, cells)
+            dense(cells, shared.shape[1] - 1, end - first, shared, value.inputs, pitch, RELU)
         else:
             pool(trunk, end - first, value.inputs)
         write_values(value, values[first:end])

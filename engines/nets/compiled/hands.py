@@ -103,8 +103,9 @@ def forward(
         apply_trunk(trunk, encoded.planes[first:end], encoded.features[first:end])
         pool(trunk, end - first, value.inputs)
         write_values(value, values[first:end])
-        gather(trunk, end - first, trunk.terms)
-        dense(trunk.terms, channels, (end - first) * board, network.local, cells, channels, LINEAR)
+        outputs = trunk.tiling.terms
+        gather(trunk, end - first, outputs)
+        dense(outputs, channels, (end - first) * board, network.local, cells, channels, LINEAR)
         dense(value.inputs, 2 * channels, end - first, network.overall, shifts, channels, LINEAR)
         for row in range(end - first):
             own = cells[row * board * channels :]

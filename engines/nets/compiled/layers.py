@@ -109,6 +109,32 @@ def dense(
             store(outputs, to + 5 * pitch, at_least(f, floor))
 
 
+@kernel
+def add_outer_products(
+    inputs: Floats, step: int, rows: int, gradients: Floats, pitch: int, sums: Floats
+) -> None:
+    """Adds the gradient of a dense layer's weights to `sums` [inputs, outputs], both padded.
+
+    `inputs` and the outputs' `gradients` are flat, with a row every `step` and `pitch` floats.
+    """
+    length, outputs = sums.shape
+    for lane in range(0, outputs, LANES):
+        for column in range(0, length, 4):
+            to = column * outputs + lane
+            a, b = load(sums, to), load(sums, to + outputs)
+            c, d = load(sums, to + 2 * outputs), load(sums, to + 3 * outputs)
+            for row in range(rows):
+                gradient, at = load(gradients, row * pitch + lane), row * step + column
+                a = a + broadcast(inputs, at) * gradient
+                b = b + broadcast(inputs, at + 1) * gradient
+                c = c + broadcast(inputs, at + 2) * gradient
+                d = d + broadcast(inputs, at + 3) * gradient
+            store(sums, to, a)
+            store(sums, to + outputs, b)
+            store(sums, to + 2 * outputs, c)
+            store(sums, to + 3 * outputs, d)
+
+
 @helper
 def output(inputs: Floats, start: int, weights: Floats, index: int) -> float:
     """Returns one output of a linear layer, whose inputs begin at the flat index `start`."""
