@@ -19,7 +19,7 @@ from measure.units import JOULES_PER_MWH
 _SEEDS = 5
 _OVERRIDES = {"evaluate.games": 2, "evaluate.checkpoints": 1, "evaluate.opponents": "[random]"}
 _OVERRIDES |= {"objective.opponent": "random", "repeats": _SEEDS}
-_ITERATIONS = {"hive-fast": 30, "minichess-fast": 8}  # about 15 seconds in one thread
+_ITERATIONS = {"hive-fast": 30, "minichess-fast": 8}  # 10 to 15 seconds in one thread
 
 
 def compare() -> Iterator[Comparison]:
