@@ -254,5 +254,5 @@ def design_column(labels: Iterable[Any]) -> TableColumn:
 def designs_caption(designs: int) -> str:
     """Returns the caption of a table of so many `designs`, which says whether all are shown."""
     if designs > MAX_TABLE_ROWS:
-        return f"The first {MAX_TABLE_ROWS} designs; the file has all."
+        return f"The first {MAX_TABLE_ROWS} designs; the CSV file has all."
     return "All designs."

@@ -117,7 +117,7 @@ def trials_section(findings: Findings) -> PageSection | None:
             method="first", ascending=False, na_option="bottom"
         )
         trials = trials[strongest <= blocks.MAX_PAGE_ROWS]
-        caption += f" These are the strongest {len(trials):,} of {len(data):,}; the file has all."
+        caption += f" The strongest {len(trials):,} of {len(data):,}; the CSV file has all."
     columns = [
         blocks.number_column("Trial", trials.trial, str),
         blocks.text_column("State", trials.state),
