@@ -72,12 +72,14 @@ class Stopwatch:
     def report(self) -> None:
         """Emits the current span and starts the next.
 
-        If the process was suspended, the idle time gets a STALLED span and uses no budget.
+        If the process was suspended, the idle time gets a STALLED span and uses no budget. At
+        start-up it may only have waited for a child process, so that counts as start-up.
         """
         self.synchronise()
         now, cpu = time.monotonic(), _cpu_time()
         seconds, cpu_seconds = now - self._start, cpu - self._start_cpu
-        if seconds > _STALL_SECONDS and cpu_seconds < _STALL_CPU_SHARE * seconds:
+        was_idle = seconds > _STALL_SECONDS and cpu_seconds < _STALL_CPU_SHARE * seconds
+        if was_idle and self.phase != Phase.STARTUP:
             stall_end = now - cpu_seconds
             self._send(PhaseSpan(Phase.STALLED, self.checkpoint, self._start, stall_end, 0, 0))
             self._start = stall_end

@@ -1,8 +1,8 @@
 """Estimates what more actors would do for one trial: its calendar time, and its cost.
 
 A pipeline goes at the pace of its slowest stage, and only self-play is shared among actors. The
-stages' proportions come from a fit to measurements, or else are the reference core's. The time that
-messages take is left out.
+stages' proportions come from a fit to measurements, or else are the reference core's. Communication
+is taken to be instant.
 """
 
 import math
@@ -48,11 +48,12 @@ def actor_scaling(
         return None
     useful, power, options = _useful_actors(shares), estimated_power(node), []
     doublings = (2**n for n in range(useful.bit_length()))
-    for actors in sorted({0, *doublings, useful, 2 * useful}):
+    own = max(map(int, space.values_of(ACTORS)))
+    for actors in sorted({0, *doublings, useful, 2 * useful, own}):
         seconds, cores = float(SECONDS_PER_HOUR), 1
         if actors:
             seconds *= max(shares[Phase.SELF_PLAY] / actors, _slowest_serial_share(shares))
-            cores = actors + len(shares) - 1
+            cores = actors + 1 + (Phase.GATE in shares)  # with the trainer and any gatekeeper
         node_seconds = seconds * cores / node.cores
         joules = node.profile.pue * power.joules(node_seconds, SECONDS_PER_HOUR)
         costs = {

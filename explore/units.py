@@ -84,13 +84,16 @@ def parse_setting(text: str, declaration: Setting) -> Value:
             fix = suggestion(identifier(text), declaration.choices)
             raise ValueError(f"unknown value {text!r}; {fix}")
         return identifier(text)
+    is_whole = isinstance(declaration.default, int)
+    if is_whole and not re.search(r"\d", text):
+        raise ValueError(f"{text!r} is not a number; use {describe_range(declaration)}")
     number = parse_number(text)
-    if isinstance(declaration.default, int) and number != int(number):
-        raise ValueError(f"{text.strip()} is not a whole number; try {round(number)}")
     low, high = declaration.low, declaration.high
     is_unlisted = declaration.numbers and number not in declaration.numbers
     if is_unlisted or (low is not None and number < low) or (high is not None and number > high):
         raise ValueError(f"{text.strip()} is out of range; use {describe_range(declaration)}")
+    if is_whole and number != int(number):
+        raise ValueError(f"{text.strip()} is not a whole number; try {round(number)}")
     return type(declaration.default)(number)
 
 

@@ -26,7 +26,7 @@ _POLL_SECONDS = 0.05
 
 
 def run_actor(job: ActorJob, stopwatch: Stopwatch, emit: Emit, receive: Receive) -> None:
-    """Answers requests until it is dismissed. Its wait for the next counts as part of the last."""
+    """Answers requests until it is dismissed. A wait is charged to the last request's phase."""
     player = RequestPlayer(job, stopwatch.on_progress)
     stopwatch.enter(Phase.SELF_PLAY)
     while not isinstance(request := receive(_POLL_SECONDS), Dismissal):
@@ -77,7 +77,8 @@ class RemoteLauncher:
         self._stopwatch, self._emit, self._receive = stopwatch, emit, receive
         self._player = RequestPlayer(trial, self._on_own_progress)
         self._on_progress: ProgressFn = stopwatch.on_progress  # that of the latest `wait`
-        self._replies: dict[str, bytes | None] = {}  # that have come ahead of their turn
+        # Those that have come ahead of their turn. None is for a request that no actor can take.
+        self._replies: dict[str, bytes | None] = {}
 
     def start(self, seeds: list[int], *, has_gate: bool) -> tuple[list[ActorProxy], Proxy | None]:
         gatekeeper = _RemoteGatekeeper(self) if has_gate else None

@@ -1,10 +1,12 @@
 """`train`: takes a study's recommended design further, in a study of its own."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from engines.alphazero import ACTORS, INIT_FROM
+from engines.alphazero import ACTORS, INIT_FROM, PipelineSettings
+from engines.settings import declared_settings
 from explore.actor_scaling import useful_actors
 from explore.api.report import recommended_trial, stored_space
 from explore.api.run import run
@@ -18,7 +20,7 @@ from explore.store.database import Database
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, StrPath
 from explore.store.queries import stored_trials
 from explore.store.study import RecordedStudy
-from explore.units import parse_flag, parse_name
+from explore.units import parse_flag, parse_name, parse_setting
 from measure.node import this_hardware
 from measure.results import player_name
 
@@ -51,7 +53,8 @@ def train(
         node: A node profile.
         cluster: A cluster profile, to train on Dask.
         actors: The processes that play while another trains. By default those of the design, or if
-            it has none and there is a `cluster`, as many as `forecast` expects to pay.
+            it has none and there is a `cluster`, as many as `forecast` expects to shorten the run.
+            A study that goes on keeps its own.
         quiet: Whether to hide the progress.
 
     Returns:
@@ -74,17 +77,27 @@ def train(
         overrides[INIT_FROM] = json.dumps(origin, ensure_ascii=False)
     text = recipe_text(space, trial.run.design, path.parent)
     longer = parse_space(text, path, overrides, space.tables)
-    if actors is None and cluster and longer.cores == 1 and ACTORS in longer.declarations:
-        actors = _actors_that_pay(longer, database, stored)
+    earlier = database.studies().get(name)
+    if actors is not None:
+        parse_actors = partial(
+            parse_setting, declaration=declared_settings(PipelineSettings)[ACTORS]
+        )
+        parse_flag("--actors", str(actors), parse_actors)
+    elif ACTORS in longer.declarations and not space.program:
+        if isinstance(earlier, RecordedStudy) and stored_trials(database, earlier):
+            actors = earlier.fingerprint.get(f"parameters.{ACTORS}")
+        elif cluster and longer.cores == 1:
+            actors = _useful_actors(longer, database, stored)
     if actors is not None:
         longer = parse_space(text, path, overrides | {ACTORS: actors}, space.tables)
-    earlier = database.studies().get(name)
     if earlier and earlier.conflict(longer, stored_trials(database, earlier)):
-        raise InputError(f"study '{name}' has another design or budget; choose a new --name")
+        raise InputError(
+            f"study '{name}' has another design, budget or number of actors; choose a new --name"
+        )
     return run(longer, db=db, out=out, max_time=max_time, node=node, cluster=cluster, quiet=quiet)
 
 
-def _actors_that_pay(space: Space, database: Database, study: RecordedStudy) -> int | None:
+def _useful_actors(space: Space, database: Database, study: RecordedStudy) -> int | None:
     """Returns `useful_actors` for `space`, at the speeds that `study` measured."""
     measured = load_measurements(database, [study], space, this_hardware())
     projection = SpaceProjection(space, measured, measured.node) if measured.jobs else None

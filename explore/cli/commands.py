@@ -272,7 +272,8 @@ def train(
     node: NodeFile = None,
     cluster: ClusterFile = None,
     actors: Annotated[
-        int | None, _option("--actors", "N", "That play. Default on a cluster: as many as pay.")
+        int | None,
+        _option("--actors", "N", "Self-play processes. Default on a cluster: as many as help."),
     ] = None,
     db: Db = DEFAULT_DB,
     study: StudyName = None,

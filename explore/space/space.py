@@ -197,7 +197,7 @@ class Space:
         manifest = self.manifests.get(str(parameters.get(NETWORK)))
         return {**parameters, NETWORK: manifest} if manifest else parameters
 
-    def warm_up_jobs(self) -> list[RunJob]:
+    def warm_up_jobs(self, *, has_remote_actors: bool = False) -> list[RunJob]:
         """Returns tiny jobs that make a worker import and compile all that the space needs."""
         if self.program:  # with no folder, it is not run
             return [self.job(next(iter(self)))]
@@ -213,7 +213,7 @@ class Space:
                 *dict.fromkeys([*(choices[INFERENCE] if has_ours else ()), PYTORCH])
             ]
         jobs = warm_up_jobs(self.game, self.agent, choices, self.evaluation)
-        if self.cores > 1:  # some design uses the pipeline
+        if self.cores > 1 and not has_remote_actors:  # some design starts child processes
             return [*jobs, replace(jobs[-1], parameters={**jobs[-1].parameters, "actors": 1})]
         return jobs
 

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
+from engines.alphazero import ACTORS
 from engines.games import GAMES
 from engines.jobs import Job
 from explore.errors import InputError
@@ -242,7 +243,7 @@ def run_sweep(
         if first.fits(seconds_left):
             display.notify(_opening_line(space, scheduler, workers))
             sources: list[JobSource] = [each for each in (actors, trials, finals) if each]
-            warm_up: list[Job] = [*space.warm_up_jobs()]
+            warm_up: list[Job] = [*space.warm_up_jobs(has_remote_actors=actors is not None)]
             if has_matches:
                 sources.append(RatingMatches(trials, finals, matches, shares))
                 warm_up += matches.warm_up()
@@ -299,6 +300,8 @@ def _opening_line(space: Space, scheduler: TrialScheduler, workers: int) -> str:
             sentences.append("With repeats: 1, it can give no design a second seed.")
     else:
         sentences = [f"Study {space.name}: {scheduler.finished:,} of {space.runs:,} runs are done."]
+    if not space.program and ACTORS not in space.axes and space.cores > 1:
+        sentences.append(f"A trial has {pluralize(int(space.values_of(ACTORS)[0]), 'actor')}.")
     if not space.game_spec.is_compiled:
         sentences.append("Its rules are called through Python, which is slower.")
     return " ".join([*sentences, f"Starting {pluralize(workers, 'worker')}."])

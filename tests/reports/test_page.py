@@ -318,7 +318,7 @@ def test_a_page_holds_only_the_strongest_of_very_many_trials(visit, tmp_path):
     frame = runs(learner, seeds=300)
     report = Path(explore.report(db=imported(tmp_path, frame), out=tmp_path)["report"])
     page = visit(report)
-    assert "the strongest 2,000 of 5,400" in page.inner_text(f"{TRIALS} summary")
+    assert "The strongest 2,000 of 5,400" in page.inner_text(f"{TRIALS} summary")
     assert report.stat().st_size < 2e6
     assert len(pd.read_csv(report.parent / "tables" / "trials.csv")) == len(frame)
 

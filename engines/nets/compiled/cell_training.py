@@ -3,8 +3,7 @@
 Links go both ways, so the gradient of a layer's input is the same layer with its weights
 transposed. The value head's dense layers stay in PyTorch.
 
-Arrays of cells are flat, with a row of whole vectors for each cell of the batch. `of_x` is the
-loss's gradient with respect to `x`.
+Arrays of cells are flat, with a row for each cell of the batch.
 """
 
 from functools import partial
@@ -35,7 +34,8 @@ _GROUP = 16 * ROWS  # cells that a layer takes at once, so that they stay in the
 
 
 def for_training(network: GraphNetwork) -> Forward:
-    """Returns the Forward of a `network` whose filters are whole vectors."""
+    """Returns the Forward of a `network` whose filters are a multiple of LANES."""
+    assert all(layer.own.in_features % LANES == 0 for layer in network.layers)
     layers = [(each.own.weight, each.around.weight, each.own.bias) for each in network.layers]
     return partial(_forward, network, [*chain(*layers), network.policy.weight, network.policy.bias])
 
@@ -82,27 +82,30 @@ class _Cells(torch.autograd.Function):
 
     @staticmethod
     @np.errstate(all="ignore")
-    def backward(context: Any, of_logits: Tensor, of_pools: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(
+        context: Any, grad_logits: Tensor, grad_pools: Tensor
+    ) -> tuple[Tensor | None, ...]:
         encoded, is_residual, on_progress, layers, cells, policy = context.saved
+        del context.saved  # this pass overwrites it, so there can be no second one
         count, filters = len(encoded.features), policy.shape[1]
-        of_cells, of_mixed, of_inputs = (_rows(encoded, filters) for _ in range(3))
-        of_policy = np.zeros_like(policy), np.zeros(len(policy), np.float32)
-        of_outputs = to_numpy(of_logits.contiguous()), to_numpy(of_pools.contiguous())
-        _add_head_gradients(encoded, cells, policy, *of_outputs, of_cells, *of_policy)
-        gradients = [*of_policy]
+        grad_cells, grad_mixed, grad_inputs = (_rows(encoded, filters) for _ in range(3))
+        grad_policy = np.zeros_like(policy), np.zeros(len(policy), np.float32)
+        grad_outputs = to_numpy(grad_logits.contiguous()), to_numpy(grad_pools.contiguous())
+        _add_head_gradients(encoded, cells, policy, *grad_outputs, grad_cells, *grad_policy)
+        gradients = [*grad_policy]
         for number, (own, around, inputs, mixed) in reversed(list(enumerate(layers))):
             width = own.shape[1]
-            sums, of_bias = (
+            sums, grad_bias = (
                 np.zeros((2 * width, filters), np.float32),
                 np.zeros(filters, np.float32),
             )
-            _add_layer_gradients(count, inputs, mixed, of_cells, of_mixed, sums, of_bias)
-            gradients[:0] = sums[:width].T, NEIGHBOUR_SCALE * sums[width:].T, of_bias
-            if number:  # `inputs` have served, and take the gradients with their neighbours' sums
+            _add_layer_gradients(count, inputs, mixed, grad_cells, grad_mixed, sums, grad_bias)
+            gradients[:0] = sums[:width].T, NEIGHBOUR_SCALE * sums[width:].T, grad_bias
+            if number:  # `inputs` is no longer needed, and is reused as working memory
                 laid_out = dense_weights(np.hstack([own.T, NEIGHBOUR_SCALE * around.T]))
                 links = encoded.neighbours, encoded.link_offsets
-                _mix(of_mixed, *links, inputs, laid_out, of_inputs, LINEAR)
-                np.add(of_inputs, of_cells if is_residual else 0, out=of_cells)
+                _mix(grad_mixed, *links, inputs, laid_out, grad_inputs, LINEAR)
+                np.add(grad_inputs, grad_cells if is_residual else 0, out=grad_cells)
             on_progress(0)
         return None, None, None, *map(torch.from_numpy, gradients)
 
@@ -142,24 +145,24 @@ def _add_layer_gradients(
     count: int,
     inputs: Floats,
     mixed: Floats,
-    of_cells: Floats,
-    of_mixed: Floats,
-    of_weights: Floats,
-    of_bias: Floats,
+    grad_cells: Floats,
+    grad_mixed: Floats,
+    grad_weights: Floats,
+    grad_bias: Floats,
 ) -> None:
-    """Takes the gradients `of_cells` back through ReLU to `of_mixed`, and on to the weights."""
-    step, filters = of_weights.shape
+    """Takes `grad_cells` back through ReLU to `grad_mixed`, and on to the weights."""
+    step, filters = grad_weights.shape
     for first in range(0, count, _GROUP):
         rows, start = min(_GROUP, count - first), first * filters
-        outputs, after, before = mixed[start:], of_cells[start:], of_mixed[start:]
+        outputs, upstream, masked = mixed[start:], grad_cells[start:], grad_mixed[start:]
         for index in range(rows * filters):
-            before[index] = after[index] * np.float32(outputs[index] > 0)
+            masked[index] = upstream[index] * np.float32(outputs[index] > 0)
         for lane in range(0, filters, LANES):
-            sums = load(of_bias, lane)
+            sums = load(grad_bias, lane)
             for row in range(rows):
-                sums = sums + load(before, row * filters + lane)
-            store(of_bias, lane, sums)
-        add_outer_products(inputs[first * step :], step, rows, before, filters, of_weights)
+                sums = sums + load(masked, row * filters + lane)
+            store(grad_bias, lane, sums)
+        add_outer_products(inputs[first * step :], step, rows, masked, filters, grad_weights)
 
 
 @kernel
@@ -194,28 +197,30 @@ def _add_head_gradients(
     encoded: EncodedCells,
     cells: Floats,
     policy: Floats,
-    of_logits: Floats,
-    of_pools: Floats,
-    of_cells: Floats,
-    of_policy: Floats,
-    of_bias: Floats,
+    grad_logits: Floats,
+    grad_pools: Floats,
+    grad_cells: Floats,
+    grad_policy: Floats,
+    grad_bias: Floats,
 ) -> None:
-    """Writes the gradients `of_cells`, and adds those `of_policy` and `of_bias`."""
+    """Writes `grad_cells`, and adds to `grad_policy` and `grad_bias`."""
     planes, filters = policy.shape
-    for pool in range(len(of_pools)):  # every cell is in one
+    for pool in range(len(grad_pools)):  # every cell is in one
         start, end, scale = _pool(encoded, pool)
         for lane in range(0, filters, LANES):
             for cell in range(start, end):
                 store(
-                    of_cells, cell * filters + lane, scale * load(of_pools, pool * filters + lane)
+                    grad_cells,
+                    cell * filters + lane,
+                    scale * load(grad_pools, pool * filters + lane),
                 )
-    for move, gradient in enumerate(of_logits):
+    for move, gradient in enumerate(grad_logits):
         for output in (encoded.departures[move], encoded.arrivals[move]):
-            of_bias[output % planes] += gradient
+            grad_bias[output % planes] += gradient
             for lane in range(0, filters, LANES):
                 cell, plane = output // planes * filters + lane, output % planes * filters + lane
-                store(of_cells, cell, load(of_cells, cell) + gradient * load(policy, plane))
-                store(of_policy, plane, load(of_policy, plane) + gradient * load(cells, cell))
+                store(grad_cells, cell, load(grad_cells, cell) + gradient * load(policy, plane))
+                store(grad_policy, plane, load(grad_policy, plane) + gradient * load(cells, cell))
 
 
 @helper

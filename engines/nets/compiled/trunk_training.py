@@ -29,7 +29,7 @@ from engines.simd import copy
 
 
 def for_training(network: ConvolutionalNetwork) -> Forward:
-    """Returns the Forward of a `network` whose filters are whole vectors."""
+    """Returns the Forward of a `network` whose filters are a multiple of LANES."""
     return partial(network.forward_through, [partial(_apply, layer) for layer in network.layers])
 
 
@@ -55,12 +55,12 @@ class _Convolution(torch.autograd.Function):
         gradients, (filters, planes) = to_numpy(gradient.contiguous()), weight.shape[:2]
         sums = aligned_zeros(TERMS, padded(planes), filters)
         _add_all_gradients(*_memory(*boards.shape[1:], filters), boards, gradients, sums)
-        by_place = KERNEL_TRANSFORM.T @ sums.reshape(TERMS, -1)
-        of_weight = by_place.reshape(*weight.shape[2:], -1, filters)[:, :, :planes]
-        of_boards = None
+        by_tap = KERNEL_TRANSFORM.T @ sums.reshape(TERMS, -1)
+        grad_weight = by_tap.reshape(*weight.shape[2:], -1, filters)[:, :, :planes]
+        grad_boards = None
         if context.needs_input_grad[0]:
-            of_boards = _convolved(gradients, weight.swapaxes(0, 1)[:, :, ::-1, ::-1])
-        return of_boards, torch.from_numpy(of_weight.transpose(3, 2, 0, 1))
+            grad_boards = _convolved(gradients, weight.swapaxes(0, 1)[:, :, ::-1, ::-1])
+        return grad_boards, torch.from_numpy(grad_weight.transpose(3, 2, 0, 1))
 
 
 def _convolved(boards: Floats, weight: Floats) -> Tensor:
@@ -70,38 +70,41 @@ def _convolved(boards: Floats, weight: Floats) -> Tensor:
     return outputs
 
 
-@lru_cache(maxsize=4)  # a network has two kinds of layer, and a kernel holds the GIL
+@lru_cache(maxsize=4)
 def _memory(height: int, width: int, planes: int, filters: int) -> tuple[Tiling, Floats, Floats]:
-    """Returns a Tiling, and a group's padded boards before and after a layer."""
-    before, after = (
+    """Returns a Tiling, and a group's padded boards for a layer's input and output.
+
+    Threads may share them, since a kernel holds the GIL and keeps nothing in them between calls.
+    """
+    source, result = (
         aligned_zeros(*group_shape(height, width), padded(n)) for n in (planes, filters)
     )
-    return new_tiling(height, width, padded(max(planes, filters))), before, after
+    return new_tiling(height, width, padded(max(planes, filters))), source, result
 
 
 @kernel
 def _convolve_all(
-    tiling: Tiling, before: Floats, after: Floats, boards: Floats, weights: Floats, outputs: Floats
+    tiling: Tiling, source: Floats, result: Floats, boards: Floats, weights: Floats, outputs: Floats
 ) -> None:
-    _, rows, columns, filters = after.shape
+    _, rows, columns, filters = result.shape
     line = tiling.width * filters
-    for first in range(0, len(boards), len(before)):
-        count = _pad(boards[first : first + len(before)], before)
-        convolve(tiling, before[:count], weights, after, False, LINEAR)
+    for first in range(0, len(boards), len(source)):
+        count = _pad(boards[first : first + len(source)], source)
+        convolve(tiling, source[:count], weights, result, False, LINEAR)
         for position in range(count):
             for y in range(tiling.height):
                 start = ((position * rows + y + 1) * columns + 1) * filters
-                copy(after, start, outputs, ((first + position) * tiling.height + y) * line, line)
+                copy(result, start, outputs, ((first + position) * tiling.height + y) * line, line)
 
 
 @kernel
 def _add_all_gradients(
-    tiling: Tiling, before: Floats, after: Floats, boards: Floats, gradients: Floats, sums: Floats
+    tiling: Tiling, source: Floats, result: Floats, boards: Floats, gradients: Floats, sums: Floats
 ) -> None:
-    for first in range(0, len(boards), len(before)):
-        count = _pad(boards[first : first + len(before)], before)
-        _pad(gradients[first : first + len(before)], after)
-        add_term_gradients(tiling, before[:count], after, sums)
+    for first in range(0, len(boards), len(source)):
+        count = _pad(boards[first : first + len(source)], source)
+        _pad(gradients[first : first + len(source)], result)
+        add_term_gradients(tiling, source[:count], result, sums)
 
 
 @kernel

@@ -134,3 +134,6 @@ def test_a_sweep_has_its_finals_and_its_best_design_is_trained_by_actors(dask, l
     assert (longer["complete"], longer["recommendation"]["parameters"]["actors"]) == (1, 3)
     ledger = table(tmp_path, "ledger", "tiny-best").query("phase == 'self_play'")
     assert ledger.cpu_seconds.sum() > ledger.wall_seconds.sum()  # another worker played
+    assert explore.train("{iterations: 30}", **where)["complete"] == 1  # with the same actors
+    with pytest.raises(explore.InputError, match="--actors: -1 is out of range"):
+        explore.train("1s", actors=-1, **where)
