@@ -123,7 +123,7 @@ class Node:
     @property
     def default_workers(self) -> int:
         """Returns one worker for each usable GPU, or with none as many as the cores allow."""
-        return len(self.usable_gpus) or max(1, self.usable_cores // self.worker_cores)
+        return workers_that_fit(self.usable_cores, len(self.usable_gpus), self.worker_cores)
 
     @property
     def is_exclusive(self) -> bool:
@@ -170,6 +170,15 @@ class Node:
         if (self.cores, self.gpus) == (self.hardware.cores, len(self.hardware.gpus)):
             return str(self.hardware)
         return f"{self.hardware}, counted as a node for {self.slots} workers"
+
+
+def workers_that_fit(cores: int, gpus: int, worker_cores: int, per_gpu: int = 1) -> int:
+    """Returns how many workers fit on so many `cores` and `gpus`.
+
+    Each GPU gets one, and up to `per_gpu` as far as there are cores for them.
+    """
+    by_cores = max(1, cores // worker_cores)
+    return max(gpus, min(gpus * per_gpu, by_cores)) or by_cores
 
 
 def this_node() -> Node:

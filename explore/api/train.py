@@ -1,7 +1,6 @@
 """`train`: takes a study's recommended design further, in a study of its own."""
 
 import json
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ from explore.store.database import Database
 from explore.store.location import DEFAULT_DB, DEFAULT_OUT, StrPath
 from explore.store.queries import stored_trials
 from explore.store.study import RecordedStudy
-from explore.units import parse_flag, parse_name, parse_setting
+from explore.units import parse_argument, parse_flag, parse_name
 from measure.node import this_hardware
 from measure.results import player_name
 
@@ -79,10 +78,7 @@ def train(
     longer = parse_space(text, path, overrides, space.tables)
     earlier = database.studies().get(name)
     if actors is not None:
-        parse_actors = partial(
-            parse_setting, declaration=declared_settings(PipelineSettings)[ACTORS]
-        )
-        parse_flag("--actors", str(actors), parse_actors)
+        actors = parse_argument("--actors", actors, declared_settings(PipelineSettings)[ACTORS])
     elif ACTORS in longer.declarations and not space.program:
         if isinstance(earlier, RecordedStudy) and stored_trials(database, earlier):
             actors = earlier.fingerprint.get(f"parameters.{ACTORS}")

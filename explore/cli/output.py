@@ -166,7 +166,7 @@ def _print_pipeline(pipeline: dict[str, Any] | None) -> None:
     if not pipeline:
         return
     speeds = "the measured speeds" if pipeline["is_measured"] else "a reference core's speeds"
-    print(f"An hour of one thread's training would take, at {speeds} with instant communication:")
+    print(f"An hour of one thread's training, estimated at {speeds} with instant communication:")
     for each in pipeline["options"]:
         print(
             f"  actors: {each['actors']:<3} {format_duration(each['wall_seconds']):>9}, "

@@ -17,7 +17,7 @@ from explore.sweep.limits import Spend
 from measure import system
 from measure.counters import CounterFactory, open_counter
 from measure.meter import HostRegistry, take_reading
-from measure.node import Node, NodeProfile, this_node
+from measure.node import Node, NodeProfile, this_node, workers_that_fit
 
 
 class WorkerRequirements(NamedTuple):
@@ -29,9 +29,8 @@ class WorkerRequirements(NamedTuple):
     workers_per_gpu: int = 1  # on a cluster, as far as a node has cores for them
 
     def slots(self, cores: int, gpus: int) -> int:
-        """Returns how many workers fit on so many `cores` and `gpus`: at least one a GPU."""
-        by_cores = max(1, cores // self.cores)
-        return max(gpus, min(gpus * self.workers_per_gpu, by_cores)) or by_cores
+        """Returns how many workers fit on so many `cores` and `gpus`."""
+        return workers_that_fit(cores, gpus, self.cores, self.workers_per_gpu)
 
 
 class SessionContext(NamedTuple):
