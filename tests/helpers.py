@@ -15,6 +15,7 @@ import psutil
 import pytest
 import safetensors.numpy
 import sqlalchemy as sa
+import torch
 
 import explore
 from engines.arrays import Buffers
@@ -33,6 +34,7 @@ TRANSFORMER = CONNECT_FOUR.with_name("transformer.py")
 # Makes that example a game with one board and no choices, as every game of 0.1.0 was.
 ONE_BOARD = "observe = planes\ndel BOARDS, ACTION_ENCODINGS, SYMMETRIES"
 EXPLORE = [sys.executable, "-m", "explore"]
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 # Four designs that take a fraction of a second each.
 TINY_SPACE = """\

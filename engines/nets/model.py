@@ -16,7 +16,7 @@ from engines.arrays import LANES, Buffers
 from engines.events import CheckpointReading
 from engines.games.encoding import Encoding
 from engines.games.game import Positions
-from engines.games.spec import CellShape, GameSpec, GridShape, HandShape
+from engines.games.spec import CellShape, EncodingShape, GameSpec, GridShape, HandShape
 from engines.nets import AUTO, GAMES_AT_ONCE, INFERENCE, NetworkSettings, tensors
 from engines.nets.compiled import cell_training, cells, grids, hands, trunk_training
 from engines.nets.custom import CustomNetwork, builder_of
@@ -66,25 +66,26 @@ class Device:
 
 
 CPU = Device(torch.device("cpu"), mixed_precision=False, games_at_once=GAMES_AT_ONCE["cpu"])
+GPU = Device(torch.device("cuda"), mixed_precision=False, games_at_once=GAMES_AT_ONCE["cuda"])
 
 
 def training_device(name: str) -> Device:
     """Returns the device that a `device` setting names. A worker is shown only its own GPU.
 
-    Raises RuntimeError if `name` is `cuda`, and there is no GPU.
+    For a GPU it puts the whole process in PyTorch's deterministic mode, so that a seed gives the
+    same weights. Raises RuntimeError if `name` is `cuda`, and there is no GPU.
     """
-    if name != "cpu" and torch.cuda.is_available():
-        # bfloat16 has float32's range, so gradients need no scaling. Older GPUs keep to float32.
-        has_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
-        return Device(torch.device("cuda"), has_bfloat16, GAMES_AT_ONCE["cuda"])
-    if name == "cuda":
+    if (device := playing_device(name)) == GPU:
+        torch.set_deterministic_debug_mode("warn")  # a user's layer may have no such algorithm
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    elif name == "cuda":
         raise RuntimeError("device is cuda, but PyTorch finds no GPU")
-    return CPU
+    return device
 
 
 def playing_device(name: str) -> Device:
     """Returns the device to play on, which is the CPU if `name` asks for a GPU that is missing."""
-    return training_device("cpu" if name == "cpu" else "auto")
+    return GPU if name != "cpu" and torch.cuda.is_available() else CPU
 
 
 @contextmanager
@@ -213,10 +214,22 @@ def untrained_model(encoding: Encoding, settings: NetworkSettings, device: Devic
         built: Network = CustomNetwork(shape, builder_of(network).build(shape, settings))
     else:
         built = _NETWORKS[type(shape)](shape, settings)
-    is_large = settings.inference == AUTO and not settings.is_small(shape)
-    if device == CPU and is_large and _cpu_has_bfloat16():
+    if _gains_from_bfloat16(device, settings, shape):
         device = replace(device, mixed_precision=True)
     return Model(built.to(device.torch_device), encoding, settings, device)
+
+
+def _gains_from_bfloat16(device: Device, settings: NetworkSettings, shape: EncodingShape) -> bool:
+    """Returns whether to compute in bfloat16, whose range spares gradients any scaling.
+
+    A small network loses by it on a GPU too: each cast is one more kernel to launch, and cuDNN may
+    take a tenth of a second to prepare a narrow layer's gradient for each new batch size.
+    """
+    if settings.is_small(shape):
+        return False
+    if device == GPU:
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device == CPU and settings.inference == AUTO and _cpu_has_bfloat16()
 
 
 def _cpu_has_bfloat16() -> bool:

@@ -28,7 +28,7 @@ from engines.nets.model import Device
 from engines.settings import settings_from
 from engines.stopwatch import Stopwatch
 from explore import load_space
-from tests.helpers import ROOT, Trap, without_metadata
+from tests.helpers import ROOT, Trap, needs_gpu, without_metadata
 
 RULES = {"max_plies": 16, "at_limit": "queen_pressure"}
 SMALL = RULES | {"depth": 1, "filters": 4, "window": 6, "episodes": 6, "simulations": 6}
@@ -114,6 +114,12 @@ CHANGES = {
 
 def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
+
+
+def on_gpu(game, parameters):
+    """Has enough samples that sums which took their terms in any order would differ."""
+    larger = {"device": "cuda", "filters": 32, "episodes": 32, "batch_size": 128}
+    return pytest.param(game, larger | parameters, marks=needs_gpu, id=f"{game}-cuda")
 
 
 def run(parameters=None, **changes):
@@ -345,6 +351,11 @@ SHORT = {"depth": 2, "filters": 4, "episodes": 4, "simulations": 3, "replay_hist
         slow("checkers", {"max_plies": 12}),
         slow("voronoi", {"discretisation": 4, "game_length": 4}),
         slow("draft", {"head": "flat", "train_every": 2}),
+        on_gpu("hive", RULES | {"dropout": 0.2, "heads": "dense", "gate_threshold": 0.55}),
+        on_gpu("hive", RULES | MODERN | {"actors": 2, "gate_threshold": 0.5, "batch_size": 128}),
+        on_gpu("minichess", {"filters": 256, "train_every": 3, "max_plies": 20}),
+        on_gpu("draft", {"head": "flat"}),
+        on_gpu("draft", {"head": "relevance"}),
     ],
 )
 def test_a_trial_resumes_from_any_snapshot_as_if_it_had_never_stopped(game, parameters):

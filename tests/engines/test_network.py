@@ -10,10 +10,10 @@ from engines.alphazero.replay import TrainingBatch
 from engines.alphazero.trainer import compute_losses
 from engines.games.hive import HIVE
 from engines.nets import NetworkSettings, networks
-from engines.nets.model import CPU, Device, training_device, untrained_model
+from engines.nets.model import CPU, GPU, Device, training_device, untrained_model
 from engines.settings import settings_from
 from engines.stopwatch import no_progress
-from tests.helpers import encode, random_game
+from tests.helpers import encode, needs_gpu, random_game
 
 DESIGNS = {
     "dense": {"heads": "dense", "board": "original"},
@@ -134,7 +134,7 @@ def test_declared_flops_match_pytorchs_count(positions, design):
     assert declared == pytest.approx(counter.get_total_flops() / len(positions.states), rel=0.002)
 
 
-# A GPU's path, as far as it can be run without one. The last test needs one.
+# A GPU's path, as far as it can be run without one. The last two tests need one.
 
 
 def assert_close_to_the_cpu(device, design, batch):
@@ -166,7 +166,16 @@ def test_with_no_gpu_auto_is_the_cpu_and_cuda_is_refused(monkeypatch):
         training_device("cuda")
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@needs_gpu
 @every_design
 def test_a_gpu_agrees_with_the_cpu(batch, design):
     assert_close_to_the_cpu(training_device("auto"), design, batch)
+
+
+@needs_gpu
+@every_design
+def test_only_a_large_network_has_bfloat16_on_a_gpu(batch, design):
+    small, large = (build(design | {"filters": n}, GPU).device for n in (32, 256))
+    assert not small.mixed_precision
+    assert large.mixed_precision == torch.cuda.is_bf16_supported(including_emulation=False)
+    assert_close_to_the_cpu(large, design, batch)

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 
 from engines.arena import play_games, random_openings
 from engines.baselines.players import compiled_simulator, make_simulator, rollout_player
@@ -9,15 +8,14 @@ from engines.games.checkers import CHECKERS
 from engines.players import random_player
 from engines.stopwatch import no_progress
 from tests.engines.toy_game import piles, sticks
-from tests.helpers import children
+from tests.helpers import children, needs_gpu
 
-no_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 every_engine = pytest.mark.parametrize(
     "engine",
     [
         pytest.param({"backend": "compiled"}, id="compiled"),
         pytest.param({"backend": "tensor"}, id="tensor"),
-        pytest.param({"backend": "tensor", "device": "cuda"}, id="cuda", marks=no_gpu),
+        pytest.param({"backend": "tensor", "device": "cuda"}, id="cuda", marks=needs_gpu),
     ],
 )
 

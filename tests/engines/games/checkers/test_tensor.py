@@ -3,10 +3,9 @@ import pytest
 import torch
 
 from engines.games.checkers import CHECKERS
-from tests.helpers import labelled_positions
+from tests.helpers import labelled_positions, needs_gpu
 
-no_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-every_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=no_gpu)])
+every_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 FREE = 3  # the row of the pieces that may move; loading narrows it to those that can
 
 
