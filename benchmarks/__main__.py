@@ -10,7 +10,7 @@ NAMES: tuple[str, ...] = ("playouts", "tensor", "gumbel", "release", "inference"
 NAMES += ("voronoi", "rosters", "endurance", "thrift", "choosing", "feeding", "pipeline")
 NAMES += ("metering", "waiting", "scaling", "memory", "pilots", "drift", "probes", "probe_bias")
 NAMES += ("caps", "report", "calibration", "regret", "live", "extrapolation", "long_regret")
-NAMES += ("own_game", "metrics", "importing", "tracking", "actors")
+NAMES += ("own_game", "metrics", "importing", "tracking", "actors", "gpu")
 
 
 def main(names: list[str]) -> int:
