@@ -27,6 +27,12 @@ def group(load):
     return group
 
 
+def wait_for_actors(monkeypatch):
+    """Holds requests until an actor joins. Else a short trial may end before a worker is ready."""
+    assign = ActorGroup._assign
+    monkeypatch.setattr(ActorGroup, "_assign", lambda group: group._actors and assign(group))
+
+
 def request(group, key):
     """Returns the number of the actor that got it."""
     group.request(made := ActorRequest(key, Phase.SELF_PLAY, 1, b""))
@@ -72,11 +78,13 @@ def test_a_late_request_is_played_again_and_only_one_reply_counts(group, monkeyp
 @pytest.mark.spawns
 @pytest.mark.parametrize("workers", [1, 3])
 def test_it_gives_the_weights_of_one_host_however_many_workers_it_gets(
-    dask, load, tmp_path, workers
+    dask, load, tmp_path, monkeypatch, workers
 ):
     space, (here, there) = load(TINY_SPACE, ONE), (tmp_path / name for name in ("here", "there"))
     dask.add_workers(*(free_port() for _ in range(workers)))
     sweep(space, here)
+    if workers > 1:
+        wait_for_actors(monkeypatch)
     sweep(space, there, cluster=dask.profile, workers=None)
     assert last_weights(there) == last_weights(here)
 
@@ -124,12 +132,15 @@ def test_forecast_balances_the_stages_by_their_measured_speeds(load, tmp_path):
     assert pipeline["options"][-1]["wall_seconds"] == pytest.approx(3600 * share, rel=0.15)
 
 
-def test_a_sweep_has_its_finals_and_its_best_design_is_trained_by_actors(dask, load, tmp_path):
+def test_a_sweep_has_its_finals_and_its_best_design_is_trained_by_actors(
+    dask, load, tmp_path, monkeypatch
+):
     dask.add_workers(free_port(), free_port())
     space = load(TINY_SPACE, {"actors": 1, "depth": 1, "budget": "2s"})
     found = sweep(space, tmp_path, cluster=dask.profile, workers=None, rating=0.65)
     assert found["complete"] == 2 and len(table(tmp_path, "finals")) >= 2
     where = {"db": tmp_path / "studies.db", "out": tmp_path, "quiet": True}
+    wait_for_actors(monkeypatch)
     longer = explore.train("{iterations: 30}", cluster=dask.profile, actors=3, **where)
     assert (longer["complete"], longer["recommendation"]["parameters"]["actors"]) == (1, 3)
     ledger = table(tmp_path, "ledger", "tiny-best").query("phase == 'self_play'")
