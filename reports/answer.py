@@ -146,6 +146,8 @@ def _what_matters(findings: Findings) -> Iterator[Statement]:
         return
     if findings.league:
         sentences.insert(0, f"By {study.metric_label}{study.against}.")
+    elif findings.playoff:
+        sentences.insert(0, f"By {findings.ranking_label}.")
     yield Statement("What matters", " ".join(sentences))
 
 

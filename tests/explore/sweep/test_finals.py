@@ -158,6 +158,7 @@ def test_leaders_that_saturate_the_objective_are_separated_by_a_playoff(tmp_path
     assert {"minimax:depth=2", "trial:0@1", "trial:1@1"} <= set(result["playoff"])
     answer = {each["topic"]: each["text"] for each in result["answer"]}
     assert "win nearly every game against random" in answer["Play-off"]
+    assert answer["What matters"].startswith("By play-off score.")
     games = len(table(tmp_path, "matches"))
     assert "playoff" in set(table(tmp_path, "ledger").phase) and result["finals_node_hours"] > 0
     run(load(SATURATED_SPACE), tmp_path)
