@@ -1,8 +1,6 @@
 # One design that learns checkers in five minutes on one core, from self-play alone.
 #
 #   python -m explore run spaces/checkers-fast.yaml
-#
-# docs/results.md has its strength.
 
 name: checkers-fast
 game: checkers

@@ -4,7 +4,7 @@
 #   python -m explore run spaces/checkers-rollouts.yaml
 #
 # The report gives games a second and joules a game beside strength. For a GPU, add
-# `--study rollouts-gpu --set backend=tensor --set device=cuda`. docs/results.md has the results.
+# `--study rollouts-gpu --set backend=tensor --set device=cuda`.
 
 name: checkers-rollouts
 game: checkers

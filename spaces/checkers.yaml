@@ -3,7 +3,7 @@
 #
 #   python -m explore run spaces/checkers.yaml
 #
-# docs/results.md says what it found, and docs/reference.md lists all that can be set.
+# docs/reference.md lists all that can be set.
 
 name: checkers
 game: checkers

@@ -8,8 +8,6 @@
 #       0                  the old game; it never sees the new characters
 #       5      twin...     the new game, from the old game's network
 #       5      none        the new game, from nothing
-#
-# docs/results.md says what it found.
 
 name: draft-update
 game: draft

@@ -2,7 +2,7 @@
 #
 #   python -m explore run spaces/draft.yaml
 #
-# docs/results.md says what it found, and docs/reference.md lists all that can be set.
+# docs/reference.md lists all that can be set.
 
 name: draft
 game: draft

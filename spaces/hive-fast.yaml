@@ -2,8 +2,6 @@
 #
 #   python -m explore run spaces/hive-fast.yaml
 #   python -m explore tournament --study hive-fast
-#
-# docs/results.md has its strength.
 
 name: hive-fast
 game: hive

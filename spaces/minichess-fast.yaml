@@ -6,8 +6,6 @@
 #
 #   python -m explore run spaces/minichess-fast.yaml --study minichess-fast-capture \
 #       --set goal=capture_king --set evaluate.rules.goal=capture_king
-#
-# docs/results.md has its strength in both.
 
 name: minichess-fast
 game: minichess

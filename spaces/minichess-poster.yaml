@@ -4,8 +4,6 @@
 #   python -m explore run spaces/minichess-poster.yaml
 #   python -m explore rate --study minichess-poster    the rest of its two tables, for `report`
 #   python -m explore forecast spaces/minichess-poster.yaml --set budget.time=    all 100 iterations
-#
-# docs/results.md says what it found.
 
 name: minichess-poster
 game: minichess

@@ -2,7 +2,7 @@
 #
 #   python -m explore run spaces/minichess.yaml
 #
-# docs/results.md says what it found, and docs/reference.md lists all that can be set.
+# docs/reference.md lists all that can be set.
 
 name: minichess
 game: minichess

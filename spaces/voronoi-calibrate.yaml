@@ -4,8 +4,7 @@
 #   python -m explore run spaces/voronoi-calibrate.yaml
 #
 # The report's table of what each player buys has the best constants for each, and the ranking
-# shows how many others are as good. docs/results.md has the results. For the komi, see
-# `python -m explore komi --help`.
+# shows how many others are as good. For the komi, see `python -m explore komi --help`.
 
 name: voronoi-calibrate
 game: voronoi

@@ -28,8 +28,8 @@ class SpaceProjection:
     Seconds are those of one worker that has a slot to itself, and joules are before PUE.
     """
 
-    # Of the log of a machine's speed between two calls, which one call cannot show. The shared
-    # machines of docs/results.md drift by a factor of 1.4 or more, which is about three of these.
+    # Of the log of a machine's speed between two calls, which one call cannot show. A shared
+    # virtual machine can drift by a factor of 1.4 or more, which is about three of these.
     drift_std = 0.11
 
     def __init__(
