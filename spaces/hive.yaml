@@ -26,7 +26,7 @@ parameters:
   window: 9
   heads: convolutional
 
-  # The two modern choices that clearly help these designs. hive-modern.yaml weighs them all.
+  # Two modern choices, of which the search helps most. hive-modern.yaml weighs them all.
   search: gumbel
   residual: true
 
