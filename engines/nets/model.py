@@ -228,7 +228,7 @@ def _gains_from_bfloat16(device: Device, settings: NetworkSettings, shape: Encod
     if settings.is_small(shape):
         return False
     if device == GPU:
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device == CPU and settings.inference == AUTO and _cpu_has_bfloat16()
 
 
