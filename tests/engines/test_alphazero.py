@@ -117,7 +117,7 @@ def slow(*values):
 
 
 def on_gpu(game, parameters):
-    """Has enough samples that sums which took their terms in any order would differ."""
+    """Returns a test case on CUDA, with enough samples that the order of a sum would show."""
     larger = {"device": "cuda", "filters": 32, "episodes": 32, "batch_size": 128}
     return pytest.param(game, larger | parameters, marks=needs_gpu, id=f"{game}-cuda")
 
